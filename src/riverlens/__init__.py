@@ -1,0 +1,1 @@
+"""Forecast river floods from gauges, and say why."""

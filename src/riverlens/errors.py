@@ -1,0 +1,21 @@
+"""The two failures that a user can meet. Anything else is a bug."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The input is wrong. The message names the file, the place and the fix."""
+
+
+class NoForecastError(RuntimeError):
+    """The input is valid, but too little of it is recent enough to forecast from."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known word nearest to a misspelt one, or else lists them."""
+    by_lower = {name.lower(): name for name in known}
+    if nearest := difflib.get_close_matches(word.lower(), by_lower, n=1):
+        return f'Did you mean "{by_lower[nearest[0]]}"?'
+    listed = ", ".join(f'"{name}"' for name in list(by_lower.values())[:30])
+    return f"Choose from {listed}." if listed else ""
