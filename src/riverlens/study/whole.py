@@ -1,0 +1,91 @@
+"""A whole study: its tables, the checks between them, and its TOML form."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, PrivateAttr, ValidationError, model_validator
+
+from riverlens.clock import ZERO
+from riverlens.errors import InputError, suggest
+from riverlens.files import read_text
+from riverlens.study.fields import Duration, Settings, Zone
+from riverlens.study.messages import describe_fault
+from riverlens.study.model import ModelSettings
+from riverlens.study.series import SeriesSettings
+from riverlens.study.split import SplitSettings
+from riverlens.study.target import TargetSettings
+
+LARGEST_STUDY_BYTES = 5_000_000
+
+
+class Study(Settings):
+    """Everything that a run is told. `Study.load` reads it from a TOML file."""
+
+    name: str | None = Field(None, description="The title of reports. Default: the target's name.")
+    timezone: Zone = Field("UTC", description="Of stamps that carry none: an offset or a name.")
+    step: Duration | None = Field(None, description="The clock's step. Default: the target's own.")
+    seed: int = Field(0, ge=0, lt=2**32, description="Fixes every random draw.")
+    target: TargetSettings
+    series: dict[str, SeriesSettings]
+    split: SplitSettings = Field(default_factory=SplitSettings)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+
+    _source: str = PrivateAttr("the study")
+
+    @model_validator(mode="after")
+    def _check_between_tables(self) -> Self:
+        if self.step == ZERO:
+            raise InputError('step must be above zero, like "1h".')
+        if (name := self.target.series) not in self.series:
+            raise InputError(
+                f'[target] series is "{name}", but there is no [series.{name}]. '
+                + suggest(name, self.series)
+            )
+        if self.series[name].role != "input":
+            raise InputError(f"[series.{name}] is the target, so it is no probe. Remove its role.")
+        return self
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Read a study file. Its paths are relative to it."""
+        path = Path(path)
+        try:
+            tables = tomllib.loads(read_text(path, LARGEST_STUDY_BYTES))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(
+                f"{path} is not valid TOML: {error}. "
+                "Text and durations go in quotes, and paths take forward slashes."
+            ) from None
+        return cls.from_dict(tables, path.resolve().parent, str(path))
+
+    @classmethod
+    def from_dict(
+        cls, tables: dict[str, Any], folder: str | Path = ".", source: str = "the study"
+    ) -> Self:
+        """Build a study from nested dictionaries, with paths relative to `folder`."""
+        try:
+            study = cls.model_validate(tables, context={"folder": Path(folder).resolve()})
+        except ValidationError as error:
+            raise InputError(f"{source}: {describe_fault(error, tables)}") from None
+        study._source = source
+        return study
+
+    @property
+    def source(self) -> str:
+        """What messages call this study: its file, if it has one."""
+        return self._source
+
+    @property
+    def title(self) -> str:
+        return self.name or self.target.series
+
+    def to_dict(self, folder: Path) -> dict[str, Any]:
+        """Every setting, with paths relative to `folder`."""
+        return self.model_dump(exclude_none=True, by_alias=True, context={"folder": folder})
+
+    def to_toml(self, folder: Path) -> str:
+        """The text of a study file that is to lie in `folder`."""
+        import tomlkit
+
+        return tomlkit.dumps(self.to_dict(folder))
