@@ -1,0 +1,36 @@
+"""Scores and ratings as plain functions."""
+
+from riverlens.scores.catalogue import SCORES, Score
+from riverlens.scores.formulas import (
+    bias,
+    kge,
+    log_nse,
+    mae,
+    nse,
+    persistence_index,
+    pinball_loss,
+    r2_pearson,
+    rmse,
+    rmse_ratio,
+)
+from riverlens.scores.intervals import rmse_ratio_interval
+from riverlens.scores.words import bias_words, moriasi_rating, ritter_rating
+
+__all__ = [
+    "SCORES",
+    "Score",
+    "bias",
+    "bias_words",
+    "kge",
+    "log_nse",
+    "mae",
+    "moriasi_rating",
+    "nse",
+    "persistence_index",
+    "pinball_loss",
+    "r2_pearson",
+    "ritter_rating",
+    "rmse",
+    "rmse_ratio",
+    "rmse_ratio_interval",
+]
