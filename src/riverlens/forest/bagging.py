@@ -1,0 +1,75 @@
+"""Which rows each tree saw. Nothing is stored: a bootstrap is drawn again when it is needed."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from riverlens.forest.draws import count_draws, tree_keys
+from riverlens.forest.inputs import as_features, as_weights
+from riverlens.forest.settings import ForestSettings
+from riverlens.forest.trees import Trees
+from riverlens.forest.walk import sum_of_leaves
+from riverlens.threads import thread_count, thread_map
+
+
+class Bags:
+    """The bootstraps of one fit. Rows without weight are never drawn, as if they were absent."""
+
+    def __init__(self, weights: np.ndarray, settings: ForestSettings, seed: int) -> None:
+        self.weights, self.settings, self.seed = weights, settings, seed
+        self.rows = np.flatnonzero(weights)
+
+    def counts(self, tree: int) -> np.ndarray:
+        """How often a tree drew each row."""
+        counts = np.zeros(len(self.weights), np.int32)
+        if self.settings.bootstrap:
+            n_draws = self.settings.draws_per_tree(len(self.rows))
+            count_draws(tree_keys(self.seed, tree)[0], n_draws, self.rows, counts)
+        else:
+            counts[self.rows] = 1
+        return counts
+
+    def row_weights(self, tree: int) -> np.ndarray:
+        """Each row's weight in a tree."""
+        return self.counts(tree) * self.weights
+
+
+def bootstrap_counts(
+    tree: int,
+    n_rows: int,
+    settings: ForestSettings,
+    *,
+    weights: ArrayLike | None = None,
+    seed: int = 0,
+) -> np.ndarray:
+    """How often a tree of `grow_forest` drew each training row: 0 is out of its bag."""
+    return Bags(as_weights(weights, n_rows), settings, seed).counts(tree)
+
+
+def out_of_bag_predictions(
+    trees: Trees,
+    X: ArrayLike,
+    settings: ForestSettings,
+    *,
+    weights: ArrayLike | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    """Each training row's mean over the trees that did not draw it, or NaN if all did.
+
+    The arguments after `trees` are those that `grow_forest` was given.
+    """
+    table = as_features(X, trees.n_features)
+    bags = Bags(as_weights(weights, len(table)), settings, seed)
+
+    def predict_unseen(tree: int) -> tuple[np.ndarray, np.ndarray]:
+        rows = np.flatnonzero(bags.counts(tree) == 0)
+        return rows, sum_of_leaves(trees[tree].nodes, table, rows)
+
+    total, voters = np.zeros(len(table)), np.zeros(len(table))
+    batch = 8 * thread_count(n_jobs)  # bounds the predictions that are held at once
+    for first in range(0, len(trees), batch):
+        some = range(len(trees))[first : first + batch]
+        for rows, predictions in thread_map(predict_unseen, some, n_jobs):
+            total[rows] += predictions
+            voters[rows] += 1
+    return total / np.where(voters > 0, voters, np.nan)

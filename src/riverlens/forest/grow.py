@@ -1,0 +1,97 @@
+"""Fit a forest."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from riverlens.forest.bagging import Bags
+from riverlens.forest.draws import tree_keys
+from riverlens.forest.growth import grow_tree
+from riverlens.forest.imported import import_tree
+from riverlens.forest.inputs import as_features, as_row_values, as_weights
+from riverlens.forest.ranks import rank_columns
+from riverlens.forest.settings import ForestSettings
+from riverlens.forest.splits import Limits
+from riverlens.forest.trees import Trees, join_trees
+from riverlens.threads import thread_map
+
+Grower = Callable[[np.ndarray, np.uint64], dict[str, np.ndarray]]
+"""Makes a tree's arrays from its rows' weights and its root's key."""
+
+_JUST_UNDER = 1 - 1e-12  # so that a limit that is met exactly is met after rounding too
+
+
+def grow_forest(
+    X: ArrayLike,
+    y: ArrayLike,
+    settings: ForestSettings,
+    *,
+    weights: ArrayLike | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> Trees:
+    """A random forest with exact splits, the same for any number of threads.
+
+    X may hold NaN. In each tree a row counts as its weight times the number of times that the
+    bootstrap drew it.
+    """
+    table = as_features(X)
+    bags = Bags(as_weights(weights, len(table)), settings, seed)
+    target = as_row_values("y", y, len(table))
+    if settings.criterion != "squared_error" or settings.ccp_alpha or _is_constrained(settings):
+        grow = _scikit_learn_grower(table, target, settings)
+    else:
+        grow = _kernel_grower(table, target, bags, n_jobs)
+    trees = thread_map(
+        lambda tree: grow(bags.row_weights(tree), tree_keys(seed, tree)[1]),
+        range(settings.n_estimators),
+        n_jobs,
+    )
+    return join_trees(table.shape[1], trees)
+
+
+def _is_constrained(settings: ForestSettings) -> bool:
+    return settings.monotonic_cst is not None and any(settings.monotonic_cst)
+
+
+def _kernel_grower(X: np.ndarray, y: np.ndarray, bags: Bags, n_jobs: int | None) -> Grower:
+    settings, table, n_rows = bags.settings, rank_columns(X, n_jobs), len(bags.rows)
+    most_leaves = max(n_rows // settings.rows_per_leaf(n_rows), 1)
+    limits = Limits(
+        features_per_split=settings.features_per_split(X.shape[1]),
+        rows_per_split=settings.rows_per_split(n_rows),
+        rows_per_leaf=settings.rows_per_leaf(n_rows),
+        max_depth=int(settings.max_depth or n_rows),
+        max_nodes=2 * min(int(settings.max_leaf_nodes or n_rows), most_leaves) - 1,
+        best_first=settings.max_leaf_nodes is not None,
+        weight_per_leaf=0.0,
+        least_gain=0.0,
+        noise=1e-13 * float(np.abs(y[bags.rows]).max()),
+    )
+
+    def grow(weights: np.ndarray, key: np.uint64) -> dict[str, np.ndarray]:
+        total = float(weights.sum()) * _JUST_UNDER
+        own_limits = limits._replace(
+            weight_per_leaf=float(settings.min_weight_fraction_leaf) * total,
+            least_gain=float(settings.min_impurity_decrease) * total,
+        )
+        return grow_tree(table, y, weights, own_limits, key)
+
+    return grow
+
+
+def _scikit_learn_grower(X: np.ndarray, y: np.ndarray, settings: ForestSettings) -> Grower:
+    """For what the kernel lacks. The bootstraps are still ours, so out-of-bag rows are too."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    of_forest = ("n_estimators", "bootstrap", "max_samples")
+    of_tree = {name: value for name, value in asdict(settings).items() if name not in of_forest}
+    single_precision = X.astype(np.float32)
+
+    def grow(weights: np.ndarray, key: np.uint64) -> dict[str, np.ndarray]:
+        tree = DecisionTreeRegressor(**of_tree, random_state=int(key) >> 32)
+        return import_tree(tree.fit(single_precision, y, sample_weight=weights).tree_)
+
+    return grow

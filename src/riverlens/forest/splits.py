@@ -1,0 +1,122 @@
+"""Find a node's best split.
+
+With residuals taken from the node's mean, a split whose left side holds weight L and weighted
+residual S, of a total weight W, removes S^2 / (L (W - L)) of the node's variance: its score.
+
+A split replaces the best so far only if it is better by more than rounding could make it. So
+among equals the first one drawn wins, whatever the units of the target.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from riverlens.forest.bins import (
+    COUNT,
+    RESIDUAL,
+    WEIGHT,
+    Bins,
+    assign_slots,
+    fill_bins,
+    list_ranks,
+    rank_range,
+    ranks_around,
+)
+from riverlens.forest.compiled import inlined
+from riverlens.forest.draws import draw_below
+from riverlens.forest.ranks import Ranked, missing_rank
+
+_ROUNDING = 1e-9  # of a score, relative
+_LEAST_SIDE = 1e-13  # a side with less of the node's weight is lost in the rounding of the other
+
+
+class Limits(NamedTuple):
+    """The settings for one tree, as counts and in the units of its data."""
+
+    features_per_split: int
+    rows_per_split: int
+    rows_per_leaf: int
+    max_depth: int
+    max_nodes: int
+    best_first: bool
+    weight_per_leaf: float
+    least_gain: float
+    noise: float  # targets that differ by less are the same
+
+
+@inlined
+def _scan(
+    bins: Bins, n_bins: int, missing_left: bool, node: Any, limits: Limits, bar: float
+) -> tuple[int, float, float]:
+    """The last bin on the left of the best cut above `bar` or else -1, its score, the new bar."""
+    sums, last, total = bins.sums, n_bins - 1, node.cover
+    weight = residual = count = score = 0.0
+    if missing_left:
+        weight, residual, count = sums[last, WEIGHT], sums[last, RESIDUAL], sums[last, COUNT]
+    least_weight, best = max(limits.weight_per_leaf, _LEAST_SIDE * total), -1
+    for slot in range(last - missing_left):
+        weight += sums[slot, WEIGHT]
+        residual += sums[slot, RESIDUAL]
+        count += sums[slot, COUNT]
+        balance = weight * (total - weight)
+        if (
+            residual * residual > bar * balance  # seldom true, and needs no division
+            and min(count, node.n_rows - count) >= limits.rows_per_leaf
+            and min(weight, total - weight) >= least_weight
+        ):
+            best, score = slot, residual * residual / balance
+            bar = (math.sqrt(score) * (1 + _ROUNDING) + limits.noise) ** 2
+    return best, score, bar
+
+
+@inlined
+def _try_feature(
+    table: Ranked, feature: int, rows: np.ndarray, node: Any, limits: Limits, bins: Bins, bar: float
+) -> tuple[bool, float]:
+    """Note in `node` any split that passes `bar`. Return if the feature varies, and the new bar."""
+    n, has_common = list_ranks(table.ranks[feature], table.common[feature], rows, bins)
+    low, high = rank_range(bins, n)
+    if low == high:
+        return False, bar
+    n_bins = assign_slots(bins, n, low, high)
+    fill_bins(bins, n_bins, n, has_common, len(rows))
+    has_missing = high == missing_rank(table, feature)
+    for side in range(1 + has_missing):
+        slot, score, bar = _scan(bins, n_bins, side == 1, node, limits, bar)
+        if slot >= 0:
+            node.feature, node.gain = feature, score * node.cover
+            node.below, node.above = ranks_around(bins, n, slot)
+            node.saw_missing, node.missing_left = has_missing, side == 1
+    return True, bar
+
+
+@inlined
+def find_split(
+    table: Ranked,
+    rows: np.ndarray,
+    node: Any,
+    variance: float,
+    limits: Limits,
+    bins: Bins,
+    deck: np.ndarray,
+) -> None:
+    """Note in `node` the best split on features drawn for it, if there is any.
+
+    As in scikit-learn, drawing goes on while every feature so far is constant. `deck[0]` holds
+    the features in order, and is put back, so that a node's draw depends on its key alone.
+    """
+    order, picks = deck[0], deck[1]
+    bar, drawn, any_varies = -1.0, 0, False
+    while drawn < len(order) and (drawn < limits.features_per_split or not any_varies):
+        # A key's first two numbers are the keys of the node's children.
+        pick = drawn + draw_below(node.key, 2 + drawn, len(order) - drawn)
+        feature = order[pick]
+        order[pick], picks[drawn] = order[drawn], pick
+        drawn += 1
+        varies, bar = _try_feature(table, feature, rows, node, limits, bins, bar)
+        any_varies |= varies
+        if bar > variance:  # nothing can beat a perfect split
+            break
+    for k in range(drawn):
+        order[picks[k]] = picks[k]
