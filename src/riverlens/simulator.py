@@ -1,0 +1,238 @@
+"""A simulated catchment whose truth is known, for the demo and for testing explanations.
+
+Storms pass over four rain gauges, three of them inside the catchment. One soil store decides how
+much rain runs off: the wetter, the more, until it is full. Runoff from each gauge's area reaches
+the outlet after that gauge's travel time, and what drains from the soil becomes baseflow.
+"""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import HOUR
+from riverlens.errors import InputError
+from riverlens.files import csv_text, write_atomically
+
+
+@dataclass(frozen=True)
+class _Gauge:
+    place: str
+    area_share: float
+    travel_hours: int
+
+
+_GAUGES = {
+    "rain_valley": _Gauge("Valley Farm", 0.2, 3),
+    "rain_forest": _Gauge("Forest Lodge", 0.5, 6),
+    "rain_summit": _Gauge("Summit", 0.3, 10),
+}
+_OUTSIDE = "rain_coast"
+# The upstream flow gauge measures the runoff of this rain gauge's area.
+_HEADWATER = "rain_summit"
+_UPSTREAM_TRAVEL_HOURS = 4
+
+_LAST_STAMP = pd.Timestamp("2024-11-14 18:00", tz="UTC")
+_HOURS_A_YEAR = 8766
+_WARM_UP_HOURS = 2400
+_FLOW_PER_MM_AN_HOUR = 240 / 3.6  # m3/s from 240 km2
+_SOIL_CAPACITY_MM = 75.0
+_SOIL_DRAINAGE_HOURS = 1200
+_BUCKET_MM = 0.2
+
+_STUDY = """\
+# A simulated catchment: no number here was measured. Copy this file to start a study of your own.
+name = "Simulated catchment"
+
+[target]
+series = "flow"
+leads = ["1h", "3h", "6h", "12h"]
+warnings = {{ minor = {minor:g}, major = {major:g} }}  # m3/s
+
+[series.flow]
+file = "gauges.csv"  # relative to this file; the column has the series' name
+kind = "flow"
+unit = "m3/s"
+label = "Millbridge"
+
+[series.flow_upstream]
+file = "gauges.csv"
+kind = "flow"
+unit = "m3/s"
+label = "High Ford"
+"""
+_RAIN_TABLE = """
+# {remark}
+[series.{name}]
+file = "gauges.csv"
+kind = "rain"
+unit = "mm"
+label = "{place}"
+"""
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What an explanation should find.
+
+    `shares` is each rain gauge's share of the storm runoff. `travel_times` runs from the stamp of
+    a gauge's rain, or of the upstream flow, to the peak that it causes at the outlet. `soil` and
+    `soil_capacity` are in mm, and `flow` is the outlet's flow without noise or gaps.
+    """
+
+    shares: dict[str, float]
+    travel_times: dict[str, pd.Timedelta]
+    dominant_gauge: str
+    irrelevant_gauge: str
+    soil: pd.Series
+    soil_capacity: float
+    flow: pd.Series
+
+
+@dataclass(frozen=True)
+class SimulatedCatchment:
+    """Hourly `records` as gauges would report them, in m3/s and mm, and the `truth` behind them."""
+
+    records: pd.DataFrame
+    truth: Truth
+
+    def write(self, folder: str | Path) -> Path:
+        """Write `gauges.csv` and `study.toml` into a folder, and return the study's path."""
+        minor, major = (float(f"{q:.2g}") for q in self.truth.flow.quantile([0.99, 0.999]))
+        study = _STUDY.format(minor=minor, major=major)
+        for name, gauge in _GAUGES.items():
+            remark = (
+                f"The truth: {100 * self.truth.shares[name]:.0f} % of the storm runoff, "
+                f"{gauge.travel_hours} h from the outlet."
+            )
+            study += _RAIN_TABLE.format(remark=remark, name=name, place=gauge.place)
+        remark = "The truth: outside the catchment, with no effect on the river."
+        study += _RAIN_TABLE.format(remark=remark, name=_OUTSIDE, place="Coast")
+        path = Path(folder) / "study.toml"
+        write_atomically(path.with_name("gauges.csv"), csv_text(self.records.reset_index()))
+        write_atomically(path, study)
+        return path
+
+
+def simulate_catchment(
+    years: float = 3, seed: int = 0, *, noise: float = 0.01, gaps: bool = True
+) -> SimulatedCatchment:
+    """Simulate an hourly record that ends while a flood is rising.
+
+    `noise` is the relative error of a flow reading. With `gaps`, every gauge fails now and then.
+    """
+    if not 0.1 <= years <= 200:
+        raise InputError(f"years is {years}. Give a length between 0.1 and 200.")
+    if seed < 0 or not 0 <= noise <= 1:
+        raise InputError(f"seed is {seed} and noise is {noise}. Use seed >= 0, noise 0 to 1.")
+    random = np.random.default_rng(seed)
+    hours = round(years * _HOURS_A_YEAR)
+    times = pd.date_range(end=_LAST_STAMP, periods=_WARM_UP_HOURS + hours, freq="h", name="time")
+    rain = _rain(times, random)
+    soil, runoff = _soil_and_runoff(rain)
+    flows = _route(soil, runoff)
+
+    records = _measure(flows.iloc[-hours:], rain.iloc[-hours:], noise, random)
+    volumes = runoff.iloc[-hours:].sum().reindex(rain.columns, fill_value=0.0)
+    truth = Truth(
+        shares=(volumes / volumes.sum()).to_dict(),
+        travel_times={name: gauge.travel_hours * HOUR for name, gauge in _GAUGES.items()}
+        | {"flow_upstream": _UPSTREAM_TRAVEL_HOURS * HOUR},
+        dominant_gauge=volumes.idxmax(),
+        irrelevant_gauge=_OUTSIDE,
+        soil=soil.iloc[-hours:],
+        soil_capacity=_SOIL_CAPACITY_MM,
+        flow=flows["flow"].iloc[-hours:],
+    )
+    return SimulatedCatchment(_with_gaps(records, random) if gaps else records, truth)
+
+
+def _rain(times: pd.DatetimeIndex, random: np.random.Generator) -> pd.DataFrame:
+    """Hourly depths. A storm has its own strength, timing and bursts at each gauge."""
+    names = [*_GAUGES, _OUTSIDE]
+    rain = np.zeros((len(times), len(names)))
+    # The last storm is scripted: a soaking, a pause, then a downpour that has yet to arrive.
+    soaking = np.repeat([1.4, 0.0], [36, 70])
+    ending = np.concatenate([soaking, [0.4, 1.0, 1.8, 3.0, 4.4, 5.6, 6.4, 5.2, 4.0]])
+    free_hours = len(times) - len(ending)
+    for start in random.integers(free_hours - 48, size=free_hours // 70):
+        depth = random.gamma(0.9, 13)
+        duration = min(3 + int(depth / 2.5 + random.exponential(4)), 36)
+        shape = np.hanning(duration + 2)[1:-1]
+        for column, name in enumerate(names):
+            if random.random() < (0.6 if name == _OUTSIDE else 0.15):
+                continue
+            bursts = shape * random.gamma(1.5, size=duration)
+            first = start + random.integers(5)
+            local_depth = depth * random.gamma(4, 1 / 4)
+            rain[first : first + duration, column] += local_depth * bursts / bursts.sum()
+    # The coast also has showers of its own, so it is as wet as the rest.
+    rain[:, -1] += np.roll(rain[:, -1], len(times) // 3)
+    rain[free_hours:, :-1] = ending[:, None] * random.gamma(30, 1 / 30, (len(ending), len(_GAUGES)))
+    return pd.DataFrame(rain, times, names)
+
+
+def _soil_and_runoff(rain: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
+    """The store, and each gauge's runoff as a depth over the whole catchment.
+
+    The share of rain that runs off is 0.05 + 0.55 (store / capacity)^2. A full store passes what
+    it cannot hold to deep groundwater, so the response to wetness levels off.
+    """
+    falling = rain[list(_GAUGES)] * [gauge.area_share for gauge in _GAUGES.values()]
+    summer = -np.cos(2 * np.pi * (rain.index.day_of_year.to_numpy() - 15) / 365.25)
+    losses = 1 / _SOIL_DRAINAGE_HOURS + (0.045 + 0.04 * summer) / _SOIL_CAPACITY_MM
+    store = _SOIL_CAPACITY_MM / 2
+    stores, shares = [], []
+    for depth, loss in zip(falling.sum(axis="columns").tolist(), losses.tolist(), strict=True):
+        share = 0.05 + 0.55 * (store / _SOIL_CAPACITY_MM) ** 2
+        store = min(store * (1 - loss) + (1 - share) * depth, _SOIL_CAPACITY_MM)
+        stores.append(store)
+        shares.append(share)
+    return pd.Series(stores, rain.index, name="soil"), falling.mul(shares, axis="index")
+
+
+def _route(soil: pd.Series, runoff: pd.DataFrame) -> pd.DataFrame:
+    """The flow at the outlet and at the upstream gauge."""
+    recharge = soil * (soil / _SOIL_CAPACITY_MM) / _SOIL_DRAINAGE_HOURS
+    baseflow = recharge.ewm(alpha=1 / 200, adjust=False).mean()
+    parts = {
+        name: gauge.area_share * baseflow
+        + np.convolve(runoff[name], _unit_hydrograph(gauge.travel_hours))[: len(soil)]
+        for name, gauge in _GAUGES.items()
+    }
+    lead_in = _GAUGES[_HEADWATER].travel_hours - _UPSTREAM_TRAVEL_HOURS
+    upstream = _GAUGES[_HEADWATER].area_share * baseflow
+    upstream += np.convolve(runoff[_HEADWATER], _unit_hydrograph(lead_in))[: len(soil)]
+    flows = pd.DataFrame({"flow": sum(parts.values()), "flow_upstream": upstream})
+    return flows * _FLOW_PER_MM_AN_HOUR
+
+
+def _unit_hydrograph(travel_hours: int) -> np.ndarray:
+    """A two-hour rise to a peak at the travel time, then a quick and a slower recession."""
+    since_peak = np.arange(240)
+    recession = 0.87 * np.exp(-since_peak / 3.5) + 0.13 * np.exp(-since_peak / 30)
+    response = np.concatenate([np.zeros(travel_hours - 2), [0.06, 0.4], recession])
+    return response / response.sum()
+
+
+def _measure(
+    flows: pd.DataFrame, rain: pd.DataFrame, noise: float, random: np.random.Generator
+) -> pd.DataFrame:
+    """Flow with a drifting error, and rain in whole tips of a bucket that keeps the remainder."""
+    memory = 0.7
+    shocks = pd.DataFrame(random.normal(size=flows.shape), flows.index, flows.columns)
+    errors = shocks.ewm(alpha=1 - memory).mean() * math.sqrt((1 + memory) / (1 - memory))
+    tips = rain.cumsum() // _BUCKET_MM
+    depths = (tips - tips.shift(fill_value=0)) * _BUCKET_MM
+    return (flows * np.exp(noise * errors)).round(3).join(depths.round(1))
+
+
+def _with_gaps(records: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    """About four outages a year at each gauge, sparing the start and the last two weeks."""
+    missing = np.zeros(records.shape, bool)
+    for column in missing.T:
+        for start in random.integers(24, len(records) - 17 * 24, size=1 + len(records) // 2200):
+            column[start : start + min(1 + int(random.exponential(14)), 72)] = True
+    return records.mask(missing)
