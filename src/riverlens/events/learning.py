@@ -1,0 +1,175 @@
+"""Turn settings and a training record into a rule."""
+
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import DAY, HOUR, Clock
+from riverlens.errors import InputError
+from riverlens.events.concentration import giandotti
+from riverlens.events.peaks import independent_peaks
+from riverlens.events.phases import flood_phases
+from riverlens.events.recessions import recession_hours
+from riverlens.events.rule import EventRule, step_hours
+from riverlens.events.windows import find_events
+from riverlens.study.events import EventSettings
+
+DEFAULT_PERCENTILE = 90
+# Low enough to stand for an empty channel, and not set by one faulty reading.
+DATUM_QUANTILE = 0.01
+# Peaks closer than this are bursts of one storm, however quick the river.
+SHORTEST_SEPARATION_HOURS = 12.0
+# A window's reach before and after its peak, in times of concentration.
+CONCENTRATION_TIMES = 2, 4
+YEAR = 365.25 * DAY
+
+
+def learn_event_rule(flow: pd.Series, clock: Clock, settings: EventSettings) -> EventRule:
+    """Resolve every setting that was left open. Blank the test period in `flow` first."""
+    if flow.isna().all():
+        raise InputError(
+            f'The series "{flow.name or "flow"}" has no values to learn floods from. '
+            "Check its file, or shorten the test period in [split]."
+        )
+    rule = _rule_without_threshold(flow, clock, settings)
+    rule = replace(rule, threshold=_threshold(flow, clock, settings, rule))
+    # Floods start well below their threshold, and a model that learns from them sees that too.
+    in_floods = flow[flood_phases(flow, find_events(flow, rule)).notna()]
+    return replace(rule, flood_flow=float(np.fmin(rule.threshold, in_floods.quantile(0.25))))
+
+
+def require_events(flow: pd.Series, rule: EventRule, needed: int) -> pd.DataFrame:
+    """The events, or an error that says how to get `needed` of them."""
+    events = find_events(flow, rule)
+    if len(events) >= needed:
+        return events
+    found = f"{len(events)} flood{'' if len(events) == 1 else 's'}"
+    if rule.windows:
+        raise InputError(
+            f"[events] windows give {found} with flow to learn from, and {needed} are needed. "
+            "Add windows, or use fewer folds in [split]."
+        )
+    heights = _peak_heights(flow, rule)
+    if len(heights) < needed:
+        fix = (
+            f"No threshold gives more than {len(heights)}: add data, or use fewer folds in [split]."
+        )
+    else:
+        threshold = _threshold_for(needed, heights, rule.datum)
+        fix = f"threshold = {threshold} would give {np.sum(heights > threshold)}."
+    raise InputError(
+        f"[events] finds {found} above {rule.threshold:.7g}, and {needed} are needed. {fix}"
+    )
+
+
+def _rule_without_threshold(flow: pd.Series, clock: Clock, settings: EventSettings) -> EventRule:
+    datum = float(flow.quantile(DATUM_QUANTILE)) if settings.datum is None else settings.datum
+    baseflow, interflow, overland = recession_hours(flow - datum, step_hours(flow))
+    overland = _hours(settings.overland_recession, overland)
+    before, after = settings.before, settings.after
+    if settings.geometry:
+        concentration = giandotti(**settings.geometry.model_dump())
+        reach = [clock.steps_to_cover(n * concentration) * clock.step for n in CONCENTRATION_TIMES]
+        before, after = reach[0] if before is None else before, reach[1] if after is None else after
+    return EventRule(
+        threshold=datum,
+        flood_flow=datum,
+        datum=datum,
+        baseflow_hours=_hours(settings.baseflow_recession, baseflow),
+        interflow_hours=_hours(settings.interflow_recession, interflow),
+        overland_hours=overland,
+        quick_share=settings.quick_share,
+        overland_share=settings.overland_share,
+        separation_hours=_hours(settings.separation, max(overland, SHORTEST_SEPARATION_HOURS)),
+        trough_ratio=settings.trough_ratio,
+        before_hours=_reach_hours(before, clock, "[events] before"),
+        after_hours=_reach_hours(after, clock, "[events] after"),
+        windows=_instants(settings.windows or (), flow, clock),
+    )
+
+
+def _hours(given: pd.Timedelta | None, default: float) -> float:
+    return default if given is None else given / HOUR
+
+
+def _reach_hours(reach: pd.Timedelta | None, clock: Clock, what: str) -> float | None:
+    return None if reach is None else clock.steps(reach, what) * clock.step / HOUR
+
+
+def _instants(
+    windows: tuple[tuple[str, str], ...], flow: pd.Series, clock: Clock
+) -> tuple[tuple[str, str], ...]:
+    """The user's windows in time order. A bare date covers its whole day."""
+    spans = []
+    for first, last in windows:
+        start, end = clock.instant(first), clock.instant(last)
+        if ":" not in first and clock.step < DAY:
+            start += pd.DateOffset(days=-1)
+            start += clock.step
+        name = f'["{first}", "{last}"]'
+        if start > end:
+            raise InputError(f"[events] windows: {name} ends before it starts. Swap the times.")
+        if end < flow.index[0] or start > flow.index[-1]:
+            raise InputError(
+                f"[events] windows: {name} is outside the record, {clock.words(flow.index[0])} "
+                f"to {clock.words(flow.index[-1])}. Correct it or remove it."
+            )
+        spans.append((start, end, name))
+    spans.sort()
+    for (_, end, earlier), (start, _, later) in itertools.pairwise(spans):
+        if start <= end:
+            raise InputError(f"[events] windows: {earlier} and {later} overlap. Join or trim them.")
+    return tuple((start.isoformat(), end.isoformat()) for start, end, _ in spans)
+
+
+def _threshold(flow: pd.Series, clock: Clock, settings: EventSettings, rule: EventRule) -> float:
+    if settings.threshold is not None:
+        return settings.threshold
+    if settings.largest:
+        return _threshold_of_largest(flow, rule, settings.largest, "largest", "Lower it.")
+    if period := settings.return_period_years:
+        years = flow.count() * (clock.step / YEAR)
+        if period > years:
+            raise InputError(
+                f"[events] return_period_years is {period:g}, but there are only {years:.2f} years "
+                "of flow to learn from. Shorten it, or give the flow itself as threshold."
+            )
+        count = round(years / period)
+        return _threshold_of_largest(flow, rule, count, "return_period_years", "Lengthen it.")
+    percentile = settings.percentile or DEFAULT_PERCENTILE
+    threshold = float(np.percentile(flow.dropna(), percentile, method="weibull"))
+    flowing = flow[flow > rule.datum]
+    if settings.percentile is None and threshold <= rule.datum and len(flowing):
+        # On a river that is mostly dry, every trickle is above the percentile.
+        return float((flowing.median() + rule.datum) / 2)
+    return threshold
+
+
+def _threshold_of_largest(
+    flow: pd.Series, rule: EventRule, count: int, key: str, fix: str
+) -> float:
+    heights = _peak_heights(flow, rule)
+    if len(heights) < count:
+        raise InputError(
+            f"[events] {key} asks for {count} floods, but there are only {len(heights)} "
+            f"independent peaks to learn from. {fix}"
+        )
+    return _threshold_for(count, heights, rule.datum)
+
+
+def _peak_heights(flow: pd.Series, rule: EventRule) -> np.ndarray:
+    """Every independent peak, from the highest down."""
+    return np.sort(flow.to_numpy(float)[independent_peaks(flow, rule, rule.datum)])[::-1]
+
+
+def _threshold_for(count: int, heights: np.ndarray, datum: float) -> float:
+    """The roundest number that lets the `count` highest peaks pass, and those that tie."""
+    lowest_kept = heights[count - 1]
+    highest_left = heights[heights < lowest_kept].max(initial=datum)
+    middle = float(lowest_kept + highest_left) / 2
+    coarsest = -math.ceil(math.log10(lowest_kept - highest_left))
+    choices = (round(middle, digits) for digits in range(coarsest, coarsest + 3))
+    return next((n for n in choices if highest_left < n < lowest_kept), float(highest_left))
