@@ -9,6 +9,7 @@ from riverlens.explain.tree_shap_kernel import add_credits, empty_path, measure_
 from riverlens.forest import Trees, as_trees
 from riverlens.forest.inputs import as_features, fitted_order
 from riverlens.forest.lanes import WIDE
+from riverlens.forest.walk import paired_columns
 from riverlens.threads import thread_count, thread_map
 
 _BLOCK = 128  # rows explained together: enough to share a split's set-up, few enough to cache
@@ -25,7 +26,7 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
     table = as_features(X, trees.n_features)
     if order is None:
         return _explain(trees, table, n_jobs)
-    return _explain(trees, table[:, order], n_jobs)[:, np.argsort(order)]
+    return _explain(trees, as_features(table[:, order]), n_jobs)[:, np.argsort(order)]
 
 
 def _explain(trees: Trees, X: np.ndarray, n_jobs: int | None) -> np.ndarray:
@@ -40,14 +41,13 @@ def _explain(trees: Trees, X: np.ndarray, n_jobs: int | None) -> np.ndarray:
     block = _whole_vectors(min(widest, len(X) // thread_count(n_jobs)) or 1)
 
     def explain_block(start: int) -> None:
-        rows = slice(start, start + block)
-        n_rows = len(X[rows])
-        x = np.zeros((trees.n_features, _whole_vectors(n_rows)))
-        x[:, :n_rows] = X[rows].T
-        path, credits = empty_path(depth, most_points, *x.shape), np.zeros(x.shape)
+        rows = np.arange(start, min(start + block, len(X)))
+        credits = np.zeros((trees.n_features, _whole_vectors(len(rows))))
+        (x,) = paired_columns(X, rows, credits.shape[1])
+        path = empty_path(depth, most_points, *credits.shape)
         add_credits(nodes, scale, rules, n_points, x, path, credits)
-        values[rows] = credits[:, :n_rows].T * (scale / len(trees))
-        _close_gap(values[rows], moved[rows])
+        found = np.ascontiguousarray(credits.T[: len(rows)]) * (scale / len(trees))
+        values[rows] = _adding_up_to(moved[rows], found)
 
     thread_map(explain_block, range(0, len(X), block), n_jobs)
     return values
@@ -85,8 +85,8 @@ def _quadrature_rules(most_points: int) -> np.ndarray:
     return rules
 
 
-def _close_gap(values: np.ndarray, totals: np.ndarray) -> None:
+def _adding_up_to(totals: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Share out float32's rounding error by size, so that rows add up and zeros stay zero."""
-    sizes = np.abs(values)
+    sizes, gap = np.abs(values), totals - values.sum(axis=1)
     whole = sizes.sum(axis=1)
-    values += sizes * ((totals - values.sum(axis=1)) / np.where(whole > 0, whole, np.inf))[:, None]
+    return values + sizes * (gap / np.where(whole > 0, whole, np.inf))[:, None]

@@ -22,7 +22,7 @@ import numpy as np
 
 from riverlens.forest.compiled import inlined, kernel
 from riverlens.forest.lanes import WIDE, add_widened, at_least, load, multiply_add, spread, store
-from riverlens.forest.walk import Nodes, goes_right, left_share
+from riverlens.forest.walk import Nodes, column_of, left_share, sort_key
 
 _NEGLIGIBLE = 1e-20  # a floor that keeps float32 away from subnormal numbers, which are slow
 
@@ -90,10 +90,8 @@ def measure_paths(nodes: Nodes, stack: np.ndarray, uses: np.ndarray, most: np.nd
                 feature, left = nodes.feature[node], root + nodes.left[node]
                 depth, distinct = depth + 1, distinct + (uses[feature] == 0)
                 uses[feature] += 1
-                most[tree, 0], most[tree, 1] = (
-                    max(most[tree, 0], depth),
-                    max(most[tree, 1], distinct),
-                )
+                most[tree, 0] = max(most[tree, 0], depth)
+                most[tree, 1] = max(most[tree, 1], distinct)
                 stack[size], stack[size + 1], stack[size + 2] = ~node, left, left + 1
                 size += 3
 
@@ -120,10 +118,10 @@ def _enter(
     # A lean's sign records the row's side, so neither may round to zero.
     to_left, to_right = np.float32(1 - step.p + _NEGLIGIBLE), np.float32(-step.p - _NEGLIGIBLE)
     taken, zero = np.float32(1 if earlier.visited == 1 else -1), np.float32(0)
-    column, before, lean = x[feature], path.lean[step.earlier], path.lean[level]
-    threshold, missing_left = nodes.threshold[node], nodes.missing_left[node]
+    column, threshold = x[column_of(nodes, node)], sort_key(nodes.threshold[node])
+    before, lean = path.lean[step.earlier], path.lean[level]
     for row in range(len(lean)):
-        own = to_right if goes_right(column[row], threshold, missing_left) else to_left
+        own = to_right if column[row] > threshold else to_left
         lean[row] = own if before[row] * taken > zero else zero
 
 
@@ -148,10 +146,8 @@ def _pass_up(
     """Add a split's credit, and leave its mean for its parent. A leaf's mean is a single vector."""
     pull, worth, reach = path.pull[level], path.worth[level], path.reach[level]
     left, right = path.mean[2 * level + 2], path.mean[2 * level + 3]
-    mean, p = (
-        path.mean[2 * level + path.steps[level - 1].visited - 1],
-        np.float32(path.steps[level].p),
-    )
+    side, p = path.steps[level - 1].visited - 1, np.float32(path.steps[level].p)
+    mean = path.mean[2 * level + side]
     for first in range(0, len(credit), WIDE):
         lean, integral = load(path.lean[level], first), spread(np.float32(0))
         for q in range(n_points):
@@ -173,10 +169,10 @@ def add_credits(
     path: Path,
     credits: np.ndarray,
 ) -> None:
-    """Add every tree's SHAP values, over `scale`, to `credits`. It and x are features by rows."""
+    """Add every tree's SHAP values, over `scale`, to `credits`: features by the rows of x."""
     for tree in range(len(n_points)):
         root, rule = nodes.offsets[tree], rules[n_points[tree], : n_points[tree]]
-        level, entering = np.int64(0), root if nodes.left[root] >= 0 else -1
+        level, entering = int(np.int64(0)), root if nodes.left[root] >= 0 else -1
         while level or entering >= 0:
             if entering >= 0:
                 level += 1

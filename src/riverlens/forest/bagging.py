@@ -7,7 +7,7 @@ from riverlens.forest.draws import count_draws, tree_keys
 from riverlens.forest.inputs import as_features, as_weights
 from riverlens.forest.settings import ForestSettings
 from riverlens.forest.trees import Trees
-from riverlens.forest.walk import sum_of_leaves
+from riverlens.forest.walk import mean_of_leaves
 from riverlens.threads import thread_count, thread_map
 
 
@@ -63,7 +63,7 @@ def out_of_bag_predictions(
 
     def predict_unseen(tree: int) -> tuple[np.ndarray, np.ndarray]:
         rows = np.flatnonzero(bags.counts(tree) == 0)
-        return rows, sum_of_leaves(trees[tree].nodes, table, rows)
+        return rows, mean_of_leaves(trees[tree].routes, table, rows, n_jobs=1)
 
     total, voters = np.zeros(len(table)), np.zeros(len(table))
     batch = 8 * thread_count(n_jobs)  # bounds the predictions that are held at once

@@ -10,12 +10,22 @@ node's total. The other rows' ranks are mapped to bins in whichever of three way
 Some bins may stay empty. No two values share one, so the splits are exact.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from riverlens.forest.compiled import inlined
-from riverlens.forest.lanes import QUAD, WIDE, count_bits, count_if_above, load, spread, store
+from riverlens.forest.lanes import (
+    QUAD,
+    WIDE,
+    bits_unequal,
+    count_bits,
+    count_if_above,
+    load,
+    lowest_bit,
+    spread,
+    store,
+)
 from riverlens.forest.ranks import NO_RANK
 
 WEIGHT, RESIDUAL, COUNT = 0, 1, 2  # the sums that a row adds to, as one vector
@@ -25,7 +35,7 @@ class Bins(NamedTuple):
     """Working space for one tree."""
 
     row_sums: np.ndarray  # what each of the node's rows adds to its bin; then their total
-    sums: np.ndarray  # of each bin
+    sums: np.ndarray  # of each bin, all zero between uses
     rank: np.ndarray  # of each listed row
     place: np.ndarray  # of each listed row among the node's rows
     slot: np.ndarray  # the bin of each listed row
@@ -35,10 +45,10 @@ class Bins(NamedTuple):
 
 def empty_bins(n_rows: int) -> Bins:
     """Working space for a table of so many rows."""
-    size, n_words = n_rows + 1 + WIDE, n_rows // 64 + 1
+    size, n_words = n_rows + 64, n_rows // 64 + 1  # vectors read past the end of a list
     return Bins(
         np.empty((size, QUAD)),
-        np.empty((size, QUAD)),
+        np.zeros((size, QUAD)),
         np.empty(size, np.uint32),
         np.empty(size, np.uint32),
         np.empty(size, np.uint32),
@@ -50,17 +60,24 @@ def empty_bins(n_rows: int) -> Bins:
 @inlined
 def list_ranks(column: np.ndarray, common: int, rows: np.ndarray, bins: Bins) -> tuple[int, bool]:
     """List the rows' ranks, with the common one last and once. Return how many, and if it is in."""
-    if common == NO_RANK:
-        for i in range(len(rows)):
-            bins.rank[i] = column[rows[i]]
-        return len(rows), False
+    rank, n_rows = bins.rank, len(rows)
+    for i in range(n_rows):
+        rank[i] = column[rows[i]]
+    if common == NO_RANK or n_rows <= WIDE:
+        return n_rows, False
     n = 0
-    for i in range(len(rows)):
-        rank = column[rows[i]]
-        bins.rank[np.uint64(n)], bins.place[np.uint64(n)] = rank, i
-        n += rank != common
-    bins.rank[n] = common
-    return n + (n < len(rows)), n < len(rows)
+    for first in range(0, n_rows, 64):  # a word of bits marks the rows to keep
+        others = 0
+        for part in range(0, 64, WIDE):
+            others |= bits_unequal(load(rank, first + part), common) << part
+        if n_rows - first < 64:
+            others &= (1 << (n_rows - first)) - 1
+        while others:
+            i = np.uint64(first + lowest_bit(others))
+            rank[np.uint64(n)], bins.place[np.uint64(n)] = rank[i], i
+            n, others = n + 1, others & (others - 1)
+    rank[n] = common
+    return n + (n < n_rows), n < n_rows
 
 
 @inlined
@@ -100,11 +117,11 @@ def _slots_by_marking(bins: Bins, n: int, low: int, high: int) -> int:
 @inlined
 def assign_slots(bins: Bins, n: int, low: int, high: int) -> int:
     """Give each listed row its bin, and return the number of bins. The last is never empty."""
-    if high - low < 2 * n:
+    if n > WIDE and high - low < 2 * n:
         for i in range(n):
             bins.slot[i] = bins.rank[i] - low
         return high - low + 1
-    if n * n > 48 * n + (high - low) // 6:
+    if n * n > 48 * n + (high - low) // 6:  # the two ways' costs, as measured
         return _slots_by_marking(bins, n, low, high)
     _slots_by_comparing(bins, n)
     last = bins.slot[0]
@@ -114,30 +131,59 @@ def assign_slots(bins: Bins, n: int, low: int, high: int) -> int:
 
 
 @inlined
-def fill_bins(bins: Bins, n_bins: int, n: int, has_common: bool, n_rows: int) -> None:
-    """Add the `n` listed rows of a node with `n_rows` into their bins."""
-    for slot in range(n_bins):
-        store(bins.sums, QUAD * slot, 0.0)
-    if not has_common:
-        for i in range(n):
-            at = QUAD * bins.slot[i]
-            store(bins.sums, at, load(bins.sums, at) + load(bins.row_sums, QUAD * i))
-        return
-    rest = load(bins.row_sums, QUAD * n_rows)
-    for i in range(n - 1):
-        at, row = QUAD * bins.slot[i], load(bins.row_sums, QUAD * bins.place[i])
-        store(bins.sums, at, load(bins.sums, at) + row)
-        rest = rest - row
-    store(bins.sums, QUAD * bins.slot[n - 1], rest)
+def _entry(array: np.ndarray | None, i: int) -> int:
+    return i if array is None else array[np.uint64(i)]
+
+
+@inlined
+def _four(array: np.ndarray | None, i: int) -> tuple:
+    return _entry(array, i), _entry(array, i + 1), _entry(array, i + 2), _entry(array, i + 3)
+
+
+@inlined
+def _add_row(bins: Bins, slot: int, place: int) -> Any:
+    row = load(bins.row_sums, QUAD * place)
+    store(bins.sums, QUAD * slot, load(bins.sums, QUAD * slot) + row)
+    return row
+
+
+@inlined
+def _add_rows(bins: Bins, places: np.ndarray | None, n: int) -> Any:
+    """Bin the first `n` listed rows, and return their total. No `places` means all, in order."""
+    total = spread(0.0)
+    # Reading four rows' bins before writing any lets the processor overlap the writes.
+    for first in range(0, n - 3, 4):
+        slot, place = _four(bins.slot, first), _four(places, first)
+        pair = _add_row(bins, slot[0], place[0]) + _add_row(bins, slot[1], place[1])
+        other = _add_row(bins, slot[2], place[2]) + _add_row(bins, slot[3], place[3])
+        total = total + (pair + other)
+    for i in range(n & -4, n):
+        total = total + _add_row(bins, _entry(bins.slot, i), _entry(places, i))
+    return total
+
+
+@inlined
+def fill_bins(bins: Bins, n: int, has_common: bool, n_rows: int) -> None:
+    """Fill the empty bins from the `n` listed ranks of a node with `n_rows`."""
+    if has_common:
+        rest = load(bins.row_sums, QUAD * n_rows) - _add_rows(bins, bins.place, n - 1)
+        store(bins.sums, QUAD * bins.slot[n - 1], rest)
+    else:
+        _add_rows(bins, None, n)
+
+
+@inlined
+def clear_bin(bins: Bins, slot: int) -> None:
+    """Empty a bin for the next feature."""
+    store(bins.sums, QUAD * slot, 0.0)
 
 
 @inlined
 def ranks_around(bins: Bins, n: int, slot: int) -> tuple[int, int]:
     """The highest listed rank in the bins up to `slot`, and the lowest in those after it."""
-    lowest, highest, last = np.uint32(0), np.uint32(NO_RANK), np.uint32(slot)
-    below, above = lowest, highest
+    below, above, last = np.uint32(0), np.uint32(NO_RANK), np.uint32(slot)
     for i in range(n):
-        rank, is_left = bins.rank[i], bins.slot[i] <= last
-        below = max(below, rank if is_left else lowest)
-        above = min(above, highest if is_left else rank)
+        on_right = np.uint32(np.int32(last - bins.slot[i]) >> 31)  # a mask, so the loop vectorises
+        below = max(below, np.uint32(bins.rank[i] & ~on_right))
+        above = min(above, np.uint32(bins.rank[i] | ~on_right))
     return int(np.int64(below)), int(np.int64(above))

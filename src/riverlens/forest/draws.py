@@ -30,8 +30,8 @@ def mix(key: np.uint64, index: int) -> np.uint64:
 
 @inlined
 def draw_below(key: np.uint64, index: int, bound: int) -> int:
-    """A uniform whole number from 0 up to but not including `bound`."""
-    return int(np.int64(mix(key, index) >> np.uint64(12)) * 2.0**-52 * bound)
+    """A whole number from 0 up to but not including `bound`, uniform within bound / 2**32."""
+    return int(np.int64((mix(key, index) >> np.uint64(32)) * np.uint64(bound) >> np.uint64(32)))
 
 
 @kernel

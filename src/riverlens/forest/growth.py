@@ -66,7 +66,7 @@ def _queue_item(index: int, gain: float, root_gain: float, best_first: bool) -> 
     """A priority in the high half, and the node in the low half so that the older wins a tie."""
     priority = index
     if best_first:  # on a coarse scale without units, where gains equal but for rounding tie
-        priority = int(math.floor(math.log((gain + 1e-300) / (root_gain + 1e-300)) * 1e6 + 0.5))
+        priority = math.floor(math.log((gain + 1e-300) / (root_gain + 1e-300)) * 1e6 + 0.5)
     return (priority << 32) + (_LAST_NODE - index)
 
 
@@ -150,8 +150,9 @@ def _grow(
     nodes: np.ndarray,
 ) -> int:
     """Fill `nodes`, and return how many there are."""
-    _start_node(nodes[0], np.int64(0), len(rows), np.int64(0), key)
-    size, examined, waiting = np.int64(1), 0, np.int64(0)
+    zero = int(np.int64(0))  # a literal would compile each helper a second time
+    _start_node(nodes[0], zero, len(rows), zero, key)
+    size, examined, waiting = zero + 1, zero, zero
     while True:
         for index in range(examined, size):
             node = nodes[index]

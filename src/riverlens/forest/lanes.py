@@ -13,9 +13,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+# A caller leaves out an intrinsic's first argument, which type checkers cannot know.
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 WIDE = 16  # lanes in a vector of 32-bit numbers
 QUAD = 4  # lanes in a vector of 64-bit numbers
@@ -133,6 +136,27 @@ def count_if_above(typing: Any, count: Any, a: Any, bound: Any) -> Any:
         return builder.add(n, builder.zext(builder.icmp_signed(">", x, y), n.type))
 
     return _lane_by_lane(emit, count, a, bound)
+
+
+@intrinsic
+def bits_unequal(typing: Any, a: Any, b: Any) -> Any:
+    """A word with a bit set for each lane in which two integers differ, lane 0 lowest."""
+
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        bits = builder.bitcast(builder.icmp_signed("!=", x, y), ir.IntType(a.count))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(a, b), _lane_by_lane(emit, a, b)[1]
+
+
+@intrinsic
+def lowest_bit(typing: Any, word: Any) -> Any:
+    """The place of the lowest set bit in a 64-bit word that is not zero."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.int64), codegen
 
 
 @intrinsic

@@ -18,6 +18,7 @@ from riverlens.forest.bins import (
     WEIGHT,
     Bins,
     assign_slots,
+    clear_bin,
     fill_bins,
     list_ranks,
     rank_range,
@@ -49,7 +50,10 @@ class Limits(NamedTuple):
 def _scan(
     bins: Bins, n_bins: int, missing_left: bool, node: Any, limits: Limits, bar: float
 ) -> tuple[int, float, float]:
-    """The last bin on the left of the best cut above `bar` or else -1, its score, the new bar."""
+    """The last bin on the left of the best cut above `bar` or else -1, its score, and the new bar.
+
+    Missing values are in the last bin. The scan that leaves it on the right clears the others.
+    """
     sums, last, total = bins.sums, n_bins - 1, node.cover
     weight = residual = count = score = 0.0
     if missing_left:
@@ -59,6 +63,8 @@ def _scan(
         weight += sums[slot, WEIGHT]
         residual += sums[slot, RESIDUAL]
         count += sums[slot, COUNT]
+        if not missing_left:
+            clear_bin(bins, slot)
         balance = weight * (total - weight)
         if (
             residual * residual > bar * balance  # seldom true, and needs no division
@@ -80,14 +86,15 @@ def _try_feature(
     if low == high:
         return False, bar
     n_bins = assign_slots(bins, n, low, high)
-    fill_bins(bins, n_bins, n, has_common, len(rows))
+    fill_bins(bins, n, has_common, len(rows))
     has_missing = high == missing_rank(table, feature)
-    for side in range(1 + has_missing):
+    for side in range(has_missing, -1, -1):  # missing values on the left, then on the right
         slot, score, bar = _scan(bins, n_bins, side == 1, node, limits, bar)
         if slot >= 0:
             node.feature, node.gain = feature, score * node.cover
             node.below, node.above = ranks_around(bins, n, slot)
             node.saw_missing, node.missing_left = has_missing, side == 1
+    clear_bin(bins, n_bins - 1)
     return True, bar
 
 

@@ -1,7 +1,7 @@
 """A fitted forest as flat arrays."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 from riverlens.errors import InputError
 from riverlens.forest.compiled import read_only
 from riverlens.forest.inputs import as_features
-from riverlens.forest.walk import Nodes, average_leaves, sum_of_leaves
-from riverlens.threads import thread_map
+from riverlens.forest.walk import Nodes, Routes, average_leaves, mean_of_leaves, plan_routes
 
 SAVED_PER_NODE = {
     "feature": np.int32,
@@ -24,7 +23,6 @@ SAVED_PER_NODE = {
 }
 PER_NODE = SAVED_PER_NODE | {"n_rows": np.int32, "gain": np.float64}
 ABOVE_ALL = float(np.finfo(np.float64).max)  # the threshold that parts missing from present
-_ROWS_PER_TASK = 2048
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +50,10 @@ class Trees:
     def __repr__(self) -> str:
         return f"<{len(self)} trees of {len(self.left)} nodes on {self.n_features} features>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Only the fields, so that what was cached does not travel to other processes."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def __getitem__(self, which: int | slice) -> "Trees":
         """One tree, or a run of trees, as a forest that shares these arrays."""
         chosen = range(len(self))[which]
@@ -72,6 +74,11 @@ class Trees:
         return Nodes(*(read_only(getattr(self, name)) for name in Nodes._fields))
 
     @cached_property
+    def routes(self) -> Routes:
+        """The arrays as predictions take them."""
+        return plan_routes(self.nodes)
+
+    @cached_property
     def expected_value(self) -> float:
         """The mean prediction over the training weight: the base of SHAP values."""
         mean = np.empty(len(self.value))
@@ -80,11 +87,8 @@ class Trees:
 
     def predict(self, X: ArrayLike, n_jobs: int | None = None) -> np.ndarray:
         """The mean of the trees for each row of X, whatever rows it is asked with."""
-        table, nodes = as_features(X, self.n_features), self.nodes
-        rows = np.arange(len(table))
-        tasks = np.array_split(rows, len(rows) // _ROWS_PER_TASK + 1)
-        sums = thread_map(lambda some: sum_of_leaves(nodes, table, some), tasks, n_jobs)
-        return np.concatenate(sums) / len(self)
+        table = as_features(X, self.n_features)
+        return mean_of_leaves(self.routes, table, np.arange(len(table)), n_jobs)
 
     def impurity_importance(self) -> np.ndarray:
         """Each feature's share of the impurity removed, with every tree counting equally."""

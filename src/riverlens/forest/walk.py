@@ -1,7 +1,8 @@
 """Send rows down trees.
 
-One row's walk is a chain of dependent loads and unpredictable branches. So a block of rows
-goes down together, one level at a time and without branches, and the processor overlaps them.
+One row's walk is a chain of dependent loads and unpredictable branches. So eight rows go down
+together without branching, and the processor overlaps them. Each step is one comparison: a leaf
+leads to itself, and every feature has two columns, one for each side that NaN may take.
 """
 
 from typing import NamedTuple
@@ -9,6 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from riverlens.forest.compiled import inlined, kernel
+from riverlens.threads import thread_map
+
+_GROUP = 8
+_BLOCK_ROWS, _BLOCK_CELLS = 2048, 2**18  # the most in one task, which should stay in the cache
+_LOWEST, _HIGHEST = np.uint64(0), np.uint64(2**64 - 1)
 
 
 class Nodes(NamedTuple):
@@ -23,10 +29,51 @@ class Nodes(NamedTuple):
     cover: np.ndarray
 
 
+class Routes(NamedTuple):
+    """Nodes as steps: go to `left`, plus one if the row's key in a column exceeds `threshold`."""
+
+    offsets: np.ndarray
+    column: np.ndarray  # where it starts in a group
+    threshold: np.ndarray
+    left: np.ndarray
+    value: np.ndarray
+
+
+def plan_routes(nodes: Nodes) -> Routes:
+    """The routes through some trees."""
+    size = len(nodes.left)
+    routes = Routes(
+        nodes.offsets,
+        np.empty(size, np.uint32),
+        np.empty(size, np.uint64),
+        np.empty(size, np.uint32),
+        nodes.value,
+    )
+    _fill_routes(nodes, routes)
+    return routes
+
+
+def paired_columns(X: np.ndarray, rows: np.ndarray, width: int) -> np.ndarray:
+    """Some rows' sort keys, as groups by columns by `width`. The last row fills up its group.
+
+    Feature f is in column 2 f with NaN above all values, and in 2 f + 1 with NaN below them.
+    """
+    groups = np.empty((-(-len(rows) // width), 2 * X.shape[1], width), np.uint64)
+    _fill_columns(X, rows, groups)
+    return groups
+
+
 @inlined
-def goes_right(x: float, threshold: float, missing_left: bool) -> bool:
-    """The one rule by which predictions and explanations choose a branch."""
-    return (x > threshold) | ((x != x) & (not missing_left))
+def sort_key(x: float) -> np.uint64:
+    """An integer that compares as x does, only faster."""
+    bits = np.float64(x + 0.0).view(np.int64)  # the sum turns -0.0 into 0.0
+    return np.uint64(bits ^ (bits >> 63 | -(2**63)))
+
+
+@inlined
+def column_of(nodes: Nodes, node: int) -> int:
+    """The one of the paired columns that a split reads."""
+    return 2 * nodes.feature[node] + nodes.missing_left[node]
 
 
 @inlined
@@ -35,45 +82,74 @@ def left_share(nodes: Nodes, left_child: int) -> float:
     return nodes.cover[left_child] / (nodes.cover[left_child] + nodes.cover[left_child + 1])
 
 
-@inlined
-def _descend(nodes: Nodes, root: int, X: np.ndarray, rows: np.ndarray, work: np.ndarray) -> None:
-    """Leave each row's leaf in `work[0]`. `work[1]` lists the rows that are still on their way."""
-    feature, threshold, left = nodes.feature[root:], nodes.threshold[root:], nodes.left[root:]
-    missing_left, reached, walking = nodes.missing_left[root:], work[0], work[1]
-    for i in range(len(rows)):
-        reached[i], walking[i] = 0, i
-    n_walking = len(rows) if left[0] >= 0 else 0
-    while n_walking:
-        kept = 0
-        for k in range(n_walking):
-            i = walking[k]
-            node = reached[i]
-            x = X[rows[i], np.uint32(feature[node])]
-            child = np.uint32(left[node] + goes_right(x, threshold[node], missing_left[node]))
-            reached[i], walking[np.uint64(kept)] = child, i
-            kept += left[child] >= 0
-        n_walking = kept
+def mean_of_leaves(
+    routes: Routes, X: np.ndarray, rows: np.ndarray, n_jobs: int | None
+) -> np.ndarray:
+    """The prediction for some rows of a table that `as_features` has checked."""
+
+    def add_up(some: np.ndarray) -> np.ndarray:
+        groups = paired_columns(X, some, _GROUP)
+        total = np.zeros((len(groups), _GROUP))
+        _add_leaves(routes, groups.reshape(len(groups), groups.shape[1] * _GROUP), total)
+        return total.ravel()[: len(some)]
+
+    block = min(_BLOCK_ROWS, _BLOCK_CELLS // X.shape[1] + _GROUP)
+    sums = thread_map(add_up, np.array_split(rows, len(rows) // block + 1), n_jobs)
+    return np.concatenate(sums) / (len(routes.offsets) - 1)
 
 
 @kernel
-def _add_leaves(
-    nodes: Nodes, X: np.ndarray, rows: np.ndarray, work: np.ndarray, total: np.ndarray
-) -> None:
-    block = work.shape[1]
+def _fill_routes(nodes: Nodes, routes: Routes) -> None:
     for tree in range(len(nodes.offsets) - 1):
         root = nodes.offsets[tree]
-        for start in range(0, len(rows), block):
-            some = rows[start : start + block]
-            _descend(nodes, root, X, some, work)
-            for i in range(len(some)):
-                total[start + i] += nodes.value[root + work[0, i]]
+        for node in range(root, nodes.offsets[tree + 1]):
+            is_leaf = nodes.left[node] < 0
+            routes.column[node] = 0 if is_leaf else _GROUP * column_of(nodes, node)
+            routes.threshold[node] = _HIGHEST if is_leaf else sort_key(nodes.threshold[node])
+            routes.left[node] = node - root if is_leaf else nodes.left[node]
 
 
-def sum_of_leaves(nodes: Nodes, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """For the given rows of X, their leaves' values added up in the order of the trees."""
-    total = np.zeros(len(rows))
-    _add_leaves(nodes, X, rows.astype(np.uint32), np.empty((2, 256), np.uint32), total)
-    return total
+@kernel
+def _fill_columns(X: np.ndarray, rows: np.ndarray, groups: np.ndarray) -> None:
+    n_groups, _, width = groups.shape
+    for group in range(n_groups):
+        for lane in range(width):
+            row = X[rows[min(group * width + lane, len(rows) - 1)]]
+            for feature in range(len(row)):
+                x = row[feature]
+                groups[group, 2 * feature, lane] = _HIGHEST if np.isnan(x) else sort_key(x)
+                groups[group, 2 * feature + 1, lane] = _LOWEST if np.isnan(x) else sort_key(x)
+
+
+@inlined
+def _step(tree: tuple, x: np.ndarray, lane: int, node: np.uint32) -> np.uint32:
+    column, threshold, left = tree
+    return np.uint32(left[node] + (x[np.uint64(column[node] + lane)] > threshold[node]))
+
+
+@inlined
+def _descend(tree: tuple, x: np.ndarray) -> tuple:
+    """The leaves of a group's rows. They are spelled out so that they stay in registers."""
+    a = b = c = d = e = f = g = h = np.uint32(0)
+    before, after = -1, 0
+    while after != before:  # a node's number grows until it is a leaf's
+        a, b = _step(tree, x, 0, a), _step(tree, x, 1, b)
+        c, d = _step(tree, x, 2, c), _step(tree, x, 3, d)
+        e, f = _step(tree, x, 4, e), _step(tree, x, 5, f)
+        g, h = _step(tree, x, 6, g), _step(tree, x, 7, h)
+        before, after = after, int(np.int64(a + b + c + d + e + f + g + h))
+    return a, b, c, d, e, f, g, h
+
+
+@kernel
+def _add_leaves(routes: Routes, groups: np.ndarray, total: np.ndarray) -> None:
+    for root in routes.offsets[:-1]:
+        tree = routes.column[root:], routes.threshold[root:], routes.left[root:]
+        value = routes.value[root:]
+        for group in range(len(groups)):
+            leaves = _descend(tree, groups[group])
+            for lane in range(_GROUP):
+                total[group, lane] += value[leaves[lane]]
 
 
 @kernel
