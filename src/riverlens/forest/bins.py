@@ -63,7 +63,7 @@ def list_ranks(column: np.ndarray, common: int, rows: np.ndarray, bins: Bins) ->
     rank, n_rows = bins.rank, len(rows)
     for i in range(n_rows):
         rank[i] = column[rows[i]]
-    if common == NO_RANK or n_rows <= WIDE:
+    if common == NO_RANK or n_rows <= WIDE:  # in one vector of rows, skipping saves nothing
         return n_rows, False
     n = 0
     for first in range(0, n_rows, 64):  # a word of bits marks the rows to keep
@@ -73,8 +73,8 @@ def list_ranks(column: np.ndarray, common: int, rows: np.ndarray, bins: Bins) ->
         if n_rows - first < 64:
             others &= (1 << (n_rows - first)) - 1
         while others:
-            i = np.uint64(first + lowest_bit(others))
-            rank[np.uint64(n)], bins.place[np.uint64(n)] = rank[i], i
+            place = np.uint64(first + lowest_bit(others))
+            rank[np.uint64(n)], bins.place[np.uint64(n)] = rank[place], place
             n, others = n + 1, others & (others - 1)
     rank[n] = common
     return n + (n < n_rows), n < n_rows

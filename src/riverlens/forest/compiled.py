@@ -7,14 +7,18 @@ Numba's disk cache watches only the file that holds a kernel. After editing a he
 another file, delete the `__pycache__` folders.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+
+kernel = njit(cache=True, nogil=True, **_OPTIONS)
 """Marks a function that Python calls."""
 
-inlined = register_jitable(forceinline=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+inlined = register_jitable(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)
 """Marks a function that only kernels call."""
 
 

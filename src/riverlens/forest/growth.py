@@ -62,11 +62,12 @@ def _pop(heap: np.ndarray, size: int) -> int:
 
 
 @inlined
-def _queue_item(index: int, gain: float, root_gain: float, best_first: bool) -> int:
+def _queue_item(nodes: np.ndarray, index: int, limits: Limits) -> int:
     """A priority in the high half, and the node in the low half so that the older wins a tie."""
     priority = index
-    if best_first:  # on a coarse scale without units, where gains equal but for rounding tie
-        priority = math.floor(math.log((gain + 1e-300) / (root_gain + 1e-300)) * 1e6 + 0.5)
+    if limits.best_first:  # on a coarse scale without units, where gains tie despite rounding
+        over_noise = nodes[index].gain / nodes[0].cover / limits.noise / limits.noise
+        priority = int(1e6 * math.log(over_noise)) if over_noise > 1 else 0
     return (priority << 32) + (_LAST_NODE - index)
 
 
@@ -162,8 +163,7 @@ def _grow(
                 variance = _centre(node, own, y, weights, bins)
                 find_split(table, own, node, variance, limits, bins, deck)
             if node.feature >= 0 and node.gain >= limits.least_gain:
-                item = _queue_item(index, node.gain, nodes[0].gain, limits.best_first)
-                _push(queue, waiting, item)
+                _push(queue, waiting, _queue_item(nodes, index, limits))
                 waiting += 1
         if waiting == 0 or size + 2 > limits.max_nodes:
             break

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riverlens.forest.compiled import inlined
+from riverlens.forest.compiled import inlined, kernel
 from riverlens.forest.trees import ABOVE_ALL
 from riverlens.threads import thread_map
 
 NO_RANK = 2**31 - 1
+_CELLS_PER_TASK = 2**16
 
 
 class Ranked(NamedTuple):
@@ -22,33 +23,59 @@ class Ranked(NamedTuple):
 
 def rank_columns(X: np.ndarray, n_jobs: int | None) -> Ranked:
     """Rank every column of X."""
-    ranks = np.empty(X.shape[::-1], np.uint32)
-    columns = thread_map(lambda j: _rank_column(X[:, j], ranks[j]), range(len(ranks)), n_jobs)
-    levels, common = zip(*columns, strict=True)
-    offsets = np.cumsum([0, *map(len, levels)], dtype=np.int64)
-    return Ranked(ranks, np.concatenate(levels), offsets, np.array(common, np.uint32))
+    n_rows, n_features = X.shape
+    ranks = np.empty((n_features, n_rows), np.uint32)
+    sizes, common = np.empty(n_features, np.int64), np.empty(n_features, np.uint32)
+    width = _CELLS_PER_TASK // n_rows + 1
+
+    def rank_some(first: int) -> np.ndarray:
+        some = slice(first, first + width)
+        columns = np.fmin(X[:, some].T, np.inf, order="C")  # NumPy sorts faster without NaN
+        levels = np.empty(columns.shape)
+        _rank(columns, columns.argsort(), ranks[some], levels, sizes[some], common[some])
+        return levels[np.arange(n_rows) < sizes[some, None]]
+
+    levels = thread_map(rank_some, range(0, n_features, width), n_jobs)
+    return Ranked(ranks, np.concatenate(levels), np.append(0, sizes.cumsum()), common)
 
 
-def _rank_column(column: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, int]:
-    """Fill `ranks`, and return the column's levels and its common rank."""
-    values, places = np.unique(column, return_inverse=True)
-    values = values[~np.isnan(values)]
-    ends_level = _differs_from_next(values)
-    ranks[:] = np.concatenate([[0], np.cumsum(ends_level)])[places]
-    counts = np.bincount(ranks)
-    return values[ends_level], int(counts.argmax()) if counts.max() > len(ranks) / 8 else NO_RANK
+@inlined
+def _tolerance(column: np.ndarray, order: np.ndarray, distinct: np.ndarray) -> float:
+    """A tiny share of the spread of the distinct values, which one wild value cannot widen."""
+    n = 0
+    for row in order:
+        if column[row] < np.inf and (n == 0 or column[row] > distinct[n - 1]):
+            distinct[n] = column[row]
+            n += 1
+    return 1e-10 * distinct[3 * (n - 1) // 4] - 1e-10 * distinct[(n - 1) // 4] if n else 0.0
 
 
-def _differs_from_next(values: np.ndarray) -> np.ndarray:
-    """Which sorted values differ from the next by more than rounding.
+@kernel
+def _rank(
+    columns: np.ndarray,
+    orders: np.ndarray,
+    ranks: np.ndarray,
+    levels: np.ndarray,
+    sizes: np.ndarray,
+    common: np.ndarray,
+) -> None:
+    """Values that differ only by rounding share a rank, whose level is the highest of them.
 
-    0.1 + 0.2 and 0.3 mm of rain must share a rank, or a change of unit could change the trees.
+    Otherwise 0.1 + 0.2 and 0.3 mm of rain could be parted in one unit and not in another.
     """
-    if len(values) == 0:
-        return np.zeros(0, bool)
-    halves, quartile = values / 2, (len(values) - 1) / 4  # halves cannot overflow a difference
-    spread = halves[int(3 * quartile)] - halves[int(quartile)]
-    return np.diff(halves, append=np.inf) > 1e-10 * spread + 2e-15 * np.abs(halves)
+    for j in range(len(columns)):
+        column, order = columns[j], orders[j]
+        tolerance = _tolerance(column, order, levels[j])
+        rank, previous, run, longest = 0, column[order[0]], 0, len(order) // 8
+        common[j] = NO_RANK
+        for row in order:
+            if column[row] - previous > tolerance + 2e-15 * abs(previous):
+                rank, run = rank + 1, 0
+            previous, run = column[row], run + 1
+            ranks[j, row], levels[j, rank] = rank, previous
+            if run > longest:
+                common[j], longest = rank, run
+        sizes[j] = rank + (previous < np.inf)
 
 
 @inlined
