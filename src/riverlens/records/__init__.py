@@ -1,6 +1,18 @@
 """Read files, put their series on one clock, and flag faults."""
 
 from riverlens.records.bundle import Note, Records
-from riverlens.records.reading import read_records
+from riverlens.records.rating import Rating, read_rating
+from riverlens.records.reading import input_files, read_records
+from riverlens.records.summary import coverage, coverage_timeline, notes_table
 
-__all__ = ["Note", "Records", "read_records"]
+__all__ = [
+    "Note",
+    "Rating",
+    "Records",
+    "coverage",
+    "coverage_timeline",
+    "input_files",
+    "notes_table",
+    "read_rating",
+    "read_records",
+]

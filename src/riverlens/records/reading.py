@@ -1,52 +1,157 @@
 """From a study's files to its series on one clock."""
 
-from collections.abc import Mapping
-from functools import cache
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from riverlens.clock import DAY, Clock, parse_zone
-from riverlens.errors import InputError, suggest
-from riverlens.records.bundle import Records
+from riverlens.clock import Clock
+from riverlens.errors import InputError
+from riverlens.records.bundle import Note, Records
+from riverlens.records.combining import combine, combining_order, ingredients
+from riverlens.records.extracting import extract
+from riverlens.records.formats import read_table
+from riverlens.records.joining import join
+from riverlens.records.objects import Data, as_table, given_series
+from riverlens.records.readings import Readings
+from riverlens.records.request import Request, as_timestamp
+from riverlens.records.resampling import resample
+from riverlens.records.sources import newer_files, series_files
+from riverlens.records.suspects import find_suspects
+from riverlens.records.table import Table
+from riverlens.records.timeline import as_index, choose_clock, choose_grid
 from riverlens.study import Study
+
+_OPENING_SETTINGS = ("format", "member", "sheet", "encoding", "point", "outline")
 
 
 def read_records(
     study: Study,
     *,
-    data: Mapping[str, pd.Series] | pd.DataFrame | None = None,
+    data: Data | None = None,
     folder: str | Path | None = None,
     until: pd.Timestamp | None = None,
 ) -> Records:
-    """Read every series of a study."""
+    """Read a study's series and put them on one clock.
 
-    @cache
-    def read(path: Path) -> pd.DataFrame:
-        if folder is not None and (Path(folder) / path.name).exists():
-            path = Path(folder) / path.name
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Check the path.")
-        table = pd.read_csv(path, index_col=0, float_precision="round_trip")
-        return table.set_axis(pd.to_datetime(table.index, format="ISO8601"))
+    `data` gives pandas objects in place of files, and `folder` holds newer files of the same
+    names. Rows after the instant `until` are ignored. No value depends on a later reading.
+    """
+    order = combining_order(study)
+    if until is not None and until.tzinfo is None:
+        until = Clock(study.step or pd.Timedelta(hours=1), study.timezone).instant(until)
+    last = None if until is None else int(np.floor(until.timestamp()))
+    step = None if study.step is None else int(study.step.total_seconds())
+    requests = {
+        name: Request(name, settings, study.timezone, last, step)
+        for name, settings in study.series.items()
+    }
+    readings = _read_all(study, requests, data, None if folder is None else Path(folder))
+    leader = _clock_series(study, readings, requests[study.target.series])
+    clock, anchor = choose_clock(study, readings[leader], study.series[leader])
+    grid = choose_grid(readings, clock, anchor, last)
 
-    found = {}
-    for name, settings in study.series.items():
-        if data is not None and name in data:
-            found[name] = data[name]
-            continue
-        table, column = read(settings.file[0]), settings.column or name
-        if column not in table:
-            raise InputError(f'There is no column "{column}". {suggest(str(column), table)}')
-        found[name] = table[column]
-    stamps = found[study.target.series].index
-    step = study.step or stamps.to_series().diff().mode()[0]
-    dated = step >= DAY and bool((stamps == stamps.normalize()).all())
-    clock = Clock(step, study.timezone, dated)
-    zone = clock.zone if dated else parse_zone(study.timezone)
-    for name, series in found.items():
-        labels = series.index if series.index.tz else series.index.tz_localize(zone)
-        found[name] = series.set_axis(clock.unlabel(labels)).loc[:until]
-    values = pd.DataFrame(found).apply(pd.to_numeric).astype(float).asfreq(step)
-    units = {n: "mm" if s.kind == "rain" else s.unit or "" for n, s in study.series.items()}
-    return Records(values.rename_axis("time"), clock, units)
+    columns = {name: resample(readings[name], grid, requests[name]) for name in readings}
+    units = {name: readings[name].unit for name in readings}
+    for name in order:
+        columns[name], units[name] = combine(requests[name], columns, units, grid)
+    values = pd.DataFrame({name: columns[name] for name in study.series}, as_index(grid, clock))
+    cut = any(series.goes_on for series in readings.values())
+    _check_overlap(study, values, clock, requests, cut)
+    filled = np.flatnonzero(values.notna().any(axis="columns"))
+    values = values.iloc[filled[0] : None if cut else filled[-1] + 1]
+
+    notes = [note for request in requests.values() for note in request.notes]
+    notes += find_suspects(values, clock.step, study.series)
+    in_order = sorted(notes, key=lambda note: list(study.series).index(note.series))
+    units = {name: units[name] for name in study.series}
+    return Records(values, clock, units, tuple(_in_zone(note, clock) for note in in_order))
+
+
+def input_files(study: Study) -> list[Path]:
+    """Every file that reading the study opens."""
+    return [
+        path
+        for name, settings in study.series.items()
+        for path in (*series_files(name, settings.file), settings.rating, settings.outline)
+        if path
+    ]
+
+
+def _read_all(
+    study: Study, requests: dict[str, Request], data: Data | None, folder: Path | None
+) -> dict[str, Readings]:
+    """The readings of each series that is not a mean of others."""
+    given = given_series(study, data)
+    patterns = [path for settings in study.series.values() for path in settings.file]
+    if folder and not newer_files(patterns, folder):
+        names = ", ".join(dict.fromkeys(path.name for path in patterns))
+        raise InputError(f"{folder} holds none of the study's files. It needs one of: {names}.")
+    users = Counter(patterns)
+    tables: dict[object, Table] = {}
+    readings = {}
+    for name, request in requests.items():
+        settings = request.settings
+        if name in given:
+            readings[name] = extract(*as_table(given[name], request))
+        elif settings.file:
+            request.shares_file = any(users[pattern] > 1 for pattern in settings.file)
+            parts = []
+            for path in series_files(name, settings.file, folder):
+                key = (path, *(getattr(settings, setting) for setting in _OPENING_SETTINGS))
+                if key not in tables:
+                    tables[key] = read_table(path, request)
+                parts.append(extract(tables[key], request))
+            readings[name] = join(parts, request)
+        elif not settings.mean_of:
+            raise request.refusal(f'{study.source}: "{name}" has no readings.', 'file = "FILE"')
+    return readings
+
+
+def _clock_series(study: Study, readings: dict[str, Readings], target: Request) -> str:
+    """The target, or the first series that it draws on which has readings."""
+    candidates = [target.name]
+    for name in candidates:
+        if name in readings and len(readings[name].instants):
+            return name
+        candidates += ingredients(study.series[name])
+    raise _nothing_usable(target, readings[target.name].source if target.name in readings else "")
+
+
+def _nothing_usable(request: Request, source: str = "") -> InputError:
+    where = f" in {source}" if source else ""
+    when = "" if request.until is None else f" up to {as_timestamp(request.until).isoformat()}"
+    masked = "; ".join(note.reason for note in request.notes if note.action == "masked")
+    advice = f"Masked: {masked}." if masked else "Check its file and column."
+    return InputError(f"[series.{request.name}] has no usable reading{where}{when}. {advice}")
+
+
+def _check_overlap(
+    study: Study, values: pd.DataFrame, clock: Clock, requests: dict[str, Request], cut: bool
+) -> None:
+    """Periods that were cut at `until` prove nothing, and a predecessor need not overlap."""
+    periods = {name: (c.first_valid_index(), c.last_valid_index()) for name, c in values.items()}
+    first, last = periods[target := study.target.series]
+    if first is None:
+        raise _nothing_usable(requests[target])
+    exempt = {other for settings in study.series.values() for other in ingredients(settings)}
+    exempt |= {name for name, settings in study.series.items() if settings.role == "probe"}
+    for name, (start, end) in periods.items():
+        if start is None:
+            requests[name].tell("has no usable reading", "suspect")
+        elif (end < first or start > last) and not (cut or name in exempt):
+            raise InputError(
+                f"[series.{name}] runs from {clock.words(start)} to {clock.words(end)}, and "
+                f'the target "{target}" from {clock.words(first)} to {clock.words(last)}, so '
+                "they never overlap. Check its file and time_format, or remove it."
+            )
+
+
+def _in_zone(note: Note, clock: Clock) -> Note:
+    if note.first is None or note.last is None:
+        return note
+    return replace(
+        note, first=note.first.tz_convert(clock.zone), last=note.last.tz_convert(clock.zone)
+    )

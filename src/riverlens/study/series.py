@@ -1,13 +1,52 @@
 """`[series.NAME]`: where one series is and how to read it."""
 
-from typing import Annotated, Literal
+import codecs
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from riverlens.clock import ZERO
-from riverlens.study.fields import ANY_CASE, Duration, Settings, StudyPaths
+from riverlens.clock import DAY, ZERO
+from riverlens.errors import InputError
+from riverlens.study.fields import (
+    ANY_CASE,
+    Duration,
+    Settings,
+    StudyPath,
+    StudyPaths,
+    Zone,
+    as_list,
+)
 
 Kind = Literal["flow", "level", "rain", "temperature", "soil_moisture", "other"]
+
+
+def _as_text(value: Any) -> Any:
+    """Codes and ids are compared as text, but people type them without quotes."""
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _check_encoding(name: str) -> str:
+    try:
+        "".encode(codecs.lookup(name).name)
+    except (LookupError, ValueError):
+        raise InputError(f'"{name}" is no encoding. Give one like "utf-8" or "cp1251".') from None
+    return name
+
+
+Code = Annotated[str, BeforeValidator(_as_text)]
+Codes = Annotated[tuple[Code, ...], BeforeValidator(as_list)]
+
+
+class QualitySettings(Settings):
+    column: int | str | None = Field(None, description="Default: the flags next to the values.")
+    keep: Codes = Field((), description="Only readings with one of these flags are used.")
+    reject: Codes = Field((), description="Readings with one of these flags are masked.")
+    max: float | None = Field(None, description="Readings with a higher code are masked.")
+
+
+class Point(Settings):
+    lat: float = Field(ge=-90, le=90, description="Degrees north.")
+    lon: float = Field(ge=-180, le=360, description="Degrees east.")
 
 
 class SeriesSettings(Settings):
@@ -25,3 +64,71 @@ class SeriesSettings(Settings):
     role: Annotated[Literal["input", "probe"], ANY_CASE] = Field(
         "input", description="A probe is read and checked, but no model sees it."
     )
+
+    format: Annotated[str | None, ANY_CASE] = Field(
+        None, description="The file's format. Default: recognised from its content."
+    )
+    member: str | None = Field(None, description="Which file of a zip archive: a name or a glob.")
+    sheet: int | str | None = Field(None, description="A workbook's sheet, by name or number.")
+    encoding: Annotated[str, AfterValidator(_check_encoding)] | None = Field(
+        None, description="Of a text file that is neither Unicode nor Western European."
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, if in doubt.")
+    station: Code | dict[str, Code] | None = Field(
+        None, description="The rows to take from a long table: an id, or { heading = value }."
+    )
+    point: Point | None = Field(None, description="The grid cell to take: { lat = .., lon = .. }.")
+    outline: StudyPath | None = Field(None, description="A GeoJSON outline to average a grid over.")
+
+    time_column: Annotated[tuple[int | str, ...], BeforeValidator(as_list)] = Field(
+        (), description="The column of times, or a list of those that make up a time."
+    )
+    time_format: str | None = Field(None, description='How times are written: "%d/%m/%Y %H:%M".')
+    timezone: Zone | None = Field(
+        None, description="Of stamps that carry none. Default: the file's, or else the study's."
+    )
+    stamp: Annotated[Literal["end", "start"] | None, ANY_CASE] = Field(
+        None, description="Which end of its interval a time marks. Default: the end."
+    )
+    day_start: Duration | None = Field(None, description='When a day of readings begins: "9h".')
+    duplicates: Annotated[Literal["first", "last"] | None, ANY_CASE] = Field(
+        None, description="Which of two different readings at one time to keep. Default: refuse."
+    )
+    aggregate: Annotated[Literal["mean", "last", "max"] | None, ANY_CASE] = Field(
+        None, description="How readings within a step combine. Default: the mean. Rain is summed."
+    )
+    tips: bool | None = Field(None, description="Whether rain is logged only when it falls.")
+    max_silence: Duration | None = Field(
+        None, description="How long a log of tips counts as dry after a row. Default: 90 days."
+    )
+    cumulative: bool | None = Field(None, description="Whether rain is logged as a running total.")
+
+    convert_to: str | None = Field(None, description="The unit to work in. Default: the file's.")
+    area: float | None = Field(None, gt=0, description="In km2, to convert flow to or from mm.")
+    rating: StudyPath | None = Field(None, description="A table of levels and their flows.")
+
+    missing: Codes = Field((), description="Numbers or words that stand for no reading.")
+    quality: QualitySettings | None = Field(None, description="Which quality flags to trust.")
+    valid: tuple[float, float] | None = Field(
+        None, description="[lowest, highest] possible reading, in the unit that is worked in."
+    )
+    fallback: str | None = Field(None, description="The series that fills this one's gaps.")
+    mean_of: Codes = Field((), description="In place of a file: series to average where present.")
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.file and self.mean_of:
+            raise InputError("has both file and mean_of. Remove one.")
+        if self.point and self.outline:
+            raise InputError("has both point and outline. Remove one.")
+        if self.day_start is not None and self.day_start >= DAY:
+            raise InputError('day_start must be a time of day, like "9h".')
+        if self.valid and self.valid[0] >= self.valid[1]:
+            raise InputError("valid must be [lowest, highest].")
+        if self.kind == "rain" and (self.aggregate or self.convert_to or self.rating):
+            raise InputError(
+                "is rain, which is summed in mm. Remove aggregate, convert_to, rating."
+            )
+        if self.kind != "rain" and (self.tips or self.cumulative):
+            raise InputError('has tips or cumulative, which need kind = "rain".')
+        return self

@@ -1,0 +1,119 @@
+"""`riverlens check`: say what was read."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from riverlens.errors import InputError
+
+if TYPE_CHECKING:
+    from riverlens.records import Note, Records
+
+
+def check(
+    study: Annotated[Path, typer.Argument(help="The study file.")],
+    export: Annotated[
+        Path | None, typer.Option(help="Write the series, as they were read, to this CSV file.")
+    ] = None,
+) -> None:
+    """Say what was read: period, step, gaps and suspect values."""
+    from riverlens.records import input_files, read_records
+    from riverlens.study import Study
+
+    settings = Study.load(study)
+    if export:
+        _refuse_overwriting(export, [study, *input_files(settings)])
+    records = read_records(settings)
+    for section in (
+        _clock_lines(settings.title, records),
+        _coverage_lines(records),
+        _note_lines(records),
+    ):
+        if lines := list(section):
+            typer.echo("\n".join(map(_printable, lines)) + "\n")
+    if warning := _warning(records):
+        typer.echo(warning, err=True)
+    if export:
+        _export(records, export)
+        typer.echo(f"Wrote {export}")
+
+
+def _printable(line: str) -> str:
+    """Text from a file must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in line)
+
+
+def _clock_lines(title: str, records: "Records") -> Iterator[str]:
+    from riverlens.clock import duration_words
+
+    clock, index = records.clock, records.values.index
+    yield (
+        f"{title}: {len(index):,} steps of {duration_words(clock.step)}, from "
+        f"{clock.words(index[0])} to {clock.words(index[-1])} ({clock.timezone})"
+    )
+
+
+def _coverage_lines(records: "Records") -> Iterator[str]:
+    from riverlens.clock import duration_words
+    from riverlens.records import coverage
+
+    clock = records.clock
+    rows = [["series", "unit", "first", "last", "present", "gaps", "longest gap", "min", "max"]]
+    for row in coverage(records).itertuples():
+        cells = ["-"] * 7
+        if row.share_present:
+            values = records.values[row.series]
+            # Rounded down, so that only a whole record shows 100 %.
+            present = f"{int(row.share_present * 1000) / 10:.1f} %"
+            cells = [
+                *(clock.words(clock.unlabel(label)) for label in (row.first, row.last)),
+                *(present, f"{row.gaps:,}", duration_words(row.longest_gap) if row.gaps else "-"),
+                *(f"{values.min():.6g}", f"{values.max():.6g}"),
+            ]
+        rows.append([row.series, records.units[row.series] or "?", *cells])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for cells in rows:
+        yield "  ".join(map(str.ljust, cells, widths)).rstrip()
+
+
+def _note_lines(records: "Records") -> Iterator[str]:
+    titles = {"masked": "Masked", "suspect": "Suspect, but kept", "info": "How it was read"}
+    for action, title in titles.items():
+        if notes := [note for note in records.notes if note.action == action]:
+            yield f"{title}:"
+            yield from (f"  {note.series}: {note.reason}{_when(note, records)}" for note in notes)
+
+
+def _when(note: "Note", records: "Records") -> str:
+    if note.first is None or note.last is None:
+        return ""
+    first, last = records.clock.words(note.first), records.clock.words(note.last)
+    return f" ({first})" if note.count == 1 else f" ({note.count:,} values, {first} to {last})"
+
+
+def _warning(records: "Records") -> str:
+    from riverlens.records import notes_table
+
+    notes = notes_table(records)
+    counts = {
+        "values masked": notes.loc[notes["action"] == "masked", "count"].sum(),
+        "doubts to look at": (notes["action"] == "suspect").sum(),
+    }
+    found = [f"{what}: {count:,}" for what, count in counts.items() if count]
+    return f"Warning: {'; '.join(found)}." if found else ""
+
+
+def _refuse_overwriting(export: Path, inputs: list[Path]) -> None:
+    if export.exists() and any(path.exists() and export.samefile(path) for path in inputs):
+        raise InputError(f"{export} is an input of the study. Give --export another name.")
+
+
+def _export(records: "Records", path: Path) -> None:
+    from riverlens.files import csv_text, write_atomically
+
+    if "time" in records.values:
+        raise InputError('The export has a column "time" of its own. Rename [series.time].')
+    labels = records.clock.label(records.values.index).rename("time")
+    write_atomically(path, csv_text(records.values.set_axis(labels).reset_index()))

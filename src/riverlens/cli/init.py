@@ -1,0 +1,33 @@
+"""`riverlens init`: draft a study from files."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from riverlens.errors import InputError
+
+
+def init(
+    files: Annotated[list[Path], typer.Argument(help="Records of flow, level, rain and so on.")],
+    out: Annotated[Path, typer.Option(help="The study file to write.")] = Path("study.toml"),
+) -> None:
+    """Look at the files and write a commented study to edit."""
+    from riverlens.files import write_atomically
+    from riverlens.records import read_records
+    from riverlens.records.drafting import draft_study
+    from riverlens.records.sources import matching_files
+    from riverlens.study import Study
+
+    if out.exists() or out.is_symlink():
+        raise InputError(f"{out} is already there. Move it, or name another file with --out.")
+    # Windows' shells leave globs to the program.
+    paths = [path for pattern in files for path in matching_files(pattern) or [pattern]]
+    write_atomically(out, draft_study(list(dict.fromkeys(paths)), out.parent))
+    study = Study.load(out)
+    typer.echo(f"Wrote {out} with {len(study.series)} series, to forecast {study.target.series}.")
+    typer.echo(f"Check the lines marked GUESS, then run: riverlens check {out}")
+    try:
+        read_records(study)
+    except InputError as error:
+        typer.echo(f"One thing needs your answer first. {error}", err=True)

@@ -1,0 +1,158 @@
+"""Which rows and which column of a table hold a series."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from riverlens.errors import InputError, suggest
+from riverlens.records import headings
+from riverlens.records.decimals import is_number
+from riverlens.records.headings import core, kind_in, plain
+from riverlens.records.request import Request, quoted
+from riverlens.records.table import Table, as_text
+
+_DECIMAL = re.compile(r"-?\d{1,4}[.,]\d+")
+
+
+def headed(table: Table, pattern: re.Pattern[str]) -> list[int]:
+    """The columns whose heading is of a kind."""
+    return [n for n, name in enumerate(table.names) if pattern.fullmatch(plain(name))]
+
+
+def matching_columns(table: Table, wanted: int | str) -> list[int]:
+    """The columns that a name or a number means, by the closest likeness that finds any."""
+    if isinstance(wanted, int) and 1 <= wanted <= len(table.columns):
+        return [wanted - 1]
+    name, words = str(wanted), plain(str(wanted)) or str(wanted)
+    for is_like in (
+        lambda column: column.name == name,
+        lambda column: plain(column.name) == words,
+        lambda column: core(column.name) == words,
+        lambda column: words in map(plain, column.aliases),
+        lambda column: core(column.name).replace(" ", "") == words.replace(" ", ""),
+    ):
+        if found := [n for n, column in enumerate(table.columns) if is_like(column)]:
+            return found
+    return []
+
+
+def find_column(table: Table, wanted: int | str, request: Request, setting: str) -> int:
+    found = matching_columns(table, wanted)
+    if len(found) > 1:
+        numbers = " and ".join(str(n + 1) for n in found)
+        fault = f"{table.source}: {quoted(wanted)} heads columns {numbers}."
+        raise request.refusal(fault, f"{setting} = {found[0] + 1} (or another)")
+    if not found:
+        advice = suggest(str(wanted), filter(None, table.names))
+        raise InputError(
+            f"{table.source} has no column {quoted(wanted)}. {advice} Set {setting} in "
+            f"[series.{request.name}] to a heading, or to a number from 1 to {len(table.columns)}."
+        )
+    return found[0]
+
+
+def key_columns(table: Table) -> list[int]:
+    """The columns that tell the series of a long table apart."""
+    named = headed(table, headings.STATION) + headed(table, headings.PARAMETER)
+    # A column headed "gauge" may as well hold readings.
+    return [n for n in named if not any(map(_DECIMAL.fullmatch, table.sample(n)))]
+
+
+def value_columns(table: Table, time_columns: Collection[int]) -> list[int]:
+    """The columns of numbers that are no times, ids, flags or row counts."""
+    others = {*time_columns, *key_columns(table), *headed(table, headings.FLAG)}
+    if any(table.names):
+        others.update(headed(table, headings.COUNTER))
+    return [n for n in range(len(table.columns)) if n not in others and _holds_numbers(table, n)]
+
+
+def _holds_numbers(table: Table, column: int) -> bool:
+    sample = table.sample(column)
+    return any(map(is_number, sample)) or "nan" in map(str.lower, sample)
+
+
+def select(table: Table, time_columns: Collection[int], request: Request) -> tuple[np.ndarray, int]:
+    """The positions of a series' rows, and its column."""
+    settings = request.settings
+    chosen = np.ones(len(table.cells), bool)
+    if isinstance(settings.station, dict):
+        for heading, value in settings.station.items():
+            chosen &= _rows_with(table, [find_column(table, heading, request, "station")], value)
+    elif settings.station is not None:
+        texts = [n for n in range(len(table.columns)) if not _holds_numbers(table, n)]
+        ids = headed(table, re.compile("id|code|name"))
+        chosen &= _rows_with(table, [*key_columns(table), *ids, *texts], settings.station)
+
+    wanted = request.name if settings.column is None else settings.column
+    if found := [n for n in matching_columns(table, wanted) if n not in time_columns]:
+        # Sites in one file may have a column each for the same thing.
+        found = _filled(table, found, chosen) if len(found) > 1 else found
+        if len(found) == 1:
+            return np.flatnonzero(chosen), found[0]
+    elif (default := _default_column(table, time_columns, chosen, request)) is not None:
+        for column in key_columns(table):
+            # In a long table, the name may be that of a parameter or a station.
+            if (named := _equal(table.cells[column], str(wanted)) & chosen).any():
+                return np.flatnonzero(named), default
+        declared = table.columns[default].kind
+        guessed = declared or kind_in(table.names[default]) or settings.kind
+        alone = declared or settings.station is not None or not request.shares_file
+        if settings.column is None and alone and settings.kind in (guessed, "other"):
+            request.tell(f"read from {table.place(default).removeprefix(table.source + ', ')}")
+            return np.flatnonzero(chosen), default
+    column = find_column(table, wanted, request, "column")
+    if column in time_columns:
+        raise request.refusal(f"{table.place(column)} holds the times.", "another column = ...")
+    return np.flatnonzero(chosen), column
+
+
+def _default_column(
+    table: Table, time_columns: Collection[int], chosen: np.ndarray, request: Request
+) -> int | None:
+    """The one column of the series' kind in a named format, or else the only one of values."""
+    declared = [n for n, column in enumerate(table.columns) if column.kind == request.settings.kind]
+    candidates = declared or value_columns(table, time_columns)
+    candidates = _filled(table, candidates, chosen) if len(candidates) > 1 else candidates
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _filled(table: Table, columns: list[int], chosen: np.ndarray) -> list[int]:
+    """Those of the columns in which a station has cells. Without one, none is ruled out."""
+    if chosen.all():
+        return columns
+    return [n for n in columns if (as_text(table.cells[n][chosen]) != "").any()]
+
+
+def _equal(cells: pd.Series, value: str) -> np.ndarray:
+    """Exactly if possible; else without case, or the zeros that a spreadsheet drops from an id."""
+    text = as_text(cells)
+    if (same := (text == value).to_numpy()).any():
+        return same
+    return (
+        (text.str.lower().str.lstrip("0") == value.lower().lstrip("0")) & (text != "")
+    ).to_numpy()
+
+
+def _rows_with(table: Table, columns: list[int], value: str) -> np.ndarray:
+    for column in columns:
+        if (same := _equal(table.cells[column], value)).any():
+            return same
+    known = as_text(table.cells[columns[0]]).unique()[:1000] if columns else []
+    raise InputError(
+        f"{table.source} has no rows of station {quoted(value)}. "
+        + (suggest(value, filter(None, known)) or "Name its column: station = { heading = value }.")
+    )
+
+
+def refuse_mixed_series(table: Table, rows: np.ndarray, values: int, request: Request) -> None:
+    """Readings of several stations or parameters must not pass for one series."""
+    for column in key_columns(table):
+        keys = [key for key in as_text(table.cells[column].iloc[rows]).unique() if key]
+        if len(keys) > 1 and column != values:
+            fault = f"{table.place(column)} has rows of {', '.join(map(quoted, keys[:8]))}."
+            if request.settings.station is None:
+                raise request.refusal(fault, f"station = {quoted(keys[0])} (or another)")
+            pair = f"{quoted(table.names[column])} = {quoted(keys[0])}"
+            raise request.refusal(fault, f"station = {{ {pair}, ... }}, naming each such column,")

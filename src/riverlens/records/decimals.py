@@ -1,0 +1,94 @@
+"""Cells to numbers, exactly, whichever decimal mark they have."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from riverlens.errors import InputError
+from riverlens.records.table import as_text
+
+_OTHER_GROUPING = " '\u2019"
+
+
+def _number(mark: str, group: str) -> str:
+    whole = rf"(?:[1-9]\d{{0,2}}(?:[{group}{_OTHER_GROUPING}]\d{{3}})+|\d+)"
+    return rf"[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+
+
+_WITH_POINT, _WITH_COMMA = _number(".", ","), _number(",", ".")
+_NUMBER = re.compile(f"{_WITH_POINT}|{_WITH_COMMA}")
+_BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", ".", "missing")
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def parse_numbers(
+    cells: pd.Series,
+    refuse: Callable[[int, str], InputError],
+    mark: str | None = None,
+    semicolons: bool = False,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cells' values, and which cells hold words. `refuse` is given a row like "1,234"."""
+    no_words = np.zeros(len(cells), bool)
+    if cells.dtype == np.float32:  # Through text, so that 0.1 does not become 0.10000000149.
+        cells = as_text(cells)
+    if cells.dtype.kind in "fiub":
+        return cells.to_numpy(float, copy=True, na_value=np.nan), no_words
+    text = as_text(cells)
+    if mark != "," and not (mark is None and semicolons):
+        try:
+            return _to_floats(text), no_words
+        except pa.ArrowInvalid:
+            pass
+    which, distinct = pd.factorize(text)
+    spellings = pd.Series(distinct, dtype="str")
+    if not spellings.str.isascii().all():
+        spellings = spellings.str.normalize("NFKC").str.replace("\u2212", "-")
+    by_point = _read_as(spellings, _WITH_POINT, ".")
+    by_comma = _read_as(spellings, _WITH_COMMA, ",")
+    values = np.where(np.isnan(by_point), by_comma, by_point)
+    doubtful = np.abs(by_point - by_comma) > 0
+    if doubtful.any():
+        mark = mark or _evident_mark(by_point, by_comma, doubtful, semicolons)
+        if mark is None:
+            first = int(np.argmax(doubtful[which]))
+            raise refuse(text.index[first], text.iloc[first])
+        values[doubtful] = (by_point if mark == "." else by_comma)[doubtful]
+    words = np.isnan(values) & ~spellings.str.lower().isin(_BLANKS).to_numpy()
+    return values[which], words[which]
+
+
+def _evident_mark(
+    by_point: np.ndarray, by_comma: np.ndarray, doubtful: np.ndarray, semicolons: bool
+) -> str | None:
+    """The mark that settles cells like "1,234", if the other cells leave no doubt."""
+    points = np.sum(~np.isnan(by_point) & np.isnan(by_comma))
+    commas = np.sum(np.isnan(by_point) & ~np.isnan(by_comma))
+    has_hundreds = (np.abs(np.fmax(by_point, by_comma)[~doubtful]) >= 100).any()
+    point_is_smaller = np.abs(by_point[doubtful]) < np.abs(by_comma[doubtful])
+    if points != commas:
+        makes_thousands = ~point_is_smaller if points > commas else point_is_smaller
+        if makes_thousands.any() and not has_hundreds:
+            return None
+        return "." if points > commas else ","
+    if point_is_smaller.all():
+        return None if semicolons and has_hundreds else "."
+    return "," if semicolons and not has_hundreds and not point_is_smaller.any() else None
+
+
+def _read_as(spellings: pd.Series, pattern: str, mark: str) -> np.ndarray:
+    numbers = spellings.where(spellings.str.fullmatch(pattern), "")
+    digits = numbers.str.replace(rf"^\+|[^-+\deE{mark}]", "", regex=True)
+    return _to_floats(digits.str.replace(",", "."))
+
+
+def _to_floats(text: pd.Series) -> np.ndarray:
+    strings = pa.array(text)
+    filled = pc.if_else(pc.equal(strings, ""), None, strings)
+    return filled.cast(pa.float64()).to_numpy(zero_copy_only=False).copy()

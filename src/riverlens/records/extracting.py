@@ -1,0 +1,94 @@
+"""One series out of one table, as far as it is known by `until`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from riverlens.clock import duration_words
+from riverlens.errors import InputError
+from riverlens.records import rain
+from riverlens.records.columns import refuse_mixed_series, select
+from riverlens.records.converting import naming_series, to_working_unit, unit_in_file
+from riverlens.records.decimals import parse_numbers
+from riverlens.records.instants import Timing, time_rows
+from riverlens.records.joining import in_order, without_duplicates
+from riverlens.records.masking import mask_codes, mask_flagged, mask_impossible
+from riverlens.records.readings import Readings, logging_steps
+from riverlens.records.request import SECONDS_A_DAY, Request, as_duration, quoted
+from riverlens.records.table import Table, as_text
+from riverlens.records.time_columns import read_times
+
+
+def extract(table: Table, request: Request) -> Readings:
+    """Readings in order of time, in the working unit, and without those that are masked."""
+    positions, column = select(table, read_times(table, request)[0], request)
+    timing = time_rows(table, positions, column, request)
+    positions, heading = timing.positions, table.columns[column]
+    refuse_mixed_series(table, positions, column, request)
+    rows = table.cells.index.to_numpy()[positions]
+    if table.misaligned and (shifted := np.intersect1d(rows, table.misaligned)).size:
+        raise InputError(
+            f"{table.source}, row {shifted[0]}: the cells do not line up with the headings. Give "
+            "every column a heading and every row a cell for each, and quote a decimal comma."
+        )
+    if heading.remark:
+        request.tell(heading.remark)
+
+    readings = Readings(
+        table.source,
+        timing.instants,
+        _values(table, column, timing, request),
+        rows,
+        np.zeros(len(rows), np.int64),
+        unit_in_file(table, column, positions, request),
+        dated=timing.dated,
+        goes_on=timing.goes_on,
+    )
+    readings = mask_flagged(mask_codes(readings, request), table, column, positions, request)
+    readings = in_order(readings, request)
+    is_rain = request.settings.kind == "rain"
+    if is_rain and rain.is_tip_log(readings, heading.name, request):
+        request.tell("read as a log of bucket tips, so a time without rows is dry")
+        readings = replace(readings, tips=True)
+    else:
+        readings = _with_steps(without_duplicates(readings.present(), request), request)
+    with naming_series(request.name):
+        if is_rain:
+            readings = rain.to_depths(readings, table.place(column), heading, request)
+        else:
+            readings = to_working_unit(readings, request)
+    readings = mask_impossible(readings, request)
+    return readings if readings.tips else readings.present()
+
+
+def _values(table: Table, column: int, timing: Timing, request: Request) -> np.ndarray:
+    def refuse(row: int, cell: str) -> InputError:
+        fault = f"{table.place(column, row)}: {cell} may have decimals or thousands."
+        return request.refusal(fault, 'decimal = "," (or ".")')
+
+    cells, positions = table.cells[column], timing.positions
+    if len(positions) < len(cells) or (np.diff(positions) != 1).any():
+        cells = cells.iloc[positions]
+    values, is_word = parse_numbers(cells, refuse, request.settings.decimal, table.semicolons)
+    if declared := [code.lower() for code in request.settings.missing]:
+        coded = as_text(cells).str.lower().isin(declared).to_numpy()
+        request.note("masked", "listed under missing", timing.instants[coded])
+        values[coded], is_word = np.nan, is_word & ~coded
+    if is_word.any():
+        words = as_text(cells[is_word])
+        row, word = words.index[0], quoted(words.iloc[0])
+        if words.nunique() > 10 and len(words) > np.count_nonzero(~np.isnan(values)):
+            fault = f"{table.place(column, row)}: {word} is no number, and neither are most cells."
+            raise request.refusal(fault, "another column = ...")
+        request.note("masked", f"not a number, like {word} in row {row}", timing.instants[is_word])
+    return values
+
+
+def _with_steps(readings: Readings, request: Request) -> Readings:
+    steps = logging_steps(readings.instants)
+    if readings.dated:  # A date covers one day, however far off the next one is.
+        return replace(readings, steps=np.full(len(steps), SECONDS_A_DAY))
+    for change in np.flatnonzero(np.diff(steps))[:5] + 1:
+        reason = f"the logging step has changed to {duration_words(as_duration(steps[change]))}"
+        request.note("info", reason, readings.instants[change : change + 1])
+    return replace(readings, steps=steps)

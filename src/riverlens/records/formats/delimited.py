@@ -1,0 +1,134 @@
+"""Text tables: CSV, TSV and columns set apart by spaces."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from riverlens.errors import InputError
+from riverlens.records.decimals import is_number
+from riverlens.records.header import OPENING_ROWS, find_header, is_data, spread
+from riverlens.records.limits import MOST_CELLS, MOST_COLUMNS, refuse_above
+from riverlens.records.request import Request
+from riverlens.records.stamps import CLOCK
+from riverlens.records.table import Content, Table, parsing
+
+_SEPARATORS = ("\t", ";", "|", ",", " ")
+_OPENING_CHARACTERS = 2_000_000
+# Between fields, spaces count except within quotes or before a bracketed unit.
+_SPACES = re.compile(r'("[^"\n]*")|[ \t]+(?![ \t]*[(\[])')
+
+
+def recognises(content: Content) -> bool:
+    return True
+
+
+def read(content: Content, request: Request) -> Table:
+    return from_text(content.text(request.settings.encoding), content.source)
+
+
+def split(line: str, separator: str) -> list[str]:
+    """One line's trimmed cells."""
+    if separator == " ":
+        line, separator = _tabulate(line), "\t"
+    cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    sample = spread([line[:2000] for line in lines if re.search(r"\d", line)])
+    return max(_SEPARATORS, key=lambda mark: sum(is_data(split(line, mark)) for line in sample))
+
+
+def from_text(text: str, source: str, lines_before: int = 0) -> Table:
+    lines = text[:_OPENING_CHARACTERS].split("\n", OPENING_ROWS)[:OPENING_ROWS]
+    separator = find_separator(lines)
+    refuse_above(MOST_COLUMNS, max(line.count(separator) for line in lines), source, "columns")
+    rows = [split(line, separator) for line in lines]
+    header = find_header(rows, source)
+    first = header.first_data_row
+    body = text[sum(len(line) + 1 for line in lines[:first]) :]
+    width = Counter(len(row) for row in rows[first:] if len(row) > 1).most_common(1)[0][0]
+    if spaced := separator == " ":
+        if len(header.names) == width - 1 and any(map(CLOCK.fullmatch, rows[first])):
+            # One heading stands over both the date and the time.
+            body, width = re.sub(r"(?<=\d)[ \t]+(?=\d\d?:\d\d)", "T", body), width - 1
+        body, separator = _tabulate(body), "\t"
+    named = len(header.names) or width
+    cells, odd = _parse(body, separator, width, source, lines_before + first + 1)
+
+    # A number beyond the last heading, or a field lost between spaces, shifts the whole row.
+    misaligned = [
+        number
+        for number, row in odd.items()
+        if any(map(is_number, row[named : named + 1])) or (spaced and len(row) < width)
+    ]
+    if width > named:
+        misaligned += list(cells.index[cells[named].str.fullmatch(r"\s*[-+]?[\d.,]+\s*")])
+    last = lines_before + first + len(cells) + len(odd)
+    if not text.endswith("\n") and len(odd.get(last, [""] * width)) < width:
+        odd[last] = odd[last][:-1]  # The file was read while its last field was being written.
+    if odd:
+        fitted = [row[: max(width, named)] for row in odd.values()]
+        cells = pd.concat([cells, pd.DataFrame(fitted, list(odd), dtype="str")]).sort_index()
+    return Table(
+        source,
+        header.columns(cells.shape[1]),
+        cells,
+        stamp="end" if rows[0][:1] == ["TOA5"] else None,
+        semicolons=separator == ";",
+        misaligned=tuple(misaligned),
+    )
+
+
+def _tabulate(text: str) -> str:
+    trimmed = re.sub(r"(?m)^[ \t]*(?:#[ \t]+)?|(?<![ \t])[ \t]+$", "", text)
+    return _SPACES.sub(lambda match: match[1] or "\t", trimmed)
+
+
+def _parse(
+    body: str, separator: str, width: int, source: str, first_row: int
+) -> tuple[pd.DataFrame, dict[int, list[str]]]:
+    """The rows of the usual width as text, and the others by their number."""
+    line_count = body.count("\n") + (not body.endswith("\n"))
+    refuse_above(MOST_CELLS, line_count * width, source, "cells")
+    odd: dict[int, list[str]] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        odd[first_row + row.number - 1] = split(row.text.replace("\n", "\0"), separator)
+        return "skip"
+
+    names = [str(position) for position in range(width)]
+    with parsing(source, "a table"):
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(body.encode(errors="replace")),
+            # One thread, because only then does pyarrow know the number of an odd row.
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                ignore_empty_lines=False,
+                newlines_in_values='"' in body,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    numbers = pd.RangeIndex(first_row, first_row + len(table) + len(odd))
+    if len(numbers) < line_count:
+        _refuse_open_quote(body, separator, source, first_row)
+    index = pd.Index(np.delete(numbers, np.array(list(odd)) - first_row)) if odd else numbers
+    return table.to_pandas().set_axis(range(width), axis="columns").set_axis(index), odd
+
+
+def _refuse_open_quote(body: str, separator: str, source: str, first_row: int) -> None:
+    """A remark may run over lines, but a quote left open swallows readings."""
+    opened = None
+    for number, line in enumerate(body.split("\n"), first_row):
+        if opened and is_data(split(line, separator)):
+            raise InputError(f'{source}, row {opened}: a quote (") is not closed. Remove it.')
+        if line.count('"') % 2:
+            opened = None if opened else number

@@ -1,0 +1,88 @@
+"""Spreadsheets: xlsx, xls, xlsb and ods. Formulas give their saved values and are never run."""
+
+import datetime as dt
+import io
+import re
+import zipfile
+
+import pandas as pd
+
+from riverlens.errors import InputError, suggest
+from riverlens.records.header import OPENING_ROWS, NoTableError, find_header
+from riverlens.records.limits import MOST_SHEET_CELLS, refuse_above
+from riverlens.records.request import Request, quoted
+from riverlens.records.sources import is_zip, is_zipped_workbook, refuse_large_archive
+from riverlens.records.table import Content, Table, parsing
+
+
+def recognises(content: Content) -> bool:
+    return content.data.startswith(b"\xd0\xcf\x11\xe0") or is_zipped_workbook(content)
+
+
+def read(content: Content, request: Request) -> Table:
+    from python_calamine import CalamineWorkbook
+
+    with parsing(content.source, "a workbook"):
+        if is_zip(content):
+            _refuse_large_sheets(content)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content.data))
+        sheets = {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            for name in _wanted_sheets(book.sheet_names, content.source, request)
+        }
+    tables = {}
+    for name, rows in sheets.items():
+        try:
+            tables[name] = _table(rows, f"{content.source}, sheet {quoted(name)}")
+        except NoTableError:
+            continue
+    if not tables:
+        raise NoTableError(content.source)
+    # A sheet of notes may hold a date or two, but names none of the series.
+    long_tables = [name for name, table in tables.items() if len(table.cells) > 5] or list(tables)
+    if len(long_tables) > 1:
+        fault = f"{content.source} has tables on sheets {', '.join(map(quoted, long_tables))}."
+        raise request.refusal(fault, f"sheet = {quoted(long_tables[0])} (or another)")
+    return tables[long_tables[0]]
+
+
+def _wanted_sheets(names: list[str], source: str, request: Request) -> list[str]:
+    if (sheet := request.settings.sheet) is None:
+        return names
+    if same := [name for name in names if name.strip().lower() == str(sheet).strip().lower()]:
+        return same[:1]
+    if isinstance(sheet, int) and 1 <= sheet <= len(names):
+        return [names[sheet - 1]]
+    raise InputError(f"{source} has no sheet {quoted(sheet)}. {suggest(str(sheet), names)}")
+
+
+def _refuse_large_sheets(content: Content) -> None:
+    """calamine holds a sheet as a full rectangle, so one far-off cell would exhaust memory."""
+    with zipfile.ZipFile(io.BytesIO(content.data)) as archive:
+        refuse_large_archive(archive.infolist(), content.source)
+        for name in archive.namelist():
+            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
+                filled = re.findall(rb'c r="([A-Z]+)(\d+)"[^>/]*>', archive.read(name))
+                letters = max({cell[0] for cell in filled}, key=lambda c: (len(c), c), default=b"")
+                width = sum((letter - 64) * 26**n for n, letter in enumerate(letters[::-1]))
+                height = max((int(cell[1]) for cell in filled), default=0)
+                refuse_above(MOST_SHEET_CELLS, width * height, content.source, "cells on a sheet")
+
+
+def _table(values: list[list], source: str) -> Table:
+    rows = [[_spell(value) for value in row] for row in values]
+    header = find_header(rows[:OPENING_ROWS], source)
+    first = header.first_data_row
+    cells = pd.DataFrame(rows[first:], pd.RangeIndex(first + 1, len(rows) + 1), dtype="str")
+    return Table(source, header.columns(cells.shape[1]), cells)
+
+
+def _spell(value: object) -> str:
+    """A cell as text, so that typed cells and cells stored as text take one path."""
+    if isinstance(value, float):
+        # A trailing zero keeps 1.234 from being mistaken for a thousand and more.
+        return re.sub(r"(\.\d{3})$", r"\g<1>0", repr(value)).removesuffix(".0")
+    if isinstance(value, dt.timedelta):
+        minutes, seconds = divmod(round(value.total_seconds()), 60)
+        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return str(value).strip()

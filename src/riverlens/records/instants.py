@@ -1,0 +1,183 @@
+"""From the stamps in a file to instants: zones, daylight saving, dates, and which end is meant."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import parse_zone, standard_time
+from riverlens.errors import InputError
+from riverlens.records.decimals import is_number
+from riverlens.records.headings import zone_in
+from riverlens.records.readings import OPENING, logging_steps, usual_step
+from riverlens.records.request import SECONDS_A_DAY, Request, quoted, standard_offset
+from riverlens.records.stamps import Stamps
+from riverlens.records.table import Table, as_text
+from riverlens.records.time_columns import read_times, time_text, unreadable_time
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The rows that are known by `until`, oldest first unless the file is out of order."""
+
+    positions: np.ndarray
+    instants: np.ndarray
+    dated: bool
+    goes_on: bool
+
+
+def time_rows(table: Table, positions: np.ndarray, column: int, request: Request) -> Timing:
+    time_columns, all_stamps = read_times(table, request)
+    timed = ~np.isnat(all_stamps.wall)[positions]
+    untimed, positions = positions[~timed], positions[timed]
+    changes = np.diff(all_stamps.wall.view(np.int64)[positions])
+    if (changes < 0).sum() > (changes > 0).sum():
+        positions = positions[::-1]
+    elif len(changes) and changes[-1] < 0 and _is_cut_short(table, time_columns, positions):
+        positions = positions[:-1]
+    stamps, total = all_stamps.take(positions), len(positions)
+
+    declared = next(filter(None, (_zone_of(table, n) for n in time_columns)), table.timezone)
+    zone_name = request.settings.timezone or declared or request.timezone
+    instants, skipped = _localize(stamps, parse_zone(zone_name))
+    until = np.inf if request.until is None else request.until
+    wall = stamps.wall.view(np.int64)
+    opening = wall[np.flatnonzero(instants <= until)[:OPENING]]
+    stamp = request.settings.stamp or table.stamp
+    daily = usual_step(opening) >= SECONDS_A_DAY or not stamps.has_clock
+    dated = daily and not (opening % SECONDS_A_DAY).any()
+    dated &= not (stamp == "end" and stamps.has_clock and not request.settings.day_start)
+    if dated:
+        instants = _day_ends(wall, request)
+    elif daily:  # A reading at 09:00 each day stays 24 hours from the last when clocks change.
+        instants, _ = _localize(stamps, standard_time(parse_zone(zone_name)))
+    if stamp == "start" and not dated:
+        instants = _interval_ends(instants, _has_text(table, column, positions), request)
+
+    known = instants <= until
+    odd = known & (wall % SECONDS_A_DAY != 0 if dated else skipped & (not daily))
+    if (odd := positions[odd][_has_text(table, column, positions[odd])]).size:
+        raise _odd_stamp(table, time_columns, odd[0], None if dated else zone_name, request)
+    if not known.all():
+        positions, instants = positions[known], instants[known]
+    _check_untimed(table, time_columns, column, untimed, positions, request)
+    return Timing(positions, instants, dated, goes_on=len(positions) < total)
+
+
+def _zone_of(table: Table, column: int) -> str | None:
+    heading = table.columns[column]
+    return zone_in(" ".join((heading.name, *heading.aliases[-1:])))
+
+
+def _has_text(table: Table, column: int, positions: np.ndarray) -> np.ndarray:
+    return (as_text(table.cells[column].iloc[positions]) != "").to_numpy()
+
+
+def _is_cut_short(table: Table, columns: tuple[int, ...], positions: np.ndarray) -> bool:
+    """A last line caught at "2022-10-1" would otherwise pass for the first of October."""
+    before, last = time_text(table, columns, list(positions[-2:]))
+    return len(last) < len(before)
+
+
+def _localize(stamps: Stamps, zone: dt.tzinfo) -> tuple[np.ndarray, np.ndarray]:
+    """Instants, and which of the stamps the clocks skipped."""
+    wall = stamps.wall.view(np.int64)
+    skipped = np.zeros(len(wall), bool)
+    if (offset := zone.utcoffset(None)) is not None:
+        instants = wall - int(offset.total_seconds())
+    else:
+        times = pd.DatetimeIndex(stamps.wall)
+        early, late = (
+            times.tz_localize(zone, ambiguous=np.full(len(wall), first), nonexistent="NaT").asi8
+            for first in (True, False)
+        )
+        skipped = early == pd.NaT.value
+        instants = np.where(skipped, wall - standard_offset(str(zone)), np.minimum(early, late))
+        twice = np.flatnonzero(early != late)
+        second = twice[_is_second_pass(wall[twice])]
+        instants[second] = np.maximum(early, late)[second]
+    if stamps.offsets is None:
+        return instants, skipped
+    written = ~np.isnan(stamps.offsets)
+    instants[written] = wall[written] - stamps.offsets[written].astype(np.int64)
+    return instants, skipped & ~written
+
+
+def _is_second_pass(wall: np.ndarray) -> np.ndarray:
+    """In the hour that comes twice, a stamp is the later one once the clock has gone back."""
+    stamps = pd.Series(wall)
+    night = (stamps + SECONDS_A_DAY // 2) // SECONDS_A_DAY
+    gone_back = (stamps.groupby(night).diff() < 0).groupby(night).cummax()
+    return (gone_back | stamps.duplicated()).to_numpy(bool)
+
+
+def _day_ends(wall: np.ndarray, request: Request) -> np.ndarray:
+    settings = request.settings
+    # Some services date a day from 09:00 to 09:00 by the morning on which it ends.
+    days = 0 if settings.stamp == "end" and settings.day_start else 1
+    shift = dt.timedelta(days=days) + (settings.day_start or dt.timedelta())
+    return (
+        wall + int(shift.total_seconds()) - standard_offset(settings.timezone or request.timezone)
+    )
+
+
+def _interval_ends(starts: np.ndarray, filled: np.ndarray, request: Request) -> np.ndarray:
+    """Each interval lasts a step, or until the next one starts."""
+    distinct = np.unique(starts[filled])
+    if len(distinct) < 2:
+        return starts + (request.step or usual_step(starts))
+    ends = distinct + logging_steps(distinct)
+    ends[:-1] = np.minimum(ends[:-1], distinct[1:])
+    nearest = np.searchsorted(distinct, starts).clip(max=len(distinct) - 1)
+    return starts + (ends - distinct)[nearest]
+
+
+def _odd_stamp(
+    table: Table, columns: tuple[int, ...], position: int, zone: str | None, request: Request
+) -> InputError:
+    text = time_text(table, columns, [position])
+    place = f"{table.place(columns[0], text.index[0])}: {quoted(text.iloc[0])}"
+    if zone is None:
+        return InputError(
+            f"{place} has a time of day, but the rows before it are dates. Correct it, or put "
+            "daily and other readings in two files and list both."
+        )
+    return request.refusal(
+        f"{place} is skipped when the clocks go forward in {zone}, so the logger ignores them.",
+        f'timezone = "{standard_time(parse_zone(zone))}"',
+    )
+
+
+def _check_untimed(
+    table: Table,
+    time_columns: tuple[int, ...],
+    column: int,
+    untimed: np.ndarray,
+    kept: np.ndarray,
+    request: Request,
+) -> None:
+    """Notes and totals may lack a time. A reading may not, unless its line is unfinished."""
+    if request.until is not None:
+        untimed = untimed[
+            (untimed > kept.min(initial=len(table.cells))) & (untimed < kept.max(initial=0))
+        ]
+    if not len(untimed):
+        return
+    last, heading = kept.max(initial=0), table.names[column]
+    elsewhere = table.cells.iloc[untimed].drop(columns=column).astype("str") == heading
+    moved_headings = set(untimed[elsewhere.any(axis="columns")]) if heading else set()
+    times = time_text(table, time_columns, list(untimed))
+    cells = as_text(table.cells[column].iloc[untimed])
+    for position, time, (row, cell) in zip(untimed, times, cells.items(), strict=True):
+        if is_number(cell):
+            is_summary = not any(map(str.isdigit, time)) and (time or position > last)
+            if not is_summary and position < len(table.cells) - 1:
+                raise unreadable_time(table, time_columns, position, request)
+            if position >= untimed[-5:][0]:
+                request.tell(f"row {row}, {quoted(time)}, has no time and was left out")
+        elif position in moved_headings and position < last and cell != heading:
+            raise InputError(
+                f"{table.source}, row {row}: a second header has the columns in another order. "
+                "Split the file there, and list both parts in file = [...]."
+            )

@@ -1,0 +1,112 @@
+"""Put readings in order of time, within a file and across files."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from riverlens.errors import InputError
+from riverlens.records.converting import naming_series
+from riverlens.records.readings import Readings
+from riverlens.records.request import SECONDS_A_DAY, Request, as_timestamp
+from riverlens.records.units import convert
+
+_STRAY_GAP = 3650 * SECONDS_A_DAY
+_MOST_STRAYS = 3
+
+
+def in_order(readings: Readings, request: Request) -> Readings:
+    instants = readings.instants
+    if (back := np.diff(instants) < 0).any():
+        row = readings.rows[1:][back][0]
+        request.note("suspect", f"out of order, first at row {row}; sorted", instants[1:][back])
+        readings = readings.take(np.argsort(instants, kind="stable"))
+    if len(instants) and readings.instants[-1] - readings.instants[0] > _STRAY_GAP:
+        _refuse_stray_year(readings.present())
+    return readings
+
+
+def _refuse_stray_year(readings: Readings) -> None:
+    count = len(readings.instants)
+    for gap in np.flatnonzero(np.diff(readings.instants) > _STRAY_GAP):
+        before, after = gap + 1, count - gap - 1
+        if min(before, after) <= _MOST_STRAYS < max(before, after):
+            stray, next_to = (gap, gap + 1) if before < after else (gap + 1, gap)
+            year, usual = (as_timestamp(readings.instants[n]).year for n in (stray, next_to))
+            raise InputError(
+                f"{readings.source}, row {readings.rows[stray]}: the year {year} is far from the "
+                f"others, the nearest of which is {usual}. Correct it, or delete the row."
+            )
+
+
+def without_duplicates(
+    readings: Readings, request: Request, sources: np.ndarray | None = None
+) -> Readings:
+    """One reading for each instant. `sources` names each reading's file, if there are several."""
+    repeated = np.diff(readings.instants) == 0
+    if not repeated.any():
+        return readings
+    differing = repeated & ~np.isclose(readings.values[1:], readings.values[:-1], 1e-12, 0)
+    choice = request.settings.duplicates
+    if differing.any() and choice is None:
+        raise _conflict(readings, int(differing.argmax()), sources, request)
+    instants = readings.instants[1:]
+    request.note("info", "repeated readings were dropped", instants[repeated & ~differing])
+    request.note("masked", f"two readings at one time; the {choice} was kept", instants[differing])
+    return readings.take(np.r_[~repeated, True] if choice == "last" else np.r_[True, ~repeated])
+
+
+def _conflict(
+    readings: Readings, first: int, sources: np.ndarray | None, request: Request
+) -> InputError:
+    one, other = (
+        f"{readings.source if sources is None else sources[n]}, row {readings.rows[n]} has "
+        f"{readings.values[n]:g}"
+        for n in (first, first + 1)
+    )
+    time = as_timestamp(readings.instants[first])
+    lines = 'duplicates = "last" (or "first")'
+    if time.month in (3, 4, 10, 11) and time.dayofweek >= 5 and not readings.dated:
+        lines = f'timezone = "Europe/Madrid" (or yours) if clocks went back then, or else {lines}'
+    return request.refusal(f"{one} and {other} for the same time.", lines)
+
+
+def join(parts: Sequence[Readings], request: Request) -> Readings:
+    """The readings of several files as one record, in the unit of the first."""
+    goes_on = any(part.goes_on for part in parts)
+    filled = [part for part in parts if len(part.instants)] or parts[:1]
+    first = replace(min(filled, key=lambda part: list(part.instants[:1])), goes_on=goes_on)
+    unit = next((part.unit for part in parts if part.unit), "")
+    if len(filled) == 1 and first.unit in ("", unit):
+        return replace(first, unit=unit)
+    if odd := [part for part in filled if part.tips != first.tips]:
+        raise request.refusal(
+            f"Only one of {first.source} and {odd[0].source} looks like a log of tips.",
+            "tips = true, or make them two series and name one as the fallback,",
+        )
+    if first.tips:
+        filled = _without_overlap(filled)
+    with naming_series(request.name):
+        values = [convert(p.values, p.unit or unit, unit, request.settings.area) for p in filled]
+    joined = replace(
+        first,
+        instants=np.concatenate([part.instants for part in filled]),
+        values=np.concatenate(values),
+        rows=np.concatenate([part.rows for part in filled]),
+        steps=np.concatenate([part.steps for part in filled]),
+        unit=unit,
+    )
+    order = np.argsort(joined.instants, kind="stable")
+    if first.tips:
+        return joined.take(order)
+    sources = np.repeat(np.array([p.source for p in filled], object), [len(v) for v in values])
+    return without_duplicates(joined.take(order), request, sources[order])
+
+
+def _without_overlap(logs: Sequence[Readings]) -> list[Readings]:
+    """Two tips can share a second, so downloads that overlap are cut and not compared."""
+    kept, end = [], -np.inf
+    for log in sorted(logs, key=lambda log: log.instants[0]):
+        kept.append(log.take(log.instants > end))
+        end = max(end, log.instants[-1])
+    return kept

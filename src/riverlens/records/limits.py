@@ -1,0 +1,20 @@
+"""The most that reading takes on, so that a wrong file is refused before memory runs out."""
+
+from riverlens.errors import InputError
+
+LARGEST_FILE_BYTES = 1_000_000_000
+LARGEST_UNPACKED_BYTES = 1_000_000_000
+LARGEST_XML_BYTES = 300_000_000
+LARGEST_SIDE_FILE_BYTES = 50_000_000  # Ratings, outlines and attributes.
+MOST_COLUMNS = 5_000
+MOST_CELLS = 100_000_000
+MOST_SHEET_CELLS = 20_000_000
+MOST_STEPS = 10_000_000
+
+
+def refuse_above(limit: int, size: int, source: str, what: str) -> None:
+    if size > limit:
+        raise InputError(
+            f"{source} has {size:,} {what}, and the limit is {limit:,}. Check that it is the right "
+            "file, or split it and list the parts in file = [...]."
+        )

@@ -1,0 +1,142 @@
+"""Readings that are not used: missing-value codes, bad flags, and what cannot be.
+
+Each rule looks at a reading and at most at those before it, never at a later one.
+"""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from riverlens.records import headings
+from riverlens.records.columns import find_column, headed, value_columns
+from riverlens.records.headings import plain
+from riverlens.records.readings import Readings
+from riverlens.records.request import Request, quoted
+from riverlens.records.table import Table, as_text
+from riverlens.records.time_columns import read_times
+
+_LOW_CODES = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -6999, -7999, -32767, -32768)
+_SMALL_CODES = (-99, -99.9, -99.99)  # A heat flux, of kind "other", can really be this.
+_HIGH_CODES = (999.9, 9999, 9999.9, 99999, 999999, 32767, 65535)
+_BAD_WORDS = frozenset({"missing", "bad", "invalid", "rejected", "unusable"})
+_DOUBTFUL_WORDS = frozenset({"suspect", "doubtful", "poor", "questionable"})
+_WORST_HYDSTRA_CODE = 150  # An extrapolated rating, which is where the largest floods are.
+
+_ABSURD = 1e9
+# By kind and unit: a little beyond anything measured on Earth.
+_POSSIBLE = {
+    ("flow", "m3/s"): (0, 400_000),
+    ("flow", "cfs"): (0, 14_000_000),
+    ("flow", "mm/h"): (0, 500),
+    ("flow", "mm/d"): (0, 2000),
+    ("flow", None): (0, _ABSURD - 1),
+    ("level", "m"): (-500, 7000),
+    ("temperature", "°C"): (-90, 70),
+    ("temperature", None): (-130, 345),
+    ("soil_moisture", None): (0, _ABSURD - 1),
+}
+
+
+def mask(readings: Readings, bad: np.ndarray, reason: str, request: Request) -> Readings:
+    """The readings without the bad ones, which are noted."""
+    if not bad.any():
+        return readings
+    request.note("masked", reason, readings.instants[bad & ~np.isnan(readings.values)])
+    return replace(readings, values=np.where(bad, np.nan, readings.values))
+
+
+def mask_codes(readings: Readings, request: Request) -> Readings:
+    settings, values = request.settings, readings.values
+    given = [
+        float(code)
+        for code in settings.missing
+        if re.fullmatch(r"[-+]?[0-9]+\.?[0-9]*(?:e[-+]?[0-9]+)?", code)
+    ]
+    coded = np.isin(values, given) | np.isinf(values)
+    if (values < -98).any():
+        coded |= np.isin(values, _LOW_CODES + (() if settings.kind == "other" else _SMALL_CODES))
+    if (values > 998).any() and settings.kind != "other" and not settings.valid:
+        high = np.isin(values, _HIGH_CODES + ((999,) if settings.kind == "rain" else ()))
+        # A river or a running total may really pass through 9999, but does not leap to it.
+        before = pd.Series(np.where(high | coded, np.nan, values)).ffill().to_numpy()
+        coded |= high & ~(before > values / 2)
+    codes = ", ".join(f"{code:g}" for code in np.unique(values[coded])[:6])
+    return mask(readings, coded, f"missing-value code {codes}", request)
+
+
+def mask_flagged(
+    readings: Readings, table: Table, column: int, positions: np.ndarray, request: Request
+) -> Readings:
+    quality = request.settings.quality
+    if quality and quality.column is not None:
+        flag_column = find_column(table, quality.column, request, "quality.column")
+    elif (found := _flag_column(table, column, request)) is not None:
+        flag_column = found
+    elif quality:
+        fault = f"{table.place(column)} has no column of flags beside it."
+        raise request.refusal(fault, "quality.column = ...")
+    else:
+        return readings
+    which, distinct = pd.factorize(as_text(table.cells[flag_column].iloc[positions]))
+    flags = pd.Series(distinct, dtype="str").str.lower().str.replace(r"\.0+$", "", regex=True)
+    codes = pd.to_numeric(flags, errors="coerce")
+    if quality and (quality.keep or quality.reject or quality.max is not None):
+        keep, reject = (
+            [flag.lower() for flag in listed] for listed in (quality.keep, quality.reject)
+        )
+        # One cell may hold several flags, as in "A:e" or "I,P".
+        bad = flags.map(lambda flag: bool({flag, *plain(flag).split()} & set(reject))).astype(bool)
+        bad |= (~flags.isin(keep) & bool(keep)) | (
+            codes > (np.inf if quality.max is None else quality.max)
+        )
+    else:
+        bad = flags.isin(table.bad_flags | _BAD_WORDS)
+        if plain(table.names[flag_column]) == "qual":
+            bad |= codes > _WORST_HYDSTRA_CODE
+    doubtful = flags.isin(table.doubtful_flags | _DOUBTFUL_WORDS) & ~bad
+
+    def reason(chosen: pd.Series) -> str:
+        return f"quality flag {', '.join(map(quoted, distinct[chosen.to_numpy()][:8]))}"
+
+    listed = doubtful.to_numpy()[which] & ~np.isnan(readings.values)
+    request.note("suspect", reason(doubtful), readings.instants[listed])
+    return mask(readings, bad.to_numpy()[which], reason(bad), request)
+
+
+def _flag_column(table: Table, column: int, request: Request) -> int | None:
+    """The flags named after the values, else those to their right with no values between."""
+    flags = headed(table, headings.FLAG)
+    name = plain(table.names[column])
+    named = [n for n in flags if plain(table.names[n]).rpartition(" ")[0] == name]
+    if named or not (right := [n for n in flags if n > column]):
+        return next(iter(named), None)
+    values = value_columns(table, read_times(table, request)[0])
+    others = {plain(table.names[n]) for n in values if n != column}
+    if any(column < n < right[0] for n in values) or plain(table.names[right[0]]).rpartition(" ")[
+        0
+    ] in others - {""}:
+        return None
+    return right[0]
+
+
+def mask_impossible(readings: Readings, request: Request) -> Readings:
+    """Rain must already be in mm."""
+    kind, values = request.settings.kind, readings.values
+    lowest: float
+    highest: float | np.ndarray
+    if request.settings.valid:
+        lowest, highest = request.settings.valid
+    elif kind == "rain":
+        # Jennings' envelope of the world's greatest falls: 422 mm in an hour, 1,900 in a day.
+        hours = np.where(readings.steps > 0, readings.steps / 3600, 24)
+        lowest, highest = 0, 422 * hours**0.475 if (values > 8).any() else np.inf
+    else:
+        anything = _POSSIBLE.get(
+            (kind, None), (-np.inf, np.inf) if kind == "other" else (1 - _ABSURD, _ABSURD - 1)
+        )
+        lowest, highest = _POSSIBLE.get((kind, readings.unit), anything)
+    low = f"negative {kind}" if lowest == 0 else f"below {lowest:g}"
+    readings = mask(readings, values < lowest, f"{low} (set valid to allow it)", request)
+    return mask(readings, values > highest, "impossibly high (set valid to allow it)", request)

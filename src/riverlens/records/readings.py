@@ -1,0 +1,89 @@
+"""A series as it was logged, before it is put on the study's clock."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+# A record's habits are judged by its first readings, so that later ones cannot change the past.
+OPENING = 200
+NO_GAP = np.iinfo(np.int32).max
+# Gaps can mimic a longer step, so one must persist before it is believed.
+_REPEATS_TO_SHORTEN, _REPEATS_TO_LENGTHEN = 6, 100
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Values in order of time. A log of tips may repeat an instant, and marks a gap with NaN."""
+
+    source: str
+    instants: np.ndarray
+    values: np.ndarray
+    rows: np.ndarray
+    steps: np.ndarray  # The seconds that each reading stands for, or 0 if that is unknown.
+    unit: str = ""
+    dated: bool = False
+    tips: bool = False
+    goes_on: bool = False  # Whether the file has rows after `until`.
+
+    def take(self, chosen: np.ndarray) -> Self:
+        if chosen.dtype == bool and chosen.all():
+            return self
+        names = ("instants", "values", "rows", "steps")
+        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
+
+    def present(self) -> Self:
+        return self.take(~np.isnan(self.values))
+
+
+def gaps_before(instants: np.ndarray) -> np.ndarray:
+    return np.diff(instants, prepend=instants[:1] - NO_GAP)
+
+
+def _without_jitter(gaps: np.ndarray) -> np.ndarray:
+    """Loggers wake a second or two late, which must not turn 15 minutes into 899 seconds."""
+    minutes = (gaps + 30) // 60 * 60
+    return np.where(np.abs(gaps - minutes) * 25 <= minutes, minutes, gaps)
+
+
+def _opening_gaps(instants: np.ndarray) -> np.ndarray:
+    return _without_jitter(np.diff(np.unique(instants[:OPENING])))
+
+
+def most_common(numbers: np.ndarray) -> tuple[int, float]:
+    """The most common number, or the least of them, and its share."""
+    distinct, counts = np.unique(numbers, return_counts=True)
+    return (int(distinct[counts.argmax()]), counts.max() / len(numbers)) if len(numbers) else (0, 1)
+
+
+def usual_step(instants: np.ndarray) -> int:
+    """The seconds between readings at the start of a record, or 0 if there is only one."""
+    return most_common(_opening_gaps(instants))[0]
+
+
+def is_irregular(instants: np.ndarray) -> bool:
+    """Whether readings come at no fixed interval. A regular record with gaps does not count."""
+    gaps = _opening_gaps(instants)
+    step, share = most_common(gaps)
+    if share > 0.5:
+        return False
+    return step <= 60 or bool((gaps % step != 0).mean() > 0.2) or (len(gaps) > 2 and share < 0.2)
+
+
+def logging_steps(instants: np.ndarray) -> np.ndarray:
+    """The step in force at each reading, judged by the readings up to it."""
+    step = usual_step(instants)
+    steps, gaps = np.full(len(instants), step), np.diff(instants)
+    if (gaps == step).all():
+        return steps
+    gaps = _without_jitter(gaps)
+    starts = np.flatnonzero(np.r_[True, gaps[1:] != gaps[:-1]])
+    lengths = np.diff(starts, append=len(gaps))
+    changes, values = [0], [step]
+    for run in np.flatnonzero((lengths >= _REPEATS_TO_SHORTEN) & (gaps[starts] > 0)):
+        gap = gaps[starts[run]]
+        needed = _REPEATS_TO_SHORTEN if gap < values[-1] else _REPEATS_TO_LENGTHEN
+        if gap != values[-1] and lengths[run] >= needed:
+            changes.append(starts[run] + needed)
+            values.append(gap)
+    return np.repeat(values, np.diff(changes, append=len(instants)))

@@ -1,0 +1,177 @@
+"""Cells to stamps: the time on the wall, and its offset if one is written."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from riverlens.clock import parse_zone
+from riverlens.errors import InputError
+from riverlens.records.dates import (
+    NO_TIME,
+    YEARS,
+    date_fields,
+    dates_from_parts,
+    parse_dates,
+    time_of_day,
+)
+from riverlens.records.decimals import is_number
+from riverlens.records.table import as_text
+
+# Abbreviations that mean one thing the world over. CST and EST do not.
+_ZONE_NAMES = {"CET": "+1", "MEZ": "+1", "CEST": "+2", "MESZ": "+2", "AEST": "+10", "AEDT": "+11"}
+_ZONE = rf"(?P<zone>(?:UTC|GMT)? ?[-+]\d\d?(?::?\d\d)?|Z|UTC|GMT|{'|'.join(_ZONE_NAMES)})?"
+_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp]\.? ?[Mm]\.?)?"
+CLOCK = re.compile(_CLOCK)
+_SPELLINGS = (
+    rf"^(?:(?P<date>.*?)[T_ ,:]+)??(?P<clock>{_CLOCK}) ?{_ZONE}(?P<rest>.*)$",
+    r"^(?P<date>\d{8}|\d+[-/.]\w+[-/.]\d+|\d\d?[A-Za-z]{3}\d{4})[T_ ]+"
+    rf"(?P<clock>\d\d?(?:[.h]?\d\d){{0,2}}h?(?: ?[AaPp][Mm])?){_ZONE}(?P<rest>)$",
+    r"^(?P<date>.*)(?P<clock>)(?P<zone>)(?P<rest>)$",
+)
+_SERIAL_DAYS = (10_000, 80_000)  # A spreadsheet's day numbers from 1927 to 2119.
+
+
+@dataclass(frozen=True)
+class Stamps:
+    wall: np.ndarray  # datetime64[s], and NaT where a cell is no time.
+    offsets: np.ndarray | None = None  # Seconds east of UTC, and NaN where none is written.
+    has_clock: bool = True
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return type(self)(self.wall[rows], offsets, self.has_clock)
+
+
+def looks_like_time(cell: str) -> bool:
+    """Whether a cell spells a date, with or without a time. A bare number might be anything."""
+    if not 6 <= len(cell) <= 60 or is_number(cell):
+        return False
+    parts = next(filter(None, (re.match(pattern, cell, re.DOTALL) for pattern in _SPELLINGS)))
+    return date_fields(((parts["date"] or "") + parts["rest"]).strip()) is not None
+
+
+def parse_stamps(cells: pd.Series, time_format: str | None = None) -> Stamps:
+    if cells.dtype.kind == "M":
+        times = pd.DatetimeIndex(cells)
+        wall = times.tz_localize(None)
+        offsets = None if times.tz is None else (wall - times.tz_convert(None)).total_seconds()
+        stamps = Stamps(_whole_seconds(wall), None if offsets is None else offsets.to_numpy())
+    elif time_format:
+        stamps = _from_format(as_text(cells), time_format)
+    else:
+        stamps = _from_text(as_text(cells))
+    first, end = np.datetime64(str(YEARS.start), "s"), np.datetime64(str(YEARS.stop), "s")
+    wall = np.where((stamps.wall >= first) & (stamps.wall < end), stamps.wall, NO_TIME)
+    return Stamps(wall, stamps.offsets, stamps.has_clock)
+
+
+def _whole_seconds(times: pd.DatetimeIndex) -> np.ndarray:
+    return (times.to_numpy("datetime64[ms]") + 500).astype("datetime64[s]")
+
+
+def _from_format(text: pd.Series, time_format: str) -> Stamps:
+    """The format first. Rows that depart from it, like 24:00, still follow its order."""
+    order = "".join(re.findall("%([dmy])", re.sub("%[bB]", "%m", time_format).replace("%Y", "%y")))
+    order_if_whole = order if sorted(order) == list("dmy") else None
+    if re.search("%[zZ]", time_format):
+        return _from_spellings(text, order_if_whole)
+    try:
+        times = pd.to_datetime(text, format=time_format, errors="coerce")
+    except (ValueError, re.error) as error:
+        raise InputError(f'time_format "{time_format}" cannot be used: {error}.') from None
+    wall, has_clock = _whole_seconds(pd.DatetimeIndex(times)), bool(re.search("%[HI]", time_format))
+    if not (left := np.isnat(wall)).any():
+        return Stamps(wall, None, has_clock)
+    others, offsets = _from_spellings(text[left], order_if_whole), np.full(len(wall), np.nan)
+    wall[left] = others.wall
+    offsets[left] = np.nan if others.offsets is None else others.offsets
+    return Stamps(wall, offsets, has_clock or others.has_clock)
+
+
+def _from_text(text: pd.Series) -> Stamps:
+    opening = text.iloc[:50]
+    if opening.str.fullmatch(r"\d+(?:[.,]\d+)?").sum() > (opening != "").sum() / 2:
+        return _from_numbers(text)
+    try:
+        wall = pa.array(text).cast(pa.timestamp("s")).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return _from_spellings(text, None)
+    return Stamps(wall, None, bool((opening.str.len() > len("2021-04-03")).any()))
+
+
+def _from_spellings(text: pd.Series, order: str | None) -> Stamps:
+    """Dates, clock times and offsets repeat, so each distinct one is read only once."""
+    strings = pa.array(text)
+    parts = pc.extract_regex(strings, _SPELLINGS[0])
+    for pattern in _SPELLINGS[1:]:
+        if parts.null_count:
+            unmatched = pc.if_else(parts.is_null(), strings, None)
+            parts = pc.coalesce(parts, pc.extract_regex(unmatched, pattern))
+
+    def distinct(*names: str) -> tuple[np.ndarray, list[str]]:
+        pieces = [pd.Series(pc.struct_field(parts, name), dtype="str").fillna("") for name in names]
+        which, spellings = pd.factorize(sum(pieces[1:], pieces[0]))
+        return which, [spelling.strip() for spelling in spellings]
+
+    date_of, dates = distinct("date", "rest")
+    clock_of, clocks = distinct("clock")
+    zone_of, zones = distinct("zone")
+    since_midnight = time_of_day(*np.array([_clock_fields(c) for c in clocks]).reshape(-1, 3).T)
+    wall = parse_dates(dates, order)[date_of] + since_midnight[clock_of]
+    if not any(zones):
+        return Stamps(wall, None, any(clocks))
+    offsets = np.array([_offset(zone) for zone in zones])[zone_of]
+    return Stamps(np.where(np.isinf(offsets), NO_TIME, wall), offsets)
+
+
+def _clock_fields(clock: str) -> tuple[float, float, float]:
+    digits, half = re.split("(?= ?[ap]|$)", clock.lower(), maxsplit=1)
+    if digits.isdigit():
+        fields = re.findall("..", digits.zfill(len(digits) + len(digits) % 2))
+    else:
+        fields = re.split(":" if ":" in digits else "[.h]", digits.replace(",", "."))
+    hour, minute, second = (float(field or 0) for field in [*fields, "", ""][:3])
+    if half and hour <= 12:
+        hour = hour % 12 + 12 * ("p" in half)
+    return hour, minute, second
+
+
+def _offset(zone: str) -> float:
+    """Seconds east of UTC: NaN where none is written, and infinite where it is nonsense."""
+    try:
+        offset = parse_zone(_ZONE_NAMES.get(zone, zone)).utcoffset(None) if zone else None
+    except InputError:
+        return np.inf
+    return np.nan if offset is None else offset.total_seconds()
+
+
+def _from_numbers(text: pd.Series) -> Stamps:
+    """Runs of digits like 2021040313, a spreadsheet's day numbers, or Unix time."""
+    digits = text.where(text.str.fullmatch(r"\d{1,14}(?:[.,]\d+)?"), "nan").str.replace(",", ".")
+    numbers = pa.array(digits).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    opening = numbers[~np.isnan(numbers)][:50]
+    typical = np.median(opening) if len(opening) else 0
+    if _SERIAL_DAYS[0] < typical < _SERIAL_DAYS[1]:
+        # Serials are often saved with five decimals, which is a second or so off the minute.
+        seconds = numbers * 86_400
+        minutes = np.round(seconds / 60) * 60
+        seconds = np.where(np.abs(seconds - minutes) < 0.9, minutes, np.round(seconds))
+        wall = np.datetime64("1899-12-30", "s") + seconds.astype("timedelta64[s]")
+        return Stamps(wall, None, bool((opening % 1).any()))
+    size = len(str(int(typical)))
+    if size in (8, 10, 12, 14):
+        whole = numbers * 10.0 ** (14 - size)
+        year, *rest = (whole // 10**power % 100 for power in (10, 8, 6, 4, 2, 0))
+        wall = dates_from_parts(whole // 1e12 * 100 + year, *rest[:2]) + time_of_day(*rest[2:])
+        wall[whole >= 1e14] = NO_TIME
+        if size != 10 or np.isnat(wall[~np.isnan(numbers)][:50]).mean() < 0.2:
+            return Stamps(wall, None, size > 8)
+    if size in (9, 10, 13):
+        seconds = np.round(numbers / (1000 if size == 13 else 1)).astype("timedelta64[s]")
+        return Stamps(np.datetime64(0, "s") + seconds, np.zeros(len(text)))
+    return Stamps(np.full(len(text), NO_TIME))

@@ -1,0 +1,120 @@
+"""What every format gives: cells under headings, and what the format knows about them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import charset_normalizer
+import pandas as pd
+import pyarrow as pa
+
+from riverlens.errors import InputError
+from riverlens.study import Kind
+
+# A file of numbers holds too few letters to tell code pages apart; others must be named.
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+
+
+@dataclass(frozen=True)
+class Content:
+    """The bytes of a file, or of one member of an archive."""
+
+    source: str
+    data: bytes
+
+    @cached_property
+    def head(self) -> bytes:
+        """Enough of the start to recognise a format by. Without NULs, UTF-16 looks like ASCII."""
+        return self.data[:200_000].replace(b"\0", b"")
+
+    def text(self, encoding: str | None = None) -> str:
+        """The content as text, with one kind of line end."""
+        match = charset_normalizer.from_bytes(
+            self.data, cp_isolation=[encoding] if encoding else _USUAL_ENCODINGS, threshold=10
+        ).best()
+        if match is None:
+            raise InputError(
+                f"{self.source} is not text in {encoding or 'a usual encoding'}. Save it as UTF-8, "
+                'or add a line like encoding = "cp932" to its series.'
+            )
+        text = str(match).lstrip("\ufeff")
+        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    aliases: tuple[str, ...] = ()
+    unit: str | None = None
+    kind: Kind | None = None  # Set only where the format says so; its unit is then certain too.
+    remark: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`cells` has a column for each of `columns`, by position, and the file's row numbers."""
+
+    source: str
+    columns: tuple[Column, ...]
+    cells: pd.DataFrame
+    time_columns: tuple[int, ...] = ()
+    timezone: str | None = None
+    stamp: Literal["end"] | None = None
+    semicolons: bool = False
+    misaligned: tuple[int, ...] = ()  # Rows whose cells may lie under the wrong headings.
+    bad_flags: frozenset[str] = frozenset()
+    doubtful_flags: frozenset[str] = frozenset()
+    parsed_times: dict[object, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def from_frame(cls, source: str, frame: pd.DataFrame, **facts: Any) -> Self:
+        """A table from columns that already have names and types."""
+        columns = tuple(Column(str(name)) for name in frame.columns)
+        cells = frame.set_axis(range(len(columns)), axis="columns")
+        return cls(source, columns, cells.set_axis(pd.RangeIndex(1, len(frame) + 1)), **facts)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def describe(self, facts: dict[str, Column], **changes: Any) -> Self:
+        """The same table, with what a format knows about the columns of some names."""
+        columns = tuple(facts.get(column.name, column) for column in self.columns)
+        return replace(self, columns=columns, **changes)
+
+    def place(self, column: int, row: int | None = None) -> str:
+        """Where a cell is, for a message."""
+        name = self.columns[column].name
+        heading = f'column "{name[:60]}"' if name else f"column {column + 1}"
+        return f"{self.source}, {heading}" + ("" if row is None else f", row {row}")
+
+    def sample(self, column: int, count: int = 40) -> list[str]:
+        """Some of a column's first cells that are not blank."""
+        for rows in (2 * count, len(self.cells)):
+            text = as_text(self.cells[column].iloc[:rows])
+            if len(filled := text[text != ""]) >= count:
+                break
+        return list(filled.iloc[:count])
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """Cells as trimmed text, with "" for the empty ones."""
+    if cells.dtype.kind == "f":  # So that the id or the flag 2.0 is "2".
+        cells = pd.Series(pa.array(cells).cast(pa.string()), index=cells.index, dtype="str")
+    return cells.astype("str").fillna("").str.strip(' \t"\xa0\0\x1a')
+
+
+@contextmanager
+def parsing(source: str, format_name: str) -> Iterator[None]:
+    """Turn a library's failure on a damaged file, whichever type it has, into one message."""
+    try:
+        yield
+    except (InputError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # A panic in a Rust library is no Exception.
+        reason = str(error).partition("\n")[0][:200] or type(error).__name__
+        raise InputError(
+            f"{source} cannot be read as {format_name}: {reason}. Download or save it again."
+        ) from None

@@ -1,0 +1,195 @@
+"""Which columns of a table make up its times, and what they say."""
+
+import operator
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from riverlens.errors import InputError
+from riverlens.records.columns import find_column
+from riverlens.records.dates import NO_TIME, AmbiguousOrderError, dates_from_parts, time_of_day
+from riverlens.records.decimals import is_number
+from riverlens.records.headings import TIME_PARTS, core, names_time
+from riverlens.records.request import Request, quoted
+from riverlens.records.stamps import CLOCK, Stamps, looks_like_time, parse_stamps
+from riverlens.records.table import Table, as_text
+
+_YEAR = re.compile(r"\d{4}")
+_DIGITS_FROM_YEAR = re.compile(r"(?:19|20)\d{6,12}")
+
+
+def read_times(table: Table, request: Request) -> tuple[tuple[int, ...], Stamps]:
+    """The time columns and every row's stamp, worked out once for all of a file's series."""
+    settings = request.settings
+    if (key := (settings.time_column, settings.time_format)) not in table.parsed_times:
+        columns = find_time_columns(table, request)
+        try:
+            stamps = _combine(table, columns, settings.time_format)
+        except AmbiguousOrderError as doubt:
+            raise _ambiguous_order(table, columns, doubt, request) from None
+        if np.isnat(stamps.wall).all():
+            raise unreadable_time(table, columns, 0, request)
+        table.parsed_times[key] = columns, stamps
+    return table.parsed_times[key]
+
+
+def time_text(table: Table, columns: tuple[int, ...], rows: slice | list[int]) -> pd.Series:
+    first, *others = (as_text(table.cells[column].iloc[rows]) for column in columns)
+    for other in others:
+        first = first + " " + other
+    return first.str.strip() if others else first
+
+
+def unreadable_time(
+    table: Table, columns: tuple[int, ...], position: int, request: Request
+) -> InputError:
+    text = time_text(table, columns, [position])
+    return InputError(
+        f"{table.place(columns[0], text.index[0])}: {quoted(text.iloc[0])} is no time. Correct "
+        f'it, or set time_column or a time_format like "%d/%m/%Y %H:%M" in [series.{request.name}].'
+    )
+
+
+def find_time_columns(table: Table, request: Request) -> tuple[int, ...]:
+    if given := request.settings.time_column:
+        return tuple(find_column(table, name, request, "time_column") for name in given)
+    if table.time_columns:
+        return table.time_columns
+    opening = table.cells.iloc[:40]
+    samples = {n: [cell for cell in as_text(opening[n]) if cell] for n in opening}
+    parts = _parts(table, [n for n, cells in samples.items() if _mostly(is_number, cells)])
+    dates = [n for n, cells in samples.items() if _mostly(looks_like_time, cells)]
+    clocks = [n for n, cells in samples.items() if _mostly(CLOCK.fullmatch, cells)]
+    if not dates and "year" in parts and ({"month", "day"} <= set(parts) or "day of year" in parts):
+        date = [parts[p] for p in ("year", "month", "day", "day of year") if p in parts]
+    else:
+        date = [_date_column(table, dates, samples, clocks, request)]
+        if _has_clock(samples[date[0]]):
+            return tuple(date)
+    named = [n for n in clocks if names_time(table.names[n]) or "hour" in _parts(table, [n])]
+    beside = [
+        n
+        for n in clocks
+        if abs(n - date[-1]) == 1 and not re.search("max|min|peak", table.names[n].lower())
+    ]
+    hours = [parts[p] for p in ("hour", "minute", "second") if p in parts and "hour" in parts]
+    return (*date, *((named or beside)[:1] or [n for n in hours if n not in date]))
+
+
+def _mostly(is_so: Callable[[str], object], cells: list[str]) -> bool:
+    return bool(cells) and sum(bool(is_so(cell)) for cell in cells) >= len(cells) / 2
+
+
+def _has_clock(cells: list[str]) -> bool:
+    """Whether any cell shows a time other than midnight, which spreadsheets add to bare dates."""
+    return any(re.search("[1-9]", clock[0]) for cell in cells if (clock := CLOCK.search(cell)))
+
+
+def _parts(table: Table, columns: Sequence[int]) -> dict[str, int]:
+    """Columns headed year, month and so on. A second "mm" means minutes."""
+    parts: dict[str, int] = {}
+    for column in columns:
+        words = core(table.names[column])
+        if words == "mm" and "month" in parts:
+            words = "minute" if parts.get("hour") == column - 1 else ""
+        for part, pattern in TIME_PARTS.items():
+            if pattern.fullmatch(words):
+                parts.setdefault(part, column)
+    return parts
+
+
+def _date_column(
+    table: Table,
+    dates: list[int],
+    samples: dict[int, list[str]],
+    clocks: list[int],
+    request: Request,
+) -> int:
+    if not dates:  # They may be written as numbers, or in a way that only time_format explains.
+        dates = [n for n in samples if names_time(table.names[n]) and n not in clocks][:1]
+    if not dates and (
+        request.settings.time_format or _mostly(_DIGITS_FROM_YEAR.fullmatch, samples[0])
+    ):
+        dates = [0]
+    if not dates:
+        raise request.refusal(f"{table.source} has no column of dates.", "time_column = ...")
+    dates = [n for n in dates if names_time(table.names[n])] or dates
+    dates = [n for n in dates if _has_clock(samples[n])] or dates
+    if differing := [n for n in dates if samples[n] != samples[dates[0]]]:
+        first, second = (
+            quoted(table.names[n]) if table.names[n] else n + 1 for n in (dates[0], differing[0])
+        )
+        fault = f"{table.source}: columns {first} and {second} both hold times."
+        raise request.refusal(fault, f"time_column = {first} (or {second})")
+    return dates[0]
+
+
+def _combine(table: Table, columns: tuple[int, ...], time_format: str | None) -> Stamps:
+    if len(columns) == 1:
+        return parse_stamps(table.cells[columns[0]], time_format)
+    if time_format and re.search("%[HI]", time_format):
+        return parse_stamps(time_text(table, columns, slice(None)), time_format)
+    parts = _parts(table, columns)
+    if (
+        "year" not in parts
+        and len(columns) > 2
+        and _mostly(_YEAR.fullmatch, table.sample(columns[0]))
+    ):
+        parts = dict(zip(("year", "month", "day"), columns, strict=False))
+    numbers = {part: _numbers(table.cells[column]) for part, column in parts.items()}
+    if {"year", "month", "day"} <= set(parts):
+        dates = dates_from_parts(numbers["year"], numbers["month"], numbers["day"])
+    elif {"year", "day of year"} <= set(parts):
+        day, first = numbers["day of year"], np.ones(len(table.cells))
+        later = np.where((day >= 1) & (day <= 366), day - 1, np.nan).astype("timedelta64[D]")
+        dates = dates_from_parts(numbers["year"], first, first) + later
+    else:
+        dates, parts = parse_stamps(table.cells[columns[0]], time_format).wall, {"day": columns[0]}
+    in_date = [parts.get(part) for part in ("year", "month", "day", "day of year")]
+    clock = [column for column in columns if column not in in_date]
+    if not clock:
+        return Stamps(dates, None, has_clock=False)
+    since_midnight, offsets = _time_of_day(table, clock)
+    return Stamps(np.where(np.isnat(dates), NO_TIME, dates + since_midnight), offsets)
+
+
+def _numbers(cells: pd.Series) -> np.ndarray:
+    text = as_text(cells).str.replace(",", ".")
+    return text.where(text.str.fullmatch(r"[0-9]{1,9}(?:\.[0-9]*)?")).astype(float).to_numpy()
+
+
+def _time_of_day(table: Table, columns: list[int]) -> tuple[np.ndarray, np.ndarray | None]:
+    """From a clock like "1:30 PM", from hours and minutes, from 1330, or from a share of a day."""
+    if not _mostly(is_number, table.sample(columns[0])):
+        clock = time_text(table, tuple(columns), slice(None))
+        stamps = parse_stamps("1970-01-01 " + clock.where(clock != "", "?"))
+        return stamps.wall - np.datetime64(0, "s"), stamps.offsets
+    zero = np.zeros(len(table.cells))
+    hour, minute, second = [*(_numbers(table.cells[column]) for column in columns), zero, zero][:3]
+    opening = hour[:200][~np.isnan(hour[:200])]
+    if len(columns) == 1 and (opening > 24).any():
+        hour, minute = hour // 100, hour % 100
+    elif len(columns) == 1 and (opening <= 1).all() and (opening % 1).any():
+        hour = hour * 24
+    return time_of_day(hour, minute, second), None
+
+
+def _ambiguous_order(
+    table: Table, columns: tuple[int, ...], doubt: AmbiguousOrderError, request: Request
+) -> InputError:
+    cells = time_text(table, columns[:1], slice(None))
+    row = cells.index[np.argmax(cells.str.contains(doubt.text, regex=False))]
+    formats = []
+    for order in doubt.readings:
+        year = "%Y" if re.search(r"\d{4}", doubt.text) else "%y"
+        directives = [year if part == "y" else f"%{part}" for part in order]
+        marks = re.findall(r"(?<=\d)\D+(?=\d)", doubt.text)
+        formats.append(quoted("".join(map(operator.add, directives, [*marks, ""]))))
+    one, other = (f"{date.day} {date:%B %Y}" for date in doubt.readings.values())
+    return request.refusal(
+        f"{table.place(columns[0], row)}: {doubt.text} could be {one} or {other}, and no date in "
+        "the file settles it.",
+        f"time_format = {formats[0]} (or {formats[1]})",
+    )

@@ -1,0 +1,86 @@
+"""Choose the study's clock from its target, and the span that the series cover."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import ZERO, Clock, duration_words, format_duration
+from riverlens.errors import InputError
+from riverlens.records.limits import MOST_CELLS, MOST_STEPS
+from riverlens.records.readings import OPENING, Readings, is_irregular, most_common, usual_step
+from riverlens.records.request import SECONDS_A_DAY, as_duration, as_timestamp, standard_offset
+from riverlens.records.resampling import Grid
+from riverlens.study import SeriesSettings, Study
+
+_SHORTEST_MONTH = 28 * SECONDS_A_DAY
+
+
+def choose_clock(study: Study, target: Readings, settings: SeriesSettings) -> tuple[Clock, int]:
+    """The clock, and one instant (in seconds) at which a step ends."""
+    irregular = target.tips or (not target.dated and is_irregular(target.instants))
+    own = 0 if irregular else usual_step(target.instants)
+    if target.dated and own < _SHORTEST_MONTH:
+        own = SECONDS_A_DAY
+    if own >= _SHORTEST_MONTH:
+        raise InputError(f"{target.source} has a reading a month or fewer. Daily ones are needed.")
+    if study.step is None and not own:
+        fault = "is logged at no fixed interval" if irregular else "has too few readings for a step"
+        raise InputError(f'{target.source} {fault}. Add step = "1h" at the top of {study.source}.')
+    step = study.step or as_duration(own)
+    seconds = int(step.total_seconds())
+    if own > seconds and len(target.instants) > 2:
+        raise InputError(
+            f"{target.source} has a reading every {duration_words(as_duration(own))}, so a step of "
+            f"{duration_words(step)} cannot be verified. Set step = "
+            f'"{format_duration(as_duration(own))}" in {study.source}.'
+        )
+    clock = Clock(step, study.timezone)
+    midnight = -standard_offset(study.timezone)
+    phase, share = most_common(target.instants[:OPENING] % seconds)
+    if not target.dated and own == seconds and share > 0.9:
+        return clock, phase
+    day_start = settings.day_start or ZERO
+    if target.dated and settings.timezone:  # Its days are those of its own zone.
+        day_start -= as_duration(standard_offset(settings.timezone) + midnight)
+    if seconds % SECONDS_A_DAY == 0:
+        clock = replace(clock, dated=True, day_start=day_start)
+    return clock, midnight + int(day_start.total_seconds())
+
+
+def choose_grid(
+    series: Mapping[str, Readings], clock: Clock, anchor: int, until: int | None
+) -> Grid:
+    """From the first reading to the last step in which no further reading is due."""
+    step = int(clock.step.total_seconds())
+    filled = [readings for readings in series.values() if len(readings.instants)]
+    earliest = min(filled, key=lambda readings: readings.instants[0])
+    latest = max(filled, key=lambda readings: readings.instants[-1])
+    first = earliest.instants[0] + (anchor - earliest.instants[0]) % step
+    end = max(r.instants[-1] + min(r.steps[-1] or step, step) - 1 for r in filled)
+    if until is not None:
+        end = until if any(r.goes_on for r in series.values()) else min(end, until)
+    count = max((end - first) // step + 1, 0)
+    limit = min(MOST_STEPS, MOST_CELLS // len(series))
+    if count > limit:
+        start, finish = (
+            f"{clock.words(as_timestamp(r.instants[n]))} ({r.source}, row {r.rows[n]})"
+            for r, n in ((earliest, 0), (latest, -1))
+        )
+        raise InputError(
+            f"From {start} to {finish} are {count:,} steps of {duration_words(clock.step)}, and "
+            f"the limit is {limit:,}. Correct a mistyped year, or set a longer step."
+        )
+    return Grid(int(first), step, int(count))
+
+
+def as_index(grid: Grid, clock: Clock) -> pd.DatetimeIndex:
+    first = as_timestamp(grid.first).tz_convert(clock.zone)
+    return pd.date_range(first, periods=grid.count, freq=clock.step, name="time", unit="us")
+
+
+def runs(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each stretch of True starts, and where it stops (one past its last)."""
+    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
+    return edges[::2], edges[1::2]
