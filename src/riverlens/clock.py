@@ -129,6 +129,11 @@ class Clock:
         """Instants as people see them."""
         return instants.tz_convert(self.zone) - self._label_shift
 
+    def label_table(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table with every column of instants as people see it."""
+        times = table.select_dtypes("datetimetz")
+        return table.assign(**{name: self.label(pd.DatetimeIndex(times[name])) for name in times})
+
     def unlabel(self, labels: Times) -> Times:
         """The instants that labels stand for."""
         return labels.tz_convert(self.zone) + self._label_shift
@@ -155,7 +160,11 @@ class Clock:
 
     def words(self, instant: pd.Timestamp) -> str:
         """An instant for a sentence or a terminal."""
-        return f"{self.label(instant):{'%Y-%m-%d' if self.dated else '%Y-%m-%d %H:%M'}}"
+        return self.label_words(self.label(instant))
+
+    def label_words(self, label: pd.Timestamp) -> str:
+        """The same for a time from a table, which is a label already."""
+        return f"{label:{'%Y-%m-%d' if self.dated else '%Y-%m-%d %H:%M'}}"
 
 
 def _parse_time(time: str | dt.date) -> tuple[pd.Timestamp, bool]:

@@ -1,7 +1,8 @@
 """The two failures that a user can meet. Anything else is a bug."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -10,6 +11,15 @@ class InputError(ValueError):
 
 class NoForecastError(RuntimeError):
     """The input is valid, but too little of it is recent enough to forecast from."""
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Put a file or a table in front of the message of an error from code that does not know it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

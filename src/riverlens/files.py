@@ -42,16 +42,21 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
+def write_durably(path: Path, content: bytes) -> None:
+    """Write through to the disk, so that a rename after it cannot outrun the content."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def write_atomically(path: Path, text: str) -> None:
     """Replace the file whole, or not at all."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
+    draft = path.parent / f".{path.name}.{uuid.uuid4().hex}.part"
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with draft.open("w", encoding="utf-8", newline="") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
+            write_durably(draft, text.encode())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

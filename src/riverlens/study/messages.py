@@ -17,7 +17,9 @@ def describe_fault(error: ValidationError, tables: dict[str, Any]) -> str:
         if table:
             return f"{where}needs {needed}. Add a line {needed} = ..."
         return f"there is no [{needed}] table. A study needs [target] and a [series.NAME]."
-    if fault["type"] == "value_error":
+    if fault["type"] in ("missing", "too_long", "tuple_type"):
+        reason = f"{fault['input']!r} is not a list of the right length, like [first, last]."
+    elif fault["type"] == "value_error":
         reason = str(fault["ctx"]["error"])
     elif fault["type"] == "literal_error":
         choices = fault["ctx"]["expected"].split("'")[1::2]

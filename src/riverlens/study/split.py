@@ -39,4 +39,7 @@ class SplitSettings(Settings):
     scheme: Annotated[Literal["prequential", "blocked"], ANY_CASE] = Field(
         "prequential", description="Each fold learns from the blocks before it, or from all others."
     )
+    by: Annotated[Literal["time", "event"], ANY_CASE] | None = Field(
+        None, description="What shares and folds count. Default: events, if only they train."
+    )
     refit: bool = Field(True, description="After verifying, fit again on all the data, for duty.")

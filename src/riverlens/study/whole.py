@@ -9,6 +9,9 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 from riverlens.clock import ZERO
 from riverlens.errors import InputError, suggest
 from riverlens.files import read_text
+from riverlens.study.events import EventSettings
+from riverlens.study.explain import ExplainSettings
+from riverlens.study.features import FeatureSettings
 from riverlens.study.fields import Duration, Settings, Zone
 from riverlens.study.messages import describe_fault
 from riverlens.study.model import ModelSettings
@@ -30,6 +33,9 @@ class Study(Settings):
     series: dict[str, SeriesSettings]
     split: SplitSettings = Field(default_factory=SplitSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
+    features: FeatureSettings = Field(default_factory=FeatureSettings)
+    events: EventSettings = Field(default_factory=EventSettings)
+    explain: ExplainSettings = Field(default_factory=ExplainSettings)
 
     _source: str = PrivateAttr("the study")
 

@@ -1,0 +1,1 @@
+"""riverlens beside its peers, for skill and for speed."""

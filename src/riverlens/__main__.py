@@ -1,0 +1,3 @@
+from riverlens.cli import main
+
+main()

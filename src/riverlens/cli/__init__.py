@@ -1,0 +1,36 @@
+"""Arguments, progress and exit status. Each command imports what it needs only when it runs."""
+
+import io
+import logging
+import sys
+
+import typer
+
+from riverlens.cli import check, demo, explain, forecast, init, run
+from riverlens.errors import InputError, NoForecastError
+
+app = typer.Typer(
+    help="Forecast river floods from gauges, and say why.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (demo.demo, init.init, check.check, run.run, forecast.forecast, explain.explain):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit status: 0 done, 2 the input is wrong, 3 no forecast could be issued."""
+    logging.basicConfig(format="Warning: %(message)s", level=logging.WARNING, force=True)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected output would otherwise take the locale's encoding, which may lack a gauge's name.
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        app(arguments, prog_name="riverlens")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except NoForecastError as error:
+        print(f"No forecast, which does not mean no flood: {error}", file=sys.stderr)
+        sys.exit(3)

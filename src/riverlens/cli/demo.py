@@ -1,0 +1,35 @@
+"""`riverlens demo`."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from riverlens.cli.forecast import forecast
+from riverlens.cli.run import run
+from riverlens.errors import InputError
+
+
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to put it.")] = Path(
+        "riverlens-demo"
+    ),
+) -> None:
+    """Simulate a catchment, run its study, and forecast the flood that ends its record."""
+    from riverlens.simulator import simulate_catchment
+
+    catchment = simulate_catchment()
+    with tempfile.TemporaryDirectory() as scratch:
+        for fresh in catchment.write(scratch).parent.iterdir():
+            there = out / fresh.name
+            if there.exists() and (not there.is_file() or there.read_bytes() != fresh.read_bytes()):
+                raise InputError(
+                    f"{there} is not the demo's own. Choose another folder with --out."
+                )
+    study = catchment.write(out)
+    print(f"Wrote a simulated catchment and {study}. Running it.", file=sys.stderr)
+    run(study, out / "run")
+    print()
+    forecast(out / "run")

@@ -1,0 +1,21 @@
+"""Lags, sums and changes, each knowing its series, lag and window."""
+
+from riverlens.features.feature import Feature, alone
+from riverlens.features.feature_set import FeatureSet, Inputs
+from riverlens.features.gauge import RIVER_KINDS, Gauge, Scale
+from riverlens.features.known import Known
+from riverlens.features.learning import learn_features
+from riverlens.features.windows import shifted
+
+__all__ = [
+    "RIVER_KINDS",
+    "Feature",
+    "FeatureSet",
+    "Gauge",
+    "Inputs",
+    "Known",
+    "Scale",
+    "alone",
+    "learn_features",
+    "shifted",
+]

@@ -1,0 +1,94 @@
+"""One input of a model, whose meaning travels with it as data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+from riverlens.clock import ZERO, duration_words, format_duration
+from riverlens.features.gauge import Gauge
+from riverlens.study.fields import Duration
+
+Take = Literal["value", "change", "rise", "surge", "sum", "mean"]
+# Rain times wetness is mostly the rain's doing: without rain it is zero, whatever the wetness.
+WETNESS_SHARE = 0.2
+
+_PHRASES = {
+    "change": "change over {}",
+    "rise": "rise over {}",
+    "surge": "steepness over {}",
+    "sum": "last {}",
+    "mean": "mean of {}",
+}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """`take` of a series over a `window` that ends `lag` before the issue time.
+
+    A rise is a change that stops at zero. A surge is a change times its own relative size, which
+    lets a linear model learn that steep rises do not last.
+    """
+
+    sources: tuple[tuple[str, float], ...]  # names and weights; several make a weighted mean
+    take: Take = "value"
+    window: Duration = ZERO
+    lag: Duration = ZERO
+    scaled: bool = False  # taken on the gauge's `Scale`, not in its unit
+    wetness: "Feature | None" = None  # multiplies by x / (x + half_wet), which saturates at 1
+    half_wet: float = 1.0
+
+    @property
+    def series(self) -> str:
+        """The main series."""
+        return max(self.sources, key=lambda source: source[1])[0]
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """How credit for this feature is shared among series."""
+        if self.wetness is None:
+            return dict(self.sources)
+        shares = {name: (1 - WETNESS_SHARE) * weight for name, weight in self.sources}
+        for name, weight in self.wetness.sources:
+            shares[name] = shares.get(name, 0) + WETNESS_SHARE * weight
+        return shares
+
+    @property
+    def reach(self) -> pd.Timedelta:
+        """How far before the issue time it looks."""
+        return max(self.lag + self.window, self.wetness.reach if self.wetness else ZERO)
+
+    @property
+    def name(self) -> str:
+        """Its name in tables: "rain_407221 sum 6h lag 1h"."""
+        parts = [self.series if len(self.sources) == 1 else "catchment rain"]
+        parts += ["scaled"] * self.scaled
+        parts += [self.take, format_duration(self.window)] * (self.take != "value")
+        parts += ["lag", format_duration(self.lag)]
+        return " ".join([*parts, f"x ({self.wetness.name})"] if self.wetness else parts)
+
+    def label(self, gauges: Mapping[str, Gauge]) -> str:
+        """Its name for people: "rain at Yandoit, last 6 h"."""
+        gauge = gauges[self.series]
+        what = gauge.label if len(self.sources) == 1 else "catchment rain"
+        ago = f"{duration_words(self.lag)} before" if self.lag else ""
+        if self.take == "value":
+            what = f"root of {what}" if self.scaled and gauge.scale.root else what
+            when = ago or "latest"
+        else:
+            when = _PHRASES[self.take].format(duration_words(self.window))
+            when = f"{when.removeprefix('last ')} up to {ago}" if ago else when
+        if self.wetness is None:
+            return f"{what}, {when}"
+        if self.wetness.take == "value":
+            return f"{what}, {when}, on a high river"
+        return f"{what}, {when}, after a wet {duration_words(self.wetness.window)}"
+
+    def unit(self, gauges: Mapping[str, Gauge]) -> str:
+        return "" if self.scaled else gauges[self.series].unit
+
+
+def alone(name: str) -> tuple[tuple[str, float], ...]:
+    """The `sources` of a feature that is made from one series."""
+    return ((name, 1.0),)

@@ -1,0 +1,110 @@
+"""What a model knows about each of its series."""
+
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import DAY, HOUR, ZERO
+from riverlens.records import Records
+from riverlens.study import Kind, Study
+from riverlens.study.fields import Duration
+from riverlens.words import number_words
+
+Values = TypeVar("Values", float, np.ndarray)
+
+RIVER_KINDS = ("flow", "level")
+# An old reading of the target would be passed off as the river's state now. One of another gauge
+# is still a better guess than none.
+TARGET_MAX_AGE = 6 * HOUR
+OTHER_MAX_AGE = 10 * DAY
+# Low enough to stand for an empty channel, and not set by one faulty reading.
+_FLOOR_QUANTILE = 0.001
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A series in a form free of its unit and datum: 0 at the floor and 1 at the mean.
+
+    Flow is also taken to its square root, on which rises are about as large in a drought as in a
+    flood. A level already behaves like that root.
+    """
+
+    floor: float = 0.0
+    span: float = 1.0
+    root: bool = False
+
+    @classmethod
+    def learn(cls, values: pd.Series, kind: Kind) -> Self:
+        root = bool(kind in ("flow", "rain") and values.min() >= 0)
+        floor = 0.0 if root else float(values.quantile(_FLOOR_QUANTILE))
+        span = float(values.mean()) - floor
+        return cls(floor, span if span > 0 else 1.0, root)
+
+    def forward(self, values: Values) -> Values:
+        relative = (values - self.floor) / self.span
+        return np.sqrt(np.maximum(relative, 0)) if self.root else relative
+
+    def back(self, scaled: Values) -> Values:
+        """The inverse of `forward`. A flow stops at zero."""
+        return self.floor + self.span * (np.maximum(scaled, 0) ** 2 if self.root else scaled)
+
+    def slope(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """(back(end) - back(start)) / (end - start), also where the two meet."""
+        if not self.root:
+            return np.full(len(start), self.span)
+        low, high = np.minimum(start, end), np.maximum(start, end)
+        crosses_zero = (low < 0) & (high > 0)
+        above_zero = np.divide(high, high - low, out=np.ones(len(low)), where=crosses_zero)
+        return self.span * (low.clip(min=0) + high.clip(min=0)) * above_zero
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """One series. `highest` is that of training."""
+
+    name: str
+    kind: Kind
+    unit: str
+    place: str
+    latency: Duration
+    max_age: Duration
+    scale: Scale
+    highest: float
+
+    @property
+    def label(self) -> str:
+        """The series in a sentence: "rain at Yandoit"."""
+        if self.kind == "other":
+            return self.place or self.name
+        what = self.kind.replace("_", " ")
+        return f"{what} at {self.place}" if self.place else what
+
+    def number(self, value: float) -> str:
+        """A reading, with its digits counted above the floor: 2543.012 m keeps its millimetres."""
+        return number_words(value, beside=max(value - self.scale.floor, self.scale.span / 10))
+
+    def amount(self, value: float) -> str:
+        """The same, with the unit."""
+        return f"{self.number(value)} {self.unit}".strip()
+
+
+def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) -> Gauge:
+    """Describe a series from its settings and its training values."""
+    settings = study.series[name]
+    max_age = settings.max_age
+    if max_age is None:
+        usual = TARGET_MAX_AGE if name == study.target.series else OTHER_MAX_AGE
+        max_age = ZERO if settings.kind == "rain" else max(usual, 2 * records.clock.step)
+    bare_name = name.removeprefix(f"{settings.kind}_") if name != settings.kind else ""
+    return Gauge(
+        name=name,
+        kind=settings.kind,
+        unit=records.units[name],
+        place=settings.label or bare_name,
+        latency=settings.latency,
+        max_age=max_age,
+        scale=Scale.learn(training, settings.kind),
+        highest=float(training.max()),
+    )

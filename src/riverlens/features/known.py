@@ -1,0 +1,95 @@
+"""Each series as it was known at each issue time, and the features that follow from that."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import ZERO, Clock
+from riverlens.features.feature import Feature
+from riverlens.features.gauge import Gauge
+from riverlens.features.windows import shifted, window_mean
+
+# Keeps a surge finite on a dry river, on the scale where the mean is 1.
+_SURGE_FLOOR = 0.3
+
+
+class Known:
+    """Latency delays a reading. A missing one is stood in for, never from the future.
+
+    For a state such as flow, the last reading holds up to the gauge's `max_age`. For rain, the
+    mean of the gauges that did report stands in.
+    """
+
+    def __init__(
+        self,
+        values: pd.DataFrame,
+        gauges: Mapping[str, Gauge],
+        clock: Clock,
+        *,
+        delayed: bool = True,
+    ) -> None:
+        self._gauges, self._clock = gauges, clock
+        self._readings = {
+            name: shifted(
+                values[name].to_numpy(float), clock.steps_to_cover(gauge.latency) * delayed
+            )
+            for name, gauge in gauges.items()
+        }
+        self._last: tuple[Feature, np.ndarray] | None = None
+        self._series: dict[str, np.ndarray] = {}
+
+    def age(self, name: str) -> np.ndarray:
+        """Steps since a reading last arrived, or since the record began."""
+        rows = np.arange(len(self._readings[name]))
+        return rows - np.maximum.accumulate(np.where(np.isnan(self._readings[name]), -1, rows))
+
+    def series(self, name: str) -> np.ndarray:
+        if name not in self._series:
+            gauge, readings = self._gauges[name], self._readings[name]
+            if gauge.kind == "rain":
+                known = np.where(np.isnan(readings), self._mean_rain, readings)
+            else:
+                age = self.age(name)
+                held = readings[np.maximum(np.arange(len(age)) - age, 0)]
+                known = np.where(age <= gauge.max_age // self._clock.step, held, np.nan)
+            self._series[name] = known
+        return self._series[name]
+
+    def feature(self, feature: Feature) -> np.ndarray:
+        # Lags of one sum come in a row, so remembering the last sum saves most of the work.
+        unlagged = replace(feature, lag=ZERO, wetness=None)
+        if self._last is None or self._last[0] != unlagged:
+            self._last = unlagged, self._take(unlagged)
+        values = shifted(self._last[1], self._clock.steps(feature.lag))
+        if feature.wetness is None:
+            return values
+        wetness = np.maximum(self.feature(feature.wetness), 0)
+        return values * wetness / (wetness + feature.half_wet)
+
+    @cached_property
+    def _mean_rain(self) -> np.ndarray:
+        rain = [self._readings[name] for name, g in self._gauges.items() if g.kind == "rain"]
+        count = sum(~np.isnan(readings) for readings in rain)
+        return sum(map(np.nan_to_num, rain)) / np.where(count, count, np.nan)
+
+    def _take(self, feature: Feature) -> np.ndarray:
+        values = np.asarray(sum(weight * self.series(name) for name, weight in feature.sources))
+        if feature.scaled:
+            values = self._gauges[feature.series].scale.forward(values)
+        steps = self._clock.steps(feature.window)
+        if feature.take == "value":
+            return values
+        if feature.take in ("sum", "mean"):
+            return window_mean(values, steps) * (steps if feature.take == "sum" else 1)
+        before = shifted(values, steps)
+        change = values - before
+        if self._gauges[feature.series].kind != "rain":
+            # When a gauge comes back, the jump from its held value built up over the whole gap.
+            age = self.age(feature.series)
+            change *= steps / (steps + np.maximum(shifted(age, steps) - age, 0))
+        if feature.take == "surge":
+            return change * np.abs(change) / (np.maximum(values, before).clip(0) + _SURGE_FLOOR)
+        return np.maximum(change, 0) if feature.take == "rise" else change

@@ -1,0 +1,74 @@
+"""A forecast's reason, in one sentence."""
+
+import numpy as np
+
+from riverlens.clock import HOUR, duration_words
+from riverlens.features import Feature, alone
+from riverlens.issuing.situation import Situation
+from riverlens.words import amount_words
+
+# A change below this share of the river's height counts as none.
+_STEADY = 0.02
+_LEAST_RAIN_WINDOW = 6 * HOUR
+
+
+def give_reason(situation: Situation, value: float, by_feature: np.ndarray) -> str:
+    """The change from persistence, and the series that pushes hardest in its direction."""
+    feature_set = situation.feature_set
+    target, by_series = feature_set.target_gauge, by_feature @ feature_set.series_shares()
+    if feature_set.simulates:
+        opening, direction = f"Simulated at {target.amount(value)}", np.sign(by_feature.sum())
+    else:
+        last_known = float(situation.inputs.last_known[0])
+        change, height = value - last_known, abs(last_known - target.scale.floor)
+        if abs(change) <= _STEADY * height:
+            return f"Steady at about {target.amount(last_known)}."
+        verb = "Rising" if change > 0 else "Falling"
+        opening, direction = f"{verb} by {amount_words(abs(change), target.unit)}", np.sign(change)
+
+    pushes = (direction * by_series).clip(lower=0)
+    if not pushes.any():
+        return f"{opening}, as is usual in these conditions."
+    name = str(pushes.idxmax())
+    extent = "mostly" if pushes[name] > pushes.sum() / 2 else "most of all"
+    own = direction * by_feature * feature_set.series_shares()[name].to_numpy()
+    return f"{opening}, {extent} from {_cause(situation, name, own, direction)}."
+
+
+def _cause(situation: Situation, name: str, pushes: np.ndarray, direction: float) -> str:
+    gauge, step = situation.feature_set.gauges[name], situation.clock.step
+    if gauge.kind == "rain":
+        return _rain_cause(situation, name, pushes, direction)
+    series = situation.known.series(name)
+    if np.isnan(series[-1]):
+        return f"the lack of readings of {gauge.label}"
+    steps = min(3, len(series) - 1)
+    change, now = series[-1] - series[-1 - steps], gauge.amount(series[-1])
+    if change * direction > 0:
+        movement = (
+            f"a {'rise' if change > 0 else 'fall'} of {amount_words(abs(change), gauge.unit)}"
+        )
+        return f"{movement} in {gauge.label} over the last {duration_words(steps * step)}"
+    return f"the {gauge.label}, now {now}"
+
+
+def _rain_cause(situation: Situation, name: str, pushes: np.ndarray, direction: float) -> str:
+    """The rain over the shortest window that holds most of the gauge's push."""
+    feature_set, clock = situation.feature_set, situation.clock
+    reaches = [f.lag + max(f.window, clock.step) for f in feature_set.features]
+    order = np.argsort(reaches, kind="stable")
+    gathered = np.cumsum(pushes.clip(min=0)[order])
+    window = reaches[order[np.searchsorted(gathered, 2 / 3 * gathered[-1])]]
+    window = max(window, clock.steps_to_cover(_LEAST_RAIN_WINDOW) * clock.step)
+
+    gauge = feature_set.gauges[name]
+    depth = situation.known.feature(Feature(alone(name), "sum", window))[-1]
+    when = f"in the last {duration_words(window)}"
+    if np.isnan(depth):
+        return f"the lack of readings of {gauge.label}"
+    if situation.is_late(name):
+        when += " (estimated from the other gauges)"
+    if depth == 0:
+        return f"no {gauge.label} {when}"
+    only = "only " if direction < 0 else ""
+    return f"{only}{amount_words(depth, gauge.unit)} of {gauge.label} {when}"

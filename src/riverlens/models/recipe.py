@@ -1,0 +1,109 @@
+"""How each type of model is fitted."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from riverlens.features import RIVER_KINDS, Feature, FeatureSet, Inputs, Scale
+from riverlens.forest import ForestSettings, grow_forest
+from riverlens.models.blend import Blend, snapped
+from riverlens.models.model import Model
+from riverlens.models.ridge import fit_ridge
+from riverlens.sampling import sample_by_activity
+
+ModelType = Literal["hybrid", "forest"]
+
+DEFAULT_FORESTS: dict[ModelType, dict[str, Any]] = {
+    "hybrid": {"n_estimators": 100, "max_features": 0.2, "min_samples_leaf": 8},
+    "forest": {"n_estimators": 100, "max_features": 1 / 3, "min_samples_leaf": 5},
+}
+# A forest on the ridge's residuals inherits the ridge's overshoots, and one on the change itself
+# cannot extrapolate. Halfway between beats both.
+RIDGE_SHARE = 0.5
+FOREST_WEIGHT = 0.75
+# The hybrid's forest keeps every eventful row and thins the quiet ones down to about this many.
+FOREST_ROWS = 8000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A model with all but its trees fitted, and what those are to be grown on."""
+
+    blend: Blend
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The choices behind a model. `columns` are the features that it uses."""
+
+    type: ModelType
+    forest: ForestSettings
+    feature_set: FeatureSet
+    columns: tuple[int, ...]
+    seed: int = 0
+
+    def fit(self, inputs: Inputs, observed: np.ndarray) -> Model:
+        """Rows are in time order, and every one has an observation."""
+        plan = self.plan(inputs, observed)
+        trees = grow_forest(plan.X, plan.y, self.forest, weights=plan.weights, seed=self.seed)
+        return Model(plan.blend, trees)
+
+    def plan(self, inputs: Inputs, observed: np.ndarray) -> Plan:
+        """The part of fitting that does not depend on the forest's settings."""
+        if self.type == "hybrid":
+            return self._plan_hybrid(inputs, observed)
+        scale = replace(self.feature_set.target_gauge.scale, root=False)
+        blend = self._bare_blend(inputs, scale, np.ones(len(inputs)), anchored=False)
+        return Plan(blend, blend.standardise(inputs.X), snapped(scale.forward(observed)))
+
+    def _plan_hybrid(self, inputs: Inputs, observed: np.ndarray) -> Plan:
+        scale, anchored = self.feature_set.target_gauge.scale, not self.feature_set.simulates
+        # An error in the root of flow is a larger one in the flow when the river is high. Weighing
+        # that in fully would leave all to the largest flood, so it goes in by half.
+        level = scale.forward(inputs.last_known) if anchored else np.zeros(len(inputs))
+        weights = snapped(np.hypot(1, level)) if scale.root else np.ones(len(inputs))
+        blend = self._bare_blend(inputs, scale, weights, anchored=anchored)
+        standard, change = blend.standardise(inputs.X), scale.forward(observed) - level
+
+        stiffness = np.array([self._stiffness(self.feature_set.features[c]) for c in self.columns])
+        filled = np.where(np.isnan(standard), 0, standard)
+        intercept, coefficients = fit_ridge(filled, change, weights, stiffness)
+        ridge = intercept + filled @ coefficients
+        blend = replace(
+            blend,
+            intercept=intercept,
+            coefficients=coefficients,
+            forest_share=1 - RIDGE_SHARE,
+            forest_weight=FOREST_WEIGHT,
+            highest_anchor=float(np.abs(level).max()),
+            largest_ridge=float(np.abs(ridge).max()),
+        )
+        activity = (np.abs(change) + np.abs(ridge)) * weights
+        rows, stands_for = sample_by_activity(activity, FOREST_ROWS, self.seed)
+        left_over = snapped(change - RIDGE_SHARE * ridge)
+        return Plan(blend, standard[rows], left_over[rows], snapped(weights[rows] * stands_for))
+
+    def _bare_blend(
+        self, inputs: Inputs, scale: Scale, weights: np.ndarray, *, anchored: bool
+    ) -> Blend:
+        columns = np.array(self.columns)
+        own = inputs.X.take(columns, axis=1)
+        missing = np.isnan(own)
+        own[missing] = 0
+        centre = weights @ own / np.maximum(weights.sum() - weights @ missing, 1)
+        own -= centre
+        own[missing] = 0
+        spread = np.sqrt(weights @ np.square(own, out=own) / weights.sum())
+        # What is left of a constant is rounding noise, which must not be blown up to a signal.
+        spread[spread <= 1e-12 * np.abs(centre)] = np.inf
+        return Blend(scale, anchored, columns, centre, spread, np.zeros(len(columns)))
+
+    def _stiffness(self, feature: Feature) -> float:
+        """The target's own trend is trusted most, and other river gauges least."""
+        if feature.series == self.feature_set.target:
+            return 1 / 9 if feature.take == "change" else 1
+        return 2 if self.feature_set.gauges[feature.series].kind in RIVER_KINDS else 1

@@ -1,0 +1,73 @@
+"""The hybrid's linear part: a weighted ridge that picks its own penalty and distrusts outliers."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+# Per unit of weight, on standardised inputs.
+PENALTIES = np.array([0.002, 0.008, 0.03, 0.12, 0.5])
+BLOCKS = 5
+# Errors beyond this many root mean squares count linearly: mostly rain that had not yet fallen.
+HUBER_LIMIT = 3.0
+# How sharply the best penalty outvotes those that are nearly as good.
+_VOTE_POWER = 30
+_ROWS_AT_ONCE = 16_384
+
+
+@dataclass(frozen=True)
+class _Moments:
+    """Weighted sums of products of the columns [1, inputs, target]. They add over rows."""
+
+    products: np.ndarray
+
+    @classmethod
+    def of(cls, inputs: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Self:
+        products = np.zeros((inputs.shape[1] + 2,) * 2)
+        for first in range(0, len(target), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            part = np.column_stack([np.ones(len(target[rows])), inputs[rows], target[rows]])
+            part *= np.sqrt(weights[rows])[:, None]
+            products += part.T @ part
+        return cls(products)
+
+    def solve(self, penalties: np.ndarray) -> np.ndarray:
+        """The intercept, then the coefficients."""
+        ridge = np.diag(np.append(0, penalties) * self.products[0, 0])
+        return np.linalg.solve(self.products[:-1, :-1] + ridge, self.products[:-1, -1])
+
+    def squared_error(self, solution: np.ndarray) -> float:
+        residual = np.append(solution, -1)
+        return max(float(residual @ self.products @ residual), 0.0)
+
+
+def fit_ridge(
+    inputs: np.ndarray, target: np.ndarray, weights: np.ndarray, stiffness: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The intercept and the coefficients. Rows are in time order.
+
+    `stiffness` multiplies the penalty of each input. The penalty itself comes from leaving out one
+    stretch of the rows at a time, so a record with one flood gets a stronger one than a long one.
+    """
+    edges = np.linspace(0, len(target), BLOCKS + 1).astype(int)
+    stretches = map(slice, edges[:-1], edges[1:])
+    blocks = [_Moments.of(inputs[rows], target[rows], weights[rows]) for rows in stretches]
+    whole = _Moments(np.sum([block.products for block in blocks], axis=0))
+    penalties = _choose_penalty(whole, blocks, stiffness) * stiffness
+    solution = whole.solve(penalties)
+    for _ in range(2):
+        errors = np.abs(target - solution[0] - inputs @ solution[1:])
+        limit = HUBER_LIMIT * np.sqrt(np.average(errors**2, weights=weights))
+        far = errors > limit
+        excess = _Moments.of(inputs[far], target[far], weights[far] * (1 - limit / errors[far]))
+        solution = _Moments(whole.products - excess.products).solve(penalties)
+    return float(solution[0]), solution[1:]
+
+
+def _choose_penalty(whole: _Moments, blocks: list[_Moments], stiffness: np.ndarray) -> float:
+    errors = np.zeros(len(PENALTIES))
+    for block in blocks:
+        rest = _Moments(whole.products - block.products)
+        errors += [block.squared_error(rest.solve(penalty * stiffness)) for penalty in PENALTIES]
+    votes = (errors.min() / errors) ** _VOTE_POWER if errors.all() else np.ones(len(errors))
+    return float(np.exp(np.average(np.log(PENALTIES), weights=votes)))

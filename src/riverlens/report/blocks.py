@@ -1,0 +1,66 @@
+"""The pieces of a page. The template escapes all their text."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import plotly.graph_objects as go
+
+from riverlens.report.results import Results
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    style: str = ""  # "note" for small print, "alert" for what must not be missed
+
+
+@dataclass(frozen=True)
+class Points:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1  # how many of the first columns are words, aligned to the left
+
+
+@dataclass(frozen=True)
+class Figure:
+    figure: go.Figure
+    caption: str
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Detail that opens on a click."""
+
+    summary: str
+    blocks: Sequence["Block"]
+
+
+@dataclass(frozen=True)
+class AtLead:
+    """Shown while the reader has this lead chosen."""
+
+    lead_hours: float
+    blocks: Sequence["Block"]
+
+
+Block = Text | Points | Heading | Table | Figure | Folded | AtLead
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+def by_lead(results: Results, make: Callable[[Results, float], Iterable[Block]]) -> list[Block]:
+    return [AtLead(lead, list(make(results, lead))) for lead in results.drawn_leads]

@@ -1,0 +1,40 @@
+"""The report of one run: its sections, in order."""
+
+from collections.abc import Callable
+
+from riverlens.clock import duration_words
+from riverlens.report.blocks import Points, Section, Text
+from riverlens.report.page import render_page
+from riverlens.report.results import Finished, Results, lead_words
+from riverlens.report.sections.data import data_section
+from riverlens.report.sections.floods import floods_section
+from riverlens.report.sections.hydrograph import hydrograph_section
+from riverlens.report.sections.importance import importance_section
+from riverlens.report.sections.skill import skill_section
+from riverlens.report.wording import findings, warnings
+from riverlens.words import capitalised
+
+# A section gives None when the run has nothing for it.
+SECTIONS: tuple[Callable[[Results], Section | None], ...] = (
+    skill_section,
+    hydrograph_section,
+    floods_section,
+    importance_section,
+    data_section,
+)
+
+
+def render_report(run: Finished) -> str:
+    results = Results(run)
+    alerts = list(warnings(results))
+    summary = [Text(alert, "alert") for alert in alerts]
+    opening = Section("Findings", [*summary, Points(findings(run)[len(alerts) :])])
+    sections = [opening, *filter(None, (make(results) for make in SECTIONS))]
+    model = {"hybrid": "hybrid model", "forest": "plain forest"}[results.study.model.type]
+    subtitle = (
+        f"{capitalised(results.target.label)}, {'simulated' if results.simulates else 'forecast'} "
+        f"every {duration_words(results.clock.step)} by the {model}. "
+        f"Times are in {results.study.timezone}."
+    )
+    leads = {lead: lead_words(lead) for lead in results.drawn_leads}
+    return render_page(results.study.title, subtitle, sections, leads, results.main_lead)

@@ -1,0 +1,110 @@
+"""A run's findings, in words."""
+
+import math
+from collections.abc import Iterator
+
+import pandas as pd
+
+from riverlens.report.results import Finished, Results, lead_words, part_words
+from riverlens.scores import bias_words
+from riverlens.words import capitalised, list_words, number_words
+
+
+def findings(run: Finished) -> list[str]:
+    """What a reader with one minute should know, the most important first."""
+    results = Results(run)
+    part, lead = results.parts[0], results.main_lead
+    sentences = [
+        *warnings(results),
+        skill_words(results, part),
+        *([flood_size_words(results)] if results.parts[0] == "test" else []),
+        *largest_flood_words(results, part, lead),
+        *importance_words(results, lead),
+    ]
+    if "test" in results.parts:
+        covered = results.verdicts("test").band_coverage
+        sentences.append(f"The 90 % band held {_percent_range(covered)} of the test observations.")
+    return sentences
+
+
+def warnings(results: Results) -> Iterator[str]:
+    if "test" not in results.parts:
+        yield "There is no test period, so all skill below comes from the folds."
+    elif results.parts[0] != "test":
+        yield (
+            "The test period holds no flood, so it leaves the model not verified on floods: "
+            f"go by the folds. {flood_size_words(results)}"
+        )
+
+
+def skill_words(results: Results, part: str) -> str:
+    scores, where = results.scores(part), f"In {part_words(part)}"
+    if results.simulates:
+        nse, reference = scores.nse.iloc[0], results.scores(part, "persistence").nse.iloc[0]
+        return (
+            f"{where} the simulation has an NSE of {number_words(nse, 2)} and a KGE of "
+            f"{number_words(scores.kge.iloc[0], 2)}. Persistence, which knows the value one step "
+            f"earlier, has an NSE of {number_words(reference, 2)}."
+        )
+    verdicts = results.verdicts(part)
+    clauses = [
+        f"{_against_persistence(scores.rmse_ratio[lead], verdicts.loc[lead])} at {lead_words(lead)}"
+        for lead in results.drawn_leads
+    ]
+    return f"{where}, against persistence, the error (RMSE) is {list_words(clauses)}."
+
+
+def _against_persistence(ratio: float, verdict: pd.Series) -> str:
+    """A gain is claimed only if its whole interval is one."""
+    if math.isnan(ratio):
+        return "not comparable"
+    if ratio >= 1:
+        return f"{100 * (ratio - 1):,.0f} % higher" if ratio >= 1.005 else "no lower"
+    gain = f"{100 * (1 - ratio):.0f} %"
+    return f"{gain} lower" if verdict.rmse_ratio_high < 1 else f"not clearly lower ({gain})"
+
+
+def flood_size_words(results: Results) -> str:
+    test, train = results.periods.peak["test"], results.periods.peak["train"]
+    amount, floor = results.target.amount, results.target.scale.floor
+    opening = f"The highest value of the test period, {amount(test)}, is"
+    if train <= floor:
+        return f"{opening} to be set against {amount(train)} in training."
+    ratio = (test - floor) / (train - floor)
+    size = f"{ratio:.1f} times" if ratio >= 1.05 else f"{100 * ratio:.0f} % of"
+    height = f", in height above {amount(floor)}" if floor else ""
+    return f"{opening} {size} the highest in training, {amount(train)}{height}."
+
+
+def largest_flood_words(results: Results, part: str, lead: float) -> Iterator[str]:
+    floods = results.select("event_scores", part=part, lead_hours=lead)
+    if len(floods):
+        flood = floods.loc[floods.peak.idxmax()]
+        yield f"The largest flood of {part_words(part)}, {flood_words(results, flood)}"
+
+
+def flood_words(results: Results, flood: pd.Series) -> str:
+    """Its size and time, and how one lead's forecast did."""
+    what = f"{results.target.amount(flood.peak)} at {results.clock.label_words(flood.peak_time)}"
+    if flood.missed:
+        return f"{what}, was missed: no forecast could be issued for its peak."
+    hours = flood.timing_error_hours
+    timing = f"{lead_words(abs(hours))} {'late' if hours > 0 else 'early'}" if hours else "on time"
+    how = "simulated" if results.simulates else f"forecast {lead_words(flood.lead_hours)} ahead"
+    return f"{what}, was {how} with its peak {bias_words(flood.peak_error_percent)} and {timing}."
+
+
+def importance_words(results: Results, lead: float) -> Iterator[str]:
+    rows = results.select("importance", method="shap", lead_hours=lead)
+    shares = rows.groupby("series").share.sum().nlargest(3)
+    if shares.any():
+        at = "" if results.simulates else f"at {lead_words(lead)}, "
+        is_change = results.study.model.type == "hybrid" and not results.simulates
+        parts = [f"{results.series_label(name)} ({100 * s:.0f} %)" for name, s in shares.items()]
+        what = "the forecast change" if is_change else "the model"
+        yield capitalised(f"{at}{what} rests most on {list_words(parts)}.")
+
+
+def _percent_range(shares: pd.Series) -> str:
+    ends = dict.fromkeys(f"{100 * share:.0f}" for share in (shares.min(), shares.max()))
+    return f"{' to '.join(ends)} %"

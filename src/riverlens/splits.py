@@ -1,0 +1,89 @@
+"""Periods and folds, as masks over the issue times of a regular clock."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+import numpy as np
+
+from riverlens.errors import InputError
+from riverlens.study.split import SplitSettings, TestPeriod
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Rows to learn from, and rows to judge on."""
+
+    train: np.ndarray
+    judge: np.ndarray
+
+
+@dataclass(frozen=True)
+class Periods:
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+def resolve_test(test: TestPeriod, counted_days: np.ndarray) -> TestPeriod:
+    """Turn a share into a first date. `counted_days` has the day of each row, or of each event."""
+    if not isinstance(test, float):
+        return test
+    held_out = max(round(test * len(counted_days)), 1)
+    first: dt.date = counted_days[-held_out].item()
+    return first
+
+
+def divide_periods(settings: SplitSettings, test: TestPeriod, days: np.ndarray) -> Periods:
+    """`days` has each row's day. The test period takes its days from the other two."""
+    in_test = _within("test", None if test == "none" else test, days)
+    validation = _within("validation", settings.validation, days) & ~in_test
+    train = _within("train", settings.train or days[0].item(), days) & ~in_test & ~validation
+    if not train.any():
+        raise InputError(
+            f"[split] leaves no day to train on. The record runs from {days[0]} to {days[-1]}: "
+            "start the test later, or move the training period."
+        )
+    return Periods(train, validation, in_test)
+
+
+def apart_from(rows: np.ndarray, others: np.ndarray, gap: int) -> np.ndarray:
+    """`rows` without those within `gap` steps of `others`, whose valid times could be shared."""
+    before = np.concatenate([[0], np.cumsum(others)])
+    positions = np.arange(len(rows))
+    first, last = np.maximum(positions - gap, 0), np.minimum(positions + gap + 1, len(rows))
+    return rows & (before[last] == before[first])
+
+
+def block_count(settings: SplitSettings) -> int:
+    """Prequential folds need one block more, for the first fold to learn from."""
+    return settings.folds + (settings.scheme == "prequential")
+
+
+def make_folds(
+    settings: SplitSettings, train: np.ndarray, units: np.ndarray, gap: int
+) -> list[Fold]:
+    """Cut the training rows into blocks that hold equally many units.
+
+    `units` has the first row of each thing that is counted: of each row, or of each event.
+    """
+    firsts = [block[0] for block in np.array_split(units, block_count(settings))[1:]]
+    block = np.searchsorted(firsts, np.arange(len(train)), side="right")
+    folds = []
+    for number in range(block_count(settings) - settings.folds, block_count(settings)):
+        learns = block < number if settings.scheme == "prequential" else block != number
+        judge = train & (block == number)
+        folds.append(Fold(apart_from(train & learns, judge, gap), judge))
+    return folds
+
+
+def _within(key: str, period: object, days: np.ndarray) -> np.ndarray:
+    if period is None:
+        return np.zeros(len(days), bool)
+    first, last = period if isinstance(period, tuple) else (period, dt.date.max)
+    inside: np.ndarray = (days >= np.datetime64(first)) & (days <= np.datetime64(last))
+    if not inside.any():
+        raise InputError(
+            f"[split] {key} starts on {first} and holds no day of the record, which runs from "
+            f"{days[0]} to {days[-1]}. Choose dates inside it."
+        )
+    return inside

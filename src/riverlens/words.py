@@ -1,0 +1,33 @@
+"""Numbers and lists as a sentence wants them."""
+
+import math
+from collections.abc import Sequence
+
+
+def number_words(value: float, digits: int = 3, *, beside: float | None = None) -> str:
+    """`digits` significant digits, never as an exponent.
+
+    They are counted on `beside` if that is smaller.
+    """
+    if not math.isfinite(value):
+        return "n/a"
+    size = min((abs(n) for n in (value, beside) if n and math.isfinite(n)), default=0)
+    decimals = min(max(digits - 1 - math.floor(math.log10(size)), 0), 6) if size else 0
+    text = f"{value:,.{decimals}f}"
+    text = text.rstrip("0").rstrip(".") if decimals else text
+    return "0" if text == "-0" else text
+
+
+def amount_words(value: float, unit: str) -> str:
+    """A number with its unit, if it has one."""
+    return f"{number_words(value)} {unit}".strip()
+
+
+def list_words(items: Sequence[str]) -> str:
+    """Items joined by commas and a last "and"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def capitalised(text: str) -> str:
+    """With a capital first letter, and the rest as it is."""
+    return text[:1].upper() + text[1:]

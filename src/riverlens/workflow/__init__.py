@@ -1,0 +1,1 @@
+"""Run, save, load and forecast."""

@@ -1,0 +1,33 @@
+"""What a run holds, in memory and in its folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from riverlens.clock import Clock
+from riverlens.features import FeatureSet
+from riverlens.models import Forecaster
+from riverlens.study import Study
+
+FORMAT_VERSION = 1
+MANIFEST = Path("model/manifest.json")
+SETUP = Path("model/setup.json")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Contents:
+    """`tables` holds every number of the report, by the name of its CSV file.
+
+    `forecasters` holds the "verified" model and, unless the study says not, the "refitted" one.
+    `given` has the series that came as pandas objects, until saving gives each a file.
+    """
+
+    study: Study
+    clock: Clock
+    feature_set: FeatureSet
+    record_end: pd.Timestamp
+    forecasters: Mapping[str, Forecaster]
+    tables: Mapping[str, pd.DataFrame]
+    given: dict[str, pd.Series] = field(default_factory=dict)

@@ -1,0 +1,46 @@
+"""A whole run, step by step."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from riverlens.records import read_records
+from riverlens.records.objects import Data, given_series
+from riverlens.study import Study
+from riverlens.tasks import TaskMap, map_in_turn
+from riverlens.workflow.describing import record_tables, warn_of_early_ends
+from riverlens.workflow.explaining import explanation_tables
+from riverlens.workflow.fitting import Fitted, default_recipes, fit_models, with_model_resolved
+from riverlens.workflow.problem import pose_problem
+from riverlens.workflow.result import Run
+from riverlens.workflow.verifying import verification_tables
+
+Tables = dict[str, pd.DataFrame]
+
+TABLE_MAKERS: tuple[Callable[[Fitted, TaskMap], Tables], ...] = (
+    verification_tables,
+    explanation_tables,
+    record_tables,
+)
+
+
+def run(study: Study, *, data: Data | None = None, tasks: TaskMap = map_in_turn) -> Run:
+    """Fit, verify and explain a study. `data` maps series to pandas objects, in place of files."""
+    study = with_model_resolved(study)
+    records = read_records(study, data=data)
+    problem = pose_problem(study, records)
+    warn_of_early_ends(problem)
+    fitted = fit_models(problem, default_recipes(problem), tasks)
+    tables: Tables = {}
+    for make in TABLE_MAKERS:
+        tables |= make(fitted, tasks)
+    forecasters = {"verified": fitted.verified} | ({"refitted": fitted.duty} if fitted.duty else {})
+    return Run(
+        study=problem.study,
+        clock=problem.clock,
+        feature_set=problem.feature_set,
+        record_end=problem.target.index[-1],
+        forecasters=forecasters,
+        tables=tables,
+        given=given_series(study, data),
+    )

@@ -1,0 +1,163 @@
+"""A study's records turned into rows to learn from and to judge on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import ZERO, Clock, duration_words
+from riverlens.errors import InputError, blaming
+from riverlens.events import EventRule, find_events, learn_event_rule, require_events
+from riverlens.features import FeatureSet, Inputs, learn_features, shifted
+from riverlens.records import Records
+from riverlens.splits import (
+    Fold,
+    Periods,
+    apart_from,
+    block_count,
+    divide_periods,
+    make_folds,
+    resolve_test,
+)
+from riverlens.study import Study
+from riverlens.study.split import TestPeriod
+
+LEAST_TRAINING_ROWS = 10
+LEAST_JUDGED_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Rows are the instants of the records, as issue times. Masks select among them.
+
+    `study` has its step and its test date resolved. `holdout` is the training and the test period.
+    `eligible` marks the valid times that count: all, or those in floods.
+    """
+
+    study: Study
+    records: Records
+    feature_set: FeatureSet
+    inputs: Inputs
+    can_issue: np.ndarray
+    eligible: np.ndarray
+    holdout: Fold
+    folds: list[Fold]
+    event_rule: EventRule
+    events: pd.DataFrame
+
+    @property
+    def clock(self) -> Clock:
+        return self.records.clock
+
+    @property
+    def leads(self) -> tuple[pd.Timedelta, ...]:
+        """A simulation has the one lead 0."""
+        return self.study.target.leads or (ZERO,)
+
+    @property
+    def target(self) -> pd.Series:
+        return self.records.values[self.study.target.series]
+
+    def observed(self, lead: pd.Timedelta) -> np.ndarray:
+        """The target at each row's valid time, or NaN where that is missing or does not count."""
+        return shifted(np.where(self.eligible, self.target, np.nan), -self.clock.steps(lead))
+
+    def rows(self, mask: np.ndarray, lead: pd.Timedelta) -> np.ndarray:
+        """The positions in a mask that have both a forecast and an observation to judge it by."""
+        return np.flatnonzero(mask & self.can_issue & ~np.isnan(self.observed(lead)))
+
+
+def pose_problem(study: Study, records: Records) -> Problem:
+    """Check that the study fits its records, and learn features and floods without the test."""
+    with blaming(study.source):
+        clock, split = records.clock, study.split
+        gap = max((clock.steps(lead, "[target] lead") for lead in study.target.leads), default=0)
+        target = records.values[study.target.series]
+        on_events = study.events.train == "events"
+        by = split.by or ("event" if on_events else "time")
+        test = _test_period(study, target, clock, by, gap)
+        periods = divide_periods(split, test, clock.days(target.index))
+
+        training = target.where(periods.train)
+        _require_rows(training.count(), 2 * block_count(split), "The training period")
+        feature_set = learn_features(study, records, periods.train)
+        rule = learn_event_rule(training, clock, study.events)
+        events = _with_parts(find_events(target, rule), target.index, periods)
+        inputs = feature_set.inputs(records.values, clock)
+        eligible = _inside(events, target.index) if on_events else np.ones(len(target), bool)
+
+        train = apart_from(periods.train, periods.test | periods.validation, gap)
+        if split.validation:
+            folds = [Fold(train, apart_from(periods.validation, periods.test, gap))]
+        else:
+            units = np.flatnonzero(training.notna() & eligible)
+            if by == "event":
+                starts = require_events(training, rule, block_count(split)).start
+                units = target.index.searchsorted(starts) - gap
+            _require_rows(len(units), block_count(split), "The training period")
+            folds = make_folds(split, train, units, gap)
+
+        resolved = study.model_copy(
+            update={"step": clock.step, "split": split.model_copy(update={"test": test, "by": by})}
+        )
+        problem = Problem(
+            study=resolved,
+            records=records,
+            feature_set=feature_set,
+            inputs=inputs,
+            can_issue=feature_set.can_issue(inputs),
+            eligible=eligible,
+            holdout=Fold(train, periods.test),
+            folds=folds,
+            event_rule=rule,
+            events=events,
+        )
+        _check_rows(problem)
+        return problem
+
+
+def _test_period(study: Study, target: pd.Series, clock: Clock, by: str, gap: int) -> TestPeriod:
+    days = clock.days(target.index)
+    _require_rows(target.count(), 2 * LEAST_TRAINING_ROWS, f'The target "{target.name}"')
+    test = resolve_test(study.split.test, days[target.notna()])
+    if by == "time" or not isinstance(study.split.test, float):
+        return test
+    # Counting events takes a rule, and the rule is learned without the test. This first one only
+    # places the boundary.
+    training = target.where(divide_periods(study.split, test, days).train)
+    rule = learn_event_rule(training, clock, study.events)
+    starts = require_events(target, rule, 2).start
+    return resolve_test(study.split.test, clock.days(pd.DatetimeIndex(starts - gap * clock.step)))
+
+
+def _with_parts(events: pd.DataFrame, times: pd.DatetimeIndex, periods: Periods) -> pd.DataFrame:
+    peaks = times.get_indexer(events.peak_time)
+    parts = {"test": periods.test, "validation": periods.validation, "train": periods.train}
+    return events.assign(part=np.select([m[peaks] for m in parts.values()], list(parts), "unused"))
+
+
+def _inside(events: pd.DataFrame, times: pd.DatetimeIndex) -> np.ndarray:
+    inside = np.zeros(len(times), bool)
+    for event in events.itertuples():
+        inside[times.slice_indexer(event.start, event.end)] = True
+    return inside
+
+
+def _check_rows(problem: Problem) -> None:
+    for lead in problem.leads:
+        at = f"at lead {duration_words(lead)}"
+        for number, fold in enumerate(problem.folds, 1):
+            learned, judged = (len(problem.rows(rows, lead)) for rows in (fold.train, fold.judge))
+            _require_rows(learned, LEAST_TRAINING_ROWS, f"The training of fold {number} {at}")
+            _require_rows(judged, LEAST_JUDGED_ROWS, f"Fold {number} {at}")
+        if problem.holdout.judge.any():
+            tested = len(problem.rows(problem.holdout.judge, lead))
+            _require_rows(tested, LEAST_JUDGED_ROWS, f"The test period {at}")
+
+
+def _require_rows(count: int, needed: int, what: str) -> None:
+    if count < needed:
+        raise InputError(
+            f"{what} has too few usable rows: {count}, and {needed} are needed. "
+            "Give a longer record or shorter leads, or change the dates or folds in [split]."
+        )
