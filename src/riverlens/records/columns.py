@@ -122,7 +122,7 @@ def _filled(table: Table, columns: list[int], chosen: np.ndarray) -> list[int]:
     """Those of the columns in which a station has cells. Without one, none is ruled out."""
     if chosen.all():
         return columns
-    return [n for n in columns if (as_text(table.cells[n][chosen]) != "").any()]
+    return [n for n in columns if table.is_filled(n, chosen).any()]
 
 
 def _equal(cells: pd.Series, value: str) -> np.ndarray:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from riverlens.errors import InputError
-from riverlens.records.table import as_text
+from riverlens.records.table import BLANKS, as_text
 
 _OTHER_GROUPING = " '\u2019"
 
@@ -21,7 +21,6 @@ def _number(mark: str, group: str) -> str:
 
 _WITH_POINT, _WITH_COMMA = _number(".", ","), _number(",", ".")
 _NUMBER = re.compile(f"{_WITH_POINT}|{_WITH_COMMA}")
-_BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", ".", "missing")
 
 
 def is_number(cell: str) -> bool:
@@ -60,7 +59,7 @@ def parse_numbers(
             first = int(np.argmax(doubtful[which]))
             raise refuse(text.index[first], text.iloc[first])
         values[doubtful] = (by_point if mark == "." else by_comma)[doubtful]
-    words = np.isnan(values) & ~spellings.str.lower().isin(_BLANKS).to_numpy()
+    words = np.isnan(values) & ~spellings.str.lower().isin(BLANKS).to_numpy()
     return values[which], words[which]
 
 

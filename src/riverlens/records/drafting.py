@@ -15,7 +15,7 @@ from riverlens.records.columns import headed, key_columns, matching_columns, val
 from riverlens.records.formats import read_table
 from riverlens.records.headings import core, kind_in, plain
 from riverlens.records.rain import counts_tips
-from riverlens.records.readings import is_irregular, usual_step
+from riverlens.records.readings import is_irregular, logged_instants, usual_step
 from riverlens.records.request import Request, as_duration, quoted
 from riverlens.records.table import Table, as_text
 from riverlens.records.time_columns import find_time_columns, read_times
@@ -97,7 +97,7 @@ def _guesses(path: Path, folder: Path) -> list[_Guess]:
         _guess(table, column, keys, rows, wall, lines, path.stem if len(columns) == 1 else "")
         for keys, rows in _stations(table)
         for column in columns
-        if not keys or (as_text(table.cells[column][rows]) != "").any()
+        if not keys or table.is_filled(column, rows).any()
     ]
     if not guesses:
         raise InputError(f"{path} has no column of numbers. Check that it is the right file.")
@@ -169,8 +169,8 @@ def _guess(
     if words == "mean":
         lines.append('# stamp = "start"  # if each mean is stamped at the start of its interval')
 
-    filled = rows & ~np.isnat(wall) & (as_text(table.cells[column]) != "").to_numpy()
-    instants = np.unique(wall[filled]).astype(np.int64)
+    timed = rows & ~np.isnat(wall)
+    instants = logged_instants(wall[timed].astype(np.int64), table.is_filled(column, timed))
     step = 0 if is_irregular(instants) else usual_step(instants)
     # Where the format names the usual inputs, the others are offered but left out.
     declared = any(other.kind for other in table.columns)

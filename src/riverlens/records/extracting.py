@@ -13,7 +13,7 @@ from riverlens.records.decimals import parse_numbers
 from riverlens.records.instants import Timing, time_rows
 from riverlens.records.joining import in_order, without_duplicates
 from riverlens.records.masking import mask_codes, mask_flagged, mask_impossible
-from riverlens.records.readings import Readings, logging_steps
+from riverlens.records.readings import Readings, is_irregular, logged_instants, logging_steps
 from riverlens.records.request import SECONDS_A_DAY, Request, as_duration, quoted
 from riverlens.records.table import Table, as_text
 from riverlens.records.time_columns import read_times
@@ -29,15 +29,16 @@ def extract(table: Table, request: Request) -> Readings:
     if table.misaligned and (shifted := np.intersect1d(rows, table.misaligned)).size:
         raise InputError(
             f"{table.source}, row {shifted[0]}: the cells do not line up with the headings. Give "
-            "every column a heading and every row a cell for each, and quote a decimal comma."
+            "each column a heading and a cell in each row, and check quotes and decimal commas."
         )
     if heading.remark:
         request.tell(heading.remark)
 
+    values, filled = _values(table, column, timing, request)
     readings = Readings(
         table.source,
         timing.instants,
-        _values(table, column, timing, request),
+        values,
         rows,
         np.zeros(len(rows), np.int64),
         unit_in_file(table, column, positions, request),
@@ -49,9 +50,10 @@ def extract(table: Table, request: Request) -> Readings:
     is_rain = request.settings.kind == "rain"
     if is_rain and rain.is_tip_log(readings, heading.name, request):
         request.tell("read as a log of bucket tips, so a time without rows is dry")
-        readings = replace(readings, tips=True)
+        readings = replace(readings, tips=True, irregular=True)
     else:
-        readings = _with_steps(without_duplicates(readings.present(), request), request)
+        logged = logged_instants(timing.instants, filled)
+        readings = _with_steps(without_duplicates(readings.present(), request), logged, request)
     with naming_series(request.name):
         if is_rain:
             readings = rain.to_depths(readings, table.place(column), heading, request)
@@ -61,7 +63,11 @@ def extract(table: Table, request: Request) -> Readings:
     return readings if readings.tips else readings.present()
 
 
-def _values(table: Table, column: int, timing: Timing, request: Request) -> np.ndarray:
+def _values(
+    table: Table, column: int, timing: Timing, request: Request
+) -> tuple[np.ndarray, np.ndarray]:
+    """The column's numbers, and which cells hold anything."""
+
     def refuse(row: int, cell: str) -> InputError:
         fault = f"{table.place(column, row)}: {cell} may have decimals or thousands."
         return request.refusal(fault, 'decimal = "," (or ".")')
@@ -70,6 +76,7 @@ def _values(table: Table, column: int, timing: Timing, request: Request) -> np.n
     if len(positions) < len(cells) or (np.diff(positions) != 1).any():
         cells = cells.iloc[positions]
     values, is_word = parse_numbers(cells, refuse, request.settings.decimal, table.semicolons)
+    filled = is_word | ~np.isnan(values)
     if declared := [code.lower() for code in request.settings.missing]:
         coded = as_text(cells).str.lower().isin(declared).to_numpy()
         request.note("masked", "listed under missing", timing.instants[coded])
@@ -81,14 +88,16 @@ def _values(table: Table, column: int, timing: Timing, request: Request) -> np.n
             fault = f"{table.place(column, row)}: {word} is no number, and neither are most cells."
             raise request.refusal(fault, "another column = ...")
         request.note("masked", f"not a number, like {word} in row {row}", timing.instants[is_word])
-    return values
+    return values, filled
 
 
-def _with_steps(readings: Readings, request: Request) -> Readings:
-    steps = logging_steps(readings.instants)
+def _with_steps(readings: Readings, logged: np.ndarray, request: Request) -> Readings:
     if readings.dated:  # A date covers one day, however far off the next one is.
-        return replace(readings, steps=np.full(len(steps), SECONDS_A_DAY))
-    for change in np.flatnonzero(np.diff(steps))[:5] + 1:
+        return replace(readings, steps=np.full(len(readings.values), SECONDS_A_DAY))
+    steps = logging_steps(logged)
+    for change in np.flatnonzero(steps[1:] != steps[:-1])[:5] + 1:
         reason = f"the logging step has changed to {duration_words(as_duration(steps[change]))}"
-        request.note("info", reason, readings.instants[change : change + 1])
-    return replace(readings, steps=steps)
+        request.note("info", reason, logged[change : change + 1])
+    if len(logged) > len(readings.instants):
+        steps = steps[np.searchsorted(logged, readings.instants)]
+    return replace(readings, steps=steps, irregular=is_irregular(logged))

@@ -56,6 +56,11 @@ def is_data(row: Row) -> bool:
     return len(row) > 1 and (any(map(looks_like_time, row)) or sum(map(is_number, row)) > 1)
 
 
+def might_be_data(row: Row) -> bool:
+    """A number, beside what may be a time that only time_format can explain."""
+    return any(map(is_number, row)) and sum(any(map(str.isdigit, cell)) for cell in row) > 1
+
+
 def find_header(rows: Sequence[Row], source: str) -> Header:
     """The header of the table in these trimmed rows."""
     first = _first_data_row(rows, source)
@@ -83,8 +88,9 @@ def _name_count(row: Row) -> int:
 
 
 def _first_data_row(rows: Sequence[Row], source: str) -> int:
-    sample = [row for row in spread([row for row in rows if any(row)]) if is_data(row)]
-    if not sample:
+    filled = spread([row for row in rows if any(row)])
+    certain = list(filter(is_data, filled))
+    if not (sample := certain or list(filter(might_be_data, filled))):
         raise NoTableError(source)
     spelt = sum(any(map(looks_like_time, row)) for row in sample) > len(sample) / 2
     marks: Callable[[str], bool] = looks_like_time if spelt else is_number
@@ -99,7 +105,7 @@ def _first_data_row(rows: Sequence[Row], source: str) -> int:
     for number, row in enumerate(rows):
         if is_anchored(row):
             first = number
-            if sum(map(is_number, row)) > (0 if spelt else 1):
+            if sum(map(is_number, row)) > (1 if certain and not spelt else 0):
                 break
     for number in reversed(range(first)):
         if is_anchored(rows[number]):

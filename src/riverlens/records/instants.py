@@ -10,7 +10,7 @@ from riverlens.clock import parse_zone, standard_time
 from riverlens.errors import InputError
 from riverlens.records.decimals import is_number
 from riverlens.records.headings import zone_in
-from riverlens.records.readings import OPENING, logging_steps, usual_step
+from riverlens.records.readings import OPENING, logged_instants, logging_steps, usual_step
 from riverlens.records.request import SECONDS_A_DAY, Request, quoted, standard_offset
 from riverlens.records.stamps import Stamps
 from riverlens.records.table import Table, as_text
@@ -53,11 +53,11 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
     elif daily:  # A reading at 09:00 each day stays 24 hours from the last when clocks change.
         instants, _ = _localize(stamps, standard_time(parse_zone(zone_name)))
     if stamp == "start" and not dated:
-        instants = _interval_ends(instants, _has_text(table, column, positions), request)
+        instants = _interval_ends(instants, table.is_filled(column, positions), request)
 
     known = instants <= until
     odd = known & (wall % SECONDS_A_DAY != 0 if dated else skipped & (not daily))
-    if (odd := positions[odd][_has_text(table, column, positions[odd])]).size:
+    if (odd := positions[odd][table.is_filled(column, positions[odd])]).size:
         raise _odd_stamp(table, time_columns, odd[0], None if dated else zone_name, request)
     if not known.all():
         positions, instants = positions[known], instants[known]
@@ -68,10 +68,6 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
 def _zone_of(table: Table, column: int) -> str | None:
     heading = table.columns[column]
     return zone_in(" ".join((heading.name, *heading.aliases[-1:])))
-
-
-def _has_text(table: Table, column: int, positions: np.ndarray) -> np.ndarray:
-    return (as_text(table.cells[column].iloc[positions]) != "").to_numpy()
 
 
 def _is_cut_short(table: Table, columns: tuple[int, ...], positions: np.ndarray) -> bool:
@@ -124,9 +120,9 @@ def _day_ends(wall: np.ndarray, request: Request) -> np.ndarray:
 
 def _interval_ends(starts: np.ndarray, filled: np.ndarray, request: Request) -> np.ndarray:
     """Each interval lasts a step, or until the next one starts."""
-    distinct = np.unique(starts[filled])
+    distinct = logged_instants(starts, filled)
     if len(distinct) < 2:
-        return starts + (request.step or usual_step(starts))
+        return starts + (request.step or 0)
     ends = distinct + logging_steps(distinct)
     ends[:-1] = np.minimum(ends[:-1], distinct[1:])
     nearest = np.searchsorted(distinct, starts).clip(max=len(distinct) - 1)

@@ -66,7 +66,7 @@ def _conflict(
     )
     time = as_timestamp(readings.instants[first])
     lines = 'duplicates = "last" (or "first")'
-    if time.month in (3, 4, 10, 11) and time.dayofweek >= 5 and not readings.dated:
+    if time.month in (3, 4, 10, 11) and time.day_of_week >= 5 and not readings.dated:
         lines = f'timezone = "Europe/Madrid" (or yours) if clocks went back then, or else {lines}'
     return request.refusal(f"{one} and {other} for the same time.", lines)
 

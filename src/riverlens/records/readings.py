@@ -9,6 +9,7 @@ import numpy as np
 OPENING = 200
 NO_GAP = np.iinfo(np.int32).max
 # Gaps can mimic a longer step, so one must persist before it is believed.
+_REPEATS_TO_BELIEVE = 3
 _REPEATS_TO_SHORTEN, _REPEATS_TO_LENGTHEN = 6, 100
 
 
@@ -24,6 +25,7 @@ class Readings:
     unit: str = ""
     dated: bool = False
     tips: bool = False
+    irregular: bool = False
     goes_on: bool = False  # Whether the file has rows after `until`.
 
     def take(self, chosen: np.ndarray) -> Self:
@@ -58,16 +60,38 @@ def most_common(numbers: np.ndarray) -> tuple[int, float]:
 
 def usual_step(instants: np.ndarray) -> int:
     """The seconds between readings at the start of a record, or 0 if there is only one."""
-    return most_common(_opening_gaps(instants))[0]
+    gaps = _opening_gaps(instants)
+    step = most_common(gaps)[0]
+    # Among a handful of readings, the most common spacing may well be a gap.
+    if step and (gaps == step).sum() < _REPEATS_TO_BELIEVE:
+        return int(gaps[step % gaps == 0].min())
+    return step
+
+
+def logged_instants(instants: np.ndarray, filled: np.ndarray) -> np.ndarray:
+    """The distinct instants that show a column's step. Masked readings count among them.
+
+    Rows with an empty cell are gaps, unless the column is clearly logged less often than others.
+    """
+    own = _distinct(instants if filled.all() else instants[filled])
+    gaps = _opening_gaps(own)
+    return (
+        own if (gaps == most_common(gaps)[0]).sum() >= _REPEATS_TO_BELIEVE else _distinct(instants)
+    )
+
+
+def _distinct(instants: np.ndarray) -> np.ndarray:
+    return instants if (instants[1:] > instants[:-1]).all() else np.unique(instants)
 
 
 def is_irregular(instants: np.ndarray) -> bool:
     """Whether readings come at no fixed interval. A regular record with gaps does not count."""
     gaps = _opening_gaps(instants)
-    step, share = most_common(gaps)
+    step, share = usual_step(instants), most_common(gaps)[1]
     if share > 0.5:
         return False
-    return step <= 60 or bool((gaps % step != 0).mean() > 0.2) or (len(gaps) > 2 and share < 0.2)
+    off_step = (gaps % step != 0).mean()
+    return bool(step <= 60 or off_step > 0.2 or (len(gaps) > 10 and share < 0.2))
 
 
 def logging_steps(instants: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -15,6 +16,7 @@ from riverlens.study import Kind
 
 # A file of numbers holds too few letters to tell code pages apart; others must be named.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", ".", "missing")
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,13 @@ class Table:
         name = self.columns[column].name
         heading = f'column "{name[:60]}"' if name else f"column {column + 1}"
         return f"{self.source}, {heading}" + ("" if row is None else f", row {row}")
+
+    def is_filled(self, column: int, positions: np.ndarray) -> np.ndarray:
+        """Which of these rows have something in the column."""
+        cells = self.cells[column].iloc[positions]
+        if cells.dtype.kind in "fiub":
+            return cells.notna().to_numpy()
+        return ~as_text(cells).str.lower().isin(BLANKS).to_numpy()
 
     def sample(self, column: int, count: int = 40) -> list[str]:
         """Some of a column's first cells that are not blank."""

@@ -9,7 +9,7 @@ import pandas as pd
 from riverlens.clock import ZERO, Clock, duration_words, format_duration
 from riverlens.errors import InputError
 from riverlens.records.limits import MOST_CELLS, MOST_STEPS
-from riverlens.records.readings import OPENING, Readings, is_irregular, most_common, usual_step
+from riverlens.records.readings import OPENING, Readings, most_common, usual_step
 from riverlens.records.request import SECONDS_A_DAY, as_duration, as_timestamp, standard_offset
 from riverlens.records.resampling import Grid
 from riverlens.study import SeriesSettings, Study
@@ -19,11 +19,9 @@ _SHORTEST_MONTH = 28 * SECONDS_A_DAY
 
 def choose_clock(study: Study, target: Readings, settings: SeriesSettings) -> tuple[Clock, int]:
     """The clock, and one instant (in seconds) at which a step ends."""
-    irregular = target.tips or (not target.dated and is_irregular(target.instants))
-    own = 0 if irregular else usual_step(target.instants)
-    if target.dated and own < _SHORTEST_MONTH:
-        own = SECONDS_A_DAY
-    if own >= _SHORTEST_MONTH:
+    irregular, spacing = target.irregular, usual_step(target.instants)
+    own = 0 if irregular else int(target.steps[0]) or spacing
+    if spacing >= _SHORTEST_MONTH and len(target.instants) > 2 and not target.tips:
         raise InputError(f"{target.source} has a reading a month or fewer. Daily ones are needed.")
     if study.step is None and not own:
         fault = "is logged at no fixed interval" if irregular else "has too few readings for a step"

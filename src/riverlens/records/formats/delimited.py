@@ -10,9 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from riverlens.errors import InputError
 from riverlens.records.decimals import is_number
-from riverlens.records.header import OPENING_ROWS, find_header, is_data, spread
+from riverlens.records.header import OPENING_ROWS, find_header, is_data, might_be_data, spread
 from riverlens.records.limits import MOST_CELLS, MOST_COLUMNS, refuse_above
 from riverlens.records.request import Request
 from riverlens.records.stamps import CLOCK
@@ -42,7 +41,14 @@ def split(line: str, separator: str) -> list[str]:
 
 def find_separator(lines: Sequence[str]) -> str:
     sample = spread([line[:2000] for line in lines if re.search(r"\d", line)])
-    return max(_SEPARATORS, key=lambda mark: sum(is_data(split(line, mark)) for line in sample))
+
+    def fitness(separator: str) -> float:
+        rows = [split(line, separator) for line in sample]
+        score = sum(1 if is_data(row) else 0.1 * might_be_data(row) for row in rows)
+        # A space parts the date from the time in any table, so spaces must win clearly.
+        return score / 2 if separator == " " else score
+
+    return max(_SEPARATORS, key=fitness)
 
 
 def from_text(text: str, source: str, lines_before: int = 0) -> Table:
@@ -60,21 +66,29 @@ def from_text(text: str, source: str, lines_before: int = 0) -> Table:
             body, width = re.sub(r"(?<=\d)[ \t]+(?=\d\d?:\d\d)", "T", body), width - 1
         body, separator = _tabulate(body), "\t"
     named = len(header.names) or width
-    cells, odd = _parse(body, separator, width, source, lines_before + first + 1)
+    first_row = lines_before + first + 1
+    line_count = body.count("\n") + (not body.endswith("\n"))
+    refuse_above(MOST_CELLS, line_count * width, source, "cells")
+    cells, odd = _parse(body, separator, width, source, first_row)
+    misaligned: list[int] = []
+    if len(cells) + len(odd) < line_count:
+        body, misaligned = _without_open_quotes(body, separator, first_row)
+        cells, odd = _parse(body, separator, width, source, first_row)
 
     # A number beyond the last heading, or a field lost between spaces, shifts the whole row.
-    misaligned = [
+    misaligned += [
         number
         for number, row in odd.items()
         if any(map(is_number, row[named : named + 1])) or (spaced and len(row) < width)
     ]
     if width > named:
         misaligned += list(cells.index[cells[named].str.fullmatch(r"\s*[-+]?[\d.,]+\s*")])
-    last = lines_before + first + len(cells) + len(odd)
+    last = first_row + len(cells) + len(odd) - 1
     if not text.endswith("\n") and len(odd.get(last, [""] * width)) < width:
         odd[last] = odd[last][:-1]  # The file was read while its last field was being written.
     if odd:
-        fitted = [row[: max(width, named)] for row in odd.values()]
+        size = max(width, min(named, max(map(len, odd.values()))))
+        fitted = [(row + [""] * size)[:size] for row in odd.values()]
         cells = pd.concat([cells, pd.DataFrame(fitted, list(odd), dtype="str")]).sort_index()
     return Table(
         source,
@@ -95,8 +109,6 @@ def _parse(
     body: str, separator: str, width: int, source: str, first_row: int
 ) -> tuple[pd.DataFrame, dict[int, list[str]]]:
     """The rows of the usual width as text, and the others by their number."""
-    line_count = body.count("\n") + (not body.endswith("\n"))
-    refuse_above(MOST_CELLS, line_count * width, source, "cells")
     odd: dict[int, list[str]] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -118,17 +130,18 @@ def _parse(
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
     numbers = pd.RangeIndex(first_row, first_row + len(table) + len(odd))
-    if len(numbers) < line_count:
-        _refuse_open_quote(body, separator, source, first_row)
     index = pd.Index(np.delete(numbers, np.array(list(odd)) - first_row)) if odd else numbers
     return table.to_pandas().set_axis(range(width), axis="columns").set_axis(index), odd
 
 
-def _refuse_open_quote(body: str, separator: str, source: str, first_row: int) -> None:
-    """A remark may run over lines, but a quote left open swallows readings."""
-    opened = None
-    for number, line in enumerate(body.split("\n"), first_row):
-        if opened and is_data(split(line, separator)):
-            raise InputError(f'{source}, row {opened}: a quote (") is not closed. Remove it.')
+def _without_open_quotes(body: str, separator: str, first_row: int) -> tuple[str, list[int]]:
+    """A remark may run over lines, but a quote left open swallows readings. Also gives its rows."""
+    lines, opened, mended = body.split("\n"), None, []
+    for number, line in enumerate(lines):
+        if opened is not None and is_data(split(line, separator)):
+            lines[opened] = lines[opened].replace('"', "")
+            mended.append(first_row + opened)
+            opened = None
         if line.count('"') % 2:
-            opened = None if opened else number
+            opened = number if opened is None else None
+    return "\n".join(lines), mended

@@ -9,9 +9,11 @@ import pandas as pd
 
 from riverlens.errors import InputError, suggest
 from riverlens.records.header import OPENING_ROWS, NoTableError, find_header
+from riverlens.records.headings import names_time
 from riverlens.records.limits import MOST_SHEET_CELLS, refuse_above
 from riverlens.records.request import Request, quoted
 from riverlens.records.sources import is_zip, is_zipped_workbook, refuse_large_archive
+from riverlens.records.stamps import looks_like_time
 from riverlens.records.table import Content, Table, parsing
 
 
@@ -27,7 +29,9 @@ def read(content: Content, request: Request) -> Table:
             _refuse_large_sheets(content)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content.data))
         sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             for name in _wanted_sheets(book.sheet_names, content.source, request)
         }
     tables = {}
@@ -38,12 +42,20 @@ def read(content: Content, request: Request) -> Table:
             continue
     if not tables:
         raise NoTableError(content.source)
-    # A sheet of notes may hold a date or two, but names none of the series.
-    long_tables = [name for name, table in tables.items() if len(table.cells) > 5] or list(tables)
-    if len(long_tables) > 1:
-        fault = f"{content.source} has tables on sheets {', '.join(map(quoted, long_tables))}."
-        raise request.refusal(fault, f"sheet = {quoted(long_tables[0])} (or another)")
-    return tables[long_tables[0]]
+    records = [name for name, table in tables.items() if _is_record(table)] or list(tables)
+    if len(records) > 1:
+        fault = f"{content.source} has tables on sheets {', '.join(map(quoted, records))}."
+        raise request.refusal(fault, f"sheet = {quoted(records[0])} (or another)")
+    return tables[records[0]]
+
+
+def _is_record(table: Table) -> bool:
+    """A sheet of notes or of stations may hold a date or some numbers, but no column of times."""
+    opening = table.cells.iloc[:20].to_numpy()
+    dated_rows = sum(any(map(looks_like_time, row)) for row in opening)
+    return dated_rows > len(opening) / 2 > 1 or (
+        len(opening) > 1 and any(map(names_time, table.names))
+    )
 
 
 def _wanted_sheets(names: list[str], source: str, request: Request) -> list[str]:
