@@ -49,7 +49,7 @@ def grow_forest(
         range(settings.n_estimators),
         n_jobs,
     )
-    return join_trees(table.shape[1], trees)
+    return join_trees(table.shape[1], trees, n_jobs)
 
 
 def _is_constrained(settings: ForestSettings) -> bool:

@@ -91,19 +91,17 @@ def _measure(node: Any, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) ->
 
 
 @inlined
-def _centre(node: Any, rows: np.ndarray, y: np.ndarray, weights: np.ndarray, bins: Bins) -> float:
-    """Fill `bins.row_sums` for the node, and return its variance."""
+def _centre(node: Any, rows: np.ndarray, y: np.ndarray, weights: np.ndarray, bins: Bins) -> None:
+    """Fill `bins.row_sums` for the node."""
     sums, mean, n = bins.row_sums, node.value, len(rows)
-    total = squares = 0.0
+    total = 0.0
     for i in range(n):
         weight, residual = weights[rows[i]], y[rows[i]] - mean
         store(sums, QUAD * i, 1.0)
         sums[i, WEIGHT], sums[i, RESIDUAL] = weight, weight * residual
         total += weight * residual
-        squares += weight * residual * residual
     store(sums, QUAD * n, 1.0)
     sums[n, WEIGHT], sums[n, RESIDUAL], sums[n, COUNT] = node.cover, total, n
-    return squares / node.cover
 
 
 @inlined
@@ -160,8 +158,8 @@ def _grow(
             own = rows[node.start : node.start + node.n_rows]
             varies = _measure(node, own, y, weights) > limits.noise
             if varies and node.depth < limits.max_depth and len(own) >= limits.rows_per_split:
-                variance = _centre(node, own, y, weights, bins)
-                find_split(table, own, node, variance, limits, bins, deck)
+                _centre(node, own, y, weights, bins)
+                find_split(table, y, own, node, limits, bins, deck)
             if node.feature >= 0 and node.gain >= limits.least_gain:
                 _push(queue, waiting, _queue_item(nodes, index, limits))
                 waiting += 1

@@ -30,6 +30,7 @@ from riverlens.forest.ranks import Ranked, missing_rank
 
 _ROUNDING = 1e-9  # of a score, relative
 _LEAST_SIDE = 1e-13  # a side with less of the node's weight is lost in the rounding of the other
+_FEW_ROWS = 10  # among so few, some feature often makes the best split that any could
 
 
 class Limits(NamedTuple):
@@ -99,11 +100,26 @@ def _try_feature(
 
 
 @inlined
+def _best_possible(y: np.ndarray, rows: np.ndarray, node: Any, bins: Bins) -> float:
+    """The score that no feature can beat: that of a cut on the target itself."""
+    best = 0.0
+    for cut in rows:
+        weight = residual = 0.0
+        for i in range(len(rows)):
+            is_below = y[rows[i]] < y[cut]
+            weight += bins.row_sums[i, WEIGHT] * is_below
+            residual += bins.row_sums[i, RESIDUAL] * is_below
+        if weight > 0:
+            best = max(best, residual * residual / (weight * abs(node.cover - weight)))
+    return best
+
+
+@inlined
 def find_split(
     table: Ranked,
+    y: np.ndarray,
     rows: np.ndarray,
     node: Any,
-    variance: float,
     limits: Limits,
     bins: Bins,
     deck: np.ndarray,
@@ -114,6 +130,7 @@ def find_split(
     the features in order, and is put back, so that a node's draw depends on its key alone.
     """
     order, picks = deck[0], deck[1]
+    ceiling = _best_possible(y, rows, node, bins) if len(rows) <= _FEW_ROWS else np.inf
     bar, drawn, any_varies = -1.0, 0, False
     while drawn < len(order) and (drawn < limits.features_per_split or not any_varies):
         # A key's first two numbers are the keys of the node's children.
@@ -123,7 +140,7 @@ def find_split(
         drawn += 1
         varies, bar = _try_feature(table, feature, rows, node, limits, bins, bar)
         any_varies |= varies
-        if bar > variance:  # nothing can beat a perfect split
+        if bar > ceiling:
             break
     for k in range(drawn):
         order[picks[k]] = picks[k]

@@ -12,6 +12,7 @@ from riverlens.errors import InputError
 from riverlens.forest.compiled import read_only
 from riverlens.forest.inputs import as_features
 from riverlens.forest.walk import Nodes, Routes, average_leaves, mean_of_leaves, plan_routes
+from riverlens.threads import thread_map
 
 SAVED_PER_NODE = {
     "feature": np.int32,
@@ -117,13 +118,16 @@ class Trees:
         return trees
 
 
-def join_trees(n_features: int, trees: Sequence[Mapping[str, np.ndarray]]) -> Trees:
+def join_trees(
+    n_features: int, trees: Sequence[Mapping[str, np.ndarray]], n_jobs: int | None = 1
+) -> Trees:
     """A forest from each tree's own `PER_NODE` arrays."""
+
+    def join(name: str) -> np.ndarray:
+        return np.concatenate([tree[name] for tree in trees], dtype=PER_NODE[name])
+
     offsets = np.cumsum([0, *(len(tree["left"]) for tree in trees)], dtype=np.int64)
-    joined = {
-        name: np.concatenate([tree[name] for tree in trees], dtype=dtype)
-        for name, dtype in PER_NODE.items()
-    }
+    joined = dict(zip(PER_NODE, thread_map(join, PER_NODE, n_jobs), strict=True))
     return Trees(n_features, offsets, **joined)
 
 
