@@ -23,7 +23,7 @@ LEAD_HOURS = 3
 TER_FOREST = {"n_estimators": 500, "max_features": 12, "min_samples_split": 6}
 THIRD_FOREST = {"n_estimators": 100, "max_features": 1 / 3}
 SHAP_SAMPLE = 16  # rows that shap explains; its time is proportional to their number
-XGBOOST_SAMPLE = 48
+XGBOOST_SAMPLE, XGBOOST_TREES = 256, 25  # its time is proportional to both
 
 
 def river_table(n_rows: int, n_features: int) -> tuple[np.ndarray, np.ndarray]:
@@ -55,9 +55,9 @@ def _ter_case() -> tuple[np.ndarray, np.ndarray, RandomForestRegressor, ForestRe
 def fit(n_rows: int, n_features: int, settings: dict) -> list[Comparison]:
     """Fit one shape of table."""
     X, y = river_table(n_rows, n_features)
-    times = [seconds(partial(model.fit, X, y), repeats=1) for model in _forests(settings)]
+    peer, ours = (seconds(partial(model.fit, X, y), repeats=1) for model in _forests(settings))
     work = f"Fit {settings['n_estimators']} trees, {len(X):,} x {n_features}"
-    return [Comparison(work, SCIKIT_LEARN, *times, required=5)]
+    return [Comparison(work, SCIKIT_LEARN, peer, ours, required=5)]
 
 
 def predict() -> list[Comparison]:
@@ -70,7 +70,7 @@ def predict() -> list[Comparison]:
         peer.set_params(n_jobs=min(n_rows, thread_count()))
         times = [seconds(partial(model.predict, rows), repeats) for model in (peer, ours)]
         work = f"Predict {label}, {len(ours.trees_)} trees"
-        comparisons.append(Comparison(work, SCIKIT_LEARN, *times, required=2))
+        comparisons.append(Comparison(work, SCIKIT_LEARN, times[0], times[1], required=2))
     return comparisons
 
 
@@ -93,14 +93,14 @@ def shap_against_shap() -> list[Comparison]:
 
 
 def shap_against_xgboost() -> list[Comparison]:
-    """Explain an XGBoost random forest like ours, with its time scaled to as many leaves."""
+    """Explain XGBoost trees of our trees' size, with the time scaled to as many leaves in all."""
     import xgboost
 
     X, y, _, forest = _ter_case()
     trees = as_trees(forest)
     n_leaves = int((trees.left < 0).sum())
     parameters = {
-        "num_parallel_tree": len(trees),
+        "num_parallel_tree": XGBOOST_TREES,
         "colsample_bynode": TER_FOREST["max_features"] / X.shape[1],
         "subsample": 0.632,  # the share of rows in a bootstrap
         "grow_policy": "lossguide",
@@ -108,9 +108,10 @@ def shap_against_xgboost() -> list[Comparison]:
         "max_depth": 0,
         "learning_rate": 1,
         "reg_lambda": 0,
-        "nthread": thread_count(),
+        "nthread": 1,  # for training, which is not timed; threads slow it on so small a table
     }
     booster = xgboost.train(parameters, xgboost.DMatrix(X, y), num_boost_round=1)
+    booster.set_param("nthread", thread_count())
     peer_leaves = sum(tree.count("leaf=") for tree in booster.get_dump())
 
     def explain(rows: np.ndarray) -> np.ndarray:
@@ -118,7 +119,8 @@ def shap_against_xgboost() -> list[Comparison]:
 
     peer = _scaled_seconds(explain, X, XGBOOST_SAMPLE) * n_leaves / peer_leaves
     ours = seconds(partial(shap_values, trees, X), repeats=1)
-    work = f"SHAP of {len(X):,} rows, {n_leaves:,} leaves (peer scaled from {XGBOOST_SAMPLE} rows)"
+    sample = f"{XGBOOST_SAMPLE} rows, {peer_leaves:,} leaves"
+    work = f"SHAP of {len(X):,} rows, {n_leaves:,} leaves (peer scaled from {sample})"
     return [Comparison(work, f"XGBoost {xgboost.__version__}", peer, ours, required=10)]
 
 
