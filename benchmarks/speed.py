@@ -111,7 +111,7 @@ def shap_against_xgboost() -> list[Comparison]:
         "nthread": 1,  # for training, which is not timed; threads slow it on so small a table
     }
     booster = xgboost.train(parameters, xgboost.DMatrix(X, y), num_boost_round=1)
-    booster.set_param("nthread", thread_count())
+    booster.set_param({"nthread": thread_count()})
     peer_leaves = sum(tree.count("leaf=") for tree in booster.get_dump())
 
     def explain(rows: np.ndarray) -> np.ndarray:
