@@ -111,10 +111,10 @@ def test_a_step_still_in_progress_is_left_out():
 
 def test_a_coarser_input_stands_until_its_next_reading_is_due(folder):
     (folder / "a.csv").write_text(
-        csv_of(flow=range(9), temperature=[5, NAN, 6, NAN, 7, NAN, NAN, NAN, 9])
+        csv_of(flow=range(11), temperature=[4, NAN, 5, NAN, 6, NAN, 7, NAN, NAN, NAN, 9])
     )
     records = read_records(study_of({"flow": {}, "temperature": {}}))
-    assert_values(records, [5, 5, 6, 6, 7, 7, NAN, NAN, 9], "temperature")
+    assert_values(records, [4, 4, 5, 5, 6, 6, 7, 7, NAN, NAN, 9], "temperature")
 
 
 def test_a_step_finer_than_the_target_is_refused():

@@ -71,9 +71,9 @@ def test_a_running_total_is_asked_about_and_survives_resets_and_gaps():
 
 
 def test_coarser_rain_arrives_when_it_is_known(folder):
-    (folder / "a.csv").write_text(csv_of(flow=range(7), rain=[1, NAN, 4, NAN, 0, NAN, NAN]))
+    (folder / "a.csv").write_text(csv_of(flow=range(9), rain=[2, NAN, 1, NAN, 4, NAN, 0, NAN, NAN]))
     records = read_records(study_of({"flow": {}, "rain": {}}))
-    assert_values(records, [1, 0, 4, 0, 0, 0, NAN], "rain")
+    assert_values(records, [2, 0, 1, 0, 4, 0, 0, 0, NAN], "rain")
     assert 'step = "2h"' in reasons(records, "suspect")
 
 

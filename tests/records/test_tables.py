@@ -5,6 +5,7 @@ import subprocess
 import sys
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pytest
 from records.helpers import NAN, assert_values, csv_of, read, reasons, study_of, utc
@@ -12,6 +13,7 @@ from records.workbooks import workbook
 
 from riverlens.errors import InputError
 from riverlens.records import read_records, reading, sources
+from riverlens.records.formats import delimited, large
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -232,6 +234,28 @@ def test_size_limits(monkeypatch, limit, content):
     monkeypatch.setattr(sources, limit, 1000)
     with pytest.raises(InputError, match="the limit is 1,000"):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("last_row", "shortcut"),
+    [
+        ("", True),
+        ("2021-03-09 00:00:00,007,Ice\n", False),
+        ("Total,,5\n", False),
+        ("2021-03-09 0", False),
+    ],
+)
+def test_the_shortcut_for_large_files_gives_the_same(monkeypatch, last_row, shortcut):
+    flows = np.random.default_rng(0).gamma(2, 5, 150)
+    flows[[3, 40]] = NAN, -999
+    text = "Report\n" + csv_of(site=["007"] * 150, flow=flows) + last_row
+    expected = read(text, station="007")
+    monkeypatch.setattr(large, "SMALLEST_BYTES", 0)
+    if shortcut:
+        monkeypatch.delattr(delimited, "from_text")
+    records = read(station="007")
+    pd.testing.assert_frame_equal(records.values, expected.values, check_exact=True)
+    assert records.notes == expected.notes
 
 
 def test_a_file_of_several_series_is_parsed_once(folder, monkeypatch):

@@ -75,6 +75,13 @@ def _holds_numbers(table: Table, column: int) -> bool:
 
 def select(table: Table, time_columns: Collection[int], request: Request) -> tuple[np.ndarray, int]:
     """The positions of a series' rows, and its column."""
+    chosen, column = _select(table, time_columns, request)
+    return table.every_row if chosen.all() else np.flatnonzero(chosen), column
+
+
+def _select(
+    table: Table, time_columns: Collection[int], request: Request
+) -> tuple[np.ndarray, int]:
     settings = request.settings
     chosen = np.ones(len(table.cells), bool)
     if isinstance(settings.station, dict):
@@ -90,22 +97,22 @@ def select(table: Table, time_columns: Collection[int], request: Request) -> tup
         # Sites in one file may have a column each for the same thing.
         found = _filled(table, found, chosen) if len(found) > 1 else found
         if len(found) == 1:
-            return np.flatnonzero(chosen), found[0]
+            return chosen, found[0]
     elif (default := _default_column(table, time_columns, chosen, request)) is not None:
         for column in key_columns(table):
             # In a long table, the name may be that of a parameter or a station.
             if (named := _equal(table.cells[column], str(wanted)) & chosen).any():
-                return np.flatnonzero(named), default
+                return named, default
         declared = table.columns[default].kind
         guessed = declared or kind_in(table.names[default]) or settings.kind
         alone = declared or settings.station is not None or not request.shares_file
         if settings.column is None and alone and settings.kind in (guessed, "other"):
             request.tell(f"read from {table.place(default).removeprefix(table.source + ', ')}")
-            return np.flatnonzero(chosen), default
+            return chosen, default
     column = find_column(table, wanted, request, "column")
     if column in time_columns:
         raise request.refusal(f"{table.place(column)} holds the times.", "another column = ...")
-    return np.flatnonzero(chosen), column
+    return chosen, column
 
 
 def _default_column(

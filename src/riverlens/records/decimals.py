@@ -38,7 +38,7 @@ def parse_numbers(
     if cells.dtype == np.float32:  # Through text, so that 0.1 does not become 0.10000000149.
         cells = as_text(cells)
     if cells.dtype.kind in "fiub":
-        return cells.to_numpy(float, copy=True, na_value=np.nan), no_words
+        return cells.astype(float).to_numpy(), no_words
     text = as_text(cells)
     if mark != "," and not (mark is None and semicolons):
         try:
@@ -90,4 +90,4 @@ def _read_as(spellings: pd.Series, pattern: str, mark: str) -> np.ndarray:
 def _to_floats(text: pd.Series) -> np.ndarray:
     strings = pa.array(text)
     filled = pc.if_else(pc.equal(strings, ""), None, strings)
-    return filled.cast(pa.float64()).to_numpy(zero_copy_only=False).copy()
+    return filled.cast(pa.float64()).to_numpy(zero_copy_only=False)

@@ -13,9 +13,16 @@ from riverlens.records.decimals import parse_numbers
 from riverlens.records.instants import Timing, time_rows
 from riverlens.records.joining import in_order, without_duplicates
 from riverlens.records.masking import mask_codes, mask_flagged, mask_impossible
-from riverlens.records.readings import Readings, is_irregular, logged_instants, logging_steps
+from riverlens.records.readings import (
+    Readings,
+    each,
+    is_irregular,
+    logged_instants,
+    logging_steps,
+    usual_step,
+)
 from riverlens.records.request import SECONDS_A_DAY, Request, as_duration, quoted
-from riverlens.records.table import Table, as_text
+from riverlens.records.table import Table, as_text, at
 from riverlens.records.time_columns import read_times
 
 
@@ -25,7 +32,7 @@ def extract(table: Table, request: Request) -> Readings:
     timing = time_rows(table, positions, column, request)
     positions, heading = timing.positions, table.columns[column]
     refuse_mixed_series(table, positions, column, request)
-    rows = table.cells.index.to_numpy()[positions]
+    rows = at(table.row_numbers, positions)
     if table.misaligned and (shifted := np.intersect1d(rows, table.misaligned)).size:
         raise InputError(
             f"{table.source}, row {shifted[0]}: the cells do not line up with the headings. Give "
@@ -40,9 +47,10 @@ def extract(table: Table, request: Request) -> Readings:
         timing.instants,
         values,
         rows,
-        np.zeros(len(rows), np.int64),
+        each(0, len(rows)),
         unit_in_file(table, column, positions, request),
         dated=timing.dated,
+        spacing=timing.spacing,
         goes_on=timing.goes_on,
     )
     readings = mask_flagged(mask_codes(readings, request), table, column, positions, request)
@@ -72,15 +80,13 @@ def _values(
         fault = f"{table.place(column, row)}: {cell} may have decimals or thousands."
         return request.refusal(fault, 'decimal = "," (or ".")')
 
-    cells, positions = table.cells[column], timing.positions
-    if len(positions) < len(cells) or (np.diff(positions) != 1).any():
-        cells = cells.iloc[positions]
+    cells = at(table.cells[column], timing.positions)
     values, is_word = parse_numbers(cells, refuse, request.settings.decimal, table.semicolons)
     filled = is_word | ~np.isnan(values)
     if declared := [code.lower() for code in request.settings.missing]:
         coded = as_text(cells).str.lower().isin(declared).to_numpy()
         request.note("masked", "listed under missing", timing.instants[coded])
-        values[coded], is_word = np.nan, is_word & ~coded
+        values, is_word = np.where(coded, np.nan, values), is_word & ~coded
     if is_word.any():
         words = as_text(cells[is_word])
         row, word = words.index[0], quoted(words.iloc[0])
@@ -93,7 +99,9 @@ def _values(
 
 def _with_steps(readings: Readings, logged: np.ndarray, request: Request) -> Readings:
     if readings.dated:  # A date covers one day, however far off the next one is.
-        return replace(readings, steps=np.full(len(readings.values), SECONDS_A_DAY))
+        return replace(readings, steps=each(SECONDS_A_DAY, len(readings.values)))
+    if readings.spacing and readings.spacing == usual_step(logged):
+        return replace(readings, steps=each(readings.spacing, len(readings.values)))
     steps = logging_steps(logged)
     for change in np.flatnonzero(steps[1:] != steps[:-1])[:5] + 1:
         reason = f"the logging step has changed to {duration_words(as_duration(steps[change]))}"

@@ -10,10 +10,16 @@ from riverlens.clock import parse_zone, standard_time
 from riverlens.errors import InputError
 from riverlens.records.decimals import is_number
 from riverlens.records.headings import zone_in
-from riverlens.records.readings import OPENING, logged_instants, logging_steps, usual_step
+from riverlens.records.readings import (
+    OPENING,
+    even_spacing,
+    logged_instants,
+    logging_steps,
+    usual_step,
+)
 from riverlens.records.request import SECONDS_A_DAY, Request, quoted, standard_offset
 from riverlens.records.stamps import Stamps
-from riverlens.records.table import Table, as_text
+from riverlens.records.table import Table, as_text, at
 from riverlens.records.time_columns import read_times, time_text, unreadable_time
 
 
@@ -25,25 +31,49 @@ class Timing:
     instants: np.ndarray
     dated: bool
     goes_on: bool
+    spacing: int  # The seconds between them if that never varies, and else 0.
+    zone: str
+    odd: np.ndarray  # Rows at a time that the clocks skip or, among dates, with a time of day.
+    untimed: np.ndarray
 
 
 def time_rows(table: Table, positions: np.ndarray, column: int, request: Request) -> Timing:
+    settings = request.settings
+    key = (
+        settings.time_column,
+        settings.time_format,
+        settings.timezone,
+        settings.stamp,
+        settings.day_start,
+        request.until,
+    )
+    if positions is not table.every_row or settings.stamp == "start":
+        timing = _locate(table, positions, column, request)
+    elif key in table.shared:
+        timing = table.shared[key]
+    else:
+        timing = table.shared[key] = _locate(table, positions, column, request)
+    time_columns = read_times(table, request)[0]
+    if (odd := timing.odd[table.is_filled(column, timing.odd)]).size:
+        raise _odd_stamp(
+            table, time_columns, odd[0], None if timing.dated else timing.zone, request
+        )
+    _check_untimed(table, time_columns, column, timing.untimed, timing.positions, request)
+    return timing
+
+
+def _locate(table: Table, positions: np.ndarray, column: int, request: Request) -> Timing:
     time_columns, all_stamps = read_times(table, request)
-    timed = ~np.isnat(all_stamps.wall)[positions]
-    untimed, positions = positions[~timed], positions[timed]
-    changes = np.diff(all_stamps.wall.view(np.int64)[positions])
-    if (changes < 0).sum() > (changes > 0).sum():
-        positions = positions[::-1]
-    elif len(changes) and changes[-1] < 0 and _is_cut_short(table, time_columns, positions):
-        positions = positions[:-1]
+    lacking = np.isnat(at(all_stamps.wall, positions))
+    untimed, positions = positions[lacking], positions[~lacking] if lacking.any() else positions
+    positions = _oldest_first(table, time_columns, all_stamps, positions)
     stamps, total = all_stamps.take(positions), len(positions)
 
     declared = next(filter(None, (_zone_of(table, n) for n in time_columns)), table.timezone)
-    zone_name = request.settings.timezone or declared or request.timezone
-    instants, skipped = _localize(stamps, parse_zone(zone_name))
-    until = np.inf if request.until is None else request.until
+    zone = request.settings.timezone or declared or request.timezone
+    instants, skipped = _localize(stamps, parse_zone(zone))
     wall = stamps.wall.view(np.int64)
-    opening = wall[np.flatnonzero(instants <= until)[:OPENING]]
+    opening = (wall if request.until is None else wall[instants <= request.until])[:OPENING]
     stamp = request.settings.stamp or table.stamp
     daily = usual_step(opening) >= SECONDS_A_DAY or not stamps.has_clock
     dated = daily and not (opening % SECONDS_A_DAY).any()
@@ -51,18 +81,29 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
     if dated:
         instants = _day_ends(wall, request)
     elif daily:  # A reading at 09:00 each day stays 24 hours from the last when clocks change.
-        instants, _ = _localize(stamps, standard_time(parse_zone(zone_name)))
+        instants, skipped = _localize(stamps, standard_time(parse_zone(zone)))
     if stamp == "start" and not dated:
         instants = _interval_ends(instants, table.is_filled(column, positions), request)
 
-    known = instants <= until
-    odd = known & (wall % SECONDS_A_DAY != 0 if dated else skipped & (not daily))
-    if (odd := positions[odd][table.is_filled(column, positions[odd])]).size:
-        raise _odd_stamp(table, time_columns, odd[0], None if dated else zone_name, request)
-    if not known.all():
-        positions, instants = positions[known], instants[known]
-    _check_untimed(table, time_columns, column, untimed, positions, request)
-    return Timing(positions, instants, dated, goes_on=len(positions) < total)
+    odd = wall % SECONDS_A_DAY != 0 if dated else skipped
+    if request.until is not None:
+        known = instants <= request.until
+        positions, instants, odd = positions[known], instants[known], odd[known]
+    goes_on, spacing = len(positions) < total, even_spacing(instants)
+    return Timing(positions, instants, dated, goes_on, spacing, zone, positions[odd], untimed)
+
+
+def _oldest_first(
+    table: Table, columns: tuple[int, ...], stamps: Stamps, positions: np.ndarray
+) -> np.ndarray:
+    wall = at(stamps.wall, positions).view(np.int64)
+    if not (back := wall[1:] < wall[:-1]).any():
+        return positions
+    if back.sum() > (wall[1:] > wall[:-1]).sum():
+        return positions[::-1]
+    # A last line caught at "2022-10-1" would otherwise pass for the first of October.
+    before, last = time_text(table, columns, list(positions[-2:]))
+    return positions[:-1] if back[-1] and len(last) < len(before) else positions
 
 
 def _zone_of(table: Table, column: int) -> str | None:
@@ -70,18 +111,12 @@ def _zone_of(table: Table, column: int) -> str | None:
     return zone_in(" ".join((heading.name, *heading.aliases[-1:])))
 
 
-def _is_cut_short(table: Table, columns: tuple[int, ...], positions: np.ndarray) -> bool:
-    """A last line caught at "2022-10-1" would otherwise pass for the first of October."""
-    before, last = time_text(table, columns, list(positions[-2:]))
-    return len(last) < len(before)
-
-
 def _localize(stamps: Stamps, zone: dt.tzinfo) -> tuple[np.ndarray, np.ndarray]:
     """Instants, and which of the stamps the clocks skipped."""
     wall = stamps.wall.view(np.int64)
     skipped = np.zeros(len(wall), bool)
     if (offset := zone.utcoffset(None)) is not None:
-        instants = wall - int(offset.total_seconds())
+        instants = wall - int(offset.total_seconds()) if offset else wall
     else:
         times = pd.DatetimeIndex(stamps.wall)
         early, late = (
@@ -96,8 +131,7 @@ def _localize(stamps: Stamps, zone: dt.tzinfo) -> tuple[np.ndarray, np.ndarray]:
     if stamps.offsets is None:
         return instants, skipped
     written = ~np.isnan(stamps.offsets)
-    instants[written] = wall[written] - stamps.offsets[written].astype(np.int64)
-    return instants, skipped & ~written
+    return np.where(written, wall - stamps.offsets, instants).astype(np.int64), skipped & ~written
 
 
 def _is_second_pass(wall: np.ndarray) -> np.ndarray:

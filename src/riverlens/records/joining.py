@@ -17,7 +17,9 @@ _MOST_STRAYS = 3
 
 def in_order(readings: Readings, request: Request) -> Readings:
     instants = readings.instants
-    if (back := np.diff(instants) < 0).any():
+    if readings.spacing:
+        return readings
+    if (back := instants[1:] < instants[:-1]).any():
         row = readings.rows[1:][back][0]
         request.note("suspect", f"out of order, first at row {row}; sorted", instants[1:][back])
         readings = readings.take(np.argsort(instants, kind="stable"))
@@ -43,8 +45,7 @@ def without_duplicates(
     readings: Readings, request: Request, sources: np.ndarray | None = None
 ) -> Readings:
     """One reading for each instant. `sources` names each reading's file, if there are several."""
-    repeated = np.diff(readings.instants) == 0
-    if not repeated.any():
+    if readings.spacing or not (repeated := readings.instants[1:] == readings.instants[:-1]).any():
         return readings
     differing = repeated & ~np.isclose(readings.values[1:], readings.values[:-1], 1e-12, 0)
     choice = request.settings.duplicates
@@ -95,6 +96,7 @@ def join(parts: Sequence[Readings], request: Request) -> Readings:
         rows=np.concatenate([part.rows for part in filled]),
         steps=np.concatenate([part.steps for part in filled]),
         unit=unit,
+        spacing=0,
     )
     order = np.argsort(joined.instants, kind="stable")
     if first.tips:

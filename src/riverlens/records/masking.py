@@ -20,10 +20,12 @@ from riverlens.records.time_columns import read_times
 _LOW_CODES = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -6999, -7999, -32767, -32768)
 _SMALL_CODES = (-99, -99.9, -99.99)  # A heat flux, of kind "other", can really be this.
 _HIGH_CODES = (999.9, 9999, 9999.9, 99999, 999999, 32767, 65535)
+_RAIN_CODE = 999
 _BAD_WORDS = frozenset({"missing", "bad", "invalid", "rejected", "unusable"})
 _DOUBTFUL_WORDS = frozenset({"suspect", "doubtful", "poor", "questionable"})
 _WORST_HYDSTRA_CODE = 150  # An extrapolated rating, which is where the largest floods are.
 
+_ALWAYS_POSSIBLE_MM = 8
 _ABSURD = 1e9
 # By kind and unit: a little beyond anything measured on Earth.
 _POSSIBLE = {
@@ -54,11 +56,13 @@ def mask_codes(readings: Readings, request: Request) -> Readings:
         for code in settings.missing
         if re.fullmatch(r"[-+]?[0-9]+\.?[0-9]*(?:e[-+]?[0-9]+)?", code)
     ]
-    coded = np.isin(values, given) | np.isinf(values)
-    if (values < -98).any():
-        coded |= np.isin(values, _LOW_CODES + (() if settings.kind == "other" else _SMALL_CODES))
-    if (values > 998).any() and settings.kind != "other" and not settings.valid:
-        high = np.isin(values, _HIGH_CODES + ((999,) if settings.kind == "rain" else ()))
+    lowest, highest = readings.extremes()
+    if not given and lowest > max(_SMALL_CODES) and highest < _RAIN_CODE:
+        return readings
+    small = () if settings.kind == "other" else _SMALL_CODES
+    coded = np.isin(values, [*given, *_LOW_CODES, *small, np.inf, -np.inf])
+    if highest >= _RAIN_CODE and settings.kind != "other" and not settings.valid:
+        high = np.isin(values, _HIGH_CODES + ((_RAIN_CODE,) if settings.kind == "rain" else ()))
         # A river or a running total may really pass through 9999, but does not leap to it.
         before = pd.Series(np.where(high | coded, np.nan, values)).ffill().to_numpy()
         coded |= high & ~(before > values / 2)
@@ -130,8 +134,9 @@ def mask_impossible(readings: Readings, request: Request) -> Readings:
         lowest, highest = request.settings.valid
     elif kind == "rain":
         # Jennings' envelope of the world's greatest falls: 422 mm in an hour, 1,900 in a day.
-        hours = np.where(readings.steps > 0, readings.steps / 3600, 24)
-        lowest, highest = 0, 422 * hours**0.475 if (values > 8).any() else np.inf
+        lowest, highest = 0, np.inf
+        if readings.extremes()[1] > _ALWAYS_POSSIBLE_MM:
+            highest = 422 * np.where(readings.steps > 0, readings.steps / 3600, 24) ** 0.475
     else:
         anything = _POSSIBLE.get(
             (kind, None), (-np.inf, np.inf) if kind == "other" else (1 - _ABSURD, _ABSURD - 1)

@@ -12,6 +12,8 @@ from riverlens.records.request import Request
 from riverlens.records.table import Column
 from riverlens.records.units import rain_scale
 
+_MOST_JUDGED = 200_000
+
 
 def counts_tips(heading: str) -> bool:
     return re.search(r"\b(?:tips?|events?)\b", plain(heading)) is not None
@@ -33,8 +35,10 @@ def is_tip_log(readings: Readings, heading: str, request: Request) -> bool:
 
 def looks_cumulative(values: np.ndarray, tips: bool) -> bool:
     """Rain stops as often as it starts. A total rises, rests, and only rarely falls."""
-    before, change = values[:-1], np.diff(values)
-    rises, rests, falls = ((before > 0) & moved for moved in (change > 0, change == 0, change < 0))
+    before, after = values[:_MOST_JUDGED][:-1], values[1:_MOST_JUDGED]
+    rises, rests, falls = (
+        (before > 0) & moved for moved in (after > before, after == before, after < before)
+    )
     if tips:
         return bool(rises.sum() >= 2 and rises.sum() > 0.8 * (before > 0).sum())
     return bool(rises.sum() >= max(3, 3 * falls.sum()) and rests.sum() >= rises.sum() / 2)
@@ -49,10 +53,10 @@ def to_depths(readings: Readings, place: str, heading: Column, request: Request)
     scale, period = rain_scale(unit or "mm")
     if period and readings.tips:
         raise request.refusal(f"{place} is a rate, but is logged like tips.", "tips = false")
-    depths = readings.values * scale
+    depths = readings.values if scale == 1 else readings.values * scale
     if period:
         seconds = np.minimum(readings.steps, gaps_before(readings.instants))
-        depths *= np.where(seconds > 0, seconds, request.step or period) / period
+        depths = depths * (np.where(seconds > 0, seconds, request.step or period) / period)
     return replace(readings, values=depths, unit="mm")
 
 

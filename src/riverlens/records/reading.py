@@ -24,7 +24,7 @@ from riverlens.records.table import Table
 from riverlens.records.timeline import as_index, choose_clock, choose_grid
 from riverlens.study import Study
 
-_OPENING_SETTINGS = ("format", "member", "sheet", "encoding", "point", "outline")
+_OPENING_SETTINGS = ("format", "member", "sheet", "encoding", "decimal", "point", "outline")
 
 
 def read_records(
@@ -57,11 +57,13 @@ def read_records(
     units = {name: readings[name].unit for name in readings}
     for name in order:
         columns[name], units[name] = combine(requests[name], columns, units, grid)
-    values = pd.DataFrame({name: columns[name] for name in study.series}, as_index(grid, clock))
+    ordered = {name: np.require(columns[name], requirements="W") for name in study.series}
+    values = pd.DataFrame(ordered, as_index(grid, clock), copy=False)
     cut = any(series.goes_on for series in readings.values())
-    _check_overlap(study, values, clock, requests, cut)
-    filled = np.flatnonzero(values.notna().any(axis="columns"))
-    values = values.iloc[filled[0] : None if cut else filled[-1] + 1]
+    periods = {name: (c.first_valid_index(), c.last_valid_index()) for name, c in values.items()}
+    _check_overlap(study, periods, clock, requests, cut)
+    ends = [time for period in periods.values() for time in period if time is not None]
+    values = values.loc[min(ends) : None if cut else max(ends)]
 
     notes = [note for request in requests.values() for note in request.notes]
     notes += find_suspects(values, clock.step, study.series)
@@ -129,10 +131,9 @@ def _nothing_usable(request: Request, source: str = "") -> InputError:
 
 
 def _check_overlap(
-    study: Study, values: pd.DataFrame, clock: Clock, requests: dict[str, Request], cut: bool
+    study: Study, periods: dict[str, tuple], clock: Clock, requests: dict[str, Request], cut: bool
 ) -> None:
     """Periods that were cut at `until` prove nothing, and a predecessor need not overlap."""
-    periods = {name: (c.first_valid_index(), c.last_valid_index()) for name, c in values.items()}
     first, last = periods[target := study.target.series]
     if first is None:
         raise _nothing_usable(requests[target])

@@ -7,6 +7,7 @@ import numpy as np
 
 # A record's habits are judged by its first readings, so that later ones cannot change the past.
 OPENING = 200
+_PIECE = 50_000
 NO_GAP = np.iinfo(np.int32).max
 # Gaps can mimic a longer step, so one must persist before it is believed.
 _REPEATS_TO_BELIEVE = 3
@@ -26,16 +27,36 @@ class Readings:
     dated: bool = False
     tips: bool = False
     irregular: bool = False
+    spacing: int = 0  # The seconds between readings, if known never to vary. It saves much work.
     goes_on: bool = False  # Whether the file has rows after `until`.
 
     def take(self, chosen: np.ndarray) -> Self:
-        if chosen.dtype == bool and chosen.all():
-            return self
         names = ("instants", "values", "rows", "steps")
-        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
+        return replace(self, spacing=0, **{name: getattr(self, name)[chosen] for name in names})
 
     def present(self) -> Self:
-        return self.take(~np.isnan(self.values))
+        missing = np.isnan(self.values)
+        return self.take(~missing) if missing.any() else self
+
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and the highest value, which rule out most faults at a glance."""
+        return np.fmin.reduce(self.values, initial=np.inf), np.fmax.reduce(
+            self.values, initial=-np.inf
+        )
+
+
+def even_spacing(instants: np.ndarray) -> int:
+    """The seconds between rising instants if that never varies, and else 0."""
+    if len(instants) < 2 or (step := instants[1] - instants[0]) <= 0:
+        return 0
+    # In pieces that fit the processor's cache.
+    pieces = (instants[start : start + _PIECE + 1] for start in range(0, len(instants), _PIECE))
+    return int(step) if all((np.diff(piece) == step).all() for piece in pieces) else 0
+
+
+def each(step: int, count: int) -> np.ndarray:
+    """One step for every reading, taking no memory."""
+    return np.broadcast_to(np.int64(step), count)
 
 
 def gaps_before(instants: np.ndarray) -> np.ndarray:
@@ -63,9 +84,15 @@ def usual_step(instants: np.ndarray) -> int:
     gaps = _opening_gaps(instants)
     step = most_common(gaps)[0]
     # Among a handful of readings, the most common spacing may well be a gap.
-    if step and (gaps == step).sum() < _REPEATS_TO_BELIEVE:
-        return int(gaps[step % gaps == 0].min())
+    if step and not _keeps_to(step, gaps):
+        return most_common(gaps[(step % gaps == 0) & (gaps < step)])[0] or step
     return step
+
+
+def _keeps_to(step: int, gaps: np.ndarray) -> bool:
+    """Whether a spacing is a habit: it recurs, and far more often than any whole part of it."""
+    repeats = (gaps == step).sum()
+    return bool(repeats >= max(_REPEATS_TO_BELIEVE, 4 * ((step % gaps == 0).sum() - repeats)))
 
 
 def logged_instants(instants: np.ndarray, filled: np.ndarray) -> np.ndarray:
@@ -75,9 +102,7 @@ def logged_instants(instants: np.ndarray, filled: np.ndarray) -> np.ndarray:
     """
     own = _distinct(instants if filled.all() else instants[filled])
     gaps = _opening_gaps(own)
-    return (
-        own if (gaps == most_common(gaps)[0]).sum() >= _REPEATS_TO_BELIEVE else _distinct(instants)
-    )
+    return own if _keeps_to(most_common(gaps)[0], gaps) else _distinct(instants)
 
 
 def _distinct(instants: np.ndarray) -> np.ndarray:
@@ -97,10 +122,10 @@ def is_irregular(instants: np.ndarray) -> bool:
 def logging_steps(instants: np.ndarray) -> np.ndarray:
     """The step in force at each reading, judged by the readings up to it."""
     step = usual_step(instants)
-    steps, gaps = np.full(len(instants), step), np.diff(instants)
-    if (gaps == step).all():
-        return steps
-    gaps = _without_jitter(gaps)
+    gaps = np.diff(instants)
+    if (unusual := gaps != step).sum() < _REPEATS_TO_SHORTEN:
+        return each(step, len(instants))
+    gaps[unusual] = _without_jitter(gaps[unusual])
     starts = np.flatnonzero(np.r_[True, gaps[1:] != gaps[:-1]])
     lengths = np.diff(starts, append=len(gaps))
     changes, values = [0], [step]

@@ -1,6 +1,7 @@
 """Readings onto the study's clock. A step takes what was logged after its start, up to its end."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,16 +23,19 @@ class Grid:
     def slot_of(self, instants: np.ndarray) -> np.ndarray:
         return -((self.first - instants) // self.step)
 
-    def ends(self, slots: np.ndarray) -> np.ndarray:
+    def ends(self, slots: np.ndarray | int) -> Any:
         return self.first + slots * self.step
 
 
 def resample(readings: Readings, grid: Grid, request: Request) -> np.ndarray:
-    readings = readings.take(readings.instants <= grid.first + (grid.count - 1) * grid.step)
-    values = np.full(grid.count, np.nan)
+    if len(readings.instants) and readings.instants[-1] > (end := grid.ends(grid.count - 1)):
+        readings = readings.take(readings.instants <= end)
     if not len(readings.instants):
-        return values
-    slots = grid.slot_of(readings.instants)
+        return np.full(grid.count, np.nan)
+    fills_grid = readings.instants[0] == grid.first and len(readings.values) == grid.count
+    if fills_grid and readings.spacing == readings.steps[0] == grid.step:
+        return readings.values
+    values, slots = np.full(grid.count, np.nan), grid.slot_of(readings.instants)
     if readings.tips:
         return _sum_tips(readings, slots, grid, request)
     on_time = readings.instants == grid.ends(slots)

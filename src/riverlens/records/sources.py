@@ -52,7 +52,7 @@ def series_files(name: str, patterns: Sequence[Path], folder: Path | None = None
 
 
 def is_zip(content: Content) -> bool:
-    return content.data.startswith(b"PK\x03\x04")
+    return content.start.startswith(b"PK\x03\x04")
 
 
 def is_zipped_workbook(content: Content) -> bool:
@@ -73,11 +73,11 @@ def refuse_large_archive(members: Sequence[zipfile.ZipInfo], source: str) -> Non
 def load(path: Path, request: Request) -> Content:
     """A file's content, unpacked if it is an archive."""
     try:
-        refuse_above(LARGEST_FILE_BYTES, path.stat().st_size, str(path), "bytes")
-        content = Content(str(path), path.read_bytes())
+        content = Content(str(path), path)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    if content.data.startswith(b"\x1f\x8b"):
+    refuse_above(LARGEST_FILE_BYTES, content.size, content.source, "bytes")
+    if content.start.startswith(b"\x1f\x8b"):
         return _gunzip(content)
     if is_zip(content) and not is_zipped_workbook(content):
         return _unzip(content, request)

@@ -1,7 +1,7 @@
 """Cells to stamps: the time on the wall, and its offset if one is written."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -20,7 +20,7 @@ from riverlens.records.dates import (
     time_of_day,
 )
 from riverlens.records.decimals import is_number
-from riverlens.records.table import as_text
+from riverlens.records.table import as_text, at
 
 # Abbreviations that mean one thing the world over. CST and EST do not.
 _ZONE_NAMES = {"CET": "+1", "MEZ": "+1", "CEST": "+2", "MESZ": "+2", "AEST": "+10", "AEDT": "+11"}
@@ -42,9 +42,9 @@ class Stamps:
     offsets: np.ndarray | None = None  # Seconds east of UTC, and NaN where none is written.
     has_clock: bool = True
 
-    def take(self, rows: np.ndarray | slice) -> Self:
-        offsets = None if self.offsets is None else self.offsets[rows]
-        return type(self)(self.wall[rows], offsets, self.has_clock)
+    def take(self, positions: np.ndarray) -> Self:
+        offsets = None if self.offsets is None else at(self.offsets, positions)
+        return type(self)(at(self.wall, positions), offsets, self.has_clock)
 
 
 def looks_like_time(cell: str) -> bool:
@@ -57,8 +57,8 @@ def looks_like_time(cell: str) -> bool:
 
 def parse_stamps(cells: pd.Series, time_format: str | None = None) -> Stamps:
     if cells.dtype.kind == "M":
-        times = pd.DatetimeIndex(cells)
-        wall = times.tz_localize(None)
+        times = pd.DatetimeIndex(cells, copy=False)
+        wall = times if times.tz is None else times.tz_localize(None)
         offsets = None if times.tz is None else (wall - times.tz_convert(None)).total_seconds()
         stamps = Stamps(_whole_seconds(wall), None if offsets is None else offsets.to_numpy())
     elif time_format:
@@ -66,12 +66,21 @@ def parse_stamps(cells: pd.Series, time_format: str | None = None) -> Stamps:
     else:
         stamps = _from_text(as_text(cells))
     first, end = np.datetime64(str(YEARS.start), "s"), np.datetime64(str(YEARS.stop), "s")
-    wall = np.where((stamps.wall >= first) & (stamps.wall < end), stamps.wall, NO_TIME)
-    return Stamps(wall, stamps.offsets, stamps.has_clock)
+    seconds = stamps.wall.view(np.int64)
+    if len(seconds) and (
+        seconds.min() < first.view(np.int64) or seconds.max() >= end.view(np.int64)
+    ):
+        sound = (stamps.wall >= first) & (stamps.wall < end)
+        return replace(stamps, wall=np.where(sound, stamps.wall, NO_TIME))
+    return stamps
 
 
 def _whole_seconds(times: pd.DatetimeIndex) -> np.ndarray:
-    return (times.to_numpy("datetime64[ms]") + 500).astype("datetime64[s]")
+    ticks = pd.Timedelta(seconds=1) // pd.Timedelta(1, times.unit)
+    seconds = times.asi8 + ticks // 2
+    seconds //= ticks
+    seconds[times.asi8 == pd.NaT.value] = pd.NaT.value
+    return seconds.view("datetime64[s]")
 
 
 def _from_format(text: pd.Series, time_format: str) -> Stamps:

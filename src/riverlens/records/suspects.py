@@ -73,19 +73,23 @@ def _stuck_rain(series: np.ndarray, step: pd.Timedelta) -> Iterator[Stretch]:
 
 def _spikes(series: np.ndarray) -> Iterator[Stretch]:
     """One value far from both neighbours. A flash flood rises as fast, but it recedes."""
-    changes = np.diff(series)
-    leaps = np.minimum(np.abs(changes[:-1]), np.abs(changes[1:]))
-    leaps[~(changes[:-1] * changes[1:] < 0)] = 0
-    sample = series[:: len(series) // 100_000 + 1]
-    if not leaps.any() or np.isnan(sample).all():
+    sample = series[:: len(series) // 20_000 + 1]
+    if np.isnan(sample).all():
         return
     low, high = np.nanquantile(sample, [0.05, 0.95])
+    least = max(2 * (high - low), np.finfo(float).tiny)
+    # A leap of twice the usual range ends well outside it.
+    outside = np.flatnonzero((series > high + least / 4) | (series < low - least / 4))
+    places = np.union1d(outside, outside + 1)
+    places = places[(places > 0) & (places < len(series) - 1)]
+    before, value, after = series[places - 1], series[places], series[places + 1]
+    leaps = np.maximum(value - np.maximum(before, after), np.minimum(before, after) - value)
     # Upwards, a spike must also dwarf how far its neighbours stand above low water.
-    standing = np.where(changes[:-1] > 0, np.fmax(series[2:], series[:-2]) - low, 0)
-    leaps[leaps <= _SPIKE_RATIO * np.fmax(np.abs(series[2:] - series[:-2]), standing)] = 0
-    for position in _worst(leaps, max(2 * (high - low), np.finfo(float).tiny)) + 1:
-        before, value = series[position - 1 : position + 1]
-        yield position, position + 1, f"a spike from {before:g} to {value:g} and back"
+    standing = np.where(value > before, np.maximum(before, after) - low, 0)
+    leaps[leaps <= _SPIKE_RATIO * np.maximum(np.abs(after - before), standing)] = 0
+    for n in _worst(leaps, least):
+        place = int(places[n])
+        yield place, place + 1, f"a spike from {before[n]:g} to {value[n]:g} and back"
 
 
 def _silent(series: np.ndarray, others: list[np.ndarray]) -> Iterator[Stretch]:

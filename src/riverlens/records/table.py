@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
 
 import charset_normalizer
 import numpy as np
@@ -16,20 +17,39 @@ from riverlens.study import Kind
 
 # A file of numbers holds too few letters to tell code pages apart; others must be named.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_START_BYTES = 200_000
 BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", ".", "missing")
 
+Cells = TypeVar("Cells", np.ndarray, pd.Series)
 
-@dataclass(frozen=True)
+
 class Content:
-    """The bytes of a file, or of one member of an archive."""
+    """The bytes of a file, read when they are first needed, or of one member of an archive."""
 
-    source: str
-    data: bytes
+    def __init__(self, source: str, origin: Path | bytes) -> None:
+        self.source, self._origin = source, origin
+        self.path = origin if isinstance(origin, Path) else None
+        self.size = origin.stat().st_size if isinstance(origin, Path) else len(origin)
+        self.start = self._read(0, _START_BYTES)
+
+    def _read(self, offset: int, count: int) -> bytes:
+        if isinstance(self._origin, bytes):
+            return self._origin[offset : offset + count]
+        with self._origin.open("rb") as file:
+            file.seek(offset)
+            return file.read(count)
+
+    @cached_property
+    def data(self) -> bytes:
+        return self.start if self.size <= _START_BYTES else self._read(0, self.size)
 
     @cached_property
     def head(self) -> bytes:
-        """Enough of the start to recognise a format by. Without NULs, UTF-16 looks like ASCII."""
-        return self.data[:200_000].replace(b"\0", b"")
+        """The start, to recognise a format of text by. Without NULs, UTF-16 looks like ASCII."""
+        return self.start.replace(b"\0", b"")
+
+    def ends_with_newline(self) -> bool:
+        return self._read(max(self.size - 1, 0), 1) == b"\n"
 
     def text(self, encoding: str | None = None) -> str:
         """The content as text, with one kind of line end."""
@@ -68,7 +88,8 @@ class Table:
     misaligned: tuple[int, ...] = ()  # Rows whose cells may lie under the wrong headings.
     bad_flags: frozenset[str] = frozenset()
     doubtful_flags: frozenset[str] = frozenset()
-    parsed_times: dict[object, Any] = field(default_factory=dict, init=False)
+    # Work on the times, which all of a file's series share, by the settings that it depends on.
+    shared: dict[object, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def from_frame(cls, source: str, frame: pd.DataFrame, **facts: Any) -> Self:
@@ -76,6 +97,17 @@ class Table:
         columns = tuple(Column(str(name)) for name in frame.columns)
         cells = frame.set_axis(range(len(columns)), axis="columns")
         return cls(source, columns, cells.set_axis(pd.RangeIndex(1, len(frame) + 1)), **facts)
+
+    @cached_property
+    def every_row(self) -> np.ndarray:
+        return np.arange(len(self.cells), dtype=np.int32)
+
+    @cached_property
+    def row_numbers(self) -> np.ndarray:
+        index = self.cells.index
+        return (
+            self.every_row + index.start if isinstance(index, pd.RangeIndex) else index.to_numpy()
+        )
 
     @property
     def names(self) -> list[str]:
@@ -106,6 +138,13 @@ class Table:
             if len(filled := text[text != ""]) >= count:
                 break
         return list(filled.iloc[:count])
+
+
+def at(column: Cells, positions: np.ndarray) -> Cells:
+    """The entries at positions that run one way. Taking every row costs nothing."""
+    if len(positions) == len(column) and not positions[:1].any():
+        return column
+    return column.take(positions)
 
 
 def as_text(cells: pd.Series) -> pd.Series:

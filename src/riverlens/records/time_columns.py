@@ -23,16 +23,16 @@ _DIGITS_FROM_YEAR = re.compile(r"(?:19|20)\d{6,12}")
 def read_times(table: Table, request: Request) -> tuple[tuple[int, ...], Stamps]:
     """The time columns and every row's stamp, worked out once for all of a file's series."""
     settings = request.settings
-    if (key := (settings.time_column, settings.time_format)) not in table.parsed_times:
+    if (key := (settings.time_column, settings.time_format)) not in table.shared:
         columns = find_time_columns(table, request)
         try:
             stamps = _combine(table, columns, settings.time_format)
         except AmbiguousOrderError as doubt:
             raise _ambiguous_order(table, columns, doubt, request) from None
-        if np.isnat(stamps.wall).all():
+        if np.isnat(stamps.wall[0]) and np.isnat(stamps.wall).all():
             raise unreadable_time(table, columns, 0, request)
-        table.parsed_times[key] = columns, stamps
-    return table.parsed_times[key]
+        table.shared[key] = columns, stamps
+    return table.shared[key]
 
 
 def time_text(table: Table, columns: tuple[int, ...], rows: slice | list[int]) -> pd.Series:

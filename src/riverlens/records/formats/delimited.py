@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,16 @@ import pyarrow as pa
 import pyarrow.csv
 
 from riverlens.records.decimals import is_number
-from riverlens.records.header import OPENING_ROWS, find_header, is_data, might_be_data, spread
+from riverlens.records.formats import large
+from riverlens.records.header import (
+    OPENING_ROWS,
+    Header,
+    NoTableError,
+    find_header,
+    is_data,
+    might_be_data,
+    spread,
+)
 from riverlens.records.limits import MOST_CELLS, MOST_COLUMNS, refuse_above
 from riverlens.records.request import Request
 from riverlens.records.stamps import CLOCK
@@ -28,7 +38,43 @@ def recognises(content: Content) -> bool:
 
 
 def read(content: Content, request: Request) -> Table:
-    return from_text(content.text(request.settings.encoding), content.source)
+    settings = request.settings
+    is_usual = not (settings.encoding or settings.decimal or settings.time_format)
+    if is_usual and content.size >= large.SMALLEST_BYTES and (table := _read_large(content)):
+        return table
+    return from_text(content.text(settings.encoding), content.source)
+
+
+def _read_large(content: Content) -> Table | None:
+    lines = content.start.decode("utf-8-sig", "replace").split("\n")[:-1][:OPENING_ROWS]
+    if not lines or any(re.search("[\ufffd\0]|\r.", line) for line in lines):
+        return None
+    if (separator := find_separator(lines)) not in ",\t|":
+        return None
+    try:
+        rows, header = _opening(lines, separator, content.source)
+    except NoTableError:
+        return None
+    first = header.first_data_row
+    if len(header.names) != len(rows[first]):
+        return None
+    refuse_above(
+        MOST_CELLS, content.size // len(lines[first]) * len(rows[first]), content.source, "cells"
+    )
+    if (cells := large.read_cells(content, rows[first:], first, separator)) is None:
+        return None
+    return Table(content.source, header.columns(cells.shape[1]), cells, stamp=_stamp(rows))
+
+
+def _opening(lines: list[str], separator: str, source: str) -> tuple[list[list[str]], Header]:
+    refuse_above(MOST_COLUMNS, max(line.count(separator) for line in lines), source, "columns")
+    rows = [split(line, separator) for line in lines]
+    return rows, find_header(rows, source)
+
+
+def _stamp(rows: list[list[str]]) -> Literal["end"] | None:
+    """A Campbell logger stamps a day's values with the midnight that ends it."""
+    return "end" if rows[0][:1] == ["TOA5"] else None
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -54,9 +100,7 @@ def find_separator(lines: Sequence[str]) -> str:
 def from_text(text: str, source: str, lines_before: int = 0) -> Table:
     lines = text[:_OPENING_CHARACTERS].split("\n", OPENING_ROWS)[:OPENING_ROWS]
     separator = find_separator(lines)
-    refuse_above(MOST_COLUMNS, max(line.count(separator) for line in lines), source, "columns")
-    rows = [split(line, separator) for line in lines]
-    header = find_header(rows, source)
+    rows, header = _opening(lines, separator, source)
     first = header.first_data_row
     body = text[sum(len(line) + 1 for line in lines[:first]) :]
     width = Counter(len(row) for row in rows[first:] if len(row) > 1).most_common(1)[0][0]
@@ -94,7 +138,7 @@ def from_text(text: str, source: str, lines_before: int = 0) -> Table:
         source,
         header.columns(cells.shape[1]),
         cells,
-        stamp="end" if rows[0][:1] == ["TOA5"] else None,
+        stamp=_stamp(rows),
         semicolons=separator == ";",
         misaligned=tuple(misaligned),
     )

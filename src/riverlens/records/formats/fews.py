@@ -22,7 +22,7 @@ def recognises(content: Content) -> bool:
 def read(content: Content, request: Request) -> Table:
     from defusedxml import DefusedXmlException, ElementTree
 
-    refuse_above(LARGEST_XML_BYTES, len(content.data), content.source, "bytes of XML")
+    refuse_above(LARGEST_XML_BYTES, content.size, content.source, "bytes of XML")
     rows: list[tuple[str, ...]] = []
     zone, offset = None, ""
     with parsing(content.source, "PI-XML"):

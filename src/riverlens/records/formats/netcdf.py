@@ -19,7 +19,7 @@ _UNDECLARED_FILL = 65535
 
 
 def recognises(content: Content) -> bool:
-    return content.data.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF"))
+    return content.start.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF"))
 
 
 def read(content: Content, request: Request) -> Table:

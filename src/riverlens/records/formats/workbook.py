@@ -18,7 +18,7 @@ from riverlens.records.table import Content, Table, parsing
 
 
 def recognises(content: Content) -> bool:
-    return content.data.startswith(b"\xd0\xcf\x11\xe0") or is_zipped_workbook(content)
+    return content.start.startswith(b"\xd0\xcf\x11\xe0") or is_zipped_workbook(content)
 
 
 def read(content: Content, request: Request) -> Table:
