@@ -1,7 +1,14 @@
 """How repeated work is handed out, so that the code that repeats it need not know where it runs."""
 
-from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from riverlens.threads import thread_count
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -24,8 +31,24 @@ class TaskMap(Protocol):
     ) -> list[Result]: ...
 
 
-def map_in_turn(
-    work: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], label: str
-) -> list[Result]:
-    """The plainest `TaskMap`: here, silently, one item after another."""
-    return [work(shared, item) for item in items]
+@dataclass(frozen=True)
+class LocalTasks:
+    """A `TaskMap` for this machine. `watch` wraps the results as they come, to show progress."""
+
+    watch: Callable[[Iterable[Any], int, str], Iterable[Any]] = lambda results, *_: results
+
+    def __call__(
+        self,
+        work: Callable[[Shared, Item], Result],
+        shared: Shared,
+        items: Sequence[Item],
+        label: str,
+    ) -> list[Result]:
+        # The kernels use every core. A second task at a time fills the gaps between them, where
+        # more would only multiply the memory. BLAS's threads would spin against the kernels'.
+        pool = ThreadPoolExecutor(min(thread_count(), 2))
+        with threadpool_limits(1, "blas"):
+            try:
+                return list(self.watch(pool.map(partial(work, shared), items), len(items), label))
+            finally:
+                pool.shutdown(cancel_futures=True)

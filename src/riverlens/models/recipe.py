@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from riverlens.features import RIVER_KINDS, Feature, FeatureSet, Inputs, Scale
+from riverlens.features import RIVER_KINDS, FeatureSet, Inputs, Scale
 from riverlens.forest import ForestSettings, grow_forest
 from riverlens.models.blend import Blend, snapped
 from riverlens.models.model import Model
@@ -24,6 +24,8 @@ RIDGE_SHARE = 0.5
 FOREST_WEIGHT = 0.75
 # The hybrid's forest keeps every eventful row and thins the quiet ones down to about this many.
 FOREST_ROWS = 8000
+# A surge that varies this many times less than its change is penalised like any feature.
+USUAL_SURGE_RATIO = 3
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Recipe:
         blend = self._bare_blend(inputs, scale, weights, anchored=anchored)
         standard, change = blend.standardise(inputs.X), scale.forward(observed) - level
 
-        stiffness = np.array([self._stiffness(self.feature_set.features[c]) for c in self.columns])
+        stiffness = np.array([self._stiffness(column, inputs.X) for column in self.columns])
         filled = np.where(np.isnan(standard), 0, standard)
         intercept, coefficients = fit_ridge(filled, change, weights, stiffness)
         ridge = intercept + filled @ coefficients
@@ -102,8 +104,18 @@ class Recipe:
         spread[spread <= 1e-12 * np.abs(centre)] = np.inf
         return Blend(scale, anchored, columns, centre, spread, np.zeros(len(columns)))
 
-    def _stiffness(self, feature: Feature) -> float:
-        """The target's own trend is trusted most, and other river gauges least."""
+    def _stiffness(self, column: int, X: np.ndarray) -> float:
+        """A feature's share of the penalty: least for the target's trend, more for other rivers."""
+        features = self.feature_set.features
+        feature = features[column]
         if feature.series == self.feature_set.target:
-            return 1 / 9 if feature.take == "change" else 1
-        return 2 if self.feature_set.gauges[feature.series].kind in RIVER_KINDS else 1
+            stiffness = 1 / 9 if feature.take == "change" else 1.0
+        else:
+            stiffness = 2 if self.feature_set.gauges[feature.series].kind in RIVER_KINDS else 1
+        if feature.take == "surge":
+            # On a river that has only risen gently, surges are tiny. Standardised like the rest,
+            # they would get coefficients that go wild in its first steep flood.
+            pair = np.nan_to_num(X[:, [column, features.index(replace(feature, take="change"))]])
+            surge, change = pair.std(axis=0)
+            stiffness *= max((change / (USUAL_SURGE_RATIO * surge)) ** 2, 1 / 4) if surge else 1
+        return stiffness

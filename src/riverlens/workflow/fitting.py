@@ -67,7 +67,8 @@ def fit_models(problem: Problem, recipes: dict[pd.Timedelta, Recipe], tasks: Tas
 
     tested = len(problem.folds)
     validation = {lead: each[:tested] for lead, each in trials.items()}
-    verified = _forecaster(problem, {k: v[: tested + 1] for k, v in trials.items()}, folds[tested])
+    up_to_test = {lead: each[: tested + 1] for lead, each in trials.items()}
+    verified = _forecaster(problem, up_to_test, problem.holdout)
     duty = _forecaster(problem, trials, folds[-1]) if refits else None
     test = {lead: each[tested] for lead, each in trials.items()}
     return Fitted(problem, recipes, validation, test, verified, duty)

@@ -7,7 +7,7 @@ import pandas as pd
 from riverlens.records import read_records
 from riverlens.records.objects import Data, given_series
 from riverlens.study import Study
-from riverlens.tasks import TaskMap, map_in_turn
+from riverlens.tasks import LocalTasks, TaskMap
 from riverlens.workflow.describing import record_tables, warn_of_early_ends
 from riverlens.workflow.explaining import explanation_tables
 from riverlens.workflow.fitting import Fitted, default_recipes, fit_models, with_model_resolved
@@ -24,8 +24,9 @@ TABLE_MAKERS: tuple[Callable[[Fitted, TaskMap], Tables], ...] = (
 )
 
 
-def run(study: Study, *, data: Data | None = None, tasks: TaskMap = map_in_turn) -> Run:
+def run(study: Study, *, data: Data | None = None, tasks: TaskMap | None = None) -> Run:
     """Fit, verify and explain a study. `data` maps series to pandas objects, in place of files."""
+    tasks = tasks or LocalTasks()
     study = with_model_resolved(study)
     records = read_records(study, data=data)
     problem = pose_problem(study, records)
