@@ -38,7 +38,7 @@ def parse_numbers(
     if cells.dtype == np.float32:  # Through text, so that 0.1 does not become 0.10000000149.
         cells = as_text(cells)
     if cells.dtype.kind in "fiub":
-        return cells.astype(float).to_numpy(), no_words
+        return np.asarray(cells.astype(float).array), no_words
     text = as_text(cells)
     if mark != "," and not (mark is None and semicolons):
         try:

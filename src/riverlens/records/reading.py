@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -57,8 +58,7 @@ def read_records(
     units = {name: readings[name].unit for name in readings}
     for name in order:
         columns[name], units[name] = combine(requests[name], columns, units, grid)
-    ordered = {name: np.require(columns[name], requirements="W") for name in study.series}
-    values = pd.DataFrame(ordered, as_index(grid, clock), copy=False)
+    values = _as_frame({name: columns[name] for name in study.series}, as_index(grid, clock))
     cut = any(series.goes_on for series in readings.values())
     periods = {name: (c.first_valid_index(), c.last_valid_index()) for name, c in values.items()}
     _check_overlap(study, periods, clock, requests, cut)
@@ -128,6 +128,13 @@ def _nothing_usable(request: Request, source: str = "") -> InputError:
     masked = "; ".join(note.reason for note in request.notes if note.action == "masked")
     advice = f"Masked: {masked}." if masked else "Check its file and column."
     return InputError(f"[series.{request.name}] has no usable reading{where}{when}. {advice}")
+
+
+def _as_frame(columns: dict[str, np.ndarray], index: pd.DatetimeIndex) -> pd.DataFrame:
+    """A long record is copied only if two series hold the same column, or it is read-only."""
+    arrays = list(columns.values())
+    shared = any(np.may_share_memory(*pair) for pair in combinations(arrays, 2))
+    return pd.DataFrame(columns, index, copy=shared or not all(a.flags.writeable for a in arrays))
 
 
 def _check_overlap(

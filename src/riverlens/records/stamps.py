@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -47,6 +48,7 @@ class Stamps:
         return type(self)(at(self.wall, positions), offsets, self.has_clock)
 
 
+@lru_cache(maxsize=1000)
 def looks_like_time(cell: str) -> bool:
     """Whether a cell spells a date, with or without a time. A bare number might be anything."""
     if not 6 <= len(cell) <= 60 or is_number(cell):

@@ -74,8 +74,9 @@ def choose_grid(
 
 
 def as_index(grid: Grid, clock: Clock) -> pd.DatetimeIndex:
-    first = as_timestamp(grid.first).tz_convert(clock.zone)
-    return pd.date_range(first, periods=grid.count, freq=clock.step, name="time", unit="us")
+    first = as_timestamp(grid.first)
+    index = pd.date_range(first, periods=grid.count, freq=clock.step, name="time", unit="us")
+    return index.tz_convert(clock.zone)
 
 
 def runs(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -35,29 +35,24 @@ def read_cells(
     if len(times) != 1 or not content.ends_with_newline():
         return None
     try:
-        cells = pd.read_csv(
-            content.path,
-            sep=separator,
-            header=None,
-            # pandas parses dates fastest in columns whose names are text.
-            names=[str(n) for n, _ in columns],
-            skiprows=first,
-            skip_blank_lines=False,
-            compression=None,
-            parse_dates=[str(times[0])],
-            date_format="ISO8601",
-            dtype={str(n): "str" if n in texts else "float64" for n in numbers + texts},
-            keep_default_na=False,
-            na_values=_BLANKS,
-            # In a column of text, a quote left open would swallow rows unnoticed.
-            quoting=csv.QUOTE_NONE if texts else csv.QUOTE_MINIMAL,
-        )
+        with content.path.open("rb") as file:
+            for _ in range(first):  # pandas' own skiprows slows down every later row.
+                file.readline()
+            cells = pd.read_csv(
+                file,
+                sep=separator,
+                header=None,
+                skip_blank_lines=False,
+                parse_dates=times,
+                date_format="ISO8601",
+                dtype=dict.fromkeys(numbers, "float64") | dict.fromkeys(texts, "str"),
+                keep_default_na=False,
+                na_values=_BLANKS,
+                # In a column of text, a quote left open would swallow rows unnoticed.
+                quoting=csv.QUOTE_NONE if texts else csv.QUOTE_MINIMAL,
+            )
     except ValueError:
         return None
-    cells.columns = pd.RangeIndex(len(columns))
     if cells[times[0]].dtype.kind != "M":
-        return None
-    # A title with a stray quote can make pandas count the skipped lines differently.
-    if cells[times[0]].iloc[0] != pd.Timestamp(rows[0][times[0]]):
         return None
     return cells.set_axis(pd.RangeIndex(first + 1, first + 1 + len(cells)))
