@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -25,3 +26,44 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"CI allows no skips: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def riverlens(capsys):
+    """Call the command line in this process: `status, out, err = riverlens("run", ...)`."""
+    from riverlens.cli import main
+
+    def call(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="module")
+def open_page():
+    """Open a file in Chromium with the network off. Errors and requests fail the module."""
+    from playwright.sync_api import Error, sync_playwright
+
+    names = "chromium", "chromium-browser", "google-chrome"
+    program = next(filter(None, map(shutil.which, names)), None)
+    faults = []
+    with sync_playwright() as playwright:
+        try:
+            browser = playwright.chromium.launch(executable_path=program)
+        except Error:
+            pytest.skip("Chromium is not installed")
+
+        def open_file(path, width=1200):
+            page = browser.new_page(offline=True, viewport={"width": width, "height": 900})
+            page.on("pageerror", lambda error: faults.append(str(error)))
+            page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+            page.on("request", lambda r: r.url.startswith("http") and faults.append(r.url))
+            page.goto(Path(path).resolve().as_uri())
+            return page
+
+        yield open_file
+        browser.close()
+    assert faults == []

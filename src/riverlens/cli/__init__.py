@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from riverlens.cli import check, demo, explain, forecast, init, run
+from riverlens.cli import check, compare, demo, explain, forecast, init, run
 from riverlens.errors import InputError, NoForecastError
 
 app = typer.Typer(
@@ -16,15 +16,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, init.init, check.check, run.run, forecast.forecast, explain.explain):
-    app.command()(command)
+app.command()(demo.demo)
+app.command()(init.init)
+app.command()(check.check)
+app.command()(run.run)
+app.command()(forecast.forecast)
+app.command()(explain.explain)
+app.command()(compare.compare)
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit status: 0 done, 2 the input is wrong, 3 no forecast could be issued."""
     logging.basicConfig(format="Warning: %(message)s", level=logging.WARNING, force=True)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # Redirected output would otherwise take the locale's encoding, which may lack a gauge's name.
+        # The locale's encoding may lack the letters of a gauge's name.
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(arguments, prog_name="riverlens")

@@ -28,19 +28,11 @@ def allocate(model: Model, inputs: Inputs) -> Allocation:
     anchor, ridge, standard = blend.parts(inputs)
     ridge_weight, forest_weight = blend.weights(anchor, ridge)
     forest = trees.predict(standard)
-    shap = _adding_up(shap_values(trees, standard), forest - trees.expected_value)
     terms = ridge_weight[:, None] * np.nan_to_num(standard) * blend.coefficients
-    terms += forest_weight[:, None] * shap
+    terms += forest_weight[:, None] * shap_values(trees, standard)
 
     start = anchor + ridge_weight * blend.intercept + forest_weight * trees.expected_value
     contributions = np.zeros(inputs.X.shape)
     factor = blend.scale.slope(start, start + terms.sum(axis=1))
     contributions[:, blend.columns] = terms * factor[:, None]
     return Allocation(blend.combine(anchor, ridge, forest), blend.scale.back(start), contributions)
-
-
-def _adding_up(shap: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """Spread the kernel's rounding error over the values, in proportion to their size."""
-    sizes = np.abs(shap)
-    shares = sizes / np.maximum(sizes.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-    return shap + shares * (totals - shap.sum(axis=1))[:, None]

@@ -92,13 +92,5 @@ class Forecast:
         return f"{self.title}, issued {issued} ({self.unit})\n{table.to_string(index=False)}"
 
 
-@dataclass(frozen=True)
-class Explanation:
-    """A forecast, and a row for each of its leads and features: `value` and `contribution`."""
-
-    forecast: Forecast
-    features: pd.DataFrame
-
-
 def _tidy(number: float) -> float:
     return int(number) if number.is_integer() else number

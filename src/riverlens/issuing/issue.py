@@ -1,9 +1,5 @@
-"""Issue a forecast for every lead, and say what each feature did to it."""
+"""Issue a forecast for every lead."""
 
-import numpy as np
-import pandas as pd
-
-from riverlens.clock import HOUR
 from riverlens.explain.allocation import allocate
 from riverlens.issuing.flags import range_flags, situation_flags
 from riverlens.issuing.forecast import LeadForecast
@@ -40,16 +36,3 @@ def forecast_leads(
             )
         )
     return tuple(forecasts)
-
-
-def feature_contributions(situation: Situation, forecaster: Forecaster) -> pd.DataFrame:
-    """A row for each lead and feature, from the largest contribution down."""
-    features = situation.feature_set.describe()[["feature", "label", "series", "unit"]]
-    tables = []
-    for lead, model in forecaster.models.items():
-        contributions = allocate(model, situation.inputs).contributions[0]
-        table = features.assign(value=situation.inputs.X[0], contribution=contributions)
-        table.insert(0, "lead_hours", lead / HOUR)
-        used = model.blend.columns
-        tables.append(table.iloc[used[np.argsort(-np.abs(contributions[used]), kind="stable")]])
-    return pd.concat(tables, ignore_index=True)

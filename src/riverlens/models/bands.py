@@ -86,7 +86,7 @@ def _fit_width(signs: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     for _ in range(6):
         weighted = signs / norms / width[:, None]
         # The triangle of a QR factorisation is the same problem in a few rows.
-        triangle = np.linalg.qr(np.column_stack([weighted, sizes / width]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.column_stack([weighted, sizes / width]), "r"))
         coefficients = nnls(triangle[:, :-1], triangle[:, -1])[0] / norms
         width = signs @ coefficients + least
     coefficients[0] = max(coefficients[0], 0.01 * sizes.mean())

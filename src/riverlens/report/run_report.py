@@ -7,10 +7,18 @@ from riverlens.report.blocks import Points, Section, Text
 from riverlens.report.page import render_page
 from riverlens.report.results import Finished, Results, lead_words
 from riverlens.report.sections.data import data_section
+from riverlens.report.sections.effects import effects_section
 from riverlens.report.sections.floods import floods_section
 from riverlens.report.sections.hydrograph import hydrograph_section
 from riverlens.report.sections.importance import importance_section
+from riverlens.report.sections.lags import lags_section
+from riverlens.report.sections.local import local_section
+from riverlens.report.sections.outages import outages_section
+from riverlens.report.sections.selection import selection_section
 from riverlens.report.sections.skill import skill_section
+from riverlens.report.sections.trust import trust_section
+from riverlens.report.sections.tuning import tuning_section
+from riverlens.report.sections.warnings import warnings_section
 from riverlens.report.wording import findings, warnings
 from riverlens.words import capitalised
 
@@ -19,7 +27,15 @@ SECTIONS: tuple[Callable[[Results], Section | None], ...] = (
     skill_section,
     hydrograph_section,
     floods_section,
+    warnings_section,
+    outages_section,
     importance_section,
+    effects_section,
+    local_section,
+    trust_section,
+    selection_section,
+    tuning_section,
+    lags_section,
     data_section,
 )
 

@@ -9,15 +9,19 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 from riverlens.clock import ZERO
 from riverlens.errors import InputError, suggest
 from riverlens.files import read_text
+from riverlens.study.catchments import CatchmentSettings
+from riverlens.study.duty import DutySettings
 from riverlens.study.events import EventSettings
 from riverlens.study.explain import ExplainSettings
 from riverlens.study.features import FeatureSettings
 from riverlens.study.fields import Duration, Settings, Zone
 from riverlens.study.messages import describe_fault
 from riverlens.study.model import ModelSettings
+from riverlens.study.selection import SelectionSettings
 from riverlens.study.series import SeriesSettings
 from riverlens.study.split import SplitSettings
 from riverlens.study.target import TargetSettings
+from riverlens.study.tuning import TuningSettings
 
 LARGEST_STUDY_BYTES = 5_000_000
 
@@ -36,6 +40,10 @@ class Study(Settings):
     features: FeatureSettings = Field(default_factory=FeatureSettings)
     events: EventSettings = Field(default_factory=EventSettings)
     explain: ExplainSettings = Field(default_factory=ExplainSettings)
+    selection: SelectionSettings | None = None
+    tuning: TuningSettings | None = None
+    catchments: CatchmentSettings | None = None
+    duty: DutySettings = Field(default_factory=DutySettings)
 
     _source: str = PrivateAttr("the study")
 

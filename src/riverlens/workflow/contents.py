@@ -11,6 +11,8 @@ from riverlens.features import FeatureSet
 from riverlens.models import Forecaster
 from riverlens.study import Study
 
+Tables = dict[str, pd.DataFrame]
+
 FORMAT_VERSION = 1
 MANIFEST = Path("model/manifest.json")
 SETUP = Path("model/setup.json")

@@ -15,6 +15,8 @@ from riverlens.study.model import ModelSettings
 from riverlens.tasks import TaskMap
 from riverlens.workflow.problem import Problem
 
+Recipes = dict[pd.Timedelta, Recipe]
+
 
 class Trial(NamedTuple):
     """A model, and its forecasts for rows that it did not learn from."""
@@ -29,7 +31,7 @@ class Fitted:
     """For each lead: its recipe, a trial for each fold, and the verified model's on the test."""
 
     problem: Problem
-    recipes: dict[pd.Timedelta, Recipe]
+    recipes: Recipes
     validation: dict[pd.Timedelta, list[Trial]]
     test: dict[pd.Timedelta, Trial]
     verified: Forecaster
@@ -49,7 +51,7 @@ def with_model_resolved(study: Study) -> Study:
     return study.model_copy(update={"model": study.model.model_copy(update=spelt)})
 
 
-def default_recipes(problem: Problem) -> dict[pd.Timedelta, Recipe]:
+def default_recipes(problem: Problem) -> Recipes:
     """The study's own settings and all features, at every lead."""
     study, feature_set = problem.study, problem.feature_set
     columns = tuple(range(len(feature_set.features)))
@@ -57,7 +59,7 @@ def default_recipes(problem: Problem) -> dict[pd.Timedelta, Recipe]:
     return dict.fromkeys(problem.leads, recipe)
 
 
-def fit_models(problem: Problem, recipes: dict[pd.Timedelta, Recipe], tasks: TaskMap) -> Fitted:
+def fit_models(problem: Problem, recipes: Recipes, tasks: TaskMap) -> Fitted:
     everything = np.ones(len(problem.inputs), bool)
     refits = problem.study.split.refit and not problem.holdout.train.all()
     folds = [*problem.folds, problem.holdout] + [Fold(everything, ~everything)] * refits

@@ -2,24 +2,27 @@
 
 from collections.abc import Callable
 
-import pandas as pd
-
 from riverlens.records import read_records
 from riverlens.records.objects import Data, given_series
 from riverlens.study import Study
 from riverlens.tasks import LocalTasks, TaskMap
+from riverlens.workflow.contents import Tables
+from riverlens.workflow.correlating import lag_tables
 from riverlens.workflow.describing import record_tables, warn_of_early_ends
 from riverlens.workflow.explaining import explanation_tables
 from riverlens.workflow.fitting import Fitted, default_recipes, fit_models, with_model_resolved
 from riverlens.workflow.problem import pose_problem
+from riverlens.workflow.readiness import duty_tables
 from riverlens.workflow.result import Run
+from riverlens.workflow.searching import tune_forests
+from riverlens.workflow.selecting import select_features
 from riverlens.workflow.verifying import verification_tables
-
-Tables = dict[str, pd.DataFrame]
 
 TABLE_MAKERS: tuple[Callable[[Fitted, TaskMap], Tables], ...] = (
     verification_tables,
     explanation_tables,
+    duty_tables,
+    lag_tables,
     record_tables,
 )
 
@@ -31,8 +34,10 @@ def run(study: Study, *, data: Data | None = None, tasks: TaskMap | None = None)
     records = read_records(study, data=data)
     problem = pose_problem(study, records)
     warn_of_early_ends(problem)
-    fitted = fit_models(problem, default_recipes(problem), tasks)
-    tables: Tables = {}
+    recipes, selection = select_features(problem, default_recipes(problem), tasks)
+    recipes, tuning = tune_forests(problem, recipes, tasks)
+    fitted = fit_models(problem, recipes, tasks)
+    tables = selection | tuning
     for make in TABLE_MAKERS:
         tables |= make(fitted, tasks)
     forecasters = {"verified": fitted.verified} | ({"refitted": fitted.duty} if fitted.duty else {})

@@ -8,13 +8,12 @@ import pandas as pd
 from riverlens.clock import duration_words
 from riverlens.errors import InputError
 from riverlens.issuing import (
-    Explanation,
     Forecast,
     Situation,
     assess,
-    feature_contributions,
     forecast_leads,
 )
+from riverlens.issuing.explanation import Explanation, explain_forecast
 from riverlens.records import Records, read_records
 from riverlens.records.objects import Data, given_series
 from riverlens.workflow.contents import Contents
@@ -78,8 +77,8 @@ class Run(Contents):
     ) -> Explanation:
         """The same forecast, with every feature's value and contribution."""
         situation, model = self._assess(at, data)
-        features = feature_contributions(situation, self.forecasters[model])
-        return Explanation(self._forecast(situation, model), features)
+        forecast = self._forecast(situation, model)
+        return explain_forecast(forecast, situation, self.forecasters[model], self.tables)
 
     def _forecast(self, situation: Situation, model: str) -> Forecast:
         levels = self.study.target.warnings

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
+from riverlens.tasks import TaskMap
 from riverlens.verification import (
     POOLED,
     flood_score_table,
@@ -11,7 +12,6 @@ from riverlens.verification import (
     score_table,
     verdict_table,
 )
-from riverlens.tasks import TaskMap
 from riverlens.workflow.fitting import Fitted, Trial
 
 

@@ -1,0 +1,2 @@
+def compare() -> None:
+    """Set runs side by side."""

@@ -1,0 +1,7 @@
+"""`[catchments]`."""
+
+from riverlens.study.fields import Settings
+
+
+class CatchmentSettings(Settings):
+    pass

@@ -1,0 +1,7 @@
+"""`[duty]`."""
+
+from riverlens.study.fields import Settings
+
+
+class DutySettings(Settings):
+    pass

@@ -1,0 +1,7 @@
+"""`[selection]`."""
+
+from riverlens.study.fields import Settings
+
+
+class SelectionSettings(Settings):
+    pass

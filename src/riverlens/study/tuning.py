@@ -1,0 +1,7 @@
+"""`[tuning]`."""
+
+from riverlens.study.fields import Settings
+
+
+class TuningSettings(Settings):
+    pass

@@ -1,0 +1,7 @@
+from riverlens.tasks import TaskMap
+from riverlens.workflow.contents import Tables
+from riverlens.workflow.fitting import Fitted
+
+
+def lag_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
+    return {}
