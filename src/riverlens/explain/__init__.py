@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 _MODULE_OF = {
+    "permutation_importance": "permutation",
     "shap_values": "tree_shap",
 }
 

@@ -1,0 +1,87 @@
+"""Permutation importance: how much worse a model gets when a feature is shuffled."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from riverlens.errors import InputError
+from riverlens.explain.out_of_bag import (
+    bag_counts,
+    out_of_bag_rises,
+    require_training_rows,
+    shuffled,
+)
+from riverlens.explain.subject import Subject, as_subject, require_count
+from riverlens.forest import ForestSettings
+from riverlens.forest.inputs import as_row_values
+
+
+def permutation_importance(
+    model: Any,
+    X: Any,
+    y: ArrayLike,
+    *,
+    settings: ForestSettings | None = None,
+    weights: ArrayLike | None = None,
+    seed: int = 0,
+    out_of_bag: bool = True,
+    groups: Sequence[Hashable] | None = None,
+    repeats: int = 1,
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    """The rise in mean squared error when each column of X is shuffled, in the target's unit².
+
+    By default this is ranger's unscaled measure: each tree is judged on its out-of-bag rows, so X,
+    y and `weights` are those of training. Bare `Trees` also need the `settings` and `seed` that
+    they were grown with. With `out_of_bag=False` it is scikit-learn's measure: the whole model is
+    judged, on any rows.
+
+    `groups` has a label for each column. Columns with one label are shuffled together, and each
+    gets the value of its group.
+    """
+    subject = as_subject(model, X, weights, n_jobs)
+    target = as_row_values("y", y, len(subject.X))
+    group_of = _number_groups(groups, subject.X.shape[1])
+    require_count("repeats", repeats, 1)
+    if not out_of_bag:
+        return _whole_model_rises(subject, target, group_of, seed, repeats)[group_of]
+    if subject.blend:
+        raise InputError("A riverlens model is shuffled as a whole. Pass out_of_bag=False.")
+
+    counts = bag_counts(model, settings, subject.weights, seed)
+    if getattr(settings or model, "criterion", None) != "absolute_error":
+        require_training_rows(subject.trees, counts, target, subject.weights)
+    rises = out_of_bag_rises(
+        subject.trees,
+        subject.table,
+        target,
+        subject.weights,
+        counts,
+        group_of[subject.columns],
+        seed=seed,
+        repeats=repeats,
+        n_jobs=n_jobs,
+    )
+    return rises[group_of]
+
+
+def _number_groups(groups: Sequence[Hashable] | None, n_columns: int) -> np.ndarray:
+    if groups is None:
+        return np.arange(n_columns)
+    if len(groups) != n_columns:
+        raise InputError(f"groups has {len(groups)} labels, and X has {n_columns} columns.")
+    return pd.factorize(pd.Series(list(groups)), use_na_sentinel=False)[0]
+
+
+def _whole_model_rises(
+    subject: Subject, y: np.ndarray, group_of: np.ndarray, seed: int, repeats: int
+) -> np.ndarray:
+    random, usual = np.random.default_rng(seed), (subject.predict() - y) ** 2
+    total = np.zeros(group_of.max() + 1)
+    for _ in range(repeats):
+        errors = subject.swapped(subject.X[shuffled(subject.weights, random)], group_of)
+        total += subject.weights @ ((errors - y[:, None]) ** 2 - usual[:, None])
+    return total / (repeats * subject.weights.sum())

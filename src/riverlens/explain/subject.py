@@ -1,0 +1,131 @@
+"""A model and some rows in one form, whether it is a riverlens model or anybody's forest."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from riverlens.errors import InputError, suggest
+from riverlens.features import Inputs
+from riverlens.forest import Trees, as_trees
+from riverlens.forest.detours import swap_changes
+from riverlens.forest.inputs import as_features, as_weights, fitted_order
+from riverlens.models import Blend, Model
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is explained. `X` is as the caller gave it, and the trees read its `columns`.
+
+    A hybrid starts from the `last_known` value of each row, which no method changes: what is
+    explained is the change that the model adds to it.
+    """
+
+    trees: Trees
+    X: np.ndarray
+    names: list[Hashable]
+    columns: np.ndarray
+    weights: np.ndarray
+    blend: Blend | None = None
+    last_known: np.ndarray | None = None
+    n_jobs: int | None = None
+
+    def take(self, rows: np.ndarray | slice) -> "Subject":
+        """The same model on some of the rows."""
+        known = None if self.last_known is None else self.last_known[rows]
+        return replace(self, X=self.X[rows], weights=self.weights[rows], last_known=known)
+
+    def with_rows(self, X: np.ndarray) -> "Subject":
+        """The same model on made-up rows, which start from the mean last known value."""
+        known = None
+        if self.last_known is not None:
+            known = np.full(len(X), weighted_means(self.last_known[:, None], self.weights)[0])
+        return replace(self, X=X, weights=np.ones(len(X)), last_known=known)
+
+    def for_trees(self, X: np.ndarray) -> np.ndarray:
+        """A table like `X` as the trees take it."""
+        return as_features(self.blend.standardise(X) if self.blend else X[:, self.columns])
+
+    @cached_property
+    def table(self) -> np.ndarray:
+        return self.for_trees(self.X)
+
+    @cached_property
+    def forest(self) -> np.ndarray:
+        return self.trees.predict(self.table, self.n_jobs)
+
+    def predict(self) -> np.ndarray:
+        nothing = np.zeros((len(self.X), 1))
+        return self.recombine(nothing, nothing)[:, 0]
+
+    def ridge_terms(self, table: np.ndarray) -> np.ndarray:
+        """Each cell's term in the linear part, for a table that `for_trees` made."""
+        return np.nan_to_num(table) * (self.blend.coefficients if self.blend else 0.0)
+
+    def recombine(self, ridge_changes: np.ndarray, forest_changes: np.ndarray) -> np.ndarray:
+        """Rows by cases: the predictions after changes to the two parts of the model."""
+        forest = self.forest[:, None] + forest_changes
+        if self.blend is None or self.last_known is None:
+            return forest
+        ridge = self.blend.ridge(self.table)[:, None] + ridge_changes
+        return self.blend.combine(self.blend.anchor(self.last_known)[:, None], ridge, forest)
+
+    def swapped(self, others: np.ndarray, group_of: np.ndarray | None = None) -> np.ndarray:
+        """Rows by groups: the predictions when one group of columns is taken from `others`."""
+        group_of = np.arange(self.X.shape[1]) if group_of is None else group_of
+        own, table = group_of[self.columns], self.for_trees(others)
+        forest, ridge = np.zeros((2, len(self.X), group_of.max() + 1))
+        forest[:, : own.max() + 1] = swap_changes(self.trees, self.table, table, own, self.n_jobs)
+        if self.blend:
+            np.add.at(ridge.T, own, (self.ridge_terms(table) - self.ridge_terms(self.table)).T)
+        return self.recombine(ridge, forest)
+
+    def find(self, features: Sequence[Hashable] | None) -> list[int]:
+        """The places in X of features given by name or by place. None means all."""
+        if features is None:
+            return list(range(len(self.names)))
+        return [self._find(name) for name in ([features] if np.isscalar(features) else features)]
+
+    def _find(self, feature: Hashable) -> int:
+        if feature in self.names:
+            return self.names.index(feature)
+        if isinstance(feature, Integral) and 0 <= int(feature) < len(self.names):
+            return int(feature)
+        hint = suggest(str(feature), map(str, self.names))
+        raise InputError(f"X has no feature {feature!r}. {hint}")
+
+
+def as_subject(
+    model: Any, X: Any, weights: ArrayLike | None = None, n_jobs: int | None = None
+) -> Subject:
+    """Takes a riverlens `Model` with its `Inputs`, or what `as_trees` takes with any table."""
+    blend, last_known = None, None
+    if isinstance(model, Model):
+        if not isinstance(X, Inputs):
+            raise InputError("A riverlens model is explained on Inputs, not on a bare table.")
+        trees, blend, last_known = model.trees, model.blend, X.last_known
+        table, columns = as_features(X.X), blend.columns
+    else:
+        trees, order = as_trees(model), fitted_order(model, X)
+        table = as_features(X, trees.n_features)
+        columns = np.array(order or range(trees.n_features))
+    if not len(table):
+        raise InputError("X has no rows to explain.")
+    names = list(getattr(X, "columns", range(table.shape[1])))
+    row_weights = as_weights(weights, len(table))
+    return Subject(trees, table, names, columns, row_weights, blend, last_known, n_jobs)
+
+
+def weighted_means(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each column's mean over the values that it has, or NaN if it has none."""
+    present = weights @ ~np.isnan(X)
+    return weights @ np.nan_to_num(X) / np.where(present > 0, present, np.nan)
+
+
+def require_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} = {value!r} is not valid: give a whole number from {least}.")
