@@ -40,6 +40,9 @@ class Defaults:
         if not self.longest_lead:
             return
         yield Feature(alone(self.target))
+        height = Feature(alone(self.target), scaled=True)
+        for window in self._spans(steps=[1, 3]):
+            yield replace(height, take="change", window=window, wetness=height)
         for name in (name for name, gauge in self.gauges.items() if gauge.kind in RIVER_KINDS):
             for window in self._spans(steps=[1, 3, 6]):
                 yield Feature(alone(name), "rise", window, scaled=True)

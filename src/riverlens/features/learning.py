@@ -14,6 +14,7 @@ from riverlens.features.feature_set import FeatureSet
 from riverlens.features.gauge import RIVER_KINDS, Gauge, learn_gauge
 from riverlens.features.known import Known
 from riverlens.features.rules import requested_features
+from riverlens.features.suggested import suggested_features
 from riverlens.records import Records
 from riverlens.study import Study
 
@@ -40,6 +41,8 @@ def learn_features(study: Study, records: Records, learns: np.ndarray) -> Featur
         features += defaults.bends()
         for wetness in defaults.wetnesses():
             features += defaults.rain_on(wetness, _half_wet(known, wetness))
+    if study.features.suggested_lags:
+        features += suggested_features(study, gauges, training, clock.step, scaled=is_hybrid)
     requested = requested_features(study, gauges, clock, scaled=is_hybrid)
     features += itertools.islice(requested, MOST_FEATURES + 1)
     distinct = tuple(dict.fromkeys(features))

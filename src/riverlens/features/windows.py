@@ -7,7 +7,7 @@ def shifted(values: np.ndarray, steps: int, fill: float = np.nan) -> np.ndarray:
     """The values as they were `steps` earlier; a negative count looks ahead, for targets only."""
     if steps == 0:
         return values
-    result = np.full(len(values), fill)
+    result = np.full(len(values), fill, float)
     if steps > 0:
         result[steps:] = values[:-steps]
     else:

@@ -54,7 +54,7 @@ def stacked_panels(heights: list[int]) -> go.Figure:
 
 
 def wall_clock(times: pd.Series | pd.DatetimeIndex) -> np.ndarray:
-    """Times as milliseconds on the study's wall clock, which a date axis takes and packs tightly."""
+    """Times as milliseconds on the study's wall clock, which a date axis takes as numbers."""
     local = pd.DatetimeIndex(times).tz_localize(None)
     return np.asarray(local.as_unit("ms").asi8, float)
 
@@ -82,4 +82,4 @@ def add_hyetograph(figure: go.Figure, rain: pd.Series, step_words: str) -> None:
     """Rain hanging from the top of the first panel. A filled line stays quick where bars do not."""
     trace = line(rain.index, rain, "Catchment rain", RAIN, width=0.8, shape="vh")
     figure.add_trace(trace.update(fill="tozeroy", fillcolor=RAIN), 1, 1)
-    figure.update_yaxes(title=f"Rain (mm in {step_words})", autorange="reversed", row=1, col=1)
+    figure.update_yaxes(title=f"Rain (mm<br>in {step_words})", autorange="reversed", row=1, col=1)

@@ -35,6 +35,8 @@ def warnings(results: Results) -> Iterator[str]:
             "The test period holds no flood, so it leaves the model not verified on floods: "
             f"go by the folds. {flood_size_words(results)}"
         )
+    if results.parts[0] == "validation" and (results.study.selection or results.study.tuning):
+        yield "The folds also chose the features or the settings, so their skill is too hopeful."
 
 
 def skill_words(results: Results, part: str) -> str:

@@ -36,10 +36,14 @@ class FeatureRule(Settings):
 
 class FeatureSettings(Settings):
     defaults: bool = Field(True, description="Whether to start from the default features.")
+    suggested_lags: bool = Field(False, description="Add the lags that the correlograms suggest.")
+    correlation_threshold: float = Field(
+        0.2, gt=0, lt=1, description="Rain counts as far back as it correlates above this."
+    )
     add: tuple[FeatureRule, ...] = Field((), description="Rules, each as [[features.add]].")
 
     @model_validator(mode="after")
     def _check_not_empty(self) -> Self:
-        if not self.defaults and not self.add:
+        if not (self.defaults or self.suggested_lags or self.add):
             raise InputError("defaults = false leaves no features. Add a [[features.add]] table.")
         return self

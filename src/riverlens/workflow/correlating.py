@@ -1,7 +1,12 @@
+"""The correlograms of a run's training period."""
+
+from riverlens.features.suggested import correlograms
 from riverlens.tasks import TaskMap
 from riverlens.workflow.contents import Tables
 from riverlens.workflow.fitting import Fitted
 
 
 def lag_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
-    return {}
+    problem = fitted.problem
+    training = problem.records.values[problem.holdout.train]
+    return {"lags": correlograms(problem.study, training, problem.clock.step)}
