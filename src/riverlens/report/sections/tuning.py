@@ -1,6 +1,123 @@
-from riverlens.report.blocks import Section
+"""What tuning chose, how much each setting matters, and whether the gain is more than noise."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+
+import pandas as pd
+
+from riverlens.report.blocks import Block, Figure, Heading, Section, Table, Text, by_lead
+from riverlens.report.drawing import axis_title
 from riverlens.report.results import Results
+from riverlens.report.sections.contrast import (
+    at_words,
+    contrast_blocks,
+    contrast_words,
+    fold_caveat,
+)
+from riverlens.report.sections.tuning_figures import SETTING_LABELS, curves, surfaces
+from riverlens.scores import SCORES
+from riverlens.study.tuning import TuningSettings
+from riverlens.words import amount_words, capitalised, list_words, number_words
+
+_MODELS = {
+    "tuned": "Tuned",
+    "untuned": "Untuned, as in [model]",
+    "default": "Default settings",
+    "baseline": "Plain forest of 10 trees",
+}
 
 
 def tuning_section(results: Results) -> Section | None:
-    return None
+    settings = results.study.tuning
+    if settings is None or "tuning_grid" not in results.tables:
+        return None
+    tried = len(results.select("tuning_grid", lead_hours=results.main_lead))
+    finding = (
+        f"{tried:,} {'combination was' if tried == 1 else 'combinations were'} tried"
+        f"{', drawn at random,' if settings.draws == tried else ''} and judged by the folds' mean "
+        f"{SCORES[settings.objective].label}."
+    )
+    if "tuning_test" in results.tables:
+        against = partial(contrast_words, results, "tuning_test")
+        finding += (
+            " In the test period, against the default settings, the tuned model's error (RMSE) is "
+            f"{against('default')}. Against a plain forest of 10 trees it is {against('baseline')}."
+        )
+    details = by_lead(results, partial(_at_lead, settings))
+    return Section("Tuning", [Text(finding), fold_caveat(results, "the settings"), *details])
+
+
+def _at_lead(settings: TuningSettings, results: Results, lead: float) -> Iterator[Block]:
+    score = SCORES[settings.objective]
+    choices = results.select("tuning_choices", lead_hours=lead).set_index("choice")
+    if choices.used["untuned"]:
+        reason = f"{score.label} has no value, because {score.undefined_when}."
+        yield Text(f"The forest{at_words(results, lead)} stays untuned. {reason}", "alert")
+        return
+    unit = results.target.unit if score.has_unit else ""
+    title, untuned = axis_title(score.label, unit), choices.score["untuned"]
+    slices, maps, sensitivity = (
+        results.select(name, lead_hours=lead) if name in results.tables else pd.DataFrame()
+        for name in ("tuning_slices", "tuning_surfaces", "tuning_sensitivity")
+    )
+    yield Heading(f"The choice{at_words(results, lead)}")
+    yield Text(_choice_words(settings, choices, results.select("tuning_grid", lead_hours=lead)))
+    yield _choice_table(choices, slices, score.label, unit)
+    is_sample = settings.draws == len(results.select("tuning_grid", lead_hours=lead))
+    others = "the best drawn with them" if is_sample else "at their best"
+    if len(slices):
+        caption = f"The score at each setting's values. The other settings are {others}."
+        yield Figure(curves(slices, title, untuned), caption)
+    if len(maps):
+        caption = f"The score over pairs of settings: brighter is better. The others are {others}."
+        yield Figure(surfaces(maps, title, score.perfect, slices), caption)
+    if len(sensitivity):
+        yield Heading(f"One setting at a time{at_words(results, lead)}")
+        yield Text(_sensitivity_words(sensitivity, score.label, unit))
+        caption = "The score as one setting varies. The others are those of the untuned model."
+        yield Figure(curves(sensitivity, title, untuned), caption)
+    yield from contrast_blocks(results, "tuning_test", lead, _MODELS)
+
+
+def _choice_words(settings: TuningSettings, choices: pd.DataFrame, grid: pd.DataFrame) -> str:
+    work = number_words(100 * choices.work["cheapest"], 2)
+    return (
+        f"Near-optimal, with an error within {100 * settings.tolerance:g} % of the best: "
+        f"{grid.near_optimal.sum():,} of {len(grid):,}. The cheapest of them takes {work} % of the "
+        f"best one's work to fit. The model uses the {settings.use}."
+    )
+
+
+def _choice_table(choices: pd.DataFrame, slices: pd.DataFrame, label: str, unit: str) -> Table:
+    near = (
+        {name: _range_words(rows) for name, rows in slices.groupby("parameter")}
+        if len(slices)
+        else {}
+    )
+    rows = [
+        [f"{capitalised(SETTING_LABELS[name])} ({name})", near.get(name, ""), *choices[name]]
+        for name in choices
+        if name in SETTING_LABELS
+    ]
+    scores = [f"{number_words(score, 4)} {unit}".strip() for score in choices.score]
+    rows.append([f"Mean {label} of the folds", "", *scores])
+    rows.append(["Work to fit", "", *(f"{number_words(100 * w, 2)} %" for w in choices.work)])
+    return Table(["", "Near-optimal values", *map(capitalised, choices.index)], rows, 2)
+
+
+def _range_words(rows: pd.DataFrame) -> str:
+    """Runs of near-optimal values: "6, 36 to 48"."""
+    runs = [
+        [row.value for row in run]
+        for is_near, run in groupby(rows.itertuples(), lambda row: row.near_optimal)
+        if is_near
+    ]
+    return ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(run) for run in runs)
+
+
+def _sensitivity_words(rows: pd.DataFrame, label: str, unit: str) -> str:
+    scores = rows.groupby("parameter").score
+    spreads = (scores.max() - scores.min()).nlargest(3)
+    parts = [f"{SETTING_LABELS[name]} ({amount_words(s, unit)})" for name, s in spreads.items()]
+    return f"Over the values tried, {label} changes most with {list_words(parts)}."

@@ -1,0 +1,119 @@
+"""A study's search at one lead: what it tries, what it chooses, and the tables that show why."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+
+from riverlens.forest import ForestSettings
+from riverlens.study.tuning import TuningSettings
+from riverlens.tuning.families import Shape
+from riverlens.tuning.grids import (
+    PAPER_RANGES,
+    Combination,
+    Grid,
+    as_candidates,
+    check_values,
+    combinations,
+    grid_around,
+)
+from riverlens.tuning.ranking import Ranking, spelling, value_order
+from riverlens.tuning.sharing import Scored
+
+
+@dataclass(frozen=True)
+class Search:
+    """`changes` has the grid's `size` combinations, the one-at-a-time ones, and last no change."""
+
+    settings: TuningSettings
+    changes: list[Combination]
+    candidates: list[ForestSettings]
+    size: int
+    is_whole: bool  # and not a random sample of the grid
+
+    def conclude(self, scored: Scored) -> tuple[ForestSettings, dict[str, pd.DataFrame]]:
+        """The chosen settings, and the tables. With no score to go by, nothing changes."""
+        settings = self.settings
+        everything = Ranking(self.changes, *scored, settings.objective, settings.tolerance)
+        grid = everything[: self.size]
+        roles = {"best": grid.best, "cheapest": grid.cheapest, "untuned": len(self.changes) - 1}
+        used = settings.use if grid.near_optimal.any() else "untuned"
+        judged = grid.score_columns().assign(
+            near_optimal=grid.near_optimal, work=_relative(grid.work, grid.work[grid.best])
+        )
+        places = list(roles.values())
+        choices = pd.DataFrame(
+            {name: spelling(getattr(self.candidates[place], name)) for name in grid.spelt}
+            for place in places
+        ).assign(
+            score=everything.score[places],
+            work=_relative(everything.work[places], grid.work[grid.best]),
+            used=[role == used for role in roles],
+        )
+        choices.insert(0, "choice", list(roles))
+        tables = {
+            "grid": pd.concat([_typed(grid), judged], axis=1),
+            "choices": choices,
+            "slices": grid.slices(through_best=self.is_whole),
+            "surfaces": grid.surfaces(through_best=self.is_whole),
+            "sensitivity": self._sensitivity(everything),
+        }
+        return self.candidates[roles[used]], {k: v for k, v in tables.items() if len(v)}
+
+    def _sensitivity(self, everything: Ranking) -> pd.DataFrame:
+        rows = [
+            (name, spelling(value), everything.score[place])
+            for place, change in enumerate(self.changes[self.size :], self.size)
+            for name, value in change.items()
+        ]
+        return pd.DataFrame(rows, columns=["parameter", "value", "score"])
+
+
+def plan_search(
+    settings: TuningSettings, own: ForestSettings, n_rows: int, n_features: int, seed: int
+) -> Search:
+    """Refuses a wrong value, and a search that is out of reach."""
+    grid = _resolved(settings.grid or grid_around(own, n_features), n_features)
+    check_values(own, grid)
+    changes = combinations([grid], settings.draws, seed)
+    size = len(changes)
+    ranges = settings.sensitivity or {}
+    if ranges is True:
+        ranges = {k: v for k, v in PAPER_RANGES.items() if own.bootstrap or k != "max_samples"}
+    for name, values in _resolved(ranges, n_features).items():
+        check_values(own, {name: values})
+        changes += [{name: value} for value in sorted(values, key=value_order)]
+    changes.append({})
+    candidates = as_candidates(own, changes, Shape(n_rows, n_features, judged=0))
+    return Search(settings, changes, candidates, size, size == math.prod(map(len, grid.values())))
+
+
+def _resolved(grid: Grid, n_features: int) -> Grid:
+    """With None for "none", and no count of features above those that selection has left."""
+
+    def resolve(name: str, value: object) -> object:
+        if name == "max_features" and isinstance(value, Integral) and int(value) > n_features:
+            return n_features
+        return None if value == "none" else value
+
+    return {
+        name: list({repr(v): v for v in (resolve(name, value) for value in values)}.values())
+        for name, values in grid.items()
+    }
+
+
+def _typed(grid: Ranking) -> pd.DataFrame:
+    """Numbers where a setting's values are of one type, and else their spelling."""
+    columns = {}
+    for name in grid.spelt:
+        values = [change[name] for change in grid.changes]
+        is_plain = set(map(type, values)) in ({int}, {float})
+        columns[name] = values if is_plain else grid.spelt[name]
+    return pd.DataFrame(columns)
+
+
+def _relative(work: np.ndarray, reference: float) -> np.ndarray:
+    """Trees without a split, as on a constant target, are no work at all."""
+    return (work + 1) / (reference + 1)

@@ -1,0 +1,144 @@
+"""Score many candidate forests on folds, growing each tree that they share only once.
+
+A task grows one stretch of one family's trees, and hands its running sums to the next stretch.
+So tasks stay short, no forest is held whole, and trees add up in the order that `predict` uses.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from riverlens.forest import ForestSettings
+from riverlens.scores import SCORES
+from riverlens.tasks import TaskMap
+from riverlens.threads import thread_count, thread_map
+from riverlens.tuning.exercises import Exercise, Subject
+from riverlens.tuning.families import Family, Shape, form_families
+from riverlens.tuning.growing import tree_grower
+from riverlens.tuning.pruning import add_cut_trees
+
+# Families are taken in waves, so that no more running sums than this are held at once.
+SUMS_PER_WAVE = 16_000_000
+
+
+class Scored(NamedTuple):
+    """Candidates by folds. `effort` is the work of fitting each alone, on a scale of its own."""
+
+    scores: np.ndarray
+    effort: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Shared:
+    exercises: tuple[Exercise, ...]
+    objective: str
+    seed: int
+    n_jobs: int | None
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    fold: int
+    family: Family
+    first: int
+    end: int
+    totals: tuple[np.ndarray, np.ndarray] | None  # what `add_cut_trees` made of the trees before
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    positions: np.ndarray  # of the candidates that end within the stretch
+    scores: np.ndarray
+    effort: np.ndarray
+    totals: tuple[np.ndarray, np.ndarray] | None
+
+
+class _Chain(NamedTuple):
+    fold: int
+    family: Family
+    stretches: list[tuple[int, int]]
+
+
+def score_candidates(
+    subject: Subject,
+    candidates: Sequence[ForestSettings],
+    objective: str,
+    tasks: TaskMap,
+    label: str,
+    n_jobs: int | None = None,
+) -> Scored:
+    """Each score is exactly that of fitting the candidate alone with the subject's seed."""
+    with threadpool_limits(1, "blas"):  # as in a task, where the last digits of a ridge must agree
+        exercises = tuple(subject.exercise(subject.columns, fold) for fold in subject.folds)
+    shared = _Shared(exercises, objective, subject.seed, n_jobs)
+    scored = Scored(*np.full((2, len(candidates), len(exercises)), np.nan))
+    waves = list(_waves(exercises, candidates))
+    rounds = [(wave, n) for wave in waves for n in range(max(len(c.stretches) for c in wave))]
+    totals: dict[int, tuple[np.ndarray, np.ndarray] | None] = {}
+    for number, (wave, step) in enumerate(rounds, 1):
+        going = {place: chain for place, chain in enumerate(wave) if step < len(chain.stretches)}
+        stretches = [
+            _Stretch(fold, family, *edges[step], totals.get(place))
+            for place, (fold, family, edges) in going.items()
+        ]
+        part = f", part {number} of {len(rounds)}" if len(rounds) > 1 else ""
+        outcomes = tasks(_grow_stretch, shared, stretches, label + part)
+        for (place, chain), outcome in zip(going.items(), outcomes, strict=True):
+            scored.scores[outcome.positions, chain.fold] = outcome.scores
+            scored.effort[outcome.positions, chain.fold] = outcome.effort
+            totals[place] = outcome.totals
+    return scored
+
+
+def _waves(
+    exercises: Sequence[Exercise], candidates: Sequence[ForestSettings]
+) -> Iterator[list[_Chain]]:
+    wave: list[_Chain] = []
+    held = 0
+    for fold, exercise in enumerate(exercises):
+        n_rows, n_features = exercise.X.shape
+        weighted = n_rows if exercise.weights is None else int(np.count_nonzero(exercise.weights))
+        shape = Shape(weighted, n_features, len(exercise.observed))
+        for family in form_families(candidates, shape):
+            wave.append(_Chain(fold, family, family.stretches(shape)))
+            held += len(family.cuts) * shape.judged * (len(wave[-1].stretches) > 1)
+            if held > SUMS_PER_WAVE:
+                yield wave
+                wave, held = [], 0
+    if wave:
+        yield wave
+
+
+def _grow_stretch(shared: _Shared, stretch: _Stretch) -> _Outcome:
+    exercise, family = shared.exercises[stretch.fold], stretch.family
+    if stretch.totals is None:
+        sums = np.zeros((len(family.cuts), len(exercise.observed)))
+        rows_split = np.zeros(len(family.cuts), np.int64)
+    else:  # copies, because a task may be run twice
+        sums, rows_split = (np.array(total) for total in stretch.totals)
+
+    sizes = family.members[:, 1]
+    members = family.members[(sizes > stretch.first) & (sizes <= stretch.end)]
+    scores, effort = np.empty((2, len(members)))
+    score = SCORES[shared.objective].compute
+    for n_trees, tree in enumerate(_trees(shared, stretch), stretch.first + 1):
+        add_cut_trees(tree, exercise.judged_X, family.cuts, sums, rows_split)
+        for member in np.flatnonzero(members[:, 1] == n_trees):
+            cut = members[member, 2]
+            forecast = exercise.forecast(sums[cut] / n_trees)
+            scores[member] = score(exercise.observed, forecast, exercise.persistence)
+            effort[member] = rows_split[cut]
+    totals = (sums, rows_split) if stretch.end < family.forest.n_estimators else None
+    effort *= family.effort_per_row(exercise.X.shape[1])
+    return _Outcome(members[:, 0], scores, effort, totals)
+
+
+def _trees(shared: _Shared, stretch: _Stretch) -> Iterator[dict[str, np.ndarray]]:
+    exercise, forest = shared.exercises[stretch.fold], stretch.family.forest
+    grow = tree_grower(exercise, forest, shared.seed, shared.n_jobs)
+    batch = 16 * thread_count(shared.n_jobs)
+    for first in range(stretch.first, stretch.end, batch):
+        yield from thread_map(grow, range(first, min(first + batch, stretch.end)), shared.n_jobs)
