@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from records.helpers import NAN, assert_values, read, reasons, utc
+from records.helpers import NAN, assert_values, csv_of, read, reasons, utc
 from records.made_files import DWD, FEWS, GRDC, USGS
 
 from riverlens.errors import InputError
@@ -50,6 +50,13 @@ def test_dwd_minutes_are_in_central_european_time_before_2000():
     rain = read(DWD, "rain", step="10min").values["rain"].dropna()
     times = ["1999-12-31 22:30", "1999-12-31 22:40", "2000-01-01 00:00"]
     assert rain.to_dict() == dict(zip(map(utc, times), [0.3, 0.1, 0.2], strict=True))
+
+
+def test_camels_gb_headings_give_units_only_to_daily_files():
+    columns = {"precipitation": [0, 1], "discharge_spec": [2, 3]}
+    for every, unit in (("1D", "mm/d"), ("1h", "")):
+        text = csv_of(every=every, **columns).replace("time", "date")
+        assert read(text, column="discharge_spec").units == {"flow": unit}
 
 
 def test_an_unknown_format_is_corrected():

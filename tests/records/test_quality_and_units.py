@@ -36,6 +36,18 @@ def test_quality_codes():
     assert_values(read(quality={"column": "Qual", "keep": [2, 151]}), [1, NAN, 3, 4])
 
 
+def test_a_hydstra_header_with_flags_named_in_its_last_row():
+    header = (
+        '"Time","407215",""\n"and","141.00",""\n"Date","Discharge (ML/d)",""\n"","Mean","Qual"\n'
+    )
+    rows = (
+        f"0{hour}:00:00 13/01/2021, {hour}.5, {code}\n" for hour, code in enumerate([2, 255, 2])
+    )
+    records = read(header + "".join(rows), column=2)
+    assert_values(records, [0.5, NAN, 2.5])
+    assert records.units == {"flow": "ML/d"}
+
+
 def test_flags_belong_to_their_own_column(folder):
     (folder / "a.csv").write_text(
         csv_of(flow=[1, 2, 3], rain=[0, 1, 0], rain_flag=["", "Bad", "Suspect"])

@@ -46,6 +46,8 @@ def find_column(table: Table, wanted: int | str, request: Request, setting: str)
         raise request.refusal(fault, f"{setting} = {found[0] + 1} (or another)")
     if not found:
         advice = suggest(str(wanted), filter(None, table.names))
+        if not str(wanted).isascii():
+            advice += ' If its letters look wrong, add a line like encoding = "cp1251".'
         raise InputError(
             f"{table.source} has no column {quoted(wanted)}. {advice} Set {setting} in "
             f"[series.{request.name}] to a heading, or to a number from 1 to {len(table.columns)}."

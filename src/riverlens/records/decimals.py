@@ -15,8 +15,8 @@ _OTHER_GROUPING = " '\u2019"
 
 
 def _number(mark: str, group: str) -> str:
-    whole = rf"(?:[1-9]\d{{0,2}}(?:[{group}{_OTHER_GROUPING}]\d{{3}})+|\d+)"
-    return rf"[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+    whole = rf"(?:[1-9][0-9]{{0,2}}(?:[{group}{_OTHER_GROUPING}][0-9]{{3}})+|[0-9]+)"
+    return rf"[-+]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
 
 
 _WITH_POINT, _WITH_COMMA = _number(".", ","), _number(",", ".")
@@ -52,7 +52,7 @@ def parse_numbers(
     by_point = _read_as(spellings, _WITH_POINT, ".")
     by_comma = _read_as(spellings, _WITH_COMMA, ",")
     values = np.where(np.isnan(by_point), by_comma, by_point)
-    doubtful = np.abs(by_point - by_comma) > 0
+    doubtful = (by_point < by_comma) | (by_point > by_comma)
     if doubtful.any():
         mark = mark or _evident_mark(by_point, by_comma, doubtful, semicolons)
         if mark is None:
@@ -83,7 +83,7 @@ def _evident_mark(
 
 def _read_as(spellings: pd.Series, pattern: str, mark: str) -> np.ndarray:
     numbers = spellings.where(spellings.str.fullmatch(pattern), "")
-    digits = numbers.str.replace(rf"^\+|[^-+\deE{mark}]", "", regex=True)
+    digits = numbers.str.replace(rf"^\+|[^-+0-9eE{mark}]", "", regex=True)
     return _to_floats(digits.str.replace(",", "."))
 
 

@@ -44,8 +44,9 @@ def draft_study(paths: Sequence[Path], folder: Path) -> str:
     ranks = {"flow": 0, "level": 1}
     target = min(guesses, key=lambda g: (not g.used, ranks.get(g.kind, 2), g.name != g.kind))
     steps = [g.step for g in guesses if g.step and (g is target or (g.used and g.kind == "rain"))]
-    step = max(steps if target.step else [*steps, HOUR])
-    leads = [n * step for n in ((1, 2, 3) if step >= DAY else (1, 3, 6, 12))]
+    step = min(max(steps if target.step else [*steps, HOUR]), DAY)
+    unit = step if HOUR % step else HOUR
+    leads = [n * unit for n in ((1, 2, 3) if step == DAY else (1, 3, 6, 12))]
     lines = [
         "# Check each line marked GUESS, then run: riverlens check STUDY",
         f"name = {quoted(paths[0].stem)}",
@@ -73,11 +74,7 @@ def _with_distinct_names(guesses: list[_Guess]) -> list[_Guess]:
 
 def _guesses(path: Path, folder: Path) -> list[_Guess]:
     request = Request("NAME", SeriesSettings.model_construct(kind="other"))
-    same_drive = path.resolve().drive == folder.resolve().drive
-    place = (
-        Path(os.path.relpath(path.resolve(), folder.resolve())) if same_drive else path.resolve()
-    )
-    lines = [f"file = {_literal(place.as_posix())}"]
+    lines = [f"file = {_literal(_seen_from(folder.resolve(), path.absolute()))}"]
     try:
         table = read_table(path, request)
         time_columns = find_time_columns(table, request)
@@ -104,6 +101,13 @@ def _guesses(path: Path, folder: Path) -> list[_Guess]:
     if not any(guess.used for guess in guesses):
         guesses = [replace(guess, used=True) for guess in guesses]
     return sorted(guesses, key=lambda guess: not guess.used)[:_MOST_SERIES_A_FILE]
+
+
+def _seen_from(folder: Path, path: Path) -> str:
+    """Relative, so that a study moves with its files, unless the two share no folder."""
+    path = path.parent.resolve() / path.name
+    related = folder.parts[:2] == path.parts[:2]
+    return (Path(os.path.relpath(path, folder)) if related else path).as_posix()
 
 
 def _literal(text: str) -> str:

@@ -38,7 +38,7 @@ def extract(table: Table, request: Request) -> Readings:
             f"{table.source}, row {shifted[0]}: the cells do not line up with the headings. Give "
             "each column a heading and a cell in each row, and check quotes and decimal commas."
         )
-    if heading.remark:
+    if heading.remark and not (request.settings.stamp or request.settings.day_start):
         request.tell(heading.remark)
 
     values, filled = _values(table, column, timing, request)

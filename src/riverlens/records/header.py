@@ -44,6 +44,7 @@ class Header:
         name, below, above = "".join(cells([self.names])), cells(self.below), cells(self.above)
         units = (cell.strip("()[] ") for cell in below)
         unit = split_unit(name)[1] or next(filter(is_unit, units), None)
+        name = name or "".join(below[:1])
         return Column(name, (*above, *below, *(f"{group} {name}" for group in above)), unit)
 
 

@@ -4,7 +4,6 @@ import datetime as dt
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from riverlens.clock import parse_zone, standard_time
 from riverlens.errors import InputError
@@ -13,6 +12,7 @@ from riverlens.records.headings import zone_in
 from riverlens.records.readings import (
     OPENING,
     even_spacing,
+    is_irregular,
     logged_instants,
     logging_steps,
     usual_step,
@@ -21,6 +21,9 @@ from riverlens.records.request import SECONDS_A_DAY, Request, quoted, standard_o
 from riverlens.records.stamps import Stamps
 from riverlens.records.table import Table, as_text, at
 from riverlens.records.time_columns import read_times, time_text, unreadable_time
+from riverlens.records.zones import localize
+
+_JITTER_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Timing:
     zone: str
     odd: np.ndarray  # Rows at a time that the clocks skip or, among dates, with a time of day.
     untimed: np.ndarray
+    rounded: bool
 
 
 def time_rows(table: Table, positions: np.ndarray, column: int, request: Request) -> Timing:
@@ -53,6 +57,8 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
         timing = table.shared[key]
     else:
         timing = table.shared[key] = _locate(table, positions, column, request)
+    if timing.rounded:
+        request.tell(f"stamps within {_JITTER_SECONDS} s of a whole minute were rounded to it")
     time_columns = read_times(table, request)[0]
     if (odd := timing.odd[table.is_filled(column, timing.odd)]).size:
         raise _odd_stamp(
@@ -71,9 +77,12 @@ def _locate(table: Table, positions: np.ndarray, column: int, request: Request) 
 
     declared = next(filter(None, (_zone_of(table, n) for n in time_columns)), table.timezone)
     zone = request.settings.timezone or declared or request.timezone
-    instants, skipped = _localize(stamps, parse_zone(zone))
+    instants, skipped = localize(stamps, parse_zone(zone))
     wall = stamps.wall.view(np.int64)
     opening = (wall if request.until is None else wall[instants <= request.until])[:OPENING]
+    if rounded := _wakes_late(opening):
+        minutes = (instants + 30) // 60 * 60
+        instants = np.where(np.abs(instants - minutes) <= _JITTER_SECONDS, minutes, instants)
     stamp = request.settings.stamp or table.stamp
     daily = usual_step(opening) >= SECONDS_A_DAY or not stamps.has_clock
     dated = daily and not (opening % SECONDS_A_DAY).any()
@@ -81,7 +90,7 @@ def _locate(table: Table, positions: np.ndarray, column: int, request: Request) 
     if dated:
         instants = _day_ends(wall, request)
     elif daily:  # A reading at 09:00 each day stays 24 hours from the last when clocks change.
-        instants, skipped = _localize(stamps, standard_time(parse_zone(zone)))
+        instants, skipped = localize(stamps, standard_time(parse_zone(zone)))
     if stamp == "start" and not dated:
         instants = _interval_ends(instants, table.is_filled(column, positions), request)
 
@@ -90,7 +99,16 @@ def _locate(table: Table, positions: np.ndarray, column: int, request: Request) 
         known = instants <= request.until
         positions, instants, odd = positions[known], instants[known], odd[known]
     goes_on, spacing = len(positions) < total, even_spacing(instants)
-    return Timing(positions, instants, dated, goes_on, spacing, zone, positions[odd], untimed)
+    return Timing(
+        positions, instants, dated, goes_on, spacing, zone, positions[odd], untimed, rounded
+    )
+
+
+def _wakes_late(opening: np.ndarray) -> bool:
+    """Whether a regular logger stamps some readings a moment off the minute that they stand for."""
+    off = np.abs((opening + 30) % 60 - 30)
+    is_close = off.any() and (off <= _JITTER_SECONDS).mean() > 0.9
+    return bool(is_close and usual_step(opening) >= 60 and not is_irregular(opening))
 
 
 def _oldest_first(
@@ -109,37 +127,6 @@ def _oldest_first(
 def _zone_of(table: Table, column: int) -> str | None:
     heading = table.columns[column]
     return zone_in(" ".join((heading.name, *heading.aliases[-1:])))
-
-
-def _localize(stamps: Stamps, zone: dt.tzinfo) -> tuple[np.ndarray, np.ndarray]:
-    """Instants, and which of the stamps the clocks skipped."""
-    wall = stamps.wall.view(np.int64)
-    skipped = np.zeros(len(wall), bool)
-    if (offset := zone.utcoffset(None)) is not None:
-        instants = wall - int(offset.total_seconds()) if offset else wall
-    else:
-        times = pd.DatetimeIndex(stamps.wall)
-        early, late = (
-            times.tz_localize(zone, ambiguous=np.full(len(wall), first), nonexistent="NaT").asi8
-            for first in (True, False)
-        )
-        skipped = early == pd.NaT.value
-        instants = np.where(skipped, wall - standard_offset(str(zone)), np.minimum(early, late))
-        twice = np.flatnonzero(early != late)
-        second = twice[_is_second_pass(wall[twice])]
-        instants[second] = np.maximum(early, late)[second]
-    if stamps.offsets is None:
-        return instants, skipped
-    written = ~np.isnan(stamps.offsets)
-    return np.where(written, wall - stamps.offsets, instants).astype(np.int64), skipped & ~written
-
-
-def _is_second_pass(wall: np.ndarray) -> np.ndarray:
-    """In the hour that comes twice, a stamp is the later one once the clock has gone back."""
-    stamps = pd.Series(wall)
-    night = (stamps + SECONDS_A_DAY // 2) // SECONDS_A_DAY
-    gone_back = (stamps.groupby(night).diff() < 0).groupby(night).cummax()
-    return (gone_back | stamps.duplicated()).to_numpy(bool)
 
 
 def _day_ends(wall: np.ndarray, request: Request) -> np.ndarray:

@@ -57,6 +57,11 @@ def looks_like_time(cell: str) -> bool:
     return date_fields(((parts["date"] or "") + parts["rest"]).strip()) is not None
 
 
+def shows_time_of_day(cells: list[str]) -> bool:
+    """Whether any cell shows a time other than midnight, which spreadsheets add to bare dates."""
+    return any(re.search("[1-9]", clock[0]) for cell in cells if (clock := CLOCK.search(cell)))
+
+
 def parse_stamps(cells: pd.Series, time_format: str | None = None) -> Stamps:
     if cells.dtype.kind == "M":
         times = pd.DatetimeIndex(cells, copy=False)
@@ -163,7 +168,9 @@ def _offset(zone: str) -> float:
 
 def _from_numbers(text: pd.Series) -> Stamps:
     """Runs of digits like 2021040313, a spreadsheet's day numbers, or Unix time."""
-    digits = text.where(text.str.fullmatch(r"\d{1,14}(?:[.,]\d+)?"), "nan").str.replace(",", ".")
+    digits = text.where(text.str.fullmatch(r"[0-9]{1,14}(?:[.,][0-9]+)?"), "nan").str.replace(
+        ",", "."
+    )
     numbers = pa.array(digits).cast(pa.float64()).to_numpy(zero_copy_only=False)
     opening = numbers[~np.isnan(numbers)][:50]
     typical = np.median(opening) if len(opening) else 0

@@ -16,7 +16,7 @@ from riverlens.errors import InputError
 from riverlens.study import Kind
 
 # A file of numbers holds too few letters to tell code pages apart; others must be named.
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _START_BYTES = 200_000
 BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", ".", "missing")
 
@@ -59,7 +59,7 @@ class Content:
         if match is None:
             raise InputError(
                 f"{self.source} is not text in {encoding or 'a usual encoding'}. Save it as UTF-8, "
-                'or add a line like encoding = "cp932" to its series.'
+                "or correct the encoding of its series."
             )
         text = str(match).lstrip("\ufeff")
         return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
@@ -71,7 +71,7 @@ class Column:
     aliases: tuple[str, ...] = ()
     unit: str | None = None
     kind: Kind | None = None  # Set only where the format says so; its unit is then certain too.
-    remark: str | None = None
+    remark: str | None = None  # About its times, for those who have set no stamp or day_start.
 
 
 @dataclass(frozen=True, eq=False)

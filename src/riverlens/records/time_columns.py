@@ -13,7 +13,7 @@ from riverlens.records.dates import NO_TIME, AmbiguousOrderError, dates_from_par
 from riverlens.records.decimals import is_number
 from riverlens.records.headings import TIME_PARTS, core, names_time
 from riverlens.records.request import Request, quoted
-from riverlens.records.stamps import CLOCK, Stamps, looks_like_time, parse_stamps
+from riverlens.records.stamps import CLOCK, Stamps, looks_like_time, parse_stamps, shows_time_of_day
 from riverlens.records.table import Table, as_text
 
 _YEAR = re.compile(r"\d{4}")
@@ -66,7 +66,7 @@ def find_time_columns(table: Table, request: Request) -> tuple[int, ...]:
         date = [parts[p] for p in ("year", "month", "day", "day of year") if p in parts]
     else:
         date = [_date_column(table, dates, samples, clocks, request)]
-        if _has_clock(samples[date[0]]):
+        if shows_time_of_day(samples[date[0]]):
             return tuple(date)
     named = [n for n in clocks if names_time(table.names[n]) or "hour" in _parts(table, [n])]
     beside = [
@@ -80,11 +80,6 @@ def find_time_columns(table: Table, request: Request) -> tuple[int, ...]:
 
 def _mostly(is_so: Callable[[str], object], cells: list[str]) -> bool:
     return bool(cells) and sum(bool(is_so(cell)) for cell in cells) >= len(cells) / 2
-
-
-def _has_clock(cells: list[str]) -> bool:
-    """Whether any cell shows a time other than midnight, which spreadsheets add to bare dates."""
-    return any(re.search("[1-9]", clock[0]) for cell in cells if (clock := CLOCK.search(cell)))
 
 
 def _parts(table: Table, columns: Sequence[int]) -> dict[str, int]:
@@ -116,7 +111,7 @@ def _date_column(
     if not dates:
         raise request.refusal(f"{table.source} has no column of dates.", "time_column = ...")
     dates = [n for n in dates if names_time(table.names[n])] or dates
-    dates = [n for n in dates if _has_clock(samples[n])] or dates
+    dates = [n for n in dates if shows_time_of_day(samples[n])] or dates
     if differing := [n for n in dates if samples[n] != samples[dates[0]]]:
         first, second = (
             quoted(table.names[n]) if table.names[n] else n + 1 for n in (dates[0], differing[0])
@@ -146,7 +141,10 @@ def _combine(table: Table, columns: tuple[int, ...], time_format: str | None) ->
         later = np.where((day >= 1) & (day <= 366), day - 1, np.nan).astype("timedelta64[D]")
         dates = dates_from_parts(numbers["year"], first, first) + later
     else:
-        dates, parts = parse_stamps(table.cells[columns[0]], time_format).wall, {"day": columns[0]}
+        # People type a date once, above all of that day's times.
+        cells = table.cells[columns[0]]
+        cells = cells.where(table.is_filled(columns[0], table.every_row)).ffill()
+        dates, parts = parse_stamps(cells, time_format).wall, {"day": columns[0]}
     in_date = [parts.get(part) for part in ("year", "month", "day", "day of year")]
     clock = [column for column in columns if column not in in_date]
     if not clock:

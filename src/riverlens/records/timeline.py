@@ -22,7 +22,7 @@ def choose_clock(study: Study, target: Readings, settings: SeriesSettings) -> tu
     irregular, spacing = target.irregular, usual_step(target.instants)
     own = 0 if irregular else int(target.steps[0]) or spacing
     if spacing >= _SHORTEST_MONTH and len(target.instants) > 2 and not target.tips:
-        raise InputError(f"{target.source} has a reading a month or fewer. Daily ones are needed.")
+        raise InputError(f"{target.source} is monthly, or coarser still. Use daily readings.")
     if study.step is None and not own:
         fault = "is logged at no fixed interval" if irregular else "has too few readings for a step"
         raise InputError(f'{target.source} {fault}. Add step = "1h" at the top of {study.source}.')

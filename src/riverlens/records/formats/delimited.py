@@ -30,7 +30,7 @@ from riverlens.records.table import Content, Table, parsing
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _OPENING_CHARACTERS = 2_000_000
 # Between fields, spaces count except within quotes or before a bracketed unit.
-_SPACES = re.compile(r'("[^"\n]*")|[ \t]+(?![ \t]*[(\[])')
+_SPACES = re.compile(r'("[^"\n]*")|(?<![ \t])[ \t]++(?![(\[])')
 
 
 def recognises(content: Content) -> bool:
@@ -145,7 +145,7 @@ def from_text(text: str, source: str, lines_before: int = 0) -> Table:
 
 
 def _tabulate(text: str) -> str:
-    trimmed = re.sub(r"(?m)^[ \t]*(?:#[ \t]+)?|(?<![ \t])[ \t]+$", "", text)
+    trimmed = re.sub(r"(?m)^[ \t]*(?:#[ \t]+)?|(?<![ \t])[ \t]++$", "", text)
     return _SPACES.sub(lambda match: match[1] or "\t", trimmed)
 
 

@@ -35,7 +35,7 @@ def read(content: Content, request: Request) -> Table:
         # Files of minutes are in Central European Time before 2000.
         zones = (times < "2000").map({True: "+01:00", False: "Z"}).astype("str")
         cells[1] = times.str[:8] + "T" + times.str[8:] + zones
-    remark = _RAIN_DAY if digits == len("20210403") and request.settings.day_start is None else None
+    remark = _RAIN_DAY if digits == len("20210403") else None
     known = {
         name: Column(name, tuple(names.split()), unit, kind, remark if kind == "rain" else None)
         for names, unit, kind in _ELEMENTS

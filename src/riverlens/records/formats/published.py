@@ -1,25 +1,37 @@
-"""Units that published sets leave to their documentation. Their files are ordinary tables."""
+"""What some publishers leave to their documentation. Their files are ordinary tables."""
 
+from dataclasses import replace
+
+from riverlens.records.stamps import shows_time_of_day
 from riverlens.records.table import Column, Table
 
-# The headings that give a set away, and what is known of its columns.
-_SETS = {
-    ("discharge_spec", "precipitation"): (  # CAMELS-GB
+# The headings that give a daily set away, and what is known of its columns.
+_DAILY_SETS = {
+    ("date", "discharge_spec", "precipitation"): (  # CAMELS-GB
         Column("discharge_spec", ("streamflow",), "mm/d", "flow"),
         Column("discharge_vol", unit="m3/s"),
-        Column("precipitation", unit="mm/d", kind="rain"),
+        Column("precipitation", unit="mm", kind="rain"),
         Column("temperature", unit="°C", kind="temperature"),
     ),
-    ("streamflow", "total_precipitation_sum"): (  # Caravan
+    ("date", "streamflow", "total_precipitation_sum"): (  # Caravan
         Column("streamflow", unit="mm/d", kind="flow"),
-        Column("total_precipitation_sum", unit="mm/d", kind="rain"),
+        Column("total_precipitation_sum", unit="mm", kind="rain"),
         Column("temperature_2m_mean", unit="°C", kind="temperature"),
     ),
 }
+_HYDSTRA_MEANS = (
+    'Hydstra often stamps a mean at the start of its interval; if so, add stamp = "start"'
+)
 
 
 def describe(table: Table) -> Table:
-    for headings, columns in _SETS.items():
-        if set(headings) <= set(table.names):
+    names = table.names
+    if {"Mean", "Qual"} <= set(names):
+        means = (
+            replace(c, remark=_HYDSTRA_MEANS) if c.name == "Mean" else c for c in table.columns
+        )
+        return replace(table, columns=tuple(means))
+    for headings, columns in _DAILY_SETS.items():
+        if set(headings) <= set(names) and not shows_time_of_day(table.sample(names.index("date"))):
             return table.describe({column.name: column for column in columns})
     return table
