@@ -145,6 +145,8 @@ def from_text(text: str, source: str, lines_before: int = 0) -> Table:
 
 
 def _tabulate(text: str) -> str:
+    if not re.search(r'["(\[#]', text):
+        return "\n".join("\t".join(line.split()) for line in text.split("\n"))
     trimmed = re.sub(r"(?m)^[ \t]*(?:#[ \t]+)?|(?<![ \t])[ \t]++$", "", text)
     return _SPACES.sub(lambda match: match[1] or "\t", trimmed)
 

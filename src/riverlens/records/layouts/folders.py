@@ -73,16 +73,9 @@ def _request(path: Path, column: int | None = None) -> Request:
 
 def read_attributes(paths: Iterable[Path], folder: Path) -> pd.DataFrame:
     """Tables of attributes as one, whether they add columns or catchments."""
-    merged: pd.DataFrame | None = None
-    for table in map(_read_attribute_file, sorted(paths)):
-        if merged is None:
-            merged = table
-        else:
-            order = list(dict.fromkeys([*merged, *table]))
-            merged = merged.combine_first(table)[order]
-    if merged is None:
+    if not (tables := [_read_attribute_file(path) for path in sorted(paths)]):
         raise InputError(f"{folder} has no table of attributes. Check the folder and its layout.")
-    return merged.infer_objects().sort_index()
+    return pd.concat(tables).groupby(level=0).first()
 
 
 def _read_attribute_file(path: Path) -> pd.DataFrame:
