@@ -10,11 +10,13 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR, format_duration
 from riverlens.errors import InputError, suggest
+from riverlens.study.series import RIVER_KINDS
 
-RIVER_KINDS = ("flow", "level")
 NORMAL_95 = 1.959963984540054
 FEWEST_PAIRS = 10
 MOST_STEPS = 5000
+# Rows times lags. Of a longer record the latest rows are used: 34 years of hourly ones.
+MOST_WORK = 50_000_000
 # A long record makes even a useless partial autocorrelation significant.
 SMALLEST_PARTIAL = 0.02
 # A gauge that hardly reaches the threshold still gets the lags near its best one.
@@ -51,6 +53,7 @@ def lag_analysis(
             f'to "{format_duration(MOST_STEPS * step)}".'
         )
     regular = values[names].asfreq(step)
+    regular = regular.loc[: regular[target].last_valid_index()].iloc[-(MOST_WORK // steps) :]
     steps = min(steps, len(regular) // 2)
     anomalies = {name: _standardise(regular[name]) for name in names}
 
@@ -102,15 +105,13 @@ def _standardise(series: pd.Series) -> np.ndarray:
 
 def _autocorrelation(series: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """r[k], and Bartlett's band: 1.96 sqrt((1 + 2 (r[1]^2 + ... + r[k-1]^2)) / n)."""
-    from statsmodels.tsa.stattools import acovf
-
     known = ~np.isnan(series)
     if not known.any():
         return np.full(steps + 1, np.nan), np.full(steps + 1, np.nan)
     pairs = _count_pairs(known, known, steps)
     # Dividing by each lag's own count of pairs keeps gaps from shrinking the correlation.
-    covariance = acovf(series, missing="conservative", nlag=steps, fft=False) * known.sum()
-    value = (covariance / pairs).clip(-1, 1)
+    present = np.nan_to_num(series)
+    value = (_lagged_sums(present, present, steps) / pairs).clip(-1, 1)
     earlier = np.nancumsum(np.concatenate([[0, 0], value[1:-1] ** 2]))
     return value, NORMAL_95 * np.sqrt((1 + 2 * earlier) / known.sum())
 
@@ -157,9 +158,9 @@ def _count_pairs(earlier_known: np.ndarray, later_known: np.ndarray, steps: int)
 
 def _lagged_sums(earlier: np.ndarray, later: np.ndarray, steps: int) -> np.ndarray:
     """sum(earlier[t - k] later[t]) for k from 0 to `steps`."""
-    from scipy.signal import correlate
-
-    return correlate(np.pad(later.astype(float), (0, steps)), earlier.astype(float), "valid", "fft")
+    size = 1 << (len(later) + steps).bit_length()
+    spectrum = np.fft.rfft(later, size) * np.fft.rfft(earlier, size).conj()
+    return np.fft.irfft(spectrum, size)[: steps + 1]
 
 
 def _memory(pacf: pd.DataFrame) -> int:

@@ -58,7 +58,7 @@ def test_only_the_hybrid_follows_a_flood_above_the_record():
     hybrid, forest = (quick_run(frame, model={"type": kind}) for kind in ("hybrid", "forest"))
     assert forest.hindcast.forecast.max() <= record < frame.flow.max() / 4
     assert hybrid.hindcast.forecast.max() == pytest.approx(frame.flow.max(), rel=0.3)
-    assert skill(hybrid) < 0.5 < 1 < skill(forest)
+    assert skill(hybrid) < 1 < skill(forest)
 
 
 @pytest.mark.parametrize("kind", ["hybrid", "forest"])

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from riverlens.errors import InputError
+from riverlens.errors import InputError, blaming
 
 if TYPE_CHECKING:
     from riverlens.records import Note, Records
+    from riverlens.study import Study
 
 
 def check(
@@ -18,7 +19,7 @@ def check(
         Path | None, typer.Option(help="Write the series, as they were read, to this CSV file.")
     ] = None,
 ) -> None:
-    """Say what was read: period, step, gaps and suspect values."""
+    """Say what was read: period, step, gaps, suspect values and lags."""
     from riverlens.records import input_files, read_records
     from riverlens.study import Study
 
@@ -26,10 +27,16 @@ def check(
     if export:
         _refuse_overwriting(export, [study, *input_files(settings)])
     records = read_records(settings)
+    with blaming(settings.source):
+        gap = max(
+            (records.clock.steps(lead, "[target] lead") for lead in settings.target.leads),
+            default=0,
+        )
     for section in (
         _clock_lines(settings.title, records),
         _coverage_lines(records),
         _note_lines(records),
+        _model_lines(settings, records, gap),
     ):
         if lines := list(section):
             typer.echo("\n".join(map(_printable, lines)) + "\n")
@@ -84,6 +91,39 @@ def _note_lines(records: "Records") -> Iterator[str]:
         if notes := [note for note in records.notes if note.action == action]:
             yield f"{title}:"
             yield from (f"  {note.series}: {note.reason}{_when(note, records)}" for note in notes)
+
+
+def _model_lines(study: "Study", records: "Records", gap: int) -> Iterator[str]:
+    from riverlens.clock import HOUR, duration_words, format_duration
+    from riverlens.features.suggested import marked_lags
+    from riverlens.workflow.outlook import look_ahead
+
+    try:
+        outlook = look_ahead(study, records, gap)
+    except InputError as error:
+        # The files were read, which is what was asked; a sample too short to fit is no fault.
+        typer.echo(f"Warning: this study cannot be run yet. {error}", err=True)
+        return
+    yield (
+        f"The model has {outlook.n_features:,} features. A forecast needs "
+        f"{duration_words(outlook.history)} of history at most."
+    )
+    yield "Correlations in the training period, and the lags that they suggest:"
+    table = outlook.correlograms
+    for name, lags in marked_lags(table).items():
+        own = table[table.series == name].dropna(subset="value")
+        facts = []
+        for method, rows in own.groupby("method", sort=False):
+            if method == "ccf":
+                best = rows.loc[rows.value.abs().idxmax()]
+                ago = duration_words(best.lag_hours * HOUR)
+                facts.append(f"cross-correlation {best.value:.2f} at {ago}")
+            else:
+                inside = (rows.value.abs() <= rows.band).to_numpy()
+                last = rows.lag_hours.iloc[inside.argmax() - 1]
+                facts.append(f"{method.upper()} significant to {duration_words(last * HOUR)}")
+        yield f"  {name}: {'; '.join(facts) or 'too few readings'}"
+        yield f"    lags {', '.join(map(format_duration, lags))}"
 
 
 def _when(note: "Note", records: "Records") -> str:

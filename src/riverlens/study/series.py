@@ -18,6 +18,7 @@ from riverlens.study.fields import (
 )
 
 Kind = Literal["flow", "level", "rain", "temperature", "soil_moisture", "other"]
+RIVER_KINDS = ("flow", "level")
 
 
 def _as_text(value: Any) -> Any:

@@ -1,0 +1,48 @@
+"""`python -m benchmarks [NAME...]`: riverlens beside its peers. Exits 1 on a missed target."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+
+TIMED = ("speed", "reading", "explaining", "searching", "whole_run")
+
+
+def print_timings(module: str) -> bool:
+    all_met = True
+    for case in import_module(f"benchmarks.{module}").CASES.values():
+        for row in case():
+            print(
+                f"{row.work}\n    {row.peer}: {row.peer_seconds:.4g} s; riverlens: "
+                f"{row.our_seconds:.4g} s; {row.ratio:.3g}x, target {row.required:.3g}x"
+                + ("" if row.met else "  MISSED"),
+                flush=True,
+            )
+            all_met &= row.met
+    return all_met
+
+
+def call(module: str, function: str, **options: bool) -> bool:
+    return getattr(import_module(f"benchmarks.{module}"), function)(**options)
+
+
+BENCHMARKS: dict[str, Callable[[], bool]] = {
+    "skill": partial(call, "skill", "print_skill", development=False, peers=True),
+    "development": partial(call, "skill", "print_skill", development=True, peers=False),
+    "bands": partial(call, "duty", "print_bands"),
+    "outages": partial(call, "duty", "print_outages"),
+    **{module: partial(print_timings, module) for module in TIMED},
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    names = parser.parse_args().names or ["speed", "skill"]
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        parser.error(f"{unknown[0]} is not one of {', '.join(BENCHMARKS)}")
+    met = []
+    for name in names:
+        print(f"\n== {name}", flush=True)
+        met.append(BENCHMARKS[name]())
+    sys.exit(0 if all(met) else 1)

@@ -1,0 +1,60 @@
+"""A default `riverlens run` of loddon as a whole process, beside the same job as a script."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+
+import shap
+import sklearn
+from sklearn.ensemble import RandomForestRegressor
+
+from benchmarks.skill import EXAMPLES, TEST_CASES, pose
+from benchmarks.timing import Comparison
+from riverlens.workflow.fitting import default_recipes
+
+# The script's forests are timed with this share of their trees, and scaled up.
+TREE_SHARE = 0.1
+
+
+def _our_seconds() -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        command = ["-m", "riverlens", "run", EXAMPLES / "loddon.toml", "--out", f"{folder}/run"]
+        subprocess.run([sys.executable, *command], check=True, capture_output=True)
+        return time.perf_counter() - start
+
+
+def _scripted_seconds() -> float:
+    """Only the forests and their SHAP values, on the very rows and settings that riverlens uses."""
+    problem, spent = pose(TEST_CASES[0]), 0.0
+    everything = replace(problem.holdout, train=problem.holdout.train | problem.holdout.judge)
+    for lead, recipe in default_recipes(problem).items():
+        for fold in (*problem.folds, everything, problem.holdout):
+            rows = problem.rows(fold.train, lead)
+            plan = recipe.plan(problem.inputs[rows], problem.observed(lead)[rows])
+            judged = plan.blend.standardise(problem.inputs.X[fold.judge])
+            forest = RandomForestRegressor(
+                round(TREE_SHARE * recipe.forest.n_estimators),
+                max_features=recipe.forest.max_features,
+                min_samples_leaf=recipe.forest.min_samples_leaf,
+                n_jobs=-1,
+            )
+            start = time.perf_counter()
+            forest.fit(plan.X, plan.y, plan.weights).predict(judged)
+            if fold is problem.holdout:
+                explained = judged[: problem.study.explain.rows]
+                shap.TreeExplainer(forest).shap_values(explained, check_additivity=False)
+            spent += time.perf_counter() - start
+    return spent / TREE_SHARE
+
+
+def whole_run() -> list[Comparison]:
+    _our_seconds()
+    work = "A whole run of loddon, against only its forests and SHAP (a tenth of the trees, scaled)"
+    peer = f"scikit-learn {sklearn.__version__} and shap {shap.__version__}"
+    return [Comparison(work, peer, _scripted_seconds(), _our_seconds(), 10)]
+
+
+CASES = {"whole run": whole_run}
