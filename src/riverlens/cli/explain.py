@@ -1,13 +1,24 @@
 """`riverlens explain`."""
 
 import sys
+from typing import Annotated
+
+import typer
 
 from riverlens.cli.options import At, DataFolder, RunFolder
+from riverlens.errors import InputError, suggest
 
 
-def explain(run: RunFolder, at: At = None, data: DataFolder = None) -> None:
-    """Say why the model forecast what it did at one time."""
-    from riverlens.exports.explanation import explanation_text
+def explain(
+    run: RunFolder,
+    at: At = None,
+    data: DataFolder = None,
+    format: Annotated[str, typer.Option(help="table, or json for every feature.")] = "table",
+) -> None:
+    """Say why the model forecast what it did at one time, by SHAP and by LIME."""
+    from riverlens.exports.explanation import EXPLANATION_FORMATS
     from riverlens.workflow.result import load
 
-    sys.stdout.write(explanation_text(load(run).explain(at, data=data)))
+    if (write := EXPLANATION_FORMATS.get(format.lower())) is None:
+        raise InputError(f'--format "{format}" is unknown. {suggest(format, EXPLANATION_FORMATS)}')
+    sys.stdout.write(write(load(run).explain(at, data=data)))

@@ -4,8 +4,16 @@ from importlib import import_module
 from typing import Any
 
 _MODULE_OF = {
+    "accumulated_local_effects": "ale",
+    "effect_thresholds": "thresholds",
+    "impurity_importance": "impurity",
+    "joint_dependence": "dependence",
+    "lime": "surrogate",
+    "lime_search": "surrogate",
+    "partial_dependence": "dependence",
     "permutation_importance": "permutation",
     "shap_values": "tree_shap",
+    "tornado": "extremes",
 }
 
 __all__ = list(_MODULE_OF)

@@ -58,20 +58,26 @@ class Subject:
     def forest(self) -> np.ndarray:
         return self.trees.predict(self.table, self.n_jobs)
 
+    @cached_property
+    def ridge(self) -> np.ndarray:
+        return self.blend.ridge(self.table) if self.blend else np.zeros(len(self.X))
+
     def predict(self) -> np.ndarray:
         nothing = np.zeros((len(self.X), 1))
         return self.recombine(nothing, nothing)[:, 0]
 
     def ridge_terms(self, table: np.ndarray) -> np.ndarray:
         """Each cell's term in the linear part, for a table that `for_trees` made."""
-        return np.nan_to_num(table) * (self.blend.coefficients if self.blend else 0.0)
+        return np.where(np.isnan(table), 0, table) * (
+            self.blend.coefficients if self.blend else 0.0
+        )
 
     def recombine(self, ridge_changes: np.ndarray, forest_changes: np.ndarray) -> np.ndarray:
         """Rows by cases: the predictions after changes to the two parts of the model."""
         forest = self.forest[:, None] + forest_changes
         if self.blend is None or self.last_known is None:
             return forest
-        ridge = self.blend.ridge(self.table)[:, None] + ridge_changes
+        ridge = self.ridge[:, None] + ridge_changes
         return self.blend.combine(self.blend.anchor(self.last_known)[:, None], ridge, forest)
 
     def swapped(self, others: np.ndarray, group_of: np.ndarray | None = None) -> np.ndarray:
@@ -81,7 +87,9 @@ class Subject:
         forest, ridge = np.zeros((2, len(self.X), group_of.max() + 1))
         forest[:, : own.max() + 1] = swap_changes(self.trees, self.table, table, own, self.n_jobs)
         if self.blend:
-            np.add.at(ridge.T, own, (self.ridge_terms(table) - self.ridge_terms(self.table)).T)
+            changes = self.ridge_terms(table) - self.ridge_terms(self.table)
+            for column in np.flatnonzero(changes.any(axis=0)):
+                ridge[:, own[column]] += changes[:, column]
         return self.recombine(ridge, forest)
 
     def find(self, features: Sequence[Hashable] | None) -> list[int]:

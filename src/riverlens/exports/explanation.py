@@ -1,42 +1,67 @@
-"""An explanation as plain text."""
+"""An explanation as text, one function for each `--format`."""
+
+import json
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
 from riverlens.exports.terminal import aligned, flag_lines, heading_lines, join_paragraphs
 from riverlens.issuing import Forecast, LeadForecast
 from riverlens.issuing.explanation import Explanation
-from riverlens.words import amount_words, number_words
+from riverlens.words import capitalised, number_words
 
-_FEATURES_SHOWN = 8
+_DRIVERS_SHOWN = 8
+_KEY = [
+    "SHAP adds up from the base to the forecast. Each line sums the lags and windows of a gauge.",
+    "LIME says what it adds that these readings lie in their present range and not in another.",
+    "It keeps only a few features, and does not add up. --format json lists every feature.",
+]
 
 
 def explanation_text(explanation: Explanation) -> str:
-    """For each lead, the way from the base to the forecast, and the features that did most."""
-    forecast, features = explanation.forecast, explanation.features
-    paragraphs = []
+    """For each lead, the way from the base to the forecast, and LIME beside it."""
+    forecast, paragraphs = explanation.forecast, []
+    fits = explanation.lime_fits.set_index("lead_hours")
     for one in forecast.forecasts:
-        own = features[features.lead_hours == one.lead / HOUR].head(_FEATURES_SHOWN)
-        rows = [["Feature", "Value", "Contribution"]]
-        rows += [
-            [row.label, amount_words(row.value, row.unit), _signed(row.contribution)]
-            for row in own.itertuples()
-        ]
+        drivers = explanation.drivers[explanation.drivers.lead_hours == one.lead / HOUR]
         valid = forecast.clock.label_words(one.valid_time)
-        title = f"{duration_words(one.lead)} ahead, for {valid}. {one.reason}"
-        paragraphs.append([title, *_indented(_sum_of_parts(forecast, one))])
-        paragraphs.append(_indented(aligned(rows, "<>>")))
-    return join_paragraphs(heading_lines(forecast), *paragraphs, flag_lines(forecast))
+        when = f"{duration_words(one.lead)} ahead, for {valid}" if one.lead else f"For {valid}"
+        lines = [*_way(forecast, one, drivers), *_fit_words(fits.loc[one.lead / HOUR])]
+        paragraphs.append([f"{when}. {one.reason}", *(f"    {line}" for line in lines)])
+    return join_paragraphs(heading_lines(forecast), *paragraphs, flag_lines(forecast), _KEY)
 
 
-def _sum_of_parts(forecast: Forecast, one: LeadForecast) -> list[str]:
-    parts = sorted(one.contributions.items(), key=lambda part: -abs(part[1]))
-    rows = [["base", forecast.target.number(one.base)]]
-    rows += [[forecast.gauges[name].label, _signed(part)] for name, part in parts]
-    return aligned([*rows, ["forecast", forecast.target.number(one.value)]], "<>")
+def _way(forecast: Forecast, one: LeadForecast, drivers: pd.DataFrame) -> list[str]:
+    shown, rest = drivers.iloc[:_DRIVERS_SHOWN], drivers.iloc[_DRIVERS_SHOWN:]
+    # All lines get the decimals that give the largest three digits, so that they can be added.
+    largest = drivers.contribution.abs().max()
+    decimals = int(np.clip(2 - np.floor(np.log10(largest)), 0, 6)) if largest else 0
+
+    def signed(value: float) -> str:
+        return "" if np.isnan(value) else f"{round(value, decimals) + 0.0:+,.{decimals}f}"
+
+    rows = [["", "State", "SHAP", "LIME"], ["Base", "", f"{one.base:,.{decimals}f}", ""]]
+    rows += [
+        [capitalised(row.label), row.state, signed(row.contribution), signed(row.lime)]
+        for row in shown.itertuples()
+    ]
+    if len(rest):
+        sums = rest[["contribution", "lime"]].sum(min_count=1)
+        rows.append([f"{len(rest)} smaller", "", *map(signed, sums)])
+    rows.append(["Forecast", forecast.unit, f"{one.value:,.{decimals}f}", ""])
+    return aligned(rows, "<<>>")
 
 
-def _signed(value: float) -> str:
-    return "+" * (value > 0) + number_words(value)
+def _fit_words(fit: pd.Series) -> list[str]:
+    if np.isnan(fit.r2):
+        return []
+    samples = number_words(fit.effective_samples)
+    return [f"LIME's fit: R2 {fit.r2:.2f} on {samples} effective samples."]
 
 
-def _indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
+EXPLANATION_FORMATS: dict[str, Callable[[Explanation], str]] = {
+    "table": explanation_text,
+    "json": lambda explanation: json.dumps(explanation.to_dict(), indent=2, allow_nan=False) + "\n",
+}

@@ -1,10 +1,18 @@
 """`[explain]`: what is explained, and on which rows."""
 
-from typing import Annotated, Literal
+from collections.abc import Collection
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, TypeAdapter, field_validator
 
-from riverlens.study.fields import ANY_CASE, Settings
+from riverlens.errors import InputError, suggest
+from riverlens.study.fields import ANY_CASE, Day, Duration, Settings, as_list
+
+MOST_FLOODS = 50
+MOST_LIME_VALUES = 10
+
+Latitude = Annotated[float, Field(ge=-90, le=90)]
+Longitude = Annotated[float, Field(ge=-180, le=360)]
 
 
 class ExplainSettings(Settings):
@@ -14,3 +22,59 @@ class ExplainSettings(Settings):
     rows: int = Field(
         1000, ge=10, description="About how many rows. Quiet ones are thinned, and weighted back."
     )
+    effects: int = Field(
+        6, ge=0, le=60, description="How many of the most important features get effect curves."
+    )
+    floods: int | tuple[Day, ...] = Field(
+        2, description="The floods to explain: so many of the largest, or those nearest some dates."
+    )
+    moments: int = Field(
+        12, ge=3, le=100, description="The times in each flood at which LIME and SHAP are compared."
+    )
+    recent: Duration | None = Field(
+        None, description='Parts "recent" from "earlier" features. Default: 12 h, or 3 steps.'
+    )
+    seeds: int = Field(
+        0, ge=0, le=50, description="Extra fits with other seeds, to see if importance holds."
+    )
+    lime_bins: Annotated[
+        tuple[Annotated[int, Field(ge=2, le=100)], ...], BeforeValidator(as_list)
+    ] = Field((4,), min_length=1, description="Bins for each feature. A list is searched.")
+    lime_widths: Annotated[tuple[Annotated[float, Field(gt=0)], ...], BeforeValidator(as_list)] = (
+        Field(
+            (),
+            description="Kernel widths to search. Default: the narrowest to keep 10 % of samples.",
+        )
+    )
+    lime_features: int = Field(10, ge=1, le=100, description="The features in each LIME model.")
+    lime_samples: int = Field(
+        2000, ge=100, le=50_000, description="The made-up rows that LIME is fitted on."
+    )
+    places: dict[str, tuple[Latitude, Longitude]] = Field(
+        default_factory=dict, description="For the map: { NAME = [latitude, longitude] }."
+    )
+
+    @field_validator("floods", mode="before")
+    @classmethod
+    def _count_or_days(cls, given: Any) -> Any:
+        if type(given) is not int:
+            given = TypeAdapter(tuple[Day, ...]).validate_python(as_list(given))
+        if not 0 <= (given if isinstance(given, int) else len(given)) <= MOST_FLOODS:
+            raise InputError(f"Give a count from 0 to {MOST_FLOODS}, or up to so many dates.")
+        return given
+
+    @field_validator("lime_bins", "lime_widths")
+    @classmethod
+    def _few_enough(cls, given: tuple[float, ...]) -> tuple[float, ...]:
+        if len(given) > MOST_LIME_VALUES:
+            raise InputError(f"Give at most {MOST_LIME_VALUES} values.")
+        return given
+
+    def check_places(self, series: Collection[str]) -> None:
+        """Refuse a place for a series that the study does not have."""
+        for name in self.places:
+            if name not in series:
+                raise InputError(
+                    f'[explain] places names "{name}", but there is no [series.{name}]. '
+                    + suggest(name, series)
+                )

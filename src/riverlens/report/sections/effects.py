@@ -1,6 +1,177 @@
-from riverlens.report.blocks import Section
-from riverlens.report.results import Results
+"""How the output responds: to each leading feature, to a storm, and to each gauge over time."""
+
+from collections.abc import Iterator
+from textwrap import wrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.colors import sample_colorscale
+
+from riverlens.report.blocks import Block, Figure, Heading, Points, Section, Text, by_lead
+from riverlens.report.drawing import PERSISTENCE, axis_title, new_figure, plain
+from riverlens.report.panels import explains_change, feature_column, signed_map
+from riverlens.report.results import Results, lead_words
+from riverlens.words import amount_words, capitalised, list_words, number_words
+
+_ACROSS = 3
+# With fewer of the rows than this beyond it, a plateau may be the end of the data.
+_SPARSE = 0.02
 
 
 def effects_section(results: Results) -> Section | None:
-    return None
+    blocks: list[Block] = []
+    if "storm_response" in results.tables:
+        blocks += [Heading("Rain against wetness"), *by_lead(results, _storms)]
+    if "travel_times" in results.tables:
+        blocks += [Heading("Influence by gauge and lag"), Text(_travel_words(results))]
+        blocks += by_lead(results, _lag_map)
+    if "effects" in results.tables:
+        blocks += [Heading("One feature at a time"), *by_lead(results, _curves)]
+    return Section("Effects", blocks) if blocks else None
+
+
+def _output(results: Results) -> str:
+    return "the simulation" if results.simulates else "the forecast"
+
+
+def _storms(results: Results, lead: float) -> Iterator[Block]:
+    rows = results.select("storm_response", lead_hours=lead)
+    found = results.select("wetness_thresholds", lead_hours=lead).iloc[0]
+    storm, before = (lead_words(rows[key].iloc[0]) for key in ("storm_hours", "antecedent_hours"))
+    typical, unit = rows[rows.rain == found.rain], results.target.unit
+    ends = [
+        f"{amount_words(row.added, unit)} after {number_words(row.antecedent_rain, 2)} mm"
+        for row in typical.iloc[sorted({0, len(typical) - 1})].itertuples()
+    ]
+    text = (
+        f"A storm of {number_words(found.rain, 2)} mm in {storm} adds to {_output(results)} "
+        f"{list_words(ends)} in the {before} before."
+    )
+    if not np.isnan(found.saturates):
+        text += f" Beyond about {number_words(found.saturates, 2)} mm, more wetness changes little."
+    yield Text(text)
+
+    figure = new_figure(
+        xaxis={"title": f"Rain in the {before} before the storm (mm)"},
+        yaxis={"title": axis_title(f"added to {_output(results)}", unit), "rangemode": "tozero"},
+        legend={"title": f"Storm in {storm}"},
+    )
+    depths = rows.groupby("rain")
+    colours = sample_colorscale("Blues", np.linspace(0.35, 1, len(depths)))
+    for (depth, own), colour in zip(depths, colours, strict=True):
+        x, y = own.antecedent_rain.to_numpy(), own.added.to_numpy()
+        name = f"{number_words(depth, 2)} mm"
+        figure.add_scatter(x=x, y=y, name=name, line_color=colour, yhoverformat=".3~r")
+    yield Figure(
+        figure,
+        "A made-up storm is added at every rain gauge on real days, and the whole model is asked "
+        "again. Points are medians. The heaviest storm is twice the heaviest in training.",
+    )
+
+
+def _travel_words(results: Results) -> str:
+    rows = results.tables["travel_times"]
+    clear = rows[rows.finding != "too faint"].sort_values("travel_hours")
+    times = [
+        f"{'within ' * (row.finding == 'at most')}{lead_words(row.travel_hours)} "
+        f"{'of' if row.finding == 'at most' else 'after'} {results.series_label(row.series)}"
+        for row in clear.itertuples()
+    ]
+    faint = [results.series_label(name) for name in rows.series[rows.finding == "too faint"]]
+    text = f"In the model, the river responds most {list_words(times)}. " if times else ""
+    if faint:
+        text += f"The response to {list_words(faint)} is too faint to time. "
+    return text + "These read as travel times, and are no finer than the features' lags."
+
+
+def _lag_map(results: Results, lead: float) -> Iterator[Block]:
+    rows = results.select("lag_response", lead_hours=lead)
+    table = rows.pivot(index="series", columns="travel_hours", values="strength")
+    table = table.loc[rows.series.unique()]
+    figure = signed_map(
+        table,
+        table.columns.to_numpy(),
+        map(results.series_label, table.index),
+        "Response",
+        height=130 + 30 * len(table),
+        xaxis={"title": "From the reading to the valid time (h)", "showgrid": False},
+    )
+    caption = "The response to one raised reading, relative to the strongest gauge of its kind."
+    if not results.simulates:
+        caption += " It fades, or turns blue, once the river's own readings show that water."
+    yield Figure(figure, caption)
+
+
+def _curves(results: Results, lead: float) -> Iterator[Block]:
+    found = results.select("effect_thresholds", lead_hours=lead)
+    if found.empty:
+        return
+    yield Points([_threshold_words(results, row) for row in found.itertuples()])
+    caption = (
+        "Solid: accumulated local effect. Dotted: partial dependence. Both are of the whole model, "
+        "less their mean over the rows. Grey bars: the share of the rows, on a log scale."
+    )
+    if explains_change(results):
+        caption += " The last known value is held."
+    caption += " A near copy of a feature can take up its effect, or even reverse it."
+    yield Figure(_curve_figure(results, results.select("effects", lead_hours=lead), found), caption)
+
+
+def _threshold_words(results: Results, row: Any) -> str:
+    what, size = capitalised(row.label), amount_words(abs(row.change), results.target.unit)
+    if row.shape == "flat":
+        return f"{what}: no effect."
+    if row.shape == "irregular":
+        return f"{what}: moves {_output(results)} up and down, by {size} in all."
+    text = f"{what}: {'raises' if row.shape == 'rises' else 'lowers'} {_output(results)} by {size}"
+    text += " over its range"
+    if not np.isnan(row.starts):
+        text += f". The effect starts near {amount_words(row.starts, row.unit)}"
+    if not np.isnan(row.saturates):
+        text += ". It" if np.isnan(row.starts) else " and"
+        text += f" levels off near {amount_words(row.saturates, row.unit)}"
+        text += ", perhaps only for want of data" * (row.share_beyond < _SPARSE)
+    return f"{text}."
+
+
+def _curve_figure(results: Results, curves: pd.DataFrame, found: pd.DataFrame) -> go.Figure:
+    n_rows, n = -(-len(found) // _ACROSS), len(found)
+    layout: dict[str, Any] = {}
+    traces = []
+    series = feature_column(results, found.feature, "series")
+    for place, (row, name) in enumerate(zip(found.itertuples(), series, strict=True)):
+        own, number = curves[curves.feature == row.feature], place + 1
+        ale, mean = (own[own.method == method] for method in ("ale", "partial dependence"))
+        down, across = divmod(place, _ACROSS)
+        title = capitalised(row.label) + (f" ({row.unit})" if row.unit else "")
+        layout[f"xaxis{number}"] = {
+            "title": {"text": "<br>".join(map(plain, wrap(title, 42))), "font": {"size": 12}},
+            "domain": [across / _ACROSS + 0.035 * bool(across), (across + 1) / _ACROSS - 0.015],
+            "anchor": f"y{number}",
+        }
+        layout[f"yaxis{number}"] = {
+            "title": "" if across else axis_title("effect", results.target.unit),
+            "domain": [1 - (down + 0.7) / n_rows, 1 - down / n_rows],
+            "anchor": f"x{number}",
+        }
+        layout[f"yaxis{n + number}"] = {"overlaying": f"y{number}", "visible": False}
+        layout[f"yaxis{n + number}"] |= {"type": "log", "range": [-4, 8]}
+        on = {"xaxis": f"x{number}", "yaxis": f"y{number}", "mode": "lines", "type": "scatter"}
+        traces += [
+            {"type": "bar", "xaxis": f"x{number}", "yaxis": f"y{n + number}", "name": "Share"}
+            | _points(mean.value, mean.density)
+            | {"marker": {"color": "rgba(0,0,0,0.13)"}},
+            {"name": "PDP", "line": {"color": PERSISTENCE, "dash": "dot"}}
+            | _points(mean.value, mean.centred)
+            | on,
+            {"name": "ALE", "line": {"color": results.colour(name)}}
+            | _points(ale.value, ale.effect)
+            | on,
+        ]
+    return new_figure(40 + 250 * n_rows, showlegend=False, **layout).add_traces(traces)
+
+
+def _points(x: pd.Series, y: pd.Series) -> dict[str, Any]:
+    return {"x": x.to_numpy(), "y": y.to_numpy(np.float32), "yhoverformat": ".3~r"}

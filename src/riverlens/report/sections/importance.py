@@ -1,63 +1,147 @@
-"""Which series and features the model rests on."""
+"""Which series and features the model rests on, by four methods."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 import plotly.graph_objects as go
 
-from riverlens.report.blocks import Block, Figure, Section, Text, by_lead
-from riverlens.report.drawing import new_figure, plain
+from riverlens.report.blocks import Block, Figure, Folded, Points, Section, Text, by_lead
+from riverlens.report.drawing import new_figure, target_title
+from riverlens.report.panels import (
+    NEUTRAL,
+    categories,
+    explains_change,
+    feature_column,
+    methods_side_by_side,
+    series_parts,
+    signed_map,
+    stacked_shares,
+)
 from riverlens.report.results import Results, lead_words, part_words
+from riverlens.report.stations import station_map
 from riverlens.report.wording import importance_words
 
-_FEATURES_DRAWN = 15
+_TOP = 10
+_GROUPINGS = {
+    "series": "By station. A feature of several gauges is shared among them.",
+    "kind": 'By kind of feature. "Recent" means within {recent} of the issue time.',
+    "accumulation": "The features of rain, by the time over which they add it up.",
+}
 
 
 def importance_section(results: Results) -> Section:
-    part = results.tables["importance"].part.iloc[0]
-    note = f"Shares of the mean absolute contribution in {part_words(part)}."
-    if results.study.model.type == "hybrid" and not results.simulates:
+    part = part_words(results.select("importance", method="shap").part.iloc[0])
+    note = f"Shares of the mean absolute contribution in {part}."
+    if explains_change(results):
         note += (
             " The hybrid starts from the last known value, so they describe the change from there."
         )
     note += " They say what the model uses, which among similar gauges need not be the cause."
-    by_series = Figure(_by_series(results), "Each series' share at each lead.")
-    return Section("Importance", [Text(note), by_series, *by_lead(results, _at_lead)])
+    blocks = [
+        Text(note),
+        Figure(_by_series(results), "Each series' share at each lead."),
+        *by_lead(results, _at_lead),
+        Folded("What each method explains", [Points(list(_method_words(results, part)))]),
+    ]
+    return Section("Importance", blocks)
 
 
-def _stacked_shares(results: Results, shares: pd.DataFrame, labels: list[str]) -> go.Figure:
-    """A horizontal bar for each row of `shares`, whose columns are series."""
-    figure = new_figure(
-        130 + 28 * len(shares),
-        barmode="stack",
-        xaxis={"title": "Share (%)"},
-        yaxis={"autorange": "reversed", "type": "category"},
-        legend={"traceorder": "normal"},
-        showlegend=True,
+def _method_words(results: Results, part: str) -> Iterator[str]:
+    is_hybrid = results.study.model.type == "hybrid"
+    trees = "The hybrid's forest only, without its linear part" if is_hybrid else "The whole model"
+    shap = "its linear term plus its SHAP value in the forest" if is_hybrid else "its SHAP value"
+    rows = "the training rows that it did not draw"
+    yield f"SHAP: the mean size of a feature's contribution, {shap}. The whole model, in {part}."
+    yield (
+        f"Permutation: how much a tree's squared error grows, on "
+        f"{rows if results.study.model.bootstrap else 'its own training rows'}, when the feature "
+        f"is shuffled. {trees}."
     )
-    for name in (name for name in results.gauges if name in shares):
+    yield f"Impurity: the training error that the splits on the feature removed. {trees}."
+    yield (
+        "Tornado: how far the output moves as the feature goes from its lowest to its highest "
+        f"value in {part}, with all others at their means. The whole model, on a row that may "
+        "never occur."
+    )
+
+
+def _by_series(results: Results) -> go.Figure:
+    rows = results.select("importance_groups", method="shap", by="series")
+    shares = rows.pivot(index="lead_hours", columns="group", values="share")
+    return stacked_shares(shares, map(lead_words, shares.index), series_parts(results))
+
+
+def _at_lead(results: Results, lead: float) -> Iterator[Block]:
+    yield from map(Text, importance_words(results, lead))
+    rows = results.select("importance", lead_hours=lead)
+    shares = rows.groupby(["feature", "method"]).share.sum().unstack()
+    leading = shares.rank(ascending=False, method="first").min(axis="columns") <= _TOP
+    shares = shares[leading].sort_values("shap", ascending=False)
+    owners = rows.groupby("feature").series.agg(["first", "nunique"]).loc[shares.index]
+    colours = [results.colour(name) if n == 1 else NEUTRAL for name, n in owners.to_numpy()]
+    yield Figure(
+        methods_side_by_side(shares, feature_column(results, shares.index), colours),
+        f"Every feature that some method puts in its first {_TOP}. Colours are those of the "
+        "series above, and grey-blue marks a feature of several.",
+    )
+    yield from station_map(results, lead)
+    yield Folded("By station, by kind and by accumulation window", list(_groups(results, lead)))
+    caption = "The output as each feature goes from its mean to its lowest and its highest value."
+    yield Folded("Tornado diagram", [Figure(_tornado(results, lead), caption)])
+    caption = "Pearson's correlation among the most important features and the target."
+    yield Folded("Correlation matrix", [Figure(_correlations(results, lead), caption)])
+
+
+def _groups(results: Results, lead: float) -> Iterator[Block]:
+    recent = lead_words(results.tables["features"].recent_hours.iloc[0])
+    for by, caption in _GROUPINGS.items():
+        rows = results.select("importance_groups", lead_hours=lead, by=by)
+        if rows.empty:
+            continue
+        shares = rows.pivot(index="group", columns="method", values="share")
+        shares = shares.loc[rows.group.unique()]
+        if by == "series":
+            shares = shares.nlargest(3 * _TOP, "shap")
+            colours = [results.colour(name) for name in shares.index]
+            figure = methods_side_by_side(shares, map(results.series_label, shares.index), colours)
+        else:
+            figure = methods_side_by_side(shares, shares.index)
+        yield Figure(figure, caption.format(recent=recent))
+
+
+def _tornado(results: Results, lead: float) -> go.Figure:
+    rows = results.select("tornado", lead_hours=lead).nlargest(2 * _TOP, "span")
+    figure = new_figure(
+        130 + 22 * len(rows),
+        barmode="overlay",
+        xaxis={"title": target_title(results.target)},
+        yaxis={"autorange": "reversed", "type": "category"},
+    )
+    for end, colour in (("lowest", "#2166ac"), ("highest", "#b2182b")):
         figure.add_bar(
-            x=100 * shares[name].fillna(0).to_numpy(),
-            y=[plain(label) for label in labels],
+            x=(rows[f"at_{end}"] - rows.centre).to_numpy(),
+            base=rows.centre.to_numpy(),
+            y=categories(feature_column(results, rows.feature)),
             orientation="h",
-            name=plain(results.series_label(name)),
-            marker_color=results.colour(name),
-            xhoverformat=".1f",
+            name=f"At its {end}",
+            marker={"color": colour, "opacity": 0.75},
         )
     return figure
 
 
-def _by_series(results: Results) -> go.Figure:
-    rows = results.select("importance", method="shap")
-    shares = rows.pivot_table("share", "lead_hours", "series", "sum")
-    return _stacked_shares(results, shares, [lead_words(lead) for lead in shares.index])
-
-
-def _at_lead(results: Results, lead: float) -> Iterator[Block]:
-    rows = results.select("importance", method="shap", lead_hours=lead)
-    top = rows.groupby("feature").share.sum().nlargest(_FEATURES_DRAWN).index
-    shares = rows[rows.feature.isin(top)].pivot_table("share", "feature", "series", "sum").loc[top]
-    labels = results.tables["features"].set_index("feature").label[top]
-    yield from map(Text, importance_words(results, lead))
-    caption = f"The features that count most at {lead_words(lead)}, coloured by their series."
-    yield Figure(_stacked_shares(results, shares, list(labels)), caption)
+def _correlations(results: Results, lead: float) -> go.Figure:
+    rows = results.select("feature_correlations", lead_hours=lead)
+    order = rows.feature.unique()
+    matrix: pd.DataFrame = rows.pivot(index="feature", columns="other", values="correlation")
+    target = f"{results.target.label}, to be {'simulated' if results.simulates else 'forecast'}"
+    # Numbers stand for the labels along the top, where they would not fit.
+    labels = [*feature_column(results, order[:-1]), target]
+    numbers = [str(number) for number in range(1, len(order) + 1)]
+    return signed_map(
+        matrix.loc[order, order],
+        numbers,
+        [f"{label}  {number}" for label, number in zip(labels, numbers, strict=True)],
+        "Correlation",
+        height=100 + 18 * len(order),
+        xaxis={"type": "category", "side": "top", "showgrid": False, "tickangle": 0},
+    )

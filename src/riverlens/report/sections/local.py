@@ -1,6 +1,144 @@
-from riverlens.report.blocks import Section
-from riverlens.report.results import Results
+"""What moved the forecast along a flood, by SHAP and by LIME."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from riverlens.events import PHASES
+from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text, by_lead
+from riverlens.report.drawing import FORECAST, OBSERVED, line, new_figure, target_title, wall_clock
+from riverlens.report.panels import (
+    explains_change,
+    feature_column,
+    percent,
+    signed_map,
+    stacked_shares,
+)
+from riverlens.report.results import Results, part_words
+from riverlens.words import capitalised, list_words, number_words
+
+_FEATURES_DRAWN = 14
+_FEW_SAMPLES = 50
+_MARKS = dict(zip(PHASES, ("triangle-up", "circle", "triangle-down"), strict=True))
+_GROUP_COLOURS = {
+    "recent rain": "#2171b5",
+    "earlier rain": "#9ecae1",
+    "trend of": "#d94801",
+    "recent": "#fd8d3c",
+    "earlier": "#fdd0a2",
+    "": "#74a57f",
+}
 
 
 def local_section(results: Results) -> Section | None:
-    return None
+    if "local_floods" not in results.tables:
+        return None
+    base = "the last known value" if explains_change(results) else "the model's usual output"
+    note = (
+        f"SHAP shares out the way from {base} to the forecast. LIME fits a short linear model to "
+        "made-up rows, and gives what it adds that a feature lies in its present range and not in "
+        "another. Both explain the whole verified model."
+    )
+    return Section("Along floods", [Text(note), *by_lead(results, _at_lead)])
+
+
+def _at_lead(results: Results, lead: float) -> Iterator[Block]:
+    floods = results.select("local_floods", lead_hours=lead)
+    for peak_time, course in floods.groupby("peak_time", sort=False):
+        # The verified model has learned from the folds too.
+        part = {"test": part_words("test"), "train": "training"}.get(course.part.iloc[0])
+        yield Heading(f"{peak_time.day} {peak_time:%B %Y}" + (f", in {part}" if part else ""))
+        where = {"lead_hours": lead, "peak_time": peak_time}
+        yield from _phases(results.select("phase_shares", by="kind", **where))
+        details = results.select("local_features", **where)
+        moments = course[course.is_moment]
+        blocks = [
+            Figure(_hydrograph(results, course), "The moments that are explained below."),
+            *_moments(results, details[details.method == "shap"], moments, "SHAP"),
+            *_moments(results, details[details.method == "lime"], moments, "LIME"),
+        ]
+        yield Folded("SHAP and LIME, moment by moment", blocks)
+    if floods.lime_r2.notna().any():
+        yield from _lime_quality(results, floods, lead)
+
+
+def _phases(rows: pd.DataFrame) -> Iterator[Block]:
+    shares = rows.pivot(index="phase", columns="group", values="share")
+    shares = shares.loc[[phase for phase in PHASES if phase in shares.index], shares.any()]
+    if shares.empty:
+        return
+    leaders = [
+        f"{own.idxmax()} {'at' if phase == 'peak' else 'on'} the {phase} ({percent(own.max())})"
+        for phase, own in shares.iterrows()
+    ]
+    yield Text(f"The model rests most on {list_words(leaders)}.")
+    parts: dict[str, tuple[str, str]] = {}
+    for start, colour in _GROUP_COLOURS.items():
+        for group in (group for group in shares if group.startswith(start)):
+            parts.setdefault(group, (capitalised(group), colour))
+    figure = stacked_shares(shares, map(capitalised, shares.index), parts)
+    yield Figure(figure, "Each kind of feature's share of the SHAP values, in each phase.")
+
+
+def _hydrograph(results: Results, course: pd.DataFrame) -> go.Figure:
+    figure = new_figure(280, xaxis={"type": "date"}, yaxis={"title": target_title(results.target)})
+    moments = course[course.is_moment]
+    marks = go.Scatter(
+        x=wall_clock(moments.valid_time),
+        y=moments.forecast.to_numpy(),
+        text=[str(number) for number in range(1, len(moments) + 1)],
+        mode="markers+text",
+        textposition="top center",
+        cliponaxis=False,
+        marker={"symbol": [_MARKS[phase] for phase in moments.phase], "size": 9, "color": FORECAST},
+        name="Rising, peak and falling",
+    )
+    observed = line(course.valid_time, course.observed, "Observed", OBSERVED)
+    forecast = line(course.valid_time, course.forecast, "Model", FORECAST)
+    return figure.add_traces([observed, forecast, marks])
+
+
+def _moments(
+    results: Results, rows: pd.DataFrame, moments: pd.DataFrame, method: str
+) -> Iterator[Block]:
+    if rows.empty:
+        return
+    table = rows.pivot(index="feature", columns="valid_time", values="contribution")
+    table = table.loc[table.abs().sum(axis="columns").nlargest(_FEATURES_DRAWN).index]
+    across = [f"{n}<br>{phase.split()[0]}" for n, phase in enumerate(moments.phase, 1)]
+    figure = signed_map(
+        table.reindex(columns=moments.valid_time),
+        across,
+        feature_column(results, table.index),
+        f"{method} {results.target.unit}".strip(),
+        xaxis={"type": "category", "showgrid": False, "tickangle": 0},
+    )
+    yield Figure(figure, f"{method}: red raises the output, and blue lowers it.")
+
+
+def _lime_quality(results: Results, floods: pd.DataFrame, lead: float) -> Iterator[Block]:
+    samples = floods.lime_effective_samples.median()
+    text = (
+        f"At the median moment, LIME has an R² of {floods.lime_r2.median():.2f} on "
+        f"{number_words(samples)} effective samples of {results.study.explain.lime_samples:,}, and "
+        f"{percent(floods.lime_shared_top.median())} of its features are among SHAP's first ten."
+    )
+    if samples < _FEW_SAMPLES:
+        text += (
+            " With so few, a high R² shows only that the moment itself is fitted. Remove "
+            "lime_widths from [explain] for a kernel that keeps enough."
+        )
+    yield Text(text, "alert" if samples < _FEW_SAMPLES else "note")
+    if "lime_search" in results.tables:
+        rows = [
+            [
+                str(row.bins),
+                "automatic" if pd.isna(row.width) else f"{row.width:g}",
+                f"{row.r2:.4f}",
+                number_words(row.effective_samples),
+            ]
+            for row in results.select("lime_search", lead_hours=lead).itertuples()
+        ]
+        table = Table(["Bins", "Kernel width", "Mean R²", "Effective samples"], rows, 0)
+        yield Folded("LIME's search: the first row was chosen", [table])

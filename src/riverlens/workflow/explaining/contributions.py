@@ -1,57 +1,15 @@
-"""Which series and features a run's forecasts rest on: overall, and through the largest floods."""
+"""What each series added to the hindcast of the largest floods."""
 
 import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
 from riverlens.explain.allocation import allocate
-from riverlens.sampling import sample_by_activity
-from riverlens.tasks import TaskMap
 from riverlens.workflow.fitting import Fitted
 
 FLOODS_EXPLAINED = 3
 # A flood is explained on at most this many rows around its peak.
 _FLOOD_ROWS = 240
-
-
-def explanation_tables(fitted: Fitted, tasks: TaskMap) -> dict[str, pd.DataFrame]:
-    importances = tasks(_importance, fitted, fitted.problem.leads, "Explaining")
-    return {
-        "features": fitted.problem.feature_set.describe(),
-        "importance": pd.concat(importances, ignore_index=True),
-        "flood_contributions": _flood_contributions(fitted),
-    }
-
-
-def explained_rows(fitted: Fitted, lead: pd.Timedelta) -> tuple[str, np.ndarray, np.ndarray]:
-    """The part that is explained, a sample of its rows, and how many each one stands for."""
-    problem, settings = fitted.problem, fitted.problem.study.explain
-    on_test = settings.on == "test" and problem.holdout.judge.any()
-    rows = problem.rows(problem.holdout.judge if on_test else problem.holdout.train, lead)
-    change = np.nan_to_num(problem.observed(lead)[rows] - problem.inputs.last_known[rows])
-    chosen, stands_for = sample_by_activity(np.abs(change), settings.rows, problem.study.seed)
-    return "test" if on_test else "train", rows[chosen], stands_for
-
-
-def _importance(fitted: Fitted, lead: pd.Timedelta) -> pd.DataFrame:
-    """Mean absolute contributions. A feature of several series has a row for each."""
-    feature_set, model = fitted.problem.feature_set, fitted.verified.models[lead]
-    part, rows, stands_for = explained_rows(fitted, lead)
-    contributions = allocate(model, fitted.problem.inputs[rows]).contributions
-    sizes = np.average(np.abs(contributions), axis=0, weights=stands_for)
-    shares = sizes / sizes.sum() if sizes.any() else sizes
-    return pd.DataFrame(
-        {
-            "part": part,
-            "lead_hours": lead / HOUR,
-            "method": "shap",
-            "feature": feature_set.features[column].name,
-            "series": series,
-            "share": shares[column] * portion,
-        }
-        for column in model.blend.columns
-        for series, portion in feature_set.features[column].shares.items()
-    )
 
 
 def largest_floods(fitted: Fitted) -> pd.DataFrame:
@@ -64,7 +22,7 @@ def largest_floods(fitted: Fitted) -> pd.DataFrame:
     return ranked.drop_duplicates().head(FLOODS_EXPLAINED).sort_values("peak", ascending=False)
 
 
-def _flood_contributions(fitted: Fitted) -> pd.DataFrame:
+def flood_contributions(fitted: Fitted) -> pd.DataFrame:
     """Each series' contribution to the hindcast of each large flood, by the model that made it."""
     problem = fitted.problem
     times, shares = problem.target.index, problem.feature_set.series_shares()
@@ -88,4 +46,4 @@ def _flood_contributions(fitted: Fitted) -> pd.DataFrame:
                 tables.append(table.assign(peak_time=flood.peak_time, lead_hours=lead / HOUR))
     columns = ["peak_time", "lead_hours", "valid_time", "series", "contribution", "base"]
     whole = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
-    return problem.clock.label_table(whole[columns])
+    return whole[columns]

@@ -1,0 +1,131 @@
+"""Partial dependence: the mean prediction when every row is given the same value of a feature."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from riverlens.errors import InputError
+from riverlens.explain.subject import Subject, as_subject, require_count
+from riverlens.forest.sweeps import plan_sweep, sweep_changes
+from riverlens.threads import thread_map
+
+_BLOCK_ROWS, _BLOCK_CELLS = 128, 2**17  # the most in one task, whose curves should stay in cache
+
+Grids = Mapping[Hashable, ArrayLike]
+
+
+def partial_dependence(
+    model: Any,
+    X: Any,
+    features: Sequence[Hashable] | None = None,
+    *,
+    points: int = 20,
+    grids: Grids | None = None,
+    weights: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """A row for each `feature` and `value`, with the mean prediction there as `effect`.
+
+    The values are evenly spaced from a feature's lowest to its highest, unless `grids` gives
+    them. `density` is the share of the rows that lie nearest to each value.
+    """
+    subject = as_subject(model, X, weights, n_jobs)
+    chosen = _grids(subject, subject.find(features), points, grids)
+    tables = [
+        pd.DataFrame(
+            {
+                "feature": [subject.names[column]] * len(grid),
+                "value": grid,
+                "effect": curve,
+                "density": _density(subject.X[:, column], subject.weights, grid),
+            }
+        )
+        for (column, grid), curve in zip(chosen.items(), _curves(subject, chosen), strict=True)
+    ]
+    empty = pd.DataFrame(columns=["feature", "value", "effect", "density"])
+    return pd.concat(tables or [empty], ignore_index=True)
+
+
+def joint_dependence(
+    model: Any,
+    X: Any,
+    features: tuple[Hashable, Hashable],
+    *,
+    points: int = 10,
+    grids: Grids | None = None,
+    weights: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Partial dependence on two features at once: the first's values down, the second's across."""
+    subject = as_subject(model, X, weights, n_jobs)
+    chosen = _grids(subject, subject.find(features), points, grids)
+    if len(chosen) != 2:
+        raise InputError(f"features = {features!r} must be two different columns with values.")
+    (first, down), (second, across) = chosen.items()
+    rows = []
+    for value in down:
+        changed = subject.X.copy()
+        changed[:, first] = value
+        rows += _curves(replace(subject, X=changed), {second: across})
+    index, columns = (pd.Index(grid, name=subject.names[key]) for key, grid in chosen.items())
+    return pd.DataFrame(rows, index, columns)
+
+
+def _grids(
+    subject: Subject, columns: list[int], points: int, given: Grids | None
+) -> dict[int, np.ndarray]:
+    """A feature that is always missing has no grid."""
+    require_count("points", points, 2)
+    own = dict(zip(subject.find(list(given or {})), (given or {}).values(), strict=True))
+    grids = {}
+    for column in columns:
+        x = subject.X[:, column]
+        if column in own:
+            grids[column] = np.unique(np.asarray(own[column], float))
+            if not len(grids[column]) or not np.isfinite(grids[column]).all():
+                raise InputError(f"The grid of {subject.names[column]!r} must hold finite numbers.")
+        elif not np.isnan(x).all():
+            grids[column] = np.unique(np.linspace(np.nanmin(x), np.nanmax(x), points))
+    return grids
+
+
+def _curves(subject: Subject, grids: dict[int, np.ndarray]) -> list[np.ndarray]:
+    place = {column: index for index, column in enumerate(subject.columns)}
+    used = [column for column in grids if column in place]
+    curves = {}
+    if used:
+        padded = np.zeros((max(len(grids[column]) for column in used), subject.X.shape[1]))
+        for column in used:
+            spare = len(padded) - len(grids[column])
+            padded[:, column] = np.pad(grids[column], (0, spare), "edge")
+        swept = np.array([place[column] for column in used])
+        curves = dict(zip(used, _sweep(subject, swept, subject.for_trees(padded)), strict=True))
+    flat = np.average(subject.predict(), weights=subject.weights) if len(used) < len(grids) else 0
+    return [curves.get(key, np.full(len(grid), flat))[: len(grid)] for key, grid in grids.items()]
+
+
+def _sweep(subject: Subject, swept: np.ndarray, grid_rows: np.ndarray) -> np.ndarray:
+    """Curves by points, for some columns of a table that `for_trees` made."""
+    sweep = plan_sweep(subject.trees, swept, grid_rows.T[swept])
+    grid_terms = subject.ridge_terms(grid_rows).T[swept]
+    size = min(_BLOCK_ROWS, _BLOCK_CELLS // grid_terms.size + 1)
+
+    def add_up(first: int) -> np.ndarray:
+        some = replace(subject.take(slice(first, first + size)), n_jobs=1)
+        forest = sweep_changes(some.trees, sweep, some.table).reshape(len(some.X), -1)
+        ridge = grid_terms - some.ridge_terms(some.table)[:, swept, None]
+        predictions = some.recombine(ridge.reshape(forest.shape), forest)
+        return np.einsum("r,rc", some.weights, predictions)
+
+    sums = thread_map(add_up, range(0, len(subject.X), size), subject.n_jobs)
+    return np.sum(sums, axis=0).reshape(grid_terms.shape) / subject.weights.sum()
+
+
+def _density(x: np.ndarray, weights: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    present = ~np.isnan(x)
+    nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2, x[present])
+    return np.bincount(nearest, weights[present], len(grid)) / weights.sum()

@@ -1,0 +1,32 @@
+"""The tornado diagram: one feature at a time goes to its extremes, and the rest stay average."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from riverlens.explain.subject import as_subject, weighted_means
+
+
+def tornado(model: Any, X: Any, *, weights: ArrayLike | None = None) -> pd.DataFrame:
+    """A row for each column of X, with its `lowest` and `highest` value.
+
+    `centre` is the prediction with every feature at its mean. `at_lowest` and `at_highest` are
+    those with this one at its extremes, and `span` is the distance between them.
+    """
+    subject = as_subject(model, X, weights)
+    middle = subject.with_rows(weighted_means(subject.X, subject.weights)[None])
+    lowest, highest = np.fmin.reduce(subject.X), np.fmax.reduce(subject.X)
+    at_lowest, at_highest = (middle.swapped(ends[None])[0] for ends in (lowest, highest))
+    return pd.DataFrame(
+        {
+            "feature": subject.names,
+            "lowest": lowest,
+            "highest": highest,
+            "centre": middle.predict()[0],
+            "at_lowest": at_lowest,
+            "at_highest": at_highest,
+            "span": np.abs(at_highest - at_lowest),
+        }
+    )

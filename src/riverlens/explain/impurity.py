@@ -1,0 +1,37 @@
+"""Impurity importance: how much of the training error the splits on each feature removed."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from riverlens.explain.subject import as_subject
+from riverlens.forest import Trees
+
+
+def impurity_importance(model: Any, X: Any, *, as_shares: bool = True) -> np.ndarray:
+    """One value for each column of X, which only says what the columns are.
+
+    The shares are scikit-learn's `feature_importances_`. With `as_shares=False` the values are
+    ranger's: the fall in the residual sum of squares, as a mean over trees. Of a hybrid, only the
+    forest has splits.
+    """
+    subject = as_subject(model, X)
+    trees, values = subject.trees, np.zeros(subject.X.shape[1])
+    gain = _gains_of_means(trees) if trees.gain is None else trees.gain
+    if as_shares:
+        values[subject.columns] = replace(trees, gain=gain).impurity_importance()
+    else:
+        splits = trees.feature >= 0
+        totals = np.bincount(trees.feature[splits], gain[splits], trees.n_features)
+        values[subject.columns] = totals / len(trees)
+    return values
+
+
+def _gains_of_means(trees: Trees) -> np.ndarray:
+    """Saved trees keep no gains, but those in squared error follow from the children's means."""
+    splits, gain = np.flatnonzero(trees.left >= 0), np.zeros(len(trees.left))
+    left = np.repeat(trees.offsets[:-1], np.diff(trees.offsets))[splits] + trees.left[splits]
+    weight = trees.cover[left] * trees.cover[left + 1] / trees.cover[splits]
+    gain[splits] = weight * (trees.value[left] - trees.value[left + 1]) ** 2
+    return gain

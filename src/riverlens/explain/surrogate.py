@@ -1,0 +1,177 @@
+"""LIME: a short linear model that stands in for the real one around a single row.
+
+As in R's lime, the samples do not depend on the row. So the model predicts them once, and each
+row only weighs them anew.
+"""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riverlens.errors import InputError
+from riverlens.explain.bins import Bins
+from riverlens.explain.subject import Subject, as_subject, require_count
+from riverlens.forest.inputs import as_features
+
+# Unless a width is given, the kernel is the narrowest that leaves this share of the samples.
+EFFECTIVE_SHARE = 0.1
+_FIT = ["intercept", "r2", "effective_samples", "width"]
+_COLUMNS = ["row", "feature", "value", "low", "high", "weight", *_FIT]
+
+
+def lime(
+    model: Any,
+    X: Any,
+    training: Any,
+    *,
+    bins: int = 4,
+    width: float | None = None,
+    features: int = 10,
+    samples: int = 5000,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """For each `row` of X, the `features` that a lasso picks, from the largest `weight` down.
+
+    A weight is what it adds to the prediction that a feature lies in the row's own bin, from `low`
+    to `high`, and not in another. Each row's fit has an `intercept`, a weighted `r2`, and
+    `effective_samples`: if that is near 1, the fit has seen little but the row itself.
+    """
+    subject = as_subject(model, X)
+    neighbours = Neighbours(subject, _bins(subject, model, training, bins), samples, seed)
+    return neighbours.explain(width, features)
+
+
+def lime_search(
+    model: Any,
+    X: Any,
+    training: Any,
+    *,
+    bins: Sequence[int] = (2, 4, 6, 8, 10),
+    widths: Sequence[float | None] = (0.5, 0.75, 1, 1.25),
+    features: int = 10,
+    samples: int = 5000,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The mean `r2` and `effective_samples` over X for each number of `bins` and `width`.
+
+    The best R² comes first. It favours narrow kernels that fit one point, so read both columns.
+    """
+    subject, rows = as_subject(model, X), []
+    if not len(bins) or not len(widths):
+        raise InputError("Give at least one number of bins and one width.")
+    for count in bins:
+        neighbours = Neighbours(subject, _bins(subject, model, training, count), samples, seed)
+        for width in widths:
+            fits = neighbours.explain(width, features).drop_duplicates("row")
+            rows.append((count, width or np.nan, fits.r2.mean(), fits.effective_samples.mean()))
+    table = pd.DataFrame(rows, columns=["bins", "width", "r2", "effective_samples"])
+    return table.sort_values("r2", ascending=False, kind="stable", ignore_index=True)
+
+
+def _bins(subject: Subject, model: Any, training: Any, count: int) -> Bins:
+    """`training` is a table like X, or bins that were learned from one."""
+    if isinstance(training, Bins):
+        return training
+    if hasattr(training, "columns") and set(training.columns) == set(subject.names):
+        training = training[subject.names]
+    return Bins.learn(as_features(as_subject(model, training).X, subject.X.shape[1]), count)
+
+
+class Neighbours:
+    """One set of samples, and what the model makes of them."""
+
+    def __init__(self, subject: Subject, bins: Bins, samples: int, seed: int) -> None:
+        require_count("samples", samples, 10)
+        self._subject, self._bins = subject, bins
+        self._drawn = subject.with_rows(bins.draw(samples - 1, seed))
+        self._places = bins.place(self._drawn.X)[:, subject.columns]
+
+    def explain(self, width: float | None, n_features: int) -> pd.DataFrame:
+        require_count("features", n_features, 1)
+        if width is not None and not width > 0:
+            raise InputError(f"width = {width!r} is not valid: give a number above 0, or None.")
+        subject, rows = self._subject, []
+        own_places, own_values = self._bins.place(subject.X), subject.predict()
+        for row, (places, value) in enumerate(zip(own_places, own_values, strict=True)):
+            # Counted from the row itself, so that the tiny weights of a narrow kernel survive.
+            differs = np.vstack([places[subject.columns], self._places]) != places[subject.columns]
+            changes = np.append(0, self._predictions(row) - value)
+            distances = differs.sum(axis=1)
+            own_width = width or _narrowest_width(distances)
+            weights = _kernel(distances, own_width)
+            chosen, slopes, offset, r2 = _fit(differs, changes, weights, n_features)
+            fit = value + offset + slopes.sum(), r2, _effective(weights), own_width
+            for column, slope in zip(subject.columns[chosen], slopes, strict=True):
+                where = subject.X[row, column], *self._bins.bounds(column, places[column])
+                rows.append((row, subject.names[column], *where, -slope, *fit))
+        numbers = dict.fromkeys(_COLUMNS[2:], float) | {"row": int}
+        return pd.DataFrame(rows, columns=_COLUMNS).astype(numbers)
+
+    def _predictions(self, row: int) -> np.ndarray:
+        """A hybrid starts all its samples from the row's own last known value."""
+        drawn, known = self._drawn, self._subject.last_known
+        if drawn.blend is None or known is None:
+            return drawn.forest
+        return drawn.blend.combine(drawn.blend.anchor(known[[row]]), drawn.ridge, drawn.forest)
+
+
+def _kernel(squared_distances: np.ndarray, width: float) -> np.ndarray:
+    return np.exp(-np.minimum(squared_distances / (2 * width**2), 300))
+
+
+def _effective(weights: np.ndarray) -> float:
+    return float(weights.sum() ** 2 / np.square(weights).sum())
+
+
+def _narrowest_width(squared_distances: np.ndarray) -> float:
+    low, high = 0.25, np.sqrt(squared_distances.max()) + 1
+    for _ in range(12):
+        middle = (low + high) / 2
+        left = _effective(_kernel(squared_distances, middle)) / len(squared_distances)
+        low, high = (low, middle) if left >= EFFECTIVE_SHARE else (middle, high)
+    return float(high)
+
+
+def _fit(
+    design: np.ndarray, y: np.ndarray, weights: np.ndarray, n_features: int
+) -> tuple[np.ndarray, np.ndarray, float, float]:
+    """The chosen columns and their slopes, largest first, the intercept, and R²."""
+    weights = weights / weights.sum()
+    roots = np.sqrt(weights)
+    table = design * roots[:, None]
+    means, mean = roots @ table, weights @ y
+    covariance = table.T @ table - np.outer(means, means)
+    spreads, spread = np.sqrt(np.diag(covariance).clip(0)), np.sqrt(weights @ (y - mean) ** 2)
+    usable = np.flatnonzero(spreads > 0)
+    if not len(usable) or spread == 0:
+        return usable[:0], np.empty(0), mean, np.nan
+    gram = covariance[np.ix_(usable, usable)] / np.outer(spreads[usable], spreads[usable])
+    links = ((roots * (y - mean)) @ table)[usable] / (spreads[usable] * spread)
+    kept = _lasso_choice(gram, links, n_features)
+    gram, links, chosen = gram[np.ix_(kept, kept)], links[kept], usable[kept]
+    solution = np.linalg.solve(gram + 2 / len(y) * np.eye(len(kept)), links)
+    slopes = solution * spread / spreads[chosen]
+    order = np.argsort(-np.abs(slopes), kind="stable")
+    r2 = 2 * solution @ links - solution @ gram @ solution
+    return chosen[order], slopes[order], mean - means[chosen] @ slopes, r2
+
+
+def _lasso_choice(gram: np.ndarray, links: np.ndarray, most: int) -> np.ndarray:
+    """The columns of the least penalised lasso that has no more than `most`."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import lars_path_gram
+
+    if len(links) <= most:
+        return np.arange(len(links))
+    with warnings.catch_warnings():
+        # A narrow kernel makes columns copies of each other, and the path then drops one.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        # More steps are needed only where a column has left the path again.
+        for steps in (most + 1, 4 * most):
+            path = lars_path_gram(links, gram, n_samples=1, max_iter=steps, method="lasso")[2] != 0
+            if path[:, -1].sum() > most:
+                break
+    return np.flatnonzero(path[:, np.flatnonzero(path.sum(axis=0) <= most)[-1]])

@@ -1,0 +1,53 @@
+"""What a run's forecasts rest on, and whether that answer can be trusted."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from riverlens.errors import blaming
+from riverlens.tasks import TaskMap
+from riverlens.workflow.contents import Tables
+from riverlens.workflow.explaining.contributions import flood_contributions
+from riverlens.workflow.explaining.effects import effect_tables
+from riverlens.workflow.explaining.gauges import gauge_tables
+from riverlens.workflow.explaining.importance import importance_tables, measure_importance
+from riverlens.workflow.explaining.local import local_tables
+from riverlens.workflow.explaining.scope import Scope, feature_table
+from riverlens.workflow.explaining.stability import stability_tables
+from riverlens.workflow.explaining.stations import station_tables
+from riverlens.workflow.explaining.storms import storm_tables
+from riverlens.workflow.fitting import Fitted
+
+
+def explanation_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
+    """Every explanation of the verified models."""
+    problem = fitted.problem
+    with blaming(problem.study.source):
+        problem.study.explain.check_places(problem.study.series)
+    tables = _joined(tasks(_at_lead, fitted, problem.leads, "Explaining"))
+    shap = tables["importance"].query("method == 'shap'")
+    tables |= gauge_tables(fitted, shap.groupby("series").share.sum())
+    tables |= storm_tables(fitted) | station_tables(problem.study)
+    tables |= {
+        "features": feature_table(problem),
+        "flood_contributions": flood_contributions(fitted),
+    }
+    return {name: problem.clock.label_table(table) for name, table in tables.items()}
+
+
+def _at_lead(fitted: Fitted, lead: pd.Timedelta) -> Tables:
+    scope = Scope.of(fitted, lead)
+    importance = measure_importance(scope)
+    tables = importance_tables(scope, importance) | effect_tables(scope, importance.sizes["shap"])
+    tables |= local_tables(scope) | stability_tables(scope, importance.sizes)
+    return {name: scope.with_lead(table) for name, table in tables.items()}
+
+
+def _joined(parts: Iterable[Tables]) -> Tables:
+    """A table that no lead has rows for is left out."""
+    pieces: dict[str, list[pd.DataFrame]] = {}
+    for part in parts:
+        for name, table in part.items():
+            if len(table):
+                pieces.setdefault(name, []).append(table)
+    return {name: pd.concat(tables, ignore_index=True) for name, tables in pieces.items()}

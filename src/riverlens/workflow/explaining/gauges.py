@@ -1,0 +1,113 @@
+"""Each gauge as a whole: what the model loses without it, and how long its signal takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import DAY, HOUR
+from riverlens.explain.what_if import Episodes
+from riverlens.features import RIVER_KINDS, Inputs
+from riverlens.workflow.contents import Tables
+from riverlens.workflow.explaining.scope import Scope, eventful, record_of
+from riverlens.workflow.fitting import Fitted
+
+MOST_GAUGES = 16
+# Shares of the period, chosen so that no turn is likely to be a whole number of years.
+_TURNS = (0.29, 0.61)
+_PULSES = 40
+_FEWEST_LAGS, _MOST_LAGS = 10, 48
+# Below this share of the strongest response of its kind, a peak's place is noise.
+_FAINT = 0.2
+
+
+class _Trials(NamedTuple):
+    scopes: list[Scope]
+    episodes: Episodes
+    usual: list[np.ndarray]  # each scope's forecasts of the episodes as they were
+    errors: list[float]  # and its mean squared error on its own rows
+
+
+def gauge_tables(fitted: Fitted, shares: pd.Series) -> Tables:
+    """For the series with the largest `shares`."""
+    problem = fitted.problem
+    record, scopes = record_of(problem), [Scope.of(fitted, lead) for lead in problem.leads]
+    lags = min(np.clip(problem.clock.steps_to_cover(DAY), _FEWEST_LAGS, _MOST_LAGS), record.history)
+    # A pulse needs no observation, so it may fall anywhere in the record.
+    rows = problem.rows(np.ones(len(problem.inputs), bool), problem.leads[0])
+    times = eventful(problem, rows, problem.leads[0], _PULSES)[0]
+    leading = shares.nlargest(MOST_GAUGES).index
+    names = [name for name in problem.feature_set.gauges if name in leading]
+    episodes = Episodes(record, times, lags - 1)
+    usual = [scope.model.predict(episodes.usual) for scope in scopes]
+    trials = _Trials(scopes, episodes, usual, [_error(scope, scope.inputs) for scope in scopes])
+    losses = [_loss(trials, name) for name in names]
+    tables = {"gauge_permutation": pd.concat(losses, ignore_index=True)}
+    gauges, target = problem.feature_set.gauges, problem.feature_set.target
+    water = [name for name in names if gauges[name].kind in (*RIVER_KINDS, "rain")]
+    if responses := [_response(trials, name) for name in water if name != target]:
+        response = _with_strength(pd.concat(responses, ignore_index=True), fitted)
+        tables |= {"lag_response": response, "travel_times": _travel_times(response)}
+    return tables
+
+
+def _error(scope: Scope, inputs: Inputs) -> float:
+    errors = scope.model.predict(inputs) - scope.problem.observed(scope.lead)[scope.rows]
+    return float(np.average(errors**2, weights=scope.weights))
+
+
+def _loss(trials: _Trials, name: str) -> pd.DataFrame:
+    """The error when the series comes from another time. The last known value stays."""
+    rows = np.unique(np.concatenate([scope.rows for scope in trials.scopes]))
+    turned = [trials.episodes.record.displaced(name, rows, share) for share in _TURNS]
+    losses = []
+    for scope, usual in zip(trials.scopes, trials.errors, strict=True):
+        own = np.searchsorted(rows, scope.rows)
+        shuffled = np.mean([_error(scope, inputs[own]) for inputs in turned])
+        losses.append((scope.part, scope.lead / HOUR, name, usual**0.5, shuffled**0.5))
+    return pd.DataFrame(losses, columns=["part", "lead_hours", "series", "rmse", "shuffled_rmse"])
+
+
+def _response(trials: _Trials, name: str) -> pd.DataFrame:
+    """The mean change of the forecast at each step after one reading is made larger."""
+    episodes, record = trials.episodes, trials.episodes.record
+    gauge = record.feature_set.gauges[name]
+    if gauge.kind == "rain":
+        wet = record.rain[record.rain > 0]
+        pulse = float(wet.quantile(0.95)) if len(wet) else 1.0
+    else:
+        pulse = gauge.scale.span / 2
+    changed, tables = episodes.adding({name: np.array([pulse])}), []
+    for scope, usual in zip(trials.scopes, trials.usual, strict=True):
+        changes = scope.model.predict(changed) - usual
+        response = pd.DataFrame(changes.reshape(len(episodes.times), -1)).mean().fillna(0)
+        lags = response.index * (record.clock.step / HOUR)
+        columns = {"lead_hours": scope.lead / HOUR, "series": name, "lag_hours": lags}
+        columns |= {"travel_hours": lags + scope.lead / HOUR, "pulse": pulse, "response": response}
+        tables.append(pd.DataFrame(columns))
+    return pd.concat(tables)
+
+
+def _with_strength(response: pd.DataFrame, fitted: Fitted) -> pd.DataFrame:
+    """`strength` is 1 for the largest response, at that lead, of any gauge of that kind."""
+    kinds = response.series.map(lambda name: fitted.problem.feature_set.gauges[name].kind)
+    largest = response.response.abs().groupby([response.lead_hours, kinds]).transform("max")
+    return response.assign(strength=(response.response / largest).fillna(0))
+
+
+def _travel_times(response: pd.DataFrame) -> pd.DataFrame:
+    """The time from a reading to the largest response.
+
+    A lead beyond the travel time peaks at lag 0, which only sets a bound. So the strongest peak
+    at a later lag decides, if any lead has one.
+    """
+    peaks = response.loc[response.groupby(["series", "lead_hours"], sort=False).response.idxmax()]
+    rows = []
+    for name, own in peaks.groupby("series", sort=False):
+        later = own[(own.lag_hours > 0) & (own.response > 0)]
+        peak = own.loc[later.response.idxmax() if len(later) else own.lead_hours.idxmin()]
+        finding = "peak" if len(later) else "at most"
+        finding = finding if own.strength.max() >= _FAINT else "too faint"
+        hours = np.nan if finding == "too faint" else peak.travel_hours
+        rows.append((name, hours, finding, peak.lead_hours))
+    return pd.DataFrame(rows, columns=["series", "travel_hours", "finding", "lead_hours"])
