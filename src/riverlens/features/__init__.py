@@ -1,7 +1,7 @@
 """Lags, sums and changes, each knowing its series, lag and window."""
 
 from riverlens.features.feature import Feature, alone
-from riverlens.features.feature_set import FeatureSet, Inputs
+from riverlens.features.feature_set import FeatureSet, Inputs, memory_steps
 from riverlens.features.gauge import RIVER_KINDS, Gauge, Scale
 from riverlens.features.known import Known
 from riverlens.features.learning import learn_features
@@ -17,5 +17,6 @@ __all__ = [
     "Scale",
     "alone",
     "learn_features",
+    "memory_steps",
     "shifted",
 ]

@@ -10,7 +10,7 @@ from riverlens.clock import ZERO, duration_words, format_duration
 from riverlens.features.gauge import Gauge
 from riverlens.study.fields import Duration
 
-Take = Literal["value", "change", "rise", "surge", "sum", "mean"]
+Take = Literal["value", "change", "rise", "surge", "sum", "mean", "bend", "roughness", "motion"]
 # Rain times wetness is mostly the rain's doing: without rain it is zero, whatever the wetness.
 WETNESS_SHARE = 0.2
 
@@ -20,6 +20,9 @@ _PHRASES = {
     "surge": "steepness over {}",
     "sum": "last {}",
     "mean": "mean of {}",
+    "bend": "bend over {}",
+    "roughness": "roughness over {}",
+    "motion": "motion over {}",
 }
 
 
@@ -28,7 +31,8 @@ class Feature:
     """`take` of a series over a `window` that ends `lag` before the issue time.
 
     A rise is a change that stops at zero. A surge is a change times its own relative size, which
-    lets a linear model learn that steep rises do not last.
+    lets a linear model learn that steep rises do not last. A bend is the change of the change;
+    roughness and motion are the mean size of the bends and of the changes from step to step.
     """
 
     sources: tuple[tuple[str, float], ...]  # names and weights; several make a weighted mean
@@ -53,6 +57,11 @@ class Feature:
         for name, weight in self.wetness.sources:
             shares[name] = shares.get(name, 0) + WETNESS_SHARE * weight
         return shares
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether it tells which way a series is moving."""
+        return self.take in ("change", "bend")
 
     @property
     def reach(self) -> pd.Timedelta:

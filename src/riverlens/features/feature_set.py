@@ -1,13 +1,14 @@
 """All of a run's features, and the table that they make from any stretch of records."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import HOUR, Clock
+from riverlens.clock import DAY, HOUR, Clock
 from riverlens.features.feature import Feature
-from riverlens.features.gauge import Gauge
+from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.known import Known
 
 
@@ -16,22 +17,26 @@ class Inputs:
     """What is known at each of some issue times.
 
     `X` has a column for each feature. `last_known` is the target's latest reading, which is also
-    the forecast of persistence. `unrest` holds the signs of large errors that the bands use.
+    the forecast of persistence. `unrest` holds the signs of large errors that the bands use,
+    and `ages` the steps for which each gauge has been overdue. `spread` is that of a weather
+    ensemble, for each feature that looks ahead.
     """
 
     X: np.ndarray
     last_known: np.ndarray
     unrest: np.ndarray
+    ages: np.ndarray
+    spread: np.ndarray
 
     def __len__(self) -> int:
         return len(self.last_known)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Inputs":
-        return Inputs(self.X[rows], self.last_known[rows], self.unrest[rows])
+        return Inputs(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def without_features(self) -> "Inputs":
         """All that the bands need, which is far cheaper to take rows from."""
-        return Inputs(self.X[:, :0], self.last_known, self.unrest)
+        return replace(self, X=self.X[:, :0])
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,11 @@ class FeatureSet:
         return self.gauges[self.target]
 
     @property
+    def target_column(self) -> int:
+        """The target's place among the gauges, as in `Inputs.ages`."""
+        return list(self.gauges).index(self.target)
+
+    @property
     def reach(self) -> pd.Timedelta:
         """How far before the issue time the features look."""
         return max(feature.reach for feature in (*self.features, *self.unrest))
@@ -57,24 +67,38 @@ class FeatureSet:
     def history(self, clock: Clock) -> pd.Timedelta:
         """The length of record on which a forecast can depend, since old readings are held."""
         delay = max(gauge.latency + gauge.max_age for gauge in self.gauges.values())
-        return (clock.steps_to_cover(self.reach + delay) + 2) * clock.step
+        steps = clock.steps_to_cover(self.reach + delay) + 4
+        return (steps + (0 if self.simulates else memory_steps(clock))) * clock.step
 
-    def inputs(self, values: pd.DataFrame, clock: Clock) -> Inputs:
+    def inputs(self, values: pd.DataFrame, clock: Clock, outlooks: dict | None = None) -> Inputs:
         """A row for each instant of `values`."""
         known = Known(values, self.gauges, clock)
         last_known = known.series(self.target)
         return Inputs(
-            X=_table(known, self.features, len(values)),
+            X=_table(known.feature, self.features, len(values)),
             # A simulation's own value is not known yet, so persistence offers the one before.
             last_known=np.append(np.nan, last_known[:-1]) if self.simulates else last_known,
-            unrest=np.abs(np.nan_to_num(_table(known, self.unrest, len(values)))),
+            unrest=np.nan_to_num(_table(known.at_last_reading, self.unrest, len(values))),
+            ages=np.array([known.age(name) for name in self.gauges], np.int32).T,
+            spread=np.empty((len(values), 0)),
         )
 
     def can_issue(self, inputs: Inputs) -> np.ndarray:
-        """Whether enough is known: the target for a forecast, most inputs for a simulation."""
+        """Whether the main model can answer: it needs the target or, to simulate, most inputs."""
         if self.simulates:
             return np.isnan(inputs.X).mean(axis=1) <= 0.5
         return ~np.isnan(inputs.last_known)
+
+    def needs_backup(self, inputs: Inputs, clock: Clock) -> np.ndarray:
+        """Where the target is too old, and at least half of the other gauges still report."""
+        others = np.delete(inputs.ages, self.target_column, axis=1)
+        if self.simulates or not self.columns_without_target():
+            return np.zeros(len(inputs), bool)
+        reporting = others <= max(TARGET_MAX_AGE // clock.step, 2)
+        return np.isnan(inputs.last_known) & (reporting.mean(axis=1) >= 0.5)
+
+    def columns_without_target(self) -> tuple[int, ...]:
+        return tuple(n for n, f in enumerate(self.features) if self.target not in f.shares)
 
     def series_shares(self) -> pd.DataFrame:
         """Features by series. Contributions times this are the contributions of each series."""
@@ -98,10 +122,17 @@ class FeatureSet:
         )
 
 
-def _table(known: Known, features: tuple[Feature, ...], n_rows: int) -> np.ndarray:
+def memory_steps(clock: Clock) -> int:
+    """For how long the last reading of a dead target still corrects the estimate of it."""
+    return max(clock.steps_to_cover(5 * DAY), 10)
+
+
+def _table(
+    compute: Callable[[Feature], np.ndarray], features: tuple[Feature, ...], n_rows: int
+) -> np.ndarray:
     table = np.empty((n_rows, len(features)))
     # Columns go in by the dozen: one at a time would touch every row's memory for each.
     for first in range(0, len(features), 16):
-        columns = [known.feature(feature) for feature in features[first : first + 16]]
+        columns = [compute(feature) for feature in features[first : first + 16]]
         table[:, first : first + 16] = np.transpose(columns)
     return table

@@ -9,7 +9,7 @@ import pandas as pd
 
 from riverlens.clock import ZERO, Clock
 from riverlens.features.feature import Feature
-from riverlens.features.gauge import Gauge
+from riverlens.features.gauge import RIVER_KINDS, TARGET_MAX_AGE, Gauge
 from riverlens.features.windows import shifted, window_mean
 
 # Keeps a surge finite on a dry river, on the scale where the mean is 1.
@@ -69,6 +69,16 @@ class Known:
         wetness = np.maximum(self.feature(feature.wetness), 0)
         return values * wetness / (wetness + feature.half_wet)
 
+    def at_last_reading(self, feature: Feature) -> np.ndarray:
+        """A river's feature as its last reading left it: a held value looks deceptively calm."""
+        values, gauge = self.feature(feature), self._gauges[feature.series]
+        if gauge.kind not in RIVER_KINDS:
+            return values
+        age, step = self.age(gauge.name), self._clock.step
+        # After some hours the river has moved on, and the other gauges know better.
+        fresh = age <= min(gauge.max_age, max(TARGET_MAX_AGE, 2 * step)) // step
+        return np.where(fresh, values[np.maximum(np.arange(len(age)) - age, 0)], values)
+
     @cached_property
     def _mean_rain(self) -> np.ndarray:
         rain = [self._readings[name] for name, g in self._gauges.items() if g.kind == "rain"]
@@ -84,6 +94,8 @@ class Known:
             return values
         if feature.take in ("sum", "mean"):
             return window_mean(values, steps) * (steps if feature.take == "sum" else 1)
+        if feature.take in ("bend", "roughness", "motion"):
+            return self._texture(feature, steps)
         before = shifted(values, steps)
         change = values - before
         if self._gauges[feature.series].kind != "rain":
@@ -93,3 +105,9 @@ class Known:
         if feature.take == "surge":
             return change * np.abs(change) / (np.maximum(values, before).clip(0) + _SURGE_FLOOR)
         return np.maximum(change, 0) if feature.take == "rise" else change
+
+    def _texture(self, feature: Feature, steps: int) -> np.ndarray:
+        change = self._take(replace(feature, take="change", window=self._clock.step))
+        if feature.take != "motion":
+            change = change - shifted(change, 1)
+        return change if feature.take == "bend" else window_mean(np.abs(change), steps)

@@ -9,7 +9,7 @@ import pandas as pd
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError
 from riverlens.features.defaults import Defaults
-from riverlens.features.feature import Feature, alone
+from riverlens.features.feature import Feature, Take, alone
 from riverlens.features.feature_set import FeatureSet
 from riverlens.features.gauge import RIVER_KINDS, Gauge, learn_gauge
 from riverlens.features.known import Known
@@ -47,7 +47,7 @@ def learn_features(study: Study, records: Records, learns: np.ndarray) -> Featur
     features += itertools.islice(requested, MOST_FEATURES + 1)
     distinct = tuple(dict.fromkeys(features))
     _check_size(len(distinct), len(training))
-    unrest = tuple(defaults.unrest())
+    unrest = (*defaults.unrest(), *(_texture(target, clock.step) if study.target.leads else ()))
     return FeatureSet(gauges, target, rain, distinct, unrest, simulates=not study.target.leads)
 
 
@@ -84,6 +84,17 @@ def _weigh_rain_gauges(
     if fitted.any():
         weights = _EQUAL_MIX * weights + (1 - _EQUAL_MIX) * fitted / fitted.sum()
     return tuple(zip(names, weights.tolist(), strict=True))
+
+
+def _texture(target: str, step: pd.Timedelta) -> tuple[Feature, ...]:
+    """How smoothly the target has been moving, which is how well it could have been forecast."""
+    spans: tuple[tuple[Take, int], ...] = (
+        ("bend", 1),
+        ("roughness", 3),
+        ("roughness", 24),
+        ("motion", 48),
+    )
+    return tuple(Feature(alone(target), take, n * step, scaled=True) for take, n in spans)
 
 
 def _half_wet(known: Known, wetness: Feature) -> float:

@@ -28,7 +28,7 @@ def forecast_leads(
                 contributions=(by_feature @ shares).to_dict(),
                 quantiles=dict(zip(QUANTILES, quantiles.tolist(), strict=True)),
                 exceedance={
-                    name: float(bands.exceedance(inputs, values, level)[0])
+                    name: float(bands.distribution(inputs, values).exceedance(level)[0])
                     for name, level in levels.items()
                 },
                 reason=give_reason(situation, value, by_feature),

@@ -1,93 +1,156 @@
 """Quantiles around a forecast, from errors made on rows that the model had not seen.
 
 On the target's scale, an error is a width times a standard error. The width grows in a straight
-line with the forecast's size, its change and the signs of unrest, so it has no ceiling. Standard
-errors keep their own distribution in each class of width: in calm weather they are mostly tiny
-with a long upper tail, the rain that nobody saw coming.
+line with the forecast's size, its change and the signs of unrest, so it has no ceiling. The
+standard error's quantiles follow the situation within bounds: in calm weather they are mostly tiny
+with a long upper tail, the rain that nobody saw coming. Doubts that past errors cannot measure, as
+about a flood beyond the record, are added last.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from riverlens.features import Inputs, Scale
+from riverlens.features import Inputs
+from riverlens.models.distribution import KNOTS, Distribution
+from riverlens.models.regressions import TINY, fit_quantiles, fit_width, weighted_quantiles
+from riverlens.models.signs import Signs, saturated
+from riverlens.sampling import sample_by_activity
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
-LEVELS = np.linspace(0, 1, 201)
-_CLASS_EDGES = (0.0, 0.4, 0.7, 0.88, 0.96, 1.0)
-_LEAST_ROWS_IN_CLASS = 150
-_NARROWEST = 1e-9
+MOST_ROWS = 6000
+# The columns of the shape that depend on the width alone, and the vote of a fit to only those.
+_PLAIN_COLUMNS, _PLAIN_VOTE = 3, 0.4
+# Bounds on the knots, in widths, that keep the forecast inside its own band.
+_AT_MOST = np.array([-0.5, -0.2, *[np.inf] * 5])
+_AT_LEAST = -_AT_MOST[::-1]
+_SIDE = np.sign(KNOTS - 0.5)
+# A doubt is the half-width of a 90 % band. Its other quantiles are those of a Laplace distribution.
+_DOUBT_REACH = np.log(2 * np.minimum(KNOTS, 1 - KNOTS)) / np.log(0.1)
+# At the record, the doubt holds these shares of the floods' relative error and of the change.
+_RECORD_ERROR, _RECORD_CHANGE = 0.6, 0.25
 
 
 @dataclass(frozen=True)
 class Bands:
-    scale: Scale
-    anchored: bool
+    """`highest` is the record on the scale, and `flood_error` the high forecasts' relative error.
+
+    `stretches` has, for each gauge, the factor by which the band widens without it.
+    """
+
+    signs: Signs
+    target: int  # its column in `Inputs.ages`
     coefficients: np.ndarray
-    class_widths: np.ndarray
-    standard_errors: np.ndarray  # classes x LEVELS
+    log_width: np.ndarray  # mean and spread
+    usual_lean: np.ndarray
+    usual_rain: np.ndarray
+    highest: float
+    flood_error: float
+    shape: np.ndarray = field(default_factory=lambda: np.empty(0))  # its columns by `KNOTS`
+    stretches: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     @classmethod
     def fit(
         cls,
-        scale: Scale,
+        signs: Signs,
+        target: int,
         inputs: Inputs,
         forecast: np.ndarray,
         observed: np.ndarray,
-        anchored: bool,
+        highest: float,
+        most_rows: int = MOST_ROWS,
     ) -> Self:
-        errors = scale.forward(observed) - scale.forward(forecast)
-        signs = _signs(scale, inputs, forecast, anchored)
-        coefficients = _fit_width(signs, np.abs(errors))
-        width = np.maximum(signs @ coefficients, _NARROWEST)
-        order = np.argsort(width, kind="stable")
-        cuts = [round(edge * len(order)) for edge in _CLASS_EDGES[1:-1]]
-        cuts = [cut for cut in cuts if min(cut, len(order) - cut) >= _LEAST_ROWS_IN_CLASS]
-        classes = np.split(order, cuts)
-        standard = np.array([np.quantile(errors[rows] / width[rows], LEVELS) for rows in classes])
-        # The forecast stays inside its own inner band, whatever bias the folds showed.
-        standard[:, LEVELS <= 0.25] = standard[:, LEVELS <= 0.25].clip(max=0)
-        standard[:, LEVELS >= 0.75] = standard[:, LEVELS >= 0.75].clip(min=0)
-        class_widths = np.array([np.median(width[rows]) for rows in classes])
-        return cls(scale, anchored, coefficients, class_widths, standard)
+        size = signs.scale.forward(forecast)
+        errors = signs.scale.forward(observed) - size
+        high = size >= np.quantile(size, 0.95)
+        flood_error = np.quantile(np.abs(errors[high]) / np.maximum(size[high], 1), 0.8)
 
-    def quantiles(
-        self, inputs: Inputs, forecast: np.ndarray, levels: np.ndarray | tuple[float, ...]
-    ) -> np.ndarray:
+        activity = np.abs(errors) + np.abs(signs.change(inputs, size))
+        rows, weights = sample_by_activity(activity + activity.mean(), most_rows, 0)
+        inputs, size, errors = inputs[rows], size[rows], errors[rows]
+
+        def mean(values: np.ndarray) -> np.ndarray:
+            return np.asarray(weights @ values / weights.sum())
+
+        of_width = signs.of_width(inputs, size)
+        coefficients = fit_width(of_width, np.abs(errors), weights)
+        width = np.maximum(of_width @ coefficients, TINY)
+        centre = mean(np.log(width))
+        bands = cls(
+            signs=signs,
+            target=target,
+            coefficients=coefficients,
+            log_width=np.array([centre, np.sqrt(mean((np.log(width) - centre) ** 2)) + 0.01]),
+            usual_lean=mean(np.abs(signs.of_lean(inputs, size)) / width[:, None]) + 1e-3,
+            usual_rain=mean(signs.rain(inputs)) + TINY,
+            highest=float(signs.scale.forward(highest)),
+            flood_error=float(flood_error),
+        )
+        # One fit attends to floods and one to every hour. They err apart, so their mean does better.
+        columns, standard = bands._shape_columns(inputs, size, width), errors / width
+        shape = (1 - _PLAIN_VOTE) * fit_quantiles(columns, standard, weights * width**0.5, KNOTS)
+        plain = fit_quantiles(columns[:, :_PLAIN_COLUMNS], standard, weights, KNOTS)
+        shape[:_PLAIN_COLUMNS] += _PLAIN_VOTE * plain
+        # Quantiles from a handful of rows lie too close together.
+        return replace(bands, shape=shape * (1 + 10 / len(rows)))
+
+    def distribution(
+        self, inputs: Inputs, forecast: np.ndarray, doubt: np.ndarray | float = 0.0
+    ) -> Distribution:
+        """`doubt` is a further reach of the 90 % band above the forecast, in the target's unit."""
+        signs = self.signs
+        size = signs.scale.forward(forecast)
+        width = np.maximum(signs.of_width(inputs, size) @ self.coefficients, TINY)
+        standard = np.sort(self._shape_columns(inputs, size, width) @ self.shape, axis=1)
+        standard = standard.clip(_AT_LEAST, _AT_MOST)
+        offsets = np.sort(standard, axis=1) * (width * self._stretch(inputs))[:, None]
+
+        given = signs.scale.forward(forecast + doubt) - size
+        doubts = np.hypot(given, np.hypot(self._record_doubt(inputs, size), self._missed(inputs)))
+        outward = (_SIDE * offsets).clip(min=0)
+        offsets += _SIDE * (np.hypot(outward, doubts[:, None] * _DOUBT_REACH) - outward)
+        return Distribution(signs.scale, size[:, None] + np.sort(offsets, axis=1))
+
+    def quantiles(self, inputs: Inputs, forecast: np.ndarray, levels: ArrayLike) -> np.ndarray:
         """Rows by levels, in the target's unit."""
-        signs = _signs(self.scale, inputs, forecast, self.anchored)
-        width = np.maximum(signs @ self.coefficients, _NARROWEST)
-        by_class = np.array([np.interp(levels, LEVELS, row) for row in self.standard_errors])
-        places = np.log(width), np.log(self.class_widths)
-        standard = np.column_stack([np.interp(*places, column) for column in by_class.T])
-        return self.scale.back(self.scale.forward(forecast)[:, None] + width[:, None] * standard)
+        return self.distribution(inputs, forecast).quantiles(levels)
 
-    def exceedance(self, inputs: Inputs, forecast: np.ndarray, threshold: float) -> np.ndarray:
-        """The chance of a value above the threshold."""
-        curves = self.quantiles(inputs, forecast, LEVELS)
-        return np.array([1 - np.interp(threshold, curve, LEVELS) for curve in curves])
+    def needed_stretch(self, inputs: Inputs, forecast: np.ndarray, observed: np.ndarray) -> float:
+        """The factor on the band that would hold 90 % of these rows, high ones counting more."""
+        knots, scale = self.distribution(inputs, forecast).knots, self.signs.scale
+        size = scale.forward(forecast)
+        errors = scale.forward(observed) - size
+        reach = np.abs(np.where(errors > 0, knots[:, -2], knots[:, 1]) - size) + TINY
+        weights = np.sqrt(knots[:, -2] - knots[:, 1] + TINY)
+        return float(weighted_quantiles(np.abs(errors) / reach, np.array([0.9]), weights)[0])
 
+    def _shape_columns(self, inputs: Inputs, size: np.ndarray, width: np.ndarray) -> np.ndarray:
+        """Each is bounded, so that a situation never seen cannot run away with the band."""
+        place = np.tanh((np.log(width) - self.log_width[0]) / (2 * self.log_width[1]))
+        lean = np.tanh(self.signs.of_lean(inputs, size) / width[:, None] / (3 * self.usual_lean))
+        rain = saturated(self.signs.rain(inputs) / (2 * self.usual_rain))
+        return np.column_stack([np.ones(len(size)), place, place**2, saturated(size), lean, rain])
 
-def _signs(scale: Scale, inputs: Inputs, forecast: np.ndarray, anchored: bool) -> np.ndarray:
-    size = scale.forward(forecast)
-    change = size - scale.forward(inputs.last_known) if anchored else np.zeros(len(size))
-    columns = [np.ones(len(size)), np.abs(size), change.clip(min=0), -change.clip(max=0)]
-    return np.column_stack([*columns, inputs.unrest])
+    def _record_doubt(self, inputs: Inputs, size: np.ndarray) -> np.ndarray:
+        """Errors near the record come from a flood or two, and beyond it from none."""
+        novelty = (2 * size / max(self.highest, TINY) - 1).clip(0, 1.5)
+        change = np.abs(self.signs.change(inputs, size))
+        return novelty * (_RECORD_ERROR * self.flood_error * size + _RECORD_CHANGE * change)
 
+    def _missed(self, inputs: Inputs) -> np.ndarray:
+        """How far the river may have moved since the reading that stands in for it."""
+        return self._held_steps(inputs) * np.abs(self.signs.trend(inputs))
 
-def _fit_width(signs: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Non-negative coefficients for the expected size of an error, judged in relative terms."""
-    from scipy.optimize import nnls
+    def _held_steps(self, inputs: Inputs) -> np.ndarray:
+        return inputs.ages[:, self.target] * self.signs.anchored
 
-    norms = np.maximum(signs.mean(axis=0), _NARROWEST)
-    least = max(0.05 * sizes.mean(), _NARROWEST)
-    width = np.full(len(sizes), least)
-    for _ in range(6):
-        weighted = signs / norms / width[:, None]
-        # The triangle of a QR factorisation is the same problem in a few rows.
-        triangle = np.asarray(np.linalg.qr(np.column_stack([weighted, sizes / width]), "r"))
-        coefficients = nnls(triangle[:, :-1], triangle[:, -1])[0] / norms
-        width = signs @ coefficients + least
-    coefficients[0] = max(coefficients[0], 0.01 * sizes.mean())
-    return np.asarray(coefficients)
+    def _stretch(self, inputs: Inputs) -> np.ndarray:
+        """An old reading of the target lengthens the lead. Other gauges are missed gradually."""
+        lead = max(self.signs.steps, 1)
+        stretch = 1 + self._held_steps(inputs) / lead
+        if not len(self.stretches):
+            return stretch
+        missed = np.minimum(inputs.ages / 3, 1) * (self.stretches**2 - 1)
+        return np.sqrt(stretch**2 + missed.sum(axis=1))

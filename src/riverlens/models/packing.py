@@ -1,70 +1,66 @@
 """A forecaster as JSON-ready values and plain arrays, so that loading one never runs code."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, fields
-from typing import Any
+from dataclasses import fields, is_dataclass
+from functools import cache
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pandas as pd
 
 from riverlens.clock import format_duration, parse_duration
-from riverlens.events import EventRule
-from riverlens.features import Scale
 from riverlens.forest import Trees
-from riverlens.models.bands import Bands
-from riverlens.models.blend import Blend
 from riverlens.models.forecaster import Forecaster
-from riverlens.models.model import Model
 
 Arrays = dict[str, np.ndarray]
+_hints = cache(get_type_hints)
 
 
 def pack_forecaster(forecaster: Forecaster) -> tuple[dict[str, Any], Arrays]:
-    """Arrays are named `LEAD.PART.FIELD`."""
-    leads: dict[str, Any] = {}
+    """An array is named by its path, like `models.3h.blend.centre`, which stands in its place."""
     arrays: Arrays = {}
-    for lead, model in forecaster.models.items():
-        name = format_duration(lead)
-        parts = {
-            "blend": _fields(model.blend),
-            "bands": _fields(forecaster.bands[lead]),
-            "trees": model.trees.to_arrays(),
-        }
-        leads[name] = {part: {} for part in parts}
-        for part, values in parts.items():
-            for key, value in values.items():
-                if isinstance(value, np.ndarray):
-                    arrays[f"{name}.{part}.{key}"] = value
-                else:
-                    leads[name][part][key] = asdict(value) if isinstance(value, Scale) else value
-    rule = forecaster.floods_only
-    return {
-        "leads": leads,
-        "highest": forecaster.highest,
-        "learned": [[time.isoformat() for time in stretch] for stretch in forecaster.learned],
-        "floods_only": asdict(rule) if rule else None,
-    }, arrays
+
+    def packed(value: Any, path: str) -> Any:
+        if isinstance(value, np.ndarray):
+            arrays[path] = value
+            return path
+        if isinstance(value, Trees):
+            value = value.to_arrays()
+        elif is_dataclass(value):
+            value = {field.name: getattr(value, field.name) for field in fields(value)}
+        if isinstance(value, dict):
+            names = (key if isinstance(key, str) else format_duration(key) for key in value)
+            parts = zip(names, value.values(), strict=True)
+            return {name: packed(part, f"{path}.{name}".lstrip(".")) for name, part in parts}
+        if isinstance(value, tuple):
+            return [packed(part, f"{path}.{number}") for number, part in enumerate(value)]
+        if isinstance(value, np.generic):
+            return value.item()
+        return value.isoformat() if isinstance(value, pd.Timestamp | pd.Timedelta) else value
+
+    return packed(forecaster, ""), arrays
 
 
 def unpack_forecaster(packed: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Forecaster:
-    def part(lead: str, name: str) -> dict[str, Any]:
-        values, prefix = dict(packed["leads"][lead][name]), f"{lead}.{name}."
-        if "scale" in values:
-            values["scale"] = Scale(**values["scale"])
-        return values | {k.removeprefix(prefix): arrays[k] for k in arrays if k.startswith(prefix)}
+    """The types come from `Forecaster`'s own annotations, and never from the file."""
 
-    leads = {parse_duration(name): name for name in packed["leads"]}
-    return Forecaster(
-        models={
-            lead: Model(Blend(**part(name, "blend")), Trees.from_arrays(part(name, "trees")))
-            for lead, name in leads.items()
-        },
-        bands={lead: Bands(**part(name, "bands")) for lead, name in leads.items()},
-        highest=packed["highest"],
-        learned=tuple((pd.Timestamp(a), pd.Timestamp(b)) for a, b in packed["learned"]),
-        floods_only=EventRule(**packed["floods_only"]) if packed["floods_only"] else None,
-    )
+    def built(value: Any, kind: Any) -> Any:
+        inner = get_args(kind)
+        if type(None) in inner:
+            return None if value is None else built(value, inner[0])
+        if kind is np.ndarray:
+            return arrays[value]
+        if kind is Trees:
+            return Trees.from_arrays({key: arrays[name] for key, name in dict(value).items()})
+        if isinstance(kind, type) and is_dataclass(kind):
+            return kind(
+                **{key: built(part, _hints(kind)[key]) for key, part in dict(value).items()}
+            )
+        if get_origin(kind) is dict:
+            return {parse_duration(key): built(part, inner[1]) for key, part in dict(value).items()}
+        if get_origin(kind) is tuple:
+            return tuple(built(part, inner[0]) for part in value)
+        return kind(value) if kind in (pd.Timestamp, pd.Timedelta) else value
 
-
-def _fields(instance: Any) -> dict[str, Any]:
-    return {field.name: getattr(instance, field.name) for field in fields(instance)}
+    forecaster: Forecaster = built(packed, Forecaster)
+    return forecaster

@@ -1,7 +1,67 @@
-"""`[duty]`."""
+"""`[duty]`: when to warn, when data are too old, and how agencies know this forecast."""
 
-from riverlens.study.fields import Settings
+from typing import Annotated, Any, Literal
+
+import pandas as pd
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, field_validator
+
+from riverlens.clock import format_duration, parse_duration
+from riverlens.errors import InputError
+from riverlens.study.fields import Settings, StudyPath
+
+Severity = Literal["Minor", "Moderate", "Severe", "Extreme"]
+_AS_IN_CAP = BeforeValidator(lambda word: word.strip().title() if isinstance(word, str) else word)
+
+
+def _parse_limit(given: Any) -> pd.Timedelta | Literal["none"]:
+    return "none" if str(given).strip().lower() == "none" else parse_duration(given)
+
+
+Limit = Annotated[
+    pd.Timedelta | Literal["none"],
+    PlainValidator(_parse_limit),
+    PlainSerializer(lambda limit: limit if isinstance(limit, str) else format_duration(limit)),
+]
+
+
+class CapSettings(Settings):
+    sender: str = Field("riverlens", description='Who sends it, like "floods@agency.example".')
+    sender_name: str | None = Field(None, description="The same for people.")
+    status: Annotated[Literal["Draft", "Test", "Exercise", "Actual"], _AS_IN_CAP] = Field(
+        "Draft", description='Only "Actual" asks anyone to act.'
+    )
+    area: str | None = Field(
+        None, description="The area that is warned. Default: the study's name."
+    )
+    severities: dict[str, Annotated[Severity, _AS_IN_CAP]] = Field(
+        {}, description="CAP's severity for each warning level. Default: by the level's rank."
+    )
+    instruction: str | None = Field(None, description="What people who are warned should do.")
+
+    @field_validator("sender")
+    @classmethod
+    def _check_sender(cls, sender: str) -> str:
+        if not sender or not sender.isprintable() or set(sender) & set(" ,<&"):
+            raise InputError("CAP allows no space, comma, < or & in a sender. Use an address.")
+        return sender
+
+
+class FewsSettings(Settings):
+    location_id: str | None = Field(None, description="Default: the target series' name.")
+    parameter_id: str | None = Field(
+        None, description='Default: "Q.fcst", or "H.fcst" for a level.'
+    )
 
 
 class DutySettings(Settings):
-    pass
+    warn_at: float = Field(
+        0.3, gt=0, lt=1, description="The chance of passing a level at which it is warned of."
+    )
+    stale_after: Limit | None = Field(
+        None,
+        description="How old, by the wall clock, the newest reading may be. "
+        'Default: "3h" (or two steps) with live feeds, and "none" without.',
+    )
+    log: StudyPath | None = Field(None, description="A file that keeps every issued forecast.")
+    cap: CapSettings = Field(default_factory=CapSettings)
+    fews: FewsSettings = Field(default_factory=FewsSettings)

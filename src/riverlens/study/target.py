@@ -1,7 +1,12 @@
 """`[target]`: what to forecast, and how far ahead."""
 
+import math
+import re
+from numbers import Real
+from typing import Annotated, Any
+
 import pandas as pd
-from pydantic import Field, field_validator
+from pydantic import Field, PlainValidator, field_validator
 
 from riverlens.clock import ZERO
 from riverlens.errors import InputError
@@ -10,12 +15,35 @@ from riverlens.study.fields import Durations, Settings
 MOST_LEADS = 200
 
 
+def split_amount(text: str) -> tuple[float, str]:
+    """The number and the unit of "3.2 m"."""
+    if not (
+        match := re.fullmatch(r"\s*([-+]?\d{1,15}(?:\.\d+)?)\s*([^\W\d].*?|[%°].*?)?\s*", text)
+    ):
+        raise InputError(f'{text!r} is no level. Give a number, or one with its unit: "3.2 m".')
+    return float(match[1]), match[2] or ""
+
+
+def _parse_level(given: Any) -> float | str:
+    if isinstance(given, Real) and not isinstance(given, bool) and math.isfinite(given):
+        return float(given)
+    number, unit = split_amount(str(given))
+    return given if unit else number
+
+
 class TargetSettings(Settings):
     series: str = Field(description="The name of the series to forecast.")
     leads: Durations = Field(
         (), description="How far ahead. Left out: simulate from the weather, with no past flow."
     )
-    warnings: dict[str, float] = Field({}, description="Named levels, in the target's unit.")
+    warnings: dict[str, Annotated[float | str, PlainValidator(_parse_level)]] = Field(
+        {}, description='Named levels: in the target\'s unit, or with their own, like "3.2 m".'
+    )
+
+    @property
+    def levels(self) -> dict[str, float]:
+        """The warning levels of a run, whose study has them all in the target's unit."""
+        return {name: float(level) for name, level in self.warnings.items()}
 
     @field_validator("leads")
     @classmethod

@@ -1,6 +1,18 @@
-"""Skill by lead, fold and flood, as tables."""
+"""Skill by lead, fold and flood, and that of bands and warnings, as tables."""
 
+from riverlens.verification.band_scores import band_table
 from riverlens.verification.floods import flood_score_table, period_table
 from riverlens.verification.skill import POOLED, score_table, verdict_table
+from riverlens.verification.warning_scores import Watch, highest_ahead, warning_tables
 
-__all__ = ["POOLED", "flood_score_table", "period_table", "score_table", "verdict_table"]
+__all__ = [
+    "POOLED",
+    "Watch",
+    "band_table",
+    "flood_score_table",
+    "highest_ahead",
+    "period_table",
+    "score_table",
+    "verdict_table",
+    "warning_tables",
+]

@@ -1,34 +1,40 @@
 """Fit the fold models, the verified model and the duty model, with their bands."""
 
-from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
+from riverlens.clock import ZERO
 from riverlens.errors import blaming
 from riverlens.forest import ForestSettings
-from riverlens.models import DEFAULT_FORESTS, Bands, Forecaster, Model, Recipe
+from riverlens.models import DEFAULT_FORESTS, Backup, Experience, Forecaster, Recipe, StandIn
 from riverlens.splits import Fold
 from riverlens.study import Study
 from riverlens.study.model import ModelSettings
 from riverlens.tasks import TaskMap
+from riverlens.workflow.calibrating import (
+    fit_backup,
+    fit_bands,
+    fit_responses,
+    learn_stretches,
+    signs_at,
+)
 from riverlens.workflow.problem import Problem
+from riverlens.workflow.replaying import Replay, Shift, Trial, replay
 
 Recipes = dict[pd.Timedelta, Recipe]
-
-
-class Trial(NamedTuple):
-    """A model, and its forecasts for rows that it did not learn from."""
-
-    model: Model
-    rows: np.ndarray
-    forecast: np.ndarray
+Banded = TypeVar("Banded", Forecaster, Backup)
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """For each lead: its recipe, a trial for each fold, and the verified model's on the test."""
+    """For each lead: its recipe, a trial for each fold, and the verified model's on the test.
+
+    `shifts` has the same by fold, with the test's last, and `replay` all their forecasts.
+    """
 
     problem: Problem
     recipes: Recipes
@@ -36,6 +42,8 @@ class Fitted:
     test: dict[pd.Timedelta, Trial]
     verified: Forecaster
     duty: Forecaster | None
+    shifts: list[Shift]
+    replay: Replay
 
 
 def forest_settings(study: Study) -> ForestSettings:
@@ -66,14 +74,30 @@ def fit_models(problem: Problem, recipes: Recipes, tasks: TaskMap) -> Fitted:
     jobs = [(lead, recipes[lead], fold) for lead in problem.leads for fold in folds]
     results = iter(tasks(run_trial, problem, jobs, "Fitting models"))
     trials = {lead: [next(results) for _ in folds] for lead in problem.leads}
+    stand_ins: Sequence[StandIn | None] = [None] * len(folds)
+    if problem.study.target.leads and problem.feature_set.columns_without_target():
+        spares = [(recipes[problem.horizon], fold) for fold in folds]
+        stand_ins = tasks(_fit_stand_in, problem, spares, "Fitting backups")
+    shifts = [
+        Shift(fold.judge, {lead: each[number] for lead, each in trials.items()}, stand_ins[number])
+        for number, fold in enumerate(folds)
+    ]
 
     tested = len(problem.folds)
-    validation = {lead: each[:tested] for lead, each in trials.items()}
-    up_to_test = {lead: each[: tested + 1] for lead, each in trials.items()}
-    verified = _forecaster(problem, up_to_test, problem.holdout)
-    duty = _forecaster(problem, trials, folds[-1]) if refits else None
-    test = {lead: each[tested] for lead, each in trials.items()}
-    return Fitted(problem, recipes, validation, test, verified, duty)
+    past = replay(problem, shifts)
+    verified = _forecaster(problem, shifts[:tested], past, shifts[tested], problem.holdout.train)
+    stretches = learn_stretches(problem, shifts[:tested], past, verified.bands, tasks)
+    duty = _forecaster(problem, shifts[:-1], past, shifts[-1], everything) if refits else None
+    return Fitted(
+        problem=problem,
+        recipes=recipes,
+        validation={lead: each[:tested] for lead, each in trials.items()},
+        test=shifts[tested].trials,
+        verified=_stretched(verified, stretches),
+        duty=_stretched(duty, stretches) if duty else None,
+        shifts=shifts[: tested + 1],
+        replay=past,
+    )
 
 
 def run_trial(problem: Problem, job: tuple[pd.Timedelta, Recipe, Fold]) -> Trial:
@@ -84,23 +108,45 @@ def run_trial(problem: Problem, job: tuple[pd.Timedelta, Recipe, Fold]) -> Trial
     return Trial(model, judged, forecast)
 
 
+def _fit_stand_in(problem: Problem, job: tuple[Recipe, Fold]) -> StandIn:
+    recipe, fold = job
+    observed = {lead: problem.observed(lead) for lead in problem.leads}
+    observed[ZERO] = problem.target.to_numpy()
+    if np.isnan(observed[ZERO][fold.train]).all():
+        observed[ZERO] = problem.inputs.last_known
+    return StandIn.fit(recipe, problem.inputs, observed, fold.train, problem.clock)
+
+
 def _forecaster(
-    problem: Problem, trials: dict[pd.Timedelta, list[Trial]], fold: Fold
+    problem: Problem, earlier: list[Shift], past: Replay, own: Shift, learns: np.ndarray
 ) -> Forecaster:
-    """The last trial's model, with bands from the errors of the trials before it."""
-    feature_set = problem.feature_set
-    bands = {}
-    for lead, each in trials.items():
-        rows = np.concatenate([trial.rows for trial in each[:-1]])
-        forecast = np.concatenate([trial.forecast for trial in each[:-1]])
-        inputs = problem.inputs.without_features()[rows]
-        scale, anchored = feature_set.target_gauge.scale, not feature_set.simulates
-        bands[lead] = Bands.fit(scale, inputs, forecast, problem.observed(lead)[rows], anchored)
-    edges = np.flatnonzero(np.diff(fold.train, prepend=False, append=False)).reshape(-1, 2)
+    """One shift's models, with bands from the errors of the earlier ones."""
+    target, highest = problem.target, float(problem.target[learns].max())
+    earlier = [shift for shift in earlier if shift.judge.any()]
+    judged = np.any([shift.judge for shift in earlier], axis=0) & problem.can_issue
+    bands, peak_bands = fit_bands(problem, past, judged, highest)
+    edges = np.flatnonzero(np.diff(learns, prepend=False, append=False)).reshape(-1, 2)
+    signs = signs_at(problem, problem.horizon)
     return Forecaster(
-        models={lead: each[-1].model for lead, each in trials.items()},
+        models={lead: trial.model for lead, trial in own.trials.items()},
         bands=bands,
-        highest=float(problem.target[fold.train].max()),
-        learned=tuple((problem.target.index[a], problem.target.index[b - 1]) for a, b in edges),
+        highest=highest,
+        learned=tuple((target.index[a], target.index[b - 1]) for a, b in edges),
         floods_only=problem.event_rule if problem.study.events.train == "events" else None,
+        flood_level=problem.event_rule.threshold,
+        peak_bands=peak_bands,
+        backup=fit_backup(problem, earlier, own.stand_in, highest) if own.stand_in else None,
+        experience=Experience.gather(
+            signs, problem.inputs, target, problem.highest_ahead, problem.events, learns
+        ),
+        responses=fit_responses(problem, past, judged),
     )
+
+
+def _stretched(forecaster: Forecaster, stretches: dict[pd.Timedelta, np.ndarray]) -> Forecaster:
+    def each(part: Banded) -> Banded:
+        bands = {lead: replace(b, stretches=stretches[lead]) for lead, b in part.bands.items()}
+        peak_bands = replace(part.peak_bands, stretches=stretches[max(stretches)])
+        return replace(part, bands=bands, peak_bands=peak_bands)
+
+    return replace(each(forecaster), backup=each(forecaster.backup) if forecaster.backup else None)

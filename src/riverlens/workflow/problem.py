@@ -1,6 +1,7 @@
 """A study's records turned into rows to learn from and to judge on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from riverlens.clock import ZERO, Clock, duration_words
 from riverlens.errors import InputError, blaming
 from riverlens.events import EventRule, find_events, learn_event_rule, require_events
-from riverlens.features import FeatureSet, Inputs, learn_features, shifted
+from riverlens.features import Feature, FeatureSet, Inputs, Known, learn_features, shifted
 from riverlens.records import Records
 from riverlens.splits import (
     Fold,
@@ -21,6 +22,8 @@ from riverlens.splits import (
 )
 from riverlens.study import Study
 from riverlens.study.split import TestPeriod
+from riverlens.verification import highest_ahead
+from riverlens.workflow.levels import with_levels_resolved
 
 LEAST_TRAINING_ROWS = 10
 LEAST_JUDGED_ROWS = 3
@@ -58,6 +61,41 @@ class Problem:
     def target(self) -> pd.Series:
         return self.records.values[self.study.target.series]
 
+    @property
+    def horizon(self) -> pd.Timedelta:
+        return max(self.leads)
+
+    @property
+    def outlooks(self) -> dict:
+        return {}
+
+    @cached_property
+    def on_backup(self) -> np.ndarray:
+        """The rows beside `can_issue` that get a forecast, from the other gauges alone."""
+        return self.feature_set.needs_backup(self.inputs, self.clock) & ~np.isnan(self.persistence)
+
+    @cached_property
+    def persistence(self) -> np.ndarray:
+        """`last_known` or, where that is too old for the model, the last reading however old."""
+        if self.feature_set.simulates:
+            return self.inputs.last_known
+        latency = self.clock.steps_to_cover(self.feature_set.target_gauge.latency)
+        return shifted(self.target.ffill().to_numpy(), latency)
+
+    @cached_property
+    def highest_ahead(self) -> np.ndarray:
+        """The target's highest value after each row up to the horizon, if half are there."""
+        return highest_ahead(self.target, self.clock.steps(self.horizon))
+
+    @cached_property
+    def _rain(self) -> np.ndarray:
+        known = Known(self.records.values, self.feature_set.gauges, self.clock, delayed=False)
+        return known.feature(Feature(self.feature_set.rain))
+
+    def rain_ahead(self, rows: np.ndarray, lead: pd.Timedelta) -> np.ndarray:
+        """The catchment's rain in each step after these rows, which no real forecast may see."""
+        return self._rain[rows[:, None] + np.arange(1, self.clock.steps(lead) + 1)]
+
     def observed(self, lead: pd.Timedelta) -> np.ndarray:
         """The target at each row's valid time, or NaN where that is missing or does not count."""
         return shifted(np.where(self.eligible, self.target, np.nan), -self.clock.steps(lead))
@@ -73,6 +111,7 @@ def pose_problem(study: Study, records: Records) -> Problem:
         clock, split = records.clock, study.split
         gap = max((clock.steps(lead, "[target] lead") for lead in study.target.leads), default=0)
         target = records.values[study.target.series]
+        levels = with_levels_resolved(study, records.units[study.target.series])
         on_events = study.events.train == "events"
         by = split.by or ("event" if on_events else "time")
         test = _test_period(study, target, clock, by, gap)
@@ -97,9 +136,8 @@ def pose_problem(study: Study, records: Records) -> Problem:
             _require_rows(len(units), block_count(split), "The training period")
             folds = make_folds(split, train, units, gap)
 
-        resolved = study.model_copy(
-            update={"step": clock.step, "split": split.model_copy(update={"test": test, "by": by})}
-        )
+        split = split.model_copy(update={"test": test, "by": by})
+        resolved = study.model_copy(update={"step": clock.step, "split": split, "target": levels})
         problem = Problem(
             study=resolved,
             records=records,

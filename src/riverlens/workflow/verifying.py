@@ -7,12 +7,14 @@ from riverlens.clock import HOUR
 from riverlens.tasks import TaskMap
 from riverlens.verification import (
     POOLED,
+    band_table,
     flood_score_table,
     period_table,
     score_table,
     verdict_table,
 )
-from riverlens.workflow.fitting import Fitted, Trial
+from riverlens.workflow.fitting import Fitted
+from riverlens.workflow.replaying import distribution_of
 
 
 def verification_tables(fitted: Fitted, tasks: TaskMap) -> dict[str, pd.DataFrame]:
@@ -24,7 +26,9 @@ def verification_tables(fitted: Fitted, tasks: TaskMap) -> dict[str, pd.DataFram
     validated = np.any([fold.judge for fold in problem.folds], axis=0)
     parts = {"train": problem.holdout.train, "validation": validated, "test": problem.holdout.judge}
     unissued = {
-        part: int((mask & ~problem.can_issue).sum()) for part, mask in parts.items() if mask.any()
+        part: int((mask & ~problem.can_issue & ~problem.on_backup).sum())
+        for part, mask in parts.items()
+        if mask.any()
     }
     periods = period_table(observed, parts)
     datum = problem.feature_set.target_gauge.scale.floor
@@ -33,6 +37,7 @@ def verification_tables(fitted: Fitted, tasks: TaskMap) -> dict[str, pd.DataFram
         "scores": score_table(hindcast),
         "verdicts": verdict_table(hindcast, clock.step / HOUR, problem.study.seed),
         "periods": periods.assign(rows_without_forecast=periods.part.map(unissued)),
+        "bands": band_table(hindcast, datum),
         "events": events,
         "event_scores": flood_score_table(hindcast, observed, events, datum),
     }
@@ -40,34 +45,39 @@ def verification_tables(fitted: Fitted, tasks: TaskMap) -> dict[str, pd.DataFram
 
 def hindcast_table(fitted: Fitted) -> pd.DataFrame:
     """Every forecast that has an observation, each from a model that had not seen it."""
+    *folds, test = fitted.shifts
     tables = [
-        _rows_of(fitted, lead, trial).assign(part="validation", fold=str(number))
-        for lead, trials in fitted.validation.items()
-        for number, trial in enumerate(trials, 1)
+        _rows_of(fitted, lead, shift.judge).assign(part="validation", fold=str(number))
+        for lead in fitted.problem.leads
+        for number, shift in enumerate(folds, 1)
     ]
     tables += [
-        _rows_of(fitted, lead, trial).assign(part="test", fold=POOLED)
-        for lead, trial in fitted.test.items()
-        if len(trial.rows)
+        _rows_of(fitted, lead, test.judge).assign(part="test", fold=POOLED)
+        for lead in fitted.problem.leads
+        if test.judge.any()
     ]
     return pd.concat(tables, ignore_index=True)
 
 
-def _rows_of(fitted: Fitted, lead: pd.Timedelta, trial: Trial) -> pd.DataFrame:
-    problem = fitted.problem
-    inputs = problem.inputs.without_features()[trial.rows]
-    issued = problem.clock.label(problem.target.index[trial.rows])
-    low, high = fitted.verified.bands[lead].quantiles(inputs, trial.forecast, (0.05, 0.95)).T
+def _rows_of(fitted: Fitted, lead: pd.Timedelta, judged: np.ndarray) -> pd.DataFrame:
+    problem, forecast = fitted.problem, fitted.replay.forecasts[lead]
+    observed = problem.observed(lead)
+    rows = np.flatnonzero(judged & ~np.isnan(forecast + observed))
+    issued = problem.clock.label(problem.target.index[rows])
+    spread = distribution_of(fitted.verified, fitted.replay, problem.inputs, rows, lead)
+    low, middle, high = spread.quantiles((0.05, 0.5, 0.95)).T
     return pd.DataFrame(
         {
             "issue_time": issued,
             "lead_hours": lead / HOUR,
             "valid_time": issued + lead,
             "part": "",
-            "observed": problem.observed(lead)[trial.rows],
-            "forecast": trial.forecast,
-            "persistence": inputs.last_known,
+            "observed": observed[rows],
+            "forecast": forecast[rows],
+            "persistence": problem.persistence[rows],
             "q05": low,
             "q95": high,
+            "q50": middle,
+            "on_backup": problem.on_backup[rows],
         }
     )

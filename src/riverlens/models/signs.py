@@ -1,0 +1,72 @@
+"""What tells, at the issue time, how large an error will be and which way it will lean."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from riverlens.features import FeatureSet, Inputs, Scale
+
+
+@dataclass(frozen=True)
+class Signs:
+    """Reads `Inputs.unrest`. `steps` is the lead, and all else is on the target's `scale`."""
+
+    scale: Scale
+    anchored: bool
+    steps: int
+    is_rain: np.ndarray
+    is_signed: np.ndarray
+    own_trend: int  # the column of the target's latest change, or -1
+    ignored: np.ndarray
+
+    @classmethod
+    def of(cls, feature_set: FeatureSet, steps: int) -> Self:
+        unrest, gauges = feature_set.unrest, feature_set.gauges
+        own = (n for n, f in enumerate(unrest) if f.series == feature_set.target and f.is_signed)
+        return cls(
+            scale=feature_set.target_gauge.scale,
+            anchored=not feature_set.simulates,
+            steps=steps,
+            is_rain=np.array([gauges[f.series].kind == "rain" for f in unrest], bool),
+            is_signed=np.array([f.is_signed for f in unrest], bool),
+            own_trend=next(own, -1),
+            ignored=np.zeros(len(unrest), bool),
+        )
+
+    def blind(self, feature_set: FeatureSet) -> Self:
+        """For forecasts that are made without the target."""
+        own = np.array([f.series == feature_set.target for f in feature_set.unrest], bool)
+        return replace(self, anchored=False, own_trend=-1, ignored=own)
+
+    def change(self, inputs: Inputs, size: np.ndarray) -> np.ndarray:
+        """From the last reading to a forecast of this size."""
+        if not self.anchored:
+            return np.zeros(len(size))
+        return size - self.scale.forward(inputs.last_known)
+
+    def trend(self, inputs: Inputs) -> np.ndarray:
+        """The target's change in the step before its last reading."""
+        return inputs.unrest[:, self.own_trend] if self.own_trend >= 0 else np.zeros(len(inputs))
+
+    def rain(self, inputs: Inputs) -> np.ndarray:
+        return np.abs(inputs.unrest[:, self.is_rain & ~self.ignored])
+
+    def of_width(self, inputs: Inputs, size: np.ndarray) -> np.ndarray:
+        """Columns that are never negative. The first is the constant."""
+        change = self.change(inputs, size)
+        turn = change - self.steps * self.trend(inputs)
+        wet_rain = self.rain(inputs) * saturated(size - change)[:, None]
+        movement = [size, change.clip(min=0), change.clip(max=0), turn]
+        unrest = inputs.unrest[:, ~self.ignored]
+        return np.abs(np.column_stack([np.ones(len(size)), *movement, unrest, wet_rain]))
+
+    def of_lean(self, inputs: Inputs, size: np.ndarray) -> np.ndarray:
+        change = self.change(inputs, size)
+        movement = change.clip(min=0), change.clip(max=0)
+        return np.column_stack([*movement, inputs.unrest[:, self.is_signed & ~self.ignored]])
+
+
+def saturated(values: np.ndarray) -> np.ndarray:
+    """From 0 at nothing, through a half at 1, towards 1."""
+    return np.abs(values) / (1 + np.abs(values))

@@ -1,0 +1,139 @@
+"""Warnings judged as a duty officer would: flood by flood, and by the chances that were given."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import DAY, HOUR, Clock
+from riverlens.features import shifted
+
+CHANCE_EDGES = np.array([0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
+# Crossings, or warnings, with less than this between them are one.
+_SEPARATION = DAY
+
+
+@dataclass(frozen=True)
+class Watch:
+    """The watch kept on one level. Arrays follow `observed`, which is on the regular clock.
+
+    `chance` is that of passing the level within the horizon, and NaN where none was issued.
+    `judged` marks the issue times that count, so a flood with no forecast is still a miss.
+    """
+
+    observed: pd.Series
+    highest_ahead: np.ndarray
+    chance: np.ndarray
+    judged: np.ndarray
+    level: float
+    warn_at: float
+    horizon: pd.Timedelta
+    clock: Clock
+
+    @property
+    def _above(self) -> np.ndarray:
+        """A river counts as where it was last seen."""
+        return (self.observed.ffill() > self.level).to_numpy()
+
+    def events(self) -> pd.DataFrame:
+        """A row for each hit, miss and false alarm. Times are instants.
+
+        A flood is a hit if a warning was issued within the horizon before it first passed the
+        level. A warning is false if the river stayed below it until a horizon after its end.
+        """
+        times, values = self.observed.index, self.observed.to_numpy()
+        steps = max(self.clock.steps(self.horizon), 1)
+        gap, above = max(self.clock.steps_to_cover(_SEPARATION), steps), self._above
+        warned = self.judged & (self.chance >= self.warn_at)
+        # A simulation speaks of its own time, and a forecast of the steps after it.
+        own_time = not self.horizon
+        rows = []
+        for first, last in _spells(above, gap):
+            before = slice(first, first + 1) if own_time else slice(max(first - steps, 0), first)
+            if not (first and self.judged[first - 1 + own_time]):
+                continue
+            peak, raised = np.nanmax(values[first : last + 1]), np.flatnonzero(warned[before])
+            gained = np.nan
+            if len(raised):
+                start = before.start + raised[0]
+                while start and warned[start - 1] and not above[start - 1]:
+                    start -= 1
+                gained = (times[first] - times[start]) / HOUR
+            rows.append((first, "hit" if len(raised) else "miss", peak, gained))
+        for first, last in _spells(warned, gap):
+            span = slice(first, last + steps + 1)
+            if not above[span].any() and not np.isnan(self.highest_ahead[last]):
+                rows.append((first, "false alarm", np.nanmax(values[span]), np.nan))
+        table = pd.DataFrame(sorted(rows), columns=["time", "outcome", "peak", "hours_gained"])
+        table = table.astype({"outcome": "str", "peak": float, "hours_gained": float})
+        return table.assign(time=times[table.time.to_numpy(int)])
+
+    def scores(self) -> dict[str, float]:
+        """NaN where there is nothing to divide by."""
+        events, (chance, passed) = self.events(), self._pairs()
+        hits, misses, false = (
+            int((events.outcome == kind).sum()) for kind in ("hit", "miss", "false alarm")
+        )
+        rate = _ratio(passed.sum(), len(passed))
+        return {
+            "events": hits + misses,
+            "hits": hits,
+            "misses": misses,
+            "false_alarms": false,
+            "detection": _ratio(hits, hits + misses),
+            "false_alarm_ratio": _ratio(false, hits + false),
+            "csi": _ratio(hits, hits + misses + false),
+            "median_hours_gained": events.hours_gained.median() if hits else np.nan,
+            "rows": len(passed),
+            "brier": _ratio(((chance - passed) ** 2).sum(), len(passed)),
+            # Below the level, persistence never warns.
+            "persistence_brier": rate,
+        }
+
+    def reliability(self) -> pd.DataFrame:
+        """How often the level was passed, by the chance that was given."""
+        chance, passed = self._pairs()
+        bins = np.searchsorted(CHANCE_EDGES[1:-1], chance, "right")
+        groups = pd.DataFrame({"chance": chance, "passed": passed}).groupby(bins)
+        table = groups.agg(
+            rows=("chance", "size"), chance=("chance", "mean"), frequency=("passed", "mean")
+        )
+        return table.assign(lowest=CHANCE_EDGES[table.index], highest=CHANCE_EDGES[table.index + 1])
+
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Only while the river is below the level: to say that a flood goes on is too easy."""
+        above = self._above if self.horizon else shifted(self._above, 1, 0).astype(bool)
+        rows = self.judged & ~above & ~np.isnan(self.highest_ahead)
+        # Where no forecast was issued, nobody was warned.
+        return np.nan_to_num(self.chance[rows]), (self.highest_ahead[rows] > self.level) * 1.0
+
+
+def highest_ahead(observed: pd.Series, steps: int) -> np.ndarray:
+    """The highest of the `steps` values after each, if half are there. With none, the value."""
+    highest = observed.rolling(max(steps, 1), min_periods=max(-(-steps // 2), 1)).max()
+    return shifted(highest.to_numpy(), -steps)
+
+
+def warning_tables(watches: dict[tuple[str, str], Watch]) -> dict[str, pd.DataFrame]:
+    """For watches by part and level's name. Times are labels."""
+    parts: dict[str, list[pd.DataFrame]] = {}
+    for (part, name), watch in watches.items():
+        keys = {"part": part, "level": name, "threshold": watch.level}
+        for title, table in (
+            ("warning_scores", pd.DataFrame([watch.scores()])),
+            ("warning_events", watch.clock.label_table(watch.events())),
+            ("warning_reliability", watch.reliability()),
+        ):
+            parts.setdefault(title, []).append(table.assign(**keys)[[*keys, *table]])
+    return {title: pd.concat(tables, ignore_index=True) for title, tables in parts.items()}
+
+
+def _spells(marked: np.ndarray, gap: int) -> list[tuple[int, int]]:
+    """The first and last position of each run of marks, joined over at most `gap` steps."""
+    places = np.flatnonzero(marked)
+    runs = np.split(places, np.flatnonzero(np.diff(places) > gap) + 1)
+    return [(int(run[0]), int(run[-1])) for run in runs if len(run)]
+
+
+def _ratio(part: float, whole: float) -> float:
+    return float(part / whole) if whole else np.nan

@@ -1,0 +1,45 @@
+"""Warning levels, from however they were written to the target's unit."""
+
+import numpy as np
+
+from riverlens.errors import InputError, blaming, suggest
+from riverlens.records import read_rating
+from riverlens.records.units import convert, measure_of
+from riverlens.study import SeriesSettings, Study
+from riverlens.study.target import TargetSettings, split_amount
+
+
+def with_levels_resolved(study: Study, unit: str) -> TargetSettings:
+    """`[target]` with every level as a number in `unit`."""
+    levels, settings = {}, study.series[study.target.series]
+    for name, level in study.target.warnings.items():
+        with blaming(f"[target] warnings.{name}"):
+            levels[name] = _in_unit(level, unit, settings) if isinstance(level, str) else level
+    for name in study.duty.cap.severities:
+        if name not in levels:
+            raise InputError(
+                f'[duty.cap] severities has "{name}", which is not among [target] warnings. '
+                + suggest(name, levels)
+            )
+    return study.target.model_copy(update={"warnings": levels})
+
+
+def _in_unit(text: str, unit: str, settings: SeriesSettings) -> float:
+    number, given = split_amount(text)
+    values = np.array([number])
+    if not unit:
+        raise InputError(f'"{text}" has a unit, and the target has none. Add unit to its series.')
+    is_height = measure_of(given) == "length"
+    if settings.kind in ("flow", "level") and is_height != (measure_of(unit) == "length"):
+        if settings.rating is None:
+            raise InputError(
+                f'"{text}" becomes {unit} only through a rating. Add rating = "FILE" to the '
+                f"target's series, or give the level in {unit}."
+            )
+        rating = read_rating(settings.rating)
+        if is_height:
+            values = rating.flow_at(convert(values, given, rating.level_unit))
+        else:
+            values = rating.level_at(convert(values, given, rating.flow_unit, settings.area))
+        given = rating.flow_unit if is_height else rating.level_unit
+    return float(convert(values, given, unit, settings.area)[0])

@@ -1,0 +1,118 @@
+"""Forecasts for every judged issue time, as they would have been issued, dead gauges and all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from riverlens.features import Inputs
+from riverlens.models import Distribution, Forecaster, Model, StandIn, ensemble_doubt
+from riverlens.models.distribution import KNOTS
+from riverlens.workflow.problem import Problem
+
+
+class Trial(NamedTuple):
+    """A model, and its forecasts for rows that it did not learn from."""
+
+    model: Model
+    rows: np.ndarray
+    forecast: np.ndarray
+
+
+@dataclass(frozen=True)
+class Shift:
+    """The models that answer for the rows of one fold, or of the test period."""
+
+    judge: np.ndarray
+    trials: dict[pd.Timedelta, Trial]
+    stand_in: StandIn | None
+
+
+@dataclass(frozen=True)
+class Replay:
+    """By lead, an entry for each row of the problem. A forecast is NaN where there is none.
+
+    `doubts` are those of a weather ensemble.
+    """
+
+    forecasts: dict[pd.Timedelta, np.ndarray]
+    doubts: dict[pd.Timedelta, np.ndarray]
+
+    @property
+    def peak(self) -> np.ndarray:
+        """The highest forecast of any lead."""
+        return np.max(list(self.forecasts.values()), axis=0)
+
+
+def replay(problem: Problem, shifts: Sequence[Shift]) -> Replay:
+    """Unlike the trials, it has the rows whose outcome is missing, and those of a dead target."""
+    inputs, result = problem.inputs, _blank(problem)
+    for shift in shifts:
+        for lead, trial in shift.trials.items():
+            result.forecasts[lead][trial.rows] = trial.forecast
+        _fill(
+            result, shift, inputs, shift.judge & problem.can_issue, shift.judge & problem.on_backup
+        )
+    return result
+
+
+def replay_without(
+    problem: Problem, shifts: Sequence[Shift], name: str, wanted: np.ndarray
+) -> tuple[Replay, Inputs]:
+    """The wanted rows if one gauge were dead throughout the shifts, and the inputs of the bands."""
+    feature_set, clock, result = problem.feature_set, problem.clock, _blank(problem)
+    dead = np.any([shift.judge for shift in shifts], axis=0)
+    values, outlooks = problem.records.values.copy(), dict(problem.outlooks)
+    values.loc[dead, name] = np.nan
+    outlooks.pop(name, None)
+    inputs = feature_set.inputs(values, clock, outlooks)
+    usual, on_backup = feature_set.can_issue(inputs), feature_set.needs_backup(inputs, clock)
+    for shift in shifts:
+        _fill(result, shift, inputs, wanted & shift.judge & usual, wanted & shift.judge & on_backup)
+    return result, inputs.without_features()
+
+
+def distribution_of(
+    forecaster: Forecaster,
+    made: Replay,
+    inputs: Inputs,
+    rows: np.ndarray,
+    lead: pd.Timedelta | None,
+) -> Distribution:
+    """Around some rows' forecasts at a lead or, with none, around their peak."""
+    forecast = made.peak if lead is None else made.forecasts[lead]
+    doubt = np.max(list(made.doubts.values()), axis=0) if lead is None else made.doubts[lead]
+    blind = np.isnan(inputs.last_known[rows])
+    knots = np.empty((len(rows), len(KNOTS)))
+    for answering, mask in ((forecaster, ~blind), (forecaster.on_backup(), blind)):
+        bands, own = answering.peak_bands if lead is None else answering.bands[lead], rows[mask]
+        knots[mask] = bands.distribution(
+            inputs.without_features()[own], forecast[own], doubt[own]
+        ).knots
+    return Distribution(bands.signs.scale, knots)
+
+
+def _blank(problem: Problem) -> Replay:
+    size = len(problem.inputs)
+    return Replay(
+        *({lead: np.full(size, fill) for lead in problem.leads} for fill in (np.nan, 0.0))
+    )
+
+
+def _fill(
+    result: Replay, shift: Shift, inputs: Inputs, usual: np.ndarray, on_backup: np.ndarray
+) -> None:
+    has_ensemble, blind = inputs.spread.any(axis=1), np.flatnonzero(on_backup)
+    for lead, trial in shift.trials.items():
+        forecast, answering = result.forecasts[lead], [(trial.model, usual)]
+        if (left := usual & np.isnan(forecast)).any():
+            forecast[left] = trial.model.predict(inputs[left])
+        if shift.stand_in and len(blind):
+            forecast[blind] = shift.stand_in.predict(lead, inputs, blind)
+            answering.append((shift.stand_in.models[lead], on_backup))
+        for model, mask in answering:
+            result.doubts[lead][mask & has_ensemble] = ensemble_doubt(
+                model, inputs[mask & has_ensemble]
+            )
