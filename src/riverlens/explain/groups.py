@@ -9,7 +9,7 @@ import pandas as pd
 from riverlens.clock import HOUR, Clock, duration_words
 from riverlens.features import RIVER_KINDS, Feature, FeatureSet, Gauge
 
-_TRENDS = ("change", "rise", "surge")
+_AMOUNTS = ("value", "sum", "mean")  # every other take tells how a series moves
 RECENT, EARLIER, TREND, OTHER = "recent", "earlier", "trend", "other"
 
 
@@ -23,7 +23,7 @@ def aspect(feature: Feature, gauge: Gauge, recent: pd.Timedelta) -> str:
     """Which side of its series a feature shows."""
     if gauge.kind not in (*RIVER_KINDS, "rain"):
         return OTHER
-    if gauge.kind != "rain" and feature.take in _TRENDS:
+    if gauge.kind != "rain" and feature.take not in _AMOUNTS:
         return TREND
     return RECENT if feature.window <= recent and feature.lag < recent else EARLIER
 
@@ -62,7 +62,7 @@ def in_own_unit(
         return label, f"weighted {feature.unit(gauges)}".strip(), values
     if not feature.scaled:
         return label, gauge.unit, values
-    if feature.take not in _TRENDS:
+    if feature.take in _AMOUNTS:
         return label, gauge.unit, gauge.scale.back(values)
     sizes = gauge.scale.back(1 + np.abs(values)) - gauge.scale.back(1.0)
     unit = f"{gauge.unit} near the mean" if gauge.scale.root else gauge.unit

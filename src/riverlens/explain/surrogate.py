@@ -18,6 +18,8 @@ from riverlens.forest.inputs import as_features
 
 # Unless a width is given, the kernel is the narrowest that leaves this share of the samples.
 EFFECTIVE_SHARE = 0.1
+# On fewer effective samples than this, a fit says little whatever its R².
+FEW_SAMPLES = 50
 _FIT = ["intercept", "r2", "effective_samples", "width"]
 _COLUMNS = ["row", "feature", "value", "low", "high", "weight", *_FIT]
 

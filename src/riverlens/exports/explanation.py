@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
+from riverlens.explain.surrogate import FEW_SAMPLES
 from riverlens.exports.terminal import aligned, flag_lines, heading_lines, join_paragraphs
 from riverlens.issuing import Forecast, LeadForecast
 from riverlens.issuing.explanation import Explanation
 from riverlens.words import capitalised, number_words
 
 _DRIVERS_SHOWN = 8
+_LEAST_R2 = 0.5
 _KEY = [
     "SHAP adds up from the base to the forecast. Each line sums the lags and windows of a gauge.",
     "LIME says what it adds that these readings lie in their present range and not in another.",
@@ -58,7 +60,9 @@ def _fit_words(fit: pd.Series) -> list[str]:
     if np.isnan(fit.r2):
         return []
     samples = number_words(fit.effective_samples)
-    return [f"LIME's fit: R2 {fit.r2:.2f} on {samples} effective samples."]
+    is_poor = fit.r2 < _LEAST_R2 or fit.effective_samples < FEW_SAMPLES
+    advice = " That is weak: go by SHAP." * bool(is_poor)
+    return [f"LIME's fit: R2 {fit.r2:.2f} on {samples} effective samples.{advice}"]
 
 
 EXPLANATION_FORMATS: dict[str, Callable[[Explanation], str]] = {

@@ -16,9 +16,8 @@ from riverlens.issuing.situation import Situation
 from riverlens.words import amount_words
 
 _TREND_STEPS = 3
-_EARLIER_SPANS = (
-    4  # the earlier past is described over so many recent spans, if features look there
-)
+# The earlier past is described over so many recent spans, if the features look that far.
+_EARLIER_SPANS = 4
 
 
 def sum_by_driver(situation: Situation, features: pd.DataFrame) -> pd.DataFrame:

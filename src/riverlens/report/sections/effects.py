@@ -18,6 +18,7 @@ from riverlens.words import amount_words, capitalised, list_words, number_words
 _ACROSS = 3
 # With fewer of the rows than this beyond it, a plateau may be the end of the data.
 _SPARSE = 0.02
+_LEAST_DENSITY = 1e-5  # just under the foot of the log scale
 
 
 def effects_section(results: Results) -> Section | None:
@@ -42,14 +43,15 @@ def _storms(results: Results, lead: float) -> Iterator[Block]:
     storm, before = (lead_words(rows[key].iloc[0]) for key in ("storm_hours", "antecedent_hours"))
     typical, unit = rows[rows.rain == found.rain], results.target.unit
     ends = [
-        f"{amount_words(row.added, unit)} after {number_words(row.antecedent_rain, 2)} mm"
+        f"by {'+' * (row.added > 0)}{amount_words(row.added, unit)} after "
+        f"{number_words(row.antecedent_rain, 2)} mm"
         for row in typical.iloc[sorted({0, len(typical) - 1})].itertuples()
     ]
     text = (
-        f"A storm of {number_words(found.rain, 2)} mm in {storm} adds to {_output(results)} "
+        f"A storm of {number_words(found.rain, 2)} mm in {storm} changes {_output(results)} "
         f"{list_words(ends)} in the {before} before."
     )
-    if not np.isnan(found.saturates):
+    if found["shape"] == "rises" and not np.isnan(found.saturates):
         text += f" Beyond about {number_words(found.saturates, 2)} mm, more wetness changes little."
     yield Text(text)
 
@@ -67,23 +69,31 @@ def _storms(results: Results, lead: float) -> Iterator[Block]:
     yield Figure(
         figure,
         "A made-up storm is added at every rain gauge on real days, and the whole model is asked "
-        "again. Points are medians. The heaviest storm is twice the heaviest in training.",
+        "again, with all other readings as they were. Points are medians. The heaviest storm is "
+        "twice the heaviest in training.",
     )
 
 
 def _travel_words(results: Results) -> str:
-    rows = results.tables["travel_times"]
-    clear = rows[rows.finding != "too faint"].sort_values("travel_hours")
+    rows = results.tables["travel_times"].sort_values("travel_hours")
+    timed, latest, unclear = (
+        rows[rows.finding == finding] for finding in ("peak", "latest reading", "unclear")
+    )
     times = [
-        f"{'within ' * (row.finding == 'at most')}{lead_words(row.travel_hours)} "
-        f"{'of' if row.finding == 'at most' else 'after'} {results.series_label(row.series)}"
-        for row in clear.itertuples()
+        f"{lead_words(row.travel_hours)} after {results.series_label(row.series)}"
+        for row in timed.itertuples()
     ]
-    faint = [results.series_label(name) for name in rows.series[rows.finding == "too faint"]]
-    text = f"In the model, the river responds most {list_words(times)}. " if times else ""
-    if faint:
-        text += f"The response to {list_words(faint)} is too faint to time. "
-    return text + "These read as travel times, and are no finer than the features' lags."
+    sentences = {
+        "In the model, the river responds most {}. That reads as travel time, and is no finer than "
+        "the features' lags.": times,
+        "For {}, the latest reading counts most at every lead, which shows no travel time.": [
+            *map(results.series_label, latest.series)
+        ],
+        "The response to {} is too faint or too mixed to time.": [
+            *map(results.series_label, unclear.series)
+        ],
+    }
+    return " ".join(text.format(list_words(items)) for text, items in sentences.items() if items)
 
 
 def _lag_map(results: Results, lead: float) -> Iterator[Block]:
@@ -111,7 +121,7 @@ def _curves(results: Results, lead: float) -> Iterator[Block]:
     yield Points([_threshold_words(results, row) for row in found.itertuples()])
     caption = (
         "Solid: accumulated local effect. Dotted: partial dependence. Both are of the whole model, "
-        "less their mean over the rows. Grey bars: the share of the rows, on a log scale."
+        "less their mean over the rows. Grey: the share of the explained rows, on a log scale."
     )
     if explains_change(results):
         caption += " The last known value is held."
@@ -121,12 +131,12 @@ def _curves(results: Results, lead: float) -> Iterator[Block]:
 
 def _threshold_words(results: Results, row: Any) -> str:
     what, size = capitalised(row.label), amount_words(abs(row.change), results.target.unit)
+    output = "the forecast change" if explains_change(results) else _output(results)
     if row.shape == "flat":
         return f"{what}: no effect."
     if row.shape == "irregular":
-        return f"{what}: moves {_output(results)} up and down, by {size} in all."
-    text = f"{what}: {'raises' if row.shape == 'rises' else 'lowers'} {_output(results)} by {size}"
-    text += " over its range"
+        return f"{what}: moves {output} up and down, by {size} in all."
+    text = f"{what}: {'raises' if row.shape == 'rises' else 'lowers'} {output} by {size} in all"
     if not np.isnan(row.starts):
         text += f". The effect starts near {amount_words(row.starts, row.unit)}"
     if not np.isnan(row.saturates):
@@ -160,9 +170,10 @@ def _curve_figure(results: Results, curves: pd.DataFrame, found: pd.DataFrame) -
         layout[f"yaxis{n + number}"] |= {"type": "log", "range": [-4, 8]}
         on = {"xaxis": f"x{number}", "yaxis": f"y{number}", "mode": "lines", "type": "scatter"}
         traces += [
-            {"type": "bar", "xaxis": f"x{number}", "yaxis": f"y{n + number}", "name": "Share"}
-            | _points(mean.value, mean.density)
-            | {"marker": {"color": "rgba(0,0,0,0.13)"}},
+            _points(mean.value, mean.density.clip(lower=_LEAST_DENSITY))
+            | on
+            | {"name": "Share of rows", "yaxis": f"y{n + number}", "fill": "tozeroy"}
+            | {"fillcolor": "rgba(0,0,0,0.1)", "line": {"width": 0, "shape": "hvh"}},
             {"name": "PDP", "line": {"color": PERSISTENCE, "dash": "dot"}}
             | _points(mean.value, mean.centred)
             | on,

@@ -6,6 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from riverlens.events import PHASES
+from riverlens.explain.surrogate import FEW_SAMPLES
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text, by_lead
 from riverlens.report.drawing import FORECAST, OBSERVED, line, new_figure, target_title, wall_clock
 from riverlens.report.panels import (
@@ -19,7 +20,6 @@ from riverlens.report.results import Results, part_words
 from riverlens.words import capitalised, list_words, number_words
 
 _FEATURES_DRAWN = 14
-_FEW_SAMPLES = 50
 _MARKS = dict(zip(PHASES, ("triangle-up", "circle", "triangle-down"), strict=True))
 _GROUP_COLOURS = {
     "recent rain": "#2171b5",
@@ -124,12 +124,12 @@ def _lime_quality(results: Results, floods: pd.DataFrame, lead: float) -> Iterat
         f"{number_words(samples)} effective samples of {results.study.explain.lime_samples:,}, and "
         f"{percent(floods.lime_shared_top.median())} of its features are among SHAP's first ten."
     )
-    if samples < _FEW_SAMPLES:
+    if samples < FEW_SAMPLES:
         text += (
-            " With so few, a high R² shows only that the moment itself is fitted. Remove "
-            "lime_widths from [explain] for a kernel that keeps enough."
+            " With so few, a high R² shows only that the moment itself is fitted. In [explain], "
+            "remove lime_widths or raise lime_samples."
         )
-    yield Text(text, "alert" if samples < _FEW_SAMPLES else "note")
+    yield Text(text, "alert" if samples < FEW_SAMPLES else "note")
     if "lime_search" in results.tables:
         rows = [
             [

@@ -35,15 +35,14 @@ def _checks(results: Results) -> Iterator[Block]:
         yield Text("No physical check applies: they need rain, or a second river gauge.")
         return
     checks = results.tables["physical_checks"]
-    failed = [
-        f'"{check}" fails'
-        + ("" if results.simulates else f" at {list_words([*map(lead_words, own.lead_hours)])}")
-        for check, own in checks[~checks.passed].groupby("check", sort=False)
-    ]
+    failed = checks.check[~checks.passed].nunique()
     if failed:
-        yield Text(f"{'. '.join(failed)}. Do not rely on the model in such conditions.", "alert")
-    else:
-        yield Text("The model passes every physical check.")
+        text = (
+            f"The model fails {failed} of {checks.check.nunique()} physical checks at some lead. "
+            "Where it does, its explanations describe the model and not the river, and a forecast "
+            "in such conditions needs a second look."
+        )
+    yield Text(text, "alert") if failed else Text("The model passes every physical check.")
     drawn = checks[checks.lead_hours.isin(results.drawn_leads)]
     rows = [
         [str(check), percent(own.required.iloc[0])]
@@ -52,7 +51,11 @@ def _checks(results: Results) -> Iterator[Block]:
     ]
     leads = ["Result"] if results.simulates else map(lead_words, results.drawn_leads)
     yield Table(["Physical check", "Needed", *leads], rows)
-    yield Text("Percentages are of the cases tried, which are real days from the record.", "note")
+    yield Text(
+        "Percentages are of the cases tried: real days from the record, with one thing changed. "
+        "A storm is added just before the issue time, and no river gauge shows it yet.",
+        "note",
+    )
 
 
 def _at_lead(results: Results, lead: float) -> Iterator[Block]:

@@ -7,11 +7,14 @@ from riverlens.explain.ale import accumulated_local_effects
 from riverlens.explain.dependence import partial_dependence
 from riverlens.explain.groups import EARLIER, RECENT, in_own_unit
 from riverlens.explain.thresholds import effect_thresholds
+from riverlens.explain.what_if import spread_over
 from riverlens.workflow.contents import Tables
 from riverlens.workflow.explaining.scope import Scope
 
 _COLUMNS = ["feature", "method", "value", "model_value", "effect", "centred", "density"]
 _EXTREMES = 10  # rows at each end of a feature's range that the sample must not miss
+# Training rows beyond the explained range count only where no other row lies.
+_BORROWED = 1e-9
 
 
 def effect_tables(scope: Scope, sizes: np.ndarray) -> Tables:
@@ -57,10 +60,17 @@ def _chosen(scope: Scope, sizes: np.ndarray) -> list[int]:
 
 
 def _with_extremes(scope: Scope, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The sample, and each feature's most extreme rows, which stand for themselves alone."""
-    weights = pd.Series(scope.weights, scope.rows).reindex(scope.all_rows, fill_value=0.0)
+    """The sample, with rows that carry each curve over all that the model has seen."""
+    X = scope.problem.inputs.X
+    weights = np.zeros(len(X))
+    weights[scope.rows] = scope.weights
     for column in columns:
-        values = pd.Series(scope.problem.inputs.X[scope.all_rows, column], scope.all_rows).dropna()
-        weights[values.nlargest(_EXTREMES).index.union(values.nsmallest(_EXTREMES).index)] = 1.0
-    kept = weights[weights > 0]
-    return kept.index.to_numpy(), kept.to_numpy()
+        own, trained = (
+            pd.Series(X[rows, column], rows).dropna().sort_values(kind="stable")
+            for rows in (scope.all_rows, scope.training_rows)
+        )
+        weights[[*own.index[:_EXTREMES], *own.index[-_EXTREMES:]]] = 1
+        for beyond in (trained[trained < own.min()], trained[trained > own.max()]):
+            weights[spread_over(beyond.index.to_numpy(), 4 * _EXTREMES)] = _BORROWED
+    rows = np.flatnonzero(weights)
+    return rows, weights[rows]

@@ -47,7 +47,8 @@ def gauge_tables(fitted: Fitted, shares: pd.Series) -> Tables:
     water = [name for name in names if gauges[name].kind in (*RIVER_KINDS, "rain")]
     if responses := [_response(trials, name) for name in water if name != target]:
         response = _with_strength(pd.concat(responses, ignore_index=True), fitted)
-        tables |= {"lag_response": response, "travel_times": _travel_times(response)}
+        tables["lag_response"] = response
+        tables["travel_times"] = _travel_times(response, record.rain_gauges)
     return tables
 
 
@@ -95,19 +96,24 @@ def _with_strength(response: pd.DataFrame, fitted: Fitted) -> pd.DataFrame:
     return response.assign(strength=(response.response / largest).fillna(0))
 
 
-def _travel_times(response: pd.DataFrame) -> pd.DataFrame:
-    """The time from a reading to the largest response.
+def _travel_times(response: pd.DataFrame, rain_gauges: list[str]) -> pd.DataFrame:
+    """The time from a reading to the largest response, where the model shows one.
 
-    A lead beyond the travel time peaks at lag 0, which only sets a bound. So the strongest peak
-    at a later lag decides, if any lead has one.
+    A lead beyond the travel time peaks at lag 0, and so does any gauge whose latest reading is
+    simply the best guide. So only the strongest peak at a later lag counts.
     """
-    peaks = response.loc[response.groupby(["series", "lead_hours"], sort=False).response.idxmax()]
+    by_lead = response.groupby(["series", "lead_hours"], sort=False).response
+    peaks = response.assign(trough=by_lead.transform("min")).loc[by_lead.idxmax()]
     rows = []
     for name, own in peaks.groupby("series", sort=False):
-        later = own[(own.lag_hours > 0) & (own.response > 0)]
-        peak = own.loc[later.response.idxmax() if len(later) else own.lead_hours.idxmin()]
-        finding = "peak" if len(later) else "at most"
-        finding = finding if own.strength.max() >= _FAINT else "too faint"
-        hours = np.nan if finding == "too faint" else peak.travel_hours
-        rows.append((name, hours, finding, peak.lead_hours))
+        # A wave from upstream is added and later taken off again, but rain should mostly add.
+        clear = own[own.response > (own.trough.abs() if name in rain_gauges else 0)]
+        later = clear[clear.lag_hours > 0]
+        if not clear.strength.max() >= _FAINT:
+            rows.append((name, np.nan, "unclear", np.nan))
+        elif later.empty:
+            rows.append((name, np.nan, "latest reading", np.nan))
+        else:
+            peak = later.loc[later.response.idxmax()]
+            rows.append((name, peak.travel_hours, "peak", peak.lead_hours))
     return pd.DataFrame(rows, columns=["series", "travel_hours", "finding", "lead_hours"])
