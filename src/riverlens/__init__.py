@@ -7,17 +7,32 @@ from riverlens.errors import InputError, NoForecastError
 
 if TYPE_CHECKING:
     from riverlens.study import Study
-    from riverlens.workflow.pipeline import run
-    from riverlens.workflow.result import Run, load
+    from riverlens.workflow.comparison import Comparison, compare
+    from riverlens.workflow.entry import load, run
+    from riverlens.workflow.regional_result import RegionalRun
+    from riverlens.workflow.result import Run
 
-__all__ = ["InputError", "NoForecastError", "Run", "Study", "load", "run"]
+__all__ = [
+    "Comparison",
+    "InputError",
+    "NoForecastError",
+    "RegionalRun",
+    "Run",
+    "Study",
+    "compare",
+    "load",
+    "run",
+]
 
 # Imported on first use, so that `riverlens --help` answers at once.
 _MODULE_OF = {
     "Study": "study",
-    "run": "workflow.pipeline",
+    "run": "workflow.entry",
     "Run": "workflow.result",
-    "load": "workflow.result",
+    "RegionalRun": "workflow.regional_result",
+    "load": "workflow.entry",
+    "compare": "workflow.comparison",
+    "Comparison": "workflow.comparison",
 }
 
 

@@ -1,19 +1,26 @@
 """Text in and out of files, so that a failure loses nothing and users' text stays text."""
 
 import os
+import re
+import unicodedata
 import uuid
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import charset_normalizer
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from riverlens.clock import iso_times
 from riverlens.errors import InputError
 
 # A spreadsheet runs a cell that starts with one of these. An apostrophe in front stops it.
 _FORMULA_START = r"^('*[=+\-@\t\r])"
+# All but letters, digits, "_" and "-"; and the first letter of a name that Windows reserves.
+_UNSAFE = re.compile(r"[^\w-]|^(?=(?:con|prn|aux|nul|com\w|lpt\w)$).", re.IGNORECASE)
 
 
 def read_text(path: Path, largest_bytes: int) -> str:
@@ -64,19 +71,48 @@ def write_atomically(path: Path, text: str) -> None:
 
 def csv_text(table: pd.DataFrame) -> str:
     """A table as CSV, with ISO times and with no cell that a spreadsheet would run."""
-    cells = table.set_axis(_defuse(table.columns.astype(str)), axis="columns")
-    for name, column in cells.items():
-        if isinstance(column.dtype, pd.DatetimeTZDtype):
-            cells[name] = iso_times(pd.DatetimeIndex(column))
-        elif pd.api.types.is_string_dtype(column.dtype):
-            cells[name] = _defuse(column.astype("str"))
-    return cells.to_csv(index=False, lineterminator="\n")
+    # Arrow spells numbers several times faster than pandas does, and as exactly.
+    columns = [_cells(column) for _, column in table.items()]
+    header = ",".join(_cells(pd.Series(table.columns.astype(str))).fill_null("").to_pylist())
+    if len(columns) < 2:
+        # A reader would skip a line with nothing on it.
+        lines = [cell or '""' for cells in columns for cell in cells.to_pylist()]
+    else:
+        lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace").to_pylist()
+    return "\n".join([header, *lines, ""])
 
 
-def _defuse(text: pd.Series | pd.Index) -> pd.Series | pd.Index:
-    return text.str.replace(_FORMULA_START, r"'\1", regex=True)
+def _cells(column: pd.Series) -> pa.Array:
+    dtype = column.dtype
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return pa.array(iso_times(pd.DatetimeIndex(column)), pa.string())
+    if dtype.kind in "iuf":
+        text = pa.array(column, from_pandas=True).cast(pa.string())
+        if dtype.kind != "f":
+            return text
+        # A column of whole floats must not read back as integers.
+        is_whole = pc.utf8_is_digit(pc.utf8_ltrim(text, "-"))
+        return pc.if_else(is_whole, pc.binary_join_element_wise(text, ".0", ""), text)
+    codes, distinct = pd.factorize(column.astype("str"))
+    if dtype.kind not in "mMb":
+        distinct = distinct.str.replace(_FORMULA_START, r"'\1", regex=True)
+    quoted = '"' + distinct.str.replace('"', '""') + '"'
+    cells = distinct.where(~distinct.str.contains(r'[",\r\n]'), quoted)
+    return pa.array(cells.to_numpy(object), pa.string()).take(pa.array(codes, mask=codes < 0))
 
 
 def restore_text(text: pd.Series | pd.Index) -> pd.Series | pd.Index:
     """Undo the apostrophe that `csv_text` puts before text that looks like a formula."""
     return text.str.replace("^'" + _FORMULA_START[1:], r"\1", regex=True)
+
+
+def safe_names(names: Iterable[str]) -> dict[str, str]:
+    """For each of users' names, one that any system takes for a file, and no two alike in case."""
+    safe: dict[str, str] = {}
+    taken: Counter[str] = Counter()
+    for name in names:
+        stem = _UNSAFE.sub(lambda match: "".join(f"%{b:02X}" for b in match[0].encode()), name)
+        stem = stem[:60] or "%"
+        taken[key := unicodedata.normalize("NFKD", stem).casefold()] += 1
+        safe[name] = stem if taken[key] == 1 else f"{stem}~{taken[key]}"
+    return safe

@@ -2,12 +2,15 @@
 
 import io
 import logging
+import os
 import sys
 
 import typer
 
 from riverlens.cli import check, compare, demo, explain, forecast, init, run
 from riverlens.errors import InputError, NoForecastError
+
+INTERRUPTED = 130
 
 app = typer.Typer(
     help="Forecast river floods from gauges, and say why.",
@@ -26,13 +29,20 @@ app.command()(compare.compare)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exit status: 0 done, 2 the input is wrong, 3 no forecast could be issued."""
+    """Exit status: 0 done, 2 the input is wrong, 3 no forecast could be issued, 130 Ctrl-C."""
     logging.basicConfig(format="Warning: %(message)s", level=logging.WARNING, force=True)
+    logging.root.handlers[0].addFilter(lambda record: not getattr(record, "held", False))
     if isinstance(sys.stdout, io.TextIOWrapper):
         # The locale's encoding may lack the letters of a gauge's name.
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(arguments, prog_name="riverlens")
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED and arguments is None:
+            # A usual exit would wait for the threads, and a kernel cannot be interrupted.
+            sys.stdout.flush()
+            os._exit(INTERRUPTED)
+        raise
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

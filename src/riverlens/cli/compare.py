@@ -1,2 +1,36 @@
-def compare() -> None:
-    """Set runs side by side."""
+"""`riverlens compare`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from riverlens.errors import InputError, suggest
+
+_FORMATS = ("table", "csv")
+
+
+def compare(
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN...", help="Run folders. The first is the reference."),
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="PAGE.html", help="Also write a page with scatter plots and floods."),
+    ] = None,
+    format: Annotated[str, typer.Option(help="table or csv.")] = "table",
+) -> None:
+    """Set runs side by side, on the rows that they share."""
+    from riverlens.files import csv_text
+    from riverlens.workflow import comparison
+
+    if format.lower() not in _FORMATS:
+        raise InputError(f'--format "{format}" is unknown. {suggest(format, _FORMATS)}')
+    if out:
+        comparison.comparison_page(out)
+    compared = comparison.compare(runs)
+    sys.stdout.write(csv_text(compared.scores) if format.lower() == "csv" else f"{compared}\n")
+    if out:
+        print(f"Page: {compared.save(out)}", file=sys.stderr)

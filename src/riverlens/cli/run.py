@@ -1,5 +1,6 @@
 """`riverlens run`."""
 
+import sys
 import textwrap
 from pathlib import Path
 from typing import Annotated
@@ -10,18 +11,25 @@ import typer
 def run(
     study: Annotated[Path, typer.Argument(metavar="STUDY", help="The study's TOML file.")],
     out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the model and report.")],
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Spread the work over a Dask cluster: tcp://HOST:8786."
+        ),
+    ] = None,
 ) -> None:
-    """Fit, verify and explain a study, and write its report."""
-    from riverlens.cli.progress import show_progress
-    from riverlens.study import Study
-    from riverlens.tasks import LocalTasks
-    from riverlens.workflow import pipeline
-    from riverlens.workflow.saving import check_destination
+    """Fit, verify and explain a study, and write its report. Repeat a stopped run to resume it."""
+    try:
+        from riverlens.cli.progress import show_progress, tell
+        from riverlens.study import Study
+        from riverlens.tasks import LocalTasks
+        from riverlens.workflow import entry
 
-    settings = Study.load(study)
-    check_destination(out)
-    result = pipeline.run(settings, tasks=LocalTasks(show_progress))
-    report = result.save(out)
+        tasks = LocalTasks(show_progress)
+        result = entry.run(Study.load(study), out=out, scheduler=scheduler, tasks=tasks, tell=tell)
+    except KeyboardInterrupt:
+        print("\nStopped. Finished work is kept: repeat the command to resume.", file=sys.stderr)
+        raise
     for finding in result.findings():
         print(textwrap.fill(finding, 100, initial_indent="- ", subsequent_indent="  "))
-    print(f"\nReport: {report}")
+    print(f"\nReport: {out / 'report.html'}")

@@ -9,7 +9,7 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 from riverlens.clock import ZERO
 from riverlens.errors import InputError, suggest
 from riverlens.files import read_text
-from riverlens.study.catchments import CatchmentSettings
+from riverlens.study.catchments import CatchmentSettings, with_extras_completed
 from riverlens.study.duty import DutySettings
 from riverlens.study.events import EventSettings
 from riverlens.study.explain import ExplainSettings
@@ -47,6 +47,11 @@ class Study(Settings):
 
     _source: str = PrivateAttr("the study")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_extra_catchments(cls, given: Any) -> Any:
+        return with_extras_completed(given)
+
     @model_validator(mode="after")
     def _check_between_tables(self) -> Self:
         if self.step == ZERO:
@@ -58,6 +63,8 @@ class Study(Settings):
             )
         if self.series[name].role != "input":
             raise InputError(f"[series.{name}] is the target, so it is no probe. Remove its role.")
+        if self.catchments:
+            self.catchments.check_against(self.series)
         return self
 
     @classmethod

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import pandas as pd
 
@@ -13,9 +12,7 @@ from riverlens.study import Study
 
 Tables = dict[str, pd.DataFrame]
 
-FORMAT_VERSION = 1
-MANIFEST = Path("model/manifest.json")
-SETUP = Path("model/setup.json")
+CATCHMENTS = "catchments"  # The folder, in a regional run, that holds a run for each.
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,14 +1,13 @@
 """Read a run folder."""
 
-import hashlib
+import datetime as dt
 import io
 import json
-import zipfile
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,21 +16,30 @@ from pydantic import TypeAdapter
 from riverlens.clock import Clock, parse_duration
 from riverlens.errors import InputError
 from riverlens.features import FeatureSet
-from riverlens.files import restore_text
+from riverlens.files import restore_text, safe_names
 from riverlens.models import Forecaster
 from riverlens.models.packing import unpack_forecaster
 from riverlens.study import Study
-from riverlens.workflow.contents import FORMAT_VERSION, MANIFEST, SETUP, Contents
+from riverlens.workflow.contents import CATCHMENTS, Contents
+from riverlens.workflow.manifest import (
+    MANIFEST,
+    SETUP,
+    Manifest,
+    manifest_or_blank,
+    read_manifest,
+    reading,
+)
+from riverlens.workflow.swapping import recover, work_folder
 
 Value = TypeVar("Value")
 Kind = TypeVar("Kind", bound=Contents)
 
 
-class _OnDemand(Mapping[str, Value], Generic[Value]):
-    """A forecast needs one model and no table, so each is read when it is first asked for."""
+class OnDemand(Mapping[str, Value], Generic[Value]):
+    """A forecast needs one model and no table, so each is read when it is asked for."""
 
     def __init__(self, names: Iterable[str], read: Callable[[str], Value]) -> None:
-        self._names, self._read = list(names), cache(read)
+        self._names, self._read = dict.fromkeys(names), read
 
     def __getitem__(self, name: str) -> Value:
         if name not in self:
@@ -48,83 +56,107 @@ class _OnDemand(Mapping[str, Value], Generic[Value]):
         return len(self._names)
 
 
+class RunFolder:
+    """A saved run, whose files are checked against its manifest as they are read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = Path(os.path.realpath(folder))
+        if self.path.parent.name == CATCHMENTS:
+            recover(self.path.parent.parent)
+        recover(self.path)
+        with reading(folder):
+            is_there = any((folder / path).is_file() for path in (MANIFEST, SETUP))
+        if not is_there and work_folder(folder).is_dir():
+            raise InputError(
+                f"{folder} is not finished. Wait for its run, or repeat the command to resume it."
+            )
+        if not is_there:
+            raise InputError(
+                f"{folder} is not a run folder: it has no {MANIFEST.as_posix()}. "
+                "Give the folder that `riverlens run --out` wrote."
+            )
+        self.manifest: Manifest = read_manifest(self.path)
+
+    def content(self, path: Path) -> bytes:
+        try:
+            with reading(self.path / path):
+                content = (self.path / path).read_bytes()
+                if self.manifest.contradicts(path, content):
+                    raise ValueError("it has changed since it was saved")
+                return content
+        except InputError:
+            if (now := manifest_or_blank(self.path)).riverlens and now != self.manifest:
+                raise InputError(
+                    f"{self.path} was replaced by another run after it was opened. Open it again."
+                ) from None
+            raise
+
+    def model(self, name: str) -> Forecaster:
+        paths = [SETUP.with_name(f"{name}.{end}") for end in ("json", "npz")]
+        description, archive = map(self.content, paths)
+        with reading(self.path / paths[0]):
+            packed = json.loads(description)
+        with (
+            reading(self.path / paths[1]),
+            np.load(io.BytesIO(archive), allow_pickle=False) as arrays,
+        ):
+            return unpack_forecaster(packed, arrays)
+
+    def tables(self, zone: dt.tzinfo) -> Mapping[str, pd.DataFrame]:
+        return OnDemand(self.manifest.tables, cache(partial(self._table, zone)))
+
+    def _table(self, zone: dt.tzinfo, name: str) -> pd.DataFrame:
+        path = Path("tables", f"{name}.csv")
+        content = self.content(path)
+        with reading(self.path / path):
+            return _parse_table(content, self.manifest.tables[name], zone)
+
+
 def read_run(folder: Path, kind: type[Kind]) -> Kind:
-    if not (folder / MANIFEST).is_file():
+    saved = RunFolder(folder)
+    if ids := saved.manifest.catchments:
         raise InputError(
-            f"{folder} is not a run folder: it has no {MANIFEST.as_posix()}. "
-            "Give the folder that `riverlens run --out` wrote."
+            f"{folder} holds a run for each of its catchments. "
+            f"Give the folder of one, like {folder / CATCHMENTS / safe_names(ids)[ids[0]]}."
         )
-    folder = folder.resolve()
-    with _reading(folder / MANIFEST):
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        is_newer = manifest["format"] > FORMAT_VERSION
-    if is_newer:
-        raise InputError(
-            f"{folder} has format {manifest['format']}, and this riverlens reads up to "
-            f"{FORMAT_VERSION}. Upgrade riverlens, or run the study again."
-        )
-    with _reading(folder / SETUP):
-        setup = json.loads(_verified(folder / SETUP, manifest))
-        study = Study.from_dict(setup["study"], folder, str(folder / "study.toml"))
+    content = saved.content(SETUP)
+    with reading(saved.path / SETUP):
+        setup = json.loads(content)
+        study = Study.from_dict(setup["study"], saved.path, str(saved.path / "study.toml"))
         clock = Clock(
             study.step, study.timezone, setup["dated"], parse_duration(setup["day_start"])
         )
+        if "verified" not in saved.manifest.models:
+            raise ValueError("the manifest lists no model")
         return kind(
             study=study,
             clock=clock,
             feature_set=TypeAdapter(FeatureSet).validate_python(setup["features"]),
             record_end=pd.Timestamp(setup["record_end"]),
-            forecasters=_OnDemand(manifest["models"], partial(_read_model, folder, manifest)),
-            tables=_OnDemand(manifest["tables"], partial(_read_table, folder, manifest, clock)),
+            forecasters=OnDemand(saved.manifest.models, cache(saved.model)),
+            tables=saved.tables(clock.zone),
         )
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
-        reason = error.strerror if isinstance(error, OSError) else str(error).split("\n")[0]
-        raise InputError(
-            f"{path} is damaged or missing ({reason}). Restore it, or run the study again."
-        ) from None
-
-
-def _verified(path: Path, manifest: dict[str, Any]) -> bytes:
-    content = path.read_bytes()
-    if hashlib.sha256(content).hexdigest() != manifest["sha256"][path.name]:
-        raise ValueError("it has changed since it was saved")
-    return content
-
-
-def _read_model(folder: Path, manifest: dict[str, Any], name: str) -> Forecaster:
-    description, archive = (folder / SETUP.with_name(f"{name}.{end}") for end in ("json", "npz"))
-    with _reading(description):
-        packed = json.loads(_verified(description, manifest))
-    with _reading(archive), np.load(io.BytesIO(_verified(archive, manifest))) as arrays:
-        return unpack_forecaster(packed, arrays)
-
-
-def _read_table(folder: Path, manifest: dict[str, Any], clock: Clock, name: str) -> pd.DataFrame:
-    path, kinds = folder / "tables" / f"{name}.csv", manifest["tables"][name]
-    with _reading(path):
-        table = pd.read_csv(
-            path,
-            header=0,
-            names=list(kinds),
-            dtype={
-                key: "str" if kind in ("time", "duration") else kind for key, kind in kinds.items()
-            },
-            keep_default_na=False,
-            na_values={key: [""] for key, kind in kinds.items() if kind != "str"},
-            float_precision="round_trip",
-        )
-        for key, kind in kinds.items():
-            if kind == "time":
-                times = pd.to_datetime(table[key], format="ISO8601", utc=True)
-                table[key] = times.dt.tz_convert(clock.zone)
-            elif kind == "duration":
-                table[key] = pd.to_timedelta(table[key])
-            elif kind == "str":
-                table[key] = restore_text(table[key])
+def _parse_table(content: bytes, kinds: dict[str, str], zone: dt.tzinfo) -> pd.DataFrame:
+    if not kinds:
+        return pd.DataFrame()
+    table = pd.read_csv(
+        io.BytesIO(content),
+        header=0,
+        names=list(kinds),
+        dtype={key: "str" if kind in ("time", "duration") else kind for key, kind in kinds.items()},
+        keep_default_na=False,
+        na_values={key: [""] for key, kind in kinds.items() if kind != "str"},
+        float_precision="round_trip",
+    )
+    for key, kind in kinds.items():
+        if kind == "time":
+            codes, distinct = pd.factorize(table[key], use_na_sentinel=False)
+            times = pd.to_datetime(distinct, format="ISO8601", utc=True)
+            table[key] = times.tz_convert(zone).take(codes)
+        elif kind == "duration":
+            table[key] = pd.to_timedelta(table[key])
+        elif kind == "str":
+            table[key] = restore_text(table[key])
     return table

@@ -1,8 +1,10 @@
-"""A whole run, step by step."""
+"""A whole run on one river, step by step."""
 
 from collections.abc import Callable
 
-from riverlens.records import read_records
+import pandas as pd
+
+from riverlens.records import Records, read_records
 from riverlens.records.objects import Data, given_series
 from riverlens.study import Study
 from riverlens.tasks import LocalTasks, TaskMap
@@ -29,9 +31,16 @@ TABLE_MAKERS: tuple[Callable[[Fitted, TaskMap], Tables], ...] = (
 
 def run(study: Study, *, data: Data | None = None, tasks: TaskMap | None = None) -> Run:
     """Fit, verify and explain a study. `data` maps series to pandas objects, in place of files."""
-    tasks = tasks or LocalTasks()
     study = with_model_resolved(study)
-    records = read_records(study, data=data)
+    # Copies, so that what is saved later is what was learned from.
+    given = {name: series.copy() for name, series in given_series(study, data).items()}
+    return run_on_records(study, read_records(study, data=data), given, tasks or LocalTasks())
+
+
+def run_on_records(
+    study: Study, records: Records, given: dict[str, pd.Series], tasks: TaskMap
+) -> Run:
+    """All that follows reading. It opens no file, so another machine can do it."""
     problem = pose_problem(study, records)
     warn_of_early_ends(problem)
     recipes, selection = select_features(problem, default_recipes(problem), tasks)
@@ -48,5 +57,5 @@ def run(study: Study, *, data: Data | None = None, tasks: TaskMap | None = None)
         record_end=problem.target.index[-1],
         forecasters=forecasters,
         tables=tables,
-        given=given_series(study, data),
+        given=given,
     )

@@ -1,93 +1,74 @@
-"""Write a run folder: built beside its place, then swapped in, so that a failure loses nothing."""
+"""The files of a run folder."""
 
-import hashlib
 import io
 import json
-import shutil
-import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pydantic import TypeAdapter
 
 from riverlens.clock import format_duration
-from riverlens.errors import InputError
 from riverlens.features import FeatureSet
-from riverlens.files import csv_text, write_durably, writing
+from riverlens.files import csv_text, safe_names
 from riverlens.models.packing import pack_forecaster
-from riverlens.study import SeriesSettings, Study
-from riverlens.workflow.contents import FORMAT_VERSION, MANIFEST, SETUP, Contents
+from riverlens.study import Study
+from riverlens.workflow.contents import Contents
+from riverlens.workflow.manifest import (
+    FORMAT_VERSION,
+    MANIFEST,
+    SETUP,
+    Manifest,
+    manifest_or_blank,
+)
+from riverlens.workflow.swapping import Files, replace_folder
 
-_OPENING_SETTINGS = ("format", "member", "sheet", "encoding", "decimal", "station", "quality")
-
-
-def check_destination(folder: Path) -> None:
-    """Refuse, before any work, a place where saving could harm something else."""
-    with writing(folder):
-        if not folder.exists():
-            return
-        if not folder.is_dir() or (any(folder.iterdir()) and not (folder / MANIFEST).is_file()):
-            raise InputError(
-                f"{folder} holds something other than a run, which saving would replace. "
-                "Choose a new or empty folder."
-            )
-        if Path.cwd().is_relative_to(folder.resolve()):
-            raise InputError(
-                f"{folder} is replaced as a whole, and you are working inside it. "
-                "Move to the folder above, or choose another."
-            )
+_DATA = Path("data")
+# The settings that describe a file, as they are for one that holds a series given as an object.
+_FOR_OWN_FILE: dict[str, Any] = {"column": 2, "time_column": (1,), "mean_of": ()} | dict.fromkeys(
+    ("format", "member", "sheet", "encoding", "decimal", "station", "quality", "point", "outline")
+)
 
 
 def write_run(folder: Path, run: Contents, report: str) -> Path:
     """Files that the user has added to an earlier run's folder are kept."""
-    check_destination(folder)
-    place = folder.resolve()
-    draft, earlier = (
-        place.with_name(f".{place.name}.{uuid.uuid4().hex}.{e}") for e in ("new", "old")
-    )
-    with writing(folder):
-        try:
-            for name, content in _files(run, report, place):
-                write_durably(draft / name, content)
-            if place.exists():
-                _keep_users_files(place, draft)
-                place.rename(earlier)
-            draft.rename(place)
-        finally:
-            if earlier.exists() and not place.exists():
-                earlier.rename(place)
-            shutil.rmtree(draft, ignore_errors=True)
-        shutil.rmtree(earlier, ignore_errors=True)
+    replace_folder(folder, run_files(run, report, folder.resolve()))
     return folder / "report.html"
 
 
-def _files(run: Contents, report: str, place: Path) -> Iterator[tuple[Path, bytes]]:
-    study = run.study
-    for number, (name, series) in enumerate(run.given.items(), 1):
-        path = Path("data", f"series-{number}.csv")
-        study = _reading_from(study, name, place / path, series)
-        yield path, series.rename("value").to_csv(index_label="time").encode()
+def run_files(run: Contents, report: str, place: Path) -> Files:
+    """Each file by its path in the run folder, which is to lie at `place`."""
+    study, data = _with_own_data(run.study, run.given, place)
+
+    def files() -> Files:
+        yield from data.items()
+        yield from page_files(study, report, place)
+        yield from _model_files(run, study, place)
+
+    return with_manifest(files(), run.tables, models=list(run.forecasters))
+
+
+def page_files(study: Study, report: str, place: Path) -> Files:
     yield Path("study.toml"), study.to_toml(place).encode()
     yield Path("report.html"), report.encode()
-    for name, table in run.tables.items():
-        yield Path("tables", f"{name}.csv"), csv_text(table).encode()
 
-    checksums = {}
-    for path, content in _model_files(run, study, place):
-        checksums[path.name] = hashlib.sha256(content).hexdigest()
-        yield path, content
-    manifest = {
-        "format": FORMAT_VERSION,
-        "riverlens": version("riverlens"),
-        "models": list(run.forecasters),
-        "sha256": checksums,
-        "tables": {name: _column_kinds(table) for name, table in run.tables.items()},
-    }
-    yield MANIFEST, _json(manifest)
+
+def with_manifest(files: Files, tables: Mapping[str, pd.DataFrame], **facts: Any) -> Files:
+    """The files, the tables, and last the manifest that lists them."""
+    kinds = {name: _column_kinds(table) for name, table in tables.items()}
+    manifest = Manifest(
+        format=FORMAT_VERSION, riverlens=version("riverlens"), tables=kinds, **facts
+    )
+    csv_files = ((Path("tables", f"{n}.csv"), csv_text(t).encode()) for n, t in tables.items())
+    for source in (files, csv_files):
+        for path, content in source:
+            manifest.record(path, content)
+            yield path, content
+    yield MANIFEST, json_bytes(manifest.model_dump(exclude_none=True))
 
 
 def _model_files(run: Contents, study: Study, place: Path) -> Iterator[tuple[Path, bytes]]:
@@ -98,45 +79,67 @@ def _model_files(run: Contents, study: Study, place: Path) -> Iterator[tuple[Pat
         "record_end": run.record_end.isoformat(),
         "features": TypeAdapter(FeatureSet).dump_python(run.feature_set),
     }
-    yield SETUP, _json(setup)
+    yield SETUP, json_bytes(setup)
     for name, forecaster in run.forecasters.items():
         packed, arrays = pack_forecaster(forecaster)
         archive = io.BytesIO()
         np.savez(archive, allow_pickle=False, **arrays)
-        yield SETUP.with_name(f"{name}.json"), _json(packed)
+        yield SETUP.with_name(f"{name}.json"), json_bytes(packed)
         yield SETUP.with_name(f"{name}.npz"), archive.getvalue()
 
 
-def _reading_from(study: Study, name: str, path: Path, series: pd.Series) -> Study:
-    """The study with a series that came as an object read from a plain file."""
-    changes: dict[str, Any] = dict.fromkeys((*_OPENING_SETTINGS, "point", "outline"))
-    changes |= {"file": (path,), "column": 2, "time_column": (1,)}
-    if isinstance(series.index, pd.DatetimeIndex):
-        changes["time_format"] = None
-    settings: SeriesSettings = study.series[name].model_copy(update=changes)
-    return study.model_copy(update={"series": study.series | {name: settings}})
+def _with_own_data(
+    study: Study, given: dict[str, pd.Series], place: Path
+) -> tuple[Study, dict[Path, bytes]]:
+    """Files for the series that have none of the user's, and the study that reads from them.
+
+    A series that an earlier run saved in this way moves along, since that run may be replaced.
+    """
+    series, data = dict(study.series), {}
+    read = {path for name, s in series.items() if name not in given for path in s.file}
+    for name, stem in safe_names(series).items():
+        settings, path = series[name], _DATA / f"{stem}.parquet"
+        while place / path in read and (name in given or (place / path,) != settings.file):
+            path = path.with_stem(f"{path.stem}_")
+        if name in given:
+            data[path] = _parquet(given[name])
+            series[name] = settings.model_copy(update=_FOR_OWN_FILE | {"file": (place / path,)})
+        elif own := next(filter(_is_saved_series, settings.file), None):
+            path = _DATA / own.name if own.parent == place / _DATA else path
+            data[path] = own.read_bytes()
+            files = tuple(place / path if file == own else file for file in settings.file)
+            series[name] = settings.model_copy(update={"file": files})
+    return study.model_copy(update={"series": series}), data
+
+
+def _is_saved_series(file: Path) -> bool:
+    run, path = file.parent.parent, Path(file.parent.name, file.name)
+    return path.parent == _DATA and manifest_or_blank(run).wrote(run, path)
+
+
+def _parquet(series: pd.Series) -> bytes:
+    """Unlike text, Parquet keeps every bit of a value, and whether a time had a zone."""
+    from pyarrow.parquet import write_table
+
+    index = (
+        series.index.to_timestamp() if isinstance(series.index, pd.PeriodIndex) else series.index
+    )
+    columns = {}
+    for name, values in (("time", pd.Series(index)), ("values", series)):
+        try:
+            columns[name] = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, TypeError):  # Numbers among words, or times in several zones.
+            columns[name] = pa.array(values.astype("str"))
+    content = io.BytesIO()
+    write_table(pa.table(columns), content)
+    return content.getvalue()
 
 
 def _column_kinds(table: pd.DataFrame) -> dict[str, str]:
     """CSV has no types, and a gauge named 01013500 must come back as that text."""
-    kinds = {"M": "time", "m": "duration", "f": "float64", "i": "int64", "b": "bool"}
-    return {str(name): kinds.get(dtype.kind, "str") for name, dtype in table.dtypes.items()}
+    kinds = {"M": "time", "m": "duration", "O": "str"}
+    return {str(name): kinds.get(dtype.kind, str(dtype)) for name, dtype in table.dtypes.items()}
 
 
-def _json(value: Any) -> bytes:
+def json_bytes(value: Any) -> bytes:
     return json.dumps(value, indent=1, default=str).encode()
-
-
-def _keep_users_files(earlier: Path, draft: Path) -> None:
-    try:
-        manifest = json.loads((earlier / MANIFEST).read_bytes())
-        ours = {Path("tables", f"{name}.csv") for name in manifest["tables"]}
-        ours |= {MANIFEST.with_name(name) for name in manifest["sha256"]}
-    except (ValueError, KeyError, TypeError):
-        ours = set()
-
-    def superseded(folder: str, names: list[str]) -> list[str]:
-        paths = (Path(folder).relative_to(earlier) / name for name in names)
-        return [path.name for path in paths if path in ours or (draft / path).is_file()]
-
-    shutil.copytree(earlier, draft, symlinks=True, ignore=superseded, dirs_exist_ok=True)

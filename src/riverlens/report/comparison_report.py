@@ -1,0 +1,163 @@
+"""The page that sets runs side by side."""
+
+from collections.abc import Iterator
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
+
+from riverlens.clock import duration_words
+from riverlens.report import drawing
+from riverlens.report.blocks import AtLead, Block, Figure, Heading, Points, Section, Table, Text
+from riverlens.report.comparison_wording import (
+    PART_TITLES,
+    Compared,
+    cautions,
+    comparison_findings,
+    comparison_table,
+    part_heading,
+    shared_parts,
+)
+from riverlens.report.drawing import axis_title, line, new_figure, plain
+from riverlens.report.page import render_page
+from riverlens.report.results import lead_words
+from riverlens.report.side_by_side import leads_to_draw, score_words
+from riverlens.sampling import sample_by_activity
+from riverlens.verification.comparing import PERSISTENCE
+from riverlens.words import capitalised
+
+TITLE = "Runs compared"
+_COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#999933")
+_MOST_POINTS, _MOST_FLOODS, _PANELS_ACROSS = 1500, 3, 3
+
+
+def render_comparison(compared: Compared) -> str:
+    leads = leads_to_draw(compared.scores.lead_hours)
+    alerts = [Text(caution, "alert") for caution in cautions(compared)]
+    sections = [
+        Section("Findings", [*alerts, Points(list(comparison_findings(compared)))]),
+        Section("Scores", list(_scores(compared))),
+        Section("Scatter", [AtLead(lead, list(_scatter(compared, lead))) for lead in leads]),
+        Section("Floods", [AtLead(lead, list(_floods(compared, lead))) for lead in leads]),
+    ]
+    subtitle = (
+        f"{capitalised(compared.target.label)}, on the rows that every run forecast without "
+        f"having learned from them. Times are in {compared.clock.timezone}."
+    )
+    buttons = {lead: lead_words(lead) for lead in leads}
+    return render_page(TITLE, subtitle, sections, buttons, leads[len(leads) // 2])
+
+
+def _colours(compared: Compared) -> dict[str, str]:
+    colours = dict(zip(compared.scores.run.unique(), cycle(_COLOURS), strict=False))
+    return colours | {PERSISTENCE: drawing.PERSISTENCE}
+
+
+def _scores(compared: Compared) -> Iterator[Block]:
+    for part in shared_parts(compared):
+        scores = compared.scores[compared.scores.part == part]
+        yield Heading(part_heading(compared, part))
+        if scores.lead_hours.nunique() > 1:
+            up = {"title": axis_title("RMSE", compared.target.unit), "rangemode": "tozero"}
+            figure = new_figure(320, xaxis={"title": "Lead (h)", "rangemode": "tozero"}, yaxis=up)
+            for name, colour in _colours(compared).items():
+                own = scores[scores.run == name]
+                figure.add_scatter(
+                    x=own.lead_hours, y=own.rmse, name=plain(name), line_color=colour
+                )
+            yield Figure(figure, "The error at each lead. Lower is better.")
+        yield comparison_table(compared, part)
+    note = "The two ratios are of RMSE, so below 1 is better. A positive bias is too high."
+    yield Text(f"{note} Persistence is that of the first run.", "note")
+
+
+def _scatter(compared: Compared, lead: float) -> Iterator[Block]:
+    rows = compared.hindcast[compared.hindcast.lead_hours == lead]
+    part = "test" if (rows.part == "test").any() else "validation"
+    rows, colours, unit = rows[rows.part == part], _colours(compared), compared.target.unit
+    observed = rows.observed[rows.run == PERSISTENCE].to_numpy()
+    drawn, _ = sample_by_activity((observed - observed.min()) ** 2, _MOST_POINTS, 0)
+    across = min(len(colours), _PANELS_ACROSS)
+    down = -(-len(colours) // across)
+    figure = make_subplots(
+        down,
+        across,
+        figure=new_figure(350 * down, showlegend=False),
+        subplot_titles=[*map(plain, colours)],
+    )
+    ends = [
+        rows[["observed", "forecast"]].min(axis=None),
+        rows[["observed", "forecast"]].max(axis=None),
+    ]
+    for number, (name, colour) in enumerate(colours.items()):
+        forecast = rows.forecast[rows.run == name].to_numpy(np.float32)[drawn]
+        marker = {"color": colour, "size": 4, "opacity": 0.6}
+        traces = [
+            go.Scatter(
+                x=ends, y=ends, mode="lines", line={"color": "#bbb", "width": 1}, hoverinfo="skip"
+            ),
+            go.Scatter(
+                x=observed[drawn].astype(np.float32),
+                y=forecast,
+                mode="markers",
+                marker=marker,
+                name="",
+            ),
+        ]
+        figure.add_traces(traces, 1 + number // across, 1 + number % across)
+    figure.update_xaxes(title=axis_title("observed", unit))
+    figure.update_yaxes(title=axis_title("forecast", unit), col=1)
+    thinned = " Low values are thinned out." * (len(drawn) < len(observed))
+    yield Figure(
+        figure, f"{PART_TITLES[part]}. A point above the line was forecast too high.{thinned}"
+    )
+
+
+def _floods(compared: Compared, lead: float) -> Iterator[Block]:
+    floods = compared.floods[compared.floods.lead_hours == lead]
+    by_size = floods.drop_duplicates("peak_time").sort_values("peak", ascending=False)
+    ranked = pd.concat([by_size.head(1), by_size[by_size.part == "test"], by_size])
+    if floods.empty:
+        yield Text("No flood peaks in the shared rows.")
+    for flood in ranked.drop_duplicates("peak_time").head(_MOST_FLOODS).itertuples():
+        when, size = compared.clock.label_words(flood.peak_time), compared.target.amount(flood.peak)
+        yield Heading(f"{size} at {when}, in the {PART_TITLES[flood.part].lower()}")
+        rows = [
+            [
+                row.run,
+                compared.target.number(row.forecast_peak),
+                *(
+                    score_words(v, 1)
+                    for v in (
+                        row.peak_error_percent,
+                        row.timing_error_hours,
+                        row.volume_error_percent,
+                    )
+                ),
+            ]
+            for row in floods[floods.peak_time == flood.peak_time].itertuples()
+        ]
+        yield Table(["Run", "Peak", "Peak error (%)", "Timing error (h)", "Volume error (%)"], rows)
+        caption = "Times are valid times. In the table, positive is too high, or late."
+        yield Figure(_flood_figure(compared, lead, flood.start, flood.end), caption)
+
+
+def _flood_figure(
+    compared: Compared, lead: float, start: pd.Timestamp, end: pd.Timestamp
+) -> go.Figure:
+    margin = max((end - start) / 8, 3 * compared.clock.step)
+    record = compared.hydrograph.set_index("time").loc[start - margin : end + margin]
+    has_rain = "rain" in record
+    figure = drawing.stacked_panels([110] * has_rain + [320])
+    if has_rain:
+        drawing.add_hyetograph(figure, record.rain, duration_words(compared.clock.step))
+    rows = compared.hindcast[compared.hindcast.lead_hours == lead].set_index("valid_time")
+    traces = [line(record.index, record.observed, "Observed", drawing.OBSERVED, width=2.4)]
+    for name, colour in _colours(compared).items():
+        forecast = rows.forecast[rows.run == name].reindex(record.index)
+        dash = "dot" if name == PERSISTENCE else "solid"
+        traces.append(line(record.index, forecast, name, colour, dash=dash))
+    figure.add_traces(traces, 1 + has_rain, 1)
+    return figure.update_yaxes(title=drawing.target_title(compared.target), row=1 + has_rain, col=1)

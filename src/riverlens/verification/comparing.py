@@ -1,0 +1,110 @@
+"""Several runs' hindcasts, judged on the rows that they all have."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from riverlens.errors import InputError
+from riverlens.events import event_scores
+from riverlens.scores import SCORES, rmse_ratio_interval
+from riverlens.words import list_words
+
+PERSISTENCE = "persistence"
+_KEYS = ["lead_hours", "valid_time"]
+_METRICS = ("rmse_ratio", "rmse", "mae", "nse", "kge", "bias")
+# More differing observations than this share are another gauge, and fewer are a revised record.
+_MOST_REVISED = 0.1
+# The bootstrap draws stretches that outlast a flood.
+_BLOCK = pd.Timedelta(days=5)
+
+
+def shared_hindcast(hindcasts: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, int]:
+    """The shared rows, once for each run and for persistence; and how many were revised.
+
+    A row is a test row only if it is one in every run. Persistence is the first run's. Rows on
+    whose observation the runs disagree are left out.
+    """
+    zone = next(iter(hindcasts.values())).valid_time.dt.tz
+    tables = {
+        name: table.assign(valid_time=table.valid_time.dt.tz_convert(zone))
+        .drop_duplicates(_KEYS, keep="last")
+        .set_index(_KEYS)
+        for name, table in hindcasts.items()
+    }
+    first_name, *other_names = tables
+    rows = tables[first_name].index
+    for name in other_names:
+        rows = rows[rows.isin(tables[name].index)]
+    if rows.empty:
+        raise InputError(_why_none_shared(hindcasts))
+    tables = {name: table.reindex(rows.sort_values()) for name, table in tables.items()}
+    first = tables[first_name]
+    agreed = np.ones(len(first), bool)
+    for name in other_names:
+        same = np.isclose(tables[name].observed, first.observed, rtol=1e-6, atol=0)
+        if 1 - same.mean() > _MOST_REVISED:
+            raise InputError(
+                f"{first_name} and {name} have different observations on {1 - same.mean():.0%} of "
+                "their shared rows. Compare runs of one gauge, at one step."
+            )
+        agreed &= same
+    is_test = np.all([table.part == "test" for table in tables.values()], axis=0)
+    common = first[["observed"]].assign(part=np.where(is_test, "test", "validation"))
+    forecasts = {name: t.forecast for name, t in tables.items()} | {PERSISTENCE: first.persistence}
+    whole = pd.concat(common.assign(run=name, forecast=f)[agreed] for name, f in forecasts.items())
+    columns = ["run", "part", *_KEYS, "observed", "forecast"]
+    return whole.reset_index()[columns], int((~agreed).sum())
+
+
+def _why_none_shared(hindcasts: Mapping[str, pd.DataFrame]) -> str:
+    leads = {name: sorted(set(table.lead_hours)) for name, table in hindcasts.items()}
+    if not set.intersection(*map(set, leads.values())):
+        has = [
+            f"{name} has {list_words([f'{hours:g}' for hours in own])} h"
+            if any(own)
+            else f"{name} is a simulation"
+            for name, own in leads.items()
+        ]
+        return f"The runs share no rows, since no lead is in all: {'; '.join(has)}. Give them one."
+    spans = [
+        f"{name} from {table.valid_time.min().isoformat()} to {table.valid_time.max().isoformat()}"
+        for name, table in hindcasts.items()
+    ]
+    return (
+        f"The runs share no rows. They were judged at different times: {'; '.join(spans)}. "
+        "Give their studies the same [split], step and timezone."
+    )
+
+
+def comparison_scores(hindcast: pd.DataFrame, step: pd.Timedelta) -> pd.DataFrame:
+    """A row for each part, lead and run.
+
+    `over_first` is a run's RMSE over the first run's, with the limits of its 95 % interval.
+    """
+    rows, names = [], list(hindcast.run.unique())
+    for (part, lead_hours), group in hindcast.groupby(["part", "lead_hours"]):
+        forecasts = {name: group.forecast[group.run == name].to_numpy() for name in names}
+        observed, first = group.observed[group.run == names[0]].to_numpy(), forecasts[names[0]]
+        block = max(min(round(_BLOCK / step), len(observed) // 10), 1)
+        for name, forecast in forecasts.items():
+            row = {"part": part, "lead_hours": lead_hours, "run": name, "rows": len(observed)}
+            row |= {
+                m: SCORES[m].compute(observed, forecast, forecasts[PERSISTENCE]) for m in _METRICS
+            }
+            low, high = rmse_ratio_interval(observed, forecast, first, block=block)
+            ratio = SCORES["rmse_ratio"].compute(observed, forecast, first)
+            rows.append(row | {"over_first": ratio, "over_first_low": low, "over_first_high": high})
+    return pd.DataFrame(rows)
+
+
+def comparison_floods(hindcast: pd.DataFrame, events: pd.DataFrame, datum: float) -> pd.DataFrame:
+    """Each run's errors, at each lead, on the floods whose peak is among the shared rows."""
+    tables = []
+    for (name, lead_hours), group in hindcast.groupby(["run", "lead_hours"], sort=False):
+        rows = group.set_index("valid_time")
+        shared = events[events.peak_time.isin(rows.index)]
+        shared = shared.assign(part=rows.part.reindex(shared.peak_time).to_numpy())
+        errors = event_scores(rows.observed, rows.forecast, shared, datum=datum)
+        tables.append(errors.assign(run=name, lead_hours=lead_hours))
+    return pd.concat(tables, ignore_index=True)

@@ -1,0 +1,113 @@
+"""The list of what riverlens wrote into a run folder, by which it knows its own files."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+from zipfile import BadZipFile
+
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+from riverlens.errors import InputError
+
+FORMAT_VERSION = 1
+MANIFEST = Path("model/manifest.json")
+SETUP = Path("model/setup.json")
+
+# Part of a file's name, so nothing that could lead to another folder.
+Name = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$")]
+
+
+class Manifest(BaseModel):
+    """`sha256` is of the files in model/, and `outputs` of all others, by their path."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    format: int
+    riverlens: str
+    models: list[Name] = []
+    catchments: list[str] | None = None  # Set in a regional run: those that have a run folder.
+    sha256: dict[str, str] = {}
+    outputs: dict[str, str] = {}
+    tables: dict[Name, dict[str, str]] = {}
+
+    def record(self, path: Path, content: bytes) -> None:
+        if path.parent == MANIFEST.parent:
+            self.sha256[path.name] = checksum(content)
+        else:
+            self.outputs[path.as_posix()] = checksum(content)
+
+    def contradicts(self, path: Path, content: bytes) -> bool:
+        """Whether a file has changed. Every file of the model must be listed."""
+        found = checksum(content)
+        if path.parent == MANIFEST.parent:
+            return found != self.sha256.get(path.name)
+        return found != self.outputs.get(path.as_posix(), found)
+
+    def wrote(self, folder: Path, path: Path) -> bool:
+        """Whether a file of the folder is the run's own. One that a person has edited is theirs."""
+        if path == MANIFEST or (path.parent == MANIFEST.parent and path.name in self.sha256):
+            return True
+        expected, file = self.outputs.get(path.as_posix()), folder / path
+        return expected is not None and file.is_file() and checksum(file.read_bytes()) == expected
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def is_run(folder: Path) -> bool:
+    """A run that has lost its manifest still counts. Another program's manifest does not."""
+    if all((folder / path).is_file() for path in (SETUP, "study.toml", "report.html")):
+        return True
+    try:
+        return {"format", "riverlens"} <= json.loads((folder / MANIFEST).read_bytes()).keys()
+    except (OSError, ValueError, AttributeError, RecursionError):
+        return False
+
+
+def read_manifest(folder: Path) -> Manifest:
+    with reading(folder / MANIFEST):
+        fields = json.loads((folder / MANIFEST).read_bytes())
+    refuse_newer(folder, "Upgrade riverlens, or run the study again into another folder.")
+    with reading(folder / MANIFEST):
+        return Manifest.model_validate(fields)
+
+
+def manifest_or_blank(folder: Path) -> Manifest:
+    """With a damaged manifest, no file is known to be the run's own, and so none is deleted."""
+    try:
+        return read_manifest(folder)
+    except InputError:
+        return Manifest(format=FORMAT_VERSION, riverlens="")
+
+
+def refuse_newer(folder: Path, advice: str) -> None:
+    """Only the number is looked at, since a newer format may change all the rest."""
+    try:
+        number = json.loads((folder / MANIFEST).read_bytes())["format"]
+        is_newer = number > FORMAT_VERSION
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return
+    if is_newer:
+        raise InputError(
+            f"{folder} has format {number}, and this riverlens reads up to {FORMAT_VERSION}. "
+            + advice
+        )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a damaged file causes into one message."""
+    try:
+        yield
+    except (
+        *(OSError, EOFError, BadZipFile, RecursionError),
+        *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError),
+    ) as error:
+        reason = error.strerror if isinstance(error, OSError) else str(error).split("\n")[0]
+        raise InputError(
+            f"{path} is damaged or missing ({reason}). Restore it, or run the study again."
+        ) from None

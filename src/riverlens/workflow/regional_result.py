@@ -1,0 +1,107 @@
+"""A finished run of many catchments, in memory and in its folder."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from riverlens.clock import parse_zone, standard_time
+from riverlens.errors import InputError, suggest
+from riverlens.files import safe_names
+from riverlens.study import Study
+from riverlens.tasks import Watch, unwatched
+from riverlens.workflow.contents import CATCHMENTS
+from riverlens.workflow.loading import OnDemand, RunFolder
+from riverlens.workflow.manifest import SETUP, reading
+from riverlens.workflow.result import Run, load
+from riverlens.workflow.saving import json_bytes, page_files, run_files, with_manifest
+from riverlens.workflow.swapping import Files, replace_folder
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RegionalRun:
+    """What `run` and `load` give for a study with `[catchments]`.
+
+    `runs` has each fitted catchment's own run by id. `tables` are theirs combined, with a
+    `catchment` column, and those of the overview.
+    """
+
+    study: Study
+    runs: Mapping[str, Run]
+    tables: Mapping[str, pd.DataFrame]
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        return self.tables["scores"]
+
+    @property
+    def hindcast(self) -> pd.DataFrame:
+        return self.tables["hindcast"]
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """Why each catchment that has no run was left out."""
+        failed = self.tables["catchments"].query("status == 'failed'")
+        return dict(zip(failed.catchment, failed.message, strict=True))
+
+    def __repr__(self) -> str:
+        return f'<RegionalRun "{self.study.title}": {len(self.runs)} catchments>'
+
+    def __getitem__(self, catchment: str) -> Run:
+        if catchment not in self.runs:
+            advice = self.failures.get(catchment) or suggest(str(catchment), self.runs)
+            raise InputError(f"The catchment {catchment!r} has no run. {advice}")
+        return self.runs[catchment]
+
+    def findings(self) -> list[str]:
+        """The overview's main findings, in words."""
+        from riverlens.report.regional_report import regional_findings
+
+        return regional_findings(self.study, self.tables)
+
+    def report(self) -> str:
+        """The overview, as one page of HTML. Its links lead into the saved folder."""
+        from riverlens.report.regional_report import render_overview
+
+        pages = {key: folder / "report.html" for key, folder in _folders(self.runs).items()}
+        return render_overview(self.study, self.tables, pages)
+
+    def save(self, folder: str | Path, watch: Watch = unwatched) -> Path:
+        """Write the run folder, whole or not at all, and return the overview's path."""
+        place = Path(folder).resolve()
+
+        def files() -> Files:
+            yield from page_files(self.study, self.report(), place)
+            yield SETUP, json_bytes({"study": self.study.to_dict(place), "zone": self._zone})
+            folders = _folders(self.runs).items()
+            for catchment, inside in watch(folders, len(folders), "Writing catchments"):
+                run = self.runs[catchment]
+                for path, content in run_files(run, run.report(), place / inside):
+                    yield inside / path, content
+
+        replace_folder(Path(folder), with_manifest(files(), self.tables, catchments=[*self.runs]))
+        return Path(folder) / "report.html"
+
+    @property
+    def _zone(self) -> str:
+        """Daily records keep standard time all year, so their zone may not be the study's."""
+        zone = self.tables["periods"]["first"].dt.tz
+        is_standard = zone == standard_time(parse_zone(self.study.timezone))
+        return str(zone) if is_standard else self.study.timezone
+
+
+def read_regional_run(saved: RunFolder) -> RegionalRun:
+    content, folders = saved.content(SETUP), _folders(saved.manifest.catchments or [])
+    with reading(saved.path / SETUP):
+        setup = json.loads(content)
+        return RegionalRun(
+            Study.from_dict(setup["study"], saved.path, str(saved.path / "study.toml")),
+            OnDemand(folders, lambda catchment: load(saved.path / folders[catchment])),
+            saved.tables(parse_zone(setup["zone"])),
+        )
+
+
+def _folders(ids: Iterable[str]) -> dict[str, Path]:
+    return {catchment: Path(CATCHMENTS, name) for catchment, name in safe_names(ids).items()}
