@@ -15,7 +15,8 @@ from riverlens.clock import Clock
 from riverlens.features import FeatureSet, Inputs, Known
 
 # Bounds on the stitched record, which long windows or many series would blow up.
-_MOST_STEPS, _MOST_CELLS, _LEAST_EPISODES = 200_000, 4_000_000, 12
+_MOST_STEPS, _MOST_CELLS, _MOST_COPIES = 200_000, 4_000_000, 10
+_LEAST_EPISODES = 12
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,8 @@ class Episodes:
 
     def __init__(self, record: Record, times: np.ndarray, after: int = 0) -> None:
         length, gauges = record.history + after + 1, list(record.feature_set.gauges)
-        most = max(min(_MOST_STEPS, _MOST_CELLS // len(gauges)) // length, _LEAST_EPISODES)
+        steps = min(_MOST_STEPS, _MOST_CELLS // len(gauges), _MOST_COPIES * len(record.values))
+        most = max(steps // length, _LEAST_EPISODES)
         self.record, self.times = record, spread_over(times, most)
         rows = self.times[:, None] + np.arange(-record.history, after + 1)
         stitched = record.values[gauges].to_numpy(float)[rows.clip(0, len(record.values) - 1)]
