@@ -80,7 +80,8 @@ def comparison_findings(compared: Compared) -> Iterator[str]:
         runs = scores[(scores.lead_hours == lead) & (scores.run != PERSISTENCE)]
         first, ranked = runs.iloc[0], runs.sort_values("rmse", kind="stable")
         best, at = ranked.iloc[0], f"At {lead_words(lead)}" if lead else "As a simulation"
-        size = f"{number_words(best.rmse_ratio, 2)} times persistence's"
+        size = f"{score_words(best.rmse_ratio, 2)} times persistence's"
+        size += ", so no run beats persistence" * bool(best.rmse_ratio >= 1)
         if len(runs) == 1:
             yield f"{at}, the error (RMSE) of {best.run} is {size}."
             continue
@@ -89,8 +90,8 @@ def comparison_findings(compared: Compared) -> Iterator[str]:
         other = rival if best.run == first.run else best
         is_clear = other.over_first_high < 1 or other.over_first_low > 1
         gap = "is beyond chance" if is_clear else "could be chance"
-        lowest = f"{best.run} has the lowest error (RMSE), {size}"
-        yield f"{at}, {lowest}. Its gain on {rival.run} {gap}."
+        verdict = f"{best.run} is the best run. Its error (RMSE) is {size}"
+        yield f"{at}, {verdict}. Its gain on {rival.run} {gap}."
 
 
 def comparison_table(compared: Compared, part: str) -> Table:

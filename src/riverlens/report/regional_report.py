@@ -84,7 +84,7 @@ def _findings(view: _Overview) -> Iterator[str]:
             yield (
                 f"{where}, at {lead_words(lead)}, the model clearly beats persistence in "
                 f"{row.clearly_better} of {row.catchments} catchments. Its median error (RMSE) is "
-                f"{number_words(row.median_rmse_ratio, 2)} times persistence's."
+                f"{score_words(row.median_rmse_ratio, 2)} times persistence's."
             )
             if len(worse := view.at(lead).query("rmse_ratio >= 1").index[::-1]):
                 yield f"At {lead_words(lead)}, persistence is as good at {view.some(worse)}."

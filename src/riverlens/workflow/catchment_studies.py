@@ -1,5 +1,6 @@
 """From a study of many catchments to a study of each, with its records."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ from riverlens.records.table import Table
 from riverlens.records.units import standard_spelling
 from riverlens.study import SeriesSettings, Study
 from riverlens.study.catchments import CatchmentSettings, ExtraCatchment
+from riverlens.workflow.levels import with_levels_resolved
 
 # The attributes that the overview uses if they are there, under the names that the sets give them.
 _DESCRIPTIONS = {
@@ -98,7 +100,23 @@ class Region:
         name = self.attributes["name"][catchment]
         title = f"{name} ({catchment})" if name else catchment
         study = self.study.model_copy(update={"name": title, "series": series, "catchments": None})
-        return Catchment(catchment, study, read_records(study, data=given), given)
+        records = read_records(study, data=given)
+        # Here, since a level may need a rating's file, which a worker does not have.
+        target = with_levels_resolved(study, records.units[study.target.series])
+        return Catchment(catchment, study.model_copy(update={"target": target}), records, given)
+
+    def describe(self) -> Iterator[str]:
+        """A line for each catchment: how much of its target there is, or why it cannot be read."""
+        for catchment in self.ids:
+            try:
+                read = self.read(catchment)
+            except InputError as error:
+                yield f"{catchment}: cannot be read. {error}"
+                continue
+            target, words = read.records.values[read.study.target.series], read.records.clock.words
+            first, last = target.first_valid_index(), target.last_valid_index()
+            missing = target.loc[first:last].isna().sum()
+            yield f"{read.study.title}: {words(first)} to {words(last)}, {missing:,} steps missing"
 
     def _plain_series(self, catchment: str) -> dict[str, SeriesSettings]:
         """They point at the user's file, so that a forecast finds the rows added since."""

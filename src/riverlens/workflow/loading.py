@@ -148,7 +148,6 @@ def _parse_table(content: bytes, kinds: dict[str, str], zone: dt.tzinfo) -> pd.D
         dtype={key: "str" if kind in ("time", "duration") else kind for key, kind in kinds.items()},
         keep_default_na=False,
         na_values={key: [""] for key, kind in kinds.items() if kind != "str"},
-        float_precision="round_trip",
     )
     for key, kind in kinds.items():
         if kind == "time":

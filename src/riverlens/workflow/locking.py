@@ -26,18 +26,16 @@ class HeldError(Exception):
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Hold a lock file. It is removed afterwards, with its folder if that is then empty."""
-    descriptor = _acquire(path)
-    try:
-        yield
-    finally:
-        # Elsewhere the file must go while it is still held. Windows deletes no open file.
-        if sys.platform == "win32":
-            os.close(descriptor)
-        with suppress(OSError):
-            path.unlink()
-            path.parent.rmdir()
-        if sys.platform != "win32":
-            os.close(descriptor)
+    with os.fdopen(_acquire(path), "rb", buffering=0) as file:
+        try:
+            yield
+        finally:
+            # Elsewhere the file must go while it is still held. Windows deletes no open file.
+            if sys.platform == "win32":
+                file.close()
+            with suppress(OSError):
+                path.unlink()
+                path.parent.rmdir()
 
 
 def _acquire(path: Path) -> int:
