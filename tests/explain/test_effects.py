@@ -99,6 +99,7 @@ def test_thresholds_are_claimed_only_where_a_curve_has_them():
     x = np.linspace(0, 1, 30)
     assert effect_thresholds(x, 0 * x + 5).shape == "flat"
     assert effect_thresholds(x, np.sin(9 * x)).shape == "irregular"
+    assert effect_thresholds(x, np.digitize(x, [0.15, 0.85])).shape == "rises"
     line = effect_thresholds(x, -2 * x)
     assert (line.shape, line.change) == ("falls", -2)
     assert np.isnan([line.starts, line.saturates]).all()

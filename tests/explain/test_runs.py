@@ -75,10 +75,15 @@ def test_travel_times_are_right_within_a_step(run, catchment):
     assert found.finding[catchment.truth.irrelevant_gauge] == "unclear"
 
 
-def test_a_storm_adds_more_on_wet_ground_until_it_saturates(run):
+def test_a_storm_adds_more_on_wet_ground_until_it_saturates(run, catchment):
     found = run.tables["wetness_thresholds"].set_index("lead_hours").loc[6]
     curve = run.tables["storm_response"].query("lead_hours == 6 and rain == @found.rain")
     x, y = curve.antecedent_rain, curve.added
+    # The true soil is full, as a rule, after this much rain in a week.
+    week = catchment.records.filter(like="rain").mean(axis="columns").rolling(168).sum()
+    truth = catchment.truth
+    is_full = (truth.soil > 0.9 * truth.soil_capacity).groupby(week // 10 * 10 + 5).mean() > 0.5
+    assert found.saturates == pytest.approx(is_full.idxmax(), abs=20)
     assert found["shape"] == "rises"
     assert y.iloc[-1] > 1.3 * y.iloc[0] > 0
     early, late = (np.polyfit(x[part], y[part], 1)[0] for part in (slice(5), slice(5, None)))

@@ -34,6 +34,8 @@ def describe_groups(feature_set: FeatureSet, recent: pd.Timedelta) -> pd.DataFra
     for feature in feature_set.features:
         gauge = feature_set.gauges[feature.series]
         side, kind = aspect(feature, gauge, recent), gauge.kind.replace("_", " ")
+        if gauge.forecasts or feature.snow_from:
+            kind = "weather forecast" if gauge.forecasts else "snow"
         group = {TREND: f"trend of {kind}", OTHER: kind}.get(side, f"{side} {kind}")
         window = duration_words(feature.window) if feature.window else "one step"
         rows.append((side, group, window if gauge.kind == "rain" else ""))
@@ -61,9 +63,9 @@ def in_own_unit(
     if feature.wetness is not None:
         return label, f"weighted {feature.unit(gauges)}".strip(), values
     if not feature.scaled:
-        return label, gauge.unit, values
+        return label, feature.unit(gauges), values
     if feature.take in _AMOUNTS:
         return label, gauge.unit, gauge.scale.back(values)
     sizes = gauge.scale.back(1 + np.abs(values)) - gauge.scale.back(1.0)
-    unit = f"{gauge.unit} near the mean" if gauge.scale.root else gauge.unit
+    unit = f"{gauge.unit} from mean flow" if gauge.scale.root else gauge.unit
     return label, unit.strip(), np.sign(values) * sizes

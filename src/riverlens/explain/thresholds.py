@@ -15,7 +15,7 @@ _LEAST_FOOT, _LEAST_PLATEAU = 0.05, 0.25
 
 
 class Thresholds(NamedTuple):
-    """`starts` and `saturates` are NaN if the effect goes on to that end of the range."""
+    """`starts` and `saturates` are NaN if the curve has no such corner."""
 
     shape: Literal["rises", "falls", "irregular", "flat"]
     starts: float
@@ -42,6 +42,9 @@ def effect_thresholds(values: ArrayLike, effects: ArrayLike) -> Thresholds:
     matches = ramps @ curve / np.linalg.norm(ramps, axis=1)
     best = np.argmax(np.abs(matches))
     if matches[best] ** 2 <= _LEAST_FIT * (curve @ curve):
+        change = float(y[-1] - y[0])
+        if abs(change) >= _LEAST_FIT * np.abs(np.diff(y)).sum():  # a staircase
+            return Thresholds("rises" if change > 0 else "falls", math.nan, math.nan, change)
         return Thresholds("irregular", math.nan, math.nan, float(np.ptp(y)))
     foot, top = x[0] + np.ptp(x) * np.array([feet[best], tops[best]])
     return Thresholds(

@@ -60,9 +60,16 @@ class Record:
         """The inputs at ascending rows, if a series were turned by a share of their period."""
         first = max(rows[0] - self.history, 0)
         values = self.values.iloc[first : rows[-1] + 1]
-        turned = np.roll(values[name].to_numpy(), round(share * len(values)))
+        steps = round(share * len(values))
+        turned = np.roll(values[name].to_numpy(), steps)
         inputs, columns = self.inputs[rows], self.columns_of([name])
+        ahead = [column for column in columns if self.feature_set.features[column].looks_ahead]
+        columns = [column for column in columns if column not in ahead]
         inputs.X[:, columns] = self.features(_with(values, {name: turned}), columns, rows - first)
+        if self.feature_set.gauges[name].forecasts:
+            # A weather forecast is not in the record, so its features are turned as they are.
+            donors = np.roll(np.arange(first, rows[-1] + 1), steps)[rows - first]
+            inputs.X[:, ahead] = self.inputs.X[np.ix_(donors, ahead)]
         return inputs
 
 

@@ -52,7 +52,11 @@ def _describe(
     """What the driver is, and its state in the gauge's own unit."""
     step, source = situation.clock.step, alone(gauge.name)
     longer = max(min(_EARLIER_SPANS * recent, situation.feature_set.reach), recent)
-    if gauge.kind == "rain":
+    if gauge.forecasts:
+        window = max(f.window for f in situation.feature_set.features if f.series == gauge.name)
+        label, value = gauge.label, situation.known.feature(Feature(source, "ahead", window))[-1]
+        state = f"{amount_words(value, gauge.unit)} in the next {duration_words(window)}"
+    elif gauge.kind == "rain":
         window = longer if aspect == EARLIER else recent
         label = f"{'longer sums of' if aspect == EARLIER else 'recent'} {gauge.label}"
         value = situation.known.feature(Feature(source, "sum", window))[-1]

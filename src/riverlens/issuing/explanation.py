@@ -66,7 +66,7 @@ def explain_forecast(
     described = tables["features"].assign(
         value=situation.inputs.X[0],
         reading=[known.feature(as_read(feature))[-1] for feature in feature_set.features],
-        unit=[feature_set.gauges[feature.series].unit for feature in feature_set.features],
+        unit=[as_read(feature).unit(feature_set.gauges) for feature in feature_set.features],
     )
     shown = ["lead_hours", "feature", "label", "series", "group", "value", "reading", "unit"]
     drivers, features, fits = [], [], []

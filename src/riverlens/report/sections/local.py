@@ -27,6 +27,8 @@ _GROUP_COLOURS = {
     "trend of": "#d94801",
     "recent": "#fd8d3c",
     "earlier": "#fdd0a2",
+    "weather": "#6a51a3",
+    "snow": "#b8b8d0",
     "": "#74a57f",
 }
 

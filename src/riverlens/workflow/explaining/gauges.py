@@ -18,7 +18,8 @@ _TURNS = (0.29, 0.61)
 _PULSES = 40
 _FEWEST_LAGS, _MOST_LAGS = 10, 48
 # Below this share of the strongest response of its kind, a peak's place is noise.
-_FAINT = 0.2
+_FAINT = 0.13
+_LEAST_RISE = 0.5  # of the response's highest value, below which a bump is no peak
 
 
 class _Trials(NamedTuple):
@@ -97,23 +98,27 @@ def _with_strength(response: pd.DataFrame, fitted: Fitted) -> pd.DataFrame:
 
 
 def _travel_times(response: pd.DataFrame, rain_gauges: list[str]) -> pd.DataFrame:
-    """The time from a reading to the largest response, where the model shows one.
+    """The time from a reading to the peak of the response, where the model shows one.
 
-    A lead beyond the travel time peaks at lag 0, and so does any gauge whose latest reading is
-    simply the best guide. So only the strongest peak at a later lag counts.
+    The latest reading also hints at what is still to come, so the response often starts high and
+    fades. A wave's arrival is the peak that rises most above the lags before it, at any lead.
     """
     by_lead = response.groupby(["series", "lead_hours"], sort=False).response
-    peaks = response.assign(trough=by_lead.transform("min")).loc[by_lead.idxmax()]
+    table = response.assign(
+        rise=response.response - by_lead.cummin().clip(lower=0),
+        highest=by_lead.transform("max"),
+        lowest=by_lead.transform("min"),
+    )
     rows = []
-    for name, own in peaks.groupby("series", sort=False):
+    for name, own in table.groupby("series", sort=False):
         # A wave from upstream is added and later taken off again, but rain should mostly add.
-        clear = own[own.response > (own.trough.abs() if name in rain_gauges else 0)]
-        later = clear[clear.lag_hours > 0]
-        if not clear.strength.max() >= _FAINT:
+        clear = own[own.highest > (own.lowest.abs() if name in rain_gauges else 0)]
+        peaks = clear[clear.rise > _LEAST_RISE * clear.highest]
+        if clear.empty or own.groupby("lead_hours").strength.max().mean() < _FAINT:
             rows.append((name, np.nan, "unclear", np.nan))
-        elif later.empty:
+        elif peaks.empty:
             rows.append((name, np.nan, "latest reading", np.nan))
         else:
-            peak = later.loc[later.response.idxmax()]
+            peak = peaks.loc[peaks.rise.idxmax()]
             rows.append((name, peak.travel_hours, "peak", peak.lead_hours))
     return pd.DataFrame(rows, columns=["series", "travel_hours", "finding", "lead_hours"])
