@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -31,6 +33,32 @@ def test_the_ridge_shrugs_off_a_wild_row():
     y[np.argmax(X)] = 300
     ours = ridge.fit_ridge(X, y, np.ones(2000), np.full(1, 1e-6))[1][0]
     assert abs(ours - 1) < abs(Ridge(0).fit(X, y).coef_[0] - 1) / 5
+
+
+def test_a_constrained_ridge_is_scikit_learns_positive_one(monkeypatch):
+    monkeypatch.setattr(ridge, "PENALTIES", np.array([0.1]))
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 4)) + random.normal(size=(500, 1))
+    y = X @ [0.2, -0.1, 0.1, -0.05] + random.uniform(-1, 1, 500)
+    ours = ridge.fit_ridge(X, y, np.ones(500), np.ones(4), rising=np.eye(4))[1]
+    theirs = Ridge(50, positive=True, tol=1e-10).fit(X, y).coef_
+    assert 0 in theirs
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_fresh_rain_never_lowers_the_ridge():
+    frame = simulated_records()
+    run = quick_run(frame, ["1h"])
+    (model,) = run.forecasters["verified"].models.values()
+
+    def ridge_at_the_end(values):
+        return model.blend.parts(run.feature_set.inputs(values, run.clock)[-1:])[1][0]
+
+    for end, gauge in itertools.product((1000, 2000, 3000), frame.filter(like="rain")):
+        values = frame.iloc[:end].fillna(0)
+        wetter = values.copy()
+        wetter.loc[values.index[-1], gauge] += 0.1
+        assert ridge_at_the_end(wetter) >= ridge_at_the_end(values) - 1e-6
 
 
 @given(st.floats(-3, 3), st.floats(-3, 3), st.booleans())

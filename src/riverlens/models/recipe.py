@@ -8,6 +8,7 @@ import numpy as np
 from riverlens.features import RIVER_KINDS, FeatureSet, Inputs, Scale
 from riverlens.forest import ForestSettings, grow_forest
 from riverlens.models.blend import Blend, snapped
+from riverlens.models.fresh_rain import fresh_rain_responses
 from riverlens.models.model import Model
 from riverlens.models.ridge import fit_ridge
 from riverlens.sampling import sample_by_activity
@@ -73,7 +74,8 @@ class Recipe:
 
         stiffness = np.array([self._stiffness(column, inputs.X) for column in self.columns])
         filled = np.where(np.isnan(standard), 0, standard)
-        intercept, coefficients = fit_ridge(filled, change, weights, stiffness)
+        rising = fresh_rain_responses(self.feature_set, self.columns) / blend.spread
+        intercept, coefficients = fit_ridge(filled, change, weights, stiffness, rising)
         ridge = intercept + filled @ coefficients
         blend = replace(
             blend,

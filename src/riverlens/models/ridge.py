@@ -31,10 +31,18 @@ class _Moments:
             products += part.T @ part
         return cls(products)
 
-    def solve(self, penalties: np.ndarray) -> np.ndarray:
-        """The intercept, then the coefficients."""
-        ridge = np.diag(np.append(0, penalties) * self.products[0, 0])
-        return np.linalg.solve(self.products[:-1, :-1] + ridge, self.products[:-1, -1])
+    def solve(self, penalties: np.ndarray, rising: np.ndarray | None = None) -> np.ndarray:
+        """The intercept, then the coefficients, with `rising @ coefficients` never negative."""
+        normal = self.products[:-1, :-1] + np.diag(np.append(0, penalties) * self.products[0, 0])
+        moments = self.products[:-1, -1]
+        if rising is not None and len(rising):
+            from scipy.optimize import nnls
+
+            # The dual problem: the least push along the constraints that satisfies them all.
+            pushes, root = np.pad(rising, ((0, 0), (1, 0))).T, np.linalg.cholesky(normal)
+            whitened = np.linalg.solve(root, np.column_stack([pushes, -moments]))
+            moments = moments + pushes @ nnls(whitened[:, :-1], whitened[:, -1])[0]
+        return np.linalg.solve(normal, moments)
 
     def squared_error(self, solution: np.ndarray) -> float:
         residual = np.append(solution, -1)
@@ -42,25 +50,30 @@ class _Moments:
 
 
 def fit_ridge(
-    inputs: np.ndarray, target: np.ndarray, weights: np.ndarray, stiffness: np.ndarray
+    inputs: np.ndarray,
+    target: np.ndarray,
+    weights: np.ndarray,
+    stiffness: np.ndarray,
+    rising: np.ndarray | None = None,
 ) -> tuple[float, np.ndarray]:
     """The intercept and the coefficients. Rows are in time order.
 
     `stiffness` multiplies the penalty of each input. The penalty itself comes from leaving out one
     stretch of the rows at a time, so a record with one flood gets a stronger one than a long one.
+    Each row of `rising` is a change of the inputs that must not lower the output.
     """
     edges = np.linspace(0, len(target), BLOCKS + 1).astype(int)
     stretches = map(slice, edges[:-1], edges[1:])
     blocks = [_Moments.of(inputs[rows], target[rows], weights[rows]) for rows in stretches]
     whole = _Moments(np.sum([block.products for block in blocks], axis=0))
     penalties = _choose_penalty(whole, blocks, stiffness) * stiffness
-    solution = whole.solve(penalties)
+    solution = whole.solve(penalties, rising)
     for _ in range(2):
         errors = np.abs(target - solution[0] - inputs @ solution[1:])
         limit = HUBER_LIMIT * np.sqrt(np.average(errors**2, weights=weights))
         far = errors > limit
         excess = _Moments.of(inputs[far], target[far], weights[far] * (1 - limit / errors[far]))
-        solution = _Moments(whole.products - excess.products).solve(penalties)
+        solution = _Moments(whole.products - excess.products).solve(penalties, rising)
     return float(solution[0]), solution[1:]
 
 
