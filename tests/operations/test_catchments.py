@@ -10,6 +10,7 @@ from support import quick_run, showers
 import riverlens as rl
 from riverlens.records.layouts import LAYOUTS
 from riverlens.tasks import LocalTasks
+from riverlens.workflow import regional
 from riverlens.workflow.catchment_studies import Region
 from riverlens.workflow.fitting import with_model_resolved
 
@@ -130,6 +131,18 @@ def test_a_stopped_region_resumes_and_a_simulation_works(home, tmp_path):
     assert list(result.failures) == ["short"]
     assert "median NSE of 1 simulated" in result.findings()[1]
     assert list(tmp_path.iterdir()) == [tmp_path / "run"]
+
+
+def test_a_fault_in_riverlens_costs_only_its_own_catchment(region, home, tmp_path, monkeypatch):
+    def fit(study, *_):
+        return region["007"] if "007" in study.title else [].missing
+
+    monkeypatch.setattr(regional, "run_on_records", fit)
+    monkeypatch.setattr(rl.Run, "report", lambda run: 1 / 0)
+    result = rl.run(rl.Study.from_dict(tables(ids=["short", "007"]), home), out=tmp_path / "run")
+    assert "AttributeError" in result.failures["short"]
+    assert "could not be drawn" in (tmp_path / "run/catchments/007/report.html").read_text()
+    assert len(result["007"].hindcast)
 
 
 @pytest.mark.parametrize(

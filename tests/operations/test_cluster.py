@@ -13,7 +13,7 @@ from support import write_study
 
 import riverlens as rl
 from riverlens.cli import progress
-from riverlens.clock import parse_duration
+from riverlens.clock import Clock, parse_duration
 from riverlens.workflow import cluster
 from riverlens.workflow.manifest import read_manifest
 
@@ -75,8 +75,6 @@ def test_a_run_outlives_a_worker_and_equals_the_local_one(
 
 
 def test_a_workers_refusal_and_another_version_reach_the_user(dask, monkeypatch):
-    from riverlens.clock import Clock
-
     clock = Clock(parse_duration("1h"))
     with cluster.connect(dask[0]) as tasks:
         assert tasks(Clock.steps, clock, [parse_duration("3h"), clock.step], "Counting") == [3, 1]

@@ -194,7 +194,7 @@ def test_a_changed_run_reuses_nothing(river, finished, tmp_path, change):
 
 
 def test_ctrl_c_exits_cleanly_and_another_process_resumes(river, tmp_path, riverlens):
-    study, out = write_study(tmp_path, river, ("3h", "6h")), tmp_path / "run"
+    study, out = write_study(tmp_path, river), tmp_path / "run"
     # Windows can send Ctrl-C only to a whole console, so the process presses it itself.
     script = (
         "import _thread, signal; from threading import Thread; from riverlens.cli import main\n"

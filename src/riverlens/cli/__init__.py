@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from riverlens.cli import check, compare, demo, explain, forecast, init, run
+from riverlens.cli import check, compare, demo, explain, forecast, init, run, verify
 from riverlens.errors import InputError, NoForecastError
 
 INTERRUPTED = 130
@@ -25,6 +25,7 @@ app.command()(check.check)
 app.command()(run.run)
 app.command()(forecast.forecast)
 app.command()(explain.explain)
+app.command()(verify.verify)
 app.command()(compare.compare)
 
 

@@ -75,44 +75,35 @@ def _scores(compared: Compared) -> Iterator[Block]:
 
 def _scatter(compared: Compared, lead: float) -> Iterator[Block]:
     rows = compared.hindcast[compared.hindcast.lead_hours == lead]
-    part = "test" if (rows.part == "test").any() else "validation"
-    rows, colours, unit = rows[rows.part == part], _colours(compared), compared.target.unit
-    observed = rows.observed[rows.run == PERSISTENCE].to_numpy()
-    drawn, _ = sample_by_activity((observed - observed.min()) ** 2, _MOST_POINTS, 0)
+    for part in shared_parts(compared):
+        if len(own := rows[rows.part == part]):
+            thinned = " Low values are thinned out." * (own.valid_time.nunique() > _MOST_POINTS)
+            caption = "A point above the line was forecast too high. Each panel has its own scale."
+            yield Heading(PART_TITLES[part])
+            yield Figure(_scatter_figure(compared, own), caption + thinned)
+
+
+def _scatter_figure(compared: Compared, rows: pd.DataFrame) -> go.Figure:
+    colours, unit = _colours(compared), compared.target.unit
     across = min(len(colours), _PANELS_ACROSS)
     down = -(-len(colours) // across)
-    figure = make_subplots(
-        down,
-        across,
-        figure=new_figure(350 * down, showlegend=False),
-        subplot_titles=[*map(plain, colours)],
-    )
-    ends = [
-        rows[["observed", "forecast"]].min(axis=None),
-        rows[["observed", "forecast"]].max(axis=None),
-    ]
+    figure = new_figure(350 * down, showlegend=False)
+    make_subplots(down, across, figure=figure, subplot_titles=[*map(plain, colours)])
+    ends, faint = [rows.observed.min(), rows.observed.max()], {"color": "#999", "width": 1}
     for number, (name, colour) in enumerate(colours.items()):
-        forecast = rows.forecast[rows.run == name].to_numpy(np.float32)[drawn]
+        own = rows[rows.run == name]
+        observed, forecast = own[["observed", "forecast"]].to_numpy(np.float32).T
+        # A false alarm is as worth seeing as a flood.
+        height = np.fmax(observed, forecast) - observed.min()
+        drawn, _ = sample_by_activity(np.square(height, dtype=float), _MOST_POINTS, 0)
         marker = {"color": colour, "size": 4, "opacity": 0.6}
         traces = [
-            go.Scatter(
-                x=ends, y=ends, mode="lines", line={"color": "#bbb", "width": 1}, hoverinfo="skip"
-            ),
-            go.Scatter(
-                x=observed[drawn].astype(np.float32),
-                y=forecast,
-                mode="markers",
-                marker=marker,
-                name="",
-            ),
+            go.Scatter(x=ends, y=ends, mode="lines", line=faint, hoverinfo="skip"),
+            go.Scatter(x=observed[drawn], y=forecast[drawn], mode="markers", marker=marker),
         ]
         figure.add_traces(traces, 1 + number // across, 1 + number % across)
-    figure.update_xaxes(title=axis_title("observed", unit))
-    figure.update_yaxes(title=axis_title("forecast", unit), col=1)
-    thinned = " Low values are thinned out." * (len(drawn) < len(observed))
-    yield Figure(
-        figure, f"{PART_TITLES[part]}. A point above the line was forecast too high.{thinned}"
-    )
+    figure.update_traces(name="").update_xaxes(title=axis_title("observed", unit))
+    return figure.update_yaxes(title=axis_title("forecast", unit), col=1)
 
 
 def _floods(compared: Compared, lead: float) -> Iterator[Block]:

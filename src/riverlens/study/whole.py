@@ -63,6 +63,7 @@ class Study(Settings):
             )
         if self.series[name].role != "input":
             raise InputError(f"[series.{name}] is the target, so it is no probe. Remove its role.")
+        self.explain.check_places(self.series)
         if self.catchments:
             self.catchments.check_against(self.series)
         return self

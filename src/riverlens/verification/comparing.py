@@ -7,7 +7,7 @@ import pandas as pd
 
 from riverlens.errors import InputError
 from riverlens.events import event_scores
-from riverlens.scores import SCORES, rmse_ratio_interval
+from riverlens.scores import SCORES, flood_block, rmse_ratio_interval
 from riverlens.words import list_words
 
 PERSISTENCE = "persistence"
@@ -15,8 +15,6 @@ _KEYS = ["lead_hours", "valid_time"]
 _METRICS = ("rmse_ratio", "rmse", "mae", "nse", "kge", "bias")
 # More differing observations than this share are another gauge, and fewer are a revised record.
 _MOST_REVISED = 0.1
-# The bootstrap draws stretches that outlast a flood.
-_BLOCK = pd.Timedelta(days=5)
 
 
 def shared_hindcast(hindcasts: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, int]:
@@ -86,7 +84,7 @@ def comparison_scores(hindcast: pd.DataFrame, step: pd.Timedelta) -> pd.DataFram
     for (part, lead_hours), group in hindcast.groupby(["part", "lead_hours"]):
         forecasts = {name: group.forecast[group.run == name].to_numpy() for name in names}
         observed, first = group.observed[group.run == names[0]].to_numpy(), forecasts[names[0]]
-        block = max(min(round(_BLOCK / step), len(observed) // 10), 1)
+        block = flood_block(step, len(observed))
         for name, forecast in forecasts.items():
             row = {"part": part, "lead_hours": lead_hours, "run": name, "rows": len(observed)}
             row |= {

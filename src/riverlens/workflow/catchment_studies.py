@@ -81,7 +81,8 @@ class Region:
         for key, spellings in _DESCRIPTIONS.items():
             found = table.reindex(columns=list(spellings)).astype(object).bfill(axis=1).iloc[:, 0]
             described[key] = found if key == "name" else pd.to_numeric(found, errors="coerce")
-        names = described["name"].fillna("").astype("str").str.strip()
+        names = described["name"].fillna("").astype("str")
+        names = names.str.replace(r"[\x00-\x1f\x7f]", " ", regex=True).str.strip()
         names.update(pd.Series({key: e.name for key, e in settings.extra.items()}, dtype="str"))
         asked = [name for name in dict.fromkeys(settings.attributes) if name not in described]
         return described.assign(name=names).join(table[asked].infer_objects())

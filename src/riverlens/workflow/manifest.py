@@ -40,11 +40,11 @@ class Manifest(BaseModel):
             self.outputs[path.as_posix()] = checksum(content)
 
     def contradicts(self, path: Path, content: bytes) -> bool:
-        """Whether a file has changed. Every file of the model must be listed."""
+        """Whether a file has changed, or is not listed."""
         found = checksum(content)
         if path.parent == MANIFEST.parent:
             return found != self.sha256.get(path.name)
-        return found != self.outputs.get(path.as_posix(), found)
+        return found != self.outputs.get(path.as_posix())
 
     def wrote(self, folder: Path, path: Path) -> bool:
         """Whether a file of the folder is the run's own. One that a person has edited is theirs."""

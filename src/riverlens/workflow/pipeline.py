@@ -16,7 +16,7 @@ from riverlens.workflow.fitting import Fitted, default_recipes, fit_models, with
 from riverlens.workflow.problem import pose_problem
 from riverlens.workflow.readiness import duty_tables
 from riverlens.workflow.result import Run
-from riverlens.workflow.searching import tune_forests
+from riverlens.workflow.searching import check_tuning, tune_forests
 from riverlens.workflow.selecting import select_features
 from riverlens.workflow.verifying import verification_tables
 
@@ -43,7 +43,9 @@ def run_on_records(
     """All that follows reading. It opens no file, so another machine can do it."""
     problem = pose_problem(study, records)
     warn_of_early_ends(problem)
-    recipes, selection = select_features(problem, default_recipes(problem), tasks)
+    recipes = default_recipes(problem)
+    check_tuning(problem, recipes)  # a wrong grid must not wait for selection to end
+    recipes, selection = select_features(problem, recipes, tasks)
     recipes, tuning = tune_forests(problem, recipes, tasks)
     fitted = fit_models(problem, recipes, tasks)
     tables = selection | tuning

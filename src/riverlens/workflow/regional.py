@@ -104,7 +104,9 @@ def run_catchment(_: None, catchment: Catchment) -> Outcome:
         except InputError as error:
             # Without the study's path, which is not the same each time that this result is used.
             return Outcome(failure=str(error).removeprefix(f"{catchment.study.source}: "))
-        except (ArithmeticError, LookupError, ValueError, TypeError) as error:
+        except MemoryError:
+            raise  # The machine's fault, which must not be stored as this catchment's result.
+        except Exception as error:
             return Outcome(
                 failure=f"riverlens failed on it ({type(error).__name__}: {error}). Run this "
                 "catchment as a study of its own to see where, and report it."

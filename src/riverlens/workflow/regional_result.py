@@ -1,6 +1,8 @@
 """A finished run of many catchments, in memory and in its folder."""
 
+import html
 import json
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +20,8 @@ from riverlens.workflow.manifest import SETUP, reading
 from riverlens.workflow.result import Run, load
 from riverlens.workflow.saving import json_bytes, page_files, run_files, with_manifest
 from riverlens.workflow.swapping import Files, replace_folder
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -78,7 +82,7 @@ class RegionalRun:
             folders = _folders(self.runs).items()
             for catchment, inside in watch(folders, len(folders), "Writing catchments"):
                 run = self.runs[catchment]
-                for path, content in run_files(run, run.report(), place / inside):
+                for path, content in run_files(run, _report(run), place / inside):
                     yield inside / path, content
 
         replace_folder(Path(folder), with_manifest(files(), self.tables, catchments=[*self.runs]))
@@ -101,6 +105,16 @@ def read_regional_run(saved: RunFolder) -> RegionalRun:
             OnDemand(folders, lambda catchment: load(saved.path / folders[catchment])),
             saved.tables(parse_zone(setup["zone"])),
         )
+
+
+def _report(run: Run) -> str:
+    """A page that cannot be drawn must not cost every other catchment its results."""
+    try:
+        return run.report()
+    except Exception as error:
+        fault = f"The report of {run.study.title} could not be drawn ({error!r}). Please report it."
+        log.warning("%s Its model and tables are saved.", fault)
+        return f'<!doctype html><meta charset="utf-8"><p>{html.escape(fault)}</p>'
 
 
 def _folders(ids: Iterable[str]) -> dict[str, Path]:
