@@ -38,22 +38,35 @@ def grow_forest(
     bootstrap drew it.
     """
     table = as_features(X)
-    bags = Bags(as_weights(weights, len(table)), settings, seed)
-    target = as_row_values("y", y, len(table))
-    if settings.criterion != "squared_error" or settings.ccp_alpha or _is_constrained(settings):
-        grow = _scikit_learn_grower(table, target, settings)
-    else:
-        grow = _kernel_grower(table, target, bags, n_jobs)
-    trees = thread_map(
-        lambda tree: grow(bags.row_weights(tree), tree_keys(seed, tree)[1]),
-        range(settings.n_estimators),
-        n_jobs,
-    )
+    grow = tree_grower(table, y, settings, weights=weights, seed=seed, n_jobs=n_jobs)
+    trees = thread_map(grow, range(settings.n_estimators), n_jobs)
     return join_trees(table.shape[1], trees, n_jobs)
 
 
-def _is_constrained(settings: ForestSettings) -> bool:
-    return settings.monotonic_cst is not None and any(settings.monotonic_cst)
+def tree_grower(
+    X: ArrayLike,
+    y: ArrayLike,
+    settings: ForestSettings,
+    *,
+    weights: ArrayLike | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> Callable[[int], dict[str, np.ndarray]]:
+    """A function from an index to that tree's arrays, so that a forest need not be held whole."""
+    table = as_features(X)
+    bags = Bags(as_weights(weights, len(table)), settings, seed)
+    target = as_row_values("y", y, len(table))
+    if is_grown_by_kernel(settings):
+        grow = _kernel_grower(table, target, bags, n_jobs)
+    else:
+        grow = _scikit_learn_grower(table, target, settings)
+    return lambda tree: grow(bags.row_weights(tree), tree_keys(seed, tree)[1])
+
+
+def is_grown_by_kernel(settings: ForestSettings) -> bool:
+    """Otherwise scikit-learn grows the trees, and a limited one is not the top of the full one."""
+    is_constrained = settings.monotonic_cst is not None and any(settings.monotonic_cst)
+    return settings.criterion == "squared_error" and not settings.ccp_alpha and not is_constrained
 
 
 def _kernel_grower(X: np.ndarray, y: np.ndarray, bags: Bags, n_jobs: int | None) -> Grower:

@@ -13,7 +13,7 @@ from riverlens.scores.formulas import (
     rmse,
     rmse_ratio,
 )
-from riverlens.scores.intervals import rmse_ratio_interval
+from riverlens.scores.intervals import flood_block, rmse_ratio_interval
 from riverlens.scores.words import bias_words, moriasi_rating, ritter_rating
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Score",
     "bias",
     "bias_words",
+    "flood_block",
     "kge",
     "log_nse",
     "mae",

@@ -1,5 +1,6 @@
 """Whether one forecast beats another by more than chance."""
 
+import datetime as dt
 import math
 
 import numpy as np
@@ -7,6 +8,13 @@ from numpy.typing import ArrayLike
 
 from riverlens.errors import InputError
 from riverlens.scores.formulas import shared_rows
+
+_FLOOD_LENGTH = dt.timedelta(days=5)
+
+
+def flood_block(step: dt.timedelta, rows: int) -> int:
+    """Rows in a block that outlasts a flood, or fewer if there would not be ten blocks."""
+    return max(min(round(_FLOOD_LENGTH / step), rows // 10), 1)
 
 
 def rmse_ratio_interval(

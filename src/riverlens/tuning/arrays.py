@@ -1,6 +1,6 @@
 """Searches on plain arrays, for a scikit-learn estimator and without a study."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -15,7 +15,7 @@ from riverlens.forest.inputs import as_features, as_row_values, as_weights
 from riverlens.scores import SCORES
 from riverlens.study.messages import describe_fault
 from riverlens.study.selection import DEFAULT_DROP, SelectionSettings
-from riverlens.tasks import LocalTasks, TaskMap
+from riverlens.tasks import LocalTasks, TaskMap, in_turn
 from riverlens.tuning.elimination import Elimination, eliminate
 from riverlens.tuning.exercises import ArraySubject, Division
 from riverlens.tuning.families import Shape
@@ -48,12 +48,14 @@ def grid_search(
     if scoring not in _SCORINGS:
         raise InputError(f"scoring = {scoring!r} is unknown. {suggest(str(scoring), _SCORINGS)}")
     subject = _subject(estimator, X, y, cv, sample_weight)
-    given = grid if isinstance(grid, list | tuple) and grid else [grid]
+    given: Sequence[Any] = grid if isinstance(grid, list | tuple) and grid else [grid]
     grids = [dict(sorted(as_grid(each).items())) for each in given]
     changes = combinations(grids, draws, subject.seed)
     for each in grids:
         check_values(subject.forest, each)
-    candidates = as_candidates(subject.forest, changes, Shape(*subject.X.shape, judged=0))
+    candidates = as_candidates(
+        subject.forest, changes, Shape(len(subject.y), len(subject.columns), 0)
+    )
     n_jobs = estimator.n_jobs
     scored = score_candidates(subject, candidates, scoring, _tasks(tasks, n_jobs), "Tuning", n_jobs)
     names = dict.fromkeys(name for each in grids for name in each)
@@ -88,7 +90,9 @@ def backward_elimination(
         settings = SelectionSettings.model_validate(given)
     except ValidationError as error:
         raise InputError(describe_fault(error, given)) from None
-    settings = settings.model_copy(update={"n_estimators": subject.forest.n_estimators})
+    settings = settings.model_copy(
+        update={"n_estimators": subject.forest.n_estimators, "cautious": False}
+    )
     return eliminate([subject], settings, _tasks(tasks, estimator.n_jobs), estimator.n_jobs)[0]
 
 
@@ -135,8 +139,4 @@ def _column(values: list[Any]) -> pd.Series:
 
 def _tasks(given: TaskMap | None, n_jobs: int | None) -> TaskMap:
     """With a limit on cores, tasks take turns, since each uses as many as are allowed."""
-    return given or (LocalTasks() if n_jobs in (None, -1) else _in_turn)
-
-
-def _in_turn(work: Callable[[Any, Any], Any], shared: Any, items: Sequence, label: str) -> list:
-    return [work(shared, item) for item in items]
+    return given or (LocalTasks() if n_jobs in (None, -1) else in_turn)

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
-from riverlens.forest import ForestSettings, Trees, grow_forest
+from riverlens.forest import grow_forest
+from riverlens.models import Blend
 from riverlens.scores import rmse
 from riverlens.study.selection import SelectionSettings
 from riverlens.tasks import TaskMap
-from riverlens.tuning.exercises import Division, Exercise, Subject
+from riverlens.tuning.exercises import Division, Subject
 
 MOST_STEPS = 2000
 # More trees hardly change which features come last, or where the curve is lowest.
@@ -30,11 +32,18 @@ class Elimination:
     sizes: np.ndarray
     errors: np.ndarray
     tolerance: float
+    cautious: bool
+
+    @property
+    def passed_over(self) -> np.ndarray:
+        """The sizes that caution rules out: on the last fold they lose to all the features."""
+        last = self.errors[:, -1]
+        return self.cautious & (last > last[0] * (1 + self.tolerance))
 
     @property
     def size(self) -> int:
         """The fewest features whose mean RMSE is within the tolerance of the least."""
-        mean = self.errors.mean(axis=1)
+        mean = np.where(self.passed_over, np.inf, self.errors.mean(axis=1))
         return int(self.sizes[mean <= mean.min() * (1 + self.tolerance)].min())
 
     @property
@@ -56,13 +65,13 @@ class _Shared:
     n_estimators: int | None
     n_jobs: int | None
 
-    def forest(self, subject: Subject) -> ForestSettings:
-        trees = self.n_estimators or min(subject.forest.n_estimators, USUAL_TREES)
-        return replace(subject.forest, n_estimators=trees)
 
-    def grow(self, exercise: Exercise, forest: ForestSettings, seed: int) -> Trees:
-        X, y, weights = exercise.X, exercise.y, exercise.weights
-        return grow_forest(X, y, forest, weights=weights, seed=seed, n_jobs=self.n_jobs)
+@dataclass(frozen=True)
+class _Fit:
+    subject: int
+    columns: tuple[int, ...]
+    fold: int | None  # None: all training rows, and none to judge on
+    ranks: bool  # whether importance is wanted
 
 
 def set_sizes(n_features: int, settings: SelectionSettings) -> list[int]:
@@ -85,33 +94,39 @@ def eliminate(
     tasks: TaskMap,
     n_jobs: int | None = None,
 ) -> list[Elimination]:
-    """An elimination for each subject. They have equally many columns, and go step by step."""
+    """An elimination for each subject. They have equally many columns and folds."""
     shared = _Shared(tuple(subjects), settings.n_estimators, n_jobs)
     orders = np.array([subject.columns for subject in subjects])
     importances = np.zeros(orders.shape)
     sizes = set_sizes(orders.shape[1], settings)
+    folds = range(len(subjects[0].folds))
 
-    ranked = sizes[:1] if settings.rank == "once" else sizes[:-1] or sizes
-    for step, size in enumerate(ranked, 1):
-        sets = [(which, _first(order, size)) for which, order in enumerate(orders)]
-        label = f"Ranking {size:,} features, step {step} of {len(ranked)}"
-        for which, importance in enumerate(tasks(_importance, shared, sets, label)):
-            places = np.argsort(-importance, kind="stable")
-            orders[which, :size] = np.array(sets[which][1])[places]
-            importances[which, :size] = importance[places]
+    def fit(some: Sequence[int], on: Sequence[int | None], ranks: bool, label: str) -> np.ndarray:
+        """Errors as subjects by sizes by folds. With `ranks`, the one size is put in order."""
+        sets = [(which, _first(order, n)) for which, order in enumerate(orders) for n in some]
+        fits = [_Fit(which, columns, fold, ranks) for which, columns in sets for fold in on]
+        errors, rises = zip(*tasks(_fit, shared, fits, label), strict=True)
+        if ranks:
+            means = np.reshape(rises, (len(sets), len(on), -1)).mean(axis=1)
+            for (which, columns), mean in zip(sets, means, strict=True):
+                places = np.argsort(-mean, kind="stable")
+                orders[which, : len(places)] = np.array(columns)[places]
+                importances[which, : len(places)] = mean[places]
+        return np.reshape(errors, (len(subjects), len(some), len(on)))
 
-    trials = [
-        (which, _first(orders[which], size), fold)
-        for which, subject in enumerate(subjects)
-        for size in sizes
-        for fold in range(len(subject.folds))
-    ]
-    errors = np.reshape(
-        tasks(_fold_error, shared, trials, "Judging sets of features"),
-        (len(subjects), len(sizes), -1),
-    )
+    if settings.rank == "once":
+        fit(sizes[:1], [None], True, "Ranking features")
+        errors = fit(sizes, folds, False, "Selecting features")
+    else:  # the forests that judge a set also rank it, which spares a fit at each step
+        steps = [
+            fit([size], folds, True, f"Selecting among {size:,} features, step {n} of {len(sizes)}")
+            for n, size in enumerate(sizes, 1)
+        ]
+        errors = np.concatenate(steps, axis=1)
     return [
-        Elimination(order, importance, np.array(sizes), error, settings.tolerance)
+        Elimination(
+            order, importance, np.array(sizes), error, settings.tolerance, settings.cautious
+        )
         for order, importance, error in zip(orders, importances, errors, strict=True)
     ]
 
@@ -120,35 +135,33 @@ def _first(order: np.ndarray, size: int) -> tuple[int, ...]:
     return tuple(sorted(order[:size].tolist()))
 
 
-def _importance(shared: _Shared, job: tuple[int, tuple[int, ...]]) -> np.ndarray:
-    """The rise in squared error from shuffling each feature, in the trees and in the ridge."""
+def _fit(shared: _Shared, job: _Fit) -> tuple[float, np.ndarray]:
+    """The RMSE on the judged rows, and the rise in squared error from shuffling each feature."""
     from riverlens.explain.permutation import permutation_importance
 
-    subject = shared.subjects[job[0]]
-    exercise = subject.exercise(job[1], Division(subject.training, subject.training[:0]))
-    forest = replace(shared.forest(subject), bootstrap=True)  # or no row would be out of bag
-    in_trees = permutation_importance(
-        shared.grow(exercise, forest, subject.seed),
-        exercise.X,
-        exercise.y,
-        settings=forest,
-        weights=exercise.weights,
-        seed=subject.seed,
-        n_jobs=shared.n_jobs,
+    subject = shared.subjects[job.subject]
+    everything = Division(subject.training, subject.training[:0])
+    exercise = subject.exercise(
+        job.columns, everything if job.fold is None else subject.folds[job.fold]
     )
-    if exercise.rest is None:
-        return in_trees
-    blend = exercise.rest[0]
-    # Shuffling an input of variance 1 changes a linear term by twice its squared coefficient.
-    in_ridge = 2 * blend.coefficients**2
-    ridge_weight, forest_weight = blend.weights(np.zeros(1), np.zeros(1))
-    return ridge_weight**2 * in_ridge + forest_weight**2 * in_trees
-
-
-def _fold_error(shared: _Shared, job: tuple[int, tuple[int, ...], int]) -> float:
-    which, columns, fold = job
-    subject = shared.subjects[which]
-    exercise = subject.exercise(columns, subject.folds[fold])
-    trees = shared.grow(exercise, shared.forest(subject), subject.seed)
+    count = shared.n_estimators or min(subject.forest.n_estimators, USUAL_TREES)
+    # Without a bootstrap, no row would be out of bag to measure importance on.
+    forest = replace(subject.forest, n_estimators=count, bootstrap=True)
+    options: dict[str, Any] = {
+        "weights": exercise.weights,
+        "seed": subject.seed,
+        "n_jobs": shared.n_jobs,
+    }
+    trees = grow_forest(exercise.X, exercise.y, forest, **options)
     forecast = exercise.forecast(trees.predict(exercise.judged_X, shared.n_jobs))
-    return rmse(exercise.observed, forecast, exercise.persistence)
+    error = rmse(exercise.observed, forecast, exercise.persistence)
+    if not job.ranks:
+        return error, np.empty(0)
+    in_trees = permutation_importance(trees, exercise.X, exercise.y, settings=forest, **options)
+    return error, in_trees if exercise.rest is None else _with_ridge(in_trees, exercise.rest[0])
+
+
+def _with_ridge(in_trees: np.ndarray, blend: Blend) -> np.ndarray:
+    """Shuffling an input of variance 1 adds twice its squared coefficient to a ridge's error."""
+    ridge_weight, forest_weight = blend.weights(np.zeros(1), np.zeros(1))
+    return ridge_weight**2 * 2 * blend.coefficients**2 + forest_weight**2 * in_trees

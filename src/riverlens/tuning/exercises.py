@@ -59,7 +59,7 @@ class ArraySubject:
 
     def exercise(self, columns: Sequence[int], division: Division) -> Exercise:
         learned, judged = division
-        X, judged_X = (self.X[np.ix_(rows, columns)] for rows in division)
+        X, judged_X = (self.X[np.ix_(rows, np.array(columns))] for rows in division)
         weights = None if self.weights is None else self.weights[learned]
         return Exercise(X, self.y[learned], weights, judged_X, self.y[judged])
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from riverlens.forest import ForestSettings
-from riverlens.tuning.growing import is_grown_by_kernel
+from riverlens.forest.grow import is_grown_by_kernel
 from riverlens.tuning.pruning import NO_LIMIT, Cut
 
 # Effort is counted in rows times features tried. This much takes a few seconds of one core.

@@ -36,7 +36,7 @@ def grid_around(own: ForestSettings, n_features: int) -> Grid:
     trees, tried = own.n_estimators, own.features_per_split(n_features)
     depths = sorted({4, 8, 12, 16, own.max_depth or 16})
     return {
-        "n_estimators": sorted({max(trees // 2, 1), trees, min(2 * trees, MOST_TREES)}),
+        "n_estimators": sorted({max(quarters * trees // 4, 1) for quarters in (2, 3, 4)}),
         "max_features": sorted({max(tried // 2, 1), tried, min(2 * tried, n_features)}),
         "max_depth": [*depths, None],
         "min_samples_split": sorted({own.min_samples_split, 40, 80, 160}),
@@ -87,12 +87,15 @@ def _at(grids: Sequence[Grid], sizes: Sequence[int], index: int) -> Combination:
 
 def check_values(own: ForestSettings, grid: Grid) -> None:
     """Refuse a wrong value, also one that a random search happens not to draw."""
-    bootstraps = grid.get("bootstrap", [own.bootstrap])
+    # Only bootstrap and max_samples depend on each other, so that pair is checked at its worst.
+    free = replace(own, bootstrap=True, max_samples=None)
     for name, values in grid.items():
         for value in (values[0], values[-1]) if isinstance(values, range) else values:
-            for bootstrap in bootstraps[:2]:
-                samples = grid.get("max_samples", [own.max_samples])[0]
-                replace(own, **{"bootstrap": bootstrap, "max_samples": samples} | {name: value})
+            change: Combination = {name: value}
+            replace(free, **change)
+    sizes = (size for size in grid.get("max_samples", [own.max_samples]) if size is not None)
+    always = all(grid.get("bootstrap", [own.bootstrap]))
+    replace(free, bootstrap=always, max_samples=next(sizes, None))
 
 
 def as_candidates(

@@ -36,7 +36,8 @@ class Ranking:
     @cached_property
     def _counted(self) -> np.ndarray:
         defined = ~np.isnan(self.scores).all(axis=0)
-        return self.scores[:, defined] if defined.any() else self.scores
+        counted = self.scores[:, defined] if defined.any() else self.scores
+        return np.abs(counted) if self.objective == "bias" else counted  # or signs would cancel
 
     @cached_property
     def score(self) -> np.ndarray:
@@ -44,7 +45,7 @@ class Ranking:
 
     @cached_property
     def loss(self) -> np.ndarray:
-        """The mean distance from a perfect score, in which biases of both signs do not cancel."""
+        """The mean distance from a perfect score."""
         distance = np.abs(self._counted - SCORES[self.objective].perfect).mean(axis=1)
         return np.where(np.isnan(distance), np.inf, distance)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.forest import ForestSettings
+from riverlens.scores import SCORES
 from riverlens.study.tuning import TuningSettings
 from riverlens.tuning.families import Shape
 from riverlens.tuning.grids import (
@@ -33,13 +34,22 @@ class Search:
     size: int
     is_whole: bool  # and not a random sample of the grid
 
-    def conclude(self, scored: Scored) -> tuple[ForestSettings, dict[str, pd.DataFrame]]:
-        """The chosen settings, and the tables. With no score to go by, nothing changes."""
+    def conclude(
+        self, scored: Scored, *, cautious: bool
+    ) -> tuple[ForestSettings, dict[str, pd.DataFrame]]:
+        """The chosen settings, and the tables.
+
+        Nothing changes if there is no score to go by, or if `cautious` and the last fold objects.
+        """
         settings = self.settings
         everything = Ranking(self.changes, *scored, settings.objective, settings.tolerance)
         grid = everything[: self.size]
         roles = {"best": grid.best, "cheapest": grid.cheapest, "untuned": len(self.changes) - 1}
-        used = settings.use if grid.near_optimal.any() else "untuned"
+        loss = SCORES[settings.objective].loss
+        slack = settings.tolerance if settings.use == "cheapest" else 0
+        theirs, own = (loss(scored.scores[roles[role], -1]) for role in (settings.use, "untuned"))
+        is_refuted = cautious and theirs > own * (1 + slack)
+        used = "untuned" if is_refuted or not grid.near_optimal.any() else settings.use
         judged = grid.score_columns().assign(
             near_optimal=grid.near_optimal, work=_relative(grid.work, grid.work[grid.best])
         )
@@ -49,6 +59,7 @@ class Search:
             for place in places
         ).assign(
             score=everything.score[places],
+            loss=everything.loss[places],
             work=_relative(everything.work[places], grid.work[grid.best]),
             used=[role == used for role in roles],
         )

@@ -12,12 +12,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from riverlens.forest import ForestSettings
+from riverlens.forest.grow import tree_grower
 from riverlens.scores import SCORES
 from riverlens.tasks import TaskMap
 from riverlens.threads import thread_count, thread_map
 from riverlens.tuning.exercises import Exercise, Subject
 from riverlens.tuning.families import Family, Shape, form_families
-from riverlens.tuning.growing import tree_grower
 from riverlens.tuning.pruning import add_cut_trees
 
 # Families are taken in waves, so that no more running sums than this are held at once.
@@ -138,7 +138,14 @@ def _grow_stretch(shared: _Shared, stretch: _Stretch) -> _Outcome:
 
 def _trees(shared: _Shared, stretch: _Stretch) -> Iterator[dict[str, np.ndarray]]:
     exercise, forest = shared.exercises[stretch.fold], stretch.family.forest
-    grow = tree_grower(exercise, forest, shared.seed, shared.n_jobs)
+    grow = tree_grower(
+        exercise.X,
+        exercise.y,
+        forest,
+        weights=exercise.weights,
+        seed=shared.seed,
+        n_jobs=shared.n_jobs,
+    )
     batch = 16 * thread_count(shared.n_jobs)
     for first in range(stretch.first, stretch.end, batch):
         yield from thread_map(grow, range(first, min(first + batch, stretch.end)), shared.n_jobs)

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from riverlens.scores import SCORES, moriasi_rating, ritter_rating, rmse_ratio_interval
+from riverlens.clock import HOUR
+from riverlens.scores import SCORES, flood_block, moriasi_rating, ritter_rating, rmse_ratio_interval
 
 POOLED = "all"
-# The bootstrap draws stretches that outlast a flood.
-_BLOCK_HOURS = 5 * 24
 
 
 def score_table(hindcast: pd.DataFrame) -> pd.DataFrame:
@@ -41,7 +40,7 @@ def verdict_table(hindcast: pd.DataFrame, step_hours: float, seed: int) -> pd.Da
             row |= {f"{prefix}moriasi": moriasi_rating(nse, bias)}
             row |= {f"{prefix}ritter": ritter_rating(nse)}
         if fold == POOLED:
-            block = max(min(round(_BLOCK_HOURS / step_hours), len(group) // 10), 1)
+            block = flood_block(step_hours * HOUR, len(group))
             low, high = rmse_ratio_interval(observed, forecast, persistence, block=block, seed=seed)
             covered = group.observed.between(group.q05, group.q95).mean()
             row |= {"rmse_ratio_low": low, "rmse_ratio_high": high, "band_coverage": covered}

@@ -3,16 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import DAY, HOUR
+from riverlens.clock import HOUR
 from riverlens.models import Recipe
-from riverlens.scores import SCORES, rmse_ratio, rmse_ratio_interval
+from riverlens.scores import SCORES, flood_block, rmse_ratio, rmse_ratio_interval
 from riverlens.tasks import TaskMap
 from riverlens.tuning.exercises import Division, RecipeSubject
 from riverlens.workflow.fitting import Recipes, run_trial
 from riverlens.workflow.problem import Problem
-
-# The bootstrap draws stretches that outlast a flood, if the test period holds ten of them.
-_BLOCK = 5 * DAY
 
 
 def subject_at(problem: Problem, lead: pd.Timedelta, recipe: Recipe) -> RecipeSubject:
@@ -24,6 +21,14 @@ def subject_at(problem: Problem, lead: pd.Timedelta, recipe: Recipe) -> RecipeSu
     observed = np.where(problem.holdout.judge, np.nan, problem.observed(lead))
     training = problem.rows(problem.holdout.train, lead)
     return RecipeSubject(recipe, problem.inputs, observed, training, folds)
+
+
+def folds_grow(problem: Problem) -> bool:
+    """Whether the last fold learns from the most rows, and so is most like the final model.
+
+    The earlier ones learn from little, and on a short record favour models that are too simple.
+    """
+    return problem.study.split.scheme == "prequential" and len(problem.folds) > 1
 
 
 def with_leads(tables: dict[pd.Timedelta, pd.DataFrame]) -> pd.DataFrame:
@@ -60,7 +65,7 @@ def _contrast(
     # All models are judged on the rows that persistence has.
     observed = np.where(np.isnan(persistence), np.nan, problem.observed(lead)[rows])
     ours = next(iter(forecasts.values()))
-    block = max(min(round(_BLOCK / problem.clock.step), len(rows) // 10), 1)
+    block = flood_block(problem.clock.step, len(rows))
     table = []
     for model, theirs in (forecasts | {"persistence": persistence}).items():
         scores = {name: SCORES[name].compute(observed, theirs) for name in ("rmse", "nse", "bias")}

@@ -10,24 +10,25 @@ from riverlens.scores import rmse
 from riverlens.tasks import TaskMap
 from riverlens.tuning.elimination import Elimination, eliminate, set_sizes
 from riverlens.tuning.exercises import RecipeSubject
-from riverlens.workflow.choosing import contrast_on_test, subject_at, with_leads
+from riverlens.workflow.choosing import contrast_on_test, folds_grow, subject_at, with_leads
 from riverlens.workflow.contents import Tables
 from riverlens.workflow.fitting import Recipes
 from riverlens.workflow.problem import Problem
-from riverlens.workflow.searching import check_tuning
 
 
 def select_features(problem: Problem, recipes: Recipes, tasks: TaskMap) -> tuple[Recipes, Tables]:
     if not (settings := problem.study.selection):
         return recipes, {}
-    check_tuning(problem, recipes)  # a wrong grid must not wait for selection to end
     with blaming(f"{problem.study.source}: [selection]"):
         set_sizes(len(recipes[problem.leads[0]].columns), settings)
+    settings = settings.model_copy(update={"cautious": settings.cautious and folds_grow(problem)})
     subjects = {lead: subject_at(problem, lead, recipe) for lead, recipe in recipes.items()}
     found = dict(zip(subjects, eliminate(list(subjects.values()), settings, tasks), strict=True))
     selected = {lead: replace(recipes[lead], columns=found[lead].columns) for lead in found}
     curves = {
-        lead: each.curve.assign(persistence=_persistence_error(subjects[lead]))
+        lead: each.curve.assign(
+            passed_over=each.passed_over, persistence=_persistence_error(subjects[lead])
+        )
         for lead, each in found.items()
     }
     tables = {
