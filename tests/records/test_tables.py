@@ -12,7 +12,7 @@ from records.helpers import NAN, assert_values, csv_of, read, reasons, study_of,
 from records.workbooks import workbook
 
 from riverlens.errors import InputError
-from riverlens.records import read_records, reading, sources
+from riverlens.records import gathering, read_records, sources
 from riverlens.records.formats import delimited, large
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -262,8 +262,8 @@ def test_the_shortcut_for_large_files_gives_the_same(monkeypatch, last_row, shor
 
 def test_a_file_of_several_series_is_parsed_once(folder, monkeypatch):
     (folder / "a.csv").write_text(csv_of(flow=[1, 2], rain=[0, 1]))
-    calls, read_table = [], reading.read_table
-    monkeypatch.setattr(reading, "read_table", lambda *given: calls.append(1) or read_table(*given))
+    calls, read_table = [], gathering.read_table
+    monkeypatch.setattr(gathering, "read_table", lambda *given: calls.append(1) or read_table(*given))
     read_records(study_of({"flow": {}, "rain": {}}))
     assert len(calls) == 1
 

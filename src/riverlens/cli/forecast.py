@@ -1,24 +1,58 @@
 """`riverlens forecast`."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from riverlens.cli.options import At, DataFolder, RunFolder
-from riverlens.errors import InputError, suggest
+from riverlens.cli.options import At, DataFolder, LogFile, RunFolder
+from riverlens.errors import InputError, NoForecastError, suggest
 
 
 def forecast(
     run: RunFolder,
     at: At = None,
     data: DataFolder = None,
-    format: Annotated[str, typer.Option(help="table, json or csv.")] = "table",
+    format: Annotated[str, typer.Option(help="table, json, csv, html, fews or cap.")] = "table",
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Replace this file whole, and print nothing."),
+    ] = None,
+    log: LogFile = None,
+    rain: Annotated[
+        str | None,
+        typer.Option(metavar="SCENARIO", help='What if more rain fell, like "40mm in 6h".'),
+    ] = None,
 ) -> None:
     """Issue a forecast from the newest data, or as of a past time."""
     from riverlens.exports import FORMATS
+    from riverlens.files import write_atomically
+    from riverlens.issuing import Forecast, NoForecast
+    from riverlens.workflow.logbook import log_alert, log_notice
     from riverlens.workflow.result import load
 
-    if format.lower() not in FORMATS:
+    if (format := format.lower()) not in FORMATS:
         raise InputError(f'--format "{format}" is unknown. {suggest(format, FORMATS)}')
-    sys.stdout.write(FORMATS[format.lower()](load(run).forecast(at, data=data)))
+    if rain and log:
+        raise InputError("A rain scenario is no forecast, so it is not logged. Leave out --log.")
+    loaded = load(run)
+    notice: Forecast | NoForecast
+    try:
+        notice = loaded.forecast(at, data=data, rain=rain)
+    except NoForecastError as error:
+        notice = loaded.no_forecast(str(error), at)
+
+    text, log = FORMATS[format](notice), None if rain else log or loaded.study.duty.log
+    try:
+        if log:
+            log_notice(log, notice)
+            text = log_alert(log, notice) if format == "cap" else text
+    finally:
+        # A log that fails is reported, but must not keep the forecast from whoever needs it.
+        if out:
+            write_atomically(out, text)
+        else:
+            sys.stdout.write(text)
+    if isinstance(notice, NoForecast):
+        raise NoForecastError(notice.reason)

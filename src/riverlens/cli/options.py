@@ -14,3 +14,7 @@ DataFolder = Annotated[
     Path | None,
     typer.Option("--data", metavar="DIR", help="A folder with newer files of the same names."),
 ]
+LogFile = Annotated[
+    Path | None,
+    typer.Option("--log", metavar="FILE", help="The log of issued forecasts. Default: [duty] log."),
+]

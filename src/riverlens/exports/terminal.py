@@ -3,8 +3,14 @@
 from collections.abc import Sequence
 
 from riverlens.clock import duration_words
-from riverlens.issuing import Forecast
-from riverlens.words import capitalised
+from riverlens.exports.sentences import (
+    analogue_words,
+    chance_words,
+    flag_words,
+    level_words,
+    peak_words,
+)
+from riverlens.issuing.forecast import Forecast, NoForecast
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
@@ -14,7 +20,9 @@ def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
     return ["  ".join(map(format, row, formats)).rstrip() for row in rows]
 
 
-def forecast_table(forecast: Forecast) -> str:
+def forecast_table(forecast: Forecast | NoForecast) -> str:
+    if isinstance(forecast, NoForecast):
+        return join_paragraphs([f"{forecast.title}: {forecast.target.label}", forecast.words])
     number = forecast.target.number
     levels = [f"{name} ({number(level)})" for name, level in forecast.levels.items()]
     rows = [["Lead", "Valid", "Forecast", "90 % band", *levels]]
@@ -24,14 +32,21 @@ def forecast_table(forecast: Forecast) -> str:
             forecast.clock.label_words(one.valid_time),
             number(one.value),
             f"{number(one.quantiles[0.05])} to {number(one.quantiles[0.95])}",
-            *map(_chance_words, one.exceedance.values()),
+            *map(chance_words, one.exceedance.values()),
         ]
         for one in forecast.forecasts
     ]
     reasons = [[f"{duration_words(one.lead)}:", one.reason] for one in forecast.forecasts]
     table = aligned(rows, "><>>" + ">" * len(levels))
+    outlook = [*(level_words(forecast, one) for one in forecast.warnings), *peak_words(forecast)]
+    similar = [f"  {line}" for line in analogue_words(forecast)]
     return join_paragraphs(
-        heading_lines(forecast), table, aligned(reasons, "><"), flag_lines(forecast)
+        heading_lines(forecast),
+        table,
+        outlook,
+        aligned(reasons, "><"),
+        ["The most similar past floods:", *similar] if similar else [],
+        flag_lines(forecast),
     )
 
 
@@ -41,25 +56,13 @@ def heading_lines(forecast: Forecast) -> list[str]:
     when = f"Issued {forecast.clock.label_words(issued)} ({issued.tzname()})"
     last_known = forecast.forecasts[0].persistence
     return [
-        title,
+        f"WHAT IF, with {forecast.scenario.words}. {title}" if forecast.scenario else title,
         f"{when} by the {forecast.model} model. Last known: {target.amount(last_known)}.",
     ]
 
 
 def flag_lines(forecast: Forecast) -> list[str]:
-    leads: dict[str, list[str]] = {}
-    for one in forecast.forecasts:
-        for flag in one.flags:
-            leads.setdefault(flag, []).append(duration_words(one.lead))
-    return [
-        f"! {capitalised(flag)}"
-        + ("." if len(at) == len(forecast.forecasts) else f", at {', '.join(at)}.")
-        for flag, at in leads.items()
-    ]
-
-
-def _chance_words(chance: float) -> str:
-    return "<1 %" if chance < 0.01 else ">99 %" if chance > 0.99 else f"{100 * chance:.0f} %"
+    return [f"! {flag}" for flag in flag_words(forecast)]
 
 
 def join_paragraphs(*paragraphs: list[str]) -> str:

@@ -6,11 +6,15 @@ from typing import Literal
 
 import pandas as pd
 
-from riverlens.clock import ZERO, duration_words, format_duration
+from riverlens.clock import DAY, ZERO, duration_words, format_duration
 from riverlens.features.gauge import Gauge
 from riverlens.study.fields import Duration
 
-Take = Literal["value", "change", "rise", "surge", "sum", "mean", "bend", "roughness", "motion"]
+_Plain = Literal["value", "change", "rise", "surge", "sum", "mean"]
+_Texture = Literal["bend", "roughness", "motion"]
+Take = Literal[_Plain, _Texture, "snowfall", "snowpack", "melt", "ahead", "spread"]
+# Snow that has lain for longer is forgotten, since every feature has a finite window.
+SNOW_SEASON = 240 * DAY
 # Rain times wetness is mostly the rain's doing: without rain it is zero, whatever the wetness.
 WETNESS_SHARE = 0.2
 
@@ -23,6 +27,11 @@ _PHRASES = {
     "bend": "bend over {}",
     "roughness": "roughness over {}",
     "motion": "motion over {}",
+    "snowfall": "last {}",
+    "snowpack": "latest",
+    "melt": "last {}",
+    "ahead": "next {}",
+    "spread": "spread over the next {}",
 }
 
 
@@ -33,6 +42,7 @@ class Feature:
     A rise is a change that stops at zero. A surge is a change times its own relative size, which
     lets a linear model learn that steep rises do not last. A bend is the change of the change;
     roughness and motion are the mean size of the bends and of the changes from step to step.
+    A weather forecast's window starts at the issue time and lies ahead.
     """
 
     sources: tuple[tuple[str, float], ...]  # names and weights; several make a weighted mean
@@ -42,6 +52,7 @@ class Feature:
     scaled: bool = False  # taken on the gauge's `Scale`, not in its unit
     wetness: "Feature | None" = None  # multiplies by x / (x + half_wet), which saturates at 1
     half_wet: float = 1.0
+    snow_from: tuple[tuple[str, float], ...] = ()  # the rain that a thermometer turns to snow
 
     @property
     def series(self) -> str:
@@ -51,6 +62,8 @@ class Feature:
     @property
     def shares(self) -> dict[str, float]:
         """How credit for this feature is shared among series."""
+        if self.snow_from:
+            return {name: weight / 2 for name, weight in (*self.sources, *self.snow_from)}
         if self.wetness is None:
             return dict(self.sources)
         shares = {name: (1 - WETNESS_SHARE) * weight for name, weight in self.sources}
@@ -64,9 +77,15 @@ class Feature:
         return self.take in ("change", "bend")
 
     @property
+    def looks_ahead(self) -> bool:
+        return self.take in ("ahead", "spread")
+
+    @property
     def reach(self) -> pd.Timedelta:
         """How far before the issue time it looks."""
-        return max(self.lag + self.window, self.wetness.reach if self.wetness else ZERO)
+        own = ZERO if self.looks_ahead else self.lag + self.window
+        own += SNOW_SEASON if self.snow_from else ZERO
+        return max(own, self.wetness.reach if self.wetness else ZERO)
 
     @property
     def name(self) -> str:
@@ -81,6 +100,7 @@ class Feature:
         """Its name for people: "rain at Yandoit, last 6 h"."""
         gauge = gauges[self.series]
         what = gauge.label if len(self.sources) == 1 else "catchment rain"
+        what = self.take.replace("melt", "snowmelt") if self.snow_from else what
         ago = f"{duration_words(self.lag)} before" if self.lag else ""
         if self.take == "value":
             what = f"root of {what}" if self.scaled and gauge.scale.root else what
@@ -95,7 +115,7 @@ class Feature:
         return f"{what}, {when}, after a wet {duration_words(self.wetness.window)}"
 
     def unit(self, gauges: Mapping[str, Gauge]) -> str:
-        return "" if self.scaled else gauges[self.series].unit
+        return "" if self.scaled else "mm" if self.snow_from else gauges[self.series].unit
 
 
 def alone(name: str) -> tuple[tuple[str, float], ...]:

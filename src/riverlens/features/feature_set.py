@@ -1,6 +1,6 @@
 """All of a run's features, and the table that they make from any stretch of records."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from riverlens.clock import DAY, HOUR, Clock
 from riverlens.features.feature import Feature
 from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.known import Known
+from riverlens.records import Outlook
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Inputs:
     `X` has a column for each feature. `last_known` is the target's latest reading, which is also
     the forecast of persistence. `unrest` holds the signs of large errors that the bands use,
     and `ages` the steps for which each gauge has been overdue. `spread` is that of a weather
-    ensemble, for each feature that looks ahead.
+    ensemble, for each feature that looks ahead; those come last in `X`.
     """
 
     X: np.ndarray
@@ -70,17 +71,20 @@ class FeatureSet:
         steps = clock.steps_to_cover(self.reach + delay) + 4
         return (steps + (0 if self.simulates else memory_steps(clock))) * clock.step
 
-    def inputs(self, values: pd.DataFrame, clock: Clock, outlooks: dict | None = None) -> Inputs:
+    def inputs(
+        self, values: pd.DataFrame, clock: Clock, outlooks: Mapping[str, Outlook] | None = None
+    ) -> Inputs:
         """A row for each instant of `values`."""
-        known = Known(values, self.gauges, clock)
+        known = Known(values, self.gauges, clock, outlooks)
         last_known = known.series(self.target)
+        spreads = tuple(replace(f, take="spread") for f in self.features if f.looks_ahead)
         return Inputs(
             X=_table(known.feature, self.features, len(values)),
             # A simulation's own value is not known yet, so persistence offers the one before.
             last_known=np.append(np.nan, last_known[:-1]) if self.simulates else last_known,
             unrest=np.nan_to_num(_table(known.at_last_reading, self.unrest, len(values))),
             ages=np.array([known.age(name) for name in self.gauges], np.int32).T,
-            spread=np.empty((len(values), 0)),
+            spread=np.nan_to_num(_table(known.feature, spreads, len(values))),
         )
 
     def can_issue(self, inputs: Inputs) -> np.ndarray:

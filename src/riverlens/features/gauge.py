@@ -19,6 +19,7 @@ RIVER_KINDS = ("flow", "level")
 # is still a better guess than none.
 TARGET_MAX_AGE = 6 * HOUR
 OTHER_MAX_AGE = 10 * DAY
+OUTLOOK_MAX_AGE = 2 * DAY
 # Low enough to stand for an empty channel, and not set by one faulty reading.
 _FLOOR_QUANTILE = 0.001
 
@@ -62,7 +63,10 @@ class Scale:
 
 @dataclass(frozen=True)
 class Gauge:
-    """One series. `highest` is that of training."""
+    """One series. `highest` is that of training.
+
+    A weather forecast is no reading, so its kind is "other", and `forecasts` says of what it is.
+    """
 
     name: str
     kind: Kind
@@ -72,10 +76,14 @@ class Gauge:
     max_age: Duration
     scale: Scale
     highest: float
+    forecasts: Kind | None = None
 
     @property
     def label(self) -> str:
         """The series in a sentence: "rain at Yandoit"."""
+        if self.forecasts:
+            what = f"forecast {self.forecasts.replace('_', ' ')}".replace("other", "value")
+            return f"{what} ({self.place})" if self.place else what
         if self.kind == "other":
             return self.place or self.name
         what = self.kind.replace("_", " ")
@@ -94,17 +102,22 @@ def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) 
     """Describe a series from its settings and its training values."""
     settings = study.series[name]
     max_age = settings.max_age
-    if max_age is None:
+    is_outlook = name in records.outlooks
+    if max_age is None and is_outlook:
+        max_age = OUTLOOK_MAX_AGE
+    elif max_age is None:
         usual = TARGET_MAX_AGE if name == study.target.series else OTHER_MAX_AGE
         max_age = ZERO if settings.kind == "rain" else max(usual, 2 * records.clock.step)
     bare_name = name.removeprefix(f"{settings.kind}_") if name != settings.kind else ""
+    bare_name = "" if is_outlook and bare_name == "forecast" else bare_name
     return Gauge(
         name=name,
-        kind=settings.kind,
+        kind="other" if is_outlook else settings.kind,
         unit=records.units[name],
         place=settings.label or bare_name,
         latency=settings.latency,
         max_age=max_age,
         scale=Scale.learn(training, settings.kind),
         highest=float(training.max()),
+        forecasts=settings.kind if is_outlook else None,
     )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,9 @@ import pandas as pd
 from riverlens.clock import ZERO, Clock
 from riverlens.features.feature import Feature
 from riverlens.features.gauge import RIVER_KINDS, TARGET_MAX_AGE, Gauge
+from riverlens.features.melt import celsius, snow_terms
 from riverlens.features.windows import shifted, window_mean
+from riverlens.records import Outlook
 
 # Keeps a surge finite on a dry river, on the scale where the mean is 1.
 _SURGE_FLOOR = 0.3
@@ -20,7 +23,8 @@ class Known:
     """Latency delays a reading. A missing one is stood in for, never from the future.
 
     For a state such as flow, the last reading holds up to the gauge's `max_age`. For rain, the
-    mean of the gauges that did report stands in.
+    mean of the gauges that did report stands in. A weather forecast that is not among `outlooks`
+    is missing.
     """
 
     def __init__(
@@ -28,6 +32,7 @@ class Known:
         values: pd.DataFrame,
         gauges: Mapping[str, Gauge],
         clock: Clock,
+        outlooks: Mapping[str, Outlook] | None = None,
         *,
         delayed: bool = True,
     ) -> None:
@@ -40,11 +45,16 @@ class Known:
         }
         self._last: tuple[Feature, np.ndarray] | None = None
         self._series: dict[str, np.ndarray] = {}
+        self._times, self._outlooks = values.index, outlooks or {}
+        self._derived: dict[object, Any] = {}
 
     def age(self, name: str) -> np.ndarray:
         """Steps since a reading last arrived, or since the record began."""
-        rows = np.arange(len(self._readings[name]))
-        return rows - np.maximum.accumulate(np.where(np.isnan(self._readings[name]), -1, rows))
+        readings = self._readings[name]
+        if self._gauges[name].forecasts:
+            readings = self._ahead(name, self._clock.step)[0]
+        rows = np.arange(len(readings))
+        return rows - np.maximum.accumulate(np.where(np.isnan(readings), -1, rows))
 
     def series(self, name: str) -> np.ndarray:
         if name not in self._series:
@@ -86,7 +96,11 @@ class Known:
         return sum(map(np.nan_to_num, rain)) / np.where(count, count, np.nan)
 
     def _take(self, feature: Feature) -> np.ndarray:
-        values = np.asarray(sum(weight * self.series(name) for name, weight in feature.sources))
+        if feature.looks_ahead:
+            return self._ahead(feature.series, feature.window)[feature.take == "spread"]
+        if feature.snow_from:
+            return self._snow(feature)
+        values = self._mixed(feature.sources)
         if feature.scaled:
             values = self._gauges[feature.series].scale.forward(values)
         steps = self._clock.steps(feature.window)
@@ -105,6 +119,26 @@ class Known:
         if feature.take == "surge":
             return change * np.abs(change) / (np.maximum(values, before).clip(0) + _SURGE_FLOOR)
         return np.maximum(change, 0) if feature.take == "rise" else change
+
+    def _mixed(self, sources: tuple[tuple[str, float], ...]) -> np.ndarray:
+        return np.asarray(sum(weight * self.series(name) for name, weight in sources))
+
+    def _ahead(self, name: str, window: pd.Timedelta) -> tuple[np.ndarray, np.ndarray]:
+        gauge = self._gauges[name]
+        if name not in self._outlooks:
+            return np.full(len(self._times), np.nan), np.full(len(self._times), np.nan)
+        if (name, window) not in self._derived:
+            seconds = (int(d.total_seconds()) for d in (window, gauge.latency, gauge.max_age))
+            times = self._times.as_unit("s").asi8
+            self._derived[name, window] = self._outlooks[name].ahead(times, *seconds)
+        return self._derived[name, window]
+
+    def _snow(self, feature: Feature) -> np.ndarray:
+        if (key := (feature.sources, feature.snow_from)) not in self._derived:
+            warmth = celsius(self._mixed(feature.sources), self._gauges[feature.series])
+            self._derived[key] = snow_terms(warmth, self._mixed(feature.snow_from), self._clock)
+        values, steps = self._derived[key][feature.take], self._clock.steps(feature.window)
+        return window_mean(values, steps) * steps if steps else values
 
     def _texture(self, feature: Feature, steps: int) -> np.ndarray:
         change = self._take(replace(feature, take="change", window=self._clock.step))

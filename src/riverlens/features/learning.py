@@ -8,11 +8,13 @@ import pandas as pd
 
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError
+from riverlens.features.ahead import ahead_features
 from riverlens.features.defaults import Defaults
 from riverlens.features.feature import Feature, Take, alone
 from riverlens.features.feature_set import FeatureSet
 from riverlens.features.gauge import RIVER_KINDS, Gauge, learn_gauge
 from riverlens.features.known import Known
+from riverlens.features.melt import melt_features
 from riverlens.features.rules import requested_features
 from riverlens.features.suggested import suggested_features
 from riverlens.records import Records
@@ -31,6 +33,7 @@ def learn_features(study: Study, records: Records, learns: np.ndarray) -> Featur
     gauges = _learn_gauges(study, records, training)
     known = Known(training, gauges, clock)
     rain = _weigh_rain_gauges(known, gauges, target, clock)
+    every_gauge, gauges = gauges, {n: gauge for n, gauge in gauges.items() if not gauge.forecasts}
     defaults = Defaults(gauges, target, rain, clock.step, max(study.target.leads, default=ZERO))
     is_hybrid = study.model.type == "hybrid"
 
@@ -43,18 +46,24 @@ def learn_features(study: Study, records: Records, learns: np.ndarray) -> Featur
             features += defaults.rain_on(wetness, _half_wet(known, wetness))
     if study.features.suggested_lags:
         features += suggested_features(study, gauges, training, clock.step, scaled=is_hybrid)
+    if study.features.defaults:
+        features += melt_features(gauges, rain, training, clock)
     requested = requested_features(study, gauges, clock, scaled=is_hybrid)
     features += itertools.islice(requested, MOST_FEATURES + 1)
-    distinct = tuple(dict.fromkeys(features))
+    height = Feature(alone(target), scaled=True) if is_hybrid else None
+    ahead = list(ahead_features(every_gauge, study.target.leads, clock, height))
+    distinct = tuple(dict.fromkeys(features + ahead))
     _check_size(len(distinct), len(training))
     unrest = (*defaults.unrest(), *(_texture(target, clock.step) if study.target.leads else ()))
-    return FeatureSet(gauges, target, rain, distinct, unrest, simulates=not study.target.leads)
+    unrest += tuple(f for f in ahead if every_gauge[f.series].forecasts == "rain" and not f.wetness)
+    return FeatureSet(every_gauge, target, rain, distinct, unrest, simulates=not study.target.leads)
 
 
 def _learn_gauges(study: Study, records: Records, training: pd.DataFrame) -> dict[str, Gauge]:
     gauges = {}
     for name, settings in study.series.items():
-        is_unused = settings.kind in RIVER_KINDS and not study.target.leads
+        needs_leads = settings.kind in RIVER_KINDS or name in records.outlooks
+        is_unused = needs_leads and not study.target.leads
         if name != study.target.series and (settings.role != "input" or is_unused):
             continue
         if not training[name].count():

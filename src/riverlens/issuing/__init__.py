@@ -1,13 +1,20 @@
 """From a fitted model and the newest records to a forecast, with its reason and its flags."""
 
-from riverlens.issuing.forecast import Forecast, LeadForecast
-from riverlens.issuing.issue import forecast_leads
-from riverlens.issuing.situation import Situation, assess
+from riverlens.issuing.forecast import Forecast, LeadForecast, NoForecast, Notice
+from riverlens.issuing.issue import answering, issue_forecast
+from riverlens.issuing.scenario import Scenario
+from riverlens.issuing.situation import Situation, assess, require_enough, require_fresh
 
 __all__ = [
     "Forecast",
     "LeadForecast",
+    "NoForecast",
+    "Notice",
+    "Scenario",
     "Situation",
+    "answering",
     "assess",
-    "forecast_leads",
+    "issue_forecast",
+    "require_enough",
+    "require_fresh",
 ]

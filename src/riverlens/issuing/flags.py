@@ -2,27 +2,40 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from riverlens.clock import duration_words
 from riverlens.events import in_flood
+from riverlens.features import RIVER_KINDS, Feature
 from riverlens.issuing.situation import Situation
 from riverlens.models import Forecaster
+from riverlens.words import amount_words, list_words
+
+# With less than this share of its history, a gauge's long sums and means cannot be trusted.
+_ENOUGH_HISTORY = 0.8
+_RECENT_STEPS = 3
+_MOST_NAMED = 4
 
 
 def situation_flags(situation: Situation, forecaster: Forecaster) -> Iterator[str]:
     """The flags that hold for every lead."""
     feature_set = situation.feature_set
-    for name in feature_set.gauges:
-        is_input = name != feature_set.target or not feature_set.simulates
-        if is_input and situation.is_late(name):
-            yield situation.outage_words(name)
-    held = situation.time - situation.record_start + situation.clock.step
-    if held < feature_set.reach:
-        yield (
-            f"the record holds only {duration_words(held)} of the "
-            f"{duration_words(feature_set.reach)} of history that the model uses"
-        )
+    inputs = [n for n in feature_set.gauges if n != feature_set.target or not feature_set.simulates]
+    yield from (situation.outage_words(name) for name in inputs if situation.is_late(name))
+    if situation.on_backup:
+        yield "estimated from the other gauges alone, which is far less accurate"
+    for fault in dict.fromkeys(situation.records.feed_faults.values()):
+        yield f"a live feed failed: {fault.rstrip('.')}"
+    yield from _history_flags(situation, inputs)
+    yield from _suspect_flags(situation, inputs)
+    yield from _input_range_flags(situation, forecaster)
     rule, last_known = forecaster.floods_only, situation.inputs.last_known[0]
-    if rule and not feature_set.simulates and not in_flood(last_known, rule):
+    if (
+        rule
+        and not feature_set.simulates
+        and not situation.on_backup
+        and not in_flood(last_known, rule)
+    ):
         yield "outside flood conditions, and the model learned from floods only"
     if forecaster.has_seen(situation.time + min(forecaster.models)):
         yield "the model learned from this time, so the forecast is no test of it"
@@ -34,3 +47,77 @@ def range_flags(situation: Situation, forecaster: Forecaster, value: float) -> I
     what = "value" if kind == "other" else kind.replace("_", " ")
     if value > forecaster.highest or situation.inputs.last_known[0] > forecaster.highest:
         yield f"above the highest {what} in training"
+
+
+def _history_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:
+    """A short record, or a hole in it, as between an old archive and a short feed."""
+    feature_set, clock = situation.feature_set, situation.clock
+    held = situation.time - situation.record_start + clock.step
+    if held < feature_set.reach:
+        yield (
+            f"the record holds only {duration_words(held)} of the "
+            f"{duration_words(feature_set.reach)} of history that the model uses"
+        )
+        return
+    shares = {}
+    for name in (name for name in inputs if not feature_set.gauges[name].forecasts):
+        # What is missing since its last reading is an outage, and has been said.
+        used = situation.recent[name].iloc[-clock.steps_to_cover(feature_set.reach) - 1 :]
+        if used.count():
+            shares[name] = used.loc[: used.last_valid_index()].notna().mean()
+    if short := [name for name, share in shares.items() if share < _ENOUGH_HISTORY]:
+        yield (
+            f"too short a history of {_some([feature_set.gauges[name].label for name in short])}: "
+            f"up to {100 * (1 - min(shares.values())):.0f} % is missing of the "
+            f"{duration_words(feature_set.reach)} that the model uses"
+        )
+
+
+def _suspect_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:
+    since = situation.time - _RECENT_STEPS * situation.clock.step
+    for note in situation.records.notes:
+        is_recent = note.last is not None and note.last >= since
+        if note.series in inputs and note.action != "info" and is_recent:
+            label = situation.feature_set.gauges[note.series].label
+            yield f"{'masked' if note.action == 'masked' else 'doubtful'} {label}: {note.reason}"
+
+
+def _input_range_flags(situation: Situation, forecaster: Forecaster) -> Iterator[str]:
+    """For each gauge, the plain reading or sum that is furthest outside the training range."""
+    feature_set, seen, values = situation.feature_set, forecaster.experience, situation.inputs.X[0]
+    sizes = np.maximum(seen.highest - seen.lowest, 1e-12)
+    with np.errstate(invalid="ignore"):
+        excess = np.fmax(values - seen.highest, seen.lowest - values) / sizes
+    furthest: dict[str, str] = {}
+    for column in sorted(
+        np.flatnonzero(np.isfinite(excess) & (excess > 1e-6)), key=lambda n: -excess[n]
+    ):
+        feature = feature_set.features[column]
+        gauge, is_high = feature_set.gauges[feature.series], values[column] > seen.highest[column]
+        # A river that is lower than ever is no danger to a flood forecast.
+        if (
+            not _is_plain(feature)
+            or gauge.name == feature_set.target
+            or (gauge.kind in RIVER_KINDS and not is_high)
+        ):
+            continue
+        pair = np.array([values[column], (seen.highest if is_high else seen.lowest)[column]])
+        now, limit = gauge.scale.back(pair) if feature.scaled else pair
+        unit = "mm" if feature.snow_from else gauge.unit
+        label = feature.label(feature_set.gauges).removeprefix("root of ").removesuffix(", latest")
+        furthest.setdefault(
+            gauge.name if len(feature.sources) == 1 else "",
+            f"outside the range of training: {label} is {amount_words(now, unit)}, and the "
+            f"{'highest' if is_high else 'lowest'} was {amount_words(limit, unit)}",
+        )
+    yield from list(furthest.values())[:_MOST_NAMED]
+
+
+def _is_plain(feature: Feature) -> bool:
+    is_amount = feature.take in ("sum", "ahead", "melt") and not feature.scaled
+    return (feature.take == "value" or is_amount) and not feature.lag and not feature.wetness
+
+
+def _some(labels: list[str]) -> str:
+    more = len(labels) - _MOST_NAMED
+    return list_words([*labels[:_MOST_NAMED], *[f"{more} more"] * (more > 0)])

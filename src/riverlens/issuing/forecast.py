@@ -1,11 +1,16 @@
 """A forecast as it is handed to people and programs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any
 
 import pandas as pd
 
 from riverlens.clock import HOUR, Clock
 from riverlens.features import Gauge
+from riverlens.issuing.horizon import LevelOutlook, Peak
+from riverlens.issuing.scenario import Scenario
+from riverlens.models import Analogue
+from riverlens.study.duty import DutySettings
 
 
 @dataclass(frozen=True)
@@ -24,46 +29,114 @@ class LeadForecast:
     flags: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class InputState:
+    """A gauge's newest known reading, or a weather forecast's newest issue. Its time is a label."""
+
+    series: str
+    last_time: pd.Timestamp
+    last_value: float
+    age_hours: float
+    is_late: bool
+
+
 @dataclass(frozen=True, repr=False)
-class Forecast:
-    """`model` says which one answered: "verified", or "refitted" on all the data."""
+class Notice:
+    """What a forecast and the lack of one have in common. `issue_time` is a label.
+
+    It `is_current` if it speaks of the present by the wall clock, and not of a past time.
+    """
 
     title: str
     issue_time: pd.Timestamp
     target: Gauge
     gauges: dict[str, Gauge]
     clock: Clock
-    model: str
     levels: dict[str, float]
-    forecasts: tuple[LeadForecast, ...]
+    duty: DutySettings
+    is_current: bool
 
     @property
     def unit(self) -> str:
         return self.target.unit
 
     def to_dict(self) -> dict:
-        """The forecast as `--format json` gives it."""
+        """As `--format json` gives it."""
         return {
             "name": self.title,
             "issue_time": self.issue_time.isoformat(),
             "series": self.target.name,
             "unit": self.unit,
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class NoForecast(Notice):
+    """Said in place of a forecast, so that silence cannot pass for calm."""
+
+    reason: str
+    leads: tuple[pd.Timedelta, ...]
+
+    @property
+    def words(self) -> str:
+        return f"No forecast, which does not mean no flood: {self.reason}"
+
+    def to_dict(self) -> dict:
+        return super().to_dict() | {"status": "no forecast", "reason": self.words, "forecasts": []}
+
+    def to_frame(self) -> pd.DataFrame:
+        row = {"issue_time": self.issue_time, "lead_hours": None, "valid_time": None, "value": None}
+        return pd.DataFrame(
+            [row | {"unit": self.unit, "reason": self.words, "status": "no forecast"}]
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Forecast(Notice):
+    """`model` says which one answered: "verified", or "refitted" on all the data.
+
+    `observed` is the target's recent past, by label. `age` is the wall clock's time since the
+    issue, unless that was chosen.
+    """
+
+    model: str
+    forecasts: tuple[LeadForecast, ...]
+    peak: Peak
+    warnings: tuple[LevelOutlook, ...]
+    inputs: tuple[InputState, ...]
+    analogues: tuple[Analogue, ...]
+    observed: pd.Series
+    scenario: Scenario | None
+    age: pd.Timedelta | None
+
+    @property
+    def status(self) -> str:
+        if self.scenario:
+            return "scenario"
+        return "degraded" if any(state.is_late for state in self.inputs) else "ok"
+
+    @property
+    def horizon(self) -> pd.Timedelta:
+        return self.forecasts[-1].lead
+
+    @property
+    def is_target_late(self) -> bool:
+        return any(state.is_late for state in self.inputs if state.series == self.target.name)
+
+    def to_dict(self) -> dict:
+        return super().to_dict() | {
+            "status": self.status,
             "model": self.model,
+            "scenario": self.scenario.words if self.scenario else None,
+            "data_age_hours": None if self.age is None else self.age // HOUR,
             "forecasts": [
-                {
-                    "lead_hours": _tidy(one.lead / HOUR),
-                    "valid_time": one.valid_time.isoformat(),
-                    "value": one.value,
-                    "persistence": None if pd.isna(one.persistence) else one.persistence,
-                    "base": one.base,
-                    "contributions": one.contributions,
-                    "quantiles": {f"{level:g}": value for level, value in one.quantiles.items()},
-                    "exceedance": one.exceedance,
-                    "reason": one.reason,
-                    "flags": list(one.flags),
-                }
+                {"lead_hours": _tidy(one.lead / HOUR)} | _plain(one, without="lead")
                 for one in self.forecasts
             ],
+            "peak": _plain(self.peak),
+            "warnings": _plain(self.warnings),
+            "inputs": _plain(self.inputs),
+            "similar_floods": _plain(self.analogues),
         }
 
     def to_frame(self) -> pd.DataFrame:
@@ -78,10 +151,12 @@ class Forecast:
                 "persistence": one.persistence,
                 **{f"q{100 * level:02.0f}": value for level, value in one.quantiles.items()},
                 **{f"exceedance_{name}": chance for name, chance in one.exceedance.items()},
+                **{f"within_horizon_{level.name}": level.chance for level in self.warnings},
                 "base": one.base,
                 **{f"contribution_{name}": part for name, part in one.contributions.items()},
                 "reason": one.reason,
                 "flags": "; ".join(one.flags),
+                "status": self.status,
             }
             for one in self.forecasts
         )
@@ -89,7 +164,24 @@ class Forecast:
     def __repr__(self) -> str:
         issued = self.clock.label_words(self.issue_time)
         table = self.to_frame()[["lead_hours", "value", "q05", "q95", "reason"]]
-        return f"{self.title}, issued {issued} ({self.unit})\n{table.to_string(index=False)}"
+        flags = dict.fromkeys(f"\n! {flag}" for one in self.forecasts for flag in one.flags)
+        shown = table.to_string(index=False) + "".join(flags)
+        return f"{self.title}, issued {issued} ({self.unit})\n{shown}"
+
+
+def _plain(value: Any, without: str = "") -> Any:
+    """As JSON can hold it, with null for what is missing."""
+    if is_dataclass(value):
+        value = {f.name: getattr(value, f.name) for f in fields(value) if f.name != without}
+    if isinstance(value, dict):
+        return {
+            key if isinstance(key, str) else f"{key:g}": _plain(part) for key, part in value.items()
+        }
+    if isinstance(value, tuple):
+        return [_plain(part) for part in value]
+    if pd.isna(value):
+        return None
+    return value.isoformat() if isinstance(value, pd.Timestamp) else value
 
 
 def _tidy(number: float) -> float:

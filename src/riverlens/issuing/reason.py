@@ -1,5 +1,7 @@
 """A forecast's reason, in one sentence."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from riverlens.clock import HOUR, duration_words
@@ -18,6 +20,8 @@ def give_reason(situation: Situation, value: float, by_feature: np.ndarray) -> s
     target, by_series = feature_set.target_gauge, by_feature @ feature_set.series_shares()
     if feature_set.simulates:
         opening, direction = f"Simulated at {target.amount(value)}", np.sign(by_feature.sum())
+    elif situation.on_backup:
+        opening, direction = f"Estimated at {target.amount(value)}", np.sign(by_feature.sum())
     else:
         last_known = float(situation.inputs.last_known[0])
         change, height = value - last_known, abs(last_known - target.scale.floor)
@@ -39,6 +43,9 @@ def _cause(situation: Situation, name: str, pushes: np.ndarray, direction: float
     gauge, step = situation.feature_set.gauges[name], situation.clock.step
     if gauge.kind == "rain":
         return _rain_cause(situation, name, pushes, direction)
+    strongest = situation.feature_set.features[int(pushes.argmax())]
+    if strongest.looks_ahead or strongest.snow_from:
+        return _feature_cause(situation, replace(strongest, wetness=None))
     series = situation.known.series(name)
     if np.isnan(series[-1]):
         return f"the lack of readings of {gauge.label}"
@@ -50,6 +57,13 @@ def _cause(situation: Situation, name: str, pushes: np.ndarray, direction: float
         )
         return f"{movement} in {gauge.label} over the last {duration_words(steps * step)}"
     return f"the {gauge.label}, now {now}"
+
+
+def _feature_cause(situation: Situation, feature: Feature) -> str:
+    gauges, value = situation.feature_set.gauges, situation.known.feature(feature)[-1]
+    if np.isnan(value):
+        return f"the lack of {gauges[feature.series].label}"
+    return f"{feature.label(gauges)}: {amount_words(value, feature.unit(gauges))}"
 
 
 def _rain_cause(situation: Situation, name: str, pushes: np.ndarray, direction: float) -> str:

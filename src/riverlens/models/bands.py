@@ -88,7 +88,7 @@ class Bands:
             highest=float(signs.scale.forward(highest)),
             flood_error=float(flood_error),
         )
-        # One fit attends to floods and one to every hour. They err apart, so their mean does better.
+        # One fit attends to floods and one to every hour. They err apart, so they vote.
         columns, standard = bands._shape_columns(inputs, size, width), errors / width
         shape = (1 - _PLAIN_VOTE) * fit_quantiles(columns, standard, weights * width**0.5, KNOTS)
         plain = fit_quantiles(columns[:, :_PLAIN_COLUMNS], standard, weights, KNOTS)

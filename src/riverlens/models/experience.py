@@ -1,7 +1,7 @@
 """What a model has seen: the range of its features, and the floods that it learned from."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ MOST_FLOODS = 200
 _ROWS_OF_A_FLOOD = 80
 
 
-class Analogue(NamedTuple):
+@dataclass(frozen=True)
+class Analogue:
     """The moment of a past flood that is most like now, and what followed it."""
 
     time: pd.Timestamp

@@ -41,7 +41,7 @@ def extract(table: Table, request: Request) -> Readings:
     if heading.remark and not (request.settings.stamp or request.settings.day_start):
         request.tell(heading.remark)
 
-    values, filled = _values(table, column, timing, request)
+    values, filled = column_values(table, column, timing, request)
     readings = Readings(
         table.source,
         timing.instants,
@@ -71,7 +71,7 @@ def extract(table: Table, request: Request) -> Readings:
     return readings if readings.tips else readings.present()
 
 
-def _values(
+def column_values(
     table: Table, column: int, timing: Timing, request: Request
 ) -> tuple[np.ndarray, np.ndarray]:
     """The column's numbers, and which cells hold anything."""

@@ -1,6 +1,5 @@
 """From a study's files to its series on one clock."""
 
-from collections import Counter
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -12,20 +11,16 @@ from riverlens.clock import Clock
 from riverlens.errors import InputError
 from riverlens.records.bundle import Note, Records
 from riverlens.records.combining import combine, combining_order, ingredients
-from riverlens.records.extracting import extract
-from riverlens.records.formats import read_table
-from riverlens.records.joining import join
-from riverlens.records.objects import Data, as_table, given_series
+from riverlens.records.gathering import gather
+from riverlens.records.live import carried_on, live_request
+from riverlens.records.objects import Data, given_series
 from riverlens.records.readings import Readings
 from riverlens.records.request import Request, as_timestamp
 from riverlens.records.resampling import resample
-from riverlens.records.sources import newer_files, series_files
+from riverlens.records.sources import series_files
 from riverlens.records.suspects import find_suspects
-from riverlens.records.table import Table
 from riverlens.records.timeline import as_index, choose_clock, choose_grid
 from riverlens.study import Study
-
-_OPENING_SETTINGS = ("format", "member", "sheet", "encoding", "decimal", "point", "outline")
 
 
 def read_records(
@@ -34,11 +29,15 @@ def read_records(
     data: Data | None = None,
     folder: str | Path | None = None,
     until: pd.Timestamp | None = None,
+    live: bool = False,
+    until_is_now: bool = False,
 ) -> Records:
     """Read a study's series and put them on one clock.
 
     `data` gives pandas objects in place of files, and `folder` holds newer files of the same
     names. Rows after the instant `until` are ignored. No value depends on a later reading.
+    With `live`, each series goes on from its feed where its archive ends. If `until_is_now`,
+    a feed that goes on beyond it has a wrong clock, and is not used.
     """
     order = combining_order(study)
     if until is not None and until.tzinfo is None:
@@ -49,17 +48,27 @@ def read_records(
         name: Request(name, settings, study.timezone, last, step)
         for name, settings in study.series.items()
     }
-    readings = _read_all(study, requests, data, None if folder is None else Path(folder))
+    place = None if folder is None else Path(folder)
+    found = gather(study, requests, given_series(study, data), place, live, until_is_now)
+    readings = found.readings
+    sources = [*readings.values(), *found.feeds.values()]
     leader = _clock_series(study, readings, requests[study.target.series])
     clock, anchor = choose_clock(study, readings[leader], study.series[leader])
-    grid = choose_grid(readings, clock, anchor, last)
+    grid = choose_grid(sources, clock, anchor, last)
 
     columns = {name: resample(readings[name], grid, requests[name]) for name in readings}
     units = {name: readings[name].unit for name in readings}
+    for name in (name for name in readings if live and study.series[name].live):
+        feed, request = found.feeds.get(name), live_request(requests[name])
+        columns[name] = carried_on(columns[name], readings[name], feed, grid, request)
+    for name, (outlook, units[name]) in found.outlooks.items():
+        starts = grid.ends(np.arange(grid.count) - 1)
+        latency = int(study.series[name].latency.total_seconds())
+        columns[name] = outlook.ahead(starts, grid.step, latency, np.inf)[0]
     for name in order:
         columns[name], units[name] = combine(requests[name], columns, units, grid)
     values = _as_frame({name: columns[name] for name in study.series}, as_index(grid, clock))
-    cut = any(series.goes_on for series in readings.values())
+    cut = any(series.goes_on for series in sources)
     periods = {name: (c.first_valid_index(), c.last_valid_index()) for name, c in values.items()}
     _check_overlap(study, periods, clock, requests, cut)
     ends = [time for period in periods.values() for time in period if time is not None]
@@ -69,7 +78,9 @@ def read_records(
     notes += find_suspects(values, clock.step, study.series)
     in_order = sorted(notes, key=lambda note: list(study.series).index(note.series))
     units = {name: units[name] for name in study.series}
-    return Records(values, clock, units, tuple(_in_zone(note, clock) for note in in_order))
+    outlooks = {name: outlook for name, (outlook, _) in found.outlooks.items()}
+    zoned = tuple(_in_zone(note, clock) for note in in_order)
+    return Records(values, clock, units, zoned, outlooks, found.feed_faults)
 
 
 def input_files(study: Study) -> list[Path]:
@@ -80,36 +91,6 @@ def input_files(study: Study) -> list[Path]:
         for path in (*series_files(name, settings.file), settings.rating, settings.outline)
         if path
     ]
-
-
-def _read_all(
-    study: Study, requests: dict[str, Request], data: Data | None, folder: Path | None
-) -> dict[str, Readings]:
-    """The readings of each series that is not a mean of others."""
-    given = given_series(study, data)
-    patterns = [path for settings in study.series.values() for path in settings.file]
-    if folder and not newer_files(patterns, folder):
-        names = ", ".join(dict.fromkeys(path.name for path in patterns))
-        raise InputError(f"{folder} holds none of the study's files. It needs one of: {names}.")
-    users = Counter(patterns)
-    tables: dict[object, Table] = {}
-    readings = {}
-    for name, request in requests.items():
-        settings = request.settings
-        if name in given:
-            readings[name] = extract(*as_table(given[name], request))
-        elif settings.file:
-            request.shares_file = any(users[pattern] > 1 for pattern in settings.file)
-            parts = []
-            for path in series_files(name, settings.file, folder):
-                key = (path, *(getattr(settings, setting) for setting in _OPENING_SETTINGS))
-                if key not in tables:
-                    tables[key] = read_table(path, request)
-                parts.append(extract(tables[key], request))
-            readings[name] = join(parts, request)
-        elif not settings.mean_of:
-            raise request.refusal(f'{study.source}: "{name}" has no readings.', 'file = "FILE"')
-    return readings
 
 
 def _clock_series(study: Study, readings: dict[str, Readings], target: Request) -> str:

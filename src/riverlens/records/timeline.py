@@ -1,6 +1,6 @@
 """Choose the study's clock from its target, and the span that the series cover."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -47,18 +47,16 @@ def choose_clock(study: Study, target: Readings, settings: SeriesSettings) -> tu
     return clock, midnight + int(day_start.total_seconds())
 
 
-def choose_grid(
-    series: Mapping[str, Readings], clock: Clock, anchor: int, until: int | None
-) -> Grid:
+def choose_grid(series: Sequence[Readings], clock: Clock, anchor: int, until: int | None) -> Grid:
     """From the first reading to the last step in which no further reading is due."""
     step = int(clock.step.total_seconds())
-    filled = [readings for readings in series.values() if len(readings.instants)]
+    filled = [readings for readings in series if len(readings.instants)]
     earliest = min(filled, key=lambda readings: readings.instants[0])
     latest = max(filled, key=lambda readings: readings.instants[-1])
     first = earliest.instants[0] + (anchor - earliest.instants[0]) % step
     end = max(r.instants[-1] + min(r.steps[-1] or step, step) - 1 for r in filled)
     if until is not None:
-        end = until if any(r.goes_on for r in series.values()) else min(end, until)
+        end = until if any(r.goes_on for r in series) else min(end, until)
     count = max((end - first) // step + 1, 0)
     limit = min(MOST_STEPS, MOST_CELLS // len(series))
     if count > limit:

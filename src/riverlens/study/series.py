@@ -19,6 +19,7 @@ from riverlens.study.fields import (
 
 Kind = Literal["flow", "level", "rain", "temperature", "soil_moisture", "other"]
 RIVER_KINDS = ("flow", "level")
+_SHARED_WITH_FEED = ("timezone", "missing", "issue_column", "member_column")
 
 
 def _as_text(value: Any) -> Any:
@@ -50,20 +51,13 @@ class Point(Settings):
     lon: float = Field(ge=-180, le=360, description="Degrees east.")
 
 
-class SeriesSettings(Settings):
+class FileSettings(Settings):
+    """Where readings are, and how they are laid out."""
+
     file: StudyPaths = Field((), description="A path, a glob, or a list of paths to join in time.")
-    kind: Annotated[Kind, ANY_CASE] = Field(description="What the series measures.")
     unit: str | None = Field(None, description="The unit of the values in the file.")
     column: int | str | None = Field(
         None, description="Its heading, or its number counted from 1. Default: the series' name."
-    )
-    label: str | None = Field(None, description='The place, as reports name it: "Yandoit".')
-    latency: Duration = Field(ZERO, description="How long after its stamp a value is known.")
-    max_age: Duration | None = Field(
-        None, description="How long the last reading may stand in for missing ones."
-    )
-    role: Annotated[Literal["input", "probe"], ANY_CASE] = Field(
-        "input", description="A probe is read and checked, but no model sees it."
     )
 
     format: Annotated[str | None, ANY_CASE] = Field(
@@ -95,31 +89,68 @@ class SeriesSettings(Settings):
     duplicates: Annotated[Literal["first", "last"] | None, ANY_CASE] = Field(
         None, description="Which of two different readings at one time to keep. Default: refuse."
     )
-    aggregate: Annotated[Literal["mean", "last", "max"] | None, ANY_CASE] = Field(
-        None, description="How readings within a step combine. Default: the mean. Rain is summed."
-    )
+
     tips: bool | None = Field(None, description="Whether rain is logged only when it falls.")
     max_silence: Duration | None = Field(
         None, description="How long a log of tips counts as dry after a row. Default: 90 days."
     )
     cumulative: bool | None = Field(None, description="Whether rain is logged as a running total.")
 
+    missing: Codes = Field((), description="Numbers or words that stand for no reading.")
+    quality: QualitySettings | None = Field(None, description="Which quality flags to trust.")
+
+    issue_column: int | str | None = Field(
+        None, description="Makes this a weather forecast: the column of its issue times."
+    )
+    member_column: int | str | None = Field(None, description="The column of ensemble members.")
+
+
+class SeriesSettings(FileSettings):
+    kind: Annotated[Kind, ANY_CASE] = Field(description="What the series measures.")
+    label: str | None = Field(None, description='The place, as reports name it: "Yandoit".')
+    latency: Duration = Field(ZERO, description="How long after its stamp a value is known.")
+    max_age: Duration | None = Field(
+        None, description="How long the last reading may stand in for missing ones."
+    )
+    role: Annotated[Literal["input", "probe"], ANY_CASE] = Field(
+        "input", description="A probe is read and checked, but no model sees it."
+    )
+
+    aggregate: Annotated[Literal["mean", "last", "max"] | None, ANY_CASE] = Field(
+        None, description="How readings within a step combine. Default: the mean. Rain is summed."
+    )
+
     convert_to: str | None = Field(None, description="The unit to work in. Default: the file's.")
     area: float | None = Field(None, gt=0, description="In km2, to convert flow to or from mm.")
     rating: StudyPath | None = Field(None, description="A table of levels and their flows.")
 
-    missing: Codes = Field((), description="Numbers or words that stand for no reading.")
-    quality: QualitySettings | None = Field(None, description="Which quality flags to trust.")
     valid: tuple[float, float] | None = Field(
         None, description="[lowest, highest] possible reading, in the unit that is worked in."
     )
     fallback: str | None = Field(None, description="The series that fills this one's gaps.")
     mean_of: Codes = Field((), description="In place of a file: series to average where present.")
+    live: FileSettings | None = Field(
+        None, description="A short telemetry feed, which `forecast` joins after the archive."
+    )
+
+    def as_live(self) -> Self:
+        """The series as its feed lays it out. Its zone and codes default to the archive's."""
+        layout = dict(self.live or FileSettings())
+        kept = {key for key in _SHARED_WITH_FEED if layout[key] in (None, ())}
+        return self.model_copy(update={k: v for k, v in layout.items() if k not in kept})
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.file and self.mean_of:
             raise InputError("has both file and mean_of. Remove one.")
+        if self.live and (self.mean_of or not self.live.file):
+            raise InputError("has a live table, which needs a file and cannot go with mean_of.")
+        if self.issue_column is None and self.as_live().issue_column is not None:
+            raise InputError("has a feed of forecasts, so its archive needs an issue_column too.")
+        if self.issue_column is None and self.member_column is not None:
+            raise InputError('has members, so add issue_column = "HEADING" for their issue times.')
+        if self.issue_column is not None and (self.fallback or not self.file):
+            raise InputError("is a weather forecast, which needs a file and takes no fallback.")
         if self.point and self.outline:
             raise InputError("has both point and outline. Remove one.")
         if self.day_start is not None and self.day_start >= DAY:

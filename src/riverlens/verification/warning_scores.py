@@ -29,6 +29,7 @@ class Watch:
     warn_at: float
     horizon: pd.Timedelta
     clock: Clock
+    every_step: bool = True  # whether a forecast was due at each one
 
     @property
     def _above(self) -> np.ndarray:
@@ -104,6 +105,7 @@ class Watch:
         """Only while the river is below the level: to say that a flood goes on is too easy."""
         above = self._above if self.horizon else shifted(self._above, 1, 0).astype(bool)
         rows = self.judged & ~above & ~np.isnan(self.highest_ahead)
+        rows &= self.every_step | ~np.isnan(self.chance)
         # Where no forecast was issued, nobody was warned.
         return np.nan_to_num(self.chance[rows]), (self.highest_ahead[rows] > self.level) * 1.0
 

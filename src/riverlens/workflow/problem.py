@@ -65,10 +65,6 @@ class Problem:
     def horizon(self) -> pd.Timedelta:
         return max(self.leads)
 
-    @property
-    def outlooks(self) -> dict:
-        return {}
-
     @cached_property
     def on_backup(self) -> np.ndarray:
         """The rows beside `can_issue` that get a forecast, from the other gauges alone."""
@@ -122,7 +118,7 @@ def pose_problem(study: Study, records: Records) -> Problem:
         feature_set = learn_features(study, records, periods.train)
         rule = learn_event_rule(training, clock, study.events)
         events = _with_parts(find_events(target, rule), target.index, periods)
-        inputs = feature_set.inputs(records.values, clock)
+        inputs = feature_set.inputs(records.values, clock, records.outlooks)
         eligible = _inside(events, target.index) if on_events else np.ones(len(target), bool)
 
         train = apart_from(periods.train, periods.test | periods.validation, gap)

@@ -64,7 +64,7 @@ def replay_without(
     """The wanted rows if one gauge were dead throughout the shifts, and the inputs of the bands."""
     feature_set, clock, result = problem.feature_set, problem.clock, _blank(problem)
     dead = np.any([shift.judge for shift in shifts], axis=0)
-    values, outlooks = problem.records.values.copy(), dict(problem.outlooks)
+    values, outlooks = problem.records.values.copy(), dict(problem.records.outlooks)
     values.loc[dead, name] = np.nan
     outlooks.pop(name, None)
     inputs = feature_set.inputs(values, clock, outlooks)

@@ -5,22 +5,30 @@ from pathlib import Path
 
 import pandas as pd
 
-from riverlens.clock import duration_words
+from riverlens.clock import ZERO, duration_words
 from riverlens.errors import InputError
 from riverlens.issuing import (
     Forecast,
+    NoForecast,
+    Notice,
+    Scenario,
     Situation,
+    answering,
     assess,
-    forecast_leads,
+    issue_forecast,
+    require_enough,
+    require_fresh,
 )
 from riverlens.issuing.explanation import Explanation, explain_forecast
+from riverlens.issuing.freshness import clock_tolerance, stale_limit, usual_limit, wall_clock
 from riverlens.records import Records, read_records
 from riverlens.records.objects import Data, given_series
-from riverlens.workflow.contents import Contents
+from riverlens.workflow.contents import Contents, Tables
 from riverlens.workflow.loading import read_run
 from riverlens.workflow.saving import write_run
 
 Time = str | dt.date
+NewData = Data | str | Path | None
 
 
 class Run(Contents):
@@ -63,46 +71,92 @@ class Run(Contents):
         return write_run(Path(folder), self, self.report())
 
     def forecast(
-        self, at: Time | None = None, *, data: Data | str | Path | None = None
+        self, at: Time | None = None, *, data: NewData = None, rain: str | None = None
     ) -> Forecast:
         """Forecast from the newest data, or as of `at`.
 
         `data` is a folder with newer files of the same names, or pandas objects by series.
+        `rain` asks what would follow from more rain, like "40mm in 6h".
         """
-        situation, model = self._assess(at, data)
-        return self._forecast(situation, model)
+        scenario = None if rain is None else Scenario.parse(rain, self.clock)
+        return self._forecast(self._assess(at, data), at, scenario)
 
-    def explain(
-        self, at: Time | None = None, *, data: Data | str | Path | None = None
-    ) -> Explanation:
+    def explain(self, at: Time | None = None, *, data: NewData = None) -> Explanation:
         """The same forecast, with every feature's value and contribution."""
-        situation, model = self._assess(at, data)
-        forecast = self._forecast(situation, model)
-        return explain_forecast(forecast, situation, self.forecasters[model], self.tables)
+        situation = self._assess(at, data)
+        forecast = self._forecast(situation, at)
+        forecaster = answering(situation, self.forecasters[forecast.model])
+        return explain_forecast(forecast, situation, forecaster, self.tables)
 
-    def _forecast(self, situation: Situation, model: str) -> Forecast:
-        levels = self.study.target.warnings
-        return Forecast(
+    def no_forecast(self, reason: str, at: Time | None = None) -> NoForecast:
+        """What to publish in place of a forecast that raised `NoForecastError`."""
+        time = wall_clock() if at is None else self.clock.instant(at)
+        time = self.record_end + (time - self.record_end) // self.clock.step * self.clock.step
+        notice = self._notice(time, is_current=at is None)
+        return NoForecast(**vars(notice), reason=reason, leads=self.study.target.leads or (ZERO,))
+
+    def verify(self, log: str | Path | None = None, *, data: NewData = None) -> Tables:
+        """Tables that judge the forecasts in a log by what the river then did."""
+        from riverlens.workflow.reviewing import review_log
+
+        if (path := log or self.study.duty.log) is None:
+            raise InputError("This run keeps no log. Name the one that `forecast --log` wrote.")
+        return review_log(self, self._read(data).values[self.study.target.series], Path(path))
+
+    def _notice(self, time: pd.Timestamp, *, is_current: bool) -> Notice:
+        return Notice(
             title=self.study.title,
-            issue_time=self.clock.label(situation.time),
+            issue_time=self.clock.label(time),
             target=self.feature_set.target_gauge,
             gauges=self.feature_set.gauges,
             clock=self.clock,
-            model=model,
-            levels=levels,
-            forecasts=forecast_leads(situation, self.forecasters[model], levels),
+            levels=self.study.target.levels,
+            duty=self.study.duty,
+            is_current=is_current,
         )
 
-    def _assess(self, at: Time | None, data: Data | str | Path | None) -> tuple[Situation, str]:
-        until = None if at is None else self.clock.instant(at)
+    def _forecast(
+        self, situation: Situation, at: Time | None, scenario: Scenario | None = None
+    ) -> Forecast:
+        is_replay = at is not None and situation.time <= self.record_end
+        model = "refitted" if "refitted" in self.forecasters and not is_replay else "verified"
+        age = wall_clock() - situation.time
+        limit = stale_limit(self.study, self.clock) or usual_limit(self.clock)
+        # A scheduler such as Delft-FEWS names the present with `at`.
+        notice = self._notice(situation.time, is_current=abs(age) <= limit and not is_replay)
+        shown_age = max(age, ZERO) if at is None else None
+        return issue_forecast(
+            notice, situation, self.forecasters[model], model, shown_age, scenario
+        )
+
+    def _assess(self, at: Time | None, data: NewData) -> Situation:
+        clock, limit = self.clock, stale_limit(self.study, self.clock)
+        if at is not None or limit is None:
+            until = None if at is None else clock.instant(at)
+            situation = assess(self._read(data, until), self.feature_set, clock, until)
+        else:
+            now = wall_clock()
+            records = self._read(data, now + clock_tolerance(clock), until_is_now=True)
+            situation = assess(records, self.feature_set, clock, None, latest=now)
+            require_fresh(situation, now, limit)
+        require_enough(situation)
+        return situation
+
+    def _read(
+        self, data: NewData, until: pd.Timestamp | None = None, *, until_is_now: bool = False
+    ) -> Records:
         folder, objects = (data, None) if isinstance(data, str | Path) else (None, data)
         objects = self.given | given_series(self.study, objects)
-        records = read_records(self.study, data=objects, folder=folder, until=until)
+        records = read_records(
+            self.study,
+            data=objects,
+            folder=folder,
+            until=until,
+            live=True,
+            until_is_now=until_is_now,
+        )
         self._check_same_units(records)
-        situation = assess(records.values, self.feature_set, self.clock, until)
-        is_replay = at is not None and situation.time <= self.record_end
-        has_duty_model = "refitted" in self.forecasters
-        return situation, "refitted" if has_duty_model and not is_replay else "verified"
+        return records
 
     def _check_same_units(self, records: Records) -> None:
         for name, gauge in self.feature_set.gauges.items():

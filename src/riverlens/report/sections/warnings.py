@@ -1,6 +1,166 @@
-from riverlens.report.blocks import Section
-from riverlens.report.results import Results
+"""Whether the bands hold what they promise, and how the warnings did flood by flood."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from riverlens.report.blocks import Block, Figure, Folded, Heading, Points, Section, Table, Text
+from riverlens.report.drawing import PERSISTENCE, new_figure, plain
+from riverlens.report.results import Results, lead_words, part_words
+from riverlens.words import capitalised, number_words
+
+# With fewer floods than this, a ratio says more about luck than about the model.
+_FEW_FLOODS = 10
+_MOST_EVENTS_LISTED = 40
+_LEVEL_COLOURS = ("#E69F00", "#D55E00", "#882255", "#332288")
+_SITUATIONS = {"all": "All", "high": "Highest 5 %", "rising": "Rising limbs"}
 
 
 def warnings_section(results: Results) -> Section | None:
-    return None
+    blocks: list[Block] = [*_bands(results)]
+    if "warning_scores" not in results.tables:
+        advice = "Add warnings = { minor = ... } to [target] to have warnings verified here too."
+        return Section("Bands", [*blocks, Text(advice, "note")])
+    return Section("Warnings", [*_warnings(results), Heading("The 90 % band"), *blocks])
+
+
+def warning_findings(results: Results) -> Iterator[str]:
+    """A sentence for each level, on the most trusted part in which the river passed it."""
+    if "warning_scores" not in results.tables:
+        return
+    for name in results.study.target.levels:
+        scores = results.select("warning_scores", level=name).set_index("part").loc[results.parts]
+        part = next((part for part in results.parts if scores.events[part]), None)
+        level = f"the {name} level ({results.target.amount(scores.threshold.iloc[0])})"
+        if part is None:
+            false = _counted(scores.false_alarms.sum(), "false alarm")
+            yield f"No judged flood passed {level}, so its warnings are not verified ({false})."
+            continue
+        row = scores.loc[part]
+        ahead = row.hits and not results.simulates
+        gained = f", a median of {number_words(row.median_hours_gained)} h ahead" if ahead else ""
+        yield (
+            f"In {part_words(part)}, {row.hits} of {_counted(row.events, 'flood')} above {level} "
+            f"had a warning{gained}, with {_counted(row.false_alarms, 'false alarm')}."
+        )
+
+
+def band_findings(results: Results) -> Iterator[str]:
+    part = "test" if "test" in results.parts else "validation"
+    shares = results.select("bands", part=part).groupby("situation").coverage.mean()
+    yield (
+        f"In {part_words(part)}, the 90 % band held {percent_words(shares['all'])} of the "
+        f"observations, and {percent_words(shares['high'])} where the forecast was in its top 5 %."
+    )
+
+
+def percent_words(share: float) -> str:
+    return "n/a" if pd.isna(share) else f"{100 * share:.0f} %"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count or 'no'} {noun}{'s' * (count != 1)}"
+
+
+def _bands(results: Results) -> Iterator[Block]:
+    yield from map(Text, band_findings(results))
+    header = [
+        "Lead",
+        *(f"{name}: {what}" for name in _SITUATIONS.values() for what in ("held", "loss")),
+    ]
+    for part in sorted(results.parts):
+        rows = [
+            [
+                lead_words(lead),
+                *(
+                    cell
+                    for row in group.itertuples()
+                    for cell in (
+                        f"{percent_words(row.coverage)} of {row.rows:,}",
+                        f"{number_words(row.pinball, 2)} ({number_words(row.persistence_pinball, 2)})",
+                    )
+                ),
+            ]
+            for lead, group in results.select("bands", part=part).groupby("lead_hours")
+        ]
+        table = Table(header, rows)
+        if part == "test":
+            yield table
+        else:
+            caveat = Text("The bands were calibrated on these rows, so they are no test.", "note")
+            yield Folded("In the folds", [table, caveat])
+    unit = f", in {results.target.unit}" if results.target.unit else ""
+    yield Text(
+        f"The loss is the pinball loss of the 5, 50 and 95 % quantiles{unit}, with persistence's "
+        "in brackets. Rows are high or rising by their forecast, never by their outcome.",
+        "note",
+    )
+
+
+def _warnings(results: Results) -> Iterator[Block]:
+    yield Points(list(warning_findings(results)))
+    scores = pd.concat(results.select("warning_scores", part=part) for part in results.parts)
+    header = ["Level", "Where", "Floods", "Warned of", "False alarms", "Detection"]
+    header += ["False alarm ratio", "CSI", "Median warning (h)", "Brier (persistence's)"]
+    rows = [
+        [
+            row.level,
+            part_words(row.part),
+            *map(str, (row.events, row.hits, row.false_alarms)),
+            *map(percent_words, (row.detection, row.false_alarm_ratio, row.csi)),
+            number_words(row.median_hours_gained),
+            f"{number_words(row.brier, 2)} ({number_words(row.persistence_brier, 2)})",
+        ]
+        for row in scores.itertuples()
+    ]
+    yield Table(header, rows, 2)
+    few = " So few floods make these ratios uncertain." * bool(scores.events.min() < _FEW_FLOODS)
+    within = "" if results.simulates else f" within {lead_words(results.leads[-1])}"
+    yield Text(
+        f"A warning is a chance of {percent_words(results.study.duty.warn_at)} or more of passing "
+        f"the level{within}. The Brier score counts only times with the river still below it. The "
+        f"chances were calibrated on the folds.{few}",
+        "note",
+    )
+    if len(results.tables["warning_reliability"]):
+        caption = "Reliability. Chances that mean what they say lie on the diagonal. Larger dots"
+        yield Figure(_reliability(results), f"{caption} stand for more issue times.")
+    events = results.tables["warning_events"].nlargest(_MOST_EVENTS_LISTED, "peak")
+    if len(events):
+        listed = [
+            [
+                results.clock.label_words(row.time),
+                row.level,
+                row.outcome,
+                results.target.amount(row.peak),
+                number_words(row.hours_gained),
+            ]
+            for row in events.sort_values("time").itertuples()
+        ]
+        header = ["Passed, or warned", "Level", "Outcome", "Highest", "Warning (h)"]
+        yield Folded("The largest floods and false alarms", [Table(header, listed, 3)])
+
+
+def _reliability(results: Results) -> go.Figure:
+    axis = {"range": [-0.04, 1.04], "tickformat": ".0%"}
+    figure = new_figure(
+        380,
+        xaxis=axis | {"title": "Chance given"},
+        yaxis=axis | {"title": "Times that the level was passed"},
+    )
+    diagonal = {"color": PERSISTENCE, "width": 1}
+    figure.add_scatter(x=[0, 1], y=[0, 1], mode="lines", line=diagonal, showlegend=False)
+    for number, name in enumerate(results.study.target.levels):
+        for part, dash in zip(results.parts, ("solid", "dot"), strict=False):
+            rows = results.select("warning_reliability", part=part, level=name)
+            figure.add_scatter(
+                x=rows.chance,
+                y=rows.frequency,
+                name=plain(f"{capitalised(name)}, {part_words(part).removeprefix('the ')}"),
+                text=[f"{count:,} times" for count in rows.rows],
+                mode="lines+markers",
+                marker={"size": (3 + rows.rows**0.5).clip(upper=18)},
+                line={"color": _LEVEL_COLOURS[number % len(_LEVEL_COLOURS)], "dash": dash},
+            )
+    return figure

@@ -1,0 +1,56 @@
+"""A forecast as one small page that reads on a phone, with no script and no network."""
+
+from importlib.resources import files
+
+import pandas as pd
+
+from riverlens.clock import HOUR, duration_words
+from riverlens.exports import fan_chart, sentences
+from riverlens.issuing.forecast import Forecast, InputState, NoForecast
+from riverlens.issuing.freshness import age_words
+from riverlens.words import capitalised
+
+
+def bulletin_html(notice: Forecast | NoForecast) -> str:
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {
+        "capitalised": capitalised,
+        "chance": sentences.chance_words,
+        "duration": duration_words,
+        "number": notice.target.number,
+    }
+    template = files(__package__).joinpath("bulletin.html").read_text(encoding="utf-8")
+    issued = f"{notice.clock.label_words(notice.issue_time)} ({notice.issue_time.tzname()})"
+    content = _content(notice) if isinstance(notice, Forecast) else {"chart": None}
+    return environment.from_string(template).render(notice=notice, issued=issued, **content) + "\n"
+
+
+def _content(forecast: Forecast) -> dict[str, object]:
+    warned = any(one.is_warned for one in forecast.warnings)
+    # Green would promise more than an old forecast, or one from failing gauges, can.
+    is_sure = forecast.warnings and forecast.is_current and forecast.status == "ok"
+    return {
+        "chart": fan_chart.fan_chart(forecast),
+        "frame": fan_chart,
+        "say": sentences,
+        "tone": "plain"
+        if forecast.scenario
+        else "warned"
+        if warned
+        else "calm"
+        if is_sure
+        else "plain",
+        "inputs": [(state.is_late, *_input_words(forecast, state)) for state in forecast.inputs],
+    }
+
+
+def _input_words(forecast: Forecast, state: InputState) -> tuple[str, str, str]:
+    gauge = forecast.gauges[state.series]
+    reading = "" if pd.isna(state.last_value) else gauge.amount(state.last_value)
+    if pd.isna(state.last_time):
+        return gauge.label, reading, "never read"
+    return gauge.label, reading, age_words(state.age_hours * HOUR) if state.age_hours else "current"

@@ -1,0 +1,131 @@
+"""An alert in the Common Alerting Protocol, version 1.2."""
+
+from xml.etree.ElementTree import Element
+
+import pandas as pd
+
+from riverlens.clock import HOUR
+from riverlens.errors import InputError
+from riverlens.exports.markup import add, add_texts, xml_text
+from riverlens.exports.sentences import flag_words, headline, level_words, peak_words
+from riverlens.issuing.alerts import Alert, cap_time, next_alert
+from riverlens.issuing.forecast import Forecast, NoForecast, Notice
+from riverlens.issuing.freshness import usual_limit, wall_clock
+
+_SEVERITIES = ("Minor", "Moderate", "Severe", "Extreme")
+# Without a setting, by the count of levels. Nothing is "Extreme" unless there are four.
+_BY_COUNT = {1: ["Moderate"], 2: ["Minor", "Severe"]}
+_LONGEST_HEADLINE = 160
+
+Fields = dict[str, str | None]
+
+
+def cap_xml(notice: Forecast | NoForecast, alert: Alert | None = None) -> str:
+    """Without an `alert` from a log, it knows of no earlier message."""
+    if isinstance(notice, Forecast) and notice.scenario:
+        raise InputError(
+            "A rain scenario is no forecast, so it makes no alert. Use another format."
+        )
+    alert, settings = alert or next_alert(notice, None, wall_clock()), notice.duty.cap
+    root = Element("alert", xmlns="urn:oasis:names:tc:emergency:cap:1.2")
+    add_texts(
+        root,
+        identifier=alert.identifier,
+        sender=alert.sender,
+        sent=alert.sent,
+        status=alert.status,
+        msgType=alert.type,
+        scope="Public",
+        note=None if notice.is_current else "This speaks of a past time.",
+        references=alert.replaces,
+    )
+    said = (
+        _of_forecast(notice, alert) if isinstance(notice, Forecast) else _of_outage(notice, alert)
+    )
+    horizon = notice.horizon if isinstance(notice, Forecast) else max(notice.leads)
+    # It must outlast the wait for the next forecast, however short the leads are.
+    expires = pd.Timestamp(alert.sent) + max(horizon, usual_limit(notice.clock))
+    info = add(root, "info")
+    add_texts(
+        info,
+        language="en",
+        category="Met",
+        event=said["event"],
+        responseType=said["response"],
+        urgency=said["urgency"],
+        severity=said.get("severity") or _severity(notice, alert.level),
+        certainty=said["certainty"],
+        effective=alert.sent,
+        onset=said.get("onset"),
+        expires=cap_time(expires),
+        senderName=settings.sender_name,
+        headline=f"{said['headline']}: {notice.title}"[:_LONGEST_HEADLINE],
+        description=said["description"],
+        instruction=None if alert.level is None else settings.instruction,
+    )
+    if alert.level is not None:
+        add_texts(add(info, "parameter"), valueName="warningLevel", value=alert.level)
+    add_texts(add(info, "area"), areaDesc=settings.area or notice.title)
+    return xml_text(root)
+
+
+def _of_forecast(forecast: Forecast, alert: Alert) -> Fields:
+    levels = [level_words(forecast, one) for one in forecast.warnings]
+    sentences = [
+        *levels,
+        *peak_words(forecast),
+        forecast.forecasts[-1].reason,
+        *flag_words(forecast),
+    ]
+    issued = f"From the data up to {forecast.clock.label_words(forecast.issue_time)}."
+    said: Fields = {"headline": headline(forecast), "description": " ".join([*sentences, issued])}
+    warned = next((one for one in forecast.warnings if one.name == alert.level), None)
+    if alert.type == "Cancel":
+        over = {
+            "event": "Flood",
+            "response": "AllClear",
+            "urgency": "Past",
+            "certainty": "Unlikely",
+        }
+        return said | over | {"headline": "All clear"}
+    if warned is None:
+        calm = {"event": "Flood outlook", "response": "None", "urgency": "Unknown"}
+        if forecast.warnings:
+            return said | calm | {"certainty": "Unlikely"}
+        return said | calm | {"certainty": "Unknown", "severity": "Unknown"}
+    said |= {
+        "event": "Flood",
+        "response": "Prepare",
+        "certainty": "Likely" if warned.chance > 0.5 else "Possible",
+    }
+    if not any(one.is_warned and one.level >= warned.level for one in forecast.warnings):
+        said["headline"] = f"The warning of the {warned.name} level stands"
+    if warned.is_above:
+        return said | {"urgency": "Immediate", "certainty": "Observed"}
+    if warned.earliest is None:
+        return said | {"urgency": "Future"}
+    is_soon = warned.earliest.after - forecast.issue_time < HOUR
+    onset = cap_time(forecast.clock.unlabel(warned.earliest.after))
+    return said | {"urgency": "Expected" if is_soon else "Future", "onset": onset}
+
+
+def _of_outage(notice: NoForecast, alert: Alert) -> Fields:
+    stands = "" if alert.level is None else f" The warning of the {alert.level} level stands."
+    return {
+        "event": "Flood" if stands else "No flood forecast",
+        "response": "Monitor",
+        "urgency": "Unknown",
+        "severity": None if stands else "Unknown",
+        "certainty": "Unknown",
+        "headline": "No forecast, which does not mean no flood",
+        "description": notice.words + stands,
+    }
+
+
+def _severity(notice: Notice, level: str | None) -> str:
+    """CAP's "Minor" is "minimal to no known threat", and so also serves where nothing is warned."""
+    names = sorted(notice.levels, key=notice.levels.__getitem__)
+    if level not in names:
+        return "Minor" if level is None else "Unknown"
+    usual = _BY_COUNT.get(len(names), _SEVERITIES)
+    return notice.duty.cap.severities.get(level) or usual[min(names.index(level), len(usual) - 1)]

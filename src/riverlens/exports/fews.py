@@ -1,0 +1,96 @@
+"""A forecast as Delft-FEWS PI-XML time series."""
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from xml.etree.ElementTree import Element
+
+import pandas as pd
+
+from riverlens.clock import ZERO
+from riverlens.exports.markup import add, add_texts, xml_text
+from riverlens.issuing.forecast import Forecast, NoForecast, Notice
+
+MISSING = "NaN"
+# FEWS' flags for a reliable value, a doubtful one and a missing one.
+_RELIABLE, _DOUBTFUL, _ABSENT = "0", "3", "9"
+_PARAMETERS = {"flow": "Q.fcst", "level": "H.fcst"}
+
+Event = dict[str, str]
+
+
+def fews_xml(notice: Forecast | NoForecast) -> str:
+    """The forecast, each quantile and each level's chance. With no forecast, missing values."""
+    issued = notice.clock.unlabel(notice.issue_time)
+    # PI-XML has one fixed offset, so a change of the clocks within the horizon does not show.
+    issued = issued.tz_convert(dt.timezone(issued.utcoffset()))
+    root = Element("TimeSeries", xmlns="http://www.wldelft.nl/fews/PI", version="1.23")
+    add(root, "timeZone", str(issued.utcoffset().total_seconds() / 3600))
+    if isinstance(notice, NoForecast):
+        absent = {"value": MISSING, "flag": _ABSENT, "comment": notice.words}
+        _add_series(root, notice, issued, dict.fromkeys(notice.leads, absent), [], False)
+    else:
+        for qualifiers, is_chance, events in _series(notice):
+            _add_series(root, notice, issued, events, qualifiers, is_chance)
+    return xml_text(root)
+
+
+def _series(forecast: Forecast) -> Iterator[tuple[list[str], bool, dict[pd.Timedelta, Event]]]:
+    leads, marks = forecast.forecasts, ["scenario"] * bool(forecast.scenario)
+    flag = _RELIABLE if forecast.status == "ok" else _DOUBTFUL
+
+    def events(
+        values: Sequence[float], *, with_comments: bool = False
+    ) -> dict[pd.Timedelta, Event]:
+        return {
+            one.lead: {"value": repr(value), "flag": flag}
+            | ({"comment": " ! ".join([one.reason, *one.flags])} if with_comments else {})
+            for one, value in zip(leads, values, strict=True)
+        }
+
+    yield marks, False, events([one.value for one in leads], with_comments=True)
+    for level in leads[0].quantiles:
+        yield (
+            [*marks, f"q{100 * level:02.0f}"],
+            False,
+            events([one.quantiles[level] for one in leads]),
+        )
+    for name in forecast.levels:
+        yield [*marks, name], True, events([one.exceedance[name] for one in leads])
+
+
+def _add_series(
+    root: Element,
+    notice: Notice,
+    issued: pd.Timestamp,
+    events: dict[pd.Timedelta, Event],
+    qualifiers: list[str],
+    is_chance: bool,
+) -> None:
+    settings, target, leads = notice.duty.fews, notice.target, list(events)
+    parameter = settings.parameter_id or _PARAMETERS.get(target.kind, f"{target.kind}.fcst")
+    series = add(root, "series")
+    header = add(series, "header")
+    add_texts(
+        header,
+        type="accumulative" if target.kind == "rain" and not is_chance else "instantaneous",
+        locationId=settings.location_id or target.name,
+        parameterId=f"{parameter}.exceedance" if is_chance else parameter,
+    )
+    for qualifier in qualifiers:
+        add(header, "qualifierId", qualifier)
+    gaps = {later - earlier for earlier, later in zip([ZERO, *leads], leads, strict=False)}
+    if len(gaps) == 1 and ZERO not in gaps:
+        add(header, "timeStep", unit="second", multiplier=f"{gaps.pop().total_seconds():.0f}")
+    else:
+        add(header, "timeStep", unit="nonequidistant")
+    for tag, lead in (("startDate", leads[0]), ("endDate", leads[-1]), ("forecastDate", ZERO)):
+        add(header, tag, **_stamp(issued + lead))
+    add_texts(
+        header, missVal=MISSING, stationName=notice.title, units="-" if is_chance else notice.unit
+    )
+    for lead, event in events.items():
+        add(series, "event", **_stamp(issued + lead), **event)
+
+
+def _stamp(time: pd.Timestamp) -> dict[str, str]:
+    return {"date": f"{time:%Y-%m-%d}", "time": f"{time:%H:%M:%S}"}

@@ -1,0 +1,95 @@
+"""What every format says of a forecast in words."""
+
+import pandas as pd
+
+from riverlens.clock import ZERO, duration_words
+from riverlens.issuing.forecast import Forecast, Notice
+from riverlens.issuing.horizon import LevelOutlook, Span
+from riverlens.words import capitalised
+
+
+def chance_words(chance: float) -> str:
+    return "<1 %" if chance < 0.01 else ">99 %" if chance > 0.99 else f"{100 * chance:.0f} %"
+
+
+def short_time(notice: Notice, label: pd.Timestamp) -> str:
+    """Without the date, if that is the issue's."""
+    is_today = not notice.clock.dated and label.date() == notice.issue_time.date()
+    return f"{label:%H:%M}" if is_today else notice.clock.label_words(label)
+
+
+def span_words(notice: Notice, span: Span) -> str:
+    if span.after == notice.issue_time:
+        return f"by {short_time(notice, span.by)}"
+    return f"between {short_time(notice, span.after)} and {short_time(notice, span.by)}"
+
+
+def within_words(forecast: Forecast) -> str:
+    return f"within {duration_words(forecast.horizon)}" if forecast.horizon else "at that time"
+
+
+def headline(forecast: Forecast) -> str:
+    """The highest level that is warned of, or that none is."""
+    within = within_words(forecast)
+    if not forecast.warnings:
+        return f"Highest forecast {within}: {forecast.target.amount(forecast.peak.value)}"
+    if not (warned := [one for one in forecast.warnings if one.is_warned]):
+        return f"No warning level is expected {within}"
+    top = warned[-1]
+    if top.is_above:
+        return f"Above the {top.name} level"
+    return f"{capitalised(top.name)} level {'likely' if top.chance > 0.5 else 'possible'} {within}"
+
+
+def level_words(forecast: Forecast, one: LevelOutlook) -> str:
+    opening = f"{capitalised(one.name)} ({forecast.target.amount(one.level)}):"
+    if one.is_above:
+        last = forecast.forecasts[-1]
+        still = f"{chance_words(last.exceedance[one.name])} chance that it still is"
+        return f"{opening} the river is above it, with a {still} in {duration_words(last.lead)}."
+    words = f"{opening} {chance_words(one.chance)} chance {within_words(forecast)}"
+    if one.earliest and one.earliest != one.expected and forecast.horizon:
+        words += f"; at the earliest {span_words(forecast, one.earliest)}"
+    if one.expected and forecast.horizon:
+        words += f"; expected {span_words(forecast, one.expected)}"
+    return f"{words}."
+
+
+def peak_words(forecast: Forecast) -> list[str]:
+    """A simulation has no peak."""
+    if not forecast.horizon:
+        return []
+    peak, target = forecast.peak, forecast.target
+    low, high = (target.number(peak.quantiles[level]) for level in (0.05, 0.95))
+    opening = {
+        "falling": "No rise is expected.",
+        "rising": f"Still rising at {short_time(forecast, peak.time)}: the peak may come later.",
+        "peaking": f"Peak of about {target.amount(peak.value)} {span_words(forecast, peak.span)}.",
+    }[peak.trend]
+    return [f"{opening} Highest {within_words(forecast)}: {low} to {high} (90 % band)."]
+
+
+def analogue_words(forecast: Forecast) -> list[str]:
+    amount, sentences = forecast.target.amount, []
+    for one in forecast.analogues:
+        wait = one.peak_time - one.time
+        when = f"{duration_words(abs(wait))} {'later' if wait > ZERO else 'earlier'}"
+        sentences.append(
+            f"{forecast.clock.label_words(one.time)}: from {amount(one.value)}, at most "
+            f"{amount(one.highest_within_horizon)} {within_words(forecast)}. "
+            f"That flood peaked at {amount(one.peak)}, {when if wait else 'just then'}."
+        )
+    return sentences
+
+
+def flag_words(forecast: Forecast) -> list[str]:
+    """Each flag once, with its leads unless it holds for all."""
+    leads: dict[str, list[str]] = {}
+    for one in forecast.forecasts:
+        for flag in one.flags:
+            leads.setdefault(flag, []).append(duration_words(one.lead))
+    return [
+        capitalised(flag)
+        + ("." if len(at) == len(forecast.forecasts) else f", at {', '.join(at)}.")
+        for flag, at in leads.items()
+    ]

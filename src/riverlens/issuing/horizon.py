@@ -1,0 +1,66 @@
+"""What the leads say together: the peak, and the chance and time of passing each level."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Span:
+    """Between two labels. Nothing is forecast between leads, so this is the resolution."""
+
+    after: pd.Timestamp
+    by: pd.Timestamp
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The highest forecast. Its `quantiles` are of the highest value at any step in the horizon.
+
+    The river is "rising" if that forecast is the last, and "falling" if it is below the present.
+    """
+
+    value: float
+    time: pd.Timestamp
+    span: Span
+    trend: Literal["peaking", "rising", "falling"]
+    quantiles: dict[float, float]
+
+
+@dataclass(frozen=True)
+class LevelOutlook:
+    """`chance` is that of being above the level at any step within the horizon.
+
+    `earliest` is when the chance first calls for a warning, and `expected` when the forecast
+    itself first passes the level.
+    """
+
+    name: str
+    level: float
+    chance: float
+    is_above: bool
+    is_warned: bool
+    earliest: Span | None
+    expected: Span | None
+
+
+def find_peak(
+    times: Sequence[pd.Timestamp], values: np.ndarray, present: float, quantiles: dict[float, float]
+) -> Peak:
+    """`times` has the issue time, and then each lead's valid time."""
+    top = int(values.argmax())
+    is_last = top == len(values) - 1
+    span = Span(times[top], times[top + 1 if is_last else top + 2])
+    if values[top] <= present:
+        return Peak(float(values[top]), times[top + 1], span, "falling", quantiles)
+    trend: Literal["peaking", "rising"] = "rising" if is_last else "peaking"
+    return Peak(float(values[top]), times[top + 1], span, trend, quantiles)
+
+
+def first_span(times: Sequence[pd.Timestamp], reached: np.ndarray) -> Span | None:
+    """Up to the first lead that is marked, from the one before."""
+    first = int(reached.argmax())
+    return Span(times[first], times[first + 1]) if reached.any() else None

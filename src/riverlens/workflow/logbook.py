@@ -1,0 +1,103 @@
+"""The log of issued forecasts and alerts: one SQLite file, whose locks order overlapping runs."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from riverlens.errors import InputError
+from riverlens.exports.cap import cap_xml
+from riverlens.issuing import Forecast, NoForecast, Notice
+from riverlens.issuing.alerts import Alert, alert_status, next_alert
+from riverlens.issuing.freshness import wall_clock
+
+# "RVLN", which SQLite keeps in the file's header, so that no other database is written to.
+_APPLICATION = 0x52564C4E
+_WAIT_SECONDS = 30
+_SCHEMA = (
+    "CREATE TABLE notices (study TEXT, series TEXT, issued INTEGER, is_current INTEGER,"
+    " written TEXT, status TEXT, json TEXT)",
+    "CREATE INDEX notices_by_time ON notices (study, series, issued)",
+    "CREATE TABLE alerts (chain TEXT, issued INTEGER, json TEXT, xml TEXT)",
+    "CREATE INDEX alerts_by_chain ON alerts (chain)",
+    f"PRAGMA application_id = {_APPLICATION}",
+)
+
+
+@contextmanager
+def _opened(path: Path, *, writes: bool) -> Iterator[sqlite3.Connection]:
+    """One transaction, which is kept whole or not at all. Writers take turns."""
+    try:
+        if writes:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        elif not path.is_file():
+            raise InputError(f"{path} is not there. Log some forecasts first, or check the path.")
+        with closing(sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None)) as log:
+            log.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            if writes and not log.execute("SELECT 1 FROM sqlite_master").fetchone():
+                for statement in _SCHEMA:
+                    log.execute(statement)
+            if log.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
+                raise sqlite3.DatabaseError("it is no log of forecasts")
+            yield log
+            log.execute("COMMIT")
+    except (sqlite3.Error, OSError) as error:
+        raise InputError(
+            f"The log {path} cannot be used: {error}. Choose another file, on a local disk."
+        ) from None
+
+
+def _issued(notice: Notice) -> int:
+    return int(notice.clock.unlabel(notice.issue_time).timestamp())
+
+
+def log_notice(path: Path, notice: Forecast | NoForecast) -> None:
+    """A repeat of the same forecast is not kept again."""
+    content = notice.to_dict()
+    key = (notice.title, notice.target.name, _issued(notice), notice.is_current)
+    with _opened(path, writes=True) as log:
+        earlier = log.execute(
+            "SELECT json FROM notices WHERE study = ? AND series = ? AND issued = ?"
+            " AND is_current = ?",
+            key,
+        )
+        if _numbers(content) not in [_numbers(json.loads(text)) for (text,) in earlier]:
+            row = (*key, wall_clock().isoformat(), content["status"], json.dumps(content))
+            log.execute("INSERT INTO notices VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+
+
+def _numbers(content: dict[str, Any]) -> list[Any]:
+    return [(one["value"], one["quantiles"]) for one in content["forecasts"]]
+
+
+def log_alert(path: Path, notice: Forecast | NoForecast) -> str:
+    """The CAP message that follows the last one in the log. Replays have a chain of their own."""
+    chain = json.dumps([notice.title, notice.target.name, notice.is_current, alert_status(notice)])
+    latest = 2**62 if notice.is_current else _issued(notice)
+    order = "rowid DESC" if notice.is_current else "issued DESC, rowid DESC"
+    with _opened(path, writes=True) as log:
+        found = log.execute(
+            f"SELECT json, xml FROM alerts WHERE chain = ? AND issued <= ? ORDER BY {order}"
+            " LIMIT 1",
+            (chain, latest),
+        ).fetchone()
+        before = Alert(**json.loads(found[0])) if found else None
+        if (alert := next_alert(notice, before, wall_clock())) is before:
+            return str(found[1])
+        row = (chain, _issued(notice), json.dumps(asdict(alert)), cap_xml(notice, alert))
+        log.execute("INSERT INTO alerts VALUES (?, ?, ?, ?)", row)
+        return row[-1]
+
+
+def read_log(path: Path, study: str, series: str) -> list[tuple[int, bool, dict[str, Any]]]:
+    """Each issue instant in seconds, whether it was current, and what was first said then."""
+    with _opened(path, writes=False) as log:
+        rows = log.execute(
+            "SELECT issued, is_current, json, min(rowid) FROM notices WHERE study = ?"
+            " AND series = ? GROUP BY issued, is_current, status = 'no forecast' ORDER BY issued",
+            (study, series),
+        )
+        return [(issued, bool(current), json.loads(text)) for issued, current, text, _ in rows]
