@@ -11,6 +11,7 @@ from riverlens.errors import InputError, blaming
 if TYPE_CHECKING:
     from riverlens.records import Note, Records
     from riverlens.study import Study
+    from riverlens.study.catchments import CatchmentSettings
 
 
 def check(
@@ -24,6 +25,9 @@ def check(
     from riverlens.study import Study
 
     settings = Study.load(study)
+    if settings.catchments:
+        _check_catchments(settings, settings.catchments, export)
+        return
     if export:
         _refuse_overwriting(export, [study, *input_files(settings)])
     records = read_records(settings)
@@ -45,6 +49,16 @@ def check(
     if export:
         _export(records, export)
         typer.echo(f"Wrote {export}")
+
+
+def _check_catchments(study: "Study", catchments: "CatchmentSettings", export: Path | None) -> None:
+    from riverlens.workflow.catchment_studies import Region
+
+    if export:
+        raise InputError(
+            f"{study.source} has many catchments, and --export takes one river. Drop it."
+        )
+    typer.echo("\n".join(map(_printable, Region(study, catchments).describe())))
 
 
 def _printable(line: str) -> str:

@@ -22,8 +22,6 @@ from riverlens.workflow.fitting import Fitted
 def explanation_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
     """Every explanation of the verified models."""
     problem = fitted.problem
-    with blaming(problem.study.source):
-        problem.study.explain.check_places(problem.study.series)
     tables = _joined(tasks(_at_lead, fitted, problem.leads, "Explaining"))
     shap = tables["importance"].query("method == 'shap'")
     tables |= gauge_tables(fitted, shap.groupby("series").share.sum())
