@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from riverlens.errors import blaming
 from riverlens.tasks import TaskMap
 from riverlens.workflow.contents import Tables
 from riverlens.workflow.explaining.contributions import flood_contributions
