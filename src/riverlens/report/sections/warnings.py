@@ -59,8 +59,12 @@ def percent_words(share: float) -> str:
     return "n/a" if pd.isna(share) else f"{100 * share:.0f} %"
 
 
+def _beside(ours: float, persistence: float) -> str:
+    return f"{number_words(ours, 2)} ({number_words(persistence, 2)})"
+
+
 def _counted(count: int, noun: str) -> str:
-    return f"{count or 'no'} {noun}{'s' * (count != 1)}"
+    return f"{count or 'no'} {noun}{'' if count == 1 else 's'}"
 
 
 def _bands(results: Results) -> Iterator[Block]:
@@ -78,7 +82,7 @@ def _bands(results: Results) -> Iterator[Block]:
                     for row in group.itertuples()
                     for cell in (
                         f"{percent_words(row.coverage)} of {row.rows:,}",
-                        f"{number_words(row.pinball, 2)} ({number_words(row.persistence_pinball, 2)})",
+                        _beside(row.pinball, row.persistence_pinball),
                     )
                 ),
             ]
@@ -110,7 +114,7 @@ def _warnings(results: Results) -> Iterator[Block]:
             *map(str, (row.events, row.hits, row.false_alarms)),
             *map(percent_words, (row.detection, row.false_alarm_ratio, row.csi)),
             number_words(row.median_hours_gained),
-            f"{number_words(row.brier, 2)} ({number_words(row.persistence_brier, 2)})",
+            _beside(row.brier, row.persistence_brier),
         ]
         for row in scores.itertuples()
     ]
