@@ -16,7 +16,11 @@ def findings(run: Finished) -> list[str]:
     part, lead = results.parts[0], results.main_lead
     sentences = [
         *warnings(results),
-        skill_words(results, part),
+        *(
+            skill_words(results, each)
+            for each in results.parts
+            if each == part or _loses(results, each)
+        ),
         *([flood_size_words(results)] if results.parts[0] == "test" else []),
         *largest_flood_words(results, part, lead),
         *importance_words(results, lead),
@@ -25,6 +29,11 @@ def findings(run: Finished) -> list[str]:
         covered = results.verdicts("test").band_coverage
         sentences.append(f"The 90 % band held {_percent_range(covered)} of the test observations.")
     return sentences
+
+
+def _loses(results: Results, part: str) -> bool:
+    """A defeat by persistence belongs in the findings, whichever part leads."""
+    return not results.simulates and bool((results.scores(part).rmse_ratio > 1).any())
 
 
 def warnings(results: Results) -> Iterator[str]:

@@ -63,7 +63,11 @@ class _Storms:
 def storm_tables(fitted: Fitted) -> Tables:
     problem, record = fitted.problem, record_of(fitted.problem)
     usable = problem.can_issue & problem.eligible
-    storms = _Storms.make(record, usable, problem.holdout.train) if record.rain_gauges else None
+    rain_columns = record.columns_of(record.rain_gauges)
+    uses_rain = any(
+        np.isin(m.blend.columns, rain_columns).any() for m in fitted.verified.models.values()
+    )
+    storms = _Storms.make(record, usable, problem.holdout.train) if uses_rain else None
     outcomes = river_checks(record, usable, fitted.verified.models)
     responses, thresholds = [], []
     for lead, model in fitted.verified.models.items():
