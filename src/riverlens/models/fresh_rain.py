@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
-from riverlens.features import Feature, FeatureSet
+from riverlens.features import FeatureSet
 
 # Older rain may have reached the gauge already, and then rightly foretells a fall.
 FRESH_STEPS = 3
@@ -18,24 +17,17 @@ def fresh_rain_responses(feature_set: FeatureSet, columns: Sequence[int]) -> np.
     """What a millimetre adds to each feature: a row for each gauge, lag and extreme wetness."""
     features = [feature_set.features[column] for column in columns]
     names = [name for name, gauge in feature_set.gauges.items() if gauge.kind == "rain"]
-    rain = {f for f in features if f.series in names and f.take in ("value", "sum")}
-    if not rain or feature_set.target in names or len(names) > _MOST_GAUGES:
+    is_rain = np.array([f.series in names and f.take in ("value", "sum") for f in features])
+    if not is_rain.any() or feature_set.target in names or len(names) > _MOST_GAUGES:
         return np.zeros((0, len(features)))
-    lags = sorted({feature.lag for feature in rain})[:FRESH_STEPS]
-    wetnesses = list(
-        dict.fromkeys(
-            feature.wetness for feature in features if feature in rain and feature.wetness
-        )
-    )
-    rows = []
-    for is_wet in itertools.product((False, True), repeat=len(wetnesses)):
-        wet = {None, *itertools.compress(wetnesses, is_wet)}
-        counts = [feature in rain and feature.wetness in wet for feature in features]
-        for name, lag in itertools.product(names, lags):
-            rows.append([_weight(f, name, lag) * n for f, n in zip(features, counts, strict=True)])
+    starts, windows = np.array([(f.lag.value, f.window.value) for f in features]).T
+    lags = np.unique(starts[is_rain])[:FRESH_STEPS, None]
+    covers = is_rain & (starts <= lags) & (lags < starts + np.maximum(windows, 1))
+    weights = np.array([[dict(f.sources).get(name, 0.0) for f in features] for name in names])
+    when_wet = (weights[:, None] * covers).reshape(-1, len(features))
+
+    wetnesses = list(dict.fromkeys([None, *(feature.wetness for feature in features)]))
+    wetness = np.array([wetnesses.index(feature.wetness) for feature in features])
+    extremes = itertools.product([1], *[(0, 1)] * (len(wetnesses) - 1))
+    rows = np.concatenate([when_wet * np.array(extreme)[wetness] for extreme in extremes])
     return np.unique(rows, axis=0)
-
-
-def _weight(feature: Feature, name: str, lag: pd.Timedelta) -> float:
-    covers = lag == feature.lag or feature.lag < lag < feature.lag + feature.window
-    return dict(feature.sources).get(name, 0.0) * covers
