@@ -42,7 +42,10 @@ def lightgbm_pinball(case: Case) -> dict[float, float]:
         )
         observed, each = problem.observed(lead), []
         for level in LEVELS:
-            model = LGBMRegressor(objective="quantile", alpha=level, n_estimators=200, verbose=-1)
+            # On a busy machine its threads spin, and one is then far faster than two.
+            model = LGBMRegressor(
+                objective="quantile", alpha=level, n_estimators=200, verbose=-1, n_jobs=1
+            )
             model.fit(X[train], (observed - last_known)[train])
             forecast = np.maximum(last_known[test] + model.predict(X[test]), 0)
             each.append(pinball_loss(observed[test], forecast, level))

@@ -7,7 +7,7 @@ import pandas as pd
 from riverlens.clock import HOUR
 from riverlens.errors import InputError
 from riverlens.exports.markup import add, add_texts, xml_text
-from riverlens.exports.sentences import flag_words, headline, level_words, peak_words
+from riverlens.exports.sentences import flag_words, headline, level_words, main_reason, peak_words
 from riverlens.issuing.alerts import Alert, cap_time, next_alert
 from riverlens.issuing.forecast import Forecast, NoForecast, Notice
 from riverlens.issuing.freshness import usual_limit, wall_clock
@@ -74,7 +74,7 @@ def _of_forecast(forecast: Forecast, alert: Alert) -> Fields:
     sentences = [
         *levels,
         *peak_words(forecast),
-        forecast.forecasts[-1].reason,
+        main_reason(forecast),
         *flag_words(forecast),
     ]
     issued = f"From the data up to {forecast.clock.label_words(forecast.issue_time)}."

@@ -41,6 +41,13 @@ def headline(forecast: Forecast) -> str:
     return f"{capitalised(top.name)} level {'likely' if top.chance > 0.5 else 'possible'} {within}"
 
 
+def main_reason(forecast: Forecast) -> str:
+    """The reason for the peak, which a later fall must not hide. With no rise, the last lead's."""
+    leads = forecast.forecasts
+    one = leads[-1] if forecast.peak.trend == "not rising" else max(leads, key=lambda f: f.value)
+    return f"{duration_words(one.lead)} ahead: {one.reason}" if one.lead else one.reason
+
+
 def level_words(forecast: Forecast, one: LevelOutlook) -> str:
     opening = f"{capitalised(one.name)} ({forecast.target.amount(one.level)}):"
     if one.is_above:
@@ -62,7 +69,7 @@ def peak_words(forecast: Forecast) -> list[str]:
     peak, target = forecast.peak, forecast.target
     low, high = (target.number(peak.quantiles[level]) for level in (0.05, 0.95))
     opening = {
-        "falling": "No rise is expected.",
+        "not rising": "No rise is expected.",
         "rising": f"Still rising at {short_time(forecast, peak.time)}: the peak may come later.",
         "peaking": f"Peak of about {target.amount(peak.value)} {span_words(forecast, peak.span)}.",
     }[peak.trend]

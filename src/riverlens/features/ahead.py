@@ -9,7 +9,7 @@ from riverlens.clock import Clock
 from riverlens.features.feature import Feature, alone
 from riverlens.features.gauge import Gauge
 
-_MOST_WINDOWS = 8
+_MOST_WINDOWS = 12
 
 
 def ahead_features(
@@ -18,10 +18,11 @@ def ahead_features(
     clock: Clock,
     wetness: Feature | None,
 ) -> Iterator[Feature]:
-    """Sums or means up to each lead, and up to half of it, since rain takes time to arrive."""
-    counts = sorted({max(clock.steps(lead) // parts, 1) for lead in leads for parts in (1, 2)})
-    if len(counts) > _MOST_WINDOWS:
-        counts = np.unique(np.geomspace(counts[0], counts[-1], _MOST_WINDOWS).round()).tolist()
+    """Sums or means over ever longer windows up to the horizon, since timing matters too."""
+    horizon = max(map(clock.steps, leads), default=1)
+    # Closer together at first, for the short leads.
+    spaced = np.linspace(1, horizon**0.5, _MOST_WINDOWS) ** 2
+    counts = range(1, horizon + 1) if horizon <= _MOST_WINDOWS else np.unique(spaced.round())
     for name, gauge in gauges.items():
         for count in counts if gauge.forecasts else ():
             yield Feature(alone(name), "ahead", int(count) * clock.step)

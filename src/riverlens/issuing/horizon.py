@@ -20,13 +20,13 @@ class Span:
 class Peak:
     """The highest forecast. Its `quantiles` are of the highest value at any step in the horizon.
 
-    The river is "rising" if that forecast is the last, and "falling" if it is below the present.
+    The river is "rising" if that forecast is the last, and "not rising" if none shows a rise.
     """
 
     value: float
     time: pd.Timestamp
     span: Span
-    trend: Literal["peaking", "rising", "falling"]
+    trend: Literal["peaking", "rising", "not rising"]
     quantiles: dict[float, float]
 
 
@@ -55,7 +55,7 @@ def find_peak(
     is_last = top == len(values) - 1
     span = Span(times[top], times[top + 1 if is_last else top + 2])
     if values[top] <= present:
-        return Peak(float(values[top]), times[top + 1], span, "falling", quantiles)
+        return Peak(float(values[top]), times[top + 1], span, "not rising", quantiles)
     trend: Literal["peaking", "rising"] = "rising" if is_last else "peaking"
     return Peak(float(values[top]), times[top + 1], span, trend, quantiles)
 

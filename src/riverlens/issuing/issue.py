@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import HOUR, duration_words
+from riverlens.clock import HOUR, ZERO, duration_words
 from riverlens.errors import InputError
 from riverlens.explain.allocation import allocate
 from riverlens.issuing.flags import range_flags, situation_flags
 from riverlens.issuing.forecast import Forecast, InputState, LeadForecast, Notice
 from riverlens.issuing.freshness import age_words
 from riverlens.issuing.horizon import LevelOutlook, find_peak, first_span
-from riverlens.issuing.reason import give_reason
+from riverlens.issuing.reason import STEADY, give_reason
 from riverlens.issuing.scenario import SCENARIO, Scenario
 from riverlens.issuing.situation import Situation
 from riverlens.models import QUANTILES, Analogue, Distribution, Forecaster, ensemble_doubt
@@ -83,7 +83,7 @@ def issue_forecast(
     )
     times = [notice.issue_time, *(one.valid_time for one in leads)]
     present = np.nan if situation.feature_set.simulates else float(inputs.last_known[0])
-    peak = find_peak(times, values, present, _quantiles(of_peak))
+    peak = find_peak(times, values, _no_rise_up_to(situation, forecaster), _quantiles(of_peak))
     shown = max(3 * clock.steps(max(answers)), 24)
     observed = (
         situation.recent[notice.target.name]
@@ -153,6 +153,14 @@ def _with(
         reason=f"The scenario adds {added} to the forecast of {target.amount(usual.value)}.",
         flags=tuple(flags),
     )
+
+
+def _no_rise_up_to(situation: Situation, forecaster: Forecaster) -> float:
+    """The river now, as read or else as estimated, plus a change that counts as none."""
+    now, history = situation.inputs.last_known, situation.history
+    if situation.on_backup and forecaster.backup:
+        now = forecaster.backup.stand_in.predict(ZERO, history, np.array([len(history) - 1]))
+    return float(now[0] + STEADY * abs(now[0] - situation.feature_set.target_gauge.scale.floor))
 
 
 def _quantiles(spread: Distribution) -> dict[float, float]:

@@ -10,7 +10,7 @@ from riverlens.issuing.situation import Situation
 from riverlens.words import amount_words
 
 # A change below this share of the river's height counts as none.
-_STEADY = 0.02
+STEADY = 0.02
 _LEAST_RAIN_WINDOW = 6 * HOUR
 
 
@@ -25,7 +25,7 @@ def give_reason(situation: Situation, value: float, by_feature: np.ndarray) -> s
     else:
         last_known = float(situation.inputs.last_known[0])
         change, height = value - last_known, abs(last_known - target.scale.floor)
-        if abs(change) <= _STEADY * height:
+        if abs(change) <= STEADY * height:
             return f"Steady at about {target.amount(last_known)}."
         verb = "Rising" if change > 0 else "Falling"
         opening, direction = f"{verb} by {amount_words(abs(change), target.unit)}", np.sign(change)

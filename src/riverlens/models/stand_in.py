@@ -59,7 +59,7 @@ class StandIn:
     def predict(self, lead: pd.Timedelta, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         """At some rows of an unbroken stretch of inputs, which reaches `memory` steps back."""
         scale, ages = self.now.blend.scale, inputs.ages[rows, self.target]
-        scaled = scale.forward(self.models[lead].predict(inputs[rows]))
+        scaled = scale.forward((self.models[lead] if lead else self.now).predict(inputs[rows]))
         weights = (1 - (ages + lead // self.step) / self.memory).clip(min=0) ** 2
         if (corrected := (weights > 0) & (ages <= rows)).any():
             then = inputs[(rows - ages)[corrected]]

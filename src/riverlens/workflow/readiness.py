@@ -11,7 +11,11 @@ from riverlens.verification import Watch, warning_tables
 from riverlens.workflow.calibrating import outage_names
 from riverlens.workflow.contents import Tables
 from riverlens.workflow.fitting import Fitted
+from riverlens.workflow.problem import Problem
 from riverlens.workflow.replaying import Shift, distribution_of, replay_without
+
+# No weather forecast correlates this well with a rain gauge.
+_TOO_GOOD = 0.99
 
 
 def duty_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
@@ -25,6 +29,8 @@ def duty_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
         )
     if fitted.verified.responses and fitted.shifts[-1].judge.any():
         tables["perfect_rain"] = _perfect_rain_table(fitted)
+    if len(likeness := _outlook_table(fitted.problem)):
+        tables["rain_forecasts"] = likeness
     return tables
 
 
@@ -80,6 +86,21 @@ def outage_table(fitted: Fitted, name: str) -> pd.DataFrame:
         row["coverage"] = pd.Series(observed[rows]).between(low, high).mean()
         table.append(row)
     return pd.DataFrame(table)
+
+
+def _outlook_table(problem: Problem) -> pd.DataFrame:
+    """How well each rain forecast matches the gauges, step by step. A perfect one is hindsight."""
+    gauges, values = problem.feature_set.gauges, problem.records.values
+    rain = values[[name for name, _ in problem.feature_set.rain]]
+    rain = pd.DataFrame(np.column_stack([rain, rain.mean(axis="columns")]), values.index)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        matches = {
+            name: rain.corrwith(values[name]).max()
+            for name, gauge in gauges.items()
+            if gauge.forecasts == "rain" and problem.feature_set.rain
+        }
+    table = pd.DataFrame(matches.items(), columns=["series", "correlation"])
+    return table.assign(is_hindsight=table.correlation > _TOO_GOOD)
 
 
 def _perfect_rain_table(fitted: Fitted) -> pd.DataFrame:

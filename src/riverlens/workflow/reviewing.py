@@ -53,7 +53,7 @@ def review_log(run: Contents, observed: pd.Series, path: Path) -> Tables:
         datum = run.feature_set.target_gauge.scale.floor
         tables |= {"scores": score_table(judged), "bands": band_table(judged, datum)}
     watches = {
-        (part, name): _watch(run, observed, entries, outages.get(part, []), name, level)
+        (part, name): _watch(run, observed, part, entries, outages.get(part, []), name, level)
         for part, entries in parts.items()
         for name, level in run.study.target.levels.items()
     }
@@ -82,12 +82,13 @@ def _rows(part: str, entries: Entries, observed: pd.Series, clock: Clock) -> pd.
 def _watch(
     run: Contents,
     observed: pd.Series,
+    part: str,
     entries: Entries,
     outages: list[pd.Timestamp],
     name: str,
     level: float,
 ) -> Watch:
-    """From the log's first entry to a horizon after its last, so a silent spell misses floods."""
+    """Each entry answers for its horizon. Live, so does the silence between two entries."""
     chances = {
         time: one["chance"]
         for time, content in entries.items()
@@ -95,12 +96,15 @@ def _watch(
         if (one["name"], one["level"]) == (name, level)
     }
     times, horizon = [*entries, *outages], max(run.study.target.leads, default=ZERO)
+    logged = pd.Series(observed.index.isin(times))
+    judged = logged.rolling(max(run.clock.steps(horizon), 1), min_periods=1).max().to_numpy() > 0
+    if part == "live":
+        judged |= (observed.index >= min(times)) & (observed.index <= max(times))
     return Watch(
         observed=observed,
         highest_ahead=highest_ahead(observed, run.clock.steps(horizon)),
         chance=np.array([chances.get(time, np.nan) for time in observed.index]),
-        judged=(observed.index >= min(times))
-        & (observed.index <= max(times) + max(horizon - run.clock.step, ZERO)),
+        judged=judged,
         level=level,
         warn_at=run.study.duty.warn_at,
         horizon=horizon,

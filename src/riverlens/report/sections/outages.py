@@ -19,6 +19,7 @@ def outages_section(results: Results) -> Section | None:
     part = part_words(results.tables["outages"].part.iloc[0])
     method = f"Each gauge in turn is dead throughout {part}, and the models stay as they are."
     blocks: list[Block] = [Text(" ".join([*outage_findings(results), method]))]
+    blocks += [Text(alert, "alert") for alert in hindsight_alerts(results)]
     return Section("Outages", [*blocks, *by_lead(results, _at_lead), *_perfect_rain(results)])
 
 
@@ -48,6 +49,17 @@ def outage_findings(results: Results) -> Iterator[str]:
     if results.target.name in costs:
         times = number_words(costs[results.target.name], 2)
         yield f"With the target's own gauge long dead, the error{at} is {times} times as large."
+
+
+def hindsight_alerts(results: Results) -> Iterator[str]:
+    """For observed rain that is passed off as a weather forecast."""
+    if "rain_forecasts" in results.tables:
+        for row in results.select("rain_forecasts", is_hindsight=True).itertuples():
+            yield (
+                f'"{row.series}" matches the rain gauges too well to be a real forecast '
+                f"(correlation {row.correlation:.3f}). The skill in this report is then that of "
+                "perfect future rain, and no forecast on duty will have it."
+            )
 
 
 def _at_lead(results: Results, lead: float) -> Iterator[Block]:

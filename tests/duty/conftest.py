@@ -1,0 +1,52 @@
+import pandas as pd
+import pytest
+from support import simulated_records, write_study
+
+import riverlens as rl
+
+NAME = "Bend <script>alert(1)</script> & \x07 weir"
+
+
+@pytest.fixture(scope="package")
+def river():
+    """The target has a long gap in the test period, on the way up to the last flood."""
+    frame = simulated_records()[["flow", "flow_upstream", "rain_forest", "rain_valley"]]
+    frame.loc["2024-11-10 12:00":"2024-11-11 06:00", "flow"] = float("nan")
+    return frame
+
+
+@pytest.fixture(scope="package")
+def saved(river, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("duty")
+    tables = {
+        "name": NAME,
+        "timezone": "+10:00",
+        "target": {"warnings": {"minor": 25, "major": "100000 l/s"}},
+        "series": {"rain_valley": {"latency": "1h"}},
+        "duty": {"cap": {"sender": "floods@agency.example", "status": "actual"}},
+    }
+    study = write_study(folder, river.tz_localize(None), ("1h", "3h", "6h"), **tables)
+    rl.run(rl.Study.load(study)).save(folder / "run")
+    return folder / "run"
+
+
+@pytest.fixture(scope="package")
+def run(saved):
+    return rl.load(saved)
+
+
+@pytest.fixture
+def local(river):
+    return river.tz_localize(None)
+
+
+@pytest.fixture
+def set_clock(monkeypatch):
+    """Set the wall clock, in the study's zone."""
+
+    def set_to(time):
+        now = pd.Timestamp(time, tz="+10:00").tz_convert("UTC")
+        for module in ("workflow.result", "workflow.logbook", "exports.cap"):
+            monkeypatch.setattr(f"riverlens.{module}.wall_clock", lambda: now)
+
+    return set_to
