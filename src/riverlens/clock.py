@@ -168,12 +168,12 @@ class Clock:
 
 
 def _parse_time(time: str | dt.date) -> tuple[pd.Timestamp, bool]:
-    if not isinstance(time, str):
+    if isinstance(time, dt.date) and time is not pd.NaT:
         return pd.Timestamp(time), isinstance(time, dt.date) and not isinstance(time, dt.datetime)
-    text = time.strip()
+    text = str(time).strip()
     try:
         # Year first only: 03/04/2021 must not be guessed.
-        if re.match(r"[12]\d{3}[-/.]\d{1,2}[-/.]\d{1,2}", text):
+        if re.match(r"(1[7-9]|2[01])\d\d[-/.]\d{1,2}[-/.]\d{1,2}", text):
             return pd.Timestamp(text), len(text) <= len("2022-10-13")
     except ValueError:
         pass

@@ -37,6 +37,8 @@ def divide_periods(settings: SplitSettings, test: TestPeriod, days: np.ndarray) 
     """`days` has each row's day. The test period takes its days from the other two."""
     in_test = _within("test", None if test == "none" else test, days)
     validation = _within("validation", settings.validation, days) & ~in_test
+    if settings.validation and not validation.any():
+        raise InputError("[split] validation lies inside the test period. Move one of them.")
     train = _within("train", settings.train or days[0].item(), days) & ~in_test & ~validation
     if not train.any():
         raise InputError(

@@ -110,6 +110,17 @@ def test_deleted_rows_are_the_same_as_empty_ones(saved):
     assert run.forecast(data=emptied).to_dict() == run.forecast(data=deleted).to_dict()
 
 
+def test_newer_data_under_other_names_are_not_ignored(saved):
+    with pytest.raises(rl.InputError, match='Did you mean "flow"'):
+        rl.load(saved).forecast(data=simulated_records().rename(columns=str.upper))
+
+
+@pytest.mark.parametrize("time", ["2999-01-01", pd.NaT, 20221013])
+def test_a_time_that_cannot_be(saved, time):
+    with pytest.raises(rl.InputError, match="is no time"):
+        rl.load(saved).forecast(time)
+
+
 def test_no_forecast_long_after_the_data_end(saved, riverlens):
     status, _, err = riverlens("forecast", saved, "--at", "2025-06-01 12:00")
     assert status == 3

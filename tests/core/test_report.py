@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from support import hourly, quick_run, showers, simulated_records
 
+from riverlens.clock import HOUR
+
 HOSTILE = "</script><img src=x onerror=alert(1)><a href='https://example.org'>x</a>"
 
 
@@ -62,3 +64,19 @@ def test_the_flood_figures_add_up_to_the_hindcast():
     forecasts = run.hindcast.set_index("valid_time").forecast
     assert len(totals) > 50
     np.testing.assert_allclose(totals, forecasts[totals.index], rtol=1e-9)
+
+
+def test_a_crest_that_the_gauge_missed_gets_no_peak_error():
+    frame = simulated_records()
+    crest = frame.flow["2024-10-01":"2024-10-31"].idxmax()
+    frame.loc[crest - HOUR : crest + HOUR, "flow"] = np.nan
+    scores = quick_run(frame).tables["event_scores"].set_index("peak_time")
+    cut_short = scores.loc[crest - 2 * HOUR : crest + 2 * HOUR].iloc[0]
+    assert cut_short.peak_in_gap
+    assert cut_short[["peak_error_percent", "timing_error_hours"]].isna().all()
+
+
+def test_a_river_that_first_flows_in_the_test_period():
+    rain = showers(1200)
+    flow = np.convolve(rain, np.hanning(12))[:1200] * (np.arange(1200) > 1000)
+    assert "has learned nothing" in quick_run(hourly(flow=flow, rain=rain)).report()

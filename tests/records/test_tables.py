@@ -14,6 +14,7 @@ from records.workbooks import workbook
 from riverlens.errors import InputError
 from riverlens.records import gathering, read_records, sources
 from riverlens.records.formats import delimited, large
+from riverlens.records.formats import workbook as workbooks
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -114,7 +115,21 @@ def test_two_time_columns_are_asked_about():
     )
     with pytest.raises(InputError, match=r'time_column = "from" \(or "to"\)'):
         read(text)
-    assert read(time_column="to").values.index[0] == utc("2021-03-01 01:00")
+    for column in ("from", "to"):
+        assert read(time_column=column).values.index[0] == utc("2021-03-01 01:00")
+
+
+def test_points_beside_decimal_commas_are_asked_about():
+    text = "time;flow;rain\n" + "".join(f"2021-03-01 0{h}:00;3.39{h};0,2\n" for h in range(3))
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read(text)
+    assert_values(read(decimal=","), [3390, 3391, 3392])
+
+
+def test_dates_that_a_spreadsheet_half_swapped_are_refused():
+    days = [dt.datetime(2022, 11, 9), dt.datetime(2022, 12, 9), "13/09/2022 00:00"]
+    with pytest.raises(InputError, match=r"row 4.*swapped"):
+        workbooks._table([["time", "flow"], *([day, 1.0] for day in days)], "flow.xlsx")
 
 
 def test_decimals_or_thousands_are_asked_about():
@@ -263,7 +278,9 @@ def test_the_shortcut_for_large_files_gives_the_same(monkeypatch, last_row, shor
 def test_a_file_of_several_series_is_parsed_once(folder, monkeypatch):
     (folder / "a.csv").write_text(csv_of(flow=[1, 2], rain=[0, 1]))
     calls, read_table = [], gathering.read_table
-    monkeypatch.setattr(gathering, "read_table", lambda *given: calls.append(1) or read_table(*given))
+    monkeypatch.setattr(
+        gathering, "read_table", lambda *given: calls.append(1) or read_table(*given)
+    )
     read_records(study_of({"flow": {}, "rain": {}}))
     assert len(calls) == 1
 

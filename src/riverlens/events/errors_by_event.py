@@ -15,6 +15,7 @@ class _Errors(NamedTuple):
     volume_error_percent: float = math.nan
     missing_share: float = math.nan
     missed: bool = False
+    peak_in_gap: bool = False
 
 
 def event_scores(
@@ -24,15 +25,22 @@ def event_scores(
 
     Positive errors are too high or late. Per cents are of the height above `datum`, which matters
     for a level. `missing_share` is the share of a flood's observations that have no forecast. A
-    flood with no forecast at its peak keeps its row, with `missed` set and no errors.
+    flood with no forecast at its peak keeps its row, with `missed` set and no errors. One
+    whose highest reading borders a gap has `peak_in_gap` set, and no error of peak or timing.
     """
-    known = observed.dropna().sort_index()
+    observed = observed.sort_index()
+    borders_gap = observed.isna().rolling(3, center=True, min_periods=1).max() > 0
+    known = observed.dropna()
     rows = []
     for event in events.itertuples():
         flood = known.loc[event.start : event.end]
-        rows.append(_compare(flood, forecast.reindex(flood.index), datum))
-    errors = pd.DataFrame(rows, events.index, _Errors._fields)
-    return events.assign(**errors.astype(_Errors.__annotations__))
+        errors = _compare(flood, forecast.reindex(flood.index), datum)
+        if len(flood) and borders_gap[flood.idxmax()]:
+            unknown = {"peak_error_percent": math.nan, "timing_error_hours": math.nan}
+            errors = errors._replace(**unknown, peak_in_gap=True)
+        rows.append(errors)
+    table = pd.DataFrame(rows, events.index, _Errors._fields)
+    return events.assign(**table.astype(_Errors.__annotations__))
 
 
 def _compare(observed: pd.Series, forecast: pd.Series, datum: float) -> _Errors:

@@ -1,7 +1,7 @@
 """Cells to numbers, exactly, whichever decimal mark they have."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ def _number(mark: str, group: str) -> str:
 
 
 _WITH_POINT, _WITH_COMMA = _number(".", ","), _number(",", ".")
+_PLAIN_DECIMAL = re.compile(r"-?\d+([.,])(?:\d\d?|\d{4,})")
 _NUMBER = re.compile(f"{_WITH_POINT}|{_WITH_COMMA}")
 
 
@@ -32,8 +33,12 @@ def parse_numbers(
     refuse: Callable[[int, str], InputError],
     mark: str | None = None,
     semicolons: bool = False,
+    neighbours: Callable[[], Iterable[str]] = list,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The cells' values, and which cells hold words. `refuse` is given a row like "1,234"."""
+    """The cells' values, and which cells hold words. `refuse` is given a row like "1,234".
+
+    `neighbours` gives some cells of the table's other columns, whose mark may settle a doubt.
+    """
     no_words = np.zeros(len(cells), bool)
     if cells.dtype == np.float32:  # Through text, so that 0.1 does not become 0.10000000149.
         cells = as_text(cells)
@@ -54,7 +59,7 @@ def parse_numbers(
     values = np.where(np.isnan(by_point), by_comma, by_point)
     doubtful = (by_point < by_comma) | (by_point > by_comma)
     if doubtful.any():
-        mark = mark or _evident_mark(by_point, by_comma, doubtful, semicolons)
+        mark = mark or _evident_mark(by_point, by_comma, doubtful, semicolons, neighbours())
         if mark is None:
             first = int(np.argmax(doubtful[which]))
             raise refuse(text.index[first], text.iloc[first])
@@ -64,7 +69,11 @@ def parse_numbers(
 
 
 def _evident_mark(
-    by_point: np.ndarray, by_comma: np.ndarray, doubtful: np.ndarray, semicolons: bool
+    by_point: np.ndarray,
+    by_comma: np.ndarray,
+    doubtful: np.ndarray,
+    semicolons: bool,
+    neighbours: Iterable[str],
 ) -> str | None:
     """The mark that settles cells like "1,234", if the other cells leave no doubt."""
     points = np.sum(~np.isnan(by_point) & np.isnan(by_comma))
@@ -76,6 +85,9 @@ def _evident_mark(
         if makes_thousands.any() and not has_hundreds:
             return None
         return "." if points > commas else ","
+    marks = {found[1] for cell in neighbours if (found := _PLAIN_DECIMAL.fullmatch(cell))}
+    if marks == {","} and point_is_smaller.any():
+        return None  # 3.392 beside 0,2: thousands, or a column pasted from elsewhere.
     if point_is_smaller.all():
         return None if semicolons and has_hundreds else "."
     return "," if semicolons and not has_hundreds and not point_is_smaller.any() else None

@@ -171,7 +171,10 @@ def _guess(
     elif kind in _USUAL_UNITS:
         lines.append(f'unit = "{_USUAL_UNITS[kind]}"  # GUESS: the file does not say')
     if words == "mean":
-        lines.append('# stamp = "start"  # if each mean is stamped at the start of its interval')
+        # The safe guess: a start taken for an end shows the model one step of the future.
+        lines.append('stamp = "start"  # GUESS: remove it if each mean is stamped at its end')
+    elif heading.remark:
+        lines.append(f"# GUESS: {heading.remark}")
 
     timed = rows & ~np.isnat(wall)
     instants = logged_instants(wall[timed].astype(np.int64), table.is_filled(column, timed))

@@ -1,5 +1,6 @@
 """One series out of one table, as far as it is known by `until`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -80,8 +81,13 @@ def column_values(
         fault = f"{table.place(column, row)}: {cell} may have decimals or thousands."
         return request.refusal(fault, 'decimal = "," (or ".")')
 
+    def neighbours() -> Iterator[str]:
+        for other in table.cells.columns[:50]:
+            yield from table.sample(other)
+
     cells = at(table.cells[column], timing.positions)
-    values, is_word = parse_numbers(cells, refuse, request.settings.decimal, table.semicolons)
+    mark = request.settings.decimal
+    values, is_word = parse_numbers(cells, refuse, mark, table.semicolons, neighbours)
     filled = is_word | ~np.isnan(values)
     if declared := [code.lower() for code in request.settings.missing]:
         coded = as_text(cells).str.lower().isin(declared).to_numpy()

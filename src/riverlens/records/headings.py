@@ -32,6 +32,7 @@ PARAMETER = re.compile(
 )
 FLAG = re.compile(r"(?:.* )?(?:qual|quality|qualitat|flags?|qc|qcode|cd|status|grade)(?: code)?")
 UNIT = re.compile("units?|einheit|unidad|unite")
+START = re.compile(r"\b(?:start\w*|begin\w*|from|von|debut|inicio)\b")
 COUNTER = re.compile("record|no|nr|n|index|row|id|eor|unnamed 0|")
 
 _KINDS: dict[Kind, str] = {

@@ -8,7 +8,7 @@ import numpy as np
 from riverlens.clock import parse_zone, standard_time
 from riverlens.errors import InputError
 from riverlens.records.decimals import is_number
-from riverlens.records.headings import zone_in
+from riverlens.records.headings import START, plain, zone_in
 from riverlens.records.readings import (
     OPENING,
     even_spacing,
@@ -51,7 +51,12 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
         settings.day_start,
         request.until,
     )
-    if positions is not table.every_row or settings.stamp == "start":
+    stamp = _stamp(table, request)
+    if stamp == "start" and not settings.stamp:
+        request.tell(
+            "its times are headed as starts, so each reading counts from its interval's end"
+        )
+    if positions is not table.every_row or stamp == "start":
         timing = _locate(table, positions, column, request)
     elif key in table.shared:
         timing = table.shared[key]
@@ -66,6 +71,14 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
         )
     _check_untimed(table, time_columns, column, timing.untimed, timing.positions, request)
     return timing
+
+
+def _stamp(table: Table, request: Request) -> str | None:
+    """Taking a start for an end would let every forecast see one step ahead."""
+    first_heading = plain(table.names[read_times(table, request)[0][0]])
+    return (
+        request.settings.stamp or table.stamp or ("start" if START.search(first_heading) else None)
+    )
 
 
 def _locate(table: Table, positions: np.ndarray, column: int, request: Request) -> Timing:
@@ -83,7 +96,7 @@ def _locate(table: Table, positions: np.ndarray, column: int, request: Request) 
     if rounded := _wakes_late(opening):
         minutes = (instants + 30) // 60 * 60
         instants = np.where(np.abs(instants - minutes) <= _JITTER_SECONDS, minutes, instants)
-    stamp = request.settings.stamp or table.stamp
+    stamp = _stamp(table, request)
     daily = usual_step(opening) >= SECONDS_A_DAY or not stamps.has_clock
     dated = daily and not (opening % SECONDS_A_DAY).any()
     dated &= not (stamp == "end" and stamps.has_clock and not request.settings.day_start)

@@ -32,6 +32,9 @@ def given_series(study: Study, data: Data | None) -> dict[str, pd.Series]:
         key = name if name in data or settings.file else str(settings.column)
         if key in data:
             given[name] = _as_series(data[key], name, str(settings.column))
+    if not given and len(data):
+        advice = suggest(str(next(iter(data))), study.series)
+        raise InputError(f"No column of data is named after a series of the study. {advice}")
     return given
 
 

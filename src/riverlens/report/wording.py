@@ -37,6 +37,8 @@ def _loses(results: Results, part: str) -> bool:
 
 
 def warnings(results: Results) -> Iterator[str]:
+    if results.periods.peak["train"] <= results.target.scale.floor:
+        yield "The target never varies in training, so the model has learned nothing."
     if "test" not in results.parts:
         yield "There is no test period, so all skill below comes from the folds."
     elif results.parts[0] != "test":
@@ -97,6 +99,8 @@ def largest_flood_words(results: Results, part: str, lead: float) -> Iterator[st
 def flood_words(results: Results, flood: pd.Series) -> str:
     """Its size and time, and how one lead's forecast did."""
     what = f"{results.target.amount(flood.peak)} at {results.clock.label_words(flood.peak_time)}"
+    if flood.peak_in_gap:
+        return f"at least {what}, has no known peak: the gauge failed there."
     if flood.missed:
         return f"{what}, was missed: no forecast could be issued for its peak."
     hours = flood.timing_error_hours

@@ -35,6 +35,9 @@ class SelectionSettings(Settings):
         description="Trees while selecting. Default: those of [model], and at most 50.",
     )
     min_features: int = Field(1, ge=1, description="Elimination stops at this many features.")
+    cautious: bool = Field(
+        True, description="Pass over a set that loses to all features on the last prequential fold."
+    )
     tolerance: float = Field(
         0.0, ge=0, le=1, description="Keep the fewest features within this share of the least RMSE."
     )

@@ -58,6 +58,8 @@ def _parse_values(name: str, given: Any) -> list[Value]:
             value = "none" if value is None else value
             if not isinstance(value, Value):
                 raise InputError(f"{name} has {value!r} among its values. Give numbers or words.")
+            if value == "poisson":  # it refuses the negative targets that a model's trees may get
+                raise InputError('criterion takes "squared_error" or "absolute_error" here.')
             values[repr(value)] = value
     if not 1 <= len(values) <= MOST_VALUES:
         raise InputError(f"{name} has {len(values):,} values. Give from 1 to {MOST_VALUES:,}.")
@@ -100,6 +102,15 @@ class TuningSettings(Settings):
     use: Annotated[Literal["best", "cheapest"], ANY_CASE] = Field(
         "best", description="The best combination, or the near-optimal one that is quickest to fit."
     )
+    cautious: bool | None = Field(
+        None,
+        description="Stay untuned if the choice loses on the last prequential fold. "
+        "Default: only with the default grid.",
+    )
+
+    @property
+    def is_cautious(self) -> bool:
+        return self.grid is None if self.cautious is None else self.cautious
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:

@@ -20,7 +20,7 @@ FINISHED_TASKS = "tasks"
 
 
 def run(
-    study: Study,
+    study: Study | str | Path,
     *,
     data: Data | None = None,
     out: str | Path | None = None,
@@ -38,6 +38,7 @@ def run(
     from riverlens.workflow.cluster import connect
     from riverlens.workflow.resuming import ResumedTasks
 
+    study = study if isinstance(study, Study) else Study.load(study)
     if study.catchments and data is not None:
         raise InputError("With [catchments], series come from files. Leave out data.")
     tasks = tasks or LocalTasks()

@@ -15,7 +15,7 @@ from riverlens.study.tuning import TuningSettings
 from riverlens.tasks import TaskMap
 from riverlens.tuning.search import Search, plan_search
 from riverlens.tuning.sharing import score_candidates
-from riverlens.workflow.choosing import contrast_on_test, subject_at, with_leads
+from riverlens.workflow.choosing import contrast_on_test, folds_grow, subject_at, with_leads
 from riverlens.workflow.contents import Tables
 from riverlens.workflow.fitting import Recipes
 from riverlens.workflow.problem import Problem
@@ -35,6 +35,7 @@ def check_tuning(problem: Problem, recipes: Recipes) -> None:
 def tune_forests(problem: Problem, recipes: Recipes, tasks: TaskMap) -> tuple[Recipes, Tables]:
     if not (settings := problem.study.tuning):
         return recipes, {}
+    cautious = settings.is_cautious and folds_grow(problem)
     tuned: Recipes = {}
     parts: dict[str, dict[pd.Timedelta, pd.DataFrame]] = {}
     for number, (lead, recipe) in enumerate(recipes.items(), 1):
@@ -42,7 +43,7 @@ def tune_forests(problem: Problem, recipes: Recipes, tasks: TaskMap) -> tuple[Re
         label = f"Tuning at {duration_words(lead)} (lead {number} of {len(recipes)})"
         subject = subject_at(problem, lead, recipe)
         scored = score_candidates(subject, search.candidates, settings.objective, tasks, label)
-        forest, tables = search.conclude(scored)
+        forest, tables = search.conclude(scored, cautious=cautious)
         if tables["grid"].score.isna().all():
             log.warning(
                 "At %s the forest stays untuned: %s has no value, because %s.",

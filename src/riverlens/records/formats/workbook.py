@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+import itertools
 import re
 import zipfile
 
@@ -85,8 +86,28 @@ def _table(values: list[list], source: str) -> Table:
     rows = [[_spell(value) for value in row] for row in values]
     header = find_header(rows[:OPENING_ROWS], source)
     first = header.first_data_row
+    _refuse_half_swapped_dates(values[first:], first, source)
     cells = pd.DataFrame(rows[first:], pd.RangeIndex(first + 1, len(rows) + 1), dtype="str")
     return Table(source, header.columns(cells.shape[1]), cells)
+
+
+def _refuse_half_swapped_dates(rows: list[list], skipped: int, source: str) -> None:
+    """A spreadsheet that expects the other order swaps days up to 12, and leaves the rest text."""
+    for cells in itertools.islice(zip(*rows, strict=False), 10):
+        days = [cell.day for cell in cells if isinstance(cell, dt.date)]
+        if days and max(days) <= 12:
+            for row, cell in enumerate(cells, skipped + 1):
+                text = (
+                    re.match(r"\s*(\d\d?)[-/.](\d\d?)[-/.]\d\d", cell)
+                    if isinstance(cell, str)
+                    else None
+                )
+                if text and max(map(int, text.groups())) > 12:
+                    raise InputError(
+                        f"{source}, row {row}: {quoted(cell)} is text among dates whose day is "
+                        "never above 12, so the spreadsheet has swapped days and months. Use the "
+                        "original file, or import it again with the right order of dates."
+                    )
 
 
 def _spell(value: object) -> str:

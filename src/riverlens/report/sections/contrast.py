@@ -51,7 +51,7 @@ def contrast_blocks(
         ]
         for row in rows
     ]
-    ratio = f"{names[rows[0].model]} RMSE over this"
+    ratio = "First row's RMSE over this"
     yield Heading(f"The test period{at_words(results, lead)}")
     yield Table(["Model", "RMSE", "NSE", "Bias (%)", ratio, "Its 95 % interval"], cells)
     yield Text("The interval is a block bootstrap. If it holds 1, the gap may be chance.", "note")

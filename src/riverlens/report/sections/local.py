@@ -34,7 +34,7 @@ _GROUP_COLOURS = {
 
 
 def local_section(results: Results) -> Section | None:
-    if "local_floods" not in results.tables:
+    if not {"local_floods", "local_features", "phase_shares"} <= set(results.tables):
         return None
     base = "the last known value" if explains_change(results) else "the model's usual output"
     note = (

@@ -44,6 +44,11 @@ def _at_lead(results: Results, lead: float) -> Iterator[Block]:
         f"the {chosen.n_features:,} kept, {amount_words(whole.rmse, unit)} with all, and "
         f"{amount_words(whole.persistence, unit)} for persistence."
     )
+    if curve.passed_over[curve.rmse.idxmin()]:
+        yield Text(
+            "A set with a lower mean was passed over: it does worse than all features on the last "
+            "fold, which learns from the most rows. Set cautious = false to go by the mean alone."
+        )
     caption = "The error as the least important features are dropped, from right to left."
     yield Figure(_curve(results, curve), caption)
     listed = features.head(_FEATURES_LISTED)
@@ -62,8 +67,15 @@ def _curve(results: Results, curve: pd.DataFrame) -> go.Figure:
     chosen, sizes = curve[curve.chosen], curve.n_features
     mode = "lines+markers" if len(curve) <= 40 else "lines"
     figure.add_scatter(x=sizes, y=curve.rmse, name="Model", mode=mode, line_color=FORECAST)
+    # Far from the curve, persistence would flatten it. The sentence above gives its value.
+    is_near = 0.8 * curve.rmse.min() <= curve.persistence.iloc[0] <= 1.25 * curve.rmse.max()
     figure.add_scatter(
-        x=sizes, y=curve.persistence, name="Persistence", mode="lines", line_color=PERSISTENCE
+        x=sizes,
+        y=curve.persistence,
+        name="Persistence",
+        mode="lines",
+        line_color=PERSISTENCE,
+        visible=True if is_near else "legendonly",
     )
     return figure.add_scatter(
         x=chosen.n_features, y=chosen.rmse, name="Kept", mode="markers", marker=RING

@@ -1,6 +1,7 @@
 """What tuning chose, how much each setting matters, and whether the gain is more than noise."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
@@ -16,7 +17,7 @@ from riverlens.report.sections.contrast import (
     fold_caveat,
 )
 from riverlens.report.sections.tuning_figures import SETTING_LABELS, curves, surfaces
-from riverlens.scores import SCORES
+from riverlens.scores import SCORES, Score
 from riverlens.study.tuning import TuningSettings
 from riverlens.words import amount_words, capitalised, list_words, number_words
 
@@ -36,22 +37,28 @@ def tuning_section(results: Results) -> Section | None:
     finding = (
         f"{tried:,} {'combination was' if tried == 1 else 'combinations were'} tried"
         f"{', drawn at random,' if settings.draws == tried else ''} and judged by the folds' mean "
-        f"{SCORES[settings.objective].label}."
+        f"{_objective(settings).label}."
     )
     if "tuning_test" in results.tables:
         against = partial(contrast_words, results, "tuning_test")
         finding += (
             " In the test period, against the default settings, the tuned model's error (RMSE) is "
             f"{against('default')}. Against a plain forest of 10 trees it is {against('baseline')}."
+            f" Against persistence it is {against('persistence')}."
         )
     details = by_lead(results, partial(_at_lead, settings))
     return Section("Tuning", [Text(finding), fold_caveat(results, "the settings"), *details])
 
 
-def _at_lead(settings: TuningSettings, results: Results, lead: float) -> Iterator[Block]:
+def _objective(settings: TuningSettings) -> Score:
     score = SCORES[settings.objective]
+    return replace(score, label="absolute bias (%)") if settings.objective == "bias" else score
+
+
+def _at_lead(settings: TuningSettings, results: Results, lead: float) -> Iterator[Block]:
+    score = _objective(settings)
     choices = results.select("tuning_choices", lead_hours=lead).set_index("choice")
-    if choices.used["untuned"]:
+    if pd.isna(choices.score["best"]):
         reason = f"{score.label} has no value, because {score.undefined_when}."
         yield Text(f"The forest{at_words(results, lead)} stays untuned. {reason}", "alert")
         return
@@ -63,6 +70,8 @@ def _at_lead(settings: TuningSettings, results: Results, lead: float) -> Iterato
     )
     yield Heading(f"The choice{at_words(results, lead)}")
     yield Text(_choice_words(settings, choices, results.select("tuning_grid", lead_hours=lead)))
+    if choices.loss["untuned"] < choices.loss["best"]:
+        yield Text("The untuned settings beat the whole grid on the folds. Widen it.", "alert")
     yield _choice_table(choices, slices, score.label, unit)
     is_sample = settings.draws == len(results.select("tuning_grid", lead_hours=lead))
     others = "the best drawn with them" if is_sample else "at their best"
@@ -81,12 +90,21 @@ def _at_lead(settings: TuningSettings, results: Results, lead: float) -> Iterato
 
 
 def _choice_words(settings: TuningSettings, choices: pd.DataFrame, grid: pd.DataFrame) -> str:
-    work = number_words(100 * choices.work["cheapest"], 2)
-    return (
+    near = (
         f"Near-optimal, with an error within {100 * settings.tolerance:g} % of the best: "
-        f"{grid.near_optimal.sum():,} of {len(grid):,}. The cheapest of them takes {work} % of the "
-        f"best one's work to fit. The model uses the {settings.use}."
+        f"{grid.near_optimal.sum():,} of {len(grid):,}."
     )
+    saving = "The best is also the cheapest of them."
+    if (work := choices.work["cheapest"]) < 1:
+        percent = number_words(100 * work, 2)
+        saving = f"The cheapest of them takes {percent} % of the best one's work to fit."
+    outcome = f"The model uses the {settings.use}."
+    if choices.used["untuned"]:
+        outcome = (
+            f"The model stays untuned, because the {settings.use} does worse on the last fold, "
+            "which learns from the most rows. Set cautious = false to go by the mean alone."
+        )
+    return f"{near} {saving} {outcome}"
 
 
 def _choice_table(choices: pd.DataFrame, slices: pd.DataFrame, label: str, unit: str) -> Table:

@@ -28,7 +28,7 @@ def curves(rows: pd.DataFrame, score_title: str, untuned: float) -> go.Figure:
     """A panel for each setting, all on one scale, so that a steeper curve matters more."""
     groups = list(rows.groupby("parameter", sort=False))
     columns = min(len(groups), 4)
-    figure = _panels(-(-len(groups) // columns), columns, 250, shared_yaxes="all")
+    figure = _panels(-(-len(groups) // columns), columns, 270, shared_yaxes="all")
     for place, (name, group) in enumerate(groups):
         cell = {"row": place // columns + 1, "col": place % columns + 1}
         traces = [
@@ -70,7 +70,7 @@ def surfaces(
 
 def _panels(rows: int, columns: int, height: int, **options: object) -> go.Figure:
     figure = new_figure(height * rows + 50)
-    return make_subplots(rows, columns, figure=figure, vertical_spacing=0.4 / rows, **options)
+    return make_subplots(rows, columns, figure=figure, vertical_spacing=0.5 / rows, **options)
 
 
 def _trace(rows: pd.DataFrame, name: str, **style: object) -> go.Scatter:
