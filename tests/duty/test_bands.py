@@ -11,7 +11,7 @@ from riverlens.models.distribution import KNOTS
 from riverlens.models.regressions import fit_quantiles
 
 YES, NO = np.ones(1, bool), np.zeros(1, bool)
-SIGNS = Signs(Scale(0, 1, root=True), True, 1, YES, NO, -1, NO)
+SIGNS = Signs(Scale(0, 1, root=True), True, 1, YES, NO, -1, NO, np.array([-1]))
 
 
 def inputs_of(last_known, rain):

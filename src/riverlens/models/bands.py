@@ -31,18 +31,23 @@ _SIDE = np.sign(KNOTS - 0.5)
 _DOUBT_REACH = np.log(2 * np.minimum(KNOTS, 1 - KNOTS)) / np.log(0.1)
 # At the record, the doubt holds these shares of the floods' relative error and of the change.
 _RECORD_ERROR, _RECORD_CHANGE = 0.6, 0.25
+# The share of a forecast rise that is taken to go unforeseen without an upstream gauge.
+_UPSTREAM_SHARE = 0.8
 
 
 @dataclass(frozen=True)
 class Bands:
     """`highest` is the record on the scale, and `flood_error` the high forecasts' relative error.
 
-    `stretches` has, for each gauge, the factor by which the band widens without it.
+    `stretches` has, for each gauge, the factor by which the band widens without it. A silent
+    upstream gauge looks calm, so the width is then at least that of `spare_coefficients`, which
+    were fitted without such gauges.
     """
 
     signs: Signs
     target: int  # its column in `Inputs.ages`
     coefficients: np.ndarray
+    spare_coefficients: np.ndarray
     log_width: np.ndarray  # mean and spread
     usual_lean: np.ndarray
     usual_rain: np.ndarray
@@ -77,11 +82,16 @@ class Bands:
         of_width = signs.of_width(inputs, size)
         coefficients = fit_width(of_width, np.abs(errors), weights)
         width = np.maximum(of_width @ coefficients, TINY)
+        spare = coefficients
+        if (signs.upstream >= 0).any():
+            unforeseen = np.abs(errors) + _UPSTREAM_SHARE * signs.change(inputs, size).clip(min=0)
+            spare = fit_width(signs.without_upstream(inputs, size), unforeseen, weights * width)
         centre = mean(np.log(width))
         bands = cls(
             signs=signs,
             target=target,
             coefficients=coefficients,
+            spare_coefficients=spare,
             log_width=np.array([centre, np.sqrt(mean((np.log(width) - centre) ** 2)) + 0.01]),
             usual_lean=mean(np.abs(signs.of_lean(inputs, size)) / width[:, None]) + 1e-3,
             usual_rain=mean(signs.rain(inputs)) + TINY,
@@ -103,6 +113,9 @@ class Bands:
         signs = self.signs
         size = signs.scale.forward(forecast)
         width = np.maximum(signs.of_width(inputs, size) @ self.coefficients, TINY)
+        if (lacking := signs.lacks_upstream(inputs)).any():
+            spare = signs.without_upstream(inputs, size) @ self.spare_coefficients
+            width = np.maximum(width, lacking * spare)
         standard = np.sort(self._shape_columns(inputs, size, width) @ self.shape, axis=1)
         standard = standard.clip(_AT_LEAST, _AT_MOST)
         offsets = np.sort(standard, axis=1) * (width * self._stretch(inputs))[:, None]

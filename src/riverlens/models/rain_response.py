@@ -14,6 +14,8 @@ from riverlens.models.signs import Signs, saturated
 
 # The depth, in mm, that wets a catchment by half.
 _SOAKING = 20.0
+# The height, on the target's scale, that shows it to be half wet.
+_HIGH_RIVER = 3.0
 _LEAST_DOUBT = 0.3
 
 
@@ -43,6 +45,7 @@ class RainResponse:
         size = signs.scale.forward(forecast)
         errors = signs.scale.forward(observed) - size
         rain, expected = _rain_columns(size, future), _expected_columns(signs, inputs)
+        weights = weights * np.hypot(1, size)
         solution = nonnegative_fit(np.column_stack([rain, expected]), errors, weights)
         gains, allowances = np.split(solution, [rain.shape[1]])
         response = rain @ gains
@@ -64,12 +67,13 @@ class RainResponse:
 
 
 def _rain_columns(size: np.ndarray, future: np.ndarray) -> np.ndarray:
-    """Sums that lengthen back from the valid time: as they are, on a high river, and on a storm."""
+    """Sums that lengthen back from the valid time: alone, on a high river, in a storm, or both."""
     steps = future.shape[1]
     starts = np.unique(np.geomspace(1, steps + 1, 8)[:-1].astype(int)) - 1
     sums = np.add.reduceat(future[:, ::-1], starts, axis=1)
     soaked = saturated(np.cumsum(sums[:, ::-1], axis=1)[:, ::-1] / _SOAKING)
-    return np.column_stack([sums, sums * saturated(size)[:, None], sums * soaked])
+    high = saturated(size / _HIGH_RIVER)[:, None]
+    return np.column_stack([sums, sums * high, sums * soaked, sums * high * soaked])
 
 
 def _expected_columns(signs: Signs, inputs: Inputs) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from riverlens.features import FeatureSet, Inputs, Scale
+from riverlens.features import RIVER_KINDS, FeatureSet, Inputs, Scale
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,17 @@ class Signs:
     is_signed: np.ndarray
     own_trend: int  # the column of the target's latest change, or -1
     ignored: np.ndarray
+    upstream: np.ndarray  # for a column of another river gauge its place in `Inputs.ages`, or -1
 
     @classmethod
     def of(cls, feature_set: FeatureSet, steps: int) -> Self:
         unrest, gauges = feature_set.unrest, feature_set.gauges
         own = (n for n, f in enumerate(unrest) if f.series == feature_set.target and f.is_signed)
+        places = {
+            name: place
+            for place, (name, gauge) in enumerate(gauges.items())
+            if gauge.kind in RIVER_KINDS and name != feature_set.target
+        }
         return cls(
             scale=feature_set.target_gauge.scale,
             anchored=not feature_set.simulates,
@@ -32,6 +38,7 @@ class Signs:
             is_signed=np.array([f.is_signed for f in unrest], bool),
             own_trend=next(own, -1),
             ignored=np.zeros(len(unrest), bool),
+            upstream=np.array([places.get(f.series, -1) for f in unrest], int),
         )
 
     def blind(self, feature_set: FeatureSet) -> Self:
@@ -51,6 +58,14 @@ class Signs:
 
     def rain(self, inputs: Inputs) -> np.ndarray:
         return np.abs(inputs.unrest[:, self.is_rain & ~self.ignored])
+
+    def lacks_upstream(self, inputs: Inputs) -> np.ndarray:
+        return np.asarray(inputs.ages[:, np.unique(self.upstream[self.upstream >= 0])].any(axis=1))
+
+    def without_upstream(self, inputs: Inputs, size: np.ndarray) -> np.ndarray:
+        """`of_width` without those gauges, and without the forecast change that they caused."""
+        downstream = replace(inputs, unrest=inputs.unrest * (self.upstream < 0))
+        return self.of_width(downstream, size - self.change(inputs, size))
 
     def of_width(self, inputs: Inputs, size: np.ndarray) -> np.ndarray:
         """Columns that are never negative. The first is the constant."""
