@@ -11,8 +11,8 @@ from riverlens.clock import HOUR
 from riverlens.scores import pinball_loss
 from riverlens.tasks import LocalTasks
 from riverlens.verification import band_table
+from riverlens.workflow.duty.readiness import outage_table
 from riverlens.workflow.fitting import Fitted, default_recipes, fit_models
-from riverlens.workflow.readiness import outage_table
 from riverlens.workflow.verifying import hindcast_table
 
 LEVELS = (0.05, 0.5, 0.95)

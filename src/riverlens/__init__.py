@@ -7,9 +7,9 @@ from riverlens.errors import InputError, NoForecastError
 
 if TYPE_CHECKING:
     from riverlens.study import Study
+    from riverlens.workflow.catchments.regional_result import RegionalRun
     from riverlens.workflow.comparison import Comparison, compare
     from riverlens.workflow.entry import load, run
-    from riverlens.workflow.regional_result import RegionalRun
     from riverlens.workflow.result import Run
 
 __all__ = [
@@ -29,7 +29,7 @@ _MODULE_OF = {
     "Study": "study",
     "run": "workflow.entry",
     "Run": "workflow.result",
-    "RegionalRun": "workflow.regional_result",
+    "RegionalRun": "workflow.catchments.regional_result",
     "load": "workflow.entry",
     "compare": "workflow.comparison",
     "Comparison": "workflow.comparison",

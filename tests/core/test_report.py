@@ -70,7 +70,7 @@ def test_a_crest_that_the_gauge_missed_gets_no_peak_error():
     frame = simulated_records()
     crest = frame.flow["2024-10-01":"2024-10-31"].idxmax()
     frame.loc[crest - HOUR : crest + HOUR, "flow"] = np.nan
-    scores = quick_run(frame).tables["event_scores"].set_index("peak_time")
+    scores = quick_run(frame).tables["event_scores"].set_index("peak_time").sort_index()
     cut_short = scores.loc[crest - 2 * HOUR : crest + 2 * HOUR].iloc[0]
     assert cut_short.peak_in_gap
     assert cut_short[["peak_error_percent", "timing_error_hours"]].isna().all()

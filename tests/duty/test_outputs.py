@@ -15,7 +15,7 @@ import pytest
 
 from riverlens.exports import FORMATS
 from riverlens.exports.review import review_text
-from riverlens.workflow.logbook import log_alert, log_notice, read_log
+from riverlens.workflow.duty.logbook import log_alert, log_notice, read_log
 
 CAP = "{urn:oasis:names:tc:emergency:cap:1.2}"
 # The sequences of the specification's schema, where "?" is optional and "*" may repeat.

@@ -7,7 +7,7 @@ from support import hourly, study_tables
 import riverlens as rl
 from riverlens.clock import HOUR, Clock
 from riverlens.verification import Watch, highest_ahead
-from riverlens.workflow.levels import with_levels_resolved
+from riverlens.workflow.duty.levels import with_levels_resolved
 
 
 def watch(flow, chance):

@@ -10,8 +10,8 @@ from support import quick_run, showers
 import riverlens as rl
 from riverlens.records.layouts import LAYOUTS
 from riverlens.tasks import LocalTasks
-from riverlens.workflow import regional
-from riverlens.workflow.catchment_studies import Region
+from riverlens.workflow.catchments import regional
+from riverlens.workflow.catchments.catchment_studies import Region
 from riverlens.workflow.fitting import with_model_resolved
 
 AREA = 43.2  # So that 2 mm/d is 1 m3/s.

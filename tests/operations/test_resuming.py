@@ -18,11 +18,11 @@ from support import write_study
 import riverlens as rl
 from riverlens.cli import progress
 from riverlens.tasks import LocalTasks
-from riverlens.workflow import resuming
-from riverlens.workflow.codec import UnsupportedError, decode, encode
-from riverlens.workflow.resuming import ResumedTasks
-from riverlens.workflow.store import Store, fingerprint
-from riverlens.workflow.swapping import work_folder
+from riverlens.workflow.execution import resuming
+from riverlens.workflow.execution.codec import UnsupportedError, decode, encode
+from riverlens.workflow.execution.resuming import ResumedTasks
+from riverlens.workflow.execution.store import Store, fingerprint
+from riverlens.workflow.folder.swapping import work_folder
 
 TIMES = pd.date_range("2021-03-28", periods=3, freq="h", tz="Europe/Madrid", name="time")
 TABLE = pd.DataFrame(

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from riverlens import InputError
-from riverlens.workflow.loading import RunFolder
-from riverlens.workflow.manifest import MANIFEST
-from riverlens.workflow.saving import with_manifest
-from riverlens.workflow.swapping import claiming, replace_folder, work_folder
+from riverlens.workflow.folder.loading import RunFolder
+from riverlens.workflow.folder.manifest import MANIFEST
+from riverlens.workflow.folder.saving import with_manifest
+from riverlens.workflow.folder.swapping import claiming, replace_folder, work_folder
 
 NAMES = ("study.toml", "report.html", "model/setup.json", "model/verified.npz", "tables/a.csv")
 
@@ -171,7 +171,7 @@ def test_a_second_writer_is_refused_while_the_first_goes_on(run):
 
 def test_the_lock_of_a_killed_process_is_free(run):
     script = (
-        "import sys, pathlib; from riverlens.workflow.locking import locked\n"
+        "import sys, pathlib; from riverlens.workflow.folder.locking import locked\n"
         "with locked(pathlib.Path(sys.argv[1])): print(flush=True); sys.stdin.read()"
     )
     command = [sys.executable, "-c", script, work_folder(run) / "lock"]

@@ -21,10 +21,10 @@ from riverlens.tuning.ranking import Ranking
 from riverlens.tuning.search import plan_search
 from riverlens.tuning.sharing import Scored
 from riverlens.workflow import pipeline
+from riverlens.workflow.choice.searching import tune_forests
+from riverlens.workflow.choice.selecting import select_features
 from riverlens.workflow.fitting import default_recipes, forest_settings, run_trial
 from riverlens.workflow.problem import pose_problem
-from riverlens.workflow.searching import tune_forests
-from riverlens.workflow.selecting import select_features
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 GRID = {"n_estimators": [2, 5], "max_depth": [2, 5, "none"], "max_features": [2, 0.5]}

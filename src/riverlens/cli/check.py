@@ -23,6 +23,7 @@ def check(
     """Say what was read: period, step, gaps, suspect values and lags."""
     from riverlens.records import input_files, read_records
     from riverlens.study import Study
+    from riverlens.workflow.problem import longest_lead_steps
 
     settings = Study.load(study)
     if settings.catchments:
@@ -32,15 +33,13 @@ def check(
         _refuse_overwriting(export, [study, *input_files(settings)])
     records = read_records(settings)
     with blaming(settings.source):
-        gap = max(
-            (records.clock.steps(lead, "[target] lead") for lead in settings.target.leads),
-            default=0,
-        )
+        longest_lead_steps(settings, records.clock)
     for section in (
         _clock_lines(settings.title, records),
         _coverage_lines(records),
         _note_lines(records),
-        _model_lines(settings, records, gap),
+        _feed_lines(settings),
+        _model_lines(settings, records),
     ):
         if lines := list(section):
             typer.echo("\n".join(map(_printable, lines)) + "\n")
@@ -52,7 +51,7 @@ def check(
 
 
 def _check_catchments(study: "Study", catchments: "CatchmentSettings", export: Path | None) -> None:
-    from riverlens.workflow.catchment_studies import Region
+    from riverlens.workflow.catchments.catchment_studies import Region
 
     if export:
         raise InputError(
@@ -107,23 +106,35 @@ def _note_lines(records: "Records") -> Iterator[str]:
             yield from (f"  {note.series}: {note.reason}{_when(note, records)}" for note in notes)
 
 
-def _model_lines(study: "Study", records: "Records", gap: int) -> Iterator[str]:
+def _feed_lines(study: "Study") -> Iterator[str]:
+    from riverlens.records import read_records
+
+    if fed := [name for name, settings in study.series.items() if settings.live]:
+        records = read_records(study, live=True)
+        yield "Live feeds:"
+        for name in fed:
+            newest = records.values[name].last_valid_index()
+            state = "no reading" if newest is None else f"newest {records.clock.words(newest)}"
+            yield f"  {name}: {records.feed_faults.get(name, state)}"
+
+
+def _model_lines(study: "Study", records: "Records") -> Iterator[str]:
     from riverlens.clock import HOUR, duration_words, format_duration
     from riverlens.features.suggested import marked_lags
-    from riverlens.workflow.outlook import look_ahead
+    from riverlens.workflow.preview import preview_model
 
     try:
-        outlook = look_ahead(study, records, gap)
+        preview = preview_model(study, records)
     except InputError as error:
         # The files were read, which is what was asked; a sample too short to fit is no fault.
         typer.echo(f"Warning: this study cannot be run yet. {error}", err=True)
         return
     yield (
-        f"The model has {outlook.n_features:,} features. A forecast needs "
-        f"{duration_words(outlook.history)} of history at most."
+        f"The model has {preview.n_features:,} features. A forecast needs "
+        f"{duration_words(preview.history)} of history at most."
     )
     yield "Correlations in the training period, and the lags that they suggest:"
-    table = outlook.correlograms
+    table = preview.correlograms
     for name, lags in marked_lags(table).items():
         own = table[table.series == name].dropna(subset="value")
         facts = []

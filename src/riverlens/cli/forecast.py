@@ -29,7 +29,7 @@ def forecast(
     from riverlens.exports import FORMATS
     from riverlens.files import write_atomically
     from riverlens.issuing import Forecast, NoForecast
-    from riverlens.workflow.logbook import log_alert, log_notice
+    from riverlens.workflow.duty.logbook import log_alert, log_notice
     from riverlens.workflow.result import load
 
     if (format := format.lower()) not in FORMATS:

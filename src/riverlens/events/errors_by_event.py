@@ -36,8 +36,9 @@ def event_scores(
         flood = known.loc[event.start : event.end]
         errors = _compare(flood, forecast.reindex(flood.index), datum)
         if len(flood) and borders_gap[flood.idxmax()]:
-            unknown = {"peak_error_percent": math.nan, "timing_error_hours": math.nan}
-            errors = errors._replace(**unknown, peak_in_gap=True)
+            errors = errors._replace(
+                peak_error_percent=math.nan, timing_error_hours=math.nan, peak_in_gap=True
+            )
         rows.append(errors)
     table = pd.DataFrame(rows, events.index, _Errors._fields)
     return events.assign(**table.astype(_Errors.__annotations__))

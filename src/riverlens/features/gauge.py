@@ -14,7 +14,6 @@ from riverlens.words import number_words
 
 Values = TypeVar("Values", float, np.ndarray)
 
-RIVER_KINDS = ("flow", "level")
 # An old reading of the target would be passed off as the river's state now. One of another gauge
 # is still a better guess than none.
 TARGET_MAX_AGE = 6 * HOUR

@@ -28,6 +28,7 @@ def situation_flags(situation: Situation, forecaster: Forecaster) -> Iterator[st
         yield f"a live feed failed: {fault.rstrip('.')}"
     yield from _history_flags(situation, inputs)
     yield from _suspect_flags(situation, inputs)
+    yield from _leap_flags(situation, forecaster)
     yield from _input_range_flags(situation, forecaster)
     rule, last_known = forecaster.floods_only, situation.inputs.last_known[0]
     if (
@@ -80,6 +81,23 @@ def _suspect_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:
         if note.series in inputs and note.action != "info" and is_recent:
             label = situation.feature_set.gauges[note.series].label
             yield f"{'masked' if note.action == 'masked' else 'doubtful'} {label}: {note.reason}"
+
+
+def _leap_flags(situation: Situation, forecaster: Forecaster) -> Iterator[str]:
+    """A newest reading cannot be told from a fault, and the whole forecast starts from it."""
+    feature_set, seen, step = situation.feature_set, forecaster.experience, situation.clock.step
+    for column, feature in enumerate(feature_set.features):
+        is_latest_change = (
+            feature.take == "change" and feature.reach == step and not feature.wetness
+        )
+        value = situation.inputs.X[0, column]
+        is_leap = value < seen.lowest[column] or value > seen.highest[column]
+        gauge = feature_set.gauges[feature.series]
+        if is_latest_change and is_leap and gauge.kind in RIVER_KINDS:
+            yield (
+                f"{gauge.label} {'rose' if value > 0 else 'fell'} faster in the last "
+                f"{duration_words(step)} than ever in training, which is a fault or beyond the model"
+            )
 
 
 def _input_range_flags(situation: Situation, forecaster: Forecaster) -> Iterator[str]:

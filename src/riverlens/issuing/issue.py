@@ -83,7 +83,12 @@ def issue_forecast(
     )
     times = [notice.issue_time, *(one.valid_time for one in leads)]
     present = np.nan if situation.feature_set.simulates else float(inputs.last_known[0])
-    peak = find_peak(times, values, _no_rise_up_to(situation, forecaster), _quantiles(of_peak))
+    # The highest value in the horizon is at least that of any lead, whatever their own bands say.
+    highest = {
+        level: max(value, *(one.quantiles[level] for one in leads))
+        for level, value in _quantiles(of_peak).items()
+    }
+    peak = find_peak(times, values, _no_rise_up_to(situation, forecaster), highest)
     shown = max(3 * clock.steps(max(answers)), 24)
     observed = (
         situation.recent[notice.target.name]

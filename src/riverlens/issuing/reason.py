@@ -84,5 +84,8 @@ def _rain_cause(situation: Situation, name: str, pushes: np.ndarray, direction: 
         when += " (estimated from the other gauges)"
     if depth == 0:
         return f"no {gauge.label} {when}"
-    only = "only " if direction < 0 else ""
-    return f"{only}{amount_words(depth, gauge.unit)} of {gauge.label} {when}"
+    rain = f"{amount_words(depth, gauge.unit)} of {gauge.label} {when}"
+    if direction > 0:
+        return rain
+    is_little = depth < gauge.scale.span * clock.steps(window)
+    return f"only {rain}" if is_little else f"the passing of the {rain}"

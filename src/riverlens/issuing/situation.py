@@ -140,6 +140,9 @@ def _newest(values: pd.DataFrame, feature_set: FeatureSet, clock: Clock) -> pd.T
     for name, gauge in feature_set.gauges.items():
         if not gauge.forecasts and (last := values[name].last_valid_index()) is not None:
             waits = feature_set.simulates != (name == feature_set.target)
+            if clock.dated and name != feature_set.target and not feature_set.simulates:
+                # A rain day that ends at 09:00 falls in the river's next day, which is not over.
+                last -= clock.step
             times.append(last + waits * clock.steps_to_cover(gauge.latency) * clock.step)
     if not times:
         raise NoForecastError("the files hold no readings up to that time.")

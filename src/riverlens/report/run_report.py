@@ -19,7 +19,7 @@ from riverlens.report.sections.skill import skill_section
 from riverlens.report.sections.trust import trust_section
 from riverlens.report.sections.tuning import tuning_section
 from riverlens.report.sections.warnings import warnings_section
-from riverlens.report.wording import findings, warnings
+from riverlens.report.summary import alerts, findings
 from riverlens.words import capitalised
 
 # A section gives None when the run has nothing for it.
@@ -42,9 +42,9 @@ SECTIONS: tuple[Callable[[Results], Section | None], ...] = (
 
 def render_report(run: Finished) -> str:
     results = Results(run)
-    alerts = list(warnings(results))
-    summary = [Text(alert, "alert") for alert in alerts]
-    opening = Section("Findings", [*summary, Points(findings(run)[len(alerts) :])])
+    warned = list(alerts(results))
+    summary = [Text(alert, "alert") for alert in warned]
+    opening = Section("Findings", [*summary, Points(findings(run)[len(warned) :])])
     sections = [opening, *filter(None, (make(results) for make in SECTIONS))]
     model = {"hybrid": "hybrid model", "forest": "plain forest"}[results.study.model.type]
     subtitle = (

@@ -1,53 +1,13 @@
-"""A run's findings, in words."""
+"""Sentences that the findings and the sections share."""
 
 import math
 from collections.abc import Iterator
 
 import pandas as pd
 
-from riverlens.report.results import Finished, Results, lead_words, part_words
+from riverlens.report.results import Results, lead_words, part_words
 from riverlens.scores import bias_words
 from riverlens.words import capitalised, list_words, number_words
-
-
-def findings(run: Finished) -> list[str]:
-    """What a reader with one minute should know, the most important first."""
-    results = Results(run)
-    part, lead = results.parts[0], results.main_lead
-    sentences = [
-        *warnings(results),
-        *(
-            skill_words(results, each)
-            for each in results.parts
-            if each == part or _loses(results, each)
-        ),
-        *([flood_size_words(results)] if results.parts[0] == "test" else []),
-        *largest_flood_words(results, part, lead),
-        *importance_words(results, lead),
-    ]
-    if "test" in results.parts:
-        covered = results.verdicts("test").band_coverage
-        sentences.append(f"The 90 % band held {_percent_range(covered)} of the test observations.")
-    return sentences
-
-
-def _loses(results: Results, part: str) -> bool:
-    """A defeat by persistence belongs in the findings, whichever part leads."""
-    return not results.simulates and bool((results.scores(part).rmse_ratio > 1).any())
-
-
-def warnings(results: Results) -> Iterator[str]:
-    if results.periods.peak["train"] <= results.target.scale.floor:
-        yield "The target never varies in training, so the model has learned nothing."
-    if "test" not in results.parts:
-        yield "There is no test period, so all skill below comes from the folds."
-    elif results.parts[0] != "test":
-        yield (
-            "The test period holds no flood, so it leaves the model not verified on floods: "
-            f"go by the folds. {flood_size_words(results)}"
-        )
-    if results.parts[0] == "validation" and (results.study.selection or results.study.tuning):
-        yield "The folds also chose the features or the settings, so their skill is too hopeful."
 
 
 def skill_words(results: Results, part: str) -> str:
@@ -118,8 +78,3 @@ def importance_words(results: Results, lead: float) -> Iterator[str]:
         parts = [f"{results.series_label(name)} ({100 * s:.0f} %)" for name, s in shares.items()]
         what = "the forecast change" if is_change else "the model"
         yield capitalised(f"{at}{what} rests most on {list_words(parts)}.")
-
-
-def _percent_range(shares: pd.Series) -> str:
-    ends = dict.fromkeys(f"{100 * share:.0f}" for share in (shares.min(), shares.max()))
-    return f"{' to '.join(ends)} %"

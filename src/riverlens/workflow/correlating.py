@@ -2,8 +2,8 @@
 
 from riverlens.features.suggested import correlograms
 from riverlens.tasks import TaskMap
-from riverlens.workflow.contents import Tables
 from riverlens.workflow.fitting import Fitted
+from riverlens.workflow.folder.contents import Tables
 
 
 def lag_tables(fitted: Fitted, tasks: TaskMap) -> Tables:

@@ -11,10 +11,10 @@ from riverlens.records.objects import Data
 from riverlens.study import Study
 from riverlens.tasks import LocalTasks, Tasks
 from riverlens.workflow import result
-from riverlens.workflow.loading import RunFolder
-from riverlens.workflow.regional_result import RegionalRun, read_regional_run
+from riverlens.workflow.catchments.regional_result import RegionalRun, read_regional_run
+from riverlens.workflow.folder.loading import RunFolder
+from riverlens.workflow.folder.swapping import claiming
 from riverlens.workflow.result import Run
-from riverlens.workflow.swapping import claiming
 
 FINISHED_TASKS = "tasks"
 
@@ -35,8 +35,8 @@ def run(
     progress, and `tell` hears how much of it an earlier call had finished.
     """
     # Imported here, so that `load` stays light.
-    from riverlens.workflow.cluster import connect
-    from riverlens.workflow.resuming import ResumedTasks
+    from riverlens.workflow.execution.cluster import connect
+    from riverlens.workflow.execution.resuming import ResumedTasks
 
     study = study if isinstance(study, Study) else Study.load(study)
     if study.catchments and data is not None:
@@ -66,7 +66,7 @@ def run(
 
 def _run(study: Study, data: Data | None, tasks: Tasks, scratch: Path | None) -> Run | RegionalRun:
     from riverlens.workflow import pipeline
-    from riverlens.workflow.regional import run_catchments
+    from riverlens.workflow.catchments.regional import run_catchments
 
     if study.catchments:
         return run_catchments(study, study.catchments, tasks, scratch)

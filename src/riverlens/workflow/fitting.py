@@ -15,15 +15,15 @@ from riverlens.splits import Fold
 from riverlens.study import Study
 from riverlens.study.model import ModelSettings
 from riverlens.tasks import TaskMap
-from riverlens.workflow.calibrating import (
+from riverlens.workflow.duty.calibrating import (
     fit_backup,
     fit_bands,
     fit_responses,
     learn_stretches,
     signs_at,
 )
+from riverlens.workflow.duty.replaying import Replay, Shift, Trial, replay
 from riverlens.workflow.problem import Problem
-from riverlens.workflow.replaying import Replay, Shift, Trial, replay
 
 Recipes = dict[pd.Timedelta, Recipe]
 Banded = TypeVar("Banded", Forecaster, Backup)

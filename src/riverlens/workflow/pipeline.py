@@ -8,16 +8,16 @@ from riverlens.records import Records, read_records
 from riverlens.records.objects import Data, given_series
 from riverlens.study import Study
 from riverlens.tasks import LocalTasks, TaskMap
-from riverlens.workflow.contents import Tables
+from riverlens.workflow.choice.searching import check_tuning, tune_forests
+from riverlens.workflow.choice.selecting import select_features
 from riverlens.workflow.correlating import lag_tables
 from riverlens.workflow.describing import record_tables, warn_of_early_ends
+from riverlens.workflow.duty.readiness import duty_tables
 from riverlens.workflow.explaining import explanation_tables
 from riverlens.workflow.fitting import Fitted, default_recipes, fit_models, with_model_resolved
+from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.problem import pose_problem
-from riverlens.workflow.readiness import duty_tables
 from riverlens.workflow.result import Run
-from riverlens.workflow.searching import check_tuning, tune_forests
-from riverlens.workflow.selecting import select_features
 from riverlens.workflow.verifying import verification_tables
 
 TABLE_MAKERS: tuple[Callable[[Fitted, TaskMap], Tables], ...] = (

@@ -21,9 +21,9 @@ from riverlens.splits import (
     resolve_test,
 )
 from riverlens.study import Study
-from riverlens.study.split import TestPeriod
+from riverlens.study.split import SplitSettings, TestPeriod
 from riverlens.verification import highest_ahead
-from riverlens.workflow.levels import with_levels_resolved
+from riverlens.workflow.duty.levels import with_levels_resolved
 
 LEAST_TRAINING_ROWS = 10
 LEAST_JUDGED_ROWS = 3
@@ -104,14 +104,11 @@ class Problem:
 def pose_problem(study: Study, records: Records) -> Problem:
     """Check that the study fits its records, and learn features and floods without the test."""
     with blaming(study.source):
-        clock, split = records.clock, study.split
-        gap = max((clock.steps(lead, "[target] lead") for lead in study.target.leads), default=0)
+        clock, gap = records.clock, longest_lead_steps(study, records.clock)
         target = records.values[study.target.series]
         levels = with_levels_resolved(study, records.units[study.target.series])
         on_events = study.events.train == "events"
-        by = split.by or ("event" if on_events else "time")
-        test = _test_period(study, target, clock, by, gap)
-        periods = divide_periods(split, test, clock.days(target.index))
+        split, periods = divide_record(study, records)
 
         training = target.where(periods.train)
         _require_rows(training.count(), 2 * block_count(split), "The training period")
@@ -126,13 +123,12 @@ def pose_problem(study: Study, records: Records) -> Problem:
             folds = [Fold(train, apart_from(periods.validation, periods.test, gap))]
         else:
             units = np.flatnonzero(training.notna() & eligible)
-            if by == "event":
+            if split.by == "event":
                 starts = require_events(training, rule, block_count(split)).start
                 units = target.index.searchsorted(starts) - gap
             _require_rows(len(units), block_count(split), "The training period")
             folds = make_folds(split, train, units, gap)
 
-        split = split.model_copy(update={"test": test, "by": by})
         resolved = study.model_copy(update={"step": clock.step, "split": split, "target": levels})
         problem = Problem(
             study=resolved,
@@ -150,7 +146,21 @@ def pose_problem(study: Study, records: Records) -> Problem:
         return problem
 
 
-def _test_period(study: Study, target: pd.Series, clock: Clock, by: str, gap: int) -> TestPeriod:
+def longest_lead_steps(study: Study, clock: Clock) -> int:
+    """Refuses a lead that is off the step."""
+    return max((clock.steps(lead, "[target] lead") for lead in study.target.leads), default=0)
+
+
+def divide_record(study: Study, records: Records) -> tuple[SplitSettings, Periods]:
+    """The split with its test date resolved, and the periods that follow from it."""
+    target, clock = records.values[study.target.series], records.clock
+    by = study.split.by or ("event" if study.events.train == "events" else "time")
+    test = _test_period(study, target, clock, by)
+    split = study.split.model_copy(update={"test": test, "by": by})
+    return split, divide_periods(split, test, clock.days(target.index))
+
+
+def _test_period(study: Study, target: pd.Series, clock: Clock, by: str) -> TestPeriod:
     days = clock.days(target.index)
     _require_rows(target.count(), 2 * LEAST_TRAINING_ROWS, f'The target "{target.name}"')
     test = resolve_test(study.split.test, days[target.notna()])
@@ -161,7 +171,8 @@ def _test_period(study: Study, target: pd.Series, clock: Clock, by: str, gap: in
     training = target.where(divide_periods(study.split, test, days).train)
     rule = learn_event_rule(training, clock, study.events)
     starts = require_events(target, rule, 2).start
-    return resolve_test(study.split.test, clock.days(pd.DatetimeIndex(starts - gap * clock.step)))
+    first_issues = starts - longest_lead_steps(study, clock) * clock.step
+    return resolve_test(study.split.test, clock.days(pd.DatetimeIndex(first_issues)))
 
 
 def _with_parts(events: pd.DataFrame, times: pd.DatetimeIndex, periods: Periods) -> pd.DataFrame:

@@ -23,9 +23,9 @@ from riverlens.issuing.explanation import Explanation, explain_forecast
 from riverlens.issuing.freshness import clock_tolerance, stale_limit, usual_limit, wall_clock
 from riverlens.records import Records, read_records
 from riverlens.records.objects import Data, given_series
-from riverlens.workflow.contents import Contents, Tables
-from riverlens.workflow.loading import read_run
-from riverlens.workflow.saving import write_run
+from riverlens.workflow.folder.contents import Contents, Tables
+from riverlens.workflow.folder.loading import read_run
+from riverlens.workflow.folder.saving import write_run
 
 Time = str | dt.date
 NewData = Data | str | Path | None
@@ -97,7 +97,7 @@ class Run(Contents):
 
     def verify(self, log: str | Path | None = None, *, data: NewData = None) -> Tables:
         """Tables that judge the forecasts in a log by what the river then did."""
-        from riverlens.workflow.reviewing import review_log
+        from riverlens.workflow.duty.reviewing import review_log
 
         if (path := log or self.study.duty.log) is None:
             raise InputError("This run keeps no log. Name the one that `forecast --log` wrote.")

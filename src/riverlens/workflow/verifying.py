@@ -13,8 +13,8 @@ from riverlens.verification import (
     score_table,
     verdict_table,
 )
+from riverlens.workflow.duty.replaying import distribution_of
 from riverlens.workflow.fitting import Fitted
-from riverlens.workflow.replaying import distribution_of
 
 
 def verification_tables(fitted: Fitted, tasks: TaskMap) -> dict[str, pd.DataFrame]:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import pandas as pd
 
 from riverlens.tasks import TaskMap
-from riverlens.workflow.contents import Tables
 from riverlens.workflow.explaining.contributions import flood_contributions
 from riverlens.workflow.explaining.effects import effect_tables
 from riverlens.workflow.explaining.gauges import gauge_tables
@@ -16,6 +15,7 @@ from riverlens.workflow.explaining.stability import stability_tables
 from riverlens.workflow.explaining.stations import station_tables
 from riverlens.workflow.explaining.storms import storm_tables
 from riverlens.workflow.fitting import Fitted
+from riverlens.workflow.folder.contents import Tables
 
 
 def explanation_tables(fitted: Fitted, tasks: TaskMap) -> Tables:

@@ -20,8 +20,8 @@ from riverlens.files import restore_text, safe_names
 from riverlens.models import Forecaster
 from riverlens.models.packing import unpack_forecaster
 from riverlens.study import Study
-from riverlens.workflow.contents import CATCHMENTS, Contents
-from riverlens.workflow.manifest import (
+from riverlens.workflow.folder.contents import CATCHMENTS, Contents
+from riverlens.workflow.folder.manifest import (
     MANIFEST,
     SETUP,
     Manifest,
@@ -29,7 +29,7 @@ from riverlens.workflow.manifest import (
     read_manifest,
     reading,
 )
-from riverlens.workflow.swapping import recover, work_folder
+from riverlens.workflow.folder.swapping import recover, work_folder
 
 Value = TypeVar("Value")
 Kind = TypeVar("Kind", bound=Contents)

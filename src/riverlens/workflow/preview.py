@@ -8,23 +8,19 @@ from riverlens.errors import blaming
 from riverlens.features import learn_features
 from riverlens.features.suggested import correlograms
 from riverlens.records import Records
-from riverlens.splits import divide_periods
 from riverlens.study import Study
-from riverlens.workflow.problem import _test_period
+from riverlens.workflow.problem import divide_record
 
 
-class Outlook(NamedTuple):
+class Preview(NamedTuple):
     n_features: int
     history: pd.Timedelta
     correlograms: pd.DataFrame
 
 
-def look_ahead(study: Study, records: Records, gap: int) -> Outlook:
+def preview_model(study: Study, records: Records) -> Preview:
     with blaming(study.source):
-        clock, target = records.clock, records.values[study.target.series]
-        by = study.split.by or ("event" if study.events.train == "events" else "time")
-        test = _test_period(study, target, clock, by, gap)
-        train = divide_periods(study.split, test, clock.days(target.index)).train
+        clock, train = records.clock, divide_record(study, records)[1].train
         feature_set = learn_features(study, records, train)
         table = correlograms(study, records.values[train], clock.step)
-    return Outlook(len(feature_set.features), feature_set.history(clock), table)
+    return Preview(len(feature_set.features), feature_set.history(clock), table)

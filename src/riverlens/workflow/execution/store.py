@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import riverlens
-from riverlens.workflow.codec import UnsupportedError, decode, encode
+from riverlens.workflow.execution.codec import UnsupportedError, decode, encode
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from riverlens.models.distribution import chance_within
 from riverlens.scores import rmse
 from riverlens.tasks import TaskMap
 from riverlens.verification import Watch, warning_tables
-from riverlens.workflow.calibrating import outage_names
-from riverlens.workflow.contents import Tables
+from riverlens.workflow.duty.calibrating import outage_names
+from riverlens.workflow.duty.replaying import Shift, distribution_of, replay_without
 from riverlens.workflow.fitting import Fitted
+from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.problem import Problem
-from riverlens.workflow.replaying import Shift, distribution_of, replay_without
 
 # No weather forecast correlates this well with a rain gauge.
 _TOO_GOOD = 0.99

@@ -14,12 +14,12 @@ from riverlens.errors import InputError, suggest
 from riverlens.files import safe_names
 from riverlens.study import Study
 from riverlens.tasks import Watch, unwatched
-from riverlens.workflow.contents import CATCHMENTS
-from riverlens.workflow.loading import OnDemand, RunFolder
-from riverlens.workflow.manifest import SETUP, reading
+from riverlens.workflow.folder.contents import CATCHMENTS
+from riverlens.workflow.folder.loading import OnDemand, RunFolder
+from riverlens.workflow.folder.manifest import SETUP, reading
+from riverlens.workflow.folder.saving import json_bytes, page_files, run_files, with_manifest
+from riverlens.workflow.folder.swapping import Files, replace_folder
 from riverlens.workflow.result import Run, load
-from riverlens.workflow.saving import json_bytes, page_files, run_files, with_manifest
-from riverlens.workflow.swapping import Files, replace_folder
 
 log = logging.getLogger(__name__)
 

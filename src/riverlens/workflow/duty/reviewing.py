@@ -9,8 +9,8 @@ import pandas as pd
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError
 from riverlens.verification import Watch, band_table, highest_ahead, score_table, warning_tables
-from riverlens.workflow.contents import Contents, Tables
-from riverlens.workflow.logbook import read_log
+from riverlens.workflow.duty.logbook import read_log
+from riverlens.workflow.folder.contents import Contents, Tables
 
 Entries = dict[pd.Timestamp, dict[str, Any]]
 

@@ -15,9 +15,9 @@ from riverlens.study.tuning import TuningSettings
 from riverlens.tasks import TaskMap
 from riverlens.tuning.search import Search, plan_search
 from riverlens.tuning.sharing import score_candidates
-from riverlens.workflow.choosing import contrast_on_test, folds_grow, subject_at, with_leads
-from riverlens.workflow.contents import Tables
+from riverlens.workflow.choice.choosing import contrast_on_test, folds_grow, subject_at, with_leads
 from riverlens.workflow.fitting import Recipes
+from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.problem import Problem
 
 log = logging.getLogger(__name__)

@@ -13,13 +13,13 @@ from riverlens.study import Study
 from riverlens.study.catchments import CatchmentSettings
 from riverlens.tasks import Tasks, in_turn
 from riverlens.verification.regional import combine_tables, overview_table, summary_table
-from riverlens.workflow.catchment_studies import Catchment, Region
+from riverlens.workflow.catchments.catchment_studies import Catchment, Region
+from riverlens.workflow.catchments.regional_result import RegionalRun
+from riverlens.workflow.execution.store import Store
 from riverlens.workflow.fitting import with_model_resolved
-from riverlens.workflow.loading import OnDemand
+from riverlens.workflow.folder.loading import OnDemand
 from riverlens.workflow.pipeline import run_on_records
-from riverlens.workflow.regional_result import RegionalRun
 from riverlens.workflow.result import Run
-from riverlens.workflow.store import Store
 
 log = logging.getLogger(__name__)
 

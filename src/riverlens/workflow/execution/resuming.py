@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from riverlens.tasks import Finished, Item, Result, Shared, Tasks
-from riverlens.workflow.store import Store, code_version, fingerprint
+from riverlens.workflow.execution.store import Store, code_version, fingerprint
 
 # The libraries whose version can change a number.
 _LIBRARIES = ("numpy", "numba", "pandas", "scipy", "scikit-learn")

@@ -9,8 +9,8 @@ from riverlens.models import Backup, Bands, RainResponse, Signs, StandIn, evenly
 from riverlens.models.bands import MOST_ROWS
 from riverlens.sampling import sample_by_activity
 from riverlens.tasks import TaskMap
+from riverlens.workflow.duty.replaying import Replay, Shift, replay_without
 from riverlens.workflow.problem import Problem
-from riverlens.workflow.replaying import Replay, Shift, replay_without
 
 ByLead = dict[pd.Timedelta, Bands]
 

@@ -18,8 +18,8 @@ from pathlib import Path
 
 from riverlens.errors import InputError
 from riverlens.files import write_durably, writing
-from riverlens.workflow.locking import HeldError, locked
-from riverlens.workflow.manifest import is_run, manifest_or_blank, refuse_newer
+from riverlens.workflow.folder.locking import HeldError, locked
+from riverlens.workflow.folder.manifest import is_run, manifest_or_blank, refuse_newer
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from riverlens.errors import InputError
 from riverlens.tasks import Finished, Item, Result, Shared, Tasks, Watch, unwatched
-from riverlens.workflow.store import code_version
+from riverlens.workflow.execution.store import code_version
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from riverlens.records.table import Table
 from riverlens.records.units import standard_spelling
 from riverlens.study import SeriesSettings, Study
 from riverlens.study.catchments import CatchmentSettings, ExtraCatchment
-from riverlens.workflow.levels import with_levels_resolved
+from riverlens.workflow.duty.levels import with_levels_resolved
 
 # The attributes that the overview uses if they are there, under the names that the sets give them.
 _DESCRIPTIONS = {

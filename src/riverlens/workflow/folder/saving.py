@@ -17,15 +17,15 @@ from riverlens.features import FeatureSet
 from riverlens.files import csv_text, safe_names
 from riverlens.models.packing import pack_forecaster
 from riverlens.study import Study
-from riverlens.workflow.contents import Contents
-from riverlens.workflow.manifest import (
+from riverlens.workflow.folder.contents import Contents
+from riverlens.workflow.folder.manifest import (
     FORMAT_VERSION,
     MANIFEST,
     SETUP,
     Manifest,
     manifest_or_blank,
 )
-from riverlens.workflow.swapping import Files, replace_folder
+from riverlens.workflow.folder.swapping import Files, replace_folder
 
 _DATA = Path("data")
 # The settings that describe a file, as they are for one that holds a series given as an object.

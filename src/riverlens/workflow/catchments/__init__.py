@@ -1,0 +1,1 @@
+"""One study for many catchments."""

@@ -1,0 +1,1 @@
+"""Choose features and settings on the folds."""

@@ -1,0 +1,1 @@
+"""The steps of a run, and the logs, that flood duty needs."""

@@ -1,0 +1,1 @@
+"""Where tasks run, and how finished ones outlive a stopped run."""

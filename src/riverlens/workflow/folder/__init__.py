@@ -1,0 +1,1 @@
+"""Save and open run folders, so that a failure loses nothing."""
