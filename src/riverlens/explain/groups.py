@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, Clock, duration_words
-from riverlens.features import RIVER_KINDS, Feature, FeatureSet, Gauge
+from riverlens.features import Feature, FeatureSet, Gauge
+from riverlens.study.series import RIVER_KINDS
 
 _AMOUNTS = ("value", "sum", "mean")  # every other take tells how a series moves
 RECENT, EARLIER, TREND, OTHER = "recent", "earlier", "trend", "other"

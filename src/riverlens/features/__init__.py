@@ -2,13 +2,12 @@
 
 from riverlens.features.feature import Feature, alone
 from riverlens.features.feature_set import FeatureSet, Inputs, memory_steps
-from riverlens.features.gauge import RIVER_KINDS, Gauge, Scale
+from riverlens.features.gauge import Gauge, Scale
 from riverlens.features.known import Known
 from riverlens.features.learning import learn_features
 from riverlens.features.windows import shifted
 
 __all__ = [
-    "RIVER_KINDS",
     "Feature",
     "FeatureSet",
     "Gauge",

@@ -7,7 +7,8 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR
 from riverlens.features.feature import Feature, alone
-from riverlens.features.gauge import RIVER_KINDS, Gauge
+from riverlens.features.gauge import Gauge
+from riverlens.study.series import RIVER_KINDS
 
 # Single readings of each rain gauge, which is what lets an explanation name a travel time.
 RAIN_LAGS = 8

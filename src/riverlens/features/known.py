@@ -10,10 +10,11 @@ import pandas as pd
 
 from riverlens.clock import ZERO, Clock
 from riverlens.features.feature import Feature
-from riverlens.features.gauge import RIVER_KINDS, TARGET_MAX_AGE, Gauge
+from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.melt import celsius, snow_terms
 from riverlens.features.windows import shifted, window_mean
 from riverlens.records import Outlook
+from riverlens.study.series import RIVER_KINDS
 
 # Keeps a surge finite on a dry river, on the scale where the mean is 1.
 _SURGE_FLOOR = 0.3

@@ -12,13 +12,14 @@ from riverlens.features.ahead import ahead_features
 from riverlens.features.defaults import Defaults
 from riverlens.features.feature import Feature, Take, alone
 from riverlens.features.feature_set import FeatureSet
-from riverlens.features.gauge import RIVER_KINDS, Gauge, learn_gauge
+from riverlens.features.gauge import Gauge, learn_gauge
 from riverlens.features.known import Known
 from riverlens.features.melt import melt_features
 from riverlens.features.rules import requested_features
 from riverlens.features.suggested import suggested_features
 from riverlens.records import Records
 from riverlens.study import Study
+from riverlens.study.series import RIVER_KINDS
 
 MOST_FEATURES = 50_000
 MOST_CELLS = 500_000_000

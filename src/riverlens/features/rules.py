@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from riverlens.clock import ZERO, Clock
 from riverlens.errors import InputError, suggest
 from riverlens.features.feature import Feature, alone
-from riverlens.features.gauge import RIVER_KINDS, Gauge
+from riverlens.features.gauge import Gauge
 from riverlens.study import Study
 from riverlens.study.features import FeatureRule
+from riverlens.study.series import RIVER_KINDS
 
 
 def requested_features(

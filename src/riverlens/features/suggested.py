@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from riverlens.features.feature import Feature, alone
-from riverlens.features.gauge import RIVER_KINDS, Gauge
+from riverlens.features.gauge import Gauge
 from riverlens.lags import lag_analysis, suggested_lags
 from riverlens.study import Study
+from riverlens.study.series import RIVER_KINDS
 
 
 def correlograms(study: Study, training: pd.DataFrame, step: pd.Timedelta) -> pd.DataFrame:

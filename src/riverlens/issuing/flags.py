@@ -6,9 +6,10 @@ import numpy as np
 
 from riverlens.clock import duration_words
 from riverlens.events import in_flood
-from riverlens.features import RIVER_KINDS, Feature
+from riverlens.features import Feature
 from riverlens.issuing.situation import Situation
 from riverlens.models import Forecaster
+from riverlens.study.series import RIVER_KINDS
 from riverlens.words import amount_words, list_words
 
 # With less than this share of its history, a gauge's long sums and means cannot be trusted.
@@ -96,7 +97,7 @@ def _leap_flags(situation: Situation, forecaster: Forecaster) -> Iterator[str]:
         if is_latest_change and is_leap and gauge.kind in RIVER_KINDS:
             yield (
                 f"{gauge.label} {'rose' if value > 0 else 'fell'} faster in the last "
-                f"{duration_words(step)} than ever in training, which is a fault or beyond the model"
+                f"{duration_words(step)} than ever in training: a fault, or beyond the model"
             )
 
 

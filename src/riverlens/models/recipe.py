@@ -5,13 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from riverlens.features import RIVER_KINDS, FeatureSet, Inputs, Scale
+from riverlens.features import FeatureSet, Inputs, Scale
 from riverlens.forest import ForestSettings, grow_forest
 from riverlens.models.blend import Blend, snapped
 from riverlens.models.fresh_rain import fresh_rain_responses
 from riverlens.models.model import Model
 from riverlens.models.ridge import fit_ridge
 from riverlens.sampling import sample_by_activity
+from riverlens.study.series import RIVER_KINDS
 
 ModelType = Literal["hybrid", "forest"]
 

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from riverlens.features import RIVER_KINDS, FeatureSet, Inputs, Scale
+from riverlens.features import FeatureSet, Inputs, Scale
+from riverlens.study.series import RIVER_KINDS
 
 
 @dataclass(frozen=True)

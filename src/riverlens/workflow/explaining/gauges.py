@@ -7,7 +7,8 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR
 from riverlens.explain.what_if import Episodes
-from riverlens.features import RIVER_KINDS, Inputs
+from riverlens.features import Inputs
+from riverlens.study.series import RIVER_KINDS
 from riverlens.workflow.explaining.scope import Scope, eventful, record_of
 from riverlens.workflow.fitting import Fitted
 from riverlens.workflow.folder.contents import Tables

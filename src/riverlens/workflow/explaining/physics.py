@@ -8,8 +8,8 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR
 from riverlens.explain.what_if import Episodes, Record, spread_over
-from riverlens.features import RIVER_KINDS
 from riverlens.models import Model
+from riverlens.study.series import RIVER_KINDS
 
 _CASES = 100
 _UPSTREAM_RISE = np.array([0.1, 0.2, 0.3])  # of the height above the floor, over the last steps
