@@ -12,7 +12,7 @@ from support import hourly, quick_run, showers, simulated_records, study_tables
 import riverlens as rl
 from riverlens.clock import HOUR
 from riverlens.errors import InputError
-from riverlens.explain import partial_dependence, tornado
+from riverlens.explain import effect_thresholds, partial_dependence, tornado
 from riverlens.explain.what_if import Episodes, Record
 from riverlens.simulator import simulate_catchment
 
@@ -79,11 +79,11 @@ def test_a_storm_adds_more_on_wet_ground_until_it_saturates(run, catchment):
     found = run.tables["wetness_thresholds"].set_index("lead_hours").loc[6]
     curve = run.tables["storm_response"].query("lead_hours == 6 and rain == @found.rain")
     x, y = curve.antecedent_rain, curve.added
-    # The true soil is full, as a rule, after this much rain in a week.
+    # The true share of rain that runs off goes with the square of the store, and levels off too.
     week = catchment.records.filter(like="rain").mean(axis="columns").rolling(168).sum()
-    truth = catchment.truth
-    is_full = (truth.soil > 0.9 * truth.soil_capacity).groupby(week // 10 * 10 + 5).mean() > 0.5
-    assert found.saturates == pytest.approx(is_full.idxmax(), abs=20)
+    runoff = (catchment.truth.soil**2).groupby(week // 10 * 10 + 5).median()
+    truth = effect_thresholds(runoff.index, runoff)
+    assert found.saturates == pytest.approx(truth.saturates, abs=20)
     assert found["shape"] == "rises"
     assert y.iloc[-1] > 1.3 * y.iloc[0] > 0
     early, late = (np.polyfit(x[part], y[part], 1)[0] for part in (slice(5), slice(5, None)))

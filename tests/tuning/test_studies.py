@@ -66,9 +66,9 @@ def test_a_shared_score_is_that_of_the_whole_model_fitted_alone(model, objective
             max_depth=depth,
             max_features={"2": 2, "0.5": 0.5}[row.max_features],
         )
-        assert row.fold_2 == alone(replace(tuned, forest=forest))
+        assert row.fold_2 == pytest.approx(alone(replace(tuned, forest=forest)), rel=1e-12)
     assert grid.score.nunique() > 8
-    assert alone(tuned) == grid.fold_2[grid["rank"].idxmin()]
+    assert alone(tuned) == pytest.approx(grid.fold_2[grid["rank"].idxmin()], rel=1e-12)
 
 
 def test_the_test_period_informs_no_choice():

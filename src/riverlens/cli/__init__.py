@@ -1,5 +1,7 @@
 """Arguments, progress and exit status. Each command imports what it needs only when it runs."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -36,6 +38,11 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # The locale's encoding may lack the letters of a gauge's name.
         sys.stdout.reconfigure(encoding="utf-8")
+    if arguments is None:
+        # Imports make many objects and little garbage. Searching it, then and at exit, would take
+        # a fifth of a forecast's time.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="riverlens")
     except SystemExit as stop:

@@ -17,7 +17,7 @@ from riverlens.study.series import RIVER_KINDS
 ModelType = Literal["hybrid", "forest"]
 
 DEFAULT_FORESTS: dict[ModelType, dict[str, Any]] = {
-    "hybrid": {"n_estimators": 100, "max_features": 0.2, "min_samples_leaf": 8},
+    "hybrid": {"n_estimators": 50, "max_features": 0.2, "min_samples_leaf": 8},
     "forest": {"n_estimators": 100, "max_features": 1 / 3, "min_samples_leaf": 5},
 }
 # A forest on the ridge's residuals inherits the ridge's overshoots, and one on the change itself

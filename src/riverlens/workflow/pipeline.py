@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from riverlens.records import Records, read_records
 from riverlens.records.objects import Data, given_series
@@ -16,7 +17,7 @@ from riverlens.workflow.duty.readiness import duty_tables
 from riverlens.workflow.explaining import explanation_tables
 from riverlens.workflow.fitting import Fitted, default_recipes, fit_models, with_model_resolved
 from riverlens.workflow.folder.contents import Tables
-from riverlens.workflow.problem import pose_problem
+from riverlens.workflow.problem import Problem, pose_problem
 from riverlens.workflow.result import Run
 from riverlens.workflow.verifying import verification_tables
 
@@ -41,7 +42,12 @@ def run_on_records(
     study: Study, records: Records, given: dict[str, pd.Series], tasks: TaskMap
 ) -> Run:
     """All that follows reading. It opens no file, so another machine can do it."""
-    problem = pose_problem(study, records)
+    # As inside tasks: the number of BLAS threads would change the last digits of the results.
+    with threadpool_limits(1, "blas"):
+        return _run_steps(pose_problem(study, records), given, tasks)
+
+
+def _run_steps(problem: Problem, given: dict[str, pd.Series], tasks: TaskMap) -> Run:
     warn_of_early_ends(problem)
     recipes = default_recipes(problem)
     check_tuning(problem, recipes)  # a wrong grid must not wait for selection to end
