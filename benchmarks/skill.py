@@ -137,8 +137,8 @@ def print_skill(*, development: bool, peers: bool) -> bool:
     detail = ours.pivot_table(
         "ratio", ["group", "record"], "lead_hours", geometric_mean, sort=False
     )
-    print("RMSE over persistence's, as a geometric mean", summary.round(3), sep="\n")
-    print(f"\n{methods[0]}", detail.round(3), sep="\n")
+    print("RMSE over persistence's, as a geometric mean", summary.round(3).to_string(), sep="\n")
+    print(f"\n{methods[0]}", detail.round(3).to_string(), sep="\n")
     best = summary.loc[methods[0]]
     return development or (
         all(best[group] <= most for group, most in REQUIRED.items())

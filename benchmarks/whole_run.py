@@ -15,7 +15,7 @@ from benchmarks.timing import Comparison
 from riverlens.workflow.fitting import default_recipes
 
 # The script's forests are timed with this share of their trees, and scaled up.
-TREE_SHARE = 0.1
+TREE_SHARE = 0.2
 
 
 def _our_seconds() -> float:
@@ -52,7 +52,7 @@ def _scripted_seconds() -> float:
 
 def whole_run() -> list[Comparison]:
     _our_seconds()
-    work = "A whole run of loddon, against only its forests and SHAP (a tenth of the trees, scaled)"
+    work = "A whole run of loddon, against only its forests and SHAP (a fifth of the trees, scaled)"
     peer = f"scikit-learn {sklearn.__version__} and shap {shap.__version__}"
     return [Comparison(work, peer, _scripted_seconds(), _our_seconds(), 10)]
 

@@ -36,8 +36,11 @@ def fan_chart(forecast: Forecast) -> FanChart:
     first, last = past.index[0], max(leads[-1].valid_time, issued + forecast.clock.step)
     values = [*past.dropna(), *(one.quantiles[q] for one in leads for q in (0.05, 0.95))]
     low, high = min(values), max(values)
-    # The next level up is shown if that leaves the river visible.
     floor = min(forecast.target.scale.floor, low)
+    # A long upper tail runs off the chart, or it would flatten the river and its levels.
+    likely = max([*past.dropna(), *(one.value for one in leads)])
+    high = min(high, floor + 2 * (likely - floor))
+    # The next level up is shown if that leaves the river visible.
     next_up = min((v for v in forecast.levels.values() if v > high), default=high)
     high = next_up if next_up - floor <= 3 * (high - floor) else high
     ticks = _round_numbers(floor if forecast.target.scale.root else low, high)
@@ -46,7 +49,7 @@ def fan_chart(forecast: Forecast) -> FanChart:
         return round(LEFT + (time - first) / (last - first) * (RIGHT - LEFT), 1)
 
     def y(value: float) -> float:
-        return round(float(np.interp(value, ticks[[0, -1]], [BOTTOM, TOP])), 1)
+        return round(float(BOTTOM + (value - ticks[0]) / np.ptp(ticks) * (TOP - BOTTOM)), 1)
 
     def points(pairs: Sequence[tuple[pd.Timestamp, float]]) -> str:
         return " ".join(f"{x(time)},{y(value)}" for time, value in pairs)
