@@ -4,7 +4,6 @@ import logging
 
 import pandas as pd
 
-from riverlens.features import Feature, Known
 from riverlens.records import coverage, coverage_timeline, notes_table
 from riverlens.tasks import TaskMap
 from riverlens.workflow.fitting import Fitted
@@ -18,8 +17,7 @@ def record_tables(fitted: Fitted, tasks: TaskMap) -> dict[str, pd.DataFrame]:
     records, feature_set = problem.records, problem.feature_set
     hydrograph = pd.DataFrame({"time": records.values.index, "observed": problem.target.to_numpy()})
     if feature_set.rain:
-        known = Known(records.values, feature_set.gauges, problem.clock, delayed=False)
-        hydrograph["rain"] = known.feature(Feature(feature_set.rain))
+        hydrograph["rain"] = problem.catchment_rain
     return {
         "hydrograph": problem.clock.label_table(hydrograph),
         "coverage": coverage(records),

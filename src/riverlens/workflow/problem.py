@@ -84,13 +84,14 @@ class Problem:
         return highest_ahead(self.target, self.clock.steps(self.horizon))
 
     @cached_property
-    def _rain(self) -> np.ndarray:
+    def catchment_rain(self) -> np.ndarray:
+        """As it fell, without the gauges' latency."""
         known = Known(self.records.values, self.feature_set.gauges, self.clock, delayed=False)
         return known.feature(Feature(self.feature_set.rain))
 
     def rain_ahead(self, rows: np.ndarray, lead: pd.Timedelta) -> np.ndarray:
         """The catchment's rain in each step after these rows, which no real forecast may see."""
-        return self._rain[rows[:, None] + np.arange(1, self.clock.steps(lead) + 1)]
+        return self.catchment_rain[rows[:, None] + np.arange(1, self.clock.steps(lead) + 1)]
 
     def observed(self, lead: pd.Timedelta) -> np.ndarray:
         """The target at each row's valid time, or NaN where that is missing or does not count."""

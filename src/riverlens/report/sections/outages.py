@@ -8,8 +8,8 @@ import plotly.graph_objects as go
 
 from riverlens.report.blocks import Block, Figure, Folded, Section, Table, Text, by_lead
 from riverlens.report.drawing import OBSERVED, PERSISTENCE, axis_title, new_figure, plain
+from riverlens.report.panels import percent
 from riverlens.report.results import Results, lead_words, part_words
-from riverlens.report.sections.warnings import percent_words
 from riverlens.words import capitalised, number_words
 
 
@@ -44,7 +44,7 @@ def outage_findings(results: Results) -> Iterator[str]:
             )
             yield (
                 f"The input that is missed most is {results.series_label(name)}: without it the "
-                f"error{at} is {percent_words(others[name] - 1)} higher{verdict}."
+                f"error{at} is {percent(others[name] - 1)} higher{verdict}."
             )
     if results.target.name in costs:
         times = number_words(costs[results.target.name], 2)
@@ -80,7 +80,7 @@ def _at_lead(results: Results, lead: float) -> Iterator[Block]:
         [
             capitalised(results.series_label(row.series)),
             *map(number_words, (row.rmse, row.usual_rmse, row.persistence_rmse)),
-            percent_words(row.coverage),
+            percent(row.coverage),
             f"{row.rows_without_forecast:,} times",
         ]
         for row in rows.itertuples()

@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Points, Section, Table, Text
 from riverlens.report.drawing import PERSISTENCE, new_figure, plain
+from riverlens.report.panels import percent
 from riverlens.report.results import Results, lead_words, part_words
 from riverlens.words import capitalised, number_words
 
@@ -50,13 +51,9 @@ def band_findings(results: Results) -> Iterator[str]:
     part = "test" if "test" in results.parts else "validation"
     shares = results.select("bands", part=part).groupby("situation").coverage.mean()
     yield (
-        f"In {part_words(part)}, the 90 % band held {percent_words(shares['all'])} of the "
-        f"observations, and {percent_words(shares['high'])} where the forecast was in its top 5 %."
+        f"In {part_words(part)}, the 90 % band held {percent(shares['all'])} of the "
+        f"observations, and {percent(shares['high'])} where the forecast was in its top 5 %."
     )
-
-
-def percent_words(share: float) -> str:
-    return "n/a" if pd.isna(share) else f"{100 * share:.0f} %"
 
 
 def _beside(ours: float, persistence: float) -> str:
@@ -81,7 +78,7 @@ def _bands(results: Results) -> Iterator[Block]:
                     cell
                     for row in group.itertuples()
                     for cell in (
-                        f"{percent_words(row.coverage)} of {row.rows:,}",
+                        f"{percent(row.coverage)} of {row.rows:,}",
                         _beside(row.pinball, row.persistence_pinball),
                     )
                 ),
@@ -112,7 +109,7 @@ def _warnings(results: Results) -> Iterator[Block]:
             row.level,
             part_words(row.part),
             *map(str, (row.events, row.hits, row.false_alarms)),
-            *map(percent_words, (row.detection, row.false_alarm_ratio, row.csi)),
+            *map(percent, (row.detection, row.false_alarm_ratio, row.csi)),
             number_words(row.median_hours_gained),
             _beside(row.brier, row.persistence_brier),
         ]
@@ -122,7 +119,7 @@ def _warnings(results: Results) -> Iterator[Block]:
     few = " So few floods make these ratios uncertain." * bool(scores.events.min() < _FEW_FLOODS)
     within = "" if results.simulates else f" within {lead_words(results.leads[-1])}"
     yield Text(
-        f"A warning is a chance of {percent_words(results.study.duty.warn_at)} or more of passing "
+        f"A warning is a chance of {percent(results.study.duty.warn_at)} or more of passing "
         f"the level{within}. The Brier score counts only times with the river still below it. The "
         f"chances were calibrated on the folds.{few}",
         "note",
