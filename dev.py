@@ -29,7 +29,7 @@ def install(requirement: str) -> None:
         return
     print("Installing into .venv. The first time takes a few minutes.", file=sys.stderr)
     venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-    call("python", "-m", "pip", "install", "--quiet", "--editable", requirement)
+    call("python", "-m", "pip", "install", "--quiet", "-c", "constraints.txt", "-e", requirement)
     shutil.copyfile(wanted, stamp)
 
 

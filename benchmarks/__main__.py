@@ -7,6 +7,7 @@ from functools import partial
 from importlib import import_module
 
 TIMED = ("speed", "reading", "explaining", "searching", "whole_run")
+TIMED += ("objects", "pixels", "attributions")
 
 
 def print_timings(module: str) -> bool:
@@ -32,6 +33,10 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "development": partial(call, "skill", "print_skill", development=True, peers=False),
     "bands": partial(call, "duty", "print_bands"),
     "outages": partial(call, "duty", "print_outages"),
+    "radar": partial(call, "radar", "print_radar"),
+    "lstm": partial(call, "lstm", "print_lstm"),
+    "lstm_memory": partial(call, "lstm", "print_memory"),
+    "probes": partial(call, "probes", "print_probes"),
     **{module: partial(print_timings, module) for module in TIMED},
 }
 

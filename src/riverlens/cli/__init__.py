@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from riverlens.cli import check, compare, demo, explain, forecast, init, run, verify
+from riverlens.cli import check, compare, demo, explain, forecast, init, radar, run, verify
 from riverlens.errors import InputError, NoForecastError
 
 INTERRUPTED = 130
@@ -29,6 +29,7 @@ app.command()(forecast.forecast)
 app.command()(explain.explain)
 app.command()(verify.verify)
 app.command()(compare.compare)
+app.command()(radar.radar)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import DAY, HOUR, Clock
+from riverlens.clock import DAY, HOUR, ZERO, Clock
 from riverlens.features.feature import Feature
 from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.known import Known
+from riverlens.features.sequences import Past
 from riverlens.records import Outlook
+from riverlens.study.fields import Duration
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,8 @@ class Inputs:
     `X` has a column for each feature. `last_known` is the target's latest reading, which is also
     the forecast of persistence. `unrest` holds the signs of large errors that the bands use,
     and `ages` the steps for which each gauge has been overdue. `spread` is that of a weather
-    ensemble, for each feature that looks ahead; those come last in `X`.
+    ensemble, for each feature that looks ahead; those come last in `X`. `past` is for a model
+    that reads the rows before each row too, and has no columns for any other.
     """
 
     X: np.ndarray
@@ -28,6 +31,7 @@ class Inputs:
     unrest: np.ndarray
     ages: np.ndarray
     spread: np.ndarray
+    past: Past
 
     def __len__(self) -> int:
         return len(self.last_known)
@@ -50,6 +54,7 @@ class FeatureSet:
     features: tuple[Feature, ...]
     unrest: tuple[Feature, ...]
     simulates: bool
+    window: Duration = ZERO  # an LSTM reads the features of every step in it
 
     @property
     def target_gauge(self) -> Gauge:
@@ -63,7 +68,7 @@ class FeatureSet:
     @property
     def reach(self) -> pd.Timedelta:
         """How far before the issue time the features look."""
-        return max(feature.reach for feature in (*self.features, *self.unrest))
+        return self.window + max(feature.reach for feature in (*self.features, *self.unrest))
 
     def history(self, clock: Clock) -> pd.Timedelta:
         """The length of record on which a forecast can depend, since old readings are held."""
@@ -78,13 +83,15 @@ class FeatureSet:
         known = Known(values, self.gauges, clock, outlooks)
         last_known = known.series(self.target)
         spreads = tuple(replace(f, take="spread") for f in self.features if f.looks_ahead)
+        X = _table(known.feature, self.features, len(values))
         return Inputs(
-            X=_table(known.feature, self.features, len(values)),
+            X=X,
             # A simulation's own value is not known yet, so persistence offers the one before.
             last_known=np.append(np.nan, last_known[:-1]) if self.simulates else last_known,
             unrest=np.nan_to_num(_table(known.at_last_reading, self.unrest, len(values))),
             ages=np.array([known.age(name) for name in self.gauges], np.int32).T,
             spread=np.nan_to_num(_table(known.feature, spreads, len(values))),
+            past=Past(X if self.window else np.empty((0, 0)), np.arange(len(values))),
         )
 
     def can_issue(self, inputs: Inputs) -> np.ndarray:

@@ -16,6 +16,7 @@ from riverlens.features.gauge import Gauge, learn_gauge
 from riverlens.features.known import Known
 from riverlens.features.melt import melt_features
 from riverlens.features.rules import requested_features
+from riverlens.features.sequences import sequence_features
 from riverlens.features.suggested import suggested_features
 from riverlens.records import Records
 from riverlens.study import Study
@@ -37,6 +38,24 @@ def learn_features(study: Study, records: Records, learns: np.ndarray) -> Featur
     every_gauge, gauges = gauges, {n: gauge for n, gauge in gauges.items() if not gauge.forecasts}
     defaults = Defaults(gauges, target, rain, clock.step, max(study.target.leads, default=ZERO))
     is_hybrid = study.model.type == "hybrid"
+    if study.model.type == "lstm":
+        features, window = sequence_features(study, gauges, clock.step)
+    else:
+        features, window = _lag_features(study, defaults, known, training, clock), ZERO
+    height = Feature(alone(target), scaled=True) if is_hybrid else None
+    ahead = list(ahead_features(every_gauge, study.target.leads, clock, height))
+    distinct = tuple(dict.fromkeys(features + ahead))
+    _check_size(len(distinct), len(training))
+    unrest = (*defaults.unrest(), *(_texture(target, clock.step) if study.target.leads else ()))
+    unrest += tuple(f for f in ahead if every_gauge[f.series].forecasts == "rain" and not f.wetness)
+    return FeatureSet(every_gauge, target, rain, distinct, unrest, not study.target.leads, window)
+
+
+def _lag_features(
+    study: Study, defaults: Defaults, known: Known, training: pd.DataFrame, clock: Clock
+) -> list[Feature]:
+    gauges, rain = defaults.gauges, defaults.rain
+    is_hybrid = study.model.type == "hybrid"
 
     features: list[Feature] = []
     if study.features.defaults:
@@ -51,13 +70,7 @@ def learn_features(study: Study, records: Records, learns: np.ndarray) -> Featur
         features += melt_features(gauges, rain, training, clock)
     requested = requested_features(study, gauges, clock, scaled=is_hybrid)
     features += itertools.islice(requested, MOST_FEATURES + 1)
-    height = Feature(alone(target), scaled=True) if is_hybrid else None
-    ahead = list(ahead_features(every_gauge, study.target.leads, clock, height))
-    distinct = tuple(dict.fromkeys(features + ahead))
-    _check_size(len(distinct), len(training))
-    unrest = (*defaults.unrest(), *(_texture(target, clock.step) if study.target.leads else ()))
-    unrest += tuple(f for f in ahead if every_gauge[f.series].forecasts == "rain" and not f.wetness)
-    return FeatureSet(every_gauge, target, rain, distinct, unrest, simulates=not study.target.leads)
+    return features
 
 
 def _learn_gauges(study: Study, records: Records, training: pd.DataFrame) -> dict[str, Gauge]:

@@ -14,7 +14,7 @@ from riverlens.models.ridge import fit_ridge
 from riverlens.sampling import sample_by_activity
 from riverlens.study.series import RIVER_KINDS
 
-ModelType = Literal["hybrid", "forest"]
+ModelType = Literal["hybrid", "forest", "lstm"]
 
 DEFAULT_FORESTS: dict[ModelType, dict[str, Any]] = {
     "hybrid": {"n_estimators": 50, "max_features": 0.2, "min_samples_leaf": 8},

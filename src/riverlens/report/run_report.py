@@ -11,30 +11,39 @@ from riverlens.report.sections.effects import effects_section
 from riverlens.report.sections.floods import floods_section
 from riverlens.report.sections.hydrograph import hydrograph_section
 from riverlens.report.sections.importance import importance_section
+from riverlens.report.sections.influence import influence_section
 from riverlens.report.sections.lags import lags_section
 from riverlens.report.sections.local import local_section
 from riverlens.report.sections.outages import outages_section
+from riverlens.report.sections.probes import probes_section
 from riverlens.report.sections.selection import selection_section
 from riverlens.report.sections.skill import skill_section
+from riverlens.report.sections.storms import storms_section
+from riverlens.report.sections.training import training_section
 from riverlens.report.sections.trust import trust_section
 from riverlens.report.sections.tuning import tuning_section
 from riverlens.report.sections.warnings import warnings_section
 from riverlens.report.summary import alerts, findings
 from riverlens.words import capitalised
 
+_MODEL_WORDS = {"hybrid": "hybrid model", "forest": "plain forest", "lstm": "LSTM"}
 # A section gives None when the run has nothing for it.
 SECTIONS: tuple[Callable[[Results], Section | None], ...] = (
     skill_section,
     hydrograph_section,
     floods_section,
+    storms_section,
     warnings_section,
     outages_section,
     importance_section,
+    influence_section,
+    probes_section,
     effects_section,
     local_section,
     trust_section,
     selection_section,
     tuning_section,
+    training_section,
     lags_section,
     data_section,
 )
@@ -46,7 +55,7 @@ def render_report(run: Finished) -> str:
     summary = [Text(alert, "alert") for alert in warned]
     opening = Section("Findings", [*summary, Points(findings(run)[len(warned) :])])
     sections = [opening, *filter(None, (make(results) for make in SECTIONS))]
-    model = {"hybrid": "hybrid model", "forest": "plain forest"}[results.study.model.type]
+    model = _MODEL_WORDS[results.study.model.type]
     subtitle = (
         f"{capitalised(results.target.label)}, {'simulated' if results.simulates else 'forecast'} "
         f"every {duration_words(results.clock.step)} by the {model}. "

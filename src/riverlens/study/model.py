@@ -10,7 +10,7 @@ Limit = Literal["none"] | None
 
 
 class ModelSettings(Settings):
-    type: Annotated[Literal["hybrid", "forest"], ANY_CASE] = Field(
+    type: Annotated[Literal["hybrid", "forest", "lstm"], ANY_CASE] = Field(
         "hybrid", description="The hybrid, or the plain forest on the flow itself."
     )
     n_estimators: int | None = Field(None, le=10_000, description="Trees in the forest.")

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import json
 import logging
 import pickle
 import time
@@ -10,14 +9,13 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from importlib.metadata import PackageNotFoundError, distribution, version
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from threadpoolctl import threadpool_limits
 
 from riverlens.errors import InputError
+from riverlens.extras import require_extra
 from riverlens.tasks import Finished, Item, Result, Shared, Tasks, Watch, unwatched
 from riverlens.workflow.execution.store import code_version
 
@@ -31,12 +29,9 @@ _PATIENCE_SECONDS = 5
 @contextmanager
 def connect(address: str, watch: Watch = unwatched) -> Iterator["ClusterTasks"]:
     """Tasks on the scheduler at an address like "tcp://10.0.0.5:8786"."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError(
-            f'A scheduler needs Dask. Install it with: pip install "{_project_path()}[cluster]"'
-        ) from None
+    require_extra("cluster", "A scheduler")
+    from distributed import Client
+
     with _quietly():
         try:
             # In a thread, since a notebook's own has an event loop already.
@@ -68,13 +63,6 @@ async def _greet(address: str) -> None:
         identity = await asyncio.wait_for(other.identity(), CONNECT_SECONDS)
     if identity["type"] != "Scheduler":
         raise ValueError(f"it is a {identity['type']}")
-
-
-def _project_path() -> str:
-    """Where pip took riverlens from, since no index has it."""
-    origin = json.loads(distribution("riverlens").read_text("direct_url.json") or "{}")
-    url = urlsplit(origin.get("url", ""))
-    return url2pathname(url.path) if url.scheme == "file" else "PATH/TO/riverlens"
 
 
 @contextmanager

@@ -1,0 +1,5 @@
+"""`riverlens radar`."""
+
+
+def radar() -> None:
+    """Turn raw scans into rain grids."""

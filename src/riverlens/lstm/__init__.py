@@ -1,0 +1,1 @@
+"""Train, run and look into LSTMs. Importing a module here imports PyTorch; this file does not."""

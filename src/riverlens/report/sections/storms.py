@@ -1,0 +1,8 @@
+"""A section."""
+
+from riverlens.report.blocks import Section
+from riverlens.report.results import Results
+
+
+def storms_section(results: Results) -> Section | None:
+    return None
