@@ -17,6 +17,7 @@ from riverlens.study.features import FeatureSettings
 from riverlens.study.fields import Duration, Settings, Zone
 from riverlens.study.messages import describe_fault
 from riverlens.study.model import ModelSettings
+from riverlens.study.radar import RadarSettings
 from riverlens.study.selection import SelectionSettings
 from riverlens.study.series import SeriesSettings
 from riverlens.study.split import SplitSettings
@@ -35,6 +36,7 @@ class Study(Settings):
     seed: int = Field(0, ge=0, lt=2**32, description="Fixes every random draw.")
     target: TargetSettings
     series: dict[str, SeriesSettings]
+    radar: dict[str, RadarSettings] = Field(default_factory=dict)
     split: SplitSettings = Field(default_factory=SplitSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
     features: FeatureSettings = Field(default_factory=FeatureSettings)
@@ -63,10 +65,23 @@ class Study(Settings):
             )
         if self.series[name].role != "input":
             raise InputError(f"[series.{name}] is the target, so it is no probe. Remove its role.")
-        self.explain.check_places(self.series)
+        self._check_radars()
+        self.explain.check_places(self.every_series)
         if self.catchments:
             self.catchments.check_against(self.series)
         return self
+
+    def _check_radars(self) -> None:
+        if self.radar and self.catchments:
+            raise InputError("A [radar.NAME] has one outline, so it cannot go with [catchments].")
+        taken = set(self.series)
+        for name, radar in self.radar.items():
+            if shared := taken & set(made := radar.as_series(name)):
+                raise InputError(
+                    f'[radar.{name}] makes the series "{min(shared)}", and that name is taken. '
+                    "Rename one of them."
+                )
+            taken |= set(made)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -101,6 +116,12 @@ class Study(Settings):
     @property
     def title(self) -> str:
         return self.name or self.target.series
+
+    @property
+    def every_series(self) -> dict[str, SeriesSettings]:
+        """Those of `[series.NAME]`, and then the rain gauges that radars stand for."""
+        made = (radar.as_series(name) for name, radar in self.radar.items())
+        return self.series | {name: gauge for each in made for name, gauge in each.items()}
 
     def to_dict(self, folder: Path) -> dict[str, Any]:
         """Every setting, with paths relative to `folder`."""
