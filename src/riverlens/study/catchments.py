@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter
 
 from riverlens.errors import InputError, suggest
 from riverlens.study.fields import ANY_CASE, Settings, StudyPath, as_list
@@ -20,6 +20,15 @@ def _check_id(text: str) -> str:
 
 
 CatchmentId = Annotated[Code, AfterValidator(_check_id)]
+HeldOut = float | tuple[str, ...]
+
+
+def _parse_held_out(given: Any) -> HeldOut:
+    if not isinstance(given, float):
+        return TypeAdapter(tuple[CatchmentId, ...]).validate_python(as_list(given))
+    if not 0 < given < 1:
+        raise InputError(f"{given} is no share. Give one like 0.25, or a list of ids.")
+    return given
 
 
 class ExtraCatchment(Settings):
@@ -41,7 +50,10 @@ class CatchmentSettings(Settings):
         None, description="The catchments to take. Default: all in the folder."
     )
     attributes: Codes = Field(
-        (), description="Columns of the attribute tables to set skill against."
+        (), description="Columns of the attribute tables: to set skill against, and for an LSTM."
+    )
+    hold_out: Annotated[HeldOut, PlainValidator(_parse_held_out)] = Field(
+        (), description="LSTM: ids, or a share like 0.25, to simulate as if they had no gauge."
     )
     extra: dict[CatchmentId, ExtraCatchment] = Field(
         {}, description="Catchments of your own, by id."

@@ -1,17 +1,36 @@
-"""`[model]`: which model, and its forest's settings under scikit-learn's names."""
+"""`[model]`: which model, and its settings. A forest's carry scikit-learn's names."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from riverlens.study.fields import ANY_CASE, Settings
+from riverlens.clock import ZERO
+from riverlens.errors import InputError
+from riverlens.study.fields import ANY_CASE, Duration, Settings
 
 Limit = Literal["none"] | None
+
+# None stands for what suits the records.
+LSTM_DEFAULTS: dict[str, Any] = {
+    "window": None,
+    "cells": 64,
+    "members": 4,
+    "updates": None,
+    "batch": 16,
+    "learning_rate": 0.01,
+    "dropout": 0.4,
+    "patience": 3,
+}
+
+
+def _lstm(key: str, meaning: str) -> str:
+    return f"LSTM: {meaning}. Default: {LSTM_DEFAULTS[key]}."
 
 
 class ModelSettings(Settings):
     type: Annotated[Literal["hybrid", "forest", "lstm"], ANY_CASE] = Field(
-        "hybrid", description="The hybrid, or the plain forest on the flow itself."
+        "hybrid", description="The hybrid, the plain forest on the flow itself, or an LSTM."
     )
     n_estimators: int | None = Field(None, le=10_000, description="Trees in the forest.")
     criterion: str | None = Field(None, description='"squared_error" or "absolute_error".')
@@ -26,8 +45,61 @@ class ModelSettings(Settings):
     min_impurity_decrease: float | None = Field(None, description="The least gain of a split.")
     bootstrap: bool | None = Field(None, description="Whether each tree draws its own rows.")
     max_samples: int | float | Limit = Field(None, description="Rows that a tree draws.")
+    window: Duration | None = Field(
+        None, description="LSTM: the past that each output reads. Default: 365 steps."
+    )
+    cells: int | None = Field(None, ge=1, le=1024, description=_lstm("cells", "its cells"))
+    members: int | None = Field(
+        None, ge=1, le=100, description=_lstm("members", "networks to average, each with a seed")
+    )
+    updates: int | None = Field(
+        None,
+        ge=1,
+        le=10_000_000,
+        description="LSTM: the most steps of training. Default: to suit the records' size.",
+    )
+    batch: int | None = Field(
+        None, ge=1, le=1024, description=_lstm("batch", "sequences in each update")
+    )
+    learning_rate: float | None = Field(
+        None, gt=0, le=1, description=_lstm("learning_rate", "the highest learning rate")
+    )
+    dropout: float | None = Field(
+        None, ge=0, lt=1, description=_lstm("dropout", "the share of cells muted in training")
+    )
+    patience: int | None = Field(
+        None,
+        ge=1,
+        description=_lstm("patience", "validation checks without a gain before training stops"),
+    )
+
+    @model_validator(mode="after")
+    def _check_keys_fit_type(self) -> Self:
+        self.refuse_foreign(self.model_dump(exclude={"type"}, exclude_none=True))
+        if self.window == ZERO:
+            raise InputError('window must be above zero, like "365d".')
+        return self
+
+    def refuse_foreign(self, keys: Iterable[str]) -> None:
+        """Refuse settings that belong to another type of model."""
+        for key in keys:
+            if self.type == "lstm" and key not in LSTM_DEFAULTS:
+                raise InputError(
+                    f"{key} is a setting of forests, and this model is an LSTM. Remove it. "
+                    f"An LSTM takes {', '.join(LSTM_DEFAULTS)}."
+                )
+            if self.type != "lstm" and key in LSTM_DEFAULTS:
+                raise InputError(
+                    f'{key} is a setting of LSTMs, and this model is a "{self.type}". '
+                    'Remove it, or write type = "lstm" in [model].'
+                )
 
     def forest_keywords(self) -> dict[str, Any]:
         """The forest settings that were given. TOML has no None, so "none" stands for it."""
-        given = self.model_dump(exclude={"type"}, exclude_none=True)
+        given = self.model_dump(exclude={"type", *LSTM_DEFAULTS}, exclude_none=True)
         return {name: None if value == "none" else value for name, value in given.items()}
+
+    def lstm_keywords(self) -> dict[str, Any]:
+        """Every LSTM setting: as given, or else its default."""
+        given = {key: getattr(self, key) for key in LSTM_DEFAULTS}
+        return LSTM_DEFAULTS | {key: value for key, value in given.items() if value is not None}

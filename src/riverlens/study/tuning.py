@@ -1,4 +1,4 @@
-"""`[tuning]`: which forest settings are tried at each lead, and how the best is told."""
+"""`[tuning]`: which settings of the model are tried, and how the best is told."""
 
 import math
 from decimal import Decimal
@@ -47,7 +47,7 @@ def _parse_ranges(given: Any) -> dict[str, list[Value]]:
     known = [name for name in ModelSettings.model_fields if name != "type"]
     for name in given:
         if name not in known:
-            raise InputError(f'"{name}" is not a setting of the forest. {suggest(name, known)}')
+            raise InputError(f'"{name}" is not a setting of the model. {suggest(name, known)}')
     return {name: _parse_values(name, values) for name, values in given.items()}
 
 
