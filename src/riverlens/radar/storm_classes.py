@@ -1,0 +1,55 @@
+"""The four classes of storm: local or extensive, and short or long-lasting."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+CLASSES = ("local_short", "local_long", "extensive_short", "extensive_long")
+# As in ST-CORA, passing specks are not storms. They are so many that they would be the median.
+_LEAST_HOURS = 3.0
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Cutoffs:
+    """A storm is long once it has lasted over `hours`, and extensive once it has covered `km2`."""
+
+    hours: float
+    km2: float
+
+
+def learn_cutoffs(
+    storms: pd.DataFrame, hours: float | None = None, km2: float | None = None
+) -> Cutoffs:
+    """Fill each cut-off that is not given with the median of the storms, as they were at their end.
+
+    `storms` has a `Tracker`'s rows for consecutive steps, NaN outside the training period.
+    """
+    duration = storms["duration"]
+    following = duration.shift(-1)
+    # A storm that fills the tracking window goes on without growing older.
+    goes_on = (following > duration) | (following == duration.max())
+    ended = storms[(duration > 0) & ~goes_on]
+    lasting = ended[ended["duration"] >= _LEAST_HOURS]
+    sample = lasting if len(lasting) else ended
+    medians = sample[["duration", "extent"]].median().fillna(0.0)
+    return Cutoffs(
+        float(medians["duration"] if hours is None else hours),
+        float(medians["extent"] if km2 is None else km2),
+    )
+
+
+def class_numbers(storms: pd.DataFrame, cutoffs: Cutoffs) -> pd.Series:
+    """Each row's position in `CLASSES`: -1 in a dry frame, and NaN in a missing one."""
+    duration = storms["duration"]
+    long = duration > cutoffs.hours * (1 + _ROUNDING)
+    extensive = storms["extent"] >= cutoffs.km2 * (1 - _ROUNDING)
+    return (long + 2.0 * extensive).where(duration > 0, -1).where(duration.notna())
+
+
+def class_indicators(storms: pd.DataFrame, cutoffs: Cutoffs) -> pd.DataFrame:
+    """A column for each of `CLASSES`: 1 while the storm is of that class, else 0."""
+    numbers = class_numbers(storms, cutoffs).to_numpy()[:, None]
+    flags = np.where(np.isnan(numbers), np.nan, numbers == np.arange(len(CLASSES)))
+    return pd.DataFrame(flags, storms.index, CLASSES)

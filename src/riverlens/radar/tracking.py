@@ -1,0 +1,119 @@
+"""Storms: rain objects joined through time, as ST-CORA joins them, and cut at each instant.
+
+Objects that touch in successive frames are one storm. That is labelling in three dimensions, but
+done on the graph of objects, so that it can be repeated for the window that ends at every frame.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from riverlens.clock import HOUR
+from riverlens.radar.basin import Basin
+from riverlens.radar.object_kernels import follow_storms, touching
+from riverlens.radar.objects import ObjectRule, Objects, find_objects, frame_totals, stacks
+
+_MOTION_SPAN = 2 * HOUR
+_LONGEST_GAP = HOUR
+
+
+class Tracker:
+    """Follows storms through consecutive chunks of frames.
+
+    A frame's row depends only on the frames in the `window` that ends with it: not on later or
+    older frames, nor on where the chunks were cut. A storm outlives missing frames for an hour,
+    or for one step if that is longer.
+    """
+
+    def __init__(
+        self, basin: Basin, rule: ObjectRule, step: pd.Timedelta, window: pd.Timedelta
+    ) -> None:
+        self._basin, self._rule, self._step_hours = basin, rule, step / HOUR
+        self._window = max(window // step, 1)
+        self._motion = max(_MOTION_SPAN // step, 1)
+        self._longest_gap = max(_LONGEST_GAP // step, 1)
+        self._frames_done = 0
+        # The objects still within the window, and the pairs of them that touch.
+        self._frame = np.empty(0, np.int64)
+        self._amounts = np.empty((0, 3))
+        self._links = np.empty((0, 2), np.int64)
+        # The newest frame that was seen: its number, its labels, and its label 0 as a position.
+        self._newest: tuple[int, np.ndarray, int] | None = None
+
+    def add(self, frames: np.ndarray) -> pd.DataFrame:
+        """The columns of `object_series`, and three for the storm of each frame's largest object.
+
+        `duration` is its age in hours and `extent` its largest area so far in km2, both 0 in a dry
+        frame. `speed` is how fast its rain has neared the outlet over the last two hours, in km/h:
+        negative if it moves away, and missing until it has been seen twice.
+        """
+        parts = []
+        for stack in stacks(frames):
+            objects = find_objects(stack, self._basin, self._rule)
+            parts.append(frame_totals(objects) | self._follow(objects))
+        return pd.DataFrame({name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
+
+    def _follow(self, objects: Objects) -> dict[str, np.ndarray]:
+        held = len(self._frame)
+        self._remember(objects)
+        rainy, leaders = _largest_of_each_frame(objects)
+        both_ways = np.concatenate([self._links, self._links[:, ::-1]])
+        graph = csr_array(
+            (np.ones(len(both_ways), bool), tuple(both_ways.T)), shape=(len(self._frame),) * 2
+        )
+        graph.sort_indices()  # sums are then taken in one order, wherever the chunks were cut
+        storms = np.tile([0.0, 0.0, np.nan], (len(objects.seen), 1))
+        storms[rainy] = follow_storms(
+            leaders + held,
+            self._frame,
+            graph.indptr.astype(np.int64),
+            graph.indices.astype(np.int64),
+            self._amounts,
+            self._window,
+            self._motion,
+        )
+        storms[np.isnan(objects.seen)] = np.nan
+        self._frames_done += len(objects.seen)
+        self._forget()
+        return {
+            "duration": storms[:, 0] * self._step_hours,
+            "extent": storms[:, 1],
+            "speed": storms[:, 2] / self._step_hours,
+        }
+
+    def _remember(self, objects: Objects) -> None:
+        origin = len(self._frame) - 1
+        links = [self._links]
+        counts = np.bincount(objects.frame, minlength=len(objects.seen))
+        for index in np.flatnonzero(~np.isnan(objects.seen)).tolist():
+            number = self._frames_done + index
+            if not counts[index]:
+                self._newest = None
+                continue
+            labels = np.ascontiguousarray(objects.labels[index])
+            if self._newest and number - self._newest[0] - 1 <= self._longest_gap:
+                _, earlier, earlier_origin = self._newest
+                pairs = touching(earlier, labels, self._rule.diagonal)
+                links.append(pairs + np.array([earlier_origin, origin]))
+            self._newest = number, labels, origin
+        area, volume = objects.area_km2 / objects.seen[objects.frame], objects.volume_m3
+        amounts = np.column_stack([area, volume, volume * objects.distance_km])
+        self._frame = np.concatenate([self._frame, objects.frame + self._frames_done])
+        self._amounts = np.concatenate([self._amounts, amounts])
+        self._links = np.concatenate(links)
+
+    def _forget(self) -> None:
+        reach = max(self._window, self._longest_gap + 1)
+        old = int(np.searchsorted(self._frame, self._frames_done - reach))
+        self._frame, self._amounts = self._frame[old:], self._amounts[old:]
+        self._links = self._links[self._links[:, 0] >= old] - old
+        if self._newest:
+            number, labels, origin = self._newest
+            self._newest = number, labels, origin - old
+
+
+def _largest_of_each_frame(objects: Objects) -> tuple[np.ndarray, np.ndarray]:
+    """The frames that have objects, and the position of each one's largest by volume."""
+    order = np.lexsort((-objects.volume_m3, objects.frame))
+    frames, firsts = np.unique(objects.frame[order], return_index=True)
+    return frames, order[firsts]
