@@ -58,12 +58,12 @@ def write_durably(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace the file whole, or not at all."""
     draft = path.parent / f".{path.name}.{uuid.uuid4().hex}.part"
     with writing(path):
         try:
-            write_durably(draft, text.encode())
+            write_durably(draft, content.encode() if isinstance(content, str) else content)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

@@ -1,0 +1,56 @@
+"""Store training that is under way in one safetensors file, with its history as JSON inside."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from riverlens.files import write_atomically
+from riverlens.lstm.batches import Batch, Record
+from riverlens.lstm.settings import TrainingSettings
+from riverlens.lstm.weights import Weights
+
+
+@dataclass
+class Progress:
+    """All that the next update depends on. Its random draws follow from its number."""
+
+    arrays: dict[str, Weights]  # groups of them, each under the names of the weights
+    # Rows of (update, training loss, validation loss or None).
+    curve: list[tuple[int, float, float | None]] = field(default_factory=list)
+
+
+def fingerprint(records: Sequence[Record], settings: TrainingSettings, sample: Batch) -> str:
+    """Tells one training from another. The sample shows what hiding does to a batch."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for values in (*sample, *(part for record in records for part in vars(record).values())):
+        digest.update(np.asarray(values).tobytes())
+    return digest.hexdigest()
+
+
+def save_progress(path: Path, progress: Progress, training: str) -> None:
+    """Replace the checkpoint whole, or not at all."""
+    arrays = {
+        f"{group}/{name}": values
+        for group, members in progress.arrays.items()
+        for name, values in members.items()
+    }
+    write_atomically(path, save(arrays, {training: json.dumps(progress.curve)}))
+
+
+def load_progress(path: Path, training: str) -> Progress | None:
+    """What was stored, unless there is nothing, or it is damaged or from another training."""
+    try:
+        with safe_open(path, "numpy") as file:
+            progress = Progress({}, json.loads((file.metadata() or {})[training]))
+            for key in file.keys():  # noqa: SIM118 (not a dict)
+                group, name = key.split("/")
+                progress.arrays.setdefault(group, {})[name] = file.get_tensor(key).copy()
+    except (OSError, SafetensorError, KeyError, ValueError):
+        return None
+    return progress

@@ -1,0 +1,31 @@
+"""How a network is trained."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    """With the same records, the same settings give the same weights."""
+
+    window: int = 365  # the steps behind every reported output
+    cells: int = 64
+    updates: int | None = None  # None suits the amount of data
+    batch: int = 16  # sequences in an update
+    learning_rate: float = 0.01  # at the top of the cycle
+    dropout: float = 0.4
+    patience: int = 5  # validation checks without a gain, of 20 in all, before training stops
+    seed: int = 0
+
+    @property
+    def warm_up(self) -> int:
+        """The steps at the start of a training sequence that only fill the cells."""
+        return self.window * 3 // 4
+
+    @property
+    def scored(self) -> int:
+        """The steps after those. The middle one has a window's worth of steps behind it."""
+        return max(1, self.window // 2)
+
+    def updates_for(self, targets: int) -> int:
+        """The length of training, given how many steps of all catchments have a target."""
+        return self.updates or 1000

@@ -1,0 +1,115 @@
+"""Train one network on one or many catchments.
+
+A sequence is a warm-up and then many targets, so an update learns from thousands of steps for the
+price of a few windows. The learning rate rises and falls once. While it is high the weights jitter,
+and their loss says little about where they are heading. So it is their running average that is
+validated, and kept.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from riverlens.errors import InputError
+from riverlens.lstm.batches import Batch, Hide, Record, Sequences
+from riverlens.lstm.checkpoints import Progress, fingerprint, load_progress, save_progress
+from riverlens.lstm.learner import Learner, one_fast_thread, starting_arrays
+from riverlens.lstm.settings import TrainingSettings
+from riverlens.lstm.weights import Weights, initial_weights
+
+CHECKS = 20
+RISING_SHARE = 0.15
+MOST_VALIDATED = 1024
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The weights that validated best, or without a validation period the last ones."""
+
+    weights: Weights
+    curve: pd.DataFrame  # update, train_loss, validation_loss
+    kept_update: int
+    validation_loss: float  # NaN without a validation period
+
+
+def train_network(
+    records: Sequence[Record],
+    settings: TrainingSettings,
+    *,
+    hide: Hide | None = None,
+    checkpoint: Path | None = None,
+) -> Trained:
+    """Train on one thread. A checkpoint of the same training is resumed, to the same weights."""
+    train = Sequences(records, "train", settings.warm_up, settings.scored)
+    validation = Sequences(records, "validation", settings.warm_up, settings.scored)
+    if not train.targets:
+        raise InputError("The training period has no flow to learn from. Choose another period.")
+    updates = settings.updates_for(train.targets)
+    validated = validation.tiling(MOST_VALIDATED)
+
+    def draw(done: int) -> tuple[Batch, np.random.Generator]:
+        rng = np.random.default_rng([settings.seed, done + 1])
+        batch = train.draw(settings.batch, rng)
+        if hide:
+            hide(batch.inputs, batch.targets, rng)
+        return batch, rng
+
+    def learn(done: int) -> tuple[float, int]:
+        batch, rng = draw(done)
+        rate = settings.learning_rate * one_cycle((done + 0.5) / updates)
+        return learner.learn(batch, done, rate, settings.dropout, rng)
+
+    sample = draw(0)[0]
+    training = fingerprint(records, settings, sample) if checkpoint else ""
+    progress = (checkpoint and load_progress(checkpoint, training)) or _start(sample, settings)
+    stops = sorted({math.ceil(updates * (check + 1) / CHECKS) for check in range(CHECKS)})
+    with one_fast_thread():
+        learner = Learner(progress.arrays)
+        for start, stop in list(zip([0, *stops], stops, strict=False))[len(progress.curve) :]:
+            if len(progress.curve) - 1 - _best(progress) >= settings.patience:
+                break
+            train_loss = _mean(learn(done) for done in range(start, stop))
+            if not math.isfinite(train_loss):
+                raise InputError(
+                    f"The LSTM's loss is no longer a number after {stop} updates. "
+                    "Lower [model] learning_rate, and look for absurd values in the records."
+                )
+            parts = (validated[n : n + 32] for n in range(0, len(validated), 32))
+            loss = _mean(learner.errors(validation.cut(part)) for part in parts)
+            progress.curve.append((stop, train_loss, loss if len(validated) else None))
+            progress.arrays |= learner.arrays()
+            if _best(progress) == len(progress.curve) - 1:
+                progress.arrays["kept"] = progress.arrays["average"]
+            if checkpoint:
+                save_progress(checkpoint, progress, training)
+    curve = pd.DataFrame(progress.curve, columns=["update", "train_loss", "validation_loss"])
+    curve = curve.astype({"validation_loss": float})
+    kept = curve.iloc[_best(progress)]
+    return Trained(progress.arrays["kept"], curve, int(kept["update"]), kept["validation_loss"])
+
+
+def one_cycle(share_done: float) -> float:
+    """The share of the top learning rate: a straight rise, and a straight fall to nothing."""
+    return min(share_done / RISING_SHARE, (1 - share_done) / (1 - RISING_SHARE))
+
+
+def _start(sample: Batch, settings: TrainingSettings) -> Progress:
+    inputs, outputs = sample.inputs.shape[2], sample.targets.shape[2]
+    return Progress(
+        starting_arrays(initial_weights(inputs, settings.cells, outputs, settings.seed))
+    )
+
+
+def _best(progress: Progress) -> int:
+    """The position of the check with the least validation loss, or else of the last check."""
+    losses = [loss for _, _, loss in progress.curve if loss is not None]
+    return losses.index(min(losses)) if losses else len(progress.curve) - 1
+
+
+def _mean(parts: Iterable[tuple[float, int]]) -> float:
+    errors, count = np.sum([(0, 0), *parts], axis=0)
+    return float(errors / max(count, 1))

@@ -1,0 +1,32 @@
+"""A network's weights as plain arrays, which can be stored, sent and run without PyTorch."""
+
+import numpy as np
+
+# Under the names of `Network`'s parameters. Gates are in the order input, forget, cell, output.
+Weights = dict[str, np.ndarray]
+
+# An open forget gate lets the first gradients reach back over months.
+FORGET_BIAS = 3.0
+
+
+def initial_weights(inputs: int, cells: int, outputs: int, seed: int) -> Weights:
+    """An untrained network. `inputs` counts the catchment's attributes too."""
+    shapes = {
+        "lstm.weight_ih_l0": (4 * cells, inputs),
+        "lstm.weight_hh_l0": (4 * cells, cells),
+        "lstm.bias_ih_l0": (4 * cells,),
+        "lstm.bias_hh_l0": (4 * cells,),
+        "head.weight": (outputs, cells),
+        "head.bias": (outputs,),
+    }
+    rng, limit = np.random.default_rng(seed), cells**-0.5
+    weights = {
+        name: rng.uniform(-limit, limit, shape).astype(np.float32) for name, shape in shapes.items()
+    }
+    weights["lstm.bias_hh_l0"][cells : 2 * cells] = FORGET_BIAS
+    return weights
+
+
+def highest_outputs(weights: Weights) -> np.ndarray:
+    """What no input can make each output exceed, since every cell gives between -1 and 1."""
+    return np.abs(weights["head.weight"]).sum(axis=1) + weights["head.bias"]
