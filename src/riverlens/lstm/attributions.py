@@ -1,0 +1,142 @@
+"""Six ways to share an LSTM's output among the values of its window.
+
+Each takes standardised windows, (windows, steps, inputs), and gives attributions of that shape.
+The baseline is zeros: every input at its mean. Captum computes the four that use gradients. The
+other two restart from stored states, and equal Captum's.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from captum.attr import GradientShap, InputXGradient, IntegratedGradients, Saliency
+
+from riverlens.lstm.explained import Explained
+from riverlens.lstm.steps import LANES
+
+SHAP_SAMPLES = 5
+# Gauss-Legendre points are doubled until the completeness gap is below this share of the
+# attributions' sum, or of a tenth of their absolute sum where they mostly cancel.
+GAP_SHARE = 0.01
+POINTS = (8, 16, 32, 64, 128, 256)
+_ROUNDING = 1e-5
+_PATH_VALUES = 2**21  # of scaled windows that are held at once
+_GLOBAL_DRAWS = threading.Lock()
+
+
+class Integrated(NamedTuple):
+    """For each window, `values` sum to `end - start + gaps`, and took so many `points`."""
+
+    values: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+    gaps: np.ndarray
+    points: np.ndarray
+
+
+def saliency(explained: Explained, windows: np.ndarray) -> np.ndarray:
+    """The gradient's absolute value."""
+    return _array(Saliency(_function(explained)).attribute(_tensor(windows)))
+
+
+def input_x_gradient(explained: Explained, windows: np.ndarray) -> np.ndarray:
+    return _array(InputXGradient(_function(explained)).attribute(_tensor(windows)))
+
+
+def integrated_gradients(
+    explained: Explained, windows: np.ndarray, baselines: np.ndarray | None = None
+) -> Integrated:
+    """The gradient's integral along the straight path from the baseline, times that distance."""
+    windows = np.asarray(windows, np.float32)
+    origins = np.zeros_like(windows[:1]) if baselines is None else np.asarray(baselines, np.float32)
+    outputs, _ = explained.with_gradients(np.concatenate([windows, origins]))
+    end = outputs[: len(windows)]
+    start = np.broadcast_to(outputs[len(windows) :], end.shape)
+    origins = np.broadcast_to(origins, windows.shape)
+    method = IntegratedGradients(_function(explained))
+    values, gaps, points = np.empty_like(windows), np.empty(len(end)), np.empty(len(end), int)
+    at_once = max(_PATH_VALUES // windows[0].size, LANES)
+    open_ = np.arange(len(windows))
+    for count in POINTS:
+        path = _tensor(windows[open_]), torch.tensor(origins[open_])
+        batch = max(at_once, len(open_))
+        values[open_] = _array(method.attribute(*path, n_steps=count, internal_batch_size=batch))
+        gaps, points[open_] = values.sum(axis=(1, 2), dtype=float) - (end - start), count
+        size = np.maximum(np.abs(end - start), np.abs(values).sum(axis=(1, 2)) / 10)
+        open_ = np.flatnonzero(np.abs(gaps) > GAP_SHARE * size + _ROUNDING)
+        if not len(open_):
+            break
+    return Integrated(values, start, end, gaps, points)
+
+
+def gradient_shap(explained: Explained, windows: np.ndarray, seed: int) -> np.ndarray:
+    """Input times gradient, averaged over random points between the baseline and the input."""
+    method, baseline = GradientShap(_function(explained)), torch.zeros(1, *windows.shape[1:])
+    with _seeded(seed):
+        return _array(method.attribute(_tensor(windows), baseline, n_samples=SHAP_SAMPLES))
+
+
+def ablation(explained: Explained, windows: np.ndarray) -> np.ndarray:
+    """What the output loses when one value is set to the baseline."""
+    return explained.effects(windows, np.zeros_like(windows))
+
+
+def permutation(explained: Explained, windows: np.ndarray, seed: int) -> np.ndarray:
+    """What the output loses when one value is swapped for another window's at the same place."""
+    return explained.effects(windows, shuffled(windows, seed))
+
+
+def shuffled(windows: np.ndarray, seed: int) -> np.ndarray:
+    """Each place shuffled among the windows, as Captum does after `torch.manual_seed(seed)`."""
+    if len(windows) < 2:
+        raise ValueError("Permutation needs at least two windows.")
+    generator, unmoved = torch.Generator().manual_seed(seed), torch.arange(len(windows))
+    orders: list[torch.Tensor] = []
+    while len(orders) < windows[0].size:
+        order = torch.randperm(len(windows), generator=generator)
+        if not torch.equal(order, unmoved):
+            orders.append(order)
+    donors = torch.stack(orders, dim=1).numpy().reshape(windows.shape)
+    return np.take_along_axis(windows, donors, axis=0)
+
+
+class _Output(torch.autograd.Function):
+    """Shows PyTorch, and so Captum, the output and the gradient that the kernels find."""
+
+    @staticmethod
+    def forward(context: Any, explained: Explained, windows: torch.Tensor) -> torch.Tensor:
+        outputs, gradients = explained.with_gradients(_array(windows))
+        context.save_for_backward(torch.from_numpy(gradients))
+        return torch.tensor(outputs, dtype=windows.dtype)
+
+    @staticmethod
+    def backward(context: Any, *by_output: torch.Tensor) -> tuple[None, torch.Tensor]:
+        return None, by_output[0][:, None, None] * context.saved_tensors[0]
+
+
+def _function(explained: Explained) -> Callable[[torch.Tensor], torch.Tensor]:
+    return partial(_Output.apply, explained)
+
+
+def _tensor(windows: np.ndarray) -> torch.Tensor:
+    return torch.tensor(windows, dtype=torch.float32, requires_grad=True)
+
+
+def _array(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.detach().float().numpy()
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Captum draws from the global generators, which threads share and callers may rely on."""
+    with _GLOBAL_DRAWS, torch.random.fork_rng(devices=[]):
+        before = np.random.get_state()  # noqa: NPY002
+        np.random.seed(seed)  # noqa: NPY002
+        try:
+            yield
+        finally:
+            np.random.set_state(before)  # noqa: NPY002
