@@ -1,7 +1,7 @@
 """`[explain]`: what is explained, and on which rows."""
 
 from collections.abc import Collection
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, TypeAdapter, field_validator
 
@@ -13,6 +13,15 @@ MOST_LIME_VALUES = 10
 
 Latitude = Annotated[float, Field(ge=-90, le=90)]
 Longitude = Annotated[float, Field(ge=-180, le=360)]
+Attribution = Literal[
+    "saliency",
+    "input_x_gradient",
+    "integrated_gradients",
+    "gradient_shap",
+    "ablation",
+    "permutation",
+]
+ATTRIBUTIONS: tuple[Attribution, ...] = get_args(Attribution)
 
 
 class ExplainSettings(Settings):
@@ -53,6 +62,29 @@ class ExplainSettings(Settings):
     places: dict[str, tuple[Latitude, Longitude]] = Field(
         default_factory=dict, description="For the map: { NAME = [latitude, longitude] }."
     )
+    methods: Annotated[tuple[Annotated[Attribution, ANY_CASE], ...], BeforeValidator(as_list)] = (
+        Field(ATTRIBUTIONS, min_length=1, description="LSTM: the attributions to compute.")
+    )
+    days: int | Literal["all"] | None = Field(
+        None,
+        description='LSTM: the days (or finer steps) that each method explains, or "all". '
+        "Default: as many as suit the method's cost and the number of catchments.",
+    )
+    influence_share: float = Field(
+        0.9, gt=0, lt=1, description="LSTM: the share of attribution that steps of influence hold."
+    )
+    catchments: Annotated[tuple[str, ...], BeforeValidator(as_list)] = Field(
+        (), description="LSTM: the ids to explain in depth. The others get a small sample."
+    )
+
+    @field_validator("days", mode="before")
+    @classmethod
+    def _count_or_all(cls, given: Any) -> Any:
+        if isinstance(given, str) and given.lower() == "all":
+            return "all"
+        if given is not None and (type(given) is not int or given < 2):
+            raise InputError(f'Give a count of at least 2, or "all", not {given!r}.')
+        return given
 
     @field_validator("floods", mode="before")
     @classmethod
@@ -77,4 +109,13 @@ class ExplainSettings(Settings):
                 raise InputError(
                     f'[explain] places names "{name}", but there is no [series.{name}]. '
                     + suggest(name, series)
+                )
+
+    def check_catchments(self, ids: Collection[str]) -> None:
+        """Refuse an id that the study does not have."""
+        for name in self.catchments:
+            if name not in ids:
+                advice = suggest(name, ids) if ids else "Remove it, or add [catchments]."
+                raise InputError(
+                    f'[explain] catchments names "{name}", which is not in the study. {advice}'
                 )
