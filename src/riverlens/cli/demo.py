@@ -16,11 +16,14 @@ def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to put it.")] = Path(
         "riverlens-demo"
     ),
+    radar: Annotated[
+        bool, typer.Option("--radar", help="Moving storms under a radar, in place of rain gauges.")
+    ] = False,
 ) -> None:
     """Simulate a catchment, run its study, and forecast the flood that ends its record."""
-    from riverlens.simulator import simulate_catchment
+    from riverlens.simulator import simulate_catchment, simulate_radar_catchment
 
-    catchment = simulate_catchment()
+    catchment = simulate_radar_catchment() if radar else simulate_catchment()
     with tempfile.TemporaryDirectory() as scratch:
         for fresh in catchment.write(scratch).parent.iterdir():
             there = out / fresh.name

@@ -13,7 +13,7 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Cutoffs:
-    """A storm is long once it has lasted over `hours`, and extensive once it has covered `km2`."""
+    """A storm is long once it has lasted `hours`, and extensive once it has covered `km2`."""
 
     hours: float
     km2: float
@@ -43,7 +43,7 @@ def learn_cutoffs(
 def class_numbers(storms: pd.DataFrame, cutoffs: Cutoffs) -> pd.Series:
     """Each row's position in `CLASSES`: -1 in a dry frame, and NaN in a missing one."""
     duration = storms["duration"]
-    long = duration > cutoffs.hours * (1 + _ROUNDING)
+    long = duration >= cutoffs.hours * (1 - _ROUNDING)
     extensive = storms["extent"] >= cutoffs.km2 * (1 - _ROUNDING)
     return (long + 2.0 * extensive).where(duration > 0, -1).where(duration.notna())
 

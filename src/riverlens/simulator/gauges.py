@@ -1,11 +1,10 @@
-"""A simulated catchment whose truth is known, for the demo and for testing explanations.
+"""A catchment with rain gauges.
 
 Storms pass over four rain gauges, three of them inside the catchment. One soil store decides how
 much rain runs off: the wetter, the more, until it is full. Runoff from each gauge's area reaches
 the outlet after that gauge's travel time, and what drains from the soil becomes baseflow.
 """
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
-from riverlens.errors import InputError
 from riverlens.files import csv_text, write_atomically
+from riverlens.simulator import river
 
 
 @dataclass(frozen=True)
@@ -34,12 +33,7 @@ _OUTSIDE = "rain_coast"
 _HEADWATER = "rain_summit"
 _UPSTREAM_TRAVEL_HOURS = 4
 
-_LAST_STAMP = pd.Timestamp("2024-11-14 18:00", tz="UTC")
-_HOURS_A_YEAR = 8766
-_WARM_UP_HOURS = 2400
 _FLOW_PER_MM_AN_HOUR = 240 / 3.6  # m3/s from 240 km2
-_SOIL_CAPACITY_MM = 75.0
-_SOIL_DRAINAGE_HOURS = 1200
 _BUCKET_MM = 0.2
 
 _STUDY = """\
@@ -100,7 +94,7 @@ class SimulatedCatchment:
 
     def write(self, folder: str | Path) -> Path:
         """Write `gauges.csv` and `study.toml` into a folder, and return the study's path."""
-        minor, major = (float(f"{q:.2g}") for q in self.truth.flow.quantile([0.99, 0.999]))
+        minor, major = river.warning_levels(self.truth.flow)
         study = _STUDY.format(minor=minor, major=major)
         for name, gauge in _GAUGES.items():
             remark = (
@@ -123,13 +117,9 @@ def simulate_catchment(
 
     `noise` is the relative error of a flow reading. With `gaps`, every gauge fails now and then.
     """
-    if not 0.1 <= years <= 200:
-        raise InputError(f"years is {years}. Give a length between 0.1 and 200.")
-    if seed < 0 or not 0 <= noise <= 1:
-        raise InputError(f"seed is {seed} and noise is {noise}. Use seed >= 0, noise 0 to 1.")
+    times = river.simulated_times(years, seed, noise, most_years=200)
+    hours = len(times) - river.WARM_UP_HOURS
     random = np.random.default_rng(seed)
-    hours = round(years * _HOURS_A_YEAR)
-    times = pd.date_range(end=_LAST_STAMP, periods=_WARM_UP_HOURS + hours, freq="h", name="time")
     rain = _rain(times, random)
     soil, runoff = _soil_and_runoff(rain)
     flows = _route(soil, runoff)
@@ -143,7 +133,7 @@ def simulate_catchment(
         dominant_gauge=volumes.idxmax(),
         irrelevant_gauge=_OUTSIDE,
         soil=soil.iloc[-hours:],
-        soil_capacity=_SOIL_CAPACITY_MM,
+        soil_capacity=river.SOIL_CAPACITY_MM,
         flow=flows["flow"].iloc[-hours:],
     )
     return SimulatedCatchment(_with_gaps(records, random) if gaps else records, truth)
@@ -175,58 +165,33 @@ def _rain(times: pd.DatetimeIndex, random: np.random.Generator) -> pd.DataFrame:
 
 
 def _soil_and_runoff(rain: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
-    """The store, and each gauge's runoff as a depth over the whole catchment.
-
-    The share of rain that runs off is 0.05 + 0.55 (store / capacity)^2. A full store passes what
-    it cannot hold to deep groundwater, so the response to wetness levels off.
-    """
+    """The store, and each gauge's runoff as a depth over the whole catchment."""
     falling = rain[list(_GAUGES)] * [gauge.area_share for gauge in _GAUGES.values()]
-    summer = -np.cos(2 * np.pi * (rain.index.day_of_year.to_numpy() - 15) / 365.25)
-    losses = 1 / _SOIL_DRAINAGE_HOURS + (0.045 + 0.04 * summer) / _SOIL_CAPACITY_MM
-    store = _SOIL_CAPACITY_MM / 2
-    stores, shares = [], []
-    for depth, loss in zip(falling.sum(axis="columns").tolist(), losses.tolist(), strict=True):
-        share = 0.05 + 0.55 * (store / _SOIL_CAPACITY_MM) ** 2
-        store = min(store * (1 - loss) + (1 - share) * depth, _SOIL_CAPACITY_MM)
-        stores.append(store)
-        shares.append(share)
-    return pd.Series(stores, rain.index, name="soil"), falling.mul(shares, axis="index")
+    soil, shares = river.soil_and_runoff_share(falling.sum(axis="columns"))
+    return soil, falling.mul(shares, axis="index")
 
 
 def _route(soil: pd.Series, runoff: pd.DataFrame) -> pd.DataFrame:
     """The flow at the outlet and at the upstream gauge."""
-    recharge = soil * (soil / _SOIL_CAPACITY_MM) / _SOIL_DRAINAGE_HOURS
-    baseflow = recharge.ewm(alpha=1 / 200, adjust=False).mean()
+    baseflow = river.baseflow(soil)
     parts = {
-        name: gauge.area_share * baseflow
-        + np.convolve(runoff[name], _unit_hydrograph(gauge.travel_hours))[: len(soil)]
+        name: gauge.area_share * baseflow + river.routed(runoff[name], gauge.travel_hours)
         for name, gauge in _GAUGES.items()
     }
     lead_in = _GAUGES[_HEADWATER].travel_hours - _UPSTREAM_TRAVEL_HOURS
     upstream = _GAUGES[_HEADWATER].area_share * baseflow
-    upstream += np.convolve(runoff[_HEADWATER], _unit_hydrograph(lead_in))[: len(soil)]
+    upstream += river.routed(runoff[_HEADWATER], lead_in)
     flows = pd.DataFrame({"flow": sum(parts.values()), "flow_upstream": upstream})
     return flows * _FLOW_PER_MM_AN_HOUR
-
-
-def _unit_hydrograph(travel_hours: int) -> np.ndarray:
-    """A two-hour rise to a peak at the travel time, then a quick and a slower recession."""
-    since_peak = np.arange(240)
-    recession = 0.87 * np.exp(-since_peak / 3.5) + 0.13 * np.exp(-since_peak / 30)
-    response = np.concatenate([np.zeros(travel_hours - 2), [0.06, 0.4], recession])
-    return response / response.sum()
 
 
 def _measure(
     flows: pd.DataFrame, rain: pd.DataFrame, noise: float, random: np.random.Generator
 ) -> pd.DataFrame:
     """Flow with a drifting error, and rain in whole tips of a bucket that keeps the remainder."""
-    memory = 0.7
-    shocks = pd.DataFrame(random.normal(size=flows.shape), flows.index, flows.columns)
-    errors = shocks.ewm(alpha=1 - memory).mean() * math.sqrt((1 + memory) / (1 - memory))
     tips = rain.cumsum() // _BUCKET_MM
     depths = (tips - tips.shift(fill_value=0)) * _BUCKET_MM
-    return (flows * np.exp(noise * errors)).round(3).join(depths.round(1))
+    return river.measured(flows, noise, random).join(depths.round(1))
 
 
 def _with_gaps(records: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:

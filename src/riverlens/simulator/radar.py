@@ -1,0 +1,169 @@
+"""A catchment under a weather radar.
+
+Its river runs east. The northern side is clay and sheds most of the storm runoff; the southern
+side is limestone and sheds almost none. Each cell's runoff reaches the outlet after its own travel
+time, so a flood depends on where the rain fell, which the basin mean cannot tell.
+"""
+
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from riverlens.extras import require_extra
+from riverlens.files import csv_text, write_atomically
+from riverlens.simulator import river
+from riverlens.simulator.moving_storms import moving_storms
+
+_CRS = "EPSG:32631"
+_OUTLET = (520_000, 5_000_000)
+_EAST_KM, _NORTH_KM = np.arange(-31.5, 2), np.arange(12.5, -13, -1)  # centres of 1 km cells
+_LENGTH_KM, _HALF_WIDTH_KM = 30, 9.5
+_CLAY_YIELD, _LIMESTONE_YIELD = 1.6, 0.1  # times the soil's share of runoff
+_WAVE_KM_AN_HOUR = 3.5
+
+_STUDY = """\
+# A simulated catchment under a radar: no number here was measured.
+# The truth: {clay:.0f} % of the storm runoff comes from north of the outlet, and rain takes from
+# {nearest:.0f} h to {farthest:.0f} h to arrive.
+name = "Simulated catchment under a radar"
+
+[target]
+series = "flow"
+leads = ["1h", "3h", "6h"]
+warnings = {{ minor = {minor:g}, major = {major:g} }}  # m3/s
+
+[series.flow]
+file = "flow.csv"
+kind = "flow"
+unit = "m3/s"
+label = "Millbridge"
+
+[radar.radar]
+file = "rain.nc"
+outline = "outline.geojson"
+outlet = [{outlet[0]}, {outlet[1]}]
+features = ["objects", "tracks", "pixels"]
+lags = ["0h", "2h", "4h"]
+"""
+
+
+@dataclass(frozen=True)
+class RadarTruth:
+    """What tracking and explanations should find. Places are km east and north of the outlet.
+
+    `cells` has each cell of the catchment: `east_km`, `north_km`, its `share` of the storm runoff
+    and its `travel_hours`. `storms` has each storm's centre in each of its hours: `storm`, `time`,
+    `age_hours`, `east_km`, `north_km` and `radius_km`. `flow` is without noise.
+    """
+
+    cells: pd.DataFrame
+    storms: pd.DataFrame
+    flow: pd.Series
+
+
+@dataclass(frozen=True)
+class RadarCatchment:
+    """Hourly `records` of flow in m3/s, `rain` in mm as (time, y, x), and the `truth`."""
+
+    records: pd.DataFrame
+    rain: np.ndarray
+    truth: RadarTruth
+
+    def write(self, folder: str | Path) -> Path:
+        """Write `flow.csv`, `rain.nc`, `outline.geojson` and `study.toml`, and return the last."""
+        require_extra("radar", "A simulated radar")
+        cells, path = self.truth.cells, Path(folder) / "study.toml"
+        minor, major = river.warning_levels(self.truth.flow)
+        study = _STUDY.format(
+            clay=100 * cells.share[cells.north_km > 0].sum(),
+            nearest=cells.travel_hours.min(),
+            farthest=cells.travel_hours.max(),
+            minor=minor,
+            major=major,
+            outlet=_OUTLET,
+        )
+        write_atomically(path.with_name("flow.csv"), csv_text(self.records.reset_index()))
+        write_atomically(path.with_name("outline.geojson"), _outline_text())
+        self._write_grids(path.with_name("rain.nc"))
+        write_atomically(path, study)
+        return path
+
+    def _write_grids(self, path: Path) -> None:
+        import xarray as xr
+        from pyproj import CRS
+
+        def axis(name: str, metres: np.ndarray) -> tuple[str, np.ndarray, dict[str, str]]:
+            return name, metres, {"units": "m", "standard_name": f"projection_{name}_coordinate"}
+
+        grids = xr.Dataset(
+            {
+                "rain": (("time", "y", "x"), self.rain, {"units": "mm", "grid_mapping": "crs"}),
+                "crs": ((), 0, CRS(_CRS).to_cf()),
+            },
+            {
+                "time": self.records.index.tz_localize(None),
+                "y": axis("y", _OUTLET[1] + 1000 * _NORTH_KM),
+                "x": axis("x", _OUTLET[0] + 1000 * _EAST_KM),
+            },
+        )
+        packing = {"zlib": True, "complevel": 1, "chunksizes": (240, *self.rain.shape[1:])}
+        with tempfile.TemporaryDirectory() as scratch:
+            draft = Path(scratch, path.name)
+            grids.to_netcdf(draft, engine="netcdf4", encoding={"rain": packing})
+            write_atomically(path, draft.read_bytes())
+
+
+def simulate_radar_catchment(
+    years: float = 2, seed: int = 0, *, noise: float = 0.01
+) -> RadarCatchment:
+    """Simulate hourly grids and flows that end while a flood is rising.
+
+    `noise` is the relative error of a flow reading.
+    """
+    times = river.simulated_times(years, seed, noise, most_years=20)
+    random = np.random.default_rng(seed)
+    places = _EAST_KM + 1j * _NORTH_KM[:, None]
+    inside = np.abs(places.imag) < _half_width(places.real)
+    cells = places[inside]
+    rain, storms = moving_storms(times, places, cells, random)
+
+    falling = rain[:, inside]
+    soil, share = river.soil_and_runoff_share(pd.Series(falling.mean(axis=1), times))
+    yields = np.where(cells.imag > 0, _CLAY_YIELD, _LIMESTONE_YIELD)
+    travel = 2 + np.round(np.abs(cells) / _WAVE_KM_AN_HOUR).astype(int)
+    flow = river.baseflow(soil).rename("flow") * len(cells)
+    for hours in np.unique(travel):
+        flow += river.routed(share * (falling[:, travel == hours] @ yields[travel == hours]), hours)
+    flow = flow.iloc[river.WARM_UP_HOURS :] / 3.6  # mm an hour on a km2, to m3/s
+
+    table = {"east_km": cells.real, "north_km": cells.imag, "travel_hours": travel}
+    truth = RadarTruth(
+        cells=pd.DataFrame(table | {"share": yields / yields.sum()}),
+        storms=storms[storms.time >= flow.index[0]].reset_index(drop=True),
+        flow=flow,
+    )
+    records = river.measured(flow.to_frame(), noise, random)
+    return RadarCatchment(records, rain[river.WARM_UP_HOURS :], truth)
+
+
+def _half_width(east_km: np.ndarray) -> np.ndarray:
+    """A pear, with its stalk at the outlet."""
+    upstream = np.clip(-east_km / _LENGTH_KM, 0, 1)
+    return 2 * _HALF_WIDTH_KM * np.sqrt(upstream**1.4 * (1 - upstream**1.4))
+
+
+def _outline_text() -> str:
+    from pyproj import Transformer
+
+    east = -_LENGTH_KM * (1 - np.cos(np.linspace(0, np.pi, 60))) / 2
+    north = _half_width(east)
+    x = _OUTLET[0] + 1000 * np.concatenate([east, east[-2::-1]])
+    y = _OUTLET[1] + 1000 * np.concatenate([north, -north[-2::-1]])
+    ring = np.transpose(Transformer.from_crs(_CRS, "EPSG:4326", always_xy=True).transform(x, y))
+    shape = {"type": "Polygon", "coordinates": [ring.round(6).tolist()]}
+    feature = {"type": "Feature", "properties": {}, "geometry": shape}
+    return json.dumps({"type": "FeatureCollection", "features": [feature]})
