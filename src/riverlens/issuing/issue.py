@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import HOUR, ZERO, duration_words
+from riverlens.clock import HOUR, duration_words
 from riverlens.errors import InputError
 from riverlens.explain.allocation import allocate
 from riverlens.issuing.flags import range_flags, situation_flags
@@ -17,7 +17,7 @@ from riverlens.issuing.horizon import LevelOutlook, find_peak, first_span
 from riverlens.issuing.reason import STEADY, give_reason
 from riverlens.issuing.scenario import SCENARIO, Scenario
 from riverlens.issuing.situation import Situation
-from riverlens.models import QUANTILES, Analogue, Distribution, Forecaster, ensemble_doubt
+from riverlens.models import QUANTILES, Analogue, Distribution, Forecaster, ensemble_doubts
 from riverlens.models.distribution import chance_within
 from riverlens.words import amount_words
 
@@ -114,15 +114,15 @@ def _answer(situation: Situation, forecaster: Forecaster, lead: pd.Timedelta) ->
     (value,), (base,), (by_feature,) = allocate(model, inputs)
     if situation.on_backup and forecaster.backup:
         # What the last reading still tells is the backup's anchor, and so part of the base.
-        (corrected,) = forecaster.backup.stand_in.predict(
-            lead, history, np.array([len(history) - 1])
-        )
+        (corrected,) = forecaster.backup.stand_in.predict(history, np.array([len(history) - 1]))[
+            lead
+        ]
         value, base = corrected, base + corrected - value
     return _Answer(
         value=float(value),
         base=float(base),
         contributions=(by_feature @ situation.feature_set.series_shares()).to_dict(),
-        doubt=float(ensemble_doubt(model, inputs)[0]),
+        doubt=float(ensemble_doubts({lead: model}, inputs)[lead][0]),
         reason=give_reason(situation, float(value), by_feature),
     )
 
@@ -164,7 +164,7 @@ def _no_rise_up_to(situation: Situation, forecaster: Forecaster) -> float:
     """The river now, as read or else as estimated, plus a change that counts as none."""
     now, history = situation.inputs.last_known, situation.history
     if situation.on_backup and forecaster.backup:
-        now = forecaster.backup.stand_in.predict(ZERO, history, np.array([len(history) - 1]))
+        now = forecaster.backup.stand_in.present(history, np.array([len(history) - 1]))
     return float(now[0] + STEADY * abs(now[0] - situation.feature_set.target_gauge.scale.floor))
 
 

@@ -1,11 +1,14 @@
-"""The hybrid and the plain forest, one for each lead, and the bands around their forecasts."""
+"""The hybrid, the plain forest and the LSTM, and the bands around their forecasts."""
 
 from riverlens.models.bands import QUANTILES, Bands
 from riverlens.models.blend import Blend
 from riverlens.models.distribution import Distribution
+from riverlens.models.encoding import Encoding, Lesson, learn_encodings
 from riverlens.models.experience import Analogue, Experience
-from riverlens.models.forecaster import Backup, Forecaster, ensemble_doubt
+from riverlens.models.forecaster import Backup, Forecaster
+from riverlens.models.lstm import Lstm, LstmLead, LstmStandIn
 from riverlens.models.model import Model
+from riverlens.models.predictor import Predictor, Understudy, ensemble_doubts, predict_leads
 from riverlens.models.rain_response import RainResponse
 from riverlens.models.recipe import DEFAULT_FORESTS, Plan, Recipe
 from riverlens.models.signs import Signs
@@ -19,14 +22,23 @@ __all__ = [
     "Bands",
     "Blend",
     "Distribution",
+    "Encoding",
     "Experience",
     "Forecaster",
+    "Lesson",
+    "Lstm",
+    "LstmLead",
+    "LstmStandIn",
     "Model",
     "Plan",
+    "Predictor",
     "RainResponse",
     "Recipe",
     "Signs",
     "StandIn",
-    "ensemble_doubt",
+    "Understudy",
+    "ensemble_doubts",
     "evenly",
+    "learn_encodings",
+    "predict_leads",
 ]

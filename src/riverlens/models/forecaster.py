@@ -2,23 +2,21 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
 from riverlens.events import EventRule
-from riverlens.features import Inputs
 from riverlens.models.bands import Bands
 from riverlens.models.experience import Experience
-from riverlens.models.model import Model
+from riverlens.models.lstm import Lstm
+from riverlens.models.predictor import Predictors, Understudy, lstm_behind
 from riverlens.models.rain_response import RainResponse
-from riverlens.models.stand_in import StandIn
 
 
 @dataclass(frozen=True)
 class Backup:
     """What answers while the target's own gauge is dead."""
 
-    stand_in: StandIn
+    stand_in: Understudy
     bands: dict[pd.Timedelta, Bands]
     peak_bands: Bands
 
@@ -31,7 +29,7 @@ class Forecaster:
     `peak_bands` are those of the highest value at any step up to the longest lead.
     """
 
-    models: dict[pd.Timedelta, Model]
+    models: Predictors
     bands: dict[pd.Timedelta, Bands]
     highest: float
     learned: tuple[tuple[pd.Timestamp, pd.Timestamp], ...]
@@ -42,6 +40,10 @@ class Forecaster:
     experience: Experience
     responses: dict[pd.Timedelta, RainResponse]
 
+    @property
+    def lstm(self) -> Lstm | None:
+        return lstm_behind(self.models)
+
     def has_seen(self, instant: pd.Timestamp) -> bool:
         return any(first <= instant <= last for first, last in self.learned)
 
@@ -51,13 +53,3 @@ class Forecaster:
             return self
         models = backup.stand_in.models
         return replace(self, models=models, bands=backup.bands, peak_bands=backup.peak_bands)
-
-
-def ensemble_doubt(model: Model, inputs: Inputs) -> np.ndarray:
-    """How far the forecast moves, in the target's unit, with the spread of a weather ensemble."""
-    if not inputs.spread.any():
-        return np.zeros(len(inputs))
-    wetter = inputs.X.copy()
-    wetter[:, -inputs.spread.shape[1] :] += inputs.spread
-    low, high = model.predict(inputs), model.predict(replace(inputs, X=wetter))
-    return np.abs(high - low)

@@ -10,20 +10,32 @@ import pandas as pd
 
 from riverlens.clock import format_duration, parse_duration
 from riverlens.forest import Trees
+from riverlens.lstm.weights import Weights
 from riverlens.models.forecaster import Forecaster
+from riverlens.models.lstm import Lstm, LstmLead, LstmStandIn
+from riverlens.models.model import Model
+from riverlens.models.predictor import Predictors, Understudy
+from riverlens.models.stand_in import StandIn
 
 Arrays = dict[str, np.ndarray]
 _hints = cache(get_type_hints)
+# The start of the names of the arrays that are an LSTM's weights.
+WEIGHTS = "lstm.members."
 
 
 def pack_forecaster(forecaster: Forecaster) -> tuple[dict[str, Any], Arrays]:
-    """An array is named by its path, like `models.3h.blend.centre`, which stands in its place."""
+    """An array is named by its path, like `models.3h.blend.centre`, which stands in its place.
+
+    An LSTM answers for every lead and for the backup, and is packed once.
+    """
     arrays: Arrays = {}
 
     def packed(value: Any, path: str) -> Any:
         if isinstance(value, np.ndarray):
             arrays[path] = value
             return path
+        if isinstance(value, LstmLead | LstmStandIn):
+            return None
         if isinstance(value, Trees):
             value = value.to_arrays()
         elif is_dataclass(value):
@@ -38,13 +50,20 @@ def pack_forecaster(forecaster: Forecaster) -> tuple[dict[str, Any], Arrays]:
             return value.item()
         return value.isoformat() if isinstance(value, pd.Timestamp | pd.Timedelta) else value
 
-    return packed(forecaster, ""), arrays
+    lstm = {"lstm": packed(forecaster.lstm, "lstm")} if forecaster.lstm else {}
+    return packed(forecaster, "") | lstm, arrays
 
 
 def unpack_forecaster(packed: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Forecaster:
     """The types come from `Forecaster`'s own annotations, and never from the file."""
 
     def built(value: Any, kind: Any) -> Any:
+        if kind == Predictors:
+            return lstm.models if lstm else built(value, dict[pd.Timedelta, Model])
+        if kind is Understudy:
+            return LstmStandIn(lstm) if lstm else built(value, StandIn)
+        if kind == Weights:
+            return {key: arrays[name] for key, name in dict(value).items()}
         inner = get_args(kind)
         if type(None) in inner:
             return None if value is None else built(value, inner[0])
@@ -62,5 +81,7 @@ def unpack_forecaster(packed: dict[str, Any], arrays: Mapping[str, np.ndarray]) 
             return tuple(built(part, inner[0]) for part in value)
         return kind(value) if kind in (pd.Timestamp, pd.Timedelta) else value
 
-    forecaster: Forecaster = built(packed, Forecaster)
+    rest = dict(packed)
+    lstm: Lstm | None = built(rest.pop("lstm", None), Lstm | None)
+    forecaster: Forecaster = built(rest, Forecaster)
     return forecaster

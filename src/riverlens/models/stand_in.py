@@ -56,7 +56,16 @@ class StandIn:
         now = models.pop(ZERO)
         return cls(now, models, clock.step, memory_steps(clock), feature_set.target_column)
 
-    def predict(self, lead: pd.Timedelta, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def predict(self, inputs: Inputs, rows: np.ndarray) -> dict[pd.Timedelta, np.ndarray]:
+        return {lead: self._corrected(lead, inputs, rows) for lead in self.models}
+
+    def present(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        return self._corrected(ZERO, inputs, rows)
+
+    def in_long_outage(self, inputs: Inputs) -> dict[pd.Timedelta, np.ndarray]:
+        return {lead: model.predict(inputs) for lead, model in self.models.items()}
+
+    def _corrected(self, lead: pd.Timedelta, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
         """At some rows of an unbroken stretch of inputs, which reaches `memory` steps back."""
         scale, ages = self.now.blend.scale, inputs.ages[rows, self.target]
         scaled = scale.forward((self.models[lead] if lead else self.now).predict(inputs[rows]))

@@ -34,6 +34,7 @@ class Fitted:
     """For each lead: its recipe, a trial for each fold, and the verified model's on the test.
 
     `shifts` has the same by fold, with the test's last, and `replay` all their forecasts.
+    An LSTM has no recipes, and its outage drills take no more than `drilled_rows`.
     """
 
     problem: Problem
@@ -44,6 +45,7 @@ class Fitted:
     duty: Forecaster | None
     shifts: list[Shift]
     replay: Replay
+    drilled_rows: int | None = None
 
 
 def forest_settings(study: Study) -> ForestSettings:
@@ -82,21 +84,33 @@ def fit_models(problem: Problem, recipes: Recipes, tasks: TaskMap) -> Fitted:
         Shift(fold.judge, {lead: each[number] for lead, each in trials.items()}, stand_ins[number])
         for number, fold in enumerate(folds)
     ]
+    return calibrate(problem, recipes, shifts, tasks)
 
-    tested = len(problem.folds)
+
+def calibrate(
+    problem: Problem,
+    recipes: Recipes,
+    shifts: list[Shift],
+    tasks: TaskMap,
+    drilled_rows: int | None = None,
+) -> Fitted:
+    """`shifts` are those of the folds, of the test and, if there is one, of the refitted model."""
+    tested, everything = len(problem.folds), np.ones(len(problem.inputs), bool)
+    refits = len(shifts) > tested + 1
     past = replay(problem, shifts)
     verified = _forecaster(problem, shifts[:tested], past, shifts[tested], problem.holdout.train)
-    stretches = learn_stretches(problem, shifts[:tested], past, verified.bands, tasks)
+    stretches = learn_stretches(problem, shifts[:tested], past, verified.bands, tasks, drilled_rows)
     duty = _forecaster(problem, shifts[:-1], past, shifts[-1], everything) if refits else None
     return Fitted(
         problem=problem,
         recipes=recipes,
-        validation={lead: each[:tested] for lead, each in trials.items()},
+        validation={lead: [one.trials[lead] for one in shifts[:tested]] for lead in problem.leads},
         test=shifts[tested].trials,
         verified=_stretched(verified, stretches),
         duty=_stretched(duty, stretches) if duty else None,
         shifts=shifts[: tested + 1],
         replay=past,
+        drilled_rows=drilled_rows,
     )
 
 

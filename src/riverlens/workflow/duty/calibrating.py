@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from riverlens.models import Backup, Bands, RainResponse, Signs, StandIn, evenly
+from riverlens.models import Backup, Bands, RainResponse, Signs, Understudy, evenly
 from riverlens.models.bands import MOST_ROWS
 from riverlens.sampling import sample_by_activity
 from riverlens.tasks import TaskMap
@@ -49,7 +49,7 @@ def fit_bands(
 
 
 def fit_backup(
-    problem: Problem, shifts: Sequence[Shift], stand_in: StandIn, highest: float
+    problem: Problem, shifts: Sequence[Shift], stand_in: Understudy, highest: float
 ) -> Backup:
     """Its bands are those of a long outage, which errs on the wide side early in one."""
     forecasts = {lead: np.full(len(problem.inputs), np.nan) for lead in problem.leads}
@@ -59,9 +59,9 @@ def fit_backup(
         rows = evenly(rows, 2 * _SAMPLE // len(shifts))
         # A sparse record must still leave some rows with an outcome at every lead.
         rows = np.union1d(rows, [row for trial in shift.trials.values() for row in trial.rows[:1]])
-        inputs = problem.inputs[rows]
-        for lead, model in shift.stand_in.models.items() if shift.stand_in else ():
-            forecasts[lead][rows] = model.predict(inputs)
+        blind = shift.stand_in.in_long_outage(problem.inputs[rows]) if shift.stand_in else {}
+        for lead, values in blind.items():
+            forecasts[lead][rows] = values
     everywhere = np.ones(len(problem.inputs), bool)
     bands = fit_bands(problem, Replay(forecasts, {}), everywhere, highest, blind=True)
     return Backup(stand_in, *bands)
@@ -76,13 +76,17 @@ def outage_names(problem: Problem) -> list[str]:
 
 
 def learn_stretches(
-    problem: Problem, shifts: list[Shift], past: Replay, bands: ByLead, tasks: TaskMap
+    problem: Problem,
+    shifts: list[Shift],
+    past: Replay,
+    bands: ByLead,
+    tasks: TaskMap,
+    drilled_rows: int | None,
 ) -> dict[pd.Timedelta, np.ndarray]:
     """By lead, how much wider the band must be without each gauge to hold as much as with it."""
     names, gauges = outage_names(problem), list(problem.feature_set.gauges)
-    found = (
-        tasks(_stretches, (problem, shifts, past, bands), names, "Trying outages") if names else []
-    )
+    shared = problem, shifts, past, bands, drilled_rows or _SAMPLE
+    found = tasks(_stretches, shared, names, "Trying outages") if names else []
     usual = LEAST_STRETCH if len(names) == len(gauges) - 1 else 1.01
     table = np.full((len(gauges), len(bands)), usual)
     for name, stretches in zip(names, found, strict=True):
@@ -91,11 +95,11 @@ def learn_stretches(
     return dict(zip(bands, table.T.copy(), strict=True))
 
 
-def _stretches(shared: tuple[Problem, list[Shift], Replay, ByLead], name: str) -> list[float]:
-    problem, shifts, past, bands = shared
+def _stretches(shared: tuple[Problem, list[Shift], Replay, ByLead, int], name: str) -> list[float]:
+    problem, shifts, past, bands, sample = shared
     judged = np.any([shift.judge for shift in shifts], axis=0)
     wanted = np.zeros(len(judged), bool)
-    wanted[evenly(problem.rows(judged, problem.horizon), _SAMPLE)] = True
+    wanted[evenly(problem.rows(judged, problem.horizon), sample)] = True
     without, inputs = replay_without(problem, shifts, name, wanted)
     stretches = []
     for lead, band in bands.items():

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
+from riverlens.models import evenly
 from riverlens.models.distribution import chance_within
 from riverlens.scores import rmse
 from riverlens.tasks import TaskMap
@@ -69,8 +70,11 @@ def outage_table(fitted: Fitted, name: str) -> pd.DataFrame:
     """Errors with one gauge dead throughout the test period, or else throughout the folds."""
     problem = fitted.problem
     part, shifts = list(_parts(fitted).items())[-1]
-    without, inputs = replay_without(problem, shifts, name, problem.can_issue)
     judged, table = np.any([shift.judge for shift in shifts], axis=0), []
+    if fitted.drilled_rows:
+        drilled = evenly(problem.rows(judged, problem.horizon), fitted.drilled_rows)
+        judged = np.isin(np.arange(len(judged)), drilled)
+    without, inputs = replay_without(problem, shifts, name, judged & problem.can_issue)
     for lead in problem.leads:
         observed, forecast = problem.observed(lead), without.forecasts[lead]
         asked = problem.rows(judged, lead)

@@ -8,15 +8,23 @@ import numpy as np
 import pandas as pd
 
 from riverlens.features import Inputs
-from riverlens.models import Distribution, Forecaster, Model, StandIn, ensemble_doubt
+from riverlens.models import (
+    Distribution,
+    Forecaster,
+    Predictor,
+    Understudy,
+    ensemble_doubts,
+    predict_leads,
+)
 from riverlens.models.distribution import KNOTS
+from riverlens.models.predictor import Predictors
 from riverlens.workflow.problem import Problem
 
 
 class Trial(NamedTuple):
     """A model, and its forecasts for rows that it did not learn from."""
 
-    model: Model
+    model: Predictor
     rows: np.ndarray
     forecast: np.ndarray
 
@@ -27,7 +35,7 @@ class Shift:
 
     judge: np.ndarray
     trials: dict[pd.Timedelta, Trial]
-    stand_in: StandIn | None
+    stand_in: Understudy | None
 
 
 @dataclass(frozen=True)
@@ -104,15 +112,17 @@ def _blank(problem: Problem) -> Replay:
 def _fill(
     result: Replay, shift: Shift, inputs: Inputs, usual: np.ndarray, on_backup: np.ndarray
 ) -> None:
-    has_ensemble, blind = inputs.spread.any(axis=1), np.flatnonzero(on_backup)
-    for lead, trial in shift.trials.items():
-        forecast, answering = result.forecasts[lead], [(trial.model, usual)]
-        if (left := usual & np.isnan(forecast)).any():
-            forecast[left] = trial.model.predict(inputs[left])
-        if shift.stand_in and len(blind):
-            forecast[blind] = shift.stand_in.predict(lead, inputs, blind)
-            answering.append((shift.stand_in.models[lead], on_backup))
-        for model, mask in answering:
-            result.doubts[lead][mask & has_ensemble] = ensemble_doubt(
-                model, inputs[mask & has_ensemble]
-            )
+    models = {lead: trial.model for lead, trial in shift.trials.items()}
+    answering: list[tuple[Predictors, np.ndarray]] = [(models, usual)]
+    if (left := usual & np.isnan(result.peak)).any():
+        for lead, values in predict_leads(models, inputs[left]).items():
+            known = result.forecasts[lead][left]
+            result.forecasts[lead][left] = np.where(np.isnan(known), values, known)
+    if shift.stand_in and on_backup.any():
+        for lead, values in shift.stand_in.predict(inputs, np.flatnonzero(on_backup)).items():
+            result.forecasts[lead][on_backup] = values
+        answering.append((shift.stand_in.models, on_backup))
+    has_ensemble = inputs.spread.any(axis=1)
+    for own, mask in answering:
+        for lead, doubts in ensemble_doubts(own, inputs[mask & has_ensemble]).items():
+            result.doubts[lead][mask & has_ensemble] = doubts

@@ -4,6 +4,7 @@ import datetime as dt
 import io
 import json
 import os
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from pydantic import TypeAdapter
 
 from riverlens.clock import Clock, parse_duration
 from riverlens.errors import InputError
+from riverlens.extras import require_extra
 from riverlens.features import FeatureSet
 from riverlens.files import restore_text, safe_names
 from riverlens.models import Forecaster
@@ -96,11 +98,25 @@ class RunFolder:
         description, archive = map(self.content, paths)
         with reading(self.path / paths[0]):
             packed = json.loads(description)
+            weights = self._weights(name) if "lstm" in packed else {}
         with (
             reading(self.path / paths[1]),
             np.load(io.BytesIO(archive), allow_pickle=False) as arrays,
         ):
-            return unpack_forecaster(packed, arrays)
+            return unpack_forecaster(packed, ChainMap(weights, arrays))
+
+    def _weights(self, name: str) -> dict[str, np.ndarray]:
+        require_extra("lstm", f"{self.path} holds an LSTM, which")
+        from safetensors import SafetensorError
+        from safetensors.numpy import load
+
+        path = SETUP.with_name(f"{name}.safetensors")
+        content = self.content(path)
+        with reading(self.path / path):
+            try:
+                return load(content)
+            except SafetensorError as error:
+                raise ValueError(error) from None
 
     def tables(self, zone: dt.tzinfo) -> Mapping[str, pd.DataFrame]:
         return OnDemand(self.manifest.tables, cache(partial(self._table, zone)))

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 from riverlens.clock import format_duration
 from riverlens.features import FeatureSet
 from riverlens.files import csv_text, safe_names
-from riverlens.models.packing import pack_forecaster
+from riverlens.models.packing import WEIGHTS, pack_forecaster
 from riverlens.study import Study
 from riverlens.workflow.folder.contents import Contents
 from riverlens.workflow.folder.manifest import (
@@ -82,6 +82,12 @@ def _model_files(run: Contents, study: Study, place: Path) -> Iterator[tuple[Pat
     yield SETUP, json_bytes(setup)
     for name, forecaster in run.forecasters.items():
         packed, arrays = pack_forecaster(forecaster)
+        if forecaster.lstm:
+            from safetensors.numpy import save
+
+            names = [key for key in arrays if key.startswith(WEIGHTS)]
+            weights = {key: np.ascontiguousarray(arrays.pop(key)) for key in names}
+            yield SETUP.with_name(f"{name}.safetensors"), save(weights)
         archive = io.BytesIO()
         np.savez(archive, allow_pickle=False, **arrays)
         yield SETUP.with_name(f"{name}.json"), json_bytes(packed)

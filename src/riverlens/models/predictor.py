@@ -1,0 +1,59 @@
+"""What the hybrid, the plain forest and the LSTM have in common."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from riverlens.features import Inputs
+from riverlens.models.lstm import ByLead, Lstm, LstmLead
+
+
+class Predictor(Protocol):
+    """The model of one lead."""
+
+    def predict(self, inputs: Inputs) -> np.ndarray:
+        """A value for each row, in the target's unit."""
+
+
+Predictors = Mapping[pd.Timedelta, Predictor]
+
+
+class Understudy(Protocol):
+    """What forecasts while the target's own gauge is dead. `inputs` is an unbroken stretch."""
+
+    @property
+    def models(self) -> Predictors: ...
+
+    def predict(self, inputs: Inputs, rows: np.ndarray) -> ByLead:
+        """With whatever the target's earlier readings still tell."""
+
+    def present(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        """An estimate of the reading that is missing."""
+
+    def in_long_outage(self, inputs: Inputs) -> ByLead:
+        """At any rows, as if the target had never been read."""
+
+
+def lstm_behind(models: Predictors) -> Lstm | None:
+    first = next(iter(models.values()))
+    return first.lstm if isinstance(first, LstmLead) else None
+
+
+def predict_leads(models: Predictors, inputs: Inputs) -> ByLead:
+    """An LSTM gives all of its leads for the price of one."""
+    if lstm := lstm_behind(models):
+        return lstm.predict(inputs)
+    return {lead: model.predict(inputs) for lead, model in models.items()}
+
+
+def ensemble_doubts(models: Predictors, inputs: Inputs) -> ByLead:
+    """How far forecasts move, in the target's unit, with the spread of a weather ensemble."""
+    if not inputs.spread.any():
+        return {lead: np.zeros(len(inputs)) for lead in models}
+    wetter = inputs.X.copy()
+    wetter[:, -inputs.spread.shape[1] :] += inputs.spread
+    low, high = predict_leads(models, inputs), predict_leads(models, replace(inputs, X=wetter))
+    return {lead: np.abs(high[lead] - low[lead]) for lead in models}
