@@ -110,18 +110,3 @@ def hidden_spells(
     is_redrawn = rng.random(shape) < 1 / (mean_steps * (1 - share))
     latest = np.maximum.accumulate(np.where(is_redrawn, np.arange(shape[1]), 0), axis=1)
     return np.take_along_axis(rng.random(shape) < share, latest, axis=1)
-
-
-@dataclass(frozen=True)
-class HideColumns:
-    """A `Hide` that sets some input columns, together, to what they hold in an outage."""
-
-    columns: tuple[int, ...]
-    fills: tuple[float, ...]
-    share: float = 0.15
-    mean_steps: float = 20
-
-    def __call__(self, inputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> None:
-        is_hidden = hidden_spells(rng, (len(inputs), inputs.shape[1]), self.share, self.mean_steps)
-        for column, fill in zip(self.columns, self.fills, strict=True):
-            inputs[is_hidden, column] = fill

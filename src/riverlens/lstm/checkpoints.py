@@ -25,10 +25,13 @@ class Progress:
     curve: list[tuple[int, float, float | None]] = field(default_factory=list)
 
 
-def fingerprint(records: Sequence[Record], settings: TrainingSettings, sample: Batch) -> str:
+def fingerprint(
+    records: Sequence[Record], settings: TrainingSettings, sample: Batch, start: Weights
+) -> str:
     """Tells one training from another. The sample shows what hiding does to a batch."""
     digest = hashlib.sha256(repr(settings).encode())
-    for values in (*sample, *(part for record in records for part in vars(record).values())):
+    parts = [part for record in records for part in vars(record).values()]
+    for values in (*sample, *(start[name] for name in sorted(start)), *parts):
         digest.update(np.asarray(values).tobytes())
     return digest.hexdigest()
 

@@ -9,6 +9,7 @@ validated, and kept.
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ class Trained:
 
     weights: Weights
     curve: pd.DataFrame  # update, train_loss, validation_loss
+    updates: int  # as planned; the curve ends sooner after an early stop
     kept_update: int
     validation_loss: float  # NaN without a validation period
 
@@ -41,9 +43,13 @@ def train_network(
     settings: TrainingSettings,
     *,
     hide: Hide | None = None,
+    start: Weights | None = None,
     checkpoint: Path | None = None,
 ) -> Trained:
-    """Train on one thread. A checkpoint of the same training is resumed, to the same weights."""
+    """Train on one thread, from untrained weights unless others are given to `start` from.
+
+    A checkpoint of the same training is resumed, to the same weights as if it had never stopped.
+    """
     train = Sequences(records, "train", settings.warm_up, settings.scored)
     validation = Sequences(records, "validation", settings.warm_up, settings.scored)
     if not train.targets:
@@ -64,15 +70,18 @@ def train_network(
         return learner.learn(batch, done, rate, settings.dropout, rng)
 
     sample = draw(0)[0]
-    training = fingerprint(records, settings, sample) if checkpoint else ""
-    progress = (checkpoint and load_progress(checkpoint, training)) or _start(sample, settings)
+    inputs, outputs = sample.inputs.shape[2], sample.targets.shape[2]
+    start = start or initial_weights(inputs, settings.cells, outputs, settings.seed)
+    training = fingerprint(records, settings, sample, start) if checkpoint else ""
+    stored = load_progress(checkpoint, training) if checkpoint else None
+    progress = stored or Progress(starting_arrays(start))
     stops = sorted({math.ceil(updates * (check + 1) / CHECKS) for check in range(CHECKS)})
     with one_fast_thread():
         learner = Learner(progress.arrays)
-        for start, stop in list(zip([0, *stops], stops, strict=False))[len(progress.curve) :]:
+        for first, stop in list(pairwise([0, *stops]))[len(progress.curve) :]:
             if len(progress.curve) - 1 - _best(progress) >= settings.patience:
                 break
-            train_loss = _mean(learn(done) for done in range(start, stop))
+            train_loss = _mean(learn(done) for done in range(first, stop))
             if not math.isfinite(train_loss):
                 raise InputError(
                     f"The LSTM's loss is no longer a number after {stop} updates. "
@@ -89,19 +98,13 @@ def train_network(
     curve = pd.DataFrame(progress.curve, columns=["update", "train_loss", "validation_loss"])
     curve = curve.astype({"validation_loss": float})
     kept = curve.iloc[_best(progress)]
-    return Trained(progress.arrays["kept"], curve, int(kept["update"]), kept["validation_loss"])
+    weights = progress.arrays["kept"]
+    return Trained(weights, curve, updates, int(kept["update"]), float(kept["validation_loss"]))
 
 
 def one_cycle(share_done: float) -> float:
     """The share of the top learning rate: a straight rise, and a straight fall to nothing."""
     return min(share_done / RISING_SHARE, (1 - share_done) / (1 - RISING_SHARE))
-
-
-def _start(sample: Batch, settings: TrainingSettings) -> Progress:
-    inputs, outputs = sample.inputs.shape[2], sample.targets.shape[2]
-    return Progress(
-        starting_arrays(initial_weights(inputs, settings.cells, outputs, settings.seed))
-    )
 
 
 def _best(progress: Progress) -> int:

@@ -1,47 +1,29 @@
 """Run a network at chosen steps, each from its own window and a zero state. Needs no PyTorch.
 
-Overlapping windows read the same steps, so what a step's inputs add to the gates is worked out
-once. A block of windows, small enough for the processor's cache, then advances together: one
-matrix product and one fused pass over the gates for each step of the window.
+Windows are read straight from the record, and advance side by side in the processor's cache. The
+attributes' part in the gates is worked out once, and only the last state is kept. A window's
+result does not depend on which others are run with it.
 """
 
 import numpy as np
-from numba import njit
 
+from riverlens.lstm.steps import LANES, advance, gate_matrix, kernel, lanes
 from riverlens.lstm.weights import Weights
 
-_BLOCK = 48
-_ONE, _HALF = np.float32(1), np.float32(0.5)
-# tanh(x) = x P(x²) / Q(x²) to single precision, up to where it rounds to 1. Unlike the library's
-# tanh, this compiles to vector instructions.
-_SATURATED = np.float32(7.90531110763549805)
-_P = tuple(
-    np.float32(
-        [
-            -2.76076847742355e-16,
-            2.00018790482477e-13,
-            -8.60467152213735e-11,
-            5.12229709037114e-08,
-            1.48572235717979e-05,
-            6.37261928875436e-04,
-            4.89352455891786e-03,
-        ]
-    )
-)
-_Q = tuple(
-    np.float32(
-        [1.19825839466702e-06, 1.18534705686654e-04, 2.26843463243900e-03, 4.89352518554385e-03]
-    )
-)
+_AT_ONCE = 8192
 
 
 def window_outputs(
     weights: Weights, inputs: np.ndarray, attributes: np.ndarray, ends: np.ndarray, window: int
 ) -> np.ndarray:
     """The outputs, (ends, outputs), on the last step of the windows that end at `ends`."""
-    hidden, _ = window_states(weights, inputs, attributes, ends, window)
-    outputs = hidden @ weights["head.weight"].T.astype(np.float64) + weights["head.bias"]
-    return outputs.astype(np.float32)
+    head = weights["head.weight"].T.astype(float)
+    outputs = np.empty((len(ends), head.shape[1]), np.float32)
+    for first in range(0, len(ends), _AT_ONCE):
+        some = slice(first, first + _AT_ONCE)
+        hidden, _ = window_states(weights, inputs, attributes, ends[some], window)
+        outputs[some] = hidden @ head + weights["head.bias"]
+    return outputs
 
 
 def window_states(
@@ -51,61 +33,40 @@ def window_states(
 
     `inputs` is (steps, inputs). A missing value, and a step before the first, reads as 0.
     """
-    ends = np.asarray(ends, np.int64)
+    ends, cells = np.asarray(ends, np.int64), weights["head.weight"].shape[1]
+    matrix = gate_matrix(weights, attributes)
+    # The kernel checks no bounds.
+    if matrix.shape[1] != cells + inputs.shape[1] + 1:
+        raise ValueError("The inputs and attributes are not those that the network takes.")
     if len(ends) and not 0 <= ends.min() <= ends.max() < len(inputs):
         raise IndexError(f"A window ends outside the record's {len(inputs)} steps.")
-    of_inputs, of_attributes = np.split(weights["lstm.weight_ih_l0"], [inputs.shape[1]], axis=1)
-    constant = of_attributes @ np.asarray(attributes, np.float64)
-    constant += weights["lstm.bias_ih_l0"] + weights["lstm.bias_hh_l0"]
-    recurrent = np.ascontiguousarray(weights["lstm.weight_hh_l0"].T, np.float32)
-    hidden, cell = np.empty((2, len(ends), len(recurrent)), np.float32)
-    order = np.argsort(ends)
-    for first in range(0, len(ends), 1024):
-        chosen = order[first : first + 1024]
-        steps, starts = _steps_read(ends[chosen], window)
-        values = np.where((steps >= 0)[:, None], np.nan_to_num(inputs[steps.clip(0)]), 0)
-        drive = (values.astype(np.float64) @ of_inputs.T + constant).astype(np.float32)
-        hidden[chosen], cell[chosen] = _run(drive, recurrent, starts, window)
+    values = np.require(inputs, np.float32, "CW")
+    hidden, cell = np.empty((2, len(ends), cells), np.float32)
+    block, state, gates = lanes(matrix.shape[1]), lanes(cells), lanes(4 * cells)
+    for first in range(0, len(ends), LANES):
+        some = slice(first, first + LANES)
+        count = len(ends[some])
+        state[:], block[:-LANES], block[-LANES:] = 0, 0, 1
+        _run(matrix, values, ends[some], window, block, state, gates)
+        hidden[some] = block.reshape(-1, LANES)[:cells, :count].T
+        cell[some] = state.reshape(-1, LANES)[:, :count].T
     return hidden, cell
 
 
-def _steps_read(ends: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
-    """The steps that windows with rising `ends` cover, and where among them each window starts."""
-    fresh = np.minimum(np.diff(ends, prepend=ends[0] - window), window)
-    stops = np.cumsum(fresh)
-    return np.arange(stops[-1]) + np.repeat(ends + 1 - stops, fresh), stops - window
-
-
-@njit(inline="always", fastmath={"contract"}, error_model="numpy")
-def _tanh(x: np.float32) -> np.float32:
-    x = min(max(x, -_SATURATED), _SATURATED)
-    s = x * x
-    above = (((((_P[0] * s + _P[1]) * s + _P[2]) * s + _P[3]) * s + _P[4]) * s + _P[5]) * s + _P[6]
-    return x * above / (((_Q[0] * s + _Q[1]) * s + _Q[2]) * s + _Q[3])
-
-
-@njit(inline="always", fastmath={"contract"}, error_model="numpy")
-def _sigmoid(x: np.float32) -> np.float32:
-    return _HALF + _HALF * _tanh(_HALF * x)
-
-
-@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
-def _run(drive, recurrent, starts, window):
-    cells = len(recurrent)
-    hidden = np.zeros((len(starts), cells), np.float32)
-    cell = np.zeros((len(starts), cells), np.float32)
-    for first in range(0, len(starts), _BLOCK):
-        h, c = hidden[first : first + _BLOCK], cell[first : first + _BLOCK]
-        gates = np.empty((len(h), 4 * cells), np.float32)
-        for step in range(window):
-            np.dot(h, recurrent, gates)
-            for row in range(len(h)):
-                at = starts[first + row] + step
-                for k in range(cells):
-                    i = _sigmoid(gates[row, k] + drive[at, k])
-                    f = _sigmoid(gates[row, cells + k] + drive[at, cells + k])
-                    g = _tanh(gates[row, 2 * cells + k] + drive[at, 2 * cells + k])
-                    o = _sigmoid(gates[row, 3 * cells + k] + drive[at, 3 * cells + k])
-                    c[row, k] = f * c[row, k] + i * g
-                    h[row, k] = o * _tanh(c[row, k])
-    return hidden, cell
+@kernel
+def _run(
+    matrix: np.ndarray,
+    values: np.ndarray,
+    ends: np.ndarray,
+    window: int,
+    block: np.ndarray,
+    state: np.ndarray,
+    gates: np.ndarray,
+) -> None:
+    for lag in range(window - 1, -1, -1):
+        for lane in range(len(ends)):
+            step = ends[lane] - lag
+            for column in range(values.shape[1]):
+                value = values[step, column] if step >= 0 else np.float32(0)
+                block[len(state) + column * LANES + lane] = value if np.isfinite(value) else 0
+        advance(matrix, block, state, gates)
