@@ -15,7 +15,7 @@ def explain(
     data: DataFolder = None,
     format: Annotated[str, typer.Option(help="table, or json for every feature.")] = "table",
 ) -> None:
-    """Say why the model forecast what it did at one time, by SHAP and by LIME."""
+    """Say why the model forecast what it did at one time: each input's share in it."""
     from riverlens.exports.explanation import EXPLANATION_FORMATS
     from riverlens.workflow.result import load
 

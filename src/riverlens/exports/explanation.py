@@ -10,7 +10,7 @@ from riverlens.clock import HOUR, duration_words
 from riverlens.explain.surrogate import FEW_SAMPLES
 from riverlens.exports.terminal import aligned, flag_lines, heading_lines, join_paragraphs
 from riverlens.issuing import Forecast, LeadForecast
-from riverlens.issuing.explanation import Explanation
+from riverlens.issuing.explanation import SHAP, Explanation
 from riverlens.words import capitalised, number_words
 
 _DRIVERS_SHOWN = 8
@@ -20,22 +20,28 @@ _KEY = [
     "LIME says what it adds that these readings lie in their present range and not in another.",
     "It keeps only a few features, and does not add up. --format json lists every feature.",
 ]
+_LSTM_KEY = [
+    "The base is the forecast with every input at its training mean. The shares are integrated",
+    "gradients, and add up from there to the forecast. --format json lists them by lag.",
+]
 
 
 def explanation_text(explanation: Explanation) -> str:
     """For each lead, the way from the base to the forecast, and LIME beside it."""
     forecast, paragraphs = explanation.forecast, []
+    has_lime = explanation.method == SHAP
     fits = explanation.lime_fits.set_index("lead_hours")
     for one in forecast.forecasts:
         drivers = explanation.drivers[explanation.drivers.lead_hours == one.lead / HOUR]
         valid = forecast.clock.label_words(one.valid_time)
         when = f"{duration_words(one.lead)} ahead, for {valid}" if one.lead else f"For {valid}"
-        lines = [*_way(forecast, one, drivers), *_fit_words(fits.loc[one.lead / HOUR])]
+        lines = [*_way(forecast, one, drivers, has_lime), *_fit_words(fits.loc[one.lead / HOUR])]
         paragraphs.append([f"{when}. {one.reason}", *(f"    {line}" for line in lines)])
-    return join_paragraphs(heading_lines(forecast), *paragraphs, flag_lines(forecast), _KEY)
+    key = _KEY if has_lime else _LSTM_KEY
+    return join_paragraphs(heading_lines(forecast), *paragraphs, flag_lines(forecast), key)
 
 
-def _way(forecast: Forecast, one: LeadForecast, drivers: pd.DataFrame) -> list[str]:
+def _way(forecast: Forecast, one: LeadForecast, drivers: pd.DataFrame, has_lime: bool) -> list[str]:
     shown, rest = drivers.iloc[:_DRIVERS_SHOWN], drivers.iloc[_DRIVERS_SHOWN:]
     # All lines get the decimals that give the largest three digits, so that they can be added.
     largest = drivers.contribution.abs().max()
@@ -44,7 +50,8 @@ def _way(forecast: Forecast, one: LeadForecast, drivers: pd.DataFrame) -> list[s
     def signed(value: float) -> str:
         return "" if np.isnan(value) else f"{round(value, decimals) + 0.0:+,.{decimals}f}"
 
-    rows = [["", "State", "SHAP", "LIME"], ["Base", "", f"{one.base:,.{decimals}f}", ""]]
+    rows = [["", "State", "SHAP" if has_lime else "Share", "LIME"]]
+    rows.append(["Base", "", f"{one.base:,.{decimals}f}", ""])
     rows += [
         [capitalised(row.label), row.state, signed(row.contribution), signed(row.lime)]
         for row in shown.itertuples()
@@ -53,7 +60,8 @@ def _way(forecast: Forecast, one: LeadForecast, drivers: pd.DataFrame) -> list[s
         sums = rest[["contribution", "lime"]].sum(min_count=1)
         rows.append([f"{len(rest)} smaller", "", *map(signed, sums)])
     rows.append(["Forecast", forecast.unit, f"{one.value:,.{decimals}f}", ""])
-    return aligned(rows, "<<>>")
+    sides = "<<>>" if has_lime else "<<>"
+    return aligned([row[: len(sides)] for row in rows], sides)
 
 
 def _fit_words(fit: pd.Series) -> list[str]:

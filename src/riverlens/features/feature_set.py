@@ -68,7 +68,8 @@ class FeatureSet:
     @property
     def reach(self) -> pd.Timedelta:
         """How far before the issue time the features look."""
-        return self.window + max(feature.reach for feature in (*self.features, *self.unrest))
+        own = self.window + max(feature.reach for feature in self.features)
+        return max([own, *(feature.reach for feature in self.unrest)])
 
     def history(self, clock: Clock) -> pd.Timedelta:
         """The length of record on which a forecast can depend, since old readings are held."""

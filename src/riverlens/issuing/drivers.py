@@ -56,6 +56,10 @@ def _describe(
         window = max(f.window for f in situation.feature_set.features if f.series == gauge.name)
         label, value = gauge.label, situation.known.feature(Feature(source, "ahead", window))[-1]
         state = f"{amount_words(value, gauge.unit)} in the next {duration_words(window)}"
+    elif gauge.kind == "rain" and aspect == EARLIER and situation.feature_set.window:
+        window, label = situation.feature_set.window - recent, f"earlier {gauge.label}"
+        value = situation.known.feature(Feature(source, "sum", window, lag=recent))[-1]
+        state = f"{amount_words(value, gauge.unit)} in the {duration_words(window)} before"
     elif gauge.kind == "rain":
         window = longer if aspect == EARLIER else recent
         label = f"{'longer sums of' if aspect == EARLIER else 'recent'} {gauge.label}"

@@ -8,35 +8,39 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
-from riverlens.explain.allocation import allocate
 from riverlens.explain.bins import Bins
-from riverlens.explain.groups import as_read
+from riverlens.explain.groups import as_read, describe_groups, recent_span
 from riverlens.explain.surrogate import lime
 from riverlens.issuing.drivers import sum_by_driver
 from riverlens.issuing.forecast import Forecast
+from riverlens.issuing.sharing import share_out
 from riverlens.issuing.situation import Situation
 from riverlens.models import Forecaster, Model
 
+SHAP, INTEGRATED_GRADIENTS = "shap", "integrated_gradients"
 _FIT = ["intercept", "r2", "effective_samples", "width"]
 
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """A forecast, and for each of its leads the `contribution` (SHAP) and the `lime` weight.
+    """A forecast, and for each of its leads the `contribution` and the `lime` weight.
 
     `drivers` has them for each side of each series, such as its recent rain or its trend.
     `features` has them for every feature, with its `value` in the model and the `reading` behind
     that, in `unit`. `lime_fits` says how good each LIME model is.
+    The `method` of the contributions is SHAP or, for an LSTM, which has no LIME, integrated
+    gradients. Its features are its inputs over spans of lags.
     """
 
     forecast: Forecast
+    method: str
     drivers: pd.DataFrame
     features: pd.DataFrame
     lime_fits: pd.DataFrame
 
     def to_dict(self) -> dict[str, Any]:
         """The explanation as `--format json` gives it: the forecast, with more for each lead."""
-        whole = self.forecast.to_dict()
+        whole = self.forecast.to_dict() | {"method": self.method}
         for one in whole["forecasts"]:
             drivers, features, fits = (
                 _records(table[table.lead_hours == one["lead_hours"]])
@@ -47,6 +51,7 @@ class Explanation:
 
     def __repr__(self) -> str:
         shown = self.drivers[["lead_hours", "label", "state", "contribution", "lime"]]
+        shown = shown if self.method == SHAP else shown.drop(columns="lime")
         return f"{self.forecast!r}\n\n{shown.to_string(index=False)}"
 
 
@@ -60,28 +65,33 @@ def explain_forecast(
     situation: Situation,
     forecaster: Forecaster,
     tables: Mapping[str, pd.DataFrame],
+    recent: pd.Timedelta | None,
 ) -> Explanation:
-    """`tables` are the run's, which hold the features' groups and LIME's view of training."""
+    """`tables` are the run's, which hold LIME's view of training. `recent` is the study's."""
+    situation, shares = share_out(situation, forecaster)
     feature_set, known = situation.feature_set, situation.known
-    described = tables["features"].assign(
-        value=situation.inputs.X[0],
+    recent = recent_span(recent, situation.clock)
+    described = describe_groups(feature_set, recent).assign(
+        recent_hours=recent / HOUR,
+        value=[known.feature(feature)[-1] for feature in feature_set.features],
         reading=[known.feature(as_read(feature))[-1] for feature in feature_set.features],
         unit=[as_read(feature).unit(feature_set.gauges) for feature in feature_set.features],
     )
     shown = ["lead_hours", "feature", "label", "series", "group", "value", "reading", "unit"]
     drivers, features, fits = [], [], []
-    for lead, model in forecaster.models.items():
-        hours, contributions = lead / HOUR, allocate(model, situation.inputs).contributions[0]
-        found = _lime(situation, model, tables, hours)
-        table = described.assign(
-            lead_hours=hours, contribution=contributions, lime=found.set_index("feature").weight
-        ).iloc[model.blend.columns]
+    for lead, share in shares.items():
+        hours, fit = lead / HOUR, pd.DataFrame(np.nan, [0], _FIT)
+        table = described.assign(lead_hours=hours, contribution=share.contributions[0], lime=np.nan)
+        if model := forecaster.forests.get(lead):
+            found = _lime(situation, model, tables, hours)
+            table = table.assign(lime=found.set_index("feature").weight).iloc[model.blend.columns]
+            fit = found[_FIT].reindex([0])
         table = table.iloc[np.argsort(-table.contribution.abs().to_numpy(), kind="stable")]
         features.append(table[[*shown, "contribution", "lime"]])
         drivers.append(sum_by_driver(situation, table))
-        fits.append(found[_FIT].reindex([0]).assign(lead_hours=hours)[["lead_hours", *_FIT]])
+        fits.append(fit.assign(lead_hours=hours)[["lead_hours", *_FIT]])
     joined = (pd.concat(parts, ignore_index=True) for parts in (drivers, features, fits))
-    return Explanation(forecast, *joined)
+    return Explanation(forecast, INTEGRATED_GRADIENTS if forecaster.lstm else SHAP, *joined)
 
 
 def _lime(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from riverlens.clock import duration_words
 from riverlens.events import in_flood
@@ -49,6 +50,18 @@ def range_flags(situation: Situation, forecaster: Forecaster, value: float) -> I
     what = "value" if kind == "other" else kind.replace("_", " ")
     if value > forecaster.highest or situation.inputs.last_known[0] > forecaster.highest:
         yield f"above the highest {what} in training"
+
+
+def ceiling_flags(
+    situation: Situation, forecaster: Forecaster, lead: pd.Timedelta, value: float
+) -> Iterator[str]:
+    """An LSTM's output is bounded, and flattens well before it reaches the bound."""
+    if (lstm := forecaster.lstm) is None:
+        return
+    last_known = float(situation.inputs.last_known[0])
+    if lstm.is_near_ceiling(lead, value, last_known):
+        ceiling = situation.feature_set.target_gauge.amount(lstm.ceilings(last_known)[lead])
+        yield f"near the most that the network can give, {ceiling}: the river may go far higher"
 
 
 def _history_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:

@@ -9,13 +9,13 @@ import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
 from riverlens.errors import InputError
-from riverlens.explain.allocation import allocate
-from riverlens.issuing.flags import range_flags, situation_flags
+from riverlens.issuing.flags import ceiling_flags, range_flags, situation_flags
 from riverlens.issuing.forecast import Forecast, InputState, LeadForecast, Notice
 from riverlens.issuing.freshness import age_words
 from riverlens.issuing.horizon import LevelOutlook, find_peak, first_span
 from riverlens.issuing.reason import STEADY, give_reason
 from riverlens.issuing.scenario import SCENARIO, Scenario
+from riverlens.issuing.sharing import share_out
 from riverlens.issuing.situation import Situation
 from riverlens.models import QUANTILES, Analogue, Distribution, Forecaster, ensemble_doubts
 from riverlens.models.distribution import chance_within
@@ -49,7 +49,7 @@ def issue_forecast(
     scenario: Scenario | None = None,
 ) -> Forecast:
     forecaster, inputs, clock = answering(situation, forecaster), situation.inputs, situation.clock
-    answers = {lead: _answer(situation, forecaster, lead) for lead in forecaster.models}
+    answers = _answers(situation, forecaster)
     if scenario:
         answers = {
             lead: _with(scenario, one, situation, forecaster, lead) for lead, one in answers.items()
@@ -109,22 +109,20 @@ def issue_forecast(
     )
 
 
-def _answer(situation: Situation, forecaster: Forecaster, lead: pd.Timedelta) -> _Answer:
-    model, inputs, history = forecaster.models[lead], situation.inputs, situation.history
-    (value,), (base,), (by_feature,) = allocate(model, inputs)
-    if situation.on_backup and forecaster.backup:
-        # What the last reading still tells is the backup's anchor, and so part of the base.
-        (corrected,) = forecaster.backup.stand_in.predict(history, np.array([len(history) - 1]))[
-            lead
-        ]
-        value, base = corrected, base + corrected - value
-    return _Answer(
-        value=float(value),
-        base=float(base),
-        contributions=(by_feature @ situation.feature_set.series_shares()).to_dict(),
-        doubt=float(ensemble_doubts({lead: model}, inputs)[lead][0]),
-        reason=give_reason(situation, float(value), by_feature),
-    )
+def _answers(situation: Situation, forecaster: Forecaster) -> dict[pd.Timedelta, _Answer]:
+    doubts = ensemble_doubts(forecaster.models, situation.inputs)
+    by_terms, shares = share_out(situation, forecaster)
+    return {
+        lead: _Answer(
+            value=float(value),
+            base=float(base),
+            contributions=(by_feature @ by_terms.feature_set.series_shares()).to_dict(),
+            doubt=float(doubts[lead][0]),
+            reason=give_reason(by_terms, float(value), by_feature),
+            flags=tuple(ceiling_flags(situation, forecaster, lead, float(value))),
+        )
+        for lead, ((value,), (base,), (by_feature,)) in shares.items()
+    }
 
 
 def _with(
@@ -156,7 +154,7 @@ def _with(
         contributions=usual.contributions | {SCENARIO: more},
         doubt=float(np.hypot(usual.doubt, response.relative_error * more)),
         reason=f"The scenario adds {added} to the forecast of {target.amount(usual.value)}.",
-        flags=tuple(flags),
+        flags=(*flags, *usual.flags),
     )
 
 

@@ -8,6 +8,7 @@ from riverlens.events import EventRule
 from riverlens.models.bands import Bands
 from riverlens.models.experience import Experience
 from riverlens.models.lstm import Lstm
+from riverlens.models.model import Model
 from riverlens.models.predictor import Predictors, Understudy, lstm_behind
 from riverlens.models.rain_response import RainResponse
 
@@ -43,6 +44,11 @@ class Forecaster:
     @property
     def lstm(self) -> Lstm | None:
         return lstm_behind(self.models)
+
+    @property
+    def forests(self) -> dict[pd.Timedelta, Model]:
+        """The models, for what only trees allow. An LSTM has none."""
+        return {lead: model for lead, model in self.models.items() if isinstance(model, Model)}
 
     def has_seen(self, instant: pd.Timestamp) -> bool:
         return any(first <= instant <= last for first, last in self.learned)

@@ -11,6 +11,8 @@ from riverlens.models.encoding import Encoding
 
 ByLead = dict[pd.Timedelta, np.ndarray]
 
+# The share of the way to the ceiling from which a value is flagged.
+NEAR_CEILING = 0.6
 # The most steps of windows that are copied out of the record at a time.
 _COPIED_STEPS = 30_000
 
@@ -37,14 +39,14 @@ class Lstm:
         return dict(zip(self.encoding.leads, values.T, strict=True))
 
     def outputs(self, inputs: Inputs) -> np.ndarray:
-        """Standardised, as (rows, outputs). A row whose `X` was changed gets a window of its own."""
+        """Standardised, as (rows, outputs). A row whose `X` was changed gets its own window."""
         record, ends = inputs.past.record, inputs.past.ends
         if np.array_equal(record[ends], inputs.X, equal_nan=True):
-            return self._run(self.encoding.sequence(record), ends)
+            return self.run(self.encoding.sequence(record), ends)
         parts, at_once = [], max(_COPIED_STEPS // self.window, 1)
         for first in range(0, len(inputs), at_once):
             steps = np.concatenate(self.windows(inputs[first : first + at_once]))
-            parts.append(self._run(steps, np.arange(self.window - 1, len(steps), self.window)))
+            parts.append(self.run(steps, np.arange(self.window - 1, len(steps), self.window)))
         return np.concatenate(parts)
 
     def windows(self, inputs: Inputs) -> np.ndarray:
@@ -60,7 +62,17 @@ class Lstm:
         (values,) = self.encoding.back(highest[None], last_known).tolist()
         return dict(zip(self.encoding.leads, values, strict=True))
 
-    def _run(self, steps: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    def is_near_ceiling(self, lead: pd.Timedelta, value: float, last_known: float) -> bool:
+        """Whether a value has come most of the way there, from the last known or the mean."""
+        mean = np.zeros((1, len(self.encoding.output_centre)))
+        start = self.encoding.scaled(mean, last_known)[0, self.encoding.leads.index(lead)]
+        reached, ceiling = map(
+            self.encoding.scale.forward, (value, self.ceilings(last_known)[lead])
+        )
+        return bool(reached - start >= NEAR_CEILING * (ceiling - start))
+
+    def run(self, steps: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """The outputs of the windows of an encoded record that end at these steps."""
         from riverlens.lstm.windows import window_outputs
 
         each = [window_outputs(w, steps, self.attributes, ends, self.window) for w in self.members]

@@ -86,7 +86,8 @@ class Run(Contents):
         situation = self._assess(at, data)
         forecast = self._forecast(situation, at)
         forecaster = answering(situation, self.forecasters[forecast.model])
-        return explain_forecast(forecast, situation, forecaster, self.tables)
+        recent = self.study.explain.recent
+        return explain_forecast(forecast, situation, forecaster, self.tables, recent)
 
     def no_forecast(self, reason: str, at: Time | None = None) -> NoForecast:
         """What to publish in place of a forecast that raised `NoForecastError`."""
