@@ -26,11 +26,7 @@ def learn_cutoffs(
 
     `storms` has a `Tracker`'s rows for consecutive steps, NaN outside the training period.
     """
-    duration = storms["duration"]
-    following = duration.shift(-1)
-    # A storm that fills the tracking window goes on without growing older.
-    goes_on = (following > duration) | (following == duration.max())
-    ended = storms[(duration > 0) & ~goes_on]
+    ended = storms[_ends(storms["duration"])]
     lasting = ended[ended["duration"] >= _LEAST_HOURS]
     sample = lasting if len(lasting) else ended
     medians = sample[["duration", "extent"]].median().fillna(0.0)
@@ -53,3 +49,24 @@ def class_indicators(storms: pd.DataFrame, cutoffs: Cutoffs) -> pd.DataFrame:
     numbers = class_numbers(storms, cutoffs).to_numpy()[:, None]
     flags = np.where(np.isnan(numbers), np.nan, numbers == np.arange(len(CLASSES)))
     return pd.DataFrame(flags, storms.index, CLASSES)
+
+
+def main_storms(storms: pd.DataFrame, cutoffs: Cutoffs, steps: int) -> pd.DataFrame:
+    """For each row, the storm that has dropped most water, of those seen in the last `steps`.
+
+    `storm` numbers it, and `number` is its class when last seen, as in `class_numbers`. A river
+    answers after the rain has stopped, so this, and not the rain of the moment, sorts forecasts.
+    """
+    serial = _ends(storms["duration"]).shift(fill_value=False).cumsum()
+    water = storms["volume"].groupby(serial).cumsum().where(storms["duration"] != 0, 0.0)
+    order = np.argsort(water.fillna(-1.0).to_numpy(), kind="stable")
+    highest_rank = pd.Series(np.argsort(order)).rolling(steps, min_periods=1).max()
+    rows = order[highest_rank.to_numpy(int)]
+    chosen = pd.DataFrame({"storm": serial, "number": class_numbers(storms, cutoffs)}).iloc[rows]
+    return chosen.set_axis(storms.index)
+
+
+def _ends(duration: pd.Series) -> pd.Series:
+    """The last row of each storm. One that fills the tracking window goes on without ageing."""
+    following = duration.shift(-1).bfill()
+    return (duration > 0) & ~((following > duration) | (following == duration.max()))
