@@ -19,7 +19,7 @@ class Record:
     targets: np.ndarray  # (steps, outputs); a missing value is not scored
     train: np.ndarray  # a mask of the steps
     validation: np.ndarray
-    weight: float = 1  # of its squared errors
+    weight: float | np.ndarray = 1  # of its squared errors: one for all steps, or one for each
 
 
 class Batch(NamedTuple):
@@ -27,7 +27,7 @@ class Batch(NamedTuple):
 
     inputs: np.ndarray  # (sequences, steps, inputs and then attributes)
     targets: np.ndarray  # (sequences, steps, outputs)
-    weights: np.ndarray  # (sequences,)
+    weights: np.ndarray  # (sequences, steps)
 
 
 def basin_weight(targets: np.ndarray) -> float:
@@ -79,6 +79,7 @@ class Sequences:
         series = like.inputs.shape[1]
         inputs = np.zeros((len(places), steps, series + len(like.attributes)), np.float32)
         targets = np.full((len(places), steps, like.targets.shape[1]), np.nan, np.float32)
+        weights = np.zeros((len(places), steps), np.float32)
         for row, (number, last) in enumerate(places):
             record, start = self._records[number], last + 1 - steps
             inside = slice(max(start, 0), min(last + 1, len(record.inputs)))
@@ -87,9 +88,9 @@ class Sequences:
             inputs[row, :, series:] = record.attributes
             is_scored = self._masks[number][inside, None]
             targets[row, placed] = np.where(is_scored, record.targets[inside], np.nan)
+            weights[row, placed] = np.broadcast_to(record.weight, len(record.inputs))[inside]
         targets[:, : self._warm_up] = np.nan
         inputs[~np.isfinite(inputs)] = 0
-        weights = np.array([self._records[number].weight for number in places[:, 0]], np.float32)
         return Batch(inputs, targets, weights)
 
 

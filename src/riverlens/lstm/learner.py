@@ -109,7 +109,7 @@ class Learner:
             is_kept = rng.random(hidden.shape, np.float32) >= dropout
             hidden = hidden * self._tensor(is_kept / np.float32(1 - dropout))
         targets = self._tensor(np.where(is_known, batch.targets, 0)[:, first:])
-        weights = self._tensor((is_known * batch.weights[:, None, None])[:, first:])
+        weights = self._tensor(np.where(is_known, batch.weights[..., None], 0)[:, first:])
         return (weights * (network.head(hidden) - targets) ** 2).sum(), int(is_known.sum())
 
     def _tensor(self, values: np.ndarray) -> torch.Tensor:
