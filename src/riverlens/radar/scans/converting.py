@@ -1,0 +1,178 @@
+"""The whole chain, from files of scans to a NetCDF file and its picture."""
+
+import logging
+import math
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import HOUR, parse_duration
+from riverlens.errors import InputError, blaming
+from riverlens.radar.scans import reading
+from riverlens.radar.scans.accumulating import mean_rate
+from riverlens.radar.scans.gridding import Grid, grid_around, nearness, usual_cell_size
+from riverlens.radar.scans.ledger import Ledger
+from riverlens.radar.scans.options import Options
+from riverlens.radar.scans.outputs import drafted, without_outputs
+from riverlens.radar.scans.picture import draw
+from riverlens.radar.scans.radars import sort_by_radar
+from riverlens.radar.scans.reading import Radar, Scan, Skipped
+from riverlens.radar.scans.schedule import Schedule, Turn, plan
+from riverlens.radar.scans.sources import Source, close_archives, find_files, sources_in
+from riverlens.radar.scans.summary import Summary
+from riverlens.radar.scans.workers import spread
+from riverlens.radar.scans.writing import rain_file
+
+log = logging.getLogger(__name__)
+
+Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
+
+# Fewer are done before new processes have imported their libraries.
+FILES_WORTH_PROCESSES = 100
+
+
+def scans_to_rain(
+    scans: str | Path | Iterable[str | Path],
+    out: str | Path,
+    *,
+    interval: str | None = None,
+    zr: tuple[float, float] = Options.zr,
+    band: str | None = None,
+    cell_size: float | None = None,
+    min_coverage: float = Options.min_coverage,
+    elevation: float | None = None,
+    radar: str | None = None,
+    site: tuple[float, float] | None = None,
+    progress: Progress = lambda results, total, label: results,
+) -> Summary:
+    """Write the rain of `scans` (files, folders, patterns, zip archives) to `out`, with a PNG.
+
+    `interval` is like "1h". `zr` is A and B of Z = A R^B. `band` is "X", "C" or "S". `cell_size` is
+    in metres. An interval is missing if scans cover less than the share `min_coverage` of it.
+    `elevation` picks the nearest sweep, `radar` picks one radar by name, and `site` gives its
+    longitude and latitude. What is None is taken from the scans.
+    """
+    with blaming("--interval"):
+        step = None if interval is None else parse_duration(interval)
+    options = Options(
+        step, zr, band and band.upper(), cell_size, min_coverage, elevation, radar, site
+    )
+    out = Path(out).expanduser()
+    picture = out.parent / f"{out.stem}.png"
+    files = find_files([scans] if isinstance(scans, str | Path) else scans)
+    try:
+        return _convert(without_outputs(files, out, picture), out, picture, options, progress)
+    finally:
+        close_archives()
+
+
+def _convert(
+    files: list[Path], out: Path, picture: Path, options: Options, progress: Progress
+) -> Summary:
+    ledger = Ledger(len(files))
+    radars = sort_by_radar(_survey(files, options, ledger, progress), options)
+    schedule, grid = plan(radars, options), _grid(radars, options, ledger)
+    weights = {
+        radar: nearness(grid, radar.site, radar.reach_m) if radar.site else np.ones(grid.shape)
+        for radar in radars
+    }
+    hours = schedule.interval / HOUR if schedule.interval else 1
+    total, highest, whole = np.full(grid.shape, np.nan), 0.0, 0
+    with drafted(out) as draft, drafted(picture) as sketch:
+        with rain_file(draft, grid, schedule) as file:
+            rates = _rates(schedule, grid, options, ledger, progress)
+            for frame, own in groupby(rates, key=lambda pair: pair[0].frame):
+                rate, coverage = mean_rate(own, weights, options.min_coverage)
+                if schedule.interval:
+                    file["coverage"][frame] = coverage
+                if not np.isnan(rate).all():
+                    file["rain"][frame] = rain = hours * rate
+                    total = np.fmax(total + rain, np.fmax(total, rain))
+                    highest, whole = max(highest, np.nanmax(rain)), whole + 1
+            if ledger.wettest is None:
+                raise ledger.nothing_read()
+            first, last = pd.to_datetime(schedule.ends[[0, -1]], unit="s", utc=True)
+            summary = Summary(
+                out=out,
+                picture=picture,
+                radars={radar: ledger.used[radar] for radar in radars},
+                grid=grid,
+                zr=options.zr,
+                interval=schedule.interval,
+                first=first,
+                last=last,
+                frames=len(schedule.ends),
+                missing=len(schedule.ends) - whole,
+                highest=float(highest),
+                skipped=ledger.faults,
+                spare=ledger.files - len(ledger.faults) - ledger.used.total(),
+            )
+            file.comment = "\n".join(summary.findings())
+        radar, scan, rate = ledger.wettest
+        draw(sketch, summary, total if schedule.interval else rate, radar, scan)
+    if not whole:
+        log.warning(
+            f"Every interval is missing: scans cover under {100 * options.min_coverage:g} % of "
+            "each. Leave out --interval, or lower --min-coverage."
+        )
+    return summary
+
+
+def _survey(files: list[Path], options: Options, ledger: Ledger, progress: Progress) -> list[Scan]:
+    jobs, scans = [], []
+    for file in files:
+        try:
+            sources = sources_in(file)
+        except (OSError, zipfile.BadZipFile):
+            ledger.skip(Skipped(Source(file), "it is a damaged zip archive"))
+        else:
+            ledger.files += len(sources) - 1
+            jobs += [(source, options.elevation) for source in sources]
+    results = spread(reading.survey, jobs, 1000, len(jobs) >= FILES_WORTH_PROCESSES)
+    for result in progress(results, len(jobs), "Reading headers"):
+        if isinstance(result, Skipped):
+            ledger.skip(result)
+        else:
+            scans.append(result)
+    if not scans:
+        raise ledger.nothing_read()
+    return scans
+
+
+def _grid(radars: dict[Radar, list[list[Scan]]], options: Options, ledger: Ledger) -> Grid:
+    if sites := [radar.site for radar in radars if radar.site]:
+        usual = max(usual_cell_size(radar.reach_m, radar.gate_m) for radar in radars)
+        return grid_around(sites, [radar.reach_m for radar in radars], options.cell_size or usual)
+    if options.cell_size or options.band or options.site or options.elevation is not None:
+        raise InputError(
+            "Composites are corrected grids already. "
+            "Leave out --cell-size, --band, --site and --elevation."
+        )
+    failures = []
+    for scan in (scan for own in radars.values() for copies in own for scan in copies):
+        try:
+            return reading.grid_of(reading.read_composite(scan))
+        except InputError as error:
+            failures.append(Skipped(scan.source, str(error)))
+    ledger.skipped += failures
+    raise ledger.nothing_read()
+
+
+def _rates(
+    schedule: Schedule, grid: Grid, options: Options, ledger: Ledger, progress: Progress
+) -> Iterator[tuple[Turn, np.ndarray]]:
+    jobs = [(turn.copies, turn.radar, grid, options.zr) for turn in schedule.turns]
+    in_parallel = len(jobs) >= FILES_WORTH_PROCESSES
+    results = spread(reading.gridded_rate, jobs, 4 * math.prod(grid.shape), in_parallel)
+    shown = progress(results, len(jobs), "Scans to rain")
+    for turn, (scan, rate, failures) in zip(schedule.turns, shown, strict=True):
+        for failure in failures:
+            ledger.skip(failure)
+        if rate is not None:
+            ledger.use(turn.radar, scan, rate)
+            yield turn, rate

@@ -1,0 +1,13 @@
+"""RADOLAN composites among the scans. They are corrected and gridded already."""
+
+from pathlib import Path
+
+from riverlens.radar.radolan import read_radolan_stamp
+from riverlens.radar.scans.sweep import Header
+
+
+def read_header(path: Path, elevation: float | None) -> Header:
+    with path.open("rb") as file:
+        product = file.read(2).decode()
+    end, lasts = read_radolan_stamp(path)
+    return Header(f"RADOLAN {product}", None, end, lasts=lasts)

@@ -1,0 +1,55 @@
+"""GAMIC's HDF5."""
+
+import re
+from pathlib import Path
+
+import h5py
+import pandas as pd
+import xarray as xr
+from xradar.io.backends import GamicBackendEntrypoint
+from xradar.io.backends.gamic import gamic_mapping
+
+from riverlens.radar.scans.formats.hdf import attributes, number, site_of, text
+from riverlens.radar.scans.sweep import (
+    Header,
+    Sweep,
+    band_of,
+    best_moment,
+    choose_sweep,
+    sweep_of,
+)
+
+
+def read_header(path: Path, elevation: float | None) -> Header:
+    with h5py.File(path) as root:
+        angles = {
+            name: number(how["elevation"])
+            for name in root
+            if re.fullmatch(r"scan\d+", name) and "elevation" in (how := root[name]["how"].attrs)
+        }
+        while not (moment := _moment(root[sweep := choose_sweep(angles, elevation)])):
+            del angles[sweep]
+        how = attributes(root, f"{sweep}/how", "how")
+        gate_m = number(how["range_step"]) * number(how["range_samples"])
+        return Header(
+            radar=text(how.get("site_name", "")),
+            site=site_of(root),
+            time=pd.to_datetime(text(how["timestamp"]), utc=True, format="ISO8601"),
+            elevation=angles[sweep],
+            reach_m=gate_m * number(how["bin_count"]),
+            gate_m=gate_m,
+            band=band_of(number(how.get("radar_wave_length", 0))),
+            number=int(sweep.removeprefix("scan")),
+            moment=moment,
+        )
+
+
+def read_sweep(path: Path, header: Header) -> Sweep:
+    group = f"sweep_{header.number}"
+    with xr.open_dataset(path, engine=GamicBackendEntrypoint, group=group) as sweep:
+        return sweep_of(sweep[header.moment], header.elevation)
+
+
+def _moment(sweep: h5py.Group) -> str | None:
+    names = (text(sweep[name].attrs["moment"]) for name in sweep if name.startswith("moment"))
+    return best_moment(gamic_mapping.get(name.lower(), name) for name in names)

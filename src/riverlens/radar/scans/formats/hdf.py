@@ -1,0 +1,28 @@
+"""What ODIM and GAMIC have in common."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any
+
+import h5py
+import numpy as np
+
+
+def attributes(root: h5py.File, *groups: str) -> Mapping[str, Any]:
+    """Those of the groups that exist. The first group that has a name decides its value."""
+    return ChainMap(*(root[group].attrs for group in groups if group in root))
+
+
+def text(value: Any) -> str:
+    """Writers store text as bytes or as a string, alone or in an array."""
+    value = np.ravel(value)[0]
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def number(value: Any) -> float:
+    return float(np.ravel(value)[0])
+
+
+def site_of(root: h5py.File) -> tuple[float, float]:
+    where = root["where"].attrs
+    return number(where["lon"]), number(where["lat"])

@@ -1,0 +1,67 @@
+"""ODIM_H5, the format of Europe's weather services."""
+
+import re
+from pathlib import Path
+
+import h5py
+import pandas as pd
+import xarray as xr
+from xradar.io.backends import OdimBackendEntrypoint
+
+from riverlens.radar.scans.formats.hdf import attributes, number, site_of, text
+from riverlens.radar.scans.sweep import (
+    LIGHT_M_A_SECOND,
+    Header,
+    Sweep,
+    band_of,
+    best_moment,
+    choose_sweep,
+    sweep_of,
+)
+
+
+def read_header(path: Path, elevation: float | None) -> Header:
+    with h5py.File(path) as root:
+        angles = {
+            name: number(where["elangle"])
+            for name in root
+            if re.fullmatch(r"dataset\d+", name)
+            and "elangle" in (where := attributes(root, f"{name}/where"))
+        }
+        while not (moment := _moment(root, sweep := choose_sweep(angles, elevation))):
+            del angles[sweep]
+        what = attributes(root, f"{sweep}/what", "what")
+        where, how = root[sweep]["where"].attrs, attributes(root, f"{sweep}/how", "how")
+        start = "start" if "starttime" in what else ""
+        names = dict(re.findall(r"(\w+):([^,;]+)", text(what.get("source", ""))))
+        gate_m = number(where["rscale"])
+        # Version 2.4 gives the first gate's start in metres, and earlier ones in kilometres.
+        in_metres = text(root.attrs.get("Conventions", "")).endswith("V2_4")
+        start_m = number(where["rstart"]) * (1 if in_metres else 1000)
+        # The standard asks for centimetres, and some services write metres.
+        wavelength = number(how.get("wavelength", 0))
+        frequency = number(how.get("frequency", "inf")) or float("inf")
+        return Header(
+            radar=next((names[key] for key in ("NOD", "PLC", "RAD", "WMO") if key in names), ""),
+            site=site_of(root),
+            time=pd.Timestamp(f"{text(what[start + 'date'])}T{text(what[start + 'time'])}Z"),
+            elevation=angles[sweep],
+            reach_m=start_m + gate_m * number(where["nbins"]),
+            gate_m=gate_m,
+            band=band_of(wavelength / 100)
+            or band_of(wavelength)
+            or band_of(LIGHT_M_A_SECOND / frequency),
+            number=int(sweep.removeprefix("dataset")) - 1,
+            moment=moment,
+        )
+
+
+def read_sweep(path: Path, header: Header) -> Sweep:
+    group = f"sweep_{header.number}"
+    with xr.open_dataset(path, engine=OdimBackendEntrypoint, group=group) as sweep:
+        return sweep_of(sweep[header.moment], header.elevation)
+
+
+def _moment(root: h5py.File, sweep: str) -> str | None:
+    groups = (attributes(root, f"{sweep}/{name}/what") for name in root[sweep])
+    return best_moment(text(what["quantity"]) for what in groups if "quantity" in what)

@@ -1,0 +1,82 @@
+"""What a conversion did."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from riverlens.clock import duration_words
+from riverlens.radar.scans.attenuation import COEFFICIENTS
+from riverlens.radar.scans.gridding import Grid
+from riverlens.radar.scans.reading import Radar
+from riverlens.words import list_words, number_words
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`interval` is None where the frames are snapshots in mm/h. `skipped` gives each reason.
+
+    `spare` counts sound files that were not needed: copies, higher elevations, other moments.
+    """
+
+    out: Path
+    picture: Path
+    radars: dict[Radar, int]
+    grid: Grid
+    zr: tuple[float, float]
+    interval: pd.Timedelta | None
+    first: pd.Timestamp
+    last: pd.Timestamp
+    frames: int
+    missing: int
+    highest: float
+    skipped: dict[str, str]
+    spare: int
+
+    def findings(self) -> list[str]:
+        """The same in sentences."""
+        lines = [self._radar_words(radar, count) for radar, count in self.radars.items()]
+        if len(self.radars) > 1:
+            lines.append("The radars are merged. Where they overlap, the nearer one counts more.")
+        left_out = [f"{_count(len(self.skipped), 'file')} that could not be read"] * bool(
+            self.skipped
+        )
+        if self.spare:
+            kinds = "a copy, an overlapping sum, or another elevation or moment"
+            left_out.append(f"{_count(self.spare, 'file')} with {kinds}")
+        if left_out:
+            lines.append(f"Left out: {list_words(left_out)}.")
+        when = " to ".join(f"{time:%Y-%m-%d %H:%M}" for time in sorted({self.first, self.last}))
+        rows, columns = self.grid.shape
+        cells = f"on {columns} x {rows} cells of {self.grid.cell_m:g} m"
+        if self.interval is None:
+            lines.append(
+                f"{_count(self.frames, 'snapshot')}, {when} UTC, {cells}. "
+                "This is a rate in mm/h: a depth needs scans at most 15 min apart."
+            )
+        else:
+            lines.append(
+                f"{_count(self.frames, 'interval')} of {duration_words(self.interval)} ending "
+                f"{when} UTC, {cells}."
+                + f" {self.missing:,} missing for want of scans."
+                * bool(self.missing)
+            )
+        if self.missing < self.frames:
+            unit = f"mm in {duration_words(self.interval)}" if self.interval else "mm/h"
+            lines.append(f"The wettest cell has {number_words(self.highest)} {unit}.")
+        return lines
+
+    def _radar_words(self, radar: Radar, count: int) -> str:
+        if radar.site is None:
+            return f"{radar.name}: {_count(count, 'composite')}, not corrected again."
+        band = f"{radar.band} band" if radar.band else "band unknown"
+        corrected = "clutter and attenuation" if radar.band in COEFFICIENTS else "clutter only"
+        return (
+            f"Radar {radar.name} (longitude {radar.site[0]:.3f}, latitude {radar.site[1]:.3f}, "
+            f"{band}): {_count(count, 'scan')}, corrected for {corrected}; "
+            f"Z = {self.zr[0]:g} R^{self.zr[1]:g}."
+        )
+
+
+def _count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'s' * (number != 1)}"
