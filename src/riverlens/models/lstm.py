@@ -66,9 +66,7 @@ class Lstm:
         """Whether a value has come most of the way there, from the last known or the mean."""
         mean = np.zeros((1, len(self.encoding.output_centre)))
         start = self.encoding.scaled(mean, last_known)[0, self.encoding.leads.index(lead)]
-        reached, ceiling = map(
-            self.encoding.scale.forward, (value, self.ceilings(last_known)[lead])
-        )
+        reached, ceiling = map(self.encoding.forward, (value, self.ceilings(last_known)[lead]))
         return bool(reached - start >= NEAR_CEILING * (ceiling - start))
 
     def run(self, steps: np.ndarray, ends: np.ndarray) -> np.ndarray:
