@@ -8,6 +8,8 @@ import numpy as np
 from riverlens.errors import InputError
 from riverlens.study.split import SplitSettings, TestPeriod
 
+TURN_BLOCKS, MOST_TURNS = 8, 4
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -78,12 +80,25 @@ def make_folds(
     return folds
 
 
-def _within(key: str, period: object, days: np.ndarray) -> np.ndarray:
-    if period is None:
+def make_turns(train: np.ndarray, units: np.ndarray, gap: int, members: int) -> list[Fold]:
+    """Folds for an ensemble, the latest first: each member leaves out one of the last blocks."""
+    blocks = make_folds(SplitSettings(folds=TURN_BLOCKS, scheme="blocked"), train, units, gap)
+    return blocks[::-1][: min(members, MOST_TURNS)]
+
+
+def within(period: TestPeriod | None, days: np.ndarray) -> np.ndarray:
+    """Which days lie in [first, last], or from a first day on."""
+    if period in (None, "none"):
         return np.zeros(len(days), bool)
     first, last = period if isinstance(period, tuple) else (period, dt.date.max)
-    inside: np.ndarray = (days >= np.datetime64(first)) & (days <= np.datetime64(last))
-    if not inside.any():
+    inside: np.ndarray = (days >= np.datetime64(str(first))) & (days <= np.datetime64(last))
+    return inside
+
+
+def _within(key: str, period: TestPeriod | None, days: np.ndarray) -> np.ndarray:
+    inside = within(period, days)
+    if period is not None and not inside.any():
+        first = period[0] if isinstance(period, tuple) else period
         raise InputError(
             f"[split] {key} starts on {first} and holds no day of the record, which runs from "
             f"{days[0]} to {days[-1]}. Choose dates inside it."

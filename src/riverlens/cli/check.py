@@ -21,7 +21,7 @@ def check(
     ] = None,
 ) -> None:
     """Say what was read: period, step, gaps, suspect values and lags."""
-    from riverlens.records import input_files, read_records
+    from riverlens.radar.reading import read_study, study_files
     from riverlens.study import Study
     from riverlens.workflow.problem import longest_lead_steps
 
@@ -30,13 +30,14 @@ def check(
         _check_catchments(settings, settings.catchments, export)
         return
     if export:
-        _refuse_overwriting(export, [study, *input_files(settings)])
-    records = read_records(settings)
+        _refuse_overwriting(export, [study, *study_files(settings)])
+    records = read_study(settings)
     with blaming(settings.source):
         longest_lead_steps(settings, records.clock)
     for section in (
         _clock_lines(settings.title, records),
         _coverage_lines(records),
+        _detail_lines(records),
         _note_lines(records),
         _feed_lines(settings),
         _model_lines(settings, records),
@@ -57,7 +58,13 @@ def _check_catchments(study: "Study", catchments: "CatchmentSettings", export: P
         raise InputError(
             f"{study.source} has many catchments, and --export takes one river. Drop it."
         )
-    typer.echo("\n".join(map(_printable, Region(study, catchments).describe())))
+    region = Region(study, catchments)
+    typer.echo("\n".join(map(_printable, region.describe())))
+    if study.model.type == "lstm":
+        from riverlens.workflow.networks.enrolling import check_region
+
+        count = len(check_region(region, catchments).columns)
+        typer.echo(f"\nThe LSTM reads {count} attributes, and every catchment has them all.")
 
 
 def _printable(line: str) -> str:
@@ -96,6 +103,18 @@ def _coverage_lines(records: "Records") -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for cells in rows:
         yield "  ".join(map(str.ljust, cells, widths)).rstrip()
+
+
+def _detail_lines(records: "Records") -> Iterator[str]:
+    for name, details in records.details.items():
+        if details.about:
+            yield f"Also taken from {name}:"
+        for detail in (detail for detail in details.about if detail.kind != "pixel"):
+            values = details.values[detail.key]
+            span = f"{values.min():.6g} to {values.max():.6g} {detail.unit}"
+            yield f"  {name}_{detail.key}: {detail.words}, {span if values.count() else 'none'}"
+        if pixels := sum(detail.kind == "pixel" for detail in details.about):
+            yield f"  {pixels:,} pixels"
 
 
 def _note_lines(records: "Records") -> Iterator[str]:
@@ -181,4 +200,8 @@ def _export(records: "Records", path: Path) -> None:
     if "time" in records.values:
         raise InputError('The export has a column "time" of its own. Rename [series.time].')
     labels = records.clock.label(records.values.index).rename("time")
-    write_atomically(path, csv_text(records.values.set_axis(labels).reset_index()))
+    values = records.values
+    for name, details in records.details.items():
+        few = [detail.key for detail in details.about if detail.kind != "pixel"]
+        values = values.join(details.values[few].add_prefix(f"{name}_"), rsuffix="_")
+    write_atomically(path, csv_text(values.set_axis(labels).reset_index()))

@@ -42,9 +42,19 @@ def render_page(
             sections=sections,
             leads=leads or {},
             chosen_lead=chosen_lead,
-            plotly=Markup(get_plotlyjs()),
+            plotly=Markup(drawing_script()),
         )
     )
+
+
+@cache
+def drawing_script() -> str:
+    return get_plotlyjs()
+
+
+def with_script_linked(page: str, address: str) -> str:
+    """The page without its own copy of `drawing_script`, which is most of its size."""
+    return page.replace(f"<script>{drawing_script()}<", f'<script src="{address}"><', 1)
 
 
 def _figure_json(block: Figure) -> Markup:

@@ -6,6 +6,7 @@ from riverlens.clock import duration_words
 from riverlens.report.blocks import Points, Section, Text
 from riverlens.report.page import render_page
 from riverlens.report.results import Finished, Results, lead_words
+from riverlens.report.sections.ceiling import ceiling_section
 from riverlens.report.sections.data import data_section
 from riverlens.report.sections.effects import effects_section
 from riverlens.report.sections.floods import floods_section
@@ -24,6 +25,7 @@ from riverlens.report.sections.trust import trust_section
 from riverlens.report.sections.tuning import tuning_section
 from riverlens.report.sections.warnings import warnings_section
 from riverlens.report.summary import alerts, findings
+from riverlens.report.ungauged_report import is_ungauged, ungauged_sections
 from riverlens.words import capitalised
 
 _MODEL_WORDS = {"hybrid": "hybrid model", "forest": "plain forest", "lstm": "LSTM"}
@@ -32,6 +34,7 @@ SECTIONS: tuple[Callable[[Results], Section | None], ...] = (
     skill_section,
     hydrograph_section,
     floods_section,
+    ceiling_section,
     storms_section,
     warnings_section,
     outages_section,
@@ -51,15 +54,17 @@ SECTIONS: tuple[Callable[[Results], Section | None], ...] = (
 
 def render_report(run: Finished) -> str:
     results = Results(run)
-    warned = list(alerts(results))
-    summary = [Text(alert, "alert") for alert in warned]
-    opening = Section("Findings", [*summary, Points(findings(run)[len(warned) :])])
-    sections = [opening, *filter(None, (make(results) for make in SECTIONS))]
     model = _MODEL_WORDS[results.study.model.type]
     subtitle = (
         f"{capitalised(results.target.label)}, {'simulated' if results.simulates else 'forecast'} "
         f"every {duration_words(results.clock.step)} by the {model}. "
         f"Times are in {results.study.timezone}."
     )
+    if is_ungauged(results):
+        return render_page(results.study.title, subtitle, ungauged_sections(results))
+    warned = list(alerts(results))
+    summary = [Text(alert, "alert") for alert in warned]
+    opening = Section("Findings", [*summary, Points(findings(run)[len(warned) :])])
+    sections = [opening, *filter(None, (make(results) for make in SECTIONS))]
     leads = {lead: lead_words(lead) for lead in results.drawn_leads}
     return render_page(results.study.title, subtitle, sections, leads, results.main_lead)

@@ -3,8 +3,12 @@
 from collections.abc import Iterator
 
 from riverlens.report.results import Finished, Results
+from riverlens.report.sections.ceiling import ceiling_findings
+from riverlens.report.sections.influence import influence_findings
 from riverlens.report.sections.outages import hindsight_alerts, outage_findings
+from riverlens.report.sections.probes import probe_findings
 from riverlens.report.sections.warnings import band_findings, warning_findings
+from riverlens.report.ungauged_report import is_ungauged, ungauged_findings
 from riverlens.report.wording import (
     flood_size_words,
     importance_words,
@@ -16,6 +20,8 @@ from riverlens.report.wording import (
 def findings(run: Finished) -> list[str]:
     """What a reader with one minute should know, the most important first."""
     results = Results(run)
+    if is_ungauged(results):
+        return ungauged_findings(results)
     part, lead = results.parts[0], results.main_lead
     sentences = [
         *alerts(results),
@@ -28,6 +34,8 @@ def findings(run: Finished) -> list[str]:
         *largest_flood_words(results, part, lead),
         *importance_words(results, lead),
     ]
+    for make in (influence_findings, probe_findings, ceiling_findings):
+        sentences += make(results)
     for make in (band_findings, warning_findings, outage_findings):
         sentences += make(results)
     return sentences

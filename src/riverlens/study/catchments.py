@@ -59,7 +59,8 @@ class CatchmentSettings(Settings):
         {}, description="Catchments of your own, by id."
     )
 
-    def check_against(self, series: dict[str, SeriesSettings]) -> None:
+    def check_against(self, series: dict[str, SeriesSettings], optional: str | None) -> None:
+        """An extra catchment may leave out the `optional` series."""
         for name, settings in series.items():
             if settings.file:
                 raise InputError(
@@ -70,7 +71,7 @@ class CatchmentSettings(Settings):
         for catchment, extra in self.extra.items():
             for name in needed:
                 own = extra.series.get(name)
-                if own is None or not (own.file or own.mean_of):
+                if not (own.file or own.mean_of if own else name == optional):
                     raise InputError(
                         f'[catchments.extra.{catchment}] has no file for "{name}". Add '
                         f"[catchments.extra.{catchment}.series.{name}] with its file and unit."

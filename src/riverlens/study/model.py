@@ -46,7 +46,9 @@ class ModelSettings(Settings):
     bootstrap: bool | None = Field(None, description="Whether each tree draws its own rows.")
     max_samples: int | float | Limit = Field(None, description="Rows that a tree draws.")
     window: Duration | None = Field(
-        None, description="LSTM: the past that each output reads. Default: 365 steps."
+        None,
+        description="LSTM: the past that each output reads. Default: 365d for daily data; at "
+        "finer steps, 120 steps to forecast and 720 to simulate.",
     )
     cells: int | None = Field(None, ge=1, le=1024, description=_lstm("cells", "its cells"))
     members: int | None = Field(

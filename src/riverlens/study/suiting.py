@@ -17,13 +17,17 @@ if TYPE_CHECKING:
 SEARCHABLE = ("cells", "dropout", "learning_rate", "batch", "updates")
 MOST_NETWORKS_SEARCHED = 200
 
+_EXPLAIN_LSTMS = ("days", "methods", "influence_share", "catchments")
 # By table: the keys that only forests use, and what an LSTM does instead.
 _OF_FORESTS = {
     "features": (("defaults", "suggested_lags", "add"), "reads each series over [model] window"),
-    "split": (("folds", "scheme"), "has one validation period, validation = [first, last]"),
+    "split": (("folds", "scheme"), "has its members take turns to validate"),
     "events": (("train",), "learns from the whole record"),
     "explain": (
-        ("effects", "moments", "seeds", "lime_bins", "lime_widths", "lime_features"),
+        (
+            *("rows", "effects", "floods", "moments", "recent", "seeds"),
+            *("lime_bins", "lime_widths", "lime_features", "lime_samples"),
+        ),
         "is explained by attributions",
     ),
     "tuning": (
@@ -40,6 +44,10 @@ def check_suits_model(study: "Study") -> None:
             study.model.refuse_foreign([*(tuning.grid or {}), *varied])
     if study.model.type == "lstm":
         _check_suits_lstm(study)
+    elif key := _first_changed(study.explain, _EXPLAIN_LSTMS):
+        raise InputError(
+            f'[explain] {key} is for LSTMs, and this model is a "{study.model.type}". Remove it.'
+        )
     elif study.catchments and study.catchments.hold_out:
         raise InputError(
             f'[catchments] hold_out needs type = "lstm" in [model]: a "{study.model.type}" learns '

@@ -21,6 +21,7 @@ from riverlens.study.radar import RadarSettings
 from riverlens.study.selection import SelectionSettings
 from riverlens.study.series import SeriesSettings
 from riverlens.study.split import SplitSettings
+from riverlens.study.suiting import check_suits_model
 from riverlens.study.target import TargetSettings
 from riverlens.study.tuning import TuningSettings
 
@@ -68,7 +69,9 @@ class Study(Settings):
         self._check_radars()
         self.explain.check_places(self.every_series)
         if self.catchments:
-            self.catchments.check_against(self.series)
+            optional = name if self.simulates_ungauged else None
+            self.catchments.check_against(self.series, optional)
+        check_suits_model(self)
         return self
 
     def _check_radars(self) -> None:
@@ -82,6 +85,11 @@ class Study(Settings):
                     "Rename one of them."
                 )
             taken |= set(made)
+            if self.model.type == "lstm" and radar.has_details:
+                raise InputError(
+                    f"[radar.{name}] has objects, pixels or dBZ, which are for forests. An LSTM "
+                    "reads the basin mean, or bands of rain. Remove them."
+                )
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -112,6 +120,11 @@ class Study(Settings):
     def source(self) -> str:
         """What messages call this study: its file, if it has one."""
         return self._source
+
+    @property
+    def simulates_ungauged(self) -> bool:
+        """Whether a catchment can do without the target: only an LSTM's simulation carries over."""
+        return self.model.type == "lstm" and not self.target.leads
 
     @property
     def title(self) -> str:

@@ -13,14 +13,14 @@ _METRICS = ["rmse_ratio", "nse", "kge", "bias", "rmse", "rows"]
 def combine_tables(
     by_catchment: Mapping[str, Mapping[str, pd.DataFrame]],
 ) -> dict[str, pd.DataFrame]:
-    """Each table with the rows of all catchments, and `catchment` as its first column."""
-    first = next(iter(by_catchment.values()))
-    zone = first["periods"]["first"].dt.tz
+    """Each table with the rows of all catchments that have it, and `catchment` as its first column."""
+    zone = next(t["periods"] for t in by_catchment.values() if "periods" in t)["first"].dt.tz
     combined = {}
-    for name in first:
+    for name in dict.fromkeys(name for tables in by_catchment.values() for name in tables):
         parts = []
         for catchment, tables in by_catchment.items():
-            table = tables[name]
+            if (table := tables.get(name)) is None:
+                continue
             times = {
                 key: table[key].dt.tz_convert(zone) for key in table.select_dtypes("datetimetz")
             }

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from riverlens.errors import InputError
+from riverlens.extras import require_extra
 from riverlens.files import writing
 from riverlens.records.objects import Data
 from riverlens.study import Study
@@ -41,20 +42,25 @@ def run(
     study = study if isinstance(study, Study) else Study.load(study)
     if study.catchments and data is not None:
         raise InputError("With [catchments], series come from files. Leave out data.")
+    if study.model.type == "lstm":
+        require_extra("lstm", 'type = "lstm"')
     tasks = tasks or LocalTasks()
     with ExitStack() as stack:
         work = None if out is None else stack.enter_context(claiming(Path(out)))
         if scheduler is not None:
             tasks = stack.enter_context(connect(scheduler, tasks.watch))
         if out is None or work is None:
-            return _run(study, data, tasks, None)
+            return _run(study, data, tasks, None, None)
 
         scratch = work / "scratch"
         shutil.rmtree(scratch, ignore_errors=True)
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         with writing(Path(out)):
             scratch.mkdir(exist_ok=True)
-        finished = _run(study, data, ResumedTasks(tasks, work / FINISHED_TASKS, tell), scratch)
+        resumed = ResumedTasks(tasks, work / FINISHED_TASKS, tell)
+        # A cluster's workers share no disk with this machine.
+        checkpoints = work / FINISHED_TASKS if scheduler is None else None
+        finished = _run(study, data, resumed, scratch, checkpoints)
         if isinstance(finished, RegionalRun):
             finished.save(out, tasks.watch)
             finished = read_regional_run(RunFolder(Path(out)))  # Its runs lay in the scratch.
@@ -64,7 +70,17 @@ def run(
         return finished
 
 
-def _run(study: Study, data: Data | None, tasks: Tasks, scratch: Path | None) -> Run | RegionalRun:
+def _run(
+    study: Study, data: Data | None, tasks: Tasks, scratch: Path | None, checkpoints: Path | None
+) -> Run | RegionalRun:
+    if study.model.type == "lstm":
+        from riverlens.workflow.networks.regional import run_region
+        from riverlens.workflow.networks.single import run_single
+
+        if study.catchments:
+            return run_region(study, study.catchments, tasks, scratch, checkpoints)
+        return run_single(study, data, tasks, checkpoints)
+
     from riverlens.workflow import pipeline
     from riverlens.workflow.catchments.regional import run_catchments
 

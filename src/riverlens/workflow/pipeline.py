@@ -5,7 +5,8 @@ from collections.abc import Callable
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from riverlens.records import Records, read_records
+from riverlens.radar.reading import read_study
+from riverlens.records import Records
 from riverlens.records.objects import Data, given_series
 from riverlens.study import Study
 from riverlens.tasks import LocalTasks, TaskMap
@@ -18,6 +19,7 @@ from riverlens.workflow.explaining import explanation_tables
 from riverlens.workflow.fitting import Fitted, default_recipes, fit_models, with_model_resolved
 from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.problem import Problem, pose_problem
+from riverlens.workflow.rain_maps import rain_map_tables
 from riverlens.workflow.result import Run
 from riverlens.workflow.verifying import verification_tables
 
@@ -35,7 +37,7 @@ def run(study: Study, *, data: Data | None = None, tasks: TaskMap | None = None)
     study = with_model_resolved(study)
     # Copies, so that what is saved later is what was learned from.
     given = {name: series.copy() for name, series in given_series(study, data).items()}
-    return run_on_records(study, read_records(study, data=data), given, tasks or LocalTasks())
+    return run_on_records(study, read_study(study, data=data), given, tasks or LocalTasks())
 
 
 def run_on_records(
@@ -57,6 +59,11 @@ def _run_steps(problem: Problem, given: dict[str, pd.Series], tasks: TaskMap) ->
     tables = selection | tuning
     for make in TABLE_MAKERS:
         tables |= make(fitted, tasks)
+    return as_run(fitted, tables | rain_map_tables(fitted, tables), given)
+
+
+def as_run(fitted: Fitted, tables: Tables, given: dict[str, pd.Series]) -> Run:
+    problem = fitted.problem
     forecasters = {"verified": fitted.verified} | ({"refitted": fitted.duty} if fitted.duty else {})
     return Run(
         study=problem.study,

@@ -12,12 +12,14 @@ from riverlens.events import EventRule, find_events, learn_event_rule, require_e
 from riverlens.features import Feature, FeatureSet, Inputs, Known, learn_features, shifted
 from riverlens.records import Records
 from riverlens.splits import (
+    TURN_BLOCKS,
     Fold,
     Periods,
     apart_from,
     block_count,
     divide_periods,
     make_folds,
+    make_turns,
     resolve_test,
 )
 from riverlens.study import Study
@@ -44,6 +46,7 @@ class Problem:
     can_issue: np.ndarray
     eligible: np.ndarray
     holdout: Fold
+    in_test: np.ndarray
     folds: list[Fold]
     event_rule: EventRule
     events: pd.DataFrame
@@ -102,8 +105,11 @@ class Problem:
         return np.flatnonzero(mask & self.can_issue & ~np.isnan(self.observed(lead)))
 
 
-def pose_problem(study: Study, records: Records) -> Problem:
-    """Check that the study fits its records, and learn features and floods without the test."""
+def pose_problem(study: Study, records: Records, *, tested: bool = True) -> Problem:
+    """Check that the study fits its records, and learn features and floods without the test.
+
+    Unless `tested`, the test period is kept out of training, but nothing is judged on it.
+    """
     with blaming(study.source):
         clock, gap = records.clock, longest_lead_steps(study, records.clock)
         target = records.values[study.target.series]
@@ -116,7 +122,7 @@ def pose_problem(study: Study, records: Records) -> Problem:
         feature_set = learn_features(study, records, periods.train)
         rule = learn_event_rule(training, clock, study.events)
         events = _with_parts(find_events(target, rule), target.index, periods)
-        inputs = feature_set.inputs(records.values, clock, records.outlooks)
+        inputs = feature_set.inputs(records.values, clock, records.outlooks, records.details)
         eligible = _inside(events, target.index) if on_events else np.ones(len(target), bool)
 
         train = apart_from(periods.train, periods.test | periods.validation, gap)
@@ -128,7 +134,11 @@ def pose_problem(study: Study, records: Records) -> Problem:
                 starts = require_events(training, rule, block_count(split)).start
                 units = target.index.searchsorted(starts) - gap
             _require_rows(len(units), block_count(split), "The training period")
-            folds = make_folds(split, train, units, gap)
+            if study.model.type == "lstm":
+                _require_rows(len(units), TURN_BLOCKS, "The training period")
+                folds = make_turns(train, units, gap, study.model.lstm_keywords()["members"])
+            else:
+                folds = make_folds(split, train, units, gap)
 
         resolved = study.model_copy(update={"step": clock.step, "split": split, "target": levels})
         problem = Problem(
@@ -138,7 +148,8 @@ def pose_problem(study: Study, records: Records) -> Problem:
             inputs=inputs,
             can_issue=feature_set.can_issue(inputs),
             eligible=eligible,
-            holdout=Fold(train, periods.test),
+            holdout=Fold(train, periods.test & tested),
+            in_test=periods.test,
             folds=folds,
             event_rule=rule,
             events=events,

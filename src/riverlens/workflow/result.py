@@ -1,6 +1,8 @@
 """A finished run: its tables, its report, and forecasts from its models."""
 
 import datetime as dt
+import logging
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -21,11 +23,15 @@ from riverlens.issuing import (
 )
 from riverlens.issuing.explanation import Explanation, explain_forecast
 from riverlens.issuing.freshness import clock_tolerance, stale_limit, usual_limit, wall_clock
-from riverlens.records import Records, read_records
+from riverlens.radar.reading import read_study
+from riverlens.records import Records
 from riverlens.records.objects import Data, given_series
+from riverlens.records.weather import read_weather
 from riverlens.workflow.folder.contents import Contents, Tables
 from riverlens.workflow.folder.loading import read_run
 from riverlens.workflow.folder.saving import write_run
+
+log = logging.getLogger(__name__)
 
 Time = str | dt.date
 NewData = Data | str | Path | None
@@ -148,15 +154,26 @@ class Run(Contents):
     ) -> Records:
         folder, objects = (data, None) if isinstance(data, str | Path) else (None, data)
         objects = self.given | given_series(self.study, objects)
-        records = read_records(
-            self.study,
-            data=objects,
+        read = partial(
+            read_study,
             folder=folder,
             until=until,
+            history=self.feature_set.radar_history(self.clock),
+            at_newest=until_is_now,
             live=True,
             until_is_now=until_is_now,
         )
+        try:
+            records = read(self.study, data=objects)
+        except InputError as error:
+            if not self.study.simulates_ungauged:
+                raise
+            # A fault in the weather's own files is raised again here.
+            records = read_weather(self.study, self.feature_set.target_gauge.unit, objects, read)
+            if self.study.series[self.study.target.series].file:
+                log.warning("The simulation does without the river's own readings. %s", error)
         self._check_same_units(records)
+        self._check_same_cells(records)
         return records
 
     def _check_same_units(self, records: Records) -> None:
@@ -165,6 +182,16 @@ class Run(Contents):
                 raise InputError(
                     f'[series.{name}] is now in "{records.units[name]}", and the model learned it '
                     f'in "{gauge.unit}". Give the data in that unit, or run the study again.'
+                )
+
+    def _check_same_cells(self, records: Records) -> None:
+        keys = {name: set(details.values) for name, details in records.details.items()}
+        for feature in self.feature_set.features:
+            detail = feature.detail
+            if detail and detail.kind == "pixel" and detail.key not in keys[feature.series]:
+                raise InputError(
+                    f"[radar.{feature.series}] no longer has the {detail.key} that the model "
+                    "learned from. Give it the same grid and outline, or run the study again."
                 )
 
 

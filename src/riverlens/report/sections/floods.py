@@ -24,6 +24,7 @@ from riverlens.report.results import Results, lead_words, part_words
 from riverlens.report.wording import flood_words
 from riverlens.words import number_words
 
+_MOST_DRAWN = 2
 _MOST_LISTED = 25
 
 
@@ -35,29 +36,48 @@ def floods_section(results: Results) -> Section:
 
 def _at_lead(results: Results, lead: float) -> Iterator[Block]:
     floods = results.select("event_scores", lead_hours=lead).sort_values("peak", ascending=False)
-    contributions = results.select("flood_contributions", lead_hours=lead)
-    is_change = results.study.model.type == "hybrid" and not results.simulates
-    base = "about the last known value" if is_change else "the model's usual output"
-    caption = f"Below: what each series added to the base, which is {base}. Times are valid times."
-    for _, flood in floods[floods.peak_time.isin(contributions.peak_time)].iterrows():
-        yield Heading(f"{flood.peak_time.day} {flood.peak_time:%B %Y}, in {part_words(flood.part)}")
-        yield Text(f"This flood, {flood_words(results, flood)}")
-        own = contributions[contributions.peak_time == flood.peak_time]
-        yield Figure(_flood_figure(results, lead, own), caption)
+    draw = _explained if "flood_contributions" in results.tables else _largest
+    yield from draw(results, lead, floods)
     yield Folded(
         f"Errors of the largest floods at {lead_words(lead)}", list(_errors(results, floods))
     )
 
 
-def _flood_figure(results: Results, lead: float, contributions: pd.DataFrame) -> go.Figure:
-    first, last = contributions.valid_time.min(), contributions.valid_time.max()
+def _introduction(results: Results, flood: pd.Series) -> Iterator[Block]:
+    yield Heading(f"{flood.peak_time.day} {flood.peak_time:%B %Y}, in {part_words(flood.part)}")
+    yield Text(f"This flood, {flood_words(results, flood)}")
+
+
+def _largest(results: Results, lead: float, floods: pd.DataFrame) -> Iterator[Block]:
+    events, margin = results.tables["events"].set_index("peak_time"), 5 * results.clock.step
+    for _, flood in floods[floods.part == results.parts[0]].head(_MOST_DRAWN).iterrows():
+        yield from _introduction(results, flood)
+        first, last = events.start[flood.peak_time] - margin, events.end[flood.peak_time] + margin
+        yield Figure(_flood_figure(results, lead, first, last, []), "Times are valid times.")
+
+
+def _explained(results: Results, lead: float, floods: pd.DataFrame) -> Iterator[Block]:
+    contributions = results.select("flood_contributions", lead_hours=lead)
+    is_change = results.study.model.type == "hybrid" and not results.simulates
+    base = "about the last known value" if is_change else "the model's usual output"
+    caption = f"Below: what each series added to the base, which is {base}. Times are valid times."
+    for _, flood in floods[floods.peak_time.isin(contributions.peak_time)].iterrows():
+        yield from _introduction(results, flood)
+        own = contributions[contributions.peak_time == flood.peak_time]
+        yield Figure(_with_contributions(results, lead, own), caption)
+
+
+def _flood_figure(
+    results: Results, lead: float, first: pd.Timestamp, last: pd.Timestamp, below: list[int]
+) -> go.Figure:
+    """`below` has the heights of further panels."""
     record = results.tables["hydrograph"].set_index("time").loc[first:last]
     hindcast = results.select("hindcast", lead_hours=lead)
     hindcast = (
         hindcast[hindcast.valid_time.between(first, last)].set_index("valid_time").sort_index()
     )
     has_rain = "rain" in record
-    figure = stacked_panels([110] * has_rain + [280, 220])
+    figure = stacked_panels([110] * has_rain + [280, *below])
     if has_rain:
         add_hyetograph(figure, record.rain, duration_words(results.clock.step))
     row, times = 1 + has_rain, record.index
@@ -69,7 +89,13 @@ def _flood_figure(results: Results, lead: float, contributions: pd.DataFrame) ->
         line(times, record.observed, "Observed", OBSERVED, width=2),
     ]
     figure.add_traces(traces, row, 1)
-    figure.update_yaxes(title=target_title(results.target), row=row, col=1)
+    return figure.update_yaxes(title=target_title(results.target), row=row, col=1)
+
+
+def _with_contributions(results: Results, lead: float, contributions: pd.DataFrame) -> go.Figure:
+    first, last = contributions.valid_time.min(), contributions.valid_time.max()
+    figure = _flood_figure(results, lead, first, last, [220])
+    row = 1 + ("rain" in results.tables["hydrograph"])
     for name, own in contributions.groupby("series", sort=False):
         bars = go.Bar(
             x=wall_clock(own.valid_time),

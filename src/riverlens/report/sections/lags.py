@@ -25,9 +25,10 @@ def lags_section(results: Results) -> Section:
     }
     use = "The model has" if results.study.features.suggested_lags else "To add"
     how = "." if results.study.features.suggested_lags else ", set suggested_lags in [features]."
-    blocks: list[Block] = [
-        Text(f"These are for the training period. {use} the suggested lags{how}", "note")
-    ]
+    advice = f"{use} the suggested lags{how}"
+    if results.study.model.type == "lstm":
+        advice = "The LSTM does not use them: it reads every step of its window."
+    blocks: list[Block] = [Text(f"These are for the training period. {advice}", "note")]
     if "ccf" in figures:
         blocks = [
             Text(_strongest(results, table[table.method == "ccf"])),

@@ -1,8 +1,103 @@
-"""A section."""
+"""How the networks were trained: the loss curves, and the grid that was searched."""
 
-from riverlens.report.blocks import Section
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from riverlens.report.blocks import Block, Figure, Heading, Section, Table, Text
+from riverlens.report.drawing import FORECAST, PERSISTENCE, new_figure
 from riverlens.report.results import Results
+from riverlens.study import Study
+from riverlens.words import capitalised, list_words, number_words
+
+_OUTCOME = ("validation_loss", "kept_update", "chosen")
 
 
 def training_section(results: Results) -> Section | None:
-    return None
+    return networks_section(results.study, results.tables)
+
+
+def networks_section(study: Study, tables: Mapping[str, pd.DataFrame]) -> Section | None:
+    """The same for one river and for the overview of many."""
+    if "training" not in tables:
+        return None
+    curves = tables["training"][tables["training"].model == "verified"]
+    caption = (
+        "Each network's loss, the squared error over the variance of what it is to give. Dots mark "
+        "the weights that were kept. The training loss is measured with dropout on."
+    )
+    blocks: list[Block] = [
+        Text(" ".join(_findings(study, tables["training"], curves))),
+        Figure(_loss_curves(curves), caption),
+    ]
+    if "training_grid" in tables:
+        blocks += [Heading("Grid search"), *_grid(tables["training_grid"])]
+    return Section("Training", blocks)
+
+
+def _findings(study: Study, table: pd.DataFrame, curves: pd.DataFrame) -> Iterator[str]:
+    kept = curves[curves.kept]
+    first, last = kept["update"].min(), kept["update"].max()
+    updates = f"{first:,}" if first == last else f"{first:,} to {last:,}"
+    if len(kept) == 1:
+        yield f"The model is one network, which validated best after {updates} updates."
+    else:
+        yield (
+            f"The model is the mean of {len(kept)} networks, which validated best after "
+            f"{updates} updates."
+        )
+    if not study.split.validation and len(kept) > 1:
+        yield (
+            "They took turns to leave out an eighth of the training period. So each fold is "
+            "scored on fewer networks than the test, and the folds' losses differ with their years."
+        )
+    if len(refits := table[table.model == "refitted"]):
+        more = refits["update"].max()
+        yield f"For duty, training went on with all the data for up to {more:,} updates."
+
+
+def _loss_curves(curves: pd.DataFrame) -> go.Figure:
+    figure = new_figure(
+        340,
+        xaxis={"title": "Updates", "rangemode": "tozero"},
+        yaxis={"title": "Loss", "type": "log"},
+    )
+    for member, own in curves.groupby("member"):
+        for column, name, colour in (
+            ("train_loss", "Training", PERSISTENCE),
+            ("validation_loss", "Validation", FORECAST),
+        ):
+            figure.add_scatter(
+                x=own["update"],
+                y=own[column],
+                name=name,
+                legendgroup=name,
+                showlegend=member == 1,
+                mode="lines+markers",
+                line={"color": colour, "width": 1.4},
+                marker={"size": 9 * (own.kept & (name == "Validation")), "opacity": 1},
+                hovertemplate=f"Network {member}: %{{y:.3f}}<extra></extra>",
+            )
+    return figure.update_yaxes(dtick="D2", minorloglabels="complete")
+
+
+def _grid(grid: pd.DataFrame) -> Iterator[Block]:
+    keys = [key for key in grid if key not in _OUTCOME]
+    best = grid[grid.chosen].iloc[0]
+    yield Text(
+        f"Of {len(grid)} combinations, {list_words([f'{key} = {best[key]:g}' for key in keys])} "
+        f"validated best. The losses run from {number_words(best.validation_loss)} to "
+        f"{number_words(grid.validation_loss.max())}."
+    )
+    rows = [
+        [
+            *(f"{row[key]:g}" for key in keys),
+            number_words(row.validation_loss),
+            f"{row.kept_update:,}",
+        ]
+        for _, row in grid.sort_values("validation_loss").iterrows()
+    ]
+    titles = [capitalised(key.replace("_", " ")) for key in keys]
+    yield Table([*titles, "Validation loss", "Updates kept"], rows, 0)
+    yield Text("Each was trained once, so a small difference may be chance.", "note")

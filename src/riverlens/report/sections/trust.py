@@ -24,7 +24,9 @@ _NEEDLESS = 1.01  # an error that grows by no more than this factor has not grow
 _SUBJECTS = {"methods": "the four methods", "folds": "the folds' models", "seeds": "other seeds"}
 
 
-def trust_section(results: Results) -> Section:
+def trust_section(results: Results) -> Section | None:
+    if results.study.model.type == "lstm":
+        return None
     return Section(
         "Can the explanations be trusted?", [*_checks(results), *by_lead(results, _at_lead)]
     )

@@ -17,6 +17,7 @@ from riverlens.records.request import Request
 from riverlens.records.sources import series_files
 from riverlens.records.table import Table
 from riverlens.records.units import standard_spelling
+from riverlens.records.weather import read_weather
 from riverlens.study import SeriesSettings, Study
 from riverlens.study.catchments import CatchmentSettings, ExtraCatchment
 from riverlens.workflow.duty.levels import with_levels_resolved
@@ -101,10 +102,31 @@ class Region:
         name = self.attributes["name"][catchment]
         title = f"{name} ({catchment})" if name else catchment
         study = self.study.model_copy(update={"name": title, "series": series, "catchments": None})
-        records = read_records(study, data=given)
+        if self._has_no_gauge(study, given):
+            given.pop(study.target.series, None)
+            study = self._without_gauge(study)
+            records = read_weather(study, study.series[study.target.series].unit or "", given)
+        else:
+            records = read_records(study, data=given)
         # Here, since a level may need a rating's file, which a worker does not have.
         target = with_levels_resolved(study, records.units[study.target.series])
         return Catchment(catchment, study.model_copy(update={"target": target}), records, given)
+
+    def _has_no_gauge(self, study: Study, given: dict[str, pd.Series]) -> bool:
+        name = study.target.series
+        is_empty = name in given and given[name].isna().all()
+        return study.simulates_ungauged and (is_empty or name not in study.series)
+
+    def _without_gauge(self, study: Study) -> Study:
+        name = study.target.series
+        common = self.study.series[name]
+        unit = standard_spelling(common.convert_to or self._unit(name, common) or "")
+        target = common.model_copy(update={"unit": unit or None, "convert_to": None})
+        return study.model_copy(update={"series": study.series | {name: target}})
+
+    def _is_needed(self, name: str) -> bool:
+        is_spared = name == self.study.target.series and self.study.simulates_ungauged
+        return self.study.series[name].role == "input" and not is_spared
 
     def describe(self) -> Iterator[str]:
         """A line for each catchment: how much of its target there is, or why it cannot be read."""
@@ -115,6 +137,9 @@ class Region:
                 yield f"{catchment}: cannot be read. {error}"
                 continue
             target, words = read.records.values[read.study.target.series], read.records.clock.words
+            if not target.count():
+                yield f'{read.study.title}: has no "{target.name}", so it can only be simulated'
+                continue
             first, last = target.first_valid_index(), target.last_valid_index()
             missing = target.loc[first:last].isna().sum()
             yield f"{read.study.title}: {words(first)} to {words(last)}, {missing:,} steps missing"
@@ -133,7 +158,7 @@ class Region:
                 changes["column"] = next(found, _STREAMFLOW)
             if settings.mean_of:
                 series[name] = settings
-            elif settings.role == "input" or matching_columns(table, changes["column"]):
+            elif self._is_needed(name) or _has_cells(table, changes["column"]):
                 series[name] = settings.model_copy(update=changes)
         return series
 
@@ -155,7 +180,7 @@ class Region:
             elif found := matching_columns(table, wanted):
                 given[name] = values.iloc[:, found[0]]
                 series[name] = settings.model_copy(update={"unit": self._unit(name, settings)})
-            elif settings.role == "input":
+            elif self._is_needed(name):
                 raise InputError(
                     f'There is no column "{wanted}" for [series.{name}]. '
                     + suggest(str(wanted), table.names)
@@ -197,3 +222,7 @@ class Region:
 
 def _column(name: str, settings: SeriesSettings) -> int | str:
     return name if settings.column is None else settings.column
+
+
+def _has_cells(table: Table, column: int | str) -> bool:
+    return any(table.sample(found, 1) for found in matching_columns(table, column))

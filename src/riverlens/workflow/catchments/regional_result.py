@@ -23,6 +23,9 @@ from riverlens.workflow.result import Run, load
 
 log = logging.getLogger(__name__)
 
+# Beyond this, the catchments' reports share the 5 MB of script that draws their figures.
+MOST_WITH_OWN_SCRIPT, _SCRIPT = 20, "plotly.min.js"
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RegionalRun:
@@ -74,15 +77,21 @@ class RegionalRun:
 
     def save(self, folder: str | Path, watch: Watch = unwatched) -> Path:
         """Write the run folder, whole or not at all, and return the overview's path."""
-        place = Path(folder).resolve()
+        from riverlens.report.page import drawing_script, with_script_linked
+
+        place, shares_script = Path(folder).resolve(), len(self.runs) > MOST_WITH_OWN_SCRIPT
 
         def files() -> Files:
             yield from page_files(self.study, self.report(), place)
             yield SETUP, json_bytes({"study": self.study.to_dict(place), "zone": self._zone})
+            if shares_script:
+                yield Path(_SCRIPT), drawing_script().encode()
             folders = _folders(self.runs).items()
             for catchment, inside in watch(folders, len(folders), "Writing catchments"):
                 run = self.runs[catchment]
-                for path, content in run_files(run, _report(run), place / inside):
+                page = _report(run)
+                page = with_script_linked(page, f"../../{_SCRIPT}") if shares_script else page
+                for path, content in run_files(run, page, place / inside):
                     yield inside / path, content
 
         replace_folder(Path(folder), with_manifest(files(), self.tables, catchments=[*self.runs]))

@@ -1,0 +1,44 @@
+"""The report of a catchment that is simulated without a gauge, and so has no scores."""
+
+from riverlens.clock import duration_words
+from riverlens.report.blocks import Figure, Points, Section, Text
+from riverlens.report.drawing import FORECAST, band, line, new_figure, target_title
+from riverlens.report.results import Results
+from riverlens.report.sections.data import data_section
+
+_BANDS = {
+    "held out": "Its 90 % band comes from the errors in the catchments that were held out.",
+    "fitted": "Its 90 % band comes from catchments that the networks learned from, so it is too "
+    "narrow. Set hold_out in [catchments] to measure the errors without a gauge.",
+}
+
+
+def is_ungauged(results: Results) -> bool:
+    return "simulation" in results.tables
+
+
+def ungauged_findings(results: Results) -> list[str]:
+    table, amount = results.tables["simulation"], results.target.amount
+    peak = table.loc[table.forecast.idxmax()]
+    return [
+        "This catchment has no flow in the training period. It is simulated from its weather and "
+        "attributes alone, and is not verified: go by the held-out catchments in the overview.",
+        f"The simulation has a mean of {amount(table.forecast.mean())}, and is highest on "
+        f"{results.clock.label_words(peak.time)}, at {amount(peak.forecast)}.",
+        _BANDS[table.bands_from.iloc[0]],
+    ]
+
+
+def ungauged_sections(results: Results) -> list[Section]:
+    table = results.tables["simulation"].set_index("time")
+    figure = new_figure(420, xaxis={"type": "date"}, yaxis_title=target_title(results.target))
+    figure.add_traces(band(table.index, table.q05, table.q95))
+    unbroken = table.forecast.asfreq(results.clock.step)
+    figure.add_trace(line(unbroken.index, unbroken, "Simulation", FORECAST, width=1.2))
+    alert, *others = ungauged_findings(results)
+    caption = f"Every {duration_words(results.clock.step)}. Drag to zoom, double-click to go back."
+    return [
+        Section("Findings", [Text(alert, "alert"), Points(others)]),
+        Section("Simulation", [Figure(figure, caption)]),
+        data_section(results),
+    ]

@@ -1,0 +1,142 @@
+"""Which catchments a regional LSTM can take, and on what terms, all settled before it trains."""
+
+import datetime as dt
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import duration_words
+from riverlens.errors import InputError, blaming, suggest
+from riverlens.records import Records
+from riverlens.splits import resolve_test, within
+from riverlens.study import Study
+from riverlens.study.catchments import CatchmentSettings
+from riverlens.study.split import TestPeriod
+from riverlens.workflow.catchments.catchment_studies import Catchment, Region
+from riverlens.workflow.networks.course import is_depth
+from riverlens.workflow.problem import Problem, pose_problem
+
+Role = Literal["fitted", "held out", "ungauged"]
+
+# With fewer readings than this in a period, a catchment has none worth the name there.
+_LEAST_READINGS = 30
+
+
+@dataclass(frozen=True)
+class Enrolled:
+    """A catchment, whose study has the periods that its record allows."""
+
+    catchment: Catchment
+    role: Role
+    tested: bool
+
+    def pose(self) -> Problem:
+        return pose_problem(self.catchment.study, self.catchment.records, tested=self.tested)
+
+
+def check_region(region: Region, settings: CatchmentSettings) -> pd.DataFrame:
+    """Refuse what can be seen to be wrong without reading a record, and give the attributes."""
+    with blaming(region.study.source):
+        region.study.explain.check_catchments(region.ids)
+    _check_held_out(region, settings)
+    return _checked_attributes(region, settings)
+
+
+def _checked_attributes(region: Region, settings: CatchmentSettings) -> pd.DataFrame:
+    given = region.attributes[list(dict.fromkeys(settings.attributes))]
+    numbers = given.apply(pd.to_numeric, errors="coerce").astype(float)
+    if len(faults := np.argwhere(~np.isfinite(numbers.to_numpy()))):
+        (row, column), others = faults[0], len(faults) - 1
+        catchment, name, value = given.index[row], given.columns[column], given.iloc[row, column]
+        fault = "no value" if pd.isna(value) else f'"{value}", which is no number,'
+        where = f"[catchments.extra.{catchment}] attributes"
+        raise InputError(
+            f'{region.study.source}: catchment "{catchment}" has {fault} for the attribute '
+            f'"{name}", which the LSTM reads. Give it a number in '
+            f"{where if catchment in settings.extra else 'the table of attributes'}, or leave "
+            "the attribute or the catchment out of [catchments]."
+            + f" Further values with such a fault: {others:,}."
+            * bool(others)
+        )
+    return numbers
+
+
+def _check_held_out(region: Region, settings: CatchmentSettings) -> None:
+    for catchment in settings.hold_out if isinstance(settings.hold_out, tuple) else ():
+        if catchment not in region.ids:
+            raise InputError(
+                f'{region.study.source}: [catchments] hold_out names "{catchment}", which is not '
+                f"in the study. {suggest(catchment, region.ids)}"
+            )
+
+
+def held_out(settings: CatchmentSettings, gauged: Sequence[str], seed: int) -> list[str]:
+    """A share is drawn at random from the gauged catchments."""
+    if isinstance(share := settings.hold_out, tuple):
+        return list(share)
+    drawn = np.random.default_rng(seed).permutation(sorted(gauged))
+    return [str(catchment) for catchment in drawn[: max(round(share * len(gauged)), 1)]]
+
+
+def observed_days(catchment: Catchment) -> np.ndarray:
+    """The day of each of the target's readings."""
+    target = catchment.records.values[catchment.study.target.series]
+    return catchment.records.clock.days(target.index)[target.notna()]
+
+
+def common_test(study: Study, days: Iterable[np.ndarray]) -> TestPeriod:
+    """One for all: a neighbour that trained on a catchment's test years would know its floods."""
+    pooled = np.sort(np.concatenate([np.empty(0, "datetime64[D]"), *days]))
+    with blaming(study.source):
+        if not len(pooled):
+            raise InputError(f'No catchment has readings of "{study.target.series}" to learn from.')
+        test = resolve_test(study.split.test, pooled)
+        for key, period in (("test", test), ("validation", study.split.validation)):
+            if period not in (None, "none") and not within(period, pooled).any():
+                raise InputError(
+                    f"[split] {key} holds no reading of any catchment. They run from {pooled[0]} "
+                    f"to {pooled[-1]}: choose dates inside that."
+                )
+    return test
+
+
+def enrol(catchment: Catchment, test: TestPeriod, is_held_out: bool) -> Enrolled:
+    """Records differ in length, so a catchment may have nothing to show in one of the periods."""
+    study, days = catchment.study, observed_days(catchment)
+    every_day = catchment.records.clock.days(catchment.records.values.index)
+    in_test = within(test, days)
+    in_validation = within(study.split.validation, days) & ~in_test
+    in_training = within(study.split.train or dt.date.min, days) & ~in_test & ~in_validation
+    changes = {
+        "test": test if within(test, every_day).any() else "none",
+        "validation": study.split.validation if in_validation.sum() >= _LEAST_READINGS else None,
+    }
+    study = study.model_copy(update={"split": study.split.model_copy(update=changes)})
+    role: Role = "held out" if is_held_out else "fitted"
+    if study.simulates_ungauged and in_training.sum() < _LEAST_READINGS:
+        role = "ungauged"
+    if role != "fitted" and not is_depth(unit := catchment.records.units[study.target.series]):
+        raise InputError(
+            f'It is to be simulated without its own flow, which takes a depth, not "{unit}". Give '
+            f"every catchment's [series.{study.target.series}] in mm/d, with that unit."
+        )
+    return Enrolled(replace(catchment, study=study), role, in_test.sum() >= _LEAST_READINGS)
+
+
+def require_alike(records: Records, first: Records, name: str, study: Study) -> None:
+    """The networks know no units, so another step or unit would give wrong values unnoticed."""
+    if records.clock.step != first.clock.step:
+        raise InputError(
+            f"It has a step of {duration_words(records.clock.step)}, and {name} one of "
+            f"{duration_words(first.clock.step)}. Set one step at the top of the study."
+        )
+    for series, unit in records.units.items():
+        theirs = first.units.get(series)
+        if study.series[series].role == "input" and unit and theirs and unit != theirs:
+            raise InputError(
+                f'It has "{series}" in {unit}, and {name} has it in {theirs}. '
+                f'Write convert_to = "{theirs}" for it.'
+            )

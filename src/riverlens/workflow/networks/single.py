@@ -1,0 +1,64 @@
+"""A whole run of an LSTM on one river, and the steps of it that each river of a region takes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from riverlens.errors import blaming
+from riverlens.radar.reading import read_study
+from riverlens.records.objects import Data, given_series
+from riverlens.study import Study
+from riverlens.tasks import TaskMap
+from riverlens.workflow.correlating import lag_tables
+from riverlens.workflow.describing import record_tables, warn_of_early_ends
+from riverlens.workflow.duty.readiness import duty_tables
+from riverlens.workflow.looking_in import lstm_tables
+from riverlens.workflow.lstm_fitting import ceiling_tables
+from riverlens.workflow.networks.course import Chapter
+from riverlens.workflow.networks.ensemble import Ensemble
+from riverlens.workflow.networks.teaching import teach
+from riverlens.workflow.pipeline import as_run
+from riverlens.workflow.problem import Problem, pose_problem
+from riverlens.workflow.result import Run
+from riverlens.workflow.verifying import verification_tables
+
+TABLE_MAKERS = (verification_tables, duty_tables, ceiling_tables, lag_tables, record_tables)
+
+
+def run_single(study: Study, data: Data | None, tasks: TaskMap, checkpoints: Path | None) -> Run:
+    """`checkpoints` is a folder in which unfinished networks outlive the process."""
+    with blaming(study.source):
+        study.explain.check_catchments(())
+    given = {name: series.copy() for name, series in given_series(study, data).items()}
+    with threadpool_limits(1, "blas"):
+        problem = pose_problem(with_lstm_resolved(study), read_study(study, data=data))
+        warn_of_early_ends(problem)
+        no_attributes = pd.DataFrame(index=[""])
+        ensemble = teach(
+            problem.study, {"": Chapter.of(problem)}, no_attributes, tasks, checkpoints
+        )
+        return run_with(ensemble, "", problem, given, tasks, [""])
+
+
+def with_lstm_resolved(study: Study) -> Study:
+    """The study with every default of the LSTM that does not depend on the records spelt out."""
+    model = study.model.model_copy(update=study.model.lstm_keywords())
+    return study.model_copy(update={"model": model})
+
+
+def run_with(
+    ensemble: Ensemble,
+    catchment: str,
+    problem: Problem,
+    given: dict[str, pd.Series],
+    tasks: TaskMap,
+    among: Sequence[str],
+) -> Run:
+    """Verify and explain the networks in one catchment. Those `among` share the explaining."""
+    fitted, tables = ensemble.fit(catchment, problem, tasks), dict(ensemble.tables)
+    for make in TABLE_MAKERS:
+        tables |= make(fitted, tasks)
+    tables |= lstm_tables(fitted, tasks, among=(catchment, among))
+    return as_run(fitted, tables, given)
