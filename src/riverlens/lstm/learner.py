@@ -11,7 +11,6 @@ from riverlens.lstm.batches import Batch
 from riverlens.lstm.network import Network
 from riverlens.lstm.weights import Weights
 
-WEIGHT_DECAY = 0.01
 LARGEST_GRADIENT = 1.0
 BETAS = (0.9, 0.99)
 
@@ -38,7 +37,8 @@ def starting_arrays(weights: Weights) -> dict[str, Weights]:
 class Learner:
     """Works on a GPU when there is one. It draws only from the generator that it is given."""
 
-    def __init__(self, arrays: dict[str, Weights]) -> None:
+    def __init__(self, arrays: dict[str, Weights], dropout: float, weight_decay: float) -> None:
+        self._dropout, self._weight_decay = dropout, weight_decay
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         # cuDNN gives gradients only in training mode.
         self._network = Network.from_weights(arrays["weights"]).to(self._device).train()
@@ -58,10 +58,10 @@ class Learner:
         }
 
     def learn(
-        self, batch: Batch, done: int, rate: float, dropout: float, rng: np.random.Generator
+        self, batch: Batch, done: int, rate: float, rng: np.random.Generator
     ) -> tuple[float, int]:
         """Make the update that follows `done` others. Gives what `errors` gives, before it."""
-        errors, count = self._errors(self._network, batch, dropout, rng)
+        errors, count = self._errors(self._network, batch, rng)
         parameters: list[torch.Tensor] = list(self._network.parameters())
         gradients = list(torch.autograd.grad(errors / max(count, 1), parameters))
         with torch.no_grad():
@@ -80,7 +80,7 @@ class Learner:
                 beta1=BETAS[0],
                 beta2=BETAS[1],
                 lr=rate,
-                weight_decay=WEIGHT_DECAY,
+                weight_decay=self._weight_decay,
                 eps=1e-8,
                 maximize=False,
             )
@@ -96,18 +96,15 @@ class Learner:
         return errors.item(), count
 
     def _errors(
-        self,
-        network: Network,
-        batch: Batch,
-        dropout: float = 0,
-        rng: np.random.Generator | None = None,
+        self, network: Network, batch: Batch, rng: np.random.Generator | None = None
     ) -> tuple[torch.Tensor, int]:
+        """With a generator, cells drop out."""
         is_known = np.isfinite(batch.targets)
         first = int(is_known.any(axis=(0, 2)).argmax())
         hidden = network.lstm(self._tensor(batch.inputs))[0][:, first:]
         if rng is not None:
-            is_kept = rng.random(hidden.shape, np.float32) >= dropout
-            hidden = hidden * self._tensor(is_kept / np.float32(1 - dropout))
+            is_kept = rng.random(hidden.shape, np.float32) >= self._dropout
+            hidden = hidden * self._tensor(is_kept / np.float32(1 - self._dropout))
         targets = self._tensor(np.where(is_known, batch.targets, 0)[:, first:])
         weights = self._tensor(np.where(is_known, batch.weights[..., None], 0)[:, first:])
         return (weights * (network.head(hidden) - targets) ** 2).sum(), int(is_known.sum())

@@ -1,6 +1,10 @@
 """How a network is trained."""
 
+import math
 from dataclasses import dataclass
+
+_FEWEST_UPDATES, _MOST_UPDATES = 400, 20_000
+_DECAY_TIMES_UPDATES = 150
 
 
 @dataclass(frozen=True)
@@ -10,8 +14,8 @@ class TrainingSettings:
     window: int = 365  # the steps behind every reported output
     cells: int = 64
     updates: int | None = None  # None suits the amount of data
-    batch: int = 16  # sequences in an update
-    learning_rate: float = 0.01  # at the top of the cycle
+    batch: int = 8  # sequences in an update
+    learning_rate: float = 0.015  # at the top of the cycle
     dropout: float = 0.4
     patience: int = 5  # validation checks without a gain, of 20 in all, before training stops
     seed: int = 0
@@ -28,4 +32,13 @@ class TrainingSettings:
 
     def updates_for(self, targets: int) -> int:
         """The length of training, given how many steps of all catchments have a target."""
-        return self.updates or 1000
+        return self.updates or self._suitable_updates(targets)
+
+    def weight_decay_for(self, targets: int) -> float:
+        """The less there is to learn from, the harder the weights are pulled towards zero."""
+        return _DECAY_TIMES_UPDATES / self._suitable_updates(targets)
+
+    def _suitable_updates(self, targets: int) -> int:
+        """Larger sets need more updates but fewer passes: a hundred times the data, ten times."""
+        updates = round(2 * math.sqrt(targets / self.scored)) * 50
+        return min(max(updates, _FEWEST_UPDATES), _MOST_UPDATES)

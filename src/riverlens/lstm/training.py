@@ -67,7 +67,7 @@ def train_network(
     def learn(done: int) -> tuple[float, int]:
         batch, rng = draw(done)
         rate = settings.learning_rate * one_cycle((done + 0.5) / updates)
-        return learner.learn(batch, done, rate, settings.dropout, rng)
+        return learner.learn(batch, done, rate, rng)
 
     sample = draw(0)[0]
     inputs, outputs = sample.inputs.shape[2], sample.targets.shape[2]
@@ -77,7 +77,9 @@ def train_network(
     progress = stored or Progress(starting_arrays(start))
     stops = sorted({math.ceil(updates * (check + 1) / CHECKS) for check in range(CHECKS)})
     with one_fast_thread():
-        learner = Learner(progress.arrays)
+        learner = Learner(
+            progress.arrays, settings.dropout, settings.weight_decay_for(train.targets)
+        )
         for first, stop in list(pairwise([0, *stops]))[len(progress.curve) :]:
             if len(progress.curve) - 1 - _best(progress) >= settings.patience:
                 break
