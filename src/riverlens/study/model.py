@@ -17,10 +17,10 @@ LSTM_DEFAULTS: dict[str, Any] = {
     "cells": 64,
     "members": 4,
     "updates": None,
-    "batch": 16,
-    "learning_rate": 0.01,
+    "batch": 8,
+    "learning_rate": 0.015,
     "dropout": 0.4,
-    "patience": 3,
+    "patience": 5,
 }
 
 
