@@ -23,6 +23,13 @@ def amount_words(value: float, unit: str) -> str:
     return f"{number_words(value)} {unit}".strip()
 
 
+def place_words(east_km: float, north_km: float, origin: str) -> str:
+    """A place as seen from an origin: "12 km west and 3.5 km north of the outlet"."""
+    ways = (east_km, "east", "west"), (north_km, "north", "south")
+    parts = [f"{abs(round(km, 1)):g} km {way[km < 0]}" for km, *way in ways if round(km, 1)]
+    return f"{' and '.join(parts)} of {origin}" if parts else f"at {origin}"
+
+
 def list_words(items: Sequence[str]) -> str:
     """Items joined by commas and a last "and"."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -52,8 +52,14 @@ class Record:
         """Some features at some rows of other values."""
         known = Known(values, self.feature_set.gauges, self.clock)
         table = np.empty((len(rows), len(columns)))
+        # Here a radar's rain is even, so its thousands of pixels are a few features over again.
+        made: dict[tuple, np.ndarray] = {}
         for place, column in enumerate(columns):
-            table[:, place] = known.feature(self.feature_set.features[column])[rows]
+            feature = self.feature_set.features[column]
+            key = replace(feature, detail=None), feature.detail and feature.detail.per_mm
+            if key not in made:
+                made[key] = known.feature(feature)[rows]
+            table[:, place] = made[key]
         return table
 
     def displaced(self, name: str, rows: np.ndarray, share: float) -> Inputs:
@@ -63,13 +69,15 @@ class Record:
         steps = round(share * len(values))
         turned = np.roll(values[name].to_numpy(), steps)
         inputs, columns = self.inputs[rows], self.columns_of([name])
-        ahead = [column for column in columns if self.feature_set.features[column].looks_ahead]
-        columns = [column for column in columns if column not in ahead]
+        features = self.feature_set.features
+        apart = [n for n in columns if features[n].looks_ahead or features[n].detail]
+        columns = sorted({*columns} - {*apart})
         inputs.X[:, columns] = self.features(_with(values, {name: turned}), columns, rows - first)
-        if self.feature_set.gauges[name].forecasts:
-            # A weather forecast is not in the record, so its features are turned as they are.
+        if self.feature_set.gauges[name].forecasts or self.feature_set.gauges[name].radar:
+            # Weather forecasts and a radar's details are not in the record, so their features are
+            # turned as they are.
             donors = np.roll(np.arange(first, rows[-1] + 1), steps)[rows - first]
-            inputs.X[:, ahead] = self.inputs.X[np.ix_(donors, ahead)]
+            inputs.X[:, apart] = self.inputs.X[np.ix_(donors, apart)]
         return inputs
 
 

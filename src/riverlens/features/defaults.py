@@ -28,7 +28,8 @@ class Defaults:
         """Lags, changes and sums of each series on its own, and of the catchment's rain."""
         for name, gauge in self.gauges.items():
             if gauge.kind == "rain":
-                yield from self._rain(alone(name))
+                is_replaced = gauge.radar and name not in dict(self.rain)  # by its bands
+                yield from () if is_replaced else self._rain(alone(name))
             elif gauge.kind not in RIVER_KINDS:
                 yield from self._other(name)
             elif self.longest_lead:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from riverlens.clock import DAY, ZERO, duration_words, format_duration
 from riverlens.features.gauge import Gauge
+from riverlens.records import Detail
 from riverlens.study.fields import Duration
 
 _Plain = Literal["value", "change", "rise", "surge", "sum", "mean"]
@@ -53,6 +54,7 @@ class Feature:
     wetness: "Feature | None" = None  # multiplies by x / (x + half_wet), which saturates at 1
     half_wet: float = 1.0
     snow_from: tuple[tuple[str, float], ...] = ()  # the rain that a thermometer turns to snow
+    detail: Detail | None = None  # taken of this, and not of the radar's basin mean
 
     @property
     def series(self) -> str:
@@ -91,6 +93,7 @@ class Feature:
     def name(self) -> str:
         """Its name in tables: "rain_407221 sum 6h lag 1h"."""
         parts = [self.series if len(self.sources) == 1 else "catchment rain"]
+        parts += [self.detail.key] if self.detail else []
         parts += ["scaled"] * self.scaled
         parts += [self.take, format_duration(self.window)] * (self.take != "value")
         parts += ["lag", format_duration(self.lag)]
@@ -101,6 +104,7 @@ class Feature:
         gauge = gauges[self.series]
         what = gauge.label if len(self.sources) == 1 else "catchment rain"
         what = self.take.replace("melt", "snowmelt") if self.snow_from else what
+        what = self.detail.words if self.detail else what
         ago = f"{duration_words(self.lag)} before" if self.lag else ""
         if self.take == "value":
             what = f"root of {what}" if self.scaled and gauge.scale.root else what
@@ -115,6 +119,8 @@ class Feature:
         return f"{what}, {when}, after a wet {duration_words(self.wetness.window)}"
 
     def unit(self, gauges: Mapping[str, Gauge]) -> str:
+        if self.detail:
+            return self.detail.unit
         return "" if self.scaled else "mm" if self.snow_from else gauges[self.series].unit
 
 

@@ -11,7 +11,7 @@ from riverlens.features.feature import Feature
 from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.known import Known
 from riverlens.features.sequences import Past
-from riverlens.records import Outlook
+from riverlens.records import Details, Outlook
 from riverlens.study.fields import Duration
 
 
@@ -73,15 +73,26 @@ class FeatureSet:
 
     def history(self, clock: Clock) -> pd.Timedelta:
         """The length of record on which a forecast can depend, since old readings are held."""
-        delay = max(gauge.latency + gauge.max_age for gauge in self.gauges.values())
+        return self._history(clock, max(g.latency + g.max_age for g in self.gauges.values()))
+
+    def radar_history(self, clock: Clock) -> pd.Timedelta:
+        """The same for grids, of which no frame is held."""
+        delays = (gauge.latency for gauge in self.gauges.values() if gauge.radar)
+        return self._history(clock, max(delays, default=ZERO))
+
+    def _history(self, clock: Clock, delay: pd.Timedelta) -> pd.Timedelta:
         steps = clock.steps_to_cover(self.reach + delay) + 4
         return (steps + (0 if self.simulates else memory_steps(clock))) * clock.step
 
     def inputs(
-        self, values: pd.DataFrame, clock: Clock, outlooks: Mapping[str, Outlook] | None = None
+        self,
+        values: pd.DataFrame,
+        clock: Clock,
+        outlooks: Mapping[str, Outlook] | None = None,
+        details: Mapping[str, Details] | None = None,
     ) -> Inputs:
         """A row for each instant of `values`."""
-        known = Known(values, self.gauges, clock, outlooks)
+        known = Known(values, self.gauges, clock, outlooks, details)
         last_known = known.series(self.target)
         spreads = tuple(replace(f, take="spread") for f in self.features if f.looks_ahead)
         X = _table(known.feature, self.features, len(values))
@@ -98,7 +109,9 @@ class FeatureSet:
     def can_issue(self, inputs: Inputs) -> np.ndarray:
         """Whether the main model can answer: it needs the target or, to simulate, most inputs."""
         if self.simulates:
-            return np.isnan(inputs.X).mean(axis=1) <= 0.5
+            # In dry weather a storm has no distance, which is no lack of input.
+            gauged = [n for n, f in enumerate(self.features) if not f.detail or f.detail.per_mm]
+            return np.isnan(inputs.X)[:, gauged or slice(None)].mean(axis=1) <= 0.5
         return ~np.isnan(inputs.last_known)
 
     def needs_backup(self, inputs: Inputs, clock: Clock) -> np.ndarray:
@@ -108,6 +121,10 @@ class FeatureSet:
             return np.zeros(len(inputs), bool)
         reporting = others <= max(TARGET_MAX_AGE // clock.step, 2)
         return np.isnan(inputs.last_known) & (reporting.mean(axis=1) >= 0.5)
+
+    def failing_with(self, name: str) -> list[str]:
+        """The gauges that fall silent with a series: a radar takes all its bands along."""
+        return [own for own, gauge in self.gauges.items() if name in (own, gauge.radar)]
 
     def columns_without_target(self) -> tuple[int, ...]:
         return tuple(n for n, f in enumerate(self.features) if self.target not in f.shares)

@@ -1,6 +1,6 @@
 """What a model knows about each of its series."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 import numpy as np
@@ -65,6 +65,7 @@ class Gauge:
     """One series. `highest` is that of training.
 
     A weather forecast is no reading, so its kind is "other", and `forecasts` says of what it is.
+    A radar's basin mean and bands name their `radar`. Its rain in words is their `place`.
     """
 
     name: str
@@ -76,10 +77,14 @@ class Gauge:
     scale: Scale
     highest: float
     forecasts: Kind | None = None
+    radar: str = ""
+    band: str = ""
 
     @property
     def label(self) -> str:
         """The series in a sentence: "rain at Yandoit"."""
+        if self.radar:
+            return f"{self.place} in {self.band}" if self.band else self.place
         if self.forecasts:
             what = f"forecast {self.forecasts.replace('_', ' ')}".replace("other", "value")
             return f"{what} ({self.place})" if self.place else what
@@ -99,7 +104,7 @@ class Gauge:
 
 def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) -> Gauge:
     """Describe a series from its settings and its training values."""
-    settings = study.series[name]
+    settings = study.every_series[name]
     max_age = settings.max_age
     is_outlook = name in records.outlooks
     if max_age is None and is_outlook:
@@ -109,7 +114,7 @@ def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) 
         max_age = ZERO if settings.kind == "rain" else max(usual, 2 * records.clock.step)
     bare_name = name.removeprefix(f"{settings.kind}_") if name != settings.kind else ""
     bare_name = "" if is_outlook and bare_name == "forecast" else bare_name
-    return Gauge(
+    gauge = Gauge(
         name=name,
         kind="other" if is_outlook else settings.kind,
         unit=records.units[name],
@@ -120,3 +125,8 @@ def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) 
         highest=float(training.max()),
         forecasts=settings.kind if is_outlook else None,
     )
+    for radar, own in study.radar.items():
+        if name in own.as_series(radar):
+            rain = f"{own.label or (radar if len(study.radar) > 1 else 'radar')} rain"
+            return replace(gauge, place=rain, radar=radar, band=records.bands.get(name, ""))
+    return gauge

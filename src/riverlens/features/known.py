@@ -13,7 +13,8 @@ from riverlens.features.feature import Feature
 from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.melt import celsius, snow_terms
 from riverlens.features.windows import shifted, window_mean
-from riverlens.records import Outlook
+from riverlens.radar.storm_classes import Cutoffs, class_indicators
+from riverlens.records import Detail, Details, Outlook
 from riverlens.study.series import RIVER_KINDS
 
 # Keeps a surge finite on a dry river, on the scale where the mean is 1.
@@ -25,7 +26,7 @@ class Known:
 
     For a state such as flow, the last reading holds up to the gauge's `max_age`. For rain, the
     mean of the gauges that did report stands in. A weather forecast that is not among `outlooks`
-    is missing.
+    is missing. Where a radar is out, or not among `details`, its rain is taken to fall evenly.
     """
 
     def __init__(
@@ -34,10 +35,11 @@ class Known:
         gauges: Mapping[str, Gauge],
         clock: Clock,
         outlooks: Mapping[str, Outlook] | None = None,
+        details: Mapping[str, Details] | None = None,
         *,
         delayed: bool = True,
     ) -> None:
-        self._gauges, self._clock = gauges, clock
+        self._gauges, self._clock, self._details = gauges, clock, details or {}
         self._readings = {
             name: shifted(
                 values[name].to_numpy(float), clock.steps_to_cover(gauge.latency) * delayed
@@ -101,7 +103,8 @@ class Known:
             return self._ahead(feature.series, feature.window)[feature.take == "spread"]
         if feature.snow_from:
             return self._snow(feature)
-        values = self._mixed(feature.sources)
+        detail = feature.detail
+        values = self._detail(feature.series, detail) if detail else self._mixed(feature.sources)
         if feature.scaled:
             values = self._gauges[feature.series].scale.forward(values)
         steps = self._clock.steps(feature.window)
@@ -123,6 +126,20 @@ class Known:
 
     def _mixed(self, sources: tuple[tuple[str, float], ...]) -> np.ndarray:
         return np.asarray(sum(weight * self.series(name) for name, weight in sources))
+
+    def _detail(self, radar: str, detail: Detail) -> np.ndarray:
+        even = self.series(radar) * (detail.per_mm or np.nan)
+        if radar not in self._details:
+            return even
+        table = self._details[radar].values
+        if radar not in self._derived:
+            due = self._clock.steps_to_cover(self._gauges[radar].latency) * self._clock.step
+            rows = table.index.get_indexer(self._times - due)
+            self._derived[radar] = np.where(np.isnan(self._readings[radar]), -1, rows)
+        if detail.cutoffs:
+            table = class_indicators(table, Cutoffs(*detail.cutoffs))
+        own = np.append(table[detail.key].to_numpy(float), np.nan)[self._derived[radar]]
+        return np.where(np.isnan(own), even, own)
 
     def _ahead(self, name: str, window: pd.Timedelta) -> tuple[np.ndarray, np.ndarray]:
         gauge = self._gauges[name]

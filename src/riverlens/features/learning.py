@@ -15,6 +15,7 @@ from riverlens.features.feature_set import FeatureSet
 from riverlens.features.gauge import Gauge, learn_gauge
 from riverlens.features.known import Known
 from riverlens.features.melt import melt_features
+from riverlens.features.radar import detail_features, named_details
 from riverlens.features.rules import requested_features
 from riverlens.features.sequences import sequence_features
 from riverlens.features.suggested import suggested_features
@@ -41,7 +42,9 @@ def learn_features(study: Study, records: Records, learns: np.ndarray) -> Featur
     if study.model.type == "lstm":
         features, window = sequence_features(study, gauges, clock.step)
     else:
-        features, window = _lag_features(study, defaults, known, training, clock), ZERO
+        features, window = _lag_features(study, defaults, known, training, records), ZERO
+        details = detail_features(study, records, records.values.index[learns])
+        features += itertools.islice(details, MOST_FEATURES + 1)
     height = Feature(alone(target), scaled=True) if is_hybrid else None
     ahead = list(ahead_features(every_gauge, study.target.leads, clock, height))
     distinct = tuple(dict.fromkeys(features + ahead))
@@ -52,9 +55,9 @@ def learn_features(study: Study, records: Records, learns: np.ndarray) -> Featur
 
 
 def _lag_features(
-    study: Study, defaults: Defaults, known: Known, training: pd.DataFrame, clock: Clock
+    study: Study, defaults: Defaults, known: Known, training: pd.DataFrame, records: Records
 ) -> list[Feature]:
-    gauges, rain = defaults.gauges, defaults.rain
+    gauges, rain, clock = defaults.gauges, defaults.rain, records.clock
     is_hybrid = study.model.type == "hybrid"
 
     features: list[Feature] = []
@@ -68,22 +71,22 @@ def _lag_features(
         features += suggested_features(study, gauges, training, clock.step, scaled=is_hybrid)
     if study.features.defaults:
         features += melt_features(gauges, rain, training, clock)
-    requested = requested_features(study, gauges, clock, scaled=is_hybrid)
+    requested = requested_features(study, gauges, named_details(records), clock, scaled=is_hybrid)
     features += itertools.islice(requested, MOST_FEATURES + 1)
     return features
 
 
 def _learn_gauges(study: Study, records: Records, training: pd.DataFrame) -> dict[str, Gauge]:
     gauges = {}
-    for name, settings in study.series.items():
+    for name, settings in study.every_series.items():
         needs_leads = settings.kind in RIVER_KINDS or name in records.outlooks
         is_unused = needs_leads and not study.target.leads
         if name != study.target.series and (settings.role != "input" or is_unused):
             continue
         if not training[name].count():
             raise InputError(
-                f"[series.{name}] has no values in the training period, so nothing "
-                "can be learned about it. Remove it, or change [split]."
+                f"[{'series' if name in study.series else 'radar'}.{name}] has no values in the "
+                "training period, so nothing can be learned about it. Remove it, or change [split]."
             )
         gauges[name] = learn_gauge(name, study, records, training[name])
     return gauges
@@ -96,6 +99,9 @@ def _weigh_rain_gauges(
     from scipy.optimize import nnls
 
     names = [name for name, gauge in gauges.items() if gauge.kind == "rain" and name != target]
+    # Bands stand for their radar's basin mean.
+    banded = {gauge.radar for gauge in gauges.values() if gauge.band}
+    names = [name for name in names if name not in banded]
     if len(names) < 2:
         return tuple((name, 1.0) for name in names)
     window = max(round(24 * HOUR / clock.step), 2) * clock.step
@@ -138,5 +144,5 @@ def _check_size(n_features: int, n_rows: int) -> None:
         raise InputError(
             f"{n_features:,} features or more on {n_rows:,} rows is over the limit "
             f"of {MOST_FEATURES:,} features and {MOST_CELLS:,} values. "
-            "Use a longer step, fewer series or fewer [features]."
+            "Use a longer step, fewer series or [features], or a radar's bands in place of pixels."
         )

@@ -16,7 +16,7 @@ def correlograms(study: Study, training: pd.DataFrame, step: pd.Timedelta) -> pd
 
     Blank all but the training period in `training` first.
     """
-    kinds = {name: s.kind for name, s in study.series.items() if s.role == "input"}
+    kinds = {name: s.kind for name, s in study.every_series.items() if s.role == "input"}
     threshold = study.features.correlation_threshold
     table = lag_analysis(training, study.target.series, kinds, step, threshold=threshold)
     suggested = {(name, lag) for name, lags in suggested_lags(table).items() for lag in lags}
@@ -40,7 +40,9 @@ def suggested_features(
     scaled: bool,
 ) -> Iterator[Feature]:
     for name, lags in marked_lags(correlograms(study, training, step)).items():
-        is_weather = study.series[name].kind not in RIVER_KINDS and name != study.target.series
+        is_weather = (
+            study.every_series[name].kind not in RIVER_KINDS and name != study.target.series
+        )
         if study.target.leads or is_weather:
             on_scale = scaled and gauges[name].kind in RIVER_KINDS
             yield from (Feature(alone(name), lag=lag, scaled=on_scale) for lag in lags)

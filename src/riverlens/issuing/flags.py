@@ -23,7 +23,7 @@ def situation_flags(situation: Situation, forecaster: Forecaster) -> Iterator[st
     """The flags that hold for every lead."""
     feature_set = situation.feature_set
     inputs = [n for n in feature_set.gauges if n != feature_set.target or not feature_set.simulates]
-    yield from (situation.outage_words(name) for name in inputs if situation.is_late(name))
+    yield from dict.fromkeys(map(situation.outage_words, filter(situation.is_late, inputs)))
     if situation.on_backup:
         yield "estimated from the other gauges alone, which is far less accurate"
     for fault in dict.fromkeys(situation.records.feed_faults.values()):

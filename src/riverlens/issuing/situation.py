@@ -36,7 +36,8 @@ class Situation:
 
     @cached_property
     def known(self) -> Known:
-        return Known(self.recent, self.feature_set.gauges, self.clock, self.records.outlooks)
+        gauges, records = self.feature_set.gauges, self.records
+        return Known(self.recent, gauges, self.clock, records.outlooks, records.details)
 
     @property
     def record_start(self) -> pd.Timestamp:
@@ -69,7 +70,11 @@ class Situation:
     def outage_words(self, name: str) -> str:
         last, gauge = self.last_readings[name], self.feature_set.gauges[name]
         since = "" if pd.isna(last) else f" since {self.clock.words(last)}"
-        return f"no {'issue' if gauge.forecasts else 'reading'} of {gauge.label}{since}"
+        is_whole = gauge.radar and all(
+            map(self.is_late, self.feature_set.failing_with(gauge.radar))
+        )
+        what = gauge.place if is_whole else gauge.label
+        return f"no {'issue' if gauge.forecasts else 'reading'} of {what}{since}"
 
 
 def assess(
@@ -88,7 +93,7 @@ def assess(
     steps = clock.steps(feature_set.history(clock))
     recent = values.reindex(pd.date_range(end=time, periods=steps + 1, freq=clock.step))
     last_readings = {name: _last_known(records, gauge, time) for name, gauge in gauges.items()}
-    history = feature_set.inputs(recent, clock, records.outlooks)
+    history = feature_set.inputs(recent, clock, records.outlooks, records.details)
     return Situation(time, clock, feature_set, records, recent, history, last_readings)
 
 
@@ -101,7 +106,7 @@ def require_enough(situation: Situation) -> None:
         for name in feature_set.gauges
         if name != feature_set.target and situation.is_late(name)
     ]
-    others = list_words([situation.outage_words(name) for name in silent[:8]])
+    others = list_words([*dict.fromkeys(map(situation.outage_words, silent))][:8])
     if feature_set.simulates:
         fault = f"most inputs are missing at {when}" + (f": there is {others}." if others else ".")
     else:

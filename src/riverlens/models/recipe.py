@@ -73,11 +73,17 @@ class Recipe:
         blend = self._bare_blend(inputs, scale, weights, anchored=anchored)
         standard, change = blend.standardise(inputs.X), scale.forward(observed) - level
 
-        stiffness = np.array([self._stiffness(column, inputs.X) for column in self.columns])
-        filled = np.where(np.isnan(standard), 0, standard)
-        rising = fresh_rain_responses(self.feature_set, self.columns) / blend.spread
-        intercept, coefficients = fit_ridge(filled, change, weights, stiffness, rising)
-        ridge = intercept + filled @ coefficients
+        # A radar's details go to the trees alone. Its basin mean is their linear summary, and a
+        # ridge on 10,000 pixels would take gigabytes to find that out.
+        linear = np.flatnonzero([not self.feature_set.features[n].detail for n in self.columns])
+        columns = [self.columns[place] for place in linear]
+        stiffness = np.array([self._stiffness(column, inputs.X) for column in columns])
+        filled = standard.take(linear, axis=1)
+        filled[np.isnan(filled)] = 0
+        rising = fresh_rain_responses(self.feature_set, columns) / blend.spread[linear]
+        coefficients = np.zeros(len(self.columns))
+        intercept, coefficients[linear] = fit_ridge(filled, change, weights, stiffness, rising)
+        ridge = intercept + filled @ coefficients[linear]
         blend = replace(
             blend,
             intercept=intercept,

@@ -1,12 +1,14 @@
 """Read files, put their series on one clock, and flag faults."""
 
-from riverlens.records.bundle import Note, Records
+from riverlens.records.bundle import Detail, Details, Note, Records
 from riverlens.records.outlook import Outlook
 from riverlens.records.rating import Rating, read_rating
 from riverlens.records.reading import input_files, read_records
 from riverlens.records.summary import coverage, coverage_timeline, notes_table
 
 __all__ = [
+    "Detail",
+    "Details",
     "Note",
     "Outlook",
     "Rating",

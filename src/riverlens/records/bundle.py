@@ -22,13 +22,40 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Detail:
+    """Something finer than a radar's basin mean: a pixel, or a measure of its rain objects.
+
+    `place` is a pixel's row and column in the basin, or a band's number. `per_mm` is its value
+    under an even millimetre of rain, if it grows in step with the rain. A class of storm has the
+    hours and km2 that divide the classes as its `cutoffs`.
+    """
+
+    key: str
+    kind: Literal["object", "track", "class", "dbz", "pixel"]
+    words: str
+    unit: str
+    place: tuple[int, ...] = ()
+    per_mm: float = 0.0
+    cutoffs: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Details:
+    """`values` has a column for each key, over the instants whose grids were read."""
+
+    about: tuple[Detail, ...]
+    values: pd.DataFrame
+
+
+@dataclass(frozen=True)
 class Records:
     """A study's series on one clock.
 
     `values` has a float64 column for each series and a gapless, zone-aware index of instants.
     Missing is NaN. Rain is the depth that fell in the step. A weather forecast is in `outlooks`,
     and its column has what it last said of each step beforehand. `feed_faults` says why a series'
-    live feed could not be read.
+    live feed could not be read. A radar's basin mean and bands are among the `values`, and `bands`
+    has the latter in words. Its `details` are kept apart, since they are no gauges.
     """
 
     values: pd.DataFrame
@@ -37,3 +64,5 @@ class Records:
     notes: tuple[Note, ...] = ()
     outlooks: dict[str, Outlook] = field(default_factory=dict)
     feed_faults: dict[str, str] = field(default_factory=dict)
+    details: dict[str, Details] = field(default_factory=dict)
+    bands: dict[str, str] = field(default_factory=dict)

@@ -79,12 +79,13 @@ class Results:
         return self.select("verdicts", part=part, fold=POOLED).set_index("lead_hours")
 
     def series_label(self, name: str) -> str:
-        return self.gauges[name].label if name in self.gauges else name
+        radars = {gauge.radar: gauge.place for gauge in self.gauges.values()}
+        return self.gauges[name].label if name in self.gauges else radars.get(name, name)
 
     def colour(self, series: str) -> str:
         """A series keeps one colour throughout."""
         colours = _PALETTE + _MORE
-        return colours[list(self.study.series).index(series) % len(colours)]
+        return colours[list(self.study.every_series).index(series) % len(colours)]
 
 
 def lead_words(lead_hours: float) -> str:

@@ -31,6 +31,7 @@ class BandSettings(Settings):
     )
     variable: str | None = Field(None, description="Which variable of a NetCDF raster.")
     crs: Code | None = Field(None, description="The raster's projection, if it states none.")
+    label: str | None = Field(None, description='What reports call its values: "elevation".')
     count: int | None = Field(
         None, ge=1, le=MOST_BANDS, description="How many bands of equal area. Default: 5."
     )
@@ -100,8 +101,8 @@ class RadarSettings(Settings):
     time_format: str | None = Field(
         None, description='How a file\'s name gives its time: "%Y%m%d%H%M". Default: year first.'
     )
-    stamp: Annotated[Literal["end", "start"], ANY_CASE] = Field(
-        "end", description="Which end of its interval a time marks, if the file does not say."
+    stamp: Annotated[Literal["end", "start"] | None, ANY_CASE] = Field(
+        None, description="Which end of its interval a time marks. Default: the end."
     )
     interval: Duration | None = Field(
         None, description="What one frame covers. Default: the file's word, or the frames' spacing."
@@ -152,6 +153,12 @@ class RadarSettings(Settings):
         return "objects" in self.features or "tracks" in self.features
 
     @property
+    def has_details(self) -> bool:
+        """Whether it gives features that are no rain gauge's."""
+        in_dbz = self.bands is not None and self.bands.quantity == "dbz"
+        return in_dbz or self.has_objects or "pixels" in self.features
+
+    @property
     def side_files(self) -> list[Path]:
         return [path for path in (self.outline, self.bands and self.bands.raster) if path]
 
@@ -164,6 +171,6 @@ class RadarSettings(Settings):
     def as_series(self, name: str) -> dict[str, SeriesSettings]:
         """The basin mean and the bands. Bands replace the mean, unless other features need it."""
         gauge, bands = SeriesSettings(kind="rain", latency=self.latency), self.band_names(name)
-        is_replaced = bands and not set(self.features) - {"bands"}
+        is_replaced = bands and not self.has_details
         mean = gauge.model_copy(update={"role": "probe"}) if is_replaced else gauge
         return {name: mean} | dict.fromkeys(bands, gauge)

@@ -68,10 +68,13 @@ def fit_backup(
 
 
 def outage_names(problem: Problem) -> list[str]:
-    """The inputs other than the target whose loss is tried: rivers first, then rain by weight."""
+    """The inputs other than the target whose loss is tried: rivers first, then rain by weight.
+
+    A radar is one input, however many bands it has.
+    """
     feature_set = problem.feature_set
-    weights = dict(feature_set.rain)
-    names = [name for name in feature_set.gauges if name != feature_set.target]
+    weights, gauges = dict(feature_set.rain), feature_set.gauges
+    names = dict.fromkeys(g.radar or n for n, g in gauges.items() if n != feature_set.target)
     return sorted(names, key=lambda name: -weights.get(name, 2))[:MOST_OUTAGES]
 
 
@@ -87,10 +90,13 @@ def learn_stretches(
     names, gauges = outage_names(problem), list(problem.feature_set.gauges)
     shared = problem, shifts, past, bands, drilled_rows or _SAMPLE
     found = tasks(_stretches, shared, names, "Trying outages") if names else []
-    usual = LEAST_STRETCH if len(names) == len(gauges) - 1 else 1.01
+    failing = [problem.feature_set.failing_with(name) for name in names]
+    usual = LEAST_STRETCH if sum(map(len, failing)) == len(gauges) - 1 else 1.01
     table = np.full((len(gauges), len(bands)), usual)
-    for name, stretches in zip(names, found, strict=True):
-        table[gauges.index(name)] = np.clip(stretches, LEAST_STRETCH, MOST_STRETCH)
+    for together, stretches in zip(failing, found, strict=True):
+        # Stretches add up as variances do, so gauges that fail together share theirs.
+        excess = np.clip(stretches, LEAST_STRETCH, MOST_STRETCH) ** 2 - 1
+        table[[gauges.index(name) for name in together]] = np.sqrt(1 + excess / len(together))
     table[problem.feature_set.target_column] = 1
     return dict(zip(bands, table.T.copy(), strict=True))
 

@@ -73,9 +73,9 @@ def replay_without(
     feature_set, clock, result = problem.feature_set, problem.clock, _blank(problem)
     dead = np.any([shift.judge for shift in shifts], axis=0)
     values, outlooks = problem.records.values.copy(), dict(problem.records.outlooks)
-    values.loc[dead, name] = np.nan
+    values.loc[dead, feature_set.failing_with(name)] = np.nan
     outlooks.pop(name, None)
-    inputs = feature_set.inputs(values, clock, outlooks)
+    inputs = feature_set.inputs(values, clock, outlooks, problem.records.details)
     usual, on_backup = feature_set.can_issue(inputs), feature_set.needs_backup(inputs, clock)
     for shift in shifts:
         _fill(result, shift, inputs, wanted & shift.judge & usual, wanted & shift.judge & on_backup)

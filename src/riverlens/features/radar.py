@@ -1,0 +1,57 @@
+"""Features from what a radar sees beside its basin mean: objects, storms, reflectivity, pixels."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from riverlens.clock import HOUR, ZERO, Clock
+from riverlens.features.defaults import RAIN_LAGS
+from riverlens.features.feature import Feature, alone
+from riverlens.radar.storm_classes import CLASSES, learn_cutoffs
+from riverlens.records import Detail, Records
+from riverlens.study import Study
+from riverlens.study.radar import TrackSettings
+
+_CLASS_WORDS = (
+    "local, short storm",
+    "local, long storm",
+    "extensive, short storm",
+    "extensive, long storm",
+)
+
+
+def detail_features(study: Study, records: Records, learns: pd.DatetimeIndex) -> Iterator[Feature]:
+    """Each at the radar's lags. A tracked storm sums up its own past, so it needs none."""
+    for name, radar in study.radar.items():
+        details, lags = records.details[name], _lags(name, radar.lags, records.clock)
+        about = [*details.about]
+        if "tracks" in radar.features:
+            about += _classes(details.values[["duration", "extent"]], radar.tracks, learns)
+        for detail in about:
+            for lag in [ZERO] if detail.kind in ("track", "class") else lags:
+                yield Feature(alone(name), lag=lag, detail=detail)
+
+
+def named_details(records: Records) -> dict[str, Feature]:
+    """The latest value of all but the pixels, by the names that rules and exports use."""
+    return {
+        f"{name}_{detail.key}": Feature(alone(name), detail=detail)
+        for name, details in records.details.items()
+        for detail in details.about
+        if detail.kind != "pixel"
+    }
+
+
+def _lags(name: str, given: tuple[pd.Timedelta, ...], clock: Clock) -> list[pd.Timedelta]:
+    counts = [clock.steps(lag, f"[radar.{name}] the lag") for lag in given] or range(RAIN_LAGS)
+    return [count * clock.step for count in counts]
+
+
+def _classes(
+    storms: pd.DataFrame, settings: TrackSettings, learns: pd.DatetimeIndex
+) -> Iterator[Detail]:
+    training = storms[storms.index.isin(learns)].reindex(storms.index)
+    hours = None if settings.long_after is None else settings.long_after / HOUR
+    cutoffs = learn_cutoffs(training, hours, settings.extensive_from)
+    for key, words in zip(CLASSES, _CLASS_WORDS, strict=True):
+        yield Detail(key, "class", words, "", cutoffs=(cutoffs.hours, cutoffs.km2))

@@ -1,0 +1,165 @@
+"""Which frames there are and when, found without reading any of them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import DAY, parse_zone
+from riverlens.errors import InputError
+from riverlens.radar.grids.formats import FRAME_SUFFIXES, open_grid
+from riverlens.radar.grids.names import Named, grid_files, named_time, newer_grids
+from riverlens.radar.radolan import is_radolan, read_radolan_stamp
+from riverlens.study.radar import RadarSettings
+
+_DAY = int(DAY.total_seconds())
+_COLUMNS = {"path": object, "position": int, "end": int, "interval": int, "is_stated": bool}
+# A name may give the first or the last time in its file, and in another zone.
+_SPARE_FILES, _SPARE_TIME = 2, DAY
+
+
+@dataclass
+class Catalogue:
+    """`faults` has the message of each file that could not be read, and whose frames are missing.
+
+    A table of frames has `path`, `position` in the file, and in seconds the `end` and the length
+    of the `interval`, with whether that `is_stated` or was taken from the spacing.
+    """
+
+    table: str
+    radar: RadarSettings
+    step: int
+    archive: list[list[Path]]
+    newer: list[Path]
+    faults: dict[Path, str] = field(default_factory=dict)
+    _stamps: dict[Path, tuple[np.ndarray, np.ndarray | None]] = field(default_factory=dict)
+    _names: dict[Path, Named | None] = field(default_factory=dict)
+
+    def frames(self, first: pd.Timestamp | None, last: pd.Timestamp | None) -> pd.DataFrame:
+        """In order of time: all from `first` to `last`, and some beside them.
+
+        With `first` alone in the future, that leaves the newest.
+        """
+        parts = [self._listed(self._near(paths, first, last)) for paths in self.archive]
+        frames = pd.concat([_no_frames(), *parts])
+        if len(newer := self._listed(self._near(self.newer, first, last))):
+            # Newer files take over from their first frame on, even where they end sooner.
+            start = self._listed(self._near(self.newer, None, pd.Timestamp(0, tz="UTC"))).end.min()
+            frames = pd.concat([frames[frames.end < np.fmin(start, newer.end.min())], newer])
+        frames = frames.drop_duplicates("end", keep="last")
+        return frames.sort_values("end", ignore_index=True)
+
+    def _near(
+        self, paths: list[Path], first: pd.Timestamp | None, last: pd.Timestamp | None
+    ) -> list[Path]:
+        """Leave out the files whose names put them far from a span."""
+        named = sorted((time[0], n) for n, path in enumerate(paths) if (time := self._named(path)))
+        times = pd.DatetimeIndex([time for time, _ in named], tz="UTC")
+        low = 0 if first is None else times.searchsorted(first - _SPARE_TIME) - _SPARE_FILES
+        high = len(times) if last is None else times.searchsorted(last + _SPARE_TIME) + _SPARE_FILES
+        far = {n for _, n in named[: max(low, 0)] + named[high:]}
+        # A lone frame costs nothing to list, and all of them together give the usual spacing.
+        return [path for n, path in enumerate(paths) if n not in far or _is_one_frame(path)]
+
+    def _named(self, path: Path) -> Named | None:
+        if path not in self._names:
+            self._names[path] = named_time(path.name, self.radar.time_format)
+        return self._names[path]
+
+    def _listed(self, paths: list[Path]) -> pd.DataFrame:
+        stamps = {path: found for path in paths if len((found := self._stamps_of(path))[0])}
+        if not stamps:
+            return _no_frames()
+        counts = [len(times) for times, _ in stamps.values()]
+        times = np.concatenate([times for times, _ in stamps.values()])
+        stated = np.concatenate([0 * t if s is None else t - s for t, s in stamps.values()])
+        usual = _spacing(times) or self.step
+        spacings = [_spacing(t) if len(t) > 2 else usual for t, _ in stamps.values()]
+        intervals = np.where(stated > 0, stated, np.repeat(spacings, counts))
+        if self.radar.interval:
+            intervals[:] = self.radar.interval.total_seconds()
+        are_dates = self.radar.stamp is None and not (
+            (times % _DAY).any() or (intervals - _DAY).any()
+        )
+        if self.radar.stamp == "start" or are_dates:
+            times = times + intervals * (stated == 0)
+        columns = (
+            np.repeat(np.array(list(stamps), object), counts),
+            np.concatenate([np.arange(count) for count in counts]),
+            self._in_utc(times),
+            intervals,
+            (stated > 0) | bool(self.radar.interval),
+        )
+        return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
+
+    def _stamps_of(self, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each frame's stamp and, if known, the start of its interval, in seconds."""
+        if path not in self._stamps:
+            try:
+                ends, starts = (None, None) if _is_one_frame(path) else self._held_stamps(path)
+            except InputError as error:
+                self.faults[path], ends, starts = str(error), [], None
+            if ends is None:
+                end, start = self._named(path) or self._refuse_name(path)
+                ends, starts = [end], start and [start]
+            self._stamps[path] = _seconds(ends), None if starts is None else _seconds(starts)
+        return self._stamps[path]
+
+    def _held_stamps(self, path: Path) -> tuple:
+        if is_radolan(path):
+            end, length = read_radolan_stamp(path)
+            return [end.tz_localize(None)], [end.tz_localize(None) - length]
+        with open_grid(path, self.radar.variable, self.table) as file:
+            if file.times is not None and file.times.hasnans:
+                raise InputError(f"{path} has frames without a time. Save it again.")
+            return file.times, file.starts
+
+    def _refuse_name(self, path: Path) -> Named:
+        raise InputError(
+            f"{path} holds no time, and none was found in its name. Say how the name gives it, "
+            f'with a line like time_format = "%d%m%y_%H%M" in [{self.table}], or narrow its file.'
+        )
+
+    def _in_utc(self, seconds: np.ndarray) -> np.ndarray:
+        zone, local = parse_zone(self.radar.timezone), pd.to_datetime(seconds, unit="s")
+        # Of an hour that comes twice, the first is in summer time.
+        is_first = local.duplicated(keep="last")
+        zoned = local.tz_localize(zone, ambiguous=is_first, nonexistent="shift_forward")
+        return np.asarray(zoned.as_unit("s").asi8)
+
+
+def open_catalogue(name: str, radar: RadarSettings, step: int, folder: Path | None) -> Catalogue:
+    """`folder` holds newer files, beside which an archive that has been moved is not needed."""
+    side = set(radar.side_files)
+    newer = [p for pattern in radar.file for p in (newer_grids(pattern, folder) if folder else ())]
+    archive = [[p for p in grid_files(pattern) if p not in side] for pattern in radar.file]
+    for pattern, paths in zip(radar.file, archive, strict=True):
+        if not paths and not newer:
+            fault = (
+                "holds no NetCDF, Zarr, GeoTIFF or RADOLAN" if pattern.is_dir() else "is not there"
+            )
+            raise InputError(
+                f"[radar.{name}] file: {pattern} {fault}. Paths are relative to the study file."
+            )
+    return Catalogue(f"radar.{name}", radar, step, archive, newer)
+
+
+def _is_one_frame(path: Path) -> bool:
+    return path.suffix.lower() in FRAME_SUFFIXES
+
+
+def _no_frames() -> pd.DataFrame:
+    return pd.DataFrame({name: np.empty(0, kind) for name, kind in _COLUMNS.items()})
+
+
+def _seconds(times: list | pd.DatetimeIndex) -> np.ndarray:
+    """Rounded, since hours that were stored as floats fall just short of their mark."""
+    return (np.asarray(times, "datetime64[ms]").astype(np.int64) + 500) // 1000
+
+
+def _spacing(times: np.ndarray) -> int:
+    """The commonest gap, to the minute, since scans drift by seconds. Zero if there is none."""
+    gaps = np.diff(np.unique(times))
+    gaps, counts = np.unique(np.where(gaps > 180, (gaps + 30) // 60 * 60, gaps), return_counts=True)
+    return int(gaps[counts.argmax()]) if len(gaps) else 0

@@ -1,0 +1,60 @@
+"""GeoTIFFs and ESRI's ASCII grids: one frame each, with its time in the file's name."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio.errors import NotGeoreferencedWarning
+
+from riverlens.errors import InputError
+from riverlens.radar.grids.layout import GridFile, Layout, Window
+from riverlens.records.limits import MOST_CELLS, refuse_above
+
+
+@contextmanager
+def open_geotiff(path: Path, variable: str | None, table: str) -> Iterator[GridFile]:
+    # The driver is named, since some of GDAL's others fetch whatever a file points to.
+    driver = "AAIGrid" if path.suffix.lower() == ".asc" else "GTiff"
+    with (
+        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+        # Or else GDAL lists the whole folder for every file, in search of its side files.
+        rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"),
+        rasterio.open(path, driver=driver) as file,
+    ):
+        refuse_above(MOST_CELLS, file.width * file.height, str(path), "cells in a frame")
+        band = _band(file, variable, path, table)
+        scale, offset = file.scales[band - 1], file.offsets[band - 1]
+
+        def read(frames: slice, window: Window) -> np.ndarray:
+            edges = tuple((part.start, part.stop) for part in window)
+            values = file.read([band], window=edges, masked=True, out_dtype="float64")
+            return np.asarray(values.filled(np.nan) * scale + offset)
+
+        tags = {key.lower(): text for key, text in (file.tags() | file.tags(band)).items()}
+        unit = file.units[band - 1] or tags.get("units") or tags.get("unit")
+        yield GridFile(_layout(file, path), unit, read, packing=(scale, offset))
+
+
+def _band(file: rasterio.DatasetReader, wanted: str | None, path: Path, table: str) -> int:
+    for band, description in enumerate(file.descriptions, 1):
+        if file.count == 1 or (wanted and wanted in (str(band), description)):
+            return band
+    raise InputError(
+        f"{path} has {file.count} bands, and a file gives one frame. Choose one with a line like "
+        f'variable = "1" in [{table}], or save a series of frames as NetCDF.'
+    )
+
+
+def _layout(file: rasterio.DatasetReader, path: Path) -> Layout:
+    to = file.transform
+    if to.is_identity:
+        raise InputError(f"{path} does not say where its cells lie. Save it with its georeference.")
+    crs = file.crs.to_wkt() if file.crs else None
+    columns, rows = np.arange(file.width) + 0.5, np.arange(file.height) + 0.5
+    if to.b or to.d:
+        x, y = to * np.meshgrid(columns, rows)
+        return Layout(x, y, crs)
+    return Layout.of_axes(to.c + to.a * columns, to.f + to.e * rows, crs)

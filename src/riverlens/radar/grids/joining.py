@@ -1,0 +1,144 @@
+"""Put the series of a study's radars on the clock of its gauges."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import duration_words, format_duration
+from riverlens.errors import InputError
+from riverlens.radar.grids.catalogue import Catalogue, open_catalogue
+from riverlens.radar.grids.reducing import Reduced, reduce_frames
+from riverlens.radar.grids.source import Grids
+from riverlens.records import Note, Records
+from riverlens.records.limits import MOST_STEPS, refuse_above
+from riverlens.records.request import as_duration, as_timestamp
+from riverlens.study import Study
+from riverlens.words import number_words
+
+_FAR_AHEAD = pd.Timestamp("2200-01-01", tz="UTC")
+_MOST_FAULTS_NAMED = 3
+
+
+class Radars:
+    """`end` is the last instant that the gauges or the grids reach, up to `until`."""
+
+    def __init__(
+        self, study: Study, records: Records, folder: Path | None, until: pd.Timestamp | None
+    ) -> None:
+        self._study, self._records, self._step = study, records, records.clock.step
+        self._catalogues = {
+            name: open_catalogue(name, radar, int(self._step.total_seconds()), folder)
+            for name, radar in study.radar.items()
+        }
+        ends = [self._last_step(catalogue, until) for catalogue in self._catalogues.values()]
+        self.end = max(filter(None, [records.values.index[-1], *ends]))
+
+    def joined(self, since: pd.Timestamp | None) -> Records:
+        """The records with every frame from `since` on or, with none, from the first."""
+        records = self._records
+        opened = {name: Grids(catalogue, since) for name, catalogue in self._catalogues.items()}
+        spans = {name: self._span(grids, since) for name, grids in opened.items()}
+        start = min(records.values.index[0], *(span[0] for span in spans.values()))
+        index = pd.date_range(start, self.end, freq=self._step, name="time", unit="us")
+        values, units, notes = records.values.reindex(index), dict(records.units), [*records.notes]
+        details, bands = {}, {}
+        for name, grids in opened.items():
+            reduced = reduce_frames(grids, spans[name])
+            names = [name, *grids.radar.band_names(name)]
+            values[names] = pd.DataFrame(reduced.means, spans[name], names).reindex(index)
+            units |= dict.fromkeys(names, "mm")
+            for number, band in enumerate(names[1:]):
+                bands[band] = f"band {number + 1} ({grids.band_words[number]})"
+            details[name] = reduced.details
+            notes += _notes(name, grids, reduced, spans[name])
+            if since is None:
+                self._check_usable(name, grids, values, reduced)
+        return replace(
+            records, values=values, units=units, notes=tuple(notes), details=details, bands=bands
+        )
+
+    def _on_clock(self, time: pd.Timestamp) -> pd.Timestamp:
+        """The last instant of the clock up to a time."""
+        origin = self._records.values.index[0]
+        return origin + (time - origin) // self._step * self._step
+
+    def _last_step(self, catalogue: Catalogue, until: pd.Timestamp | None) -> pd.Timestamp | None:
+        """The last in which no further frame is due."""
+        frames = catalogue.frames(until or _FAR_AHEAD, until)
+        frames = frames if until is None else frames[frames.end <= until.timestamp()]
+        if frames.empty:
+            return None
+        due = as_timestamp(frames.end.iloc[-1] + min(frames.interval.iloc[-1], catalogue.step) - 1)
+        return self._on_clock(min(due, until or due))
+
+    def _span(self, grids: Grids, since: pd.Timestamp | None) -> pd.DatetimeIndex:
+        if since is not None and "tracks" in grids.radar.features:
+            since -= grids.radar.tracks.window
+        ends = grids.catalogue.frames(since, since).end
+        first = as_timestamp(ends.iloc[0] - 1) + self._step
+        start = min(self._on_clock(max(first, since or first)), self.end)
+        count = (self.end - start) // self._step
+        refuse_above(MOST_STEPS, count, f"[{grids.catalogue.table}]", "steps")
+        return pd.date_range(start, self.end, freq=self._step, name="time", unit="us")
+
+    def _check_usable(
+        self, name: str, grids: Grids, values: pd.DataFrame, reduced: Reduced
+    ) -> None:
+        target, clock = self._study.target.series, self._records.clock
+        if not values[name].count():
+            raise InputError(
+                f"[radar.{name}] has no usable step: at best {100 * reduced.seen.max():.0f} % of "
+                f"the catchment has values, and min_coverage is {grids.radar.min_coverage:g}. "
+                "Check its outline, unit, interval and missing, or lower min_coverage."
+            )
+        (first, last), (start, end) = (
+            (values[one].first_valid_index(), values[one].last_valid_index())
+            for one in (name, target)
+        )
+        if last < start or first > end:
+            raise InputError(
+                f"[radar.{name}] runs from {clock.words(first)} to {clock.words(last)}, and the "
+                f'target "{target}" from {clock.words(start)} to {clock.words(end)}, so they '
+                "never overlap. Check its file and time_format, or remove it."
+            )
+
+
+def _notes(name: str, grids: Grids, reduced: Reduced, span: pd.DatetimeIndex) -> Iterator[Note]:
+    def about(action: Literal["masked", "info"], reason: str, mask: np.ndarray) -> Iterator[Note]:
+        if mask.any():
+            yield Note(name, action, reason, int(mask.sum()), *span[mask][[0, -1]])
+
+    radar, clip, missing = grids.radar, grids.clip, np.isnan(reduced.means[:, 0])
+    frames = grids.catalogue.frames(span[0], span[-1])
+    interval, step = as_duration(frames.interval.max()), as_duration(grids.catalogue.step)
+    yield Note(
+        name,
+        "info",
+        f"{clip.basin.inside.sum():,} cells, {number_words(clip.weights.sum())} km2, on a grid in "
+        f"{clip.crs.name}; frames of {duration_words(interval)} in {grids.unit}, stamped in "
+        f"{radar.timezone}",
+    )
+    if not radar.outline:
+        yield Note(name, "suspect", "has no outline, so the whole grid counts as the catchment")
+    if clip.covered < 0.99:
+        yield Note(name, "suspect", f"the grid covers {100 * clip.covered:.0f} % of the outline")
+    if interval > step and grids.amount.per is None:
+        yield Note(
+            name,
+            "suspect",
+            f"each total of {duration_words(interval)} is put in the step in which it becomes "
+            f'known; step = "{format_duration(interval)}" would avoid that',
+        )
+    beat = np.minimum(frames.interval, grids.catalogue.step)
+    if ((frames.end - int(span[0].timestamp())) % beat).all():
+        yield Note(name, "info", "stamped between steps, and counted in the step that ends next")
+    faults = list(grids.catalogue.faults.values())
+    for fault in faults[:_MOST_FAULTS_NAMED]:
+        yield Note(name, "masked", f"one of {len(faults):,} files left out: {fault}", 1)
+    yield from about("masked", "too little of the catchment was seen", missing & (reduced.seen > 0))
+    partly = ~missing & (reduced.seen < 1)
+    yield from about("info", "some cells are missing, and taken to be like the rest", partly)

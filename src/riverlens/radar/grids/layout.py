@@ -1,0 +1,114 @@
+"""Where a grid's cells lie, and what every format says of one of its files."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pyproj import CRS, Transformer
+from pyproj.exceptions import CRSError
+
+from riverlens.errors import InputError
+from riverlens.records.request import quoted
+
+DEGREES = "EPSG:4326"
+Window = tuple[slice, slice]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """`x` and `y` are the cells' centres as (row, column), in the file's own order.
+
+    They are in the unit of `crs`, or in kilometres if `in_km`.
+    """
+
+    x: np.ndarray
+    y: np.ndarray
+    crs: str | None
+    in_km: bool = False
+
+    @classmethod
+    def of_axes(cls, x: np.ndarray, y: np.ndarray, crs: str | None, in_km: bool = False) -> Self:
+        return cls(*np.meshgrid(x.astype(float), y.astype(float), copy=False), crs, in_km)
+
+    @property
+    def key(self) -> tuple:
+        """Equal for files on the same grid, and far cheaper than comparing every cell."""
+        corners = (axis[end, end] for axis in (self.x, self.y) for end in (0, -1))
+        return self.crs, self.x.shape, *corners
+
+    def placed(self, given: str | None, source: str, table: str) -> tuple[Self, CRS]:
+        """In the unit of its projection, which is the `given` one or else the file's own."""
+        if min(self.x.shape) < 2:
+            raise InputError(f"{source} is one cell wide. Read it as a [series.NAME] instead.")
+        if not (text := given or self.crs):
+            raise InputError(
+                f'{source} states no projection. Add a line like crs = "EPSG:2154" to [{table}], '
+                'or crs = "EPSG:4326" if its coordinates are degrees.'
+            )
+        crs = parse_crs(text, f"[{table}] crs" if given else source)
+        if crs.is_geographic and self.x.max() > 180:
+            return replace(self, x=(self.x + 180) % 360 - 180), crs
+        if self.in_km and crs.is_projected:
+            factor = 1000 / metres_in_unit(crs)
+            return replace(self, x=self.x * factor, y=self.y * factor, in_km=False), crs
+        return self, crs
+
+    @property
+    def cell_size(self) -> float:
+        """The longer side of the cell in the middle."""
+        row, column = (size // 2 for size in self.x.shape)
+        x, y = (axis[row - 1 : row + 1, column - 1 : column + 1] for axis in (self.x, self.y))
+        across = np.abs(x - x[1, 1])
+        across = np.where(
+            (across > 180) & (across < 360) & (np.abs(x) <= 180), 360 - across, across
+        )
+        return float(np.hypot(across, y - y[1, 1])[[0, 1], [1, 0]].max())
+
+    def around(self, bounds: tuple[float, ...], cells: float) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and columns with a cell in some bounds, or so many cells beyond them."""
+        west, south, east, north = np.add(bounds, cells * self.cell_size * np.array([-1, -1, 1, 1]))
+        near = (self.x >= west) & (self.x <= east) & (self.y >= south) & (self.y <= north)
+        return np.flatnonzero(near.any(axis=1)), np.flatnonzero(near.any(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class GridFile:
+    """An open file. `read` gives some of its frames as float64, with NaN where it says so.
+
+    `times` has the frames' stamps if the file holds any, and `starts` the start of their intervals
+    if it says. `packing` is the scale and offset that `read` has applied.
+    """
+
+    layout: Layout
+    unit: str | None
+    read: Callable[[slice, Window], np.ndarray]
+    times: pd.DatetimeIndex | None = None
+    starts: pd.DatetimeIndex | None = None
+    packing: tuple[float, float] = (1.0, 0.0)
+
+
+@lru_cache(maxsize=16)
+def parse_crs(text: str, source: str) -> CRS:
+    try:
+        crs = CRS.from_user_input(text)
+    except CRSError:
+        crs = None
+    if crs is None or not (crs.is_geographic or crs.is_projected):
+        raise InputError(
+            f'{source}: {quoted(text)} is no known projection. Give one like crs = "EPSG:2154".'
+        )
+    return crs
+
+
+def metres_in_unit(crs: CRS) -> float:
+    return float(crs.axis_info[0].unit_conversion_factor)
+
+
+def mover(source: CRS, to: CRS) -> Callable[[Any, Any], tuple[np.ndarray, np.ndarray]]:
+    """A function from x and y in one projection to those in another."""
+    if source == to:
+        return lambda x, y: (np.asarray(x), np.asarray(y))
+    return Transformer.from_crs(source, to, always_xy=True).transform

@@ -1,0 +1,98 @@
+"""The grid files that a study names, and the times in their names."""
+
+import datetime as dt
+import glob
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from riverlens.radar.grids.formats import FRAME_SUFFIXES, is_zarr
+
+_SUFFIXES = (*FRAME_SUFFIXES, ".nc", ".nc4", ".cdf")
+_SIDE_SUFFIXES = (".xml", ".ovr", ".tfw", ".prj", ".md5", ".txt", ".tmp", ".part")
+_RADOLAN = re.compile(r"raa01-\w+-(\d{10})-")
+_YEAR_FIRST = re.compile(
+    r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)"
+    r"(?:[-_.T ]?(\d\d)(?:[-_.:h]?(\d\d)(?:[-_.:]?(\d\d))?)?)?(?!\d)"
+)
+_DIRECTIVES = {"%Y": r"\d{4}", "%j": r"\d{3}", "%b": "[A-Za-z]{3}", "%B": "[A-Za-z]+"}
+
+# The stamp, and the start of the interval if the name gives that too.
+Named = tuple[dt.datetime, dt.datetime | None]
+
+
+def grid_files(pattern: Path) -> list[Path]:
+    """A file or store, the grids in a folder and below it, or what a glob matches."""
+    with suppress(OSError):
+        if pattern.is_file():
+            return [pattern]
+    names = glob.glob(str(pattern).replace("[", "[[]"), recursive=True)  # noqa: PTH207
+    found: list[Path] = []
+    for path in map(Path, names):
+        if path.is_dir():
+            found += _in_folder(path)
+        elif path.suffix.lower() not in _SIDE_SUFFIXES:
+            found.append(path)
+    return sorted(set(found), key=str)
+
+
+def newer_grids(pattern: Path, folder: Path) -> list[Path]:
+    """The namesakes in a folder of newer files, there or in a subfolder of the same name."""
+    places = [folder / pattern.name, folder / pattern.parent.name / pattern.name]
+    if found := next(filter(None, map(grid_files, places)), None):
+        return found
+    # New frames have new names, so those of a folder are known by their type.
+    suffixes = {path.suffix for path in grid_files(pattern) if path != pattern and pattern.is_dir()}
+    loose = (path for path in folder.glob("*") if path.suffix in suffixes and _is_grid(path.name))
+    return sorted(path for path in loose if named_time(path.name))
+
+
+def _in_folder(folder: Path) -> Iterator[Path]:
+    for place, inner, names in os.walk(folder):
+        if is_zarr(Path(place)):
+            inner.clear()
+            yield Path(place)
+        else:
+            inner[:] = [name for name in inner if not name.startswith(".")]
+            yield from (Path(place, name) for name in names if _is_grid(name))
+
+
+def _is_grid(name: str) -> bool:
+    name = name.lower()
+    is_radolan = name.startswith("raa01-") and not name.endswith(_SIDE_SUFFIXES)
+    return is_radolan or (name.endswith(_SUFFIXES) and not name.startswith("."))
+
+
+def named_time(name: str, time_format: str | None = None) -> Named | None:
+    """A date alone covers its day, and two times are the ends of an interval."""
+    try:
+        if time_format:
+            return _as_formatted(name, time_format)
+        if radolan := _RADOLAN.match(name):
+            return dt.datetime.strptime(radolan[1], "%y%m%d%H%M"), None
+        found = _YEAR_FIRST.findall(name)
+        times = [dt.datetime(*(int(part or 0) for part in parts)) for parts in found]  # type: ignore[arg-type]
+    except ValueError:
+        return None
+    if not 0 < len(times) <= 2 or times[-1] < times[0]:
+        return None
+    if times[0] == times[-1] and not found[0][3]:
+        return times[0] + dt.timedelta(days=1), times[0]
+    return times[-1], times[0] if times[0] < times[-1] else None
+
+
+def _as_formatted(name: str, time_format: str) -> Named | None:
+    if not (found := _as_pattern(time_format).search(name)):
+        return None
+    time = dt.datetime.strptime(found[0], time_format).replace(tzinfo=None)
+    return (time, None) if "%H" in time_format else (time + dt.timedelta(days=1), time)
+
+
+@cache
+def _as_pattern(time_format: str) -> re.Pattern[str]:
+    parts = re.findall(r"%.|.", time_format)
+    pattern = (_DIRECTIVES.get(p, r"\d\d") if len(p) > 1 else re.escape(p) for p in parts)
+    return re.compile(rf"(?<!\d){''.join(pattern)}")

@@ -1,0 +1,59 @@
+"""A study's records, with the series of its radars beside those of its gauges."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from riverlens.extras import require_extra
+from riverlens.records import Records, input_files, read_records
+from riverlens.records.sources import newer_files
+from riverlens.study import Study
+
+
+def read_study(
+    study: Study,
+    *,
+    folder: str | Path | None = None,
+    until: pd.Timestamp | None = None,
+    history: pd.Timedelta | None = None,
+    at_newest: bool = False,
+    **options: Any,
+) -> Records:
+    """`read_records`, and then the grids. No frame after `until` is read.
+
+    With `history`, only that much of the grids is read: before `until` or, if `at_newest`, before
+    the newest reading of any series.
+    """
+    if not study.radar:
+        return read_records(study, folder=folder, until=until, **options)
+    require_extra("radar", f"[radar.{next(iter(study.radar))}]")
+    from riverlens.radar.grids.joining import Radars
+    from riverlens.radar.grids.names import newer_grids
+
+    place = None if folder is None else Path(folder)
+    if place and any(newer_grids(path, place) for r in study.radar.values() for path in r.file):
+        layouts = [layout for s in study.series.values() for layout in (s, s.live) if layout]
+        folder = place if newer_files([p for one in layouts for p in one.file], place) else None
+    records = read_records(study, folder=folder, until=until, **options)
+    radars = Radars(study, records, place, until)
+    if history is None:
+        return radars.joined(None)
+    if until is not None and not at_newest:
+        return radars.joined(until - history)
+    joined = radars.joined(radars.end - history)
+    # The newest frames may be empty, and then the forecast is issued earlier than they promised.
+    if joined.values.iloc[-1].isna().all():
+        joined = radars.joined(min(joined.values.last_valid_index(), radars.end) - history)
+    return joined
+
+
+def study_files(study: Study) -> list[Path]:
+    """Every file that reading the study opens."""
+    paths = input_files(study)
+    for name, radar in study.radar.items():
+        require_extra("radar", f"[radar.{name}]")
+        from riverlens.radar.grids.names import grid_files
+
+        paths += radar.side_files + [path for each in radar.file for path in grid_files(each)]
+    return paths
