@@ -58,15 +58,25 @@ def write_durably(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
-    """Replace the file whole, or not at all."""
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """A path to write to, whose content replaces `path` if the block ends well."""
     draft = path.parent / f".{path.name}.{uuid.uuid4().hex}.part"
     with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            write_durably(draft, content.encode() if isinstance(content, str) else content)
+            yield draft
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace the file whole, or not at all."""
+    with drafted(path) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def csv_text(table: pd.DataFrame) -> str:

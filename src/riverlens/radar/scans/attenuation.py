@@ -3,7 +3,7 @@
 The loss in each gate is a Z^b dB/km, where Z includes the losses before it, so an error grows
 without limit. Coefficients are therefore weakened for each wide sector that passes a bound, and a
 narrow one is made to end like its neighbours. This is the scheme of wradlib's
-`correct_attenuation_constrained`, which can return infinity, or search for ever.
+`correct_attenuation_constrained`, which can return infinity and is slower.
 """
 
 from dataclasses import dataclass
@@ -97,12 +97,16 @@ def _match_end(
     loss: np.ndarray,
 ) -> None:
     """Halve the range of a, and if that is not enough move b, until the loss ends at `end`."""
+    best = (np.inf, a_low, b)
     for attempt in range(_MOST_TRIES):
         a = (a_low + a_high) / 2
         _follow(dbz, a, b, gate_km, loss)
         excess = loss[-1] - end
         if abs(excess) < _CLOSE_ENOUGH_DB:
             return
+        if abs(excess) < best[0]:
+            best = (abs(excess), a, b)
         a_low, a_high = (a_low, a) if excess > 0 else (a, a_high)
         if attempt >= _HALVINGS:
             b -= 0.01 * np.sign(excess)
+    _follow(dbz, best[1], best[2], gate_km, loss)

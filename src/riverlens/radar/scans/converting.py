@@ -13,12 +13,13 @@ import pandas as pd
 
 from riverlens.clock import HOUR, parse_duration
 from riverlens.errors import InputError, blaming
+from riverlens.files import drafted
 from riverlens.radar.scans import reading
 from riverlens.radar.scans.accumulating import mean_rate
 from riverlens.radar.scans.gridding import Grid, grid_around, nearness, usual_cell_size
 from riverlens.radar.scans.ledger import Ledger
 from riverlens.radar.scans.options import Options
-from riverlens.radar.scans.outputs import drafted, without_outputs
+from riverlens.radar.scans.outputs import without_outputs
 from riverlens.radar.scans.picture import draw
 from riverlens.radar.scans.radars import sort_by_radar
 from riverlens.radar.scans.reading import Radar, Scan, Skipped

@@ -1,13 +1,8 @@
 """Where the results may go."""
 
-import os
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from riverlens.errors import InputError
-from riverlens.files import writing
 from riverlens.radar.scans.reading import Scan, survey
 from riverlens.radar.scans.sources import Source
 from riverlens.radar.scans.writing import is_our_output
@@ -34,18 +29,3 @@ def without_outputs(files: list[Path], out: Path, picture: Path) -> list[Path]:
             raise InputError(f"{path} is an input, and would be replaced. Choose another --out.")
         files = others
     return files
-
-
-@contextmanager
-def drafted(path: Path) -> Iterator[Path]:
-    """A path for a library to write to, which replaces `path` if all goes well."""
-    draft = path.parent / f".{path.name}.{uuid.uuid4().hex}.part"
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield draft
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
