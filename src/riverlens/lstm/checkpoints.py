@@ -43,17 +43,27 @@ def save_progress(path: Path, progress: Progress, training: str) -> None:
         for group, members in progress.arrays.items()
         for name, values in members.items()
     }
-    write_atomically(path, save(arrays, {training: json.dumps(progress.curve)}))
+    notes = {"curve": json.dumps(progress.curve), "seal": _seal(progress, training)}
+    write_atomically(path, save(arrays, notes))
 
 
 def load_progress(path: Path, training: str) -> Progress | None:
     """What was stored, unless there is nothing, or it is damaged or from another training."""
     try:
         with safe_open(path, "numpy") as file:
-            progress = Progress({}, json.loads((file.metadata() or {})[training]))
+            notes = file.metadata() or {}
+            progress = Progress({}, json.loads(notes["curve"]))
             for key in file.keys():  # noqa: SIM118 (not a dict)
                 group, name = key.split("/")
                 progress.arrays.setdefault(group, {})[name] = file.get_tensor(key).copy()
     except (OSError, SafetensorError, KeyError, ValueError):
         return None
-    return progress
+    return progress if notes.get("seal") == _seal(progress, training) else None
+
+
+def _seal(progress: Progress, training: str) -> str:
+    digest = hashlib.sha256(json.dumps([training, progress.curve]).encode())
+    for _, members in sorted(progress.arrays.items()):
+        for _, values in sorted(members.items()):
+            digest.update(values.tobytes())
+    return digest.hexdigest()

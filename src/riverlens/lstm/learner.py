@@ -17,7 +17,7 @@ BETAS = (0.9, 0.99)
 
 @contextmanager
 def one_fast_thread() -> Iterator[None]:
-    """Sums keep one order on any number of cores, and fading gradients do not slow the processor."""
+    """Sums keep one order on any number of cores, and fading gradients cost no extra time."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
