@@ -1,14 +1,15 @@
 """A catchment under a weather radar.
 
-Its river runs east. The northern side is clay and sheds most of the storm runoff; the southern
-side is limestone and sheds almost none. Each cell's runoff reaches the outlet after its own travel
-time, so a flood depends on where the rain fell, which the basin mean cannot tell.
+Its river runs east. The hills to the north are clay and shed most of the storm runoff; the plain to
+the south is limestone and sheds almost none. Each cell's runoff reaches the outlet after its own
+travel time, so a flood depends on where the rain fell, which the basin mean cannot tell.
 """
 
 import json
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,8 +47,8 @@ label = "Millbridge"
 file = "rain.nc"
 outline = "outline.geojson"
 outlet = [{outlet[0]}, {outlet[1]}]
-features = ["objects", "tracks", "pixels"]
-lags = ["0h", "2h", "4h"]
+features = ["bands", "objects", "tracks"]
+bands = {{ raster = "elevation.nc", count = 4 }}
 """
 
 
@@ -74,7 +75,7 @@ class RadarCatchment:
     truth: RadarTruth
 
     def write(self, folder: str | Path) -> Path:
-        """Write `flow.csv`, `rain.nc`, `outline.geojson` and `study.toml`, and return the last."""
+        """Write the flow, rain, elevation and outline, and return the path of their study."""
         require_extra("radar", "A simulated radar")
         cells, path = self.truth.cells, Path(folder) / "study.toml"
         minor, major = river.warning_levels(self.truth.flow)
@@ -88,33 +89,11 @@ class RadarCatchment:
         )
         write_atomically(path.with_name("flow.csv"), csv_text(self.records.reset_index()))
         write_atomically(path.with_name("outline.geojson"), _outline_text())
-        self._write_grids(path.with_name("rain.nc"))
+        metres = np.round(500 + 30 * _NORTH_KM[:, None] - 3 * _EAST_KM)
+        _write_grid(path.with_name("elevation.nc"), metres, "m")
+        _write_grid(path.with_name("rain.nc"), self.rain, "mm", self.records.index)
         write_atomically(path, study)
         return path
-
-    def _write_grids(self, path: Path) -> None:
-        import xarray as xr
-        from pyproj import CRS
-
-        def axis(name: str, metres: np.ndarray) -> tuple[str, np.ndarray, dict[str, str]]:
-            return name, metres, {"units": "m", "standard_name": f"projection_{name}_coordinate"}
-
-        grids = xr.Dataset(
-            {
-                "rain": (("time", "y", "x"), self.rain, {"units": "mm", "grid_mapping": "crs"}),
-                "crs": ((), 0, CRS(_CRS).to_cf()),
-            },
-            {
-                "time": self.records.index.tz_localize(None),
-                "y": axis("y", _OUTLET[1] + 1000 * _NORTH_KM),
-                "x": axis("x", _OUTLET[0] + 1000 * _EAST_KM),
-            },
-        )
-        packing = {"zlib": True, "complevel": 1, "chunksizes": (240, *self.rain.shape[1:])}
-        with tempfile.TemporaryDirectory() as scratch:
-            draft = Path(scratch, path.name)
-            grids.to_netcdf(draft, engine="netcdf4", encoding={"rain": packing})
-            write_atomically(path, draft.read_bytes())
 
 
 def simulate_radar_catchment(
@@ -167,3 +146,23 @@ def _outline_text() -> str:
     shape = {"type": "Polygon", "coordinates": [ring.round(6).tolist()]}
     feature = {"type": "Feature", "properties": {}, "geometry": shape}
     return json.dumps({"type": "FeatureCollection", "features": [feature]})
+
+
+def _write_grid(
+    path: Path, values: np.ndarray, unit: str, times: pd.DatetimeIndex | None = None
+) -> None:
+    """As CF NetCDF, with a variable named after the file."""
+    import xarray as xr
+    from pyproj import CRS
+
+    axes: dict[str, Any] = {} if times is None else {"time": times.tz_localize(None)}
+    for name, origin, km in (("y", _OUTLET[1], _NORTH_KM), ("x", _OUTLET[0], _EAST_KM)):
+        about = {"units": "m", "standard_name": f"projection_{name}_coordinate"}
+        axes[name] = name, origin + 1000 * km, about
+    variable = tuple(axes), values, {"units": unit, "grid_mapping": "crs"}
+    grids = xr.Dataset({path.stem: variable, "crs": ((), 0, CRS(_CRS).to_cf())}, axes)
+    packing = {"zlib": True, "complevel": 1, "chunksizes": np.minimum(values.shape, 240).tolist()}
+    with tempfile.TemporaryDirectory() as scratch:
+        draft = Path(scratch, path.name)
+        grids.to_netcdf(draft, engine="netcdf4", encoding={path.stem: packing})
+        write_atomically(path, draft.read_bytes())

@@ -10,7 +10,7 @@ function draw(plot) {
   watcher.unobserve(plot);
   if (plot.data) return;
   const figure = JSON.parse(plot.nextElementSibling.textContent);
-  Plotly.newPlot(plot, figure.data, figure.layout, options);
+  Plotly.newPlot(plot, { ...figure, config: options });
 }
 
 const watcher = new IntersectionObserver(

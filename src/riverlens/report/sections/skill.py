@@ -57,8 +57,11 @@ def _part(results: Results, part: str) -> Iterator[Block]:
     rows = [
         [
             lead_words(lead),
-            _score("persistence_index", ours.persistence_index[lead]),
-            *(f"{_score(m, ours[m][lead])} ({_score(m, theirs[m][lead])})" for m in _METRICS[1:]),
+            score_text("persistence_index", ours.persistence_index[lead]),
+            *(
+                f"{score_text(m, ours[m][lead])} ({score_text(m, theirs[m][lead])})"
+                for m in _METRICS[1:]
+            ),
         ]
         for lead in results.leads
     ]
@@ -75,9 +78,9 @@ def _part(results: Results, part: str) -> Iterator[Block]:
             lead_words(lead),
             f"{verdict.moriasi} ({verdict.persistence_moriasi})",
             f"{verdict.ritter} ({verdict.persistence_ritter})",
-            _score("rmse_ratio", ours.rmse_ratio[lead]),
+            score_text("rmse_ratio", ours.rmse_ratio[lead]),
             " to ".join(
-                _score("rmse_ratio", verdict[f"rmse_ratio_{end}"]) for end in ("low", "high")
+                score_text("rmse_ratio", verdict[f"rmse_ratio_{end}"]) for end in ("low", "high")
             ),
         ]
         for lead, verdict in verdicts.iterrows()
@@ -96,7 +99,7 @@ def _folds(results: Results, lead: float) -> Iterator[Block]:
         value = group.set_index("metric").value
         observed = f"{number(value.observed_min)} to {number(value.observed_max)}"
         rated = [verdicts.moriasi[fold], verdicts.ritter[fold]]
-        rows.append([str(fold), observed, *(_score(m, value[m]) for m in _METRICS), *rated])
+        rows.append([str(fold), observed, *(score_text(m, value[m]) for m in _METRICS), *rated])
     titles = [_metric_title(results, metric) for metric in _METRICS]
     yield Table([f"Fold, at {lead_words(lead)}", "Observed", *titles, "Moriasi", "Ritter"], rows)
 
@@ -106,7 +109,7 @@ def _metric_title(results: Results, metric: str) -> str:
     return f"{score.label} ({unit})" if score.has_unit and unit else score.label
 
 
-def _score(metric: str, value: float) -> str:
+def score_text(metric: str, value: float) -> str:
     if SCORES[metric].has_unit or not abs(value) < 100:
         return number_words(value)
     return f"{value:z.{1 if metric == 'bias' else 3}f}"

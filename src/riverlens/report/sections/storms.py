@@ -1,8 +1,213 @@
-"""A section."""
+"""What each radar saw of the floods, where rain mattered, and skill by class of storm."""
 
-from riverlens.report.blocks import Section
-from riverlens.report.results import Results
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import duration_words
+from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text, by_lead
+from riverlens.report.drawing import new_figure, plain
+from riverlens.report.maps import NO_DATA, CatchmentMap, colour_axis, small_maps
+from riverlens.report.results import Results, lead_words, part_words
+from riverlens.report.sections.skill import score_text
+from riverlens.report.storm_replay import CLASS_WORDS, replay_figure
+from riverlens.words import capitalised, number_words
+
+_MAPS_AT_FIRST = 9
+_LEAST_STORMS_TO_RANK = 3
+_WEIGHT_COLOURS = [[0, "#ffffff"], [0.3, "#fdd49e"], [0.65, "#ef6548"], [1, "#7f0000"]]
+_COMPASS = (
+    *("east", "north-east", "north", "north-west"),
+    *("west", "south-west", "south", "south-east"),
+)
 
 
 def storms_section(results: Results) -> Section | None:
-    return None
+    if "radars" not in results.tables:
+        return None
+    names = results.tables["radars"].radar
+    blocks: list[Block] = []
+    for name in names:
+        chart = CatchmentMap(results, name)
+        whose = f" ({results.study.radar[name].label or name})" * (len(names) > 1)
+        blocks += [Heading(f"The rain of each flood{whose}"), *_floods(results, chart)]
+        blocks += [Heading(f"Where rain mattered{whose}"), *_mattering(results, chart)]
+        if len(chart.select("storm_skill")):
+            blocks.append(Heading(f"Skill by class of storm{whose}"))
+            blocks += by_lead(results, partial(_skill, chart))
+            blocks.append(_classes_note(results, chart))
+    return Section("Storms", blocks)
+
+
+def _floods(results: Results, chart: CatchmentMap) -> Iterator[Block]:
+    floods = chart.select("radar_floods")
+    if floods.empty:
+        yield Text("The radar saw no rain in any flood.")
+        return
+    yield Text(f"The largest flood under the radar, {_flood_words(results, floods.iloc[0])}")
+    maps = [
+        (_map_title(results, flood), chart.raster(rain, "rain_mm"))
+        for _, flood in floods.iterrows()
+        for rain in [chart.select("flood_rain", flood=flood.flood)]
+    ]
+    top = float(np.nan_to_num(chart.select("flood_rain").rain_mm.max())) or 1.0
+    caption = "The rain of each flood, largest peak first. Axes are in km; grey has no data."
+    if chart.facts.cells_merged > 1:
+        caption += f" Each square is the mean of {chart.facts.cells_merged} cells of the grid."
+    yield Figure(small_maps(chart, maps[:_MAPS_AT_FIRST], top), caption)
+    if rest := maps[_MAPS_AT_FIRST:]:
+        more = Figure(small_maps(chart, rest, top), caption)
+        yield Folded(f"The next floods, {len(rest)} in all", [more])
+    caption = "Drag the slider. Lines enclose the rain objects, and crosses mark their centres."
+    for _, flood in floods[floods.flood.isin(chart.select("storm_steps").flood)].iterrows():
+        title = f"The storm of {flood.peak_time.day} {flood.peak_time:%B %Y}, step by step"
+        replay = Figure(replay_figure(results, chart, flood), caption)
+        if flood.flood == 1:
+            yield from (Heading(title), replay)
+        else:
+            yield Folded(title, [Text(f"This flood, {_flood_words(results, flood)}"), replay])
+
+
+def _flood_words(results: Results, flood: pd.Series) -> str:
+    step = results.clock.step
+    span = duration_words(flood["last"] - flood["first"] + step)
+    gaps = ""
+    if flood.missing_steps:
+        gaps = f" The radar missed {duration_words(flood.missing_steps * step)}, so more may have."
+    return (
+        f"{results.target.amount(flood.peak)} at {results.clock.label_words(flood.peak_time)}, "
+        f"came with {number_words(flood.mean_mm)} mm of rain in {span}. "
+        f"On the wettest cell {number_words(flood.highest_mm)} mm fell.{gaps}"
+    )
+
+
+def _map_title(results: Results, flood: pd.Series) -> str:
+    rain = f"{'at least ' * bool(flood.missing_steps)}{flood.mean_mm:.0f} mm"
+    day = f"{flood.peak_time.day} {flood.peak_time:%b %Y}"
+    return f"<b>{day}</b><br>peak {plain(results.target.amount(flood.peak))}, rain {rain}"
+
+
+def _mattering(results: Results, chart: CatchmentMap) -> list[Block]:
+    if chart.select("rain_importance").empty:
+        advice = 'For a map, give the radar features = "bands" or "pixels".'
+        return [Text(f"The model rests on no pixel or band of this radar. {advice}", "note")]
+    return by_lead(results, partial(_importance_maps, chart))
+
+
+def _importance_maps(chart: CatchmentMap, results: Results, lead: float) -> Iterator[Block]:
+    for by, rows in chart.select("rain_importance", lead_hours=lead).groupby("by"):
+        at = "" if results.simulates else f"at {lead_words(lead)}, "
+        share = f"{at}the {by} hold {number_words(100 * rows.share.sum(), 2)} % of the SHAP values."
+        where = _band_words(rows) if by == "bands" else _leaning_words(chart, rows)
+        yield Text(f"{capitalised(share)} {where}")
+        top = max(float(rows.relative.quantile(0.98)), 2.0)
+        figure = new_figure(
+            440,
+            width=int(np.clip(380 * len(chart.east) / len(chart.north), 250, 800)) + 170,
+            coloraxis=colour_axis("Weight (1 is the average)", _WEIGHT_COLOURS, top),
+            plot_bgcolor=NO_DATA,
+            **chart.axes(),
+        )
+        weights = chart.heatmap(chart.raster(rows, "relative"), "times the average")
+        caption = (
+            f"Mean absolute SHAP values of the {by}, per km2. Neighbours have much the same rain "
+            "and stand in for each other, so read the broad pattern."
+        )
+        yield Figure(figure.add_traces([weights, *chart.landmarks()]), caption)
+
+
+def _band_words(rows: pd.DataFrame) -> str:
+    weights = rows.groupby("band").relative.median()
+    return (
+        f"Per km2 the band {weights.idxmax()} weighs most: {weights.max():.1f} times the average."
+    )
+
+
+def _leaning_words(chart: CatchmentMap, rows: pd.DataFrame) -> str:
+    """Which half of the catchment holds most of the weight."""
+    cells = chart.cells.loc[rows.cell]
+    places, area = (cells.east_km + 1j * cells.north_km).to_numpy(), cells.area_km2.to_numpy()
+    ways = {
+        f"The {name}ern half of the catchment": (places * np.exp(-1j * np.pi * turn / 4)).real
+        for turn, name in enumerate(_COMPASS)
+    }
+    if chart.facts.has_outlet:
+        ways = {
+            "The half nearest the outlet": -abs(places),
+            "The half farthest from the outlet": abs(places),
+        } | ways
+    held = {}
+    for name, along in ways.items():
+        order = np.argsort(-along)
+        areas, shares = (np.append(0, v[order].cumsum()) for v in (area, rows.share.to_numpy()))
+        held[name] = round(100 * np.interp(areas[-1] / 2, areas, shares) / shares[-1])
+    half = max(held, key=held.__getitem__)
+    if held[half] < 55:
+        return "That is spread evenly between any two halves of the catchment."
+    return f"{half} has {held[half]} % of that."
+
+
+def _skill(chart: CatchmentMap, results: Results, lead: float) -> Iterator[Block]:
+    rmse = f"RMSE ({results.target.unit})".removesuffix(" ()")
+    header = [
+        "Storm",
+        "Storms",
+        "Forecasts",
+        "Highest",
+        "RMSE over persistence's",
+        rmse,
+        "NSE",
+        "KGE",
+    ]
+    for part in results.parts:
+        classes = chart.select("storm_skill", part=part, lead_hours=lead)
+        if classes.empty:
+            continue
+        rows = [
+            [
+                capitalised(CLASS_WORDS[row.storm_class]),
+                f"{row.storms:,}",
+                f"{row.rows:,}",
+                results.target.number(row.observed_max),
+                score_text("rmse_ratio", row.rmse_ratio),
+                *(
+                    f"{score_text(metric, row[metric])} "
+                    f"({score_text(metric, row[f'persistence_{metric}'])})"
+                    for metric in ("rmse", "nse", "kge")
+                ),
+            ]
+            for _, row in classes.iterrows()
+        ]
+        blocks: list[Block] = [
+            Text(_skill_words(results, classes, part, lead)),
+            Table(header, rows),
+        ]
+        is_first = part == results.parts[0]
+        yield from blocks if is_first else [Folded(f"In {part_words(part)}", blocks)]
+
+
+def _skill_words(results: Results, classes: pd.DataFrame, part: str, lead: float) -> str:
+    where = f"In {part_words(part)}" + f", at {lead_words(lead)}" * (not results.simulates)
+    ranked = classes[classes.storms >= _LEAST_STORMS_TO_RANK].dropna(subset="rmse_ratio")
+    if len(ranked) < 2:
+        return f"{where}, there were too few storms to set one class against another."
+    best, worst = (ranked.sort_values("rmse_ratio").iloc[end] for end in (0, -1))
+    return (
+        f"{where}, the error runs from {100 * best.rmse_ratio:.0f} % of persistence's after "
+        f"{CLASS_WORDS[best.storm_class]} storms to {100 * worst.rmse_ratio:.0f} % after "
+        f"{CLASS_WORDS[worst.storm_class]} ones."
+    )
+
+
+def _classes_note(results: Results, chart: CatchmentMap) -> Text:
+    facts = chart.facts
+    window = duration_words(results.study.radar[facts.radar].tracks.window)
+    return Text(
+        f"A storm is long-lasting from {lead_words(facts.long_after_hours)}, and extensive from "
+        f"{number_words(facts.extensive_from_km2)} km2. A forecast counts under the largest storm "
+        f"of the {window} before its issue, as far as it was known then. Persistence's scores are "
+        "in brackets.",
+        "note",
+    )
