@@ -21,6 +21,10 @@ def compare(
         typer.Option(metavar="PAGE.html", help="Also write a page with scatter plots and floods."),
     ] = None,
     format: Annotated[str, typer.Option(help="table or csv.")] = "table",
+    catchment: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Of runs of many catchments. Default: the one they share."),
+    ] = None,
 ) -> None:
     """Set runs side by side, on the rows that they share."""
     from riverlens.files import csv_text
@@ -30,7 +34,7 @@ def compare(
         raise InputError(f'--format "{format}" is unknown. {suggest(format, _FORMATS)}')
     if out:
         comparison.comparison_page(out)
-    compared = comparison.compare(runs)
+    compared = comparison.compare(runs, catchment=catchment)
     sys.stdout.write(csv_text(compared.scores) if format.lower() == "csv" else f"{compared}\n")
     if out:
         print(f"Page: {compared.save(out)}", file=sys.stderr)

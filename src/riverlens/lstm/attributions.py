@@ -134,9 +134,9 @@ def _array(tensor: torch.Tensor) -> np.ndarray:
 def _seeded(seed: int) -> Iterator[None]:
     """Captum draws from the global generators, which threads share and callers may rely on."""
     with _GLOBAL_DRAWS, torch.random.fork_rng(devices=[]):
-        before = np.random.get_state()  # noqa: NPY002
-        np.random.seed(seed)  # noqa: NPY002
+        before = np.random.get_state()
+        np.random.seed(seed)
         try:
             yield
         finally:
-            np.random.set_state(before)  # noqa: NPY002
+            np.random.set_state(before)

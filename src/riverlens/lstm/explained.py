@@ -13,14 +13,23 @@ from riverlens.lstm.weights import Weights
 class Explained:
     """The members' mean of one standardised output, on a window's last step, from a zero state.
 
-    Windows are (windows, steps, inputs), with no value missing. The attributes are held fixed.
+    Windows are (windows, steps, inputs), with no value missing. They are measured from `origin`,
+    which a window of zeros thus stands for. The attributes are held fixed.
     """
 
-    def __init__(self, members: Sequence[Weights], attributes: np.ndarray, output: int = 0) -> None:
-        self._members = [
-            (gate_matrix(weights, attributes), weights["head.weight"][output] / len(members))
-            for weights in members
-        ]
+    def __init__(
+        self,
+        members: Sequence[Weights],
+        attributes: np.ndarray,
+        output: int = 0,
+        origin: np.ndarray | None = None,
+    ) -> None:
+        self._members = []
+        for weights in members:
+            matrix, head = gate_matrix(weights, attributes), weights["head.weight"][output]
+            if origin is not None:
+                matrix[:, -1] += matrix[:, len(head) : -1] @ origin
+            self._members.append((matrix, head / len(members)))
         self._offset = np.mean([weights["head.bias"][output] for weights in members], dtype=float)
 
     def with_gradients(self, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -25,7 +25,7 @@ _NEGLIGIBLE = np.float32(1e-25)
 def outputs_and_gradients(
     matrix: np.ndarray, head: np.ndarray, windows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`head` times the last hidden values of each window, and its gradient in the windows' shape."""
+    """`head` times each window's last hidden values, and the gradient of that by the window."""
     _, steps, inputs = windows.shape
     cells = len(head)
     back = np.pad(matrix.T, [(0, -matrix.shape[1] % ROWS_AT_ONCE), (0, 0)]).copy()

@@ -11,6 +11,7 @@ from plotly.subplots import make_subplots
 from riverlens.clock import duration_words
 from riverlens.report import drawing
 from riverlens.report.blocks import AtLead, Block, Figure, Heading, Points, Section, Table, Text
+from riverlens.report.comparison_insight import influence_blocks, probe_blocks
 from riverlens.report.comparison_wording import (
     PART_TITLES,
     Compared,
@@ -42,6 +43,12 @@ def render_comparison(compared: Compared) -> str:
         Section("Scatter", [AtLead(lead, list(_scatter(compared, lead))) for lead in leads]),
         Section("Floods", [AtLead(lead, list(_floods(compared, lead))) for lead in leads]),
     ]
+    if len(compared.influence):
+        blocks = influence_blocks(compared.influence, _colours(compared), compared.clock.step)
+        sections.append(Section("Steps of influence", list(blocks)))
+    if len(compared.probes):
+        blocks = probe_blocks(compared.probes, compared.probe_means, _colours(compared))
+        sections.append(Section("Cell states", list(blocks)))
     subtitle = (
         f"{capitalised(compared.target.label)}, on the rows that every run forecast without "
         f"having learned from them. Times are in {compared.clock.timezone}."

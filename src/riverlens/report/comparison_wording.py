@@ -8,6 +8,7 @@ import pandas as pd
 from riverlens.clock import Clock
 from riverlens.features import Gauge
 from riverlens.report.blocks import Table
+from riverlens.report.comparison_insight import insight_findings
 from riverlens.report.results import lead_words
 from riverlens.report.side_by_side import leads_to_draw, score_words
 from riverlens.verification.comparing import PERSISTENCE
@@ -31,6 +32,12 @@ class Compared(Protocol):
     def hydrograph(self) -> pd.DataFrame: ...
     @property
     def revised(self) -> int: ...
+    @property
+    def influence(self) -> pd.DataFrame: ...
+    @property
+    def probes(self) -> pd.DataFrame: ...
+    @property
+    def probe_means(self) -> pd.DataFrame: ...
 
 
 def comparison_text(compared: Compared) -> str:
@@ -92,6 +99,7 @@ def comparison_findings(compared: Compared) -> Iterator[str]:
         gap = "is beyond chance" if is_clear else "could be chance"
         verdict = f"{best.run} is the best run. Its error (RMSE) is {size}"
         yield f"{at}, {verdict}. Its gain on {rival.run} {gap}."
+    yield from insight_findings(compared.influence, compared.probes, compared.clock.step)
 
 
 def comparison_table(compared: Compared, part: str) -> Table:
@@ -99,7 +107,7 @@ def comparison_table(compared: Compared, part: str) -> Table:
     rows = [
         [
             *(lead_words(row.lead_hours), row.run, f"{row.rows:,}", number_words(row.rmse, 4)),
-            *map(score_words, (row.rmse_ratio, row.nse, row.kge)),
+            *map(score_words, (row.rmse_ratio, row.nse, row.log_nse, row.kge)),
             score_words(row.bias, 1),
             ""
             if row.run == scores.run.iloc[0]
@@ -112,5 +120,6 @@ def comparison_table(compared: Compared, part: str) -> Table:
         ]
         for row in scores.itertuples()
     ]
-    errors = [f"RMSE ({unit})" if unit else "RMSE", "Over persistence", "NSE", "KGE", "Bias (%)"]
+    errors = [f"RMSE ({unit})" if unit else "RMSE", "Over persistence"]
+    errors += ["NSE", "Log NSE", "KGE", "Bias (%)"]
     return Table(["Lead", "Run", "Rows", *errors, "Over first run (95 %)"], rows, 2)

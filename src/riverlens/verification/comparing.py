@@ -12,7 +12,7 @@ from riverlens.words import list_words
 
 PERSISTENCE = "persistence"
 _KEYS = ["lead_hours", "valid_time"]
-_METRICS = ("rmse_ratio", "rmse", "mae", "nse", "kge", "bias")
+_METRICS = ("rmse_ratio", "rmse", "mae", "nse", "kge", "bias", "log_nse")
 # More differing observations than this share are another gauge, and fewer are a revised record.
 _MOST_REVISED = 0.1
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -13,15 +14,19 @@ from riverlens.features import Gauge
 from riverlens.files import write_atomically, writing
 from riverlens.report.comparison_report import TITLE, render_comparison
 from riverlens.report.comparison_wording import comparison_text
+from riverlens.report.reach import series_words
 from riverlens.verification.comparing import (
     PERSISTENCE,
     comparison_floods,
     comparison_scores,
     shared_hindcast,
 )
-from riverlens.workflow.result import Run, load
+from riverlens.workflow.catchments.matching import of_one_catchment
+from riverlens.workflow.catchments.regional_result import RegionalRun
+from riverlens.workflow.entry import load
+from riverlens.workflow.result import Run
 
-Given = Run | str | Path
+Given = Run | RegionalRun | str | Path
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,7 +34,8 @@ class Comparison:
     """What `compare` gives. In each table, persistence is one more run.
 
     `hydrograph` is the first run's record. `revised` counts the rows that were left out because
-    the runs disagree on what was observed.
+    the runs disagree on what was observed. The last three are those of the LSTMs among the runs:
+    the seasonal steps of `influence` of each one's leading series, its `probes`, and their means.
     """
 
     target: Gauge
@@ -39,6 +45,9 @@ class Comparison:
     floods: pd.DataFrame
     hydrograph: pd.DataFrame
     revised: int
+    influence: pd.DataFrame
+    probes: pd.DataFrame
+    probe_means: pd.DataFrame
 
     def __repr__(self) -> str:
         return comparison_text(self)
@@ -66,15 +75,18 @@ def comparison_page(path: Path) -> Path:
     return page
 
 
-def compare(runs: Sequence[Given] | Mapping[str, Given]) -> Comparison:
+def compare(
+    runs: Sequence[Given] | Mapping[str, Given], *, catchment: str | None = None
+) -> Comparison:
     """Judge runs, or run folders, on the rows that all of them forecast out of sample.
 
-    A mapping names them. The first is the one that the others are measured against.
+    A mapping names them. The first is the one that the others are measured against. Of a run of
+    many catchments, the one that the runs share is taken, unless `catchment` names it.
     """
     if isinstance(runs, Given) or not len(runs):
         raise InputError('Give the runs as a list, like compare(["one", "other"]).')
     named = dict(runs) if isinstance(runs, Mapping) else dict(zip(_names(runs), runs, strict=True))
-    opened = {_label(name): _open(run) for name, run in named.items()}
+    opened = of_one_catchment({_label(n): _open(run) for n, run in named.items()}, catchment)
     first = next(iter(opened.values()))
     _check_units(opened)
     hindcast, revised = shared_hindcast({name: run.hindcast for name, run in opened.items()})
@@ -87,13 +99,28 @@ def compare(runs: Sequence[Given] | Mapping[str, Given]) -> Comparison:
         floods=comparison_floods(hindcast, first.events, target.scale.floor),
         hydrograph=first.tables["hydrograph"],
         revised=revised,
+        influence=_gathered(opened, "influence_seasons"),
+        probes=_gathered(opened, "probes"),
+        probe_means=_gathered(opened, "probe_means"),
     )
 
 
-def _open(run: Given) -> Run:
+def _open(run: Given) -> Run | RegionalRun:
     if not isinstance(run, Given):
-        raise InputError(f'{run!r} is no single run. Of many catchments, give one: run["ID"].')
-    return run if isinstance(run, Run) else load(run)
+        raise InputError(f"{run!r} is no run. Give what `run` returned, or a run's folder.")
+    return load(run) if isinstance(run, str | Path) else run
+
+
+def _gathered(runs: Mapping[str, Run], name: str) -> pd.DataFrame:
+    """A table of every run that has it, with the run's name and a `label` for each series."""
+    parts = []
+    for run_name, run in runs.items():
+        if (table := run.tables.get(name)) is not None:
+            if name == "influence_seasons":
+                table = table[table.series == run.tables["influence_summary"].series.iloc[0]]
+            labels = table.series.map(partial(series_words, run.study))
+            parts.append(table.assign(run=run_name, label=labels))
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 
 def _label(name: str) -> str:

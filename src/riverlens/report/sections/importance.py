@@ -18,6 +18,7 @@ from riverlens.report.panels import (
     stacked_shares,
 )
 from riverlens.report.results import Results, lead_words, part_words
+from riverlens.report.sections.attribution_shares import attribution_shares_section
 from riverlens.report.stations import station_map
 from riverlens.report.wording import importance_words
 
@@ -29,7 +30,9 @@ _GROUPINGS = {
 }
 
 
-def importance_section(results: Results) -> Section:
+def importance_section(results: Results) -> Section | None:
+    if results.study.model.type == "lstm":
+        return attribution_shares_section(results)
     part = part_words(results.select("importance", method="shap").part.iloc[0])
     note = f"Shares of the mean absolute contribution in {part}."
     if explains_change(results):

@@ -1,0 +1,88 @@
+"""Steps of influence in figures and words, for one run, many catchments or runs side by side."""
+
+import calendar
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from riverlens.clock import DAY
+from riverlens.report.drawing import new_figure, plain
+from riverlens.study import Study
+from riverlens.words import number_words
+
+
+class Look(NamedTuple):
+    name: str
+    colour: str
+
+
+METHODS = {
+    "saliency": Look("Saliency", "#0072B2"),
+    "input_x_gradient": Look("Input × gradient", "#D55E00"),  # noqa: RUF001
+    "integrated_gradients": Look("Integrated gradients", "#009E73"),
+    "gradient_shap": Look("GradientSHAP", "#E69F00"),
+    "ablation": Look("Ablation", "#CC79A7"),
+    "permutation": Look("Permutation", "#332288"),
+}
+# With fewer days than three a month, a seasonal curve is mostly the luck of the draw.
+DAYS_FOR_A_CURVE = 36
+_MONTH_STARTS = np.cumsum([1, *calendar.mdays[1:12]])
+
+
+def series_words(study: Study, name: str) -> str:
+    """For a series that may be no model's gauge, such as a probe."""
+    return study.every_series[name].label or name.replace("_", " ")
+
+
+def method_words(method: str) -> str:
+    """Inside a sentence."""
+    name = METHODS[method].name
+    return name if method == "gradient_shap" else name.lower()
+
+
+def densest_method(rows: pd.DataFrame) -> str:
+    """Of those that explain the most `days`, the last: one that weighs the inputs' own size."""
+    days = rows.groupby("method").days.sum()
+    return str(days.reindex([m for m in reversed(METHODS) if m in days]).idxmax())
+
+
+def steps_words(steps: float, step: pd.Timedelta) -> str:
+    count = f"{steps:,.0f}"
+    return f"{count} {'day' if step == DAY else 'step'}{'s' * (count != '1')}"
+
+
+def steps_axis(step: pd.Timedelta) -> dict[str, str]:
+    unit = "Days" if step == DAY else "Steps"
+    return {"title": f"{unit} of influence", "rangemode": "tozero"}
+
+
+def season_words(curve: pd.DataFrame, step: pd.Timedelta) -> str:
+    """Where a seasonal curve is lowest and highest."""
+
+    def at(row: int) -> str:
+        month = calendar.month_name[np.searchsorted(_MONTH_STARTS, curve.day_of_year[row], "right")]
+        return f"{steps_words(curve.steps[row], step)} in {month}"
+
+    return f"from {at(int(curve.steps.idxmin()))} to {at(int(curve.steps.idxmax()))}"
+
+
+def season_figure(curves: Iterable[tuple[Look, pd.DataFrame]], step: pd.Timedelta) -> go.Figure:
+    months = {"tickvals": _MONTH_STARTS, "ticktext": calendar.month_abbr[1:], "range": [1, 366]}
+    figure = new_figure(360, xaxis=months, yaxis=steps_axis(step), showlegend=True)
+    for look, curve in curves:
+        figure.add_scatter(
+            x=curve.day_of_year.to_numpy(),
+            y=curve.steps.to_numpy(np.float32),
+            name=plain(look.name),
+            mode="lines",
+            line={"color": look.colour, "width": 2},
+            yhoverformat=".0f",
+        )
+    return figure
+
+
+def correlation_words(value: float) -> str:
+    return f"{value:z.2f}" if np.isfinite(value) else number_words(value)

@@ -1,0 +1,100 @@
+"""Which days each method explains, so that a whole run's explanations stay short."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from riverlens.models.lstm import Lstm
+from riverlens.study.explain import ExplainSettings
+
+# The days of a whole run, for the default networks on five daily inputs: half a minute on two
+# cores. From the cheapest method to the costliest, each explaining some of the last one's days.
+_USUAL_DAYS = {
+    "input_x_gradient": 3000,
+    "saliency": 3000,
+    "gradient_shap": 600,
+    "integrated_gradients": 300,
+    "ablation": 60,
+    "permutation": 60,
+}
+_RESTARTED = ("ablation", "permutation")
+# Every catchment gets at least these, which cost far less than its hindcast.
+_FOR_ALL = {"input_x_gradient": 32, "saliency": 32, "gradient_shap": 12}
+_FEWEST_DAYS = 12
+# A method may take this many times its share to reach the fewest days for one catchment.
+_MOST_OVERSPENT = 4
+_USUAL_STATES, _FEWEST_STATES = 20_000, 600
+
+
+@dataclass(frozen=True)
+class Portion:
+    """A catchment's `place` among the `count` that share the budget, or None if it has no share."""
+
+    settings: ExplainSettings
+    place: int | None
+    count: int
+
+    @classmethod
+    def of(cls, settings: ExplainSettings, catchment: str, ids: Sequence[str]) -> Self:
+        chosen = [each for each in dict.fromkeys(settings.catchments) if each in ids] or list(ids)
+        return cls(settings, chosen.index(catchment) if catchment in chosen else None, len(chosen))
+
+    def days(self, lstm: Lstm, available: int) -> dict[str, int]:
+        """For each method that this catchment gets, the cheapest first."""
+        asked = [method for method in _USUAL_DAYS if method in self.settings.methods]
+        days = {method: min(self._days(method, lstm, available), available) for method in asked}
+        return {method: count for method, count in days.items() if count > 1}
+
+    def _days(self, method: str, lstm: Lstm, available: int) -> int:
+        least, asked = _FOR_ALL.get(method, 0), self.settings.days
+        if self.place is None:
+            return least
+        if asked is not None:
+            return available if asked == "all" else asked
+        total = _USUAL_DAYS[method] / max(_relative_cost(lstm, method in _RESTARTED), 1)
+        if least:
+            return max(int(total / self.count), least)
+        served = max(int(total / _FEWEST_DAYS), total * _MOST_OVERSPENT >= _FEWEST_DAYS)
+        served = self.count if served and self.settings.catchments else min(served, self.count)
+        return max(int(total / served), _FEWEST_DAYS) if self.place < served else 0
+
+    def states(self, lstm: Lstm, available: int) -> int:
+        """On how many steps of a period the cells are read."""
+        if self.place is not None and self.settings.days == "all":
+            return available
+        share = 0 if self.place is None else _USUAL_STATES / 2 / self.count
+        return max(int(share / max(_relative_cost(lstm, False), 1)), _FEWEST_STATES)
+
+
+def _relative_cost(lstm: Lstm, is_restarted: bool) -> float:
+    def cost(members: int, window: int, cells: int, inputs: int) -> float:
+        one_pass = members * window * cells * (cells + inputs)
+        return one_pass * window * inputs if is_restarted else one_pass
+
+    cells = lstm.members[0]["head.weight"].shape[1]
+    own = cost(len(lstm.members), lstm.window, cells, len(lstm.encoding.series))
+    return own / cost(4, 365, 64, 5)
+
+
+def evenly(rows: np.ndarray, count: int) -> np.ndarray:
+    """The middle one of each of `count` equal stretches."""
+    count = min(count, len(rows))
+    return rows[((np.arange(count) + 0.5) * len(rows) / max(count, 1)).astype(int)]
+
+
+def nested_samples(
+    rows: np.ndarray, days_of_year: np.ndarray, counts: dict[str, int], seed: int
+) -> dict[str, np.ndarray]:
+    """Each sample lies within every larger one, so that methods can be compared day by day.
+
+    The largest is even in time. Smaller ones are even over the seasons, from any year, which an
+    even step through time need not be. `days_of_year` is by row.
+    """
+    samples, rng = dict[int, np.ndarray](), np.random.default_rng(seed)
+    for count in sorted(set(counts.values()), reverse=True):
+        if samples or count < len(np.unique(days_of_year[rows])):
+            rows = rows[np.lexsort((rng.random(len(rows)), days_of_year[rows]))]
+        rows = samples[count] = np.sort(evenly(rows, count))
+    return {method: samples[count] for method, count in counts.items()}
