@@ -1,0 +1,232 @@
+"""A saved LSTM on duty: forecasts, outages, reasons, its ceiling and its files."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import hourly, showers, simulated_records, study_tables
+
+import riverlens as rl
+from riverlens.exports import FORMATS
+from riverlens.workflow.folder.manifest import checksum
+
+MODEL = {"type": "lstm", "window": "36h", "cells": 16, "members": 2, "updates": 250}
+IN_GAP, IN_FLOOD = "2024-11-11 04:00", "2024-11-11 09:00"
+
+
+def saved_run(folder, records, leads, **tables):
+    records.to_csv(folder / "gauges.csv")
+    quick = {"model": MODEL, "split": {}, "explain": {"days": 2}}
+    rl.run(rl.Study.from_dict(study_tables(records, leads, **tables) | quick, folder)).save(
+        folder / "run"
+    )
+    return folder / "run"
+
+
+@pytest.fixture(scope="module")
+def river():
+    """The target has a long gap in the test period, on the way up to the last flood."""
+    frame = simulated_records()[["flow", "flow_upstream", "rain_forest", "rain_valley"]]
+    frame.loc["2024-11-10 12:00":"2024-11-11 06:00", "flow"] = np.nan
+    return frame.tz_localize(None)
+
+
+@pytest.fixture(scope="module")
+def saved(river, tmp_path_factory):
+    tables = {
+        "target": {"warnings": {"minor": 25}},
+        "series": {"rain_valley": {"latency": "2h"}},
+        "duty": {"cap": {"sender": "floods@agency.example"}},
+    }
+    return saved_run(tmp_path_factory.mktemp("duty"), river, ("1h", "3h"), **tables)
+
+
+@pytest.fixture(scope="module")
+def run(saved):
+    return rl.load(saved)
+
+
+@pytest.fixture(scope="module")
+def simulation(river, tmp_path_factory):
+    return rl.load(saved_run(tmp_path_factory.mktemp("simulation"), river, ()))
+
+
+def assert_is_the_hindcast(run, records, time):
+    spoilt = records.copy()
+    spoilt[spoilt.index > time.tz_localize(None)] = 1e9
+    ours = run.forecast(at=time, data=spoilt).to_frame().set_index("lead_hours")
+    theirs = run.hindcast.query("part == 'test' and issue_time == @time").set_index("lead_hours")
+    columns = ["q05", "q50", "q95"]
+    np.testing.assert_allclose(
+        ours.loc[theirs.index, ["value", *columns]], theirs[["forecast", *columns]], 0, 1e-5
+    )
+    parts = ours.filter(like="contribution").sum(axis="columns")
+    np.testing.assert_allclose(ours.base + parts, ours.value, 1e-9)
+
+
+def test_it_beats_persistence_and_its_bands_hold(run):
+    scores = run.scores.query("part == 'test' and metric == 'rmse_ratio'")
+    assert len(scores) == 2
+    assert (scores.value < 0.9).all()
+    test = run.hindcast.query("part == 'test'")
+    assert 0.8 < test.observed.between(test.q05, test.q95).mean() < 0.995
+
+
+def test_the_forecast_is_the_hindcast_through_an_outage_whatever_follows(run, river):
+    test = run.hindcast.query("part == 'test'")
+    on_backup = test[test.on_backup].issue_time
+    top = test.issue_time[test.forecast.idxmax()]
+    for time in (on_backup.min(), on_backup.max(), on_backup.max() + run.clock.step, top):
+        assert_is_the_hindcast(run, river, time)
+
+
+def test_a_simulation_is_the_hindcast_and_never_reads_the_flow(simulation, river):
+    test = simulation.hindcast.query("part == 'test'")
+    time = test.issue_time[test.forecast.idxmax()]
+    assert_is_the_hindcast(simulation, river.assign(flow=7.0, flow_upstream=7.0), time)
+    (one,) = simulation.forecast(at=time).forecasts
+    assert set(one.contributions) == {"rain_forest", "rain_valley"}
+    assert "mm of rain at" in one.reason
+
+
+@pytest.mark.parametrize(
+    ("name", "hours_before", "matters"),
+    [
+        ("rain_forest", 0, True),
+        ("rain_forest", 35, True),
+        ("rain_forest", 36, False),
+        ("rain_valley", 1, False),
+        ("rain_valley", 2, True),
+    ],
+)
+def test_it_reads_its_window_after_the_latency_and_no_more(run, river, name, hours_before, matters):
+    changed = river.copy()
+    changed.loc[pd.Timestamp(IN_FLOOD) - pd.Timedelta(hours=hours_before), name] += 20
+    before, after = (run.forecast(IN_FLOOD, data=d).forecasts[-1].value for d in (river, changed))
+    assert (before != after) == matters
+
+
+def test_a_dead_gauge_is_not_a_dry_river(run, river):
+    dead, dry = river.copy(), river.copy()
+    dead.loc["2024-11-08":, "flow"], dry.loc["2024-11-08":, "flow"] = np.nan, 0
+    usual, blind, empty = (run.forecast(IN_FLOOD, data=d).forecasts[0] for d in (river, dead, dry))
+    assert abs(blind.value - usual.value) < 0.5 * abs(empty.value - usual.value)
+    assert "estimated from the other gauges alone, which is far less accurate" in blind.flags
+    assert blind.contributions["flow"] == 0
+    widths = [(one.quantiles[0.95] - one.quantiles[0.05]) / one.value for one in (usual, blind)]
+    assert widths[1] > widths[0]
+
+
+def test_every_gauge_is_drilled(run):
+    outages = run.tables["outages"].query("lead_hours == 3").set_index("series")
+    assert set(outages.index) == set(run.feature_set.gauges)
+    assert outages.rmse["flow"] > outages.usual_rmse["flow"]
+    assert outages.rmse["flow"] < run.hindcast.query("part == 'test'").observed.std()
+
+
+@pytest.mark.parametrize("time", [IN_GAP, IN_FLOOD])
+def test_the_explanation_adds_up_by_lag_and_by_driver(run, time):
+    explanation = run.explain(at=time)
+    last = explanation.forecast.forecasts[-1]
+    for table in (explanation.features, explanation.drivers):
+        by_series = table.query("lead_hours == 3").groupby("series").contribution.sum()
+        assert by_series.to_dict() == pytest.approx(last.contributions)
+    assert "rain_forest sum 12h lag 12h" in set(explanation.features.feature)
+
+
+def test_the_commands_write_every_format(riverlens, saved):
+    for name in FORMATS:
+        status, out, _ = riverlens("forecast", saved, "--at", IN_FLOOD, "--format", name)
+        assert (status, "2024" in out) == (0, True), name
+    text = riverlens("explain", saved, "--at", IN_FLOOD)[1]
+    assert "Recent rain at forest" in text
+    assert "LIME" not in text
+    whole = json.loads(riverlens("explain", saved, "--at", IN_FLOOD, "--format", "json")[1])
+    assert whole["method"] == "integrated_gradients"
+
+
+def test_a_scenario_adds_to_the_forecast(run):
+    usual, wet = (run.forecast(IN_FLOOD, rain=rain).forecasts[-1] for rain in (None, "30mm in 2h"))
+    assert wet.value > usual.value
+    assert wet.base + sum(wet.contributions.values()) == pytest.approx(wet.value)
+
+
+def test_no_deluge_passes_the_ceiling_and_one_that_nears_it_is_flagged(simulation, river):
+    ceiling = simulation.tables["ceiling"].ceiling.item()
+    deluge = river.assign(rain_forest=3 * river.rain_forest, rain_valley=3 * river.rain_valley)
+    calm, wild = (
+        simulation.forecast(at, data=deluge).forecasts[0]
+        for at in (river.flow[100:].idxmin(), river.flow.idxmax())
+    )
+    assert calm.value < wild.value < ceiling
+    assert [any("network can give" in flag for flag in f.flags) for f in (calm, wild)] == [0, 1]
+    amount = simulation.feature_set.target_gauge.amount(ceiling)
+    assert f"never give more than {amount}" in simulation.report()
+
+
+def test_saturated_cells_reach_the_ceiling(run):
+    lstm = run.forecasters["verified"].lstm
+    weights = {name: np.zeros_like(values) for name, values in lstm.members[0].items()}
+    weights |= {name: lstm.members[0][name] for name in ("head.weight", "head.bias")}
+    opened = np.full((4, 16), 50, np.float32)
+    opened[2] *= np.sign(weights["head.weight"][0])
+    saturated = replace(lstm, members=(weights | {"lstm.bias_ih_l0": opened.ravel()},))
+    outputs = saturated.run(np.zeros((36, weights["lstm.weight_ih_l0"].shape[1])), np.array([35]))
+    ceiling = saturated.ceilings(10.0)[pd.Timedelta("1h")]
+    assert lstm.encoding.back(outputs, 10.0)[0, 0] == pytest.approx(ceiling, rel=1e-5)
+
+
+@pytest.mark.parametrize("damage", ["lost", "cut", "cut and listed"])
+def test_damaged_weights_get_one_message(riverlens, saved, damage):
+    copy = shutil.copytree(saved, saved.with_name(damage))
+    file, manifest = copy / "model" / "verified.safetensors", copy / "model" / "manifest.json"
+    whole = file.read_bytes()
+    file.unlink() if damage == "lost" else file.write_bytes(whole[:-9])
+    if damage == "cut and listed":
+        manifest.write_text(manifest.read_text().replace(checksum(whole), checksum(whole[:-9])))
+    status, out, err = riverlens("forecast", copy, "--at", IN_FLOOD)
+    assert (status, out) == (2, "")
+    assert "verified.safetensors is damaged" in " ".join(err.split())
+
+
+def test_forecast_and_explain_import_no_pytorch(saved):
+    code = "import sys, riverlens as rl; rl.load(sys.argv[1]).explain(); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code, saved], capture_output=True, check=True)
+    assert b"safetensors" in done.stdout.split()
+    assert not {b"torch", b"captum"} & set(done.stdout.split())
+
+
+def test_a_rain_forecast_adds_skill_and_its_ensemble_widens_the_band(tmp_path):
+    rain, random = showers(1500), np.random.default_rng(1)
+    flow = 1 + pd.Series(rain).shift(fill_value=0).ewm(alpha=0.3).mean().to_numpy()
+    frame = hourly(flow=flow, rain=rain)
+    issued, ahead, member = np.array(list(np.ndindex(1490, 4, 2))).T
+    valid = issued + ahead + 1
+    outlook = pd.DataFrame({"issued": frame.index[issued], "valid": frame.index[valid]})
+    outlook = outlook.assign(run=member, mm=rain[valid] * random.uniform(0.7, 1.3, len(valid)))
+    outlook.to_csv(tmp_path / "outlook.csv", index=False)
+    settings = {"file": "outlook.csv", "kind": "rain", "column": "mm", "issue_column": "issued"}
+    series = {"rain_forecast": settings | {"member_column": "run"}}
+    run = rl.load(saved_run(tmp_path, frame, ("3h",), series=series))
+    without = run.tables["outages"].set_index("series").loc["rain_forecast"]
+    assert without.usual_rmse < 0.6 * without.rmse
+
+    test = run.hindcast.query("part == 'test'")
+    row = test.loc[(test.forecast - test.persistence).idxmax()]
+
+    def forecast_with(depths):
+        depths = depths.where(outlook.issued <= row.issue_time.tz_localize(None), 1e9)
+        outlook.assign(mm=depths).to_csv(tmp_path / "outlook.csv", index=False)
+        return run.forecast(at=row.issue_time).forecasts[0]
+
+    one = forecast_with(outlook.mm)
+    assert (one.value, one.quantiles[0.95]) == pytest.approx((row.forecast, row.q95), abs=1e-5)
+    assert "forecast rain" in one.reason
+    mean = outlook.groupby(["issued", "valid"]).mm.transform("mean")
+    agreed, split = forecast_with(mean), forecast_with(2 * mean * outlook.run)
+    assert split.quantiles[0.95] > agreed.quantiles[0.95]
