@@ -74,7 +74,7 @@ class Probe:
         return waves @ np.linalg.lstsq(waves[self.learns], values[self.learns])[0]
 
     def best_column(self, columns: np.ndarray) -> tuple[int, np.ndarray]:
-        """The one that follows the store most closely, either way up, and it in the store's unit."""
+        """The one that follows the store best, either way up, and it in the store's unit."""
         fits = np.nan_to_num(self.agreement(columns, self.learns))
         best = int(np.abs(fits).argmax())
         own, wanted = self.means(np.c_[columns[:, best], self.observed], self.learns).to_numpy().T

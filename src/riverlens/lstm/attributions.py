@@ -16,13 +16,12 @@ import torch
 from captum.attr import GradientShap, InputXGradient, IntegratedGradients, Saliency
 
 from riverlens.lstm.explained import Explained
-from riverlens.lstm.steps import LANES
 
 SHAP_SAMPLES = 5
-# Gauss-Legendre points are doubled until the completeness gap is below this share of the
-# attributions' sum, or of a tenth of their absolute sum where they mostly cancel.
+# The integral is refined until its pieces' completeness gaps add up to less than this share of
+# the output's change, or of a tenth of the absolute attributions where they mostly cancel.
 GAP_SHARE = 0.01
-POINTS = (8, 16, 32, 64, 128, 256)
+POINTS, MOST_PIECES = 8, 24
 _ROUNDING = 1e-5
 _PATH_VALUES = 2**21  # of scaled windows that are held at once
 _GLOBAL_DRAWS = threading.Lock()
@@ -50,27 +49,58 @@ def input_x_gradient(explained: Explained, windows: np.ndarray) -> np.ndarray:
 def integrated_gradients(
     explained: Explained, windows: np.ndarray, baselines: np.ndarray | None = None
 ) -> Integrated:
-    """The gradient's integral along the straight path from the baseline, times that distance."""
+    """The gradient's integral along the straight path from the baseline, times that distance.
+
+    A trained network's output can jump within a hundredth of the path, which a single rule needs
+    hundreds of points for. So the path is cut into pieces of `POINTS` Gauss-Legendre points each,
+    and the piece with the largest completeness gap is halved until the gaps are small.
+    """
     windows = np.asarray(windows, np.float32)
-    origins = np.zeros_like(windows[:1]) if baselines is None else np.asarray(baselines, np.float32)
-    outputs, _ = explained.with_gradients(np.concatenate([windows, origins]))
-    end = outputs[: len(windows)]
-    start = np.broadcast_to(outputs[len(windows) :], end.shape)
-    origins = np.broadcast_to(origins, windows.shape)
-    method = IntegratedGradients(_function(explained))
-    values, gaps, points = np.empty_like(windows), np.empty(len(end)), np.empty(len(end), int)
-    at_once = max(_PATH_VALUES // windows[0].size, LANES)
-    open_ = np.arange(len(windows))
-    for count in POINTS:
-        path = _tensor(windows[open_]), torch.tensor(origins[open_])
-        batch = max(at_once, len(open_))
-        values[open_] = _array(method.attribute(*path, n_steps=count, internal_batch_size=batch))
-        gaps, points[open_] = values.sum(axis=(1, 2), dtype=float) - (end - start), count
-        size = np.maximum(np.abs(end - start), np.abs(values).sum(axis=(1, 2)) / 10)
-        open_ = np.flatnonzero(np.abs(gaps) > GAP_SHARE * size + _ROUNDING)
-        if not len(open_):
-            break
-    return Integrated(values, start, end, gaps, points)
+    origins = np.zeros_like(windows) if baselines is None else np.asarray(baselines, np.float32)
+    ends = explained.outputs(np.concatenate([origins, windows])).reshape(2, -1)
+    paths = [[whole] for whole in _integrate(explained, origins, windows, *ends)]
+    while rough := [path for path in paths if _is_rough(path)]:
+        worst = [path.pop(int(np.argmax([abs(piece.gap) for piece in path]))) for path in rough]
+        first, last, start, end, *_ = map(np.array, zip(*worst, strict=True))
+        middle = (first + last) / 2
+        between = explained.outputs(middle)
+        both = (first, middle), (middle, last), (start, between), (between, end)
+        halves = _integrate(explained, *map(np.concatenate, both))
+        for number, path in enumerate(rough):
+            path += halves[number :: len(rough)]
+    values = np.array([sum(piece.values for piece in path) for path in paths])
+    gaps = values.sum(axis=(1, 2), dtype=float) - (ends[1] - ends[0])
+    return Integrated(values, ends[0], ends[1], gaps, POINTS * np.array([*map(len, paths)]))
+
+
+class _Piece(NamedTuple):
+    """A stretch of the path between two windows, the outputs there, and its integral."""
+
+    first: np.ndarray
+    last: np.ndarray
+    start: float
+    end: float
+    values: np.ndarray
+
+    @property
+    def gap(self) -> float:
+        return float(self.values.sum(dtype=float) - (self.end - self.start))
+
+
+def _integrate(explained: Explained, *bounds: np.ndarray) -> list[_Piece]:
+    first, last = bounds[:2]
+    at_once = max(_PATH_VALUES // first[0].size, len(first))
+    values = IntegratedGradients(_function(explained)).attribute(
+        _tensor(last), torch.tensor(first), n_steps=POINTS, internal_batch_size=at_once
+    )
+    return [_Piece(*parts) for parts in zip(*bounds, _array(values), strict=True)]
+
+
+def _is_rough(path: list[_Piece]) -> bool:
+    change = abs(sum(piece.end - piece.start for piece in path))
+    size = max(change, np.abs(sum(piece.values for piece in path)).sum() / 10)
+    gaps = sum(abs(piece.gap) for piece in path)
+    return len(path) < MOST_PIECES and gaps > GAP_SHARE * size + _ROUNDING
 
 
 def gradient_shap(explained: Explained, windows: np.ndarray, seed: int) -> np.ndarray:

@@ -45,7 +45,7 @@ def insight_sections(study: Study, tables: Tables) -> list[Section]:
 
 
 def _step(study: Study) -> pd.Timedelta:
-    """Catchments may differ in a step that the study leaves open, but the known layouts are daily."""
+    """A study may leave its step to the records. Those of the published layouts are daily."""
     is_daily = study.catchments is not None and study.catchments.layout != "plain"
     return study.step or (DAY if is_daily else pd.Timedelta(0))
 
@@ -60,8 +60,9 @@ def _leading(tables: Tables) -> tuple[pd.DataFrame, str]:
 def _reach_words(study: Study, tables: Tables) -> str:
     rows, method = _leading(tables)
     steps, step = rows.steps[rows.method == method], _step(study)
+    label = series_words(study, rows.series.iloc[0])
     return (
-        f"By {method_words(method)}, the influence of {series_words(study, rows.series.iloc[0])} reaches "
+        f"By {method_words(method)}, the influence of {label} reaches "
         f"back {steps_words(steps.median(), step)} in the median catchment, and from "
         f"{steps.min():.0f} to {steps.max():.0f} among them."
     )

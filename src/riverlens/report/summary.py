@@ -7,6 +7,7 @@ from riverlens.report.sections.ceiling import ceiling_findings
 from riverlens.report.sections.influence import influence_findings
 from riverlens.report.sections.outages import hindsight_alerts, outage_findings
 from riverlens.report.sections.probes import probe_findings
+from riverlens.report.sections.training import training_findings
 from riverlens.report.sections.warnings import band_findings, warning_findings
 from riverlens.report.ungauged_report import is_ungauged, ungauged_findings
 from riverlens.report.wording import (
@@ -34,7 +35,7 @@ def findings(run: Finished) -> list[str]:
         *largest_flood_words(results, part, lead),
         *importance_words(results, lead),
     ]
-    for make in (influence_findings, probe_findings, ceiling_findings):
+    for make in (training_findings, influence_findings, probe_findings, ceiling_findings):
         sentences += make(results)
     for make in (band_findings, warning_findings, outage_findings):
         sentences += make(results)

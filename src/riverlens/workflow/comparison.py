@@ -88,6 +88,7 @@ def compare(
     named = dict(runs) if isinstance(runs, Mapping) else dict(zip(_names(runs), runs, strict=True))
     opened = of_one_catchment({_label(n): _open(run) for n, run in named.items()}, catchment)
     first = next(iter(opened.values()))
+    _check_gauged(opened)
     _check_units(opened)
     hindcast, revised = shared_hindcast({name: run.hindcast for name, run in opened.items()})
     target = first.feature_set.target_gauge
@@ -140,6 +141,12 @@ def _names(runs: Sequence[Given]) -> list[str]:
         names = [name(run, True) for run in runs]
     counts = Counter(names)
     return [f"{n}: {each}" if counts[each] > 1 else each for n, each in enumerate(names, 1)]
+
+
+def _check_gauged(runs: dict[str, Run]) -> None:
+    for name, run in runs.items():
+        if "scores" not in run.tables:
+            raise InputError(f"{name} has no observed flow to be judged by. Leave it out.")
 
 
 def _check_units(runs: dict[str, Run]) -> None:

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
-
 from riverlens.clock import DAY
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text
 from riverlens.report.panels import percent
@@ -42,6 +40,7 @@ def influence_section(results: Results) -> Section | None:
     others = [
         Folded(capitalised(results.series_label(name)), list(_of_series(results, name)))
         for name in summary.series.unique()[1:_MOST_SERIES]
+        if summary.days.max() >= DAYS_FOR_A_CURVE
     ]
     blocks = [
         *map(Text, influence_findings(results)),
@@ -102,15 +101,14 @@ def _of_series(results: Results, series: str) -> Iterator[Block]:
         caption += " A method with too few days for a curve has a dot for each; [explain] days "
         caption += "asks for more."
     yield Figure(figures.seasons_by_method(results, series), caption)
-    pairs = results.tables.get("influence_agreement", pd.DataFrame(columns=["series", "method"]))
-    pairs = pairs[pairs.series == series]
+    agreement = _agreement(results, series)
     rows = [
         [
             METHODS[row.method].name,
             f"{row.days:,}",
             f"{row.steps:,.0f}",
             percent(row.at_edge),
-            *(_agreement(pairs, row.method, other) for other in summary.method[:-1]),
+            *(agreement.get((other, row.method), "") for other in summary.method[:-1]),
         ]
         for row in summary.itertuples()
     ]
@@ -130,9 +128,11 @@ def _of_series(results: Results, series: str) -> Iterator[Block]:
         yield Figure(figures.lag_map(results, series), caption)
 
 
-def _agreement(pairs: pd.DataFrame, method: str, other: str) -> str:
-    found = pairs[(pairs.method == other) & (pairs.other == method)] if len(pairs) else pairs
-    return correlation_words(found.correlation.iloc[0]) if len(found) else ""
+def _agreement(results: Results, series: str) -> dict[tuple[str, str], str]:
+    if "influence_agreement" not in results.tables:
+        return {}
+    pairs = results.select("influence_agreement", series=series).itertuples()
+    return {(pair.method, pair.other): correlation_words(pair.correlation) for pair in pairs}
 
 
 def _wet_and_dry(results: Results, series: str, method: str) -> Iterator[Block]:

@@ -58,9 +58,9 @@ def _scores(results: Results, name: str) -> pd.DataFrame:
 
 def _finding(results: Results, name: str) -> str:
     scores = _scores(results, name)
-    best = scores.loc["best_cell"]
+    best, label = scores.loc["best_cell"], series_words(results.study, name)
     words = (
-        f"In {part_words(best.part)}, the best cell follows {series_words(results.study, name)} with a "
+        f"In {part_words(best.part)}, the best cell follows {label} with a "
         f"correlation of {correlation_words(best.correlation)} on {MEANS[best.means_of]}"
     )
     return f"{words}{against_controls(scores)}"

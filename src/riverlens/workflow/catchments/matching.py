@@ -46,6 +46,8 @@ def _only_shared_id(regions: Mapping[str, RegionalRun]) -> str:
 
 def _with_same_gauge(name: str, region: RegionalRun, rivers: Mapping[str, Run]) -> str:
     river_name, river = next(iter(rivers.items()))
+    if "hydrograph" not in river.tables:
+        raise InputError(f"{river_name} has no observed flow to be judged by. Leave it out.")
     record = river.tables["hydrograph"].set_index("time").observed
     rows = region.hindcast[region.hindcast.lead_hours == region.hindcast.lead_hours.min()]
     pairs = rows[["observed"]].assign(river=record.reindex(rows.valid_time).to_numpy())

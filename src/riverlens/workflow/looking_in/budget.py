@@ -15,14 +15,14 @@ _USUAL_DAYS = {
     "input_x_gradient": 3000,
     "saliency": 3000,
     "gradient_shap": 600,
-    "integrated_gradients": 300,
+    "integrated_gradients": 100,
     "ablation": 60,
     "permutation": 60,
 }
 _RESTARTED = ("ablation", "permutation")
 # Every catchment gets at least these, which cost far less than its hindcast.
 _FOR_ALL = {"input_x_gradient": 32, "saliency": 32, "gradient_shap": 12}
-_FEWEST_DAYS = 12
+_FEWEST_DAYS, _IN_DEPTH = 12, 5
 # A method may take this many times its share to reach the fewest days for one catchment.
 _MOST_OVERSPENT = 4
 _USUAL_STATES, _FEWEST_STATES = 20_000, 600
@@ -41,6 +41,12 @@ class Portion:
         chosen = [each for each in dict.fromkeys(settings.catchments) if each in ids] or list(ids)
         return cls(settings, chosen.index(catchment) if catchment in chosen else None, len(chosen))
 
+    @property
+    def is_in_depth(self) -> bool:
+        """Whether the catchment was asked for, or is among the first few."""
+        is_asked = bool(self.settings.days or self.settings.catchments)
+        return self.place is not None and (is_asked or self.place < _IN_DEPTH)
+
     def days(self, lstm: Lstm, available: int) -> dict[str, int]:
         """For each method that this catchment gets, the cheapest first."""
         asked = [method for method in _USUAL_DAYS if method in self.settings.methods]
@@ -57,7 +63,11 @@ class Portion:
         if least:
             return max(int(total / self.count), least)
         served = max(int(total / _FEWEST_DAYS), total * _MOST_OVERSPENT >= _FEWEST_DAYS)
-        served = self.count if served and self.settings.catchments else min(served, self.count)
+        served = (
+            self.count
+            if served and self.settings.catchments
+            else min(served, self.count, _IN_DEPTH)
+        )
         return max(int(total / served), _FEWEST_DAYS) if self.place < served else 0
 
     def states(self, lstm: Lstm, available: int) -> int:

@@ -49,7 +49,7 @@ def influence_tables(problem: Problem, lstm: Lstm, portion: Portion, tasks: Task
         few = evenly(shap, max(len(shap) // len(problem.leads), _FEWEST_AT_A_LEAD))
         for output in sorted({*range(len(problem.leads))} - {longest}):
             jobs += jobs_for(lstm, "gradient_shap", few, output, study.seed)
-    if counts.get(_MAP_METHOD, 0) >= _MAP_DAYS:
+    if portion.is_in_depth and _MAP_METHOD in counts:
         mapped = jobs_for(lstm, _MAP_METHOD, _rows_to_map(period), longest, study.seed)
         jobs += [job._replace(keeps_lags=True) for job in mapped]
 
