@@ -58,9 +58,7 @@ def run(
         with writing(Path(out)):
             scratch.mkdir(exist_ok=True)
         resumed = ResumedTasks(tasks, work / FINISHED_TASKS, tell)
-        # A cluster's workers share no disk with this machine.
-        checkpoints = work / FINISHED_TASKS if scheduler is None else None
-        finished = _run(study, data, resumed, scratch, checkpoints)
+        finished = _run(study, data, resumed, scratch, work / FINISHED_TASKS)
         if isinstance(finished, RegionalRun):
             finished.save(out, tasks.watch)
             finished = read_regional_run(RunFolder(Path(out)))  # Its runs lay in the scratch.

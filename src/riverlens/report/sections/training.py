@@ -28,12 +28,23 @@ def networks_section(study: Study, tables: Mapping[str, pd.DataFrame]) -> Sectio
         "the weights that were kept. The training loss is measured with dropout on."
     )
     blocks: list[Block] = [
-        Text(" ".join(_findings(study, tables["training"], curves))),
+        Text(" ".join([*_membership(tables), *_findings(study, tables["training"], curves)])),
         Figure(_loss_curves(curves), caption),
     ]
     if "training_grid" in tables:
         blocks += [Heading("Grid search"), *_grid(tables["training_grid"])]
     return Section("Training", blocks)
+
+
+def _membership(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    """What one catchment of a region had to do with its model."""
+    for row in tables["training_set"].itertuples() if "training_set" in tables else ():
+        part = "this one among them" if row.learned_from else "but never this one's flow"
+        yield f"The networks are regional: they learned from {row.catchments} catchments, {part}."
+
+
+def training_findings(results: Results) -> Iterator[str]:
+    return _membership(results.tables)
 
 
 def _findings(study: Study, table: pd.DataFrame, curves: pd.DataFrame) -> Iterator[str]:

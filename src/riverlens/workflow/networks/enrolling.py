@@ -1,6 +1,7 @@
 """Which catchments a regional LSTM can take, and on what terms, all settled before it trains."""
 
 import datetime as dt
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -18,6 +19,8 @@ from riverlens.study.split import TestPeriod
 from riverlens.workflow.catchments.catchment_studies import Catchment, Region
 from riverlens.workflow.networks.course import is_depth
 from riverlens.workflow.problem import Problem, pose_problem
+
+log = logging.getLogger(__name__)
 
 Role = Literal["fitted", "held out", "ungauged"]
 
@@ -42,6 +45,11 @@ def check_region(region: Region, settings: CatchmentSettings) -> pd.DataFrame:
     with blaming(region.study.source):
         region.study.explain.check_catchments(region.ids)
     _check_held_out(region, settings)
+    if not settings.attributes and len(region.ids) > 1 and not region.study.target.leads:
+        log.warning(
+            "[catchments] names no attributes, so the LSTM tells catchments apart by their weather "
+            "alone. Name some, such as area, slope and soils."
+        )
     return _checked_attributes(region, settings)
 
 

@@ -32,6 +32,11 @@ class Ensemble:
         attributes = self.attributes.loc[catchment].to_numpy("float32")
         return Lstm(encoding, tuple(members), attributes, self.window)
 
+    def tables_for(self, catchment: str) -> Tables:
+        """Those of training and, in a region, this catchment's part in it."""
+        part = {"learned_from": [catchment in self.encodings], "catchments": len(self.encodings)}
+        return self.tables | ({"training_set": pd.DataFrame(part)} if catchment else {})
+
     def fit(self, catchment: str, problem: Problem, tasks: TaskMap) -> Fitted:
         """A fold is answered by the members that did not learn from it."""
         count, is_taught = len(problem.folds), catchment in self.encodings

@@ -21,6 +21,7 @@ from riverlens.workflow.networks.ensemble import Ensemble
 from riverlens.workflow.networks.teaching import teach
 from riverlens.workflow.pipeline import as_run
 from riverlens.workflow.problem import Problem, pose_problem
+from riverlens.workflow.rain_maps import rain_map_tables
 from riverlens.workflow.result import Run
 from riverlens.workflow.verifying import verification_tables
 
@@ -57,8 +58,8 @@ def run_with(
     among: Sequence[str],
 ) -> Run:
     """Verify and explain the networks in one catchment. Those `among` share the explaining."""
-    fitted, tables = ensemble.fit(catchment, problem, tasks), dict(ensemble.tables)
+    fitted, tables = ensemble.fit(catchment, problem, tasks), ensemble.tables_for(catchment)
     for make in TABLE_MAKERS:
         tables |= make(fitted, tasks)
     tables |= lstm_tables(fitted, tasks, among=(catchment, among))
-    return as_run(fitted, tables, given)
+    return as_run(fitted, tables | rain_map_tables(fitted, tables), given)

@@ -88,7 +88,8 @@ def teach(
 
 
 def train_job(course: Course, job: Job) -> Trained:
-    checkpoint = course.checkpoints and course.checkpoints / f"{job.name}.safetensors"
+    folder = course.checkpoints  # A cluster's worker may have another disk, and then keeps none.
+    checkpoint = folder / f"{job.name}.safetensors" if folder and folder.is_dir() else None
     records = course.for_member(job.member)
     return train_network(
         records, job.settings, hide=course.encoding.hide, checkpoint=checkpoint, start=job.start
