@@ -203,5 +203,5 @@ def _export(records: "Records", path: Path) -> None:
     values = records.values
     for name, details in records.details.items():
         few = [detail.key for detail in details.about if detail.kind != "pixel"]
-        values = values.join(details.values[few].add_prefix(f"{name}_"), rsuffix="_")
+        values = values.join(details.values[few].add_prefix(f"{name}_"), suffixes=("", "_"))
     write_atomically(path, csv_text(values.set_axis(labels).reset_index()))

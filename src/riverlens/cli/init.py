@@ -9,12 +9,15 @@ from riverlens.errors import InputError
 
 
 def init(
-    files: Annotated[list[Path], typer.Argument(help="Records of flow, level, rain and so on.")],
+    files: Annotated[
+        list[Path], typer.Argument(help="Records of flow and rain; grids and an outline.")
+    ],
     out: Annotated[Path, typer.Option(help="The study file to write.")] = Path("study.toml"),
 ) -> None:
     """Look at the files and write a commented study to edit."""
     from riverlens.files import write_atomically
-    from riverlens.records import read_records
+    from riverlens.radar.drafting import draft_radar
+    from riverlens.radar.reading import read_study
     from riverlens.records.drafting import draft_study
     from riverlens.records.sources import matching_files
     from riverlens.study import Study
@@ -23,11 +26,13 @@ def init(
         raise InputError(f"{out} is already there. Move it, or name another file with --out.")
     # Windows' shells leave globs to the program.
     paths = [path for pattern in files for path in matching_files(pattern) or [pattern]]
-    write_atomically(out, draft_study(list(dict.fromkeys(paths)), out.parent))
+    radar, records = draft_radar(list(dict.fromkeys(paths)), out.parent)
+    write_atomically(out, draft_study(records, out.parent) + radar)
     study = Study.load(out)
-    typer.echo(f"Wrote {out} with {len(study.series)} series, to forecast {study.target.series}.")
+    parts = f"{len(study.series)} series" + " and a radar" * len(study.radar)
+    typer.echo(f"Wrote {out} with {parts}, to forecast {study.target.series}.")
     typer.echo(f"Check the lines marked GUESS, then run: riverlens check {out}")
     try:
-        read_records(study)
+        read_study(study)
     except InputError as error:
         typer.echo(f"One thing needs your answer first. {error}", err=True)

@@ -12,6 +12,14 @@ from riverlens.study.series import RIVER_KINDS
 
 _AMOUNTS = ("value", "sum", "mean")  # every other take tells how a series moves
 RECENT, EARLIER, TREND, OTHER = "recent", "earlier", "trend", "other"
+PIXELS = "pixels"  # every other detail of a radar is an aspect of its own
+_DETAIL_GROUPS = {
+    "pixel": "radar pixels",
+    "object": "rain objects",
+    "track": "storm tracks",
+    "class": "storm tracks",
+    "dbz": "reflectivity",
+}
 
 
 def recent_span(given: pd.Timedelta | None, clock: Clock) -> pd.Timedelta:
@@ -22,6 +30,8 @@ def recent_span(given: pd.Timedelta | None, clock: Clock) -> pd.Timedelta:
 
 def aspect(feature: Feature, gauge: Gauge, recent: pd.Timedelta) -> str:
     """Which side of its series a feature shows."""
+    if feature.detail:
+        return PIXELS if feature.detail.kind == "pixel" else feature.detail.key
     if gauge.kind not in (*RIVER_KINDS, "rain"):
         return OTHER
     if gauge.kind != "rain" and feature.take not in _AMOUNTS:
@@ -38,6 +48,7 @@ def describe_groups(feature_set: FeatureSet, recent: pd.Timedelta) -> pd.DataFra
         if gauge.forecasts or feature.snow_from:
             kind = "weather forecast" if gauge.forecasts else "snow"
         group = {TREND: f"trend of {kind}", OTHER: kind}.get(side, f"{side} {kind}")
+        group = _DETAIL_GROUPS[feature.detail.kind] if feature.detail else group
         window = duration_words(feature.window) if feature.window else "one step"
         rows.append((side, group, window if gauge.kind == "rain" else ""))
     groups = pd.DataFrame(rows, columns=["aspect", "group", "accumulation"])

@@ -20,6 +20,8 @@ from riverlens.forest.inputs import as_features
 EFFECTIVE_SHARE = 0.1
 # On fewer effective samples than this, a fit says little whatever its R².
 FEW_SAMPLES = 50
+# The lasso's cost goes with the square of its columns, and a radar has thousands of pixels.
+_MOST_CANDIDATES = 500
 _FIT = ["intercept", "r2", "effective_samples", "width"]
 _COLUMNS = ["row", "feature", "value", "low", "high", "weight", *_FIT]
 
@@ -104,9 +106,10 @@ class Neighbours:
             distances = differs.sum(axis=1)
             own_width = width or _narrowest_width(distances)
             weights = _kernel(distances, own_width)
-            chosen, slopes, offset, r2 = _fit(differs, changes, weights, n_features)
+            candidates = _candidates(differs, changes, weights, max(_MOST_CANDIDATES, n_features))
+            chosen, slopes, offset, r2 = _fit(differs[:, candidates], changes, weights, n_features)
             fit = value + offset + slopes.sum(), r2, _effective(weights), own_width
-            for column, slope in zip(subject.columns[chosen], slopes, strict=True):
+            for column, slope in zip(subject.columns[candidates][chosen], slopes, strict=True):
                 where = subject.X[row, column], *self._bins.bounds(column, places[column])
                 rows.append((row, subject.names[column], *where, -slope, *fit))
         numbers = dict.fromkeys(_COLUMNS[2:], float) | {"row": int}
@@ -135,6 +138,19 @@ def _narrowest_width(squared_distances: np.ndarray) -> float:
         left = _effective(_kernel(squared_distances, middle)) / len(squared_distances)
         low, high = (low, middle) if left >= EFFECTIVE_SHARE else (middle, high)
     return float(high)
+
+
+def _candidates(
+    design: np.ndarray, y: np.ndarray, weights: np.ndarray, most: int
+) -> np.ndarray | slice:
+    """The columns that correlate best with y."""
+    if design.shape[1] <= most:
+        return slice(None)
+    weights = weights / weights.sum()
+    means, links = (np.einsum("i,ij", by, design) for by in (weights, weights * (y - weights @ y)))
+    variances = means * (1 - means)
+    strengths = links**2 / np.where(variances > 0, variances, np.inf)
+    return np.sort(np.argsort(-strengths, kind="stable")[:most])
 
 
 def _fit(

@@ -1,7 +1,9 @@
 """All of a run's features, and the table that they make from any stretch of records."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -65,7 +67,12 @@ class FeatureSet:
         """The target's place among the gauges, as in `Inputs.ages`."""
         return list(self.gauges).index(self.target)
 
-    @property
+    @cached_property
+    def digest(self) -> str:
+        """Tells sets apart. Every task's recipe holds one, which may have 10,000 features."""
+        return hashlib.sha256(repr(self).encode()).hexdigest()
+
+    @cached_property
     def reach(self) -> pd.Timedelta:
         """How far before the issue time the features look."""
         own = self.window + max(feature.reach for feature in self.features)
@@ -127,7 +134,10 @@ class FeatureSet:
         return [own for own, gauge in self.gauges.items() if name in (own, gauge.radar)]
 
     def columns_without_target(self) -> tuple[int, ...]:
-        return tuple(n for n, f in enumerate(self.features) if self.target not in f.shares)
+        """For the backup, which is too rough to gain from pixels if it has anything else."""
+        blind = {n: f for n, f in enumerate(self.features) if self.target not in f.shares}
+        few = [n for n, f in blind.items() if not (f.detail and f.detail.kind == "pixel")]
+        return tuple(few or blind)
 
     def series_shares(self) -> pd.DataFrame:
         """Features by series. Contributions times this are the contributions of each series."""

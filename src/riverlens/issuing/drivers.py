@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
-from riverlens.explain.groups import EARLIER, RECENT, TREND
+from riverlens.explain.groups import EARLIER, PIXELS, RECENT, TREND
 from riverlens.features import Feature, Gauge, alone
 from riverlens.issuing.situation import Situation
 from riverlens.words import amount_words
@@ -52,7 +52,20 @@ def _describe(
     """What the driver is, and its state in the gauge's own unit."""
     step, source = situation.clock.step, alone(gauge.name)
     longer = max(min(_EARLIER_SPANS * recent, situation.feature_set.reach), recent)
-    if gauge.forecasts:
+    details = (f.detail for f in situation.feature_set.features if f.series == gauge.name)
+    if gauge.radar and (detail := next((d for d in details if d and d.key == aspect), None)):
+        value = situation.known.feature(Feature(source, detail=detail))[-1]
+        if np.isnan(value) and not situation.is_late(gauge.name):
+            return detail.words, "none now"
+        label = detail.words
+        state = (
+            ("no", "yes")[int(value == 1)] if detail.cutoffs else amount_words(value, detail.unit)
+        )
+    elif aspect == PIXELS:
+        label = f"pattern of {gauge.label}"
+        value = situation.known.feature(Feature(source, "sum", recent))[-1]
+        state = f"{amount_words(value, gauge.unit)} in {duration_words(recent)} on average"
+    elif gauge.forecasts:
         window = max(f.window for f in situation.feature_set.features if f.series == gauge.name)
         label, value = gauge.label, situation.known.feature(Feature(source, "ahead", window))[-1]
         state = f"{amount_words(value, gauge.unit)} in the next {duration_words(window)}"

@@ -82,7 +82,7 @@ def _history_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:
             shares[name] = used.loc[: used.last_valid_index()].notna().mean()
     if short := [name for name, share in shares.items() if share < _ENOUGH_HISTORY]:
         yield (
-            f"too short a history of {_some([feature_set.gauges[name].label for name in short])}: "
+            f"too short a history of {_some(_labels(situation, short))}: "
             f"up to {100 * (1 - min(shares.values())):.0f} % is missing of the "
             f"{duration_words(feature_set.reach)} that the model uses"
         )
@@ -92,8 +92,9 @@ def _suspect_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:
     since = situation.time - _RECENT_STEPS * situation.clock.step
     for note in situation.records.notes:
         is_recent = note.last is not None and note.last >= since
-        if note.series in inputs and note.action != "info" and is_recent:
-            label = situation.feature_set.gauges[note.series].label
+        named = [name for name in situation.feature_set.failing_with(note.series) if name in inputs]
+        if named and note.action != "info" and is_recent:
+            label = _labels(situation, named)[0]
             yield f"{'masked' if note.action == 'masked' else 'doubtful'} {label}: {note.reason}"
 
 
@@ -135,10 +136,10 @@ def _input_range_flags(situation: Situation, forecaster: Forecaster) -> Iterator
             continue
         pair = np.array([values[column], (seen.highest if is_high else seen.lowest)[column]])
         now, limit = gauge.scale.back(pair) if feature.scaled else pair
-        unit = "mm" if feature.snow_from else gauge.unit
+        unit = gauge.unit if feature.scaled else feature.unit(feature_set.gauges)
         label = feature.label(feature_set.gauges).removeprefix("root of ").removesuffix(", latest")
         furthest.setdefault(
-            gauge.name if len(feature.sources) == 1 else "",
+            (gauge.radar or gauge.name) if len(feature.sources) == 1 else "",
             f"outside the range of training: {label} is {amount_words(now, unit)}, and the "
             f"{'highest' if is_high else 'lowest'} was {amount_words(limit, unit)}",
         )
@@ -146,8 +147,17 @@ def _input_range_flags(situation: Situation, forecaster: Forecaster) -> Iterator
 
 
 def _is_plain(feature: Feature) -> bool:
+    # In any storm some pixel of a thousand breaks its own record.
+    if feature.detail and (feature.detail.kind == "pixel" or not feature.detail.per_mm):
+        return False
     is_amount = feature.take in ("sum", "ahead", "melt") and not feature.scaled
     return (feature.take == "value" or is_amount) and not feature.lag and not feature.wetness
+
+
+def _labels(situation: Situation, names: list[str]) -> list[str]:
+    """A radar is named once, not band by band."""
+    gauges = (situation.feature_set.gauges[name] for name in names)
+    return list(dict.fromkeys(gauge.place if gauge.radar else gauge.label for gauge in gauges))
 
 
 def _some(labels: list[str]) -> str:

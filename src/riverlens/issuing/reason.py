@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from riverlens.clock import HOUR, duration_words
-from riverlens.features import Feature, alone
+from riverlens.features import Feature, Known, alone
 from riverlens.issuing.situation import Situation
+from riverlens.issuing.whereabouts import where_it_rained
 from riverlens.words import amount_words
 
 # A change below this share of the river's height counts as none.
@@ -17,7 +18,10 @@ _LEAST_RAIN_WINDOW = 6 * HOUR
 def give_reason(situation: Situation, value: float, by_feature: np.ndarray) -> str:
     """The change from persistence, and the series that pushes hardest in its direction."""
     feature_set = situation.feature_set
-    target, by_series = feature_set.target_gauge, by_feature @ feature_set.series_shares()
+    # A radar's bands are one cause.
+    radars = {name: gauge.radar for name, gauge in feature_set.gauges.items() if gauge.radar}
+    shares = feature_set.series_shares().T.groupby(lambda n: radars.get(n, n), sort=False).sum().T
+    target, by_series = feature_set.target_gauge, by_feature @ shares
     if feature_set.simulates:
         opening, direction = f"Simulated at {target.amount(value)}", np.sign(by_feature.sum())
     elif situation.on_backup:
@@ -35,8 +39,11 @@ def give_reason(situation: Situation, value: float, by_feature: np.ndarray) -> s
         return f"{opening}, as is usual in these conditions."
     name = str(pushes.idxmax())
     extent = "mostly" if pushes[name] > pushes.sum() / 2 else "most of all"
-    own = direction * by_feature * feature_set.series_shares()[name].to_numpy()
-    return f"{opening}, {extent} from {_cause(situation, name, own, direction)}."
+    own = direction * by_feature * shares[name].to_numpy()
+    if name not in radars.values():
+        return f"{opening}, {extent} from {_cause(situation, name, own, direction)}."
+    where = where_it_rained(situation, name, direction * by_feature) if direction > 0 else ""
+    return f"{opening}, {extent} from {_rain_cause(situation, name, own, direction)}{where}."
 
 
 def _cause(situation: Situation, name: str, pushes: np.ndarray, direction: float) -> str:
@@ -75,12 +82,14 @@ def _rain_cause(situation: Situation, name: str, pushes: np.ndarray, direction: 
     window = reaches[order[np.searchsorted(gathered, 2 / 3 * gathered[-1])]]
     window = max(window, clock.steps_to_cover(_LEAST_RAIN_WINDOW) * clock.step)
 
-    gauge = feature_set.gauges[name]
-    depth = situation.known.feature(Feature(alone(name), "sum", window))[-1]
+    parts = feature_set.failing_with(name)
+    gauge = replace(feature_set.gauges[parts[0]], name=name, band="")
+    known = Known(situation.recent, feature_set.gauges | {name: gauge}, clock)
+    depth = known.feature(Feature(alone(name), "sum", window))[-1]
     when = f"in the last {duration_words(window)}"
     if np.isnan(depth):
         return f"the lack of readings of {gauge.label}"
-    if situation.is_late(name):
+    if all(map(situation.is_late, parts)):
         when += " (estimated from the other gauges)"
     if depth == 0:
         return f"no {gauge.label} {when}"

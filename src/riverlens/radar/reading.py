@@ -38,7 +38,7 @@ def read_study(
     records = read_records(study, folder=folder, until=until, **options)
     radars = Radars(study, records, place, until)
     if history is None:
-        return radars.joined(None)
+        return radars.joined()
     if until is not None and not at_newest:
         return radars.joined(until - history)
     joined = radars.joined(radars.end - history)

@@ -74,7 +74,7 @@ def _with_distinct_names(guesses: list[_Guess]) -> list[_Guess]:
 
 def _guesses(path: Path, folder: Path) -> list[_Guess]:
     request = Request("NAME", SeriesSettings.model_construct(kind="other"))
-    lines = [f"file = {_literal(_seen_from(folder.resolve(), path.absolute()))}"]
+    lines = [f"file = {literal(seen_from(folder.resolve(), path.absolute()))}"]
     try:
         table = read_table(path, request)
         time_columns = find_time_columns(table, request)
@@ -103,14 +103,14 @@ def _guesses(path: Path, folder: Path) -> list[_Guess]:
     return sorted(guesses, key=lambda guess: not guess.used)[:_MOST_SERIES_A_FILE]
 
 
-def _seen_from(folder: Path, path: Path) -> str:
+def seen_from(folder: Path, path: Path) -> str:
     """Relative, so that a study moves with its files, unless the two share no folder."""
     path = path.parent.resolve() / path.name
     related = folder.parts[:2] == path.parts[:2]
     return (Path(os.path.relpath(path, folder)) if related else path).as_posix()
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     import tomlkit
 
     return tomlkit.string(text).as_string()
@@ -159,13 +159,13 @@ def _guess(
     name = "_".join(name.encode("ascii", "ignore").decode().split()) or kind
     lines = [file_lines[0]]
     if keys:
-        pairs = ", ".join(f"{_literal(key)} = {_literal(value)}" for key, value in keys.items())
+        pairs = ", ".join(f"{literal(key)} = {literal(value)}" for key, value in keys.items())
         lines.append(f"station = {{ {pairs} }}")
     by_name = heading.name and matching_columns(table, heading.name) == [column]
-    lines.append(f"column = {_literal(heading.name) if by_name else column + 1}")
+    lines.append(f"column = {literal(heading.name) if by_name else column + 1}")
     lines.append(f'kind = "{kind}"' + ("" if heading.kind else f"  # GUESS: {_KINDS}"))
     if unit:
-        lines.append(f"unit = {_literal(standard_spelling(unit))}")
+        lines.append(f"unit = {literal(standard_spelling(unit))}")
     elif counts_tips(heading.name):
         lines.append('# unit = "0.2 mm"  # TO DO: the size of one tip')
     elif kind in _USUAL_UNITS:

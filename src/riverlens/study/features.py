@@ -41,9 +41,3 @@ class FeatureSettings(Settings):
         0.2, gt=0, lt=1, description="Rain counts as far back as it correlates above this."
     )
     add: tuple[FeatureRule, ...] = Field((), description="Rules, each as [[features.add]].")
-
-    @model_validator(mode="after")
-    def _check_not_empty(self) -> Self:
-        if not (self.defaults or self.suggested_lags or self.add):
-            raise InputError("defaults = false leaves no features. Add a [[features.add]] table.")
-        return self

@@ -67,6 +67,11 @@ class Study(Settings):
         if self.series[name].role != "input":
             raise InputError(f"[series.{name}] is the target, so it is no probe. Remove its role.")
         self._check_radars()
+        own, has_details = self.features, any(radar.has_details for radar in self.radar.values())
+        if not (own.defaults or own.suggested_lags or own.add or has_details):
+            raise InputError(
+                "[features] defaults = false leaves no features. Add a [[features.add]] table."
+            )
         self.explain.check_places(self.every_series)
         if self.catchments:
             optional = name if self.simulates_ungauged else None

@@ -8,15 +8,21 @@ import pandas as pd
 
 from riverlens.clock import DAY, parse_zone
 from riverlens.errors import InputError
-from riverlens.radar.grids.formats import FRAME_SUFFIXES, open_grid
-from riverlens.radar.grids.names import Named, grid_files, named_time, newer_grids
+from riverlens.radar.grids.formats import open_grid
+from riverlens.radar.grids.names import (
+    Named,
+    Shelf,
+    grid_files,
+    is_one_frame,
+    named_time,
+    newer_grids,
+)
 from riverlens.radar.radolan import is_radolan, read_radolan_stamp
 from riverlens.study.radar import RadarSettings
 
 _DAY = int(DAY.total_seconds())
 _COLUMNS = {"path": object, "position": int, "end": int, "interval": int, "is_stated": bool}
-# A name may give the first or the last time in its file, and in another zone.
-_SPARE_FILES, _SPARE_TIME = 2, DAY
+LONG_AGO, FAR_AHEAD = pd.Timestamp("1700", tz="UTC"), pd.Timestamp("2200", tz="UTC")
 
 
 @dataclass
@@ -30,42 +36,24 @@ class Catalogue:
     table: str
     radar: RadarSettings
     step: int
-    archive: list[list[Path]]
-    newer: list[Path]
+    archive: list[Shelf]
+    newer: Shelf
     faults: dict[Path, str] = field(default_factory=dict)
     _stamps: dict[Path, tuple[np.ndarray, np.ndarray | None]] = field(default_factory=dict)
-    _names: dict[Path, Named | None] = field(default_factory=dict)
 
-    def frames(self, first: pd.Timestamp | None, last: pd.Timestamp | None) -> pd.DataFrame:
+    def frames(self, first: pd.Timestamp, last: pd.Timestamp) -> pd.DataFrame:
         """In order of time: all from `first` to `last`, and some beside them.
 
-        With `first` alone in the future, that leaves the newest.
+        So a span long ago gives the oldest, and one far ahead the newest.
         """
-        parts = [self._listed(self._near(paths, first, last)) for paths in self.archive]
+        parts = [self._listed(shelf.near(first, last)) for shelf in self.archive]
         frames = pd.concat([_no_frames(), *parts])
-        if len(newer := self._listed(self._near(self.newer, first, last))):
+        if len(newer := self._listed(self.newer.near(first, last))):
             # Newer files take over from their first frame on, even where they end sooner.
-            start = self._listed(self._near(self.newer, None, pd.Timestamp(0, tz="UTC"))).end.min()
+            start = self._listed(self.newer.near(LONG_AGO, LONG_AGO)).end.min()
             frames = pd.concat([frames[frames.end < np.fmin(start, newer.end.min())], newer])
         frames = frames.drop_duplicates("end", keep="last")
         return frames.sort_values("end", ignore_index=True)
-
-    def _near(
-        self, paths: list[Path], first: pd.Timestamp | None, last: pd.Timestamp | None
-    ) -> list[Path]:
-        """Leave out the files whose names put them far from a span."""
-        named = sorted((time[0], n) for n, path in enumerate(paths) if (time := self._named(path)))
-        times = pd.DatetimeIndex([time for time, _ in named], tz="UTC")
-        low = 0 if first is None else times.searchsorted(first - _SPARE_TIME) - _SPARE_FILES
-        high = len(times) if last is None else times.searchsorted(last + _SPARE_TIME) + _SPARE_FILES
-        far = {n for _, n in named[: max(low, 0)] + named[high:]}
-        # A lone frame costs nothing to list, and all of them together give the usual spacing.
-        return [path for n, path in enumerate(paths) if n not in far or _is_one_frame(path)]
-
-    def _named(self, path: Path) -> Named | None:
-        if path not in self._names:
-            self._names[path] = named_time(path.name, self.radar.time_format)
-        return self._names[path]
 
     def _listed(self, paths: list[Path]) -> pd.DataFrame:
         stamps = {path: found for path in paths if len((found := self._stamps_of(path))[0])}
@@ -97,11 +85,11 @@ class Catalogue:
         """Each frame's stamp and, if known, the start of its interval, in seconds."""
         if path not in self._stamps:
             try:
-                ends, starts = (None, None) if _is_one_frame(path) else self._held_stamps(path)
+                ends, starts = (None, None) if is_one_frame(path) else self._held_stamps(path)
             except InputError as error:
                 self.faults[path], ends, starts = str(error), [], None
             if ends is None:
-                end, start = self._named(path) or self._refuse_name(path)
+                end, start = self._time_in_name(path)
                 ends, starts = [end], start and [start]
             self._stamps[path] = _seconds(ends), None if starts is None else _seconds(starts)
         return self._stamps[path]
@@ -115,7 +103,9 @@ class Catalogue:
                 raise InputError(f"{path} has frames without a time. Save it again.")
             return file.times, file.starts
 
-    def _refuse_name(self, path: Path) -> Named:
+    def _time_in_name(self, path: Path) -> Named:
+        if named := named_time(path.name, self.radar.time_format):
+            return named
         raise InputError(
             f"{path} holds no time, and none was found in its name. Say how the name gives it, "
             f'with a line like time_format = "%d%m%y_%H%M" in [{self.table}], or narrow its file.'
@@ -131,7 +121,7 @@ class Catalogue:
 
 def open_catalogue(name: str, radar: RadarSettings, step: int, folder: Path | None) -> Catalogue:
     """`folder` holds newer files, beside which an archive that has been moved is not needed."""
-    side = set(radar.side_files)
+    side = set(radar.side_files) - set(radar.file)
     newer = [p for pattern in radar.file for p in (newer_grids(pattern, folder) if folder else ())]
     archive = [[p for p in grid_files(pattern) if p not in side] for pattern in radar.file]
     for pattern, paths in zip(radar.file, archive, strict=True):
@@ -142,11 +132,8 @@ def open_catalogue(name: str, radar: RadarSettings, step: int, folder: Path | No
             raise InputError(
                 f"[radar.{name}] file: {pattern} {fault}. Paths are relative to the study file."
             )
-    return Catalogue(f"radar.{name}", radar, step, archive, newer)
-
-
-def _is_one_frame(path: Path) -> bool:
-    return path.suffix.lower() in FRAME_SUFFIXES
+    *shelves, last = (Shelf(paths, radar.time_format) for paths in (*archive, newer))
+    return Catalogue(f"radar.{name}", radar, step, shelves, last)
 
 
 def _no_frames() -> pd.DataFrame:

@@ -65,5 +65,5 @@ def _radolan(path: Path) -> GridFile:
         layout,
         frame.attrs["units"],
         lambda frames, window: values[window][None].astype(float),
-        pd.DatetimeIndex([frame.time.to_numpy()]),
+        pd.DatetimeIndex(np.atleast_1d(frame.time)),
     )

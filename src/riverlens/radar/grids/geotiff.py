@@ -55,6 +55,6 @@ def _layout(file: rasterio.DatasetReader, path: Path) -> Layout:
     crs = file.crs.to_wkt() if file.crs else None
     columns, rows = np.arange(file.width) + 0.5, np.arange(file.height) + 0.5
     if to.b or to.d:
-        x, y = to * np.meshgrid(columns, rows)
-        return Layout(x, y, crs)
+        across, down = np.meshgrid(columns, rows)
+        return Layout(to.c + to.a * across + to.b * down, to.f + to.d * across + to.e * down, crs)
     return Layout.of_axes(to.c + to.a * columns, to.f + to.e * rows, crs)

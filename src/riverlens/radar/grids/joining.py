@@ -10,7 +10,7 @@ import pandas as pd
 
 from riverlens.clock import duration_words, format_duration
 from riverlens.errors import InputError
-from riverlens.radar.grids.catalogue import Catalogue, open_catalogue
+from riverlens.radar.grids.catalogue import FAR_AHEAD, LONG_AGO, Catalogue, open_catalogue
 from riverlens.radar.grids.reducing import Reduced, reduce_frames
 from riverlens.radar.grids.source import Grids
 from riverlens.records import Note, Records
@@ -19,7 +19,6 @@ from riverlens.records.request import as_duration, as_timestamp
 from riverlens.study import Study
 from riverlens.words import number_words
 
-_FAR_AHEAD = pd.Timestamp("2200-01-01", tz="UTC")
 _MOST_FAULTS_NAMED = 3
 
 
@@ -37,8 +36,8 @@ class Radars:
         ends = [self._last_step(catalogue, until) for catalogue in self._catalogues.values()]
         self.end = max(filter(None, [records.values.index[-1], *ends]))
 
-    def joined(self, since: pd.Timestamp | None) -> Records:
-        """The records with every frame from `since` on or, with none, from the first."""
+    def joined(self, since: pd.Timestamp = LONG_AGO) -> Records:
+        """The records with every frame from `since` on."""
         records = self._records
         opened = {name: Grids(catalogue, since) for name, catalogue in self._catalogues.items()}
         spans = {name: self._span(grids, since) for name, grids in opened.items()}
@@ -55,7 +54,7 @@ class Radars:
                 bands[band] = f"band {number + 1} ({grids.band_words[number]})"
             details[name] = reduced.details
             notes += _notes(name, grids, reduced, spans[name])
-            if since is None:
+            if since == LONG_AGO:
                 self._check_usable(name, grids, values, reduced)
         return replace(
             records, values=values, units=units, notes=tuple(notes), details=details, bands=bands
@@ -68,19 +67,19 @@ class Radars:
 
     def _last_step(self, catalogue: Catalogue, until: pd.Timestamp | None) -> pd.Timestamp | None:
         """The last in which no further frame is due."""
-        frames = catalogue.frames(until or _FAR_AHEAD, until)
+        frames = catalogue.frames(until or FAR_AHEAD, until or FAR_AHEAD)
         frames = frames if until is None else frames[frames.end <= until.timestamp()]
         if frames.empty:
             return None
         due = as_timestamp(frames.end.iloc[-1] + min(frames.interval.iloc[-1], catalogue.step) - 1)
         return self._on_clock(min(due, until or due))
 
-    def _span(self, grids: Grids, since: pd.Timestamp | None) -> pd.DatetimeIndex:
-        if since is not None and "tracks" in grids.radar.features:
+    def _span(self, grids: Grids, since: pd.Timestamp) -> pd.DatetimeIndex:
+        if "tracks" in grids.radar.features:
             since -= grids.radar.tracks.window
         ends = grids.catalogue.frames(since, since).end
         first = as_timestamp(ends.iloc[0] - 1) + self._step
-        start = min(self._on_clock(max(first, since or first)), self.end)
+        start = min(self._on_clock(max(first, since)), self.end)
         count = (self.end - start) // self._step
         refuse_above(MOST_STEPS, count, f"[{grids.catalogue.table}]", "steps")
         return pd.date_range(start, self.end, freq=self._step, name="time", unit="us")

@@ -9,6 +9,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import pandas as pd
+
+from riverlens.clock import DAY
 from riverlens.radar.grids.formats import FRAME_SUFFIXES, is_zarr
 
 _SUFFIXES = (*FRAME_SUFFIXES, ".nc", ".nc4", ".cdf")
@@ -22,6 +25,29 @@ _DIRECTIVES = {"%Y": r"\d{4}", "%j": r"\d{3}", "%b": "[A-Za-z]{3}", "%B": "[A-Za
 
 # The stamp, and the start of the interval if the name gives that too.
 Named = tuple[dt.datetime, dt.datetime | None]
+
+
+class Shelf:
+    """Files in the order of the times in their names, so that most need never be opened."""
+
+    def __init__(self, paths: list[Path], time_format: str | None) -> None:
+        named = [(named_time(path.name, time_format), path) for path in paths]
+        dated = sorted(((time[0], path) for time, path in named if time), key=lambda one: one[0])
+        self._times = pd.DatetimeIndex([time for time, _ in dated], tz="UTC")
+        self._dated = [path for _, path in dated]
+        self._undated = [path for time, path in named if not time]
+        # A name may give the first or the last time in its file. Lone frames cost nothing to
+        # list, and it takes some to tell their spacing.
+        self._spare = 24 if paths and is_one_frame(paths[0]) else 2
+
+    def near(self, first: pd.Timestamp, last: pd.Timestamp) -> list[Path]:
+        """Those that may hold frames of a span, in whichever zone they were named."""
+        low, high = self._times.searchsorted([first - DAY, last + DAY])
+        return self._undated + self._dated[max(low - self._spare, 0) : high + self._spare]
+
+
+def is_one_frame(path: Path) -> bool:
+    return path.suffix.lower() in FRAME_SUFFIXES
 
 
 def grid_files(pattern: Path) -> list[Path]:
@@ -74,7 +100,8 @@ def named_time(name: str, time_format: str | None = None) -> Named | None:
         if radolan := _RADOLAN.match(name):
             return dt.datetime.strptime(radolan[1], "%y%m%d%H%M"), None
         found = _YEAR_FIRST.findall(name)
-        times = [dt.datetime(*(int(part or 0) for part in parts)) for parts in found]  # type: ignore[arg-type]
+        digits = ("".join(part or "00" for part in parts) for parts in found)
+        times = [dt.datetime.fromisoformat(f"{text[:8]}T{text[8:]}") for text in digits]
     except ValueError:
         return None
     if not 0 < len(times) <= 2 or times[-1] < times[0]:

@@ -13,7 +13,7 @@ from riverlens.errors import InputError
 from riverlens.radar.basin import Basin
 from riverlens.radar.grids.amounts import Amount
 from riverlens.radar.grids.bands import Bands, divide_basin
-from riverlens.radar.grids.catalogue import Catalogue, open_catalogue
+from riverlens.radar.grids.catalogue import LONG_AGO, Catalogue, open_catalogue
 from riverlens.radar.grids.clipping import Clip, clip_grid
 from riverlens.radar.grids.formats import open_grid
 from riverlens.radar.grids.layout import GridFile
@@ -29,13 +29,12 @@ Chunks = Iterator[tuple[pd.DatetimeIndex, np.ndarray]]
 
 
 class Grids:
-    """The first readable file at or after `near` sets the basin, and the others must share it."""
+    """The readable file nearest in time to `near` sets the basin, and all others must share it."""
 
-    def __init__(self, catalogue: Catalogue, near: pd.Timestamp | None) -> None:
+    def __init__(self, catalogue: Catalogue, near: pd.Timestamp) -> None:
         self.catalogue, self.radar, self._table = catalogue, catalogue.radar, catalogue.table
-        frames = catalogue.frames(near, near or pd.Timestamp(0, tz="UTC"))
-        if near is not None:
-            frames = frames.iloc[np.argsort(np.abs(frames.end - near.timestamp()), kind="stable")]
+        frames = catalogue.frames(near, near)
+        frames = frames.iloc[np.argsort(np.abs(frames.end - near.timestamp()), kind="stable")]
         for path in frames.path.drop_duplicates():
             with ExitStack() as stack:
                 if file := self._open(path, stack):
@@ -157,4 +156,4 @@ class Grids:
 def open_grids(study: Study, name: str, clock: Clock) -> Grids:
     """Reads stamps and geometry, and no frame yet."""
     step = int(clock.step.total_seconds())
-    return Grids(open_catalogue(name, study.radar[name], step, None), None)
+    return Grids(open_catalogue(name, study.radar[name], step, None), LONG_AGO)

@@ -19,6 +19,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
+from riverlens.features import FeatureSet
 from riverlens.forest import Trees
 from riverlens.study.fields import Settings
 
@@ -138,6 +139,8 @@ def encode(value: Any, keep: Callable[[np.ndarray], Any], *, functions: bool = F
             return value
         if kind is np.ndarray and not value.dtype.hasobject:
             return ["array", keep(value)]
+        if functions and kind is FeatureSet:
+            return ["features", value.digest]
         if (form := _CONTAINERS.get(kind.__name__)) and kind is form.types:
             return [kind.__name__, *map(form_of, form.parts(value))]
         if (names := _field_names(kind)) is not None and _is_findable(kind):

@@ -1,0 +1,106 @@
+"""Skill from radar rain on the Cance, and the memory that years of grids take."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.skill import EXAMPLES
+from riverlens.clock import HOUR
+from riverlens.radar.reading import read_study
+from riverlens.study import Study
+from riverlens.workflow.fitting import default_recipes, run_trial
+from riverlens.workflow.problem import pose_problem
+
+MOST_RATIO = 0.75
+MOST_BYTES = 1e9
+HOURS, CELLS = 6 * 8766, 100
+
+_LONG_STUDY = """
+target = { series = "flow", leads = ["3h"] }
+series.flow = { file = "flow.csv", kind = "flow", unit = "m3/s" }
+radar.long = { file = "rain.nc", outlet = [600500, 5200500], features = ["bands", "tracks"] }
+"""
+# In a process of its own, so that the peak is that of this job alone.
+_MEASURE = """
+import resource, sys
+from riverlens.cli import main
+try:
+    main(["check", sys.argv[1]])
+finally:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(peak if sys.platform == "darwin" else 1024 * peak)
+"""
+
+
+def ratios(study: Study) -> pd.Series:
+    """Test RMSE over persistence's, by lead in hours."""
+    problem, found = pose_problem(study, read_study(study)), {}
+    for lead, recipe in default_recipes(problem).items():
+        trial = run_trial(problem, (lead, recipe, problem.holdout))
+        observed = problem.observed(lead)[trial.rows]
+        errors = trial.forecast - observed, problem.persistence[trial.rows] - observed
+        found[lead / HOUR] = np.linalg.norm(errors[0]) / np.linalg.norm(errors[1])
+    return pd.Series(found)
+
+
+def print_cance() -> bool:
+    study = Study.load(EXAMPLES / "cance.toml")
+    radar, rainless = ratios(study), ratios(study.model_copy(update={"radar": {}}))
+    table = pd.DataFrame({"with radar": radar, "without rain": rainless}).rename_axis("lead_hours")
+    print(f"The Cance from 1 November 2014: RMSE over persistence's, target {MOST_RATIO}")
+    print(table.round(3).to_string())
+    return bool((radar <= MOST_RATIO).all() and (radar < rainless)[[3, 6]].all())
+
+
+def write_long_record(folder: Path) -> Path:
+    """The Cance's frames, enlarged and repeated. As float32 they would fill 2.1 GB."""
+    import netCDF4
+
+    radar = Study.load(EXAMPLES / "cance.toml").radar["antilope"]
+    with netCDF4.Dataset(radar.file[0]) as file:
+        frames = file["rain"][:].filled(0)
+    larger, basin_rain = np.arange(CELLS) * frames.shape[1] // CELLS, frames.mean(axis=(1, 2))
+    with netCDF4.Dataset(folder / "rain.nc", "w") as file:
+        file.crs = "EPSG:32631"
+        axes = {"time": np.arange(HOURS), "y": 5.2e6 + 1e3 * np.arange(CELLS, 0, -1) - 500}
+        for name, values in (axes | {"x": 6e5 + 1e3 * np.arange(CELLS) + 500}).items():
+            file.createDimension(name, len(values))
+            file.createVariable(name, "f8", name)[:] = values
+        file["time"].units = "hours since 2015-01-01"
+        rain = file.createVariable(
+            "rain", "f4", ("time", "y", "x"), "zlib", complevel=1, chunksizes=(24, CELLS, CELLS)
+        )
+        rain.units = "mm"
+        for first in range(0, HOURS, 24):
+            hours = np.arange(first, min(first + 24, HOURS)) % len(frames)
+            rain[first : first + len(hours)] = frames[hours][:, larger][:, :, larger]
+    flow = pd.Series(np.resize(basin_rain, HOURS), pd.date_range("2015", periods=HOURS, freq="h"))
+    (1 + 50 * flow.ewm(span=24).mean()).to_csv(
+        folder / "flow.csv", header=["flow"], index_label="time"
+    )
+    (folder / "study.toml").write_text(_LONG_STUDY)
+    return folder / "study.toml"
+
+
+def print_memory() -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        study, start = write_long_record(Path(folder)), time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, "-c", _MEASURE, study], capture_output=True, text=True, check=True
+        )
+    peak = int(done.stdout.split()[-1])
+    print(
+        f"\n`check` of {HOURS:,} hourly grids of {CELLS} x {CELLS}, with bands and tracked "
+        f"objects: {peak / 1e6:.0f} MB at the peak, target {MOST_BYTES / 1e6:.0f}; "
+        f"{time.perf_counter() - start:.0f} s"
+    )
+    return peak < MOST_BYTES
+
+
+def print_radar() -> bool:
+    return all([print_cance(), print_memory()])
