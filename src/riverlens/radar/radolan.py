@@ -43,7 +43,7 @@ def read_radolan(path: Path) -> xr.DataArray:
     The scalar `time` is the interval's end in UTC, without a zone.
     """
     cells, header = _read(path, with_cells=True)
-    values = cells.astype(np.float32)
+    values: np.ndarray = cells.astype(np.float32)
     is_reflectivity = header["producttype"] in _REFLECTIVITY
     if is_reflectivity:
         values = values / 2 - 32.5

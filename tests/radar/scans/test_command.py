@@ -20,8 +20,11 @@ from radar.scans.made_scans import (
     write_odim,
     write_series,
 )
+from shapely import box, to_geojson
 
-from riverlens import InputError
+from riverlens import InputError, Study
+from riverlens.clock import Clock
+from riverlens.radar.grids.source import open_grids
 from riverlens.radar.scans import converting, scans_to_rain, workers
 
 HOUR = range(5, 65, 5)
@@ -306,3 +309,20 @@ def test_memory_does_not_grow_with_the_scans(tmp_path):
         tracemalloc.stop()
     frame_bytes = 4 * 500 * 500
     assert peaks[2] - peaks[1] < 3 * frame_bytes
+
+
+@pytest.mark.parametrize("minutes", [QUARTERS, range(15, 135, 15)])
+def test_a_study_reads_the_result_with_no_more_settings(minutes, tmp_path, convert):
+    write_series(tmp_path / "scans", minutes)
+    convert(interval="1h")
+    (tmp_path / "basin.geojson").write_text(to_geojson(box(7.95, 49.95, 8.05, 50.05)))
+    tables = {
+        "target": {"series": "flow"},
+        "series": {"flow": {"file": "flow.csv", "kind": "flow", "unit": "m3/s"}},
+        "radar": {"own": {"file": "rain.nc", "outline": "basin.geojson"}},
+    }
+    grids = open_grids(Study.from_dict(tables, tmp_path), "own", Clock(pd.Timedelta("1h")))
+    _, frames = next(grids.frames(pd.date_range(NOON, periods=2, freq="h", tz="UTC")))
+    assert np.isnan(frames[0]).all()
+    assert frames[1][grids.basin.inside] == near(6)
+    assert grids.basin.area_km2[grids.basin.inside].sum() == pytest.approx(80, rel=0.25)

@@ -81,8 +81,8 @@ def _draw_rain(panel: Axes, summary: Summary, rain: np.ndarray) -> None:
 def _map(
     panel: Axes, grid: Grid, cells: np.ndarray, steps: np.ndarray, hues: str, title: str, unit: str
 ) -> None:
-    colours = ListedColormap(colormaps[hues](np.linspace(0.08, 1, len(steps) - 1)))
-    colours = colours.with_extremes(under="white", bad=_MISSING)
+    shades = ListedColormap(colormaps[hues](np.linspace(0.08, 1, len(steps) - 1)))
+    colours = shades.with_extremes(under="white", bad=_MISSING)
     norm = BoundaryNorm(steps, len(steps) - 1)
     image = panel.imshow(cells, colours, norm, extent=_extent(grid), interpolation="nearest")
     panel.set_title(title, fontsize=11)

@@ -81,7 +81,7 @@ def gridded_rate(
     copies: list[Scan], radar: Radar, grid: Grid, zr: tuple[float, float]
 ) -> tuple[Scan, np.ndarray | None, list[Skipped]]:
     """The first sound one of a scan's copies, its rain in mm/h, and the copies that failed."""
-    skipped = []
+    skipped: list[Skipped] = []
     for scan in copies:
         try:
             return scan, _rate(scan, radar, grid, zr), skipped
