@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 
 TIMED = ("speed", "reading", "explaining", "searching", "whole_run")
-TIMED += ("objects", "pixels", "attributions")
+TIMED += ("scans", "objects", "pixels", "attributions")
 
 
 def print_timings(module: str) -> bool:
@@ -34,6 +34,7 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "bands": partial(call, "duty", "print_bands"),
     "outages": partial(call, "duty", "print_outages"),
     "radar": partial(call, "radar", "print_radar"),
+    "storms": partial(call, "storms", "print_storms"),
     "lstm": partial(call, "lstm", "print_lstm"),
     "lstm_memory": partial(call, "lstm", "print_memory"),
     "probes": partial(call, "probes", "print_probes"),
