@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
+from riverlens.errors import InputError
 from riverlens.files import csv_text, write_atomically
 from riverlens.simulator import river
 
@@ -111,17 +112,25 @@ class SimulatedCatchment:
 
 
 def simulate_catchment(
-    years: float = 3, seed: int = 0, *, noise: float = 0.01, gaps: bool = True
+    years: float = 3,
+    seed: int = 0,
+    *,
+    noise: float = 0.01,
+    gaps: bool = True,
+    soil_depth: float = 1,
 ) -> SimulatedCatchment:
     """Simulate an hourly record that ends while a flood is rising.
 
     `noise` is the relative error of a flow reading. With `gaps`, every gauge fails now and then.
+    `soil_depth` multiplies the store's capacity, and so the time that it takes to fill and empty.
     """
+    if not 0.01 <= soil_depth <= 100:
+        raise InputError(f"soil_depth is {soil_depth}. Give a factor between 0.01 and 100.")
     times = river.simulated_times(years, seed, noise, most_years=200)
     hours = len(times) - river.WARM_UP_HOURS
     random = np.random.default_rng(seed)
     rain = _rain(times, random)
-    soil, runoff = _soil_and_runoff(rain)
+    soil, runoff = _soil_and_runoff(rain, soil_depth)
     flows = _route(soil, runoff)
 
     records = _measure(flows.iloc[-hours:], rain.iloc[-hours:], noise, random)
@@ -132,8 +141,8 @@ def simulate_catchment(
         | {"flow_upstream": _UPSTREAM_TRAVEL_HOURS * HOUR},
         dominant_gauge=volumes.idxmax(),
         irrelevant_gauge=_OUTSIDE,
-        soil=soil.iloc[-hours:],
-        soil_capacity=river.SOIL_CAPACITY_MM,
+        soil=soil_depth * soil.iloc[-hours:],
+        soil_capacity=soil_depth * river.SOIL_CAPACITY_MM,
         flow=flows["flow"].iloc[-hours:],
     )
     return SimulatedCatchment(_with_gaps(records, random) if gaps else records, truth)
@@ -164,10 +173,10 @@ def _rain(times: pd.DatetimeIndex, random: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(rain, times, names)
 
 
-def _soil_and_runoff(rain: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
+def _soil_and_runoff(rain: pd.DataFrame, depth: float) -> tuple[pd.Series, pd.DataFrame]:
     """The store, and each gauge's runoff as a depth over the whole catchment."""
     falling = rain[list(_GAUGES)] * [gauge.area_share for gauge in _GAUGES.values()]
-    soil, shares = river.soil_and_runoff_share(falling.sum(axis="columns"))
+    soil, shares = river.soil_and_runoff_share(falling.sum(axis="columns"), depth)
     return soil, falling.mul(shares, axis="index")
 
 

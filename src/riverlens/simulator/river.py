@@ -25,11 +25,11 @@ def simulated_times(years: float, seed: int, noise: float, most_years: int) -> p
     return pd.date_range(end=_LAST_STAMP, periods=hours, freq="h", name="time")
 
 
-def soil_and_runoff_share(rain: pd.Series) -> tuple[pd.Series, np.ndarray]:
+def soil_and_runoff_share(rain: pd.Series, depth_factor: float = 1) -> tuple[pd.Series, np.ndarray]:
     """The store, and the share of each hour's rain that runs off: 0.05 + 0.55 (store / capacity)^2.
 
     A full store passes what it cannot hold to deep groundwater, so the response to wetness levels
-    off.
+    off. A soil `depth_factor` times as deep is that much slower, and is given per usual depth.
     """
     summer = -np.cos(2 * np.pi * (rain.index.day_of_year.to_numpy() - 15) / 365.25)
     losses = 1 / _SOIL_DRAINAGE_HOURS + (0.045 + 0.04 * summer) / SOIL_CAPACITY_MM
@@ -37,7 +37,8 @@ def soil_and_runoff_share(rain: pd.Series) -> tuple[pd.Series, np.ndarray]:
     stores, shares = [], []
     for depth, loss in zip(rain.tolist(), losses.tolist(), strict=True):
         share = 0.05 + 0.55 * (store / SOIL_CAPACITY_MM) ** 2
-        store = min(store * (1 - loss) + (1 - share) * depth, SOIL_CAPACITY_MM)
+        gain = (1 - share) * depth / depth_factor
+        store = min(store * (1 - loss / depth_factor) + gain, SOIL_CAPACITY_MM)
         stores.append(store)
         shares.append(share)
     return pd.Series(stores, rain.index, name="soil"), np.array(shares)
