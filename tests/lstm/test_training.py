@@ -156,6 +156,13 @@ def test_training_stops_when_validation_worsens_and_keeps_the_best():
     assert curve.iloc[-1] > 1.1 * curve.min()
 
 
+def test_a_level_stretch_of_the_validation_loss_does_not_stop_training(monkeypatch):
+    losses = iter([2, 1, 1.2, 1.2, 1.02, 1.2, 1.01, 1.2, 1.2, 1.2, 0.5])
+    monkeypatch.setattr(learner.Learner, "errors", lambda *_: (next(losses), 1))
+    trained = train_network(RECORDS[:1], replace(SMALL, patience=3))
+    assert (trained.kept_update, len(trained.curve)) == (7, 10)
+
+
 def test_without_validation_the_whole_cycle_runs():
     trained = train_network([replace(RECORDS[0], validation=STEPS < 0)], replace(SMALL, patience=1))
     assert trained.kept_update == 20

@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from riverlens.study.model import LSTM_DEFAULTS
+
 _FEWEST_UPDATES, _MOST_UPDATES = 400, 20_000
-_DECAY_TIMES_UPDATES = 150
+_DECAY_TIMES_UPDATES = 120
 
 
 @dataclass(frozen=True)
@@ -12,12 +14,12 @@ class TrainingSettings:
     """With the same records, the same settings give the same weights."""
 
     window: int = 365  # the steps behind every reported output
-    cells: int = 64
+    cells: int = LSTM_DEFAULTS["cells"]
     updates: int | None = None  # None suits the amount of data
-    batch: int = 8  # sequences in an update
-    learning_rate: float = 0.015  # at the top of the cycle
-    dropout: float = 0.4
-    patience: int = 5  # validation checks without a gain, of 20 in all, before training stops
+    batch: int = LSTM_DEFAULTS["batch"]  # sequences in an update
+    learning_rate: float = LSTM_DEFAULTS["learning_rate"]  # at the top of the cycle
+    dropout: float = LSTM_DEFAULTS["dropout"]
+    patience: int = LSTM_DEFAULTS["patience"]  # checks in a row that validate clearly worse
     seed: int = 0
 
     @property

@@ -3,7 +3,8 @@
 A sequence is a warm-up and then many targets, so an update learns from thousands of steps for the
 price of a few windows. The learning rate rises and falls once. While it is high the weights jitter,
 and their loss says little about where they are heading. So it is their running average that is
-validated, and kept.
+validated, and kept. A level stretch of that loss usually ends as the rate falls, so training stops
+early only once the loss has stayed clearly above its least.
 """
 
 import math
@@ -25,11 +26,12 @@ from riverlens.lstm.weights import Weights, initial_weights
 CHECKS = 20
 RISING_SHARE = 0.15
 MOST_VALIDATED = 1024
+AS_GOOD = 1.03  # times the least validation loss
 
 
 @dataclass(frozen=True)
 class Trained:
-    """The weights that validated best, or without a validation period the last ones."""
+    """The last weights that validated about as well as any; without validation, the last of all."""
 
     weights: Weights
     curve: pd.DataFrame  # update, train_loss, validation_loss
@@ -81,25 +83,25 @@ def train_network(
             progress.arrays, settings.dropout, settings.weight_decay_for(train.targets)
         )
         for first, stop in list(pairwise([0, *stops]))[len(progress.curve) :]:
-            if len(progress.curve) - 1 - _best(progress) >= settings.patience:
+            if len(progress.curve) - 1 - _kept(progress) >= settings.patience:
                 break
             train_loss = _mean(learn(done) for done in range(first, stop))
-            if not math.isfinite(train_loss):
+            parts = (validated[n : n + 32] for n in range(0, len(validated), 32))
+            loss = _mean(learner.errors(validation.cut(part)) for part in parts)
+            if not math.isfinite(train_loss + loss):
                 raise InputError(
                     f"The LSTM's loss is no longer a number after {stop} updates. "
                     "Lower [model] learning_rate, and look for absurd values in the records."
                 )
-            parts = (validated[n : n + 32] for n in range(0, len(validated), 32))
-            loss = _mean(learner.errors(validation.cut(part)) for part in parts)
             progress.curve.append((stop, train_loss, loss if len(validated) else None))
             progress.arrays |= learner.arrays()
-            if _best(progress) == len(progress.curve) - 1:
+            if _kept(progress) == len(progress.curve) - 1:
                 progress.arrays["kept"] = progress.arrays["average"]
             if checkpoint:
                 save_progress(checkpoint, progress, training)
     curve = pd.DataFrame(progress.curve, columns=["update", "train_loss", "validation_loss"])
     curve = curve.astype({"validation_loss": float})
-    kept = curve.iloc[_best(progress)]
+    kept = curve.iloc[_kept(progress)]
     weights = progress.arrays["kept"]
     return Trained(weights, curve, updates, int(kept["update"]), float(kept["validation_loss"]))
 
@@ -109,10 +111,10 @@ def one_cycle(share_done: float) -> float:
     return min(share_done / RISING_SHARE, (1 - share_done) / (1 - RISING_SHARE))
 
 
-def _best(progress: Progress) -> int:
-    """The position of the check with the least validation loss, or else of the last check."""
-    losses = [loss for _, _, loss in progress.curve if loss is not None]
-    return losses.index(min(losses)) if losses else len(progress.curve) - 1
+def _kept(progress: Progress) -> int:
+    """The position of the last check that validated about as well as any."""
+    losses = [loss or 0 for _, _, loss in progress.curve]
+    return max((n for n, loss in enumerate(losses) if loss <= AS_GOOD * min(losses)), default=-1)
 
 
 def _mean(parts: Iterable[tuple[float, int]]) -> float:

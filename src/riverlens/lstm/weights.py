@@ -5,12 +5,15 @@ import numpy as np
 # Under the names of `Network`'s parameters. Gates are in the order input, forget, cell, output.
 Weights = dict[str, np.ndarray]
 
-# An open forget gate lets the first gradients reach back over months.
-FORGET_BIAS = 3.0
+_SLOWEST_STEPS = 200
 
 
 def initial_weights(inputs: int, cells: int, outputs: int, seed: int) -> Weights:
-    """An untrained network. `inputs` counts the catchment's attributes too."""
+    """An untrained network. `inputs` counts the catchment's attributes too.
+
+    Its cells start as linear stores, from quick to slow. Each takes in the share that it forgets,
+    so the first gradients reach back over months, and no state grows with the window's length.
+    """
     shapes = {
         "lstm.weight_ih_l0": (4 * cells, inputs),
         "lstm.weight_hh_l0": (4 * cells, cells),
@@ -23,7 +26,8 @@ def initial_weights(inputs: int, cells: int, outputs: int, seed: int) -> Weights
     weights = {
         name: rng.uniform(-limit, limit, shape).astype(np.float32) for name, shape in shapes.items()
     }
-    weights["lstm.bias_hh_l0"][cells : 2 * cells] = FORGET_BIAS
+    forget_bias = np.linspace(0, np.log(_SLOWEST_STEPS), cells)
+    weights["lstm.bias_hh_l0"][: 2 * cells] = np.concatenate([-forget_bias, forget_bias])
     return weights
 
 

@@ -72,7 +72,10 @@ class ModelSettings(Settings):
     patience: int | None = Field(
         None,
         ge=1,
-        description=_lstm("patience", "validation checks without a gain before training stops"),
+        description=_lstm(
+            "patience",
+            "checks in a row, of 20, 3 % above the least validation loss that end training",
+        ),
     )
 
     @model_validator(mode="after")
