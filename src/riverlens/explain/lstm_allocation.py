@@ -12,7 +12,8 @@ from riverlens.features import Feature, FeatureSet, Inputs
 from riverlens.lstm.explained import Explained
 from riverlens.models import Lstm
 
-_POINTS = 32
+# The path is cut into ever more pieces of this many points, until the terms nearly add up.
+_POINTS, _PIECES, _GAP_SHARE = 32, (1, 3, 9), 0.01
 
 
 def lag_terms(feature_set: FeatureSet, step: pd.Timedelta) -> FeatureSet:
@@ -38,6 +39,7 @@ def allocate_lstm(
     The base is the forecast with every input at its training mean throughout the window, and with
     the same gauges missing. As for the hybrid, one factor takes the terms to the target's unit.
     """
+    inputs = lstm.shown(inputs)
     encoding, (window,) = lstm.encoding, lstm.windows(inputs)
     count, baseline = len(feature_set.features), window.copy()
     baseline[:, :count] = 0
@@ -57,10 +59,9 @@ def allocate_lstm(
             ]
         )
 
-    is_blind = encoding.anchored and np.isnan(inputs.last_known[0])
     bases, values, allocations = encoding.in_unit(start), encoding.in_unit(end), {}
     for number, lead in enumerate(encoding.leads):
-        terms = terms_of(number) + (terms_of(len(encoding.leads)) if is_blind else 0)
+        terms = terms_of(number) + (terms_of(len(encoding.leads)) if lstm.blind else 0)
         change, size = end[number] - start[number], np.abs(terms).sum()
         if change and size:
             # What the quadrature misses is shared out by size, so that the sum is exact.
@@ -72,9 +73,18 @@ def allocate_lstm(
 
 def _integrated(explained: Explained, window: np.ndarray, baseline: np.ndarray) -> np.ndarray:
     places, weights = np.polynomial.legendre.leggauss(_POINTS)
-    path = baseline + (places[:, None, None] + 1) / 2 * (window - baseline)
-    _, gradients = explained.with_gradients(path.astype(np.float32))
-    return np.tensordot(weights / 2, gradients, 1) * (window - baseline)
+    start, end = explained.outputs(np.stack([baseline, window]))
+    for pieces in _PIECES:
+        terms = np.zeros(window.shape)
+        for piece in range(pieces):
+            along = (piece + (places[:, None, None] + 1) / 2) / pieces
+            path = (baseline + along * (window - baseline)).astype(np.float32)
+            terms += np.tensordot(weights / 2 / pieces, explained.with_gradients(path)[1], 1)
+        terms *= window - baseline
+        size = max(abs(end - start), np.abs(terms).sum() / 10)
+        if abs(terms.sum() - (end - start)) <= _GAP_SHARE * size:
+            break
+    return terms
 
 
 def _edges(feature: Feature, window: int) -> list[int]:

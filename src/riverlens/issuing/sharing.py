@@ -18,10 +18,11 @@ def share_out(
     if lstm := forecaster.lstm:
         from riverlens.explain.lstm_allocation import allocate_lstm, lag_terms
 
-        terms = lag_terms(situation.feature_set, situation.clock.step)
+        features = lag_terms(situation.feature_set, situation.clock.step)
         shares = allocate_lstm(lstm, situation.feature_set, inputs)
-        return replace(situation, feature_set=terms), shares
-    shares = {lead: allocate(model, inputs) for lead, model in forecaster.forests.items()}
+    else:
+        features = situation.feature_set
+        shares = {lead: allocate(model, inputs) for lead, model in forecaster.forests.items()}
     if situation.on_backup and forecaster.backup:
         # What the last reading still tells is the backup's anchor, and so part of the base.
         corrected = forecaster.backup.stand_in.predict(history, np.array([len(history) - 1]))
@@ -29,4 +30,4 @@ def share_out(
             lead: one._replace(value=corrected[lead], base=one.base + corrected[lead] - one.value)
             for lead, one in shares.items()
         }
-    return situation, shares
+    return replace(situation, feature_set=features), shares

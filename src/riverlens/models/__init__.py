@@ -6,9 +6,9 @@ from riverlens.models.distribution import Distribution
 from riverlens.models.encoding import Encoding, Lesson, learn_encodings
 from riverlens.models.experience import Analogue, Experience
 from riverlens.models.forecaster import Backup, Forecaster
-from riverlens.models.lstm import Lstm, LstmLead, LstmStandIn
+from riverlens.models.lstm import Lstm, LstmLead
 from riverlens.models.model import Model
-from riverlens.models.predictor import Predictor, Understudy, ensemble_doubts, predict_leads
+from riverlens.models.predictor import Predictor, ensemble_doubts, predict_leads
 from riverlens.models.rain_response import RainResponse
 from riverlens.models.recipe import DEFAULT_FORESTS, Plan, Recipe
 from riverlens.models.signs import Signs
@@ -28,7 +28,6 @@ __all__ = [
     "Lesson",
     "Lstm",
     "LstmLead",
-    "LstmStandIn",
     "Model",
     "Plan",
     "Predictor",
@@ -36,7 +35,6 @@ __all__ = [
     "Recipe",
     "Signs",
     "StandIn",
-    "Understudy",
     "ensemble_doubts",
     "evenly",
     "learn_encodings",

@@ -9,15 +9,16 @@ from riverlens.models.bands import Bands
 from riverlens.models.experience import Experience
 from riverlens.models.lstm import Lstm
 from riverlens.models.model import Model
-from riverlens.models.predictor import Predictors, Understudy, lstm_behind
+from riverlens.models.predictor import Predictors, lstm_behind
 from riverlens.models.rain_response import RainResponse
+from riverlens.models.stand_in import StandIn
 
 
 @dataclass(frozen=True)
 class Backup:
     """What answers while the target's own gauge is dead."""
 
-    stand_in: Understudy
+    stand_in: StandIn
     bands: dict[pd.Timedelta, Bands]
     peak_bands: Bands
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from riverlens.features import Inputs
+from riverlens.clock import ZERO
+from riverlens.features import Inputs, Scale
 from riverlens.lstm.weights import Weights, highest_outputs
 from riverlens.models.encoding import Encoding
 
@@ -21,22 +22,35 @@ _COPIED_STEPS = 30_000
 class Lstm:
     """The mean of some networks, each started from a zero state `window` steps before every row.
 
-    `attributes` are the catchment's, standardised.
+    `attributes` are the catchment's, standardised. A `blind` one is shown nothing of the target,
+    as in training's staged outages, and so is the backup for a dead gauge.
     """
 
     encoding: Encoding
     members: tuple[Weights, ...]
     attributes: np.ndarray
     window: int
+    blind: bool = False
 
     @property
     def models(self) -> dict[pd.Timedelta, "LstmLead"]:
         return {lead: LstmLead(self, lead) for lead in self.encoding.leads}
 
     def predict(self, inputs: Inputs) -> ByLead:
-        """Every lead comes from the same pass."""
-        values = self.encoding.back(self.outputs(inputs), inputs.last_known)
-        return dict(zip(self.encoding.leads, values.T, strict=True))
+        """Every lead comes from the same pass. A blind one adds lead zero, the missing reading."""
+        encoding, inputs = self.encoding, self.shown(inputs)
+        outputs = self.outputs(inputs)
+        values = encoding.back(outputs, inputs.last_known)
+        present = {ZERO: encoding.in_unit(encoding.raw(outputs)[:, -1])} if self.blind else {}
+        return dict(zip(encoding.leads, values.T, strict=True)) | present
+
+    def shown(self, inputs: Inputs) -> Inputs:
+        if not self.blind:
+            return inputs
+        is_own, past = self.encoding.series == 0, inputs.past
+        X, record = (np.where(is_own, np.nan, table) for table in (inputs.X, past.record))
+        unknown = np.full(len(inputs), np.nan)
+        return replace(inputs, X=X, last_known=unknown, past=replace(past, record=record))
 
     def outputs(self, inputs: Inputs) -> np.ndarray:
         """Standardised, as (rows, outputs). A row whose `X` was changed gets its own window."""
@@ -84,29 +98,9 @@ class LstmLead:
     lstm: Lstm
     lead: pd.Timedelta
 
+    @property
+    def scale(self) -> Scale:
+        return self.lstm.encoding.scale
+
     def predict(self, inputs: Inputs) -> np.ndarray:
         return self.lstm.predict(inputs)[self.lead]
-
-
-@dataclass(frozen=True)
-class LstmStandIn:
-    """An LSTM is its own backup, since it has learned with the target hidden."""
-
-    lstm: Lstm
-
-    @property
-    def models(self) -> dict[pd.Timedelta, LstmLead]:
-        return self.lstm.models
-
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> ByLead:
-        return self.lstm.predict(inputs[rows])
-
-    def present(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        encoding = self.lstm.encoding
-        return encoding.in_unit(encoding.raw(self.lstm.outputs(inputs[rows]))[:, -1])
-
-    def in_long_outage(self, inputs: Inputs) -> ByLead:
-        past = inputs.past
-        record = np.where(self.lstm.encoding.series == 0, np.nan, past.record)
-        blind = replace(inputs, X=record[past.ends], past=replace(past, record=record))
-        return self.lstm.predict(replace(blind, last_known=np.full(len(inputs), np.nan)))

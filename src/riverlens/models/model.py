@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riverlens.features import Inputs
+from riverlens.features import Inputs, Scale
 from riverlens.forest import Trees
 from riverlens.models.blend import Blend
 
@@ -13,6 +13,10 @@ from riverlens.models.blend import Blend
 class Model:
     blend: Blend
     trees: Trees
+
+    @property
+    def scale(self) -> Scale:
+        return self.blend.scale
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         anchor, ridge, standard = self.blend.parts(inputs)

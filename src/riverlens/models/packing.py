@@ -1,7 +1,7 @@
 """A forecaster as JSON-ready values and plain arrays, so that loading one never runs code."""
 
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -12,10 +12,9 @@ from riverlens.clock import format_duration, parse_duration
 from riverlens.forest import Trees
 from riverlens.lstm.weights import Weights
 from riverlens.models.forecaster import Forecaster
-from riverlens.models.lstm import Lstm, LstmLead, LstmStandIn
+from riverlens.models.lstm import Lstm, LstmLead
 from riverlens.models.model import Model
-from riverlens.models.predictor import Predictors, Understudy
-from riverlens.models.stand_in import StandIn
+from riverlens.models.predictor import Predictor
 
 Arrays = dict[str, np.ndarray]
 _hints = cache(get_type_hints)
@@ -34,8 +33,8 @@ def pack_forecaster(forecaster: Forecaster) -> tuple[dict[str, Any], Arrays]:
         if isinstance(value, np.ndarray):
             arrays[path] = value
             return path
-        if isinstance(value, LstmLead | LstmStandIn):
-            return None
+        if isinstance(value, LstmLead):
+            value = {"lead": value.lead, "blind": value.lstm.blind}
         if isinstance(value, Trees):
             value = value.to_arrays()
         elif is_dataclass(value):
@@ -58,10 +57,10 @@ def unpack_forecaster(packed: dict[str, Any], arrays: Mapping[str, np.ndarray]) 
     """The types come from `Forecaster`'s own annotations, and never from the file."""
 
     def built(value: Any, kind: Any) -> Any:
-        if kind == Predictors:
-            return lstm.models if lstm else built(value, dict[pd.Timedelta, Model])
-        if kind is Understudy:
-            return LstmStandIn(lstm) if lstm else built(value, StandIn)
+        if kind is Predictor and lstm:
+            return LstmLead(replace(lstm, blind=value["blind"]), pd.Timedelta(value["lead"]))
+        if kind is Predictor:
+            return built(value, Model)
         if kind == Weights:
             return {key: arrays[name] for key, name in dict(value).items()}
         inner = get_args(kind)
@@ -75,7 +74,7 @@ def unpack_forecaster(packed: dict[str, Any], arrays: Mapping[str, np.ndarray]) 
             return kind(
                 **{key: built(part, _hints(kind)[key]) for key, part in dict(value).items()}
             )
-        if get_origin(kind) is dict:
+        if get_origin(kind) in (dict, Mapping):
             return {parse_duration(key): built(part, inner[1]) for key, part in dict(value).items()}
         if get_origin(kind) is tuple:
             return tuple(built(part, inner[0]) for part in value)

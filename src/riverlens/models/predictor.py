@@ -7,34 +7,22 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from riverlens.features import Inputs
+from riverlens.features import Inputs, Scale
 from riverlens.models.lstm import ByLead, Lstm, LstmLead
 
 
 class Predictor(Protocol):
     """The model of one lead."""
 
+    @property
+    def scale(self) -> Scale:
+        """On which a correction to its values is made."""
+
     def predict(self, inputs: Inputs) -> np.ndarray:
         """A value for each row, in the target's unit."""
 
 
 Predictors = Mapping[pd.Timedelta, Predictor]
-
-
-class Understudy(Protocol):
-    """What forecasts while the target's own gauge is dead. `inputs` is an unbroken stretch."""
-
-    @property
-    def models(self) -> Predictors: ...
-
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> ByLead:
-        """With whatever the target's earlier readings still tell."""
-
-    def present(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        """An estimate of the reading that is missing."""
-
-    def in_long_outage(self, inputs: Inputs) -> ByLead:
-        """At any rows, as if the target had never been read."""
 
 
 def lstm_behind(models: Predictors) -> Lstm | None:
@@ -45,7 +33,8 @@ def lstm_behind(models: Predictors) -> Lstm | None:
 def predict_leads(models: Predictors, inputs: Inputs) -> ByLead:
     """An LSTM gives all of its leads for the price of one."""
     if lstm := lstm_behind(models):
-        return lstm.predict(inputs)
+        values = lstm.predict(inputs)
+        return {lead: values[lead] for lead in models}
     return {lead: model.predict(inputs) for lead, model in models.items()}
 
 

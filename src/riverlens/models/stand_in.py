@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import ZERO, Clock
-from riverlens.features import Inputs, memory_steps
+from riverlens.features import FeatureSet, Inputs, memory_steps
 from riverlens.forest import ForestSettings
-from riverlens.models.model import Model
+from riverlens.models.lstm import ByLead, Lstm, LstmLead
+from riverlens.models.predictor import Predictor, Predictors, predict_leads
 from riverlens.models.recipe import Recipe
 
 # Its error is mostly what the other gauges cannot know, which more trees or rows would not mend.
@@ -26,8 +27,8 @@ class StandIn:
     `memory` steps.
     """
 
-    now: Model
-    models: dict[pd.Timedelta, Model]
+    now: Predictor
+    models: Predictors
     step: pd.Timedelta
     memory: int
     target: int  # its column in `Inputs.ages`
@@ -56,27 +57,35 @@ class StandIn:
         now = models.pop(ZERO)
         return cls(now, models, clock.step, memory_steps(clock), feature_set.target_column)
 
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> dict[pd.Timedelta, np.ndarray]:
-        return {lead: self._corrected(lead, inputs, rows) for lead in self.models}
+    @classmethod
+    def of_lstm(cls, lstm: Lstm, feature_set: FeatureSet, clock: Clock) -> Self:
+        """An LSTM is its own backup, since it has learned with the target hidden."""
+        blind = replace(lstm, blind=True)
+        now = LstmLead(blind, ZERO)
+        return cls(now, blind.models, clock.step, memory_steps(clock), feature_set.target_column)
+
+    def predict(self, inputs: Inputs, rows: np.ndarray) -> ByLead:
+        """At some rows of an unbroken stretch of inputs, which reaches `memory` steps back."""
+        return self._corrected(self.models, inputs, rows)
 
     def present(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        return self._corrected(ZERO, inputs, rows)
+        """An estimate of the reading that is missing."""
+        return self._corrected({ZERO: self.now}, inputs, rows)[ZERO]
 
-    def in_long_outage(self, inputs: Inputs) -> dict[pd.Timedelta, np.ndarray]:
-        return {lead: model.predict(inputs) for lead, model in self.models.items()}
-
-    def _corrected(self, lead: pd.Timedelta, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-        """At some rows of an unbroken stretch of inputs, which reaches `memory` steps back."""
-        scale, ages = self.now.blend.scale, inputs.ages[rows, self.target]
-        scaled = scale.forward((self.models[lead] if lead else self.now).predict(inputs[rows]))
-        weights = (1 - (ages + lead // self.step) / self.memory).clip(min=0) ** 2
-        if (corrected := (weights > 0) & (ages <= rows)).any():
-            then = inputs[(rows - ages)[corrected]]
-            missed = scale.forward(then.last_known) - scale.forward(self.now.predict(then))
-            scaled[corrected] += weights[corrected] * missed
-        values = scale.back(scaled)
-        # The plain forest works on the flow itself, where a correction can pass zero.
-        return values if scale.floor else values.clip(min=0)
+    def _corrected(self, models: Predictors, inputs: Inputs, rows: np.ndarray) -> ByLead:
+        scale, ages, missed = self.now.scale, inputs.ages[rows, self.target], np.zeros(len(rows))
+        if (remembered := (ages < self.memory) & (ages <= rows)).any():
+            readings, which = np.unique((rows - ages)[remembered], return_inverse=True)
+            then = inputs[readings]
+            errors = scale.forward(then.last_known) - scale.forward(self.now.predict(then))
+            missed[remembered] = errors[which]
+        corrected = {}
+        for lead, values in predict_leads(models, inputs[rows]).items():
+            weights = (1 - (ages + lead // self.step) / self.memory).clip(min=0) ** 2
+            values = scale.back(scale.forward(values) + weights * missed)
+            # The plain forest works on the flow itself, where a correction can pass zero.
+            corrected[lead] = values if scale.floor else values.clip(min=0)
+        return corrected
 
 
 def evenly(rows: np.ndarray, most: int) -> np.ndarray:

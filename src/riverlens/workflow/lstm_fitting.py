@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
-from riverlens.models import Lstm, LstmStandIn
+from riverlens.models import Lstm, StandIn
 from riverlens.tasks import TaskMap
 from riverlens.workflow.duty.replaying import Shift, Trial
 from riverlens.workflow.fitting import Fitted, calibrate
@@ -38,7 +38,8 @@ def fitted_from(
         for lead, model in lstm.models.items():
             rows = problem.rows(judge, lead)
             trials[lead] = Trial(model, rows, forecasts[lead][issued.searchsorted(rows)])
-        shifts.append(Shift(judge, trials, LstmStandIn(lstm) if has_backup else None))
+        stand_in = StandIn.of_lstm(lstm, problem.feature_set, problem.clock)
+        shifts.append(Shift(judge, trials, stand_in if has_backup else None))
     drilled = max(_DRILLED_ROWS // catchments, _LEAST_DRILLED_ROWS)
     return calibrate(problem, {}, shifts, tasks, drilled)
 

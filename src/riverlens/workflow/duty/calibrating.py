@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from riverlens.models import Backup, Bands, RainResponse, Signs, Understudy, evenly
+from riverlens.models import Backup, Bands, RainResponse, Signs, StandIn, evenly, predict_leads
 from riverlens.models.bands import MOST_ROWS
 from riverlens.sampling import sample_by_activity
 from riverlens.tasks import TaskMap
@@ -49,7 +49,7 @@ def fit_bands(
 
 
 def fit_backup(
-    problem: Problem, shifts: Sequence[Shift], stand_in: Understudy, highest: float
+    problem: Problem, shifts: Sequence[Shift], stand_in: StandIn, highest: float
 ) -> Backup:
     """Its bands are those of a long outage, which errs on the wide side early in one."""
     forecasts = {lead: np.full(len(problem.inputs), np.nan) for lead in problem.leads}
@@ -59,7 +59,7 @@ def fit_backup(
         rows = evenly(rows, 2 * _SAMPLE // len(shifts))
         # A sparse record must still leave some rows with an outcome at every lead.
         rows = np.union1d(rows, [row for trial in shift.trials.values() for row in trial.rows[:1]])
-        blind = shift.stand_in.in_long_outage(problem.inputs[rows]) if shift.stand_in else {}
+        blind = predict_leads(shift.stand_in.models, problem.inputs[rows]) if shift.stand_in else {}
         for lead, values in blind.items():
             forecasts[lead][rows] = values
     everywhere = np.ones(len(problem.inputs), bool)

@@ -12,7 +12,7 @@ from riverlens.models import (
     Distribution,
     Forecaster,
     Predictor,
-    Understudy,
+    StandIn,
     ensemble_doubts,
     predict_leads,
 )
@@ -35,7 +35,7 @@ class Shift:
 
     judge: np.ndarray
     trials: dict[pd.Timedelta, Trial]
-    stand_in: Understudy | None
+    stand_in: StandIn | None
 
 
 @dataclass(frozen=True)
