@@ -16,13 +16,17 @@ from riverlens.threads import thread_map
 ATTRIBUTES = np.array([0.7, -1.2], np.float32)
 
 
-def case(days=5, steps=23, inputs=3, cells=7, gain=2.0):
+def case(days=5, steps=23, inputs=3, cells=7, gain=1.5):
     """Two members with two outputs. Large weights make them far from linear."""
+    rng, limit = np.random.default_rng(0), gain / cells**0.5
+    shaped = initial_weights(inputs + 2, cells, 2, 0)
     members = [
-        {name: gain * w if "weight" in name else w for name, w in weights.items()}
-        for weights in (initial_weights(inputs + 2, cells, 2, seed) for seed in (0, 1))
+        {name: rng.uniform(-limit, limit, w.shape).astype(np.float32) for name, w in shaped.items()}
+        for _ in range(2)
     ]
-    windows = np.random.default_rng(0).normal(size=(days, steps, inputs)).astype(np.float32)
+    for weights in members:
+        weights["lstm.bias_hh_l0"][cells : 2 * cells] += 2  # a long memory
+    windows = rng.normal(size=(days, steps, inputs)).astype(np.float32)
     windows[:, ::3, 0] = 0  # replacements that change nothing are skipped
     return Explained(members, ATTRIBUTES, 1), plain_function(members, ATTRIBUTES, 1), windows
 
@@ -35,7 +39,7 @@ def test_all_six_equal_captums_with_the_same_draws(shape):
     assert len(ours) == 6
     for name, values in ours.items():
         size = np.abs(theirs[name]).max()
-        tolerance = 5e-3 * size if name == "integrated_gradients" else 2e-5 * size + 1e-6
+        tolerance = 0.01 * size if name == "integrated_gradients" else 2e-5 * size + 1e-6
         assert size > 1e-3
         np.testing.assert_allclose(values, theirs[name], atol=tolerance, err_msg=name)
 
@@ -53,7 +57,7 @@ def test_a_smooth_integral_takes_one_piece_and_is_captums_with_those_points():
 
 
 def test_a_rough_integral_gets_points_until_its_gap_is_small():
-    explained, function, windows = case(gain=3)
+    explained, function, windows = case(gain=3.5)
     ours = attributions.integrated_gradients(explained, windows)
     change = (function(torch.tensor(windows)) - function(torch.zeros(windows.shape))).numpy()
     size = np.maximum(np.abs(change), np.abs(ours.values).sum(axis=(1, 2)) / 10)

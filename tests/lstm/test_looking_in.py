@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from lstm_regions import catchment, region_study, single_study, write_region
+from lstm_regions import QUICK, catchment, region_study, single_study, write_region
 from scipy.signal import lfilter
 
 import riverlens as rl
@@ -143,3 +143,32 @@ def test_compare_asks_which_catchment_when_it_cannot_tell(tmp_path, single, regi
     stranger = rl.run(single_study(write_region(tmp_path, (), b=catchment("e"))))
     with pytest.raises(rl.InputError, match="No catchment of regional has the observations"):
         rl.compare({"single": stranger, "regional": regional})
+
+
+@pytest.mark.parametrize("test", ["none", 0.25])
+def test_a_short_hourly_record_without_rain_is_explained_without_seasons(test):
+    simulated = simulate_catchment(0.2)
+    data = {name: simulated.records[name] for name in ("flow", "flow_upstream")}
+    tables = {
+        "target": {"series": "flow", "leads": ["3h"]},
+        "series": {name: {"kind": "flow"} for name in data} | SOIL,
+        "model": QUICK | {"window": "12h"},
+        "split": {"test": test},
+        "explain": EVERY_METHOD,
+    }
+    run = rl.run(rl.Study.from_dict(tables), data=data | {"soil": simulated.truth.soil})
+    probes = run.tables["probes"]
+    assert set(probes.part) == {"validation" if test == "none" else "test"}
+    assert set(probes.means_of) == {"day"}
+    assert probes.anomaly_correlation.isna().all()
+    assert set(run.tables["probe_controls"].control) == {"untrained_best_cell", "untrained_linear"}
+    assert "Steps of influence" in run.report()
+    assert not any("over the year" in finding for finding in run.findings())
+
+
+def test_catchments_that_no_asked_method_reaches_still_get_a_report(folder, tmp_path):
+    explain = {"methods": ["ablation"], "catchments": ["c"]}
+    run = rl.run(region_study(folder, explain=explain), out=tmp_path / "run")
+    assert set(run.tables["influence"].catchment) == {"c"}
+    assert run["b"].importance.empty
+    assert "Steps of influence" not in run["b"].report()

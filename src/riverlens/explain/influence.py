@@ -12,6 +12,11 @@ YEAR_DAYS = 365
 SEASON_POINTS = np.arange(3, YEAR_DAYS + 1, 5)
 _EDGE_SHARE = 0.1
 _NARROWEST_DAYS = 10
+# Those that weigh the inputs' own size and draw nothing at random come first.
+_PREFERRED = (
+    *("integrated_gradients", "input_x_gradient", "ablation"),
+    *("gradient_shap", "saliency", "permutation"),
+)
 
 
 def steps_of_influence(attributions: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
@@ -33,6 +38,12 @@ def steps_of_influence(attributions: np.ndarray, share: float) -> tuple[np.ndarr
     return np.where(at_edge, count(backwards[..., :inner]), steps), at_edge
 
 
+def densest_method(rows: pd.DataFrame) -> str:
+    """The method to go by: the one with the most `days`."""
+    days = rows.groupby("method").days.sum()
+    return str(days.reindex([method for method in _PREFERRED if method in days]).idxmax())
+
+
 def seasonal_curve(days_of_year: np.ndarray, values: np.ndarray) -> np.ndarray:
     """A Gaussian-weighted mean around the year at `SEASON_POINTS`, the wider the fewer the values.
 
@@ -41,7 +52,7 @@ def seasonal_curve(days_of_year: np.ndarray, values: np.ndarray) -> np.ndarray:
     days, which = np.unique(days_of_year, return_inverse=True)
     apart = np.abs(SEASON_POINTS[:, None] - days)
     apart = np.minimum(apart, YEAR_DAYS - apart)
-    width = max(_NARROWEST_DAYS, min(2 * YEAR_DAYS / len(values), 30))
+    width = max(_NARROWEST_DAYS, min(4 * YEAR_DAYS / len(values), 30))
     weights = np.exp(-0.5 * (apart / width) ** 2)
     means = weights @ np.bincount(which, values) / (weights @ np.bincount(which))
     return np.where(apart.min(axis=1) <= width, means, np.nan)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from riverlens.explain.influence import densest_method
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Table, Text
 from riverlens.report.drawing import axis_title, line, new_figure
@@ -12,7 +13,6 @@ from riverlens.report.reach import (
     METHODS,
     Look,
     correlation_words,
-    densest_method,
     method_words,
     season_figure,
     season_words,

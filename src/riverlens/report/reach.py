@@ -43,12 +43,6 @@ def method_words(method: str) -> str:
     return name if method == "gradient_shap" else name.lower()
 
 
-def densest_method(rows: pd.DataFrame) -> str:
-    """Of those that explain the most `days`, the last: one that weighs the inputs' own size."""
-    days = rows.groupby("method").days.sum()
-    return str(days.reindex([m for m in reversed(METHODS) if m in days]).idxmax())
-
-
 def steps_words(steps: float, step: pd.Timedelta) -> str:
     count = f"{steps:,.0f}"
     return f"{count} {'day' if step == DAY else 'step'}{'s' * (count != '1')}"

@@ -6,6 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from riverlens.clock import DAY
+from riverlens.explain.influence import densest_method
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Heading, Section, Table, Text
 from riverlens.report.drawing import new_figure, plain
@@ -13,7 +14,6 @@ from riverlens.report.panels import percent
 from riverlens.report.reach import (
     METHODS,
     correlation_words,
-    densest_method,
     method_words,
     season_figure,
     series_words,

@@ -10,7 +10,7 @@ from riverlens.report.wording import importance_words
 
 
 def attribution_shares_section(results: Results) -> Section | None:
-    if "importance" not in results.tables:
+    if results.tables["importance"].empty:
         return None
     what = "the simulated value" if results.simulates else "the change from the last known value"
     note = (

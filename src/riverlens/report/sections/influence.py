@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from riverlens.clock import DAY
+from riverlens.explain.influence import densest_method
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text
 from riverlens.report.panels import percent
 from riverlens.report.reach import (
@@ -10,7 +11,6 @@ from riverlens.report.reach import (
     METHODS,
     Look,
     correlation_words,
-    densest_method,
     method_words,
     season_figure,
     season_words,
@@ -177,7 +177,7 @@ def _completeness(results: Results) -> Iterator[Block]:
         yield Text(
             "Integrated gradients should sum to the output's change from the baseline. The "
             f"completeness gap is {gaps.median():.1g} standard deviations of the output in the "
-            f"median and {gaps.max():.1g} at most, with {checks.points.min()} to "
+            f"median and {gaps.max():.1g} at most, with up to "
             f"{checks.points.max()} Gauss-Legendre points.",
             "note",
         )

@@ -79,7 +79,8 @@ def against_controls(scores: pd.DataFrame) -> str:
         "rain_index": "A rain index",
         "untrained_best_cell": "An untrained network's best cell",
     }[str(rivals.idxmax())]
-    verdict = "" if own > rivals.max() + _MARGIN else ", so this is no sign of a learned store"
+    verdict = " on anomalies" * (column != "correlation")
+    verdict += "" if own > rivals.max() + _MARGIN else ", so this is no sign of a learned store"
     return f"{words} {rival}, the best control, has {correlation_words(rivals.max())}{verdict}."
 
 

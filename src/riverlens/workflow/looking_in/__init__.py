@@ -27,4 +27,4 @@ def lstm_tables(
     portion = Portion.of(problem.study.explain, *among)
     tables = influence_tables(problem, lstm, portion, tasks)
     tables |= probe_tables(problem, lstm, portion, tasks) | {"features": feature_table(problem)}
-    return {name: table for name, table in tables.items() if len(table)}
+    return {name: table for name, table in tables.items() if len(table) or name == "importance"}

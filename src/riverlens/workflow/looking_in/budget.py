@@ -99,12 +99,13 @@ def nested_samples(
 ) -> dict[str, np.ndarray]:
     """Each sample lies within every larger one, so that methods can be compared day by day.
 
-    The largest is even in time. Smaller ones are even over the seasons, from any year, which an
-    even step through time need not be. `days_of_year` is by row.
+    A sample is even in time if that gives a day every month. A smaller one could then miss whole
+    seasons, and so is even over the seasons, from any year. `days_of_year` is by row.
     """
     samples, rng = dict[int, np.ndarray](), np.random.default_rng(seed)
+    months = np.count_nonzero(np.diff(days_of_year[rows])) / 31
     for count in sorted(set(counts.values()), reverse=True):
-        if samples or count < len(np.unique(days_of_year[rows])):
+        if count < months:
             rows = rows[np.lexsort((rng.random(len(rows)), days_of_year[rows]))]
         rows = samples[count] = np.sort(evenly(rows, count))
     return {method: samples[count] for method, count in counts.items()}

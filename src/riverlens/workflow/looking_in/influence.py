@@ -1,5 +1,6 @@
 """The tables that come from an LSTM's attributions."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from riverlens.explain.influence import agreement_table, seasonal_table, yearly_
 from riverlens.models.lstm import Lstm
 from riverlens.study.explain import ATTRIBUTIONS
 from riverlens.tasks import TaskMap
+from riverlens.words import list_words
 from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.looking_in.attributing import (
     Digest,
@@ -25,6 +27,8 @@ from riverlens.workflow.looking_in.period import Period
 from riverlens.workflow.looking_in.wetness import wetness_tables
 from riverlens.workflow.problem import Problem
 
+log = logging.getLogger(__name__)
+
 Done = Sequence[tuple[Job, Digest]]
 
 _MAP_METHOD, _MAP_DAYS, _MAP_SERIES = "input_x_gradient", 92, 3
@@ -35,6 +39,12 @@ def influence_tables(problem: Problem, lstm: Lstm, portion: Portion, tasks: Task
     """Every method explains the longest lead. GradientSHAP ranks the inputs at the others too."""
     period, study = Period.explained(problem, lstm), problem.study
     counts = portion.days(lstm, len(period.rows))
+    if portion.place == 0 and (left_out := [m for m in study.explain.methods if m not in counts]):
+        log.warning(
+            "Explaining these networks by %s would take long, and is left out. To do it all the "
+            "same, set days in [explain].",
+            list_words(left_out),
+        )
     seasons = period.labels.day_of_year.to_numpy()
     samples = nested_samples(period.rows, seasons, counts, study.seed)
     longest = problem.leads.index(problem.horizon)
@@ -44,7 +54,7 @@ def influence_tables(problem: Problem, lstm: Lstm, portion: Portion, tasks: Task
         for job in jobs_for(lstm, method, rows, longest, study.seed)
     ]
     if not jobs:
-        return {}
+        return {"importance": _importance(period, [])}
     if (shap := samples.get("gradient_shap")) is not None:
         few = evenly(shap, max(len(shap) // len(problem.leads), _FEWEST_AT_A_LEAD))
         for output in sorted({*range(len(problem.leads))} - {longest}):
@@ -99,7 +109,9 @@ def _importance(period: Period, done: Done) -> pd.DataFrame:
     table = pd.DataFrame(
         rows, columns=["part", "lead_hours", "method", "feature", "series", "share"]
     )
-    return table.replace({"method": {"gradient_shap": "shap"}})
+    return table.astype({"lead_hours": float, "share": float}).replace(
+        {"method": {"gradient_shap": "shap"}}
+    )
 
 
 def _influence(period: Period, done: Done, names: list[str]) -> pd.DataFrame:

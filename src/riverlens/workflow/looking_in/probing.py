@@ -24,7 +24,8 @@ _OF_THE_NETWORK = ["best_cell", "linear"]
 def probe_tables(problem: Problem, lstm: Lstm, portion: Portion, tasks: TaskMap) -> Tables:
     """Probes learn outside the test period and are judged in it; without one, on validation."""
     part = "test" if problem.holdout.judge.any() else "validation"
-    judge = problem.holdout.judge if part == "test" else problem.folds[0].judge
+    folds = [problem.holdout] if part == "test" else problem.folds
+    judge = np.any([fold.judge for fold in folds], axis=0)
     parts: dict[str, list[pd.DataFrame]] = {}
     read: dict[bytes, list[np.ndarray]] = {}
     for name, store in probes_of(problem).items():

@@ -7,6 +7,7 @@ from riverlens.explain.influence import (
     SEASON_POINTS,
     YEAR_DAYS,
     around_peaks,
+    densest_method,
     seasonal_curve,
     store_peaks,
     year_table,
@@ -21,10 +22,8 @@ _BINS = 12
 def wetness_tables(period: Period, influence: pd.DataFrame, window: int) -> Tables:
     """`influence` has the `row` of each time too."""
     years = year_table(influence, period.rain).sort_values("year", kind="stable")
-    # The method with the most days, since a peak's surroundings must be sampled closely.
-    counts = influence.groupby("method", sort=False).time.nunique()
-    dense = influence[influence.method == counts.iloc[::-1].idxmax()]
-    reach = max(int(window * _WINDOWS_IN_REACH) // _BINS, 1) * _BINS
+    dense = influence[influence.method == densest_method(influence.assign(days=1))]
+    reach = max(round(window * _WINDOWS_IN_REACH * 2 / _BINS), 1) * _BINS // 2
     near = [
         _near_peaks(period, own, store, reach).assign(probe=probe)
         for probe, store in probes_of(period.problem).items()
