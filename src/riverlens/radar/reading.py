@@ -1,5 +1,6 @@
 """A study's records, with the series of its radars beside those of its gauges."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,13 @@ def read_study(
     folder: str | Path | None = None,
     until: pd.Timestamp | None = None,
     history: pd.Timedelta | None = None,
-    at_newest: bool = False,
+    newest_of: Sequence[str] = (),
     **options: Any,
 ) -> Records:
     """`read_records`, and then the grids. No frame after `until` is read.
 
-    With `history`, only that much of the grids is read: before `until` or, if `at_newest`, before
-    the newest reading of any series.
+    With `history`, only that much of the grids is read: before the newest reading of the series
+    in `newest_of` or, with none, before `until`.
     """
     if not study.radar:
         return read_records(study, folder=folder, until=until, **options)
@@ -39,13 +40,12 @@ def read_study(
     radars = Radars(study, records, place, until)
     if history is None:
         return radars.joined()
-    if until is not None and not at_newest:
+    if until is not None and not newest_of:
         return radars.joined(until - history)
     joined = radars.joined(radars.end - history)
     # The newest frames may be empty, and then the forecast is issued earlier than they promised.
-    if joined.values.iloc[-1].isna().all():
-        joined = radars.joined(min(joined.values.last_valid_index(), radars.end) - history)
-    return joined
+    newest = joined.values[list(newest_of)].last_valid_index() or radars.end
+    return radars.joined(newest - history) if newest < radars.end else joined
 
 
 def study_files(study: Study) -> list[Path]:

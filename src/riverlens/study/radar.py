@@ -93,6 +93,9 @@ class RadarSettings(Settings):
     missing: Annotated[tuple[float, ...], BeforeValidator(as_list)] = Field(
         (), description="Values that stand for no reading, beside those that the file declares."
     )
+    empty: Annotated[Literal["missing", "dry"], ANY_CASE] = Field(
+        "missing", description='"dry" is for products that leave cells without an echo empty.'
+    )
     min_coverage: float = Field(
         0.8, ge=0.5, le=1, description="With less of the catchment seen, a step is missing."
     )

@@ -154,12 +154,13 @@ class Run(Contents):
     ) -> Records:
         folder, objects = (data, None) if isinstance(data, str | Path) else (None, data)
         objects = self.given | given_series(self.study, objects)
+        observed = [name for name, gauge in self.feature_set.gauges.items() if not gauge.forecasts]
         read = partial(
             read_study,
             folder=folder,
             until=until,
             history=self.feature_set.radar_history(self.clock),
-            at_newest=until_is_now,
+            newest_of=observed if until is None or until_is_now else (),
             live=True,
             until_is_now=until_is_now,
         )

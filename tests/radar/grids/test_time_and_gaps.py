@@ -3,10 +3,21 @@
 import numpy as np
 import pandas as pd
 import pytest
-from grid_support import INSIDE, TIMES, as_dataset, basin_mean, read_grids, storm, write_tiffs
+from grid_support import (
+    INSIDE,
+    TIMES,
+    as_dataset,
+    basin_mean,
+    grid_study,
+    read_grids,
+    storm,
+    write_tiffs,
+)
 
 from riverlens.errors import InputError
 from riverlens.radar.grids import source
+from riverlens.radar.reading import read_study
+from riverlens.study import Study
 
 FIVE_MINUTES = pd.date_range("2020-06-01 00:05", periods=144, freq="5min")
 
@@ -113,3 +124,28 @@ def test_the_size_of_the_chunks_changes_no_digit(tmp_path, monkeypatch):
     whole = read()
     monkeypatch.setattr(source, "_CELLS_AT_ONCE", 1)
     pd.testing.assert_frame_equal(read(), whole, check_exact=True)
+
+
+def test_two_files_for_one_time_are_refused(tmp_path):
+    write_tiffs(tmp_path / "frames", even(np.arange(12), TIMES), "%Y%m%d-E%H%M.tif")
+    with pytest.raises(InputError, match=r"for the same time.*time_format"):
+        mean_of(tmp_path, file="frames", unit="mm")
+    rain = mean_of(tmp_path, file="frames", unit="mm", time_format="%Y%m%d-E%H%M")
+    assert list(rain) == pytest.approx(range(12))
+
+
+def test_empty_cells_are_dry_only_if_the_study_says_so(tmp_path):
+    dataset = storm()
+    rain = mean_of(tmp_path, dataset.where(dataset.rain > 0), empty="dry")
+    assert rain.to_numpy() == pytest.approx(basin_mean(dataset))
+    with pytest.raises(InputError, match="no usable step"):
+        mean_of(tmp_path)
+
+
+def test_a_radar_that_stays_dry_while_a_gauge_pours_is_doubted(tmp_path):
+    tables = grid_study(tmp_path, even(0, TIMES)).to_dict(tmp_path)
+    tables["series"]["gauge"] = {"file": "flow.csv", "column": "flow", "kind": "rain", "unit": "mm"}
+    notes = read_study(Study.from_dict(tables, tmp_path)).notes
+    assert [note.reason for note in notes if (note.series, note.action) == ("r", "suspect")] == [
+        "dry while the other gauges caught 78 mm"
+    ]

@@ -49,6 +49,9 @@ class Amount:
     def without_codes(self, values: np.ndarray, packing: tuple[float, float]) -> np.ndarray:
         """With NaN for the values that stand for no reading, packed or not. Works in place."""
         scale, offset = packing
+        if self.radar.empty == "dry":
+            # A frame with nothing in it is dry too, since such a product cannot mark an outage.
+            values[np.isnan(values)] = 0
         for code in (*self.radar.missing, _UNDECLARED_FILL):
             for value in {code, code * scale + offset}:
                 margin = 1e-6 * abs(value)

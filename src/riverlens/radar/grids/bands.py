@@ -36,7 +36,9 @@ def divide_basin(clip: Clip, settings: BandSettings, table: str) -> Bands:
     values = values.round(6)
     edges = settings.edges or _equal_areas(values, clip.weights[basin.inside], settings.number)
     own = np.searchsorted(edges, values, "right")
-    limits = [number_words(float(limit), 4) for limit in (values.min(), *edges, values.max())]
+    decimals = max(2 - int(np.floor(np.log10(np.ptp(values) or 1))), 0)
+    ends = np.round([values.min(), *edges, values.max()], decimals)
+    limits = [number_words(end, 6) for end in ends]
     if len(np.unique(own)) < settings.number:
         raise InputError(
             f"[{table}] leaves a band without a cell: the catchment's {len(values):,} cells have "

@@ -59,6 +59,7 @@ class Catalogue:
         stamps = {path: found for path in paths if len((found := self._stamps_of(path))[0])}
         if not stamps:
             return _no_frames()
+        self._refuse_twins({path: t[0] for path, (t, _) in stamps.items() if len(t) == 1})
         counts = [len(times) for times, _ in stamps.values()]
         times = np.concatenate([times for times, _ in stamps.values()])
         stated = np.concatenate([0 * t if s is None else t - s for t, s in stamps.values()])
@@ -80,6 +81,19 @@ class Catalogue:
             (stated > 0) | bool(self.radar.interval),
         )
         return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
+
+    def _refuse_twins(self, lone: dict[Path, int]) -> None:
+        """Two files for one time are two products, or have more in their names than was read."""
+        seen: dict[int, Path] = {}
+        for path, time in lone.items():
+            other = seen.setdefault(time, path)
+            names = sorted([other.name, path.name], key=len)
+            if not names[1].startswith(names[0]) and "latest" not in "".join(names):
+                raise InputError(
+                    f"{other} and {path.name} are for the same time. In [{self.table}], narrow "
+                    'file to one product, like "rain_*.tif", or say how the names give their time '
+                    'with a line like time_format = "%Y%m%d-S%H%M".'
+                )
 
     def _stamps_of(self, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
         """Each frame's stamp and, if known, the start of its interval, in seconds."""

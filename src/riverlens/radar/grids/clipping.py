@@ -79,14 +79,13 @@ def clip_grid(layout: Layout, radar: RadarSettings, source: str, table: str) -> 
     area, shares = _cell_areas(east, north), _shares_inside(shape, x, y)
     down, across = (slice(own.min(), own.max() + 1) for own in shares.nonzero())
     rings = shapely.get_rings(shapely.get_parts(shape))
-    basin = Basin(
-        *(np.ascontiguousarray(grid[down, across]) for grid in (shares > 0, area, east, north)),
-        outline=tuple(np.column_stack(to_km(*shapely.get_coordinates(ring).T)) for ring in rings),
-        has_outlet=outlet is not None,
+    outline = tuple(np.column_stack(to_km(*shapely.get_coordinates(ring).T)) for ring in rings)
+    x, y, east, north, area, shares = (
+        np.ascontiguousarray(grid[down, across]) for grid in (x, y, east, north, area, shares)
     )
+    basin = Basin(shares > 0, area, east, north, outline, has_outlet=outlet is not None)
     kept = (rows[across], columns[down]) if is_transposed else (rows[down], columns[across])
-    weights, x, y = (grid[down, across] for grid in (area * shares, x, y))
-    return Clip(basin, weights, x, y, crs, covered, *kept, is_transposed)
+    return Clip(basin, area * shares, x, y, crs, covered, *kept, is_transposed)
 
 
 def _north_first(

@@ -16,6 +16,7 @@ from riverlens.radar.grids.source import Grids
 from riverlens.records import Note, Records
 from riverlens.records.limits import MOST_STEPS, refuse_above
 from riverlens.records.request import as_duration, as_timestamp
+from riverlens.records.suspects import find_suspects
 from riverlens.study import Study
 from riverlens.words import number_words
 
@@ -54,6 +55,7 @@ class Radars:
                 bands[band] = f"band {number + 1} ({grids.band_words[number]})"
             details[name] = reduced.details
             notes += _notes(name, grids, reduced, spans[name])
+            notes += self._suspects(name, values)
             if since == LONG_AGO:
                 self._check_usable(name, grids, values, reduced)
         return replace(
@@ -84,6 +86,13 @@ class Radars:
         refuse_above(MOST_STEPS, count, f"[{grids.catalogue.table}]", "steps")
         return pd.date_range(start, self.end, freq=self._step, name="time", unit="us")
 
+    def _suspects(self, name: str, values: pd.DataFrame) -> list[Note]:
+        """A dead radar may go on sending zeros, or its last frame."""
+        every = self._study.every_series
+        gauges = [one for one in self._study.series if every[one].kind == "rain"]
+        found = find_suspects(values[[*gauges, name]], self._step, every)
+        return [note for note in found if note.series == name]
+
     def _check_usable(
         self, name: str, grids: Grids, values: pd.DataFrame, reduced: Reduced
     ) -> None:
@@ -92,7 +101,7 @@ class Radars:
             raise InputError(
                 f"[radar.{name}] has no usable step: at best {100 * reduced.seen.max():.0f} % of "
                 f"the catchment has values, and min_coverage is {grids.radar.min_coverage:g}. "
-                "Check its outline, unit, interval and missing, or lower min_coverage."
+                "Check its outline, unit, interval, missing and empty, or lower min_coverage."
             )
         (first, last), (start, end) = (
             (values[one].first_valid_index(), values[one].last_valid_index())

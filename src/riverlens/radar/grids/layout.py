@@ -31,7 +31,8 @@ class Layout:
 
     @classmethod
     def of_axes(cls, x: np.ndarray, y: np.ndarray, crs: str | None, in_km: bool = False) -> Self:
-        return cls(*np.meshgrid(x.astype(float), y.astype(float), copy=False), crs, in_km)
+        x, y = np.meshgrid(x.astype(float), y.astype(float), copy=False)
+        return cls(x, y, crs, in_km)
 
     @property
     def key(self) -> tuple:

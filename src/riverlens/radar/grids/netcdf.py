@@ -109,8 +109,8 @@ def _layout(dataset: Any, field: Any, rows: str, columns: str, source: str) -> L
     if has_axes and (str(columns).lower() in _LONGITUDES or "east" in x.attrs.get("units", "")):
         return Layout.of_axes(x.to_numpy(), y.to_numpy(), DEGREES)
     if lon is not None and lat is not None and not (has_axes and crs):
-        places = (axis.transpose(rows, columns).to_numpy() for axis in xr.broadcast(lon, lat))
-        return Layout(*(axis.astype(float) for axis in places), DEGREES)
+        lon, lat = (axis.transpose(rows, columns).to_numpy() for axis in xr.broadcast(lon, lat))
+        return Layout(lon.astype(float), lat.astype(float), DEGREES)
     if not has_axes:
         raise InputError(f"{source} does not say where its cells lie. Save it with x and y.")
     in_km = str(x.attrs.get("units")).lower() in _KILOMETRES

@@ -1,5 +1,6 @@
 """A catchment's outline and outlet, in the projection of its grid."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -8,25 +9,25 @@ import shapely
 from pyproj import CRS
 
 from riverlens.errors import InputError, suggest
+from riverlens.files import read_text
 from riverlens.radar.grids.layout import DEGREES, mover, parse_crs
-from riverlens.records.limits import LARGEST_FILE_BYTES, refuse_above
+from riverlens.records.limits import LARGEST_FILE_BYTES, LARGEST_SIDE_FILE_BYTES, refuse_above
 from riverlens.records.table import parsing
 from riverlens.study.radar import RadarSettings
 
 # The first bytes too, since GDAL goes by content, and some of its formats point to other places.
-_FORMATS = {
-    ".geojson": b"{",
-    ".json": b"{",
-    ".shp": b"\0\0'",
-    ".gpkg": b"SQLite",
-    ".zip": b"PK",
-}
+_FORMATS = {".shp": b"\0\0'", ".gpkg": b"SQLite"}
 _POINTS_A_SIDE = 200
 
 
 def read_outline(path: Path, radar: RadarSettings, table: str, grid: CRS) -> tuple[Any, CRS]:
     """All of the file's polygons as one shape in the grid's projection, and the file's own."""
-    stated, shapes = _read_shapes(path, radar.layer, table)
+    if not path.is_file():
+        raise InputError(
+            f"[{table}] outline: {path} is not there. Paths are relative to the study file."
+        )
+    is_json = path.suffix.lower() in (".geojson", ".json")
+    stated, shapes = _read_geojson(path) if is_json else _read_shapes(path, radar.layer, table)
     parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(shapely.force_2d(shapes))))
     shape = shapely.union_all(parts[shapely.area(parts) > 0])
     if shape.is_empty:
@@ -51,17 +52,22 @@ def read_outline(path: Path, radar: RadarSettings, table: str, grid: CRS) -> tup
     return shapely.make_valid(shape), crs
 
 
+def _read_geojson(path: Path) -> tuple[str | None, np.ndarray]:
+    """Without GDAL, which takes longer to load than a forecast does to make."""
+    with parsing(str(path), "GeoJSON"):
+        document = json.loads(read_text(path, LARGEST_SIDE_FILE_BYTES))
+        found = (one.get("geometry", one) for one in document.get("features", [document]))
+        shapes = np.array([shapely.geometry.shape(one) for one in found if one], object)
+        return str((document.get("crs") or {}).get("properties", {}).get("name", DEGREES)), shapes
+
+
 def _read_shapes(path: Path, layer: str | None, table: str) -> tuple[str | None, np.ndarray]:
     import pyogrio
 
-    if not path.is_file():
-        raise InputError(
-            f"[{table}] outline: {path} is not there. Paths are relative to the study file."
-        )
     refuse_above(LARGEST_FILE_BYTES, path.stat().st_size, str(path), "bytes")
     with parsing(str(path), "an outline"):
         with path.open("rb") as file:
-            head = file.read(100).lstrip(b"\xef\xbb\xbf \t\r\n")
+            head = file.read(8)
         if (start := _FORMATS.get(path.suffix.lower())) is None or not head.startswith(start):
             raise InputError(f"{path} is not GeoJSON, a shapefile or a GeoPackage. Save it as one.")
         layers = dict(pyogrio.list_layers(path).tolist())

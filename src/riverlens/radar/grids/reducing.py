@@ -39,7 +39,7 @@ def reduce_frames(grids: Grids, instants: pd.DatetimeIndex) -> Reduced:
     radar, inside = grids.radar, grids.basin.inside
     in_dbz = bool(radar.banding and radar.banding.quantity == "dbz")
     _check(grids, len(instants), in_dbz)
-    bands = [grids.bands == number for number in range(len(grids.band_words))]
+    bands = [np.asarray(grids.bands) == number for number in range(len(grids.band_words))]
     zones = [inside, *(bands if len(bands) > 1 and not in_dbz else ())]
     measure = _object_measure(grids) if radar.has_objects else None
     pixels = np.empty((len(instants), inside.sum() * ("pixels" in radar.features)), np.float32)
