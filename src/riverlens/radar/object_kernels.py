@@ -57,8 +57,8 @@ def add_up_objects(
 def touching(earlier: np.ndarray, later: np.ndarray, diagonal: bool) -> np.ndarray:
     """Distinct pairs (earlier label, later label) that share a cell or, if `diagonal`, adjoin."""
     rows, columns = later.shape
-    pairs = {(0, 0)}
-    last = (0, 0)
+    last = none = (np.int64(0), np.int64(0))
+    pairs = {none}  # Numba takes a set's type from its first member
     for row in range(rows):
         for column in range(columns):
             if not later[row, column]:
@@ -71,7 +71,7 @@ def touching(earlier: np.ndarray, later: np.ndarray, diagonal: bool) -> np.ndarr
                     if pair[0] and pair != last:
                         pairs.add(pair)
                         last = pair
-    pairs.remove((0, 0))
+    pairs.remove(none)
     found = np.empty((len(pairs), 2), np.int64)
     for index, pair in enumerate(pairs):
         found[index] = pair

@@ -107,7 +107,8 @@ def small_maps(
     across = min(len(maps), _MAPS_ACROSS)
     rows = math.ceil(len(maps) / across)
     tall = int(np.clip(290 * len(chart.north) / len(chart.east), 130, 330)) + 80
-    landmarks, traces, titles, axes = chart.landmarks(), [], [], {}
+    landmarks, traces, titles = chart.landmarks(), [], []
+    axes: dict[str, Any] = {}
     for number, (title, depths) in enumerate(maps, 1):
         x, y = (letter + str(number) * (number > 1) for letter in "xy")
         own = [chart.heatmap(depths, "mm"), *landmarks]

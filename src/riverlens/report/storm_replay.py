@@ -37,7 +37,7 @@ def replay_figure(results: Results, chart: CatchmentMap, flood: pd.Series) -> go
     cells, centres = (
         chart.select(table, flood=flood.flood) for table in ("storm_frames", "storm_objects")
     )
-    frames = [
+    frames: list[dict[str, Any]] = [
         {
             "name": str(step.frame),
             "data": _moving(chart, step, _of_frame(cells, step), _of_frame(centres, step)),
@@ -110,7 +110,7 @@ def _shapes(time: pd.Timestamp) -> list[dict[str, Any]]:
     box = {"type": "rect", "xref": "x domain", "yref": "y domain", "x0": 0, "x1": 1}
     box |= {"fillcolor": NO_DATA, "line": {"width": 0}, "layer": "below"}
     now = f"{time:%Y-%m-%d %H:%M:%S}"
-    cursor = {"type": "line", "xref": "x2", "yref": "paper", "x0": now, "x1": now}
+    cursor: dict[str, Any] = {"type": "line", "xref": "x2", "yref": "paper", "x0": now, "x1": now}
     cursor |= {"line": {"color": _OBJECTS, "width": 1.5, "dash": "dot"}}
     return [shape | {"y0": 0, "y1": 1} for shape in (box, cursor)]
 

@@ -59,7 +59,7 @@ def _floods(results: Results, chart: CatchmentMap) -> Iterator[Block]:
     yield Figure(small_maps(chart, maps[:_MAPS_AT_FIRST], top), caption)
     if rest := maps[_MAPS_AT_FIRST:]:
         more = Figure(small_maps(chart, rest, top), caption)
-        yield Folded(f"The next floods, {len(rest)} in all", [more])
+        yield Folded(f"Smaller floods, {len(rest)} more", [more])
     caption = "Drag the slider. Lines enclose the rain objects, and crosses mark their centres."
     for _, flood in floods[floods.flood.isin(chart.select("storm_steps").flood)].iterrows():
         title = f"The storm of {flood.peak_time.day} {flood.peak_time:%B %Y}, step by step"
@@ -75,11 +75,12 @@ def _flood_words(results: Results, flood: pd.Series) -> str:
     span = duration_words(flood["last"] - flood["first"] + step)
     gaps = ""
     if flood.missing_steps:
-        gaps = f" The radar missed {duration_words(flood.missing_steps * step)}, so more may have."
+        missed = duration_words(flood.missing_steps * step)
+        gaps = f" The radar missed {missed}, so more may have fallen."
     return (
         f"{results.target.amount(flood.peak)} at {results.clock.label_words(flood.peak_time)}, "
-        f"came with {number_words(flood.mean_mm)} mm of rain in {span}. "
-        f"On the wettest cell {number_words(flood.highest_mm)} mm fell.{gaps}"
+        f"came with {number_words(flood.mean_mm)} mm of rain on the catchment within {span}, and "
+        f"{number_words(flood.highest_mm)} mm on its wettest cell.{gaps}"
     )
 
 
@@ -91,8 +92,10 @@ def _map_title(results: Results, flood: pd.Series) -> str:
 
 def _mattering(results: Results, chart: CatchmentMap) -> list[Block]:
     if chart.select("rain_importance").empty:
-        advice = 'For a map, give the radar features = "bands" or "pixels".'
-        return [Text(f"The model rests on no pixel or band of this radar. {advice}", "note")]
+        radar = results.study.radar[chart.facts.radar]
+        has_places = radar.banding or "pixels" in radar.features
+        advice = ' For a map, give it features = "bands" or "pixels".' * (not has_places)
+        return [Text(f"No pixel or band of this radar has SHAP values.{advice}", "note")]
     return by_lead(results, partial(_importance_maps, chart))
 
 
@@ -113,7 +116,8 @@ def _importance_maps(chart: CatchmentMap, results: Results, lead: float) -> Iter
         weights = chart.heatmap(chart.raster(rows, "relative"), "times the average")
         caption = (
             f"Mean absolute SHAP values of the {by}, per km2. Neighbours have much the same rain "
-            "and stand in for each other, so read the broad pattern."
+            "and stand in for each other, so read the broad pattern. After few floods, even that "
+            "may be chance."
         )
         yield Figure(figure.add_traces([weights, *chart.landmarks()]), caption)
 
@@ -121,7 +125,8 @@ def _importance_maps(chart: CatchmentMap, results: Results, lead: float) -> Iter
 def _band_words(rows: pd.DataFrame) -> str:
     weights = rows.groupby("band").relative.median()
     return (
-        f"Per km2 the band {weights.idxmax()} weighs most: {weights.max():.1f} times the average."
+        f"The band that weighs most per km2, at {weights.max():.1f} times the average, is "
+        f"{weights.idxmax()}."
     )
 
 

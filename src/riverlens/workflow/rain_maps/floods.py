@@ -84,7 +84,8 @@ def _replay(view: RadarView, times: pd.DatetimeIndex) -> Tables:
     """Every nth frame, the wettest among them. Dry cells outside any object are left out."""
     nth = math.ceil(len(times) / MOST_FRAMES)
     shown = times[view.mean_rain[times].argmax() % nth :: nth]
-    cells, centres = [], []
+    cells: list[pd.DataFrame] = []
+    centres = []
     for instants, frames in view.frames(times):
         for frame in frames[instants.isin(shown)]:
             number, objects = len(cells), find_objects(frame[None], view.basin, view.rule)
