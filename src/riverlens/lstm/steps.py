@@ -23,8 +23,8 @@ ONE, _HALF = np.float32(1), np.float32(0.5)
 # tanh(x) = x P(x²) / Q(x²) to single precision, up to where it rounds to 1. These are the
 # coefficients that Eigen uses. Unlike the C library's tanh, this compiles to vector instructions.
 _SATURATED = np.float32(7.90531111)
-_P = (-2.76076848e-16, 2.00018790e-13, -8.60467152e-11, 5.12229709e-08, 1.48572236e-05)
-_P = tuple(np.array([*_P, 6.37261929e-04, 4.89352456e-03], np.float32))  # type: ignore[assignment]
+_HIGHEST = (-2.76076848e-16, 2.00018790e-13, -8.60467152e-11, 5.12229709e-08)
+_P = tuple(np.array([*_HIGHEST, 1.48572236e-05, 6.37261929e-04, 4.89352456e-03], np.float32))
 _Q = tuple(np.array([1.19825839e-06, 1.18534706e-04, 2.26843463e-03, 4.89352519e-03], np.float32))
 
 # Kernels allocate nothing, and so can do without Numba's reference counts.

@@ -29,7 +29,7 @@ METHODS = {
 }
 # With fewer days than three a month, a seasonal curve is mostly the luck of the draw.
 DAYS_FOR_A_CURVE = 36
-_MONTH_STARTS = np.cumsum([1, *calendar.mdays[1:12]])
+_MONTH_STARTS = pd.date_range("2001-01-01", periods=12, freq="MS").day_of_year.to_numpy()
 
 
 def series_words(study: Study, name: str) -> str:
