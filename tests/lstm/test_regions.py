@@ -7,9 +7,11 @@ from lstm_regions import DAYS, TEST, YIELDS, catchment, region_study, write_regi
 
 import riverlens as rl
 from riverlens.errors import InputError
+from riverlens.files import csv_text
 from riverlens.scores import SCORES
 from riverlens.tasks import LocalTasks
 from riverlens.workflow.catchments import regional_result
+from riverlens.workflow.folder import saving
 from riverlens.workflow.networks import regional
 
 DRY = catchment("dry", 0.55)
@@ -186,3 +188,26 @@ def test_a_faulty_attribute_is_named_before_anything_is_read(tmp_path, riverlens
 def test_a_region_that_cannot_be_trained_is_refused(tmp_path, tables, message):
     with pytest.raises(InputError, match=message):
         rl.run(region_study(write_region(tmp_path), **tables))
+
+
+def test_a_table_written_in_pieces_is_the_same_text(region, monkeypatch):
+    monkeypatch.setattr(saving, "_ROWS_AT_ONCE", 1000)
+    assert saving._csv_bytes(region.hindcast).decode() == csv_text(region.hindcast)
+
+
+def test_a_region_forecasts_with_leads_where_it_has_a_flow(tmp_path):
+    folder = write_region(tmp_path, ["b", "c"], dry=DRY.drop(columns="flow"))
+    result = rl.run(region_study(folder, target={"leads": ["1d", "2d"]}))
+    assert list(result.failures) == ["dry"]
+    rows = result.hindcast.query("catchment == 'c' and issue_time == '2000-06-01'")
+    issued = result["c"].forecast(at="2000-06-01").to_frame()
+    np.testing.assert_allclose(issued.value, rows.forecast, atol=1e-5)
+
+
+def test_the_camels_gb_layout_trains_on_its_attributes(real_records, networks):
+    settings = {"folder": "camels-gb", "layout": "camels-gb", "attributes": ["p_mean", "aridity"]}
+    columns = {"flow": {"column": "streamflow"}, "rain": {"column": "precipitation"}}
+    series = {name: column | {"kind": name} for name, column in columns.items()}
+    ensemble = networks(region_study(real_records / "formats", catchments=settings, series=series))
+    np.testing.assert_allclose(ensemble.attributes.abs(), np.ones((2, 2)))
+    assert np.isfinite(ensemble.tables["training"].train_loss).all()

@@ -147,7 +147,7 @@ def _listing(view: Overview, lead: float, pages: Mapping[str, Path]) -> Iterator
 
 def _unscored(view: Overview, pages: Mapping[str, Path]) -> Iterator[Block]:
     scored = view.at(view.drawn_leads[0]).index
-    reasons = {True: "it has no gauge", False: f"it has no flow in {part_words(view.part)}"}
+    reasons = {True: "it has no flow in training", False: f"it has no flow in {part_words(view.part)}"}
     rows = [
         [_link(view, key, pages), reasons[view.catchments.status[key] == "ungauged"]]
         for key in pages

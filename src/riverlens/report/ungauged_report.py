@@ -2,7 +2,7 @@
 
 from riverlens.clock import duration_words
 from riverlens.report.blocks import Figure, Points, Section, Text
-from riverlens.report.drawing import FORECAST, band, line, new_figure, target_title
+from riverlens.report.drawing import FORECAST, OBSERVED, band, line, new_figure, target_title
 from riverlens.report.results import Results
 from riverlens.report.sections.data import data_section
 
@@ -35,6 +35,9 @@ def ungauged_sections(results: Results) -> list[Section]:
     figure.add_traces(band(table.index, table.q05, table.q95))
     unbroken = table.forecast.asfreq(results.clock.step)
     figure.add_trace(line(unbroken.index, unbroken, "Simulation", FORECAST, width=1.2))
+    if table.observed.count():
+        observed = table.observed.asfreq(results.clock.step)
+        figure.add_trace(line(observed.index, observed, "Observed", OBSERVED, width=1.2))
     alert, *others = ungauged_findings(results)
     caption = f"Every {duration_words(results.clock.step)}. Drag to zoom, double-click to go back."
     return [

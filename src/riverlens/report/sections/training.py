@@ -52,11 +52,10 @@ def _findings(study: Study, table: pd.DataFrame, curves: pd.DataFrame) -> Iterat
     first, last = kept["update"].min(), kept["update"].max()
     updates = f"{first:,}" if first == last else f"{first:,} to {last:,}"
     if len(kept) == 1:
-        yield f"The model is one network, which validated best after {updates} updates."
+        yield f"The model is one network, as it was after {updates} updates."
     else:
         yield (
-            f"The model is the mean of {len(kept)} networks, which validated best after "
-            f"{updates} updates."
+            f"The model is the mean of {len(kept)} networks, as they were after {updates} updates."
         )
     if not study.split.validation and len(kept) > 1:
         yield (

@@ -28,6 +28,7 @@ from riverlens.workflow.folder.manifest import (
 from riverlens.workflow.folder.swapping import Files, replace_folder
 
 _DATA = Path("data")
+_ROWS_AT_ONCE = 100_000
 # The settings that describe a file, as they are for one that holds a series given as an object.
 _FOR_OWN_FILE: dict[str, Any] = {"column": 2, "time_column": (1,), "mean_of": ()} | dict.fromkeys(
     ("format", "member", "sheet", "encoding", "decimal", "station", "quality", "point", "outline")
@@ -63,12 +64,22 @@ def with_manifest(files: Files, tables: Mapping[str, pd.DataFrame], **facts: Any
     manifest = Manifest(
         format=FORMAT_VERSION, riverlens=version("riverlens"), tables=kinds, **facts
     )
-    csv_files = ((Path("tables", f"{n}.csv"), csv_text(t).encode()) for n, t in tables.items())
+    csv_files = ((Path("tables", f"{n}.csv"), _csv_bytes(t)) for n, t in tables.items())
     for source in (files, csv_files):
         for path, content in source:
             manifest.record(path, content)
             yield path, content
     yield MANIFEST, json_bytes(manifest.model_dump(exclude_none=True))
+
+
+def _csv_bytes(table: pd.DataFrame) -> bytes:
+    """In pieces, since spelling out a table takes several times the memory of its text."""
+    content = io.BytesIO()
+    header = csv_text(table.iloc[:0])
+    content.write(header.encode())
+    for first in range(0, len(table), _ROWS_AT_ONCE):
+        content.write(csv_text(table.iloc[first : first + _ROWS_AT_ONCE])[len(header) :].encode())
+    return content.getvalue()
 
 
 def _model_files(run: Contents, study: Study, place: Path) -> Iterator[tuple[Path, bytes]]:
