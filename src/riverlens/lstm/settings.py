@@ -7,6 +7,8 @@ from riverlens.study.model import LSTM_DEFAULTS
 
 _FEWEST_UPDATES, _MOST_UPDATES = 400, 20_000
 _DECAY_TIMES_UPDATES = 120
+# A window shorter than a year of days cuts the same record into more sequences, with no more in it.
+_LEAST_SCORED = 182
 
 
 @dataclass(frozen=True)
@@ -42,5 +44,5 @@ class TrainingSettings:
 
     def _suitable_updates(self, targets: int) -> int:
         """Larger sets need more updates but fewer passes: a hundred times the data, ten times."""
-        updates = round(2 * math.sqrt(targets / self.scored)) * 50
+        updates = round(2 * math.sqrt(targets / max(self.scored, _LEAST_SCORED))) * 50
         return min(max(updates, _FEWEST_UPDATES), _MOST_UPDATES)
