@@ -1,0 +1,153 @@
+"""The regional LSTM on 16 CAMELS-US basins, its race with neuralhydrology, and its memory.
+
+The defaults and the race's budget were chosen on 1980-10 to 1989-09, outside both periods.
+"""
+
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+import tomllib
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+
+import riverlens
+from benchmarks.lstm_peer import VERSION, run_peer
+from benchmarks.skill import EXAMPLES
+from riverlens.study import Study
+from riverlens.tasks import LocalTasks
+from riverlens.workflow.networks.teaching import train_job
+
+REQUIRED_NSE, REQUIRED_RATIO, MOST_GIGABYTES = 0.74, 30, 4
+RACE_BUDGET = {"members": 2, "updates": 600}
+CATCHMENTS, YEARS, INPUTS, ATTRIBUTES = 671, 30, 5, 27
+
+CASE = tomllib.loads((EXAMPLES / "camels-us.toml").read_text("utf-8"))
+
+
+class _AfterTraining(LocalTasks):
+    """Calls back whenever a set of networks has been trained."""
+
+    def __init__(self, call: Callable[[], None]) -> None:
+        super().__init__()
+        self._call = call
+
+    def stream(self, work, shared, items, label):
+        yield from super().stream(work, shared, items, label)
+        if work is train_job:
+            self._call()
+
+
+class Outcome(NamedTuple):
+    training_seconds: float  # from the files to the trained networks
+    seconds: float
+    nse: pd.Series  # on the test period, by basin
+
+
+def run_case(**changes: dict) -> Outcome:
+    """The example study, with some keys of some of its tables changed."""
+    settings = CASE | {table: CASE.get(table, {}) | keys for table, keys in changes.items()}
+    start, trained = time.perf_counter(), []
+    tasks = _AfterTraining(lambda: trained.append(time.perf_counter()))
+    run = riverlens.run(Study.from_dict(settings, EXAMPLES), tasks=tasks)
+    seconds = time.perf_counter() - start
+    assert not run.failures, run.failures
+    nse = run.scores.query("part == 'test' and metric == 'nse'").set_index("catchment").value
+    return Outcome(trained[0] - start, seconds, nse)
+
+
+def print_default() -> bool:
+    default = run_case()
+    return _print(
+        f"Default settings: median test NSE {default.nse.median():.3f} over {len(default.nse)} "
+        f"basins, target {REQUIRED_NSE}; trained after {default.training_seconds:.0f} s, "
+        f"whole run {default.seconds:.0f} s",
+        default.nse.median() >= REQUIRED_NSE,
+    )
+
+
+def print_race() -> bool:
+    """Both clocks run from the files to trained networks, with imports done and all cores free."""
+    ours = run_case(model=RACE_BUDGET, split={"refit": False})
+    table = CASE["catchments"]
+    peer = run_peer(EXAMPLES / table["folder"], list(ours.nse.index), table["attributes"])
+    ratio = peer.training_seconds / ours.training_seconds
+    return _print(
+        f"Reading and training\n    neuralhydrology {VERSION}, 10 epochs: "
+        f"{peer.training_seconds:.0f} s to median test NSE {peer.median_nse:.3f} "
+        f"(then {peer.testing_seconds:.0f} s to test)\n"
+        f"    riverlens, {RACE_BUDGET}: {ours.training_seconds:.1f} s to {ours.nse.median():.3f} "
+        f"(then {ours.seconds - ours.training_seconds:.0f} s to test, fit bands and explain)\n"
+        f"    {ratio:.1f}x, target {REQUIRED_RATIO}x to at least the same NSE",
+        ratio >= REQUIRED_RATIO and ours.nse.median() >= peer.median_nse,
+    )
+
+
+def print_lstm() -> bool:
+    # The default run is also the race's warm-up.
+    return print_default() & print_race()
+
+
+def print_memory() -> bool:
+    """A run in a fresh process, from the files until its networks are trained."""
+    spawning = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawning) as pool:
+        _write_catchments(Path(folder), CATCHMENTS)
+        gigabytes = pool.submit(_peak_gigabytes, Path(folder)).result()
+    return _print(
+        f"{CATCHMENTS} made-up catchments of {YEARS} years, {INPUTS} inputs and {ATTRIBUTES} "
+        f"attributes, read and trained on: {gigabytes:.2f} GB at most, target {MOST_GIGABYTES} GB",
+        gigabytes <= MOST_GIGABYTES,
+    )
+
+
+def _write_catchments(folder: Path, count: int) -> None:
+    rng, days = np.random.default_rng(0), pd.date_range("1980-01-01", periods=YEARS * 365 + 8)
+    (folder / "set").mkdir()
+    ids = pd.Index([f"c{number}" for number in range(count)], name="gauge_id")
+    attributes = pd.DataFrame(rng.random((count, ATTRIBUTES)), ids).add_prefix("a")
+    attributes.to_csv(folder / "set" / "attributes.csv")
+    for catchment, drain in (0.05 + 0.3 * attributes.a0).items():
+        table = pd.DataFrame(rng.normal(size=(len(days), INPUTS - 1)), days).add_prefix("x")
+        table["rain"] = rng.gamma(0.3, 8, len(days))
+        table["streamflow"] = lfilter([drain], [1, drain - 1], table.rain)
+        table.round(3).to_csv(folder / "set" / f"{catchment}.csv", index_label="date")
+
+
+class _TrainedError(Exception):
+    """Ends a run whose networks are trained."""
+
+
+def _peak_gigabytes(folder: Path) -> float:
+    def stop() -> None:
+        raise _TrainedError
+
+    attributes = [f"a{number}" for number in range(ATTRIBUTES)]
+    series = {f"x{number}": {"kind": "other"} for number in range(INPUTS - 1)}
+    series["rain"] = {"kind": "rain", "unit": "mm"}
+    series["flow"] = {"column": "streamflow", "kind": "flow", "unit": "mm/d"}
+    settings = {
+        "catchments": {"folder": "set", "layout": "plain", "attributes": attributes},
+        # An update keeps nothing, so more of them would only take longer.
+        "model": {"type": "lstm", "updates": 100},
+        "target": {"series": "flow"},
+        "series": series,
+    }
+    with suppress(_TrainedError):
+        study = Study.from_dict(settings, folder)
+        riverlens.run(study, out=folder / "run", tasks=_AfterTraining(stop))
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+def _print(text: str, is_met: bool) -> bool:
+    print(text + ("" if is_met else "  MISSED"), flush=True)
+    return bool(is_met)
