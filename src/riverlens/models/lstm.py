@@ -13,7 +13,7 @@ from riverlens.models.encoding import Encoding
 ByLead = dict[pd.Timedelta, np.ndarray]
 
 # The share of the way to the ceiling from which a value is flagged.
-NEAR_CEILING = 0.6
+NEAR_CEILING = 0.5
 # The most steps of windows that are copied out of the record at a time.
 _COPIED_STEPS = 30_000
 
@@ -77,7 +77,7 @@ class Lstm:
         return dict(zip(self.encoding.leads, values, strict=True))
 
     def is_near_ceiling(self, lead: pd.Timedelta, value: float, last_known: float) -> bool:
-        """Whether a value has come most of the way there, from the last known or the mean."""
+        """Whether a value has come far towards it, from the last known or the mean."""
         mean = np.zeros((1, len(self.encoding.output_centre)))
         start = self.encoding.scaled(mean, last_known)[0, self.encoding.leads.index(lead)]
         reached, ceiling = map(self.encoding.forward, (value, self.ceilings(last_known)[lead]))
