@@ -81,9 +81,9 @@ def make_folds(
 
 
 def make_turns(train: np.ndarray, units: np.ndarray, gap: int, members: int) -> list[Fold]:
-    """Folds for an ensemble, the latest first: each member leaves out one of the last blocks."""
+    """Folds for an ensemble: each member leaves out one of the last blocks."""
     blocks = make_folds(SplitSettings(folds=TURN_BLOCKS, scheme="blocked"), train, units, gap)
-    return blocks[::-1][: min(members, MOST_TURNS)]
+    return blocks[-min(members, MOST_TURNS) :]
 
 
 def within(period: TestPeriod | None, days: np.ndarray) -> np.ndarray:

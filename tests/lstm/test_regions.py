@@ -199,7 +199,7 @@ def test_a_region_forecasts_with_leads_where_it_has_a_flow(tmp_path):
     folder = write_region(tmp_path, ["b", "c"], dry=DRY.drop(columns="flow"))
     result = rl.run(region_study(folder, target={"leads": ["1d", "2d"]}))
     assert list(result.failures) == ["dry"]
-    rows = result.hindcast.query("catchment == 'c' and issue_time == '2000-06-01'")
+    rows = result["c"].hindcast.set_index("issue_time").loc[pd.Timestamp("2000-06-01", tz="UTC")]
     issued = result["c"].forecast(at="2000-06-01").to_frame()
     np.testing.assert_allclose(issued.value, rows.forecast, atol=1e-5)
 

@@ -44,11 +44,21 @@ def test_members_take_turns_so_that_all_of_training_is_learned_from(home):
 def test_a_fold_is_answered_by_the_member_that_left_it_out(tuned):
     lstm, study = tuned.forecasters["verified"].lstm, tuned.study
     problem = pose_problem(study, read_records(study))
-    for number, (fold, weights) in enumerate(zip(problem.folds, lstm.members, strict=True), 1):
+    for number, (fold, weights) in enumerate(
+        zip(problem.folds, lstm.members[::-1], strict=True), 1
+    ):
         alone = type(lstm)(lstm.encoding, (weights,), lstm.attributes, lstm.window)
         (expected,) = alone.predict(problem.inputs[fold.judge]).values()
         reported = tuned.hindcast[tuned.hindcast.fold == str(number)].forecast
         np.testing.assert_allclose(reported, expected, atol=1e-6)
+
+
+def test_the_floods_of_every_fold_are_judged(tuned):
+    validation = tuned.hindcast.query("part == 'validation'")
+    peaks = tuned.events.peak_time[tuned.events.peak_time.isin(validation.valid_time)]
+    judged = tuned.tables["event_scores"].query("part == 'validation'")
+    assert len(peaks) > 1
+    assert list(judged.peak_time) == list(peaks)
 
 
 def test_the_periods_may_come_in_any_order(home):

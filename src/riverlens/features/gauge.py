@@ -1,5 +1,6 @@
 """What a model knows about each of its series."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
@@ -21,6 +22,8 @@ OTHER_MAX_AGE = 10 * DAY
 OUTLOOK_MAX_AGE = 2 * DAY
 # Low enough to stand for an empty channel, and not set by one faulty reading.
 _FLOOR_QUANTILE = 0.001
+# Names that say what is measured, where others say where.
+_NO_PLACE = re.compile(r"(t(emp)?|pr?cp)?_?(max|min|mean|avg)|dew_?point|pr?cp|precip\w*", re.I)
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,8 @@ class Gauge:
         if self.kind == "other":
             return self.place or self.name
         what = self.kind.replace("_", " ")
+        if _NO_PLACE.fullmatch(self.place):
+            return f"{what} ({self.place})"
         return f"{what} at {self.place}" if self.place else what
 
     def number(self, value: float) -> str:

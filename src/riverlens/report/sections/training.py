@@ -71,7 +71,7 @@ def _loss_curves(curves: pd.DataFrame) -> go.Figure:
     figure = new_figure(
         340,
         xaxis={"title": "Updates", "rangemode": "tozero"},
-        yaxis={"title": "Loss", "type": "log"},
+        yaxis={"title": "Loss", "rangemode": "tozero"},
     )
     for member, own in curves.groupby("member"):
         for column, name, colour in (
@@ -89,7 +89,7 @@ def _loss_curves(curves: pd.DataFrame) -> go.Figure:
                 marker={"size": 9 * (own.kept & (name == "Validation")), "opacity": 1},
                 hovertemplate=f"Network {member}: %{{y:.3f}}<extra></extra>",
             )
-    return figure.update_yaxes(dtick="D2", minorloglabels="complete")
+    return figure
 
 
 def _grid(grid: pd.DataFrame) -> Iterator[Block]:

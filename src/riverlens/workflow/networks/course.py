@@ -50,11 +50,16 @@ class Course:
         """Members take turns over the folds, so that together they learn from all of them."""
         if not self.folds:
             return self.records
-        turns = (folds[member % len(folds)] for folds in self.folds)
+        turns = (folds[turn_of(member, len(folds))] for folds in self.folds)
         return [
             replace(record, train=fold.train, validation=fold.judge)
             for record, fold in zip(self.records, turns, strict=True)
         ]
+
+
+def turn_of(member: int, folds: int) -> int:
+    """The fold that a member leaves out. The first, which the grid trains, has the latest."""
+    return folds - 1 - member % folds
 
 
 def is_depth(unit: str) -> bool:

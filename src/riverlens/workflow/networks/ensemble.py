@@ -12,6 +12,7 @@ from riverlens.tasks import TaskMap
 from riverlens.workflow.fitting import Fitted
 from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.lstm_fitting import fitted_from
+from riverlens.workflow.networks.course import turn_of
 from riverlens.workflow.problem import Problem
 
 
@@ -40,7 +41,10 @@ class Ensemble:
     def fit(self, catchment: str, problem: Problem, tasks: TaskMap) -> Fitted:
         """A fold is answered by the members that did not learn from it."""
         count, is_taught = len(problem.folds), catchment in self.encodings
-        unseeing = [self.verified[n::count] if is_taught else self.verified for n in range(count)]
+        unseeing = [
+            [w for n, w in enumerate(self.verified) if not is_taught or turn_of(n, count) == fold]
+            for fold in range(count)
+        ]
         return fitted_from(
             problem,
             self.model(catchment, self.verified),
