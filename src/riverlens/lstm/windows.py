@@ -40,7 +40,7 @@ def window_states(
         raise ValueError("The inputs and attributes are not those that the network takes.")
     if len(ends) and not 0 <= ends.min() <= ends.max() < len(inputs):
         raise IndexError(f"A window ends outside the record's {len(inputs)} steps.")
-    values = np.require(inputs, np.float32, "CW")
+    values = np.require(inputs, np.float32, ["C", "W"])
     hidden, cell = np.empty((2, len(ends), cells), np.float32)
     block, state, gates = lanes(matrix.shape[1]), lanes(cells), lanes(4 * cells)
     for first in range(0, len(ends), LANES):
