@@ -18,7 +18,7 @@ from riverlens.workflow.problem import pose_problem
 
 # The paper has 23 floods of 25 hours, and 1,210 pixels at 8 lags. The Cance has 383 pixels.
 ROWS, LAST_LAG, LEAD = 575, "24h", 3 * HOUR
-TREES = 20  # both sides take time in proportion to their trees
+TREES = 50  # the paper's have 300 to 450
 
 
 @cache

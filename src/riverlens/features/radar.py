@@ -1,10 +1,11 @@
 """Features from what a radar sees beside its basin mean: objects, storms, reflectivity, pixels."""
 
+import itertools
 from collections.abc import Iterator
 
 import pandas as pd
 
-from riverlens.clock import HOUR, ZERO, Clock
+from riverlens.clock import HOUR, Clock
 from riverlens.features.defaults import RAIN_LAGS
 from riverlens.features.feature import Feature, alone
 from riverlens.radar.storm_classes import CLASSES, learn_cutoffs
@@ -27,8 +28,11 @@ def detail_features(study: Study, records: Records, learns: pd.DatetimeIndex) ->
         about = [*details.about]
         if "tracks" in radar.features:
             about += _classes(details.values[["duration", "extent"]], radar.tracks, learns)
-        for detail in about:
-            for lag in [ZERO] if detail.kind in ("track", "class") else lags:
+        of_storms = [detail for detail in about if detail.kind in ("track", "class")]
+        yield from (Feature(alone(name), detail=detail) for detail in of_storms)
+        # Lag by lag, since a forest grows faster where neighbouring columns are dry together.
+        for lag, detail in itertools.product(lags, about):
+            if detail.kind not in ("track", "class"):
                 yield Feature(alone(name), lag=lag, detail=detail)
 
 

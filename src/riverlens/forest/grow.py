@@ -12,6 +12,7 @@ from riverlens.forest.growth import grow_tree
 from riverlens.forest.imported import import_tree
 from riverlens.forest.inputs import as_features, as_row_values, as_weights
 from riverlens.forest.ranks import rank_columns
+from riverlens.forest.screening import make_screen
 from riverlens.forest.settings import ForestSettings
 from riverlens.forest.splits import Limits
 from riverlens.forest.trees import Trees, join_trees
@@ -71,6 +72,7 @@ def is_grown_by_kernel(settings: ForestSettings) -> bool:
 
 def _kernel_grower(X: np.ndarray, y: np.ndarray, bags: Bags, n_jobs: int | None) -> Grower:
     settings, table, n_rows = bags.settings, rank_columns(X, n_jobs), len(bags.rows)
+    screen = make_screen(table)
     most_leaves = max(n_rows // settings.rows_per_leaf(n_rows), 1)
     limits = Limits(
         features_per_split=settings.features_per_split(X.shape[1]),
@@ -90,7 +92,7 @@ def _kernel_grower(X: np.ndarray, y: np.ndarray, bags: Bags, n_jobs: int | None)
             weight_per_leaf=float(settings.min_weight_fraction_leaf) * total,
             least_gain=float(settings.min_impurity_decrease) * total,
         )
-        return grow_tree(table, y, weights, own_limits, key)
+        return grow_tree(table, screen, y, weights, own_limits, key)
 
     return grow
 

@@ -15,6 +15,7 @@ from riverlens.forest.compiled import inlined, kernel
 from riverlens.forest.draws import mix
 from riverlens.forest.lanes import QUAD, store
 from riverlens.forest.ranks import NO_RANK, Ranked, missing_rank, threshold_between
+from riverlens.forest.screening import Screen
 from riverlens.forest.splits import Limits, find_split
 from riverlens.forest.trees import PER_NODE
 
@@ -31,13 +32,19 @@ _LAST_NODE = 2**32 - 1
 
 
 def grow_tree(
-    table: Ranked, y: np.ndarray, weights: np.ndarray, limits: Limits, key: np.uint64
+    table: Ranked,
+    screen: Screen | None,
+    y: np.ndarray,
+    weights: np.ndarray,
+    limits: Limits,
+    key: np.uint64,
 ) -> dict[str, np.ndarray]:
     """The `PER_NODE` arrays of a tree on the rows that have weight."""
     rows = np.flatnonzero(weights > 0).astype(np.uint32)
     nodes, queue = np.empty(limits.max_nodes, _NODE), np.empty(limits.max_nodes, np.int64)
     deck = np.tile(np.arange(len(table.ranks), dtype=np.uint32), (2, 1))
-    size = _grow(table, y, weights, rows, limits, key, empty_bins(len(y)), deck, queue, nodes)
+    bins, screen = empty_bins(len(y)), screen and screen.for_one_tree()
+    size = _grow(table, y, weights, rows, limits, key, bins, deck, screen, queue, nodes)
     return {name: nodes[name][:size].copy() for name in PER_NODE}
 
 
@@ -145,6 +152,7 @@ def _grow(
     key: np.uint64,
     bins: Bins,
     deck: np.ndarray,
+    screen: Screen | None,
     queue: np.ndarray,
     nodes: np.ndarray,
 ) -> int:
@@ -159,7 +167,7 @@ def _grow(
             varies = _measure(node, own, y, weights) > limits.noise
             if varies and node.depth < limits.max_depth and len(own) >= limits.rows_per_split:
                 _centre(node, own, y, weights, bins)
-                find_split(table, y, own, node, limits, bins, deck)
+                find_split(table, y, own, node, limits, bins, deck, screen)
             if node.feature >= 0 and node.gain >= limits.least_gain:
                 _push(queue, waiting, _queue_item(nodes, index, limits))
                 waiting += 1

@@ -4,7 +4,7 @@ The loops that matter here are too short or too irregular for the compiler to ve
 LLVM maps these vectors to whatever the processor has. Every lane goes through the same
 instructions, so a number's result does not depend on its lane or on its neighbours.
 
-`+`, `-` and `*` work lane by lane, and a plain number on the right stands for every lane.
+`+`, `-`, `*` and `/` work lane by lane, and a plain number on the right stands for every lane.
 Positions count elements from the start of a contiguous array of any shape, and are not checked.
 """
 
@@ -77,6 +77,30 @@ def load(typing: Any, array: Any, position: Any) -> Any:
 
 
 @intrinsic
+def load_as_floats(typing: Any, array: Any, position: Any) -> Any:
+    """The float32 vector of the 16-bit integers that start at a position."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args, ir.VectorType(ir.IntType(16), WIDE))
+        return builder.uitofp(builder.load(address, align=2), ir.VectorType(ir.FloatType(), WIDE))
+
+    return Lanes(types.float32)(array, types.intp), codegen
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, position: Any) -> Any:
+    """Start to bring an element into the cache. A position beyond the array does no harm."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, word = _address(context, builder, signature, args, ir.IntType(8)), ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])
+
+    return types.void(array, types.intp), codegen
+
+
+@intrinsic
 def store(typing: Any, array: Any, position: Any, value: Any) -> Any:
     """Write a vector, or one number in every lane, from a position on."""
 
@@ -139,11 +163,22 @@ def count_if_above(typing: Any, count: Any, a: Any, bound: Any) -> Any:
 
 
 @intrinsic
+def add_unless_above(typing: Any, total: Any, a: Any, bound: Any, amount: Any) -> Any:
+    """total + amount in the lanes where a <= bound, for floats."""
+
+    def emit(builder: Any, own: Any, x: Any, y: Any, more: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<=", x, y), builder.fadd(own, more), own)
+
+    return _lane_by_lane(emit, total, a, bound, amount)
+
+
+@intrinsic
 def bits_unequal(typing: Any, a: Any, b: Any) -> Any:
-    """A word with a bit set for each lane in which two integers differ, lane 0 lowest."""
+    """A word with a bit set for each lane in which two numbers differ, lane 0 lowest."""
 
     def emit(builder: Any, x: Any, y: Any) -> Any:
-        bits = builder.bitcast(builder.icmp_signed("!=", x, y), ir.IntType(a.count))
+        compare = builder.fcmp_ordered if isinstance(a.dtype, types.Float) else builder.icmp_signed
+        bits = builder.bitcast(compare("!=", x, y), ir.IntType(a.count))
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(a, b), _lane_by_lane(emit, a, b)[1]
@@ -182,3 +217,4 @@ def _define_operator(operation: Callable[[Any, Any], Any], emit: Callable[..., A
 _define_operator(operator.add, ir.IRBuilder.fadd)
 _define_operator(operator.sub, ir.IRBuilder.fsub)
 _define_operator(operator.mul, ir.IRBuilder.fmul)
+_define_operator(operator.truediv, ir.IRBuilder.fdiv)

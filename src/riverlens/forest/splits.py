@@ -26,7 +26,9 @@ from riverlens.forest.bins import (
 )
 from riverlens.forest.compiled import inlined
 from riverlens.forest.draws import draw_below
+from riverlens.forest.lanes import WIDE, prefetch
 from riverlens.forest.ranks import Ranked, missing_rank
+from riverlens.forest.screening import Screen, bound_scores, is_worth_screening
 
 _ROUNDING = 1e-9  # of a score, relative
 _LEAST_SIDE = 1e-13  # a side with less of the node's weight is lost in the rounding of the other
@@ -115,6 +117,18 @@ def _best_possible(y: np.ndarray, rows: np.ndarray, node: Any, bins: Bins) -> fl
 
 
 @inlined
+def _prefetch_column(table: Ranked, feature: int, rows: np.ndarray) -> None:
+    """A wide table does not fit the cache, so the next feature is fetched while this is tried."""
+    start, first, last = np.int64(feature) * table.ranks.shape[1], rows[0], rows[len(rows) - 1]
+    if WIDE * len(rows) < last - first:
+        for row in rows:
+            prefetch(table.ranks, start + np.int64(row))
+    else:
+        for place in range(start + np.int64(first), start + np.int64(last) + WIDE, WIDE):
+            prefetch(table.ranks, place)
+
+
+@inlined
 def find_split(
     table: Ranked,
     y: np.ndarray,
@@ -123,6 +137,7 @@ def find_split(
     limits: Limits,
     bins: Bins,
     deck: np.ndarray,
+    screen: Screen | None,
 ) -> None:
     """Note in `node` the best split on features drawn for it, if there is any.
 
@@ -132,12 +147,21 @@ def find_split(
     order, picks = deck[0], deck[1]
     ceiling = _best_possible(y, rows, node, bins) if len(rows) <= _FEW_ROWS else np.inf
     bar, drawn, any_varies = -1.0, 0, False
+    to_score = 0.0
+    if screen is not None and is_worth_screening(screen, len(rows), limits.features_per_split):
+        to_score = bound_scores(screen, rows, bins.row_sums, limits.rows_per_leaf)
     while drawn < len(order) and (drawn < limits.features_per_split or not any_varies):
         # A key's first two numbers are the keys of the node's children.
         pick = drawn + draw_below(node.key, 2 + drawn, len(order) - drawn)
         feature = order[pick]
         order[pick], picks[drawn] = order[drawn], pick
         drawn += 1
+        if screen is not None:
+            if to_score and screen.bounds[feature] * to_score < bar:
+                continue
+            if not to_score and drawn < len(order):
+                following = order[drawn + draw_below(node.key, 2 + drawn, len(order) - drawn)]
+                _prefetch_column(table, following, rows)
         varies, bar = _try_feature(table, feature, rows, node, limits, bins, bar)
         any_varies |= varies
         if bar > ceiling:
