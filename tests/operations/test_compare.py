@@ -36,6 +36,10 @@ def test_scores_are_those_of_the_shared_rows(finished, forest):
         )
         assert tested.nse[name] == pytest.approx(r2_score(both.observed_x, both[column]))
     assert tested.over_first["forest"] == pytest.approx(tested.rmse.forest / tested.rmse.hybrid)
+    assert tested.rmse_gain["forest"] == pytest.approx(100 * (1 - tested.over_first["forest"]))
+    assert tested.nse_gain["forest"] == pytest.approx(
+        100 * (tested.nse.forest / tested.nse.hybrid - 1)
+    )
 
 
 def test_a_gain_is_claimed_only_when_it_is_clear(finished):

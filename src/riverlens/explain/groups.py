@@ -13,8 +13,9 @@ from riverlens.study.series import RIVER_KINDS
 _AMOUNTS = ("value", "sum", "mean")  # every other take tells how a series moves
 RECENT, EARLIER, TREND, OTHER = "recent", "earlier", "trend", "other"
 PIXELS = "pixels"  # every other detail of a radar is an aspect of its own
+PIXEL_GROUP = "radar pixels"
 _DETAIL_GROUPS = {
-    "pixel": "radar pixels",
+    "pixel": PIXEL_GROUP,
     "object": "rain objects",
     "track": "storm tracks",
     "class": "storm tracks",

@@ -11,7 +11,7 @@ from riverlens.report.blocks import Table
 from riverlens.report.comparison_insight import insight_findings
 from riverlens.report.results import lead_words
 from riverlens.report.side_by_side import leads_to_draw, score_words
-from riverlens.verification.comparing import PERSISTENCE
+from riverlens.verification.comparing import GAINS, PERSISTENCE
 from riverlens.words import number_words
 
 PART_TITLES = {"test": "Test rows", "validation": "Rows from the folds"}
@@ -111,6 +111,9 @@ def comparison_table(compared: Compared, part: str) -> Table:
             score_words(row.bias, 1),
             ""
             if row.run == scores.run.iloc[0]
+            else ", ".join(score_words(getattr(row, f"{metric}_gain"), 0) for metric in GAINS),
+            ""
+            if row.run == scores.run.iloc[0]
             else "{} ({} to {})".format(
                 *(
                     score_words(v, 2)
@@ -121,5 +124,5 @@ def comparison_table(compared: Compared, part: str) -> Table:
         for row in scores.itertuples()
     ]
     errors = [f"RMSE ({unit})" if unit else "RMSE", "Over persistence"]
-    errors += ["NSE", "Log NSE", "KGE", "Bias (%)"]
+    errors += ["NSE", "Log NSE", "KGE", "Bias (%)", "Gain in NSE, KGE, RMSE (%)"]
     return Table(["Lead", "Run", "Rows", *errors, "Over first run (95 %)"], rows, 2)

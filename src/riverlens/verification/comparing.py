@@ -11,6 +11,7 @@ from riverlens.scores import SCORES, flood_block, rmse_ratio_interval
 from riverlens.words import list_words
 
 PERSISTENCE = "persistence"
+GAINS = {"nse": 1, "kge": 1, "rmse": -1}  # the direction in which each is better
 _KEYS = ["lead_hours", "valid_time"]
 _METRICS = ("rmse_ratio", "rmse", "mae", "nse", "kge", "bias", "log_nse")
 # More differing observations than this share are another gauge, and fewer are a revised record.
@@ -78,7 +79,8 @@ def _why_none_shared(hindcasts: Mapping[str, pd.DataFrame]) -> str:
 def comparison_scores(hindcast: pd.DataFrame, step: pd.Timedelta) -> pd.DataFrame:
     """A row for each part, lead and run.
 
-    `over_first` is a run's RMSE over the first run's, with the limits of its 95 % interval.
+    `over_first` is a run's RMSE over the first run's, with the limits of its 95 % interval. The
+    gains are in per cent of the first run's score, and positive where a run is better.
     """
     rows, names = [], list(hindcast.run.unique())
     for (part, lead_hours), group in hindcast.groupby(["part", "lead_hours"]):
@@ -93,7 +95,13 @@ def comparison_scores(hindcast: pd.DataFrame, step: pd.Timedelta) -> pd.DataFram
             low, high = rmse_ratio_interval(observed, forecast, first, block=block)
             ratio = SCORES["rmse_ratio"].compute(observed, forecast, first)
             rows.append(row | {"over_first": ratio, "over_first_low": low, "over_first_high": high})
-    return pd.DataFrame(rows)
+    table = pd.DataFrame(rows)
+    for metric, better in GAINS.items():
+        first = table.groupby(["part", "lead_hours"])[metric].transform("first", skipna=False)
+        table[f"{metric}_gain"] = (
+            100 * better * (table[metric] - first) / first.abs().replace(0, np.nan)
+        )
+    return table
 
 
 def comparison_floods(hindcast: pd.DataFrame, events: pd.DataFrame, datum: float) -> pd.DataFrame:

@@ -130,6 +130,7 @@ def test_importance_finds_where_the_rain_matters(run):
     assert "rain 7.5 km east and 0.5 km north of the outlet, 1 h before" in set(
         run.tables["features"].label
     )
+    assert "radar rain, all pixels, 1 h before" in run.report()
 
 
 def test_a_moved_run_and_its_study_still_find_the_grids(run, folder, tmp_path, riverlens):

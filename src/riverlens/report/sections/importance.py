@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 import plotly.graph_objects as go
 
+from riverlens.explain.groups import PIXEL_GROUP
 from riverlens.report.blocks import Block, Figure, Folded, Points, Section, Text, by_lead
 from riverlens.report.drawing import new_figure, target_title
 from riverlens.report.panels import (
@@ -77,13 +78,15 @@ def _by_series(results: Results) -> go.Figure:
 def _at_lead(results: Results, lead: float) -> Iterator[Block]:
     yield from map(Text, importance_words(results, lead))
     rows = results.select("importance", lead_hours=lead)
+    labels = _labels(results)
+    rows = rows.assign(feature=rows.feature.map(_pools(results, labels)))
     shares = rows.groupby(["feature", "method"]).share.sum().unstack()
     leading = shares.rank(ascending=False, method="first").min(axis="columns") <= _TOP
     shares = shares[leading].sort_values("shap", ascending=False)
     owners = rows.groupby("feature").series.agg(["first", "nunique"]).loc[shares.index]
     colours = [results.colour(name) if n == 1 else NEUTRAL for name, n in owners.to_numpy()]
     yield Figure(
-        methods_side_by_side(shares, feature_column(results, shares.index), colours),
+        methods_side_by_side(shares, labels[shares.index], colours),
         f"Every feature that some method puts in its first {_TOP}. Colours are those of the "
         "series above, and grey-blue marks a feature of several.",
     )
@@ -93,6 +96,24 @@ def _at_lead(results: Results, lead: float) -> Iterator[Block]:
     yield Folded("Tornado diagram", [Figure(_tornado(results, lead), caption)])
     caption = "Pearson's correlation among the most important features and the target."
     yield Folded("Correlation matrix", [Figure(_correlations(results, lead), caption)])
+
+
+def _labels(results: Results) -> pd.Series:
+    """By feature. A radar's pixels of one lag share theirs."""
+    features = results.tables["features"].set_index("feature")
+    pixels = features[features.group == PIXEL_GROUP]
+    pooled = [
+        f"{results.series_label(series)}, all pixels, {label.rpartition(', ')[2]}"
+        for series, label in zip(pixels.series, pixels.label, strict=True)
+    ]
+    return pd.Series(pooled, pixels.index, object).combine_first(features.label)
+
+
+def _pools(results: Results, labels: pd.Series) -> pd.Series:
+    """The feature that stands for each. One by one, thousands of pixels would all be slivers."""
+    features = results.tables["features"].set_index("feature", drop=False)
+    firsts = features.feature.groupby(labels).transform("first")
+    return firsts.where(features.group == PIXEL_GROUP, features.feature)
 
 
 def _groups(results: Results, lead: float) -> Iterator[Block]:
