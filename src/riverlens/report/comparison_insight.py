@@ -19,25 +19,32 @@ from riverlens.report.reach import (
 )
 from riverlens.report.sections.influence_figures import thinned
 from riverlens.report.sections.probes import MEANS
-from riverlens.words import capitalised
+from riverlens.words import capitalised, list_words
 
 
 def insight_findings(
     influence: pd.DataFrame, probes: pd.DataFrame, step: pd.Timedelta
 ) -> Iterator[str]:
-    for run, own in influence.groupby("run", sort=False) if len(influence) else ():
-        method = densest_method(own)
-        if len(curve := own[own.method == method].dropna(subset="steps")):
-            yield (
-                f"In {run}, by {method_words(method)}, the influence of {curve.label.iloc[0]} "
-                f"ranges {season_words(curve, step)}."
-            )
+    for run, curve in _curves(influence) if len(influence) else ():
+        yield (
+            f"In {run}, by {method_words(curve.method.iloc[0])}, the influence of "
+            f"{curve.label.iloc[0]} ranges {season_words(curve, step)}."
+        )
     for row in probes[probes.probe == "best_cell"].itertuples() if len(probes) else ():
         yield (
             f"In {row.run}, the best cell ({_cell_words(row)}) follows {row.label} with a "
             f"correlation of {correlation_words(row.correlation)} on {MEANS[row.means_of]} "
             f"({correlation_words(row.anomaly_correlation)} on anomalies)."
         )
+
+
+def _curves(influence: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each run's, by one method if they have one in common."""
+    runs = influence.groupby("method").run.transform("nunique")
+    common = densest_method(influence[runs == runs.max()])
+    for run, own in influence.groupby("run", sort=False):
+        method = common if (own.method == common).any() else densest_method(own)
+        yield str(run), own[own.method == method]
 
 
 def _cell_words(row: pd.Series) -> str:
@@ -47,11 +54,11 @@ def _cell_words(row: pd.Series) -> str:
 def influence_blocks(
     influence: pd.DataFrame, colours: Mapping[str, str], step: pd.Timedelta
 ) -> Iterator[Block]:
-    method, runs = densest_method(influence), influence.groupby("run", sort=False)
-    curves = [(Look(str(run), colours[str(run)]), own[own.method == method]) for run, own in runs]
-    caption = f"The smoothed mean by day of the year, by {method_words(method)}."
+    curves = [(Look(run, colours[run]), curve) for run, curve in _curves(influence)]
+    used = list_words(list(dict.fromkeys(method_words(c.method.iloc[0]) for _, c in curves)))
+    caption = f"The smoothed mean by day of the year, by {used}."
     yield Figure(season_figure(curves, step), caption)
-    for run, own in runs:
+    for run, own in influence.groupby("run", sort=False):
         methods = own[own.days >= DAYS_FOR_A_CURVE].groupby("method", sort=False)
         if methods.ngroups > 1:
             figure = season_figure([(METHODS[str(name)], rows) for name, rows in methods], step)

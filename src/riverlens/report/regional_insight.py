@@ -93,10 +93,9 @@ def _influence(study: Study, tables: Tables) -> Iterator[Block]:
         for name, own in rows.groupby("method", sort=False)
     ]
     yield Table(["Method", "Catchments", "Times explained", "Median steps", "At the edge"], table)
-    note = (
-        "The costly methods explain only the first catchments: name others in [explain] "
-        "catchments. Each catchment's own report has its figures."
-    )
+    note = "Each catchment's own report has its figures."
+    if rows.method.value_counts().nunique() > 1:
+        note += " The costly methods explain only some: name others in [explain] catchments."
     yield Text(note, "note")
 
 

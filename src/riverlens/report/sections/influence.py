@@ -155,7 +155,8 @@ def _at_peaks(results: Results, series: str) -> Iterator[Block]:
     if "influence_falls" not in results.tables:
         return
     step = results.clock.step
-    for probe, peaks in results.select("influence_falls", series=series).groupby("probe"):
+    every_peak = results.select("influence_falls", series=series)
+    for probe, peaks in every_peak.groupby("probe", sort=False):
         if len(peaks) < _FEWEST_PEAKS:
             continue
         label, means = series_words(results.study, str(probe)), peaks.mean(numeric_only=True)

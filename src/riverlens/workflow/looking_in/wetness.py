@@ -68,7 +68,7 @@ def _composite(near: pd.DataFrame, reach: int) -> pd.DataFrame:
 def _falls(period: Period, near: pd.DataFrame, reach: int) -> pd.DataFrame:
     """For each peak: the earlier half of the reach before it, and a third of the reach after."""
     keys, values = ["probe", "method", "series", "peak"], ["steps", "usual_steps"]
-    before = near[near.offset < -reach // 2].groupby(keys)[values].mean()
-    after = near[near.offset.between(0, reach // 3)].groupby(keys)[values].mean()
+    before = near[near.offset < -reach // 2].groupby(keys, sort=False)[values].mean()
+    after = near[near.offset.between(0, reach // 3)].groupby(keys, sort=False)[values].mean()
     table = before.add_suffix("_before").join(after.add_suffix("_after"), how="inner").reset_index()
     return table.assign(peak=period.labels[table.peak]).rename(columns={"peak": "peak_time"})
