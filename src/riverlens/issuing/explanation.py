@@ -40,7 +40,7 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         """The explanation as `--format json` gives it: the forecast, with more for each lead."""
-        whole = self.forecast.to_dict() | {"method": self.method}
+        whole: dict[str, Any] = self.forecast.to_dict() | {"method": self.method}
         for one in whole["forecasts"]:
             drivers, features, fits = (
                 _records(table[table.lead_hours == one["lead_hours"]])

@@ -179,7 +179,7 @@ def _moments(tables: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         count = np.isfinite(table).sum(axis=0)
         mean = np.nansum(table, axis=0) / np.maximum(count, 1)
         parts.append((count, mean, np.nansum((table - mean) ** 2, axis=0)))
-    counts, means, squares = np.moveaxis(parts, 1, 0)
+    counts, means, squares = np.array(parts).swapaxes(0, 1)
     total = np.maximum(counts.sum(axis=0), 1)
     centre = (counts * means).sum(axis=0) / total
     spread = np.sqrt((squares + counts * (means - centre) ** 2).sum(axis=0) / total)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from riverlens.features import Inputs
 from riverlens.models import (
     Distribution,
     Forecaster,
+    Model,
     Predictor,
     StandIn,
     ensemble_doubts,
@@ -27,6 +28,11 @@ class Trial(NamedTuple):
     model: Predictor
     rows: np.ndarray
     forecast: np.ndarray
+
+    @property
+    def forest(self) -> Model:
+        """The model, for the explanations that only a run of trees is given."""
+        return cast(Model, self.model)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def flood_contributions(fitted: Fitted) -> pd.DataFrame:
                 inside = (valid >= first) & (valid <= last)
                 if not inside.any():
                     continue
-                allocation = allocate(trial.model, problem.inputs[trial.rows[inside]])
+                allocation = allocate(trial.forest, problem.inputs[trial.rows[inside]])
                 by_series = (allocation.contributions @ shares).set_axis(times[valid[inside]])
                 table = by_series.rename_axis(index="valid_time", columns="series").stack()
                 table = table.reset_index(name="contribution")

@@ -47,7 +47,7 @@ class Scope:
 
     @property
     def model(self) -> Model:
-        return self.fitted.verified.models[self.lead]
+        return self.fitted.verified.forests[self.lead]
 
     @cached_property
     def inputs(self) -> Inputs:

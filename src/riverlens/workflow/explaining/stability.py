@@ -24,7 +24,7 @@ def stability_tables(scope: Scope, by_method: dict[str, np.ndarray]) -> Tables:
     trials = enumerate(scope.fitted.validation[scope.lead], 1)
     sizes = {("", VERIFIED): mean_contributions(scope.model, inputs, weights)}
     for number, trial in trials:
-        sizes["folds", f"fold {number}"] = mean_contributions(trial.model, inputs, weights)
+        sizes["folds", f"fold {number}"] = mean_contributions(trial.forest, inputs, weights)
     for number in range(1, scope.settings.seeds + 1):
         model = _with_other_seed(scope, number)
         sizes["seeds", f"seed {number}"] = mean_contributions(model, inputs, weights)

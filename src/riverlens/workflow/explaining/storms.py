@@ -65,12 +65,12 @@ def storm_tables(fitted: Fitted) -> Tables:
     usable = problem.can_issue & problem.eligible
     rain_columns = record.columns_of(record.rain_gauges)
     uses_rain = any(
-        np.isin(m.blend.columns, rain_columns).any() for m in fitted.verified.models.values()
+        np.isin(m.blend.columns, rain_columns).any() for m in fitted.verified.forests.values()
     )
     storms = _Storms.make(record, usable, problem.holdout.train) if uses_rain else None
-    outcomes = river_checks(record, usable, fitted.verified.models)
+    outcomes = river_checks(record, usable, fitted.verified.forests)
     responses, thresholds = [], []
-    for lead, model in fitted.verified.models.items():
+    for lead, model in fitted.verified.forests.items():
         if storms is None:
             break
         usual = model.predict(storms.usual)
