@@ -69,11 +69,11 @@ def assert_is_the_hindcast(run, records, time):
     np.testing.assert_allclose(ours.base + parts, ours.value, 1e-9)
 
 
-def test_it_beats_persistence_and_its_bands_hold(run):
-    scores = run.scores.query("part == 'test' and metric == 'rmse_ratio'")
-    assert len(scores) == 2
-    assert (scores.value < 0.9).all()
-    test = run.hindcast.query("part == 'test'")
+def test_with_its_gauge_it_beats_persistence_and_its_bands_hold(run):
+    test = run.hindcast.query("part == 'test' and not on_backup")
+    errors = test[["forecast", "persistence"]].sub(test.observed, axis=0) ** 2
+    by_lead = np.sqrt(errors.groupby(test.lead_hours).mean())
+    assert (by_lead.forecast < 0.8 * by_lead.persistence).tolist() == [True, True]
     assert 0.8 < test.observed.between(test.q05, test.q95).mean() < 0.995
 
 
@@ -115,7 +115,8 @@ def test_a_dead_gauge_is_not_a_dry_river(run, river):
     dead, dry = river.copy(), river.copy()
     dead.loc["2024-11-08":, "flow"], dry.loc["2024-11-08":, "flow"] = np.nan, 0
     usual, blind, empty = (run.forecast(IN_FLOOD, data=d).forecasts[0] for d in (river, dead, dry))
-    assert abs(blind.value - usual.value) < 0.5 * abs(empty.value - usual.value)
+    assert empty.value < usual.value / 10
+    assert usual.value / 2 < blind.value < 2 * usual.value
     assert "estimated from the other gauges alone, which is far less accurate" in blind.flags
     assert blind.contributions["flow"] == 0
     widths = [(one.quantiles[0.95] - one.quantiles[0.05]) / one.value for one in (usual, blind)]
