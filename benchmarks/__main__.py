@@ -36,6 +36,7 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "radar": partial(call, "radar", "print_radar"),
     "storms": partial(call, "storms", "print_storms"),
     "lstm": partial(call, "lstm", "print_lstm"),
+    "lstm_forecasts": partial(call, "lstm_forecasts", "print_forecasts"),
     "lstm_memory": partial(call, "lstm", "print_memory"),
     "probes": partial(call, "probes", "print_probes"),
     **{module: partial(print_timings, module) for module in TIMED},
