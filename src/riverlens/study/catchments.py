@@ -50,7 +50,7 @@ class CatchmentSettings(Settings):
         None, description="The catchments to take. Default: all in the folder."
     )
     attributes: Codes = Field(
-        (), description="Columns of the attribute tables: to set skill against, and for an LSTM."
+        (), description="Attributes that the overview plots skill against, and an LSTM reads."
     )
     hold_out: Annotated[HeldOut, PlainValidator(_parse_held_out)] = Field(
         (), description="LSTM: ids, or a share like 0.25, to simulate as if they had no gauge."

@@ -26,7 +26,7 @@ Limit = Annotated[
 
 class CapSettings(Settings):
     sender: str = Field("riverlens", description='Who sends it, like "floods@agency.example".')
-    sender_name: str | None = Field(None, description="The same for people.")
+    sender_name: str | None = Field(None, description="The sender's name, for people to read.")
     status: Annotated[Literal["Draft", "Test", "Exercise", "Actual"], _AS_IN_CAP] = Field(
         "Draft", description='Only "Actual" asks anyone to act.'
     )
@@ -47,9 +47,12 @@ class CapSettings(Settings):
 
 
 class FewsSettings(Settings):
-    location_id: str | None = Field(None, description="Default: the target series' name.")
+    location_id: str | None = Field(
+        None, description="The locationId of the output. Default: the target series' name."
+    )
     parameter_id: str | None = Field(
-        None, description='Default: "Q.fcst", or "H.fcst" for a level.'
+        None,
+        description='The parameterId of the output. Default: "Q.fcst", or "H.fcst" for a level.',
     )
 
 
@@ -62,6 +65,8 @@ class DutySettings(Settings):
         description="How old, by the wall clock, the newest reading may be. "
         'Default: "3h" (or two steps) with live feeds, and "none" without.',
     )
-    log: StudyPath | None = Field(None, description="A file that keeps every issued forecast.")
+    log: StudyPath | None = Field(
+        None, description="An SQLite file that keeps every issued forecast."
+    )
     cap: CapSettings = Field(default_factory=CapSettings)
     fews: FewsSettings = Field(default_factory=FewsSettings)

@@ -43,7 +43,9 @@ class EventSettings(Settings):
     return_period_years: float | None = Field(
         None, ge=0.01, description="Floods peak above the flow passed once in this many years."
     )
-    largest: int | None = Field(None, ge=1, description="How many floods training should have.")
+    largest: int | None = Field(
+        None, ge=1, description="Floods are this many of training's highest peaks, and any as high."
+    )
     windows: Windows | None = Field(None, description="Your own floods, each as [start, end].")
 
     before: Duration | None = Field(
@@ -62,8 +64,12 @@ class EventSettings(Settings):
     baseflow_recession: Duration | None = Field(
         None, description="Baseflow's time to fall by a factor e. Default: estimated."
     )
-    interflow_recession: Duration | None = Field(None, description="The same for interflow.")
-    overland_recession: Duration | None = Field(None, description="The same for overland flow.")
+    interflow_recession: Duration | None = Field(
+        None, description="The same for interflow. Default: estimated."
+    )
+    overland_recession: Duration | None = Field(
+        None, description="The same for overland flow. Default: estimated."
+    )
     quick_share: float = Field(
         0.7,
         gt=0,

@@ -29,7 +29,7 @@ class ExplainSettings(Settings):
         "test", description="The period that is explained; training, if there is no test."
     )
     rows: int = Field(
-        1000, ge=10, description="About how many rows. Quiet ones are thinned, and weighted back."
+        1000, ge=10, description="About how many rows are explained. Quiet ones are thinned."
     )
     effects: int = Field(
         6, ge=0, le=60, description="How many of the most important features get effect curves."
@@ -41,18 +41,18 @@ class ExplainSettings(Settings):
         12, ge=3, le=100, description="The times in each flood at which LIME and SHAP are compared."
     )
     recent: Duration | None = Field(
-        None, description='Parts "recent" from "earlier" features. Default: 12 h, or 3 steps.'
+        None, description='How far back rain is called "recent". Default: 12 h, or 3 steps.'
     )
     seeds: int = Field(
         0, ge=0, le=50, description="Extra fits with other seeds, to see if importance holds."
     )
     lime_bins: Annotated[
         tuple[Annotated[int, Field(ge=2, le=100)], ...], BeforeValidator(as_list)
-    ] = Field((4,), min_length=1, description="Bins for each feature. A list is searched.")
+    ] = Field((4,), min_length=1, description="LIME's bins for a feature. A list is searched.")
     lime_widths: Annotated[tuple[Annotated[float, Field(gt=0)], ...], BeforeValidator(as_list)] = (
         Field(
             (),
-            description="Kernel widths to search. Default: the narrowest to keep 10 % of samples.",
+            description="LIME's kernel widths. Default: the narrowest to keep 10 % of samples.",
         )
     )
     lime_features: int = Field(10, ge=1, le=100, description="The features in each LIME model.")
@@ -60,7 +60,8 @@ class ExplainSettings(Settings):
         2000, ge=100, le=50_000, description="The made-up rows that LIME is fitted on."
     )
     places: dict[str, tuple[Latitude, Longitude]] = Field(
-        default_factory=dict, description="For the map: { NAME = [latitude, longitude] }."
+        default_factory=dict,
+        description="The series' places, for a map: { NAME = [latitude, longitude] }.",
     )
     methods: Annotated[tuple[Annotated[Attribution, ANY_CASE], ...], BeforeValidator(as_list)] = (
         Field(ATTRIBUTIONS, min_length=1, description="LSTM: the attributions to compute.")

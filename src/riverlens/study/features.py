@@ -21,7 +21,9 @@ class FeatureRule(Settings):
         "value", description="The reading itself, or its change, sum or mean over each window."
     )
     windows: Durations = Field((), description="The spans of a change, sum or mean.")
-    lags: Durations = Field((ZERO,), description="How long before the issue time each one ends.")
+    lags: Durations = Field(
+        (ZERO,), description="How long before the issue time each feature ends."
+    )
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -38,6 +40,9 @@ class FeatureSettings(Settings):
     defaults: bool = Field(True, description="Whether to start from the default features.")
     suggested_lags: bool = Field(False, description="Add the lags that the correlograms suggest.")
     correlation_threshold: float = Field(
-        0.2, gt=0, lt=1, description="Rain counts as far back as it correlates above this."
+        0.2,
+        gt=0,
+        lt=1,
+        description="Suggested lags of rain reach as far back as it correlates above this.",
     )
     add: tuple[FeatureRule, ...] = Field((), description="Rules, each as [[features.add]].")

@@ -33,26 +33,38 @@ class ModelSettings(Settings):
         "hybrid", description="The hybrid, the plain forest on the flow itself, or an LSTM."
     )
     n_estimators: int | None = Field(None, le=10_000, description="Trees in the forest.")
-    criterion: str | None = Field(None, description='"squared_error" or "absolute_error".')
+    criterion: str | None = Field(
+        None, description='What a split lowers: "squared_error" or "absolute_error".'
+    )
     max_features: int | float | str | None = Field(
         None, description='Features tried at a split: a count, a share, "sqrt" or "log2".'
     )
     max_depth: int | Limit = Field(None, description="The most splits from root to leaf.")
-    min_samples_split: int | float | None = Field(None, description="Rows needed to split a node.")
-    min_samples_leaf: int | float | None = Field(None, description="Rows needed in a leaf.")
-    min_weight_fraction_leaf: float | None = Field(None, description="Weight needed in a leaf.")
+    min_samples_split: int | float | None = Field(
+        None, description="Rows needed to split a node: a count or a share."
+    )
+    min_samples_leaf: int | float | None = Field(
+        None, description="Rows needed in a leaf: a count or a share."
+    )
+    min_weight_fraction_leaf: float | None = Field(
+        None, description="The share of all weight needed in a leaf."
+    )
     max_leaf_nodes: int | Limit = Field(None, description="The most leaves in a tree.")
     min_impurity_decrease: float | None = Field(None, description="The least gain of a split.")
     bootstrap: bool | None = Field(None, description="Whether each tree draws its own rows.")
-    max_samples: int | float | Limit = Field(None, description="Rows that a tree draws.")
+    max_samples: int | float | Limit = Field(
+        None, description="Rows that a tree draws: a count or a share."
+    )
     window: Duration | None = Field(
         None,
-        description="LSTM: the past that each output reads. Default: 365d for daily data; at "
+        description="LSTM: the past that each output reads. Default: 365 days for daily data; at "
         "finer steps, 120 steps to forecast and 720 to simulate.",
     )
-    cells: int | None = Field(None, ge=1, le=1024, description=_lstm("cells", "its cells"))
+    cells: int | None = Field(
+        None, ge=1, le=1024, description=_lstm("cells", "the cells of each network")
+    )
     members: int | None = Field(
-        None, ge=1, le=100, description=_lstm("members", "networks to average, each with a seed")
+        None, ge=1, le=100, description=_lstm("members", "how many networks are averaged")
     )
     updates: int | None = Field(
         None,
@@ -74,7 +86,8 @@ class ModelSettings(Settings):
         ge=1,
         description=_lstm(
             "patience",
-            "checks in a row, of 20, 3 % above the least validation loss that end training",
+            "training stops after this many checks in a row, of 20 in all, "
+            "with a validation loss over 3 % above its least",
         ),
     )
 

@@ -82,14 +82,19 @@ class TrackSettings(Settings):
 
 class RadarSettings(Settings):
     file: StudyPaths = Field(description="NetCDF, Zarr, GeoTIFF or RADOLAN: paths, globs, folders.")
-    variable: str | None = Field(None, description="Default: the only one that varies in time.")
+    variable: str | None = Field(
+        None,
+        description="Which variable holds the rain. Default: the only one that varies in time.",
+    )
     unit: str | None = Field(
         None, description='"mm", "0.1 mm", "mm/h" or "dBZ". Default: what the file states.'
     )
     zr: tuple[PositiveFloat, PositiveFloat] = Field(
         (200, 1.6), description="[a, b] of Z = a R^b, for grids in dBZ."
     )
-    crs: Code | None = Field(None, description='Like "EPSG:2154". Default: what the file states.')
+    crs: Code | None = Field(
+        None, description='The projection, like "EPSG:2154". Default: what the file states.'
+    )
     missing: Annotated[tuple[float, ...], BeforeValidator(as_list)] = Field(
         (), description="Values that stand for no reading, beside those that the file declares."
     )
@@ -100,7 +105,9 @@ class RadarSettings(Settings):
         0.8, ge=0.5, le=1, description="With less of the catchment seen, a step is missing."
     )
 
-    timezone: Zone = Field("UTC", description="Of the grids' stamps, whatever the study's zone.")
+    timezone: Zone = Field(
+        "UTC", description="The zone of the grids' stamps, whatever the study's."
+    )
     time_format: str | None = Field(
         None, description='How a file\'s name gives its time: "%Y%m%d%H%M". Default: year first.'
     )
@@ -108,12 +115,13 @@ class RadarSettings(Settings):
         None, description="Which end of its interval a time marks. Default: the end."
     )
     interval: Duration | None = Field(
-        None, description="What one frame covers. Default: the file's word, or the frames' spacing."
+        None, description="What one frame covers. Default: what the file states, or their spacing."
     )
     latency: Duration = Field(ZERO, description="How long after its stamp a frame is known.")
 
     outline: StudyPath | None = Field(
-        None, description="GeoJSON, shapefile or GeoPackage. Default: the whole grid."
+        None,
+        description="The catchment: GeoJSON, shapefile or GeoPackage. Default: the whole grid.",
     )
     layer: str | None = Field(None, description="Which layer of a GeoPackage.")
     outline_crs: Code | None = Field(None, description="The outline's projection, if it has none.")
@@ -123,10 +131,10 @@ class RadarSettings(Settings):
 
     label: str | None = Field(None, description='What reports call its rain: "ANTILOPE".')
     features: Annotated[tuple[RadarFeature, ...], BeforeValidator(as_list)] = Field(
-        (), description='Beside the basin mean: "bands", "objects", "tracks", "pixels", or a list.'
+        (), description="What to take beside the basin mean: one choice, or a list."
     )
     lags: Durations = Field(
-        (), description="Of objects, pixels and bands in dBZ. Default: the last 8 steps."
+        (), description="The lags of objects, pixels and bands in dBZ. Default: the last 8 steps."
     )
     bands: BandSettings | None = None
     objects: ObjectSettings = Field(default_factory=ObjectSettings)

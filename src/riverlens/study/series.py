@@ -40,7 +40,9 @@ Codes = Annotated[tuple[Code, ...], BeforeValidator(as_list)]
 
 
 class QualitySettings(Settings):
-    column: int | str | None = Field(None, description="Default: the flags next to the values.")
+    column: int | str | None = Field(
+        None, description="The column of quality flags. Default: the one next to the values."
+    )
     keep: Codes = Field((), description="Only readings with one of these flags are used.")
     reject: Codes = Field((), description="Readings with one of these flags are masked.")
     max: float | None = Field(None, description="Readings with a higher code are masked.")
@@ -55,9 +57,13 @@ class FileSettings(Settings):
     """Where readings are, and how they are laid out."""
 
     file: StudyPaths = Field((), description="A path, a glob, or a list of paths to join in time.")
-    unit: str | None = Field(None, description="The unit of the values in the file.")
+    unit: str | None = Field(
+        None,
+        description='The unit in the file, like "m3/s" or "mm/h". Default: what the file states.',
+    )
     column: int | str | None = Field(
-        None, description="Its heading, or its number counted from 1. Default: the series' name."
+        None,
+        description="A heading, or a column's number counted from 1. Default: the series' name.",
     )
 
     format: Annotated[str | None, ANY_CASE] = Field(
@@ -66,7 +72,7 @@ class FileSettings(Settings):
     member: str | None = Field(None, description="Which file of a zip archive: a name or a glob.")
     sheet: int | str | None = Field(None, description="A workbook's sheet, by name or number.")
     encoding: Annotated[str, AfterValidator(_check_encoding)] | None = Field(
-        None, description="Of a text file that is neither Unicode nor Western European."
+        None, description='Like "cp1251", for text that is not Unicode or Western European.'
     )
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, if in doubt.")
     station: Code | dict[str, Code] | None = Field(
@@ -80,7 +86,7 @@ class FileSettings(Settings):
     )
     time_format: str | None = Field(None, description='How times are written: "%d/%m/%Y %H:%M".')
     timezone: Zone | None = Field(
-        None, description="Of stamps that carry none. Default: the file's, or else the study's."
+        None, description="The zone of stamps that carry none. Default: the file's, or the study's."
     )
     stamp: Annotated[Literal["end", "start"] | None, ANY_CASE] = Field(
         None, description="Which end of its interval a time marks. Default: the end."
@@ -90,13 +96,18 @@ class FileSettings(Settings):
         None, description="Which of two different readings at one time to keep. Default: refuse."
     )
 
-    tips: bool | None = Field(None, description="Whether rain is logged only when it falls.")
+    tips: bool | None = Field(
+        None,
+        description="Whether rain is logged only when it falls. Default: judged by its stamps.",
+    )
     max_silence: Duration | None = Field(
         None, description="How long a log of tips counts as dry after a row. Default: 90 days."
     )
     cumulative: bool | None = Field(None, description="Whether rain is logged as a running total.")
 
-    missing: Codes = Field((), description="Numbers or words that stand for no reading.")
+    missing: Codes = Field(
+        (), description="Numbers or words that stand for no reading, beside the usual codes."
+    )
     quality: QualitySettings | None = Field(None, description="Which quality flags to trust.")
 
     issue_column: int | str | None = Field(
@@ -110,19 +121,25 @@ class SeriesSettings(FileSettings):
     label: str | None = Field(None, description='The place, as reports name it: "Yandoit".')
     latency: Duration = Field(ZERO, description="How long after its stamp a value is known.")
     max_age: Duration | None = Field(
-        None, description="How long the last reading may stand in for missing ones."
+        None,
+        description="How long the last reading may stand in for missing ones. "
+        "Default: 6 h or two steps for the target, 10 days for other states, never for rain.",
     )
     role: Annotated[Literal["input", "probe"], ANY_CASE] = Field(
-        "input", description="A probe is read and checked, but no model sees it."
+        "input", description="A probe is no input. An LSTM sets its cell states against it."
     )
 
     aggregate: Annotated[Literal["mean", "last", "max"] | None, ANY_CASE] = Field(
-        None, description="How readings within a step combine. Default: the mean. Rain is summed."
+        None, description="How readings within a step combine. Rain is summed. Default: the mean."
     )
 
     convert_to: str | None = Field(None, description="The unit to work in. Default: the file's.")
-    area: float | None = Field(None, gt=0, description="In km2, to convert flow to or from mm.")
-    rating: StudyPath | None = Field(None, description="A table of levels and their flows.")
+    area: float | None = Field(
+        None, gt=0, description="The catchment's area in km2, to convert flow to or from mm."
+    )
+    rating: StudyPath | None = Field(
+        None, description="A file of levels and their flows, to convert one to the other."
+    )
 
     valid: tuple[float, float] | None = Field(
         None, description="[lowest, highest] possible reading, in the unit that is worked in."

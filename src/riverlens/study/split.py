@@ -31,15 +31,23 @@ def _parse_test(given: Any) -> TestPeriod:
 
 class SplitSettings(Settings):
     test: Annotated[TestPeriod, PlainValidator(_parse_test)] = Field(
-        0.25, description='A first date, [first, last], the last share of the record, or "none".'
+        0.25,
+        description='The test period: its first date, [first, last], a final share, or "none".',
     )
-    train: Period | None = Field(None, description="[first, last]. Default: all but the test.")
-    validation: Period | None = Field(None, description="[first, last], in place of folds.")
+    train: Period | None = Field(
+        None, description="The training period, as [first, last]. Default: all but the test."
+    )
+    validation: Period | None = Field(
+        None, description="A period to validate on in place of folds, as [first, last]."
+    )
     folds: int = Field(5, ge=2, le=50, description="How many folds the training period has.")
     scheme: Annotated[Literal["prequential", "blocked"], ANY_CASE] = Field(
-        "prequential", description="Each fold learns from the blocks before it, or from all others."
+        "prequential",
+        description="Whether a fold learns from the blocks before it, or from all the others.",
     )
     by: Annotated[Literal["time", "event"], ANY_CASE] | None = Field(
-        None, description="What shares and folds count. Default: events, if only they train."
+        None,
+        description="Whether the test share and the folds are counted in time or in floods. "
+        "Default: in floods if only they train, else in time.",
     )
     refit: bool = Field(True, description="After verifying, fit again on all the data, for duty.")

@@ -34,10 +34,14 @@ def _parse_level(given: Any) -> float | str:
 class TargetSettings(Settings):
     series: str = Field(description="The name of the series to forecast.")
     leads: Durations = Field(
-        (), description="How far ahead. Left out: simulate from the weather, with no past flow."
+        (),
+        description='How far ahead, like ["1h", "3h"] or { every = "1h", to = "12h" }. '
+        "Without leads, the target is simulated from the weather alone.",
     )
     warnings: dict[str, Annotated[float | str, PlainValidator(_parse_level)]] = Field(
-        {}, description='Named levels: in the target\'s unit, or with their own, like "3.2 m".'
+        {},
+        description='Warning levels by name, like { minor = 60, major = "3.2 m" }. '
+        "A bare number is in the target's unit.",
     )
 
     @property

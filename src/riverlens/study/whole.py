@@ -32,8 +32,13 @@ class Study(Settings):
     """Everything that a run is told. `Study.load` reads it from a TOML file."""
 
     name: str | None = Field(None, description="The title of reports. Default: the target's name.")
-    timezone: Zone = Field("UTC", description="Of stamps that carry none: an offset or a name.")
-    step: Duration | None = Field(None, description="The clock's step. Default: the target's own.")
+    timezone: Zone = Field(
+        "UTC",
+        description='The zone of stamps that carry none, and of outputs: "+10:00", "Europe/Oslo".',
+    )
+    step: Duration | None = Field(
+        None, description="The step that all series are put on. Default: the target's own."
+    )
     seed: int = Field(0, ge=0, lt=2**32, description="Fixes every random draw.")
     target: TargetSettings
     series: dict[str, SeriesSettings]
