@@ -1,12 +1,16 @@
 """Text in and out of files, so that a failure loses nothing and users' text stays text."""
 
+import errno
+import glob
+import itertools
 import os
 import re
+import shutil
 import unicodedata
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import charset_normalizer
@@ -37,14 +41,26 @@ def read_text(path: Path, largest_bytes: int) -> str:
     return str(text)
 
 
+def is_full_disk(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Turn a failed write into one message."""
     try:
         yield
-    except OSError as error:
+    except (FileExistsError, NotADirectoryError):
         raise InputError(
-            f"{path} could not be written: {error.strerror or error}. "
+            f"{path} could not be written: a file stands where it needs a folder. "
+            "Choose another place."
+        ) from None
+    except (OSError, RuntimeError) as error:
+        # NetCDF reports a full disk as a RuntimeError.
+        if not (isinstance(error, OSError) or str(error).startswith("NetCDF")):
+            raise
+        raise InputError(
+            f"{path} could not be written: {getattr(error, 'strerror', None) or error}. "
             "Free some space, close the program that holds it, or choose another place."
         ) from None
 
@@ -60,17 +76,38 @@ def write_durably(path: Path, content: bytes) -> None:
 
 @contextmanager
 def drafted(path: Path) -> Iterator[Path]:
-    """A path to write to, whose content replaces `path` if the block ends well."""
-    draft = path.parent / f".{path.name}.{uuid.uuid4().hex}.part"
+    """A path to write to, whose content replaces `path` if the block ends well.
+
+    A link stays a link, and a file keeps its permissions, so that its readers still find it.
+    """
+    place = Path(os.path.realpath(path))
+    draft = place.parent / f".{place.name}.{uuid.uuid4().hex}.part"
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is a folder, a pipe or a device. Give the name of a file.")
+        place.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
-            draft.replace(path)
+            with suppress(OSError):
+                shutil.copymode(place, draft)
+            draft.replace(place)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def clear_drafts(path: Path) -> None:
+    """Remove what killed writers have left of a file. Only its sole writer may."""
+    place = Path(os.path.realpath(path))
+    for draft in place.parent.glob(f".{glob.escape(place.name)}.{'[0-9a-f]' * 32}.part"):
+        with suppress(OSError):
+            draft.unlink()
+
+
+def kept_names(path: Path) -> Iterator[Path]:
+    """Names for a file of the user's that has to make way."""
+    return (path.with_name(f"{path.stem}.kept-{n}{path.suffix}") for n in itertools.count(1))
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

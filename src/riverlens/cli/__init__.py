@@ -45,13 +45,28 @@ def main(arguments: list[str] | None = None) -> None:
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     try:
-        app(arguments, prog_name="riverlens")
+        try:
+            app(arguments, prog_name="riverlens")
+        finally:
+            sys.stdout.flush()  # At exit, a failure to do so could no longer be reported.
     except SystemExit as stop:
         if stop.code == INTERRUPTED and arguments is None:
             # A usual exit would wait for the threads, and a kernel cannot be interrupted.
-            sys.stdout.flush()
             os._exit(INTERRUPTED)
         raise
+    except OSError as error:
+        from riverlens.files import is_full_disk
+
+        if not is_full_disk(error):
+            raise
+        print(
+            f"Error: {error.filename or 'The output or a temporary file'} could not be written: "
+            f"{error.strerror}. Free some space, and repeat the command.",
+            file=sys.stderr,
+        )
+        if arguments is None:
+            os._exit(2)  # A usual exit would try the output again.
+        sys.exit(2)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -21,6 +21,7 @@ def check(
     ] = None,
 ) -> None:
     """Say what was read: period, step, gaps, suspect values and lags."""
+    from riverlens.cli.outputs import refuse_needed
     from riverlens.radar.reading import read_study, study_files
     from riverlens.study import Study
     from riverlens.workflow.problem import longest_lead_steps
@@ -30,7 +31,8 @@ def check(
         _check_catchments(settings, settings.catchments, export)
         return
     if export:
-        _refuse_overwriting(export, [study, *study_files(settings)])
+        needed = [study, settings.duty.log, *study_files(settings)]
+        refuse_needed(export, "--export", filter(None, needed))
     records = read_study(settings)
     with blaming(settings.source):
         longest_lead_steps(settings, records.clock)
@@ -189,13 +191,8 @@ def _warning(records: "Records") -> str:
     return f"Warning: {'; '.join(found)}." if found else ""
 
 
-def _refuse_overwriting(export: Path, inputs: list[Path]) -> None:
-    if export.exists() and any(path.exists() and export.samefile(path) for path in inputs):
-        raise InputError(f"{export} is an input of the study. Give --export another name.")
-
-
 def _export(records: "Records", path: Path) -> None:
-    from riverlens.files import csv_text, write_atomically
+    from riverlens.cli.outputs import write_table
 
     if "time" in records.values:
         raise InputError('The export has a column "time" of its own. Rename [series.time].')
@@ -204,4 +201,4 @@ def _export(records: "Records", path: Path) -> None:
     for name, details in records.details.items():
         few = [detail.key for detail in details.about if detail.kind != "pixel"]
         values = values.join(details.values[few].add_prefix(f"{name}_"), suffixes=("", "_"))
-    write_atomically(path, csv_text(values.set_axis(labels).reset_index()))
+    write_table(path, values.set_axis(labels).reset_index())

@@ -26,9 +26,10 @@ def forecast(
     ] = None,
 ) -> None:
     """Issue a forecast from the newest data, or as of a past time."""
-    from riverlens.exports import FORMATS
-    from riverlens.files import write_atomically
+    from riverlens.cli.outputs import is_foreign, refuse_needed, write_output
+    from riverlens.exports import FORMATS, is_forecast
     from riverlens.issuing import Forecast, NoForecast
+    from riverlens.radar.reading import study_files
     from riverlens.workflow.duty.logbook import log_alert, log_notice
     from riverlens.workflow.result import load
 
@@ -37,6 +38,11 @@ def forecast(
     if rain and log:
         raise InputError("A rain scenario is no forecast, so it is not logged. Leave out --log.")
     loaded = load(run)
+    if out:
+        needed = [log, loaded.study.duty.log]
+        if is_foreign(out, is_forecast):
+            needed += [run, data, *study_files(loaded.study)]
+        refuse_needed(out, "--out", filter(None, needed))
     notice: Forecast | NoForecast
     try:
         notice = loaded.forecast(at, data=data, rain=rain)
@@ -51,7 +57,7 @@ def forecast(
     finally:
         # A log that fails is reported, but must not keep the forecast from whoever needs it.
         if out:
-            write_atomically(out, text)
+            write_output(out, text, is_forecast)
         else:
             sys.stdout.write(text)
     if isinstance(notice, NoForecast):

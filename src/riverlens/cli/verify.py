@@ -18,12 +18,12 @@ def verify(
     ] = None,
 ) -> None:
     """Judge the logged forecasts by what the river then did."""
+    from riverlens.cli.outputs import write_table
     from riverlens.exports.review import review_text
-    from riverlens.files import csv_text, write_atomically
     from riverlens.workflow.result import load
 
     loaded = load(run)
     tables = loaded.verify(log, data=data)
     for name, table in tables.items() if out else ():
-        write_atomically(Path(out or "", f"log_{name}.csv"), csv_text(table))
+        write_table(Path(out or "", f"log_{name}.csv"), table)
     sys.stdout.write(review_text(tables, loaded.feature_set.target_gauge.unit))

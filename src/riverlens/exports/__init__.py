@@ -1,6 +1,7 @@
 """A forecast, or the lack of one, as text: a function for each `--format`. They compute nothing."""
 
 import json
+import re
 from collections.abc import Callable
 
 from riverlens.exports.bulletin import bulletin_html
@@ -18,3 +19,18 @@ FORMATS: dict[str, Callable[[Forecast | NoForecast], str]] = {
     "fews": fews_xml,
     "cap": cap_xml,
 }
+
+# What each format always says, with a forecast or without, in the same order.
+_MARKS = (
+    r"\A.*\n(Issued .* model\. Last known|No forecast, which does not mean no flood): ",
+    r'\A\{\n  "name": .*\n  "issue_time": ',
+    r"\Aissue_time,lead_hours,valid_time,value,unit,",
+    r'(?s)\A<!doctype html>.*<p class="headline ',
+    r'\A<\?xml .*\n<TimeSeries xmlns="http://www\.wldelft\.nl/fews/PI" version="1\.23">',
+    r"\A<\?xml .*\n<alert .*\s+<identifier>riverlens-",
+)
+
+
+def is_forecast(text: str) -> bool:
+    """Whether a file's first lines are those of one of the formats."""
+    return any(re.search(mark, text) for mark in _MARKS)

@@ -17,7 +17,7 @@ from riverlens.records.objects import Data, given_series
 from riverlens.records.readings import Readings
 from riverlens.records.request import Request, as_timestamp
 from riverlens.records.resampling import resample
-from riverlens.records.sources import series_files
+from riverlens.records.sources import matching_files
 from riverlens.records.suspects import find_suspects
 from riverlens.records.timeline import as_index, choose_clock, choose_grid
 from riverlens.study import Study
@@ -84,13 +84,11 @@ def read_records(
 
 
 def input_files(study: Study) -> list[Path]:
-    """Every file that reading the study opens."""
-    return [
-        path
-        for name, settings in study.series.items()
-        for path in (*series_files(name, settings.file), settings.rating, settings.outline)
-        if path
-    ]
+    """Every file that reading the study and its live feeds opens."""
+    layouts = [one for series in study.series.values() for one in (series, series.live) if one]
+    patterns = [path for one in layouts for path in (*one.file, one.outline)]
+    patterns += [series.rating for series in study.series.values()]
+    return [path for pattern in patterns if pattern for path in matching_files(pattern)]
 
 
 def _clock_series(study: Study, readings: dict[str, Readings], target: Request) -> str:

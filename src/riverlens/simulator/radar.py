@@ -6,7 +6,6 @@ travel time, so a flood depends on where the rain fell, which the basin mean can
 """
 
 import json
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.extras import require_extra
-from riverlens.files import csv_text, write_atomically
+from riverlens.files import csv_text, drafted, write_atomically
 from riverlens.simulator import river
 from riverlens.simulator.moving_storms import moving_storms
 
@@ -162,7 +161,5 @@ def _write_grid(
     variable = tuple(axes), values, {"units": unit, "grid_mapping": "crs"}
     grids = xr.Dataset({path.stem: variable, "crs": ((), 0, CRS(_CRS).to_cf())}, axes)
     packing = {"zlib": True, "complevel": 1, "chunksizes": np.minimum(values.shape, 240).tolist()}
-    with tempfile.TemporaryDirectory() as scratch:
-        draft = Path(scratch, path.name)
+    with drafted(path) as draft:
         grids.to_netcdf(draft, engine="netcdf4", encoding={path.stem: packing})
-        write_atomically(path, draft.read_bytes())

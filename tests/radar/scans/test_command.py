@@ -34,7 +34,7 @@ QUARTERS = (15, 30, 45, 60)
 @pytest.fixture(autouse=True)
 def no_picture(monkeypatch):
     """Drawing takes longer than all the rest, and the real samples test it."""
-    monkeypatch.setattr(converting, "draw", lambda path, *_: path.write_bytes(b"picture"))
+    monkeypatch.setattr(converting, "draw", lambda path, *_: path.write_bytes(b"riverlens radar"))
 
 
 @pytest.fixture

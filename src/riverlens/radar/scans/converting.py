@@ -2,6 +2,7 @@
 
 import logging
 import math
+import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
@@ -13,13 +14,14 @@ import pandas as pd
 
 from riverlens.clock import HOUR, parse_duration
 from riverlens.errors import InputError, blaming
-from riverlens.files import drafted
+from riverlens.files import clear_drafts, drafted, writing
+from riverlens.locking import sole_writer
 from riverlens.radar.scans import reading
 from riverlens.radar.scans.accumulating import mean_rate
 from riverlens.radar.scans.gridding import Grid, grid_around, nearness, usual_cell_size
 from riverlens.radar.scans.ledger import Ledger
 from riverlens.radar.scans.options import Options
-from riverlens.radar.scans.outputs import without_outputs
+from riverlens.radar.scans.outputs import check_outputs, without_output
 from riverlens.radar.scans.picture import draw
 from riverlens.radar.scans.radars import sort_by_radar
 from riverlens.radar.scans.reading import Radar, Scan, Skipped
@@ -66,8 +68,18 @@ def scans_to_rain(
     out = Path(out).expanduser()
     picture = out.parent / f"{out.stem}.png"
     files = find_files([scans] if isinstance(scans, str | Path) else scans)
+    with writing(out):
+        check_outputs(out, picture)
     try:
-        return _convert(without_outputs(files, out, picture), out, picture, options, progress)
+        with sole_writer(out):
+            clear_drafts(out)
+            clear_drafts(picture)
+            return _convert(without_output(files, out), out, picture, options, progress)
+    except reading.NoRoomError as error:
+        raise InputError(
+            f"A scan could not be unpacked in {tempfile.gettempdir()}: {error}. Free some space "
+            "there, or name another folder in the variable TMPDIR."
+        ) from None
     finally:
         close_archives()
 

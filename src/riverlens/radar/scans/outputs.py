@@ -3,29 +3,22 @@
 from pathlib import Path
 
 from riverlens.errors import InputError
-from riverlens.radar.scans.reading import Scan, survey
-from riverlens.radar.scans.sources import Source
+from riverlens.radar.scans.picture import is_our_picture
 from riverlens.radar.scans.writing import is_our_output
 
 
-def without_outputs(files: list[Path], out: Path, picture: Path) -> list[Path]:
-    """The files, less the results of an earlier run in their folder. No scan is ever replaced."""
+def check_outputs(out: Path, picture: Path) -> None:
+    """Only an earlier result is replaced. A shell turns `--out *.nc` into a scan's name."""
     if out.is_dir() or out.suffix.lower() not in (".nc", ".nc4"):
         raise InputError(f"--out {out} is no name for a NetCDF file. Use one like rain.nc.")
-    if picture.is_dir():
-        raise InputError(f"The picture goes to {picture}, which is a folder. Choose another --out.")
-    for path in (out, picture):
-        if not path.exists():
-            continue
-        others = [file for file in files if not file.samefile(path)]
-        is_result = is_our_output(out)
-        # A shell turns `--out *.nc` into the first scan's name, so that one is not among the files.
-        found = survey(Source(path), None)
-        if (
-            isinstance(found, Scan)
-            or found.is_sound
-            or (len(others) < len(files) and not is_result)
-        ):
-            raise InputError(f"{path} is an input, and would be replaced. Choose another --out.")
-        files = others
-    return files
+    for path, is_ours in ((out, is_our_output), (picture, is_our_picture)):
+        if path.exists() and not (path.is_file() and is_ours(path)):
+            raise InputError(
+                f"{path} is no earlier result of this command, and would be replaced. "
+                "Move it, or choose another --out."
+            )
+
+
+def without_output(files: list[Path], out: Path) -> list[Path]:
+    """An earlier result may lie in the scans' folder."""
+    return [file for file in files if not file.samefile(out)] if out.exists() else files

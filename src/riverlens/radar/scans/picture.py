@@ -14,6 +14,7 @@ from riverlens.radar.scans.correcting import correct
 from riverlens.radar.scans.gridding import Grid, grid_around, to_grid
 from riverlens.radar.scans.reading import Radar, Scan, read_sweep
 from riverlens.radar.scans.summary import Summary
+from riverlens.radar.scans.writing import MAKER
 
 _MISSING = "#d9d9d9"
 _HALO = [withStroke(linewidth=3, foreground="white")]
@@ -36,7 +37,12 @@ def draw(path: Path, summary: Summary, rain: np.ndarray, radar: Radar, scan: Sca
         _draw_scan(panels[:3], radar, scan)
     figure.suptitle(heading, parse_math=False)
     _draw_rain(panels[-1], summary, rain)
-    figure.savefig(path, format="png", dpi=110)
+    figure.savefig(path, format="png", dpi=110, metadata={"Software": MAKER})
+
+
+def is_our_picture(path: Path) -> bool:
+    with path.open("rb") as file:
+        return MAKER.encode() in file.read(1000)
 
 
 def _draw_scan(panels: list[Axes], radar: Radar, scan: Scan) -> None:

@@ -11,12 +11,17 @@ import xarray as xr
 
 from riverlens.clock import HOUR
 from riverlens.errors import InputError
+from riverlens.files import is_full_disk
 from riverlens.radar.radolan import read_radolan
 from riverlens.radar.scans.correcting import correct, rain_rate
 from riverlens.radar.scans.formats import FORMATS, format_of
 from riverlens.radar.scans.gridding import Grid, Site, to_grid
 from riverlens.radar.scans.sources import Source, plain_file
 from riverlens.radar.scans.sweep import LONGEST_REACH_M, Header, NoRainSweep, Sweep
+
+
+class NoRoomError(Exception):
+    """The disk's fault, which must not pass for a damaged scan and leave a hole in the rain."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +122,8 @@ def _opened(source: Source) -> Iterator[Path]:
         raise InputError("it asks for more memory than there is") from None
     # The readers are other projects', and a damaged file can make them raise anything.
     except Exception as error:
+        if is_full_disk(error):
+            raise NoRoomError(error) from None
         if isinstance(error, PermissionError | FileNotFoundError):
             raise InputError(f"it cannot be read: {error.strerror}") from None
         detail = " ".join(f"{type(error).__name__}: {error}".split())[:120]

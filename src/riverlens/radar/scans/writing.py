@@ -12,7 +12,7 @@ from pyproj import CRS
 from riverlens.radar.scans.gridding import Grid
 from riverlens.radar.scans.schedule import Schedule
 
-_MAKER = "riverlens radar"
+MAKER = "riverlens radar"
 _TILE = 256
 _DEPTH = {
     "standard_name": "lwe_thickness_of_precipitation_amount",
@@ -32,7 +32,7 @@ _RATE = {
 def is_our_output(path: Path) -> bool:
     try:
         with netCDF4.Dataset(path) as file:
-            return str(getattr(file, "source", "")).startswith(_MAKER)
+            return str(getattr(file, "source", "")).startswith(MAKER)
     except OSError:
         return False
 
@@ -40,10 +40,10 @@ def is_our_output(path: Path) -> bool:
 @contextmanager
 def rain_file(path: Path, grid: Grid, schedule: Schedule) -> Iterator[netCDF4.Dataset]:
     """A file with `rain` and `coverage` to fill. A frame left out is missing, and takes no room."""
-    with _failures_as_os_errors(), netCDF4.Dataset(path, "w") as file:
+    with netCDF4.Dataset(path, "w") as file:
         file.Conventions = "CF-1.10"
         file.title = "Rain from weather radar"
-        file.source = f"{_MAKER} {version('riverlens')}"
+        file.source = f"{MAKER} {version('riverlens')}"
         _write_times(file, schedule)
         for name, values in (("y", grid.y), ("x", grid.x)):
             file.createDimension(name, len(values))
@@ -64,17 +64,6 @@ def rain_file(path: Path, grid: Grid, schedule: Schedule) -> Iterator[netCDF4.Da
             coverage.setncatts({"long_name": "share of the interval with scans", "units": "1"})
             coverage[:] = 0
         yield file
-
-
-@contextmanager
-def _failures_as_os_errors() -> Iterator[None]:
-    """The library reports a full disk as a RuntimeError."""
-    try:
-        yield
-    except RuntimeError as error:
-        if str(error).startswith("NetCDF"):
-            raise OSError(str(error)) from None
-        raise
 
 
 def _write_times(file: netCDF4.Dataset, schedule: Schedule) -> None:

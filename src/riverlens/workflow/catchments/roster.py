@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 import pandas as pd
 
 from riverlens.errors import InputError
+from riverlens.files import is_full_disk
 from riverlens.study import Study
 from riverlens.tasks import Watch
 from riverlens.verification.regional import combine_tables, overview_table, summary_table
@@ -115,9 +116,9 @@ def attempt(catchment: Catchment, work: Callable[[], Run]) -> Outcome:
             run = work()
         except InputError as error:
             return Outcome(failure=reason_of(error, catchment))
-        except MemoryError:
-            raise  # The machine's fault, which must not be stored as this catchment's result.
         except Exception as error:
+            if isinstance(error, MemoryError) or is_full_disk(error):
+                raise  # The machine's fault, which must not be stored as this catchment's result.
             return Outcome(
                 failure=f"riverlens failed on it ({type(error).__name__}: {error}). Run this "
                 "catchment as a study of its own to see where, and report it."

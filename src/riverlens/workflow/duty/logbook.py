@@ -46,7 +46,8 @@ def _opened(path: Path, *, writes: bool) -> Iterator[sqlite3.Connection]:
             log.execute("COMMIT")
     except (sqlite3.Error, OSError) as error:
         raise InputError(
-            f"The log {path} cannot be used: {error}. Choose another file, on a local disk."
+            f"The log {path} cannot be used: {error}. If its disk is full, free some space. "
+            "Otherwise choose another file, on a local disk."
         ) from None
 
 

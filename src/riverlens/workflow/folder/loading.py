@@ -19,6 +19,7 @@ from riverlens.errors import InputError
 from riverlens.extras import require_extra
 from riverlens.features import FeatureSet
 from riverlens.files import restore_text, safe_names
+from riverlens.locking import work_folder
 from riverlens.models import Forecaster
 from riverlens.models.packing import unpack_forecaster
 from riverlens.study import Study
@@ -31,7 +32,7 @@ from riverlens.workflow.folder.manifest import (
     read_manifest,
     reading,
 )
-from riverlens.workflow.folder.swapping import recover, work_folder
+from riverlens.workflow.folder.swapping import recover
 
 Value = TypeVar("Value")
 Kind = TypeVar("Kind", bound=Contents)

@@ -17,8 +17,8 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from riverlens.errors import InputError
-from riverlens.files import write_durably, writing
-from riverlens.workflow.folder.locking import HeldError, locked
+from riverlens.files import kept_names, write_durably, writing
+from riverlens.locking import HeldError, locked, sole_writer, work_folder
 from riverlens.workflow.folder.manifest import is_run, manifest_or_blank, refuse_newer
 
 log = logging.getLogger(__name__)
@@ -26,11 +26,6 @@ log = logging.getLogger(__name__)
 Files = Iterable[tuple[Path, bytes]]
 
 _claimed: ContextVar[frozenset[Path]] = ContextVar("claimed", default=frozenset())
-
-
-def work_folder(folder: Path) -> Path:
-    place = Path(os.path.realpath(folder))
-    return place.parent / f".{place.name}.riverlens"
 
 
 @contextmanager
@@ -41,15 +36,9 @@ def claiming(folder: Path) -> Iterator[Path]:
     if work in _claimed.get():
         yield work
         return
-    with ExitStack() as stack:
-        try:
-            with writing(folder):
-                stack.enter_context(locked(work / "lock"))
-                _tidy(folder.resolve(), work)
-        except HeldError:
-            raise InputError(
-                f"Another run is writing to {folder}. Wait for it to end, or choose another folder."
-            ) from None
+    with sole_writer(folder), ExitStack() as stack:
+        with writing(folder):
+            _tidy(folder.resolve(), work)
         stack.callback(_claimed.reset, _claimed.set(_claimed.get() | {work}))
         yield work
 
@@ -163,10 +152,7 @@ def _keep_users_files(earlier: Path, later: Path) -> None:
 
 def _free_name(entry: Path, wanted: Path) -> Path:
     """The wanted path, or the first like it that is unused or already holds the same."""
-    others = (
-        wanted.with_name(f"{wanted.stem}.kept-{n}{wanted.suffix}") for n in itertools.count(1)
-    )
-    paths = itertools.chain([wanted], others)
+    paths = itertools.chain([wanted], kept_names(wanted))
     return next(path for path in paths if not os.path.lexists(path) or _are_alike(entry, path))
 
 

@@ -3,8 +3,11 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from riverlens.errors import InputError
+from riverlens.files import writing
 
 if sys.platform == "win32":
     import msvcrt
@@ -21,6 +24,26 @@ else:
 
 class HeldError(Exception):
     """Someone else has the lock."""
+
+
+def work_folder(path: Path) -> Path:
+    """The hidden folder beside an output, which holds its lock and the work towards it."""
+    place = Path(os.path.realpath(path))
+    return place.parent / f".{place.name}.riverlens"
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Refuse at once if another process is making this file or folder."""
+    with ExitStack() as stack:
+        try:
+            with writing(path):
+                stack.enter_context(locked(work_folder(path) / "lock"))
+        except HeldError:
+            raise InputError(
+                f"Another run is writing to {path}. Wait for it to end, or choose another place."
+            ) from None
+        yield
 
 
 @contextmanager
