@@ -6,6 +6,7 @@ from scipy.stats import norm
 from sklearn.linear_model import QuantileRegressor
 
 from riverlens.features import Inputs, Scale
+from riverlens.features.sequences import Past
 from riverlens.models import Bands, Distribution, Signs
 from riverlens.models.distribution import KNOTS
 from riverlens.models.regressions import fit_quantiles
@@ -17,7 +18,8 @@ SIGNS = Signs(Scale(0, 1, root=True), True, 1, YES, NO, -1, NO, np.array([-1]))
 def inputs_of(last_known, rain):
     size = len(rain)
     nothing = np.empty((size, 0))
-    return Inputs(nothing, last_known, rain[:, None], np.zeros((size, 1), int), nothing)
+    ages, past = np.zeros((size, 1), int), Past(nothing, np.arange(size))
+    return Inputs(nothing, last_known, rain[:, None], ages, nothing, past)
 
 
 def weather(seed, size=5000):
