@@ -1,4 +1,4 @@
-"""Forecast river floods from gauges, and say why."""
+"""Forecast river floods from gauges and radar, and say why."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

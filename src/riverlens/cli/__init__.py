@@ -15,7 +15,7 @@ from riverlens.errors import InputError, NoForecastError
 INTERRUPTED = 130
 
 app = typer.Typer(
-    help="Forecast river floods from gauges, and say why.",
+    help="Forecast river floods from gauges and radar, and say why.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

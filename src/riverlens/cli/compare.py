@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from riverlens.errors import InputError, suggest
+from riverlens.cli.options import known_format
 
 _FORMATS = ("table", "csv")
 
@@ -30,11 +30,10 @@ def compare(
     from riverlens.files import csv_text
     from riverlens.workflow import comparison
 
-    if format.lower() not in _FORMATS:
-        raise InputError(f'--format "{format}" is unknown. {suggest(format, _FORMATS)}')
+    format = known_format(format, _FORMATS)
     if out:
         comparison.comparison_page(out)
     compared = comparison.compare(runs, catchment=catchment)
-    sys.stdout.write(csv_text(compared.scores) if format.lower() == "csv" else f"{compared}\n")
+    sys.stdout.write(csv_text(compared.scores) if format == "csv" else f"{compared}\n")
     if out:
         print(f"Page: {compared.save(out)}", file=sys.stderr)

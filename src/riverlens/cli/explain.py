@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from riverlens.cli.options import At, DataFolder, RunFolder
-from riverlens.errors import InputError, suggest
+from riverlens.cli.options import At, DataFolder, RunFolder, known_format
 
 
 def explain(
@@ -19,6 +18,5 @@ def explain(
     from riverlens.exports.explanation import EXPLANATION_FORMATS
     from riverlens.workflow.result import load
 
-    if (write := EXPLANATION_FORMATS.get(format.lower())) is None:
-        raise InputError(f'--format "{format}" is unknown. {suggest(format, EXPLANATION_FORMATS)}')
+    write = EXPLANATION_FORMATS[known_format(format, EXPLANATION_FORMATS)]
     sys.stdout.write(write(load(run).explain(at, data=data)))

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from riverlens.cli.options import At, DataFolder, LogFile, RunFolder
-from riverlens.errors import InputError, NoForecastError, suggest
+from riverlens.cli.options import At, DataFolder, LogFile, RunFolder, known_format
+from riverlens.errors import InputError, NoForecastError
 
 
 def forecast(
@@ -33,8 +33,7 @@ def forecast(
     from riverlens.workflow.duty.logbook import log_alert, log_notice
     from riverlens.workflow.result import load
 
-    if (format := format.lower()) not in FORMATS:
-        raise InputError(f'--format "{format}" is unknown. {suggest(format, FORMATS)}')
+    format = known_format(format, FORMATS)
     if rain and log:
         raise InputError("A rain scenario is no forecast, so it is not logged. Leave out --log.")
     loaded = load(run)

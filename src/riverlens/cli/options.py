@@ -1,9 +1,13 @@
-"""Arguments that several commands share."""
+"""Arguments and output that several commands share."""
 
+import textwrap
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from riverlens.errors import InputError, suggest
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `run` wrote.")]
 At = Annotated[
@@ -18,3 +22,14 @@ LogFile = Annotated[
     Path | None,
     typer.Option("--log", metavar="FILE", help="The log of issued forecasts. Default: [duty] log."),
 ]
+
+
+def known_format(given: str, formats: Collection[str]) -> str:
+    if given.lower() not in formats:
+        raise InputError(f'--format "{given}" is unknown. {suggest(given, formats)}')
+    return given.lower()
+
+
+def print_findings(findings: Iterable[str]) -> None:
+    for finding in findings:
+        print(textwrap.fill(finding, 100, initial_indent="- ", subsequent_indent="  "))

@@ -1,10 +1,11 @@
 """`riverlens radar`."""
 
-import textwrap
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from riverlens.cli.options import print_findings
 
 
 def radar(
@@ -71,6 +72,5 @@ def radar(
         site=site,
         progress=show_progress,
     )
-    for finding in summary.findings():
-        print(textwrap.fill(finding, 100, initial_indent="- ", subsequent_indent="  "))
+    print_findings(summary.findings())
     print(f"\nRain: {summary.out}\nPicture: {summary.picture}")

@@ -1,11 +1,12 @@
 """`riverlens run`."""
 
 import sys
-import textwrap
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from riverlens.cli.options import print_findings
 
 
 def run(
@@ -30,6 +31,5 @@ def run(
     except KeyboardInterrupt:
         print("\nStopped. Finished work is kept: repeat the command to resume.", file=sys.stderr)
         raise
-    for finding in result.findings():
-        print(textwrap.fill(finding, 100, initial_indent="- ", subsequent_indent="  "))
+    print_findings(result.findings())
     print(f"\nReport: {out / 'report.html'}")
