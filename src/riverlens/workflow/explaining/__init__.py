@@ -1,7 +1,5 @@
 """What a run's forecasts rest on, and whether that answer can be trusted."""
 
-from collections.abc import Iterable
-
 import pandas as pd
 
 from riverlens.tasks import TaskMap
@@ -15,13 +13,13 @@ from riverlens.workflow.explaining.stability import stability_tables
 from riverlens.workflow.explaining.stations import station_tables
 from riverlens.workflow.explaining.storms import storm_tables
 from riverlens.workflow.fitting import Fitted
-from riverlens.workflow.folder.contents import Tables
+from riverlens.workflow.folder.contents import Tables, joined_tables
 
 
 def explanation_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
     """Every explanation of the verified models."""
     problem = fitted.problem
-    tables = _joined(tasks(_at_lead, fitted, problem.leads, "Explaining"))
+    tables = joined_tables(tasks(_at_lead, fitted, problem.leads, "Explaining"))
     shap = tables["importance"].query("method == 'shap'")
     tables |= gauge_tables(fitted, shap.groupby("series").share.sum())
     tables |= storm_tables(fitted) | station_tables(problem.study)
@@ -33,18 +31,9 @@ def explanation_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
 
 
 def _at_lead(fitted: Fitted, lead: pd.Timedelta) -> Tables:
+    """A table without rows is left out."""
     scope = Scope.of(fitted, lead)
     importance = measure_importance(scope)
     tables = importance_tables(scope, importance) | effect_tables(scope, importance.sizes["shap"])
     tables |= local_tables(scope) | stability_tables(scope, importance.sizes)
-    return {name: scope.with_lead(table) for name, table in tables.items()}
-
-
-def _joined(parts: Iterable[Tables]) -> Tables:
-    """A table that no lead has rows for is left out."""
-    pieces: dict[str, list[pd.DataFrame]] = {}
-    for part in parts:
-        for name, table in part.items():
-            if len(table):
-                pieces.setdefault(name, []).append(table)
-    return {name: pd.concat(tables, ignore_index=True) for name, tables in pieces.items()}
+    return {name: scope.with_lead(table) for name, table in tables.items() if len(table)}

@@ -1,6 +1,6 @@
 """What a run holds, in memory and in its folder."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -30,3 +30,12 @@ class Contents:
     forecasters: Mapping[str, Forecaster]
     tables: Mapping[str, pd.DataFrame]
     given: dict[str, pd.Series] = field(default_factory=dict)
+
+
+def joined_tables(parts: Iterable[Tables]) -> Tables:
+    """Those of one name, end to end."""
+    pieces: dict[str, list[pd.DataFrame]] = {}
+    for part in parts:
+        for name, table in part.items():
+            pieces.setdefault(name, []).append(table)
+    return {name: pd.concat(tables, ignore_index=True) for name, tables in pieces.items()}

@@ -88,7 +88,7 @@ def _relative_cost(lstm: Lstm, is_restarted: bool) -> float:
     return own / cost(4, 365, 64, 5)
 
 
-def evenly(rows: np.ndarray, count: int) -> np.ndarray:
+def middles(rows: np.ndarray, count: int) -> np.ndarray:
     """The middle one of each of `count` equal stretches."""
     count = min(count, len(rows))
     return rows[((np.arange(count) + 0.5) * len(rows) / max(count, 1)).astype(int)]
@@ -107,5 +107,5 @@ def nested_samples(
     for count in sorted(set(counts.values()), reverse=True):
         if count < months:
             rows = rows[np.lexsort((rng.random(len(rows)), days_of_year[rows]))]
-        rows = samples[count] = np.sort(evenly(rows, count))
+        rows = samples[count] = np.sort(middles(rows, count))
     return {method: samples[count] for method, count in counts.items()}

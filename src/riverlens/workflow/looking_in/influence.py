@@ -22,7 +22,7 @@ from riverlens.workflow.looking_in.attributing import (
     jobs_for,
     lag_bins,
 )
-from riverlens.workflow.looking_in.budget import Portion, evenly, nested_samples
+from riverlens.workflow.looking_in.budget import Portion, middles, nested_samples
 from riverlens.workflow.looking_in.period import Period
 from riverlens.workflow.looking_in.wetness import wetness_tables
 from riverlens.workflow.problem import Problem
@@ -56,7 +56,7 @@ def influence_tables(problem: Problem, lstm: Lstm, portion: Portion, tasks: Task
     if not jobs:
         return {"importance": _importance(period, [])}
     if (shap := samples.get("gradient_shap")) is not None:
-        few = evenly(shap, max(len(shap) // len(problem.leads), _FEWEST_AT_A_LEAD))
+        few = middles(shap, max(len(shap) // len(problem.leads), _FEWEST_AT_A_LEAD))
         for output in sorted({*range(len(problem.leads))} - {longest}):
             jobs += jobs_for(lstm, "gradient_shap", few, output, study.seed)
     if portion.is_in_depth and _MAP_METHOD in counts:
@@ -93,7 +93,7 @@ def _rows_to_map(period: Period) -> np.ndarray:
     if len(years := yearly_rain(period.rain)):
         wettest = rows[period.labels.year[rows] == years.idxmax()]
         rows = wettest if len(wettest) > 1 else rows
-    return evenly(rows, _MAP_DAYS)
+    return middles(rows, _MAP_DAYS)
 
 
 def _importance(period: Period, done: Done) -> pd.DataFrame:

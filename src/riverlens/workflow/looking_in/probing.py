@@ -10,8 +10,8 @@ from riverlens.explain.probes import LEAST_MEANS, Probe, correlations, rain_indi
 from riverlens.lstm.weights import Weights, initial_weights
 from riverlens.models.lstm import Lstm
 from riverlens.tasks import TaskMap
-from riverlens.workflow.folder.contents import Tables
-from riverlens.workflow.looking_in.budget import Portion, evenly
+from riverlens.workflow.folder.contents import Tables, joined_tables
+from riverlens.workflow.looking_in.budget import Portion, middles
 from riverlens.workflow.looking_in.period import answered, probes_of
 from riverlens.workflow.problem import Problem
 
@@ -26,11 +26,11 @@ def probe_tables(problem: Problem, lstm: Lstm, portion: Portion, tasks: TaskMap)
     part = "test" if problem.holdout.judge.any() else "validation"
     folds = [problem.holdout] if part == "test" else problem.folds
     judge = np.any([fold.judge for fold in folds], axis=0)
-    parts: dict[str, list[pd.DataFrame]] = {}
+    parts = []
     read: dict[bytes, list[np.ndarray]] = {}
     for name, store in probes_of(problem).items():
         periods = [answered(problem, lstm, mask & ~np.isnan(store)) for mask in (~judge, judge)]
-        periods = [evenly(rows, portion.states(lstm, len(rows))) for rows in periods]
+        periods = [middles(rows, portion.states(lstm, len(rows))) for rows in periods]
         if fault := _fault(store, periods, part):
             log.warning('The probe "%s" is left out: %s.', name, fault)
             continue
@@ -41,13 +41,12 @@ def probe_tables(problem: Problem, lstm: Lstm, portion: Portion, tasks: TaskMap)
         probe = Probe(labels.tz_localize(None).to_numpy(), store[rows], ~judge[rows])
         trained, untrained = read[rows.tobytes()]
         controls = dict(_controls(problem, lstm, rows, probe, untrained))
-        for key, table in _tables(probe, labels, trained, controls, len(lstm.members)).items():
+        tables = _tables(probe, labels, trained, controls, len(lstm.members))
+        for table in tables.values():
             table.insert(0, "series", name)
-            described = {"part": part, "means_of": probe.span, "unit": problem.records.units[name]}
-            parts.setdefault(key, []).append(
-                table.assign(**described) if key == "probes" else table
-            )
-    return {key: pd.concat(tables, ignore_index=True) for key, tables in parts.items()}
+        described = {"part": part, "means_of": probe.span, "unit": problem.records.units[name]}
+        parts.append(tables | {"probes": tables["probes"].assign(**described)})
+    return joined_tables(parts)
 
 
 def _fault(store: np.ndarray, periods: list[np.ndarray], part: str) -> str:

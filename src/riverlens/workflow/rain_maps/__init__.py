@@ -1,9 +1,7 @@
 """What the radar saw of each flood, where rain mattered, and skill by class of storm."""
 
-import pandas as pd
-
 from riverlens.workflow.fitting import Fitted
-from riverlens.workflow.folder.contents import Tables
+from riverlens.workflow.folder.contents import Tables, joined_tables
 
 
 def rain_map_tables(fitted: Fitted, made: Tables) -> Tables:
@@ -17,12 +15,12 @@ def rain_map_tables(fitted: Fitted, made: Tables) -> Tables:
     from riverlens.workflow.rain_maps.mattering import mattering_tables
     from riverlens.workflow.rain_maps.view import RadarView
 
-    pieces: dict[str, list[pd.DataFrame]] = {}
-    for name in problem.study.radar:
+    def of_radar(name: str) -> Tables:
         view = RadarView(problem, name)
         tables = view.tables() | flood_tables(view) | class_tables(view, made["hindcast"])
-        for key, table in (tables | mattering_tables(view, made["importance"])).items():
-            if len(table):
-                table.insert(0, "radar", name)
-                pieces.setdefault(key, []).append(problem.clock.label_table(table))
-    return {key: pd.concat(tables, ignore_index=True) for key, tables in pieces.items()}
+        tables |= mattering_tables(view, made["importance"])
+        for table in tables.values():
+            table.insert(0, "radar", name)
+        return {key: problem.clock.label_table(own) for key, own in tables.items() if len(own)}
+
+    return joined_tables(map(of_radar, problem.study.radar))

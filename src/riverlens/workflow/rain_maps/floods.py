@@ -9,7 +9,7 @@ import pandas as pd
 from riverlens.clock import DAY, HOUR
 from riverlens.radar.objects import find_objects
 from riverlens.radar.storm_classes import class_numbers
-from riverlens.workflow.folder.contents import Tables
+from riverlens.workflow.folder.contents import Tables, joined_tables
 from riverlens.workflow.rain_maps.view import RadarView, class_names
 
 # These bound the page. Several radars share the floods among them.
@@ -25,15 +25,15 @@ def flood_tables(view: RadarView) -> Tables:
     spans = spans[: max(MOST_MAPS // radars, 1)]
     # The largest of all, then those that the model was tested on.
     replayed = sorted(range(len(spans)), key=lambda n: n > 0 and spans[n][0].part != "test")
-    pieces: dict[str, list[pd.DataFrame]] = {}
+    parts = []
     for number, (flood, span) in enumerate(spans):
         tables = _accumulation(view, flood, times[span])
         if number in replayed[: max(MOST_REPLAYS // radars, 1)]:
             tables |= _replay(view, times[span])
-        for name, table in tables.items():
+        for table in tables.values():
             table.insert(0, "flood", number + 1)
-            pieces.setdefault(name, []).append(table)
-    return {name: pd.concat(tables, ignore_index=True) for name, tables in pieces.items()}
+        parts.append(tables)
+    return joined_tables(parts)
 
 
 def _rain_spans(view: RadarView) -> Iterator[tuple[pd.Series, slice]]:
