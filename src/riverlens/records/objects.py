@@ -56,6 +56,11 @@ def _as_series(given: object, name: str, column: str) -> pd.Series:
     return given
 
 
+def given_copies(study: Study, data: Data | None) -> dict[str, pd.Series]:
+    """For a run to keep, so that what is saved later is what was learned from."""
+    return {name: series.copy() for name, series in given_series(study, data).items()}
+
+
 def as_table(series: pd.Series, request: Request) -> tuple[Table, Request]:
     """The series as a table, and its request without the settings that describe a file."""
     frame = pd.DataFrame({"index": series.index, "values": series.array})

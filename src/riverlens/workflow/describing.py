@@ -4,26 +4,38 @@ import logging
 
 import pandas as pd
 
-from riverlens.records import coverage, coverage_timeline, notes_table
+from riverlens.features.suggested import correlograms
+from riverlens.records import Records, coverage, coverage_timeline, notes_table
 from riverlens.tasks import TaskMap
 from riverlens.workflow.fitting import Fitted
+from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.problem import Problem
 
 log = logging.getLogger(__name__)
 
 
-def record_tables(fitted: Fitted, tasks: TaskMap) -> dict[str, pd.DataFrame]:
+def record_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
     problem = fitted.problem
     records, feature_set = problem.records, problem.feature_set
     hydrograph = pd.DataFrame({"time": records.values.index, "observed": problem.target.to_numpy()})
     if feature_set.rain:
         hydrograph["rain"] = problem.catchment_rain
+    return {"hydrograph": problem.clock.label_table(hydrograph)} | coverage_tables(records)
+
+
+def coverage_tables(records: Records) -> Tables:
     return {
-        "hydrograph": problem.clock.label_table(hydrograph),
         "coverage": coverage(records),
         "coverage_timeline": coverage_timeline(records),
         "data_notes": notes_table(records),
     }
+
+
+def lag_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
+    """The correlograms of the training period."""
+    problem = fitted.problem
+    training = problem.records.values[problem.holdout.train]
+    return {"lags": correlograms(problem.study, training, problem.clock.step)}
 
 
 def warn_of_early_ends(problem: Problem) -> None:

@@ -11,6 +11,7 @@ from riverlens.clock import ZERO
 from riverlens.errors import blaming
 from riverlens.forest import ForestSettings
 from riverlens.models import DEFAULT_FORESTS, Backup, Experience, Forecaster, Recipe, StandIn
+from riverlens.records.timeline import runs
 from riverlens.splits import Fold
 from riverlens.study import Study
 from riverlens.study.model import ModelSettings
@@ -77,7 +78,7 @@ def fit_models(problem: Problem, recipes: Recipes, tasks: TaskMap) -> Fitted:
     results = iter(tasks(run_trial, problem, jobs, "Fitting models"))
     trials = {lead: [next(results) for _ in folds] for lead in problem.leads}
     stand_ins: Sequence[StandIn | None] = [None] * len(folds)
-    if problem.study.target.leads and problem.feature_set.columns_without_target():
+    if problem.has_backup:
         spares = [(recipes[problem.horizon], fold) for fold in folds]
         stand_ins = tasks(_fit_stand_in, problem, spares, "Fitting backups")
     shifts = [
@@ -139,13 +140,14 @@ def _forecaster(
     earlier = [shift for shift in earlier if shift.judge.any()]
     judged = np.any([shift.judge for shift in earlier], axis=0) & problem.can_issue
     bands, peak_bands = fit_bands(problem, past, judged, highest)
-    edges = np.flatnonzero(np.diff(learns, prepend=False, append=False)).reshape(-1, 2)
     signs = signs_at(problem, problem.horizon)
     return Forecaster(
         models={lead: trial.model for lead, trial in own.trials.items()},
         bands=bands,
         highest=highest,
-        learned=tuple((target.index[a], target.index[b - 1]) for a, b in edges),
+        learned=tuple(
+            (target.index[a], target.index[b - 1]) for a, b in zip(*runs(learns), strict=True)
+        ),
         floods_only=problem.event_rule if problem.study.events.train == "events" else None,
         flood_level=problem.event_rule.threshold,
         peak_bands=peak_bands,

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import HOUR
 from riverlens.models import Lstm, StandIn
 from riverlens.tasks import TaskMap
 from riverlens.workflow.duty.replaying import Shift, Trial
 from riverlens.workflow.fitting import Fitted, calibrate
-from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.problem import Problem
 
 # Every row of an outage drill costs a window, so a run's catchments share this many.
@@ -31,7 +29,6 @@ def fitted_from(
     jobs.append((verified, problem.holdout.judge))
     jobs += [(refitted, np.zeros(len(problem.inputs), bool))] if refitted else []
     replays = tasks(_replay, problem, jobs, "Running the networks")
-    has_backup = problem.study.target.leads and problem.feature_set.columns_without_target()
     shifts = []
     for (lstm, judge), forecasts in zip(jobs, replays, strict=True):
         issued, trials = np.flatnonzero(judge & problem.can_issue), {}
@@ -39,7 +36,7 @@ def fitted_from(
             rows = problem.rows(judge, lead)
             trials[lead] = Trial(model, rows, forecasts[lead][issued.searchsorted(rows)])
         stand_in = StandIn.of_lstm(lstm, problem.feature_set, problem.clock)
-        shifts.append(Shift(judge, trials, stand_in if has_backup else None))
+        shifts.append(Shift(judge, trials, stand_in if problem.has_backup else None))
     drilled = max(_DRILLED_ROWS // catchments, _LEAST_DRILLED_ROWS)
     return calibrate(problem, {}, shifts, tasks, drilled)
 
@@ -47,28 +44,3 @@ def fitted_from(
 def _replay(problem: Problem, job: tuple[Lstm, np.ndarray]) -> dict[pd.Timedelta, np.ndarray]:
     lstm, judge = job
     return lstm.predict(problem.inputs[judge & problem.can_issue])
-
-
-def ceiling_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
-    """The highest value that the networks can give, beside those that they met and gave.
-
-    A forecast adds a change to the last reading, so its `ceiling` is from `start`, the mean.
-    """
-    problem, verified = fitted.problem, fitted.verified
-    if (lstm := verified.lstm) is None:
-        return {}
-    start = problem.target[problem.holdout.train].mean() if lstm.encoding.anchored else np.nan
-    from_record = lstm.ceilings(verified.highest)
-    table = pd.DataFrame(
-        {
-            "lead_hours": lead / HOUR,
-            "start": start,
-            "ceiling": ceiling,
-            "ceiling_from_highest": from_record[lead],
-            "highest_in_training": verified.highest,
-            "highest_observed": problem.target.max(),
-            "highest_output": pd.Series(fitted.replay.forecasts[lead]).max(),
-        }
-        for lead, ceiling in lstm.ceilings(start).items()
-    )
-    return {"ceiling": table}

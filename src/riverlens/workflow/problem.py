@@ -68,6 +68,18 @@ class Problem:
     def horizon(self) -> pd.Timedelta:
         return max(self.leads)
 
+    @property
+    def has_backup(self) -> bool:
+        """Whether a forecast has anything to go by once the target's own gauge is dead."""
+        return bool(self.study.target.leads and self.feature_set.columns_without_target())
+
+    @property
+    def explained(self) -> tuple[str, np.ndarray]:
+        """The part that is explained, and its mask."""
+        if self.study.explain.on == "test" and self.holdout.judge.any():
+            return "test", self.holdout.judge
+        return "train", self.holdout.train
+
     @cached_property
     def on_backup(self) -> np.ndarray:
         """The rows beside `can_issue` that get a forecast, from the other gauges alone."""

@@ -32,10 +32,10 @@ class Scope:
     @classmethod
     def of(cls, fitted: Fitted, lead: pd.Timedelta) -> Self:
         problem, settings = fitted.problem, fitted.problem.study.explain
-        on_test = settings.on == "test" and problem.holdout.judge.any()
-        rows = problem.rows(problem.holdout.judge if on_test else problem.holdout.train, lead)
+        part, mask = problem.explained
+        rows = problem.rows(mask, lead)
         sample = eventful(problem, rows, lead, settings.rows)
-        return cls(fitted, lead, "test" if on_test else "train", rows, *sample)
+        return cls(fitted, lead, part, rows, *sample)
 
     @property
     def problem(self) -> Problem:

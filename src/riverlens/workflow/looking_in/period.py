@@ -21,9 +21,8 @@ class Period:
 
     @classmethod
     def explained(cls, problem: Problem, lstm: Lstm) -> Self:
-        on_test = problem.study.explain.on == "test" and problem.holdout.judge.any()
-        mask = problem.holdout.judge if on_test else problem.holdout.train
-        return cls(problem, "test" if on_test else "train", answered(problem, lstm, mask))
+        part, mask = problem.explained
+        return cls(problem, part, answered(problem, lstm, mask))
 
     @cached_property
     def labels(self) -> pd.DatetimeIndex:

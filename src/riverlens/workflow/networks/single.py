@@ -8,31 +8,25 @@ from threadpoolctl import threadpool_limits
 
 from riverlens.errors import blaming
 from riverlens.radar.reading import read_study
-from riverlens.records.objects import Data, given_series
+from riverlens.records.objects import Data, given_copies
 from riverlens.study import Study
 from riverlens.tasks import TaskMap
-from riverlens.workflow.correlating import lag_tables
-from riverlens.workflow.describing import record_tables, warn_of_early_ends
-from riverlens.workflow.duty.readiness import duty_tables
+from riverlens.workflow.concluding import conclude
+from riverlens.workflow.describing import warn_of_early_ends
 from riverlens.workflow.looking_in import lstm_tables
-from riverlens.workflow.lstm_fitting import ceiling_tables
+from riverlens.workflow.networks.ceiling import ceiling_tables
 from riverlens.workflow.networks.course import Chapter
 from riverlens.workflow.networks.ensemble import Ensemble
 from riverlens.workflow.networks.teaching import teach
-from riverlens.workflow.pipeline import as_run
 from riverlens.workflow.problem import Problem, pose_problem
-from riverlens.workflow.rain_maps import rain_map_tables
 from riverlens.workflow.result import Run
-from riverlens.workflow.verifying import verification_tables
-
-TABLE_MAKERS = (verification_tables, duty_tables, ceiling_tables, lag_tables, record_tables)
 
 
 def run_single(study: Study, data: Data | None, tasks: TaskMap, checkpoints: Path | None) -> Run:
     """`checkpoints` is a folder in which unfinished networks outlive the process."""
     with blaming(study.source):
         study.explain.check_catchments(())
-    given = {name: series.copy() for name, series in given_series(study, data).items()}
+    given = given_copies(study, data)
     with threadpool_limits(1, "blas"):
         problem = pose_problem(with_lstm_resolved(study), read_study(study, data=data))
         warn_of_early_ends(problem)
@@ -59,7 +53,5 @@ def run_with(
 ) -> Run:
     """Verify and explain the networks in one catchment. Those `among` share the explaining."""
     fitted, tables = ensemble.fit(catchment, problem, tasks), ensemble.tables_for(catchment)
-    for make in TABLE_MAKERS:
-        tables |= make(fitted, tasks)
-    tables |= lstm_tables(fitted, tasks, among=(catchment, among))
-    return as_run(fitted, tables | rain_map_tables(fitted, tables), given)
+    tables |= ceiling_tables(fitted) | lstm_tables(fitted, tasks, among=(catchment, among))
+    return conclude(fitted, tables, given, tasks)

@@ -18,12 +18,12 @@ from riverlens.features.sequences import Past
 from riverlens.models import Experience, Forecaster, Lstm
 from riverlens.models.bands import Bands
 from riverlens.models.signs import Signs
-from riverlens.records import coverage, coverage_timeline, notes_table
 from riverlens.splits import within
 from riverlens.verification import POOLED
 from riverlens.verification.floods import FLOOD_QUANTILE
 from riverlens.words import list_words
 from riverlens.workflow.catchments.catchment_studies import Catchment
+from riverlens.workflow.describing import coverage_tables
 from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.networks.ensemble import Ensemble
 from riverlens.workflow.result import Run
@@ -144,7 +144,4 @@ def _tables(
             {"time": times} | values | {"q05": low, "q95": high, "bands_from": source}
         ),
         "hindcast": hindcast[within(study.split.test, clock.days(instants))].reset_index(drop=True),
-        "coverage": coverage(records),
-        "coverage_timeline": coverage_timeline(records),
-        "data_notes": notes_table(records),
-    }
+    } | coverage_tables(records)
