@@ -2,11 +2,12 @@
 
 import math
 
-import numba
 import numpy as np
 
+from riverlens.compiling import compiled
 
-@numba.njit(cache=True, nogil=True)
+
+@compiled()
 def slow_part(flow: np.ndarray, recession_steps: float, quick_share: float) -> np.ndarray:
     """One forward pass of Willems' filter, which starts afresh after each missing value.
 

@@ -10,12 +10,13 @@ another file, delete the `__pycache__` folders.
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
+
+from riverlens.compiling import compiled
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
-kernel = njit(cache=True, nogil=True, **_OPTIONS)
+kernel = compiled(**_OPTIONS)
 """Marks a function that Python calls."""
 
 inlined = register_jitable(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, njit, types
+from numba import extending, types
 from numba.core import cgutils
 
+from riverlens.compiling import compiled
 from riverlens.lstm.weights import Weights
 
 LANES = 32
@@ -29,7 +30,7 @@ _Q = tuple(np.array([1.19825839e-06, 1.18534706e-04, 2.26843463e-03, 4.89352519e
 
 # Kernels allocate nothing, and so can do without Numba's reference counts.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
-kernel = njit(cache=True, nogil=True, **_OPTIONS)
+kernel = compiled(**_OPTIONS)
 inlined = extending.register_jitable(forceinline=True, **_OPTIONS)
 # A caller leaves out an intrinsic's first argument, which type checkers cannot know.
 _intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic

@@ -1,10 +1,11 @@
 """Passes over every cell of a labelled stack. `margin` is the dry border around each frame."""
 
 import numpy as np
-from numba import njit
+
+from riverlens.compiling import compiled
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def drop_small_objects(
     wet: np.ndarray, labels: np.ndarray, found: int, margin: int, area: np.ndarray, least: float
 ) -> None:
@@ -22,7 +23,7 @@ def drop_small_objects(
         flat_wet[cell] = kept[flat_labels[cell]]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def add_up_objects(
     labels: np.ndarray,
     found: int,
@@ -53,7 +54,7 @@ def add_up_objects(
     return frame, sums
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def touching(earlier: np.ndarray, later: np.ndarray, diagonal: bool) -> np.ndarray:
     """Distinct pairs (earlier label, later label) that share a cell or, if `diagonal`, adjoin."""
     rows, columns = later.shape
@@ -78,7 +79,7 @@ def touching(earlier: np.ndarray, later: np.ndarray, diagonal: bool) -> np.ndarr
     return found
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def follow_storms(
     leaders: np.ndarray,
     frame: np.ndarray,

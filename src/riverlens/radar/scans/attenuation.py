@@ -9,9 +9,9 @@ narrow one is made to end like its neighbours. This is the scheme of wradlib's
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy import ndimage
 
+from riverlens.compiling import compiled
 from riverlens.radar.scans.sweep import DRY_DBZ
 
 MOST_DBZ = 59.0
@@ -58,7 +58,7 @@ def path_loss(dbz: np.ndarray, gate_km: float, coefficients: Coefficients) -> np
     return np.minimum(loss, MOST_LOSS_DB)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _follow(dbz: np.ndarray, a: float, b: float, gate_km: float, loss: np.ndarray) -> bool:
     """Fill in one ray's losses, and say whether it passes a bound."""
     so_far, highest = 0.0, DRY_DBZ
@@ -72,7 +72,7 @@ def _follow(dbz: np.ndarray, a: float, b: float, gate_km: float, loss: np.ndarra
     return highest > MOST_DBZ or loss[-1] > MOST_LOSS_DB
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _try_rays(
     dbz: np.ndarray,
     rays: np.ndarray,
@@ -86,7 +86,7 @@ def _try_rays(
         failing[ray] = _follow(dbz[ray], a, b, gate_km, loss[ray])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _match_end(
     dbz: np.ndarray,
     end: float,

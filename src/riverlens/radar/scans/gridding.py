@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 from pyproj import CRS, Transformer
 
+from riverlens.compiling import compiled
 from riverlens.errors import InputError
 from riverlens.radar.scans.sweep import Sweep
 
@@ -136,7 +136,7 @@ def _gate_at_each_distance(sweep: Sweep, reach_m: float) -> np.ndarray:
     return gates
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _average(
     values: np.ndarray,
     rays: np.ndarray,
