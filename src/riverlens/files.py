@@ -6,10 +6,12 @@ import itertools
 import os
 import re
 import shutil
+import sys
+import time
 import unicodedata
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -25,6 +27,7 @@ from riverlens.errors import InputError
 _FORMULA_START = r"^('*[=+\-@\t\r])"
 # All but letters, digits, "_" and "-"; and the first letter of a name that Windows reserves.
 _UNSAFE = re.compile(r"[^\w-]|^(?=(?:con|prn|aux|nul|com\w|lpt\w)$).", re.IGNORECASE)
+_PAUSE_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2) if sys.platform == "win32" else ()
 
 
 def read_text(path: Path, largest_bytes: int) -> str:
@@ -74,6 +77,16 @@ def write_durably(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())
 
 
+def patiently(rename: Callable[[Path], object], target: Path) -> None:
+    """Windows renames nothing that a reader or a virus scanner has open, so wait for them."""
+    for pause in _PAUSE_SECONDS:
+        with suppress(PermissionError):
+            rename(target)
+            return
+        time.sleep(pause)
+    rename(target)
+
+
 @contextmanager
 def drafted(path: Path) -> Iterator[Path]:
     """A path to write to, whose content replaces `path` if the block ends well.
@@ -92,7 +105,7 @@ def drafted(path: Path) -> Iterator[Path]:
                 os.fsync(file.fileno())
             with suppress(OSError):
                 shutil.copymode(place, draft)
-            draft.replace(place)
+            patiently(draft.replace, place)
         finally:
             draft.unlink(missing_ok=True)
 

@@ -17,7 +17,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from riverlens.errors import InputError
-from riverlens.files import kept_names, write_durably, writing
+from riverlens.files import kept_names, patiently, write_durably, writing
 from riverlens.locking import HeldError, locked, sole_writer, work_folder
 from riverlens.workflow.folder.manifest import is_run, manifest_or_blank, refuse_newer
 
@@ -77,10 +77,10 @@ def replace_folder(folder: Path, files: Files) -> None:
                 shutil.copymode(place, new)
             if is_run(place):
                 _keep_users_files(place, new)
-                place.rename(work / "old")
+                patiently(place.rename, work / "old")
             elif place.exists():
                 place.rmdir()
-            new.rename(place)
+            patiently(new.rename, place)
         except BaseException:
             _tidy(place, work)
             raise
@@ -108,7 +108,7 @@ def _tidy(place: Path, work: Path) -> None:
     shutil.rmtree(trash, ignore_errors=True)
     if old.is_dir() and is_run(place):
         _keep_users_files(old, place)  # Again, for any that were saved during the swap.
-        old.rename(trash)
+        patiently(old.rename, trash)
     elif old.is_dir():
         if place.exists() and any(place.iterdir()):
             raise InputError(
@@ -117,7 +117,7 @@ def _tidy(place: Path, work: Path) -> None:
             )
         with suppress(FileNotFoundError):
             place.rmdir()
-        old.rename(place)
+        patiently(old.rename, place)
     for leftover in (work / "new", trash):
         shutil.rmtree(leftover, ignore_errors=True)
     if (work / "new").exists():
