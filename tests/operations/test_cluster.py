@@ -108,5 +108,5 @@ def test_a_missing_extra_gives_the_install_command(finished, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(rl.InputError, match="pip install") as refusal:
         rl.run(finished.study, scheduler="tcp://127.0.0.1:1")
-    project = Path(str(refusal.value).split('"')[1].removesuffix("[cluster]"))
+    project = Path(str(refusal.value).split('"')[-2].removesuffix("[cluster]"))
     assert (project / "pyproject.toml").is_file()
