@@ -49,11 +49,6 @@ class Explanation:
             one |= {"drivers": drivers, "features": features, "lime": fits[0]}
         return whole
 
-    def __repr__(self) -> str:
-        shown = self.drivers[["lead_hours", "label", "state", "contribution", "lime"]]
-        shown = shown if self.method == SHAP else shown.drop(columns="lime")
-        return f"{self.forecast!r}\n\n{shown.to_string(index=False)}"
-
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     rows = table.drop(columns="lead_hours")

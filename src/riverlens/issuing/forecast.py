@@ -161,13 +161,6 @@ class Forecast(Notice):
             for one in self.forecasts
         )
 
-    def __repr__(self) -> str:
-        issued = self.clock.label_words(self.issue_time)
-        table = self.to_frame()[["lead_hours", "value", "q05", "q95", "reason"]]
-        flags = dict.fromkeys(f"\n! {flag}" for one in self.forecasts for flag in one.flags)
-        shown = table.to_string(index=False) + "".join(flags)
-        return f"{self.title}, issued {issued} ({self.unit})\n{shown}"
-
 
 def _plain(value: Any, without: str = "") -> Any:
     """As JSON can hold it, with null for what is missing."""

@@ -5,7 +5,7 @@ from typing import Literal
 
 import pandas as pd
 
-from riverlens.clock import Clock
+from riverlens.clock import Clock, duration_words
 from riverlens.records.outlook import Outlook
 
 
@@ -66,3 +66,9 @@ class Records:
     feed_faults: dict[str, str] = field(default_factory=dict)
     details: dict[str, Details] = field(default_factory=dict)
     bands: dict[str, str] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        series = ", ".join(f"{name} ({self.units[name] or '?'})" for name in self.values)
+        return (
+            f"<Records: {len(self.values):,} steps of {duration_words(self.clock.step)}; {series}>"
+        )

@@ -22,7 +22,7 @@ from riverlens.report.comparison_wording import (
     shared_parts,
 )
 from riverlens.report.drawing import axis_title, line, new_figure, plain
-from riverlens.report.page import render_page
+from riverlens.report.page import Page
 from riverlens.report.results import lead_words
 from riverlens.report.side_by_side import leads_to_draw, score_words
 from riverlens.sampling import sample_by_activity
@@ -34,7 +34,7 @@ _COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _MOST_POINTS, _MOST_FLOODS, _PANELS_ACROSS = 1500, 3, 3
 
 
-def render_comparison(compared: Compared) -> str:
+def side_by_side_page(compared: Compared) -> Page:
     leads = leads_to_draw(compared.scores.lead_hours)
     alerts = [Text(caution, "alert") for caution in cautions(compared)]
     sections = [
@@ -54,7 +54,7 @@ def render_comparison(compared: Compared) -> str:
         f"having learned from them. Times are in {compared.clock.timezone}."
     )
     buttons = {lead: lead_words(lead) for lead in leads}
-    return render_page(TITLE, subtitle, sections, buttons, leads[len(leads) // 2])
+    return Page(TITLE, subtitle, sections, buttons, leads[len(leads) // 2])
 
 
 def _colours(compared: Compared) -> dict[str, str]:

@@ -1,14 +1,88 @@
 """Sections to one page of HTML that needs no network."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Self
 
+import plotly.graph_objects as go
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
-from riverlens.report.blocks import Figure, Section
+from riverlens.errors import InputError, suggest
+from riverlens.report.blocks import AtLead, Block, Figure, Folded, Section, Text
+from riverlens.report.notebook import framed
+from riverlens.words import list_words
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Page:
+    """A report, or a part of one. `leads` names the buttons that switch the `AtLead` blocks."""
+
+    title: str
+    subtitle: str
+    sections: Sequence[Section]
+    leads: dict[float, str] = field(default_factory=dict)
+    chosen_lead: float | None = None
+
+    @property
+    def titles(self) -> list[str]:
+        return [section.title for section in self.sections]
+
+    @property
+    def figures(self) -> list[go.Figure]:
+        """Those of the chosen lead, from the top down."""
+        return [
+            block.figure for block in self._blocks([self.chosen_lead]) if isinstance(block, Figure)
+        ]
+
+    def only(self, title: str) -> Self:
+        sections = [one for one in self.sections if one.title.lower() == str(title).lower()]
+        if not sections:
+            advice = suggest(str(title), self.titles)
+            raise InputError(f'This report has no section "{title}". {advice}')
+        page = replace(self, sections=sections)
+        has_leads = any(isinstance(block, AtLead) for block in page._blocks([]))
+        return page if has_leads else replace(page, leads={})
+
+    def at_lead(self, hours: float) -> Self:
+        if hours not in self.leads:
+            drawn = list_words([words for lead, words in self.leads.items() if lead])
+            advice = f"It draws {drawn}." if drawn else "Leave out the lead."
+            raise InputError(f"This report has no figures for that lead. {advice}")
+        return replace(self, leads={hours: self.leads[hours]}, chosen_lead=hours)
+
+    def opening(self, count: int = 1) -> Self:
+        """The first sections, and the way to the others."""
+        *first, last = self.sections[:count]
+        way = Text(f'.show("TITLE") gives a section: {", ".join(self.titles[count:])}.', "note")
+        return replace(self, sections=[*first, Section(last.title, [*last.blocks, way])], leads={})
+
+    def html(self) -> str:
+        has_figures = any(isinstance(block, Figure) for block in self._blocks(list(self.leads)))
+        script = Markup(drawing_script() if has_figures else "")
+        return templates().get_template("page.html").render(**vars(self), plotly=script)
+
+    def _blocks(self, leads: Sequence[float | None]) -> Iterator[Block]:
+        """Every block, with those inside folds and inside these leads."""
+
+        def walk(blocks: Sequence[Block]) -> Iterator[Block]:
+            for block in blocks:
+                yield block
+                if isinstance(block, Folded) or (
+                    isinstance(block, AtLead) and block.lead_hours in leads
+                ):
+                    yield from walk(block.blocks)
+
+        return walk([block for section in self.sections for block in section.blocks])
+
+    def __repr__(self) -> str:
+        return f'<Page "{self.title}": {", ".join(self.titles)}>'
+
+    def _repr_html_(self) -> str:
+        return framed(self.html())
 
 
 @cache
@@ -23,28 +97,6 @@ def templates() -> Environment:
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["figure_json"] = _figure_json
     return environment
-
-
-def render_page(
-    title: str,
-    subtitle: str,
-    sections: Sequence[Section],
-    leads: dict[float, str] | None = None,
-    chosen_lead: float | None = None,
-) -> str:
-    """`leads` names the buttons that switch between the `AtLead` blocks."""
-    return (
-        templates()
-        .get_template("page.html")
-        .render(
-            title=title,
-            subtitle=subtitle,
-            sections=sections,
-            leads=leads or {},
-            chosen_lead=chosen_lead,
-            plotly=Markup(drawing_script()),
-        )
-    )
 
 
 @cache

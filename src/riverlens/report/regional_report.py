@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from riverlens.report.blocks import AtLead, Block, Points, Section, Table, Text
 from riverlens.report.overview import Overview, Tables
-from riverlens.report.page import render_page
+from riverlens.report.page import Page
 from riverlens.report.regional_figures import skill_figures
 from riverlens.report.regional_insight import insight_findings, insight_sections
 from riverlens.report.results import lead_words, part_words
@@ -78,7 +78,7 @@ def _held_out_findings(view: Overview, rows: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def render_overview(study: Study, tables: Tables, pages: Mapping[str, Path]) -> str:
+def overview_page(study: Study, tables: Tables, pages: Mapping[str, Path]) -> Page:
     """`pages` has the path of each catchment's own report, from the overview's folder."""
     view = Overview(study, tables)
     alerts = [Text(alert, "alert") for alert in _alerts(view)]
@@ -101,7 +101,7 @@ def render_overview(study: Study, tables: Tables, pages: Mapping[str, Path]) -> 
     if study.model.type == "lstm":
         subtitle = f"One LSTM, trained on {len(view.having('fitted'))} catchments."
     leads = {lead: lead_words(lead) for lead in view.drawn_leads}
-    return render_page(study.title, subtitle, sections, leads, view.drawn_leads[0])
+    return Page(study.title, subtitle, sections, leads, view.drawn_leads[0])
 
 
 def _summary(view: Overview) -> Iterator[Block]:
@@ -147,7 +147,10 @@ def _listing(view: Overview, lead: float, pages: Mapping[str, Path]) -> Iterator
 
 def _unscored(view: Overview, pages: Mapping[str, Path]) -> Iterator[Block]:
     scored = view.at(view.drawn_leads[0]).index
-    reasons = {True: "it has no flow in training", False: f"it has no flow in {part_words(view.part)}"}
+    reasons = {
+        True: "it has no flow in training",
+        False: f"it has no flow in {part_words(view.part)}",
+    }
     rows = [
         [_link(view, key, pages), reasons[view.catchments.status[key] == "ungauged"]]
         for key in pages

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from riverlens.clock import duration_words
 from riverlens.report.blocks import Points, Section, Text
-from riverlens.report.page import render_page
+from riverlens.report.page import Page
 from riverlens.report.results import Finished, Results, lead_words
 from riverlens.report.sections.ceiling import ceiling_section
 from riverlens.report.sections.data import data_section
@@ -52,7 +52,7 @@ SECTIONS: tuple[Callable[[Results], Section | None], ...] = (
 )
 
 
-def render_report(run: Finished) -> str:
+def report_page(run: Finished) -> Page:
     results = Results(run)
     model = _MODEL_WORDS[results.study.model.type]
     subtitle = (
@@ -61,10 +61,10 @@ def render_report(run: Finished) -> str:
         f"Times are in {results.study.timezone}."
     )
     if is_ungauged(results):
-        return render_page(results.study.title, subtitle, ungauged_sections(results))
+        return Page(results.study.title, subtitle, ungauged_sections(results))
     warned = list(alerts(results))
     summary = [Text(alert, "alert") for alert in warned]
     opening = Section("Findings", [*summary, Points(findings(run)[len(warned) :])])
     sections = [opening, *filter(None, (make(results) for make in SECTIONS))]
     leads = {lead: lead_words(lead) for lead in results.drawn_leads}
-    return render_page(results.study.title, subtitle, sections, leads, results.main_lead)
+    return Page(results.study.title, subtitle, sections, leads, results.main_lead)

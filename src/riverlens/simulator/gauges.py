@@ -5,7 +5,7 @@ much rain runs off: the wetter, the more, until it is full. Runoff from each gau
 the outlet after that gauge's travel time, and what drains from the soil becomes baseflow.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -81,9 +81,9 @@ class Truth:
     travel_times: dict[str, pd.Timedelta]
     dominant_gauge: str
     irrelevant_gauge: str
-    soil: pd.Series
+    soil: pd.Series = field(repr=False)
     soil_capacity: float
-    flow: pd.Series
+    flow: pd.Series = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,9 @@ class SimulatedCatchment:
 
     records: pd.DataFrame
     truth: Truth
+
+    def __repr__(self) -> str:
+        return f"<SimulatedCatchment: {len(self.records):,} hours of {', '.join(self.records)}>"
 
     def write(self, folder: str | Path) -> Path:
         """Write `gauges.csv` and `study.toml` into a folder, and return the study's path."""

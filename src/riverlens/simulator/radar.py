@@ -64,6 +64,9 @@ class RadarTruth:
     storms: pd.DataFrame
     flow: pd.Series
 
+    def __repr__(self) -> str:
+        return f"<RadarTruth: {len(self.cells)} cells, {self.storms.storm.nunique()} storms, flow>"
+
 
 @dataclass(frozen=True)
 class RadarCatchment:
@@ -72,6 +75,10 @@ class RadarCatchment:
     records: pd.DataFrame
     rain: np.ndarray
     truth: RadarTruth
+
+    def __repr__(self) -> str:
+        hours, rows, columns = self.rain.shape
+        return f"<RadarCatchment: {hours:,} hours of flow, and of rain on {rows} x {columns} cells>"
 
     def write(self, folder: str | Path) -> Path:
         """Write the flow, rain, elevation and outline, and return the path of their study."""

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
-from riverlens.clock import ZERO
+from riverlens.clock import ZERO, duration_words
 from riverlens.errors import InputError, suggest
 from riverlens.files import read_text
 from riverlens.study.catchments import CatchmentSettings, with_extras_completed
@@ -125,6 +125,18 @@ class Study(Settings):
             raise InputError(f"{source}: {describe_fault(error, tables)}") from None
         study._source = source
         return study
+
+    def __repr__(self) -> str:
+        leads = ", ".join(map(duration_words, self.target.leads))
+        job = (
+            f"forecasts {self.target.series} at {leads}"
+            if leads
+            else f"simulates {self.target.series}"
+        )
+        inputs = ", ".join([*self.series, *self.radar])
+        return f'<Study "{self.title}": {self.model.type}, {job}. Series: {inputs}>'
+
+    __str__ = __repr__
 
     @property
     def source(self) -> str:

@@ -34,6 +34,9 @@ class Elimination:
     tolerance: float
     cautious: bool
 
+    def __repr__(self) -> str:
+        return f"<Elimination: keeps {self.size} of {len(self.order)} features, {self.columns}>"
+
     @property
     def passed_over(self) -> np.ndarray:
         """The sizes that caution rules out: on the last fold they lose to all the features."""

@@ -12,8 +12,9 @@ from riverlens.clock import Clock
 from riverlens.errors import InputError
 from riverlens.features import Gauge
 from riverlens.files import write_atomically, writing
-from riverlens.report.comparison_report import TITLE, render_comparison
+from riverlens.report.comparison_report import TITLE, side_by_side_page
 from riverlens.report.comparison_wording import comparison_text
+from riverlens.report.page import Page
 from riverlens.report.reach import series_words
 from riverlens.verification.comparing import (
     PERSISTENCE,
@@ -25,12 +26,13 @@ from riverlens.workflow.catchments.matching import of_one_catchment
 from riverlens.workflow.catchments.regional_result import RegionalRun
 from riverlens.workflow.entry import load
 from riverlens.workflow.result import Run
+from riverlens.workflow.showing import Reported
 
 Given = Run | RegionalRun | str | Path
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Comparison:
+class Comparison(Reported):
     """What `compare` gives. In each table, persistence is one more run.
 
     `hydrograph` is the first run's record. `revised` counts the rows that were left out because
@@ -52,9 +54,11 @@ class Comparison:
     def __repr__(self) -> str:
         return comparison_text(self)
 
-    def report(self) -> str:
-        """Scores, scatter plots and floods, as one page of HTML that works offline."""
-        return render_comparison(self)
+    def _repr_html_(self) -> str:
+        return self._page().opening(2)._repr_html_()
+
+    def _page(self) -> Page:
+        return side_by_side_page(self)
 
     def save(self, path: str | Path) -> Path:
         """Write the page to a .html file, or into a folder as comparison.html."""

@@ -4,6 +4,7 @@ import datetime as dt
 import logging
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -30,6 +31,10 @@ from riverlens.records.weather import read_weather
 from riverlens.workflow.folder.contents import Contents, Tables
 from riverlens.workflow.folder.loading import read_run
 from riverlens.workflow.folder.saving import write_run
+from riverlens.workflow.showing import Reported, ShownExplanation, ShownForecast, ShownNoForecast
+
+if TYPE_CHECKING:
+    from riverlens.report.page import Page
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +42,7 @@ Time = str | dt.date
 NewData = Data | str | Path | None
 
 
-class Run(Contents):
+class Run(Contents, Reported):
     """What `run` and `load` give."""
 
     @property
@@ -66,11 +71,10 @@ class Run(Contents):
 
         return findings(self)
 
-    def report(self) -> str:
-        """The report, as one page of HTML that works offline."""
-        from riverlens.report import render_report
+    def _page(self) -> "Page":
+        from riverlens.report import report_page
 
-        return render_report(self)
+        return report_page(self)
 
     def save(self, folder: str | Path) -> Path:
         """Write the run folder, whole or not at all, and return the report's path."""
@@ -93,14 +97,17 @@ class Run(Contents):
         forecast = self._forecast(situation, at)
         forecaster = answering(situation, self.forecasters[forecast.model])
         recent = self.study.explain.recent
-        return explain_forecast(forecast, situation, forecaster, self.tables, recent)
+        explanation = explain_forecast(forecast, situation, forecaster, self.tables, recent)
+        return ShownExplanation(**vars(explanation))
 
     def no_forecast(self, reason: str, at: Time | None = None) -> NoForecast:
         """What to publish in place of a forecast that raised `NoForecastError`."""
         time = wall_clock() if at is None else self.clock.instant(at)
         time = self.record_end + (time - self.record_end) // self.clock.step * self.clock.step
         notice = self._notice(time, is_current=at is None)
-        return NoForecast(**vars(notice), reason=reason, leads=self.study.target.leads or (ZERO,))
+        return ShownNoForecast(
+            **vars(notice), reason=reason, leads=self.study.target.leads or (ZERO,)
+        )
 
     def verify(self, log: str | Path | None = None, *, data: NewData = None) -> Tables:
         """Tables that judge the forecasts in a log by what the river then did."""
@@ -132,9 +139,10 @@ class Run(Contents):
         # A scheduler such as Delft-FEWS names the present with `at`.
         notice = self._notice(situation.time, is_current=abs(age) <= limit and not is_replay)
         shown_age = max(age, ZERO) if at is None else None
-        return issue_forecast(
+        forecast = issue_forecast(
             notice, situation, self.forecasters[model], model, shown_age, scenario
         )
+        return ShownForecast(**vars(forecast))
 
     def _assess(self, at: Time | None, data: NewData) -> Situation:
         clock, limit = self.clock, stale_limit(self.study, self.clock)

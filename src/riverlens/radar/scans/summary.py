@@ -33,6 +33,9 @@ class Summary:
     skipped: dict[str, str]
     spare: int
 
+    def __repr__(self) -> str:
+        return "\n".join([*self.findings(), f"Rain: {self.out}", f"Picture: {self.picture}"])
+
     def findings(self) -> list[str]:
         """The same in sentences."""
         lines = [self._radar_words(radar, count) for radar, count in self.radars.items()]

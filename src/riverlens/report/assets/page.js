@@ -1,16 +1,19 @@
 // A figure is drawn when it nears the screen, so that a long report opens at once.
-const options = {
-  responsive: true,
-  displaylogo: false,
-  showSendToCloud: false,
-  toImageButtonOptions: { format: "svg", filename: "riverlens" },
-};
+const options = { responsive: true, displaylogo: false, showSendToCloud: false };
+
+// The button saves the figure as it is on screen, under a name like "floods-2".
+function download(plot) {
+  const section = plot.closest("section");
+  const title = section.querySelector("h2").textContent.toLowerCase().replace(/\W+/g, "-");
+  const number = [...section.querySelectorAll(".plot")].indexOf(plot) + 1;
+  return { format: "svg", filename: `${title}-${number}`, width: null, height: null };
+}
 
 function draw(plot) {
   watcher.unobserve(plot);
   if (plot.data) return;
   const figure = JSON.parse(plot.nextElementSibling.textContent);
-  Plotly.newPlot(plot, { ...figure, config: options });
+  Plotly.newPlot(plot, { ...figure, config: { ...options, toImageButtonOptions: download(plot) } });
 }
 
 const watcher = new IntersectionObserver(

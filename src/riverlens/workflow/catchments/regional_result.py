@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -20,6 +21,10 @@ from riverlens.workflow.folder.manifest import SETUP, reading
 from riverlens.workflow.folder.saving import json_bytes, page_files, run_files, with_manifest
 from riverlens.workflow.folder.swapping import Files, replace_folder
 from riverlens.workflow.result import Run, load
+from riverlens.workflow.showing import Reported
+
+if TYPE_CHECKING:
+    from riverlens.report.page import Page
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +33,7 @@ MOST_WITH_OWN_SCRIPT, _SCRIPT = 20, "plotly.min.js"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class RegionalRun:
+class RegionalRun(Reported):
     """What `run` and `load` give for a study with `[catchments]`.
 
     `runs` has each fitted catchment's own run by id. `tables` are theirs combined, with a
@@ -68,12 +73,12 @@ class RegionalRun:
 
         return regional_findings(self.study, self.tables)
 
-    def report(self) -> str:
-        """The overview, as one page of HTML. Its links lead into the saved folder."""
-        from riverlens.report.regional_report import render_overview
+    def _page(self) -> "Page":
+        """The overview. Its links lead into the saved folder."""
+        from riverlens.report.regional_report import overview_page
 
         pages = {key: folder / "report.html" for key, folder in _folders(self.runs).items()}
-        return render_overview(self.study, self.tables, pages)
+        return overview_page(self.study, self.tables, pages)
 
     def save(self, folder: str | Path, watch: Watch = unwatched) -> Path:
         """Write the run folder, whole or not at all, and return the overview's path."""

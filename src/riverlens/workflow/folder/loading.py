@@ -4,6 +4,7 @@ import datetime as dt
 import io
 import json
 import os
+import textwrap
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
@@ -57,6 +58,9 @@ class OnDemand(Mapping[str, Value], Generic[Value]):
 
     def __len__(self) -> int:
         return len(self._names)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} by name: {textwrap.shorten(', '.join(self), 1000)}>"
 
 
 class RunFolder:
