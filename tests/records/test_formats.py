@@ -109,3 +109,9 @@ def test_a_grid_needs_a_place_inside_it_and_loses_its_fill_values():
         read(None, "rain", file="a.nc", point={"lat": 40, "lon": 0})
     rain = read(None, "rain", file="a.nc", point={"lat": 0, "lon": -0.1}).values["rain"]
     assert list(np.flatnonzero(rain.isna())) == [2]
+
+
+@pytest.mark.parametrize("flag", range(10))
+def test_fews_flags_from_6_to_9_are_unusable(flag):
+    flow = read(FEWS.replace('flag="6"', f'flag="{flag}"'), column="Q", station="007")
+    assert_values(flow, [1.5, NAN, NAN if flag >= 6 else 3, 4, 5])

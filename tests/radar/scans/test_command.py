@@ -1,9 +1,11 @@
 """Archives as they come, on scans whose rain is known."""
 
 import bz2
+import errno
 import gzip
 import tracemalloc
 import zipfile
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -24,6 +26,7 @@ from shapely import box, to_geojson
 
 from riverlens import InputError, Study
 from riverlens.clock import Clock
+from riverlens.locking import sole_writer
 from riverlens.radar.grids.source import open_grids
 from riverlens.radar.scans import converting, scans_to_rain, workers
 
@@ -326,3 +329,34 @@ def test_a_study_reads_the_result_with_no_more_settings(minutes, tmp_path, conve
     assert np.isnan(frames[0]).all()
     assert frames[1][grids.basin.inside] == near(6)
     assert grids.basin.area_km2[grids.basin.inside].sum() == pytest.approx(80, rel=0.25)
+
+
+@pytest.mark.parametrize("name", ["rain.nc", "rain.png"])
+def test_a_file_of_the_users_is_not_replaced(tmp_path, convert, name):
+    write_series(tmp_path / "scans", [5])
+    xr.Dataset({"rain": ("x", [1.0])}).to_netcdf(tmp_path / name)
+    before = (tmp_path / name).read_bytes()
+    with pytest.raises(InputError, match=f"{name} is no earlier result.*Move it"):
+        convert(tmp_path / "scans")
+    assert (tmp_path / name).read_bytes() == before
+
+
+def test_one_conversion_at_a_time_which_clears_what_a_killed_one_left(tmp_path, convert):
+    write_series(tmp_path / "scans", [5])
+    (draft := tmp_path / f".rain.nc.{'a' * 32}.part").write_text("a year of grids")
+    with sole_writer(tmp_path / "rain.nc"), pytest.raises(InputError, match="Another run"):
+        convert()
+    assert draft.exists()
+    convert()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["rain.nc", "rain.png", "scans"]
+
+
+def test_a_full_disk_does_not_pass_for_a_damaged_scan(tmp_path, convert, monkeypatch):
+    *_, last = write_series(tmp_path, QUARTERS)
+    last.write_bytes(gzip.compress(last.read_bytes()))
+    before = convert()[1].out.read_bytes()
+    full = Mock(side_effect=OSError(errno.ENOSPC, "No space left"))
+    monkeypatch.setattr("tempfile.TemporaryDirectory", full)
+    with pytest.raises(InputError, match=r"could not be unpacked.*Free some space"):
+        convert()
+    assert (tmp_path / "rain.nc").read_bytes() == before
