@@ -87,8 +87,16 @@ def parse_zone(text: str) -> dt.tzinfo:
 
 def standard_time(zone: dt.tzinfo) -> dt.tzinfo:
     """The zone without daylight saving, in which every day has 24 hours."""
-    offsets = (dt.datetime(2020, month, 15, tzinfo=zone).utcoffset() for month in (1, 7))
-    return dt.timezone(min(offset or dt.timedelta() for offset in offsets))
+    return dt.timezone(min(_offsets(zone)))
+
+
+def is_utc(zone: dt.tzinfo) -> bool:
+    return not any(_offsets(zone))
+
+
+def _offsets(zone: dt.tzinfo) -> list[dt.timedelta]:
+    times = (dt.datetime(2020, month, 15, tzinfo=zone) for month in (1, 7))
+    return [time.utcoffset() or dt.timedelta() for time in times]
 
 
 @dataclass(frozen=True)

@@ -105,8 +105,8 @@ class RadarSettings(Settings):
         0.8, ge=0.5, le=1, description="With less of the catchment seen, a step is missing."
     )
 
-    timezone: Zone = Field(
-        "UTC", description="The zone of the grids' stamps, whatever the study's."
+    timezone: Zone | None = Field(
+        None, description="Of the grids' stamps. Default: UTC for times, the study's for dates."
     )
     time_format: str | None = Field(
         None, description='How a file\'s name gives its time: "%Y%m%d%H%M". Default: year first.'

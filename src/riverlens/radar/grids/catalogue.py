@@ -1,12 +1,14 @@
 """Which frames there are and when, found without reading any of them."""
 
+import datetime as dt
+import filecmp
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import DAY, parse_zone
+from riverlens.clock import DAY, Clock, is_utc, parse_zone
 from riverlens.errors import InputError
 from riverlens.radar.grids.formats import open_grid
 from riverlens.radar.grids.names import (
@@ -16,7 +18,9 @@ from riverlens.radar.grids.names import (
     is_one_frame,
     named_time,
     newer_grids,
+    says_utc,
 )
+from riverlens.radar.grids.stamps import in_seconds, in_utc, spacing, to_the_minute
 from riverlens.radar.radolan import is_radolan, read_radolan_stamp
 from riverlens.study.radar import RadarSettings
 
@@ -30,67 +34,106 @@ class Catalogue:
     """`faults` has the message of each file that could not be read, and whose frames are missing.
 
     A table of frames has `path`, `position` in the file, and in seconds the `end` and the length
-    of the `interval`, with whether that `is_stated` or was taken from the spacing.
+    of the `interval`, with whether that `is_stated` or was taken from the spacing. `repeats` has
+    the ends that some file holds twice, and `zone` names the zone in which stamps were read.
     """
 
     table: str
     radar: RadarSettings
-    step: int
+    clock: Clock
     archive: list[Shelf]
     newer: Shelf
     faults: dict[Path, str] = field(default_factory=dict)
+    repeats: set[int] = field(default_factory=set)
+    zone: str = "UTC"
     _stamps: dict[Path, tuple[np.ndarray, np.ndarray | None]] = field(default_factory=dict)
+    _timed_by_name: set[Path] = field(default_factory=set)
+
+    @property
+    def step(self) -> int:
+        return int(self.clock.step.total_seconds())
 
     def frames(self, first: pd.Timestamp, last: pd.Timestamp) -> pd.DataFrame:
         """In order of time: all from `first` to `last`, and some beside them.
 
         So a span long ago gives the oldest, and one far ahead the newest.
         """
-        parts = [self._listed(shelf.near(first, last)) for shelf in self.archive]
+        parts = [self._listed(self._near(shelf, first, last)) for shelf in self.archive]
         frames = pd.concat([_no_frames(), *parts])
-        if len(newer := self._listed(self.newer.near(first, last))):
+        usual = int(frames.interval.iloc[frames.end.argmax()]) if len(frames) else 0
+        if len(newer := self._listed(self._near(self.newer, first, last), usual)):
             # Newer files take over from their first frame on, even where they end sooner.
-            start = self._listed(self.newer.near(LONG_AGO, LONG_AGO)).end.min()
+            start = self._listed(self._near(self.newer, LONG_AGO, LONG_AGO), usual).end.min()
             frames = pd.concat([frames[frames.end < np.fmin(start, newer.end.min())], newer])
         frames = frames.drop_duplicates("end", keep="last")
         return frames.sort_values("end", ignore_index=True)
 
-    def _listed(self, paths: list[Path]) -> pd.DataFrame:
+    def _near(self, shelf: Shelf, first: pd.Timestamp, last: pd.Timestamp) -> list[Path]:
+        if any(map(self._belies_its_name, shelf.near(first, last))):
+            shelf.ignore_names()
+        return shelf.near(first, last)
+
+    def _belies_its_name(self, path: Path) -> bool:
+        times = self._stamps_of(path)[0]
+        if path in self._timed_by_name or not len(times):
+            return False
+        named = named_time(path.name, self.radar.time_format)
+        slack = 2 * _DAY
+        return (
+            bool(named)
+            and not times.min() - slack <= in_seconds([named[0]])[0] <= times.max() + slack
+        )
+
+    def _listed(self, paths: list[Path], usual: int = 0) -> pd.DataFrame:
+        """`usual` is the interval of frames that are too few to show their own."""
         stamps = {path: found for path in paths if len((found := self._stamps_of(path))[0])}
         if not stamps:
             return _no_frames()
-        self._refuse_twins({path: t[0] for path, (t, _) in stamps.items() if len(t) == 1})
+        self._refuse_twins({path: (t[0], t[-1]) for path, (t, _) in stamps.items()})
         counts = [len(times) for times, _ in stamps.values()]
         times = np.concatenate([times for times, _ in stamps.values()])
         stated = np.concatenate([0 * t if s is None else t - s for t, s in stamps.values()])
-        usual = _spacing(times) or self.step
-        spacings = [_spacing(t) if len(t) > 2 else usual for t, _ in stamps.values()]
+        stated = to_the_minute(stated, stated)
+        usual = (usual if len(times) < 3 else 0) or spacing(times) or self.step
+        spacings = [spacing(t) if len(t) > 2 else usual for t, _ in stamps.values()]
         intervals = np.where(stated > 0, stated, np.repeat(spacings, counts))
         if self.radar.interval:
             intervals[:] = self.radar.interval.total_seconds()
-        are_dates = self.radar.stamp is None and not (
-            (times % _DAY).any() or (intervals - _DAY).any()
-        )
-        if self.radar.stamp == "start" or are_dates:
-            times = times + intervals * (stated == 0)
+        are_named = not self._timed_by_name.isdisjoint(stamps)
+        ends = self._ends(to_the_minute(times, intervals), intervals, stated > 0, are_named)
         columns = (
             np.repeat(np.array(list(stamps), object), counts),
             np.concatenate([np.arange(count) for count in counts]),
-            self._in_utc(times),
+            ends,
             intervals,
             (stated > 0) | bool(self.radar.interval),
         )
-        return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
+        frames = pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
+        self.repeats.update(frames.end[frames.duplicated(["path", "end"])])
+        return frames
 
-    def _refuse_twins(self, lone: dict[Path, int]) -> None:
+    def _ends(
+        self, times: np.ndarray, intervals: np.ndarray, is_end: np.ndarray, are_named: bool
+    ) -> np.ndarray:
+        """In UTC. A date is a day of the study's, as in a gauge's file, unless bounds fix it."""
+        are_days = not ((times % _DAY).any() or (intervals - _DAY).any())
+        starts = self.radar.stamp == "start" or (are_days and self.radar.stamp is None)
+        lengths = intervals * (starts & ~is_end)
+        if are_days and not self.radar.timezone and (are_named or not is_end.any()):
+            self.zone = self.clock.timezone
+            return in_utc(times + lengths, self.clock.zone)
+        self.zone = self.radar.timezone or "UTC"
+        zone = parse_zone(self.zone)
+        # When the clocks change, a day is still a date, and an hour still lasts an hour.
+        return in_utc(times + lengths, zone) if are_days else in_utc(times, zone) + lengths
+
+    def _refuse_twins(self, spans: dict[Path, tuple[int, int]]) -> None:
         """Two files for one time are two products, or have more in their names than was read."""
-        seen: dict[int, Path] = {}
-        for path, time in lone.items():
-            other = seen.setdefault(time, path)
-            names = sorted([other.name, path.name], key=len)
-            if not names[1].startswith(names[0]) and "latest" not in "".join(names):
+        seen: dict[tuple[int, int], Path] = {}
+        for path, span in spans.items():
+            if (other := seen.setdefault(span, path)) != path and not _are_copies(other, path):
                 raise InputError(
-                    f"{other} and {path.name} are for the same time. In [{self.table}], narrow "
+                    f"{other} and {path} are for the same time. In [{self.table}], narrow "
                     'file to one product, like "rain_*.tif", or say how the names give their time '
                     'with a line like time_format = "%Y%m%d-S%H%M".'
                 )
@@ -105,7 +148,7 @@ class Catalogue:
             if ends is None:
                 end, start = self._time_in_name(path)
                 ends, starts = [end], start and [start]
-            self._stamps[path] = _seconds(ends), None if starts is None else _seconds(starts)
+            self._stamps[path] = in_seconds(ends), None if starts is None else in_seconds(starts)
         return self._stamps[path]
 
     def _held_stamps(self, path: Path) -> tuple:
@@ -118,22 +161,24 @@ class Catalogue:
             return file.times, file.starts
 
     def _time_in_name(self, path: Path) -> Named:
-        if named := named_time(path.name, self.radar.time_format):
-            return named
-        raise InputError(
-            f"{path} holds no time, and none was found in its name. Say how the name gives it, "
-            f'with a line like time_format = "%d%m%y_%H%M" in [{self.table}], or narrow its file.'
-        )
+        if not (named := named_time(path.name, self.radar.time_format)):
+            raise InputError(
+                f"{path} holds no time, and none was found in its name. Say how the name gives "
+                f'it, with a line like time_format = "%d%m%y_%H%M" in [{self.table}], or narrow '
+                "its file."
+            )
+        end, start = named
+        is_date = start is not None and end - start == DAY and end.time() == dt.time()
+        if not (self.radar.timezone or is_date or is_utc(self.clock.zone) or says_utc(path.name)):
+            raise InputError(
+                f"{path} has a time in its name, but no zone. Add a line to [{self.table}]: "
+                f'timezone = "UTC", as for most radars, or timezone = "{self.clock.timezone}".'
+            )
+        self._timed_by_name.add(path)
+        return named
 
-    def _in_utc(self, seconds: np.ndarray) -> np.ndarray:
-        zone, local = parse_zone(self.radar.timezone), pd.to_datetime(seconds, unit="s")
-        # Of an hour that comes twice, the first is in summer time.
-        is_first = local.duplicated(keep="last")
-        zoned = local.tz_localize(zone, ambiguous=is_first, nonexistent="shift_forward")
-        return np.asarray(zoned.as_unit("s").asi8)
 
-
-def open_catalogue(name: str, radar: RadarSettings, step: int, folder: Path | None) -> Catalogue:
+def open_catalogue(name: str, radar: RadarSettings, clock: Clock, folder: Path | None) -> Catalogue:
     """`folder` holds newer files, beside which an archive that has been moved is not needed."""
     side = set(radar.side_files) - set(radar.file)
     newer = [p for pattern in radar.file for p in (newer_grids(pattern, folder) if folder else ())]
@@ -147,20 +192,15 @@ def open_catalogue(name: str, radar: RadarSettings, step: int, folder: Path | No
                 f"[radar.{name}] file: {pattern} {fault}. Paths are relative to the study file."
             )
     *shelves, last = (Shelf(paths, radar.time_format) for paths in (*archive, newer))
-    return Catalogue(f"radar.{name}", radar, step, shelves, last)
+    return Catalogue(f"radar.{name}", radar, clock, shelves, last)
+
+
+def _are_copies(one: Path, other: Path) -> bool:
+    """A packed file beside the unpacked one, an alias of the newest, or the same bytes."""
+    shorter, longer = sorted([one.name, other.name], key=len)
+    is_packed = longer != shorter and longer.startswith(shorter)
+    return is_packed or "latest" in shorter + longer or filecmp.cmp(one, other, shallow=False)
 
 
 def _no_frames() -> pd.DataFrame:
     return pd.DataFrame({name: np.empty(0, kind) for name, kind in _COLUMNS.items()})
-
-
-def _seconds(times: list | pd.DatetimeIndex) -> np.ndarray:
-    """Rounded, since hours that were stored as floats fall just short of their mark."""
-    return (np.asarray(times, "datetime64[ms]").astype(np.int64) + 500) // 1000
-
-
-def _spacing(times: np.ndarray) -> int:
-    """The commonest gap, to the minute, since scans drift by seconds. Zero if there is none."""
-    gaps = np.diff(np.unique(times))
-    gaps, counts = np.unique(np.where(gaps > 180, (gaps + 30) // 60 * 60, gaps), return_counts=True)
-    return int(gaps[counts.argmax()]) if len(gaps) else 0

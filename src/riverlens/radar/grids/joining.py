@@ -21,6 +21,7 @@ from riverlens.study import Study
 from riverlens.words import number_words
 
 _MOST_FAULTS_NAMED = 3
+_FEWEST_TO_TELL, _HARDLY_DRY = 48, 0.05  # steps, and a share of the cells with values
 
 
 class Radars:
@@ -31,7 +32,7 @@ class Radars:
     ) -> None:
         self._study, self._records, self._step = study, records, records.clock.step
         self._catalogues = {
-            name: open_catalogue(name, radar, int(self._step.total_seconds()), folder)
+            name: open_catalogue(name, radar, records.clock, folder)
             for name, radar in study.radar.items()
         }
         ends = [self._last_step(catalogue, until) for catalogue in self._catalogues.values()]
@@ -97,6 +98,12 @@ class Radars:
         self, name: str, grids: Grids, values: pd.DataFrame, reduced: Reduced
     ) -> None:
         target, clock = self._study.target.series, self._records.clock
+        if _leaves_dry_cells_empty(grids, reduced):
+            raise InputError(
+                f"[radar.{name}] has hardly a dry cell, and too many empty ones in most frames. If "
+                'its product leaves cells without rain empty, add empty = "dry". If not, lower '
+                "min_coverage."
+            )
         if not values[name].count():
             raise InputError(
                 f"[radar.{name}] has no usable step: at best {100 * reduced.seen.max():.0f} % of "
@@ -115,6 +122,15 @@ class Radars:
             )
 
 
+def _leaves_dry_cells_empty(grids: Grids, reduced: Reduced) -> bool:
+    """Only the wettest steps would then count, and the models would take the rest to be alike."""
+    usable = (reduced.seen >= grids.radar.min_coverage).sum()
+    if not 0 < usable < 5 * np.count_nonzero(reduced.seen % 1) or reduced.dry_share >= _HARDLY_DRY:
+        return False
+    framed = grids.catalogue.frames(LONG_AGO, FAR_AHEAD).interval.sum() / grids.catalogue.step
+    return bool(framed >= _FEWEST_TO_TELL and usable < framed / 2)
+
+
 def _notes(name: str, grids: Grids, reduced: Reduced, span: pd.DatetimeIndex) -> Iterator[Note]:
     def about(action: Literal["masked", "info"], reason: str, mask: np.ndarray) -> Iterator[Note]:
         if mask.any():
@@ -128,7 +144,7 @@ def _notes(name: str, grids: Grids, reduced: Reduced, span: pd.DatetimeIndex) ->
         "info",
         f"{clip.basin.inside.sum():,} cells, {number_words(clip.weights.sum())} km2, on a grid in "
         f"{clip.crs.name}; frames of {duration_words(interval)} in {grids.unit}, stamped in "
-        f"{radar.timezone}",
+        f"{grids.catalogue.zone}",
     )
     if not radar.outline:
         yield Note(name, "suspect", "has no outline, so the whole grid counts as the catchment")
@@ -144,6 +160,14 @@ def _notes(name: str, grids: Grids, reduced: Reduced, span: pd.DatetimeIndex) ->
     beat = np.minimum(frames.interval, grids.catalogue.step)
     if ((frames.end - int(span[0].timestamp())) % beat).all():
         yield Note(name, "info", "stamped between steps, and counted in the step that ends next")
+    if repeats := grids.catalogue.repeats:
+        yield Note(
+            name,
+            "suspect",
+            f"a file holds a time twice, first {as_timestamp(min(repeats)):%Y-%m-%d %H:%M} UTC, "
+            "and the later frame is used; if its stamps are local time, give its timezone",
+            len(repeats),
+        )
     faults = list(grids.catalogue.faults.values())
     for fault in faults[:_MOST_FAULTS_NAMED]:
         yield Note(name, "masked", f"one of {len(faults):,} files left out: {fault}", 1)

@@ -17,10 +17,14 @@ from riverlens.radar.grids.formats import FRAME_SUFFIXES, is_zarr
 _SUFFIXES = (*FRAME_SUFFIXES, ".nc", ".nc4", ".cdf")
 _SIDE_SUFFIXES = (".xml", ".ovr", ".tfw", ".prj", ".md5", ".txt", ".tmp", ".part")
 _RADOLAN = re.compile(r"raa01-\w+-(\d{10})-")
+# Digits with a unit, as in "_05min" or "_10km", describe the product and are no part of the time.
+_GAP = r"[-_.](?!\d\d(?!Z|UTC)[A-Za-z])"
 _YEAR_FIRST = re.compile(
     r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)"
-    r"(?:[-_.T ]?(\d\d)(?:[-_.:h]?(\d\d)(?:[-_.:]?(\d\d))?)?)?(?!\d)"
+    r"(?:(?:[-_.T ](?!24h|\d\d(?:km|min|deg)))?(\d\d)"
+    rf"(?:(?:[:h]|{_GAP})?(\d\d)(?:(?::|{_GAP})?(\d\d))?)?)?(?!\d)"
 )
+_SAYS_UTC = re.compile(r"\dZ|UTC|GMT", re.IGNORECASE)
 _DIRECTIVES = {"%Y": r"\d{4}", "%j": r"\d{3}", "%b": "[A-Za-z]{3}", "%B": "[A-Za-z]+"}
 
 # The stamp, and the start of the interval if the name gives that too.
@@ -40,6 +44,10 @@ class Shelf:
         # list, and it takes some to tell their spacing.
         self._spare = 24 if paths and is_one_frame(paths[0]) else 2
 
+    def ignore_names(self) -> None:
+        """Their dates are something else, such as when the files were made."""
+        self._undated, self._dated, self._times = self._undated + self._dated, [], self._times[:0]
+
     def near(self, first: pd.Timestamp, last: pd.Timestamp) -> list[Path]:
         """Those that may hold frames of a span, in whichever zone they were named."""
         low, high = self._times.searchsorted([first - DAY, last + DAY])
@@ -48,6 +56,10 @@ class Shelf:
 
 def is_one_frame(path: Path) -> bool:
     return path.suffix.lower() in FRAME_SUFFIXES
+
+
+def says_utc(name: str) -> bool:
+    return bool(_SAYS_UTC.search(name))
 
 
 def grid_files(pattern: Path) -> list[Path]:

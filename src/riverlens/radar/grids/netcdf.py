@@ -19,6 +19,7 @@ from riverlens.records.request import quoted
 _LONGITUDES, _LATITUDES = ("lon", "longitude", "long"), ("lat", "latitude")
 _X_NAMES = ("x", "rlon", "easting", "xc", "projection_x_coordinate", "grid_longitude", *_LONGITUDES)
 _CRS_ATTRIBUTES = ("crs_wkt", "spatial_ref", "crs", "proj4", "proj4_params", "projection", "epsg")
+_BOUNDS = ("time_bnds", "time_bounds")
 _KILOMETRES = ("km", "kilometer", "kilometers", "kilometre", "kilometres")
 
 
@@ -90,6 +91,8 @@ def _time_of(dataset: Any, field: Any) -> Any:
 
 def _stamps(dataset: Any, time: Any) -> tuple[pd.DatetimeIndex, pd.DatetimeIndex | None]:
     name = time.attrs.get("bounds") or time.encoding.get("bounds")
+    # Tools that cut or join files often lose the attribute, and keep the variable.
+    name = name or next((n for n in _BOUNDS if n in dataset.variables), None)
     if name in dataset.variables and dataset[name].dtype.kind == "M":
         bounds = dataset[name].transpose(*time.dims, ...).to_numpy().reshape(-1, 2)
         if (bounds[:, 0] != bounds[:, 1]).all():

@@ -28,18 +28,26 @@ def read_outline(path: Path, radar: RadarSettings, table: str, grid: CRS) -> tup
         )
     is_json = path.suffix.lower() in (".geojson", ".json")
     stated, shapes = _read_geojson(path) if is_json else _read_shapes(path, radar.layer, table)
+    text = radar.outline_crs or stated
+    crs = (
+        parse_crs(text, f"[{table}] outline_crs" if radar.outline_crs else str(path))
+        if text
+        else None
+    )
+    if crs and crs.is_geographic:
+        if np.abs(shapely.get_coordinates(shapes)).max(initial=0) <= 360:
+            shapes = shapely.transform(shapes, _from_greenwich)
+        elif not radar.outline_crs:
+            crs = grid  # GeoJSON is in degrees unless it says otherwise, but these are no degrees.
     parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(shapely.force_2d(shapes))))
     shape = shapely.union_all(parts[shapely.area(parts) > 0])
     if shape.is_empty:
         raise InputError(f"{path} holds no polygon. Give [{table}] the catchment's outline.")
-    if not (text := radar.outline_crs or stated):
+    if crs is None:
         raise InputError(
             f"{path} states no projection. Put its .prj file beside it, or add a line like "
             f'outline_crs = "{grid.to_string()[:30]}" to [{table}].'
         )
-    crs = parse_crs(text, f"[{table}] outline_crs" if radar.outline_crs else str(path))
-    if crs.is_geographic and np.abs(shape.bounds).max() > 360 and not radar.outline_crs:
-        crs = grid  # GeoJSON is in degrees unless it says otherwise, but these are no degrees.
     if crs != grid:
         # A straight side becomes a curve in another projection.
         shape = shapely.segmentize(shape, shape.envelope.length / 4 / _POINTS_A_SIDE)
@@ -50,6 +58,11 @@ def read_outline(path: Path, radar: RadarSettings, table: str, grid: CRS) -> tup
             f'projection, add a line like outline_crs = "EPSG:2154" to [{table}].'
         )
     return shapely.make_valid(shape), crs
+
+
+def _from_greenwich(points: np.ndarray) -> np.ndarray:
+    """Longitudes of 180 to 360 as those of -180 to 0, as on the grids."""
+    return points - np.array([360, 0]) * (points[..., :1] > 180)
 
 
 def _read_geojson(path: Path) -> tuple[str | None, np.ndarray]:
@@ -84,14 +97,31 @@ def _read_shapes(path: Path, layer: str | None, table: str) -> tuple[str | None,
 def place_outlet(
     outlet: tuple[float, float], shape: Any, grid: CRS, outline: CRS, table: str
 ) -> tuple[float, float]:
-    """In whichever of the grid's projection, the outline's and degrees puts it by the outline."""
-    readings = [mover(crs, grid)(*outlet) for crs in dict.fromkeys([grid, outline, CRS(DEGREES)])]
-    places = [(float(x), float(y)) for x, y in readings if np.isfinite([x, y]).all()]
-    distances = shapely.distance(shapely.points(places), shape)
-    if distances.min() > shape.envelope.length / 4:
+    """In whichever of degrees, the grid's projection and the outline's puts it by the outline."""
+    size, projections = shape.envelope.length / 4, (grid, outline)
+    place, distance = _nearest_reading(outlet, shape, projections, size)
+    turned = _nearest_reading((outlet[1], outlet[0]), shape, projections, size)[1]
+    if distance > size or (distance > size / 10 and turned < distance / 4):
         x, y = shape.centroid.coords[0]
         raise InputError(
             f"[{table}] outlet {list(outlet)} is far from the catchment, whose centre is at "
             f"[{x:.7g}, {y:.7g}] on the grid. Give [x, y] like that, or [longitude, latitude]."
         )
-    return places[int(distances.argmin())]
+    return place
+
+
+def _nearest_reading(
+    point: tuple[float, float], shape: Any, projections: tuple[CRS, CRS], reach: float
+) -> tuple[tuple[float, float], float]:
+    """A place on the grid, whose projection comes first, and its distance from the shape."""
+
+    def read_in(crs: CRS) -> tuple[tuple[float, float], float]:
+        given = _from_greenwich(np.array(point)) if crs.is_geographic else point
+        x, y = map(float, mover(crs, projections[0])(*given))
+        return (x, y), shape.distance(shapely.Point(x, y)) if np.isfinite(x + y) else np.inf
+
+    # Degrees win, since read as metres they lie at the origin, which for one radar is its mast.
+    in_degrees = read_in(CRS(DEGREES))
+    if in_degrees[1] <= reach:
+        return in_degrees
+    return min(map(read_in, projections), key=lambda reading: reading[1])

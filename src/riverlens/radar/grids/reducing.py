@@ -20,11 +20,15 @@ MOST_PIXEL_VALUES = 100_000_000
 
 
 class Reduced(NamedTuple):
-    """`means` has the basin's rain and then each band's. `seen` is its share with values."""
+    """`means` has the basin's rain and then each band's. `seen` is its share with values.
+
+    `dry_share` is of all the values in the steps that lack some.
+    """
 
     means: np.ndarray
     seen: np.ndarray
     details: Details
+    dry_share: float
 
 
 def object_rule(radar: RadarSettings) -> "ObjectRule":
@@ -44,10 +48,13 @@ def reduce_frames(grids: Grids, instants: pd.DatetimeIndex) -> Reduced:
     measure = _object_measure(grids) if radar.has_objects else None
     pixels = np.empty((len(instants), inside.sum() * ("pixels" in radar.features)), np.float32)
     means, seen, objects, done = [], [], [], 0
+    dry = known = 0
     for times, frames in grids.steps(instants):
         own, shares = _zone_means(frames, zones, grids)
         means.append(own)
         seen.append(shares[:, 0])
+        gappy = frames[shares[:, 0] % 1 > 0]
+        dry, known = dry + (gappy == 0).sum(), known + (gappy >= 0).sum()
         frames[np.isnan(own[:, 0])] = np.nan
         if measure:
             objects.append(measure(frames))
@@ -66,7 +73,8 @@ def reduce_frames(grids: Grids, instants: pd.DatetimeIndex) -> Reduced:
         about += (cells := [*pixel_details(grids)])
         tables.append(pd.DataFrame(pixels, instants, [one.key for one in cells], copy=False))
     values = pd.concat([pd.DataFrame(index=instants), *tables], axis="columns")
-    return Reduced(np.concatenate(means), np.concatenate(seen), Details(tuple(about), values))
+    details = Details(tuple(about), values)
+    return Reduced(np.concatenate(means), np.concatenate(seen), details, dry / max(known, 1))
 
 
 def _check(grids: Grids, steps: int, in_dbz: bool) -> None:

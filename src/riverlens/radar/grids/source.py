@@ -155,5 +155,4 @@ class Grids:
 
 def open_grids(study: Study, name: str, clock: Clock) -> Grids:
     """Reads stamps and geometry, and no frame yet."""
-    step = int(clock.step.total_seconds())
-    return Grids(open_catalogue(name, study.radar[name], step, None), LONG_AGO)
+    return Grids(open_catalogue(name, study.radar[name], clock, None), LONG_AGO)
