@@ -1,4 +1,4 @@
-"""Numbers and lists as a sentence wants them."""
+"""Numbers, lists and tables as a sentence or a terminal wants them."""
 
 import math
 from collections.abc import Sequence
@@ -38,3 +38,20 @@ def list_words(items: Sequence[str]) -> str:
 def capitalised(text: str) -> str:
     """With a capital first letter, and the rest as it is."""
     return text[:1].upper() + text[1:]
+
+
+def count_words(count: int, thing: str) -> str:
+    """Like "1 scan" or "1,200 scans"."""
+    return f"{count:,} {thing}{'s' * bool(count != 1)}"
+
+
+def printable(text: str) -> str:
+    """Text from a file must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
+    """Rows in columns. `sides` has "<" or ">" for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    formats = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
+    return ["  ".join(map(format, row, formats)).rstrip() for row in rows]

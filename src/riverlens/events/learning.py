@@ -16,6 +16,7 @@ from riverlens.events.recessions import recession_hours
 from riverlens.events.rule import EventRule, step_hours
 from riverlens.events.windows import find_events
 from riverlens.study.events import EventSettings
+from riverlens.words import count_words
 
 DEFAULT_PERCENTILE = 90
 # Low enough to stand for an empty channel, and not set by one faulty reading.
@@ -46,7 +47,7 @@ def require_events(flow: pd.Series, rule: EventRule, needed: int) -> pd.DataFram
     events = find_events(flow, rule)
     if len(events) >= needed:
         return events
-    found = f"{len(events)} flood{'' if len(events) == 1 else 's'}"
+    found = count_words(len(events), "flood")
     if rule.windows:
         raise InputError(
             f"[events] windows give {found} with flow to learn from, and {needed} are needed. "

@@ -8,10 +8,10 @@ import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
 from riverlens.explain.surrogate import FEW_SAMPLES
-from riverlens.exports.terminal import aligned, flag_lines, heading_lines, join_paragraphs
+from riverlens.exports.terminal import flag_lines, heading_lines, join_paragraphs
 from riverlens.issuing import Forecast, LeadForecast
 from riverlens.issuing.explanation import SHAP, Explanation
-from riverlens.words import capitalised, number_words
+from riverlens.words import aligned, capitalised, number_words
 
 _DRIVERS_SHOWN = 8
 _LEAST_R2 = 0.5

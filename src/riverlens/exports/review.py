@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
-from riverlens.exports.terminal import aligned, join_paragraphs
-from riverlens.words import number_words
+from riverlens.exports.terminal import join_paragraphs
+from riverlens.words import aligned, number_words
 
 _TITLES = {
     "live": "Issued live",

@@ -1,7 +1,5 @@
 """A forecast as plain text for a terminal or a mail from cron."""
 
-from collections.abc import Sequence
-
 from riverlens.clock import duration_words
 from riverlens.exports.sentences import (
     analogue_words,
@@ -11,13 +9,7 @@ from riverlens.exports.sentences import (
     peak_words,
 )
 from riverlens.issuing.forecast import Forecast, NoForecast
-
-
-def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
-    """Rows in columns. `sides` has "<" or ">" for each column."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    formats = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
-    return ["  ".join(map(format, row, formats)).rstrip() for row in rows]
+from riverlens.words import aligned
 
 
 def forecast_table(forecast: Forecast | NoForecast) -> str:

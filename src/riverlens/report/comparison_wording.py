@@ -12,7 +12,7 @@ from riverlens.report.comparison_insight import insight_findings
 from riverlens.report.results import lead_words
 from riverlens.report.side_by_side import leads_to_draw, score_words
 from riverlens.verification.comparing import GAINS, PERSISTENCE
-from riverlens.words import number_words
+from riverlens.words import aligned, number_words, printable
 
 PART_TITLES = {"test": "Test rows", "validation": "Rows from the folds"}
 
@@ -44,15 +44,8 @@ def comparison_text(compared: Compared) -> str:
     """The findings, and the scores of the part to go by."""
     part = shared_parts(compared)[0]
     table = comparison_table(compared, part)
-    rows = [
-        ["".join(filter(str.isprintable, cell)) for cell in row]
-        for row in (table.header, *table.rows)
-    ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    fit = [str.ljust] * table.text_columns + [str.rjust] * len(widths)
-    lines = [
-        "  ".join(fit[n](cell, widths[n]) for n, cell in enumerate(row)).rstrip() for row in rows
-    ]
+    rows = [list(map(printable, row)) for row in (table.header, *table.rows)]
+    lines = aligned(rows, ("<" * table.text_columns).ljust(len(table.header), ">"))
     findings = [f"- {finding}" for finding in (*cautions(compared), *comparison_findings(compared))]
     return "\n".join([part_heading(compared, part), *lines, "", *findings])
 

@@ -23,7 +23,7 @@ from riverlens.report.results import part_words
 from riverlens.report.sections.influence_figures import CELL
 from riverlens.report.sections.probes import ESTIMATES, MEANS, against_controls, estimates
 from riverlens.study import Study
-from riverlens.words import capitalised
+from riverlens.words import capitalised, count_words
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -112,7 +112,7 @@ def _medians(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _probe_words(study: Study, name: str, rows: pd.DataFrame) -> str:
     best, medians = rows[rows.probe == "best_cell"], _medians(rows)
-    count = f"{len(best)} catchment{'s' * (len(best) > 1)}"
+    count = count_words(len(best), "catchment")
     return (
         f"In {part_words(best.part.iloc[0])} of {count}, the best cell follows "
         f"{series_words(study, name)} with a median correlation of "

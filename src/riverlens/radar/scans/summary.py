@@ -9,7 +9,7 @@ from riverlens.clock import duration_words
 from riverlens.radar.scans.attenuation import COEFFICIENTS
 from riverlens.radar.scans.gridding import Grid
 from riverlens.radar.scans.reading import Radar
-from riverlens.words import list_words, number_words
+from riverlens.words import count_words, list_words, number_words
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,12 @@ class Summary:
         lines = [self._radar_words(radar, count) for radar, count in self.radars.items()]
         if len(self.radars) > 1:
             lines.append("The radars are merged. Where they overlap, the nearer one counts more.")
-        left_out = [f"{_count(len(self.skipped), 'file')} that could not be read"] * bool(
-            self.skipped
-        )
+        left_out = []
+        if self.skipped:
+            left_out.append(f"{count_words(len(self.skipped), 'file')} that could not be read")
         if self.spare:
             kinds = "a copy, an overlapping sum, or another elevation or moment"
-            left_out.append(f"{_count(self.spare, 'file')} with {kinds}")
+            left_out.append(f"{count_words(self.spare, 'file')} with {kinds}")
         if left_out:
             lines.append(f"Left out: {list_words(left_out)}.")
         when = " to ".join(f"{time:%Y-%m-%d %H:%M}" for time in sorted({self.first, self.last}))
@@ -54,15 +54,14 @@ class Summary:
         cells = f"on {columns} x {rows} cells of {self.grid.cell_m:g} m"
         if self.interval is None:
             lines.append(
-                f"{_count(self.frames, 'snapshot')}, {when} UTC, {cells}. "
+                f"{count_words(self.frames, 'snapshot')}, {when} UTC, {cells}. "
                 "This is a rate in mm/h: a depth needs scans at most 15 min apart."
             )
         else:
+            gaps = f" {self.missing:,} missing for want of scans." if self.missing else ""
             lines.append(
-                f"{_count(self.frames, 'interval')} of {duration_words(self.interval)} ending "
-                f"{when} UTC, {cells}."
-                + f" {self.missing:,} missing for want of scans."
-                * bool(self.missing)
+                f"{count_words(self.frames, 'interval')} of {duration_words(self.interval)} ending "
+                f"{when} UTC, {cells}.{gaps}"
             )
         if self.missing < self.frames:
             unit = f"mm in {duration_words(self.interval)}" if self.interval else "mm/h"
@@ -71,15 +70,11 @@ class Summary:
 
     def _radar_words(self, radar: Radar, count: int) -> str:
         if radar.site is None:
-            return f"{radar.name}: {_count(count, 'composite')}, not corrected again."
+            return f"{radar.name}: {count_words(count, 'composite')}, not corrected again."
         band = f"{radar.band} band" if radar.band else "band unknown"
         corrected = "clutter and attenuation" if radar.band in COEFFICIENTS else "clutter only"
         return (
             f"Radar {radar.name} (longitude {radar.site[0]:.3f}, latitude {radar.site[1]:.3f}, "
-            f"{band}): {_count(count, 'scan')}, corrected for {corrected}; "
+            f"{band}): {count_words(count, 'scan')}, corrected for {corrected}; "
             f"Z = {self.zr[0]:g} R^{self.zr[1]:g}."
         )
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"

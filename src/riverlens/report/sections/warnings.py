@@ -9,7 +9,7 @@ from riverlens.report.blocks import Block, Figure, Folded, Heading, Points, Sect
 from riverlens.report.drawing import PERSISTENCE, new_figure, plain
 from riverlens.report.panels import percent
 from riverlens.report.results import Results, lead_words, part_words
-from riverlens.words import capitalised, number_words
+from riverlens.words import capitalised, count_words, number_words
 
 # With fewer floods than this, a ratio says more about luck than about the model.
 _FEW_FLOODS = 10
@@ -61,7 +61,7 @@ def _beside(ours: float, persistence: float) -> str:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count or 'no'} {noun}{'' if count == 1 else 's'}"
+    return count_words(count, noun) if count else f"no {noun}s"
 
 
 def _bands(results: Results) -> Iterator[Block]:
