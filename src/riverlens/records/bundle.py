@@ -54,8 +54,9 @@ class Records:
     `values` has a float64 column for each series and a gapless, zone-aware index of instants.
     Missing is NaN. Rain is the depth that fell in the step. A weather forecast is in `outlooks`,
     and its column has what it last said of each step beforehand. `feed_faults` says why a series'
-    live feed could not be read. A radar's basin mean and bands are among the `values`, and `bands`
-    has the latter in words. Its `details` are kept apart, since they are no gauges.
+    live feed could not be read, and `feed_ends` how far a feed that was only tried would carry it.
+    A radar's basin mean and bands are among the `values`, and `bands` has the latter in words. Its
+    `details` are kept apart, since they are no gauges.
     """
 
     values: pd.DataFrame
@@ -66,6 +67,7 @@ class Records:
     feed_faults: dict[str, str] = field(default_factory=dict)
     details: dict[str, Details] = field(default_factory=dict)
     bands: dict[str, str] = field(default_factory=dict)
+    feed_ends: dict[str, pd.Timestamp | None] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         series = ", ".join(f"{name} ({self.units[name] or '?'})" for name in self.values)

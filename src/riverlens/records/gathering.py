@@ -33,6 +33,8 @@ class Gathered:
     feeds: dict[str, Readings] = field(default_factory=dict)
     outlooks: dict[str, tuple[Outlook, str]] = field(default_factory=dict)
     feed_faults: dict[str, str] = field(default_factory=dict)
+    outlook_parts: dict[str, list[tuple[pd.DataFrame, str]]] = field(default_factory=dict)
+    is_live: bool = False
 
     @contextmanager
     def sparing(self, name: str) -> Iterator[None]:
@@ -43,7 +45,7 @@ class Gathered:
             self.feed_faults[name] = str(error).replace(f"[series.{name}]", f"[series.{name}.live]")
 
 
-class _Shelf:
+class StudyFiles:
     """The study's files, or their namesakes in a folder."""
 
     def __init__(self, study: Study, folder: Path | None, live: bool) -> None:
@@ -70,38 +72,41 @@ class _Shelf:
 
 
 def gather(
-    study: Study,
-    requests: dict[str, Request],
-    given: dict[str, pd.Series],
-    folder: Path | None,
-    live: bool,
-    until_is_now: bool,
+    study: Study, requests: dict[str, Request], given: dict[str, pd.Series], files: StudyFiles
 ) -> Gathered:
-    shelf, found = _Shelf(study, folder, live), Gathered()
+    """Each series' archive."""
+    found = Gathered()
     for name, request in requests.items():
         settings = request.settings
         if settings.issue_column is not None:
             _refuse_as_outlook(study, name, given)
-            parts = [outlook_rows(table, request) for table in shelf.tables(request)]
-            if live and settings.live:
-                with found.sparing(name):
-                    found.outlooks[name] = join_outlooks(
-                        parts + shelf.feed(outlook_rows, request), request
-                    )
-            if name not in found.outlooks:
-                found.outlooks[name] = join_outlooks(parts, request)
-            continue
-        if name in given:
+            parts = [outlook_rows(table, request) for table in files.tables(request)]
+            found.outlooks[name] = join_outlooks(parts, request)
+            found.outlook_parts[name] = parts
+        elif name in given:
             found.readings[name] = extract(*as_table(given[name], request))
         elif settings.file:
             found.readings[name] = join(
-                [extract(t, request) for t in shelf.tables(request)], request
+                [extract(t, request) for t in files.tables(request)], request
             )
         elif not settings.mean_of:
             raise request.refusal(f'{study.source}: "{name}" has no readings.', 'file = "FILE"')
-        if live and settings.live and not found.readings[name].goes_on:
-            with found.sparing(name):
-                feed = join(shelf.feed(extract, request), live_request(request))
+    return found
+
+
+def add_feeds(
+    found: Gathered, requests: dict[str, Request], files: StudyFiles, until_is_now: bool
+) -> None:
+    found.is_live = True
+    for name, request in requests.items():
+        if not request.settings.live:
+            continue
+        with found.sparing(name):
+            if name in found.outlooks:
+                parts = found.outlook_parts[name] + files.feed(outlook_rows, request)
+                found.outlooks[name] = join_outlooks(parts, request)
+            elif not found.readings[name].goes_on:
+                feed = join(files.feed(extract, request), live_request(request))
                 if feed.goes_on and until_is_now:
                     # Cut at the wall clock, its old readings would pass for new ones.
                     raise InputError(
@@ -109,7 +114,6 @@ def gather(
                         f"[series.{name}], and this computer's clock."
                     )
                 found.feeds[name] = in_unit_of(found.readings[name], feed, request)
-    return found
 
 
 def _refuse_as_outlook(study: Study, name: str, given: dict[str, pd.Series]) -> None:

@@ -11,7 +11,7 @@ from riverlens.clock import Clock
 from riverlens.errors import InputError
 from riverlens.records.bundle import Note, Records
 from riverlens.records.combining import combine, combining_order, ingredients
-from riverlens.records.gathering import gather
+from riverlens.records.gathering import Gathered, StudyFiles, add_feeds, gather
 from riverlens.records.live import carried_on, live_request
 from riverlens.records.objects import Data, given_series
 from riverlens.records.readings import Readings
@@ -31,13 +31,15 @@ def read_records(
     until: pd.Timestamp | None = None,
     live: bool = False,
     until_is_now: bool = False,
+    tries_feeds: bool = False,
 ) -> Records:
     """Read a study's series and put them on one clock.
 
     `data` gives pandas objects in place of files, and `folder` holds newer files of the same
     names. Rows after the instant `until` are ignored. No value depends on a later reading.
     With `live`, each series goes on from its feed where its archive ends. If `until_is_now`,
-    a feed that goes on beyond it has a wrong clock, and is not used.
+    a feed that goes on beyond it has a wrong clock, and is not used. With `tries_feeds`, the
+    series are the archive's, and the feeds are read only to see how far they go.
     """
     order = combining_order(study)
     if until is not None and until.tzinfo is None:
@@ -48,8 +50,24 @@ def read_records(
         name: Request(name, settings, study.timezone, last, step)
         for name, settings in study.series.items()
     }
-    place = None if folder is None else Path(folder)
-    found = gather(study, requests, given_series(study, data), place, live, until_is_now)
+    given = given_series(study, data)
+    files = StudyFiles(study, None if folder is None else Path(folder), live)
+    found = gather(study, requests, given, files)
+    if live:
+        add_feeds(found, requests, files, until_is_now)
+    records = _on_one_clock(study, found, requests, order, last)
+    if tries_feeds and (fed := [name for name, series in study.series.items() if series.live]):
+        add_feeds(found, requests, StudyFiles(study, None, live=True), until_is_now)
+        values = _on_one_clock(study, found, requests, order, last).values
+        ends = {name: values[name].last_valid_index() for name in fed}
+        return replace(records, feed_faults=found.feed_faults, feed_ends=ends)
+    return records
+
+
+def _on_one_clock(
+    study: Study, found: Gathered, requests: dict[str, Request], order: list[str], last: int | None
+) -> Records:
+    """`order` is that in which series are made from others."""
     readings = found.readings
     sources = [*readings.values(), *found.feeds.values()]
     leader = _clock_series(study, readings, requests[study.target.series])
@@ -58,7 +76,7 @@ def read_records(
 
     columns = {name: resample(readings[name], grid, requests[name]) for name in readings}
     units = {name: readings[name].unit for name in readings}
-    for name in (name for name in readings if live and study.series[name].live):
+    for name in (name for name in readings if found.is_live and study.series[name].live):
         feed, request = found.feeds.get(name), live_request(requests[name])
         columns[name] = carried_on(columns[name], readings[name], feed, grid, request)
     for name, (outlook, units[name]) in found.outlooks.items():

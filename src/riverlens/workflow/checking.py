@@ -1,0 +1,146 @@
+"""What `riverlens check` says: how a study's files were read, and what its model would be."""
+
+import logging
+from collections.abc import Iterator
+
+from riverlens.clock import HOUR, duration_words, format_duration
+from riverlens.errors import InputError, blaming
+from riverlens.features import learn_features
+from riverlens.features.suggested import correlograms, marked_lags
+from riverlens.records import Note, Records, coverage, notes_table
+from riverlens.study import Study
+from riverlens.study.catchments import CatchmentSettings
+from riverlens.words import aligned
+from riverlens.workflow.problem import divide_record, longest_lead_steps
+
+log = logging.getLogger(__name__)
+
+
+def river_paragraphs(study: Study, records: Records) -> Iterator[list[str]]:
+    """The lines of each. What needs a second look is logged as a warning too."""
+    with blaming(study.source):
+        longest_lead_steps(study, records.clock)
+    paragraphs = (
+        _clock_lines(study.title, records),
+        _coverage_lines(records),
+        _detail_lines(records),
+        _note_lines(records),
+        _feed_lines(records),
+        _model_lines(study, records),
+    )
+    yield from filter(None, map(list, paragraphs))
+    _warn_of_notes(records)
+
+
+def region_lines(study: Study, settings: CatchmentSettings) -> Iterator[str]:
+    # Imported here, so that the check of one river stays light.
+    from riverlens.workflow.catchments.catchment_studies import Region
+    from riverlens.workflow.networks.enrolling import check_region
+
+    region = Region(study, settings)
+    yield from region.describe()
+    if study.model.type == "lstm":
+        count = len(check_region(region, settings).columns)
+        yield from ("", f"The LSTM reads {count} attributes, and every catchment has them all.")
+
+
+def _clock_lines(title: str, records: Records) -> Iterator[str]:
+    clock, index = records.clock, records.values.index
+    yield (
+        f"{title}: {len(index):,} steps of {duration_words(clock.step)}, from "
+        f"{clock.words(index[0])} to {clock.words(index[-1])} ({clock.timezone})"
+    )
+
+
+def _coverage_lines(records: Records) -> Iterator[str]:
+    clock = records.clock
+    rows = [["series", "unit", "first", "last", "present", "gaps", "longest gap", "min", "max"]]
+    for row in coverage(records).itertuples():
+        cells = ["-"] * 7
+        if row.share_present:
+            values = records.values[row.series]
+            # Rounded down, so that only a whole record shows 100 %.
+            present = f"{int(row.share_present * 1000) / 10:.1f} %"
+            cells = [
+                *(clock.words(clock.unlabel(label)) for label in (row.first, row.last)),
+                *(present, f"{row.gaps:,}", duration_words(row.longest_gap) if row.gaps else "-"),
+                *(f"{values.min():.6g}", f"{values.max():.6g}"),
+            ]
+        rows.append([row.series, records.units[row.series] or "?", *cells])
+    yield from aligned(rows, "<" * len(rows[0]))
+
+
+def _detail_lines(records: Records) -> Iterator[str]:
+    for name, details in records.details.items():
+        if details.about:
+            yield f"Also taken from {name}:"
+        for detail in (detail for detail in details.about if detail.kind != "pixel"):
+            values = details.values[detail.key]
+            span = f"{values.min():.6g} to {values.max():.6g} {detail.unit}"
+            yield f"  {name}_{detail.key}: {detail.words}, {span if values.count() else 'none'}"
+        if pixels := sum(detail.kind == "pixel" for detail in details.about):
+            yield f"  {pixels:,} pixels"
+
+
+def _note_lines(records: Records) -> Iterator[str]:
+    titles = {"masked": "Masked", "suspect": "Suspect, but kept", "info": "How it was read"}
+    for action, title in titles.items():
+        if notes := [note for note in records.notes if note.action == action]:
+            yield f"{title}:"
+            yield from (f"  {note.series}: {note.reason}{_when(note, records)}" for note in notes)
+
+
+def _feed_lines(records: Records) -> Iterator[str]:
+    if records.feed_ends:
+        yield "Live feeds:"
+    for name, newest in records.feed_ends.items():
+        state = "no reading" if newest is None else f"newest {records.clock.words(newest)}"
+        yield f"  {name}: {records.feed_faults.get(name, state)}"
+
+
+def _model_lines(study: Study, records: Records) -> Iterator[str]:
+    try:
+        with blaming(study.source):
+            train = divide_record(study, records)[1].train
+            feature_set = learn_features(study, records, train)
+            table = correlograms(study, records.values[train], records.clock.step)
+    except InputError as error:
+        # The files were read, which is what was asked; a sample too short to fit is no fault.
+        log.warning("this study cannot be run yet. %s", error)
+        return
+    yield (
+        f"The model has {len(feature_set.features):,} features. A forecast needs "
+        f"{duration_words(feature_set.history(records.clock))} of history at most."
+    )
+    yield "Correlations in the training period, and the lags that they suggest:"
+    for name, lags in marked_lags(table).items():
+        own = table[table.series == name].dropna(subset="value")
+        facts = []
+        for method, rows in own.groupby("method", sort=False):
+            if method == "ccf":
+                best = rows.loc[rows.value.abs().idxmax()]
+                ago = duration_words(best.lag_hours * HOUR)
+                facts.append(f"cross-correlation {best.value:.2f} at {ago}")
+            else:
+                inside = (rows.value.abs() <= rows.band).to_numpy()
+                last = rows.lag_hours.iloc[inside.argmax() - 1]
+                facts.append(f"{method.upper()} significant to {duration_words(last * HOUR)}")
+        yield f"  {name}: {'; '.join(facts) or 'too few readings'}"
+        yield f"    lags {', '.join(map(format_duration, lags))}"
+
+
+def _when(note: Note, records: Records) -> str:
+    if note.first is None or note.last is None:
+        return ""
+    first, last = records.clock.words(note.first), records.clock.words(note.last)
+    return f" ({first})" if note.count == 1 else f" ({note.count:,} values, {first} to {last})"
+
+
+def _warn_of_notes(records: Records) -> None:
+    notes = notes_table(records)
+    counts = {
+        "values masked": notes.loc[notes["action"] == "masked", "count"].sum(),
+        "doubts to look at": (notes["action"] == "suspect").sum(),
+    }
+    if found := [f"{what}: {count:,}" for what, count in counts.items() if count]:
+        log.warning("%s.", "; ".join(found))
