@@ -30,9 +30,9 @@ def place_words(east_km: float, north_km: float, origin: str) -> str:
     return f"{' and '.join(parts)} of {origin}" if parts else f"at {origin}"
 
 
-def list_words(items: Sequence[str]) -> str:
-    """Items joined by commas and a last "and"."""
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+def list_words(items: Sequence[str], last: str = "and") -> str:
+    """Items joined by commas and a `last` word."""
+    return f" {last} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def capitalised(text: str) -> str:

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from riverlens.errors import InputError
+from riverlens.records.formats.netcdf import UNDECLARED_FILL
 from riverlens.records.request import quoted
 from riverlens.records.units import rain_scale
 from riverlens.study.radar import RadarSettings
 
-_UNDECLARED_FILL = 65535
 _ROUNDING_MM = 0.005  # interpolation and packing leave dry cells just below zero
 _DRY_DBZ, _WILDEST_DBZ = 0.0, 90.0
 
@@ -52,7 +52,7 @@ class Amount:
         if self.radar.empty == "dry":
             # A frame with nothing in it is dry too, since such a product cannot mark an outage.
             values[np.isnan(values)] = 0
-        for code in (*self.radar.missing, _UNDECLARED_FILL):
+        for code in (*self.radar.missing, UNDECLARED_FILL):
             for value in {code, code * scale + offset}:
                 margin = 1e-6 * abs(value)
                 values[(values >= value - margin) & (values <= value + margin)] = np.nan

@@ -10,7 +10,7 @@ import pandas as pd
 
 from riverlens.clock import DAY, Clock, is_utc, parse_zone
 from riverlens.errors import InputError
-from riverlens.radar.grids.formats import open_grid
+from riverlens.radar.grids.formats import FORMAT_NAMES, open_grid
 from riverlens.radar.grids.names import (
     Named,
     Shelf,
@@ -185,9 +185,7 @@ def open_catalogue(name: str, radar: RadarSettings, clock: Clock, folder: Path |
     archive = [[p for p in grid_files(pattern) if p not in side] for pattern in radar.file]
     for pattern, paths in zip(radar.file, archive, strict=True):
         if not paths and not newer:
-            fault = (
-                "holds no NetCDF, Zarr, GeoTIFF or RADOLAN" if pattern.is_dir() else "is not there"
-            )
+            fault = f"holds no {FORMAT_NAMES}" if pattern.is_dir() else "is not there"
             raise InputError(
                 f"[radar.{name}] file: {pattern} {fault}. Paths are relative to the study file."
             )

@@ -12,9 +12,8 @@ from pathlib import Path
 import pandas as pd
 
 from riverlens.clock import DAY
-from riverlens.radar.grids.formats import FRAME_SUFFIXES, is_zarr
+from riverlens.radar.grids.formats import FRAME_SUFFIXES, SUFFIXES, is_zarr
 
-_SUFFIXES = (*FRAME_SUFFIXES, ".nc", ".nc4", ".cdf")
 _SIDE_SUFFIXES = (".xml", ".ovr", ".tfw", ".prj", ".md5", ".txt", ".tmp", ".part")
 _RADOLAN = re.compile(r"raa01-\w+-(\d{10})-")
 # Digits with a unit, as in "_05min" or "_10km", describe the product and are no part of the time.
@@ -101,7 +100,7 @@ def _in_folder(folder: Path) -> Iterator[Path]:
 def _is_grid(name: str) -> bool:
     name = name.lower()
     is_radolan = name.startswith("raa01-") and not name.endswith(_SIDE_SUFFIXES)
-    return is_radolan or (name.endswith(_SUFFIXES) and not name.startswith("."))
+    return is_radolan or (name.endswith(SUFFIXES) and not name.startswith("."))
 
 
 def named_time(name: str, time_format: str | None = None) -> Named | None:

@@ -13,13 +13,14 @@ from riverlens.records.request import Request
 from riverlens.records.table import Column, Content, Table, parsing
 from riverlens.records.units import is_unit
 
+SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
 _LATITUDES, _LONGITUDES = ("latitude", "lat"), ("longitude", "lon")
 _BOUNDS = ("bnds", "nv", "bounds")
-_UNDECLARED_FILL = 65535
+UNDECLARED_FILL = 65535
 
 
 def recognises(content: Content) -> bool:
-    return content.start.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF"))
+    return content.start.startswith(SIGNATURES)
 
 
 def read(content: Content, request: Request) -> Table:
@@ -72,7 +73,7 @@ def _at_place(variables: Any, source: str, request: Request) -> Any:
         used = dict(zip(grid, map(np.unique, shares.nonzero()), strict=True))
         variables, weights = variables.isel(used), xr.DataArray(shares, dims=grid).isel(used)
     refuse_above(MOST_CELLS, sum(v.size for v in variables.values()), source, "values")
-    variables = variables.where(variables != _UNDECLARED_FILL)
+    variables = variables.where(variables != UNDECLARED_FILL)
     if is_grid and weights.size > 1:
         variables = variables.weighted(weights).mean(grid)
     # ECMWF puts final and provisional values, which never overlap, along this dimension.

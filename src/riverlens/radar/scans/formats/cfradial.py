@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 from xradar.io.backends import CfRadial1BackendEntrypoint
 
+from riverlens.radar.scans.formats.hdf import holds
 from riverlens.radar.scans.sweep import (
     LIGHT_M_A_SECOND,
     Header,
@@ -19,6 +20,10 @@ from riverlens.radar.scans.sweep import (
 )
 
 _NOT_HORIZONTAL = ("rhi", "elevation", "vertical", "pointing", "sunscan", "idle")
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return head.startswith(b"CDF") or holds(path, "fixed_angle", "sweep_group_name")
 
 
 def read_header(path: Path, elevation: float | None) -> Header:

@@ -2,8 +2,12 @@
 
 from pathlib import Path
 
-from riverlens.radar.radolan import read_radolan_stamp
+from riverlens.radar.radolan import SIGNATURE, read_radolan_stamp
 from riverlens.radar.scans.sweep import Header
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return bool(SIGNATURE.match(head))
 
 
 def read_header(path: Path, elevation: float | None) -> Header:

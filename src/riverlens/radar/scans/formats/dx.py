@@ -16,6 +16,10 @@ _GATE_M, _GATES, _USUAL_ELEVATION = 1000.0, 128, 0.8
 _LARGEST_BYTES = 1_000_000
 
 
+def recognises(path: Path, head: bytes) -> bool:
+    return bool(SIGNATURE.match(head))
+
+
 def read_header(path: Path, elevation: float | None) -> Header:
     header = _content(path)[1]
     # The file gives the station's number, and not its position.

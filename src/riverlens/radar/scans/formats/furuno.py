@@ -13,6 +13,10 @@ from riverlens.radar.scans.sweep import Header, Sweep, choose_sweep, sweep_of
 SIGNATURE = re.compile(rb".\x00[\x03\x0a\x67]\x00", re.DOTALL)
 
 
+def recognises(path: Path, head: bytes) -> bool:
+    return bool(SIGNATURE.match(head))
+
+
 def read_header(path: Path, elevation: float | None) -> Header:
     with _open(path) as sweep:
         usable = "DBZH" in sweep and sweep["sweep_mode"].item() != "rhi"

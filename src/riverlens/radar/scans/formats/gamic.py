@@ -9,7 +9,7 @@ import xarray as xr
 from xradar.io.backends import GamicBackendEntrypoint
 from xradar.io.backends.gamic import gamic_mapping
 
-from riverlens.radar.scans.formats.hdf import attributes, number, site_of, text
+from riverlens.radar.scans.formats.hdf import attributes, holds, number, site_of, text
 from riverlens.radar.scans.sweep import (
     Header,
     Sweep,
@@ -18,6 +18,10 @@ from riverlens.radar.scans.sweep import (
     choose_sweep,
     sweep_of,
 )
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return holds(path, "scan0")
 
 
 def read_header(path: Path, elevation: float | None) -> Header:

@@ -1,11 +1,20 @@
-"""What ODIM and GAMIC have in common."""
+"""What the formats in HDF5 have in common."""
 
 from collections import ChainMap
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+
+
+def holds(path: Path, *names: str) -> bool:
+    """Whether the file is HDF5, with any of these at its root."""
+    if not h5py.is_hdf5(path):
+        return False
+    with h5py.File(path) as root:
+        return any(name in root for name in names)
 
 
 def attributes(root: h5py.File, *groups: str) -> Mapping[str, Any]:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from xradar.io.backends import OdimBackendEntrypoint
 
-from riverlens.radar.scans.formats.hdf import attributes, number, site_of, text
+from riverlens.radar.scans.formats.hdf import attributes, holds, number, site_of, text
 from riverlens.radar.scans.sweep import (
     LIGHT_M_A_SECOND,
     Header,
@@ -18,6 +18,10 @@ from riverlens.radar.scans.sweep import (
     choose_sweep,
     sweep_of,
 )
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return holds(path, "what") and not holds(path, "scan0")  # GAMIC's has a "what" too
 
 
 def read_header(path: Path, elevation: float | None) -> Header:

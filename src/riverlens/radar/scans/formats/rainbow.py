@@ -17,6 +17,10 @@ from riverlens.radar.scans.sweep import (
 )
 
 
+def recognises(path: Path, head: bytes) -> bool:
+    return b"<volume" in head
+
+
 def read_header(path: Path, elevation: float | None) -> Header:
     with RainbowFile(str(path), loaddata=False) as file:
         slices = [file.pargroup | own for own in file.slices] if file.type in ("vol", "azi") else []

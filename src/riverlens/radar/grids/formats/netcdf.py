@@ -24,7 +24,7 @@ _KILOMETRES = ("km", "kilometer", "kilometers", "kilometre", "kilometres")
 
 
 @contextmanager
-def open_netcdf(path: Path, variable: str | None, table: str) -> Iterator[GridFile]:
+def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile]:
     options = {"engine": "zarr", "consolidated": False} if path.is_dir() else {"engine": "netcdf4"}
     with xr.open_dataset(
         path, chunks=None, cache=False, decode_timedelta=False, **options

@@ -15,7 +15,7 @@ from riverlens.records.limits import MOST_CELLS, refuse_above
 
 
 @contextmanager
-def open_geotiff(path: Path, variable: str | None, table: str) -> Iterator[GridFile]:
+def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile]:
     # The driver is named, since some of GDAL's others fetch whatever a file points to.
     driver = "AAIGrid" if path.suffix.lower() == ".asc" else "GTiff"
     with (
