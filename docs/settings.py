@@ -2,31 +2,59 @@
 
 import typing
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 
 import tomlkit
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
+from riverlens.forest import ForestSettings
+from riverlens.models.recipe import DEFAULT_FORESTS
 from riverlens.study import Study
 from riverlens.study.fields import Settings
 
 OPENING = """\
 # Settings
 
-Every key of a study file. [The study file](study.md) shows how they fit together.
+Every key of a [study file](study.md). A key with no default is unset until you give it. Durations
+are written like `"30min"`, `"3h"` or `"2d"`, and dates like `2022-10-11`.
 
 <!-- Written by `python docs/settings.py` from the descriptions in src/riverlens/study. -->
 """
+INTRODUCTIONS = {
+    "target": "What to forecast. Required.",
+    "series.NAME": "One table for each gauge or other series. See [Reading records](records.md).",
+    "series.NAME.live": "See [Live feeds](flood-duty.md#live-feeds).",
+    "radar.NAME": "See [Radar](radar.md).",
+    "split": "See [Periods and folds](study.md#periods-and-folds).",
+    "model": "See [The hybrid and the plain forest](model.md), and [LSTMs](lstm.md).",
+    "features": "See [Features](study.md#features).",
+    "events": "See [Floods as events](events.md).",
+    "explain": "See [Explanations](explanations.md), and [those of LSTMs](lstm-explanations.md).",
+    "selection": "Off unless the study has this table. See [Selection](tuning.md#selection).",
+    "tuning": "Off unless the study has this table. See [Tuning](tuning.md#tuning).",
+    "catchments": "See [Many rivers](many-rivers.md).",
+    "duty": "See [Flood duty](flood-duty.md).",
+    "duty.cap": "See [CAP 1.2](forecast-formats.md#cap-12).",
+    "duty.fews": "See [Delft-FEWS](forecast-formats.md#delft-fews).",
+}
+BOUNDS = {"gt": "above", "ge": "from", "lt": "below", "le": "up to"}
 
 
 def inner_table(annotation: object, name: str) -> tuple[type[Settings], str] | None:
     """The table of settings inside a field's type, with its name as TOML spells it."""
     if isinstance(annotation, type) and issubclass(annotation, Settings):
         return annotation, name
-    inner_name = f"{name}.NAME" if typing.get_origin(annotation) is dict else name
+    inner_name = {dict: f"{name}.NAME", tuple: f"[{name}]"}.get(typing.get_origin(annotation), name)
     found = (inner_table(argument, inner_name) for argument in typing.get_args(annotation))
     return next(filter(None, found), None)
+
+
+def as_toml(value: object) -> str:
+    value = round(value, 3) if isinstance(value, float) else value
+    line = tomlkit.dumps({"x": "none" if value is None else value})
+    return f"`{line.removeprefix('x = ').strip()}`"
 
 
 def default_words(field: FieldInfo) -> str:
@@ -35,24 +63,64 @@ def default_words(field: FieldInfo) -> str:
     default = field.get_default(call_default_factory=True)
     if default is None or default in ((), {}):
         return ""
-    plain = TypeAdapter(field.rebuild_annotation()).dump_python(default)
-    return f"`{tomlkit.dumps({'x': plain}).removeprefix('x = ').strip()}`"
+    return as_toml(TypeAdapter(field.rebuild_annotation()).dump_python(default))
+
+
+def forest_defaults() -> dict[str, str]:
+    """These depend on the model's type, so their fields hold none."""
+    hybrid, plain = (asdict(ForestSettings(**DEFAULT_FORESTS[t])) for t in ("hybrid", "forest"))
+    return {
+        key: as_toml(value) + f"; plain forest {as_toml(plain[key])}" * (plain[key] != value)
+        for key, value in hybrid.items()
+    }
+
+
+def choices(annotation: object) -> list[str]:
+    """The words of a type that takes nothing but words."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is typing.Literal:
+        return list(arguments)
+    arguments = arguments[:1] if origin is typing.Annotated else arguments
+    parts = [choices(part) for part in arguments if part not in (type(None), ...)]
+    return [word for part in parts for word in part] if all(parts) else []
+
+
+def allowed_words(field: FieldInfo) -> str:
+    bounds = [
+        f"{word} {getattr(rule, name):,}"
+        for name, word in BOUNDS.items()
+        for rule in field.metadata
+        if hasattr(rule, name)
+    ]
+    return ", ".join([*map(as_toml, choices(field.annotation)), *bounds])
+
+
+def row(key: str, field: FieldInfo, default: str) -> str:
+    meaning, _, described = (field.description or "").partition(" Default: ")
+    return f"| `{key}` | {meaning} | {described.rstrip('.') or default} | {allowed_words(field)} |"
 
 
 def lines_of(table: type[Settings], name: str, seen: dict[type, str]) -> Iterator[str]:
-    yield f"\n## {f'`[{name}]`' if name else 'At the top'}\n"
-    if table in seen:
-        yield f"The keys of `[{seen[table]}]`."
+    heading = f"`[{name}]`" if name else "At the top"
+    yield f"\n{'###' if '.' in name.removesuffix('.NAME') else '##'} {heading}\n"
+    if name in INTRODUCTIONS:
+        yield INTRODUCTIONS[name] + "\n"
+    if listed := next((seen[other] for other in seen if issubclass(other, table)), None):
+        first, *_, last = table.model_fields
+        span = "" if table in seen else f" from `{first}` to `{last}`"
+        yield f"The keys of `[{listed}]`{span}."
         return
     seen[table] = name
-    yield "| Key | Default | Meaning |\n|---|---|---|"
+    yield "| Key | Meaning | Default | Allowed |\n|---|---|---|---|"
+    defaults = forest_defaults() if name == "model" else {}
     inner = []
-    for key, field in table.model_fields.items():
+    for key, field in sorted(table.model_fields.items(), key=lambda f: not f[1].is_required()):
         key = field.alias or key
         if found := inner_table(field.annotation, f"{name}.{key}".lstrip(".")):
             inner.append(found)
         if field.description:
-            yield f"| `{key}` | {'' if found else default_words(field)} | {field.description} |"
+            usual = "required" * field.is_required() if found else default_words(field)
+            yield row(key, field, defaults.get(key, usual))
     for found in inner:
         yield from lines_of(*found, seen)
 

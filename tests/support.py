@@ -43,13 +43,13 @@ def study_tables(records, leads=("3h",), **tables):
         "model": {"n_estimators": 8},
         "explain": {"rows": 100},
     }
-    return _merged(quick, tables)
+    return merged(quick, tables)
 
 
-def _merged(old, new):
+def merged(old, new):
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
-    return old | {key: _merged(old.get(key), value) for key, value in new.items()}
+    return old | {key: merged(old.get(key), value) for key, value in new.items()}
 
 
 def quick_run(records, leads=("3h",), **tables):
