@@ -1,15 +1,10 @@
 """Which cells of a latitude-longitude grid stand for a point or an outline."""
 
-from pathlib import Path
-from typing import Any
-
 import numpy as np
 
 from riverlens.errors import InputError
-from riverlens.files import read_text
-from riverlens.records.limits import LARGEST_SIDE_FILE_BYTES, MOST_CELLS, refuse_above
+from riverlens.records.limits import MOST_CELLS, refuse_above
 from riverlens.records.request import Request
-from riverlens.records.table import parsing
 
 _LONE_CELL_DEGREES = 0.25
 
@@ -31,7 +26,9 @@ def cell_weights(lats: np.ndarray, lons: np.ndarray, source: str, request: Reque
     elif outline:
         import shapely
 
-        shape = _read_outline(outline)
+        from riverlens.records.geojson import as_one_area, read_geojson
+
+        shape = as_one_area(read_geojson(outline)[1])
         west, south, east, north = shape.bounds
         rows = (lats + half_lat > south) & (lats - half_lat < north)
         columns = (lons + half_lon > west) & (lons - half_lon < east)
@@ -61,11 +58,3 @@ def _half_cell(centres: np.ndarray) -> float:
     return (
         float(np.median(np.abs(np.diff(centres))) if len(centres) > 1 else _LONE_CELL_DEGREES) / 2
     )
-
-
-def _read_outline(path: Path) -> Any:
-    import shapely
-
-    with parsing(str(path), "GeoJSON"):
-        shapes = shapely.get_parts(shapely.from_geojson(read_text(path, LARGEST_SIDE_FILE_BYTES)))
-        return shapely.union_all(shapely.make_valid(shapes))

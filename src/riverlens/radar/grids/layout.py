@@ -13,7 +13,6 @@ from pyproj.exceptions import CRSError
 from riverlens.errors import InputError
 from riverlens.records.request import quoted
 
-DEGREES = "EPSG:4326"
 Window = tuple[slice, slice]
 
 

@@ -1,6 +1,5 @@
 """A catchment's outline and outlet, in the projection of its grid."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +8,9 @@ import shapely
 from pyproj import CRS
 
 from riverlens.errors import InputError, suggest
-from riverlens.files import read_text
-from riverlens.radar.grids.layout import DEGREES, mover, parse_crs
-from riverlens.records.limits import LARGEST_FILE_BYTES, LARGEST_SIDE_FILE_BYTES, refuse_above
+from riverlens.radar.grids.layout import mover, parse_crs
+from riverlens.records.geojson import DEGREES, as_one_area, read_geojson
+from riverlens.records.limits import LARGEST_FILE_BYTES, refuse_above
 from riverlens.records.table import parsing
 from riverlens.study.radar import RadarSettings
 
@@ -27,7 +26,7 @@ def read_outline(path: Path, radar: RadarSettings, table: str, grid: CRS) -> tup
             f"[{table}] outline: {path} is not there. Paths are relative to the study file."
         )
     is_json = path.suffix.lower() in (".geojson", ".json")
-    stated, shapes = _read_geojson(path) if is_json else _read_shapes(path, radar.layer, table)
+    stated, shapes = read_geojson(path) if is_json else _read_shapes(path, radar.layer, table)
     text = radar.outline_crs or stated
     crs = (
         parse_crs(text, f"[{table}] outline_crs" if radar.outline_crs else str(path))
@@ -39,8 +38,7 @@ def read_outline(path: Path, radar: RadarSettings, table: str, grid: CRS) -> tup
             shapes = shapely.transform(shapes, _from_greenwich)
         elif not radar.outline_crs:
             crs = grid  # GeoJSON is in degrees unless it says otherwise, but these are no degrees.
-    parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(shapely.force_2d(shapes))))
-    shape = shapely.union_all(parts[shapely.area(parts) > 0])
+    shape = as_one_area(shapes)
     if shape.is_empty:
         raise InputError(f"{path} holds no polygon. Give [{table}] the catchment's outline.")
     if crs is None:
@@ -63,15 +61,6 @@ def read_outline(path: Path, radar: RadarSettings, table: str, grid: CRS) -> tup
 def _from_greenwich(points: np.ndarray) -> np.ndarray:
     """Longitudes of 180 to 360 as those of -180 to 0, as on the grids."""
     return points - np.array([360, 0]) * (points[..., :1] > 180)
-
-
-def _read_geojson(path: Path) -> tuple[str | None, np.ndarray]:
-    """Without GDAL, which takes longer to load than a forecast does to make."""
-    with parsing(str(path), "GeoJSON"):
-        document = json.loads(read_text(path, LARGEST_SIDE_FILE_BYTES))
-        found = (one.get("geometry", one) for one in document.get("features", [document]))
-        shapes = np.array([shapely.geometry.shape(one) for one in found if one], object)
-        return str((document.get("crs") or {}).get("properties", {}).get("name", DEGREES)), shapes
 
 
 def _read_shapes(path: Path, layer: str | None, table: str) -> tuple[str | None, np.ndarray]:

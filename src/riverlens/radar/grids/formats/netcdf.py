@@ -12,7 +12,8 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from riverlens.errors import InputError, suggest
-from riverlens.radar.grids.layout import DEGREES, GridFile, Layout, Window
+from riverlens.radar.grids.layout import GridFile, Layout, Window
+from riverlens.records.geojson import DEGREES
 from riverlens.records.limits import MOST_CELLS, MOST_STEPS, refuse_above
 from riverlens.records.request import quoted
 
