@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+CUBIC_METRES_PER_MM_KM2 = 1000.0
+
 
 @dataclass(frozen=True, eq=False)
 class Basin:

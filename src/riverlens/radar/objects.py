@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from riverlens.radar.basin import Basin
+from riverlens.radar.basin import CUBIC_METRES_PER_MM_KM2, Basin
 from riverlens.radar.object_kernels import add_up_objects, drop_small_objects
 
-_CUBIC_METRES_PER_MM_KM2 = 1000.0
 _LEAST_SHARE_SEEN = 0.5
 _CELLS_AT_ONCE = 1 << 19  # a stack's labels then stay in the processor's cache
 _ROUNDING = 1e-6  # 0.1 mm unpacked from an integer, or 4 cells of 0.25 km2, must pass their limit
@@ -114,7 +113,7 @@ def find_objects(frames: np.ndarray, basin: Basin, rule: ObjectRule) -> Objects:
     frame, sums = add_up_objects(labels, found, margin, frames, area, east, north)
     # A closing can leave a rainless cell on its own, cut off by the outline.
     water = np.maximum(sums[:, 1], 1e-300)
-    volume = sums[:, 1] * _CUBIC_METRES_PER_MM_KM2
+    volume = sums[:, 1] * CUBIC_METRES_PER_MM_KM2
     return Objects(
         labels[inner], frame, sums[:, 0], volume, sums[:, 2] / water, sums[:, 3] / water, seen
     )

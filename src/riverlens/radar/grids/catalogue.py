@@ -12,8 +12,8 @@ from riverlens.clock import DAY, Clock, is_utc, parse_zone
 from riverlens.errors import InputError
 from riverlens.radar.grids.formats import FORMAT_NAMES, open_grid
 from riverlens.radar.grids.names import (
+    DatedFiles,
     Named,
-    Shelf,
     grid_files,
     is_one_frame,
     named_time,
@@ -22,9 +22,9 @@ from riverlens.radar.grids.names import (
 )
 from riverlens.radar.grids.stamps import in_seconds, in_utc, spacing, to_the_minute
 from riverlens.radar.radolan import is_radolan, read_radolan_stamp
+from riverlens.records.request import SECONDS_A_DAY
 from riverlens.study.radar import RadarSettings
 
-_DAY = int(DAY.total_seconds())
 _COLUMNS = {"path": object, "position": int, "end": int, "interval": int, "is_stated": bool}
 LONG_AGO, FAR_AHEAD = pd.Timestamp("1700", tz="UTC"), pd.Timestamp("2200", tz="UTC")
 
@@ -41,8 +41,8 @@ class Catalogue:
     table: str
     radar: RadarSettings
     clock: Clock
-    archive: list[Shelf]
-    newer: Shelf
+    archive: list[DatedFiles]
+    newer: DatedFiles
     faults: dict[Path, str] = field(default_factory=dict)
     repeats: set[int] = field(default_factory=set)
     zone: str = "UTC"
@@ -58,7 +58,7 @@ class Catalogue:
 
         So a span long ago gives the oldest, and one far ahead the newest.
         """
-        parts = [self._listed(self._near(shelf, first, last)) for shelf in self.archive]
+        parts = [self._listed(self._near(files, first, last)) for files in self.archive]
         frames = pd.concat([_no_frames(), *parts])
         usual = int(frames.interval.iloc[frames.end.argmax()]) if len(frames) else 0
         if len(newer := self._listed(self._near(self.newer, first, last), usual)):
@@ -68,17 +68,17 @@ class Catalogue:
         frames = frames.drop_duplicates("end", keep="last")
         return frames.sort_values("end", ignore_index=True)
 
-    def _near(self, shelf: Shelf, first: pd.Timestamp, last: pd.Timestamp) -> list[Path]:
-        if any(map(self._belies_its_name, shelf.near(first, last))):
-            shelf.ignore_names()
-        return shelf.near(first, last)
+    def _near(self, files: DatedFiles, first: pd.Timestamp, last: pd.Timestamp) -> list[Path]:
+        if any(map(self._belies_its_name, files.near(first, last))):
+            files.ignore_names()
+        return files.near(first, last)
 
     def _belies_its_name(self, path: Path) -> bool:
         times = self._stamps_of(path)[0]
         if path in self._timed_by_name or not len(times):
             return False
         named = named_time(path.name, self.radar.time_format)
-        slack = 2 * _DAY
+        slack = 2 * SECONDS_A_DAY
         return (
             bool(named)
             and not times.min() - slack <= in_seconds([named[0]])[0] <= times.max() + slack
@@ -116,7 +116,7 @@ class Catalogue:
         self, times: np.ndarray, intervals: np.ndarray, is_end: np.ndarray, are_named: bool
     ) -> np.ndarray:
         """In UTC. A date is a day of the study's, as in a gauge's file, unless bounds fix it."""
-        are_days = not ((times % _DAY).any() or (intervals - _DAY).any())
+        are_days = not ((times % SECONDS_A_DAY).any() or (intervals - SECONDS_A_DAY).any())
         starts = self.radar.stamp == "start" or (are_days and self.radar.stamp is None)
         lengths = intervals * (starts & ~is_end)
         if are_days and not self.radar.timezone and (are_named or not is_end.any()):
@@ -189,8 +189,8 @@ def open_catalogue(name: str, radar: RadarSettings, clock: Clock, folder: Path |
             raise InputError(
                 f"[radar.{name}] file: {pattern} {fault}. Paths are relative to the study file."
             )
-    *shelves, last = (Shelf(paths, radar.time_format) for paths in (*archive, newer))
-    return Catalogue(f"radar.{name}", radar, clock, shelves, last)
+    *older, last = (DatedFiles(paths, radar.time_format) for paths in (*archive, newer))
+    return Catalogue(f"radar.{name}", radar, clock, older, last)
 
 
 def _are_copies(one: Path, other: Path) -> bool:

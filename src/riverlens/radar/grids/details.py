@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 
+from riverlens.radar.basin import CUBIC_METRES_PER_MM_KM2
 from riverlens.radar.grids.source import Grids
 from riverlens.records.bundle import Detail
 from riverlens.words import place_words
 
-_CUBIC_METRES_PER_MM_KM2 = 1000.0
-
 
 def object_details(grids: Grids) -> Iterator[Detail]:
-    volume = float(grids.clip.weights.sum()) * _CUBIC_METRES_PER_MM_KM2
+    volume = float(grids.clip.weights.sum()) * CUBIC_METRES_PER_MM_KM2
     yield Detail("area", "object", "area of rain objects", "km2")
     yield Detail("volume", "object", "volume of rain objects", "m3", per_mm=volume)
     yield Detail("distance", "object", "distance of rain objects from the outlet", "km")

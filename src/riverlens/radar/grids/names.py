@@ -30,7 +30,7 @@ _DIRECTIVES = {"%Y": r"\d{4}", "%j": r"\d{3}", "%b": "[A-Za-z]{3}", "%B": "[A-Za
 Named = tuple[dt.datetime, dt.datetime | None]
 
 
-class Shelf:
+class DatedFiles:
     """Files in the order of the times in their names, so that most need never be opened."""
 
     def __init__(self, paths: list[Path], time_format: str | None) -> None:

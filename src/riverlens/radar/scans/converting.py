@@ -4,10 +4,9 @@ import logging
 import math
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,10 +29,10 @@ from riverlens.radar.scans.sources import Source, close_archives, find_files, so
 from riverlens.radar.scans.summary import Summary
 from riverlens.radar.scans.workers import spread
 from riverlens.radar.scans.writing import rain_file
+from riverlens.tasks import Watch, unwatched
 
 log = logging.getLogger(__name__)
 
-Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
 
 # Fewer are done before new processes have imported their libraries.
 FILES_WORTH_PROCESSES = 100
@@ -51,7 +50,7 @@ def scans_to_rain(
     elevation: float | None = None,
     radar: str | None = None,
     site: tuple[float, float] | None = None,
-    progress: Progress = lambda results, total, label: results,
+    progress: Watch = unwatched,
 ) -> Summary:
     """Write the rain of `scans` (files, folders, patterns, zip archives) to `out`, with a PNG.
 
@@ -85,7 +84,7 @@ def scans_to_rain(
 
 
 def _convert(
-    files: list[Path], out: Path, picture: Path, options: Options, progress: Progress
+    files: list[Path], out: Path, picture: Path, options: Options, progress: Watch
 ) -> Summary:
     ledger = Ledger(len(files))
     radars = sort_by_radar(_survey(files, options, ledger, progress), options)
@@ -136,7 +135,7 @@ def _convert(
     return summary
 
 
-def _survey(files: list[Path], options: Options, ledger: Ledger, progress: Progress) -> list[Scan]:
+def _survey(files: list[Path], options: Options, ledger: Ledger, progress: Watch) -> list[Scan]:
     jobs, scans = [], []
     for file in files:
         try:
@@ -177,7 +176,7 @@ def _grid(radars: dict[Radar, list[list[Scan]]], options: Options, ledger: Ledge
 
 
 def _rates(
-    schedule: Schedule, grid: Grid, options: Options, ledger: Ledger, progress: Progress
+    schedule: Schedule, grid: Grid, options: Options, ledger: Ledger, progress: Watch
 ) -> Iterator[tuple[Turn, np.ndarray]]:
     jobs = [(turn.copies, turn.radar, grid, options.zr) for turn in schedule.turns]
     in_parallel = len(jobs) >= FILES_WORTH_PROCESSES
