@@ -22,8 +22,8 @@ EFFECTIVE_SHARE = 0.1
 FEW_SAMPLES = 50
 # The lasso's cost goes with the square of its columns, and a radar has thousands of pixels.
 _MOST_CANDIDATES = 500
-_FIT = ["intercept", "r2", "effective_samples", "width"]
-_COLUMNS = ["row", "feature", "value", "low", "high", "weight", *_FIT]
+FIT_COLUMNS = ["intercept", "r2", "effective_samples", "width"]
+_COLUMNS = ["row", "feature", "value", "low", "high", "weight", *FIT_COLUMNS]
 
 
 def lime(

@@ -10,7 +10,7 @@ import pandas as pd
 from riverlens.clock import HOUR
 from riverlens.explain.bins import Bins
 from riverlens.explain.groups import as_read, describe_groups, recent_span
-from riverlens.explain.surrogate import lime
+from riverlens.explain.surrogate import FIT_COLUMNS, lime
 from riverlens.issuing.drivers import sum_by_driver
 from riverlens.issuing.forecast import Forecast
 from riverlens.issuing.sharing import share_out
@@ -18,7 +18,6 @@ from riverlens.issuing.situation import Situation
 from riverlens.models import Forecaster, Model
 
 SHAP, INTEGRATED_GRADIENTS = "shap", "integrated_gradients"
-_FIT = ["intercept", "r2", "effective_samples", "width"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,16 +74,16 @@ def explain_forecast(
     shown = ["lead_hours", "feature", "label", "series", "group", "value", "reading", "unit"]
     drivers, features, fits = [], [], []
     for lead, share in shares.items():
-        hours, fit = lead / HOUR, pd.DataFrame(np.nan, [0], _FIT)
+        hours, fit = lead / HOUR, pd.DataFrame(np.nan, [0], FIT_COLUMNS)
         table = described.assign(lead_hours=hours, contribution=share.contributions[0], lime=np.nan)
         if model := forecaster.forests.get(lead):
             found = _lime(situation, model, tables, hours)
             table = table.assign(lime=found.set_index("feature").weight).iloc[model.blend.columns]
-            fit = found[_FIT].reindex([0])
+            fit = found[FIT_COLUMNS].reindex([0])
         table = table.iloc[np.argsort(-table.contribution.abs().to_numpy(), kind="stable")]
         features.append(table[[*shown, "contribution", "lime"]])
         drivers.append(sum_by_driver(situation, table))
-        fits.append(fit.assign(lead_hours=hours)[["lead_hours", *_FIT]])
+        fits.append(fit.assign(lead_hours=hours)[["lead_hours", *FIT_COLUMNS]])
     joined = (pd.concat(parts, ignore_index=True) for parts in (drivers, features, fits))
     return Explanation(forecast, INTEGRATED_GRADIENTS if forecaster.lstm else SHAP, *joined)
 
