@@ -23,8 +23,8 @@ from riverlens.report.comparison_wording import (
 )
 from riverlens.report.drawing import axis_title, line, new_figure, plain
 from riverlens.report.page import Page
-from riverlens.report.results import lead_words
-from riverlens.report.side_by_side import leads_to_draw, score_words
+from riverlens.report.results import lead_words, leads_to_draw
+from riverlens.report.wording import score_words
 from riverlens.sampling import sample_by_activity
 from riverlens.verification.comparing import PERSISTENCE
 from riverlens.words import capitalised

@@ -9,8 +9,8 @@ from riverlens.clock import Clock
 from riverlens.features import Gauge
 from riverlens.report.blocks import Table
 from riverlens.report.comparison_insight import insight_findings
-from riverlens.report.results import lead_words
-from riverlens.report.side_by_side import leads_to_draw, score_words
+from riverlens.report.results import lead_words, leads_to_draw
+from riverlens.report.wording import score_words
 from riverlens.verification.comparing import GAINS, PERSISTENCE
 from riverlens.words import aligned, number_words, printable
 

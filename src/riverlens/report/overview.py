@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from riverlens.report.side_by_side import leads_to_draw
+from riverlens.report.results import leads_to_draw
 from riverlens.study import Study
 from riverlens.words import list_words
 

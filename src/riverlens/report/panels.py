@@ -111,12 +111,3 @@ def signed_map(
         ygap=1,
         hovertemplate="%{y}<br>%{x}<br>%{z:.3~r}<extra></extra>",
     )
-
-
-def percent(share: float) -> str:
-    return "n/a" if np.isnan(share) else f"{100 * share:.0f} %"
-
-
-def explains_change(results: Results) -> bool:
-    """Whether the model starts from the last known value, and so only the rest is explained."""
-    return results.study.model.type == "hybrid" and not results.simulates

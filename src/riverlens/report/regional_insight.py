@@ -10,7 +10,6 @@ from riverlens.explain.influence import densest_method
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Heading, Section, Table, Text
 from riverlens.report.drawing import new_figure, plain
-from riverlens.report.panels import percent
 from riverlens.report.reach import (
     METHODS,
     correlation_words,
@@ -22,6 +21,7 @@ from riverlens.report.reach import (
 from riverlens.report.results import part_words
 from riverlens.report.sections.influence_figures import CELL
 from riverlens.report.sections.probes import ESTIMATES, MEANS, against_controls, estimates
+from riverlens.report.wording import percent
 from riverlens.study import Study
 from riverlens.words import capitalised, count_words
 

@@ -14,7 +14,7 @@ from riverlens.report.regional_figures import skill_figures
 from riverlens.report.regional_insight import insight_findings, insight_sections
 from riverlens.report.results import lead_words, part_words
 from riverlens.report.sections.training import networks_section
-from riverlens.report.side_by_side import score_words
+from riverlens.report.wording import percent, score_words
 from riverlens.study import Study
 from riverlens.words import number_words
 
@@ -114,7 +114,7 @@ def _summary(view: Overview) -> Iterator[Block]:
             score_words(row.median_rmse_ratio),
             f"{score_words(row.median_nse)} ({score_words(row.median_persistence_nse)})",
             score_words(row.median_kge),
-            _percent(row.median_band_coverage),
+            percent(row.median_band_coverage),
         ]
         for lead, row in view.summary.iterrows()
     ]
@@ -135,7 +135,7 @@ def _listing(view: Overview, lead: float, pages: Mapping[str, Path]) -> Iterator
             f"{score_words(row.nse)} ({score_words(row.persistence_nse)})",
             score_words(row.kge),
             score_words(row.bias, 1),
-            _percent(row.band_coverage),
+            percent(row.band_coverage),
         ]
         for key, row in view.at(lead).iterrows()
     ]
@@ -162,7 +162,3 @@ def _unscored(view: Overview, pages: Mapping[str, Path]) -> Iterator[Block]:
 
 def _link(view: Overview, catchment: str, pages: Mapping[str, Path]) -> Markup:
     return _LINK.format(quote(pages[catchment].as_posix()), view.title(catchment))
-
-
-def _percent(share: float) -> str:
-    return f"{score_words(100 * share, 0)} %"

@@ -1,6 +1,6 @@
 """What a report is made from, and the look-ups that its sections share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Protocol
 
@@ -38,14 +38,18 @@ class Results:
         self.gauges, self.simulates = run.feature_set.gauges, run.feature_set.simulates
         self.target: Gauge = run.feature_set.target_gauge
 
+    @property
+    def explains_change(self) -> bool:
+        """Whether the model starts from the last known value, and only the rest is explained."""
+        return self.study.model.type == "hybrid" and not self.simulates
+
     @cached_property
     def leads(self) -> list[float]:
         return sorted(set(self.tables["scores"].lead_hours))
 
     @cached_property
     def drawn_leads(self) -> list[float]:
-        places = np.linspace(0, len(self.leads) - 1, MOST_LEADS_DRAWN).round().astype(int)
-        return [self.leads[place] for place in np.unique(places)]
+        return leads_to_draw(self.leads)
 
     @property
     def main_lead(self) -> float:
@@ -86,6 +90,13 @@ class Results:
         """A series keeps one colour throughout."""
         colours = _PALETTE + _MORE
         return colours[list(self.study.every_series).index(series) % len(colours)]
+
+
+def leads_to_draw(leads: Iterable[float]) -> list[float]:
+    """The shortest, the longest, and a few between."""
+    ordered = sorted(set(leads))
+    places = np.linspace(0, len(ordered) - 1, MOST_LEADS_DRAWN).round().astype(int)
+    return [ordered[place] for place in np.unique(places)]
 
 
 def lead_words(lead_hours: float) -> str:

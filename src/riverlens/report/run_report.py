@@ -6,6 +6,7 @@ from riverlens.clock import duration_words
 from riverlens.report.blocks import Points, Section, Text
 from riverlens.report.page import Page
 from riverlens.report.results import Finished, Results, lead_words
+from riverlens.report.sections.attribution_shares import attribution_shares_section
 from riverlens.report.sections.ceiling import ceiling_section
 from riverlens.report.sections.data import data_section
 from riverlens.report.sections.effects import effects_section
@@ -39,6 +40,7 @@ SECTIONS: tuple[Callable[[Results], Section | None], ...] = (
     warnings_section,
     outages_section,
     importance_section,
+    attribution_shares_section,
     influence_section,
     probes_section,
     effects_section,

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from riverlens.report.blocks import Block, Figure
 from riverlens.report.drawing import new_figure, plain
-from riverlens.report.panels import percent
 from riverlens.report.results import Results
+from riverlens.report.wording import percent
 
 _SYMBOLS = {"rain": "circle", "flow": "triangle-down", "level": "triangle-down"}
 

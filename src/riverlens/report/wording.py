@@ -1,4 +1,4 @@
-"""Sentences that the findings and the sections share."""
+"""Words that the findings, the sections and the pages about several runs share."""
 
 import math
 from collections.abc import Iterator
@@ -6,8 +6,23 @@ from collections.abc import Iterator
 import pandas as pd
 
 from riverlens.report.results import Results, lead_words, part_words
-from riverlens.scores import bias_words
+from riverlens.scores import SCORES, bias_words
 from riverlens.words import capitalised, list_words, number_words
+
+
+def percent(share: float) -> str:
+    return "n/a" if math.isnan(share) else f"{100 * share:.0f} %"
+
+
+def score_words(value: float, decimals: int = 3) -> str:
+    """With fixed decimals, so that a column of scores lines up."""
+    return f"{value:z.{decimals}f}" if abs(value) < 100 else number_words(value)
+
+
+def metric_words(metric: str, value: float) -> str:
+    if SCORES[metric].has_unit:
+        return number_words(value)
+    return score_words(value, 1 if metric == "bias" else 3)
 
 
 def skill_words(results: Results, part: str) -> str:
@@ -74,7 +89,6 @@ def importance_words(results: Results, lead: float) -> Iterator[str]:
     shares = rows.groupby("series").share.sum().nlargest(3)
     if shares.any():
         at = "" if results.simulates else f"at {lead_words(lead)}, "
-        is_change = results.study.model.type == "hybrid" and not results.simulates
         parts = [f"{results.series_label(name)} ({100 * s:.0f} %)" for name, s in shares.items()]
-        what = "the forecast change" if is_change else "the model"
+        what = "the forecast change" if results.explains_change else "the model"
         yield capitalised(f"{at}{what} rests most on {list_words(parts)}.")

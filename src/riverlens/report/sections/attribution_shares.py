@@ -10,7 +10,8 @@ from riverlens.report.wording import importance_words
 
 
 def attribution_shares_section(results: Results) -> Section | None:
-    if results.tables["importance"].empty:
+    # Trees' shares come with groups, and have a section of their own.
+    if "importance_groups" in results.tables or results.tables["importance"].empty:
         return None
     what = "the simulated value" if results.simulates else "the change from the last known value"
     note = (

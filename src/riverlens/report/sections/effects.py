@@ -11,7 +11,7 @@ from plotly.colors import sample_colorscale
 
 from riverlens.report.blocks import Block, Figure, Heading, Points, Section, Text, by_lead
 from riverlens.report.drawing import PERSISTENCE, axis_title, new_figure, plain
-from riverlens.report.panels import explains_change, feature_column, signed_map
+from riverlens.report.panels import feature_column, signed_map
 from riverlens.report.results import Results, lead_words
 from riverlens.words import amount_words, capitalised, list_words, number_words
 
@@ -123,7 +123,7 @@ def _curves(results: Results, lead: float) -> Iterator[Block]:
         "Solid: accumulated local effect. Dotted: partial dependence. Both are of the whole model, "
         "less their mean over the rows. Grey: the share of the explained rows, on a log scale."
     )
-    if explains_change(results):
+    if results.explains_change:
         caption += " The last known value is held."
     caption += " A near copy of a feature can take up its effect, or even reverse it."
     yield Figure(_curve_figure(results, results.select("effects", lead_hours=lead), found), caption)
@@ -131,7 +131,7 @@ def _curves(results: Results, lead: float) -> Iterator[Block]:
 
 def _threshold_words(results: Results, row: Any) -> str:
     what, size = capitalised(row.label), amount_words(abs(row.change), results.target.unit)
-    output = "the forecast change" if explains_change(results) else _output(results)
+    output = "the forecast change" if results.explains_change else _output(results)
     if row.shape == "flat":
         return f"{what}: no effect."
     if row.shape == "irregular":

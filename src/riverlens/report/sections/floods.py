@@ -58,8 +58,7 @@ def _largest(results: Results, lead: float, floods: pd.DataFrame) -> Iterator[Bl
 
 def _explained(results: Results, lead: float, floods: pd.DataFrame) -> Iterator[Block]:
     contributions = results.select("flood_contributions", lead_hours=lead)
-    is_change = results.study.model.type == "hybrid" and not results.simulates
-    base = "about the last known value" if is_change else "the model's usual output"
+    base = "about the last known value" if results.explains_change else "the model's usual output"
     caption = f"Below: what each series added to the base, which is {base}. Times are valid times."
     for _, flood in floods[floods.peak_time.isin(contributions.peak_time)].iterrows():
         yield from _introduction(results, flood)

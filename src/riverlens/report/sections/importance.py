@@ -11,7 +11,6 @@ from riverlens.report.drawing import new_figure, target_title
 from riverlens.report.panels import (
     NEUTRAL,
     categories,
-    explains_change,
     feature_column,
     methods_side_by_side,
     series_parts,
@@ -19,7 +18,6 @@ from riverlens.report.panels import (
     stacked_shares,
 )
 from riverlens.report.results import Results, lead_words, part_words
-from riverlens.report.sections.attribution_shares import attribution_shares_section
 from riverlens.report.stations import station_map
 from riverlens.report.wording import importance_words
 
@@ -32,11 +30,11 @@ _GROUPINGS = {
 
 
 def importance_section(results: Results) -> Section | None:
-    if results.study.model.type == "lstm":
-        return attribution_shares_section(results)
+    if "importance_groups" not in results.tables:
+        return None
     part = part_words(results.select("importance", method="shap").part.iloc[0])
     note = f"Shares of the mean absolute contribution in {part}."
-    if explains_change(results):
+    if results.explains_change:
         note += (
             " The hybrid starts from the last known value, so they describe the change from there."
         )

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from riverlens.clock import DAY
 from riverlens.explain.influence import densest_method
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text
-from riverlens.report.panels import percent
 from riverlens.report.reach import (
     DAYS_FOR_A_CURVE,
     METHODS,
@@ -19,6 +18,7 @@ from riverlens.report.reach import (
 )
 from riverlens.report.results import Results, lead_words, part_words
 from riverlens.report.sections import influence_figures as figures
+from riverlens.report.wording import percent
 from riverlens.words import capitalised, list_words, number_words
 
 _MOST_SERIES = 8

@@ -9,14 +9,9 @@ from riverlens.events import PHASES
 from riverlens.explain.surrogate import FEW_SAMPLES
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text, by_lead
 from riverlens.report.drawing import FORECAST, OBSERVED, line, new_figure, target_title, wall_clock
-from riverlens.report.panels import (
-    explains_change,
-    feature_column,
-    percent,
-    signed_map,
-    stacked_shares,
-)
+from riverlens.report.panels import feature_column, signed_map, stacked_shares
 from riverlens.report.results import Results, part_words
+from riverlens.report.wording import percent
 from riverlens.words import capitalised, list_words, number_words
 
 _FEATURES_DRAWN = 14
@@ -36,7 +31,7 @@ _GROUP_COLOURS = {
 def local_section(results: Results) -> Section | None:
     if not {"local_floods", "local_features", "phase_shares"} <= set(results.tables):
         return None
-    base = "the last known value" if explains_change(results) else "the model's usual output"
+    base = "the last known value" if results.explains_change else "the model's usual output"
     note = (
         f"SHAP shares out the way from {base} to the forecast. LIME fits a short linear model to "
         "made-up rows, and gives what it adds that a feature lies in its present range and not in "

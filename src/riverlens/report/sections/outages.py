@@ -8,8 +8,8 @@ import plotly.graph_objects as go
 
 from riverlens.report.blocks import Block, Figure, Folded, Section, Table, Text, by_lead
 from riverlens.report.drawing import OBSERVED, PERSISTENCE, axis_title, new_figure, plain
-from riverlens.report.panels import percent
 from riverlens.report.results import Results, lead_words, part_words
+from riverlens.report.wording import percent
 from riverlens.words import capitalised, number_words
 
 

@@ -7,10 +7,10 @@ import plotly.graph_objects as go
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text, by_lead
 from riverlens.report.drawing import FORECAST, PERSISTENCE, axis_title, new_figure
 from riverlens.report.results import Results, lead_words, part_words
-from riverlens.report.wording import skill_words
+from riverlens.report.wording import metric_words, skill_words
 from riverlens.scores import SCORES
 from riverlens.verification import POOLED
-from riverlens.words import capitalised, number_words
+from riverlens.words import capitalised
 
 _METRICS = ("persistence_index", "nse", "log_nse", "kge", "rmse", "mae", "r2_pearson", "bias")
 
@@ -57,9 +57,9 @@ def _part(results: Results, part: str) -> Iterator[Block]:
     rows = [
         [
             lead_words(lead),
-            score_text("persistence_index", ours.persistence_index[lead]),
+            metric_words("persistence_index", ours.persistence_index[lead]),
             *(
-                f"{score_text(m, ours[m][lead])} ({score_text(m, theirs[m][lead])})"
+                f"{metric_words(m, ours[m][lead])} ({metric_words(m, theirs[m][lead])})"
                 for m in _METRICS[1:]
             ),
         ]
@@ -78,9 +78,9 @@ def _part(results: Results, part: str) -> Iterator[Block]:
             lead_words(lead),
             f"{verdict.moriasi} ({verdict.persistence_moriasi})",
             f"{verdict.ritter} ({verdict.persistence_ritter})",
-            score_text("rmse_ratio", ours.rmse_ratio[lead]),
+            metric_words("rmse_ratio", ours.rmse_ratio[lead]),
             " to ".join(
-                score_text("rmse_ratio", verdict[f"rmse_ratio_{end}"]) for end in ("low", "high")
+                metric_words("rmse_ratio", verdict[f"rmse_ratio_{end}"]) for end in ("low", "high")
             ),
         ]
         for lead, verdict in verdicts.iterrows()
@@ -99,7 +99,7 @@ def _folds(results: Results, lead: float) -> Iterator[Block]:
         value = group.set_index("metric").value
         observed = f"{number(value.observed_min)} to {number(value.observed_max)}"
         rated = [verdicts.moriasi[fold], verdicts.ritter[fold]]
-        rows.append([str(fold), observed, *(score_text(m, value[m]) for m in _METRICS), *rated])
+        rows.append([str(fold), observed, *(metric_words(m, value[m]) for m in _METRICS), *rated])
     titles = [_metric_title(results, metric) for metric in _METRICS]
     yield Table([f"Fold, at {lead_words(lead)}", "Observed", *titles, "Moriasi", "Ritter"], rows)
 
@@ -107,9 +107,3 @@ def _folds(results: Results, lead: float) -> Iterator[Block]:
 def _metric_title(results: Results, metric: str) -> str:
     score, unit = SCORES[metric], results.target.unit
     return f"{score.label} ({unit})" if score.has_unit and unit else score.label
-
-
-def score_text(metric: str, value: float) -> str:
-    if SCORES[metric].has_unit or not abs(value) < 100:
-        return number_words(value)
-    return f"{value:z.{1 if metric == 'bias' else 3}f}"

@@ -6,15 +6,9 @@ import pandas as pd
 
 from riverlens.report.blocks import Block, Figure, Folded, Points, Section, Table, Text, by_lead
 from riverlens.report.drawing import PERSISTENCE, axis_title, new_figure
-from riverlens.report.panels import (
-    METHOD_NAMES,
-    categories,
-    explains_change,
-    percent,
-    series_parts,
-    stacked_shares,
-)
+from riverlens.report.panels import METHOD_NAMES, categories, series_parts, stacked_shares
 from riverlens.report.results import Results, lead_words, part_words
+from riverlens.report.wording import percent
 from riverlens.words import amount_words, capitalised, list_words, number_words
 
 # Two sets of shares overlap by the sum of the smaller of each pair.
@@ -25,7 +19,7 @@ _SUBJECTS = {"methods": "the four methods", "folds": "the folds' models", "seeds
 
 
 def trust_section(results: Results) -> Section | None:
-    if results.study.model.type == "lstm":
+    if "agreement" not in results.tables:
         return None
     return Section(
         "Can the explanations be trusted?", [*_checks(results), *by_lead(results, _at_lead)]
@@ -124,7 +118,7 @@ def _loss_figure(results: Results, losses: pd.DataFrame) -> Figure:
         f"The whole model's error in {part_words(losses.part.iloc[0])} when a gauge's record comes "
         "from another time, so that no lag can stand in for another. Dotted: the usual error."
     )
-    if explains_change(results):
+    if results.explains_change:
         caption += " The last known value is kept."
     return Figure(figure, caption)
 

@@ -7,8 +7,8 @@ import plotly.graph_objects as go
 
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Points, Section, Table, Text
 from riverlens.report.drawing import PERSISTENCE, new_figure, plain
-from riverlens.report.panels import percent
 from riverlens.report.results import Results, lead_words, part_words
+from riverlens.report.wording import percent
 from riverlens.words import capitalised, count_words, number_words
 
 # With fewer floods than this, a ratio says more about luck than about the model.
