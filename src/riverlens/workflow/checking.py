@@ -11,7 +11,7 @@ from riverlens.records import Note, Records, coverage, notes_table
 from riverlens.study import Study
 from riverlens.study.catchments import CatchmentSettings
 from riverlens.words import aligned
-from riverlens.workflow.problem import divide_record, longest_lead_steps
+from riverlens.workflow.dividing import divide_record, longest_lead_steps
 
 log = logging.getLogger(__name__)
 

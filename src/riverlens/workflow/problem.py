@@ -7,27 +7,27 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import ZERO, Clock, duration_words
-from riverlens.errors import InputError, blaming
+from riverlens.errors import blaming
 from riverlens.events import EventRule, find_events, learn_event_rule, require_events
 from riverlens.features import Feature, FeatureSet, Inputs, Known, learn_features, shifted
 from riverlens.records import Records
 from riverlens.splits import (
-    TURN_BLOCKS,
     Fold,
     Periods,
     apart_from,
     block_count,
-    divide_periods,
-    make_folds,
-    make_turns,
-    resolve_test,
 )
 from riverlens.study import Study
-from riverlens.study.split import SplitSettings, TestPeriod
 from riverlens.verification import highest_ahead
+from riverlens.workflow.dividing import (
+    LEAST_TRAINING_ROWS,
+    divide_record,
+    longest_lead_steps,
+    require_rows,
+    training_folds,
+)
 from riverlens.workflow.duty.levels import with_levels_resolved
 
-LEAST_TRAINING_ROWS = 10
 LEAST_JUDGED_ROWS = 3
 
 
@@ -130,7 +130,7 @@ def pose_problem(study: Study, records: Records, *, tested: bool = True) -> Prob
         split, periods = divide_record(study, records)
 
         training = target.where(periods.train)
-        _require_rows(training.count(), 2 * block_count(split), "The training period")
+        require_rows(training.count(), 2 * block_count(split), "The training period")
         feature_set = learn_features(study, records, periods.train)
         rule = learn_event_rule(training, clock, study.events)
         events = _with_parts(find_events(target, rule), target.index, periods)
@@ -145,12 +145,7 @@ def pose_problem(study: Study, records: Records, *, tested: bool = True) -> Prob
             if split.by == "event":
                 starts = require_events(training, rule, block_count(split)).start
                 units = target.index.searchsorted(starts) - gap
-            _require_rows(len(units), block_count(split), "The training period")
-            if study.model.type == "lstm":
-                _require_rows(len(units), TURN_BLOCKS, "The training period")
-                folds = make_turns(train, units, gap, study.model.lstm_keywords()["members"])
-            else:
-                folds = make_folds(split, train, units, gap)
+            folds = training_folds(study, split, train, units, gap)
 
         resolved = study.model_copy(update={"step": clock.step, "split": split, "target": levels})
         problem = Problem(
@@ -168,35 +163,6 @@ def pose_problem(study: Study, records: Records, *, tested: bool = True) -> Prob
         )
         _check_rows(problem)
         return problem
-
-
-def longest_lead_steps(study: Study, clock: Clock) -> int:
-    """Refuses a lead that is off the step."""
-    return max((clock.steps(lead, "[target] lead") for lead in study.target.leads), default=0)
-
-
-def divide_record(study: Study, records: Records) -> tuple[SplitSettings, Periods]:
-    """The split with its test date resolved, and the periods that follow from it."""
-    target, clock = records.values[study.target.series], records.clock
-    by = study.split.by or ("event" if study.events.train == "events" else "time")
-    test = _test_period(study, target, clock, by)
-    split = study.split.model_copy(update={"test": test, "by": by})
-    return split, divide_periods(split, test, clock.days(target.index))
-
-
-def _test_period(study: Study, target: pd.Series, clock: Clock, by: str) -> TestPeriod:
-    days = clock.days(target.index)
-    _require_rows(target.count(), 2 * LEAST_TRAINING_ROWS, f'The target "{target.name}"')
-    test = resolve_test(study.split.test, days[target.notna()])
-    if by == "time" or not isinstance(study.split.test, float):
-        return test
-    # Counting events takes a rule, and the rule is learned without the test. This first one only
-    # places the boundary.
-    training = target.where(divide_periods(study.split, test, days).train)
-    rule = learn_event_rule(training, clock, study.events)
-    starts = require_events(target, rule, 2).start
-    first_issues = starts - longest_lead_steps(study, clock) * clock.step
-    return resolve_test(study.split.test, clock.days(pd.DatetimeIndex(first_issues)))
 
 
 def _with_parts(events: pd.DataFrame, times: pd.DatetimeIndex, periods: Periods) -> pd.DataFrame:
@@ -217,16 +183,8 @@ def _check_rows(problem: Problem) -> None:
         at = f"at lead {duration_words(lead)}"
         for number, fold in enumerate(problem.folds, 1):
             learned, judged = (len(problem.rows(rows, lead)) for rows in (fold.train, fold.judge))
-            _require_rows(learned, LEAST_TRAINING_ROWS, f"The training of fold {number} {at}")
-            _require_rows(judged, LEAST_JUDGED_ROWS, f"Fold {number} {at}")
+            require_rows(learned, LEAST_TRAINING_ROWS, f"The training of fold {number} {at}")
+            require_rows(judged, LEAST_JUDGED_ROWS, f"Fold {number} {at}")
         if problem.holdout.judge.any():
             tested = len(problem.rows(problem.holdout.judge, lead))
-            _require_rows(tested, LEAST_JUDGED_ROWS, f"The test period {at}")
-
-
-def _require_rows(count: int, needed: int, what: str) -> None:
-    if count < needed:
-        raise InputError(
-            f"{what} has too few usable rows: {count}, and {needed} are needed. "
-            "Give a longer record or shorter leads, or change the dates or folds in [split]."
-        )
+            require_rows(tested, LEAST_JUDGED_ROWS, f"The test period {at}")
