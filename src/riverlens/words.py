@@ -35,6 +35,12 @@ def list_words(items: Sequence[str], last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def some_words(items: Sequence[str], most: int) -> str:
+    """The first few, and how many more there are."""
+    more = len(items) - most
+    return list_words([*items[:most], *[f"{more} more"] * (more > 0)])
+
+
 def capitalised(text: str) -> str:
     """With a capital first letter, and the rest as it is."""
     return text[:1].upper() + text[1:]

@@ -11,7 +11,7 @@ from riverlens.features import Feature
 from riverlens.issuing.situation import Situation
 from riverlens.models import Forecaster
 from riverlens.study.series import RIVER_KINDS
-from riverlens.words import amount_words, list_words
+from riverlens.words import amount_words, some_words
 
 # With less than this share of its history, a gauge's long sums and means cannot be trusted.
 _ENOUGH_HISTORY = 0.8
@@ -82,7 +82,7 @@ def _history_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:
             shares[name] = used.loc[: used.last_valid_index()].notna().mean()
     if short := [name for name, share in shares.items() if share < _ENOUGH_HISTORY]:
         yield (
-            f"too short a history of {_some(_labels(situation, short))}: "
+            f"too short a history of {some_words(_labels(situation, short), _MOST_NAMED)}: "
             f"up to {100 * (1 - min(shares.values())):.0f} % is missing of the "
             f"{duration_words(feature_set.reach)} that the model uses"
         )
@@ -158,8 +158,3 @@ def _labels(situation: Situation, names: list[str]) -> list[str]:
     """A radar is named once, not band by band."""
     gauges = (situation.feature_set.gauges[name] for name in names)
     return list(dict.fromkeys(gauge.place if gauge.radar else gauge.label for gauge in gauges))
-
-
-def _some(labels: list[str]) -> str:
-    more = len(labels) - _MOST_NAMED
-    return list_words([*labels[:_MOST_NAMED], *[f"{more} more"] * (more > 0)])

@@ -6,7 +6,7 @@ import pandas as pd
 
 from riverlens.report.results import leads_to_draw
 from riverlens.study import Study
-from riverlens.words import list_words
+from riverlens.words import some_words
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -39,8 +39,7 @@ class Overview:
         return f"{name} ({catchment})" if name else catchment
 
     def some(self, ids: pd.Index) -> str:
-        others = [f"{len(ids) - _MOST_NAMED} more"] * (len(ids) > _MOST_NAMED)
-        return list_words([*map(self.title, ids[:_MOST_NAMED]), *others])
+        return some_words([*map(self.title, ids)], _MOST_NAMED)
 
     def having(self, status: str) -> pd.Index:
         return self.catchments.index[self.catchments.status == status]
