@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import riverlens as rl
+from riverlens.records import gathering, read_records
 
 
 @pytest.fixture
@@ -62,3 +63,19 @@ def test_a_missing_feed_is_an_outage(on_feeds, set_clock, tmp_path):
     live = on_feeds()
     (tmp_path / "feed.txt").unlink()
     assert "feed.txt is not there" in " ".join(live.forecast().forecasts[0].flags)
+
+
+def test_check_tries_the_feeds_and_opens_each_file_once(on_feeds, riverlens, tmp_path, monkeypatch):
+    study, opened, read_table = on_feeds().study, [], gathering.read_table
+    archive = read_records(study).values
+    (tmp_path / "study.toml").write_text(study.to_toml(tmp_path), encoding="utf-8")
+
+    def noting(path, request):
+        opened.append(path.name)
+        return read_table(path, request)
+
+    monkeypatch.setattr(gathering, "read_table", noting)
+    status, out, _ = riverlens("check", tmp_path / "study.toml")
+    assert (status, opened) == (0, ["gauges.csv", "feed.txt"])
+    assert f"{len(archive):,} steps" in out
+    assert "Live feeds:\n  flow: newest 2024-11-14 18:00" in out
