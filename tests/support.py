@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 import riverlens as rl
+from riverlens.records import read_records
 from riverlens.simulator import simulate_catchment
+from riverlens.workflow.problem import pose_problem
 
 UNITS = {"flow": "m3/s", "rain": "mm", "level": "m"}
 
@@ -50,6 +52,11 @@ def merged(old, new):
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
     return old | {key: merged(old.get(key), value) for key, value in new.items()}
+
+
+def quick_problem(records, leads=("3h",), **tables):
+    study = rl.Study.from_dict(study_tables(records, leads, **tables))
+    return pose_problem(study, read_records(study, data=records))
 
 
 def quick_run(records, leads=("3h",), **tables):

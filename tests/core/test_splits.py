@@ -1,19 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import simulated_records, study_tables
+from support import quick_problem, simulated_records
 
-from riverlens import InputError, Study
-from riverlens.records import read_records
-from riverlens.workflow.problem import pose_problem
+from riverlens import InputError
 
 GAP = 12
 
 
 def pose(years=1, **tables):
-    frame = simulated_records(years)
-    study = Study.from_dict(study_tables(frame, ("1h", "12h"), **tables))
-    return pose_problem(study, read_records(study, data=frame))
+    return quick_problem(simulated_records(years), ("1h", "12h"), **tables)
 
 
 def distance(first, second):

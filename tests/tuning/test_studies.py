@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import hourly, showers, simulated_records, study_tables
+from support import hourly, quick_problem, showers, simulated_records, study_tables
 
 import riverlens as rl
 from riverlens.errors import InputError
@@ -34,11 +34,6 @@ def small_records():
     return simulated_records().iloc[:1500]
 
 
-def pose(records, leads=("3h",), **tables):
-    study = rl.Study.from_dict(study_tables(records, leads, **tables))
-    return pose_problem(study, read_records(study, data=records))
-
-
 def choose(problem, tasks=None):
     tasks = tasks or LocalTasks()
     recipes, selection = select_features(problem, default_recipes(problem), tasks)
@@ -49,7 +44,7 @@ def choose(problem, tasks=None):
 @pytest.mark.parametrize(("model", "objective"), [("hybrid", "rmse_ratio"), ("forest", "kge")])
 def test_a_shared_score_is_that_of_the_whole_model_fitted_alone(model, objective):
     tuning = {"grid": GRID, "objective": objective}
-    problem = pose(small_records(), model={"type": model}, tuning=tuning)
+    problem = quick_problem(small_records(), model={"type": model}, tuning=tuning)
     recipes, tables = choose(problem)
     (lead, tuned), grid = next(iter(recipes.items())), tables["tuning_grid"]
 
@@ -75,7 +70,9 @@ def test_the_test_period_informs_no_choice():
     records, settings = small_records(), {"selection": {"drop": 0.6}, "tuning": {"grid": GRID}}
     altered = records.copy()
     altered.iloc[-300:] = altered.iloc[-300:].to_numpy()[::-1] * 3
-    (first, before), (second, after) = (choose(pose(r, **settings)) for r in (records, altered))
+    (first, before), (second, after) = (
+        choose(quick_problem(r, **settings)) for r in (records, altered)
+    )
     assert first == second
     assert {name for name in before if not before[name].equals(after[name])} == {
         "selection_test",
@@ -87,7 +84,7 @@ def test_what_only_the_ridge_relies_on_survives():
     random = np.random.default_rng(0)
     others = {f"other{number}": random.normal(size=700) for number in range(6)}
     level = 10 + np.cumsum(np.append(0, others["other4"][:-1])) / 50
-    problem = pose(
+    problem = quick_problem(
         hourly(level=level, **others),
         ["1h"],
         features={"defaults": False, "add": [{"kind": "other"}]},
@@ -103,7 +100,7 @@ def test_sensitivity_varies_the_papers_eight_settings_around_the_model():
     rules = {"defaults": False, "add": [{"kind": "flow", "lags": ["0h", "1h"]}]}
     tuning = {"sensitivity": True, "grid": {"max_depth": [3]}, "objective": "mae"}
     model = {"type": "forest", "n_estimators": 10, "min_samples_leaf": 5}
-    tables = choose(pose(records, features=rules, model=model, tuning=tuning))[1]
+    tables = choose(quick_problem(records, features=rules, model=model, tuning=tuning))[1]
     scores = tables["tuning_sensitivity"].set_index(["parameter", "value"]).score
     untuned = tables["tuning_choices"].set_index("choice").score["untuned"]
     assert (scores.index.levshape[0], len(scores)) == (8, 77)
@@ -152,7 +149,7 @@ def test_every_score_can_be_the_objective():
 
 def test_with_no_score_to_go_by_the_forest_stays_untuned(caplog):
     records = hourly(flow=np.full(400, 2.0), rain=showers(400))
-    problem = pose(records, selection={}, tuning={"objective": "nse"})
+    problem = quick_problem(records, selection={}, tuning={"objective": "nse"})
     recipes = choose(problem)[0]
     assert [recipe.forest for recipe in recipes.values()] == [forest_settings(problem.study)]
     assert "the observations do not vary" in caplog.text
@@ -197,7 +194,7 @@ def test_the_ter_papers_458_candidates_take_four_rules():
 ]""")
     flows = {name: 5 + showers(600, 9) for name in ("flow", "flow_upstream")}
     records = hourly(step="30min", **flows, **{f"rain{n}": showers(600, n) for n in range(7)})
-    problem = pose(records, features=rules | {"defaults": False}, model={"type": "forest"})
+    problem = quick_problem(records, features=rules | {"defaults": False}, model={"type": "forest"})
     kinds = problem.feature_set.describe().groupby(["kind", "take"]).size()
     assert dict(kinds) == {("rain", "sum"): 7 * 53, ("flow", "value"): 86, ("flow", "change"): 1}
     assert kinds.sum() == 458
