@@ -20,7 +20,7 @@ def lag_terms(feature_set: FeatureSet, step: pd.Timedelta) -> FeatureSet:
     """A feature for each input and span of lags, in the order of `allocate_lstm`'s columns."""
     terms = []
     for feature in feature_set.features:
-        is_rain = feature_set.gauges[feature.series].kind == "rain"
+        is_rain = feature_set.gauges[feature.series].kind == "rain" and not feature.detail
         for first, stop in pairwise(_edges(feature, feature_set.window // step)):
             term = feature
             if first:

@@ -39,11 +39,12 @@ def learn_features(study: Study, records: Records, learns: np.ndarray) -> Featur
     every_gauge, gauges = gauges, {n: gauge for n, gauge in gauges.items() if not gauge.forecasts}
     defaults = Defaults(gauges, target, rain, clock.step, max(study.target.leads, default=ZERO))
     is_hybrid = study.model.type == "hybrid"
+    details = detail_features(study, records, records.values.index[learns])
     if study.model.type == "lstm":
         features, window = sequence_features(study, gauges, clock.step)
+        features += (feature for feature in details if not feature.lag)
     else:
         features, window = _lag_features(study, defaults, known, training, records), ZERO
-        details = detail_features(study, records, records.values.index[learns])
         features += itertools.islice(details, MOST_FEATURES + 1)
     height = Feature(alone(target), scaled=True) if is_hybrid else None
     ahead = list(ahead_features(every_gauge, study.target.leads, clock, height))

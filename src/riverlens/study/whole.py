@@ -95,10 +95,10 @@ class Study(Settings):
                     "Rename one of them."
                 )
             taken |= set(made)
-            if self.model.type == "lstm" and radar.has_details:
+            if self.model.type == "lstm" and ("pixels" in radar.features or radar.lags):
                 raise InputError(
-                    f"[radar.{name}] has objects, pixels or dBZ, which are for forests. An LSTM "
-                    "reads the basin mean, or bands of rain. Remove them."
+                    f"[radar.{name}] has pixels or lags, which are for forests. An LSTM reads the "
+                    "basin mean, bands, objects or tracks over [model] window. Remove them."
                 )
 
     @classmethod

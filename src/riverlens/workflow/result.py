@@ -175,7 +175,8 @@ class Run(Contents, Reported):
         try:
             records = read(self.study, data=objects)
         except InputError as error:
-            if not self.study.simulates_ungauged:
+            # Grids alone set no clock.
+            if not self.study.simulates_ungauged or len(self.study.series) == 1:
                 raise
             # A fault in the weather's own files is raised again here.
             records = read_weather(self.study, self.feature_set.target_gauge.unit, objects, read)
