@@ -17,7 +17,7 @@ from riverlens.records.request import Request, quoted
 from riverlens.records.table import Table, as_text
 from riverlens.records.time_columns import read_times
 
-_LOW_CODES = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -6999, -7999, -32767, -32768)
+LOW_CODES = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -6999, -7999, -32767, -32768)
 _SMALL_CODES = (-99, -99.9, -99.99)  # A heat flux, of kind "other", can really be this.
 _HIGH_CODES = (999.9, 9999, 9999.9, 99999, 999999, 32767, 65535)
 _RAIN_CODE = 999
@@ -60,7 +60,7 @@ def mask_codes(readings: Readings, request: Request) -> Readings:
     if not given and lowest > max(_SMALL_CODES) and highest < _RAIN_CODE:
         return readings
     small = () if settings.kind == "other" else _SMALL_CODES
-    coded = np.isin(values, [*given, *_LOW_CODES, *small, np.inf, -np.inf])
+    coded = np.isin(values, [*given, *LOW_CODES, *small, np.inf, -np.inf])
     if highest >= _RAIN_CODE and settings.kind != "other" and not settings.valid:
         high = np.isin(values, _HIGH_CODES + ((_RAIN_CODE,) if settings.kind == "rain" else ()))
         # A river or a running total may really pass through 9999, but does not leap to it.

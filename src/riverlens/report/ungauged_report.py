@@ -1,4 +1,4 @@
-"""The report of a catchment that is simulated without a gauge, and so has no scores."""
+"""The report of a catchment that is simulated without a gauge."""
 
 from riverlens.clock import duration_words
 from riverlens.report.blocks import Figure, Points, Section, Text
@@ -22,11 +22,21 @@ def ungauged_findings(results: Results) -> list[str]:
     peak = table.loc[table.forecast.idxmax()]
     return [
         "This catchment has no flow in the training period. It is simulated from its weather and "
-        "attributes alone, and is not verified: go by the held-out catchments in the overview.",
+        f"attributes alone{_verdict(results)}.",
         f"The simulation has a mean of {amount(table.forecast.mean())}, and is highest on "
         f"{results.clock.label_words(peak.time)}, at {amount(peak.forecast)}.",
         _BANDS[table.bands_from.iloc[0]],
     ]
+
+
+def _verdict(results: Results) -> str:
+    if (scores := results.tables.get("scores")) is None:
+        return ", and is not verified: go by the held-out catchments in the overview"
+    score = scores.set_index("metric").value
+    return (
+        f". On its {score['rows']:,.0f} readings in the test period, NSE is {score['nse']:.2f} "
+        f"and KGE {score['kge']:.2f}"
+    )
 
 
 def ungauged_sections(results: Results) -> list[Section]:

@@ -149,8 +149,8 @@ def _names(runs: Sequence[Given]) -> list[str]:
 
 def _check_gauged(runs: dict[str, Run]) -> None:
     for name, run in runs.items():
-        if "scores" not in run.tables:
-            raise InputError(f"{name} has no observed flow to be judged by. Leave it out.")
+        if "simulation" in run.tables:
+            raise InputError(f"{name} was simulated as ungauged. Leave it out.")
 
 
 def _check_units(runs: dict[str, Run]) -> None:

@@ -28,7 +28,11 @@ class Chapter:
     def of(cls, problem: Problem) -> Self:
         nothing = np.empty((len(problem.inputs), 0))
         inputs = replace(problem.inputs, unrest=nothing, ages=nothing)
-        observed = {lead: problem.observed(lead) for lead in problem.leads}
+        # A flow from before the weather's record would teach floods that come without rain.
+        observed = {
+            lead: np.where(problem.can_issue, problem.observed(lead), np.nan)
+            for lead in problem.leads
+        }
         return cls(
             Lesson(problem.feature_set, inputs, observed, problem.holdout.train),
             problem.folds,

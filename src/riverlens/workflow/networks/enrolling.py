@@ -9,15 +9,15 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import duration_words
 from riverlens.errors import InputError, blaming, suggest
-from riverlens.records import Records
+from riverlens.records.masking import LOW_CODES
 from riverlens.splits import resolve_test, within
 from riverlens.study import Study
 from riverlens.study.catchments import CatchmentSettings
 from riverlens.study.split import TestPeriod
 from riverlens.workflow.catchments.catchment_studies import Catchment, Region
 from riverlens.workflow.networks.course import is_depth
+from riverlens.workflow.networks.likeness import warn_of_odd_attributes
 from riverlens.workflow.problem import Problem, pose_problem
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 Role = Literal["fitted", "held out", "ungauged"]
 
 # With fewer readings than this in a period, a catchment has none worth the name there.
-_LEAST_READINGS = 30
+LEAST_READINGS = 30
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,12 @@ def check_region(region: Region, settings: CatchmentSettings) -> pd.DataFrame:
 def _checked_attributes(region: Region, settings: CatchmentSettings) -> pd.DataFrame:
     given = region.attributes[list(dict.fromkeys(settings.attributes))]
     numbers = given.apply(pd.to_numeric, errors="coerce").astype(float)
+    numbers = numbers.mask(numbers.isin(LOW_CODES))
     if len(faults := np.argwhere(~np.isfinite(numbers.to_numpy()))):
         (row, column), others = faults[0], len(faults) - 1
         catchment, name, value = given.index[row], given.columns[column], given.iloc[row, column]
-        fault = "no value" if pd.isna(value) else f'"{value}", which is no number,'
+        is_absent = pd.isna(value) or value in LOW_CODES
+        fault = "no value" if is_absent else f'"{value}", which is no number,'
         where = f"[catchments.extra.{catchment}] attributes"
         raise InputError(
             f'{region.study.source}: catchment "{catchment}" has {fault} for the attribute '
@@ -69,6 +71,7 @@ def _checked_attributes(region: Region, settings: CatchmentSettings) -> pd.DataF
             + f" Further values with such a fault: {others:,}."
             * bool(others)
         )
+    warn_of_odd_attributes(numbers, list(settings.extra))
     return numbers
 
 
@@ -82,9 +85,10 @@ def _check_held_out(region: Region, settings: CatchmentSettings) -> None:
 
 
 def held_out(settings: CatchmentSettings, gauged: Sequence[str], seed: int) -> list[str]:
-    """A share is drawn at random from the gauged catchments."""
+    """A share is drawn at random from the gauged ones. The user's own were added to be learned."""
     if isinstance(share := settings.hold_out, tuple):
         return list(share)
+    gauged = [catchment for catchment in gauged if catchment not in settings.extra]
     drawn = np.random.default_rng(seed).permutation(sorted(gauged))
     return [str(catchment) for catchment in drawn[: max(round(share * len(gauged)), 1)]]
 
@@ -120,31 +124,15 @@ def enrol(catchment: Catchment, test: TestPeriod, is_held_out: bool) -> Enrolled
     in_training = within(study.split.train or dt.date.min, days) & ~in_test & ~in_validation
     changes = {
         "test": test if within(test, every_day).any() else "none",
-        "validation": study.split.validation if in_validation.sum() >= _LEAST_READINGS else None,
+        "validation": study.split.validation if in_validation.sum() >= LEAST_READINGS else None,
     }
     study = study.model_copy(update={"split": study.split.model_copy(update=changes)})
     role: Role = "held out" if is_held_out else "fitted"
-    if study.simulates_ungauged and in_training.sum() < _LEAST_READINGS:
+    if study.simulates_ungauged and in_training.sum() < LEAST_READINGS:
         role = "ungauged"
     if role != "fitted" and not is_depth(unit := catchment.records.units[study.target.series]):
         raise InputError(
             f'It is to be simulated without its own flow, which takes a depth, not "{unit}". Give '
             f"every catchment's [series.{study.target.series}] in mm/d, with that unit."
         )
-    return Enrolled(replace(catchment, study=study), role, in_test.sum() >= _LEAST_READINGS)
-
-
-def require_alike(records: Records, first: Records, name: str, study: Study) -> None:
-    """The networks know no units, so another step or unit would give wrong values unnoticed."""
-    if records.clock.step != first.clock.step:
-        raise InputError(
-            f"It has a step of {duration_words(records.clock.step)}, and {name} one of "
-            f"{duration_words(first.clock.step)}. Set one step at the top of the study."
-        )
-    for series, unit in records.units.items():
-        theirs = first.units.get(series)
-        if study.series[series].role == "input" and unit and theirs and unit != theirs:
-            raise InputError(
-                f'It has "{series}" in {unit}, and {name} has it in {theirs}. '
-                f'Write convert_to = "{theirs}" for it.'
-            )
+    return Enrolled(replace(catchment, study=study), role, in_test.sum() >= LEAST_READINGS)

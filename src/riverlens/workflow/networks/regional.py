@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from riverlens.errors import InputError
@@ -27,6 +28,7 @@ from riverlens.workflow.networks import enrolling
 from riverlens.workflow.networks.course import Chapter
 from riverlens.workflow.networks.enrolling import Enrolled, Role
 from riverlens.workflow.networks.ensemble import Ensemble
+from riverlens.workflow.networks.likeness import require_alike, require_known_units
 from riverlens.workflow.networks.single import run_with, with_lstm_resolved
 from riverlens.workflow.networks.teaching import teach
 from riverlens.workflow.networks.ungauged import Donors, simulate_ungauged
@@ -108,10 +110,13 @@ def run_enrolled(shared: tuple[Ensemble, list[str]], enrolled: Enrolled) -> Outc
 def _enrol_all(
     study: Study, settings: CatchmentSettings, roster: Roster, watch: Watch, scratch: Path | None
 ) -> _Class:
-    read, days = Shelf[Catchment](scratch), {}
+    read, days, extremes = Shelf[Catchment](scratch), {}, [pd.DataFrame()]
     for catchment in roster.read(watch):
         read.put(catchment.id, catchment)
         days[catchment.id] = enrolling.observed_days(catchment)
+        if catchment.id not in settings.extra:
+            values = catchment.records.values
+            extremes.append(pd.DataFrame([values.min(), values.max()]))
     if not days:
         raise roster.nothing_fitted()
     test = enrolling.common_test(study, days.values())
@@ -123,7 +128,9 @@ def _enrol_all(
     for key in watch(days, len(days), "Preparing catchments"):
         catchment = read.get(key)
         try:
-            enrolling.require_alike(catchment.records, first.records, first.id, study)
+            require_alike(catchment.records, first.records, first.id, study)
+            if key in settings.extra:
+                require_known_units(catchment.records, first.records, pd.concat(extremes), study)
             enrolled = enrolling.enrol(catchment, test, key in held_out)
             if enrolled.role == "fitted":
                 taking_part.chapters[key] = Chapter.of(enrolled.pose())

@@ -1,4 +1,4 @@
-"""A run for a catchment whose flow the networks never saw, and that has none to judge them by.
+"""A run for a catchment whose flow the networks never saw, and that has none to validate them on.
 
 Its own simulation stands in for the record wherever a size is needed. Its bands come from the
 errors in other catchments, each relative to that catchment's mean simulated flow.
@@ -19,12 +19,13 @@ from riverlens.models import Experience, Forecaster, Lstm
 from riverlens.models.bands import Bands
 from riverlens.models.signs import Signs
 from riverlens.splits import within
-from riverlens.verification import POOLED
+from riverlens.verification import POOLED, score_table
 from riverlens.verification.floods import FLOOD_QUANTILE
 from riverlens.words import list_words
 from riverlens.workflow.catchments.catchment_studies import Catchment
 from riverlens.workflow.describing import coverage_tables
 from riverlens.workflow.folder.contents import Tables
+from riverlens.workflow.networks.enrolling import LEAST_READINGS
 from riverlens.workflow.networks.ensemble import Ensemble
 from riverlens.workflow.result import Run
 
@@ -139,9 +140,17 @@ def _tables(
         | {"on_backup": False, "fold": POOLED}
     )
     source = "held out" if donors.were_held_out else "fitted"
-    return {
-        "simulation": pd.DataFrame(
-            {"time": times} | values | {"q05": low, "q95": high, "bands_from": source}
-        ),
-        "hindcast": hindcast[within(study.split.test, clock.days(instants))].reset_index(drop=True),
-    } | coverage_tables(records)
+    hindcast = hindcast[within(study.split.test, clock.days(instants))].reset_index(drop=True)
+    # A young gauge may have no reading before the test period, and enough in it.
+    judged = hindcast.dropna(subset="observed")
+    scores = {"scores": score_table(judged)} if len(judged) >= LEAST_READINGS else {}
+    return (
+        scores
+        | {
+            "simulation": pd.DataFrame(
+                {"time": times} | values | {"q05": low, "q95": high, "bands_from": source}
+            ),
+            "hindcast": hindcast,
+        }
+        | coverage_tables(records)
+    )
