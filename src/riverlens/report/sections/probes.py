@@ -81,7 +81,7 @@ def against_controls(scores: pd.DataFrame) -> str:
     }[str(rivals.idxmax())]
     verdict = " on anomalies" * (column != "correlation")
     verdict += "" if own > rivals.max() + _MARGIN else ", so this is no sign of a learned store"
-    return f"{words} {rival}, the best control, has {correlation_words(rivals.max())}{verdict}."
+    return f"{words} {rival}, its nearest rival, has {correlation_words(rivals.max())}{verdict}."
 
 
 def _of_probe(results: Results, name: str) -> Iterator[Block]:
@@ -137,8 +137,8 @@ def _extremes(means: pd.DataFrame, span: str) -> Iterator[Block]:
     low, high = (ranked[ranked.extreme == end] for end in ("lowest", "highest"))
     yield Text(
         f"Of {len(means):,} {span}s, the store's {len(low)} driest all lie among the best cell's "
-        f"{low['rank'].max():,} lowest, and its {len(high)} wettest among the cell's "
-        f"{len(means) + 1 - high['rank'].min():,} highest."
+        f"{low['rank'].max():,} driest, and its {len(high)} wettest among the cell's "
+        f"{len(means) + 1 - high['rank'].min():,} wettest."
     )
     across = {"title": f"{capitalised(span)}s, from the cell's driest to its wettest"}
     figure, drawn = new_figure(300, xaxis=across, yaxis_title="Cell state"), thinned(ranked)
