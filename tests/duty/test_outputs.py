@@ -149,3 +149,15 @@ def test_the_bulletin_fits_a_phone_and_keeps_text_as_text(run, open_page, tmp_pa
     assert "<script>" in page.inner_text("h1")
     assert "17 h" in page.inner_text("tr.late")
     assert page.locator("svg polygon").count() == 2
+
+
+def test_pi_xml_headers_are_in_the_schemas_order(run):
+    order = (
+        "type locationId parameterId( qualifierId)* timeStep startDate endDate forecastDate "
+        "missVal stationName units"
+    )
+    for notice in (run.forecast(rain="9mm in 2h"), run.no_forecast("stale.")):
+        headers = ElementTree.fromstring(FORMATS["fews"](notice).encode()).findall(".//{*}header")
+        assert headers
+        for header in headers:
+            assert re.fullmatch(order, " ".join(part.tag.split("}")[1] for part in header))

@@ -172,3 +172,12 @@ def test_catchments_that_no_asked_method_reaches_still_get_a_report(folder, tmp_
     assert set(run.tables["influence"].catchment) == {"c"}
     assert run["b"].importance.empty
     assert "Steps of influence" not in run["b"].report()
+
+
+@pytest.mark.parametrize("share", [0.0, 0.5])
+def test_influence_at_the_windows_edge_is_flagged_in_words(slow, share):
+    summary = slow.tables["influence_summary"].assign(at_edge=share)
+    run = rl.Run(**vars(slow) | {"tables": slow.tables | {"influence_summary": summary}})
+    assert ("reaches the window's earliest tenth" in run.report().replace("&#39;", "'")) == (
+        share > 0
+    )

@@ -81,3 +81,15 @@ def test_overlapping_downloads_of_tips_count_once(folder):
     (folder / "1.csv").write_text(without_rows(tip_log([0.2] * 5), 4, 5))
     (folder / "2.csv").write_text(tip_log([0.2] * 5))
     assert read(None, "rain", file="?.csv", step="1d").values["rain"].sum() == pytest.approx(1)
+
+
+def test_only_its_neighbours_raise_doubt_about_a_silent_log_of_tips(folder):
+    (folder / "a.csv").write_text(tip_log([0.2] * 5))
+    storm = [0] * 200 + [9, 20, 11] + [0] * 200
+    (folder / "b.csv").write_text(csv_of(rain2=storm, rain3=storm))
+    assert "other gauges" not in reasons(read(None, "rain", step="1h"), "suspect")
+    series = {"rain1": {"column": "rain"}, "rain2": {"file": "b.csv"}, "rain3": {"file": "b.csv"}}
+    records = read_records(study_of(series, step="1h"))
+    assert {note.series for note in records.notes if note.action == "suspect"} == {"rain1"}
+    assert "the other gauges caught 40 mm" in reasons(records, "suspect")
+    assert records.values.rain1[records.values.rain2 > 0].tolist() == [0, 0, 0]
