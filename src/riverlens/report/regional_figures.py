@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 from riverlens.report.blocks import Block, Figure, Folded
 from riverlens.report.drawing import FORECAST, PERSISTENCE, RAIN, new_figure, plain
 from riverlens.report.overview import Overview
+from riverlens.verification.regional import attribute_column
 
 _MOST_LABELLED = 60
 _MOST_ATTRIBUTES_DRAWN = 12
@@ -29,10 +30,13 @@ def skill_figures(view: Overview, lead: float, attributes: tuple[str, ...]) -> I
         yield Figure(
             _map(view, rows, described), f"The gauges where they lie. Darker is better.{squares}"
         )
-    numbers = [name for name in attributes if described[name].dtype.kind in "iuf"]
+    numeric = described.select_dtypes("number")
+    numbers = [
+        (n, numeric[column]) for n in attributes if (column := attribute_column(n)) in numeric
+    ]
     figures = [
-        Figure(_against(view, rows, described[name], name), f"Skill against the attribute {name}.")
-        for name in numbers[:_MOST_ATTRIBUTES_DRAWN]
+        Figure(_against(view, rows, values, name), f"Skill against the attribute {name}.")
+        for name, values in numbers[:_MOST_ATTRIBUTES_DRAWN]
     ]
     yield from [Folded("Skill against the attributes", figures)] if len(figures) > 3 else figures
 

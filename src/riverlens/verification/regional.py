@@ -10,6 +10,11 @@ _KEYS = ["catchment", "part", "lead_hours"]
 _METRICS = ["rmse_ratio", "nse", "kge", "bias", "rmse", "rows"]
 
 
+def attribute_column(name: str) -> str:
+    """An attribute's column in the table of catchments, which has some of its own."""
+    return f"{name}_attribute" if name in ("catchment", "status", "message", "unit") else name
+
+
 def combine_tables(
     by_catchment: Mapping[str, Mapping[str, pd.DataFrame]],
 ) -> dict[str, pd.DataFrame]:

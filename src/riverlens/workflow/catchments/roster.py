@@ -15,7 +15,12 @@ from riverlens.errors import InputError
 from riverlens.files import is_full_disk
 from riverlens.study import Study
 from riverlens.tasks import Watch
-from riverlens.verification.regional import combine_tables, overview_table, summary_table
+from riverlens.verification.regional import (
+    attribute_column,
+    combine_tables,
+    overview_table,
+    summary_table,
+)
 from riverlens.workflow.catchments.catchment_studies import Catchment, Region
 from riverlens.workflow.catchments.regional_result import RegionalRun
 from riverlens.workflow.execution.store import Store
@@ -63,7 +68,8 @@ class Roster:
     def __init__(
         self, region: Region, scratch: Path | None, combined: Sequence[str] = COMBINED_TABLES
     ) -> None:
-        self.status = region.attributes.assign(status="failed", message="", unit="")
+        attributes = region.attributes.rename(columns=attribute_column)
+        self.status = attributes.assign(status="failed", message="", unit="")
         self.runs = Shelf[Run](scratch)
         self._region, self._combined = region, combined
         self._tables: dict[str, dict[str, pd.DataFrame]] = {}
