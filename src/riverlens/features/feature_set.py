@@ -16,6 +16,8 @@ from riverlens.features.sequences import Past
 from riverlens.records import Details, Outlook
 from riverlens.study.fields import Duration
 
+_Column = Callable[[Feature], np.ndarray]
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -97,20 +99,27 @@ class FeatureSet:
         clock: Clock,
         outlooks: Mapping[str, Outlook] | None = None,
         details: Mapping[str, Details] | None = None,
+        rows: np.ndarray | slice = slice(None),
     ) -> Inputs:
-        """A row for each instant of `values`."""
+        """A row for each instant of `values`, or for those at `rows`."""
         known = Known(values, self.gauges, clock, outlooks, details)
-        last_known = known.series(self.target)
-        spreads = tuple(replace(f, take="spread") for f in self.features if f.looks_ahead)
-        X = _table(known.feature, self.features, len(values))
-        return Inputs(
-            X=X,
+        last_known, places = known.series(self.target), np.arange(len(values))[rows]
+        if self.simulates:
             # A simulation's own value is not known yet, so persistence offers the one before.
-            last_known=np.append(np.nan, last_known[:-1]) if self.simulates else last_known,
-            unrest=np.nan_to_num(_table(known.at_last_reading, self.unrest, len(values))),
-            ages=np.array([known.age(name) for name in self.gauges], np.int32).T,
-            spread=np.nan_to_num(_table(known.feature, spreads, len(values))),
-            past=Past(X if self.window else np.empty((0, 0)), np.arange(len(values))),
+            last_known = np.append(np.nan, last_known[:-1])
+
+        def table(compute: _Column, features: tuple[Feature, ...]) -> np.ndarray:
+            return _table(lambda feature: compute(feature)[rows], features, len(places))
+
+        spreads = tuple(replace(f, take="spread") for f in self.features if f.looks_ahead)
+        record = _table(known.feature, self.features, len(values)) if self.window else None
+        return Inputs(
+            X=table(known.feature, self.features) if record is None else record[rows],
+            last_known=last_known[rows],
+            unrest=np.nan_to_num(table(known.at_last_reading, self.unrest)),
+            ages=np.array([known.age(name)[rows] for name in self.gauges], np.int32).T,
+            spread=np.nan_to_num(table(known.feature, spreads)),
+            past=Past(np.empty((0, 0)) if record is None else record, places),
         )
 
     def can_issue(self, inputs: Inputs) -> np.ndarray:
@@ -166,9 +175,7 @@ def memory_steps(clock: Clock) -> int:
     return max(clock.steps_to_cover(5 * DAY), 10)
 
 
-def _table(
-    compute: Callable[[Feature], np.ndarray], features: tuple[Feature, ...], n_rows: int
-) -> np.ndarray:
+def _table(compute: _Column, features: tuple[Feature, ...], n_rows: int) -> np.ndarray:
     table = np.empty((n_rows, len(features)))
     # Columns go in by the dozen: one at a time would touch every row's memory for each.
     for first in range(0, len(features), 16):

@@ -47,17 +47,21 @@ class Known:
             for name, gauge in gauges.items()
         }
         self._last: tuple[Feature, np.ndarray] | None = None
+        self._last_base: tuple[tuple, np.ndarray] | None = None
         self._series: dict[str, np.ndarray] = {}
+        self._ages: dict[str, np.ndarray] = {}
         self._times, self._outlooks = values.index, outlooks or {}
         self._derived: dict[object, Any] = {}
 
     def age(self, name: str) -> np.ndarray:
         """Steps since a reading last arrived, or since the record began."""
-        readings = self._readings[name]
-        if self._gauges[name].forecasts:
-            readings = self._ahead(name, self._clock.step)[0]
-        rows = np.arange(len(readings))
-        return rows - np.maximum.accumulate(np.where(np.isnan(readings), -1, rows))
+        if name not in self._ages:
+            readings = self._readings[name]
+            if self._gauges[name].forecasts:
+                readings = self._ahead(name, self._clock.step)[0]
+            rows = np.arange(len(readings), dtype=np.int32)
+            self._ages[name] = rows - np.maximum.accumulate(np.where(np.isnan(readings), -1, rows))
+        return self._ages[name]
 
     def series(self, name: str) -> np.ndarray:
         if name not in self._series:
@@ -103,11 +107,7 @@ class Known:
             return self._ahead(feature.series, feature.window)[feature.take == "spread"]
         if feature.snow_from:
             return self._snow(feature)
-        detail = feature.detail
-        values = self._detail(feature.series, detail) if detail else self._mixed(feature.sources)
-        if feature.scaled:
-            values = self._gauges[feature.series].scale.forward(values)
-        steps = self._clock.steps(feature.window)
+        values, steps = self._base(feature), self._clock.steps(feature.window)
         if feature.take == "value":
             return values
         if feature.take in ("sum", "mean"):
@@ -123,6 +123,15 @@ class Known:
         if feature.take == "surge":
             return change * np.abs(change) / (np.maximum(values, before).clip(0) + _SURGE_FLOOR)
         return np.maximum(change, 0) if feature.take == "rise" else change
+
+    def _base(self, feature: Feature) -> np.ndarray:
+        """The series that a feature is taken of. Those of one series come in a row, too."""
+        sources, detail, scaled = key = feature.sources, feature.detail, feature.scaled
+        if self._last_base is None or self._last_base[0] != key:
+            values = self._detail(feature.series, detail) if detail else self._mixed(sources)
+            scale = self._gauges[feature.series].scale
+            self._last_base = key, scale.forward(values) if scaled else values
+        return self._last_base[1]
 
     def _mixed(self, sources: tuple[tuple[str, float], ...]) -> np.ndarray:
         return np.asarray(sum(weight * self.series(name) for name, weight in sources))

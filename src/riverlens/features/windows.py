@@ -21,19 +21,27 @@ def window_sum(values: np.ndarray, steps: int) -> np.ndarray:
     A running total would carry rounding from the distant past, and a live forecast from a short
     record would then differ from the hindcast.
     """
-    total, block, length, covered = np.zeros(len(values)), values, 1, 0
-    while length <= steps:
+    size = len(values)
+    total, block, length, covered = np.zeros(size), np.array(values, float), 1, 0
+    spare = np.empty(size)
+    while length <= steps and covered < size:
         if steps & length:
-            total += shifted(block, covered, 0)
+            total[covered:] += block[: size - covered]
             covered += length
-        block = block + shifted(block, length, 0)
+        if 2 * length <= steps and length < size:
+            spare[:length] = block[:length]
+            np.add(block[length:], block[:-length], out=spare[length:])
+            block, spare = spare, block
         length *= 2
     return total
 
 
 def window_mean(values: np.ndarray, steps: int) -> np.ndarray:
     """The mean of those of the last `steps` values that are present, if at least half are."""
-    present = ~np.isnan(values)
-    count = window_sum(present.astype(float), steps)
-    total = window_sum(np.where(present, values, 0), steps)
+    missing = np.isnan(values)
+    # Whole numbers do not round, so here a running total is exact.
+    running = np.cumsum(~missing, dtype=np.int32)
+    count = running.copy()
+    count[steps:] -= running[: max(len(values) - steps, 0)]
+    total = window_sum(np.where(missing, 0, values), steps)
     return np.divide(total, count, out=np.full(len(values), np.nan), where=2 * count >= steps)

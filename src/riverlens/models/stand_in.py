@@ -65,7 +65,7 @@ class StandIn:
         return cls(now, blind.models, clock.step, memory_steps(clock), feature_set.target_column)
 
     def predict(self, inputs: Inputs, rows: np.ndarray) -> ByLead:
-        """At some rows of an unbroken stretch of inputs, which reaches `memory` steps back."""
+        """At some rows of the inputs, which also hold the row of each one's last reading."""
         return self._corrected(self.models, inputs, rows)
 
     def present(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
@@ -74,9 +74,11 @@ class StandIn:
 
     def _corrected(self, models: Predictors, inputs: Inputs, rows: np.ndarray) -> ByLead:
         scale, ages, missed = self.now.scale, inputs.ages[rows, self.target], np.zeros(len(rows))
-        if (remembered := (ages < self.memory) & (ages <= rows)).any():
-            readings, which = np.unique((rows - ages)[remembered], return_inverse=True)
-            then = inputs[readings]
+        places = inputs.past.ends
+        read_at = places[rows] - ages
+        if (remembered := (ages < self.memory) & np.isin(read_at, places)).any():
+            readings, which = np.unique(read_at[remembered], return_inverse=True)
+            then = inputs[places.searchsorted(readings)]
             errors = scale.forward(then.last_known) - scale.forward(self.now.predict(then))
             missed[remembered] = errors[which]
         corrected = {}

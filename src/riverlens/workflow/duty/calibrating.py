@@ -104,19 +104,19 @@ def learn_stretches(
 def _stretches(shared: tuple[Problem, list[Shift], Replay, ByLead, int], name: str) -> list[float]:
     problem, shifts, past, bands, sample = shared
     judged = np.any([shift.judge for shift in shifts], axis=0)
-    wanted = np.zeros(len(judged), bool)
-    wanted[evenly(problem.rows(judged, problem.horizon), sample)] = True
-    without, inputs = replay_without(problem, shifts, name, wanted)
+    drilled = evenly(problem.rows(judged, problem.horizon), sample)
+    without, inputs = replay_without(problem, shifts, name, drilled)
+    usual = problem.inputs.without_features()[drilled], past[drilled]
     stretches = []
     for lead, band in bands.items():
-        observed = problem.observed(lead)
+        observed = problem.observed(lead)[drilled]
         rows = ~np.isnan(without.forecasts[lead] + observed)
         if not rows.any():
             stretches.append(LEAST_STRETCH)
             continue
         dead, alive = (
             band.needed_stretch(known[rows], made.forecasts[lead][rows], observed[rows])
-            for known, made in ((inputs, without), (problem.inputs.without_features(), past))
+            for known, made in ((inputs, without), usual)
         )
         stretches.append(dead / alive if alive else LEAST_STRETCH)
     return stretches

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
-from riverlens.models import evenly
 from riverlens.models.distribution import chance_within
+from riverlens.sampling import sample_by_activity
 from riverlens.scores import rmse
 from riverlens.tasks import TaskMap
 from riverlens.verification import Watch, warning_tables
@@ -17,6 +17,7 @@ from riverlens.workflow.problem import Problem
 
 # No weather forecast correlates this well with a rain gauge.
 _TOO_GOOD = 0.99
+_DRILLED_ROWS = 2500
 
 
 def duty_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
@@ -67,29 +68,60 @@ def _watches(fitted: Fitted) -> dict[tuple[str, str], Watch]:
 
 
 def outage_table(fitted: Fitted, name: str) -> pd.DataFrame:
-    """Errors with one gauge dead throughout the test period, or else throughout the folds."""
+    """Errors with one gauge dead throughout the test period, or else throughout the folds.
+
+    A long period is sampled. The sample gives the factor on the usual error, which is exact.
+    """
     problem = fitted.problem
     part, shifts = list(_parts(fitted).items())[-1]
     judged, table = np.any([shift.judge for shift in shifts], axis=0), []
-    if fitted.drilled_rows:
-        drilled = evenly(problem.rows(judged, problem.horizon), fitted.drilled_rows)
-        judged = np.isin(np.arange(len(judged)), drilled)
-    without, inputs = replay_without(problem, shifts, name, judged & problem.can_issue)
+    drilled, stands_for = _drilled_rows(fitted, judged)
+    without, inputs = replay_without(problem, shifts, name, drilled)
     for lead in problem.leads:
-        observed, forecast = problem.observed(lead), without.forecasts[lead]
+        observed, usual = problem.observed(lead), fitted.replay.forecasts[lead]
         asked = problem.rows(judged, lead)
-        rows = asked[~np.isnan(forecast[asked])]
-        row = {"part": part, "series": name, "lead_hours": lead / HOUR, "rows": len(rows)}
-        row["rows_without_forecast"] = len(asked) - len(rows)
-        compared = {"": forecast, "usual_": fitted.replay.forecasts[lead]}
-        for prefix, values in (compared | {"persistence_": problem.persistence}).items():
-            row[f"{prefix}rmse"] = rmse(observed[rows], values[rows])
-        low, high = (
-            distribution_of(fitted.verified, without, inputs, rows, lead).quantiles((0.05, 0.95)).T
-        )
-        row["coverage"] = pd.Series(observed[rows]).between(low, high).mean()
+        is_asked = np.isin(drilled, asked)
+        places = np.flatnonzero(is_asked & ~np.isnan(without.forecasts[lead]))
+        rows, weights = drilled[places], stands_for[places]
+        answered = round(len(asked) * weights.sum() / max(stands_for[is_asked].sum(), 1))
+        row = {"part": part, "series": name, "lead_hours": lead / HOUR, "rows": answered}
+        row["rows_without_forecast"] = len(asked) - answered
+        for prefix, values, reference in (
+            ("", without.forecasts[lead][places], usual),
+            ("usual_", usual[rows], usual),
+            ("persistence_", problem.persistence[rows], problem.persistence),
+        ):
+            squares = (reference - observed) ** 2
+            sampled = _mean(squares[drilled[is_asked]], stands_for[is_asked])
+            correction = np.nanmean(squares[asked]) / sampled if sampled > 0 else 1
+            row[f"{prefix}rmse"] = (
+                correction * _mean((values - observed[rows]) ** 2, weights)
+            ) ** 0.5
+        spread = distribution_of(fitted.verified, without, inputs, places, lead)
+        low, high = spread.quantiles((0.05, 0.95)).T
+        row["coverage"] = _mean((low <= observed[rows]) & (observed[rows] <= high), weights)
         table.append(row)
     return pd.DataFrame(table)
+
+
+def _drilled_rows(fitted: Fitted, judged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mostly those where the river moves or stands high, and how many rows each stands for."""
+    problem, leads = fitted.problem, fitted.problem.leads
+    rows = np.unique(np.concatenate([problem.rows(judged, lead) for lead in leads]))
+    now = problem.persistence[rows]
+    later = [problem.observed(lead)[rows] for lead in leads]
+    later += [forecast[rows] for forecast in fitted.replay.forecasts.values()]
+    # The loss of an input shows where the river moves, and that of the target where it is high.
+    signs = np.nan_to_num([np.fmax.reduce(np.abs(later - now)), now - np.fmin.reduce(now)])
+    activity = sum(sign / (sign.mean() or 1) for sign in signs)
+    chosen, weights = sample_by_activity(activity, fitted.drilled_rows or _DRILLED_ROWS, 0)
+    return rows[chosen], weights
+
+
+def _mean(values: np.ndarray, weights: np.ndarray) -> float:
+    """Of those that are there, or NaN."""
+    there = ~np.isnan(values)
+    return float(np.average(values[there], weights=weights[there])) if there.any() else np.nan
 
 
 def _outlook_table(problem: Problem) -> pd.DataFrame:

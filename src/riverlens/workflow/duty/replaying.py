@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from riverlens.features import Inputs
+from riverlens.features import Inputs, Known
 from riverlens.models import (
     Distribution,
     Forecaster,
@@ -46,7 +46,7 @@ class Shift:
 
 @dataclass(frozen=True)
 class Replay:
-    """By lead, an entry for each row of the problem. A forecast is NaN where there is none.
+    """By lead, an entry for each row that was replayed. A forecast is NaN where there is none.
 
     `doubts` are those of a weather ensemble.
     """
@@ -59,10 +59,14 @@ class Replay:
         """The highest forecast of any lead."""
         return np.max(list(self.forecasts.values()), axis=0)
 
+    def __getitem__(self, rows: np.ndarray) -> "Replay":
+        both = self.forecasts, self.doubts
+        return Replay(*({lead: each[rows] for lead, each in part.items()} for part in both))
+
 
 def replay(problem: Problem, shifts: Sequence[Shift]) -> Replay:
     """Unlike the trials, it has the rows whose outcome is missing, and those of a dead target."""
-    inputs, result = problem.inputs, _blank(problem)
+    inputs, result = problem.inputs, _blank(problem, len(problem.inputs))
     for shift in shifts:
         for lead, trial in shift.trials.items():
             result.forecasts[lead][trial.rows] = trial.forecast
@@ -73,19 +77,26 @@ def replay(problem: Problem, shifts: Sequence[Shift]) -> Replay:
 
 
 def replay_without(
-    problem: Problem, shifts: Sequence[Shift], name: str, wanted: np.ndarray
+    problem: Problem, shifts: Sequence[Shift], name: str, rows: np.ndarray
 ) -> tuple[Replay, Inputs]:
-    """The wanted rows if one gauge were dead throughout the shifts, and the inputs of the bands."""
-    feature_set, clock, result = problem.feature_set, problem.clock, _blank(problem)
+    """Some ascending rows if one gauge were dead throughout the shifts, and their bands' inputs."""
+    feature_set, clock = problem.feature_set, problem.clock
     dead = np.any([shift.judge for shift in shifts], axis=0)
-    values, outlooks = problem.records.values.copy(), dict(problem.records.outlooks)
-    values.loc[dead, feature_set.failing_with(name)] = np.nan
+    first = max(rows[0] - clock.steps(feature_set.history(clock)), 0)
+    span, places = slice(first, rows[-1] + 1), rows - first
+    values, outlooks = problem.records.values.iloc[span].copy(), dict(problem.records.outlooks)
+    values.loc[dead[span], feature_set.failing_with(name)] = np.nan
     outlooks.pop(name, None)
-    inputs = feature_set.inputs(values, clock, outlooks, problem.records.details)
+    # The backup also looks at the target's last reading.
+    ages = Known(values, feature_set.gauges, clock).age(feature_set.target)[places]
+    needed = np.union1d(places, (places - ages).clip(min=0))
+    inputs = feature_set.inputs(values, clock, outlooks, problem.records.details, needed)
     usual, on_backup = feature_set.can_issue(inputs), feature_set.needs_backup(inputs, clock)
+    wanted, result = np.isin(needed, places), _blank(problem, len(needed))
     for shift in shifts:
-        _fill(result, shift, inputs, wanted & shift.judge & usual, wanted & shift.judge & on_backup)
-    return result, inputs.without_features()
+        own = wanted & shift.judge[first + needed]
+        _fill(result, shift, inputs, own & usual, own & on_backup)
+    return result[wanted], inputs.without_features()[wanted]
 
 
 def distribution_of(
@@ -108,8 +119,7 @@ def distribution_of(
     return Distribution(bands.signs.scale, knots)
 
 
-def _blank(problem: Problem) -> Replay:
-    size = len(problem.inputs)
+def _blank(problem: Problem, size: int) -> Replay:
     return Replay(
         *({lead: np.full(size, fill) for lead in problem.leads} for fill in (np.nan, 0.0))
     )
