@@ -1,5 +1,6 @@
 """How each type of model is fitted."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -28,6 +29,8 @@ FOREST_WEIGHT = 0.75
 FOREST_ROWS = 8000
 # A surge that varies this many times less than its change is penalised like any feature.
 USUAL_SURGE_RATIO = 3
+# A long record's features are read in pieces that stay in the cache, and never copied whole.
+_PIECE_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -50,36 +53,37 @@ class Recipe:
     columns: tuple[int, ...]
     seed: int = 0
 
-    def fit(self, inputs: Inputs, observed: np.ndarray) -> Model:
-        """Rows are in time order, and every one has an observation."""
-        plan = self.plan(inputs, observed)
+    def fit(self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray | None = None) -> Model:
+        """On some rows, or all. They are in time order, and `observed` has a value for each."""
+        plan = self.plan(inputs, observed, rows)
         trees = grow_forest(plan.X, plan.y, self.forest, weights=plan.weights, seed=self.seed)
         return Model(plan.blend, trees)
 
-    def plan(self, inputs: Inputs, observed: np.ndarray) -> Plan:
+    def plan(self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray | None = None) -> Plan:
         """The part of fitting that does not depend on the forest's settings."""
+        rows = np.arange(len(inputs)) if rows is None else rows
         if self.type == "hybrid":
-            return self._plan_hybrid(inputs, observed)
+            return self._plan_hybrid(inputs, observed, rows)
         scale = replace(self.feature_set.target_gauge.scale, root=False)
-        blend = self._bare_blend(inputs, scale, np.ones(len(inputs)), anchored=False)
-        return Plan(blend, blend.standardise(inputs.X), snapped(scale.forward(observed)))
+        blend = self._bare_blend(inputs.X, rows, scale, np.ones(len(rows)), anchored=False)
+        return Plan(blend, _standardised(blend, inputs.X, rows), snapped(scale.forward(observed)))
 
-    def _plan_hybrid(self, inputs: Inputs, observed: np.ndarray) -> Plan:
+    def _plan_hybrid(self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray) -> Plan:
         scale, anchored = self.feature_set.target_gauge.scale, not self.feature_set.simulates
         # An error in the root of flow is a larger one in the flow when the river is high. Weighing
         # that in fully would leave all to the largest flood, so it goes in by half.
-        level = scale.forward(inputs.last_known) if anchored else np.zeros(len(inputs))
-        weights = snapped(np.hypot(1, level)) if scale.root else np.ones(len(inputs))
-        blend = self._bare_blend(inputs, scale, weights, anchored=anchored)
-        standard, change = blend.standardise(inputs.X), scale.forward(observed) - level
+        level = scale.forward(inputs.last_known[rows]) if anchored else np.zeros(len(rows))
+        weights = snapped(np.hypot(1, level)) if scale.root else np.ones(len(rows))
+        blend = self._bare_blend(inputs.X, rows, scale, weights, anchored=anchored)
+        change = scale.forward(observed) - level
 
         # A radar's details go to the trees alone. Its basin mean is their linear summary, and a
         # ridge on 10,000 pixels would take gigabytes to find that out.
         linear = np.flatnonzero([not self.feature_set.features[n].detail for n in self.columns])
         columns = [self.columns[place] for place in linear]
-        stiffness = np.array([self._stiffness(column, inputs.X) for column in columns])
-        filled = standard.take(linear, axis=1)
-        filled[np.isnan(filled)] = 0
+        stiffness = np.array([self._stiffness(column, inputs.X, rows) for column in columns])
+        narrowed = {key: getattr(blend, key)[linear] for key in ("columns", "centre", "spread")}
+        filled = _standardised(replace(blend, **narrowed), inputs.X, rows, missing=0)
         rising = fresh_rain_responses(self.feature_set, columns) / blend.spread[linear]
         coefficients = np.zeros(len(self.columns))
         intercept, coefficients[linear] = fit_ridge(filled, change, weights, stiffness, rising)
@@ -94,26 +98,32 @@ class Recipe:
             largest_ridge=float(np.abs(ridge).max()),
         )
         activity = (np.abs(change) + np.abs(ridge)) * weights
-        rows, stands_for = sample_by_activity(activity, FOREST_ROWS, self.seed)
+        kept, stands_for = sample_by_activity(activity, FOREST_ROWS, self.seed)
         left_over = snapped(change - RIDGE_SHARE * ridge)
-        return Plan(blend, standard[rows], left_over[rows], snapped(weights[rows] * stands_for))
+        standard = _standardised(blend, inputs.X, rows[kept])
+        return Plan(blend, standard, left_over[kept], snapped(weights[kept] * stands_for))
 
     def _bare_blend(
-        self, inputs: Inputs, scale: Scale, weights: np.ndarray, *, anchored: bool
+        self, X: np.ndarray, rows: np.ndarray, scale: Scale, weights: np.ndarray, *, anchored: bool
     ) -> Blend:
         columns = np.array(self.columns)
-        own = inputs.X.take(columns, axis=1)
-        missing = np.isnan(own)
-        own[missing] = 0
-        centre = weights @ own / np.maximum(weights.sum() - weights @ missing, 1)
-        own -= centre
-        own[missing] = 0
-        spread = np.sqrt(weights @ np.square(own, out=own) / weights.sum())
+        total, present, squares = np.zeros((3, X.shape[1]))
+        for some, piece in _pieces(X, rows):
+            missing = np.isnan(piece)
+            piece[missing] = 0
+            total += weights[some] @ piece
+            present += weights[some] @ ~missing
+        centre = total / np.maximum(present, 1)
+        for some, piece in _pieces(X, rows):
+            piece -= centre
+            piece[np.isnan(piece)] = 0
+            squares += weights[some] @ np.square(piece, out=piece)
+        centre, spread = centre[columns], np.sqrt(squares[columns] / weights.sum())
         # What is left of a constant is rounding noise, which must not be blown up to a signal.
         spread[spread <= 1e-12 * np.abs(centre)] = np.inf
         return Blend(scale, anchored, columns, centre, spread, np.zeros(len(columns)))
 
-    def _stiffness(self, column: int, X: np.ndarray) -> float:
+    def _stiffness(self, column: int, X: np.ndarray, rows: np.ndarray) -> float:
         """A feature's share of the penalty: least for the target's trend, more for other rivers."""
         features = self.feature_set.features
         feature = features[column]
@@ -124,7 +134,26 @@ class Recipe:
         if feature.take == "surge":
             # On a river that has only risen gently, surges are tiny. Standardised like the rest,
             # they would get coefficients that go wild in its first steep flood.
-            pair = np.nan_to_num(X[:, [column, features.index(replace(feature, take="change"))]])
-            surge, change = pair.std(axis=0)
+            pair = column, features.index(replace(feature, take="change"))
+            surge, change = (np.nan_to_num(X[rows, each]).std() for each in pair)
             stiffness *= max((change / (USUAL_SURGE_RATIO * surge)) ** 2, 1 / 4) if surge else 1
         return stiffness
+
+
+def _pieces(X: np.ndarray, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Copies of a few of the rows at a time, each with its place among them."""
+    step = _PIECE_CELLS // X.shape[1] + 1
+    for first in range(0, len(rows), step):
+        some = slice(first, first + step)
+        yield some, X.take(rows[some], axis=0)
+
+
+def _standardised(
+    blend: Blend, X: np.ndarray, rows: np.ndarray, missing: float = np.nan
+) -> np.ndarray:
+    table = np.empty((len(rows), len(blend.columns)))
+    for some, piece in _pieces(X, rows):
+        standard = blend.standardise(piece)
+        standard[np.isnan(standard)] = missing
+        table[some] = standard
+    return table

@@ -12,7 +12,7 @@ BLOCKS = 5
 HUBER_LIMIT = 3.0
 # How sharply the best penalty outvotes those that are nearly as good.
 _VOTE_POWER = 30
-_ROWS_AT_ONCE = 16_384
+_ROWS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ def calibrate(
 def run_trial(problem: Problem, job: tuple[pd.Timedelta, Recipe, Fold]) -> Trial:
     lead, recipe, fold = job
     learned, judged = problem.rows(fold.train, lead), problem.rows(fold.judge, lead)
-    model = recipe.fit(problem.inputs[learned], problem.observed(lead)[learned])
+    model = recipe.fit(problem.inputs, problem.observed(lead)[learned], learned)
     forecast = model.predict(problem.inputs[judged]) if len(judged) else np.empty(0)
     return Trial(model, judged, forecast)
 

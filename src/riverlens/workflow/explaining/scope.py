@@ -69,10 +69,10 @@ class Scope:
     def names(self) -> np.ndarray:
         return self.features.feature.to_numpy(object)
 
-    def training(self) -> tuple[Inputs, np.ndarray]:
-        """What the model was fitted on."""
+    def training(self) -> tuple[Inputs, np.ndarray, np.ndarray]:
+        """What the model was fitted on, as `Recipe.fit` takes it."""
         rows = self.training_rows
-        return self.problem.inputs[rows], self.problem.observed(self.lead)[rows]
+        return self.problem.inputs, self.problem.observed(self.lead)[rows], rows
 
     def with_lead(self, table: pd.DataFrame) -> pd.DataFrame:
         """The lead goes first, or after the part."""
