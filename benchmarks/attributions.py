@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from benchmarks.timing import Comparison, seconds
-from riverlens.lstm import attributions
 from riverlens.lstm.batches import Record
 from riverlens.lstm.explained import Explained
+from riverlens.lstm.integrating import GAP_SHARE
 from riverlens.lstm.settings import TrainingSettings
 from riverlens.lstm.training import train_network
 from riverlens.lstm.weights import Weights
@@ -53,7 +53,7 @@ def six() -> list[Comparison]:
     # Captum's default of 50 points is timed, but need not converge, and so is no reference.
     theirs["integrated_gradients"] = converged_integral(function, windows)
     for name, values in ours().items():
-        share = attributions.GAP_SHARE if name == "integrated_gradients" else 1e-4
+        share = GAP_SHARE if name == "integrated_gradients" else 1e-4
         np.testing.assert_allclose(values, theirs[name], atol=share * np.abs(theirs[name]).max())
     work = f"Six LSTM attributions, a day ({WINDOW} steps, {INPUTS} inputs, {CELLS} cells)"
     name = f"Captum {captum.__version__} in batches of {batch}"

@@ -9,6 +9,7 @@ from captum import attr
 
 from riverlens.lstm import attributions
 from riverlens.lstm.explained import Explained
+from riverlens.lstm.integrating import integrated_gradients
 from riverlens.lstm.network import Network
 from riverlens.lstm.weights import Weights
 from riverlens.threads import thread_map
@@ -66,9 +67,7 @@ def our_six(explained: Explained, windows: np.ndarray, seed: int = 0) -> Results
     methods: dict[str, Callable[[], np.ndarray]] = {
         "ablation": partial(attributions.ablation, explained, windows),
         "permutation": partial(attributions.permutation, explained, windows, seed),
-        "integrated_gradients": lambda: (
-            attributions.integrated_gradients(explained, windows).values
-        ),
+        "integrated_gradients": lambda: integrated_gradients(explained, windows).values,
         "gradient_shap": partial(attributions.gradient_shap, explained, windows, seed),
         "saliency": partial(attributions.saliency, explained, windows),
         "input_x_gradient": partial(attributions.input_x_gradient, explained, windows),

@@ -10,6 +10,7 @@ from six_attributions import captum_six, converged_integral, our_six, plain_func
 
 from riverlens.lstm import attributions
 from riverlens.lstm.explained import Explained
+from riverlens.lstm.integrating import integrated_gradients
 from riverlens.lstm.weights import initial_weights
 from riverlens.threads import thread_map
 
@@ -47,7 +48,7 @@ def test_all_six_equal_captums_with_the_same_draws(shape):
 def test_a_smooth_integral_takes_one_piece_and_is_captums_with_those_points():
     explained, function, windows = case(gain=0.5)
     baselines = np.full_like(windows, 0.3)
-    ours = attributions.integrated_gradients(explained, windows, baselines)
+    ours = integrated_gradients(explained, windows, baselines)
     theirs, gaps = attr.IntegratedGradients(function).attribute(
         torch.tensor(windows), torch.tensor(baselines), n_steps=8, return_convergence_delta=True
     )
@@ -58,7 +59,7 @@ def test_a_smooth_integral_takes_one_piece_and_is_captums_with_those_points():
 
 def test_a_rough_integral_gets_points_until_its_gap_is_small():
     explained, function, windows = case(gain=3.5)
-    ours = attributions.integrated_gradients(explained, windows)
+    ours = integrated_gradients(explained, windows)
     change = (function(torch.tensor(windows)) - function(torch.zeros(windows.shape))).numpy()
     size = np.maximum(np.abs(change), np.abs(ours.values).sum(axis=(1, 2)) / 10)
     assert ours.points.max() > 16

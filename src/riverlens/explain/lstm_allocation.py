@@ -10,10 +10,9 @@ import pandas as pd
 from riverlens.explain.allocation import Allocation
 from riverlens.features import Feature, FeatureSet, Inputs
 from riverlens.lstm.explained import Explained
+from riverlens.lstm.integrating import integrated_gradients
+from riverlens.lstm.steps import LANES
 from riverlens.models import Lstm
-
-# The path is cut into ever more pieces of this many points, until the terms nearly add up.
-_POINTS, _PIECES, _GAP_SHARE = 32, (1, 3, 9), 0.01
 
 
 def lag_terms(feature_set: FeatureSet, step: pd.Timedelta) -> FeatureSet:
@@ -51,7 +50,9 @@ def allocate_lstm(
     @cache
     def terms_of(output: int) -> np.ndarray:
         explained = Explained(lstm.members, lstm.attributes, output)
-        by_lag = _integrated(explained, window, baseline)[::-1] * encoding.output_spread[output]
+        # A lone window costs as much with a point in every lane as with fewer.
+        integral = integrated_gradients(explained, window[None], baseline[None], points=LANES)
+        by_lag = integral.values[0, ::-1].astype(float) * encoding.output_spread[output]
         return np.concatenate(
             [
                 np.add.reduceat(by_lag[:, column], _edges(feature, lstm.window)[:-1])
@@ -69,22 +70,6 @@ def allocate_lstm(
         factor = (values[number] - bases[number]) / change if change else 0
         allocations[lead] = Allocation(values[[number]], bases[[number]], factor * terms[None])
     return allocations
-
-
-def _integrated(explained: Explained, window: np.ndarray, baseline: np.ndarray) -> np.ndarray:
-    places, weights = np.polynomial.legendre.leggauss(_POINTS)
-    start, end = explained.outputs(np.stack([baseline, window]))
-    for pieces in _PIECES:
-        terms = np.zeros(window.shape)
-        for piece in range(pieces):
-            along = (piece + (places[:, None, None] + 1) / 2) / pieces
-            path = (baseline + along * (window - baseline)).astype(np.float32)
-            terms += np.tensordot(weights / 2 / pieces, explained.with_gradients(path)[1], 1)
-        terms *= window - baseline
-        size = max(abs(end - start), np.abs(terms).sum() / 10)
-        if abs(terms.sum() - (end - start)) <= _GAP_SHARE * size:
-            break
-    return terms
 
 
 def _edges(feature: Feature, window: int) -> list[int]:

@@ -1,7 +1,7 @@
-"""Six ways to share an LSTM's output among the values of its window.
+"""Five ways to share an LSTM's output among the values of its window. `integrating` has a sixth.
 
 Each takes standardised windows, (windows, steps, inputs), and gives attributions of that shape.
-The baseline is zeros: every input at its mean. Captum computes the four that use gradients. The
+The baseline is zeros: every input at its mean. Captum computes the three that use gradients. The
 other two restart from stored states, and equal Captum's.
 """
 
@@ -9,32 +9,16 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from captum.attr import GradientShap, InputXGradient, IntegratedGradients, Saliency
+from captum.attr import GradientShap, InputXGradient, Saliency
 
 from riverlens.lstm.explained import Explained
 
 SHAP_SAMPLES = 5
-# The integral is refined until its pieces' completeness gaps add up to less than this share of
-# the output's change, or of a tenth of the absolute attributions where they mostly cancel.
-GAP_SHARE = 0.01
-POINTS, MOST_PIECES = 8, 24
-_ROUNDING = 1e-5
-_PATH_VALUES = 2**21  # of scaled windows that are held at once
 _GLOBAL_DRAWS = threading.Lock()
-
-
-class Integrated(NamedTuple):
-    """For each window, `values` sum to `end - start + gaps`, and took so many `points`."""
-
-    values: np.ndarray
-    start: np.ndarray
-    end: np.ndarray
-    gaps: np.ndarray
-    points: np.ndarray
 
 
 def saliency(explained: Explained, windows: np.ndarray) -> np.ndarray:
@@ -44,63 +28,6 @@ def saliency(explained: Explained, windows: np.ndarray) -> np.ndarray:
 
 def input_x_gradient(explained: Explained, windows: np.ndarray) -> np.ndarray:
     return _array(InputXGradient(_function(explained)).attribute(_tensor(windows)))
-
-
-def integrated_gradients(
-    explained: Explained, windows: np.ndarray, baselines: np.ndarray | None = None
-) -> Integrated:
-    """The gradient's integral along the straight path from the baseline, times that distance.
-
-    A trained network's output can jump within a hundredth of the path, which a single rule needs
-    hundreds of points for. So the path is cut into pieces of `POINTS` Gauss-Legendre points each,
-    and the piece with the largest completeness gap is halved until the gaps are small.
-    """
-    windows = np.asarray(windows, np.float32)
-    origins = np.zeros_like(windows) if baselines is None else np.asarray(baselines, np.float32)
-    ends = explained.outputs(np.concatenate([origins, windows])).reshape(2, -1)
-    paths = [[whole] for whole in _integrate(explained, origins, windows, *ends)]
-    while rough := [path for path in paths if _is_rough(path)]:
-        worst = [path.pop(int(np.argmax([abs(piece.gap) for piece in path]))) for path in rough]
-        first, last, start, end, *_ = map(np.array, zip(*worst, strict=True))
-        middle = (first + last) / 2
-        between = explained.outputs(middle)
-        both = (first, middle), (middle, last), (start, between), (between, end)
-        halves = _integrate(explained, *map(np.concatenate, both))
-        for number, path in enumerate(rough):
-            path += halves[number :: len(rough)]
-    values = np.array([sum(piece.values for piece in path) for path in paths])
-    gaps = values.sum(axis=(1, 2), dtype=float) - (ends[1] - ends[0])
-    return Integrated(values, ends[0], ends[1], gaps, POINTS * np.array([*map(len, paths)]))
-
-
-class _Piece(NamedTuple):
-    """A stretch of the path between two windows, the outputs there, and its integral."""
-
-    first: np.ndarray
-    last: np.ndarray
-    start: float
-    end: float
-    values: np.ndarray
-
-    @property
-    def gap(self) -> float:
-        return float(self.values.sum(dtype=float) - (self.end - self.start))
-
-
-def _integrate(explained: Explained, *bounds: np.ndarray) -> list[_Piece]:
-    first, last = bounds[:2]
-    at_once = max(_PATH_VALUES // first[0].size, len(first))
-    values = IntegratedGradients(_function(explained)).attribute(
-        _tensor(last), torch.tensor(first), n_steps=POINTS, internal_batch_size=at_once
-    )
-    return [_Piece(*parts) for parts in zip(*bounds, _array(values), strict=True)]
-
-
-def _is_rough(path: list[_Piece]) -> bool:
-    change = abs(sum(piece.end - piece.start for piece in path))
-    size = max(change, np.abs(sum(piece.values for piece in path)).sum() / 10)
-    gaps = sum(abs(piece.gap) for piece in path)
-    return len(path) < MOST_PIECES and gaps > GAP_SHARE * size + _ROUNDING
 
 
 def gradient_shap(explained: Explained, windows: np.ndarray, seed: int) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from riverlens.explain.influence import steps_of_influence
 from riverlens.features import Inputs
 from riverlens.lstm.explained import Explained
+from riverlens.lstm.integrating import integrated_gradients
 from riverlens.models.lstm import Lstm
 
 _MOST_VALUES = 2**19  # in the windows of one task
@@ -73,7 +74,7 @@ def attribute(subject: Subject, job: Job) -> Digest:
 
     given, checks = explained_windows(subject.lstm, subject.inputs[job.rows], job.output), None
     if job.method == "integrated_gradients":
-        values, start, end, gaps, points = attributions.integrated_gradients(*given)
+        values, start, end, gaps, points = integrated_gradients(*given)
         checks = np.column_stack([end - start, gaps, points])
     elif job.method in ("gradient_shap", "permutation"):
         values = getattr(attributions, job.method)(*given, job.seed)
