@@ -17,7 +17,8 @@ from riverlens.explain.influence import (
     year_table,
 )
 from riverlens.explain.probes import Probe, correlations
-from riverlens.study.explain import ATTRIBUTIONS, ExplainSettings
+from riverlens.study.attributions import ATTRIBUTIONS
+from riverlens.study.explain import ExplainSettings
 from riverlens.workflow.looking_in.attributing import jobs_for
 from riverlens.workflow.looking_in.budget import Portion, nested_samples
 

@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 
 import riverlens as rl
 from riverlens.simulator import simulate_catchment
-from riverlens.study.explain import ATTRIBUTIONS
+from riverlens.study.attributions import ATTRIBUTIONS
 from riverlens.workflow.looking_in.attributing import explained_windows
 
 EVERY_METHOD = {"days": 40, "methods": list(ATTRIBUTIONS)}

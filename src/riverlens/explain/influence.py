@@ -7,16 +7,12 @@ import pandas as pd
 from scipy.signal import find_peaks
 
 from riverlens.explain.agreement import rank_correlation
+from riverlens.study.attributions import ATTRIBUTIONS
 
 YEAR_DAYS = 365
 SEASON_POINTS = np.arange(3, YEAR_DAYS + 1, 5)
 _EDGE_SHARE = 0.1
 _NARROWEST_DAYS = 10
-# Those that weigh the inputs' own size and draw nothing at random come first.
-_PREFERRED = (
-    *("integrated_gradients", "input_x_gradient", "ablation"),
-    *("gradient_shap", "saliency", "permutation"),
-)
 
 
 def steps_of_influence(attributions: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
@@ -41,7 +37,7 @@ def steps_of_influence(attributions: np.ndarray, share: float) -> tuple[np.ndarr
 def densest_method(rows: pd.DataFrame) -> str:
     """The method to go by: the one with the most `days`."""
     days = rows.groupby("method").days.sum()
-    return str(days.reindex([method for method in _PREFERRED if method in days]).idxmax())
+    return str(min(days.index, key=lambda method: (-days[method], ATTRIBUTIONS[method].rank)))
 
 
 def seasonal_curve(days_of_year: np.ndarray, values: np.ndarray) -> np.ndarray:

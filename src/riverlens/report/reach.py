@@ -11,6 +11,7 @@ import plotly.graph_objects as go
 from riverlens.clock import DAY
 from riverlens.report.drawing import new_figure, plain
 from riverlens.study import Study
+from riverlens.study.attributions import ATTRIBUTIONS
 from riverlens.words import number_words
 
 
@@ -19,14 +20,7 @@ class Look(NamedTuple):
     colour: str
 
 
-METHODS = {
-    "saliency": Look("Saliency", "#0072B2"),
-    "input_x_gradient": Look("Input × gradient", "#D55E00"),  # noqa: RUF001
-    "integrated_gradients": Look("Integrated gradients", "#009E73"),
-    "gradient_shap": Look("GradientSHAP", "#E69F00"),
-    "ablation": Look("Ablation", "#CC79A7"),
-    "permutation": Look("Permutation", "#332288"),
-}
+METHODS = {name: Look(method.title, method.colour) for name, method in ATTRIBUTIONS.items()}
 # With fewer days than three a month, a seasonal curve is mostly the luck of the draw.
 DAYS_FOR_A_CURVE = 36
 _MONTH_STARTS = pd.date_range("2001-01-01", periods=12, freq="MS").day_of_year.to_numpy()

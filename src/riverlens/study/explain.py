@@ -1,11 +1,12 @@
 """`[explain]`: what is explained, and on which rows."""
 
 from collections.abc import Collection
-from typing import Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, field_validator
 
 from riverlens.errors import InputError, suggest
+from riverlens.study.attributions import ATTRIBUTIONS
 from riverlens.study.fields import ANY_CASE, Day, Duration, Settings, as_list
 
 MOST_FLOODS = 50
@@ -13,15 +14,10 @@ MOST_LIME_VALUES = 10
 
 Latitude = Annotated[float, Field(ge=-90, le=90)]
 Longitude = Annotated[float, Field(ge=-180, le=360)]
-Attribution = Literal[
-    "saliency",
-    "input_x_gradient",
-    "integrated_gradients",
-    "gradient_shap",
-    "ablation",
-    "permutation",
-]
-ATTRIBUTIONS: tuple[Attribution, ...] = get_args(Attribution)
+if TYPE_CHECKING:
+    Method = str
+else:
+    Method = Literal[*ATTRIBUTIONS]
 
 
 class ExplainSettings(Settings):
@@ -63,8 +59,8 @@ class ExplainSettings(Settings):
         default_factory=dict,
         description="The series' places, for a map: { NAME = [latitude, longitude] }.",
     )
-    methods: Annotated[tuple[Annotated[Attribution, ANY_CASE], ...], BeforeValidator(as_list)] = (
-        Field(ATTRIBUTIONS, min_length=1, description="LSTM: the attributions to compute.")
+    methods: Annotated[tuple[Annotated[Method, ANY_CASE], ...], BeforeValidator(as_list)] = Field(
+        tuple(ATTRIBUTIONS), min_length=1, description="LSTM: the attributions to compute."
     )
     days: int | Literal["all"] | None = Field(
         None,

@@ -10,9 +10,9 @@ from riverlens.features import Inputs
 from riverlens.lstm.explained import Explained
 from riverlens.lstm.integrating import integrated_gradients
 from riverlens.models.lstm import Lstm
+from riverlens.study.attributions import ATTRIBUTIONS
 
 _MOST_VALUES = 2**19  # in the windows of one task
-_MOST_DAYS = {"ablation": 8, "permutation": 32, "integrated_gradients": 64}
 _MOST_LAG_BINS = 92
 
 
@@ -53,7 +53,7 @@ def jobs_for(lstm: Lstm, method: str, rows: np.ndarray, output: int, seed: int) 
     """Each takes days from the whole period, so that permutation swaps values among seasons."""
     fitting = _MOST_VALUES // (lstm.window * len(lstm.encoding.series))
     # With at most four, no job is left with the one day that cannot be permuted.
-    count = -(-len(rows) // max(min(_MOST_DAYS.get(method, 256), fitting), 4))
+    count = -(-len(rows) // max(min(ATTRIBUTIONS[method].days_a_task, fitting), 4))
     return [Job(method, rows[n::count], output, (seed + n) % 2**32) for n in range(count)]
 
 
@@ -76,7 +76,7 @@ def attribute(subject: Subject, job: Job) -> Digest:
     if job.method == "integrated_gradients":
         values, start, end, gaps, points = integrated_gradients(*given)
         checks = np.column_stack([end - start, gaps, points])
-    elif job.method in ("gradient_shap", "permutation"):
+    elif ATTRIBUTIONS[job.method].takes_seed:
         values = getattr(attributions, job.method)(*given, job.seed)
     else:
         values = getattr(attributions, job.method)(*given)

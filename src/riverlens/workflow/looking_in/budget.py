@@ -7,21 +7,9 @@ from typing import Self
 import numpy as np
 
 from riverlens.models.lstm import Lstm
+from riverlens.study.attributions import ATTRIBUTIONS, Attribution
 from riverlens.study.explain import ExplainSettings
 
-# The days of a whole run, for the default networks on five daily inputs: half a minute on two
-# cores. From the cheapest method to the costliest, each explaining some of the last one's days.
-_USUAL_DAYS = {
-    "input_x_gradient": 3000,
-    "saliency": 3000,
-    "gradient_shap": 600,
-    "integrated_gradients": 100,
-    "ablation": 60,
-    "permutation": 60,
-}
-_RESTARTED = ("ablation", "permutation")
-# Every catchment gets at least these, which cost far less than its hindcast.
-_FOR_ALL = {"input_x_gradient": 32, "saliency": 32, "gradient_shap": 12}
 _FEWEST_DAYS, _IN_DEPTH = 12, 5
 # A method may take this many times its share to reach the fewest days for one catchment.
 _MOST_OVERSPENT = 4
@@ -49,17 +37,18 @@ class Portion:
 
     def days(self, lstm: Lstm, available: int) -> dict[str, int]:
         """For each method that this catchment gets, the cheapest first."""
-        asked = [method for method in _USUAL_DAYS if method in self.settings.methods]
-        days = {method: min(self._days(method, lstm, available), available) for method in asked}
+        asked = [name for name in ATTRIBUTIONS if name in self.settings.methods]
+        asked.sort(key=lambda name: -ATTRIBUTIONS[name].days)
+        days = {m: min(self._days(ATTRIBUTIONS[m], lstm, available), available) for m in asked}
         return {method: count for method, count in days.items() if count > 1}
 
-    def _days(self, method: str, lstm: Lstm, available: int) -> int:
-        least, asked = _FOR_ALL.get(method, 0), self.settings.days
+    def _days(self, method: Attribution, lstm: Lstm, available: int) -> int:
+        least, asked = method.least_days, self.settings.days
         if self.place is None:
             return least
         if asked is not None:
             return available if asked == "all" else asked
-        total = _USUAL_DAYS[method] / max(_relative_cost(lstm, method in _RESTARTED), 1)
+        total = method.days / max(_relative_cost(lstm, method.is_restarted), 1)
         if least:
             return max(int(total / self.count), least)
         served = max(int(total / _FEWEST_DAYS), total * _MOST_OVERSPENT >= _FEWEST_DAYS)

@@ -10,7 +10,7 @@ from riverlens.clock import HOUR
 from riverlens.explain.agreement import as_shares
 from riverlens.explain.influence import agreement_table, seasonal_table, yearly_rain
 from riverlens.models.lstm import Lstm
-from riverlens.study.explain import ATTRIBUTIONS
+from riverlens.study.attributions import ATTRIBUTIONS
 from riverlens.tasks import TaskMap
 from riverlens.words import list_words
 from riverlens.workflow.folder.contents import Tables
@@ -125,7 +125,7 @@ def _influence(period: Period, done: Done, names: list[str]) -> pd.DataFrame:
                 "at_edge": digest.at_edge.ravel(),
             }
         )
-        for job, digest in sorted(done, key=lambda pair: ATTRIBUTIONS.index(pair[0].method))
+        for job, digest in sorted(done, key=lambda pair: [*ATTRIBUTIONS].index(pair[0].method))
     ]
     table = pd.concat(parts).query("steps > 0")
     order = np.lexsort((table.row, pd.factorize(table.method)[0]))
