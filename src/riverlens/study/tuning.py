@@ -3,11 +3,12 @@
 import math
 from decimal import Decimal
 from numbers import Integral
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
 from riverlens.errors import InputError, suggest
+from riverlens.scores import SCORES
 from riverlens.study.fields import ANY_CASE, Settings, as_list
 from riverlens.study.model import ModelSettings
 
@@ -16,18 +17,10 @@ MOST_VALUES = 1000
 MOST_TREES = 10_000
 
 Value = bool | int | float | str
-Objective = Literal[
-    "rmse",
-    "mae",
-    "nse",
-    "r2",
-    "log_nse",
-    "kge",
-    "r2_pearson",
-    "bias",
-    "persistence_index",
-    "rmse_ratio",
-]
+if TYPE_CHECKING:
+    Objective = str
+else:
+    Objective = Literal[*SCORES]
 
 
 def require_searchable(size: int, draws: int | None) -> None:
