@@ -45,22 +45,6 @@ NewData = Data | str | Path | None
 class Run(Contents, Reported):
     """What `run` and `load` give."""
 
-    @property
-    def scores(self) -> pd.DataFrame:
-        return self.tables["scores"]
-
-    @property
-    def hindcast(self) -> pd.DataFrame:
-        return self.tables["hindcast"]
-
-    @property
-    def importance(self) -> pd.DataFrame:
-        return self.tables["importance"]
-
-    @property
-    def events(self) -> pd.DataFrame:
-        return self.tables["events"]
-
     def __repr__(self) -> str:
         leads = ", ".join(map(duration_words, self.study.target.leads)) or "simulation"
         return f'<Run "{self.study.title}": {self.study.model.type}, {leads}>'

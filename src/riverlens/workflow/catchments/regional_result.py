@@ -15,7 +15,7 @@ from riverlens.errors import InputError, suggest
 from riverlens.files import safe_names
 from riverlens.study import Study
 from riverlens.tasks import Watch, unwatched
-from riverlens.workflow.folder.contents import CATCHMENTS
+from riverlens.workflow.folder.contents import CATCHMENTS, MainTables
 from riverlens.workflow.folder.loading import OnDemand, RunFolder
 from riverlens.workflow.folder.manifest import SETUP, reading
 from riverlens.workflow.folder.saving import json_bytes, page_files, run_files, with_manifest
@@ -33,7 +33,7 @@ MOST_WITH_OWN_SCRIPT, _SCRIPT = 20, "plotly.min.js"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class RegionalRun(Reported):
+class RegionalRun(MainTables, Reported):
     """What `run` and `load` give for a study with `[catchments]`.
 
     `runs` has each fitted catchment's own run by id. `tables` are theirs combined, with a
@@ -43,14 +43,6 @@ class RegionalRun(Reported):
     study: Study
     runs: Mapping[str, Run]
     tables: Mapping[str, pd.DataFrame]
-
-    @property
-    def scores(self) -> pd.DataFrame:
-        return self.tables["scores"]
-
-    @property
-    def hindcast(self) -> pd.DataFrame:
-        return self.tables["hindcast"]
 
     @property
     def failures(self) -> dict[str, str]:

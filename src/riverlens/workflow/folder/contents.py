@@ -15,8 +15,30 @@ Tables = dict[str, pd.DataFrame]
 CATCHMENTS = "catchments"  # The folder, in a regional run, that holds a run for each.
 
 
+class MainTables:
+    """The tables that a run of one river or of many offers by name."""
+
+    tables: Mapping[str, pd.DataFrame]
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        return self.tables["scores"]
+
+    @property
+    def hindcast(self) -> pd.DataFrame:
+        return self.tables["hindcast"]
+
+    @property
+    def importance(self) -> pd.DataFrame:
+        return self.tables["importance"]
+
+    @property
+    def events(self) -> pd.DataFrame:
+        return self.tables["events"]
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class Contents:
+class Contents(MainTables):
     """`tables` holds every number of the report, by the name of its CSV file.
 
     `forecasters` holds the "verified" model and, unless the study says not, the "refitted" one.
