@@ -35,7 +35,7 @@ def _opened(path: Path, *, writes: bool) -> Iterator[sqlite3.Connection]:
             path.parent.mkdir(parents=True, exist_ok=True)
         elif not path.is_file():
             raise InputError(f"{path} is not there. Log some forecasts first, or check the path.")
-        with closing(sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None)) as log:
+        with closing(sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)) as log:
             log.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             if writes and not log.execute("SELECT 1 FROM sqlite_master").fetchone():
                 for statement in _SCHEMA:
