@@ -101,9 +101,9 @@ def test_gradients_keep_the_gates_of_only_a_few_windows():
 
 def test_ten_years_of_integrated_gradients_hold_a_few_copies_of_the_windows():
     explained, _, windows = case(days=3650, steps=30, cells=8, gain=0.5)
-    attributions.integrated_gradients(explained, windows[:1])
+    integrated_gradients(explained, windows[:1])
     tracemalloc.start()
-    result = attributions.integrated_gradients(explained, windows)
+    result = integrated_gradients(explained, windows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 30 * windows.nbytes  # the gates at every point of the paths would take 170 times
