@@ -14,11 +14,11 @@ from riverlens.records import headings
 from riverlens.records.columns import headed, key_columns, matching_columns, value_columns
 from riverlens.records.formats import read_table
 from riverlens.records.headings import core, kind_in, plain
-from riverlens.records.rain import counts_tips
 from riverlens.records.readings import is_irregular, logged_instants, usual_step
 from riverlens.records.request import Request, as_duration, quoted
+from riverlens.records.series.rain import counts_tips
 from riverlens.records.table import Table, as_text
-from riverlens.records.time_columns import find_time_columns, read_times
+from riverlens.records.times.time_columns import find_time_columns, read_times
 from riverlens.records.units import measure_of, standard_spelling
 from riverlens.study import Kind, SeriesSettings
 

@@ -9,15 +9,15 @@ from pathlib import Path
 import pandas as pd
 
 from riverlens.errors import InputError
-from riverlens.records.extracting import extract
 from riverlens.records.formats import read_table
-from riverlens.records.joining import join
 from riverlens.records.live import Part, in_unit_of, live_request, read_feed
 from riverlens.records.objects import as_table
 from riverlens.records.outlook import Outlook
 from riverlens.records.outlook_reading import join_outlooks, outlook_rows
 from riverlens.records.readings import Readings
 from riverlens.records.request import Request
+from riverlens.records.series.extracting import extract
+from riverlens.records.series.joining import join
 from riverlens.records.sources import newer_files, series_files
 from riverlens.records.table import Table
 from riverlens.study import Study

@@ -8,8 +8,8 @@ from typing import TypeVar
 from riverlens.errors import InputError
 from riverlens.records.decimals import is_number
 from riverlens.records.headings import names_time, split_unit
-from riverlens.records.stamps import looks_like_time
 from riverlens.records.table import Column
+from riverlens.records.times.stamps import looks_like_time
 from riverlens.records.units import is_unit
 
 OPENING_ROWS = 1000

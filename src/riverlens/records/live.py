@@ -8,12 +8,12 @@ import numpy as np
 
 from riverlens.errors import InputError
 from riverlens.records.columns import matching_columns, select
-from riverlens.records.converting import naming_series, unit_in_file
 from riverlens.records.readings import Readings
 from riverlens.records.request import Request
-from riverlens.records.resampling import Grid, resample
+from riverlens.records.series.converting import naming_series, unit_in_file
+from riverlens.records.series.resampling import Grid, resample
 from riverlens.records.table import Table
-from riverlens.records.time_columns import find_time_columns
+from riverlens.records.times.time_columns import find_time_columns
 from riverlens.records.units import convert
 
 Part = TypeVar("Part")

@@ -8,16 +8,16 @@ import pandas as pd
 
 from riverlens.errors import InputError
 from riverlens.records.columns import find_column, select
-from riverlens.records.converting import naming_series, to_working_unit, unit_in_file
-from riverlens.records.extracting import column_values
 from riverlens.records.headings import plain
-from riverlens.records.instants import time_rows
-from riverlens.records.masking import mask_codes, mask_impossible
 from riverlens.records.outlook import Outlook
 from riverlens.records.readings import Readings
 from riverlens.records.request import SECONDS_A_DAY, Request, as_timestamp
+from riverlens.records.series.converting import naming_series, to_working_unit, unit_in_file
+from riverlens.records.series.extracting import column_values
+from riverlens.records.series.masking import mask_codes, mask_impossible
 from riverlens.records.table import Table, as_text
-from riverlens.records.time_columns import read_times
+from riverlens.records.times.instants import time_rows
+from riverlens.records.times.time_columns import read_times
 from riverlens.records.units import convert, rain_scale
 
 _RUN = ["issued", "member"]

@@ -10,13 +10,13 @@ import pandas as pd
 from riverlens.clock import Clock
 from riverlens.errors import InputError
 from riverlens.records.bundle import Note, Records
-from riverlens.records.combining import combine, combining_order, ingredients
 from riverlens.records.gathering import Gathered, StudyFiles, add_feeds, gather
 from riverlens.records.live import carried_on, live_request
 from riverlens.records.objects import Data, given_series
 from riverlens.records.readings import Readings
 from riverlens.records.request import Request, as_timestamp
-from riverlens.records.resampling import resample
+from riverlens.records.series.combining import combine, combining_order, ingredients
+from riverlens.records.series.resampling import resample
 from riverlens.records.sources import matching_files
 from riverlens.records.suspects import find_suspects
 from riverlens.records.timeline import as_index, choose_clock, choose_grid

@@ -11,7 +11,7 @@ from riverlens.errors import InputError
 from riverlens.records.limits import MOST_CELLS, MOST_STEPS
 from riverlens.records.readings import OPENING, Readings, most_common, usual_step
 from riverlens.records.request import SECONDS_A_DAY, as_duration, as_timestamp, standard_offset
-from riverlens.records.resampling import Grid
+from riverlens.records.series.resampling import Grid
 from riverlens.study import SeriesSettings, Study
 
 _SHORTEST_MONTH = 28 * SECONDS_A_DAY

@@ -18,7 +18,7 @@ from riverlens.radar.grids.clipping import Clip, clip_grid
 from riverlens.radar.grids.formats import open_grid
 from riverlens.radar.grids.layout import GridFile
 from riverlens.radar.grids.steps import add_up, plan_steps
-from riverlens.records.resampling import Grid
+from riverlens.records.series.resampling import Grid
 from riverlens.records.timeline import runs
 from riverlens.study import Study
 

@@ -6,7 +6,7 @@ import pandas as pd
 from riverlens.clock import duration_words, format_duration
 from riverlens.errors import InputError
 from riverlens.records.request import as_duration, as_timestamp
-from riverlens.records.resampling import Grid
+from riverlens.records.series.resampling import Grid
 
 # Scans drift by seconds, which is no overlap.
 _LEAST_GAP = 0.8

@@ -24,8 +24,8 @@ from riverlens.records.header import (
 )
 from riverlens.records.limits import MOST_CELLS, MOST_COLUMNS, refuse_above
 from riverlens.records.request import Request
-from riverlens.records.stamps import CLOCK
 from riverlens.records.table import Content, Table, parsing
+from riverlens.records.times.stamps import CLOCK
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _OPENING_CHARACTERS = 2_000_000

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from riverlens.records.stamps import shows_time_of_day
 from riverlens.records.table import Column, Table
+from riverlens.records.times.stamps import shows_time_of_day
 
 # The headings that give a daily set away, and what is known of its columns.
 _DAILY_SETS = {

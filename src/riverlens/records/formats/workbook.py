@@ -14,8 +14,8 @@ from riverlens.records.headings import names_time
 from riverlens.records.limits import MOST_SHEET_CELLS, refuse_above
 from riverlens.records.request import Request, quoted
 from riverlens.records.sources import is_zip, is_zipped_workbook, refuse_large_archive
-from riverlens.records.stamps import looks_like_time
 from riverlens.records.table import Content, Table, parsing
+from riverlens.records.times.stamps import looks_like_time
 
 
 def recognises(content: Content) -> bool:

@@ -10,12 +10,12 @@ import pandas as pd
 
 from riverlens.errors import InputError, suggest
 from riverlens.records.columns import value_columns
-from riverlens.records.extracting import extract
 from riverlens.records.formats import delimited, read_table
 from riverlens.records.request import SECONDS_A_DAY, Request
+from riverlens.records.series.extracting import extract
 from riverlens.records.sources import load
 from riverlens.records.table import parsing
-from riverlens.records.time_columns import read_times
+from riverlens.records.times.time_columns import read_times
 from riverlens.study import SeriesSettings
 
 _ID_HEADINGS = ("gauge_id", "id", "catchment", "station")

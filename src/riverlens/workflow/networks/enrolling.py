@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError, blaming, suggest
-from riverlens.records.masking import LOW_CODES
+from riverlens.records.series.masking import LOW_CODES
 from riverlens.splits import resolve_test, within
 from riverlens.study import Study
 from riverlens.study.catchments import CatchmentSettings

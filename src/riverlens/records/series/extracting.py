@@ -7,13 +7,8 @@ import numpy as np
 
 from riverlens.clock import duration_words
 from riverlens.errors import InputError
-from riverlens.records import rain
 from riverlens.records.columns import refuse_mixed_series, select
-from riverlens.records.converting import naming_series, to_working_unit, unit_in_file
 from riverlens.records.decimals import parse_numbers
-from riverlens.records.instants import Timing, time_rows
-from riverlens.records.joining import in_order, without_duplicates
-from riverlens.records.masking import mask_codes, mask_flagged, mask_impossible
 from riverlens.records.readings import (
     Readings,
     each,
@@ -23,8 +18,13 @@ from riverlens.records.readings import (
     usual_step,
 )
 from riverlens.records.request import SECONDS_A_DAY, Request, as_duration, quoted
+from riverlens.records.series import rain
+from riverlens.records.series.converting import naming_series, to_working_unit, unit_in_file
+from riverlens.records.series.joining import in_order, without_duplicates
+from riverlens.records.series.masking import mask_codes, mask_flagged, mask_impossible
 from riverlens.records.table import Table, as_text, at
-from riverlens.records.time_columns import read_times
+from riverlens.records.times.instants import Timing, time_rows
+from riverlens.records.times.time_columns import read_times
 
 
 def extract(table: Table, request: Request) -> Readings:

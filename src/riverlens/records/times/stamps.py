@@ -12,7 +12,9 @@ import pyarrow.compute as pc
 
 from riverlens.clock import parse_zone
 from riverlens.errors import InputError
-from riverlens.records.dates import (
+from riverlens.records.decimals import is_number
+from riverlens.records.table import as_text, at
+from riverlens.records.times.dates import (
     NO_TIME,
     YEARS,
     date_fields,
@@ -20,8 +22,6 @@ from riverlens.records.dates import (
     parse_dates,
     time_of_day,
 )
-from riverlens.records.decimals import is_number
-from riverlens.records.table import as_text, at
 
 # Abbreviations that mean one thing the world over. CST and EST do not.
 _ZONE_NAMES = {"CET": "+1", "MEZ": "+1", "CEST": "+2", "MESZ": "+2", "AEST": "+10", "AEDT": "+11"}

@@ -7,9 +7,9 @@ import numpy as np
 
 from riverlens.clock import format_duration
 from riverlens.errors import InputError, suggest
-from riverlens.records.converting import naming_series
 from riverlens.records.request import Request
-from riverlens.records.resampling import Grid
+from riverlens.records.series.converting import naming_series
+from riverlens.records.series.resampling import Grid
 from riverlens.records.units import convert, standard_spelling
 from riverlens.study import SeriesSettings, Study
 

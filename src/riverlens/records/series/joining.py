@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from riverlens.errors import InputError
-from riverlens.records.converting import naming_series
 from riverlens.records.readings import Readings
 from riverlens.records.request import SECONDS_A_DAY, Request, as_timestamp
+from riverlens.records.series.converting import naming_series
 from riverlens.records.units import convert
 
 _STRAY_GAP = 3650 * SECONDS_A_DAY

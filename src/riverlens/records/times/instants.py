@@ -18,10 +18,10 @@ from riverlens.records.readings import (
     usual_step,
 )
 from riverlens.records.request import SECONDS_A_DAY, Request, quoted, standard_offset
-from riverlens.records.stamps import Stamps
 from riverlens.records.table import Table, as_text, at
-from riverlens.records.time_columns import read_times, time_text, unreadable_time
-from riverlens.records.zones import localize
+from riverlens.records.times.stamps import Stamps
+from riverlens.records.times.time_columns import read_times, time_text, unreadable_time
+from riverlens.records.times.zones import localize
 
 _JITTER_SECONDS = 5
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.records.request import SECONDS_A_DAY, standard_offset
-from riverlens.records.stamps import Stamps
+from riverlens.records.times.stamps import Stamps
 
 
 def localize(stamps: Stamps, zone: dt.tzinfo) -> tuple[np.ndarray, np.ndarray]:

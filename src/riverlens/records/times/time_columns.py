@@ -9,12 +9,23 @@ import pandas as pd
 
 from riverlens.errors import InputError
 from riverlens.records.columns import find_column
-from riverlens.records.dates import NO_TIME, AmbiguousOrderError, dates_from_parts, time_of_day
 from riverlens.records.decimals import is_number
 from riverlens.records.headings import TIME_PARTS, core, names_time
 from riverlens.records.request import Request, quoted
-from riverlens.records.stamps import CLOCK, Stamps, looks_like_time, parse_stamps, shows_time_of_day
 from riverlens.records.table import Table, as_text
+from riverlens.records.times.dates import (
+    NO_TIME,
+    AmbiguousOrderError,
+    dates_from_parts,
+    time_of_day,
+)
+from riverlens.records.times.stamps import (
+    CLOCK,
+    Stamps,
+    looks_like_time,
+    parse_stamps,
+    shows_time_of_day,
+)
 
 _YEAR = re.compile(r"\d{4}")
 _DIGITS_FROM_YEAR = re.compile(r"(?:19|20)\d{6,12}")

@@ -15,7 +15,7 @@ from riverlens.records.headings import plain
 from riverlens.records.readings import Readings
 from riverlens.records.request import Request, quoted
 from riverlens.records.table import Table, as_text
-from riverlens.records.time_columns import read_times
+from riverlens.records.times.time_columns import read_times
 
 LOW_CODES = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -6999, -7999, -32767, -32768)
 _SMALL_CODES = (-99, -99.9, -99.99)  # A heat flux, of kind "other", can really be this.

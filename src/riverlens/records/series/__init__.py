@@ -1,0 +1,1 @@
+"""From a table's column to one series' readings, and from those to its values on the clock."""

@@ -1,0 +1,1 @@
+"""From the cells that hold times to instants."""
