@@ -12,10 +12,10 @@ from riverlens.clock import Clock
 from riverlens.errors import InputError
 from riverlens.features import Gauge
 from riverlens.files import write_atomically, writing
-from riverlens.report.comparison_report import TITLE, side_by_side_page
-from riverlens.report.comparison_wording import comparison_text
+from riverlens.report.comparison.document import TITLE, side_by_side_page
+from riverlens.report.comparison.wording import comparison_text
+from riverlens.report.influence import series_words
 from riverlens.report.page import Page
-from riverlens.report.reach import series_words
 from riverlens.verification.comparing import (
     PERSISTENCE,
     comparison_floods,

@@ -18,7 +18,7 @@ from riverlens.report.panels import (
     stacked_shares,
 )
 from riverlens.report.results import Results, lead_words, part_words
-from riverlens.report.stations import station_map
+from riverlens.report.sections.stations import station_map
 from riverlens.report.wording import importance_words
 
 _TOP = 10

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from riverlens.clock import DAY
 from riverlens.explain.influence import densest_method
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text
-from riverlens.report.reach import (
+from riverlens.report.influence import (
     DAYS_FOR_A_CURVE,
     METHODS,
     Look,

@@ -8,7 +8,7 @@ from plotly.subplots import make_subplots
 from riverlens.clock import DAY
 from riverlens.report import drawing
 from riverlens.report.drawing import axis_title, line, new_figure, wall_clock
-from riverlens.report.reach import (
+from riverlens.report.influence import (
     DAYS_FOR_A_CURVE,
     METHODS,
     season_figure,

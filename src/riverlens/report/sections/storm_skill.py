@@ -8,7 +8,7 @@ from riverlens.clock import duration_words
 from riverlens.report.blocks import Block, Folded, Table, Text
 from riverlens.report.maps import CatchmentMap
 from riverlens.report.results import Results, lead_words, part_words
-from riverlens.report.storm_replay import CLASS_WORDS
+from riverlens.report.sections.storm_replay import CLASS_WORDS
 from riverlens.report.wording import metric_words
 from riverlens.words import capitalised, number_words
 

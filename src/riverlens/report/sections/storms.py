@@ -12,8 +12,8 @@ from riverlens.report.drawing import plain
 from riverlens.report.maps import CatchmentMap, small_maps
 from riverlens.report.results import Results
 from riverlens.report.sections.rain_importance import rain_importance_blocks
+from riverlens.report.sections.storm_replay import replay_figure
 from riverlens.report.sections.storm_skill import classes_note, skill_by_class
-from riverlens.report.storm_replay import replay_figure
 from riverlens.words import number_words
 
 _MAPS_AT_FIRST = 9

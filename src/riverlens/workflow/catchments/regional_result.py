@@ -61,13 +61,13 @@ class RegionalRun(MainTables, Reported):
 
     def findings(self) -> list[str]:
         """The overview's main findings, in words."""
-        from riverlens.report.regional_report import regional_findings
+        from riverlens.report.regional.document import regional_findings
 
         return regional_findings(self.study, self.tables)
 
     def _page(self) -> "Page":
         """The overview. Its links lead into the saved folder."""
-        from riverlens.report.regional_report import overview_page
+        from riverlens.report.regional.document import overview_page
 
         pages = {key: folder / "report.html" for key, folder in _folders(self.runs).items()}
         return overview_page(self.study, self.tables, pages)

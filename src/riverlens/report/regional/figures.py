@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from riverlens.report.blocks import Block, Figure, Folded
 from riverlens.report.drawing import FORECAST, PERSISTENCE, RAIN, new_figure, plain
-from riverlens.report.overview import Overview
+from riverlens.report.regional.overview import Overview
 from riverlens.verification.regional import attribute_column
 
 _MOST_LABELLED = 60

@@ -10,7 +10,7 @@ from riverlens.explain.influence import densest_method
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Heading, Section, Table, Text
 from riverlens.report.drawing import new_figure, plain
-from riverlens.report.reach import (
+from riverlens.report.influence import (
     METHODS,
     correlation_words,
     method_words,

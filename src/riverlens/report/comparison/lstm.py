@@ -8,7 +8,7 @@ from riverlens.explain.influence import densest_method
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Table, Text
 from riverlens.report.drawing import axis_title, line, new_figure
-from riverlens.report.reach import (
+from riverlens.report.influence import (
     DAYS_FOR_A_CURVE,
     METHODS,
     Look,

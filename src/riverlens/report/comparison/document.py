@@ -11,8 +11,8 @@ from plotly.subplots import make_subplots
 from riverlens.clock import duration_words
 from riverlens.report import drawing
 from riverlens.report.blocks import AtLead, Block, Figure, Heading, Points, Section, Table, Text
-from riverlens.report.comparison_insight import influence_blocks, probe_blocks
-from riverlens.report.comparison_wording import (
+from riverlens.report.comparison.lstm import influence_blocks, probe_blocks
+from riverlens.report.comparison.wording import (
     PART_TITLES,
     Compared,
     cautions,
