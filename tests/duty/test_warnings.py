@@ -6,7 +6,7 @@ from support import hourly, study_tables
 
 import riverlens as rl
 from riverlens.clock import HOUR, Clock
-from riverlens.verification import Watch, highest_ahead
+from riverlens.verification import LevelWatch, highest_ahead
 from riverlens.workflow.duty.levels import with_levels_resolved
 
 
@@ -14,7 +14,7 @@ def watch(flow, chance):
     observed = hourly(flow=flow).flow.tz_localize("UTC")
     everywhere = np.ones(len(flow), bool)
     ahead = highest_ahead(observed, 3)
-    return Watch(observed, ahead, chance, everywhere, 5, 0.3, 3 * HOUR, Clock(HOUR))
+    return LevelWatch(observed, ahead, chance, everywhere, 5, 0.3, 3 * HOUR, Clock(HOUR))
 
 
 def test_floods_are_counted_as_on_paper():

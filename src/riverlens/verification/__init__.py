@@ -3,11 +3,11 @@
 from riverlens.verification.band_scores import band_table
 from riverlens.verification.floods import flood_score_table, period_table
 from riverlens.verification.skill import POOLED, score_table, verdict_table
-from riverlens.verification.warning_scores import Watch, highest_ahead, warning_tables
+from riverlens.verification.warning_scores import LevelWatch, highest_ahead, warning_tables
 
 __all__ = [
     "POOLED",
-    "Watch",
+    "LevelWatch",
     "band_table",
     "flood_score_table",
     "highest_ahead",

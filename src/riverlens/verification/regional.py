@@ -18,7 +18,7 @@ def attribute_column(name: str) -> str:
 def combine_tables(
     by_catchment: Mapping[str, Mapping[str, pd.DataFrame]],
 ) -> dict[str, pd.DataFrame]:
-    """Each table with the rows of all catchments that have it, and `catchment` as its first column."""
+    """Each table with the rows of all catchments that have it, and a first column `catchment`."""
     zone = next(t["periods"] for t in by_catchment.values() if "periods" in t)["first"].dt.tz
     combined = {}
     for name in dict.fromkeys(name for tables in by_catchment.values() for name in tables):

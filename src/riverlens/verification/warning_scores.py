@@ -14,7 +14,7 @@ _SEPARATION = DAY
 
 
 @dataclass(frozen=True)
-class Watch:
+class LevelWatch:
     """The watch kept on one level. Arrays follow `observed`, which is on the regular clock.
 
     `chance` is that of passing the level within the horizon, and NaN where none was issued.
@@ -116,7 +116,7 @@ def highest_ahead(observed: pd.Series, steps: int) -> np.ndarray:
     return shifted(highest.to_numpy(), -steps)
 
 
-def warning_tables(watches: dict[tuple[str, str], Watch]) -> dict[str, pd.DataFrame]:
+def warning_tables(watches: dict[tuple[str, str], LevelWatch]) -> dict[str, pd.DataFrame]:
     """For watches by part and level's name. Times are labels."""
     parts: dict[str, list[pd.DataFrame]] = {}
     for (part, name), watch in watches.items():

@@ -8,7 +8,7 @@ from riverlens.models.distribution import chance_within
 from riverlens.sampling import sample_by_activity
 from riverlens.scores import rmse
 from riverlens.tasks import TaskMap
-from riverlens.verification import Watch, warning_tables
+from riverlens.verification import LevelWatch, warning_tables
 from riverlens.workflow.duty.calibrating import outage_names
 from riverlens.workflow.duty.replaying import Shift, distribution_of, replay_without
 from riverlens.workflow.fitting import Fitted
@@ -41,7 +41,7 @@ def _parts(fitted: Fitted) -> dict[str, list[Shift]]:
     return {"validation": folds} | ({"test": [test]} if test.judge.any() else {})
 
 
-def _watches(fitted: Fitted) -> dict[tuple[str, str], Watch]:
+def _watches(fitted: Fitted) -> dict[tuple[str, str], LevelWatch]:
     problem, made, forecaster = fitted.problem, fitted.replay, fitted.verified
     levels, watches = problem.study.target.levels, {}
     for part, shifts in _parts(fitted).items() if levels else ():
@@ -54,7 +54,7 @@ def _watches(fitted: Fitted) -> dict[tuple[str, str], Watch]:
         for name, level in levels.items():
             chance = np.full(len(judged), np.nan)
             chance[rows] = chance_within(spreads, level)
-            watches[part, name] = Watch(
+            watches[part, name] = LevelWatch(
                 observed=problem.target,
                 highest_ahead=problem.highest_ahead,
                 chance=chance,

@@ -8,7 +8,13 @@ import pandas as pd
 
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError
-from riverlens.verification import Watch, band_table, highest_ahead, score_table, warning_tables
+from riverlens.verification import (
+    LevelWatch,
+    band_table,
+    highest_ahead,
+    score_table,
+    warning_tables,
+)
 from riverlens.workflow.duty.logbook import read_log
 from riverlens.workflow.folder.contents import Contents, Tables
 
@@ -87,7 +93,7 @@ def _watch(
     outages: list[pd.Timestamp],
     name: str,
     level: float,
-) -> Watch:
+) -> LevelWatch:
     """Each entry answers for its horizon. Live, so does the silence between two entries."""
     chances = {
         time: one["chance"]
@@ -100,7 +106,7 @@ def _watch(
     judged = logged.rolling(max(run.clock.steps(horizon), 1), min_periods=1).max().to_numpy() > 0
     if part == "live":
         judged |= (observed.index >= min(times)) & (observed.index <= max(times))
-    return Watch(
+    return LevelWatch(
         observed=observed,
         highest_ahead=highest_ahead(observed, run.clock.steps(horizon)),
         chance=np.array([chances.get(time, np.nan) for time in observed.index]),

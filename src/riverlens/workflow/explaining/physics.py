@@ -15,7 +15,7 @@ _CASES = 100
 _UPSTREAM_RISE = np.array([0.1, 0.2, 0.3])  # of the height above the floor, over the last steps
 
 
-class Outcome(NamedTuple):
+class Check(NamedTuple):
     """Whether each case behaved, and the share of them that must."""
 
     check: str
@@ -31,12 +31,12 @@ def tolerance(model: Model, values: np.ndarray) -> np.ndarray:
 
 def river_checks(
     record: Record, usable: np.ndarray, models: Mapping[pd.Timedelta, Model]
-) -> dict[pd.Timedelta, list[Outcome]]:
+) -> dict[pd.Timedelta, list[Check]]:
     """The checks that need no made-up rain, for each lead."""
-    outcomes: dict[pd.Timedelta, list[Outcome]] = {lead: [] for lead in models}
+    checks: dict[pd.Timedelta, list[Check]] = {lead: [] for lead in models}
     feature_set, level = record.feature_set, record.inputs.last_known
     if feature_set.simulates or not usable.any():
-        return outcomes
+        return checks
     high = usable & (level >= np.median(level[usable]))
     rivers = [name for name, gauge in feature_set.gauges.items() if gauge.kind in RIVER_KINDS]
     others = [name for name in rivers if name != feature_set.target and record.columns_of([name])]
@@ -46,17 +46,15 @@ def river_checks(
         for lead, model in models.items():
             usual = model.predict(episodes.usual)
             holds = model.predict(raised) >= usual - tolerance(model, usual)
-            outcomes[lead].append(
-                Outcome("A rise at the other river gauges does not lower it", holds)
-            )
+            checks[lead].append(Check("A rise at the other river gauges does not lower it", holds))
     if record.rain_gauges and len(rows := np.flatnonzero(high & _receding(record))):
         inputs = record.inputs[spread_over(rows, _CASES)]
         for lead, model in models.items():
             # The further ahead, the more a forecast rightly allows for rain still to come.
             allowed = tolerance(model, inputs.last_known) * max(1, lead / (3 * HOUR))
             holds = model.predict(inputs) <= inputs.last_known + allowed
-            outcomes[lead].append(Outcome("A falling river does not rise in dry weather", holds))
-    return outcomes
+            checks[lead].append(Check("A falling river does not rise in dry weather", holds))
+    return checks
 
 
 def _rise(episodes: Episodes, name: str) -> np.ndarray:
@@ -75,10 +73,10 @@ def _receding(record: Record) -> np.ndarray:
     return is_dry & (level.diff(steps) < 0).to_numpy() & (level.diff() <= 0).to_numpy()
 
 
-def check_table(outcomes: Mapping[pd.Timedelta, list[Outcome]]) -> pd.DataFrame:
+def check_table(checks: Mapping[pd.Timedelta, list[Check]]) -> pd.DataFrame:
     rows = [
         (lead / HOUR, one.check, one.holds.size, one.holds.mean(), one.required)
-        for lead, each in outcomes.items()
+        for lead, each in checks.items()
         for one in each
     ]
     table = pd.DataFrame(rows, columns=["lead_hours", "check", "cases", "share", "required"])

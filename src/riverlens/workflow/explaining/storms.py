@@ -12,7 +12,7 @@ from riverlens.explain.thresholds import effect_thresholds
 from riverlens.explain.what_if import Episodes, Record, spread_over
 from riverlens.features import Inputs
 from riverlens.models import Model
-from riverlens.workflow.explaining.physics import Outcome, check_table, river_checks, tolerance
+from riverlens.workflow.explaining.physics import Check, check_table, river_checks, tolerance
 from riverlens.workflow.explaining.scope import record_of
 from riverlens.workflow.fitting import Fitted
 from riverlens.workflow.folder.contents import Tables
@@ -68,20 +68,20 @@ def storm_tables(fitted: Fitted) -> Tables:
         np.isin(m.blend.columns, rain_columns).any() for m in fitted.verified.forests.values()
     )
     storms = _Storms.make(record, usable, problem.holdout.train) if uses_rain else None
-    outcomes = river_checks(record, usable, fitted.verified.forests)
+    checks = river_checks(record, usable, fitted.verified.forests)
     responses, thresholds = [], []
     for lead, model in fitted.verified.forests.items():
         if storms is None:
             break
         usual = model.predict(storms.usual)
         added = np.array([model.predict(inputs) - usual for inputs in storms.inputs])
-        outcomes[lead] = [*_storm_checks(storms, model, usual, added), *outcomes[lead]]
+        checks[lead] = [*_storm_checks(storms, model, usual, added), *checks[lead]]
         response = _by_wetness(storms, added).assign(lead_hours=lead / HOUR, **storms.spans)
         typical = response[response.rain == storms.depths[_TYPICAL]]
         found = effect_thresholds(typical.antecedent_rain, typical.added)._asdict()
         thresholds.append({"lead_hours": lead / HOUR, "rain": storms.depths[_TYPICAL]} | found)
         responses.append(response[["lead_hours", *response.columns.drop("lead_hours")]])
-    tables = {"physical_checks": check_table(outcomes)} if any(outcomes.values()) else {}
+    tables = {"physical_checks": check_table(checks)} if any(checks.values()) else {}
     if responses:
         tables["storm_response"] = pd.concat(responses, ignore_index=True)
         tables["wetness_thresholds"] = pd.DataFrame(thresholds)
@@ -100,13 +100,13 @@ def _by_wetness(storms: _Storms, added: np.ndarray) -> pd.DataFrame:
 
 def _storm_checks(
     storms: _Storms, model: Model, usual: np.ndarray, added: np.ndarray
-) -> Iterator[Outcome]:
+) -> Iterator[Check]:
     margin = tolerance(model, usual)
-    yield Outcome("More rain does not lower the river", added[:-1] >= -margin)
-    yield Outcome("A heavier storm adds no less than a lighter one", -margin <= np.diff(added.T).T)
-    yield Outcome("Twice the record storm adds more than the record", added[-1] > 1.1 * added[-2])
+    yield Check("More rain does not lower the river", added[:-1] >= -margin)
+    yield Check("A heavier storm adds no less than a lighter one", -margin <= np.diff(added.T).T)
+    yield Check("Twice the record storm adds more than the record", added[-1] > 1.1 * added[-2])
     ranked = added[_TYPICAL][np.argsort(storms.days.wetness.to_numpy(), kind="stable")]
     third = len(ranked) // 3
     if third and storms.days.group.nunique() > 1:
         beats_dry = ranked[-third:] >= np.median(ranked[:third]) - margin.min()
-        yield Outcome("A storm adds no less after wet weather than after dry", beats_dry, 0.5)
+        yield Check("A storm adds no less after wet weather than after dry", beats_dry, 0.5)
