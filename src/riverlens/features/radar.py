@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from riverlens.clock import HOUR, Clock
+from riverlens.clock import Clock
 from riverlens.features.defaults import RAIN_LAGS
 from riverlens.features.feature import Feature, alone
-from riverlens.radar.storm_classes import CLASSES, learn_cutoffs
+from riverlens.radar.storm_classes import CLASSES, study_cutoffs
 from riverlens.records import Detail, Records
 from riverlens.study import Study
 from riverlens.study.radar import TrackSettings
@@ -54,8 +54,6 @@ def _lags(name: str, given: tuple[pd.Timedelta, ...], clock: Clock) -> list[pd.T
 def _classes(
     storms: pd.DataFrame, settings: TrackSettings, learns: pd.DatetimeIndex
 ) -> Iterator[Detail]:
-    training = storms[storms.index.isin(learns)].reindex(storms.index)
-    hours = None if settings.long_after is None else settings.long_after / HOUR
-    cutoffs = learn_cutoffs(training, hours, settings.extensive_from)
+    cutoffs = study_cutoffs(storms, storms.index.isin(learns), settings)
     for key, words in zip(CLASSES, _CLASS_WORDS, strict=True):
         yield Detail(key, "class", words, "", cutoffs=(cutoffs.hours, cutoffs.km2))

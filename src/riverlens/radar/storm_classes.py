@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from riverlens.clock import HOUR
+from riverlens.study.radar import TrackSettings
+
 CLASSES = ("local_short", "local_long", "extensive_short", "extensive_long")
 # As in ST-CORA, passing specks are not storms. They are so many that they would be the median.
 _LEAST_HOURS = 3.0
@@ -34,6 +37,12 @@ def learn_cutoffs(
         float(medians["duration"] if hours is None else hours),
         float(medians["extent"] if km2 is None else km2),
     )
+
+
+def study_cutoffs(storms: pd.DataFrame, learns: np.ndarray, settings: TrackSettings) -> Cutoffs:
+    """As a study sets them, or else from the rows that `learns` marks."""
+    hours = None if settings.long_after is None else settings.long_after / HOUR
+    return learn_cutoffs(storms[learns].reindex(storms.index), hours, settings.extensive_from)
 
 
 def class_numbers(storms: pd.DataFrame, cutoffs: Cutoffs) -> pd.Series:

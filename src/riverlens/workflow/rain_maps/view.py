@@ -6,10 +6,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import HOUR
 from riverlens.radar.grids.reducing import object_rule
 from riverlens.radar.grids.source import open_grids
-from riverlens.radar.storm_classes import CLASSES, Cutoffs, learn_cutoffs
+from riverlens.radar.storm_classes import CLASSES, Cutoffs, study_cutoffs
 from riverlens.radar.tracking import Tracker
 from riverlens.workflow.dividing import divide_record
 from riverlens.workflow.folder.contents import Tables
@@ -47,11 +46,8 @@ class RadarView:
 
     @cached_property
     def cutoffs(self) -> Cutoffs:
-        tracks = self.settings.tracks
         _, periods = divide_record(self.problem.study, self.problem.records)
-        training = self.storms.where(pd.Series(periods.train, self.storms.index), axis="index")
-        hours = None if tracks.long_after is None else tracks.long_after / HOUR
-        return learn_cutoffs(training, hours, tracks.extensive_from)
+        return study_cutoffs(self.storms, periods.train, self.settings.tracks)
 
     def tables(self) -> Tables:
         facts = {
