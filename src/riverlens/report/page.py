@@ -33,9 +33,11 @@ class Page:
 
     @property
     def figures(self) -> list[go.Figure]:
-        """Those of the chosen lead, from the top down."""
+        """Copies of those of the chosen lead, from the top down."""
         return [
-            block.figure for block in self._blocks([self.chosen_lead]) if isinstance(block, Figure)
+            go.Figure(block.figure)
+            for block in self._blocks([self.chosen_lead])
+            if isinstance(block, Figure)
         ]
 
     def only(self, title: str) -> Self:

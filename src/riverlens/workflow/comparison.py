@@ -55,7 +55,7 @@ class Comparison(Reported):
         return comparison_text(self)
 
     def _repr_html_(self) -> str:
-        return self._page().opening(2)._repr_html_()
+        return self._shown.opening(2)._repr_html_()
 
     def _page(self) -> Page:
         return side_by_side_page(self)

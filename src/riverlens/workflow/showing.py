@@ -1,6 +1,7 @@
 """How results show themselves in a console and in a notebook."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from riverlens.clock import HOUR, parse_duration
@@ -19,6 +20,11 @@ class Reported(ABC):
     @abstractmethod
     def _page(self) -> "Page": ...
 
+    @cached_property
+    def _shown(self) -> "Page":
+        """Kept, since a notebook asks for one section after another."""
+        return self._page()
+
     def report(self) -> str:
         """The report, as one page of HTML that works offline."""
         return self._page().html()
@@ -28,12 +34,12 @@ class Reported(ABC):
 
         The result's `figures` are Plotly's, to show alone or to restyle.
         """
-        page = self._page()
+        page = self._shown
         page = page if lead is None else page.at_lead(parse_duration(lead) / HOUR)
         return page if section is None else page.only(section)
 
     def _repr_html_(self) -> str:
-        return self._page().opening()._repr_html_()
+        return self._shown.opening()._repr_html_()
 
 
 def _bulletin_in_a_cell(notice: Forecast | NoForecast) -> str:
