@@ -57,6 +57,12 @@ def test_a_rise_beyond_the_record_is_less_sure_than_past_errors_say(bands):
     assert relative_width(400.0) > max(0.3, 5 * relative_width(9.0))
 
 
+def test_signs_far_beyond_training_leave_the_band_under_its_ceiling(bands):
+    forecast, inputs = np.array([400.0]), inputs_of(np.array([100.0]), np.array([5000.0]))
+    assert bands.quantiles(inputs, forecast, 0.95) == pytest.approx(2.25 * 400)
+    assert bands.distribution(inputs, forecast, doubt=2000.0).quantiles(0.95) > 2400
+
+
 @given(*[st.floats(0, 1e6)] * 3)
 def test_quantiles_never_cross_or_pass_zero(bands, last_known, forecast, rain):
     inputs = inputs_of(np.array([last_known]), np.array([rain]))

@@ -1,10 +1,10 @@
 """Quantiles around a forecast, from errors made on rows that the model had not seen.
 
 On the target's scale, an error is a width times a standard error. The width grows in a straight
-line with the forecast's size, its change and the signs of unrest, so it has no ceiling. The
-standard error's quantiles follow the situation within bounds: in calm weather they are mostly tiny
-with a long upper tail, the rain that nobody saw coming. Doubts that past errors cannot measure, as
-about a flood beyond the record, are added last.
+line with the forecast's size, its change and the signs of unrest. The standard error's
+quantiles follow the situation within bounds: in calm weather they are mostly tiny with a long upper
+tail, the rain that nobody saw coming. Doubts that past errors cannot measure, as about a flood
+beyond the record, are added last.
 """
 
 from dataclasses import dataclass, field, replace
@@ -33,6 +33,8 @@ _DOUBT_REACH = np.log(2 * np.minimum(KNOTS, 1 - KNOTS)) / np.log(0.1)
 _RECORD_ERROR, _RECORD_CHANGE = 0.6, 0.25
 # The share of a forecast rise that is taken to go unforeseen without an upstream gauge.
 _UPSTREAM_SHARE = 0.8
+# On the scale. Of a flow, 2.25 times: held-out floods needed no more, even at long leads.
+_HEADROOM = 0.5
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,10 @@ class Bands:
     `stretches` has, for each gauge, the factor by which the band widens without it. A silent
     upstream gauge looks calm, so the width is then at least that of `spare_coefficients`, which
     were fitted without such gauges.
+
+    Signs far beyond training would carry the width with them. So the 95 % quantile lies at most the
+    share `headroom` above the highest of the record, the river and the forecast, but for doubts
+    from outside and missing gauges.
     """
 
     signs: Signs
@@ -55,6 +61,7 @@ class Bands:
     flood_error: float
     shape: np.ndarray = field(default_factory=lambda: np.empty(0))  # its columns by `KNOTS`
     stretches: np.ndarray = field(default_factory=lambda: np.empty(0))
+    headroom: float | None = None
 
     @classmethod
     def fit(
@@ -97,6 +104,7 @@ class Bands:
             usual_rain=mean(signs.rain(inputs)) + TINY,
             highest=float(signs.scale.forward(highest)),
             flood_error=float(flood_error),
+            headroom=_HEADROOM if signs.anchored else None,
         )
         # One fit attends to floods and one to every hour. They err apart, so they vote.
         columns, standard = bands._shape_columns(inputs, size, width), errors / width
@@ -124,6 +132,12 @@ class Bands:
         doubts = np.hypot(given, np.hypot(self._record_doubt(inputs, size), self._missed(inputs)))
         outward = (_SIDE * offsets).clip(min=0)
         offsets += _SIDE * (np.hypot(outward, doubts[:, None] * _DOUBT_REACH) - outward)
+        if self.headroom is not None:
+            top = np.fmax(np.maximum(size, self.highest), size - signs.change(inputs, size))
+            room = (top - size + self.headroom * np.abs(top) + TINY) * self._stretch(inputs)
+            limit = np.hypot(room, np.hypot(given, self._missed(inputs)))
+            kept = limit / np.maximum(offsets[:, -2], limit)
+            offsets = np.where(offsets > 0, offsets * kept[:, None], offsets)
         return Distribution(signs.scale, size[:, None] + np.sort(offsets, axis=1))
 
     def quantiles(self, inputs: Inputs, forecast: np.ndarray, levels: ArrayLike) -> np.ndarray:
