@@ -51,3 +51,8 @@ class SplitSettings(Settings):
         "Default: in floods if only they train, else in time.",
     )
     refit: bool = Field(True, description="After verifying, fit again on all the data, for duty.")
+
+    @property
+    def model_name(self) -> str:
+        """What outputs call the model of the training period."""
+        return "untested" if self.test == "none" else "verified"

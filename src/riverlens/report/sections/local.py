@@ -35,7 +35,7 @@ def local_section(results: Results) -> Section | None:
     note = (
         f"SHAP shares out the way from {base} to the forecast. LIME fits a short linear model to "
         "made-up rows, and gives what it adds that a feature lies in its present range and not in "
-        "another. Both explain the whole verified model."
+        "another. Both explain the whole model."
     )
     return Section("Along floods", [Text(note), *by_lead(results, _at_lead)])
 

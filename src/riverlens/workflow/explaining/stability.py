@@ -14,7 +14,6 @@ from riverlens.workflow.folder.contents import Tables
 
 _ROW_SHARE = 0.1  # of the explained rows, since every model is explained on them
 _LEAST_ROWS = 30
-VERIFIED = "verified"
 
 
 def stability_tables(scope: Scope, by_method: dict[str, np.ndarray]) -> Tables:
@@ -22,7 +21,8 @@ def stability_tables(scope: Scope, by_method: dict[str, np.ndarray]) -> Tables:
     rows, weights = eventful(scope.problem, scope.all_rows, scope.lead, size)
     inputs = scope.problem.inputs[rows]
     trials = enumerate(scope.fitted.validation[scope.lead], 1)
-    sizes = {("", VERIFIED): mean_contributions(scope.model, inputs, weights)}
+    main = scope.problem.study.split.model_name
+    sizes = {("", main): mean_contributions(scope.model, inputs, weights)}
     for number, trial in trials:
         sizes["folds", f"fold {number}"] = mean_contributions(trial.forest, inputs, weights)
     for number in range(1, scope.settings.seeds + 1):
@@ -34,7 +34,7 @@ def stability_tables(scope: Scope, by_method: dict[str, np.ndarray]) -> Tables:
         for pair in combinations(by_method, 2)
     ]
     agreement += [
-        _compare(scope, across, (VERIFIED, name), sizes["", VERIFIED], own)
+        _compare(scope, across, (main, name), sizes["", main], own)
         for (across, name), own in sizes.items()
         if across
     ]
