@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -85,6 +86,13 @@ def test_the_test_period_changes_nothing_in_the_verified_model():
     )
     assert "test" in set(first.part)
     pd.testing.assert_frame_equal(first, second, check_exact=True)
+
+
+def test_without_a_test_period_no_output_calls_the_model_verified():
+    run = quick_run(simulated_records(), split={"test": "none"})
+    assert run.forecast().model == run.explain().forecast.model == "untested"
+    assert "untested" in set(run.tables["stability"].model)
+    assert not re.search(r'verified model|"Verified"', run.report())
 
 
 def test_the_refitted_model_is_on_duty(saved, riverlens):

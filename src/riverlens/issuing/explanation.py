@@ -13,7 +13,7 @@ from riverlens.explain.groups import as_read, describe_groups, recent_span
 from riverlens.explain.surrogate import FIT_COLUMNS, lime
 from riverlens.issuing.drivers import sum_by_driver
 from riverlens.issuing.forecast import Forecast
-from riverlens.issuing.sharing import share_out
+from riverlens.issuing.sharing import answering, share_out
 from riverlens.issuing.situation import Situation
 from riverlens.models import Forecaster, Model
 
@@ -62,6 +62,7 @@ def explain_forecast(
     recent: pd.Timedelta | None,
 ) -> Explanation:
     """`tables` are the run's, which hold LIME's view of training. `recent` is the study's."""
+    forests = answering(situation, forecaster).forests
     situation, shares = share_out(situation, forecaster)
     feature_set, known = situation.feature_set, situation.known
     recent = recent_span(recent, situation.clock)
@@ -76,7 +77,7 @@ def explain_forecast(
     for lead, share in shares.items():
         hours, fit = lead / HOUR, pd.DataFrame(np.nan, [0], FIT_COLUMNS)
         table = described.assign(lead_hours=hours, contribution=share.contributions[0], lime=np.nan)
-        if model := forecaster.forests.get(lead):
+        if model := forests.get(lead):
             found = _lime(situation, model, tables, hours)
             table = table.assign(lime=found.set_index("feature").weight).iloc[model.blend.columns]
             fit = found[FIT_COLUMNS].reindex([0])

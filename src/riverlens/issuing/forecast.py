@@ -93,7 +93,8 @@ class NoForecast(Notice):
 
 @dataclass(frozen=True, repr=False)
 class Forecast(Notice):
-    """`model` says which one answered: "verified", or "refitted" on all the data.
+    """`model` says which one answered: "verified" on a test period, "untested" if the study has
+    none, or "refitted" on all the data.
 
     `observed` is the target's recent past, by label. `age` is the wall clock's time since the
     issue, unless that was chosen.

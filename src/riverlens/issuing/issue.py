@@ -15,7 +15,7 @@ from riverlens.issuing.freshness import age_words
 from riverlens.issuing.horizon import LevelOutlook, find_peak, first_span
 from riverlens.issuing.reason import STEADY, give_reason
 from riverlens.issuing.scenario import SCENARIO, Scenario
-from riverlens.issuing.sharing import share_out
+from riverlens.issuing.sharing import answering, share_out
 from riverlens.issuing.situation import Situation
 from riverlens.models import QUANTILES, Analogue, Distribution, Forecaster, ensemble_doubts
 from riverlens.models.distribution import chance_within
@@ -35,11 +35,6 @@ class _Answer(NamedTuple):
     flags: tuple[str, ...] = ()
 
 
-def answering(situation: Situation, forecaster: Forecaster) -> Forecaster:
-    """The forecaster with the models that this situation allows."""
-    return forecaster.on_backup() if situation.on_backup else forecaster
-
-
 def issue_forecast(
     notice: Notice,
     situation: Situation,
@@ -48,8 +43,8 @@ def issue_forecast(
     age: pd.Timedelta | None = None,
     scenario: Scenario | None = None,
 ) -> Forecast:
-    forecaster, inputs, clock = answering(situation, forecaster), situation.inputs, situation.clock
     answers = _answers(situation, forecaster)
+    forecaster, inputs, clock = answering(situation, forecaster), situation.inputs, situation.clock
     if scenario:
         answers = {
             lead: _with(scenario, one, situation, forecaster, lead) for lead, one in answers.items()
@@ -110,8 +105,9 @@ def issue_forecast(
 
 
 def _answers(situation: Situation, forecaster: Forecaster) -> dict[pd.Timedelta, _Answer]:
-    doubts = ensemble_doubts(forecaster.models, situation.inputs)
     by_terms, shares = share_out(situation, forecaster)
+    forecaster = answering(situation, forecaster)
+    doubts = ensemble_doubts(forecaster.models, situation.inputs)
     return {
         lead: _Answer(
             value=float(value),
@@ -139,10 +135,7 @@ def _with(
         )
     response, future = forecaster.responses[lead], scenario.future(lead, situation.clock)
     target, value = situation.feature_set.target_gauge, np.array([usual.value])
-    size = target.scale.forward(value)
-    more = float(
-        (target.scale.back(size + response.added(value, future)) - target.scale.back(size))[0]
-    )
+    more = float(response.added(value, future)[0])
     added = amount_words(more, target.unit)
     flags = [f"a what-if with {scenario.words}, and no forecast"]
     if future.sum() > response.deepest:
@@ -162,7 +155,8 @@ def _no_rise_up_to(situation: Situation, forecaster: Forecaster) -> float:
     """The river now, as read or else as estimated, plus a change that counts as none."""
     now, history = situation.inputs.last_known, situation.history
     if situation.on_backup and forecaster.backup:
-        now = forecaster.backup.stand_in.present(history, np.array([len(history) - 1]))
+        last = np.array([len(history) - 1])
+        now = forecaster.backup.stand_in.present(history, last, situation.silence)
     return float(now[0] + STEADY * abs(now[0] - situation.feature_set.target_gauge.scale.floor))
 
 

@@ -10,11 +10,17 @@ from riverlens.issuing.situation import Situation
 from riverlens.models import Forecaster
 
 
+def answering(situation: Situation, forecaster: Forecaster) -> Forecaster:
+    """The forecaster with the models that this situation allows."""
+    return forecaster.on_backup() if situation.on_backup else forecaster
+
+
 def share_out(
     situation: Situation, forecaster: Forecaster
 ) -> tuple[Situation, dict[pd.Timedelta, Allocation]]:
     """The situation comes back with the features that the contributions belong to."""
     inputs, history = situation.inputs, situation.history
+    main, forecaster = forecaster.models, answering(situation, forecaster)
     if lstm := forecaster.lstm:
         from riverlens.explain.lstm_allocation import allocate_lstm, lag_terms
 
@@ -24,10 +30,20 @@ def share_out(
         features = situation.feature_set
         shares = {lead: allocate(model, inputs) for lead, model in forecaster.forests.items()}
     if situation.on_backup and forecaster.backup:
-        # What the last reading still tells is the backup's anchor, and so part of the base.
-        corrected = forecaster.backup.stand_in.predict(history, np.array([len(history) - 1]))
-        shares = {
-            lead: one._replace(value=corrected[lead], base=one.base + corrected[lead] - one.value)
-            for lead, one in shares.items()
-        }
+        stand_in, last = forecaster.backup.stand_in, np.array([len(history) - 1])
+        floor = stand_in.reliance.scale.floor if stand_in.reliance else None
+        corrected = stand_in.predict(history, last, situation.silence, main)
+        shares = {lead: _moved(one, corrected[lead], floor) for lead, one in shares.items()}
     return replace(situation, feature_set=features), shares
+
+
+def _moved(blind: Allocation, value: np.ndarray, floor: float | None) -> Allocation:
+    """What the last reading still tells is the backup's anchor, and so part of the base.
+
+    Where it holds the estimate down towards the `floor`, the contributions shrink alike.
+    """
+    share = 1.0
+    if floor is not None and blind.value[0] > max(value[0], floor):
+        share = max(value[0] - floor, 0) / (blind.value[0] - floor)
+    base = value - share * (blind.value - blind.base)
+    return Allocation(value, base, share * blind.contributions)

@@ -10,6 +10,7 @@ from riverlens.clock import Clock, duration_words
 from riverlens.errors import NoForecastError
 from riverlens.features import FeatureSet, Gauge, Inputs, Known
 from riverlens.issuing.freshness import age_words
+from riverlens.models import Silence
 from riverlens.records import Records
 from riverlens.words import list_words
 
@@ -57,6 +58,14 @@ class Situation:
         """Whether the target is too old to forecast from, and the other gauges must answer."""
         has_reading = pd.notna(self.last_readings[self.feature_set.target])
         return bool(has_reading and self.feature_set.needs_backup(self.inputs, self.clock)[0])
+
+    @property
+    def silence(self) -> Silence:
+        """The target's last reading, which may be older than all of `history`."""
+        clock, gauge = self.clock, self.feature_set.target_gauge
+        age = (self.time - self.last_readings[gauge.name]) // clock.step
+        overdue = age - clock.steps_to_cover(gauge.latency)
+        return Silence(np.array([overdue]), np.array([self.last_value(gauge.name)]))
 
     def last_value(self, name: str) -> float:
         last = self.last_readings[name]

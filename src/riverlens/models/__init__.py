@@ -12,7 +12,7 @@ from riverlens.models.predictor import Predictor, ensemble_doubts, predict_leads
 from riverlens.models.rain_response import RainResponse
 from riverlens.models.recipe import DEFAULT_FORESTS, Plan, Recipe
 from riverlens.models.signs import Signs
-from riverlens.models.stand_in import StandIn, evenly
+from riverlens.models.stand_in import Silence, StandIn, evenly
 
 __all__ = [
     "DEFAULT_FORESTS",
@@ -34,6 +34,7 @@ __all__ = [
     "RainResponse",
     "Recipe",
     "Signs",
+    "Silence",
     "StandIn",
     "ensemble_doubts",
     "evenly",

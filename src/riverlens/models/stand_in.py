@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,18 +13,26 @@ from riverlens.forest import ForestSettings
 from riverlens.models.lstm import ByLead, Lstm, LstmLead
 from riverlens.models.predictor import Predictor, Predictors, predict_leads
 from riverlens.models.recipe import Recipe
+from riverlens.models.reliance import Evidence, Reliance
 
 # Its error is mostly what the other gauges cannot know, which more trees or rows would not mend.
 _FOREST = ForestSettings(n_estimators=10, max_features=0.2, min_samples_leaf=10)
 _MOST_ROWS = 3000
 
 
+class Silence(NamedTuple):
+    """The target's last reading for each of some rows, and its age in steps."""
+
+    ages: np.ndarray
+    readings: np.ndarray
+
+
 @dataclass(frozen=True)
 class StandIn:
     """A model for each lead, and one for `now`, that see nothing of the target.
 
-    What the latter got wrong at the target's last reading corrects the others, and fades away over
-    `memory` steps.
+    `reliance` weighs their estimates against the target's last reading. Without it they count in
+    full, and what `now` got wrong at that reading corrects them, fading over `memory` steps.
     """
 
     now: Predictor
@@ -32,6 +40,7 @@ class StandIn:
     step: pd.Timedelta
     memory: int
     target: int  # its column in `Inputs.ages`
+    reliance: Reliance | None = None
 
     @classmethod
     def fit(
@@ -64,30 +73,80 @@ class StandIn:
         now = LstmLead(blind, ZERO)
         return cls(now, blind.models, clock.step, memory_steps(clock), feature_set.target_column)
 
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> ByLead:
-        """At some rows of the inputs, which also hold the row of each one's last reading."""
-        return self._corrected(self.models, inputs, rows)
+    def silence(self, inputs: Inputs, rows: np.ndarray) -> Silence:
+        """A reading whose row is not among the inputs is NaN."""
+        ages = inputs.ages[rows, self.target]
+        earlier, found = _rows_before(inputs, rows, ages)
+        return Silence(ages, np.where(found, inputs.last_known[earlier], np.nan))
 
-    def present(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def predict(
+        self, inputs: Inputs, rows: np.ndarray, silence: Silence, main: Predictors
+    ) -> ByLead:
+        """At some rows of the inputs. Those also hold the rows of each one's last reading, within
+        the memory, and of the last forecast that the `main` models made from it.
+        """
+        if (reliance := self.reliance) is None:
+            return self._faded(self.models, inputs, rows, silence)
+        scale, values = reliance.scale, self._weighed(reliance, self.models, inputs, rows, silence)
+        handed, found = _rows_before(inputs, rows, silence.ages - reliance.held)
+        shares = reliance.main_share(silence.ages)
+        if (recent := found & (shares > 0) & ~np.isnan(inputs.last_known[handed])).any():
+            handed, which = np.unique(handed[recent], return_inverse=True)
+            own = self._weighed(reliance, self.models, inputs, handed, self.silence(inputs, handed))
+            for lead, theirs in predict_leads(main, inputs[handed]).items():
+                values[lead][recent] += shares[recent] * (scale.forward(theirs) - own[lead])[which]
+        return {lead: scale.back(each) for lead, each in values.items()}
+
+    def present(self, inputs: Inputs, rows: np.ndarray, silence: Silence) -> np.ndarray:
         """An estimate of the reading that is missing."""
-        return self._corrected({ZERO: self.now}, inputs, rows)[ZERO]
+        models = {ZERO: self.now}
+        if (reliance := self.reliance) is None:
+            return self._faded(models, inputs, rows, silence)[ZERO]
+        return reliance.scale.back(self._weighed(reliance, models, inputs, rows, silence)[ZERO])
 
-    def _corrected(self, models: Predictors, inputs: Inputs, rows: np.ndarray) -> ByLead:
-        scale, ages, missed = self.now.scale, inputs.ages[rows, self.target], np.zeros(len(rows))
-        places = inputs.past.ends
-        read_at = places[rows] - ages
-        if (remembered := (ages < self.memory) & np.isin(read_at, places)).any():
-            readings, which = np.unique(read_at[remembered], return_inverse=True)
-            then = inputs[places.searchsorted(readings)]
-            errors = scale.forward(then.last_known) - scale.forward(self.now.predict(then))
-            missed[remembered] = errors[which]
-        corrected = {}
+    def _estimates_then(self, inputs: Inputs, rows: np.ndarray, silence: Silence) -> np.ndarray:
+        """Of the last readings. One that is beyond the memory stands for itself."""
+        earlier, found = _rows_before(inputs, rows, silence.ages)
+        then = silence.readings.copy()
+        if (remembered := found & (silence.ages < self.memory)).any():
+            needed, which = np.unique(earlier[remembered], return_inverse=True)
+            then[remembered] = self.now.predict(inputs[needed])[which]
+        return then
+
+    def _weighed(
+        self,
+        reliance: Reliance,
+        models: Predictors,
+        inputs: Inputs,
+        rows: np.ndarray,
+        silence: Silence,
+    ) -> ByLead:
+        then, weighed = self._estimates_then(inputs, rows, silence), {}
         for lead, values in predict_leads(models, inputs[rows]).items():
-            weights = (1 - (ages + lead // self.step) / self.memory).clip(min=0) ** 2
+            own = reliance.weigh(lead, silence.ages, Evidence(silence.readings, then, values))
+            weighed[lead] = np.where(np.isnan(own), reliance.scale.forward(values), own)
+        return weighed
+
+    def _faded(
+        self, models: Predictors, inputs: Inputs, rows: np.ndarray, silence: Silence
+    ) -> ByLead:
+        scale, then, faded = self.now.scale, self._estimates_then(inputs, rows, silence), {}
+        missed = np.nan_to_num(scale.forward(silence.readings) - scale.forward(then))
+        for lead, values in predict_leads(models, inputs[rows]).items():
+            weights = (1 - (silence.ages + lead // self.step) / self.memory).clip(min=0) ** 2
             values = scale.back(scale.forward(values) + weights * missed)
             # The plain forest works on the flow itself, where a correction can pass zero.
-            corrected[lead] = values if scale.floor else values.clip(min=0)
-        return corrected
+            faded[lead] = values if scale.floor else values.clip(min=0)
+        return faded
+
+
+def _rows_before(
+    inputs: Inputs, rows: np.ndarray, steps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that lie these steps before some others, and whether each is there."""
+    places = inputs.past.ends
+    earlier = places.searchsorted(places[rows] - steps).clip(max=len(places) - 1)
+    return earlier, places[earlier] == places[rows] - steps
 
 
 def evenly(rows: np.ndarray, most: int) -> np.ndarray:

@@ -23,6 +23,7 @@ from riverlens.workflow.duty.calibrating import (
     learn_stretches,
     signs_at,
 )
+from riverlens.workflow.duty.relying import with_reliance
 from riverlens.workflow.duty.replaying import Replay, Shift, Trial, replay
 from riverlens.workflow.problem import Problem
 
@@ -98,6 +99,7 @@ def calibrate(
     """`shifts` are those of the folds, of the test and, if there is one, of the refitted model."""
     tested, everything = len(problem.folds), np.ones(len(problem.inputs), bool)
     refits = len(shifts) > tested + 1
+    shifts = with_reliance(problem, shifts, drilled_rows)
     past = replay(problem, shifts)
     verified = _forecaster(problem, shifts[:tested], past, shifts[tested], problem.holdout.train)
     stretches = learn_stretches(problem, shifts[:tested], past, verified.bands, tasks, drilled_rows)
@@ -155,7 +157,7 @@ def _forecaster(
         experience=Experience.gather(
             signs, problem.inputs, target, problem.highest_ahead, problem.events, learns
         ),
-        responses=fit_responses(problem, past, judged),
+        responses=fit_responses(problem, past, judged, highest),
     )
 
 

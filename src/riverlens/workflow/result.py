@@ -16,7 +16,6 @@ from riverlens.issuing import (
     Notice,
     Scenario,
     Situation,
-    answering,
     assess,
     issue_forecast,
     require_enough,
@@ -79,7 +78,7 @@ class Run(Contents, Reported):
         """The same forecast, with every feature's value and contribution."""
         situation = self._assess(at, data)
         forecast = self._forecast(situation, at)
-        forecaster = answering(situation, self.forecasters[forecast.model])
+        forecaster = self.forecasters[self._model_for(situation, at)]
         recent = self.study.explain.recent
         explanation = explain_forecast(forecast, situation, forecaster, self.tables, recent)
         return ShownExplanation(**vars(explanation))
@@ -113,18 +112,25 @@ class Run(Contents, Reported):
             is_current=is_current,
         )
 
+    def _is_replay(self, situation: Situation, at: Time | None) -> bool:
+        return at is not None and situation.time <= self.record_end
+
+    def _model_for(self, situation: Situation, at: Time | None) -> str:
+        is_refitted = "refitted" in self.forecasters and not self._is_replay(situation, at)
+        return "refitted" if is_refitted else "verified"
+
     def _forecast(
         self, situation: Situation, at: Time | None, scenario: Scenario | None = None
     ) -> Forecast:
-        is_replay = at is not None and situation.time <= self.record_end
-        model = "refitted" if "refitted" in self.forecasters and not is_replay else "verified"
+        is_replay, model = self._is_replay(situation, at), self._model_for(situation, at)
         age = wall_clock() - situation.time
         limit = stale_limit(self.study, self.clock) or usual_limit(self.clock)
         # A scheduler such as Delft-FEWS names the present with `at`.
         notice = self._notice(situation.time, is_current=abs(age) <= limit and not is_replay)
         shown_age = max(age, ZERO) if at is None else None
+        name = self.study.split.model_name if model == "verified" else model
         forecast = issue_forecast(
-            notice, situation, self.forecasters[model], model, shown_age, scenario
+            notice, situation, self.forecasters[model], name, shown_age, scenario
         )
         return ShownForecast(**vars(forecast))
 

@@ -123,7 +123,7 @@ def _stretches(shared: tuple[Problem, list[Shift], Replay, ByLead, int], name: s
 
 
 def fit_responses(
-    problem: Problem, past: Replay, judged: np.ndarray
+    problem: Problem, past: Replay, judged: np.ndarray, highest: float
 ) -> dict[pd.Timedelta, RainResponse]:
     """None for a simulation or without a rain gauge, where there is no scenario to ask about."""
     responses = {}
@@ -142,5 +142,6 @@ def fit_responses(
             problem.observed(lead)[rows],
             problem.rain_ahead(rows, lead),
             weights,
+            highest,
         )
     return responses

@@ -87,9 +87,10 @@ def replay_without(
     values, outlooks = problem.records.values.iloc[span].copy(), dict(problem.records.outlooks)
     values.loc[dead[span], feature_set.failing_with(name)] = np.nan
     outlooks.pop(name, None)
-    # The backup also looks at the target's last reading.
+    # The backup also looks at the target's last reading, and at the last row that held it.
     ages = Known(values, feature_set.gauges, clock).age(feature_set.target)[places]
-    needed = np.union1d(places, (places - ages).clip(min=0))
+    held = np.minimum(ages, feature_set.target_gauge.max_age // clock.step)
+    needed = np.unique(np.clip([places, places - ages, places - ages + held], 0, None))
     inputs = feature_set.inputs(values, clock, outlooks, problem.records.details, needed)
     usual, on_backup = feature_set.can_issue(inputs), feature_set.needs_backup(inputs, clock)
     wanted, result = np.isin(needed, places), _blank(problem, len(needed))
@@ -135,7 +136,9 @@ def _fill(
             known = result.forecasts[lead][left]
             result.forecasts[lead][left] = np.where(np.isnan(known), values, known)
     if shift.stand_in and on_backup.any():
-        for lead, values in shift.stand_in.predict(inputs, np.flatnonzero(on_backup)).items():
+        rows = np.flatnonzero(on_backup)
+        silence = shift.stand_in.silence(inputs, rows)
+        for lead, values in shift.stand_in.predict(inputs, rows, silence, models).items():
             result.forecasts[lead][on_backup] = values
         answering.append((shift.stand_in.models, on_backup))
     has_ensemble = inputs.spread.any(axis=1)
