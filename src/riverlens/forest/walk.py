@@ -13,7 +13,7 @@ from riverlens.forest.compiled import inlined, kernel
 from riverlens.threads import thread_map
 
 _GROUP = 8
-_BLOCK_ROWS, _BLOCK_CELLS = 2048, 2**18  # the most in one task, which should stay in the cache
+_BLOCK_ROWS, _BLOCK_CELLS = 2048, 2**15  # the most in one task: every tree reads it, from L2 cache
 _LOWEST, _HIGHEST = np.uint64(0), np.uint64(2**64 - 1)
 
 
