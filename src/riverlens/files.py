@@ -133,7 +133,7 @@ def csv_text(table: pd.DataFrame) -> str:
     """A table as CSV, with ISO times and with no cell that a spreadsheet would run."""
     # Arrow spells numbers several times faster than pandas does, and as exactly.
     columns = [_cells(column) for _, column in table.items()]
-    header = ",".join(_cells(pd.Series(table.columns.astype(str))).fill_null("").to_pylist())
+    header = ",".join(_quoted(_defused(name)) for name in table.columns.astype(str).fillna(""))
     if len(columns) < 2:
         # A reader would skip a line with nothing on it.
         lines = [cell or '""' for cells in columns for cell in cells.to_pylist()]
@@ -154,11 +154,16 @@ def _cells(column: pd.Series) -> pa.Array:
         is_whole = pc.utf8_is_digit(pc.utf8_ltrim(text, "-"))
         return pc.if_else(is_whole, pc.binary_join_element_wise(text, ".0", ""), text)
     codes, distinct = pd.factorize(column.astype("str"))
-    if dtype.kind not in "mMb":
-        distinct = distinct.str.replace(_FORMULA_START, r"'\1", regex=True)
-    quoted = '"' + distinct.str.replace('"', '""') + '"'
-    cells = distinct.where(~distinct.str.contains(r'[",\r\n]'), quoted)
-    return pa.array(cells.to_numpy(object), pa.string()).take(pa.array(codes, mask=codes < 0))
+    texts = distinct.tolist() if dtype.kind in "mMb" else map(_defused, distinct.tolist())
+    return pa.array(map(_quoted, texts), pa.string()).take(pa.array(codes, mask=codes < 0))
+
+
+def _defused(text: str) -> str:
+    return f"'{text}" if re.match(_FORMULA_START, text) else text
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",\r\n]', text) else text
 
 
 def restore_text(text: pd.Series | pd.Index) -> pd.Series | pd.Index:

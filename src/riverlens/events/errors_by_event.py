@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
@@ -31,11 +32,13 @@ def event_scores(
     observed = observed.sort_index()
     borders_gap = observed.isna().rolling(3, center=True, min_periods=1).max() > 0
     known = observed.dropna()
+    at_gap, times = borders_gap[observed.notna()].to_numpy(), known.index
+    values, forecasts = (each.to_numpy(float) for each in (known, forecast.reindex(times)))
     rows = []
-    for event in events.itertuples():
-        flood = known.loc[event.start : event.end]
-        errors = _compare(flood, forecast.reindex(flood.index), datum)
-        if len(flood) and borders_gap[flood.idxmax()]:
+    for start, end in zip(events.start, events.end, strict=True):
+        flood = times.slice_indexer(start, end)
+        errors = _compare(times[flood], values[flood], forecasts[flood], datum)
+        if len(values[flood]) and at_gap[flood][values[flood].argmax()]:
             errors = errors._replace(
                 peak_error_percent=math.nan, timing_error_hours=math.nan, peak_in_gap=True
             )
@@ -44,18 +47,19 @@ def event_scores(
     return events.assign(**table.astype(_Errors.__annotations__))
 
 
-def _compare(observed: pd.Series, forecast: pd.Series, datum: float) -> _Errors:
-    if observed.empty:
+def _compare(times: pd.Index, observed: np.ndarray, forecast: np.ndarray, datum: float) -> _Errors:
+    if not len(observed):
         return _Errors()
-    issued = forecast.notna()
+    issued, peak = ~np.isnan(forecast), observed.argmax()
     missing_share = 1 - issued.mean()
-    if not issued[observed.idxmax()]:
+    if not issued[peak]:
         return _Errors(missing_share=missing_share, missed=True)
+    forecast_peak = np.nanargmax(forecast)
     return _Errors(
-        forecast.max(),
-        _percent_error(observed.max(), forecast.max(), datum),
-        (forecast.idxmax() - observed.idxmax()) / HOUR,
-        _percent_error(observed[issued].mean(), forecast.mean(), datum),
+        forecast[forecast_peak],
+        _percent_error(observed[peak], forecast[forecast_peak], datum),
+        (times[forecast_peak] - times[peak]) / HOUR,
+        _percent_error(observed[issued].mean(), forecast[issued].mean(), datum),
         missing_share,
     )
 

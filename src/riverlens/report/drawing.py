@@ -46,10 +46,10 @@ def new_figure(height: int = 360, **layout: Any) -> go.Figure:
 
 def stacked_panels(heights: list[int]) -> go.Figure:
     """Panels above each other that share a time axis."""
-    figure = make_subplots(
-        len(heights), 1, shared_xaxes=True, row_heights=heights, vertical_spacing=0.03
-    )
-    figure.update_layout(template=_LOOK, height=sum(heights), hovermode="x unified")
+    # Left to make its own figure, Plotly would first validate its large default template.
+    figure = new_figure(sum(heights), hovermode="x unified")
+    spacing = {"row_heights": heights, "vertical_spacing": 0.03}
+    make_subplots(len(heights), 1, shared_xaxes=True, figure=figure, **spacing)
     return figure.update_xaxes(type="date")
 
 

@@ -1,6 +1,6 @@
 """A study's records turned into rows to learn from and to judge on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -42,7 +42,7 @@ class Problem:
     study: Study
     records: Records
     feature_set: FeatureSet
-    inputs: Inputs
+    inputs: Inputs = field(compare=False)  # They follow from the records and the feature set.
     can_issue: np.ndarray
     eligible: np.ndarray
     holdout: Fold

@@ -5,6 +5,7 @@ import pandas as pd
 
 from riverlens.clock import HOUR
 from riverlens.tasks import TaskMap
+from riverlens.threads import thread_map
 from riverlens.verification import (
     POOLED,
     band_table,
@@ -46,20 +47,21 @@ def verification_tables(fitted: Fitted, tasks: TaskMap) -> dict[str, pd.DataFram
 def hindcast_table(fitted: Fitted) -> pd.DataFrame:
     """Every forecast that has an observation, each from a model that had not seen it."""
     *folds, test = fitted.shifts
-    tables = [
-        _rows_of(fitted, lead, shift.judge).assign(part="validation", fold=str(number))
+    jobs = [
+        (lead, shift.judge, "validation", str(number))
         for lead in fitted.problem.leads
         for number, shift in enumerate(folds, 1)
     ]
-    tables += [
-        _rows_of(fitted, lead, test.judge).assign(part="test", fold=POOLED)
-        for lead in fitted.problem.leads
-        if test.judge.any()
+    jobs += [
+        (lead, test.judge, "test", POOLED) for lead in fitted.problem.leads if test.judge.any()
     ]
+    tables = thread_map(lambda job: _rows_of(fitted, *job), jobs)
     return pd.concat(tables, ignore_index=True)
 
 
-def _rows_of(fitted: Fitted, lead: pd.Timedelta, judged: np.ndarray) -> pd.DataFrame:
+def _rows_of(
+    fitted: Fitted, lead: pd.Timedelta, judged: np.ndarray, part: str, fold: str
+) -> pd.DataFrame:
     problem, forecast = fitted.problem, fitted.replay.forecasts[lead]
     observed = problem.observed(lead)
     rows = np.flatnonzero(judged & ~np.isnan(forecast + observed))
@@ -71,7 +73,7 @@ def _rows_of(fitted: Fitted, lead: pd.Timedelta, judged: np.ndarray) -> pd.DataF
             "issue_time": issued,
             "lead_hours": lead / HOUR,
             "valid_time": issued + lead,
-            "part": "",
+            "part": part,
             "observed": observed[rows],
             "forecast": forecast[rows],
             "persistence": problem.persistence[rows],
@@ -79,5 +81,6 @@ def _rows_of(fitted: Fitted, lead: pd.Timedelta, judged: np.ndarray) -> pd.DataF
             "q95": high,
             "q50": middle,
             "on_backup": problem.on_backup[rows],
+            "fold": fold,
         }
     )

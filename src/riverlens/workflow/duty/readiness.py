@@ -1,5 +1,7 @@
 """The tables that say whether a model is fit for duty: its warnings, and what outages cost."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,7 @@ from riverlens.models.distribution import chance_within
 from riverlens.sampling import sample_by_activity
 from riverlens.scores import rmse
 from riverlens.tasks import TaskMap
+from riverlens.threads import thread_map
 from riverlens.verification import LevelWatch, warning_tables
 from riverlens.workflow.duty.calibrating import outage_names
 from riverlens.workflow.duty.replaying import Shift, distribution_of, replay_without
@@ -47,10 +50,8 @@ def _watches(fitted: Fitted) -> dict[tuple[str, str], LevelWatch]:
     for part, shifts in _parts(fitted).items() if levels else ():
         judged = np.any([shift.judge for shift in shifts], axis=0)
         rows = np.flatnonzero(judged & ~np.isnan(made.peak))
-        spreads = [
-            distribution_of(forecaster, made, problem.inputs, rows, lead)
-            for lead in (None, *problem.leads)
-        ]
+        spread_at = partial(distribution_of, forecaster, made, problem.inputs, rows)
+        spreads = thread_map(spread_at, (None, *problem.leads))
         for name, level in levels.items():
             chance = np.full(len(judged), np.nan)
             chance[rows] = chance_within(spreads, level)

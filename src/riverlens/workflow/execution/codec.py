@@ -130,7 +130,8 @@ _FORMS = _CONTAINERS | _OTHERS
 def encode(value: Any, keep: Callable[[np.ndarray], Any], *, functions: bool = False) -> Any:
     """The value as JSON can hold it, with `keep(array)` in the place of each array.
 
-    With `functions`, those are named too. That form tells values apart, and cannot be decoded.
+    With `functions`, those are named too. That form tells values apart, and cannot be decoded:
+    it leaves out the fields that a dataclass does not compare.
     """
 
     def form_of(value: Any) -> Any:
@@ -144,6 +145,8 @@ def encode(value: Any, keep: Callable[[np.ndarray], Any], *, functions: bool = F
         if (form := _CONTAINERS.get(kind.__name__)) and kind is form.types:
             return [kind.__name__, *map(form_of, form.parts(value))]
         if (names := _field_names(kind)) is not None and _is_findable(kind):
+            if functions and dataclasses.is_dataclass(kind):
+                names = [field.name for field in dataclasses.fields(kind) if field.compare]
             fields = {name: form_of(getattr(value, name)) for name in names}
             return ["own", kind.__module__, kind.__qualname__, fields]
         if functions and kind is partial:

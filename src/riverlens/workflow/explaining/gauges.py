@@ -1,5 +1,6 @@
 """Each gauge as a whole: what the model loses without it, and how long its signal takes."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from riverlens.clock import DAY, HOUR
 from riverlens.explain.what_if import Episodes
 from riverlens.features import Inputs
 from riverlens.study.series import RIVER_KINDS
+from riverlens.threads import thread_map
 from riverlens.workflow.explaining.scope import Scope, eventful, record_of
 from riverlens.workflow.fitting import Fitted
 from riverlens.workflow.folder.contents import Tables
@@ -43,11 +45,11 @@ def gauge_tables(fitted: Fitted, shares: pd.Series) -> Tables:
     episodes = Episodes(record, times, lags - 1)
     usual = [scope.model.predict(episodes.usual) for scope in scopes]
     trials = _Trials(scopes, episodes, usual, [_error(scope, scope.inputs) for scope in scopes])
-    losses = [_loss(trials, name) for name in names]
+    losses = thread_map(partial(_loss, trials), names)
     tables = {"gauge_permutation": pd.concat(losses, ignore_index=True)}
     gauges, target = problem.feature_set.gauges, problem.feature_set.target
     water = [name for name in names if gauges[name].kind in (*RIVER_KINDS, "rain")]
-    if responses := [_response(trials, name) for name in water if name != target]:
+    if responses := thread_map(partial(_response, trials), [n for n in water if n != target]):
         response = _with_strength(pd.concat(responses, ignore_index=True), fitted)
         tables["lag_response"] = response
         tables["travel_times"] = _travel_times(response, record.rain_gauges)

@@ -17,6 +17,7 @@ from riverlens.features import FeatureSet
 from riverlens.files import csv_text, safe_names
 from riverlens.models.packing import WEIGHTS, pack_forecaster
 from riverlens.study import Study
+from riverlens.threads import thread_map
 from riverlens.workflow.folder.contents import Contents
 from riverlens.workflow.folder.manifest import (
     FORMAT_VERSION,
@@ -28,7 +29,7 @@ from riverlens.workflow.folder.manifest import (
 from riverlens.workflow.folder.swapping import Files, replace_folder
 
 _DATA = Path("data")
-_ROWS_AT_ONCE = 100_000
+_ROWS_AT_ONCE = 25_000
 # The settings that describe a file, as they are for one that holds a series given as an object.
 _FOR_OWN_FILE: dict[str, Any] = {"column": 2, "time_column": (1,), "mean_of": ()} | dict.fromkeys(
     ("format", "member", "sheet", "encoding", "decimal", "station", "quality", "point", "outline")
@@ -74,12 +75,14 @@ def with_manifest(files: Files, tables: Mapping[str, pd.DataFrame], **facts: Any
 
 def _csv_bytes(table: pd.DataFrame) -> bytes:
     """In pieces, since spelling out a table takes several times the memory of its text."""
-    content = io.BytesIO()
+    if len(table) <= _ROWS_AT_ONCE:
+        return csv_text(table).encode()
     header = csv_text(table.iloc[:0])
-    content.write(header.encode())
-    for first in range(0, len(table), _ROWS_AT_ONCE):
-        content.write(csv_text(table.iloc[first : first + _ROWS_AT_ONCE])[len(header) :].encode())
-    return content.getvalue()
+
+    def piece(first: int) -> bytes:
+        return csv_text(table.iloc[first : first + _ROWS_AT_ONCE])[len(header) :].encode()
+
+    return b"".join([header.encode(), *thread_map(piece, range(0, len(table), _ROWS_AT_ONCE))])
 
 
 def _model_files(run: Contents, study: Study, place: Path) -> Iterator[tuple[Path, bytes]]:

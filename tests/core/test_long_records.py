@@ -1,0 +1,62 @@
+"""The short cuts that a long record is given lead to the same answers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import simulated_records, study_tables
+
+from riverlens import Study
+from riverlens.records import read_records
+from riverlens.tasks import in_turn
+from riverlens.workflow.duty.readiness import outage_table
+from riverlens.workflow.execution.store import fingerprint
+from riverlens.workflow.fitting import default_recipes, fit_models
+from riverlens.workflow.problem import pose_problem
+
+
+def pose(frame):
+    tables = study_tables(frame, ("3h",), model={"n_estimators": 5}, split={"folds": 2})
+    study = Study.from_dict(tables)
+    return pose_problem(study, read_records(study, data=frame))
+
+
+@pytest.fixture(scope="module")
+def problem():
+    return pose(simulated_records(1))
+
+
+def test_inputs_at_some_rows_are_those_rows_of_all(problem):
+    rows = np.arange(0, len(problem.inputs), 37)
+    some = problem.feature_set.inputs(problem.records.values, problem.clock, rows=rows)
+    for name in ("X", "last_known", "unrest", "ages"):
+        np.testing.assert_array_equal(getattr(some, name), getattr(problem.inputs[rows], name))
+
+
+def test_a_plan_read_in_pieces_standardises_its_own_rows(problem):
+    ((lead, recipe),) = default_recipes(problem).items()
+    rows = problem.rows(problem.holdout.train, lead)[::2]
+    plan = replace(recipe, type="forest").plan(problem.inputs, problem.observed(lead)[rows], rows)
+    X = problem.inputs.X[rows]
+    centred = X - np.nanmean(X, axis=0)
+    spread = np.sqrt(np.nansum(centred**2, axis=0) / len(X))
+    np.testing.assert_allclose(plan.X, centred / spread, atol=1e-7)
+
+
+def test_a_sample_of_rows_gives_the_cost_of_an_outage(problem):
+    fitted = fit_models(problem, default_recipes(problem), in_turn)
+    for name in problem.feature_set.gauges:
+        whole, sampled = (
+            outage_table(replace(fitted, drilled_rows=rows), name).iloc[0] for rows in (10**6, 700)
+        )
+        assert whole.rows > 2000
+        assert sampled.rmse == pytest.approx(whole.rmse, rel=0.05)
+        assert sampled.usual_rmse == pytest.approx(whole.usual_rmse, rel=0.02)
+        assert sampled.coverage == pytest.approx(whole.coverage, abs=0.05)
+
+
+def test_one_changed_reading_changes_the_fingerprint(problem):
+    values = problem.records.values.copy()
+    values.iloc[-5, -1] = 123
+    changed = replace(problem, records=replace(problem.records, values=values))
+    assert fingerprint(problem) == fingerprint(replace(problem)) != fingerprint(changed)
