@@ -8,6 +8,8 @@ from importlib import import_module
 
 TIMED = ("speed", "reading", "explaining", "searching", "whole_run")
 TIMED += ("scans", "objects", "pixels", "attributions")
+SIZES = ("start", "small", "usual", "long", "fine", "leads", "catchments", "radar", "arrays")
+SIZES += ("lstm", "500")
 
 
 def print_timings(module: str) -> bool:
@@ -24,7 +26,7 @@ def print_timings(module: str) -> bool:
     return all_met
 
 
-def call(module: str, function: str, **options: bool) -> bool:
+def call(module: str, function: str, **options: object) -> bool:
     return getattr(import_module(f"benchmarks.{module}"), function)(**options)
 
 
@@ -39,6 +41,8 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "lstm_forecasts": partial(call, "lstm_forecasts", "print_forecasts"),
     "lstm_memory": partial(call, "lstm", "print_memory"),
     "probes": partial(call, "probes", "print_probes"),
+    "sizes": partial(call, "sizes", "print_sizes"),
+    **{f"sizes_{part}": partial(call, "sizes", "print_sizes", part=part) for part in SIZES},
     **{module: partial(print_timings, module) for module in TIMED},
 }
 
