@@ -80,3 +80,12 @@ def test_flow_from_before_the_weathers_record_is_not_learned_from(tmp_path):
     study = single_study(write_region(tmp_path, [], b=table), split={"test": "2003-07-01"})
     (observed,) = Chapter.of(pose_problem(study, read_records(study))).lesson.observed.values()
     np.testing.assert_array_equal(observed, table.flow.where(table.rain.notna()))
+
+
+@pytest.mark.parametrize("name", ["area", "area_gages2"])
+def test_the_attribute_of_area_turns_a_flow_into_a_depth(tmp_path, name):
+    own = extra(write_region(tmp_path, ["b"]), "own", OWN, flow="m3/s")
+    own["own"]["attributes"][name] = 43.2
+    study = region_study(tmp_path, catchments={"extra": own})
+    depths = Region(study, study.catchments).read("own").records.values.flow
+    np.testing.assert_allclose(depths, 2 * OWN.flow)

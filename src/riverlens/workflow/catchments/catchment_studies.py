@@ -23,6 +23,7 @@ from riverlens.study.catchments import CatchmentSettings, ExtraCatchment
 from riverlens.workflow.catchments.attributes import read_attributes
 from riverlens.workflow.duty.levels import with_levels_resolved
 
+_AREAS = ("area", "area_gages2", "area_geospa_fabric")  # in km2; the last two are CAMELS-US's
 _STREAMFLOW, _STREAMFLOW_UNIT = "streamflow", "mm/d"
 
 
@@ -180,7 +181,7 @@ class Region:
             changes: dict[str, Any] = {}
             unit = common.convert_to or self._unit(name, common)
             if unit and own.unit and own.kind != "rain" and not own.convert_to:
-                area = extra.attributes.get("area")
+                area = next(filter(None, map(extra.attributes.get, _AREAS)), None)
                 area = own.area or (area if isinstance(area, float) and area > 0 else None)
                 if standard_spelling(unit) != standard_spelling(own.unit):
                     changes |= {"convert_to": unit, "area": area}
