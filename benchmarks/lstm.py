@@ -24,7 +24,7 @@ from benchmarks.lstm_peer import VERSION, run_peer
 from benchmarks.skill import EXAMPLES
 from riverlens.study import Study
 from riverlens.tasks import LocalTasks
-from riverlens.workflow.networks.teaching import train_job
+from riverlens.workflow.networks.training import train_job
 
 REQUIRED_NSE, REQUIRED_RATIO, MOST_GIGABYTES = 0.74, 30, 4
 RACE_BUDGET = {"members": 2, "updates": 600}

@@ -19,8 +19,8 @@ from riverlens.explain.influence import (
 from riverlens.explain.probes import Probe, correlations
 from riverlens.study.attributions import ATTRIBUTIONS
 from riverlens.study.explain import ExplainSettings
-from riverlens.workflow.looking_in.attributing import jobs_for
-from riverlens.workflow.looking_in.budget import Portion, nested_samples
+from riverlens.workflow.networks.explaining.attributing import jobs_for
+from riverlens.workflow.networks.explaining.budget import Portion, nested_samples
 
 DAYS = pd.date_range("2000-01-01", "2009-12-31")
 SEASON = np.cos(2 * np.pi * DAYS.day_of_year.to_numpy() / 365.25)

@@ -10,7 +10,7 @@ from riverlens.records import read_records
 from riverlens.scores import SCORES
 from riverlens.workflow.catchments.catchment_studies import Region
 from riverlens.workflow.networks import enrolling
-from riverlens.workflow.networks.course import Chapter
+from riverlens.workflow.networks.training_set import Chapter
 from riverlens.workflow.problem import pose_problem
 
 OWN = catchment("own", 0.8)

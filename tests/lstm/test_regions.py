@@ -59,17 +59,17 @@ class TrainedError(Exception):
 @pytest.fixture
 def networks(monkeypatch):
     """What a study's networks are, or would be, without the rest of its run."""
-    teach = regional.teach
+    train_ensemble = regional.train_ensemble
 
-    def teach_and_stop(*arguments):
-        raise TrainedError(teach(*arguments))
+    def train_and_stop(*arguments):
+        raise TrainedError(train_ensemble(*arguments))
 
     def of(study):
         with pytest.raises(TrainedError) as stop:
             rl.run(study)
         return stop.value.args[0]
 
-    monkeypatch.setattr(regional, "teach", teach_and_stop)
+    monkeypatch.setattr(regional, "train_ensemble", train_and_stop)
     return of
 
 

@@ -16,8 +16,8 @@ from riverlens.study import Study
 from riverlens.study.catchments import CatchmentSettings
 from riverlens.study.split import TestPeriod
 from riverlens.workflow.catchments.catchment_studies import Catchment, Region
-from riverlens.workflow.networks.course import is_depth
 from riverlens.workflow.networks.likeness import warn_of_odd_attributes
+from riverlens.workflow.networks.training_set import is_depth
 from riverlens.workflow.problem import Problem, pose_problem
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ from riverlens.models.lstm import Lstm
 from riverlens.tasks import TaskMap
 from riverlens.workflow.fitting import Fitted
 from riverlens.workflow.folder.contents import Tables
-from riverlens.workflow.lstm_fitting import fitted_from
-from riverlens.workflow.networks.course import turn_of
+from riverlens.workflow.networks.fitting import fitted_from
+from riverlens.workflow.networks.training_set import turn_of
 from riverlens.workflow.problem import Problem
 
 

@@ -12,7 +12,6 @@ from riverlens.errors import InputError
 from riverlens.study import Study
 from riverlens.study.catchments import CatchmentSettings
 from riverlens.tasks import Tasks, Watch, in_turn
-from riverlens.workflow import looking_in
 from riverlens.workflow.catchments.catchment_studies import Catchment, Region
 from riverlens.workflow.catchments.regional_result import RegionalRun
 from riverlens.workflow.catchments.roster import (
@@ -24,13 +23,13 @@ from riverlens.workflow.catchments.roster import (
     reason_of,
 )
 from riverlens.workflow.describing import warn_of_early_ends
-from riverlens.workflow.networks import enrolling
-from riverlens.workflow.networks.course import Chapter
+from riverlens.workflow.networks import enrolling, explaining
 from riverlens.workflow.networks.enrolling import Enrolled, Role
 from riverlens.workflow.networks.ensemble import Ensemble
 from riverlens.workflow.networks.likeness import require_alike, require_known_units
 from riverlens.workflow.networks.single import run_with, with_lstm_resolved
-from riverlens.workflow.networks.teaching import teach
+from riverlens.workflow.networks.training import train_ensemble
+from riverlens.workflow.networks.training_set import Chapter
 from riverlens.workflow.networks.ungauged import Donors, simulate_ungauged
 from riverlens.workflow.result import Run
 
@@ -39,7 +38,7 @@ _AT_ONCE = 100
 
 
 @dataclass(frozen=True)
-class _Class:
+class _Participants:
     """The catchments that take part. They wait on the shelf, and chapters are for training."""
 
     study: Study
@@ -57,12 +56,12 @@ def run_region(
 ) -> RegionalRun:
     region = Region(with_lstm_resolved(study), settings)
     attributes = enrolling.check_region(region, settings)
-    combined = dict.fromkeys([*COMBINED_TABLES, *looking_in.COMBINED, "ceiling", "simulation"])
+    combined = dict.fromkeys([*COMBINED_TABLES, *explaining.COMBINED, "ceiling", "simulation"])
     roster = Roster(region, scratch, list(combined))
     with threadpool_limits(1, "blas"):
         taking_part = _enrol_all(region.study, settings, roster, tasks.watch, scratch)
         study, roles, shelf = taking_part.study, taking_part.roles, taking_part.shelf
-        ensemble = teach(
+        ensemble = train_ensemble(
             study, taking_part.chapters, attributes.loc[list(roles)], tasks, checkpoints
         )
         taking_part.chapters.clear()
@@ -81,7 +80,7 @@ def run_region(
 
 
 def _simulate_ungauged(
-    taking_part: _Class, ensemble: Ensemble, roster: Roster, watch: Watch
+    taking_part: _Participants, ensemble: Ensemble, roster: Roster, watch: Watch
 ) -> None:
     if not (ids := [key for key, role in taking_part.roles.items() if role == "ungauged"]):
         return
@@ -109,7 +108,7 @@ def run_enrolled(shared: tuple[Ensemble, list[str]], enrolled: Enrolled) -> Outc
 
 def _enrol_all(
     study: Study, settings: CatchmentSettings, roster: Roster, watch: Watch, scratch: Path | None
-) -> _Class:
+) -> _Participants:
     read, days, extremes = Shelf[Catchment](scratch), {}, [pd.DataFrame()]
     for catchment in roster.read(watch):
         read.put(catchment.id, catchment)
@@ -124,7 +123,7 @@ def _enrol_all(
     gauged = [key for key, own in days.items() if len(own)]
     held_out, first = enrolling.held_out(settings, gauged, study.seed), read.get(gauged[0])
 
-    taking_part = _Class(study, Shelf(scratch), {}, {})
+    taking_part = _Participants(study, Shelf(scratch), {}, {})
     for key in watch(days, len(days), "Preparing catchments"):
         catchment = read.get(key)
         try:

@@ -13,11 +13,11 @@ from riverlens.study import Study
 from riverlens.tasks import TaskMap
 from riverlens.workflow.concluding import conclude
 from riverlens.workflow.describing import warn_of_early_ends
-from riverlens.workflow.looking_in import lstm_tables
 from riverlens.workflow.networks.ceiling import ceiling_tables
-from riverlens.workflow.networks.course import Chapter
 from riverlens.workflow.networks.ensemble import Ensemble
-from riverlens.workflow.networks.teaching import teach
+from riverlens.workflow.networks.explaining import lstm_tables
+from riverlens.workflow.networks.training import train_ensemble
+from riverlens.workflow.networks.training_set import Chapter
 from riverlens.workflow.problem import Problem, pose_problem
 from riverlens.workflow.result import Run
 
@@ -31,7 +31,7 @@ def run_single(study: Study, data: Data | None, tasks: TaskMap, checkpoints: Pat
         problem = pose_problem(with_lstm_resolved(study), read_study(study, data=data))
         warn_of_early_ends(problem)
         no_attributes = pd.DataFrame(index=[""])
-        ensemble = teach(
+        ensemble = train_ensemble(
             problem.study, {"": Chapter.of(problem)}, no_attributes, tasks, checkpoints
         )
         return run_with(ensemble, "", problem, given, tasks, [""])

@@ -6,9 +6,9 @@ from riverlens.tasks import TaskMap
 from riverlens.workflow.explaining.scope import feature_table
 from riverlens.workflow.fitting import Fitted
 from riverlens.workflow.folder.contents import Tables
-from riverlens.workflow.looking_in.budget import Portion
-from riverlens.workflow.looking_in.influence import influence_tables
-from riverlens.workflow.looking_in.probing import probe_tables
+from riverlens.workflow.networks.explaining.budget import Portion
+from riverlens.workflow.networks.explaining.influence import influence_tables
+from riverlens.workflow.networks.explaining.probing import probe_tables
 
 # The tables that a run of many catchments gathers, from those that have them.
 COMBINED = ("influence", "influence_summary", "influence_seasons", "probes", "probe_controls")

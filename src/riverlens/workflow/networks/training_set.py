@@ -42,7 +42,7 @@ class Chapter:
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingSet:
     """A record for each catchment, with its folds. Without folds, all of it is learned from."""
 
     records: list[Record]
@@ -83,21 +83,21 @@ def standardised(attributes: pd.DataFrame, taught: Sequence[str]) -> pd.DataFram
     return ((attributes - known.mean()) / spread).fillna(0).astype(np.float32)
 
 
-def make_course(
+def make_training_set(
     chapters: Sequence[Chapter],
     encodings: Sequence[Encoding],
     attributes: np.ndarray,
     checkpoints: Path | None,
     *,
     with_test: bool = False,
-) -> Course:
+) -> TrainingSet:
     """`attributes` has a row for each chapter. Only a refit is `with_test`."""
     records = [
         _record(chapter, encoding, own, with_test)
         for chapter, encoding, own in zip(chapters, encodings, attributes, strict=True)
     ]
     folds = [] if with_test else [chapter.folds for chapter in chapters]
-    return Course(records, folds, encodings[0], checkpoints)
+    return TrainingSet(records, folds, encodings[0], checkpoints)
 
 
 def _record(chapter: Chapter, encoding: Encoding, own: np.ndarray, with_test: bool) -> Record:

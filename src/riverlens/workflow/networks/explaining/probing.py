@@ -11,8 +11,8 @@ from riverlens.lstm.weights import Weights, initial_weights
 from riverlens.models.lstm import Lstm
 from riverlens.tasks import TaskMap
 from riverlens.workflow.folder.contents import Tables, joined_tables
-from riverlens.workflow.looking_in.budget import Portion, middles
-from riverlens.workflow.looking_in.period import answered, probes_of
+from riverlens.workflow.networks.explaining.budget import Portion, middles
+from riverlens.workflow.networks.explaining.period import answered, probes_of
 from riverlens.workflow.problem import Problem
 
 log = logging.getLogger(__name__)

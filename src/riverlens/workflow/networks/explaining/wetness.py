@@ -13,7 +13,7 @@ from riverlens.explain.influence import (
     year_table,
 )
 from riverlens.workflow.folder.contents import Tables
-from riverlens.workflow.looking_in.period import Period, probes_of
+from riverlens.workflow.networks.explaining.period import Period, probes_of
 
 _WINDOWS_IN_REACH = 1 / 6  # two months, of a year
 _BINS = 12

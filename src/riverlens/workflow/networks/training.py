@@ -18,14 +18,14 @@ from riverlens.study.tuning import TuningSettings
 from riverlens.tasks import TaskMap
 from riverlens.tuning.grids import combinations
 from riverlens.workflow.folder.contents import Tables
-from riverlens.workflow.networks.course import (
+from riverlens.workflow.networks.ensemble import Ensemble
+from riverlens.workflow.networks.training_set import (
     Chapter,
-    Course,
+    TrainingSet,
     encodings_of,
-    make_course,
+    make_training_set,
     standardised,
 )
-from riverlens.workflow.networks.ensemble import Ensemble
 
 # A refit goes on from the verified weights, for these shares of their training and learning rate.
 REFIT_UPDATES, REFIT_RATE = 0.25, 0.3
@@ -47,7 +47,7 @@ class _Search:
     tables: Tables
 
 
-def teach(
+def train_ensemble(
     study: Study,
     chapters: Mapping[str, Chapter],
     attributes: pd.DataFrame,
@@ -64,19 +64,19 @@ def teach(
         with writing(checkpoints):
             checkpoints.mkdir(exist_ok=True, mode=0o700)
     with blaming(study.source):
-        course = make_course(*parts)
-        search = _search(study.tuning, TrainingSettings(**keywords), course, tasks)
+        training_set = make_training_set(*parts)
+        search = _search(study.tuning, TrainingSettings(**keywords), training_set, tasks)
         jobs = [
             Job(f"member-{n}", n, replace(search.settings, seed=study.seed + n))
             for n in range(count)
         ]
         left = jobs[len(search.first_member) :]
-        members = search.first_member + tasks(train_job, course, left, "Training networks")
+        members = search.first_member + tasks(train_job, training_set, left, "Training networks")
         refits = []
         if study.split.refit:
-            course = make_course(*parts, with_test=True)
+            training_set = make_training_set(*parts, with_test=True)
             jobs = [_refit(job, member) for job, member in zip(jobs, members, strict=True)]
-            refits = tasks(train_job, course, jobs, "Refitting networks")
+            refits = tasks(train_job, training_set, jobs, "Refitting networks")
     return Ensemble(
         verified=tuple(member.weights for member in members),
         refitted=tuple(refit.weights for refit in refits),
@@ -87,24 +87,30 @@ def teach(
     )
 
 
-def train_job(course: Course, job: Job) -> Trained:
-    folder = course.checkpoints  # A cluster's worker may have another disk, and then keeps none.
+def train_job(training_set: TrainingSet, job: Job) -> Trained:
+    folder = (
+        training_set.checkpoints
+    )  # A cluster's worker may have another disk, and then keeps none.
     checkpoint = folder / f"{job.name}.safetensors" if folder and folder.is_dir() else None
-    records = course.for_member(job.member)
+    records = training_set.for_member(job.member)
     return train_network(
-        records, job.settings, hide=course.encoding.hide, checkpoint=checkpoint, start=job.start
+        records,
+        job.settings,
+        hide=training_set.encoding.hide,
+        checkpoint=checkpoint,
+        start=job.start,
     )
 
 
 def _search(
-    tuning: TuningSettings | None, own: TrainingSettings, course: Course, tasks: TaskMap
+    tuning: TuningSettings | None, own: TrainingSettings, training_set: TrainingSet, tasks: TaskMap
 ) -> _Search:
     """Every combination is trained as the first member, which the best one then is."""
     if tuning is None:
         return _Search(own, [], {})
     changes = combinations([tuning.grid or grid_around(own)], tuning.draws, own.seed)
     jobs = [Job(f"grid-{n}", 0, replace(own, **change)) for n, change in enumerate(changes)]
-    trained = tasks(train_job, course, jobs, "Searching the grid")
+    trained = tasks(train_job, training_set, jobs, "Searching the grid")
     losses = [each.validation_loss for each in trained]
     best = int(np.nanargmin(losses))
     table = pd.DataFrame(changes).assign(

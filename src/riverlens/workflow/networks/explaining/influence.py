@@ -14,7 +14,7 @@ from riverlens.study.attributions import ATTRIBUTIONS
 from riverlens.tasks import TaskMap
 from riverlens.words import list_words
 from riverlens.workflow.folder.contents import Tables
-from riverlens.workflow.looking_in.attributing import (
+from riverlens.workflow.networks.explaining.attributing import (
     Digest,
     Job,
     Subject,
@@ -22,9 +22,9 @@ from riverlens.workflow.looking_in.attributing import (
     jobs_for,
     lag_bins,
 )
-from riverlens.workflow.looking_in.budget import Portion, middles, nested_samples
-from riverlens.workflow.looking_in.period import Period
-from riverlens.workflow.looking_in.wetness import wetness_tables
+from riverlens.workflow.networks.explaining.budget import Portion, middles, nested_samples
+from riverlens.workflow.networks.explaining.period import Period
+from riverlens.workflow.networks.explaining.wetness import wetness_tables
 from riverlens.workflow.problem import Problem
 
 log = logging.getLogger(__name__)
