@@ -4,8 +4,6 @@ The defaults and the race's budget were chosen on 1980-10 to 1989-09, outside bo
 """
 
 import multiprocessing
-import resource
-import sys
 import tempfile
 import time
 import tomllib
@@ -22,6 +20,7 @@ from scipy.signal import lfilter
 import riverlens
 from benchmarks.lstm_peer import VERSION, run_peer
 from benchmarks.skill import EXAMPLES
+from benchmarks.usage import usage_during
 from riverlens.study import Study
 from riverlens.tasks import LocalTasks
 from riverlens.workflow.networks.training import train_job
@@ -141,11 +140,13 @@ def _peak_gigabytes(folder: Path) -> float:
         "target": {"series": "flow"},
         "series": series,
     }
-    with suppress(_TrainedError):
-        study = Study.from_dict(settings, folder)
-        riverlens.run(study, out=folder / "run", tasks=_AfterTraining(stop))
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+    def train() -> None:
+        with suppress(_TrainedError):
+            study = Study.from_dict(settings, folder)
+            riverlens.run(study, out=folder / "run", tasks=_AfterTraining(stop))
+
+    return usage_during(train).peak_bytes / 1e9
 
 
 def _print(text: str, is_met: bool) -> bool:

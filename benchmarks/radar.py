@@ -1,15 +1,14 @@
 """Skill from radar rain on the Cance, and the memory that years of grids take."""
 
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.skill import EXAMPLES
+from benchmarks.usage import usage_of
 from riverlens.clock import HOUR
 from riverlens.radar.reading import read_study
 from riverlens.study import Study
@@ -24,16 +23,6 @@ _LONG_STUDY = """
 target = { series = "flow", leads = ["3h"] }
 series.flow = { file = "flow.csv", kind = "flow", unit = "m3/s" }
 radar.long = { file = "rain.nc", outlet = [600500, 5200500], features = ["bands", "tracks"] }
-"""
-# In a process of its own, so that the peak is that of this job alone.
-_MEASURE = """
-import resource, sys
-from riverlens.cli import main
-try:
-    main(["check", sys.argv[1]])
-finally:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(peak if sys.platform == "darwin" else 1024 * peak)
 """
 
 
@@ -89,15 +78,12 @@ def write_long_record(folder: Path) -> Path:
 
 def print_memory() -> bool:
     with tempfile.TemporaryDirectory() as folder:
-        study, start = write_long_record(Path(folder)), time.perf_counter()
-        done = subprocess.run(
-            [sys.executable, "-c", _MEASURE, study], capture_output=True, text=True, check=True
-        )
-    peak = int(done.stdout.split()[-1])
+        study = write_long_record(Path(folder))
+        seconds, _, peak = usage_of([sys.executable, "-m", "riverlens", "check", study])
     print(
         f"\n`check` of {HOURS:,} hourly grids of {CELLS} x {CELLS}, with bands and tracked "
         f"objects: {peak / 1e6:.0f} MB at the peak, target {MOST_BYTES / 1e6:.0f}; "
-        f"{time.perf_counter() - start:.0f} s"
+        f"{seconds:.0f} s"
     )
     return peak < MOST_BYTES
 
