@@ -21,7 +21,7 @@ _UNITS: dict[str, tuple[Measure, str, str]] = {
     "m3/h": ("flow", "m**3/hour", ""),
     "m3/d": ("flow", "m**3/day", ""),
     "mm/s": ("depth rate", "mm/s", "kg/m2/s"),
-    "mm/h": ("depth rate", "mm/hour", "mmh"),
+    "mm/h": ("depth rate", "mm/hour", "mmh|kg/m2/h"),
     "mm/d": ("depth rate", "mm/day", "mmd"),
     "in/h": ("depth rate", "inch/hour", "inches/h"),
     "in/d": ("depth rate", "inch/day", "inches/d"),
@@ -57,10 +57,14 @@ _SIMPLE = re.compile(r"(?:\d+(?:\.\d+)? ?)?[A-Za-z_]+[23]?(?:[/ *][A-Za-z_]+[23]
 
 def standard_spelling(unit: str) -> str:
     """ "m3/s" for "m³ s-1" or "cumecs". A unit that is not an everyday one stays as typed."""
+    return _SPELLINGS.get(_with_slashes(unit), unit.strip())
+
+
+def _with_slashes(unit: str) -> str:
     text = unicodedata.normalize("NFKC", unit).strip().lower()
     for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text)
-    return _SPELLINGS.get(text, unit.strip())
+    return text
 
 
 def is_unit(text: str) -> bool:
@@ -92,7 +96,7 @@ def convert(values: np.ndarray, unit: str, to: str, area_km2: float | None = Non
 
 def rain_scale(unit: str) -> tuple[float, int | None]:
     """The mm in one unit of rain and, if the unit is a rate, the seconds that it is per."""
-    depth, _, per = standard_spelling(unit).partition("/")
+    depth, _, per = _with_slashes(standard_spelling(unit)).partition("/")
     per = per.replace("step", "").strip()
     try:
         period = parse_duration(per if per[0].isdigit() else f"1{per}") if per else None

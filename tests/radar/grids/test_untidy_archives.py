@@ -152,3 +152,12 @@ def test_an_outlet_with_x_and_y_swapped_is_refused_though_it_lies_near(tmp_path)
     assert basin_of(grid_study(tmp_path, dataset, outlet=[511_000, 502_000])).has_outlet
     with pytest.raises(InputError, match="far from the catchment"):
         read_grids(tmp_path, outlet=[502_000, 511_000])
+
+
+@pytest.mark.parametrize(
+    ("unit", "in_an_hour"), [("kg m-2 h-1", 1), ("m s-1", 3.6e6), ("0.1 mm h-1", 0.1)]
+)
+def test_rates_as_the_cf_conventions_spell_them(tmp_path, unit, in_an_hour):
+    dataset = counting(TIMES)
+    dataset["rain"] = (dataset.rain / in_an_hour).assign_attrs(units=unit)
+    assert list(read_grids(tmp_path, dataset).values.r) == pytest.approx(range(12))

@@ -78,11 +78,8 @@ class Catalogue:
         if path in self._timed_by_name or not len(times):
             return False
         named = named_time(path.name, self.radar.time_format)
-        slack = 2 * SECONDS_A_DAY
-        return (
-            bool(named)
-            and not times.min() - slack <= in_seconds([named[0]])[0] <= times.max() + slack
-        )
+        first, last = times.min() - 2 * SECONDS_A_DAY, times.max() + 2 * SECONDS_A_DAY
+        return named is not None and not first <= in_seconds([named[0]])[0] <= last
 
     def _listed(self, paths: list[Path], usual: int = 0) -> pd.DataFrame:
         """`usual` is the interval of frames that are too few to show their own."""
