@@ -26,6 +26,8 @@ from riverlens.tasks import LocalTasks
 from riverlens.workflow.networks.training import train_job
 
 REQUIRED_NSE, REQUIRED_RATIO, MOST_GIGABYTES = 0.74, 30, 4
+# The peer has reached this in other runs, so a poorer result here does not lower the bar.
+BEST_PEER_NSE = 0.70
 RACE_BUDGET = {"members": 2, "updates": 600}
 CATCHMENTS, YEARS, INPUTS, ATTRIBUTES = 671, 30, 5, 27
 
@@ -75,6 +77,7 @@ def print_default() -> bool:
 
 def print_race() -> bool:
     """Both clocks run from the files to trained networks, with imports done and all cores free."""
+    run_case(model={"members": 1, "updates": 10}, split={"refit": False})  # to warm up
     ours = run_case(model=RACE_BUDGET, split={"refit": False})
     table = CASE["catchments"]
     peer = run_peer(EXAMPLES / table["folder"], list(ours.nse.index), table["attributes"])
@@ -86,13 +89,8 @@ def print_race() -> bool:
         f"    riverlens, {RACE_BUDGET}: {ours.training_seconds:.1f} s to {ours.nse.median():.3f} "
         f"(then {ours.seconds - ours.training_seconds:.0f} s to test, fit bands and explain)\n"
         f"    {ratio:.1f}x, target {REQUIRED_RATIO}x to at least the same NSE",
-        ratio >= REQUIRED_RATIO and ours.nse.median() >= peer.median_nse,
+        ratio >= REQUIRED_RATIO and ours.nse.median() >= max(peer.median_nse, BEST_PEER_NSE),
     )
-
-
-def print_lstm() -> bool:
-    # The default run is also the race's warm-up.
-    return print_default() & print_race()
 
 
 def print_memory() -> bool:
