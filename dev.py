@@ -59,4 +59,7 @@ if __name__ == "__main__":
     commands = {command.__name__: command for command in (demo, check, benchmark)}
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
+    # The Python that comes with macOS is too old, and .venv would stay tied to it.
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit(f"riverlens needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
     commands[sys.argv[1]](*sys.argv[2:])
