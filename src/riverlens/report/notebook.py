@@ -6,7 +6,8 @@ from markupsafe import Markup
 _FITTING = """
 <style>
 html { overflow-y: hidden; } body { padding: 0 12px 8px; margin: 0; } h1, h2 { margin-top: 12px; }
-nav a { display: none; } nav { border: 0; padding: 0; } a { pointer-events: none; color: inherit; }
+nav a { display: none; } nav { border: 0; padding: 0; }
+td a { pointer-events: none; color: inherit; }
 </style>
 <script>
 new ResizeObserver(() => {
