@@ -19,6 +19,8 @@ def read_geojson(path: Path) -> tuple[str, np.ndarray]:
         document = json.loads(read_text(path, LARGEST_SIDE_FILE_BYTES))
         found = (one.get("geometry", one) for one in document.get("features", [document]))
         shapes = np.array([shapely.geometry.shape(one) for one in found if one], object)
+        if not np.isfinite(shapely.get_coordinates(shapes)).all():
+            raise ValueError("a coordinate is no finite number")
         return str((document.get("crs") or {}).get("properties", {}).get("name", DEGREES)), shapes
 
 

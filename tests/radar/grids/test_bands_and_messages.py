@@ -122,6 +122,13 @@ def test_an_outline_off_the_grid(tmp_path, riverlens, east, words):
     assert "x 500500 to 511500" in err
 
 
+def test_an_outline_with_an_endless_coordinate(tmp_path):
+    ring = "[[0, 0], [Infinity, 0], [1, 1], [0, 0]]"
+    (tmp_path / "o.geojson").write_text(f'{{"type": "Polygon", "coordinates": [{ring}]}}')
+    with pytest.raises(InputError, match=r"o\.geojson cannot be read.*no finite number"):
+        read_grids(tmp_path, RAIN, outline="o.geojson")
+
+
 def test_a_shapefile_without_its_projection(tmp_path):
     write_outline(tmp_path / "outline.geojson")
     geopandas.read_file(tmp_path / "outline.geojson").to_file(tmp_path / "o.shp")
