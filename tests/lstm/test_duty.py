@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load, save
 from support import hourly, showers, simulated_records, study_tables
 
 import riverlens as rl
@@ -182,14 +183,27 @@ def test_saturated_cells_reach_the_ceiling(run):
     assert lstm.encoding.back(outputs, 10.0)[0, 0] == pytest.approx(ceiling, rel=1e-5)
 
 
-@pytest.mark.parametrize("damage", ["lost", "cut", "cut and listed"])
+def edited(change):
+    return lambda whole: save({name: change(values) for name, values in load(whole).items()})
+
+
+DAMAGES = {
+    "lost": None,
+    "cut": lambda whole: whole[:-9],
+    "cut and listed": lambda whole: whole[:-9],
+    "short of gates and listed": edited(lambda values: values[:8].copy()),
+    "no numbers and listed": edited(lambda values: values * np.nan),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
 def test_damaged_weights_get_one_message(riverlens, saved, damage):
     copy = shutil.copytree(saved, saved.with_name(damage))
     file, manifest = copy / "model" / "verified.safetensors", copy / "model" / "manifest.json"
     whole = file.read_bytes()
-    file.unlink() if damage == "lost" else file.write_bytes(whole[:-9])
-    if damage == "cut and listed":
-        manifest.write_text(manifest.read_text().replace(checksum(whole), checksum(whole[:-9])))
+    file.unlink() if damage == "lost" else file.write_bytes(spoilt := DAMAGES[damage](whole))
+    if damage.endswith("listed"):
+        manifest.write_text(manifest.read_text().replace(checksum(whole), checksum(spoilt)))
     status, out, err = riverlens("forecast", copy, "--at", IN_FLOOD)
     assert (status, out) == (2, "")
     assert "verified.safetensors is damaged" in " ".join(err.split())

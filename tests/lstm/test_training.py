@@ -124,6 +124,8 @@ def test_a_resumed_training_gives_the_same_weights(tmp_path, validated):
     assert "weights/head.bias" in load_file(path)
     resumed = train_network(records, settings, hide=failing_after(16), checkpoint=path)
     assert is_same(resumed, train_network(records, settings, hide=hide_some))
+    finished = train_network(records, settings, hide=hide_some, checkpoint=path)
+    assert list(finished.weights) == list(initial_weights(2, 8, 1, seed=0))
 
 
 @pytest.mark.parametrize("change", ["settings", "flow", "start", "truncated", "blanked"])

@@ -116,6 +116,8 @@ def edit_manifest(folder, change):
         ({"format": 2, "tables": 7}, "Upgrade riverlens"),
         ({"models": ["../verified"]}, "damaged"),
         ({"models": []}, "damaged"),
+        ({"models": ["verified"]}, 'does not list "refitted"'),
+        ({"tables": {}}, "does not list"),
         ({"tables": {"../../x": {}}}, "damaged"),
     ],
 )

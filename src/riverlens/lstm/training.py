@@ -102,7 +102,7 @@ def train_network(
     curve = pd.DataFrame(progress.curve, columns=["update", "train_loss", "validation_loss"])
     curve = curve.astype({"validation_loss": float})
     kept = curve.iloc[_kept(progress)]
-    weights = progress.arrays["kept"]
+    weights = {name: progress.arrays["kept"][name] for name in start}  # A checkpoint reorders them.
     return Trained(weights, curve, updates, int(kept["update"]), float(kept["validation_loss"]))
 
 

@@ -14,14 +14,7 @@ def initial_weights(inputs: int, cells: int, outputs: int, seed: int) -> Weights
     Its cells start as linear stores, from quick to slow. Each takes in the share that it forgets,
     so the first gradients reach back over months, and no state grows with the window's length.
     """
-    shapes = {
-        "lstm.weight_ih_l0": (4 * cells, inputs),
-        "lstm.weight_hh_l0": (4 * cells, cells),
-        "lstm.bias_ih_l0": (4 * cells,),
-        "lstm.bias_hh_l0": (4 * cells,),
-        "head.weight": (outputs, cells),
-        "head.bias": (outputs,),
-    }
+    shapes = _shapes(inputs, cells, outputs)
     rng, limit = np.random.default_rng(seed), cells**-0.5
     weights = {
         name: rng.uniform(-limit, limit, shape).astype(np.float32) for name, shape in shapes.items()
@@ -29,6 +22,26 @@ def initial_weights(inputs: int, cells: int, outputs: int, seed: int) -> Weights
     forget_bias = np.linspace(0, np.log(_SLOWEST_STEPS), cells)
     weights["lstm.bias_hh_l0"][: 2 * cells] = np.concatenate([-forget_bias, forget_bias])
     return weights
+
+
+def _shapes(inputs: int, cells: int, outputs: int) -> dict[str, tuple[int, ...]]:
+    return {
+        "lstm.weight_ih_l0": (4 * cells, inputs),
+        "lstm.weight_hh_l0": (4 * cells, cells),
+        "lstm.bias_ih_l0": (4 * cells,),
+        "lstm.bias_hh_l0": (4 * cells,),
+        "head.weight": (outputs, cells),
+        "head.bias": (outputs,),
+    }
+
+
+def check_weights(weights: Weights, inputs: int, outputs: int) -> None:
+    """For those from a file, since the kernels check no bounds."""
+    expected = _shapes(inputs, weights["head.weight"].shape[-1], outputs)
+    if {name: values.shape for name, values in weights.items()} != expected:
+        raise ValueError("its arrays have the wrong shapes")
+    if not all(np.isfinite(values).all() for values in weights.values()):
+        raise ValueError("some weights are no numbers")
 
 
 def highest_outputs(weights: Weights) -> np.ndarray:

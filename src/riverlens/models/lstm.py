@@ -7,7 +7,7 @@ import pandas as pd
 
 from riverlens.clock import ZERO
 from riverlens.features import Inputs, Scale
-from riverlens.lstm.weights import Weights, highest_outputs
+from riverlens.lstm.weights import Weights, check_weights, highest_outputs
 from riverlens.models.encoding import Encoding
 
 ByLead = dict[pd.Timedelta, np.ndarray]
@@ -35,6 +35,12 @@ class Lstm:
     @property
     def models(self) -> dict[pd.Timedelta, "LstmLead"]:
         return {lead: LstmLead(self, lead) for lead in self.encoding.leads}
+
+    def check_members(self) -> None:
+        """Raises ValueError for a network that does not fit the inputs and the leads."""
+        inputs = self.encoding.sequence(self.encoding.centre[None]).size + len(self.attributes)
+        for weights in self.members:
+            check_weights(weights, inputs, len(self.encoding.output_centre))
 
     def predict(self, inputs: Inputs) -> ByLead:
         """Every lead comes from the same pass. A blind one adds lead zero, the missing reading."""

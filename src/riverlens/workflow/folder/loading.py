@@ -108,7 +108,11 @@ class RunFolder:
             reading(self.path / paths[1]),
             np.load(io.BytesIO(archive), allow_pickle=False) as arrays,
         ):
-            return unpack_forecaster(packed, ChainMap(weights, arrays))
+            forecaster = unpack_forecaster(packed, ChainMap(weights, arrays))
+        if forecaster.lstm:
+            with reading(self.path / paths[0].with_suffix(".safetensors")):
+                forecaster.lstm.check_members()
+        return forecaster
 
     def _weights(self, name: str) -> dict[str, np.ndarray]:
         require_extra("lstm", f"{self.path} holds an LSTM, which")
@@ -140,6 +144,8 @@ def read_run(folder: Path, kind: type[Kind]) -> Kind:
             f"{folder} holds a run for each of its catchments. "
             f"Give the folder of one, like {folder / CATCHMENTS / safe_names(ids)[ids[0]]}."
         )
+    with reading(saved.path / MANIFEST):
+        saved.manifest.check_lists()
     content = saved.content(SETUP)
     with reading(saved.path / SETUP):
         setup = json.loads(content)
@@ -147,8 +153,6 @@ def read_run(folder: Path, kind: type[Kind]) -> Kind:
         clock = Clock(
             study.step, study.timezone, setup["dated"], parse_duration(setup["day_start"])
         )
-        if "verified" not in saved.manifest.models:
-            raise ValueError("the manifest lists no model")
         return kind(
             study=study,
             clock=clock,

@@ -46,6 +46,13 @@ class Manifest(BaseModel):
             return found != self.sha256.get(path.name)
         return found != self.outputs.get(path.as_posix())
 
+    def check_lists(self) -> None:
+        """A run of one river lists every model and table that it has a file of."""
+        models = {Path(name).stem for name in self.sha256 if name.endswith(".npz")} | {"verified"}
+        tables = {Path(path).stem for path in self.outputs if path.startswith("tables/")}
+        if unlisted := (models - set(self.models)) | (tables - set(self.tables)):
+            raise ValueError(f'it does not list "{min(unlisted)}"')
+
     def wrote(self, folder: Path, path: Path) -> bool:
         """Whether a file of the folder is the run's own. One that a person has edited is theirs."""
         if path == MANIFEST or (path.parent == MANIFEST.parent and path.name in self.sha256):
