@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 import stat
+import subprocess
 import sys
 
 import pytest
@@ -120,3 +121,16 @@ def test_standard_output_on_a_full_disk_gets_one_message(saved, riverlens, monke
         status, _, err = riverlens("forecast", saved)
     assert status == 2
     assert "No space left on device. Free some space" in err
+
+
+@pytest.mark.skipif(not POSIX, reason="Windows has no limit on a file's size")
+def test_unbuffered_output_is_not_cut_short_unnoticed(saved, tmp_path):
+    script = (
+        "import resource; from riverlens.cli import main\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50)); main()"
+    )
+    with (tmp_path / "forecast.txt").open("w") as file:
+        command = [sys.executable, "-uBc", script, "forecast", saved]
+        ended = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True, check=False)
+    assert ended.returncode == 2
+    assert "Free some space" in ended.stderr

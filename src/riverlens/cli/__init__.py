@@ -44,6 +44,9 @@ def main(arguments: list[str] | None = None) -> None:
         # a fifth of a forecast's time.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        if isinstance(raw := getattr(sys.stdout, "buffer", None), io.RawIOBase):
+            # With PYTHONUNBUFFERED, a full disk would cut the output short without an error.
+            sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), "utf-8", line_buffering=True)
     try:
         try:
             app(arguments, prog_name="riverlens")
