@@ -11,7 +11,7 @@ from riverlens.lstm.explained import Explained
 GAP_SHARE = 0.01
 POINTS, MOST_PIECES = 8, 24
 _ROUNDING = 1e-5
-_PATH_VALUES = 2**21  # of scaled windows that are held at once
+_PATH_VALUES = 2**19  # of scaled windows that are held at once
 
 
 class Integrated(NamedTuple):
@@ -79,7 +79,9 @@ def _integrate(explained: Explained, points: int, *bounds: np.ndarray) -> list[_
         some = slice(start, start + at_once)
         path = first[some, None] + along * way[some, None]
         _, gradients = explained.with_gradients(path.reshape(-1, *way.shape[1:]))
-        values[some] = way[some] * np.tensordot(weights / 2, gradients.reshape(path.shape), (0, 1))
+        values[some] = way[some] * np.einsum(
+            "p,wpsi->wsi", weights / 2, gradients.reshape(path.shape)
+        )
     return [_Piece(*parts) for parts in zip(*bounds, values, strict=True)]
 
 
