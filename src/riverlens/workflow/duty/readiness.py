@@ -114,7 +114,7 @@ def _drilled_rows(fitted: Fitted, judged: np.ndarray) -> tuple[np.ndarray, np.nd
     later += [forecast[rows] for forecast in fitted.replay.forecasts.values()]
     # The loss of an input shows where the river moves, and that of the target where it is high.
     signs = np.nan_to_num([np.fmax.reduce(np.abs(later - now)), now - np.fmin.reduce(now)])
-    activity = sum(sign / (sign.mean() or 1) for sign in signs)
+    activity = np.sum([sign / (sign.mean() or 1) for sign in signs], axis=0)
     chosen, weights = sample_by_activity(activity, fitted.drilled_rows or _DRILLED_ROWS, 0)
     return rows[chosen], weights
 
