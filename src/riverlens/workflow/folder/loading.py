@@ -103,7 +103,8 @@ class RunFolder:
         description, archive = map(self.content, paths)
         with reading(self.path / paths[0]):
             packed = json.loads(description)
-            weights = self._weights(name) if "lstm" in packed else {}
+            is_lstm = "lstm" in packed
+        weights = self._weights(name) if is_lstm else {}
         with (
             reading(self.path / paths[1]),
             np.load(io.BytesIO(archive), allow_pickle=False) as arrays,
