@@ -96,7 +96,7 @@ def _convert(
     hours = schedule.interval / HOUR if schedule.interval else 1
     total, highest, whole = np.full(grid.shape, np.nan), 0.0, 0
     with drafted(out) as draft, drafted(picture) as sketch:
-        with rain_file(draft, grid, schedule) as file:
+        with writing(out), rain_file(draft, grid, schedule) as file:
             rates = _rates(schedule, grid, options, ledger, progress)
             for frame, own in groupby(rates, key=lambda pair: pair[0].frame):
                 rate, coverage = mean_rate(own, weights, options.min_coverage)
