@@ -67,10 +67,11 @@ def named(page):
 
 
 def load_quick(path, load=rl.Study.load):
-    """The study as written, but with one lead and a tiny model."""
+    """The study as written, but with only its middle lead and a tiny model."""
     study = load(path)
     quick = QUICK_LSTM if study.model.type == "lstm" else QUICK_TREES
-    quick = quick | {"target": {"leads": study.target.leads[-1:]}}
+    leads = study.target.leads
+    quick = quick | {"target": {"leads": leads[len(leads) // 2 :][:1]}}
     tables = {name: getattr(study, name).model_copy(update=keys) for name, keys in quick.items()}
     return study.model_copy(update=tables)
 
