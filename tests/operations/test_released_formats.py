@@ -8,16 +8,27 @@ import pytest
 import riverlens as rl
 from riverlens.workflow.folder.manifest import FORMAT_VERSION
 
-SAVED = sorted(path.parent for path in Path(__file__).parent.glob("format-*/*/forecast.json"))
+HERE = Path(__file__).parent
+SAVED = sorted(path.parent for path in HERE.glob("format-*/**/forecast.json"))
+# Each kind of run, and the first format that could hold it.
+KINDS = {"hybrid": 1, "forest": 1, "lstm": 2, "radar": 2}
 
 
 def test_every_format_has_a_run_of_each_model():
-    formats = (f"format-{number}" for number in range(1, FORMAT_VERSION + 1))
-    expected = {(name, model) for name in formats for model in ("hybrid", "forest")}
-    assert expected <= {(folder.parent.name, folder.name) for folder in SAVED}
+    for kind, first in KINDS.items():
+        for number in range(first, FORMAT_VERSION + 1):
+            assert HERE / f"format-{number}" / kind in SAVED
 
 
-@pytest.mark.parametrize("folder", SAVED, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_a_saved_region_opens_with_its_catchments():
+    region = rl.load(HERE / "format-2" / "regional")
+    assert set(region.hindcast.catchment) == {"a", "b"}
+    assert region["b"].scores.value.notna().any()
+    assert all(len(region.tables[name].columns) for name in region.tables)
+    assert "Simulated" in region.report()
+
+
+@pytest.mark.parametrize("folder", SAVED, ids=lambda path: path.relative_to(HERE).as_posix())
 def test_a_saved_run_opens_whole_with_the_same_forecasts(folder):
     run = rl.load(folder)
     for at, saved in json.loads((folder / "forecast.json").read_text(encoding="utf-8")).items():
@@ -26,4 +37,4 @@ def test_a_saved_run_opens_whole_with_the_same_forecasts(folder):
             for key, expected in theirs.items():
                 assert ours[key] == pytest.approx(expected, rel=1e-5, abs=1e-6)
     assert all(len(run.tables[name].columns) for name in run.tables)
-    assert "Simulated" in run.report()
+    assert run.study.title in run.report()

@@ -113,7 +113,7 @@ def edit_manifest(folder, change):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format": 2, "tables": 7}, "Upgrade riverlens"),
+        ({"format": 99, "tables": 7}, "Upgrade riverlens"),
         ({"models": ["../verified"]}, "damaged"),
         ({"models": []}, "damaged"),
         ({"models": ["verified"]}, 'does not list "refitted"'),

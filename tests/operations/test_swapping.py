@@ -154,7 +154,7 @@ def test_a_newer_run_and_the_working_folder_are_not_replaced(run, monkeypatch):
     monkeypatch.chdir(run / "notes")
     with pytest.raises(InputError, match="working inside"):
         save(run, "new")
-    (run / MANIFEST).write_text('{"format": 2, "riverlens": "9"}')
+    (run / MANIFEST).write_text('{"format": 99, "riverlens": "9"}')
     with pytest.raises(InputError, match="Upgrade riverlens"):
         save(run, "new")
     assert contents(run) == whole("old")
