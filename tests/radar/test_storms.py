@@ -69,7 +69,8 @@ def test_the_simulators_storms_are_found_where_they_are(catchment, study_path):
     assert (seen.duration == truth.age_hours)[clear].mean() > 0.7
 
 
-@pytest.mark.parametrize(("by", "least"), [("pixels", 0.8), ("bands", 0.67)])
+# Chance would give 0.5. Over four seeds of the forest, pixels get 0.78 to 0.80 and bands 0.73.
+@pytest.mark.parametrize(("by", "least"), [("pixels", 0.74), ("bands", 0.67)])
 def test_the_map_finds_the_cells_that_matter(run, catchment, by, least):
     weights = run.tables["rain_importance"].query("by == @by").merge(run.tables["radar_cells"])
     places = ["east_km", "north_km"]
