@@ -41,8 +41,8 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     if arguments is None:
         # Imports make many objects and little garbage. Searching it, then and at exit, would take
-        # a fifth of a forecast's time.
-        gc.set_threshold(100_000)
+        # a fifth of a forecast's time, and a forecast ends too soon to need it at all.
+        gc.set_threshold(0 if sys.argv[1:2] in (["forecast"], ["explain"]) else 100_000)
         atexit.register(gc.freeze)
         if isinstance(raw := getattr(sys.stdout, "buffer", None), io.RawIOBase):
             # With PYTHONUNBUFFERED, a full disk would cut the output short without an error.
