@@ -50,6 +50,11 @@ def parse_duration(text: object) -> pd.Timedelta:
     return pd.Timedelta(seconds=round(seconds))
 
 
+def nearest_minute(seconds: np.ndarray) -> np.ndarray:
+    """Loggers and radars drift: what is due at 13:00 and stamped 13:00:06 closes that hour."""
+    return (seconds + 30) // 60 * 60
+
+
 def format_duration(duration: pd.Timedelta, space: str = "") -> str:
     """The shortest exact spelling, in hours up to two days: "90min", "24h", "7d"."""
     seconds = round(duration.total_seconds())

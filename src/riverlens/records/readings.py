@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from riverlens.clock import nearest_minute
+
 # A record's habits are judged by its first readings, so that later ones cannot change the past.
 OPENING = 200
 _PIECE = 50_000
@@ -65,7 +67,7 @@ def gaps_before(instants: np.ndarray) -> np.ndarray:
 
 def _without_jitter(gaps: np.ndarray) -> np.ndarray:
     """Loggers wake a second or two late, which must not turn 15 minutes into 899 seconds."""
-    minutes = (gaps + 30) // 60 * 60
+    minutes = nearest_minute(gaps)
     return np.where(np.abs(gaps - minutes) * 25 <= minutes, minutes, gaps)
 
 

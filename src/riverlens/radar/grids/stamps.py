@@ -5,6 +5,8 @@ import datetime as dt
 import numpy as np
 import pandas as pd
 
+from riverlens.clock import nearest_minute
+
 # Frames that are further apart than this keep to whole minutes, give or take a scan's drift.
 _WHOLE_MINUTES_ABOVE = 180
 
@@ -23,8 +25,8 @@ def in_utc(seconds: np.ndarray, zone: dt.tzinfo) -> np.ndarray:
 
 
 def to_the_minute(seconds: np.ndarray, intervals: np.ndarray) -> np.ndarray:
-    """A frame that is due at 13:00 and stamped 13:00:06 closes that hour."""
-    return np.where(intervals > _WHOLE_MINUTES_ABOVE, (seconds + 30) // 60 * 60, seconds)
+    """Frames of a very short interval keep their seconds."""
+    return np.where(intervals > _WHOLE_MINUTES_ABOVE, nearest_minute(seconds), seconds)
 
 
 def spacing(times: np.ndarray) -> int:

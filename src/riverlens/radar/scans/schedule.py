@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import HOUR, MINUTE, format_duration
+from riverlens.clock import HOUR, MINUTE, format_duration, nearest_minute
 from riverlens.errors import InputError
 from riverlens.radar.scans.options import Options
 from riverlens.radar.scans.reading import Radar, Scan
@@ -70,20 +70,15 @@ def plan(radars: dict[Radar, list[list[Scan]]], options: Options) -> Schedule:
         shares = pd.DataFrame([(t.frame, t.radar.name, t.share) for t in schedule.turns])
         if is_enough(shares.groupby([0, 1])[2].sum(), options.min_coverage).any():
             return schedule
-    ends = np.unique(_to_the_minute(np.concatenate(list(times.values()))))
+    ends = np.unique(nearest_minute(np.concatenate(list(times.values()))))
     turns = [
         Turn(int(frame), 1.0, radar, copies)
         for radar, scans in radars.items()
         for frame, copies in zip(
-            ends.searchsorted(_to_the_minute(times[radar])), scans, strict=True
+            ends.searchsorted(nearest_minute(times[radar])), scans, strict=True
         )
     ]
     return Schedule(None, ends, sorted(turns, key=lambda turn: turn.frame))
-
-
-def _to_the_minute(times: np.ndarray) -> np.ndarray:
-    """A scan that is due at 13:00 and starts at 13:00:06 closes that hour."""
-    return (times + 30) // 60 * 60
 
 
 def _pace(times: np.ndarray) -> pd.Timedelta:
@@ -112,7 +107,7 @@ def _intervals(
     step = int(interval.total_seconds())
     # RADOLAN's hours end at ten to.
     origin = int(next(iter(times.values()))[0] % lasts.total_seconds()) if lasts else 0
-    numbers = {radar: -((origin - _to_the_minute(own)) // step) for radar, own in times.items()}
+    numbers = {radar: -((origin - nearest_minute(own)) // step) for radar, own in times.items()}
     first = min(own[0] for own in numbers.values())
     last = max(own[-1] for own in numbers.values())
     turns = []

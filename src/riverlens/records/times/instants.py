@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riverlens.clock import parse_zone, standard_time
+from riverlens.clock import nearest_minute, parse_zone, standard_time
 from riverlens.errors import InputError
 from riverlens.records.decimals import is_number
 from riverlens.records.headings import START, plain, zone_in
@@ -94,7 +94,7 @@ def _locate(table: Table, positions: np.ndarray, column: int, request: Request) 
     wall = stamps.wall.view(np.int64)
     opening = (wall if request.until is None else wall[instants <= request.until])[:OPENING]
     if rounded := _wakes_late(opening):
-        minutes = (instants + 30) // 60 * 60
+        minutes = nearest_minute(instants)
         instants = np.where(np.abs(instants - minutes) <= _JITTER_SECONDS, minutes, instants)
     stamp = _stamp(table, request)
     daily = usual_step(opening) >= SECONDS_A_DAY or not stamps.has_clock
