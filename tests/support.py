@@ -70,3 +70,10 @@ def write_study(folder, records, leads=("3h",), **tables):
     study = rl.Study.from_dict(study_tables(records, leads, **tables), folder)
     (folder / "study.toml").write_text(study.to_toml(folder.resolve()), encoding="utf-8")
     return folder / "study.toml"
+
+
+def forecast_on_outlook(run, at, outlook, folder, depths):
+    """The first lead, with these depths in outlook.csv and nonsense in every later issue."""
+    depths = depths.where(outlook.issued <= at.tz_localize(None), 1e9)
+    outlook.assign(mm=depths).to_csv(folder / "outlook.csv", index=False)
+    return run.forecast(at=at).forecasts[0]

@@ -1,9 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import hourly, showers, study_tables, write_study
+from support import forecast_on_outlook, hourly, showers, study_tables, write_study
 
 import riverlens as rl
 from riverlens.clock import DAY, HOUR, Clock
@@ -78,12 +80,7 @@ def test_a_rain_forecast_adds_skill_and_its_ensemble_widens_the_band(tmp_path):
 
     test = run.hindcast.query("part == 'test'")
     row = test.loc[(test.forecast - test.persistence).idxmax()]
-    time = row.issue_time.tz_localize(None)
-
-    def forecast_with(depths):
-        depths = depths.where(outlook.issued <= time, 1e9)
-        outlook.assign(mm=depths).to_csv(tmp_path / "outlook.csv", index=False)
-        return run.forecast(at=row.issue_time).forecasts[0]
+    forecast_with = partial(forecast_on_outlook, run, row.issue_time, outlook, tmp_path)
 
     one = forecast_with(outlook.mm)
     assert (one.value, one.quantiles[0.95]) == pytest.approx((row.forecast, row.q95), abs=1e-9)
