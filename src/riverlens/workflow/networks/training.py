@@ -88,9 +88,8 @@ def train_ensemble(
 
 
 def train_job(training_set: TrainingSet, job: Job) -> Trained:
-    folder = (
-        training_set.checkpoints
-    )  # A cluster's worker may have another disk, and then keeps none.
+    # A cluster's worker may have another disk, and then keeps no checkpoint.
+    folder = training_set.checkpoints
     checkpoint = folder / f"{job.name}.safetensors" if folder and folder.is_dir() else None
     records = training_set.for_member(job.member)
     return train_network(
