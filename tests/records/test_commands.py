@@ -22,7 +22,7 @@ def study(folder, command):
     return folder / "study.toml"
 
 
-def test_init_marks_its_guesses_and_check_reads_the_result(study, command):
+def test_init_marks_its_guesses_and_check_reads_the_result(study, command, caplog):
     text = study.read_text()
     assert 'kind = "flow"  # GUESS' in text
     assert '\n# column = "Battery"' in text
@@ -30,7 +30,7 @@ def test_init_marks_its_guesses_and_check_reads_the_result(study, command):
     assert "4 steps of 1 h" in result.stdout
     assert "75.0 %" in result.stdout
     assert "missing-value code -999 (2021-03-01 02:00)" in result.stdout
-    assert "values masked: 1" in result.stderr
+    assert "values masked: 1" in caplog.text
     lines = (study.parent / "out/read.csv").read_text().splitlines()
     assert (lines[0], lines[-1]) == ("time,flow,rain", f"2021-03-01T03:00:00+00:00,{0.1 + 0.2},0.0")
 

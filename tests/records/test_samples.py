@@ -88,7 +88,7 @@ def tidy(real_records, name, column):
             {"unit": "ML/d", "convert_to": "m3/s", "stamp": "start"},
             "loddon.csv",
         ),
-        ("hydstra/407217*", "rain_407217", {}, "loddon.csv"),
+        ("hydstra/407217*", "rain_407217", {"shift": "-9h"}, "loddon.csv"),
         ("imhea/*PD_01*", "rain_01", {"step": "1h"}, "paute.csv"),
         ("imhea/*PD_02*", "rain_02", {"step": "1h"}, "paute.csv"),
     ],
@@ -96,7 +96,7 @@ def tidy(real_records, name, column):
 def test_raw_files_give_the_tidy_ones(real_records, file, name, settings, clean):
     expected = tidy(real_records, clean, name)
     values = read(None, name, file=real_records / "formats" / file, **settings).values[name]
-    np.testing.assert_allclose(values[expected.index], expected, rtol=0, atol=0.50001e-4)
+    np.testing.assert_allclose(values.reindex(expected.index), expected, rtol=0, atol=0.50001e-4)
 
 
 @pytest.mark.parametrize("name", ["loddon", "acheron", "severn", "paute", "hupsel"])

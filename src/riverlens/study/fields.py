@@ -45,6 +45,14 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _parse_signed_duration(given: Any) -> pd.Timedelta:
+    if isinstance(given, dt.timedelta):
+        return pd.Timedelta(given)
+    if isinstance(given, str) and given.strip().startswith(("-", "\N{MINUS SIGN}")):
+        return -parse_duration(given.strip()[1:])
+    return parse_duration(given)
+
+
 def _parse_durations(given: Any) -> tuple[pd.Timedelta, ...]:
     durations: set[pd.Timedelta] = set()
     for item in as_list(given):
@@ -95,6 +103,9 @@ def _relative_to_study_folder(path: Path, info: SerializationInfo) -> str:
 
 
 Duration = Annotated[pd.Timedelta, PlainValidator(parse_duration), PlainSerializer(format_duration)]
+SignedDuration = Annotated[
+    pd.Timedelta, PlainValidator(_parse_signed_duration), PlainSerializer(format_duration)
+]
 Durations = Annotated[
     tuple[pd.Timedelta, ...],
     PlainValidator(_parse_durations),

@@ -11,6 +11,7 @@ from riverlens.study.fields import (
     ANY_CASE,
     Duration,
     Settings,
+    SignedDuration,
     StudyPath,
     StudyPaths,
     Zone,
@@ -19,7 +20,7 @@ from riverlens.study.fields import (
 
 Kind = Literal["flow", "level", "rain", "temperature", "soil_moisture", "other"]
 RIVER_KINDS = ("flow", "level")
-_SHARED_WITH_FEED = ("timezone", "missing", "issue_column", "member_column")
+_SHARED_WITH_FEED = ("timezone", "shift", "missing", "issue_column", "member_column")
 
 
 def _as_text(value: Any) -> Any:
@@ -91,6 +92,9 @@ class FileSettings(Settings):
     stamp: Annotated[Literal["end", "start"] | None, ANY_CASE] = Field(
         None, description="Which end of its interval a time marks. Default: the end."
     )
+    shift: SignedDuration | None = Field(
+        None, description='Added to every stamp, to correct a clock: "-9h" if it is 9 h late.'
+    )
     day_start: Duration | None = Field(None, description='When a day of readings begins: "9h".')
     duplicates: Annotated[Literal["first", "last"] | None, ANY_CASE] = Field(
         None, description="Which of two different readings at one time to keep. Default: refuse."
@@ -151,7 +155,7 @@ class SeriesSettings(FileSettings):
     )
 
     def as_live(self) -> Self:
-        """The series as its feed lays it out. Its zone and codes default to the archive's."""
+        """The series as its feed lays it out. Its clock and codes default to the archive's."""
         layout = dict(self.live or FileSettings())
         kept = {key for key in _SHARED_WITH_FEED if layout[key] in (None, ())}
         return self.model_copy(update={k: v for k, v in layout.items() if k not in kept})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riverlens.clock import nearest_minute, parse_zone, standard_time
+from riverlens.clock import ZERO, nearest_minute, parse_zone, standard_time
 from riverlens.errors import InputError
 from riverlens.records.decimals import is_number
 from riverlens.records.headings import START, plain, zone_in
@@ -49,6 +49,7 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
         settings.timezone,
         settings.stamp,
         settings.day_start,
+        settings.shift,
         request.until,
     )
     stamp = _stamp(table, request)
@@ -92,7 +93,8 @@ def _locate(table: Table, positions: np.ndarray, column: int, request: Request) 
     zone = request.settings.timezone or declared or request.timezone
     instants, skipped = localize(stamps, parse_zone(zone))
     wall = stamps.wall.view(np.int64)
-    opening = (wall if request.until is None else wall[instants <= request.until])[:OPENING]
+    shift = int((request.settings.shift or ZERO).total_seconds())
+    opening = (wall if request.until is None else wall[instants <= request.until - shift])[:OPENING]
     if rounded := _wakes_late(opening):
         minutes = nearest_minute(instants)
         instants = np.where(np.abs(instants - minutes) <= _JITTER_SECONDS, minutes, instants)
@@ -106,6 +108,8 @@ def _locate(table: Table, positions: np.ndarray, column: int, request: Request) 
         instants, skipped = localize(stamps, standard_time(parse_zone(zone)))
     if stamp == "start" and not dated:
         instants = _interval_ends(instants, table.is_filled(column, positions), request)
+    if shift:
+        instants = instants + shift
 
     odd = wall % SECONDS_A_DAY != 0 if dated else skipped
     if request.until is not None:
