@@ -45,7 +45,7 @@ class Header:
         units = (cell.strip("()[] ") for cell in below)
         unit = split_unit(name)[1] or next(filter(is_unit, units), None)
         name = name or "".join(below[:1])
-        return Column(name, (*above, *below, *(f"{group} {name}" for group in above)), unit)
+        return Column(name, (*above, *below, *(f"{group} {name}" for group in above)), unit=unit)
 
 
 def spread(items: Sequence[Item], count: int = 40) -> Sequence[Item]:

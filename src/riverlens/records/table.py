@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import charset_normalizer
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from riverlens.errors import InputError
+from riverlens.records.conventions import Conventions
 from riverlens.study import Kind
 
 # A file of numbers holds too few letters to tell code pages apart; others must be named.
@@ -66,10 +67,11 @@ class Content:
 
 
 @dataclass(frozen=True)
-class Column:
+class Column(Conventions):
+    """A heading, and what the file declares about the values below it."""
+
     name: str
     aliases: tuple[str, ...] = ()
-    unit: str | None = None
     kind: Kind | None = None  # Set only where the format says so; its unit is then certain too.
     remark: str | None = None  # About its times, for those who have set no stamp or day_start.
 
@@ -82,8 +84,7 @@ class Table:
     columns: tuple[Column, ...]
     cells: pd.DataFrame
     time_columns: tuple[int, ...] = ()
-    timezone: str | None = None
-    stamp: Literal["end"] | None = None
+    conventions: Conventions = field(default_factory=Conventions)  # Those of all its columns.
     semicolons: bool = False
     misaligned: tuple[int, ...] = ()  # Rows whose cells may lie under the wrong headings.
     bad_flags: frozenset[str] = frozenset()
@@ -112,6 +113,10 @@ class Table:
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    def declared(self, column: int) -> Column:
+        """A column with its own conventions, and the table's where it has none."""
+        return self.columns[column].over(self.conventions)
 
     def describe(self, facts: dict[str, Column], **changes: Any) -> Self:
         """The same table, with what a format knows about the columns of some names."""

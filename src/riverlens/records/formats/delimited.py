@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from riverlens.records.conventions import Conventions
 from riverlens.records.decimals import is_number
 from riverlens.records.formats import large
 from riverlens.records.header import (
@@ -63,7 +64,12 @@ def _read_large(content: Content) -> Table | None:
     )
     if (cells := large.read_cells(content, rows[first:], first, separator)) is None:
         return None
-    return Table(content.source, header.columns(cells.shape[1]), cells, stamp=_stamp(rows))
+    return Table(
+        content.source,
+        header.columns(cells.shape[1]),
+        cells,
+        conventions=Conventions(stamp=_stamp(rows)),
+    )
 
 
 def _opening(lines: list[str], separator: str, source: str) -> tuple[list[list[str]], Header]:
@@ -138,7 +144,7 @@ def from_text(text: str, source: str, lines_before: int = 0) -> Table:
         source,
         header.columns(cells.shape[1]),
         cells,
-        stamp=_stamp(rows),
+        conventions=Conventions(stamp=_stamp(rows)),
         semicolons=separator == ";",
         misaligned=tuple(misaligned),
     )

@@ -2,6 +2,7 @@
 
 import re
 
+from riverlens.records.conventions import Conventions
 from riverlens.records.formats import delimited
 from riverlens.records.request import Request
 from riverlens.records.table import Column, Content, Table, as_text
@@ -37,8 +38,12 @@ def read(content: Content, request: Request) -> Table:
         cells[1] = times.str[:8] + "T" + times.str[8:] + zones
     remark = _RAIN_DAY if digits == len("20210403") else None
     known = {
-        name: Column(name, tuple(names.split()), unit, kind, remark if kind == "rain" else None)
+        name: Column(
+            name, tuple(names.split()), kind, remark if kind == "rain" else None, unit=unit
+        )
         for names, unit, kind in _ELEMENTS
         for name in names.split()
     }
-    return table.describe(known, cells=cells, time_columns=(1,), timezone="UTC")
+    return table.describe(
+        known, cells=cells, time_columns=(1,), conventions=Conventions(timezone="UTC")
+    )

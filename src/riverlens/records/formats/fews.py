@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 import pandas as pd
 
 from riverlens.errors import InputError
+from riverlens.records.conventions import Conventions
 from riverlens.records.header import NoTableError
 from riverlens.records.limits import LARGEST_XML_BYTES, refuse_above
 from riverlens.records.request import Request
@@ -47,8 +48,7 @@ def read(content: Content, request: Request) -> Table:
         content.source,
         pd.DataFrame(rows, columns=["time", *_KEYS, "value", "flag"], dtype="str"),
         time_columns=(0,),
-        timezone=zone,
-        stamp="end",
+        conventions=Conventions(timezone=zone, stamp="end"),
         bad_flags=frozenset("6789"),
         doubtful_flags=frozenset("345"),
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
+from riverlens.records.conventions import Conventions
 from riverlens.records.formats import era5
 from riverlens.records.limits import MOST_CELLS, refuse_above
 from riverlens.records.places import cell_weights
@@ -40,7 +41,9 @@ def read(content: Content, request: Request) -> Table:
         ]
         columns = {name: _column(name, dataset[name].attrs) for name in timed}
         frame = _tabulate(_at_place(dataset[timed], source, request), dataset, time, source)
-    table = Table.from_frame(source, frame, time_columns=(0,), timezone="UTC").describe(columns)
+    table = Table.from_frame(
+        source, frame, time_columns=(0,), conventions=Conventions(timezone="UTC")
+    ).describe(columns)
     return era5.describe(table)
 
 
@@ -59,7 +62,7 @@ def _column(name: str, attributes: dict[str, Any]) -> Column:
     aliases = tuple(
         str(attributes[key]) for key in ("long_name", "standard_name") if key in attributes
     )
-    return Column(name, aliases, unit if is_unit(unit) or "mm" in unit else None)
+    return Column(name, aliases, unit=unit if is_unit(unit) or "mm" in unit else None)
 
 
 def _at_place(variables: Any, source: str, request: Request) -> Any:

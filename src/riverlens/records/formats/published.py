@@ -8,7 +8,7 @@ from riverlens.records.times.stamps import shows_time_of_day
 # The headings that give a daily set away, and what is known of its columns.
 _DAILY_SETS = {
     ("date", "discharge_spec", "precipitation"): (  # CAMELS-GB
-        Column("discharge_spec", ("streamflow",), "mm/d", "flow"),
+        Column("discharge_spec", ("streamflow",), "flow", unit="mm/d"),
         Column("discharge_vol", unit="m3/s"),
         Column("precipitation", unit="mm", kind="rain"),
         Column("temperature", unit="°C", kind="temperature"),

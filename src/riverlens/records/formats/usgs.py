@@ -61,4 +61,4 @@ def _column(name: str) -> Column:
         return Column(name)
     kind, unit = _PARAMETERS.get(codes[2], (None, None))
     is_extreme = codes[3] in ("00001", "00002")
-    return Column(name, (codes[1], codes[2]), unit, None if is_extreme else kind)
+    return Column(name, (codes[1], codes[2]), None if is_extreme else kind, unit=unit)

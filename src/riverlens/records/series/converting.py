@@ -29,7 +29,7 @@ def naming_series(name: str) -> Iterator[None]:
 
 def unit_in_file(table: Table, column: int, positions: np.ndarray, request: Request) -> str:
     """The unit that the study gives, which must not contradict the file's, or else the file's."""
-    stated = table.columns[column].unit
+    stated = table.declared(column).unit
     for unit_column in () if stated else headed(table, headings.UNIT)[:1]:
         units = {
             standard_spelling(u) for u in as_text(table.cells[unit_column].iloc[positions]).unique()

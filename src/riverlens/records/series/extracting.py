@@ -31,7 +31,7 @@ def extract(table: Table, request: Request) -> Readings:
     """Readings in order of time, in the working unit, and without those that are masked."""
     positions, column = select(table, read_times(table, request)[0], request)
     timing = time_rows(table, positions, column, request)
-    positions, heading = timing.positions, table.columns[column]
+    positions, heading = timing.positions, table.declared(column)
     refuse_mixed_series(table, positions, column, request)
     rows = at(table.row_numbers, positions)
     if table.misaligned and (shifted := np.intersect1d(rows, table.misaligned)).size:
@@ -93,6 +93,10 @@ def column_values(
         coded = as_text(cells).str.lower().isin(declared).to_numpy()
         request.note("masked", "listed under missing", timing.instants[coded])
         values, is_word = np.where(coded, np.nan, values), is_word & ~coded
+    if (decoded := table.declared(column).decode(values)) is not values:
+        coded = np.isnan(decoded) & ~np.isnan(values)
+        request.note("masked", "no reading, by the file's own codes", timing.instants[coded])
+        values = decoded
     if is_word.any():
         words = as_text(cells[is_word])
         row, word = words.index[0], quoted(words.iloc[0])

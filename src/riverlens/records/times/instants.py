@@ -43,7 +43,10 @@ class Timing:
 
 def time_rows(table: Table, positions: np.ndarray, column: int, request: Request) -> Timing:
     settings = request.settings
+    declared = table.declared(column)
     key = (
+        declared.timezone,
+        declared.stamp,
         settings.time_column,
         settings.time_format,
         settings.timezone,
@@ -52,8 +55,8 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
         settings.shift,
         request.until,
     )
-    stamp = _stamp(table, request)
-    if stamp == "start" and not settings.stamp:
+    stamp = _stamp(table, column, request)
+    if stamp == "start" and not (settings.stamp or declared.stamp):
         request.tell(
             "its times are headed as starts, so each reading counts from its interval's end"
         )
@@ -74,11 +77,13 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
     return timing
 
 
-def _stamp(table: Table, request: Request) -> str | None:
+def _stamp(table: Table, column: int, request: Request) -> str | None:
     """Taking a start for an end would let every forecast see one step ahead."""
     first_heading = plain(table.names[read_times(table, request)[0][0]])
     return (
-        request.settings.stamp or table.stamp or ("start" if START.search(first_heading) else None)
+        request.settings.stamp
+        or table.declared(column).stamp
+        or ("start" if START.search(first_heading) else None)
     )
 
 
@@ -89,7 +94,9 @@ def _locate(table: Table, positions: np.ndarray, column: int, request: Request) 
     positions = _oldest_first(table, time_columns, all_stamps, positions)
     stamps, total = all_stamps.take(positions), len(positions)
 
-    declared = next(filter(None, (_zone_of(table, n) for n in time_columns)), table.timezone)
+    declared = next(
+        filter(None, (_zone_of(table, n) for n in time_columns)), table.declared(column).timezone
+    )
     zone = request.settings.timezone or declared or request.timezone
     instants, skipped = localize(stamps, parse_zone(zone))
     wall = stamps.wall.view(np.int64)
@@ -98,7 +105,7 @@ def _locate(table: Table, positions: np.ndarray, column: int, request: Request) 
     if rounded := _wakes_late(opening):
         minutes = nearest_minute(instants)
         instants = np.where(np.abs(instants - minutes) <= _JITTER_SECONDS, minutes, instants)
-    stamp = _stamp(table, request)
+    stamp = _stamp(table, column, request)
     daily = usual_step(opening) >= SECONDS_A_DAY or not stamps.has_clock
     dated = daily and not (opening % SECONDS_A_DAY).any()
     dated &= not (stamp == "end" and stamps.has_clock and not request.settings.day_start)

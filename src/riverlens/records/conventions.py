@@ -1,0 +1,67 @@
+"""What a source declares about its numbers. Tables, NetCDF series and grids share it."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from riverlens.records.request import SECONDS_A_DAY
+
+
+@dataclass(frozen=True)
+class Restarts:
+    """When a running total starts again: every `period` seconds, `offset` past midnight."""
+
+    offset: int = 0
+    period: int = SECONDS_A_DAY
+
+    def last_before(self, times: np.ndarray) -> np.ndarray:
+        """The start of the total that each time belongs to. A total stamped on one closes it."""
+        return times - (times - self.offset - 1) % self.period - 1
+
+    def take_apart(self, times: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What was added up to each of the rising times, and the seconds that this covers.
+
+        `totals` has time on its first axis, and may be a stack of grids.
+        """
+        starts = self.last_before(times)
+        goes_on = np.r_[False, starts[1:] == starts[:-1]][: len(times)]
+        added = totals.astype(float)
+        added[goes_on] -= totals[np.flatnonzero(goes_on) - 1]
+        return added, times - np.where(goes_on, np.roll(times, 1), starts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conventions:
+    """A source's unit, clock, codes and way of adding up. What it leaves unsaid is None or empty.
+
+    Durations are in seconds. Codes and limits are in the source's own unit.
+    """
+
+    unit: str | None = None  # May hold a factor, as in "0.1 mm".
+    timezone: str | None = None
+    stamp: Literal["start", "end"] | None = None  # Which end of its interval a time marks.
+    period: int | None = None  # What each value covers, if not simply the time between stamps.
+    day_start: int | None = None  # When the day of a date begins.
+    missing: tuple[float, ...] = ()
+    zero: tuple[float, ...] = ()  # Codes for a trace, or for no echo.
+    valid: tuple[float, float] | None = None
+    restarts: Restarts | None = None  # Set for a running total, on the clock of `timezone`.
+
+    def over(self, general: "Conventions") -> Self:
+        """These conventions, with the more general ones wherever these are silent."""
+        names = (field.name for field in fields(Conventions))
+        silent = [name for name in names if getattr(self, name) in (None, ())]
+        return replace(self, **{name: getattr(general, name) for name in silent})
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        """Values of any shape, with 0 for the codes of nothing and NaN for those of no reading."""
+        decoded = values
+        if self.valid:
+            decoded = np.where((values < self.valid[0]) | (values > self.valid[1]), np.nan, decoded)
+        for codes, meaning in ((self.missing, np.nan), (self.zero, 0)):
+            if codes:
+                # In the values' own precision, since -99.9 as float32 is not -99.9.
+                kind = values.dtype if values.dtype.kind == "f" else float
+                decoded = np.where(np.isin(values, np.array(codes, kind)), meaning, decoded)
+        return decoded
