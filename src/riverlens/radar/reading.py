@@ -24,7 +24,8 @@ def read_study(
     """`read_records`, and then the grids. No frame after `until` is read.
 
     With `history`, only that much of the grids is read: before the newest reading of the series
-    in `newest_of` or, with none, before `until`.
+    in `newest_of` or, with none, before `until`. With `live`, grids that cannot be read are
+    missing, and `feed_faults` says why.
     """
     if not study.radar:
         return read_records(study, folder=folder, until=until, **options)
@@ -37,7 +38,7 @@ def read_study(
         layouts = [layout for s in study.series.values() for layout in (s, s.live) if layout]
         folder = place if newer_files([p for one in layouts for p in one.file], place) else None
     records = read_records(study, folder=folder, until=until, **options)
-    radars = Radars(study, records, place, until)
+    radars = Radars(study, records, place, until, options.get("live", False))
     if history is None:
         return radars.joined()
     if until is not None and not newest_of:

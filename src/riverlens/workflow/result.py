@@ -187,7 +187,8 @@ class Run(Contents, Reported):
     def _check_same_cells(self, records: Records) -> None:
         keys = {name: set(details.values) for name, details in records.details.items()}
         for feature in self.feature_set.features:
-            detail = feature.detail
+            # A radar that could not be read has no details, and is a dead gauge.
+            detail = feature.detail if feature.series in keys else None
             if detail and detail.kind == "pixel" and detail.key not in keys[feature.series]:
                 raise InputError(
                     f"[radar.{feature.series}] no longer has the {detail.key} that the model "

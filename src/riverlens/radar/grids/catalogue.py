@@ -2,6 +2,8 @@
 
 import datetime as dt
 import filecmp
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,6 +38,7 @@ class Catalogue:
     A table of frames has `path`, `position` in the file, and in seconds the `end` and the length
     of the `interval`, with whether that `is_stated` or was taken from the spacing. `repeats` has
     the ends that some file holds twice, and `zone` names the zone in which stamps were read.
+    If `is_live`, a file that does not fit the others is among the `faults` too.
     """
 
     table: str
@@ -43,6 +46,7 @@ class Catalogue:
     clock: Clock
     archive: list[DatedFiles]
     newer: DatedFiles
+    is_live: bool = False
     faults: dict[Path, str] = field(default_factory=dict)
     repeats: set[int] = field(default_factory=set)
     zone: str = "UTC"
@@ -52,6 +56,29 @@ class Catalogue:
     @property
     def step(self) -> int:
         return int(self.clock.step.total_seconds())
+
+    @contextmanager
+    def sparing(self, *paths: Path) -> Iterator[None]:
+        """What stops a run costs a forecast only the frames of these files."""
+        try:
+            yield
+        except InputError as error:
+            if not self.is_live:
+                raise
+            self.faults |= dict.fromkeys(paths, str(error))
+
+    def faults_between(self, first: pd.Timestamp, last: pd.Timestamp) -> list[str]:
+        """The newest first, and without those of frames that are known to lie outside a span."""
+        start, end, found = first.timestamp() - self.step, last.timestamp(), []
+        for path, fault in self.faults.items():
+            named = named_time(path.name, self.radar.time_format)
+            times = self._stamps[path][0] if path in self._stamps else np.empty(0, int)
+            if not len(times) and named:
+                # A name may give the first time of many.
+                times = np.append(in_seconds([named[1] or named[0]]), end + 1)
+            if not len(times) or (times.min() <= end and times.max() > start):
+                found.append((times.min(initial=int(end)), fault))
+        return [fault for _, fault in sorted(found, reverse=True)]
 
     def frames(self, first: pd.Timestamp, last: pd.Timestamp) -> pd.DataFrame:
         """In order of time: all from `first` to `last`, and some beside them.
@@ -84,9 +111,10 @@ class Catalogue:
     def _listed(self, paths: list[Path], usual: int = 0) -> pd.DataFrame:
         """`usual` is the interval of frames that are too few to show their own."""
         stamps = {path: found for path in paths if len((found := self._stamps_of(path))[0])}
+        for twin in self._twins({path: (t[0], t[-1]) for path, (t, _) in stamps.items()}):
+            del stamps[twin]
         if not stamps:
             return _no_frames()
-        self._refuse_twins({path: (t[0], t[-1]) for path, (t, _) in stamps.items()})
         counts = [len(times) for times, _ in stamps.values()]
         times = np.concatenate([times for times, _ in stamps.values()])
         stated = np.concatenate([0 * t if s is None else t - s for t, s in stamps.values()])
@@ -124,16 +152,21 @@ class Catalogue:
         # When the clocks change, a day is still a date, and an hour still lasts an hour.
         return in_utc(times + lengths, zone) if are_days else in_utc(times, zone) + lengths
 
-    def _refuse_twins(self, spans: dict[Path, tuple[int, int]]) -> None:
+    def _twins(self, spans: dict[Path, tuple[int, int]]) -> set[Path]:
         """Two files for one time are two products, or have more in their names than was read."""
         seen: dict[tuple[int, int], Path] = {}
+        twins: set[Path] = set()
         for path, span in spans.items():
             if (other := seen.setdefault(span, path)) != path and not _are_copies(other, path):
-                raise InputError(
-                    f"{other} and {path} are for the same time. In [{self.table}], narrow "
-                    'file to one product, like "rain_*.tif", or say how the names give their time '
-                    'with a line like time_format = "%Y%m%d-S%H%M".'
-                )
+                twins |= {other, path}
+                with self.sparing(other, path):
+                    raise InputError(
+                        f"{other} and {path} are for the same time. In [{self.table}], narrow "
+                        'file to one product, like "rain_*.tif", or say how the names give their '
+                        'time with a line like time_format = "%Y%m%d-E%H%M", and stamp = "start" '
+                        "if that time begins the interval."
+                    )
+        return twins
 
     def _stamps_of(self, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
         """Each frame's stamp and, if known, the start of its interval, in seconds."""
@@ -143,8 +176,10 @@ class Catalogue:
             except InputError as error:
                 self.faults[path], ends, starts = str(error), [], None
             if ends is None:
-                end, start = self._time_in_name(path)
-                ends, starts = [end], start and [start]
+                ends = []
+                with self.sparing(path):
+                    end, start = self._time_in_name(path)
+                    ends, starts = [end], start and [start]
             self._stamps[path] = in_seconds(ends), None if starts is None else in_seconds(starts)
         return self._stamps[path]
 
@@ -175,26 +210,33 @@ class Catalogue:
         return named
 
 
-def open_catalogue(name: str, radar: RadarSettings, clock: Clock, folder: Path | None) -> Catalogue:
+def open_catalogue(
+    name: str, radar: RadarSettings, clock: Clock, folder: Path | None, live: bool = False
+) -> Catalogue:
     """`folder` holds newer files, beside which an archive that has been moved is not needed."""
     side = set(radar.side_files) - set(radar.file)
     newer = [p for pattern in radar.file for p in (newer_grids(pattern, folder) if folder else ())]
     archive = [[p for p in grid_files(pattern) if p not in side] for pattern in radar.file]
+    *older, last = (DatedFiles(paths, radar.time_format) for paths in (*archive, newer))
+    catalogue = Catalogue(f"radar.{name}", radar, clock, older, last, live)
     for pattern, paths in zip(radar.file, archive, strict=True):
         if not paths and not newer:
             fault = f"holds no {FORMAT_NAMES}" if pattern.is_dir() else "is not there"
-            raise InputError(
-                f"[radar.{name}] file: {pattern} {fault}. Paths are relative to the study file."
-            )
-    *older, last = (DatedFiles(paths, radar.time_format) for paths in (*archive, newer))
-    return Catalogue(f"radar.{name}", radar, clock, older, last)
+            with catalogue.sparing(pattern):
+                raise InputError(
+                    f"[radar.{name}] file: {pattern} {fault}. Paths are relative to the study file."
+                )
+    return catalogue
 
 
 def _are_copies(one: Path, other: Path) -> bool:
     """A packed file beside the unpacked one, an alias of the newest, or the same bytes."""
     shorter, longer = sorted([one.name, other.name], key=len)
     is_packed = longer != shorter and longer.startswith(shorter)
-    return is_packed or "latest" in shorter + longer or filecmp.cmp(one, other, shallow=False)
+    try:
+        return is_packed or "latest" in shorter + longer or filecmp.cmp(one, other, shallow=False)
+    except OSError:  # Renamed since it was listed, as when a download ends.
+        return True
 
 
 def _no_frames() -> pd.DataFrame:

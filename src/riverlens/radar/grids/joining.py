@@ -1,6 +1,7 @@
 """Put the series of a study's radars on the clock of its gauges."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -25,14 +26,24 @@ _FEWEST_TO_TELL, _HARDLY_DRY = 48, 0.05  # steps, and a share of the cells with 
 
 
 class Radars:
-    """`end` is the last instant that the gauges or the grids reach, up to `until`."""
+    """`end` is the last instant that the gauges or the grids reach, up to `until`.
+
+    With `live`, a radar that cannot be read is a dead gauge: its series are missing, it has no
+    details, and `feed_faults` says why.
+    """
 
     def __init__(
-        self, study: Study, records: Records, folder: Path | None, until: pd.Timestamp | None
+        self,
+        study: Study,
+        records: Records,
+        folder: Path | None,
+        until: pd.Timestamp | None,
+        live: bool,
     ) -> None:
         self._study, self._records, self._step = study, records, records.clock.step
+        self._until, self._is_live = until, live
         self._catalogues = {
-            name: open_catalogue(name, radar, records.clock, folder)
+            name: open_catalogue(name, radar, records.clock, folder, live)
             for name, radar in study.radar.items()
         }
         ends = [self._last_step(catalogue, until) for catalogue in self._catalogues.values()]
@@ -41,27 +52,52 @@ class Radars:
     def joined(self, since: pd.Timestamp = LONG_AGO) -> Records:
         """The records with every frame from `since` on."""
         records = self._records
-        opened = {name: Grids(catalogue, since) for name, catalogue in self._catalogues.items()}
-        spans = {name: self._span(grids, since) for name, grids in opened.items()}
-        start = min(records.values.index[0], *(span[0] for span in spans.values()))
+        read, faults = {}, dict(records.feed_faults)
+        for name, catalogue in self._catalogues.items():
+            with self._sparing(name, faults):
+                grids = Grids(catalogue, since)
+                span = self._span(grids, since)
+                read[name] = grids, span, reduce_frames(grids, span)
+        start = min([records.values.index[0], *(span[0] for _, span, _ in read.values())])
         index = pd.date_range(start, self.end, freq=self._step, name="time", unit="us")
         values, units, notes = records.values.reindex(index), dict(records.units), [*records.notes]
         details, bands = {}, {}
-        for name, grids in opened.items():
-            reduced = reduce_frames(grids, spans[name])
-            names = [name, *grids.radar.band_names(name)]
-            values[names] = pd.DataFrame(reduced.means, spans[name], names).reindex(index)
+        for name, radar in self._study.radar.items():
+            names = [name, *radar.band_names(name)]
             units |= dict.fromkeys(names, "mm")
+            if name not in read:
+                values[names] = np.nan
+                continue
+            grids, span, reduced = read[name]
+            values[names] = pd.DataFrame(reduced.means, span, names).reindex(index)
             for number, band in enumerate(names[1:]):
                 bands[band] = f"band {number + 1} ({grids.band_words[number]})"
             details[name] = reduced.details
-            notes += _notes(name, grids, reduced, spans[name])
+            notes += _notes(name, grids, reduced, span)
             notes += self._suspects(name, values)
-            if since == LONG_AGO:
+            if self._is_live:
+                lost = grids.catalogue.faults_between(span[0], self._until or FAR_AHEAD)
+                faults |= {name: lost[0]} if lost else {}
+            elif since == LONG_AGO:
                 self._check_usable(name, grids, values, reduced)
         return replace(
-            records, values=values, units=units, notes=tuple(notes), details=details, bands=bands
+            records,
+            values=values,
+            units=units,
+            notes=tuple(notes),
+            details=details,
+            bands=bands,
+            feed_faults=faults,
         )
+
+    @contextmanager
+    def _sparing(self, name: str, faults: dict[str, str]) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if not self._is_live:
+                raise
+            faults[name] = str(error)
 
     def _on_clock(self, time: pd.Timestamp) -> pd.Timestamp:
         """The last instant of the clock up to a time."""

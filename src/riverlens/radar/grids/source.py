@@ -39,11 +39,12 @@ class Grids:
             with ExitStack() as stack:
                 if file := self._open(path, stack):
                     self.clip = clip_grid(file.layout, self.radar, str(path), self._table)
-                    self.amount = Amount.of(file.unit, self.radar, str(path), self._table)
-                    self.unit = self.radar.unit or file.unit
-                    self._clips = {file.layout.key: self.clip}
-                    self._amounts = {file.unit: self.amount}
-                    return
+                    with catalogue.sparing(path):
+                        self.amount = Amount.of(file.unit, self.radar, str(path), self._table)
+                        self.unit = self.radar.unit or file.unit
+                        self._clips = {file.layout.key: self.clip}
+                        self._amounts = {file.unit: self.amount}
+                        return
         faults = iter(catalogue.faults.values())
         raise InputError(next(faults, f"[{self._table}] has no frames. Check its file."))
 
@@ -94,12 +95,13 @@ class Grids:
         values = np.full((len(plan), *self.basin.inside.shape), np.nan)
         positions, seconds = plan.position.to_numpy(), plan.interval.to_numpy()
         for path, rows in plan.groupby("path", sort=False).indices.items():
-            with ExitStack() as stack:
-                if not (file := self._open(path, stack)):
-                    continue
-                clip, amount = self._clip_of(file, path), self._amount_of(file, path)
-                if (frames := self._take(file, clip, positions[rows], path)) is None:
-                    continue
+            frames = None
+            with ExitStack() as stack, self.catalogue.sparing(path):
+                if file := self._open(path, stack):
+                    clip, amount = self._clip_of(file, path), self._amount_of(file, path)
+                    frames = self._take(file, clip, positions[rows], path)
+            if file is None or frames is None:
+                continue
             frames = amount.without_codes(frames, file.packing)
             shares = seconds[rows, None, None] / self.catalogue.step
             values[rows] = frames * shares if in_dbz else amount.depths(frames, seconds[rows])

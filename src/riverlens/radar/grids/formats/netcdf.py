@@ -1,10 +1,12 @@
 """NetCDF files and Zarr stores, both through xarray."""
 
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import netCDF4
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -27,11 +29,30 @@ _KILOMETRES = ("km", "kilometer", "kilometers", "kilometre", "kilometres")
 @contextmanager
 def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile]:
     options = {"engine": "zarr", "consolidated": False} if path.is_dir() else {"engine": "netcdf4"}
+    if path.is_file():
+        _refuse_cut_short(path)
     with xr.open_dataset(
         path, chunks=None, cache=False, decode_timedelta=False, **options
     ) as dataset:
         field = dataset[_variable_name(dataset, variable, str(path), table)]
         yield _describe(dataset, field, str(path))
+
+
+def _refuse_cut_short(path: Path) -> None:
+    """Past the end of a classic file the library gives zeros, but past that of memory an error."""
+    with path.open("rb") as file:
+        if file.read(3) != b"CDF":
+            return
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    try:
+        with netCDF4.Dataset("memory", memory=content) as dataset:
+            dataset.set_auto_maskandscale(False)
+            dataset.set_auto_chartostring(False)
+            for variable in dataset.variables.values():
+                if variable.size:
+                    variable[(-1,) * variable.ndim]
+    except (OSError, RuntimeError):
+        raise InputError(f"{path} is cut short. Download or save it again.") from None
 
 
 def _variable_name(dataset: Any, wanted: str | None, source: str, table: str) -> str:
