@@ -4,14 +4,16 @@ import json
 from pathlib import Path
 
 import pytest
+from pinning import cases, issue, table_digests
 
 import riverlens as rl
 from riverlens.workflow.folder.manifest import FORMAT_VERSION
 
 HERE = Path(__file__).parent
-SAVED = sorted(path.parent for path in HERE.glob("format-*/**/forecast.json"))
+SAVED = sorted(path.parent for path in HERE.glob("format-*/**/pinned.json"))
+RIVERS = [folder for folder in SAVED if folder.name != "regional"]
 # Each kind of run, and the first format that could hold it.
-KINDS = {"hybrid": 1, "forest": 1, "lstm": 2, "radar": 2}
+KINDS = {"hybrid": 1, "forest": 1, "lstm": 2, "radar": 2, "regional": 2}
 
 
 def test_every_format_has_a_run_of_each_model():
@@ -20,21 +22,63 @@ def test_every_format_has_a_run_of_each_model():
             assert HERE / f"format-{number}" / kind in SAVED
 
 
-def test_a_saved_region_opens_with_its_catchments():
-    region = rl.load(HERE / "format-2" / "regional")
-    assert set(region.hindcast.catchment) == {"a", "b"}
-    assert region["b"].scores.value.notna().any()
-    assert all(len(region.tables[name].columns) for name in region.tables)
-    assert "Simulated" in region.report()
+def named(folder):
+    return folder.relative_to(HERE).as_posix()
 
 
-@pytest.mark.parametrize("folder", SAVED, ids=lambda path: path.relative_to(HERE).as_posix())
-def test_a_saved_run_opens_whole_with_the_same_forecasts(folder):
+def pinned(folder, name="pinned.json"):
+    return json.loads((folder / name).read_text(encoding="utf-8"))
+
+
+def close(expected):
+    """SHAP and LSTMs compute in single precision, whose last digits differ among processors."""
+    return pytest.approx(expected, rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("folder", SAVED, ids=named)
+def test_a_saved_run_opens_whole(folder):
     run = rl.load(folder)
-    for at, saved in json.loads((folder / "forecast.json").read_text(encoding="utf-8")).items():
+    ours, theirs = table_digests(run), pinned(folder)["tables"]
+    assert list(ours) == list(theirs)
+    for name, columns in theirs.items():
+        assert ours[name] == pytest.approx(columns, rel=1e-12), name
+    assert run.study.title in run.report()
+
+
+@pytest.mark.parametrize("folder", RIVERS, ids=named)
+def test_it_forecasts_the_same_through_outages_and_scenarios(folder):
+    run, released = rl.load(folder), pinned(folder)["forecasts"]
+    issued = {name: issue(run, arguments) for name, arguments in cases(run)}
+    assert list(issued) == list(released)
+    for name, expected in released.items():
+        if isinstance(expected, str):
+            assert issued[name] == expected, name
+            continue
+        for ours, theirs in zip(issued[name], expected, strict=True):
+            for key in ("value", "base", "contributions"):
+                assert ours[key] == close(theirs[key]), (name, key)
+            band, before = ours["quantiles"], theirs["quantiles"]
+            if name.startswith("sound"):
+                assert band == close(before), name
+            else:  # A later release may doubt more, and never less.
+                assert band["0.95"] >= before["0.95"] * (1 - 1e-5), name
+                assert band["0.05"] <= before["0.05"] * (1 + 1e-5), name
+
+
+@pytest.mark.parametrize("folder", RIVERS, ids=named)
+def test_saving_it_again_in_the_newest_format_changes_no_forecast(folder, tmp_path):
+    run = rl.load(folder)
+    run.save(tmp_path / "run")
+    again = rl.load(tmp_path / "run")
+    for name, arguments in list(cases(run))[3:6]:
+        assert issue(again, arguments) == issue(run, arguments), name
+
+
+@pytest.mark.parametrize("file", sorted(HERE.glob("format-*/**/forecast.json")), ids=named)
+def test_the_forecasts_that_were_saved_with_a_run_still_hold(file):
+    run = rl.load(file.parent)
+    for at, saved in pinned(file.parent, file.name).items():
         issued = run.forecast(None if at == "newest" else at).to_dict()["forecasts"]
         for ours, theirs in zip(issued, saved, strict=True):
             for key, expected in theirs.items():
                 assert ours[key] == pytest.approx(expected, rel=1e-5, abs=1e-6)
-    assert all(len(run.tables[name].columns) for name in run.tables)
-    assert run.study.title in run.report()
