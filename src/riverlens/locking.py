@@ -1,25 +1,16 @@
 """A lock between processes, which the system lets go of when its holder dies."""
 
+import errno
 import os
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from riverlens.errors import InputError
 from riverlens.files import writing
 
-if sys.platform == "win32":
-    import msvcrt
-
-    def _lock(descriptor: int) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-
-else:
-    import fcntl
-
-    def _lock(descriptor: int) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+# How a file system says that it has no locks. Some clusters' have none, and must still take a run.
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 class HeldError(Exception):
@@ -49,35 +40,25 @@ def sole_writer(path: Path) -> Iterator[None]:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Hold a lock file. It is removed afterwards, with its folder if that is then empty."""
-    with os.fdopen(_acquire(path), "rb", buffering=0) as file:
-        try:
-            yield
-        finally:
-            # Elsewhere the file must go while it is still held. Windows deletes no open file.
-            if sys.platform == "win32":
-                file.close()
-            with suppress(OSError):
-                path.unlink()
-                path.parent.rmdir()
+    from filelock import FileLock, Timeout
+
+    # A soft lock is a plain file, which a run that was killed on another host would leave behind.
+    lock = FileLock(path, blocking=False, fallback_to_soft=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise HeldError(path) from None
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+    with ExitStack() as stack:
+        stack.callback(_quietly, path.parent.rmdir)
+        stack.callback(lock.release)
+        # Removed later, the file might be the next holder's. On Windows, `release` removes it.
+        stack.callback(_quietly, path.unlink)
+        yield
 
 
-def _acquire(path: Path) -> int:
-    # The last holder may remove the file between any two of these steps.
-    for _ in range(10):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        except FileNotFoundError:
-            continue
-        try:
-            _lock(descriptor)
-        except (BlockingIOError, PermissionError):
-            os.close(descriptor)
-            break
-        except OSError:
-            pass  # Some clusters' file systems have no locks, and must still take a run.
-        with suppress(FileNotFoundError):
-            if os.path.samestat(os.fstat(descriptor), path.stat()):
-                return descriptor
-        os.close(descriptor)
-    raise HeldError(path)
+def _quietly(remove: Callable[[], None]) -> None:
+    with suppress(OSError):
+        remove()

@@ -182,3 +182,18 @@ def test_the_lock_of_a_killed_process_is_free(run):
         holder.kill()
     save(run, "third")
     assert contents(run) == whole("third")
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_a_file_system_without_locks_still_takes_a_run(run, monkeypatch, code):
+    asked = []
+
+    def refuse(*arguments):
+        asked.append(arguments)
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    save(run, "new")
+    assert asked
+    assert contents(run) == whole("new")
+    assert not work_folder(run).exists()
