@@ -15,7 +15,7 @@ from support import forecast_on_outlook, hourly, showers, simulated_records, stu
 
 import riverlens as rl
 from riverlens.exports import FORMATS
-from riverlens.workflow.folder.manifest import checksum
+from riverlens.storage.manifest import checksum
 
 MODEL = {"type": "lstm", "window": "36h", "cells": 16, "members": 2, "updates": 250}
 IN_GAP, IN_FLOOD = "2024-11-11 04:00", "2024-11-11 09:00"

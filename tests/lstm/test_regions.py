@@ -9,9 +9,9 @@ import riverlens as rl
 from riverlens.errors import InputError
 from riverlens.files import csv_text
 from riverlens.scores import SCORES
+from riverlens.storage import saving
 from riverlens.tasks import LocalTasks
 from riverlens.workflow.catchments import regional_result
-from riverlens.workflow.folder import saving
 from riverlens.workflow.networks import regional
 
 DRY = catchment("dry", 0.55)

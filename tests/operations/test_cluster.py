@@ -14,8 +14,8 @@ from support import write_study
 import riverlens as rl
 from riverlens.cli import progress
 from riverlens.clock import Clock, parse_duration
-from riverlens.workflow.execution import cluster
-from riverlens.workflow.folder.manifest import read_manifest
+from riverlens.execution import cluster
+from riverlens.storage.manifest import read_manifest
 
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 

@@ -7,7 +7,7 @@ import pytest
 from pinning import cases, issue, table_digests
 
 import riverlens as rl
-from riverlens.workflow.folder.manifest import FORMAT_VERSION
+from riverlens.storage.manifest import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 SAVED = sorted(path.parent for path in HERE.glob("format-*/**/pinned.json"))

@@ -17,12 +17,12 @@ from support import write_study
 
 import riverlens as rl
 from riverlens.cli import progress
+from riverlens.execution import resuming
+from riverlens.execution.codec import UnsupportedError, decode, encode
+from riverlens.execution.resuming import ResumedTasks
+from riverlens.execution.store import Store, fingerprint
+from riverlens.storage.swapping import work_folder
 from riverlens.tasks import LocalTasks
-from riverlens.workflow.execution import resuming
-from riverlens.workflow.execution.codec import UnsupportedError, decode, encode
-from riverlens.workflow.execution.resuming import ResumedTasks
-from riverlens.workflow.execution.store import Store, fingerprint
-from riverlens.workflow.folder.swapping import work_folder
 
 TIMES = pd.date_range("2021-03-28", periods=3, freq="h", tz="Europe/Madrid", name="time")
 TABLE = pd.DataFrame(

@@ -17,8 +17,8 @@ from support import study_tables
 import riverlens as rl
 from riverlens.files import csv_text, restore_text, safe_names
 from riverlens.records import read_records
-from riverlens.workflow.folder.contents import Contents
-from riverlens.workflow.folder.saving import write_run
+from riverlens.storage.contents import Contents
+from riverlens.storage.saving import write_run
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from riverlens import InputError
-from riverlens.workflow.folder.loading import RunFolder
-from riverlens.workflow.folder.manifest import MANIFEST
-from riverlens.workflow.folder.saving import with_manifest
-from riverlens.workflow.folder.swapping import claiming, replace_folder, work_folder
+from riverlens.storage.loading import RunFolder
+from riverlens.storage.manifest import MANIFEST
+from riverlens.storage.saving import with_manifest
+from riverlens.storage.swapping import claiming, replace_folder, work_folder
 
 NAMES = ("study.toml", "report.html", "model/setup.json", "model/verified.npz", "tables/a.csv")
 

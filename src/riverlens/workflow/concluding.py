@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
 from riverlens.workflow.describing import lag_tables, record_tables
 from riverlens.workflow.duty.readiness import duty_tables
 from riverlens.workflow.fitting import Fitted
-from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.rain_maps import rain_map_tables
 from riverlens.workflow.result import Run
 from riverlens.workflow.verifying import verification_tables

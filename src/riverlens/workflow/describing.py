@@ -6,9 +6,9 @@ import pandas as pd
 
 from riverlens.features.suggested import correlograms
 from riverlens.records import Records, coverage, coverage_timeline, notes_table
+from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
 from riverlens.workflow.fitting import Fitted
-from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.problem import Problem
 
 log = logging.getLogger(__name__)

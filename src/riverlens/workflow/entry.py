@@ -9,12 +9,12 @@ from riverlens.errors import InputError
 from riverlens.extras import require_extra
 from riverlens.files import writing
 from riverlens.records.objects import Data
+from riverlens.storage.loading import RunFolder
+from riverlens.storage.swapping import claiming
 from riverlens.study import Study
 from riverlens.tasks import LocalTasks, Tasks
 from riverlens.workflow import result
 from riverlens.workflow.catchments.regional_result import RegionalRun, read_regional_run
-from riverlens.workflow.folder.loading import RunFolder
-from riverlens.workflow.folder.swapping import claiming
 from riverlens.workflow.result import Run
 
 FINISHED_TASKS = "tasks"
@@ -36,8 +36,8 @@ def run(
     progress, and `tell` hears how much of it an earlier call had finished.
     """
     # Imported here, so that `load` stays light.
-    from riverlens.workflow.execution.cluster import connect
-    from riverlens.workflow.execution.resuming import ResumedTasks
+    from riverlens.execution.cluster import connect
+    from riverlens.execution.resuming import ResumedTasks
 
     study = study if isinstance(study, Study) else Study.load(study)
     if study.catchments and data is not None:

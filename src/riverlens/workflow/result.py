@@ -27,9 +27,10 @@ from riverlens.radar.reading import read_study
 from riverlens.records import Records
 from riverlens.records.objects import Data, given_series
 from riverlens.records.weather import read_weather
-from riverlens.workflow.folder.contents import Contents, Tables
-from riverlens.workflow.folder.loading import read_run
-from riverlens.workflow.folder.saving import write_run
+from riverlens.storage.contents import Contents
+from riverlens.storage.loading import read_run
+from riverlens.storage.saving import write_run
+from riverlens.tables import Tables
 from riverlens.workflow.showing import Reported, ShownExplanation, ShownForecast, ShownNoForecast
 
 if TYPE_CHECKING:

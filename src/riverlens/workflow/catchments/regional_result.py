@@ -13,13 +13,13 @@ import pandas as pd
 from riverlens.clock import parse_zone, standard_time
 from riverlens.errors import InputError, suggest
 from riverlens.files import safe_names
+from riverlens.storage.contents import CATCHMENTS, MainTables
+from riverlens.storage.loading import OnDemand, RunFolder
+from riverlens.storage.manifest import SETUP, reading
+from riverlens.storage.saving import json_bytes, page_files, run_files, with_manifest
+from riverlens.storage.swapping import Files, replace_folder
 from riverlens.study import Study
 from riverlens.tasks import Watch, unwatched
-from riverlens.workflow.folder.contents import CATCHMENTS, MainTables
-from riverlens.workflow.folder.loading import OnDemand, RunFolder
-from riverlens.workflow.folder.manifest import SETUP, reading
-from riverlens.workflow.folder.saving import json_bytes, page_files, run_files, with_manifest
-from riverlens.workflow.folder.swapping import Files, replace_folder
 from riverlens.workflow.result import Run, load
 from riverlens.workflow.showing import Reported
 

@@ -12,7 +12,9 @@ from typing import Generic, TypeVar
 import pandas as pd
 
 from riverlens.errors import InputError
+from riverlens.execution.store import Store
 from riverlens.files import is_full_disk
+from riverlens.storage.loading import OnDemand
 from riverlens.study import Study
 from riverlens.tasks import Watch
 from riverlens.verification.regional import (
@@ -23,8 +25,6 @@ from riverlens.verification.regional import (
 )
 from riverlens.workflow.catchments.catchment_studies import Catchment, Region
 from riverlens.workflow.catchments.regional_result import RegionalRun
-from riverlens.workflow.execution.store import Store
-from riverlens.workflow.folder.loading import OnDemand
 from riverlens.workflow.result import Run
 
 log = logging.getLogger(__name__)

@@ -12,12 +12,12 @@ from riverlens.forest import ForestSettings
 from riverlens.models import DEFAULT_FORESTS, Recipe
 from riverlens.scores import SCORES
 from riverlens.study.tuning import TuningSettings
+from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
 from riverlens.tuning.search import Search, plan_search
 from riverlens.tuning.sharing import score_candidates
 from riverlens.workflow.choice.choosing import contrast_on_test, folds_grow, subject_at, with_leads
 from riverlens.workflow.fitting import Recipes
-from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.problem import Problem
 
 log = logging.getLogger(__name__)

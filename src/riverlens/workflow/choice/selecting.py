@@ -7,12 +7,12 @@ import pandas as pd
 
 from riverlens.errors import blaming
 from riverlens.scores import rmse
+from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
 from riverlens.tuning.elimination import Elimination, eliminate, set_sizes
 from riverlens.tuning.exercises import RecipeSubject
 from riverlens.workflow.choice.choosing import contrast_on_test, folds_grow, subject_at, with_leads
 from riverlens.workflow.fitting import Recipes
-from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.problem import Problem
 
 

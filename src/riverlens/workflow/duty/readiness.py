@@ -9,13 +9,13 @@ from riverlens.clock import HOUR
 from riverlens.models.distribution import chance_within
 from riverlens.sampling import sample_by_activity
 from riverlens.scores import rmse
+from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
 from riverlens.threads import thread_map
 from riverlens.verification import LevelWatch, warning_tables
 from riverlens.workflow.duty.calibrating import outage_names
 from riverlens.workflow.duty.replaying import Shift, distribution_of, replay_without
 from riverlens.workflow.fitting import Fitted
-from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.problem import Problem
 
 # No weather forecast correlates this well with a rain gauge.

@@ -8,6 +8,8 @@ import pandas as pd
 
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError
+from riverlens.storage.contents import Contents
+from riverlens.tables import Tables
 from riverlens.verification import (
     LevelWatch,
     band_table,
@@ -16,7 +18,6 @@ from riverlens.verification import (
     warning_tables,
 )
 from riverlens.workflow.duty.logbook import read_log
-from riverlens.workflow.folder.contents import Contents, Tables
 
 Entries = dict[pd.Timestamp, dict[str, Any]]
 

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from riverlens.tables import Tables, joined_tables
 from riverlens.tasks import TaskMap
 from riverlens.workflow.explaining.contributions import flood_contributions
 from riverlens.workflow.explaining.effects import effect_tables
@@ -13,7 +14,6 @@ from riverlens.workflow.explaining.stability import stability_tables
 from riverlens.workflow.explaining.stations import station_tables
 from riverlens.workflow.explaining.storms import storm_tables
 from riverlens.workflow.fitting import Fitted
-from riverlens.workflow.folder.contents import Tables, joined_tables
 
 
 def explanation_tables(fitted: Fitted, tasks: TaskMap) -> Tables:

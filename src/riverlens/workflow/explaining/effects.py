@@ -8,8 +8,8 @@ from riverlens.explain.dependence import partial_dependence
 from riverlens.explain.groups import EARLIER, RECENT, in_own_unit
 from riverlens.explain.thresholds import effect_thresholds
 from riverlens.explain.what_if import spread_over
+from riverlens.tables import Tables
 from riverlens.workflow.explaining.scope import Scope
-from riverlens.workflow.folder.contents import Tables
 
 _COLUMNS = ["feature", "method", "value", "model_value", "effect", "centred", "density"]
 _EXTREMES = 10  # rows at each end of a feature's range that the sample must not miss

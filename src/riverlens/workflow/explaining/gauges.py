@@ -10,10 +10,10 @@ from riverlens.clock import DAY, HOUR
 from riverlens.explain.what_if import Episodes
 from riverlens.features import Inputs
 from riverlens.study.series import RIVER_KINDS
+from riverlens.tables import Tables
 from riverlens.threads import thread_map
 from riverlens.workflow.explaining.scope import Scope, eventful, record_of
 from riverlens.workflow.fitting import Fitted
-from riverlens.workflow.folder.contents import Tables
 
 MOST_GAUGES = 16
 # Shares of the period, chosen so that no turn is likely to be a whole number of years.

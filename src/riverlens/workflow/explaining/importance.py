@@ -12,8 +12,8 @@ from riverlens.explain.impurity import impurity_importance
 from riverlens.explain.permutation import permutation_importance
 from riverlens.features import Inputs
 from riverlens.models import Model
+from riverlens.tables import Tables
 from riverlens.workflow.explaining.scope import Scope
-from riverlens.workflow.folder.contents import Tables
 
 # These two are defined on the rows that the trees were grown on, whichever part is explained.
 _ON_TRAINING = ("permutation", "impurity")

@@ -12,8 +12,8 @@ from riverlens.explain.bins import Bins
 from riverlens.explain.surrogate import lime, lime_search
 from riverlens.explain.what_if import spread_over
 from riverlens.features import Inputs
+from riverlens.tables import Tables
 from riverlens.workflow.explaining.scope import Scope, eventful
-from riverlens.workflow.folder.contents import Tables
 
 # A flood's foot, below this share of its height, is long and says little.
 _FOOT = 0.1

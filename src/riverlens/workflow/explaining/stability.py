@@ -8,9 +8,9 @@ import pandas as pd
 
 from riverlens.explain.agreement import as_shares, rank_correlation, shared_top
 from riverlens.models import Model
+from riverlens.tables import Tables
 from riverlens.workflow.explaining.importance import mean_contributions
 from riverlens.workflow.explaining.scope import Scope, eventful
-from riverlens.workflow.folder.contents import Tables
 
 _ROW_SHARE = 0.1  # of the explained rows, since every model is explained on them
 _LEAST_ROWS = 30

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.study import Study
-from riverlens.workflow.folder.contents import Tables
+from riverlens.tables import Tables
 
 _KM_A_DEGREE = 111.2
 

@@ -12,10 +12,10 @@ from riverlens.explain.thresholds import effect_thresholds
 from riverlens.explain.what_if import Episodes, Record, spread_over
 from riverlens.features import Inputs
 from riverlens.models import Model
+from riverlens.tables import Tables
 from riverlens.workflow.explaining.physics import Check, check_table, river_checks, tolerance
 from riverlens.workflow.explaining.scope import record_of
 from riverlens.workflow.fitting import Fitted
-from riverlens.workflow.folder.contents import Tables
 
 # Of the heaviest storm in training. The last lies beyond all that the model has seen.
 _SIZES = np.array([1 / 8, 1 / 4, 1 / 2, 1, 2])

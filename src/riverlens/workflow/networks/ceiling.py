@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
+from riverlens.tables import Tables
 from riverlens.workflow.fitting import Fitted
-from riverlens.workflow.folder.contents import Tables
 
 
 def ceiling_tables(fitted: Fitted) -> Tables:

@@ -8,9 +8,9 @@ import pandas as pd
 from riverlens.lstm.weights import Weights
 from riverlens.models.encoding import Encoding
 from riverlens.models.lstm import Lstm
+from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
 from riverlens.workflow.fitting import Fitted
-from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.networks.fitting import fitted_from
 from riverlens.workflow.networks.training_set import turn_of
 from riverlens.workflow.problem import Problem

@@ -15,9 +15,9 @@ from riverlens.lstm.training import Trained, train_network
 from riverlens.lstm.weights import Weights
 from riverlens.study import Study
 from riverlens.study.tuning import TuningSettings
+from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
 from riverlens.tuning.grids import combinations
-from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.networks.ensemble import Ensemble
 from riverlens.workflow.networks.training_set import (
     Chapter,

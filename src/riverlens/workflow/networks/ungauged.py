@@ -19,12 +19,12 @@ from riverlens.models import Experience, Forecaster, Lstm
 from riverlens.models.bands import Bands
 from riverlens.models.signs import Signs
 from riverlens.splits import within
+from riverlens.tables import Tables
 from riverlens.verification import POOLED, score_table
 from riverlens.verification.floods import FLOOD_QUANTILE
 from riverlens.words import list_words
 from riverlens.workflow.catchments.catchment_studies import Catchment
 from riverlens.workflow.describing import coverage_tables
-from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.networks.enrolling import LEAST_READINGS
 from riverlens.workflow.networks.ensemble import Ensemble
 from riverlens.workflow.result import Run

@@ -1,7 +1,7 @@
 """What the radar saw of each flood, where rain mattered, and skill by class of storm."""
 
+from riverlens.tables import Tables, joined_tables
 from riverlens.workflow.fitting import Fitted
-from riverlens.workflow.folder.contents import Tables, joined_tables
 
 
 def rain_map_tables(fitted: Fitted, made: Tables) -> Tables:

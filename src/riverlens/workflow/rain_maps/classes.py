@@ -3,8 +3,8 @@
 import pandas as pd
 
 from riverlens.radar.storm_classes import main_storms
+from riverlens.tables import Tables
 from riverlens.verification.storm_skill import storm_skill_table
-from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.rain_maps.view import RadarView, class_names
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from riverlens.clock import DAY, HOUR
 from riverlens.radar.objects import find_objects
 from riverlens.radar.storm_classes import class_numbers
-from riverlens.workflow.folder.contents import Tables, joined_tables
+from riverlens.tables import Tables, joined_tables
 from riverlens.workflow.rain_maps.view import RadarView, class_names
 
 # These bound the page. Several radars share the floods among them.

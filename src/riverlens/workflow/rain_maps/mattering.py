@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.features import Feature
-from riverlens.workflow.folder.contents import Tables
+from riverlens.tables import Tables
 from riverlens.workflow.rain_maps.view import RadarView
 
 

@@ -10,8 +10,8 @@ from riverlens.radar.grids.reducing import object_rule
 from riverlens.radar.grids.source import open_grids
 from riverlens.radar.storm_classes import CLASSES, Cutoffs, study_cutoffs
 from riverlens.radar.tracking import Tracker
+from riverlens.tables import Tables
 from riverlens.workflow.dividing import divide_record
-from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.problem import Problem
 from riverlens.workflow.rain_maps.mesh import Mesh
 

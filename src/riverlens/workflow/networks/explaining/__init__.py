@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
 from riverlens.workflow.explaining.scope import feature_table
 from riverlens.workflow.fitting import Fitted
-from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.networks.explaining.budget import Portion
 from riverlens.workflow.networks.explaining.influence import influence_tables
 from riverlens.workflow.networks.explaining.probing import probe_tables

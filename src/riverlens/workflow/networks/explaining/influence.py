@@ -11,9 +11,9 @@ from riverlens.explain.agreement import as_shares
 from riverlens.explain.influence import agreement_table, seasonal_table, yearly_rain
 from riverlens.models.lstm import Lstm
 from riverlens.study.attributions import ATTRIBUTIONS
+from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
 from riverlens.words import list_words
-from riverlens.workflow.folder.contents import Tables
 from riverlens.workflow.networks.explaining.attributing import (
     Digest,
     Job,

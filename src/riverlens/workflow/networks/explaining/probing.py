@@ -9,8 +9,8 @@ import pandas as pd
 from riverlens.explain.probes import LEAST_MEANS, Probe, correlations, rain_indices
 from riverlens.lstm.weights import Weights, initial_weights
 from riverlens.models.lstm import Lstm
+from riverlens.tables import Tables, joined_tables
 from riverlens.tasks import TaskMap
-from riverlens.workflow.folder.contents import Tables, joined_tables
 from riverlens.workflow.networks.explaining.budget import Portion, middles
 from riverlens.workflow.networks.explaining.period import answered, probes_of
 from riverlens.workflow.problem import Problem

@@ -12,7 +12,7 @@ from riverlens.explain.influence import (
     store_peaks,
     year_table,
 )
-from riverlens.workflow.folder.contents import Tables
+from riverlens.tables import Tables
 from riverlens.workflow.networks.explaining.period import Period, probes_of
 
 _WINDOWS_IN_REACH = 1 / 6  # two months, of a year

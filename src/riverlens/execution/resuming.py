@@ -5,8 +5,8 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+from riverlens.execution.store import Store, code_version, fingerprint
 from riverlens.tasks import Finished, Item, Result, Shared, Tasks
-from riverlens.workflow.execution.store import Store, code_version, fingerprint
 
 # The libraries whose version can change a number.
 _LIBRARIES = ("numpy", "numba", "pandas", "scipy", "scikit-learn")

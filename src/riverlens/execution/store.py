@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-import riverlens
-from riverlens.workflow.execution.codec import UnsupportedError, decode, encode
+from riverlens.execution.codec import UnsupportedError, decode, encode
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +19,7 @@ log = logging.getLogger(__name__)
 @cache
 def code_version() -> str:
     """The version, and a digest of the source, which in a checkout changes under one number."""
-    digest, package = hashlib.sha256(), Path(riverlens.__file__).parent
+    digest, package = hashlib.sha256(), Path(__file__).parents[1]
     for path in sorted(package.rglob("*.py"), key=Path.as_posix):
         digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return f"{version('riverlens')}+{digest.hexdigest()[:12]}"

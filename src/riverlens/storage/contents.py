@@ -1,6 +1,6 @@
 """What a run holds, in memory and in its folder."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -9,8 +9,6 @@ from riverlens.clock import Clock
 from riverlens.features import FeatureSet
 from riverlens.models import Forecaster
 from riverlens.study import Study
-
-Tables = dict[str, pd.DataFrame]
 
 CATCHMENTS = "catchments"  # The folder, in a regional run, that holds a run for each.
 
@@ -52,12 +50,3 @@ class Contents(MainTables):
     forecasters: Mapping[str, Forecaster]
     tables: Mapping[str, pd.DataFrame]
     given: dict[str, pd.Series] = field(default_factory=dict)
-
-
-def joined_tables(parts: Iterable[Tables]) -> Tables:
-    """Those of one name, end to end."""
-    pieces: dict[str, list[pd.DataFrame]] = {}
-    for part in parts:
-        for name, table in part.items():
-            pieces.setdefault(name, []).append(table)
-    return {name: pd.concat(tables, ignore_index=True) for name, tables in pieces.items()}

@@ -15,9 +15,9 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from riverlens.errors import InputError
+from riverlens.execution.store import code_version
 from riverlens.extras import require_extra
 from riverlens.tasks import Finished, Item, Result, Shared, Tasks, Watch, unwatched
-from riverlens.workflow.execution.store import code_version
 
 log = logging.getLogger(__name__)
 

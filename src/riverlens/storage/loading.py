@@ -23,9 +23,8 @@ from riverlens.files import restore_text, safe_names
 from riverlens.locking import work_folder
 from riverlens.models import Forecaster
 from riverlens.models.packing import unpack_forecaster
-from riverlens.study import Study
-from riverlens.workflow.folder.contents import CATCHMENTS, Contents
-from riverlens.workflow.folder.manifest import (
+from riverlens.storage.contents import CATCHMENTS, Contents
+from riverlens.storage.manifest import (
     MANIFEST,
     SETUP,
     Manifest,
@@ -33,7 +32,8 @@ from riverlens.workflow.folder.manifest import (
     read_manifest,
     reading,
 )
-from riverlens.workflow.folder.swapping import recover
+from riverlens.storage.swapping import recover
+from riverlens.study import Study
 
 Value = TypeVar("Value")
 Kind = TypeVar("Kind", bound=Contents)

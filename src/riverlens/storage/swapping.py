@@ -19,7 +19,7 @@ from pathlib import Path
 from riverlens.errors import InputError
 from riverlens.files import kept_names, patiently, write_durably, writing
 from riverlens.locking import HeldError, locked, sole_writer, work_folder
-from riverlens.workflow.folder.manifest import is_run, manifest_or_blank, refuse_newer
+from riverlens.storage.manifest import is_run, manifest_or_blank, refuse_newer
 
 log = logging.getLogger(__name__)
 
