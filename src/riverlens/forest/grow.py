@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,13 +10,12 @@ from numpy.typing import ArrayLike
 from riverlens.forest.bagging import Bags
 from riverlens.forest.draws import tree_keys
 from riverlens.forest.growth import grow_tree
-from riverlens.forest.imported import import_tree
 from riverlens.forest.inputs import as_features, as_row_values, as_weights
 from riverlens.forest.ranks import rank_columns
 from riverlens.forest.screening import make_screen
 from riverlens.forest.settings import ForestSettings
 from riverlens.forest.splits import Limits
-from riverlens.forest.trees import Trees, join_trees
+from riverlens.forest.trees import ABOVE_ALL, Trees, join_trees
 from riverlens.threads import thread_map
 
 Grower = Callable[[np.ndarray, np.uint64], dict[str, np.ndarray]]
@@ -110,3 +110,33 @@ def _scikit_learn_grower(X: np.ndarray, y: np.ndarray, settings: ForestSettings)
         return import_tree(tree.fit(single_precision, y, sample_weight=weights).tree_)
 
     return grow
+
+
+def import_tree(tree: Any) -> dict[str, np.ndarray]:
+    """The `PER_NODE` arrays of an estimator's `tree_`, renumbered so that siblings are adjacent."""
+    is_split = tree.children_left >= 0
+    children = np.column_stack([tree.children_left, tree.children_right])[is_split]
+    impurity = tree.impurity * tree.weighted_n_node_samples
+    gain = np.zeros(len(is_split))
+    gain[is_split] = np.maximum(impurity[is_split] - impurity[children].sum(axis=1), 0)
+    arrays = {
+        "feature": np.where(is_split, tree.feature, -1),
+        "threshold": np.where(is_split, _float64_threshold(tree.threshold), 0),
+        "missing_left": is_split & (tree.missing_go_to_left != 0),
+        "left": np.where(is_split, 2 * np.cumsum(is_split) - 1, -1),
+        "value": tree.value[:, 0, 0],
+        "cover": tree.weighted_n_node_samples,
+        "n_rows": tree.n_node_samples,
+        "gain": gain,
+    }
+    order = np.append(0, children)
+    return {name: array[order] for name, array in arrays.items()}
+
+
+def _float64_threshold(threshold: np.ndarray) -> np.ndarray:
+    """The largest float64 that goes left in scikit-learn, which first rounds it to float32."""
+    nearest = threshold.astype(np.float32)
+    below = np.where(nearest > threshold, np.nextafter(nearest, -np.inf), nearest)
+    halfway = (below.astype(np.float64) + np.nextafter(below, np.inf)) / 2
+    rounds_down = halfway.astype(np.float32) == below
+    return np.minimum(np.where(rounds_down, halfway, np.nextafter(halfway, -np.inf)), ABOVE_ALL)
