@@ -106,7 +106,15 @@ def _offsets(zone: dt.tzinfo) -> list[dt.timedelta]:
 
 @dataclass(frozen=True)
 class Clock:
-    """The regular step and the zone that all of a study's series share."""
+    """The regular step and the zone that all of a study's series share.
+
+    Parameters
+    ----------
+    step, timezone
+        The time between rows, and an offset like "+10:00" or a name like "Europe/Oslo".
+    dated, day_start
+        Whether rows are labelled with dates, and how long after midnight such a day starts.
+    """
 
     step: pd.Timedelta
     timezone: str = "UTC"

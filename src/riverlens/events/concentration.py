@@ -8,9 +8,17 @@ from riverlens.errors import InputError
 
 
 def giandotti(area_km2: float, length_km: float, relief_m: float) -> pd.Timedelta:
-    """(4 sqrt(area) + 1.5 length) / (0.8 sqrt(relief)) hours, to the minute.
+    """Giandotti's time of concentration.
 
-    The length is the main stream's, and the relief is the mean elevation above the outlet.
+    Parameters
+    ----------
+    area_km2, length_km, relief_m
+        The catchment's area, its main stream's length, and its mean height above the outlet.
+
+    Returns
+    -------
+    pandas.Timedelta
+        (4 sqrt(area) + 1.5 length) / (0.8 sqrt(relief)) hours, to the minute.
     """
     if not all(0 < size < math.inf for size in (area_km2, length_km, relief_m)):
         raise InputError(

@@ -22,12 +22,21 @@ class _Errors(NamedTuple):
 def event_scores(
     observed: pd.Series, forecast: pd.Series, events: pd.DataFrame, *, datum: float = 0.0
 ) -> pd.DataFrame:
-    """`events` with each flood's errors. Both series are indexed by valid time.
+    """Each flood's errors of peak, timing and volume. Positive is too high or late.
 
-    Positive errors are too high or late. Per cents are of the height above `datum`, which matters
-    for a level. `missing_share` is the share of a flood's observations that have no forecast. A
-    flood with no forecast at its peak keeps its row, with `missed` set and no errors. One
-    whose highest reading borders a gap has `peak_in_gap` set, and no error of peak or timing.
+    Parameters
+    ----------
+    observed, forecast, events
+        Two series by valid time, and the floods of `find_events`.
+    datum
+        Per cents are of the height above it, which matters for a level.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `events` with the errors. `missing_share` is that of a flood's observations without a
+        forecast. A flood with no forecast at its peak has `missed` set and no errors. One whose
+        highest reading borders a gap has `peak_in_gap` set, and no error of peak or timing.
     """
     observed = observed.sort_index()
     borders_gap = observed.isna().rolling(3, center=True, min_periods=1).max() > 0

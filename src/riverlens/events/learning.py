@@ -29,7 +29,20 @@ YEAR = 365.25 * DAY
 
 
 def learn_event_rule(flow: pd.Series, clock: Clock, settings: EventSettings) -> EventRule:
-    """Resolve every setting that was left open. Blank the test period in `flow` first."""
+    """Learn what a flood is on one river, by resolving every setting that was left open.
+
+    Parameters
+    ----------
+    flow
+        A series on a regular index with a zone. Blank the test period first.
+    clock, settings
+        The series' step and zone, and a study's `[events]`.
+
+    Returns
+    -------
+    EventRule
+        Thresholds, recession constants and windows.
+    """
     if flow.isna().all():
         raise InputError(
             f'The series "{flow.name or "flow"}" has no values to learn floods from. '

@@ -9,7 +9,18 @@ CREST = 0.1
 
 
 def flood_phases(flow: pd.Series, events: pd.DataFrame) -> pd.Series:
-    """Each instant's phase, as a categorical series that is missing outside the floods."""
+    """Divide floods into their rising limb, peak and falling limb.
+
+    Parameters
+    ----------
+    flow, events
+        A series, and the floods that `find_events` found in it.
+
+    Returns
+    -------
+    pandas.Series
+        Each instant's phase, as a category that is missing outside the floods.
+    """
     codes = np.full(len(flow), -1)
     for event in events.itertuples():
         inside = flow.index.slice_indexer(event.start, event.end)

@@ -7,10 +7,18 @@ from riverlens.events.rule import EventRule, step_hours
 
 
 def flow_components(flow: pd.Series, rule: EventRule) -> pd.DataFrame:
-    """The columns `baseflow`, `interflow` and `overland`, which add up to the flow.
+    """Separate a hydrograph with WETSPRO's recursive filter, which never looks ahead.
 
-    Baseflow is all below the datum plus the slow part of what is above it. Interflow is the slow
-    part of the remainder. No value depends on a later one.
+    Parameters
+    ----------
+    flow, rule
+        A series on a regular index with a zone, and what `learn_event_rule` gave.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `baseflow`, `interflow` and `overland`, which add up to the flow. Baseflow is all below the
+        datum plus the slow part of what is above it. Interflow is the slow part of the remainder.
     """
     from riverlens.events.kernel import slow_part
 

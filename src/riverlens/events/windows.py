@@ -14,9 +14,18 @@ FALLING_FOOT = 0.05
 
 
 def find_events(flow: pd.Series, rule: EventRule) -> pd.DataFrame:
-    """A row for each flood, in time order: `start`, `peak_time`, `end` and `peak`.
+    """Find the floods of a record, as independent peaks over a threshold.
 
-    A window includes both its ends, and no two windows share an instant.
+    Parameters
+    ----------
+    flow, rule
+        A series on a regular index with a zone, and what `learn_event_rule` gave.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each flood, in time order: `start`, `peak_time`, `end` and `peak`. A window
+        includes both its ends, and no two windows share an instant.
     """
     positions = _given_windows(flow, rule) if rule.windows else _found_windows(flow, rule)
     starts, peaks, ends = np.array(positions, int).reshape(-1, 3).T

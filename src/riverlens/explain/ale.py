@@ -21,11 +21,25 @@ def accumulated_local_effects(
     weights: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
-    """A row for each `feature` and edge (`value`), with the centred `effect` there.
+    """Accumulated local effects (ALE) of features. Missing values are left out.
 
-    `density` is the share of the rows in the interval that ends at the edge. With "quantiles" the
-    edges are those of R's iml, which leave one interval for all the storms of a mostly dry gauge.
-    "mixed" spreads half of the edges evenly over the range. Missing values are left out.
+    Parameters
+    ----------
+    model, X
+        A fitted forest that `forest.as_trees` takes, and a table of rows by features.
+    features
+        Columns by name or position. Default: all.
+    intervals, spacing
+        How each feature's range is cut. "quantiles" gives the edges of R's iml, which leave one
+        interval for all the storms of a mostly dry gauge. "mixed" spreads half of them evenly.
+    weights, n_jobs
+        Each row's weight, and the most threads. Default: equal, and all cores.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each `feature` and edge (`value`), with the centred `effect` there. `density` is
+        the share of the rows in the interval that ends at the edge.
     """
     require_count("intervals", intervals, 1)
     if spacing not in ("mixed", "quantiles"):

@@ -28,10 +28,24 @@ def partial_dependence(
     weights: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
-    """A row for each `feature` and `value`, with the mean prediction there as `effect`.
+    """Partial dependence: the mean prediction when all rows get one value of a feature.
 
-    The values are evenly spaced from a feature's lowest to its highest, unless `grids` gives
-    them. `density` is the share of the rows that lie nearest to each value.
+    Parameters
+    ----------
+    model, X
+        A fitted forest that `forest.as_trees` takes, and a table of rows by features.
+    features
+        Columns by name or position. Default: all.
+    points, grids
+        How many values to spread evenly over a feature's range, or the values by feature.
+    weights, n_jobs
+        Each row's weight, and the most threads. Default: equal, and all cores.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each `feature` and `value`, with the mean prediction as `effect`. `density` is the
+        share of the rows that lie nearest to the value.
     """
     subject = as_subject(model, X, weights, n_jobs)
     chosen = _grids(subject, subject.find(features), points, grids)
@@ -60,7 +74,20 @@ def joint_dependence(
     weights: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
-    """Partial dependence on two features at once: the first's values down, the second's across."""
+    """Partial dependence on two features at once.
+
+    Parameters
+    ----------
+    features
+        Two columns, by name or position.
+    model, X, points, grids, weights, n_jobs
+        As in `partial_dependence`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Mean predictions, with the first feature's values down and the second's across.
+    """
     subject = as_subject(model, X, weights, n_jobs)
     chosen = _grids(subject, subject.find(features), points, grids)
     if len(chosen) != 2:

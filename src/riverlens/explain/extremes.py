@@ -10,10 +10,21 @@ from riverlens.explain.subject import as_subject, weighted_means
 
 
 def tornado(model: Any, X: Any, *, weights: ArrayLike | None = None) -> pd.DataFrame:
-    """A row for each column of X, with its `lowest` and `highest` value.
+    """The numbers of a tornado diagram, a one-at-a-time sensitivity analysis.
 
-    `centre` is the prediction with every feature at its mean. `at_lowest` and `at_highest` are
-    those with this one at its extremes, and `span` is the distance between them.
+    Parameters
+    ----------
+    model, X
+        A fitted forest that `forest.as_trees` takes, and a table of rows by features.
+    weights
+        Each row's weight in the features' means.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each `feature`, with its `lowest` and `highest` value. `centre` is the prediction
+        with all at their means, `at_lowest` and `at_highest` with this one at its extremes, and
+        `span` the distance between those.
     """
     subject = as_subject(model, X, weights)
     middle = subject.with_rows(weighted_means(subject.X, subject.weights)[None])

@@ -10,11 +10,20 @@ from riverlens.forest import Trees
 
 
 def impurity_importance(model: Any, X: Any, *, as_shares: bool = True) -> np.ndarray:
-    """One value for each column of X, which only says what the columns are.
+    """Mean decrease in impurity. Of a hybrid, only the forest has splits.
 
-    The shares are scikit-learn's `feature_importances_`. With `as_shares=False` the values are
-    ranger's: the fall in the residual sum of squares, as a mean over trees. Of a hybrid, only the
-    forest has splits.
+    Parameters
+    ----------
+    model, X
+        A fitted forest that `forest.as_trees` takes, and a table that says what the columns are.
+    as_shares
+        True gives scikit-learn's `feature_importances_`. False gives ranger's values: the fall in
+        the residual sum of squares, as a mean over trees.
+
+    Returns
+    -------
+    numpy.ndarray
+        A value for each column of X.
     """
     subject = as_subject(model, X)
     trees, values = subject.trees, np.zeros(subject.X.shape[1])

@@ -32,15 +32,28 @@ def permutation_importance(
     repeats: int = 1,
     n_jobs: int | None = None,
 ) -> np.ndarray:
-    """The rise in mean squared error when each column of X is shuffled, in the target's unit².
+    """Permutation importance: the rise in mean squared error when a column is shuffled.
 
-    By default this is ranger's unscaled measure: each tree is judged on its out-of-bag rows, so X,
-    y and `weights` are those of training. Bare `Trees` also need the `settings` and `seed` that
-    they were grown with. With `out_of_bag=False` it is scikit-learn's measure: the whole model is
-    judged, on any rows.
+    Parameters
+    ----------
+    model, X, y
+        A fitted forest that `forest.as_trees` takes, a table of rows by features, and the target.
+    settings, seed
+        Those that bare `Trees` were grown with. The seed also fixes the shuffles.
+    out_of_bag
+        True is ranger's unscaled measure: each tree is scored on its out-of-bag rows, so X, y and
+        `weights` are those of training. False is scikit-learn's: the whole model, on any rows.
+    groups
+        A label for each column. Those with one label are shuffled together, and get one value.
+    repeats
+        How many shuffles are averaged.
+    weights, n_jobs
+        Each row's weight, and the most threads. Default: equal, and all cores.
 
-    `groups` has a label for each column. Columns with one label are shuffled together, and each
-    gets the value of its group.
+    Returns
+    -------
+    numpy.ndarray
+        A value for each column of X, in the square of the target's unit.
     """
     subject = as_subject(model, X, weights, n_jobs)
     target = as_row_values("y", y, len(subject.X))

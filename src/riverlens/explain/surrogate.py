@@ -37,11 +37,25 @@ def lime(
     samples: int = 5000,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """For each `row` of X, the `features` that a lasso picks, from the largest `weight` down.
+    """LIME's local linear explanations of some rows.
 
-    A weight is what it adds to the prediction that a feature lies in the row's own bin, from `low`
-    to `high`, and not in another. Each row's fit has an `intercept`, a weighted `r2`, and
-    `effective_samples`: if that is near 1, the fit has seen little but the row itself.
+    Parameters
+    ----------
+    model, X, training
+        A fitted forest that `forest.as_trees` takes, the rows to explain, and those of training.
+    bins, width
+        The bins of each feature, and the kernel's width. Default: the narrowest that keeps a tenth
+        of the samples.
+    features, samples, seed
+        How many features a lasso picks, from how many made-up rows, and the seed of those.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For each `row` of X its features, from the largest `weight` down. A weight is what it adds
+        that a feature lies in the row's own bin, from `low` to `high`, and not in another. Each fit
+        has an `intercept`, a weighted `r2`, and `effective_samples`: if that is near 1, the fit has
+        seen little but the row itself.
     """
     subject = as_subject(model, X)
     neighbours = Neighbours(subject, _bins(subject, model, training, bins), samples, seed)
@@ -59,9 +73,20 @@ def lime_search(
     samples: int = 5000,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """The mean `r2` and `effective_samples` over X for each number of `bins` and `width`.
+    """A grid search over LIME's bins and kernel width.
 
-    The best R² comes first. It favours narrow kernels that fit one point, so read both columns.
+    Parameters
+    ----------
+    bins, widths
+        The values to combine.
+    model, X, training, features, samples, seed
+        As in `lime`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The mean `r2` and `effective_samples` for each number of `bins` and `width`, the best R²
+        first. That favours narrow kernels that fit one point, so read both columns.
     """
     subject, rows = as_subject(model, X), []
     if not len(bins) or not len(widths):

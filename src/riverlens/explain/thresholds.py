@@ -24,7 +24,18 @@ class Thresholds(NamedTuple):
 
 
 def effect_thresholds(values: ArrayLike, effects: ArrayLike) -> Thresholds:
-    """The corners of the ramp (flat, sloping, flat) that fits an effect curve best."""
+    """The corners of the ramp (flat, sloping, flat) that fits an effect curve best.
+
+    Parameters
+    ----------
+    values, effects
+        The curve's points, as from `partial_dependence` or `accumulated_local_effects`.
+
+    Returns
+    -------
+    Thresholds
+        The curve's `shape`, where it `starts` and `saturates`, and its `change`.
+    """
     x, y = np.asarray(values, float), np.asarray(effects, float)
     if x.ndim != 1 or x.shape != y.shape or not len(x) or not np.isfinite([x, y]).all():
         raise InputError("values and effects must be two lists of finite numbers, of one length.")

@@ -17,10 +17,20 @@ _MOST_PATH_CELLS = 2**22  # rows x levels x points, which narrows the block for 
 
 
 def shap_values(model: Any, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
-    """Path-dependent TreeSHAP values, as rows by features in the order of X's columns.
+    """Path-dependent TreeSHAP values.
 
-    `model` is anything that `riverlens.forest.as_trees` takes. Each row adds up to its prediction
-    minus the trees' `expected_value`, and does not depend on the rows that it is asked with.
+    Parameters
+    ----------
+    model, X
+        A fitted forest that `forest.as_trees` takes, and a table of rows by features.
+    n_jobs
+        The most threads. Default: all cores.
+
+    Returns
+    -------
+    numpy.ndarray
+        Rows by features, in the order of X. Each row adds up to its prediction minus the trees'
+        `expected_value`, and does not depend on the rows that it is asked with.
     """
     trees, order = as_trees(model), fitted_order(model, X)
     table = as_features(X, trees.n_features)

@@ -41,7 +41,18 @@ def bootstrap_counts(
     weights: ArrayLike | None = None,
     seed: int = 0,
 ) -> np.ndarray:
-    """How often a tree of `grow_forest` drew each training row: 0 is out of its bag."""
+    """Draw the bootstrap sample of one tree of `grow_forest` again.
+
+    Parameters
+    ----------
+    tree, n_rows, settings, weights, seed
+        The tree's index, the number of training rows, and the arguments of `grow_forest`.
+
+    Returns
+    -------
+    numpy.ndarray
+        How often the tree drew each row: 0 is out of its bag.
+    """
     return Bags(as_weights(weights, n_rows), settings, seed).counts(tree)
 
 
@@ -54,9 +65,17 @@ def out_of_bag_predictions(
     seed: int = 0,
     n_jobs: int | None = None,
 ) -> np.ndarray:
-    """Each training row's mean over the trees that did not draw it, or NaN if all did.
+    """Predict each training row by the trees that did not draw it.
 
-    The arguments after `trees` are those that `grow_forest` was given.
+    Parameters
+    ----------
+    trees, X, settings, weights, seed, n_jobs
+        What `grow_forest` gave, and the arguments that it was given.
+
+    Returns
+    -------
+    numpy.ndarray
+        The mean of those trees, or NaN if all drew the row.
     """
     table = as_features(X, trees.n_features)
     bags = Bags(as_weights(weights, len(table)), settings, seed)

@@ -33,10 +33,21 @@ def grow_forest(
     seed: int = 0,
     n_jobs: int | None = None,
 ) -> Trees:
-    """A random forest with exact splits, the same for any number of threads.
+    """Grow a random forest with exact splits, the same for any number of threads.
 
-    X may hold NaN. In each tree a row counts as its weight times the number of times that the
-    bootstrap drew it.
+    Parameters
+    ----------
+    X, y, settings
+        Rows by features, which may hold NaN; the target; and how the trees are grown.
+    weights
+        In each tree a row counts as its weight times the number of times that it was drawn.
+    seed, n_jobs
+        The seed of all draws, and the most threads. Default: all cores.
+
+    Returns
+    -------
+    Trees
+        The forest, as flat arrays.
     """
     table = as_features(X)
     grow = tree_grower(table, y, settings, weights=weights, seed=seed, n_jobs=n_jobs)

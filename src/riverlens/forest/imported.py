@@ -8,10 +8,18 @@ from riverlens.forest.trees import Trees, join_trees
 
 
 def as_trees(model: Any) -> Trees:
-    """The `Trees` of a fitted model, which predict as it does.
+    """Convert a fitted model to flat arrays.
 
-    Takes `Trees`, `ForestRegressor`, and scikit-learn's `RandomForestRegressor`,
-    `ExtraTreesRegressor` and `DecisionTreeRegressor`.
+    Parameters
+    ----------
+    model
+        `Trees`, a `ForestRegressor`, or scikit-learn's `RandomForestRegressor`,
+        `ExtraTreesRegressor` or `DecisionTreeRegressor`.
+
+    Returns
+    -------
+    Trees
+        Trees that predict as the model does.
     """
     if isinstance(model, Trees):
         return model

@@ -122,10 +122,21 @@ def simulate_catchment(
     gaps: bool = True,
     soil_depth: float = 1,
 ) -> SimulatedCatchment:
-    """Simulate an hourly record that ends while a flood is rising.
+    """Simulate an hourly record of gauges that ends while a flood is rising.
 
-    `noise` is the relative error of a flow reading. With `gaps`, every gauge fails now and then.
-    `soil_depth` multiplies the store's capacity, and so the time that it takes to fill and empty.
+    Parameters
+    ----------
+    years, seed
+        The record's length, and the seed of its weather.
+    noise, gaps
+        The relative error of a flow reading, and whether every gauge fails now and then.
+    soil_depth
+        A factor on the store's capacity, and so on the time that it takes to fill and empty.
+
+    Returns
+    -------
+    SimulatedCatchment
+        The `records`, and the `truth` that an explanation should find.
     """
     if not 0.01 <= soil_depth <= 100:
         raise InputError(f"soil_depth is {soil_depth}. Give a factor between 0.01 and 100.")

@@ -105,9 +105,17 @@ class RadarCatchment:
 def simulate_radar_catchment(
     years: float = 2, seed: int = 0, *, noise: float = 0.01
 ) -> RadarCatchment:
-    """Simulate hourly grids and flows that end while a flood is rising.
+    """Simulate hourly rain grids and flows that end while a flood is rising.
 
-    `noise` is the relative error of a flow reading.
+    Parameters
+    ----------
+    years, seed, noise
+        The record's length, the seed of its storms, and the relative error of a flow reading.
+
+    Returns
+    -------
+    RadarCatchment
+        The grids, the flow and the `truth`. Its `write` saves them with a study.
     """
     times = river.simulated_times(years, seed, noise, most_years=20)
     random = np.random.default_rng(seed)

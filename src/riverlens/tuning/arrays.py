@@ -38,12 +38,26 @@ def grid_search(
     sample_weight: ArrayLike | None = None,
     tasks: TaskMap | None = None,
 ) -> pd.DataFrame:
-    """A row for each combination, in `GridSearchCV`'s order, with its mean `score` over the folds.
+    """A cross-validated grid or random search, which shares trees among the combinations.
 
-    `estimator` is a `ForestRegressor` or a `RandomForestRegressor`, and gives the settings that the
-    grid leaves alone. Either way the trees are those of `ForestRegressor`. `cv` is a number of
-    contiguous folds, a scikit-learn splitter, or pairs of row positions. `draws` tries only that
-    many combinations, at random. `sample_weight` weighs rows in fitting, and not in the score.
+    Parameters
+    ----------
+    estimator
+        A `ForestRegressor` or a `RandomForestRegressor`, for the settings that the grid leaves
+        alone. Either way the trees are those of `ForestRegressor`.
+    X, y, sample_weight
+        Rows by features, the target, and the rows' weights in fitting. Scores are unweighted.
+    grid, draws
+        Lists of values by setting, or several such. `draws` tries only so many, at random.
+    cv, scoring
+        A number of contiguous folds, a splitter, or pairs of row positions; and a score's name.
+    tasks
+        Hands out the work. Default: this machine's threads.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each combination, in `GridSearchCV`'s order, with its mean `score` and `rank`.
     """
     if scoring not in _SCORINGS:
         raise InputError(f"scoring = {scoring!r} is unknown. {suggest(str(scoring), _SCORINGS)}")
@@ -78,9 +92,19 @@ def backward_elimination(
     sample_weight: ArrayLike | None = None,
     tasks: TaskMap | None = None,
 ) -> Elimination:
-    """Drop the least important columns step by step. The result has `columns` and a `curve`.
+    """Recursive feature elimination: drop the least important columns step by step.
 
-    The arguments are those of `grid_search` and of a study's `[selection]`.
+    Parameters
+    ----------
+    estimator, X, y, cv, sample_weight, tasks
+        As in `grid_search`.
+    drop, rank, min_features, tolerance
+        As in a study's `[selection]`.
+
+    Returns
+    -------
+    Elimination
+        The kept `columns`, and the `curve` of the error by the number of features.
     """
     subject = _subject(estimator, X, y, cv, sample_weight)
     if subject.forest.monotonic_cst is not None:
