@@ -6,7 +6,24 @@ from typing import Literal
 import pandas as pd
 
 from riverlens.clock import Clock, duration_words
+from riverlens.errors import InputError
 from riverlens.records.outlook import Outlook
+
+
+class RowError(InputError):
+    """A fault in one row of a table, which a forecast can leave out."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = int(row)
+
+
+class ConflictError(InputError):
+    """Two readings for one time. `conflict` names them, without the advice."""
+
+    def __init__(self, message: str, conflict: str = "") -> None:
+        super().__init__(message)
+        self.conflict = conflict
 
 
 @dataclass(frozen=True)
@@ -55,6 +72,7 @@ class Records:
     Missing is NaN. Rain is the depth that fell in the step. A weather forecast is in `outlooks`,
     and its column has what it last said of each step beforehand. `feed_faults` says why a series'
     live feed could not be read, and `feed_ends` how far a feed that was only tried would carry it.
+    `file_faults` has a sentence on each row or archive file that a forecast went without.
     A radar's basin mean and bands are among the `values`, and `bands` has the latter in words. Its
     `details` are kept apart, since they are no gauges.
     """
@@ -68,6 +86,7 @@ class Records:
     details: dict[str, Details] = field(default_factory=dict)
     bands: dict[str, str] = field(default_factory=dict)
     feed_ends: dict[str, pd.Timestamp | None] = field(default_factory=dict)
+    file_faults: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         series = ", ".join(f"{name} ({self.units[name] or '?'})" for name in self.values)

@@ -1,11 +1,12 @@
 """Open a study's files, once each, and take every series' readings from them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
@@ -19,8 +20,12 @@ from riverlens.records.request import Request
 from riverlens.records.series.extracting import extract
 from riverlens.records.series.joining import join
 from riverlens.records.sources import newer_files, series_files
+from riverlens.records.sparing import Sparing
 from riverlens.records.table import Table
+from riverlens.records.units import standard_spelling
 from riverlens.study import Study
+
+Reader = Callable[[Table, Request], Part]
 
 _OPENING_SETTINGS = ("format", "member", "sheet", "encoding", "decimal", "point", "outline")
 
@@ -34,15 +39,12 @@ class Gathered:
     outlooks: dict[str, tuple[Outlook, str]] = field(default_factory=dict)
     feed_faults: dict[str, str] = field(default_factory=dict)
     outlook_parts: dict[str, list[tuple[pd.DataFrame, str]]] = field(default_factory=dict)
+    unread: dict[str, InputError] = field(default_factory=dict)
     is_live: bool = False
 
-    @contextmanager
-    def sparing(self, name: str) -> Iterator[None]:
-        """A feed that is missing or half written is a dead gauge, and must not stop a forecast."""
-        try:
-            yield
-        except InputError as error:
-            self.feed_faults[name] = str(error).replace(f"[series.{name}]", f"[series.{name}.live]")
+    def add_outlook(self, parts: list[tuple[pd.DataFrame, str]], request: Request) -> None:
+        self.outlooks[request.name] = join_outlooks(parts, request)
+        self.outlook_parts[request.name] = parts
 
 
 class StudyFiles:
@@ -57,63 +59,132 @@ class StudyFiles:
         self._folder, self._users = folder, Counter(patterns)
         self._tables: dict[object, Table] = {}
 
-    def tables(self, request: Request) -> Iterator[Table]:
-        settings = request.settings
-        request.shares_file = any(self._users[pattern] > 1 for pattern in settings.file)
-        for path in series_files(request.name, settings.file, self._folder):
-            key = (path, *(getattr(settings, setting) for setting in _OPENING_SETTINGS))
-            if key not in self._tables:
-                self._tables[key] = read_table(path, request)
-            yield self._tables[key]
+    def paths(self, request: Request) -> list[Path]:
+        patterns = request.settings.file
+        request.shares_file = any(self._users[pattern] > 1 for pattern in patterns)
+        return series_files(request.name, patterns, self._folder)
 
-    def feed(self, read: Callable[[Table, Request], Part], archive: Request) -> list[Part]:
-        feed = live_request(archive)
-        return [read_feed(read, table, feed, archive) for table in self.tables(feed)]
+    def table(self, path: Path, request: Request) -> Table:
+        key = (path, *(getattr(request.settings, setting) for setting in _OPENING_SETTINGS))
+        if key not in self._tables:
+            self._tables[key] = read_table(path, request)
+        return self._tables[key]
+
+    def parts(self, read: Reader[Part], request: Request, sparing: Sparing | None) -> list[Part]:
+        """What each of a series' files holds. With `sparing`, one bad file spares the others."""
+        parts, errors = [], []
+        for path in self.paths(request):
+            try:
+                parts.append(read(self.table(path, request), request))
+            except InputError as error:
+                if sparing is None:
+                    raise
+                errors.append(error)
+        if errors and not parts:
+            raise errors[0]
+        if sparing:
+            sparing.faults += map(_unread_words, errors)
+        return parts
+
+    def feed(self, read: Reader[Part], archive: Request, sparing: Sparing) -> list[Part]:
+        def read_one(table: Table, feed: Request) -> Part:
+            return read_feed(read, table, feed, archive)
+
+        return self.parts(read_one, live_request(archive), sparing)
 
 
 def gather(
-    study: Study, requests: dict[str, Request], given: dict[str, pd.Series], files: StudyFiles
+    study: Study,
+    requests: dict[str, Request],
+    given: dict[str, pd.Series],
+    files: StudyFiles,
+    sparing: Sparing | None,
+    units: Mapping[str, str],
 ) -> Gathered:
-    """Each series' archive."""
+    """Each series' archive. With `sparing`, one that cannot be read is a dead gauge in `units`."""
     found = Gathered()
+    read = sparing.extract if sparing else extract
     for name, request in requests.items():
         settings = request.settings
         if settings.issue_column is not None:
             _refuse_as_outlook(study, name, given)
-            parts = [outlook_rows(table, request) for table in files.tables(request)]
-            found.outlooks[name] = join_outlooks(parts, request)
-            found.outlook_parts[name] = parts
-        elif name in given:
-            found.readings[name] = extract(*as_table(given[name], request))
+        if name in given:
+            found.readings[name] = read(*as_table(given[name], request))
         elif settings.file:
-            found.readings[name] = join(
-                [extract(t, request) for t in files.tables(request)], request
-            )
+            try:
+                _add_archive(found, request, files, sparing)
+            except InputError as error:
+                if sparing is None:
+                    raise
+                found.unread[name] = error
+                sparing.faults.append(_unread_words(error))
+                _add_nothing(found, request, units.get(name, ""))
         elif not settings.mean_of:
             raise request.refusal(f'{study.source}: "{name}" has no readings.', 'file = "FILE"')
     return found
 
 
-def add_feeds(
-    found: Gathered, requests: dict[str, Request], files: StudyFiles, until_is_now: bool
+def _add_archive(
+    found: Gathered, request: Request, files: StudyFiles, sparing: Sparing | None
 ) -> None:
+    if request.settings.issue_column is not None:
+        read = partial(sparing.read, outlook_rows) if sparing else outlook_rows
+        found.add_outlook(files.parts(read, request, sparing), request)
+    elif sparing:
+        parts = files.parts(sparing.extract, request, sparing)
+        found.readings[request.name] = sparing.revising(partial(join, parts), request)
+    else:
+        found.readings[request.name] = join(files.parts(extract, request, None), request)
+
+
+def _add_nothing(found: Gathered, request: Request, unit: str) -> None:
+    settings, none = request.settings, np.empty(0, np.int64)
+    unit = unit or ("mm" if settings.kind == "rain" else settings.convert_to or settings.unit or "")
+    unit = standard_spelling(unit)
+    if settings.issue_column is None:
+        found.readings[request.name] = Readings("", none, np.empty(0), none, none, unit)
+    else:
+        rows = pd.DataFrame(dict.fromkeys(("issued", "member", "valid", "span"), none))
+        found.add_outlook([(rows.assign(value=np.empty(0)), unit)], request)
+
+
+def _unread_words(error: InputError) -> str:
+    return f"a file could not be read: {str(error).rstrip('.')}"
+
+
+def add_feeds(
+    found: Gathered, requests: dict[str, Request], files: StudyFiles, sparing: Sparing
+) -> None:
+    """A feed that cannot be read at all is a dead gauge, and must not stop a forecast."""
     found.is_live = True
     for name, request in requests.items():
-        if not request.settings.live:
-            continue
-        with found.sparing(name):
-            if name in found.outlooks:
-                parts = found.outlook_parts[name] + files.feed(outlook_rows, request)
-                found.outlooks[name] = join_outlooks(parts, request)
-            elif not found.readings[name].goes_on:
-                feed = join(files.feed(extract, request), live_request(request))
-                if feed.goes_on and until_is_now:
-                    # Cut at the wall clock, its old readings would pass for new ones.
-                    raise InputError(
-                        f"{feed.source} has readings stamped in the future. Check timezone in "
-                        f"[series.{name}], and this computer's clock."
-                    )
-                found.feeds[name] = in_unit_of(found.readings[name], feed, request)
+        try:
+            if request.settings.live:
+                _add_feed(found, request, files, sparing)
+        except InputError as error:
+            found.feed_faults[name] = str(error).replace(
+                f"[series.{name}]", f"[series.{name}.live]"
+            )
+
+
+def _add_feed(found: Gathered, request: Request, files: StudyFiles, sparing: Sparing) -> None:
+    if (name := request.name) in found.outlooks:
+        issues = files.feed(partial(sparing.read, outlook_rows), request, sparing)
+        found.add_outlook(found.outlook_parts[name] + issues, request)
+        return
+    if sparing.until_is_now:  # What an archive says of the future cannot stand in for a feed.
+        found.readings[name] = replace(found.readings[name], goes_on=False)
+    if found.readings[name].goes_on:
+        return
+    parts = files.feed(sparing.extract, request, sparing)
+    feed = sparing.revising(partial(join, parts), live_request(request))
+    if feed.goes_on and sparing.until_is_now:
+        # Cut at the wall clock, its old readings would pass for new ones.
+        raise InputError(
+            f"{feed.source} has readings stamped in the future. Check timezone in "
+            f"[series.{name}], and this computer's clock."
+        )
+    found.feeds[name] = in_unit_of(found.readings[name], feed, request)
 
 
 def _refuse_as_outlook(study: Study, name: str, given: dict[str, pd.Series]) -> None:

@@ -1,5 +1,6 @@
 """From a study's files to its series on one clock."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -18,9 +19,10 @@ from riverlens.records.request import Request, as_timestamp
 from riverlens.records.series.combining import combine, combining_order, ingredients
 from riverlens.records.series.resampling import resample
 from riverlens.records.sources import matching_files
+from riverlens.records.sparing import Sparing
 from riverlens.records.suspects import find_suspects
 from riverlens.records.timeline import as_index, choose_clock, choose_grid
-from riverlens.study import Study
+from riverlens.study import SeriesSettings, Study
 
 
 def read_records(
@@ -32,6 +34,7 @@ def read_records(
     live: bool = False,
     until_is_now: bool = False,
     tries_feeds: bool = False,
+    units: Mapping[str, str] | None = None,
 ) -> Records:
     """Read a study's series and put them on one clock.
 
@@ -40,28 +43,40 @@ def read_records(
     With `live`, each series goes on from its feed where its archive ends. If `until_is_now`,
     a feed that goes on beyond it has a wrong clock, and is not used. With `tries_feeds`, the
     series are the archive's, and the feeds are read only to see how far they go.
+
+    `live` also spares what it can: a bad row is left out, and a series whose archive cannot be
+    read has no readings, in its unit among `units`. `file_faults` tells of both.
     """
     order = combining_order(study)
     if until is not None and until.tzinfo is None:
         until = Clock(study.step or pd.Timedelta(hours=1), study.timezone).instant(until)
     last = None if until is None else int(np.floor(until.timestamp()))
     step = None if study.step is None else int(study.step.total_seconds())
+    late_by = study.step if live and not until_is_now else None
     requests = {
-        name: Request(name, settings, study.timezone, last, step)
+        name: Request(name, settings, study.timezone, _known_by(last, settings, late_by), step)
         for name, settings in study.series.items()
     }
     given = given_series(study, data)
     files = StudyFiles(study, None if folder is None else Path(folder), live)
-    found = gather(study, requests, given, files)
+    sparing = Sparing(until_is_now)
+    found = gather(study, requests, given, files, sparing if live else None, units or {})
     if live:
-        add_feeds(found, requests, files, until_is_now)
+        add_feeds(found, requests, files, sparing)
     records = _on_one_clock(study, found, requests, order, last)
     if tries_feeds and (fed := [name for name, series in study.series.items() if series.live]):
-        add_feeds(found, requests, StudyFiles(study, None, live=True), until_is_now)
+        add_feeds(found, requests, StudyFiles(study, None, live=True), sparing)
         values = _on_one_clock(study, found, requests, order, last).values
         ends = {name: values[name].last_valid_index() for name in fed}
-        return replace(records, feed_faults=found.feed_faults, feed_ends=ends)
-    return records
+        records = replace(records, feed_faults=found.feed_faults, feed_ends=ends)
+    return replace(records, file_faults=tuple(dict.fromkeys(sparing.faults)))
+
+
+def _known_by(until: int | None, settings: SeriesSettings, step: pd.Timedelta | None) -> int | None:
+    """A replay takes no note of a reading that was still on its way."""
+    if until is None or step is None or settings.issue_column is not None:
+        return until
+    return until - int((Clock(step).steps_to_cover(settings.latency) * step).total_seconds())
 
 
 def _on_one_clock(
@@ -70,8 +85,8 @@ def _on_one_clock(
     """`order` is that in which series are made from others."""
     readings = found.readings
     sources = [*readings.values(), *found.feeds.values()]
-    leader = _clock_series(study, readings, requests[study.target.series])
-    clock, anchor = choose_clock(study, readings[leader], study.series[leader])
+    leader, leading = _clock_series(study, found, requests[study.target.series])
+    clock, anchor = choose_clock(study, leading, study.series[leader])
     grid = choose_grid(sources, clock, anchor, last)
 
     columns = {name: resample(readings[name], grid, requests[name]) for name in readings}
@@ -109,14 +124,18 @@ def input_files(study: Study) -> list[Path]:
     return [path for pattern in patterns if pattern for path in matching_files(pattern)]
 
 
-def _clock_series(study: Study, readings: dict[str, Readings], target: Request) -> str:
+def _clock_series(study: Study, found: Gathered, target: Request) -> tuple[str, Readings]:
     """The target, or the first series that it draws on which has readings."""
     candidates = [target.name]
     for name in candidates:
-        if name in readings and len(readings[name].instants):
-            return name
+        for readings in (found.readings.get(name), found.feeds.get(name)):
+            if readings and len(readings.instants):
+                return name, readings
         candidates += ingredients(study.series[name])
-    raise _nothing_usable(target, readings[target.name].source if target.name in readings else "")
+    if unread := [found.unread[name] for name in candidates if name in found.unread]:
+        raise unread[0]
+    own = found.readings.get(target.name)
+    raise _nothing_usable(target, own.source if own else "")
 
 
 def _nothing_usable(request: Request, source: str = "") -> InputError:

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from riverlens.errors import InputError
+from riverlens.records.bundle import ConflictError, RowError
 from riverlens.records.readings import Readings
-from riverlens.records.request import SECONDS_A_DAY, Request, as_timestamp
+from riverlens.records.request import SECONDS_A_DAY, Request, as_timestamp, standard_offset
 from riverlens.records.series.converting import naming_series
 from riverlens.records.units import convert
 
 _STRAY_GAP = 3650 * SECONDS_A_DAY
-_MOST_STRAYS = 3
+MOST_STRAYS = 3
 
 
 def in_order(readings: Readings, request: Request) -> Readings:
@@ -24,20 +24,23 @@ def in_order(readings: Readings, request: Request) -> Readings:
         request.note("suspect", f"out of order, first at row {row}; sorted", instants[1:][back])
         readings = readings.take(np.argsort(instants, kind="stable"))
     if len(instants) and readings.instants[-1] - readings.instants[0] > _STRAY_GAP:
-        _refuse_stray_year(readings.present())
+        _refuse_stray_year(readings.present(), standard_offset(request.timezone))
     return readings
 
 
-def _refuse_stray_year(readings: Readings) -> None:
+def _refuse_stray_year(readings: Readings, offset: int) -> None:
     count = len(readings.instants)
     for gap in np.flatnonzero(np.diff(readings.instants) > _STRAY_GAP):
         before, after = gap + 1, count - gap - 1
-        if min(before, after) <= _MOST_STRAYS < max(before, after):
+        if min(before, after) <= MOST_STRAYS < max(before, after):
             stray, next_to = (gap, gap + 1) if before < after else (gap + 1, gap)
-            year, usual = (as_timestamp(readings.instants[n]).year for n in (stray, next_to))
-            raise InputError(
+            year, usual = (
+                as_timestamp(readings.instants[n] + offset).year for n in (stray, next_to)
+            )
+            raise RowError(
                 f"{readings.source}, row {readings.rows[stray]}: the year {year} is far from the "
-                f"others, the nearest of which is {usual}. Correct it, or delete the row."
+                f"others, the nearest of which is {usual}. Correct it, or delete the row.",
+                readings.rows[stray],
             )
 
 
@@ -59,7 +62,7 @@ def without_duplicates(
 
 def _conflict(
     readings: Readings, first: int, sources: np.ndarray | None, request: Request
-) -> InputError:
+) -> ConflictError:
     one, other = (
         f"{readings.source if sources is None else sources[n]}, row {readings.rows[n]} has "
         f"{readings.values[n]:g}"
@@ -69,7 +72,8 @@ def _conflict(
     lines = 'duplicates = "last" (or "first")'
     if time.month in (3, 4, 10, 11) and time.day_of_week >= 5 and not readings.dated:
         lines = f'timezone = "Europe/Madrid" (or yours) if clocks went back then, or else {lines}'
-    return request.refusal(f"{one} and {other} for the same time.", lines)
+    conflict = f"{one} and {other} for the same time"
+    return ConflictError(f"{conflict}. {request.add(lines)}", conflict)
 
 
 def join(parts: Sequence[Readings], request: Request) -> Readings:
