@@ -27,11 +27,12 @@ from riverlens.errors import InputError
 _FORMULA_START = r"^('*[=+\-@\t\r])"
 # All but letters, digits, "_" and "-"; and the first letter of a name that Windows reserves.
 _UNSAFE = re.compile(r"[^\w-]|^(?=(?:con|prn|aux|nul|com\w|lpt\w)$).", re.IGNORECASE)
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _PAUSE_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2) if sys.platform == "win32" else ()
 
 
 def read_text(path: Path, largest_bytes: int) -> str:
-    """A small file that a person has typed, in whichever encoding their editor chose."""
+    """A small file that a person has typed."""
     try:
         with path.open("rb") as file:
             content = file.read(largest_bytes + 1)
@@ -39,9 +40,26 @@ def read_text(path: Path, largest_bytes: int) -> str:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     if len(content) > largest_bytes:
         raise InputError(f"{path} is over the limit of {largest_bytes:,} bytes. Check the path.")
-    if (text := charset_normalizer.from_bytes(content).best()) is None:
-        raise InputError(f"{path} is not text. Check the path, or save it as UTF-8.")
-    return str(text)
+    return decode(content, str(path))
+
+
+def decode(content: bytes, source: str, encoding: str | None = None) -> str:
+    """Bytes as text: in the encoding named, else as Unicode if they are, else Western European."""
+    match = charset_normalizer.from_bytes(
+        content,
+        cp_isolation=[encoding] if encoding else _USUAL_ENCODINGS,
+        # Too few letters tell code pages apart, so none are scored: the first that fits is used.
+        steps=1,
+        chunk_size=1,
+        threshold=10,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None:
+        raise InputError(
+            f"{source} is not text in {encoding or 'a usual encoding'}. Save it as UTF-8"
+            + (", or correct the encoding of its series." if encoding else ".")
+        )
+    return str(match).lstrip("\ufeff")
 
 
 def is_full_disk(error: BaseException) -> bool:

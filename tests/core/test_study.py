@@ -52,3 +52,15 @@ def test_a_fault_is_placed(tmp_path, addition, message):
 def test_an_example_written_to_another_folder_is_the_same_study(path, tmp_path):
     study = Study.load(path)
     assert load(tmp_path, study.to_toml(tmp_path)).to_dict(tmp_path) == study.to_dict(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("Rhône à Sète", "cp1252"),
+        ("Œuvre – m³/s €", "cp1252"),  # noqa: RUF001
+        *((name, "utf-8") for name in ("Þjórsá ³", "ǂǁ ŉ", "∑∆ 🌧", "Ōtaki ﬁ ½", "利根川")),
+    ],
+)
+def test_a_study_keeps_its_letters(tmp_path, name, encoding):
+    assert load(tmp_path, f'name = "{name}"\n{MINIMAL}', encoding).name == name

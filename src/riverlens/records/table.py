@@ -7,17 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from riverlens.errors import InputError
+from riverlens.files import decode
 from riverlens.records.conventions import Conventions
 from riverlens.study import Kind
 
-# A file of numbers holds too few letters to tell code pages apart; others must be named.
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _START_BYTES = 200_000
 BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", ".", "missing")
 
@@ -54,15 +52,7 @@ class Content:
 
     def text(self, encoding: str | None = None) -> str:
         """The content as text, with one kind of line end."""
-        match = charset_normalizer.from_bytes(
-            self.data, cp_isolation=[encoding] if encoding else _USUAL_ENCODINGS, threshold=10
-        ).best()
-        if match is None:
-            raise InputError(
-                f"{self.source} is not text in {encoding or 'a usual encoding'}. Save it as UTF-8, "
-                "or correct the encoding of its series."
-            )
-        text = str(match).lstrip("\ufeff")
+        text = decode(self.data, self.source, encoding)
         return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
-from functools import cache
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -14,24 +16,24 @@ Measure = Literal["flow", "depth rate", "length", "temperature", "share"]
 
 # As shown to people: what it measures, pint's name, and other spellings.
 _UNITS: dict[str, tuple[Measure, str, str]] = {
-    "m3/s": ("flow", "m**3/s", "cumec|cumecs|cms|m3s|cubic metres/s|cubic meters/s"),
-    "l/s": ("flow", "liter/s", "lps|litres/s|liters/s"),
-    "cfs": ("flow", "ft**3/s", "ft3/s|cusec|cusecs|cubic feet/s"),
-    "ML/d": ("flow", "megaliter/day", "mld|megalitres/d|megaliters/d"),
+    "m3/s": ("flow", "m**3/s", "cumec|cumecs|cms|m3s|cbm/s|mc/s|cubic m/s"),
+    "l/s": ("flow", "liter/s", "lps"),
+    "cfs": ("flow", "ft**3/s", "ft3/s|cusec|cusecs|cubic ft/s"),
+    "ML/d": ("flow", "megaliter/day", "mld"),
     "m3/h": ("flow", "m**3/hour", ""),
     "m3/d": ("flow", "m**3/day", ""),
-    "mm/s": ("depth rate", "mm/s", "kg/m2/s"),
-    "mm/h": ("depth rate", "mm/hour", "mmh|kg/m2/h"),
+    "mm/s": ("depth rate", "mm/s", ""),
+    "mm/h": ("depth rate", "mm/hour", "mmh"),
     "mm/d": ("depth rate", "mm/day", "mmd"),
-    "in/h": ("depth rate", "inch/hour", "inches/h"),
-    "in/d": ("depth rate", "inch/day", "inches/d"),
-    "mm": ("length", "mm", "millimetres|millimeters|kg/m2|l/m2"),
-    "cm": ("length", "cm", "centimetres|centimeters"),
-    "m": ("length", "m", "metres|meters|metre|meter|maod|mahd|masl"),
-    "in": ("length", "inch", "inch|inches"),
-    "ft": ("length", "ft", "feet|foot"),
-    "°C": ("temperature", "degC", "c|degc|deg c|oc|celsius|degrees c|degree_celsius"),
-    "°F": ("temperature", "degF", "f|degf|deg f|fahrenheit"),
+    "in/h": ("depth rate", "inch/hour", ""),
+    "in/d": ("depth rate", "inch/day", ""),
+    "mm": ("length", "mm", ""),
+    "cm": ("length", "cm", ""),
+    "m": ("length", "m", ""),
+    "in": ("length", "inch", ""),
+    "ft": ("length", "ft", ""),
+    "°C": ("temperature", "degC", "c|oc|cel|celsius"),
+    "°F": ("temperature", "degF", "f|fahrenheit"),
     "K": ("temperature", "kelvin", "kelvin"),
     "%": ("share", "percent", "percent"),
     "m3/m3": ("share", "dimensionless", "fraction"),
@@ -42,29 +44,76 @@ _SPELLINGS = {
     for spelling in (unit.lower(), *others.split("|"))
     if spelling
 }
-_REWRITES = (
+_POWERS = (
     (r"\*\*|\^", ""),
-    (r"[ .*·]([a-z]+)[-\u2212]1\b", r"/\1"),
-    (r"[ .*·]([a-z]+)[-\u2212](\d)\b", r"/\1\2"),
-    (r"\s*/\s*| per ", "/"),
-    (r"/(?:sec|second)$", "/s"),
-    (r"/(?:hr|hour)$", "/h"),
-    (r"/day$", "/d"),
+    (r"[ .*·]([A-Za-z]+)[-\u2212]1\b", r"/\1"),
+    (r"[ .*·]([A-Za-z]+)[-\u2212](\d)\b", r"/\1\2"),
+    (r"\s*/\s*| per | pro | par | por ", "/"),
 )
-# pint evaluates arithmetic, so it is given only a factor and names with small powers.
-_SIMPLE = re.compile(r"(?:\d+(?:\.\d+)? ?)?[A-Za-z_]+[23]?(?:[/ *][A-Za-z_]+[23]?){0,3}")
+_WORDS = (
+    (r"\bmill?im[eèé]t\w+|^(?:kg|l)/m2", "mm"),
+    (r"\b[cz]entim[eè]t\w+", "cm"),
+    (r"\bm[eè]t(?:re|er|ro)s?\b", "m"),
+    (r"\b(?:inch(?:es)?|zoll|pouces?|pulgadas?)\b|\[in_i\]", "in"),
+    (r"\bf(?:ee|oo)t\b|\[ft_i\]", "ft"),
+    (r"\bmegalit(?:re|er)s?\b", "ml"),
+    (r"\blit(?:re|er|ro)s?\b", "l"),
+    (r"^(?:deg(?:rees?)?|gra+d(?:en|os)?|degrés?|°)[ _.]*(?=[cf](?:elsius|ahrenheit)?$)", ""),
+    (r"/(?:se[ck]|seg|second)$", "/s"),
+    (r"/(?:hr|hour|std)$", "/h"),
+    (r"/(?:day|tag|jour|j|d[ií]a)$", "/d"),
+    # A level's datum, and the substance of a depth, are no part of the unit.
+    (r"^([cm]?m|ft)(?:[ +_(]*(?:a\.?[ohs]\.?[dl]|[am]*sl|n[ah]?[npg]f?|s\.?[nl]\.?m|[üu]\.)\b.*"
+     r"| (?:above|over|[üu]e?ber|sobre|of water|n[ag]vd ?\d*|n\.p\.m)\b.*)$", r"\1"),
+)  # fmt: skip
+_FACTOR = re.compile(
+    r"(?i)(?:(?P<number>\d+(?:[.,]\d+)?(?:e-?\d\d?)?)|1/(?P<part>10+) ?(?:e|ths?|[eè]mes?)?\b"
+    r"|(?P<tenth>tenths?|zehntel|tienden?|dixi[eè]mes?|d[eé]cim[aoi]s?)\b|(?P<hundredth>hundredths?))"
+    r"[ *]*(?:(?:of|de|di|van) (?:an? )?)?(?P<unit>[^\d\s/.,].*)"
+)
+# pint evaluates arithmetic, so it is given only names with small powers.
+_SIMPLE = re.compile(r"[A-Za-z_]+[23]?(?:[/ *][A-Za-z_]+[23]?){0,3}")
 
 
+@lru_cache(maxsize=10_000)
 def standard_spelling(unit: str) -> str:
     """ "m3/s" for "m³ s-1" or "cumecs". A unit that is not an everyday one stays as typed."""
-    return _SPELLINGS.get(_with_slashes(unit), unit.strip())
+    return _SPELLINGS.get(_simplified(unit), unit.strip())
+
+
+def _rewritten(text: str, rewrites: Iterable[tuple[str, str]]) -> str:
+    for pattern, replacement in rewrites:
+        text = re.sub(pattern, replacement, text)
+    return text
 
 
 def _with_slashes(unit: str) -> str:
-    text = unicodedata.normalize("NFKC", unit).strip().lower()
-    for pattern, replacement in _REWRITES:
-        text = re.sub(pattern, replacement, text)
-    return text
+    return _rewritten(unicodedata.normalize("NFKC", unit[:80]).strip(), _POWERS)
+
+
+def _simplified(unit: str) -> str:
+    return _rewritten(_with_slashes(unit.lower()), _WORDS)
+
+
+def split_factor(unit: str) -> tuple[float, str]:
+    """(0.1, "mm") for "0.1 mm", "1/10 mm", "mm/10" or "tenths of a millimetre"."""
+    text = re.sub(r"^(\D+?) ?/ ?(10+)$", r"1/\2 \1", unit.strip())
+    if not (found := _FACTOR.fullmatch(text)):
+        return 1, standard_spelling(unit)
+    parts = found["part"] or (10 if found["tenth"] else 100)
+    size = float(found["number"].replace(",", ".")) if found["number"] else 1 / float(parts)
+    return (size, standard_spelling(found["unit"])) if size else (1, unit)
+
+
+def known_unit(text: str) -> bool:
+    """Whether values in this unit can be converted. Only a rare unit loads pint."""
+    if is_unit(split_factor(text)[1]):
+        return True
+    try:
+        _quantity(text)
+    except InputError:
+        return False
+    return True
 
 
 def is_unit(text: str) -> bool:
@@ -81,8 +130,12 @@ def convert(values: np.ndarray, unit: str, to: str, area_km2: float | None = Non
     """Values in another unit. With an area, flows and depths per time convert to each other."""
     if standard_spelling(unit) == standard_spelling(to):
         return values
+    size, unit = split_factor(unit)
+    values = values if size == 1 else values * size
+    if unit == standard_spelling(to):
+        return values
     given, wanted = _quantity(unit), _quantity(to)
-    amount = _registry().Quantity(values * given.magnitude, given.units)
+    amount = _registry().Quantity(values, given.units)
     for power in (0, 1, -1):
         scaled = amount * _registry().Quantity(area_km2 or 1, "km**2") ** power if power else amount
         if scaled.is_compatible_with(wanted.units):
@@ -96,11 +149,12 @@ def convert(values: np.ndarray, unit: str, to: str, area_km2: float | None = Non
 
 def rain_scale(unit: str) -> tuple[float, int | None]:
     """The mm in one unit of rain and, if the unit is a rate, the seconds that it is per."""
-    depth, _, per = _with_slashes(standard_spelling(unit)).partition("/")
+    size, base = split_factor(unit)
+    depth, _, per = _simplified(base).partition("/")
     per = per.replace("step", "").strip()
     try:
         period = parse_duration(per if per[0].isdigit() else f"1{per}") if per else None
-        scale = float(convert(np.ones(1), depth, "mm")[0])
+        scale = size * float(convert(np.ones(1), depth, "mm")[0])
         return scale, None if period is None else max(int(period.total_seconds()), 1)
     except InputError:
         raise InputError(
@@ -110,18 +164,14 @@ def rain_scale(unit: str) -> tuple[float, int | None]:
 
 
 def _quantity(unit: str) -> Any:
-    if known := _UNITS.get(standard_spelling(unit)):
-        return _registry().Quantity(1, known[1])
-    text = re.sub(r"\*\*|\^", "", unicodedata.normalize("NFKC", unit).strip())
-    if _SIMPLE.fullmatch(text):
+    size, base = split_factor(unit)
+    if known := _UNITS.get(base):
+        return _registry().Quantity(size, known[1])
+    if _SIMPLE.fullmatch(names := _with_slashes(base)):
         import pint
 
-        factor, names = re.split(r"(?=[A-Za-z_])", text, maxsplit=1)
-        try:
-            if size := float(factor or 1):
-                return _registry().Quantity(size, re.sub(r"([23])", r"**\1", names))
-        except (pint.PintError, ValueError):
-            pass
+        with suppress(pint.PintError, ValueError):
+            return _registry().Quantity(size, re.sub(r"([23])", r"**\1", names))
     raise InputError(f'"{unit}" is no unit. Write one like unit = "m3/s", "l/s", "cfs" or "mm/d".')
 
 
