@@ -10,6 +10,7 @@ from riverlens.features.sequences import Past
 from riverlens.models import Bands, Distribution, Signs
 from riverlens.models.distribution import KNOTS
 from riverlens.models.regressions import fit_quantiles
+from riverlens.quality import Doubts
 
 YES, NO = np.ones(1, bool), np.zeros(1, bool)
 SIGNS = Signs(Scale(0, 1, root=True), True, 1, YES, NO, -1, NO, np.array([-1]))
@@ -19,7 +20,9 @@ def inputs_of(last_known, rain):
     size = len(rain)
     nothing = np.empty((size, 0))
     ages, past = np.zeros((size, 1), int), Past(nothing, np.arange(size))
-    return Inputs(nothing, last_known, rain[:, None], ages, nothing, past)
+    return Inputs(
+        nothing, last_known, rain[:, None], ages, nothing, past, Doubts.none(size), past.ends
+    )
 
 
 def weather(seed, size=5000):

@@ -70,7 +70,8 @@ def test_the_outage_table_finds_the_gauge_that_matters(run):
 
 
 def test_rain_beyond_the_record_is_flagged(run, local):
-    local.loc[local.index[-1], "rain_forest"] = 150
+    local.loc[local.index[-1], ["rain_forest", "rain_valley"]] = 150
+    local.loc[local.index[-2], "rain_valley"] = 60
     flags = " ".join(run.forecast(data=local).forecasts[0].flags)
     assert "outside the range of training: rain at forest is 150 mm" in flags
     assert "outside the range" not in " ".join(run.forecast().forecasts[0].flags)

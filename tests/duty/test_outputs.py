@@ -4,49 +4,16 @@ import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
-from itertools import pairwise
 from xml.etree import ElementTree
 
 import fewsxml
-import numpy as np
 import pandas as pd
 import pytest
+from cap_support import read_cap
 
 from riverlens.exports import FORMATS
 from riverlens.exports.review import review_text
-from riverlens.workflow.duty.logbook import log_alert, log_notice, read_log
-
-CAP = "{urn:oasis:names:tc:emergency:cap:1.2}"
-# The sequences of the specification's schema, where "?" is optional and "*" may repeat.
-CAP_ORDER = {
-    "alert": "identifier sender sent status msgType source? scope restriction? addresses? code* "
-    "note? references? incidents? info*",
-    "info": "language? category event responseType* urgency severity certainty audience? "
-    "eventCode* effective? onset? expires? senderName? headline? description? instruction? web? "
-    "contact? parameter* resource* area*",
-}
-CAP_TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[-+]\d\d:\d\d"
-CAP_VALUES = dict.fromkeys(("sent", "effective", "onset", "expires"), CAP_TIME) | {
-    "identifier": "[^ ,<&]+",
-    "status": "Actual|Exercise|System|Test|Draft",
-    "msgType": "Alert|Update|Cancel",
-    "responseType": "Shelter|Evacuate|Prepare|Execute|Avoid|Monitor|Assess|AllClear|None",
-    "urgency": "Immediate|Expected|Future|Past|Unknown",
-    "severity": "Extreme|Severe|Moderate|Minor|Unknown",
-    "certainty": "Observed|Likely|Possible|Unlikely|Unknown",
-}
-
-
-def read_cap(text):
-    root = ElementTree.fromstring(text.encode())
-    for element in (root, root.find(f"{CAP}info")):
-        order = re.sub(r"(\w+)([?*]?) ?", r"(\1,)\2", CAP_ORDER[element.tag.removeprefix(CAP)])
-        assert re.fullmatch(order, "".join(f"{c.tag.removeprefix(CAP)}," for c in element))
-    fields = {element.tag.removeprefix(CAP): element.text for element in root.iter()}
-    for tag in fields.keys() & CAP_VALUES:
-        assert re.fullmatch(CAP_VALUES[tag], fields[tag])
-    return fields
+from riverlens.workflow.duty.logbook import log_notice, read_log
 
 
 def test_pi_xml_is_read_back_by_fewsxml(run, saved, riverlens, tmp_path):
@@ -73,47 +40,6 @@ def test_every_format_says_that_there_is_no_forecast(saved, riverlens, format):
     parse = {"json": json.loads, "cap": read_cap, "fews": ElementTree.fromstring}
     parse["csv"] = lambda text: pd.read_csv(io.StringIO(text))
     parse.get(format, str)(out)
-
-
-def test_alerts_are_updated_held_through_outages_and_cleared(run, local, set_clock, tmp_path):
-    def alert(time, lost=False):
-        set_clock(time)
-        notice = run.no_forecast("stale.") if lost else run.forecast(data=local[:time])
-        return read_cap(log_alert(tmp_path / "log.db", notice))
-
-    calm, first = alert("2024-08-21 00:00"), alert("2024-08-23 02:00")
-    assert alert("2024-08-23 02:00") == first
-    chain = [first, alert("2024-08-23 23:00"), alert("2024-08-24 12:00", lost=True)]
-    chain += [alert("2024-08-26 12:00"), alert("2024-08-31 00:00")]
-    assert (calm["event"], calm["status"]) == ("Flood outlook", "Actual")
-    assert "references" not in first
-    assert (chain[1]["severity"], chain[1]["certainty"]) == ("Severe", "Observed")
-    assert (chain[2]["severity"], chain[2]["certainty"]) == ("Severe", "Unknown")
-    cleared = next(n for n, one in enumerate(chain) if one["responseType"] == "AllClear")
-    assert [one["msgType"] for one in chain[: cleared + 1]] == [
-        "Alert",
-        *["Update"] * (cleared - 1),
-        "Cancel",
-    ]
-    for before, after in pairwise(chain[: cleared + 1]):
-        assert (
-            after["references"] == f"floods@agency.example,{before['identifier']},{before['sent']}"
-        )
-
-
-def test_no_all_clear_while_the_river_is_not_seen(run, local, tmp_path):
-    log_alert(tmp_path / "log.db", run.forecast("2024-08-23 23:00"))
-    local.loc["2024-08-29":, "flow"] = np.nan
-    held = read_cap(log_alert(tmp_path / "log.db", run.forecast("2024-08-31 00:00", data=local)))
-    assert (held["msgType"], held["value"]) == ("Update", "major")
-
-
-def test_an_alert_is_actual_only_if_configured_and_of_the_present(run, saved, riverlens):
-    forecast = run.forecast()
-    assert read_cap(FORMATS["cap"](forecast))["status"] == "Exercise"
-    unset = replace(forecast, duty=type(forecast.duty)(), is_current=True)
-    assert read_cap(FORMATS["cap"](unset))["status"] == "Draft"
-    assert riverlens("forecast", saved, "--format", "cap", "--rain", "40mm in 6h")[:2] == (2, "")
 
 
 def test_overlapping_runs_log_each_forecast_once_and_verify_as_the_hindcast(run, tmp_path):

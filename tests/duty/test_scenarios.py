@@ -7,6 +7,7 @@ import pytest
 from riverlens.features import Inputs, Scale
 from riverlens.features.sequences import Past
 from riverlens.models import RainResponse, Signs
+from riverlens.quality import Doubts
 
 YES, NO = np.ones(1, bool), np.zeros(1, bool)
 SIGNS = Signs(Scale(0, 1, root=True), True, 3, YES, NO, -1, NO, np.array([-1]))
@@ -20,7 +21,16 @@ def fitted(gains, missed=0.0):
     rain = storm[:, None] * random.gamma(4, 1 / 4, (SIZE, 4))
     flow, nothing = random.uniform(1, 9, SIZE), np.empty((SIZE, 0))
     past = Past(nothing, np.arange(SIZE))
-    inputs = Inputs(nothing, flow, rain[:, :1], np.zeros((SIZE, 1), int), nothing, past)
+    inputs = Inputs(
+        nothing,
+        flow,
+        rain[:, :1],
+        np.zeros((SIZE, 1), int),
+        nothing,
+        past,
+        Doubts.none(SIZE),
+        past.ends,
+    )
     observed = (np.sqrt(flow) + missed * rain[:, 0] + rain[:, 1:] @ gains) ** 2
     return RainResponse.fit(SIGNS, inputs, flow, observed, rain[:, 1:], np.ones(SIZE), RECORD)
 

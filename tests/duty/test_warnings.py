@@ -14,7 +14,7 @@ def watch(flow, chance):
     observed = hourly(flow=flow).flow.tz_localize("UTC")
     everywhere = np.ones(len(flow), bool)
     ahead = highest_ahead(observed, 3)
-    return LevelWatch(observed, ahead, chance, everywhere, 5, 0.3, 3 * HOUR, Clock(HOUR))
+    return LevelWatch(observed, ahead, chance, everywhere, 5, chance >= 0.3, 3 * HOUR, Clock(HOUR))
 
 
 def test_floods_are_counted_as_on_paper():

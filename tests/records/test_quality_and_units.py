@@ -58,32 +58,6 @@ def test_flags_belong_to_their_own_column(folder):
     assert "Suspect" in reasons(records, "suspect")
 
 
-def test_a_flash_flood_survives_and_a_spike_is_listed():
-    flow = RIVER.copy()
-    flow[50:56] = [900, 520, 200, 80, 30, 15]
-    assert read(csv_of(flow=flow)).notes == ()
-    flow[120] = 400
-    records = read(csv_of(flow=flow))
-    assert_values(records, flow)
-    assert [(note.action, note.first) for note in records.notes] == [
-        ("suspect", records.values.index[120])
-    ]
-
-
-def test_a_stuck_sensor_is_listed():
-    flow = RIVER.copy()
-    flow[100:150] = flow[100]
-    assert "for 50 h" in reasons(read(csv_of(flow=flow)), "suspect")
-
-
-def test_a_gauge_that_stays_dry_while_its_neighbours_pour(folder):
-    storm = [0, 9, 20, 11, 0]
-    (folder / "a.csv").write_text(csv_of(rain1=storm, rain2=storm, rain3=[0] * 5))
-    records = read_records(study_of({"rain1": {}, "rain2": {}, "rain3": {}}))
-    assert [(note.series, note.action) for note in records.notes] == [("rain3", "suspect")]
-    assert_values(records, [0] * 5, "rain3")
-
-
 @pytest.mark.parametrize(
     ("unit", "cumecs"),
     [

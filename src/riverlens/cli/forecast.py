@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from riverlens.cli.options import At, DataFolder, LogFile, RunFolder, known_format
+from riverlens.cli.options import At, DataFolder, Ignore, LogFile, RunFolder, known_format
 from riverlens.errors import InputError, NoForecastError
 
 
@@ -20,6 +20,7 @@ def forecast(
         typer.Option(metavar="FILE", help="Replace this file whole, and print nothing."),
     ] = None,
     log: LogFile = None,
+    ignore: Ignore = None,
     rain: Annotated[
         str | None,
         typer.Option(metavar="SCENARIO", help='What if more rain fell, like "40mm in 6h".'),
@@ -38,13 +39,13 @@ def forecast(
         raise InputError("A rain scenario is no forecast, so it is not logged. Leave out --log.")
     loaded = load(run)
     if out:
-        needed = [log, loaded.study.duty.log]
+        needed = [log, loaded.study.duty.log, loaded.study.duty.ignore_file]
         if is_foreign(out, is_forecast):
             needed += [run, data, *study_files(loaded.study)]
         refuse_needed(out, "--out", filter(None, needed))
     notice: Forecast | NoForecast
     try:
-        notice = loaded.forecast(at, data=data, rain=rain)
+        notice = loaded.forecast(at, data=data, rain=rain, ignore=ignore or ())
     except NoForecastError as error:
         notice = loaded.no_forecast(str(error), at)
 

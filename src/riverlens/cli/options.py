@@ -18,6 +18,10 @@ DataFolder = Annotated[
     Path | None,
     typer.Option("--data", metavar="DIR", help="A folder with newer files of the same names."),
 ]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Strike out a gauge, as if it were dead. May be repeated."),
+]
 LogFile = Annotated[
     Path | None,
     typer.Option("--log", metavar="FILE", help="The log of issued forecasts. Default: [duty] log."),

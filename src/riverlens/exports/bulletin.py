@@ -44,13 +44,17 @@ def _content(forecast: Forecast) -> dict[str, object]:
         else "calm"
         if is_sure
         else "plain",
-        "inputs": [(state.is_late, *_input_words(forecast, state)) for state in forecast.inputs],
+        "inputs": [
+            (state.state != "ok", *_input_words(forecast, state)) for state in forecast.inputs
+        ],
     }
 
 
 def _input_words(forecast: Forecast, state: InputState) -> tuple[str, str, str]:
     gauge = forecast.gauges[state.series]
     reading = "" if pd.isna(state.last_value) else gauge.amount(state.last_value)
+    if state.state in ("suspect", "rejected"):
+        return gauge.label, reading, state.state
     if pd.isna(state.last_time):
         return gauge.label, reading, "never read"
     return gauge.label, reading, age_words(state.age_hours * HOUR) if state.age_hours else "current"

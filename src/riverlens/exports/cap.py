@@ -2,15 +2,24 @@
 
 from xml.etree.ElementTree import Element
 
-import pandas as pd
+import numpy as np
 
 from riverlens.clock import HOUR
 from riverlens.errors import InputError
 from riverlens.exports.markup import add, add_texts, xml_text
-from riverlens.exports.sentences import flag_words, headline, level_words, main_reason, peak_words
+from riverlens.exports.sentences import (
+    flag_words,
+    headline,
+    is_unconfirmed,
+    level_words,
+    main_reason,
+    peak_words,
+)
 from riverlens.issuing.alerts import Alert, cap_time, next_alert
 from riverlens.issuing.forecast import Forecast, NoForecast, Notice
-from riverlens.issuing.freshness import usual_limit, wall_clock
+from riverlens.issuing.freshness import wall_clock
+from riverlens.study.duty import CapSettings
+from riverlens.words import list_words
 
 _SEVERITIES = ("Minor", "Moderate", "Severe", "Extreme")
 # Without a setting, by the count of levels. Nothing is "Extreme" unless there are four.
@@ -26,7 +35,7 @@ def cap_xml(notice: Forecast | NoForecast, alert: Alert | None = None) -> str:
         raise InputError(
             "A rain scenario is no forecast, so it makes no alert. Use another format."
         )
-    alert, settings = alert or next_alert(notice, None, wall_clock()), notice.duty.cap
+    alert, settings = alert or next_alert(notice, (), wall_clock()), notice.duty.cap
     root = Element("alert", xmlns="urn:oasis:names:tc:emergency:cap:1.2")
     add_texts(
         root,
@@ -42,9 +51,6 @@ def cap_xml(notice: Forecast | NoForecast, alert: Alert | None = None) -> str:
     said = (
         _of_forecast(notice, alert) if isinstance(notice, Forecast) else _of_outage(notice, alert)
     )
-    horizon = notice.horizon if isinstance(notice, Forecast) else max(notice.leads)
-    # It must outlast the wait for the next forecast, however short the leads are.
-    expires = pd.Timestamp(alert.sent) + max(horizon, usual_limit(notice.clock))
     info = add(root, "info")
     add_texts(
         info,
@@ -57,7 +63,7 @@ def cap_xml(notice: Forecast | NoForecast, alert: Alert | None = None) -> str:
         certainty=said["certainty"],
         effective=alert.sent,
         onset=said.get("onset"),
-        expires=cap_time(expires),
+        expires=alert.expires,
         senderName=settings.sender_name,
         headline=f"{said['headline']}: {notice.title}"[:_LONGEST_HEADLINE],
         description=said["description"],
@@ -65,8 +71,24 @@ def cap_xml(notice: Forecast | NoForecast, alert: Alert | None = None) -> str:
     )
     if alert.level is not None:
         add_texts(add(info, "parameter"), valueName="warningLevel", value=alert.level)
-    add_texts(add(info, "area"), areaDesc=settings.area or notice.title)
+    _add_area(info, settings, notice.title)
     return xml_text(root)
+
+
+def _add_area(info: Element, settings: CapSettings, title: str) -> None:
+    def place(*numbers: float) -> str:
+        return ",".join(np.format_float_positional(number, trim="-") for number in numbers)
+
+    area, circle = add(info, "area"), settings.circle
+    add_texts(
+        area,
+        areaDesc=settings.area or title,
+        polygon=" ".join(place(*corner) for corner in settings.polygon) or None,
+        circle=circle and f"{place(*circle[:2])} {place(circle[2])}",
+    )
+    for scheme, codes in settings.geocode.items():
+        for code in codes:
+            add_texts(add(area, "geocode"), valueName=scheme, value=code)
 
 
 def _of_forecast(forecast: Forecast, alert: Alert) -> Fields:
@@ -90,6 +112,10 @@ def _of_forecast(forecast: Forecast, alert: Alert) -> Fields:
         return said | over | {"headline": "All clear"}
     if warned is None:
         calm = {"event": "Flood outlook", "response": "None", "urgency": "Unknown"}
+        if not forecast.is_target_sound or is_unconfirmed(forecast):
+            return (
+                said | calm | {"response": "Monitor", "certainty": "Unknown", "severity": "Unknown"}
+            )
         if forecast.warnings:
             return said | calm | {"certainty": "Unlikely"}
         return said | calm | {"certainty": "Unknown", "severity": "Unknown"}
@@ -100,6 +126,8 @@ def _of_forecast(forecast: Forecast, alert: Alert) -> Fields:
     }
     if not any(one.is_warned and one.level >= warned.level for one in forecast.warnings):
         said["headline"] = f"The warning of the {warned.name} level stands"
+        why = list_words(forecast.unsettled) or "it was called for only a short while ago"
+        said["description"] = f"The warning stands, since {why}. {said['description']}"
     if warned.is_above:
         return said | {"urgency": "Immediate", "certainty": "Observed"}
     if warned.earliest is None:

@@ -56,7 +56,7 @@ def fan_chart(forecast: Forecast) -> FanChart:
 
     start = (
         []
-        if forecast.is_target_late or not forecast.horizon
+        if not forecast.is_target_sound or not forecast.horizon
         else list(past.dropna().iloc[-1:].items())
     )
 

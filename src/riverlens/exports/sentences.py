@@ -5,6 +5,7 @@ import pandas as pd
 from riverlens.clock import ZERO, duration_words
 from riverlens.issuing.forecast import Forecast, Notice
 from riverlens.issuing.horizon import LevelOutlook, Span
+from riverlens.quality.findings import UNCONFIRMED_RISE
 from riverlens.words import capitalised
 
 
@@ -28,17 +29,28 @@ def within_words(forecast: Forecast) -> str:
     return f"within {duration_words(forecast.horizon)}" if forecast.horizon else "at that time"
 
 
+def is_unconfirmed(forecast: Forecast) -> bool:
+    """Whether a gauge shows a rise that nothing has borne out yet."""
+    muted = any(one.doubt and not one.is_warned for one in forecast.warnings)
+    return muted or any(UNCONFIRMED_RISE in one.why for one in forecast.inputs)
+
+
 def headline(forecast: Forecast) -> str:
-    """The highest level that is warned of, or that none is."""
-    within = within_words(forecast)
+    """The highest level that is warned of, or that none is. Doubt is never left for later."""
+    within, warned = within_words(forecast), [one for one in forecast.warnings if one.is_warned]
+    doubt = "Unconfirmed rise. " * is_unconfirmed(forecast)
+    if warned and (top := warned[-1]).is_above:
+        return f"{doubt}Above the {top.name} level"
+    if warned:
+        likely = "likely" if top.chance > 0.5 and not doubt else "possible"
+        return f"{doubt}{capitalised(top.name)} level {likely} {within}"
+    if doubt:
+        return "Unconfirmed rise: a flood, or a faulty gauge"
+    if not forecast.is_target_sound and forecast.warnings:
+        return "The river is not seen, so a flood cannot be ruled out"
     if not forecast.warnings:
         return f"Highest forecast {within}: {forecast.target.amount(forecast.peak.value)}"
-    if not (warned := [one for one in forecast.warnings if one.is_warned]):
-        return f"No warning level is expected {within}"
-    top = warned[-1]
-    if top.is_above:
-        return f"Above the {top.name} level"
-    return f"{capitalised(top.name)} level {'likely' if top.chance > 0.5 else 'possible'} {within}"
+    return f"No warning level is expected {within}"
 
 
 def main_reason(forecast: Forecast) -> str:
@@ -59,7 +71,7 @@ def level_words(forecast: Forecast, one: LevelOutlook) -> str:
         words += f"; at the earliest {span_words(forecast, one.earliest)}"
     if one.expected and forecast.horizon:
         words += f"; expected {span_words(forecast, one.expected)}"
-    return f"{words}."
+    return f"{words}. {one.doubt}".rstrip()
 
 
 def peak_words(forecast: Forecast) -> list[str]:
@@ -69,7 +81,9 @@ def peak_words(forecast: Forecast) -> list[str]:
     peak, target = forecast.peak, forecast.target
     low, high = (target.number(peak.quantiles[level]) for level in (0.05, 0.95))
     opening = {
-        "not rising": "No rise is expected.",
+        "not rising": "No rise is expected."
+        if forecast.status != "degraded"
+        else "The gauges in use show no rise.",
         "rising": f"Still rising at {short_time(forecast, peak.time)}: the peak may come later.",
         "peaking": f"Peak of about {target.amount(peak.value)} {span_words(forecast, peak.span)}.",
     }[peak.trend]

@@ -1,8 +1,8 @@
 """All of a run's features, and the table that they make from any stretch of records."""
 
 import hashlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from riverlens.features.feature import Feature
 from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.known import Known
 from riverlens.features.sequences import Past
+from riverlens.quality import Doubts, Limits, Screening, screen
 from riverlens.records import Details, Outlook
 from riverlens.study.fields import Duration
 
@@ -27,7 +28,8 @@ class Inputs:
     the forecast of persistence. `unrest` holds the signs of large errors that the bands use,
     and `ages` the steps for which each gauge has been overdue. `spread` is that of a weather
     ensemble, for each feature that looks ahead; those come last in `X`. `past` is for a model
-    that reads the rows before each row too, and has no columns for any other.
+    that reads the rows before each row too, and has no columns for any other. `doubts` are
+    those of quality control, and `rows` the steps from the start of the record.
     """
 
     X: np.ndarray
@@ -36,6 +38,8 @@ class Inputs:
     ages: np.ndarray
     spread: np.ndarray
     past: Past
+    doubts: Doubts
+    rows: np.ndarray
 
     def __len__(self) -> int:
         return len(self.last_known)
@@ -59,6 +63,7 @@ class FeatureSet:
     unrest: tuple[Feature, ...]
     simulates: bool
     window: Duration = ZERO  # an LSTM reads the features of every step in it
+    limits: dict[str, Limits] = field(default_factory=dict)  # of quality control
 
     @property
     def target_gauge(self) -> Gauge:
@@ -93,34 +98,50 @@ class FeatureSet:
         steps = clock.steps_to_cover(self.reach + delay) + 4
         return (steps + (0 if self.simulates else memory_steps(clock))) * clock.step
 
+    def screen(
+        self, readings: pd.DataFrame, clock: Clock, struck_out: Collection[str] = ()
+    ) -> Screening:
+        return screen(readings, self.limits, self.target, clock, struck_out)
+
     def inputs(
         self,
-        values: pd.DataFrame,
+        readings: pd.DataFrame | Screening,
         clock: Clock,
         outlooks: Mapping[str, Outlook] | None = None,
         details: Mapping[str, Details] | None = None,
         rows: np.ndarray | slice = slice(None),
     ) -> Inputs:
-        """A row for each instant of `values`, or for those at `rows`."""
+        """A row for each instant of the record, or for those at `rows`, as it was seen then."""
+        screening = readings if isinstance(readings, Screening) else self.screen(readings, clock)
+        rows = np.arange(len(screening.readings))[rows]
+        values, places = screening.vintages(rows, clock.steps(self.history(clock)))
         known = Known(values, self.gauges, clock, outlooks, details)
-        last_known, places = known.series(self.target), np.arange(len(values))[rows]
+        last_known = known.series(self.target)
         if self.simulates:
             # A simulation's own value is not known yet, so persistence offers the one before.
             last_known = np.append(np.nan, last_known[:-1])
 
         def table(compute: _Column, features: tuple[Feature, ...]) -> np.ndarray:
-            return _table(lambda feature: compute(feature)[rows], features, len(places))
+            return _table(lambda feature: compute(feature)[places], features, len(places))
 
         spreads = tuple(replace(f, take="spread") for f in self.features if f.looks_ahead)
         record = _table(known.feature, self.features, len(values)) if self.window else None
         return Inputs(
-            X=table(known.feature, self.features) if record is None else record[rows],
-            last_known=last_known[rows],
+            X=table(known.feature, self.features) if record is None else record[places],
+            last_known=last_known[places],
             unrest=np.nan_to_num(table(known.at_last_reading, self.unrest)),
-            ages=np.array([known.age(name)[rows] for name in self.gauges], np.int32).T,
+            ages=np.array([known.age(name)[places] for name in self.gauges], np.int32).T,
             spread=np.nan_to_num(table(known.feature, spreads)),
             past=Past(np.empty((0, 0)) if record is None else record, places),
+            doubts=screening.doubts[rows].scaled(self._height_on_scale),
+            rows=rows,
         )
+
+    @property
+    def _height_on_scale(self) -> float:
+        """Quality control's unit of movement, on the target's scale."""
+        limits, scale = self.limits.get(self.target), self.target_gauge.scale
+        return float(scale.forward(limits.high) - scale.forward(limits.low)) if limits else 0.0
 
     def can_issue(self, inputs: Inputs) -> np.ndarray:
         """Whether the main model can answer: it needs the target or, to simulate, most inputs."""

@@ -19,6 +19,7 @@ from riverlens.features.radar import detail_features, named_details
 from riverlens.features.rules import requested_features
 from riverlens.features.sequences import sequence_features
 from riverlens.features.suggested import suggested_features
+from riverlens.quality import learn_limits, screen
 from riverlens.records import Records
 from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
@@ -33,6 +34,8 @@ def learn_features(study: Study, records: Records, learns: np.ndarray) -> Featur
     """`learns` marks the instants that may be learned from; nothing else is looked at."""
     clock, target = records.clock, study.target.series
     training = records.values[learns].reindex(records.values.index)
+    limits = learn_limits(study, records, learns)
+    training = screen(training, limits, target, clock).values
     gauges = _learn_gauges(study, records, training)
     known = Known(training, gauges, clock)
     rain = _weigh_rain_gauges(known, gauges, target, clock)
@@ -52,7 +55,8 @@ def learn_features(study: Study, records: Records, learns: np.ndarray) -> Featur
     _check_size(len(distinct), len(training))
     unrest = (*defaults.unrest(), *(_texture(target, clock.step) if study.target.leads else ()))
     unrest += tuple(f for f in ahead if every_gauge[f.series].forecasts == "rain" and not f.wetness)
-    return FeatureSet(every_gauge, target, rain, distinct, unrest, not study.target.leads, window)
+    simulates = not study.target.leads
+    return FeatureSet(every_gauge, target, rain, distinct, unrest, simulates, window, limits)
 
 
 def _lag_features(

@@ -1,6 +1,6 @@
 """What a reader must know before acting on a forecast."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import pandas as pd
 from riverlens.clock import duration_words
 from riverlens.events import in_flood
 from riverlens.features import Feature
+from riverlens.issuing.forecast import InputState
 from riverlens.issuing.situation import Situation
 from riverlens.models import Forecaster
 from riverlens.study.series import RIVER_KINDS
@@ -19,17 +20,20 @@ _RECENT_STEPS = 3
 _MOST_NAMED = 4
 
 
-def situation_flags(situation: Situation, forecaster: Forecaster) -> Iterator[str]:
+def situation_flags(
+    situation: Situation, forecaster: Forecaster, states: Sequence[InputState]
+) -> Iterator[str]:
     """The flags that hold for every lead."""
     feature_set = situation.feature_set
     inputs = [n for n in feature_set.gauges if n != feature_set.target or not feature_set.simulates]
-    yield from dict.fromkeys(map(situation.outage_words, filter(situation.is_late, inputs)))
+    yield from dict.fromkeys(one.why for one in states if one.state != "ok")
     if situation.on_backup:
         yield "estimated from the other gauges alone, which is far less accurate"
     for fault in dict.fromkeys(situation.records.feed_faults.values()):
         yield f"a live feed failed: {fault.rstrip('.')}"
+    yield from (fault.rstrip(".") for fault in situation.records.file_faults)
     yield from _history_flags(situation, inputs)
-    yield from _suspect_flags(situation, inputs)
+    yield from _note_flags(situation, [one.series for one in states if one.state == "ok"])
     yield from _leap_flags(situation, forecaster)
     yield from _input_range_flags(situation, forecaster)
     rule, last_known = forecaster.floods_only, situation.inputs.last_known[0]
@@ -88,7 +92,8 @@ def _history_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:
         )
 
 
-def _suspect_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:
+def _note_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:
+    """What a file's own codes and flags said of the readings just before the newest."""
     since = situation.time - _RECENT_STEPS * situation.clock.step
     for note in situation.records.notes:
         is_recent = note.last is not None and note.last >= since
@@ -99,7 +104,7 @@ def _suspect_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:
 
 
 def _leap_flags(situation: Situation, forecaster: Forecaster) -> Iterator[str]:
-    """A newest reading cannot be told from a fault, and the whole forecast starts from it."""
+    """A movement that quality control lets pass may still be beyond what the model has seen."""
     feature_set, seen, step = situation.feature_set, forecaster.experience, situation.clock.step
     for column, feature in enumerate(feature_set.features):
         is_latest_change = (
@@ -111,7 +116,7 @@ def _leap_flags(situation: Situation, forecaster: Forecaster) -> Iterator[str]:
         if is_latest_change and is_leap and gauge.kind in RIVER_KINDS:
             yield (
                 f"{gauge.label} {'rose' if value > 0 else 'fell'} faster in the last "
-                f"{duration_words(step)} than ever in training: a fault, or beyond the model"
+                f"{duration_words(step)} than ever in training"
             )
 
 

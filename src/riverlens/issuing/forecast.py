@@ -9,6 +9,7 @@ from riverlens.clock import HOUR, Clock
 from riverlens.features import Gauge
 from riverlens.issuing.horizon import LevelOutlook, Peak
 from riverlens.issuing.scenario import Scenario
+from riverlens.issuing.situation import GaugeState
 from riverlens.models import Analogue
 from riverlens.study.duty import DutySettings
 
@@ -31,13 +32,18 @@ class LeadForecast:
 
 @dataclass(frozen=True)
 class InputState:
-    """A gauge's newest known reading, or a weather forecast's newest issue. Its time is a label."""
+    """A gauge's newest reading in use, or a weather forecast's newest issue. Its time is a label.
+
+    `why` is the reason for any `state` but "ok".
+    """
 
     series: str
     last_time: pd.Timestamp
     last_value: float
     age_hours: float
     is_late: bool
+    state: GaugeState
+    why: str
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,7 +103,7 @@ class Forecast(Notice):
     none, or "refitted" on all the data.
 
     `observed` is the target's recent past, by label. `age` is the wall clock's time since the
-    issue, unless that was chosen.
+    issue, unless that was chosen. `unsettled` has the reasons why no warning may be lowered now.
     """
 
     model: str
@@ -105,6 +111,7 @@ class Forecast(Notice):
     peak: Peak
     warnings: tuple[LevelOutlook, ...]
     inputs: tuple[InputState, ...]
+    unsettled: tuple[str, ...]
     analogues: tuple[Analogue, ...]
     observed: pd.Series
     scenario: Scenario | None
@@ -114,15 +121,15 @@ class Forecast(Notice):
     def status(self) -> str:
         if self.scenario:
             return "scenario"
-        return "degraded" if any(state.is_late for state in self.inputs) else "ok"
+        return "degraded" if any(one.state != "ok" for one in self.inputs) else "ok"
 
     @property
     def horizon(self) -> pd.Timedelta:
         return self.forecasts[-1].lead
 
     @property
-    def is_target_late(self) -> bool:
-        return any(state.is_late for state in self.inputs if state.series == self.target.name)
+    def is_target_sound(self) -> bool:
+        return all(one.state == "ok" for one in self.inputs if one.series == self.target.name)
 
     def to_dict(self) -> dict:
         return super().to_dict() | {
@@ -137,6 +144,7 @@ class Forecast(Notice):
             "peak": _plain(self.peak),
             "warnings": _plain(self.warnings),
             "inputs": _plain(self.inputs),
+            "unsettled": list(self.unsettled),
             "similar_floods": _plain(self.analogues),
         }
 

@@ -35,7 +35,8 @@ class LevelOutlook:
     """`chance` is that of being above the level at any step within the horizon.
 
     `earliest` is when the chance first calls for a warning, and `expected` when the forecast
-    itself first passes the level.
+    itself first passes the level. `last_above` is the label of the latest recent reading above it.
+    `doubt` says why a gauge's state has overruled the chance, if it has.
     """
 
     name: str
@@ -45,6 +46,8 @@ class LevelOutlook:
     is_warned: bool
     earliest: Span | None
     expected: Span | None
+    last_above: pd.Timestamp | None
+    doubt: str
 
 
 def find_peak(

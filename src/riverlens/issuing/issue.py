@@ -10,18 +10,22 @@ import pandas as pd
 from riverlens.clock import HOUR, duration_words
 from riverlens.errors import InputError
 from riverlens.issuing.flags import ceiling_flags, range_flags, situation_flags
-from riverlens.issuing.forecast import Forecast, InputState, LeadForecast, Notice
+from riverlens.issuing.forecast import Forecast, LeadForecast, Notice
 from riverlens.issuing.freshness import age_words
 from riverlens.issuing.horizon import LevelOutlook, find_peak, first_span
 from riverlens.issuing.reason import STEADY, give_reason
 from riverlens.issuing.scenario import SCENARIO, Scenario
 from riverlens.issuing.sharing import answering, share_out
 from riverlens.issuing.situation import Situation
+from riverlens.issuing.states import input_states, unsettled
 from riverlens.models import QUANTILES, Analogue, Distribution, Forecaster, ensemble_doubts
 from riverlens.models.distribution import chance_within
+from riverlens.quality import is_warned, severe_levels
 from riverlens.words import amount_words
 
 _ANALOGUES = 3
+_HELD = "The warning is kept from before a gauge fell into doubt."
+_UNCONFIRMED = "It rests on an unconfirmed rise, and is warned of once that is borne out."
 
 
 class _Answer(NamedTuple):
@@ -43,20 +47,17 @@ def issue_forecast(
     age: pd.Timedelta | None = None,
     scenario: Scenario | None = None,
 ) -> Forecast:
-    answers = _answers(situation, forecaster)
-    forecaster, inputs, clock = answering(situation, forecaster), situation.inputs, situation.clock
+    states = tuple(input_states(situation, forecaster))
+    answers, main = _answers(situation, forecaster), forecaster
+    forecaster, clock = answering(situation, forecaster), situation.clock
     if scenario:
         answers = {
             lead: _with(scenario, one, situation, forecaster, lead) for lead, one in answers.items()
         }
-    values, doubts = np.array([(one.value, one.doubt) for one in answers.values()]).T
-    spreads = [
-        forecaster.bands[lead].distribution(inputs, np.array([one.value]), one.doubt)
-        for lead, one in answers.items()
-    ]
-    of_peak = forecaster.peak_bands.distribution(inputs, values.max(keepdims=True), doubts.max())
+    values = np.array([one.value for one in answers.values()])
+    of_peak, *spreads = _distributions(situation, forecaster, answers)
 
-    flags = tuple(situation_flags(situation, forecaster))
+    flags = tuple(situation_flags(situation, forecaster, states))
     if age is not None and age >= max(2 * clock.step, HOUR):
         flags = (f"the newest data are {age_words(age)} old", *flags)
     leads = tuple(
@@ -77,7 +78,7 @@ def issue_forecast(
         for (lead, one), spread in zip(answers.items(), spreads, strict=True)
     )
     times = [notice.issue_time, *(one.valid_time for one in leads)]
-    present = np.nan if situation.feature_set.simulates else float(inputs.last_known[0])
+    present = _present(situation)
     # The highest value in the horizon is at least that of any lead, whatever their own bands say.
     highest = {
         level: max(value, *(one.quantiles[level] for one in leads))
@@ -95,8 +96,9 @@ def issue_forecast(
         model=model,
         forecasts=leads,
         peak=peak,
-        warnings=tuple(_outlooks(notice, leads, [of_peak, *spreads], present)),
-        inputs=tuple(_input_states(situation)),
+        warnings=tuple(_outlooks(notice, situation, main, leads, [of_peak, *spreads])),
+        inputs=states,
+        unsettled=tuple(dict.fromkeys(unsettled(situation, states))),
         analogues=tuple(_analogues(situation, forecaster, max(peak.quantiles[0.95], present))),
         observed=observed.set_axis(clock.label(observed.index)),
         scenario=scenario,
@@ -119,6 +121,25 @@ def _answers(situation: Situation, forecaster: Forecaster) -> dict[pd.Timedelta,
         )
         for lead, ((value,), (base,), (by_feature,)) in shares.items()
     }
+
+
+def _distributions(
+    situation: Situation, forecaster: Forecaster, answers: dict[pd.Timedelta, _Answer]
+) -> list[Distribution]:
+    """That of the peak, and then those of the leads."""
+    inputs = situation.inputs
+    values, doubts = np.array([(one.value, one.doubt) for one in answers.values()]).T
+    return [
+        forecaster.peak_bands.distribution(inputs, values.max(keepdims=True), doubts.max()),
+        *(
+            forecaster.bands[lead].distribution(inputs, np.array([one.value]), one.doubt)
+            for lead, one in answers.items()
+        ),
+    ]
+
+
+def _present(situation: Situation) -> float:
+    return np.nan if situation.feature_set.simulates else float(situation.inputs.last_known[0])
 
 
 def _with(
@@ -165,32 +186,53 @@ def _quantiles(spread: Distribution) -> dict[float, float]:
 
 
 def _outlooks(
-    notice: Notice, leads: Sequence[LeadForecast], spreads: list[Distribution], present: float
+    notice: Notice,
+    situation: Situation,
+    forecaster: Forecaster,
+    leads: Sequence[LeadForecast],
+    spreads: list[Distribution],
 ) -> Iterator[LevelOutlook]:
     """From the lowest level up."""
     times = [notice.issue_time, *(one.valid_time for one in leads)]
     values, warn_at = np.array([one.value for one in leads]), notice.duty.warn_at
+    doubts, observed = situation.inputs.doubts, situation.recent[notice.target.name]
+    observed = observed.loc[: situation.time - notice.target.latency]
+    before = _called_before(notice, situation, forecaster)
     for name, level in sorted(notice.levels.items(), key=lambda pair: pair[1]):
-        chance, is_above = float(chance_within(spreads, level)[0]), present > level
+        chance, is_above = float(chance_within(spreads, level)[0]), _present(situation) > level
+        is_called, is_severe = is_above or chance >= warn_at, name in severe_levels(notice.levels)
+        # What a sound gauge has measured needs nothing to bear it out.
+        is_seen = is_above and situation.state(notice.target.name)[0] != "suspect"
+        calls = np.array([is_called]), np.array([name in before])
+        warned = is_seen or bool(is_warned(*calls, doubts, is_severe=is_severe)[0])
+        doubt = "" if warned == is_called else _HELD if warned else _UNCONFIRMED
         chances = np.array([one.exceedance[name] for one in leads])
         # A peak between leads may call for a warning that none does. The likeliest says when.
-        calls = chances >= (min(warn_at, chances.max()) if chance >= warn_at else warn_at)
+        likely = chances >= (min(warn_at, chances.max()) if chance >= warn_at else warn_at)
         earliest, expected = (
             first_span(times, marks & (not is_above))
-            for marks in (calls | (values > level), values > level)
+            for marks in (likely | (values > level), values > level)
         )
+        last = observed[observed > level].last_valid_index() if warned or not is_called else None
+        last_above = last and situation.clock.label(last)
         yield LevelOutlook(
-            name, level, chance, is_above, is_above or chance >= warn_at, earliest, expected
+            name, level, chance, is_above and warned, warned, earliest, expected, last_above, doubt
         )
 
 
-def _input_states(situation: Situation) -> Iterator[InputState]:
-    feature_set = situation.feature_set
-    for name, last in situation.last_readings.items():
-        if name != feature_set.target or not feature_set.simulates:
-            label = pd.NaT if pd.isna(last) else situation.clock.label(last)
-            age = (situation.time - last) / HOUR
-            yield InputState(name, label, situation.last_value(name), age, situation.is_late(name))
+def _called_before(notice: Notice, situation: Situation, forecaster: Forecaster) -> set[str]:
+    """The levels that the last forecast before the present doubts called for a warning of."""
+    if not (notice.levels and (age := int(situation.inputs.doubts.age[0]))):
+        return set()
+    then = situation.earlier(age)
+    if not (then.feature_set.can_issue(then.inputs)[0] or then.on_backup):
+        return set()
+    spreads = _distributions(then, answering(then, forecaster), _answers(then, forecaster))
+    return {
+        name
+        for name, level in notice.levels.items()
+        if _present(then) > level or chance_within(spreads, level)[0] >= notice.duty.warn_at
+    }
 
 
 def _analogues(situation: Situation, forecaster: Forecaster, highest: float) -> Iterator[Analogue]:

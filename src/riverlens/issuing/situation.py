@@ -1,7 +1,8 @@
 """What is known at one issue time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,19 @@ from riverlens.errors import NoForecastError
 from riverlens.features import FeatureSet, Gauge, Inputs, Known
 from riverlens.issuing.freshness import age_words
 from riverlens.models import Silence
+from riverlens.quality import LONGEST_FAULT, Fault, Screening, State, fault_words
+from riverlens.quality.verdicts import run_lengths
 from riverlens.records import Records
 from riverlens.words import list_words
+
+GaugeState = Literal["ok", "overdue", "suspect", "rejected"]
 
 
 @dataclass(frozen=True)
 class Situation:
     """`recent` is the stretch of record that a forecast depends on, and `history` its inputs.
 
+    `records` are as they were read, and `values` lack what quality control has left out.
     `last_readings` has the instant of each series' newest known reading or issue, or NaT.
     """
 
@@ -26,9 +32,19 @@ class Situation:
     clock: Clock
     feature_set: FeatureSet
     records: Records
-    recent: pd.DataFrame
+    values: pd.DataFrame
+    screening: Screening
     history: Inputs
     last_readings: dict[str, pd.Timestamp]
+    struck_out: tuple[str, ...]
+
+    @property
+    def recent(self) -> pd.DataFrame:
+        return self.screening.values
+
+    def earlier(self, steps: int) -> "Situation":
+        time = self.time - steps * self.clock.step
+        return assess(self.records, self.feature_set, self.clock, time, struck_out=self.struck_out)
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -56,34 +72,56 @@ class Situation:
     @property
     def on_backup(self) -> bool:
         """Whether the target is too old to forecast from, and the other gauges must answer."""
-        has_reading = pd.notna(self.last_readings[self.feature_set.target])
-        return bool(has_reading and self.feature_set.needs_backup(self.inputs, self.clock)[0])
+        return bool(self.feature_set.needs_backup(self.inputs, self.clock)[0])
 
     @property
     def silence(self) -> Silence:
         """The target's last reading, which may be older than all of `history`."""
         clock, gauge = self.clock, self.feature_set.target_gauge
-        age = (self.time - self.last_readings[gauge.name]) // clock.step
+        last = self.last_readings[gauge.name]
+        age = (LONGEST_FAULT if pd.isna(last) else self.time - last) // clock.step
         overdue = age - clock.steps_to_cover(gauge.latency)
         return Silence(np.array([overdue]), np.array([self.last_value(gauge.name)]))
 
     def last_value(self, name: str) -> float:
         last = self.last_readings[name]
         is_read = pd.notna(last) and not self.feature_set.gauges[name].forecasts
-        return float(self.records.values[name].loc[last]) if is_read else np.nan
+        return float(self.values[name].loc[last]) if is_read else np.nan
 
     def is_late(self, name: str) -> bool:
         """Whether a reading that should have arrived by now has not."""
         return bool(self.inputs.ages[0, list(self.feature_set.gauges).index(name)])
 
-    def outage_words(self, name: str) -> str:
-        last, gauge = self.last_readings[name], self.feature_set.gauges[name]
+    def state(self, name: str) -> tuple[GaugeState, str]:
+        """A gauge's state, and the reason for it in words."""
+        gauge, verdicts = self.feature_set.gauges[name], self.screening.verdicts.get(name)
+        if name in self.struck_out:
+            return "rejected", f"{self._what(name)} is struck out"
+        if verdicts and verdicts.state[-1]:
+            # A burst of rain stays in doubt after its own step.
+            back = run_lengths(verdicts.fault == Fault.BURST)[-1] or 1
+            readings = self.screening.readings[name].loc[: self.time - gauge.latency]
+            reading = gauge.amount(readings.ffill().iloc[-back])
+            state: GaugeState = "suspect" if verdicts.state[-1] == State.SUSPECT else "rejected"
+            return state, f"{gauge.label} is {state}: {fault_words(verdicts.fault[-1], reading)}"
+        newest = self.time - gauge.latency - self.clock.step
+        for note in self.records.notes:
+            is_own = name in self.feature_set.failing_with(note.series)
+            is_new = is_own and note.last is not None and note.last > newest
+            if is_new and note.action == ("masked" if self.is_late(name) else "suspect"):
+                state = "rejected" if note.action == "masked" else "suspect"
+                return state, f"{self._what(name)} is {state}: {note.reason}"
+        if not self.is_late(name):
+            return "ok", ""
+        last, what = self.last_readings[name], "issue" if gauge.forecasts else "reading"
         since = "" if pd.isna(last) else f" since {self.clock.words(last)}"
-        is_whole = gauge.radar and all(
-            map(self.is_late, self.feature_set.failing_with(gauge.radar))
-        )
-        what = gauge.place if is_whole else gauge.label
-        return f"no {'issue' if gauge.forecasts else 'reading'} of {what}{since}"
+        return "overdue", f"no {what} of {self._what(name)}{since}"
+
+    def _what(self, name: str) -> str:
+        """A radar that has failed as a whole is named once, and not band by band."""
+        gauge = self.feature_set.gauges[name]
+        bands = self.feature_set.failing_with(gauge.radar)
+        return gauge.place if gauge.radar and all(map(self.is_late, bands)) else gauge.label
 
 
 def assess(
@@ -92,18 +130,29 @@ def assess(
     clock: Clock,
     at: pd.Timestamp | None,
     latest: pd.Timestamp | None = None,
+    struck_out: tuple[str, ...] = (),
 ) -> Situation:
     """The situation at the last step up to `at` or else, no later than `latest`, at the newest."""
+    outlooks = {name: own for name, own in records.outlooks.items() if name not in struck_out}
+    records = replace(records, outlooks=outlooks)
     values, gauges = records.values, feature_set.gauges
     wanted = _newest(values, feature_set, clock) if at is None else at
     wanted = min(wanted, latest) if latest else wanted
     time = values.index[0] + (wanted - values.index[0]) // clock.step * clock.step
 
-    steps = clock.steps(feature_set.history(clock))
-    recent = values.reindex(pd.date_range(end=time, periods=steps + 1, freq=clock.step))
-    last_readings = {name: _last_known(records, gauge, time) for name, gauge in gauges.items()}
-    history = feature_set.inputs(recent, clock, records.outlooks, records.details)
-    return Situation(time, clock, feature_set, records, recent, history, last_readings)
+    steps = clock.steps(feature_set.history(clock)) + 1
+    # A fault that began long ago can still be going on.
+    reach = min(clock.steps_to_cover(LONGEST_FAULT), (time - values.index[0]) // clock.step)
+    readings = values.reindex(
+        pd.date_range(end=time, periods=steps + max(reach, 0), freq=clock.step)
+    )
+    screening = feature_set.screen(readings, clock, struck_out)
+    values, screening = screening.values, screening.tail(steps)
+    last_readings = {n: _last_known(records, values, gauge, time) for n, gauge in gauges.items()}
+    history = feature_set.inputs(screening, clock, records.outlooks, records.details)
+    return Situation(
+        time, clock, feature_set, records, values, screening, history, last_readings, struck_out
+    )
 
 
 def require_enough(situation: Situation) -> None:
@@ -115,18 +164,23 @@ def require_enough(situation: Situation) -> None:
         for name in feature_set.gauges
         if name != feature_set.target and situation.is_late(name)
     ]
-    others = list_words([*dict.fromkeys(map(situation.outage_words, silent))][:8])
+    others = list_words([*dict.fromkeys(_fault(situation, name) for name in silent)][:8])
     if feature_set.simulates:
-        fault = f"most inputs are missing at {when}" + (f": there is {others}." if others else ".")
+        fault = f"most inputs are missing at {when}" + (f": {others}." if others else ".")
     else:
         oldest = duration_words(feature_set.target_gauge.max_age)
         fault = (
-            f"at {when} there is {situation.outage_words(feature_set.target)}, and a reading may "
+            f"at {when} {_fault(situation, feature_set.target)}, and a reading may "
             f"be {oldest} old at most. Too few other gauges are left to go by"
-        ) + (f": there is {others}." if others else ".")
+        ) + (f": {others}." if others else ".")
     raise NoForecastError(
         f"{fault} Supply newer data, or choose a time with --at.{_feed_words(situation.records)}"
     )
+
+
+def _fault(situation: Situation, name: str) -> str:
+    state, why = situation.state(name)
+    return f"there is {why}" if state == "overdue" else why
 
 
 def require_fresh(situation: Situation, now: pd.Timestamp, limit: pd.Timedelta) -> None:
@@ -139,10 +193,9 @@ def require_fresh(situation: Situation, now: pd.Timestamp, limit: pd.Timedelta) 
 
 
 def _feed_words(records: Records) -> str:
-    """Sentences that say which live feeds failed, each after a space."""
-    return "".join(
-        f" A live feed failed: {fault}" for fault in dict.fromkeys(records.feed_faults.values())
-    )
+    """Sentences that say which feeds and files failed, each after a space."""
+    feeds = (f"A live feed failed: {fault}" for fault in records.feed_faults.values())
+    return "".join(f" {fault}" for fault in dict.fromkeys([*feeds, *records.file_faults]))
 
 
 def _newest(values: pd.DataFrame, feature_set: FeatureSet, clock: Clock) -> pd.Timestamp:
@@ -163,8 +216,10 @@ def _newest(values: pd.DataFrame, feature_set: FeatureSet, clock: Clock) -> pd.T
     return max(times)
 
 
-def _last_known(records: Records, gauge: Gauge, time: pd.Timestamp) -> pd.Timestamp:
+def _last_known(
+    records: Records, values: pd.DataFrame, gauge: Gauge, time: pd.Timestamp
+) -> pd.Timestamp:
     if outlook := records.outlooks.get(gauge.name):
         known = outlook.issued[outlook.issued <= (time - gauge.latency).timestamp()]
         return pd.Timestamp(known[-1], unit="s", tz=time.tz) if len(known) else pd.NaT
-    return records.values[gauge.name].loc[: time - gauge.latency].last_valid_index() or pd.NaT
+    return values[gauge.name].loc[: time - gauge.latency].last_valid_index() or pd.NaT

@@ -17,6 +17,7 @@ from riverlens.features import Inputs
 from riverlens.models.distribution import KNOTS, Distribution
 from riverlens.models.regressions import TINY, fit_quantiles, fit_width, weighted_quantiles
 from riverlens.models.signs import Signs, saturated
+from riverlens.quality import Doubts
 from riverlens.sampling import sample_by_activity
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -138,7 +139,9 @@ class Bands:
             limit = np.hypot(room, np.hypot(given, self._missed(inputs)))
             kept = limit / np.maximum(offsets[:, -2], limit)
             offsets = np.where(offsets > 0, offsets * kept[:, None], offsets)
-        return Distribution(signs.scale, size[:, None] + np.sort(offsets, axis=1))
+        offsets = np.sort(offsets, axis=1)
+        offsets[:, -3:] += self._hidden(inputs.doubts)
+        return Distribution(signs.scale, size[:, None] + offsets)
 
     def quantiles(self, inputs: Inputs, forecast: np.ndarray, levels: ArrayLike) -> np.ndarray:
         """Rows by levels, in the target's unit."""
@@ -146,6 +149,7 @@ class Bands:
 
     def needed_stretch(self, inputs: Inputs, forecast: np.ndarray, observed: np.ndarray) -> float:
         """The factor on the band that would hold 90 % of these rows, high ones counting more."""
+        inputs = replace(inputs, doubts=Doubts.none(len(inputs)))
         knots, scale = self.distribution(inputs, forecast).knots, self.signs.scale
         size = scale.forward(forecast)
         errors = scale.forward(observed) - size
@@ -165,6 +169,13 @@ class Bands:
         novelty = (2 * size / max(self.highest, TINY) - 1).clip(0, 1.5)
         change = np.abs(self.signs.change(inputs, size))
         return novelty * (_RECORD_ERROR * self.flood_error * size + _RECORD_CHANGE * change)
+
+    def _hidden(self, doubts: Doubts) -> np.ndarray:
+        """What lost and doubted inputs add to the three upper knots, and to no others."""
+        most = doubts.steepest * (self.signs.steps + 1)
+        share = most / np.maximum(doubts.possible_rise, most + TINY)
+        rises = doubts.likely_rise, doubts.possible_rise, _DOUBT_REACH[-1] * doubts.possible_rise
+        return share[:, None] * np.column_stack(rises)
 
     def _missed(self, inputs: Inputs) -> np.ndarray:
         """How far the river may have moved since the reading that stands in for it."""

@@ -144,7 +144,7 @@ def _rows_before(
     inputs: Inputs, rows: np.ndarray, steps: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows that lie these steps before some others, and whether each is there."""
-    places = inputs.past.ends
+    places = inputs.rows
     earlier = places.searchsorted(places[rows] - steps).clip(max=len(places) - 1)
     return earlier, places[earlier] == places[rows] - steps
 

@@ -20,7 +20,6 @@ from riverlens.records.series.combining import combine, combining_order, ingredi
 from riverlens.records.series.resampling import resample
 from riverlens.records.sources import matching_files
 from riverlens.records.sparing import Sparing
-from riverlens.records.suspects import find_suspects
 from riverlens.records.timeline import as_index, choose_clock, choose_grid
 from riverlens.study import SeriesSettings, Study
 
@@ -108,7 +107,6 @@ def _on_one_clock(
     values = values.loc[min(ends) : None if cut else max(ends)]
 
     notes = [note for request in requests.values() for note in request.notes]
-    notes += find_suspects(values, clock.step, study.series)
     in_order = sorted(notes, key=lambda note: list(study.series).index(note.series))
     units = {name: units[name] for name in study.series}
     outlooks = {name: outlook for name, (outlook, _) in found.outlooks.items()}

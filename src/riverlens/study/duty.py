@@ -7,7 +7,8 @@ from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, fi
 
 from riverlens.clock import format_duration, parse_duration
 from riverlens.errors import InputError
-from riverlens.study.fields import Settings, StudyPath
+from riverlens.study.fields import Duration, Settings, StudyPath
+from riverlens.study.series import Codes
 
 Severity = Literal["Minor", "Moderate", "Severe", "Extreme"]
 _AS_IN_CAP = BeforeValidator(lambda word: word.strip().title() if isinstance(word, str) else word)
@@ -23,6 +24,22 @@ Limit = Annotated[
     PlainSerializer(lambda limit: limit if isinstance(limit, str) else format_duration(limit)),
 ]
 
+Latitude = Annotated[float, Field(ge=-90, le=90)]
+Longitude = Annotated[float, Field(ge=-180, le=180)]
+Place = tuple[Latitude, Longitude]
+
+
+def _as_numbers(given: Any) -> Any:
+    """CAP's own spelling, "-37.1,144.0 5", is taken too."""
+    return given.replace(",", " ").split() if isinstance(given, str) else given
+
+
+def _as_rows(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    numbers = _as_numbers(given)
+    return [numbers[first : first + 2] for first in range(0, len(numbers), 2)]
+
 
 class CapSettings(Settings):
     sender: str = Field("riverlens", description='Who sends it, like "floods@agency.example".')
@@ -33,10 +50,27 @@ class CapSettings(Settings):
     area: str | None = Field(
         None, description="The area that is warned. Default: the study's name."
     )
+    polygon: Annotated[tuple[Place, ...], BeforeValidator(_as_rows)] = Field(
+        (), description="The area's outline, as [[latitude, longitude], ...] in WGS 84."
+    )
+    circle: Annotated[
+        tuple[Latitude, Longitude, Annotated[float, Field(ge=0, le=20_000)]] | None,
+        BeforeValidator(_as_numbers),
+    ] = Field(None, description="The area as [latitude, longitude, radius in km].")
+    geocode: dict[str, Codes] = Field(
+        {}, description='The area\'s codes by scheme, like { NUTS3 = ["DEA1A", "DEA19"] }.'
+    )
     severities: dict[str, Annotated[Severity, _AS_IN_CAP]] = Field(
         {}, description="CAP's severity for each warning level. Default: by the level's rank."
     )
     instruction: str | None = Field(None, description="What people who are warned should do.")
+
+    @field_validator("polygon")
+    @classmethod
+    def _close_polygon(cls, corners: tuple[Place, ...]) -> tuple[Place, ...]:
+        if 0 < len(set(corners)) < 3:
+            raise InputError("a polygon needs three corners or more.")
+        return corners if corners[:1] == corners[-1:] else (*corners, corners[0])
 
     @field_validator("sender")
     @classmethod
@@ -59,6 +93,14 @@ class FewsSettings(Settings):
 class DutySettings(Settings):
     warn_at: float = Field(
         0.3, gt=0, lt=1, description="The chance of passing a level at which it is warned of."
+    )
+    hold: Duration | None = Field(
+        None,
+        description="How long a warning stands after it was last called for, and between its "
+        'steps down. Default: "6h", or one step if that is longer.',
+    )
+    ignore_file: StudyPath | None = Field(
+        None, description="A list of gauges to strike out, which is read at every forecast."
     )
     stale_after: Limit | None = Field(
         None,

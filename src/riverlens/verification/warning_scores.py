@@ -26,7 +26,7 @@ class LevelWatch:
     chance: np.ndarray
     judged: np.ndarray
     level: float
-    warn_at: float
+    warned: np.ndarray
     horizon: pd.Timedelta
     clock: Clock
     every_step: bool = True  # whether a forecast was due at each one
@@ -45,7 +45,7 @@ class LevelWatch:
         times, values = self.observed.index, self.observed.to_numpy()
         steps = max(self.clock.steps(self.horizon), 1)
         gap, above = max(self.clock.steps_to_cover(_SEPARATION), steps), self._above
-        warned = self.judged & (self.chance >= self.warn_at)
+        warned = self.judged & self.warned
         # A simulation speaks of its own time, and a forecast of the steps after it.
         own_time = not self.horizon
         rows = []

@@ -2,11 +2,15 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from riverlens.clock import HOUR, duration_words, format_duration
 from riverlens.errors import InputError, blaming
 from riverlens.features import learn_features
 from riverlens.features.suggested import correlograms, marked_lags
+from riverlens.quality import learn_limits, quality_notes, screen
 from riverlens.records import Note, Records, coverage, notes_table
 from riverlens.study import Study
 from riverlens.study.catchments import CatchmentSettings
@@ -20,16 +24,28 @@ def river_paragraphs(study: Study, records: Records) -> Iterator[list[str]]:
     """The lines of each. What needs a second look is logged as a warning too."""
     with blaming(study.source):
         longest_lead_steps(study, records.clock)
+    noted = with_quality_notes(study, records)
     paragraphs = (
         _clock_lines(study.title, records),
         _coverage_lines(records),
         _detail_lines(records),
-        _note_lines(records),
+        _note_lines(noted),
         _feed_lines(records),
         _model_lines(study, records),
     )
     yield from filter(None, map(list, paragraphs))
-    _warn_of_notes(records)
+    _warn_of_notes(noted)
+
+
+def with_quality_notes(study: Study, records: Records) -> Records:
+    """With what quality control would leave out or doubt in a run."""
+    try:
+        learns = divide_record(study, records)[1].train
+    except InputError:
+        learns = np.ones(len(records.values), bool)
+    limits = learn_limits(study, records, learns)
+    screening = screen(records.values, limits, study.target.series, records.clock)
+    return replace(records, notes=(*records.notes, *quality_notes(screening)))
 
 
 def region_lines(study: Study, settings: CatchmentSettings) -> Iterator[str]:

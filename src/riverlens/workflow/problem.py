@@ -1,6 +1,6 @@
 """A study's records turned into rows to learn from and to judge on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from riverlens.clock import ZERO, Clock, duration_words
 from riverlens.errors import blaming
 from riverlens.events import EventRule, find_events, learn_event_rule, require_events
 from riverlens.features import Feature, FeatureSet, Inputs, Known, learn_features, shifted
+from riverlens.quality import Screening, quality_notes
 from riverlens.records import Records
 from riverlens.splits import (
     Fold,
@@ -36,13 +37,15 @@ class Problem:
     """Rows are the instants of the records, as issue times. Masks select among them.
 
     `study` has its step and its test date resolved. `holdout` is the training and the test period.
-    `eligible` marks the valid times that count: all, or those in floods.
+    `eligible` marks the valid times that count: all, or those in floods. `records` lack the
+    readings that quality control rejected, and `screening` has them all.
     """
 
     study: Study
     records: Records
     feature_set: FeatureSet
-    inputs: Inputs = field(compare=False)  # They follow from the records and the feature set.
+    screening: Screening
+    inputs: Inputs = field(compare=False)  # They follow from the readings and the feature set.
     can_issue: np.ndarray
     eligible: np.ndarray
     holdout: Fold
@@ -91,7 +94,11 @@ class Problem:
         if self.feature_set.simulates:
             return self.inputs.last_known
         latency = self.clock.steps_to_cover(self.feature_set.target_gauge.latency)
-        return shifted(self.target.ffill().to_numpy(), latency)
+        oldest, last_known = (
+            shifted(self.target.ffill().to_numpy(), latency),
+            self.inputs.last_known,
+        )
+        return np.where(np.isnan(last_known), oldest, last_known)
 
     @cached_property
     def highest_ahead(self) -> np.ndarray:
@@ -129,12 +136,16 @@ def pose_problem(study: Study, records: Records, *, tested: bool = True) -> Prob
         on_events = study.events.train == "events"
         split, periods = divide_record(study, records)
 
-        training = target.where(periods.train)
-        require_rows(training.count(), 2 * block_count(split), "The training period")
+        require_rows(target[periods.train].count(), 2 * block_count(split), "The training period")
         feature_set = learn_features(study, records, periods.train)
+        screening = feature_set.screen(records.values, clock)
+        notes = (*records.notes, *quality_notes(screening))
+        records = replace(records, values=screening.values, notes=notes)
+        target = records.values[study.target.series]
+        training = target.where(periods.train)
         rule = learn_event_rule(training, clock, study.events)
         events = _with_parts(find_events(target, rule), target.index, periods)
-        inputs = feature_set.inputs(records.values, clock, records.outlooks, records.details)
+        inputs = feature_set.inputs(screening, clock, records.outlooks, records.details)
         eligible = _inside(events, target.index) if on_events else np.ones(len(target), bool)
 
         train = apart_from(periods.train, periods.test | periods.validation, gap)
@@ -152,6 +163,7 @@ def pose_problem(study: Study, records: Records, *, tested: bool = True) -> Prob
             study=resolved,
             records=records,
             feature_set=feature_set,
+            screening=screening,
             inputs=inputs,
             can_issue=feature_set.can_issue(inputs),
             eligible=eligible,

@@ -2,14 +2,17 @@
 
 import datetime as dt
 import logging
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from riverlens.clock import ZERO, duration_words
+from riverlens.clock import DAY, ZERO, duration_words
 from riverlens.errors import InputError
+from riverlens.features import FeatureSet
 from riverlens.issuing import (
     Forecast,
     NoForecast,
@@ -23,6 +26,8 @@ from riverlens.issuing import (
 )
 from riverlens.issuing.explanation import Explanation, explain_forecast
 from riverlens.issuing.freshness import clock_tolerance, stale_limit, usual_limit, wall_clock
+from riverlens.issuing.striking import struck_out_gauges
+from riverlens.quality import learn_limits
 from riverlens.radar.reading import read_study
 from riverlens.records import Records
 from riverlens.records.objects import Data, given_series
@@ -38,8 +43,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_LEAST_LIMIT_ROWS, _MOST_LIMIT_ROWS = 100, 20_000
+
 Time = str | dt.date
 NewData = Data | str | Path | None
+Names = str | Iterable[str]
 
 
 class Run(Contents, Reported):
@@ -65,19 +73,27 @@ class Run(Contents, Reported):
         return write_run(Path(folder), self, self.report())
 
     def forecast(
-        self, at: Time | None = None, *, data: NewData = None, rain: str | None = None
+        self,
+        at: Time | None = None,
+        *,
+        data: NewData = None,
+        rain: str | None = None,
+        ignore: Names = (),
     ) -> Forecast:
         """Forecast from the newest data, or as of `at`.
 
         `data` is a folder with newer files of the same names, or pandas objects by series.
         `rain` asks what would follow from more rain, like "40mm in 6h".
+        `ignore` names the gauges to strike out, beside those in `[duty] ignore_file`.
         """
         scenario = None if rain is None else Scenario.parse(rain, self.clock)
-        return self._forecast(self._assess(at, data), at, scenario)
+        return self._forecast(self._assess(at, data, ignore), at, scenario)
 
-    def explain(self, at: Time | None = None, *, data: NewData = None) -> Explanation:
+    def explain(
+        self, at: Time | None = None, *, data: NewData = None, ignore: Names = ()
+    ) -> Explanation:
         """The same forecast, with every feature's value and contribution."""
-        situation = self._assess(at, data)
+        situation = self._assess(at, data, ignore)
         forecast = self._forecast(situation, at)
         forecaster = self.forecasters[self._model_for(situation, at)]
         recent = self.study.explain.recent
@@ -99,7 +115,9 @@ class Run(Contents, Reported):
 
         if (path := log or self.study.duty.log) is None:
             raise InputError("This run keeps no log. Name the one that `forecast --log` wrote.")
-        return review_log(self, self._read(data).values[self.study.target.series], Path(path))
+        records = self._read(data)
+        values = self._with_limits(records).screen(records.values, self.clock).values
+        return review_log(self, values[self.study.target.series], Path(path))
 
     def _notice(self, time: pd.Timestamp, *, is_current: bool) -> Notice:
         return Notice(
@@ -135,18 +153,35 @@ class Run(Contents, Reported):
         )
         return ShownForecast(**vars(forecast))
 
-    def _assess(self, at: Time | None, data: NewData) -> Situation:
+    def _assess(self, at: Time | None, data: NewData, ignore: Names) -> Situation:
         clock, limit = self.clock, stale_limit(self.study, self.clock)
-        if at is not None or limit is None:
-            until = None if at is None else clock.instant(at)
-            situation = assess(self._read(data, until), self.feature_set, clock, until)
+        struck_out, faults = struck_out_gauges(
+            self.feature_set, ignore, self.study.duty.ignore_file
+        )
+        now = wall_clock() if at is None and limit is not None else None
+        until = None if at is None else clock.instant(at)
+        if now is None:
+            records = self._read(data, until)
         else:
-            now = wall_clock()
             records = self._read(data, now + clock_tolerance(clock), until_is_now=True)
-            situation = assess(records, self.feature_set, clock, None, latest=now)
+        records = replace(records, file_faults=(*records.file_faults, *faults))
+        situation = assess(records, self._with_limits(records), clock, until, now, struck_out)
+        if now is not None and limit is not None:
             require_fresh(situation, now, limit)
         require_enough(situation)
         return situation
+
+    def _with_limits(self, records: Records) -> FeatureSet:
+        """Runs of formats 1 and 2 hold no limits for quality control. Their archive gives them."""
+        if self.feature_set.limits:
+            return self.feature_set
+        times = records.values.index
+        # The newest readings are those on trial.
+        learns = times <= min(self.record_end, times[-1] - 2 * max(DAY, self.clock.step))
+        learns[: max(learns.sum() - _MOST_LIMIT_ROWS, 0)] = False
+        if learns.sum() < _LEAST_LIMIT_ROWS:
+            return self.feature_set
+        return replace(self.feature_set, limits=learn_limits(self.study, records, learns))
 
     def _read(
         self, data: NewData, until: pd.Timestamp | None = None, *, until_is_now: bool = False
@@ -161,6 +196,7 @@ class Run(Contents, Reported):
             history=self.feature_set.radar_history(self.clock),
             newest_of=observed if until is None or until_is_now else (),
             live=True,
+            units={name: gauge.unit for name, gauge in self.feature_set.gauges.items()},
             until_is_now=until_is_now,
         )
         try:

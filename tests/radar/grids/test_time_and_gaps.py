@@ -18,6 +18,7 @@ from riverlens.errors import InputError
 from riverlens.radar.grids import source
 from riverlens.radar.reading import read_study
 from riverlens.study import Study
+from riverlens.workflow.checking import with_quality_notes
 
 FIVE_MINUTES = pd.date_range("2020-06-01 00:05", periods=144, freq="5min")
 
@@ -145,7 +146,8 @@ def test_empty_cells_are_dry_only_if_the_study_says_so(tmp_path):
 def test_a_radar_that_stays_dry_while_a_gauge_pours_is_doubted(tmp_path):
     tables = grid_study(tmp_path, even(0, TIMES)).to_dict(tmp_path)
     tables["series"]["gauge"] = {"file": "flow.csv", "column": "flow", "kind": "rain", "unit": "mm"}
-    notes = read_study(Study.from_dict(tables, tmp_path)).notes
+    study = Study.from_dict(tables, tmp_path)
+    notes = with_quality_notes(study, read_study(study)).notes
     assert [note.reason for note in notes if (note.series, note.action) == ("r", "suspect")] == [
-        "dry while the other gauges caught 78 mm"
+        "dry while the other gauges show that it rains"
     ]

@@ -17,7 +17,6 @@ from riverlens.radar.grids.source import Grids
 from riverlens.records import Note, Records
 from riverlens.records.limits import MOST_STEPS, refuse_above
 from riverlens.records.request import as_duration, as_timestamp
-from riverlens.records.suspects import find_suspects
 from riverlens.study import Study
 from riverlens.words import number_words
 
@@ -74,7 +73,6 @@ class Radars:
                 bands[band] = f"band {number + 1} ({grids.band_words[number]})"
             details[name] = reduced.details
             notes += _notes(name, grids, reduced, span)
-            notes += self._suspects(name, values)
             if self._is_live:
                 lost = grids.catalogue.faults_between(span[0], self._until or FAR_AHEAD)
                 faults |= {name: lost[0]} if lost else {}
@@ -122,13 +120,6 @@ class Radars:
         count = (self.end - start) // self._step
         refuse_above(MOST_STEPS, count, f"[{grids.catalogue.table}]", "steps")
         return pd.date_range(start, self.end, freq=self._step, name="time", unit="us")
-
-    def _suspects(self, name: str, values: pd.DataFrame) -> list[Note]:
-        """A dead radar may go on sending zeros, or its last frame."""
-        every = self._study.every_series
-        gauges = [one for one in self._study.series if every[one].kind == "rain"]
-        found = find_suspects(values[[*gauges, name]], self._step, every)
-        return [note for note in found if note.series == name]
 
     def _check_usable(
         self, name: str, grids: Grids, values: pd.DataFrame, reduced: Reduced

@@ -8,10 +8,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from riverlens.errors import InputError
 from riverlens.exports.cap import cap_xml
 from riverlens.issuing import Forecast, NoForecast, Notice
-from riverlens.issuing.alerts import Alert, alert_status, next_alert
+from riverlens.issuing.alerts import Alert, alert_status, lifetime, next_alert
 from riverlens.issuing.freshness import wall_clock
 
 # "RVLN", which SQLite keeps in the file's header, so that no other database is written to.
@@ -80,14 +82,20 @@ def log_alert(path: Path, notice: Forecast | NoForecast) -> str:
     latest = 2**62 if notice.is_current else _issued(notice)
     order = "rowid DESC" if notice.is_current else "issued DESC, rowid DESC"
     with _opened(path, writes=True) as log:
-        found = log.execute(
-            f"SELECT json, xml FROM alerts WHERE chain = ? AND issued <= ? ORDER BY {order}"
-            " LIMIT 1",
+        rows = log.execute(
+            f"SELECT json, xml FROM alerts WHERE chain = ? AND issued <= ? ORDER BY {order}",
             (chain, latest),
-        ).fetchone()
-        before = Alert(**json.loads(found[0])) if found else None
-        if (alert := next_alert(notice, before, wall_clock())) is before:
-            return str(found[1])
+        )
+        now = wall_clock()
+        earlier: dict[Alert, str] = {}
+        # Twice the lifetime, since an earlier run of the study may have had longer leads.
+        oldest = (now if notice.is_current else notice.issue_time) - 2 * lifetime(notice)
+        for text, xml in rows:
+            earlier[alert := Alert(**json.loads(text))] = xml
+            if pd.Timestamp(alert.sent) < oldest:
+                break
+        if (alert := next_alert(notice, list(earlier)[::-1], now)) in earlier:
+            return str(earlier[alert])
         row = (chain, _issued(notice), json.dumps(asdict(alert)), cap_xml(notice, alert))
         log.execute("INSERT INTO alerts VALUES (?, ?, ?, ?)", row)
         return row[-1]

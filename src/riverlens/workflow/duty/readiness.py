@@ -7,6 +7,7 @@ import pandas as pd
 
 from riverlens.clock import HOUR
 from riverlens.models.distribution import chance_within
+from riverlens.quality import is_warned, severe_levels
 from riverlens.sampling import sample_by_activity
 from riverlens.scores import rmse
 from riverlens.tables import Tables
@@ -55,13 +56,15 @@ def _watches(fitted: Fitted) -> dict[tuple[str, str], LevelWatch]:
         for name, level in levels.items():
             chance = np.full(len(judged), np.nan)
             chance[rows] = chance_within(spreads, level)
+            called, doubts = chance >= problem.study.duty.warn_at, problem.inputs.doubts
+            before = called[(np.arange(len(called)) - doubts.age).clip(min=0)]
             watches[part, name] = LevelWatch(
                 observed=problem.target,
                 highest_ahead=problem.highest_ahead,
                 chance=chance,
                 judged=judged,
                 level=level,
-                warn_at=problem.study.duty.warn_at,
+                warned=is_warned(called, before, doubts, is_severe=name in severe_levels(levels)),
                 horizon=problem.horizon,
                 clock=problem.clock,
             )

@@ -82,16 +82,20 @@ def replay_without(
     """Some ascending rows if one gauge were dead throughout the shifts, and their bands' inputs."""
     feature_set, clock = problem.feature_set, problem.clock
     dead = np.any([shift.judge for shift in shifts], axis=0)
+    values, outlooks = (
+        problem.screening.readings.iloc[: rows[-1] + 1],
+        dict(problem.records.outlooks),
+    )
+    lost = {own: values[own].mask(dead[: len(values)]) for own in feature_set.failing_with(name)}
+    screening = feature_set.screen(values.assign(**lost), clock)
     first = max(rows[0] - clock.steps(feature_set.history(clock)), 0)
-    span, places = slice(first, rows[-1] + 1), rows - first
-    values, outlooks = problem.records.values.iloc[span].copy(), dict(problem.records.outlooks)
-    values.loc[dead[span], feature_set.failing_with(name)] = np.nan
+    screening, places = screening.tail(len(values) - first), rows - first
     outlooks.pop(name, None)
     # The backup also looks at the target's last reading, and at the last row that held it.
-    ages = Known(values, feature_set.gauges, clock).age(feature_set.target)[places]
+    ages = Known(screening.values, feature_set.gauges, clock).age(feature_set.target)[places]
     held = np.minimum(ages, feature_set.target_gauge.max_age // clock.step)
     needed = np.unique(np.clip([places, places - ages, places - ages + held], 0, None))
-    inputs = feature_set.inputs(values, clock, outlooks, problem.records.details, needed)
+    inputs = feature_set.inputs(screening, clock, outlooks, problem.records.details, needed)
     usual, on_backup = feature_set.can_issue(inputs), feature_set.needs_backup(inputs, clock)
     wanted, result = np.isin(needed, places), _blank(problem, len(needed))
     for shift in shifts:

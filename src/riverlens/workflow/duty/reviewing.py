@@ -96,12 +96,15 @@ def _watch(
     level: float,
 ) -> LevelWatch:
     """Each entry answers for its horizon. Live, so does the silence between two entries."""
-    chances = {
-        time: one["chance"]
+    said = {
+        time: one
         for time, content in entries.items()
         for one in content["warnings"]
         if (one["name"], one["level"]) == (name, level)
     }
+    issued = pd.DataFrame(said.values(), list(said), ["chance", "is_warned"]).reindex(
+        observed.index
+    )
     times, horizon = [*entries, *outages], max(run.study.target.leads, default=ZERO)
     logged = pd.Series(observed.index.isin(times))
     judged = logged.rolling(max(run.clock.steps(horizon), 1), min_periods=1).max().to_numpy() > 0
@@ -110,10 +113,10 @@ def _watch(
     return LevelWatch(
         observed=observed,
         highest_ahead=highest_ahead(observed, run.clock.steps(horizon)),
-        chance=np.array([chances.get(time, np.nan) for time in observed.index]),
+        chance=issued.chance.to_numpy(float),
         judged=judged,
         level=level,
-        warn_at=run.study.duty.warn_at,
+        warned=issued.is_warned.eq(True).to_numpy(),
         horizon=horizon,
         clock=run.clock,
         every_step=False,

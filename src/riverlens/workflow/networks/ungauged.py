@@ -18,6 +18,7 @@ from riverlens.features.sequences import Past
 from riverlens.models import Experience, Forecaster, Lstm
 from riverlens.models.bands import Bands
 from riverlens.models.signs import Signs
+from riverlens.quality import Doubts, screen
 from riverlens.splits import within
 from riverlens.tables import Tables
 from riverlens.verification import POOLED, score_table
@@ -64,6 +65,8 @@ class Donors:
             ages=np.zeros((count, len(feature_set.gauges)), np.int8),
             spread=nothing,
             past=Past(nothing, np.arange(count)),
+            doubts=Doubts.none(count),
+            rows=np.arange(count),
         )
         relative = replace(signs, scale=Scale(root=signs.scale.root))
         errors = self.simulated, self.observed, self.observed.max()
@@ -74,13 +77,16 @@ def simulate_ungauged(catchment: Catchment, ensemble: Ensemble, donors: Donors) 
     study, records, clock = catchment.study, catchment.records, catchment.records.clock
     _warn(catchment.id, ensemble, donors)
     verified = ensemble.model(catchment.id, ensemble.verified)
-    weather = donors.feature_set.inputs(records.values, clock)
+    # The donors' limits are those of another climate.
+    unscreened = screen(records.values, {}, study.target.series, clock)
+    weather = donors.feature_set.inputs(unscreened, clock)
     simulated = np.where(
         donors.feature_set.can_issue(weather), verified.predict(weather)[ZERO], np.nan
     )
     as_if = replace(records, values=records.values.assign(**{study.target.series: simulated}))
     feature_set = learn_features(study, as_if, everything := np.ones(len(simulated), bool))
-    inputs, bands = feature_set.inputs(records.values, clock), donors.bands(feature_set)
+    inputs = feature_set.inputs(records.values, clock)
+    bands = donors.bands(feature_set)
     unknown = records.values[study.target.series] * np.nan
 
     def forecaster(lstm: Lstm) -> Forecaster:

@@ -45,3 +45,12 @@ def window_mean(values: np.ndarray, steps: int) -> np.ndarray:
     count[steps:] -= running[: max(len(values) - steps, 0)]
     total = window_sum(np.where(missing, 0, values), steps)
     return np.divide(total, count, out=np.full(len(values), np.nan), where=2 * count >= steps)
+
+
+def window_max(values: np.ndarray, steps: int) -> np.ndarray:
+    """The highest of those of the last `steps` values that are present."""
+    highest, covered = values, 1
+    while covered < steps:
+        reach = min(covered, steps - covered)
+        highest, covered = np.fmax(highest, shifted(highest, reach)), covered + reach
+    return highest

@@ -1,0 +1,78 @@
+"""The state of each gauge at an issue time, and what in them keeps a warning up."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import DAY, HOUR, duration_words
+from riverlens.issuing.forecast import InputState
+from riverlens.issuing.situation import Situation
+from riverlens.models import Forecaster
+from riverlens.study.series import RIVER_KINDS
+
+# A reading this many widths of the 90 % band below it contradicts the forecast.
+_CONTRADICTS = 2.0
+# A rise of less than this share of the river's height, over the time below, counts as none.
+_STEADY, _RISING_OVER = 0.02, 3 * HOUR
+# A gauge that has been lost for longer no longer holds up every all-clear.
+_GIVEN_UP = 10 * DAY
+
+
+def input_states(situation: Situation, forecaster: Forecaster) -> Iterator[InputState]:
+    feature_set = situation.feature_set
+    for name, last in situation.last_readings.items():
+        is_target = name == feature_set.target
+        if is_target and feature_set.simulates:
+            continue
+        state, why = situation.state(name)
+        if is_target and state == "ok" and (why := _against_last_forecast(situation, forecaster)):
+            state = "suspect"
+        label = pd.NaT if pd.isna(last) else situation.clock.label(last)
+        age, value = (situation.time - last) / HOUR, situation.last_value(name)
+        yield InputState(name, label, value, age, situation.is_late(name), state, why)
+
+
+def _against_last_forecast(situation: Situation, forecaster: Forecaster) -> str:
+    """Words for a reading far below what was forecast for its time, or none."""
+    gauge, history, lead = (
+        situation.feature_set.target_gauge,
+        situation.history,
+        min(forecaster.bands),
+    )
+    row = len(history) - 1 - situation.clock.steps_to_cover(lead + gauge.latency)
+    limits = situation.feature_set.limits.get(gauge.name)
+    if row < 0 or not limits or (then := history[row : row + 1]).doubts.age[0]:
+        return ""
+    if np.isnan(then.last_known[0]):
+        return ""
+    value, reading = forecaster.models[lead].predict(then), float(history.last_known[-1])
+    low, high = limits.height(forecaster.bands[lead].quantiles(then, value, (0.05, 0.95))[0])
+    if limits.height(reading) >= low - _CONTRADICTS * (high - low) - 2 * limits.noise:
+        return ""
+    return (
+        f"{gauge.label} is suspect: {gauge.amount(reading)}, where {gauge.amount(value[0])} was "
+        f"forecast {duration_words(lead)} before"
+    )
+
+
+def unsettled(situation: Situation, states: Sequence[InputState]) -> Iterator[str]:
+    """Why the danger cannot be called over: a gauge is in doubt, rising or beyond its record."""
+    feature_set, clock = situation.feature_set, situation.clock
+    gauges = feature_set.gauges
+    sees_rain = any(one.state == "ok" and gauges[one.series].kind == "rain" for one in states)
+    for one in states:
+        gauge, is_target = gauges[one.series], one.series == feature_set.target
+        is_missed = gauge.kind in RIVER_KINDS or (gauge.kind == "rain" and not sees_rain)
+        is_given_up = one.series in situation.struck_out or not one.age_hours * HOUR <= _GIVEN_UP
+        if one.state != "ok" and (is_target or not is_given_up):
+            if is_target or is_missed or (one.state != "overdue" and gauge.kind == "rain"):
+                yield one.why
+        elif one.state == "ok" and gauge.kind in RIVER_KINDS:
+            steps = max(clock.steps_to_cover(_RISING_OVER), 1)
+            *before, now = situation.known.series(one.series)[-steps - 1 :]
+            height = max(now - gauge.scale.floor, gauge.scale.span)
+            if now > gauge.highest:
+                yield f"{gauge.label} is above its record"
+            elif now - np.fmin.reduce(before) > _STEADY * height and not now < before[-1]:
+                yield f"{gauge.label} is rising"

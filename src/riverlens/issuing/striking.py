@@ -1,0 +1,51 @@
+"""Gauges that the officer on duty has struck out."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from riverlens.errors import InputError
+from riverlens.features import FeatureSet
+from riverlens.files import read_text
+from riverlens.words import printable, some_words
+
+_LARGEST_BYTES = 1_000_000
+
+
+def struck_out_gauges(
+    feature_set: FeatureSet, names: str | Iterable[str], file: Path | None
+) -> tuple[tuple[str, ...], list[str]]:
+    """The gauges, and what is wrong with the file. A slip in that must not stop a forecast."""
+    gauges, faults = [], []
+    for name in [names] if isinstance(names, str) else names:
+        if not (found := _named(feature_set, name)):
+            raise InputError(f"{_unknown(feature_set, name)} Give one of those to --ignore.")
+        gauges += found
+    try:
+        lines = read_text(file, _LARGEST_BYTES).splitlines() if file and file.exists() else []
+    except InputError as error:
+        lines, faults = [], [f"The list of gauges to strike out was not read: {error}"]
+    for number, line in enumerate(lines, 1):
+        whole = line.partition("#")[0]
+        for name in [whole] if _named(feature_set, whole) else re.findall(r"[^\s,;]+", whole):
+            if not (found := _named(feature_set, name)):
+                faults.append(f"{file}, line {number}: {_unknown(feature_set, name)}")
+            gauges += found
+    return tuple(dict.fromkeys(gauges)), faults
+
+
+def _named(feature_set: FeatureSet, name: str) -> list[str]:
+    """By its name or its label, in any letter case. A radar takes its bands along."""
+    name = name.strip().strip("\"'")
+    alike = (
+        own
+        for key, gauge in feature_set.gauges.items()
+        if name.casefold() in (key.casefold(), gauge.label.casefold())
+        for own in feature_set.failing_with(key)
+    )
+    return (feature_set.failing_with(name) or list(alike)) if name else []
+
+
+def _unknown(feature_set: FeatureSet, name: str) -> str:
+    known = some_words([n for n, gauge in feature_set.gauges.items() if not gauge.band], 12)
+    return f'"{printable(name)}" is no gauge of this run, which has {known}.'

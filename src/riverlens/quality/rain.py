@@ -1,0 +1,122 @@
+"""Tests of a rain gauge against the other rain gauges and the rivers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from riverlens.clock import DAY, HOUR
+from riverlens.quality.limits import Limits, quantile
+from riverlens.quality.surroundings import Surroundings, mean_of
+from riverlens.quality.verdicts import Fault, State, Verdicts, run_lengths
+from riverlens.windows import shifted, window_max, window_sum
+
+# In heavy steps. Real cloudbursts reach the first, and hardly the second.
+_TO_REJECT, _WILD = 4.0, 7.0
+_LEAST_REST_MM, _DRIZZLE_MM, _LEAST_REPEATS = 20.0, 0.5, 8
+# A river that speeds up after so many dry hours does so for reasons other than rain.
+_LONGEST_LAG = 12 * HOUR
+
+
+def check_bursts(name: str, around: Surroundings, verdicts: Verdicts) -> None:
+    """A depth far above its neighbours in time and space waits for something to bear it out."""
+    depths, heavy = around.readings[name], around.limits[name].high
+    others = np.fmax.reduce([np.full(around.count, np.nan), *around.other_rain(name)])
+    nearby = np.fmax(window_max(others, 3), shifted(window_max(depths, 2), 1))
+    patience = around.steps(6 * HOUR, 2)
+    for row in np.flatnonzero(depths > heavy + 4 * np.nan_to_num(nearby)).tolist():
+        depth, span = depths[row], slice(row, row + patience + 1)
+        after = np.append(0, depths[span][1:])
+        borne_out = np.nancumsum(np.fmax(others[span], 2 * after)) > depth / 3
+        is_watched = not np.isnan(others[span]).all()
+        for river in around.rivers:
+            heights, limits = around.heights(river), around.limits[river]
+            before, earlier = heights[max(row - 1, 0)], heights[max(row - 2, 0)]
+            trend = max(before - earlier, 0) * np.arange(1, len(heights[span]) + 1)
+            needed = max(limits.noise, limits.response * (depth - heavy) / 8)
+            borne_out |= heights[span] - before - 2 * trend > needed
+            is_watched |= not np.isnan(heights[span]).all()
+        if borne_out[0]:
+            continue
+        decided = row + (int(borne_out.argmax()) if borne_out.any() else patience)
+        verdicts.doubt(slice(row, decided), Fault.BURST)
+        if depth > _WILD * heavy:
+            verdicts.withhold(row, Fault.BURST, State.SUSPECT)
+        if decided >= around.count:
+            continue
+        if borne_out.any() or not is_watched:
+            verdicts.confirm(row, decided)
+        elif depth > _TO_REJECT * heavy:
+            verdicts.reject(row, decided, Fault.BURST)
+
+
+def _missed(name: str, around: Surroundings) -> tuple[np.ndarray, np.ndarray]:
+    """What most other gauges caught in each step, and in the last day while this one was dry."""
+    others = np.sort([np.full(around.count, np.nan), *around.other_rain(name)], axis=0)
+    middle = ((~np.isnan(others)).sum(axis=0) - 1).clip(min=0) // 2
+    caught = np.nan_to_num(others[middle, np.arange(around.count)])
+    # One wrong depth next door must not pass for a storm.
+    caught = np.minimum(caught, around.limits[name].high)
+    dry = np.minimum(run_lengths(around.readings[name] == 0), around.steps(DAY, 3))
+    total, rows = np.cumsum(np.append(0, caught)), np.arange(1, around.count + 1)
+    return caught, (total[rows] - total[rows - dry]).round(6)
+
+
+def learn_rest(name: str, around: Surroundings) -> Limits:
+    caught, missed = _missed(name, around)
+    limits = around.limits[name]
+    usual = quantile(missed[caught > 0], 0.99)
+    least = max(_LEAST_REST_MM, 1.5 * limits.high)
+    repeats = _repeats(name, around)
+    longest = quantile(repeats[repeats > 0].astype(float), 0.99)
+    rest = float(np.clip(2 * usual, least, 2 * least))
+    return replace(limits, rest=rest, repeats=max(int(2 * longest), _LEAST_REPEATS))
+
+
+def _repeats(name: str, around: Surroundings) -> np.ndarray:
+    depths = around.readings[name]
+    return run_lengths((depths == shifted(depths, 1)) & (depths > _DRIZZLE_MM))
+
+
+def check_standstill(name: str, around: Surroundings, verdicts: Verdicts) -> None:
+    """Zeros in the midst of rain, and a depth that repeats, give way to the other gauges' mean."""
+    limits, (caught, missed) = around.limits[name], _missed(name, around)
+    is_blocked = missed > limits.rest
+    verdicts.doubt(is_blocked, Fault.BLOCKED)
+    verdicts.withhold(is_blocked & (caught > 0), Fault.BLOCKED)
+    repeats = _repeats(name, around)
+    verdicts.doubt(is_stuck := repeats >= limits.repeats, Fault.FROZEN)
+    is_alone = mean_of(around.other_rain(name), around.count) == 0
+    verdicts.withhold(is_stuck & (is_alone | (repeats >= 3 * limits.repeats)), Fault.FROZEN)
+
+
+def _speeding_up(river: str, around: Surroundings) -> tuple[np.ndarray, np.ndarray]:
+    """The steps in which a river quickens with no cause upstream, and the dry steps until each."""
+    rise, noise = around.rise(river, 1), around.limits[river].noise
+    quickens = (rise > noise / 2) & (rise > shifted(rise, 1))
+    quickens &= around.rise_of_others(river, around.steps(_LONGEST_LAG, 2)) < noise
+    return quickens, run_lengths(around.rain == 0)
+
+
+def learn_response(river: str, around: Surroundings) -> Limits:
+    day, limits = around.steps(DAY, 2), around.limits[river]
+    heights, depths = around.heights(river), window_sum(np.nan_to_num(around.rain), day)
+    rises = shifted(window_max(heights, 2 * day), -day) - shifted(heights, day)
+    storms = depths > max(quantile(depths[depths > 0], 0.9), 1)
+    quickens, dry = _speeding_up(river, around)
+    lag = int(quantile(dry[quickens], 0.95)) + 1
+    return replace(
+        limits,
+        response=quantile(rises[storms] / depths[storms], 0.9),
+        lag=lag if quickens.sum() >= 10 and lag <= around.steps(_LONGEST_LAG) else 0,
+    )
+
+
+def check_dry_rises(river: str, around: Surroundings, verdicts: dict[str, Verdicts]) -> None:
+    """A river that quickens with no rain to show for it casts doubt on the rain gauges."""
+    if lag := around.limits[river].lag:
+        quickens, dry = _speeding_up(river, around)
+        since = run_lengths(~(quickens & (dry >= lag)))
+        is_doubted = since < np.minimum(dry, run_lengths(around.rise(river, 1) > 0))
+        for name in verdicts.keys() & around.rain_gauges:
+            own = is_doubted & (around.readings[name] == 0)
+            verdicts[name].doubt(own, Fault.BLOCKED)

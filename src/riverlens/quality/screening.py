@@ -1,0 +1,170 @@
+"""The stage of the pipeline that gives every reading its state."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import Clock
+from riverlens.quality import flat_lines, leaps, rain
+from riverlens.quality.limits import Limits
+from riverlens.quality.surroundings import Surroundings
+from riverlens.quality.uncertainty import Doubts, find_doubts
+from riverlens.quality.verdicts import State, Verdicts
+from riverlens.records import Records
+from riverlens.study import Study
+from riverlens.study.series import RIVER_KINDS
+from riverlens.windows import shifted
+
+
+@dataclass(frozen=True)
+class Screening:
+    """A record with its verdicts. Those are by the step in which a reading arrives."""
+
+    readings: pd.DataFrame
+    limits: Mapping[str, Limits]
+    verdicts: Mapping[str, Verdicts]
+    doubts: Doubts
+
+    @cached_property
+    def values(self) -> pd.DataFrame:
+        """The readings that are in use at the end of the record."""
+        rows = np.arange(len(self.readings))
+        return self._as_seen(self.readings, rows, np.full(len(rows), len(rows)))
+
+    def vintages(self, rows: np.ndarray, history: int) -> tuple[pd.DataFrame, np.ndarray]:
+        """A table in which each of some rows has the past that it saw, and their places in it.
+
+        It starts with `values`. A few rows saw a reading that has been rejected or confirmed
+        since. For those, `history` steps of the record as it was then follow.
+        """
+        edges, revisions = np.zeros(len(self.readings) + 1, int), [np.empty(0, int)]
+        for verdicts in self.verdicts.values():
+            changed = np.flatnonzero(verdicts.first != verdicts.last)
+            revisions.append(verdicts.revised[changed])
+            np.add.at(edges, changed, 1)
+            np.add.at(edges, revisions[-1], -1)
+        pending = np.flatnonzero(np.cumsum(edges)[rows])
+        if not len(pending):
+            return self.values, rows
+        # Rows with no revision between them saw the same record.
+        vintage = np.unique(np.concatenate(revisions)).searchsorted(rows[pending], "right")
+        places, size, spans = rows.copy(), len(self.readings), []
+        for own in (pending[vintage == number] for number in np.unique(vintage)):
+            spans.append(np.arange(rows[own].min() - history, rows[own].max() + 1))
+            places[own] = size + rows[own] - spans[-1][0]
+            size += len(spans[-1])
+        times = np.repeat([span[-1] for span in spans], [len(span) for span in spans])
+        copied = np.concatenate(spans)
+        earlier = self._as_seen(self.readings.take(copied.clip(min=0)), copied.clip(min=0), times)
+        earlier.iloc[copied < 0] = np.nan
+        return pd.concat([self.values, earlier]), places
+
+    def _as_seen(self, table: pd.DataFrame, rows: np.ndarray, times: np.ndarray) -> pd.DataFrame:
+        """`table` has some rows of the record. Each keeps what was in use at its own time."""
+        masked = {}
+        for name, verdicts in self.verdicts.items():
+            if not (verdicts.first.all() and verdicts.last.all()):
+                arrivals = rows + self.limits[name].delay
+                is_due = arrivals < len(self.readings)
+                is_used = verdicts.used_at(arrivals * is_due, times) | ~is_due
+                masked[name] = np.where(is_used, table[name], np.nan)
+        return table.assign(**masked) if masked else table
+
+    def tail(self, count: int) -> Self:
+        start = max(len(self.readings) - count, 0)
+        verdicts = {name: own.since(start) for name, own in self.verdicts.items()}
+        return type(self)(self.readings.iloc[start:], self.limits, verdicts, self.doubts[start:])
+
+
+def screen(
+    readings: pd.DataFrame,
+    limits: Mapping[str, Limits],
+    target: str,
+    clock: Clock,
+    struck_out: Collection[str] = (),
+) -> Screening:
+    """Judge each reading by those that had arrived with it or before it."""
+    if struck_out:
+        readings = readings.assign(**dict.fromkeys(struck_out, np.nan))
+    around, doubts = _surroundings(readings, limits, clock), Doubts.none(len(readings))
+    verdicts = _verdicts(around, target)
+    if target in limits and limits[target].kind in RIVER_KINDS:
+        doubts = find_doubts(target, _used_on_arrival(around, verdicts), verdicts)
+    return Screening(readings, limits, verdicts, doubts)
+
+
+def learn_limits(study: Study, records: Records, learns: np.ndarray) -> dict[str, Limits]:
+    """From the marked rows alone. Where those hold faults, they are learned again without them."""
+    clock, target, limits = records.clock, study.target.series, {}
+    for name, settings in study.every_series.items():
+        is_used = settings.role == "input" and name not in records.outlooks
+        if (is_used or name == target) and name not in records.bands:
+            limits[name] = Limits(
+                kind=settings.kind,
+                delay=clock.steps_to_cover(settings.latency),
+                is_witness=bool(study.target.leads) or settings.kind not in RIVER_KINDS,
+                is_radar=name in study.radar,
+            )
+    rows = np.flatnonzero(learns)
+    span = records.values.index[rows.min(initial=len(learns) - 1) : rows.max(initial=0) + 1]
+    training = records.values.loc[learns, list(limits)].reindex(span)
+    around = _learn(training, limits, clock)
+    cleaned = Screening(training, limits, _verdicts(around, target), Doubts.none(0)).values
+    if cleaned is not training:
+        _learn(cleaned, limits, clock)
+    return limits
+
+
+def _learn(training: pd.DataFrame, limits: dict[str, Limits], clock: Clock) -> Surroundings:
+    """Fills in `limits`, of which each test's rest on those of the test before."""
+    for name in limits:
+        limits[name] = limits[name].with_range(training[name].to_numpy(float), clock.step)
+    around = _surroundings(training, limits, clock)
+    for name, own in limits.items():
+        if own.kind == "rain":
+            limits[name] = rain.learn_rest(name, around)
+            continue
+        limits[name] = leaps.learn_leaps(name, around)
+        limits[name] = flat_lines.learn_rest(name, around)
+        if own.kind in RIVER_KINDS:
+            limits[name] = rain.learn_response(name, around)
+    return around
+
+
+def _surroundings(
+    readings: pd.DataFrame, limits: Mapping[str, Limits], clock: Clock
+) -> Surroundings:
+    arrived = {n: shifted(readings[n].to_numpy(float), own.delay) for n, own in limits.items()}
+    return Surroundings(arrived, limits, clock, len(readings))
+
+
+def _used_on_arrival(around: Surroundings, verdicts: Mapping[str, Verdicts]) -> Surroundings:
+    withheld = {name: own.first for name, own in verdicts.items() if not own.first.all()}
+    used = {n: np.where(first, around.readings[n], np.nan) for n, first in withheld.items()}
+    readings = {**around.readings, **used}
+    return Surroundings(readings, around.limits, around.clock, around.count) if used else around
+
+
+def _verdicts(around: Surroundings, target: str) -> dict[str, Verdicts]:
+    limits = around.limits
+    verdicts = {name: Verdicts.sound(around.count) for name in limits}
+    gauges = {name: own for name, own in verdicts.items() if limits[name].kind == "rain"}
+    for name in (name for name in verdicts if name not in gauges):
+        if limits[name].kind != "other":
+            flat_lines.check_flat_lines(name, around, verdicts[name])
+        leaps.check_leaps(name, around, verdicts[name])
+    around = _used_on_arrival(around, verdicts)
+    for name, own in gauges.items():
+        rain.check_standstill(name, around, own)
+        if limits[name].is_radar:
+            own.first[:] = own.last[:] = True
+            own.state.clip(max=State.SUSPECT, out=own.state)
+        else:
+            rain.check_bursts(name, around, own)
+    if target in around.rivers:
+        rain.check_dry_rises(target, around, gauges)
+    return verdicts

@@ -1,0 +1,125 @@
+"""How much higher the river may go than the gauges that are left suggest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from riverlens.clock import HOUR
+from riverlens.quality.surroundings import Surroundings, mean_of
+from riverlens.quality.verdicts import Fault, Verdicts, run_lengths
+from riverlens.windows import shifted, window_max
+
+# Whatever a gauge missed before this has reached the other gauges by now.
+_HIDDEN = 6 * HOUR
+# What a lost gauge may have seen, over what its surroundings suggest.
+_RIVER_MARGIN, _RAIN_MARGIN = 3.0, 1.5
+_LIKELY_SHARE = 0.3
+_STUCK = (Fault.FROZEN, Fault.CLIPPED, Fault.BLOCKED, Fault.DATUM)
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """What the gauges' states mean for the forecast at each of some issue times.
+
+    Attributes
+    ----------
+    possible_rise, likely_rise
+        The rise of the target that lost or doubted inputs may hide, and the part of it that is to
+        be reckoned with once they have been lost for more than a step.
+    steepest
+        The most of it that can arrive in a step.
+    is_unconfirmed
+        Whether the forecast uses a rise or a burst of rain that nothing has borne out yet.
+    age
+        The steps since the last issue time before the present doubts began, or 0 if there are
+        none or they are hours old.
+    """
+
+    possible_rise: np.ndarray
+    likely_rise: np.ndarray
+    steepest: np.ndarray
+    is_unconfirmed: np.ndarray
+    age: np.ndarray
+
+    @classmethod
+    def none(cls, count: int) -> Self:
+        possible, likely, steepest = np.zeros((3, count))
+        return cls(possible, likely, steepest, np.zeros(count, bool), np.zeros(count, np.int32))
+
+    def scaled(self, factor: float) -> Self:
+        """With the rises in another measure."""
+        return replace(
+            self,
+            possible_rise=factor * self.possible_rise,
+            likely_rise=factor * self.likely_rise,
+            steepest=factor * self.steepest,
+        )
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+def is_warned(
+    called: np.ndarray, called_before: np.ndarray, doubts: Doubts, *, is_severe: bool
+) -> np.ndarray:
+    """Whether a level is warned of, if the forecast calls for it now and did `doubts.age` ago.
+
+    A doubt lowers no warning, and an unconfirmed reading raises no severe one.
+    """
+    is_muted = doubts.is_unconfirmed & (doubts.age > 0) & is_severe
+    return np.asarray((called & ~is_muted) | (called_before & (doubts.age > 0)))
+
+
+def severe_levels(levels: Mapping[str, float]) -> list[str]:
+    """All but the lowest of several."""
+    return sorted(levels, key=levels.__getitem__)[len(levels) > 1 :]
+
+
+def find_doubts(target: str, around: Surroundings, verdicts: Mapping[str, Verdicts]) -> Doubts:
+    """Rises are in the target's heights. `around` has the readings that were used on arrival."""
+    doubts, recent = Doubts.none(around.count), around.steps(_HIDDEN, 2)
+    limits, (possible, likely) = around.limits[target], np.zeros((2, around.count))
+    for name in (*around.rivers, *around.rain_gauges):
+        own, readings = verdicts.get(name) or Verdicts.sound(around.count), around.readings[name]
+        lost = run_lengths(np.isnan(readings))
+        ages = run_lengths((lost > 0) | (own.state > 0))
+        np.maximum(doubts.age, ages * (ages <= recent), out=doubts.age)
+        is_leap = np.isin(own.fault, (Fault.RISE, Fault.BURST))
+        onset = np.minimum(np.arange(around.count) - run_lengths(is_leap) + 1, around.count - 1)
+        doubts.is_unconfirmed[is_leap & own.first[onset]] = True
+        if (is_stuck := np.isin(own.fault, _STUCK) & (lost == 0)).any():
+            lost = np.where(is_stuck, run_lengths(readings == shifted(readings, 1)) + 1, lost)
+        if not lost.any():
+            continue
+        if name in around.rivers:
+            rate = _river_rate(name, around, lost, recent)
+        else:
+            rate = limits.response * _rain_rate(name, around, recent)
+        steps = np.minimum(lost, recent)
+        possible += (np.sqrt(steps) * rate) ** 2
+        likely += (np.sqrt((steps - 1).clip(min=0)) * rate) ** 2
+    return replace(
+        doubts,
+        possible_rise=np.sqrt(possible),
+        likely_rise=_LIKELY_SHARE * np.sqrt(likely),
+        steepest=np.full(around.count, 2 * limits.steep),
+    )
+
+
+def _river_rate(name: str, around: Surroundings, lost: np.ndarray, recent: int) -> np.ndarray:
+    """It may have gone on rising as it was, or have answered the rain and the other gauges."""
+    _, outside = around.expected(name)
+    last_seen = np.maximum(np.arange(around.count) - lost, 0)
+    trend = window_max(around.rise(name, 1), 2)[last_seen] * (lost <= 2 * recent)
+    return _RIVER_MARGIN * window_max(outside, recent) + 1.5 * trend
+
+
+def _rain_rate(name: str, around: Surroundings, recent: int) -> np.ndarray:
+    """In mm a step over the catchment. With no other gauge to see it, the rain may be heavy."""
+    others = mean_of(around.other_rain(name), around.count)
+    lately = window_max(np.fmax(around.readings[name], others), 2 * recent)
+    is_blind = np.isnan(others) | (others == 0) & (around.readings[name] == 0)
+    rate = np.maximum(_RAIN_MARGIN * np.nan_to_num(lately), is_blind * around.limits[name].high / 2)
+    return np.asarray(rate / len(around.rain_gauges))

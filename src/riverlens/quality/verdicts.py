@@ -1,0 +1,93 @@
+"""What quality control decides about one gauge's readings, and when it decides it."""
+
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+
+Rows = int | slice | np.ndarray
+
+
+class State(IntEnum):
+    """QARTOD's pass, suspect and fail."""
+
+    OK = 0
+    SUSPECT = 1
+    REJECTED = 2
+
+
+class Fault(IntEnum):
+    NONE = 0
+    RISE = 1
+    SPIKE = 2
+    FALL = 3
+    DROP_OUT = 4
+    RANGE = 5
+    UNIT = 6
+    DATUM = 7
+    FROZEN = 8
+    CLIPPED = 9
+    BURST = 10
+    BLOCKED = 11
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """A row for each step, in which the reading is the one that arrived then.
+
+    `state` and `fault` are the gauge's at that step, and never change. A reading is used from its
+    arrival if `first`, and from the row `revised` on if `last`. `cause` is why it is left out.
+    """
+
+    state: np.ndarray
+    fault: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+    revised: np.ndarray
+    cause: np.ndarray
+
+    @classmethod
+    def sound(cls, count: int) -> Self:
+        state, fault, cause = np.zeros((3, count), np.int8)
+        first, last = np.ones((2, count), bool)
+        return cls(state, fault, first, last, np.zeros(count, np.int32), cause)
+
+    def doubt(self, rows: Rows, fault: Fault, state: State = State.SUSPECT) -> None:
+        """Give the gauge a state, unless it has a worse one."""
+        worse = self.state[rows] > state
+        self.fault[rows] = np.where(worse, self.fault[rows], fault)
+        self.state[rows] = np.maximum(self.state[rows], state)
+
+    def withhold(self, rows: Rows, fault: Fault, state: State = State.REJECTED) -> None:
+        """Leave readings out from their arrival."""
+        self.doubt(rows, fault, state)
+        self.first[rows] = self.last[rows] = False
+        self.cause[rows] = fault
+
+    def reject(self, rows: Rows, at: int, fault: Fault) -> None:
+        """Leave earlier readings out, from the row `at` on."""
+        is_new = self.first[rows] & self.last[rows]
+        self.revised[rows] = np.where(is_new, at, self.revised[rows])
+        # A reading changes sides once: one that had to be confirmed stays so.
+        self.last[rows] &= ~self.first[rows]
+        self.cause[rows] = fault
+
+    def confirm(self, row: int, at: int) -> None:
+        """Use a reading that was withheld, from the row `at` on."""
+        self.last[row], self.revised[row] = True, at
+
+    def since(self, start: int) -> Self:
+        """The rows from `start` on, counted from there."""
+        own = {field.name: getattr(self, field.name)[start:] for field in fields(self)}
+        return type(self)(**own | {"revised": own["revised"] - start})
+
+    def used_at(self, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Whether each of some readings was in use at a time of its own."""
+        return np.where(times >= self.revised[rows], self.last[rows], self.first[rows])
+
+
+def run_lengths(marked: np.ndarray) -> np.ndarray:
+    """How many marks in a row end at each place."""
+    places = np.arange(len(marked), dtype=np.int32)
+    return places - np.maximum.accumulate(np.where(marked, -1, places))
