@@ -1,0 +1,79 @@
+"""The real hourly records that benchmarks share, each as a table with its study."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+from riverlens.study import Study
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+# The unit of each record's river, and its first test day.
+HOURLY = {
+    "loddon": ("m3/s", "2022-10-11"),
+    "acheron": ("m3/s", "2022-10-11"),
+    "severn": ("mm/h", "2006-01-01"),
+    "paute": ("l/s", "2006-07-01"),
+    "hupsel": ("mm/h", "2012-10-01"),
+    "dornbirn": ("m3/s", "2004-01-01"),
+    "washita": ("mm/h", "2011-01-01"),
+    "lambro": ("m", "2019-01-01"),
+    "horte": ("m3/s", "2004-01-01"),
+}
+RECORD_FLOOD = "2022-10-11"
+
+
+@dataclass(frozen=True)
+class River:
+    """The first column of `table` is the target, and each name starts with its kind."""
+
+    name: str
+    table: pd.DataFrame
+    unit: str
+    test: str
+    area: float | None = None
+
+    @property
+    def target(self) -> pd.Series:
+        return self.table.iloc[:, 0]
+
+    def study(self, leads: list[str], warnings: dict | None = None, **tables: dict) -> Study:
+        """To be run with `data=table`."""
+        series = {}
+        for name in self.table:
+            kind = name.split("_")[0].replace("temp", "temperature")
+            unit = {"rain": "mm", "temperature": "degC"}.get(kind, self.unit)
+            series[name] = {"kind": kind, "unit": unit}
+        target = {"series": self.target.name, "leads": leads, "warnings": warnings or {}}
+        whole = {"name": self.name, "target": target, "series": series}
+        return Study.from_dict(whole | {"split": {"test": self.test}} | tables)
+
+
+@cache
+def _table(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, index_col="time", parse_dates=True).asfreq("h")
+
+
+def hourly_rivers() -> list[River]:
+    return [
+        River(name, _table(next(DATA.glob(f"hourly/{name}.*"))), unit, test)
+        for name, (unit, test) in HOURLY.items()
+    ]
+
+
+def network_rivers() -> list[River]:
+    """The 38 river sites of the Goulburn and the Loddon, with their upstream and rain gauges."""
+    flow, rain = (_table(DATA / "network" / f"{kind}.csv.gz") for kind in ("flow", "rain"))
+    sites = pd.read_csv(DATA / "network" / "sites.csv", dtype=str, keep_default_na=False)
+    rivers = []
+    for site in sites[sites.dam == "False"].itertuples():
+        upstream = flow[site.upstream.split()].add_prefix("flow_")
+        columns = [
+            flow[site.id].rename("flow"),
+            upstream,
+            rain[site.rain.split()].add_prefix("rain_"),
+        ]
+        area = float(site.area) if site.area else None
+        rivers.append(River(site.id, pd.concat(columns, axis=1), "m3/s", RECORD_FLOOD, area))
+    return rivers
