@@ -35,6 +35,7 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "development": partial(call, "skill", "print_skill", development=True, peers=False),
     "bands": partial(call, "duty", "print_bands"),
     "outages": partial(call, "duty", "print_outages"),
+    "faults": partial(call, "faults", "print_faults"),
     "radar": partial(call, "radar", "print_radar"),
     "storms": partial(call, "storms", "print_storms"),
     "lstm": partial(call, "lstm", "print_default"),
