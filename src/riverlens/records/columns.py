@@ -11,8 +11,11 @@ from riverlens.records import headings
 from riverlens.records.decimals import is_number
 from riverlens.records.headings import core, kind_in, plain
 from riverlens.records.request import Request, quoted
-from riverlens.records.table import Table, as_text
+from riverlens.records.table import Column, Table, as_text
+from riverlens.records.times.stamps import CLOCK, looks_like_time
+from riverlens.study import Kind
 
+_ID = re.compile(r"\d{4,}")
 _DECIMAL = re.compile(r"-?\d{1,4}[.,]\d+")
 
 
@@ -40,6 +43,8 @@ def matching_columns(table: Table, wanted: int | str) -> list[int]:
 
 def find_column(table: Table, wanted: int | str, request: Request, setting: str) -> int:
     found = matching_columns(table, wanted)
+    if not found and str(wanted).isdecimal():  # In station = { 1 = "A" }, TOML makes it text.
+        found = matching_columns(table, int(wanted))
     if len(found) > 1:
         numbers = " and ".join(str(n + 1) for n in found)
         fault = f"{table.source}: {quoted(wanted)} heads columns {numbers}."
@@ -57,17 +62,54 @@ def find_column(table: Table, wanted: int | str, request: Request, setting: str)
 
 def key_columns(table: Table) -> list[int]:
     """The columns that tell the series of a long table apart."""
+    if table.keys:
+        return list(table.keys)
     named = headed(table, headings.STATION) + headed(table, headings.PARAMETER)
     # A column headed "gauge" may as well hold readings.
     return [n for n in named if not any(map(_DECIMAL.fullmatch, table.sample(n)))]
 
 
 def value_columns(table: Table, time_columns: Collection[int]) -> list[int]:
-    """The columns of numbers that are no times, ids, flags or row counts."""
+    """The columns of numbers that are no times, ids, codes, flags, places or row counts."""
     others = {*time_columns, *key_columns(table), *headed(table, headings.FLAG)}
     if any(table.names):
-        others.update(headed(table, headings.COUNTER))
-    return [n for n in range(len(table.columns)) if n not in others and _holds_numbers(table, n)]
+        others.update(n for n in headed(table, headings.COUNTER) if not table.columns[n].unit)
+    # Météo-France flags RR in QRR.
+    others.update(
+        n
+        for n, name in enumerate(table.names)
+        if name[:1] == "Q" and name[1:] in table.names[n - 1 : n]
+    )
+    columns = [n for n in table.values or range(len(table.columns)) if n not in others]
+    columns = [n for n in columns if _holds_numbers(table, n)]
+    return [n for n in columns if not is_auxiliary(table.names[n])] or columns
+
+
+def is_auxiliary(heading: str) -> bool:
+    words = plain(heading)
+    return bool(headings.AUXILIARY.fullmatch(words) or headings.PERIOD.fullmatch(words))
+
+
+def unit_column(table: Table, column: int) -> int | None:
+    """The column that gives another's unit: one named after it, else the nearest general one."""
+    name = plain(table.names[column])
+    subjects = {n: headings.unit_of(table.names[n]) for n in headed(table, headings.UNIT)}
+    named = [n for n, subject in subjects.items() if f"{subject} ".startswith(f"{name} ")]
+    general = [n for n, subject in subjects.items() if not subject]
+    if table.values:  # In a document, it is named after whatever encloses it.
+        others = tuple(f"{plain(name)} " for name in table.names)
+        general += [n for n, subject in subjects.items() if not f"{subject} ".startswith(others)]
+    general = general if column in (table.values or [column]) else []
+    return next(iter(named + [n for n in general if n > column] + general), None)
+
+
+def _holds_ids(table: Table, column: int, time_columns: Collection[int]) -> bool:
+    sample = table.sample(column)
+    return (
+        column not in time_columns
+        and all(map(_ID.fullmatch, sample))
+        and len(set(map(len, sample))) == 1
+    )
 
 
 def _holds_numbers(table: Table, column: int) -> bool:
@@ -87,15 +129,20 @@ def _select(
     settings = request.settings
     chosen = np.ones(len(table.cells), bool)
     if isinstance(settings.station, dict):
-        for heading, value in settings.station.items():
-            chosen &= _rows_with(table, [find_column(table, heading, request, "station")], value)
+        for key, value in settings.station.items():
+            chosen &= _rows_with(table, [find_column(table, key, request, "station")], value)
     elif settings.station is not None:
         texts = [n for n in range(len(table.columns)) if not _holds_numbers(table, n)]
         ids = headed(table, re.compile("id|code|name"))
+        texts += [n for n in range(len(table.columns)) if _holds_ids(table, n, time_columns)]
         chosen &= _rows_with(table, [*key_columns(table), *ids, *texts], settings.station)
 
     wanted = request.name if settings.column is None else settings.column
-    if found := [n for n in matching_columns(table, wanted) if n not in time_columns]:
+    chosen = _of_parameter(table, chosen, str(wanted), settings.kind)
+    found = [n for n in matching_columns(table, wanted) if n not in time_columns]
+    if settings.column is None and (table.values or len(found) > 1):
+        found = [n for n in found if n in value_columns(table, time_columns)]
+    if found:
         # Sites in one file may have a column each for the same thing.
         found = _filled(table, found, chosen) if len(found) > 1 else found
         if len(found) == 1:
@@ -105,7 +152,10 @@ def _select(
             # In a long table, the name may be that of a parameter or a station.
             if (named := _equal(table.cells[column], str(wanted)) & chosen).any():
                 return named, default
-        declared = table.columns[default].kind
+        heading = table.declared(default, np.flatnonzero(chosen) if table.row_facts else None)
+        declared = heading.kind
+        if plain(str(wanted)) in map(plain, heading.aliases):
+            return chosen, default
         guessed = declared or kind_in(table.names[default]) or settings.kind
         alone = declared or settings.station is not None or not request.shares_file
         if settings.column is None and alone and settings.kind in (guessed, "other"):
@@ -124,7 +174,25 @@ def _default_column(
     declared = [n for n, column in enumerate(table.columns) if column.kind == request.settings.kind]
     candidates = declared or value_columns(table, time_columns)
     candidates = _filled(table, candidates, chosen) if len(candidates) > 1 else candidates
+    if len(candidates) > 1 and table.values:
+        candidates = [
+            n for n in candidates if _likely_kind(table.columns[n]) == request.settings.kind
+        ]
     return candidates[0] if len(candidates) == 1 else None
+
+
+def _likely_kind(column: Column) -> Kind | None:
+    return column.kind or next(filter(None, map(kind_in, (column.name, *column.aliases))), None)
+
+
+def _of_parameter(table: Table, chosen: np.ndarray, wanted: str, kind: Kind) -> np.ndarray:
+    """Where a format's codes say what rows hold, those of the code named, or else of the kind."""
+    for n, describe in table.row_facts:
+        codes = {code: describe(code) for code in table.distinct(n, np.flatnonzero(chosen))}
+        suited = [code for code in codes if plain(code) == plain(wanted)]
+        if suited := suited or [code for code in codes if _likely_kind(codes[code]) == kind]:
+            chosen = chosen & as_text(table.cells[n]).isin(suited).to_numpy()
+    return chosen
 
 
 def _filled(table: Table, columns: list[int], chosen: np.ndarray) -> list[int]:
@@ -158,10 +226,46 @@ def _rows_with(table: Table, columns: list[int], value: str) -> np.ndarray:
 def refuse_mixed_series(table: Table, rows: np.ndarray, values: int, request: Request) -> None:
     """Readings of several stations or parameters must not pass for one series."""
     for column in key_columns(table):
-        keys = [key for key in as_text(table.cells[column].iloc[rows]).unique() if key]
+        keys = table.distinct(column, rows)
         if len(keys) > 1 and column != values:
             fault = f"{table.place(column)} has rows of {', '.join(map(quoted, keys[:8]))}."
             if request.settings.station is None:
                 raise request.refusal(fault, f"station = {quoted(keys[0])} (or another)")
             pair = f"{quoted(table.names[column])} = {quoted(keys[0])}"
             raise request.refusal(fault, f"station = {{ {pair}, ... }}, naming each such column,")
+
+
+def refuse_repeated_times(
+    table: Table, timed: pd.Series, times: Collection[int], values: int, request: Request
+) -> None:
+    """Name the column that tells apart rows with one time and different values, if there is one.
+
+    `timed` has the instants of the rows with a reading, by position.
+    """
+    is_common = timed.duplicated().mean() > 0.3
+    others = set(table.cells.columns[:60]) - {values, *times, *headed(table, headings.FLAG)}
+    for n in dict.fromkeys([*key_columns(table), *sorted(others)]):
+        cells, name = as_text(table.cells[n].iloc[timed.index]), table.names[n]
+        pairs = pd.DataFrame({0: timed.to_numpy(), 1: cells.to_numpy()})
+        if pairs.duplicated().mean() > 0.02 or headings.MADE.search(plain(name)):
+            continue
+        keys, label = list(cells.unique()), quoted(name) if name else n + 1
+        fault = f"{table.source} repeats its times, and column {label} tells those rows apart."
+        is_varied = len(keys) > len(cells) / 2
+        is_time = looks_like_time(keys[0]) or (is_varied and headings.COMPACT_DATE.match(keys[0]))
+        if is_common and is_time:
+            raise request.refusal(fault, f"time_column = {label}")
+        if is_common and _are_times_of_day(keys):
+            raise request.refusal(fault, f"time_column = {[part + 1 for part in (*times, n)]}")
+        # Two stations may overlap for a few rows only, but each has many.
+        if (is_common or cells.value_counts().min() > 3) and not (
+            is_varied or is_time or any(map(_DECIMAL.fullmatch, keys))
+        ):
+            more = ", ..." if request.settings.station else ""
+            line = f"station = {{ {label} = {quoted(keys[0])}{more} }} (or another)"
+            raise request.refusal(fault, line)
+
+
+def _are_times_of_day(keys: list[str]) -> bool:
+    hours = {int(key) for key in keys if key.isdecimal()}
+    return all(map(CLOCK.fullmatch, keys)) or (len(hours) > 3 and max(hours) in (18, 21, 23, 24))

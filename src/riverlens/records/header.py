@@ -1,19 +1,22 @@
 """Find the table among a file's first rows: where its data begin, and its columns' names."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TypeVar
 
 from riverlens.errors import InputError
 from riverlens.records.decimals import is_number
-from riverlens.records.headings import names_time, split_unit
+from riverlens.records.headings import names_time, split_unit, unit_in_words
 from riverlens.records.table import Column
 from riverlens.records.times.stamps import looks_like_time
 from riverlens.records.units import is_unit
 
 OPENING_ROWS = 1000
 _MOST_HEADER_ROWS = 8
+_MOST_DATED_NOTES = 50
 
 Row = Sequence[str]
 Item = TypeVar("Item")
@@ -33,6 +36,7 @@ class Header:
     names: Row
     below: Sequence[Row]
     above: Sequence[Row]
+    preamble: Sequence[Row] = ()
 
     def columns(self, width: int) -> tuple[Column, ...]:
         return tuple(self._column(position) for position in range(width))
@@ -43,9 +47,13 @@ class Header:
 
         name, below, above = "".join(cells([self.names])), cells(self.below), cells(self.above)
         units = (cell.strip("()[] ") for cell in below)
-        unit = split_unit(name)[1] or next(filter(is_unit, units), None)
+        unit = split_unit(name)[1] or next(filter(None, map(_as_unit, units)), None)
         name = name or "".join(below[:1])
         return Column(name, (*above, *below, *(f"{group} {name}" for group in above)), unit=unit)
+
+
+def _as_unit(cell: str) -> str | None:
+    return cell if is_unit(cell) else unit_in_words(f"({cell})") if len(cell) < 25 else None
 
 
 def spread(items: Sequence[Item], count: int = 40) -> Sequence[Item]:
@@ -74,10 +82,27 @@ def find_header(rows: Sequence[Row], source: str) -> Header:
             block.insert(0, row)
     width = max(map(_filled_width, rows[first : first + 20]))
     candidates = [n for n, row in enumerate(block) if sum(map(bool, row)) > 1 or len(row) >= width]
-    if not candidates:
-        return Header(first, (), (), ())
+    if not (candidates := [n for n in candidates if not _states_a_fact(block[n])]) or (
+        _is_label(block[-1]) and not any(names_time(c) for n in candidates for c in block[n])
+    ):
+        return Header(first, (), (), block[-1:], rows[:first])
     best = max(candidates, key=lambda n: (any(map(names_time, block[n])), _name_count(block[n]), n))
-    return Header(first, block[best], block[best + 1 :], block[:best])
+    if _states_a_fact(block[-1]) and (not any(map(names_time, block[best]))):
+        return Header(first, (), (), block[-1:], rows[:first])
+    preamble = [row for row in rows[:first] if row is not block[best]]
+    return Header(first, block[best], block[best + 1 :], block[:best], preamble)
+
+
+def _states_a_fact(row: Row) -> bool:
+    """Whether a row is like "Unit:; m" or "data, last, 2020-01-12", and so no row of headings."""
+    is_pair = row[0].endswith(":") and not all(cell.endswith(":") for cell in row if cell)
+    is_headed = any(names_time(cell) for cell in row if cell != "data")  # Italian, but English too.
+    return (is_pair or any(map(looks_like_time, row))) and not is_headed
+
+
+def _is_label(row: Row) -> bool:
+    """Whether a row is like "Werte:" or "[Data]"."""
+    return sum(map(bool, row)) == 1 and bool(re.fullmatch(r"\D+:|\[\D+\]", row[0]))
 
 
 def _filled_width(row: Row) -> int:
@@ -113,4 +138,31 @@ def _first_data_row(rows: Sequence[Row], source: str) -> int:
             first = number
         elif any(rows[number]):
             break
+    return _past_dated_notes(
+        rows, [n for n in range(first, len(rows)) if is_anchored(rows[n])] or [first], anchor
+    )
+
+
+def _past_dated_notes(rows: Sequence[Row], dated: list[int], anchor: int) -> int:
+    """The first of the dated rows that is no entry in a header, such as a gauge's history.
+
+    Such entries are few, and words part them from readings that are laid out in another way.
+    """
+
+    def shape(row: Row) -> tuple[bool, int]:
+        return ":" in "".join(row[anchor : anchor + 2]), _filled_width(row)
+
+    first = dated[0]
+    own = set(next(filter(any, reversed(rows[:first])), ())) - {""}
+    for count, (before, after) in enumerate(pairwise(dated[: _MOST_DATED_NOTES + 1]), 1):
+        between = list(filter(any, rows[before + 1 : after]))
+        if not between or count > len(dated) / 2 + 1 or any(own and own <= set(r) for r in between):
+            continue
+        is_timed = any(names_time(cell) for row in between[-3:] for cell in row)
+        differs = shape(rows[before]) != shape(rows[after])
+        if any(map(names_time, own)):  # Only a new table may follow what is headed like one.
+            starts = is_timed or (_is_label(between[-1]) and own != set(rows[0]) - {""} and differs)
+        else:
+            starts = is_timed or _is_label(between[-1]) or (differs and bool(own))
+        first = after if starts else first
     return first

@@ -27,6 +27,7 @@ class Readings:
     steps: np.ndarray  # The seconds that each reading stands for, or 0 if that is unknown.
     unit: str = ""
     dated: bool = False
+    day_start: int = 0  # When a date's day begins, in seconds after the study's midnight.
     tips: bool = False
     irregular: bool = False
     spacing: int = 0  # The seconds between readings, if known never to vary. It saves much work.

@@ -1,6 +1,6 @@
 """What every format gives: cells under headings, and what the format knows about them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -65,6 +65,12 @@ class Column(Conventions):
     kind: Kind | None = None  # Set only where the format says so; its unit is then certain too.
     remark: str | None = None  # About its times, for those who have set no stamp or day_start.
 
+    def joined(self, other: "Column") -> Self:
+        """This column, with what `other` knows and it does not."""
+        kind, remark = self.kind or other.kind, self.remark or other.remark
+        aliases = (*self.aliases, *(a for a in other.aliases if a not in self.aliases))
+        return replace(self.over(other), aliases=aliases, kind=kind, remark=remark)
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -75,6 +81,16 @@ class Table:
     cells: pd.DataFrame
     time_columns: tuple[int, ...] = ()
     conventions: Conventions = field(default_factory=Conventions)  # Those of all its columns.
+    # Where the format settles them, the columns of readings, of stations' ids, and of flags.
+    values: tuple[int, ...] = ()
+    keys: tuple[int, ...] = ()
+    flags: tuple[int, ...] = ()
+    # Columns whose cells tell about their row's value, such as a parameter's code.
+    row_facts: tuple[tuple[int, Callable[[str], Column]], ...] = ()
+    preamble: Sequence[Sequence[str]] = ()  # The rows above the readings, but for the headings.
+    notes: tuple[str, ...] = ()  # Doubts about the whole file.
+    is_stacked: bool = False  # Whether the file has a column for each day or hour.
+    as_written: "Table | None" = None  # Before stacking, if its columns may as well be gauges.
     semicolons: bool = False
     misaligned: tuple[int, ...] = ()  # Rows whose cells may lie under the wrong headings.
     bad_flags: frozenset[str] = frozenset()
@@ -100,13 +116,22 @@ class Table:
             self.every_row + index.start if isinstance(index, pd.RangeIndex) else index.to_numpy()
         )
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def declared(self, column: int) -> Column:
-        """A column with its own conventions, and the table's where it has none."""
-        return self.columns[column].over(self.conventions)
+    def declared(self, column: int, positions: np.ndarray | None = None) -> Column:
+        """A column with its own conventions, then those of these rows, then the table's."""
+        heading = self.columns[column]
+        if positions is not None and column in (self.values or [column]):
+            for n, describe in self.row_facts:
+                heading = heading.joined(describe("/".join(self.distinct(n, positions)[:3])))
+        return heading.over(self.conventions)
+
+    def distinct(self, column: int, positions: np.ndarray | None = None) -> list[str]:
+        """The different things that a column holds, in these rows or in all."""
+        cells = self.cells[column] if positions is None else at(self.cells[column], positions)
+        return [text for text in as_text(pd.Series(cells.unique())).unique() if text]
 
     def describe(self, facts: dict[str, Column], **changes: Any) -> Self:
         """The same table, with what a format knows about the columns of some names."""

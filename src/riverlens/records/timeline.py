@@ -37,11 +37,11 @@ def choose_clock(study: Study, target: Readings, settings: SeriesSettings) -> tu
     clock = Clock(step, study.timezone)
     midnight = -standard_offset(study.timezone)
     phase, share = most_common(target.instants[:OPENING] % seconds)
-    if not target.dated and own == seconds and share > 0.9:
+    # An airport reports the hour's rain a few minutes before the hour.
+    is_early = settings.kind == "rain" and study.step and seconds == 3600 and phase > 45 * 60
+    if not target.dated and own == seconds and share > 0.9 and not is_early:
         return clock, phase
-    day_start = settings.day_start or ZERO
-    if target.dated and settings.timezone:  # Its days are those of its own zone.
-        day_start -= as_duration(standard_offset(settings.timezone) + midnight)
+    day_start = as_duration(target.day_start) if target.dated else settings.day_start or ZERO
     if seconds % SECONDS_A_DAY == 0:
         clock = replace(clock, dated=True, day_start=day_start)
     return clock, midnight + int(day_start.total_seconds())

@@ -63,7 +63,7 @@ _WORDS = (
     (r"/(?:hr|hour|std)$", "/h"),
     (r"/(?:day|tag|jour|j|d[ií]a)$", "/d"),
     # A level's datum, and the substance of a depth, are no part of the unit.
-    (r"^([cm]?m|ft)(?:[ +_(]*(?:a\.?[ohs]\.?[dl]|[am]*sl|n[ah]?[npg]f?|s\.?[nl]\.?m|[üu]\.)\b.*"
+    (r"^([cm]?m|ft)(?:[ .+_(]*(?:a\.?[ohs]\.?[dl]|[am]*sl|n[ah]?[npg]f?|s\.?[nl]\.?m|[üu])\b.*"
      r"| (?:above|over|[üu]e?ber|sobre|of water|n[ag]vd ?\d*|n\.p\.m)\b.*)$", r"\1"),
 )  # fmt: skip
 _FACTOR = re.compile(

@@ -1,6 +1,7 @@
 """`[series.NAME]`: where one series is and how to read it."""
 
 import codecs
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -20,7 +21,7 @@ from riverlens.study.fields import (
 
 Kind = Literal["flow", "level", "rain", "temperature", "soil_moisture", "other"]
 RIVER_KINDS = ("flow", "level")
-_SHARED_WITH_FEED = ("timezone", "shift", "missing", "issue_column", "member_column")
+_SHARED_WITH_FEED = ("timezone", "shift", "missing", "trace", "issue_column", "member_column")
 
 
 def _as_text(value: Any) -> Any:
@@ -34,6 +35,12 @@ def _check_encoding(name: str) -> str:
     except (LookupError, ValueError):
         raise InputError(f'"{name}" is no encoding. Give one like "utf-8" or "cp1251".') from None
     return name
+
+
+def _check_reset(text: str) -> str:
+    if not re.fullmatch(r"hourly|(?:[01]?\d|2[0-3]):[0-5]\d", text := text.strip().lower()):
+        raise InputError(f'"{text}" is no time of day. Write it like "09:00", or "hourly".')
+    return text
 
 
 Code = Annotated[str, BeforeValidator(_as_text)]
@@ -96,6 +103,9 @@ class FileSettings(Settings):
         None, description='Added to every stamp, to correct a clock: "-9h" if it is 9 h late.'
     )
     day_start: Duration | None = Field(None, description='When a day of readings begins: "9h".')
+    year_start: int | None = Field(
+        None, ge=1, le=12, description="The month in which a column of water years turns: 10."
+    )
     duplicates: Annotated[Literal["first", "last"] | None, ANY_CASE] = Field(
         None, description="Which of two different readings at one time to keep. Default: refuse."
     )
@@ -108,6 +118,12 @@ class FileSettings(Settings):
         None, description="How long a log of tips counts as dry after a row. Default: 90 days."
     )
     cumulative: bool | None = Field(None, description="Whether rain is logged as a running total.")
+    reset: Annotated[str, AfterValidator(_check_reset)] | None = Field(
+        None,
+        description='When a running total starts again: daily, like "09:00", or "hourly". '
+        "Default: wherever it falls.",
+    )
+    trace: Codes = Field((), description='Codes for a trace of rain, which count as 0, beside "T".')
 
     missing: Codes = Field(
         (), description="Numbers or words that stand for no reading, beside the usual codes."
@@ -182,6 +198,6 @@ class SeriesSettings(FileSettings):
             raise InputError(
                 "is rain, which is summed in mm. Remove aggregate, convert_to, rating."
             )
-        if self.kind != "rain" and (self.tips or self.cumulative):
-            raise InputError('has tips or cumulative, which need kind = "rain".')
+        if self.kind != "rain" and (self.tips or self.cumulative or self.reset or self.trace):
+            raise InputError('has tips, cumulative, reset or trace, which need kind = "rain".')
         return self

@@ -4,7 +4,8 @@ from importlib import import_module
 from pathlib import Path
 
 from riverlens.errors import InputError, suggest
-from riverlens.records.formats import published
+from riverlens.records import declarations
+from riverlens.records.formats import published, wide
 from riverlens.records.request import Request
 from riverlens.records.sources import load
 from riverlens.records.table import Table
@@ -15,6 +16,10 @@ FORMATS = {
     "parquet": "parquet",
     "netcdf": "netcdf",
     "fews": "fews",
+    "json": "nested",
+    "xml": "nested",
+    "zrxp": "zrxp",
+    "ghcn": "ghcn",
     "grdc": "grdc",
     "dwd": "dwd",
     "usgs": "usgs",
@@ -32,4 +37,6 @@ def read_table(path: Path, request: Request) -> Table:
         )
     modules = (import_module(f"{__name__}.{FORMATS[n]}") for n in ([wanted] if wanted else FORMATS))
     module = next(module for module in modules if wanted or module.recognises(content))
-    return published.describe(module.read(content, request))
+    return declarations.describe(
+        published.describe(wide.stack(module.read(content, request), request))
+    )

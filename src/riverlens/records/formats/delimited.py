@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,9 @@ from riverlens.records.table import Content, Table, parsing
 from riverlens.records.times.stamps import CLOCK
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
+# A Campbell logger stamps a day's values with the midnight that ends it, and writes the largest
+# number that it can hold for a sensor beyond its range.
+_CAMPBELL = Conventions(stamp="end", missing=(7999, 6999))
 _OPENING_CHARACTERS = 2_000_000
 # Between fields, spaces count except within quotes or before a bracketed unit.
 _SPACES = re.compile(r'("[^"\n]*")|(?<![ \t])[ \t]++(?![(\[])')
@@ -64,12 +67,7 @@ def _read_large(content: Content) -> Table | None:
     )
     if (cells := large.read_cells(content, rows[first:], first, separator)) is None:
         return None
-    return Table(
-        content.source,
-        header.columns(cells.shape[1]),
-        cells,
-        conventions=Conventions(stamp=_stamp(rows)),
-    )
+    return _table(content.source, header, cells, rows)
 
 
 def _opening(lines: list[str], separator: str, source: str) -> tuple[list[list[str]], Header]:
@@ -78,9 +76,9 @@ def _opening(lines: list[str], separator: str, source: str) -> tuple[list[list[s
     return rows, find_header(rows, source)
 
 
-def _stamp(rows: list[list[str]]) -> Literal["end"] | None:
-    """A Campbell logger stamps a day's values with the midnight that ends it."""
-    return "end" if rows[0][:1] == ["TOA5"] else None
+def _table(source: str, header: Header, cells: pd.DataFrame, rows: list[list[str]]) -> Table:
+    table = Table(source, header.columns(cells.shape[1]), cells, preamble=header.preamble)
+    return replace(table, conventions=_CAMPBELL) if rows[0][:1] == ["TOA5"] else table
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -140,14 +138,10 @@ def from_text(text: str, source: str, lines_before: int = 0) -> Table:
         size = max(width, min(named, max(map(len, odd.values()))))
         fitted = [(row + [""] * size)[:size] for row in odd.values()]
         cells = pd.concat([cells, pd.DataFrame(fitted, list(odd), dtype="str")]).sort_index()
-    return Table(
-        source,
-        header.columns(cells.shape[1]),
-        cells,
-        conventions=Conventions(stamp=_stamp(rows)),
-        semicolons=separator == ";",
-        misaligned=tuple(misaligned),
-    )
+    if spaced:
+        header = replace(header, preamble=[[line] for line in lines[:first]])
+    table = _table(source, header, cells, rows)
+    return replace(table, semicolons=separator == ";", misaligned=tuple(misaligned))
 
 
 def _tabulate(text: str) -> str:

@@ -1,47 +1,52 @@
 """Delft-FEWS PI-XML time series, as a long table with a row for each event."""
 
-import io
 import re
 from xml.etree.ElementTree import Element
 
 import pandas as pd
 
-from riverlens.errors import InputError
 from riverlens.records.conventions import Conventions
+from riverlens.records.formats.nested import elements
 from riverlens.records.header import NoTableError
-from riverlens.records.limits import LARGEST_XML_BYTES, refuse_above
 from riverlens.records.request import Request
 from riverlens.records.table import Content, Table, parsing
+from riverlens.records.times.zone_names import REGION_OF, fixed_zone
 
 _KEYS = ("locationId", "parameterId", "qualifierId", "ensembleMemberIndex", "units")
+BAD_FLAGS, DOUBTFUL_FLAGS = frozenset("6789"), frozenset("345")
+# FEWS names a zone with summer time as Java does: "MST" is Denver's clock, and "AST" Alaska's.
+_SUMMER_ZONES = REGION_OF | {
+    "AET": "Australia/Sydney",
+    "AST": "America/Anchorage",
+    "BET": "America/Sao_Paulo",
+    "CNT": "America/St_Johns",
+    "ECT": "Europe/Paris",
+    "NST": "Pacific/Auckland",
+    "GMT": "UTC",
+}
 
 
 def recognises(content: Content) -> bool:
-    return re.search(rb"<(?:\w+:)?TimeSeries[\s>]", content.head) is not None
+    # WaterML has elements of the same name, but never as its root.
+    root = re.search(
+        rb"<(?![?!])(?:\w+:)?(\w+)", re.sub(rb"(?s)<!--.*?-->", b"", content.head[:20_000])
+    )
+    return root is not None and root[1] == b"TimeSeries"
 
 
 def read(content: Content, request: Request) -> Table:
-    from defusedxml import DefusedXmlException, ElementTree
-
-    refuse_above(LARGEST_XML_BYTES, content.size, content.source, "bytes of XML")
     rows: list[tuple[str, ...]] = []
     zone, offset = None, ""
     with parsing(content.source, "PI-XML"):
-        try:
-            for _, element in ElementTree.iterparse(io.BytesIO(content.data), forbid_dtd=True):
-                tag, text = element.tag.rpartition("}")[2], (element.text or "").strip()
-                if tag == "timeZone" and text:
-                    minutes = round(float(text) * 60)
-                    offset = f"{'+-'[minutes < 0]}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
-                elif tag == "daylightSavingObservingTimeZone":
-                    zone = text
-                elif tag == "series":
-                    rows += _events(element, offset)
-                    element.clear()
-        except DefusedXmlException:
-            raise InputError(
-                f"{content.source} has a DOCTYPE, whose entities are never expanded. Remove it."
-            ) from None
+        for tag, element in elements(content):
+            text = (element.text or "").strip()
+            if tag == "timeZone" and text:
+                offset = fixed_zone(float(text)) or "?"
+            elif tag == "daylightSavingObservingTimeZone":
+                zone = _SUMMER_ZONES.get(text, text)
+            elif tag == "series":
+                rows += _events(element, offset)
+                element.clear()
     if not rows:
         raise NoTableError(content.source)
     return Table.from_frame(
@@ -49,8 +54,8 @@ def read(content: Content, request: Request) -> Table:
         pd.DataFrame(rows, columns=["time", *_KEYS, "value", "flag"], dtype="str"),
         time_columns=(0,),
         conventions=Conventions(timezone=zone, stamp="end"),
-        bad_flags=frozenset("6789"),
-        doubtful_flags=frozenset("345"),
+        bad_flags=BAD_FLAGS,
+        doubtful_flags=DOUBTFUL_FLAGS,
     )
 
 

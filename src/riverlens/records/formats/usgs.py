@@ -1,6 +1,7 @@
 """Tab-delimited RDB files of the US Geological Survey, daily or instantaneous."""
 
 import re
+from dataclasses import replace
 
 import pandas as pd
 
@@ -55,10 +56,14 @@ def read(content: Content, request: Request) -> Table:
     )
 
 
+def parameter(code: str) -> Column:
+    kind, unit = _PARAMETERS.get(code, (None, None))
+    return Column("", (code,), kind, unit=unit)
+
+
 def _column(name: str) -> Column:
     """Values are headed by the sensor, the parameter and, if daily, the statistic."""
     if not (codes := re.fullmatch(r"\d+_((\d{5})(?:_(\d{5}))?)", name)):
         return Column(name)
-    kind, unit = _PARAMETERS.get(codes[2], (None, None))
-    is_extreme = codes[3] in ("00001", "00002")
-    return Column(name, (codes[1], codes[2]), None if is_extreme else kind, unit=unit)
+    column = Column(name, (codes[1],)).joined(parameter(codes[2]))
+    return replace(column, kind=None) if codes[3] in ("00001", "00002") else column  # Extremes.

@@ -88,7 +88,7 @@ def _table(values: list[list], source: str) -> Table:
     first = header.first_data_row
     _refuse_half_swapped_dates(values[first:], first, source)
     cells = pd.DataFrame(rows[first:], pd.RangeIndex(first + 1, len(rows) + 1), dtype="str")
-    return Table(source, header.columns(cells.shape[1]), cells)
+    return Table(source, header.columns(cells.shape[1]), cells, preamble=header.preamble)
 
 
 def _refuse_half_swapped_dates(rows: list[list], skipped: int, source: str) -> None:

@@ -71,14 +71,14 @@ def _request(path: Path, column: int | None = None) -> Request:
     return Request(path.stem, SeriesSettings.model_construct(kind="other", column=column))
 
 
-def read_attributes(paths: Iterable[Path], folder: Path) -> pd.DataFrame:
-    """Tables of attributes as one, whether they add columns or catchments."""
-    if not (tables := [_read_attribute_file(path) for path in sorted(paths)]):
+def read_attributes(paths: Iterable[Path], folder: Path, ragged: bool = False) -> pd.DataFrame:
+    """Tables of attributes as one. With `ragged`, a row with too many cells gives only its id."""
+    if not (tables := [_read_attribute_file(path, ragged) for path in sorted(paths)]):
         raise InputError(f"{folder} has no table of attributes. Check the folder and its layout.")
     return pd.concat(tables).groupby(level=0).first()
 
 
-def _read_attribute_file(path: Path) -> pd.DataFrame:
+def _read_attribute_file(path: Path, ragged: bool) -> pd.DataFrame:
     text = load(path, _request(path)).text()
     first_line = text.partition("\n")[0]
     separator = max(",;\t", key=first_line.count)
@@ -94,6 +94,7 @@ def _read_attribute_file(path: Path) -> pd.DataFrame:
             dtype={key: str},
             decimal="," if has_decimal_comma else ".",
             skipinitialspace=True,
+            **({"engine": "python", "on_bad_lines": lambda row: row[:1]} if ragged else {}),
         ).dropna(subset=key)
     table = table.set_index(table.pop(key).str.strip().rename("gauge_id"))
     if table.index.has_duplicates:

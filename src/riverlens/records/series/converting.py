@@ -1,19 +1,29 @@
 """Settle the unit of a series' readings, and bring them to the unit that is worked in."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
 
 from riverlens.errors import InputError
-from riverlens.records import headings
-from riverlens.records.columns import headed
+from riverlens.records.columns import unit_column
 from riverlens.records.rating import Rating, read_rating
 from riverlens.records.readings import Readings
 from riverlens.records.request import Request, quoted
-from riverlens.records.table import Table, as_text
-from riverlens.records.units import convert, measure_of, standard_spelling
+from riverlens.records.table import Table
+from riverlens.records.units import (
+    convert,
+    is_unit,
+    known_unit,
+    measure_of,
+    rain_scale,
+    split_factor,
+    standard_spelling,
+)
+
+_USUAL_UNITS = {"flow": "m3/s", "level": "m", "rain": "mm", "temperature": "°C"}
 
 
 @contextmanager
@@ -29,29 +39,60 @@ def naming_series(name: str) -> Iterator[None]:
 
 def unit_in_file(table: Table, column: int, positions: np.ndarray, request: Request) -> str:
     """The unit that the study gives, which must not contradict the file's, or else the file's."""
-    stated = table.declared(column).unit
-    for unit_column in () if stated else headed(table, headings.UNIT)[:1]:
-        units = {
-            standard_spelling(u) for u in as_text(table.cells[unit_column].iloc[positions]).unique()
-        }
-        if len(units := units - {""}) > 1:
-            fault = f"{table.place(unit_column)} has {', '.join(map(quoted, sorted(units)))}."
-            pair = f"{quoted(table.names[unit_column])} = {quoted(min(units))}"
+    heading, kind = table.declared(column, positions), request.settings.kind
+    stated = heading.unit
+    if not stated and (n := unit_column(table, column)) is not None:
+        if len(units := set(map(standard_spelling, table.distinct(n, positions)))) > 1:
+            fault = f"{table.place(n)} has {', '.join(map(quoted, sorted(units)))}."
+            pair = f"{quoted(table.names[n])} = {quoted(table.distinct(n, positions)[0])}"
             raise request.refusal(fault, f"station = {{ {pair} }}")
         stated = next(iter(units), None)
     given, stated = standard_spelling(request.settings.unit or ""), standard_spelling(stated or "")
-    if given and stated and given != stated and {given, stated} != {"mm", "mm/d"}:
-        fault = f"{table.place(column)} is in {stated}, but unit is {quoted(given)}"
-        if table.columns[column].kind:
-            mend = "" if request.settings.kind == "rain" else ", or rename it to convert_to"
-            raise InputError(f"{fault}. Remove unit from [series.{request.name}]{mend}.")
+    if (
+        not stated
+        or split_factor(given) == split_factor(stated)
+        or {given, stated} == {"mm", "mm/d"}
+    ):
+        return given or stated
+    if not given:
+        _refuse_unclear_unit(stated, table, column, request)
+        return stated
+    fault = f"{table.place(column)} is in {stated}, but unit is {quoted(given)}"
+    if heading.kind and known_unit(stated):
+        mend = "" if kind == "rain" else ", or rename it to convert_to"
+        raise InputError(f"{fault}. Remove unit from [series.{request.name}]{mend}.")
+    if known_unit(stated):
         request.tell(f"{fault}, which was used", "suspect")
-    return given or stated
+    return given
+
+
+def _refuse_unclear_unit(stated: str, table: Table, column: int, request: Request) -> None:
+    """A unit that is not understood must not give way to a usual one."""
+    if (example := _USUAL_UNITS.get(request.settings.kind)) is None:
+        return
+    size, base = split_factor(stated)
+    if request.settings.kind == "rain":
+        with suppress(InputError):
+            stated = rain_scale(stated) and base.partition("/")[0]
+    if not known_unit(stated):
+        fault = f"{table.place(column)} is in {quoted(stated)}, which is not understood."
+        raise request.refusal(fault, f'the unit of its numbers, like unit = "{example}",')
+    is_resolution = size < 1 and not table.columns[column].kind
+    if is_resolution and any(
+        re.search(r"[.,]\d*[1-9]", cell) for cell in table.sample(column, 5000)
+    ):
+        fault = (
+            f"{table.place(column)} has decimals, so {size:g} {base} may be only their precision."
+        )
+        raise request.refusal(fault, f'unit = "{base}" (or "{size:g} {base}")')
 
 
 def to_working_unit(readings: Readings, request: Request) -> Readings:
     """Through the rating if the file holds the other quantity, and then to `convert_to`."""
     settings = request.settings
+    size, base = split_factor(readings.unit)
+    if size != 1 and settings.kind != "other" and is_unit(base):  # Nobody works in 0.1 °C.
+        readings = replace(readings, values=(readings.values * size).round(9), unit=base)
     rating = read_rating(settings.rating) if settings.rating else None
     crossing = (settings.kind, measure_of(readings.unit)) in (("flow", "length"), ("level", "flow"))
     if crossing and rating:

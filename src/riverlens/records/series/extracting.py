@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from riverlens.clock import duration_words
 from riverlens.errors import InputError
-from riverlens.records.columns import refuse_mixed_series, select
+from riverlens.records.bundle import ConflictError, RowError
+from riverlens.records.columns import refuse_mixed_series, refuse_repeated_times, select
 from riverlens.records.decimals import parse_numbers
 from riverlens.records.readings import (
     Readings,
@@ -29,9 +31,12 @@ from riverlens.records.times.time_columns import read_times
 
 def extract(table: Table, request: Request) -> Readings:
     """Readings in order of time, in the working unit, and without those that are masked."""
+    wanted = request.name if request.settings.column is None else str(request.settings.column)
+    if table.as_written and wanted in table.as_written.names:
+        table = table.as_written
     positions, column = select(table, read_times(table, request)[0], request)
     timing = time_rows(table, positions, column, request)
-    positions, heading = timing.positions, table.declared(column)
+    positions, heading = timing.positions, table.declared(column, positions)
     refuse_mixed_series(table, positions, column, request)
     rows = at(table.row_numbers, positions)
     if table.misaligned and (shifted := np.intersect1d(rows, table.misaligned)).size:
@@ -41,6 +46,8 @@ def extract(table: Table, request: Request) -> Readings:
         )
     if heading.remark and not (request.settings.stamp or request.settings.day_start):
         request.tell(heading.remark)
+    for doubt in table.notes:
+        request.tell(doubt, "suspect")
 
     values, filled = column_values(table, column, timing, request)
     readings = Readings(
@@ -51,21 +58,32 @@ def extract(table: Table, request: Request) -> Readings:
         each(0, len(rows)),
         unit_in_file(table, column, positions, request),
         dated=timing.dated,
+        day_start=timing.day_start,
         spacing=timing.spacing,
         goes_on=timing.goes_on,
     )
     readings = mask_flagged(mask_codes(readings, request), table, column, positions, request)
-    readings = in_order(readings, request)
-    is_rain = request.settings.kind == "rain"
+    if is_rain := request.settings.kind == "rain":
+        readings = rain.mask_gathered(readings, table, positions, request)
+    unsorted, readings = readings, in_order(readings, request)
+    logged = timing.instants
+    if is_rain and (routine := rain.routine_reports(readings, heading, request)) is not None:
+        readings = readings.take(routine)
+        logged, filled = readings.instants, np.ones(len(readings.instants), bool)
     if is_rain and rain.is_tip_log(readings, heading.name, request):
         request.tell("read as a log of bucket tips, so a time without rows is dry")
         readings = replace(readings, tips=True, irregular=True)
     else:
-        logged = logged_instants(timing.instants, filled)
-        readings = _with_steps(without_duplicates(readings.present(), request), logged, request)
+        try:
+            readings = without_duplicates(readings.present(), request)
+        except ConflictError:
+            timed = pd.Series(timing.instants, positions)[~np.isnan(unsorted.values)]
+            refuse_repeated_times(table, timed, read_times(table, request)[0], column, request)
+            raise
+        readings = _with_steps(readings, logged_instants(logged, filled), request)
     with naming_series(request.name):
         if is_rain:
-            readings = rain.to_depths(readings, table.place(column), heading, request)
+            readings = rain.to_depths(readings, table.place(column), heading, timing.zone, request)
         else:
             readings = to_working_unit(readings, request)
     readings = mask_impossible(readings, request)
@@ -79,7 +97,8 @@ def column_values(
 
     def refuse(row: int, cell: str) -> InputError:
         fault = f"{table.place(column, row)}: {cell} may have decimals or thousands."
-        return request.refusal(fault, 'decimal = "," (or ".")')
+        advice = request.add('decimal = "," (or ".")')
+        return RowError(f"{fault} {advice}", row)
 
     def neighbours() -> Iterator[str]:
         for other in table.cells.columns[:50]:
@@ -93,9 +112,13 @@ def column_values(
         coded = as_text(cells).str.lower().isin(declared).to_numpy()
         request.note("masked", "listed under missing", timing.instants[coded])
         values, is_word = np.where(coded, np.nan, values), is_word & ~coded
-    if (decoded := table.declared(column).decode(values)) is not values:
+    if request.settings.kind == "rain" and (request.settings.trace or is_word.any()):
+        traces = rain.is_trace(cells, values, is_word, request)
+        request.note("info", "a trace, counted as 0", timing.instants[traces])
+        values, is_word = np.where(traces, 0, values), is_word & ~traces
+    if (decoded := table.declared(column, timing.positions).decode(values)) is not values:
         coded = np.isnan(decoded) & ~np.isnan(values)
-        request.note("masked", "no reading, by the file's own codes", timing.instants[coded])
+        request.note("masked", "the file's code for no reading", timing.instants[coded])
         values = decoded
     if is_word.any():
         words = as_text(cells[is_word])

@@ -11,6 +11,7 @@ from riverlens.records.request import SECONDS_A_DAY, Request, as_timestamp, stan
 from riverlens.records.series.converting import naming_series
 from riverlens.records.units import convert
 
+_MANY_CONFLICTS = 8
 _STRAY_GAP = 3650 * SECONDS_A_DAY
 MOST_STRAYS = 3
 
@@ -53,11 +54,24 @@ def without_duplicates(
     differing = repeated & ~np.isclose(readings.values[1:], readings.values[:-1], 1e-12, 0)
     choice = request.settings.duplicates
     if differing.any() and choice is None:
+        if differing.sum() >= max(_MANY_CONFLICTS, (~repeated).sum() / 2):
+            raise _two_records(
+                _conflict(readings, int(differing.argmax()), sources, request), request
+            )
         raise _conflict(readings, int(differing.argmax()), sources, request)
     instants = readings.instants[1:]
     request.note("info", "repeated readings were dropped", instants[repeated & ~differing])
     request.note("masked", f"two readings at one time; the {choice} was kept", instants[differing])
     return readings.take(np.r_[~repeated, True] if choice == "last" else np.r_[True, ~repeated])
+
+
+def _two_records(first: ConflictError, request: Request) -> ConflictError:
+    return ConflictError(
+        f"{first.conflict}, and most times have two readings, so these seem to be two stations or "
+        f"the wrong column of times. Give [series.{request.name}] the rows of one station, in "
+        "files of their own, or set its station or time_column.",
+        first.conflict,
+    )
 
 
 def _conflict(

@@ -17,12 +17,27 @@ from riverlens.records.request import Request, quoted
 from riverlens.records.table import Table, as_text
 from riverlens.records.times.time_columns import read_times
 
-LOW_CODES = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -6999, -7999, -32767, -32768)
+LOW_CODES = (
+    -999,
+    -999.9,
+    -999.99,
+    -9999,
+    -9999.9,
+    -9999.99,
+    -99999,
+    -999999,
+    -6999,
+    -7999,
+    -32767,
+    -32768,
+)
 _SMALL_CODES = (-99, -99.9, -99.99)  # A heat flux, of kind "other", can really be this.
-_HIGH_CODES = (999.9, 9999, 9999.9, 99999, 999999, 32767, 65535)
+_HIGH_CODES = (999.9, 7999, 9999, 9999.9, 99999, 999999, 32767, 65535)
 _RAIN_CODE = 999
 _BAD_WORDS = frozenset({"missing", "bad", "invalid", "rejected", "unusable"})
-_DOUBTFUL_WORDS = frozenset({"suspect", "doubtful", "poor", "questionable"})
+_DOUBTFUL_WORDS = frozenset(
+    {"suspect", "doubtful", "poor", "questionable", "douteuse", "accumulated"}
+)
 _WORST_HYDSTRA_CODE = 150  # An extrapolated rating, which is where the largest floods are.
 
 _ALWAYS_POSSIBLE_MM = 8
@@ -111,6 +126,8 @@ def mask_flagged(
 
 def _flag_column(table: Table, column: int, request: Request) -> int | None:
     """The flags named after the values, else those to their right with no values between."""
+    if table.flags:
+        return table.flags[0]
     flags = headed(table, headings.FLAG)
     name = plain(table.names[column])
     named = [n for n in flags if plain(table.names[n]).rpartition(" ")[0] == name]

@@ -54,6 +54,12 @@ def date_fields(text: str) -> tuple[Fields, str | None] | None:
     return (words[0], words[1], words[2]), order
 
 
+def month_named(text: str) -> int | None:
+    """The number of the month that a word like "Mar" or "März" is."""
+    month = _MONTH.match(word := plain(text))
+    return month.lastindex if month and word.isalpha() and len(word) <= 10 else None
+
+
 def parse_dates(texts: Sequence[str], order: str | None = None) -> np.ndarray:
     """The midnight of each distinct text, or NaT. `order` settles dates like 03/04/2021."""
     parsed = [date_fields(text) for text in texts]

@@ -1,14 +1,14 @@
 """From the stamps in a file to instants: zones, daylight saving, dates, and which end is meant."""
 
-import datetime as dt
 from dataclasses import dataclass
 
 import numpy as np
 
 from riverlens.clock import ZERO, nearest_minute, parse_zone, standard_time
 from riverlens.errors import InputError
+from riverlens.records.bundle import RowError
 from riverlens.records.decimals import is_number
-from riverlens.records.headings import START, plain, zone_in
+from riverlens.records.headings import START, plain
 from riverlens.records.readings import (
     OPENING,
     even_spacing,
@@ -18,12 +18,18 @@ from riverlens.records.readings import (
     usual_step,
 )
 from riverlens.records.request import SECONDS_A_DAY, Request, quoted, standard_offset
-from riverlens.records.table import Table, as_text, at
+from riverlens.records.table import Column, Table, as_text, at
 from riverlens.records.times.stamps import Stamps
 from riverlens.records.times.time_columns import read_times, time_text, unreadable_time
-from riverlens.records.times.zones import localize
+from riverlens.records.times.zone_names import zone_in, zone_named
+from riverlens.records.times.zones import localize, on_the_wall
+from riverlens.study.series import RIVER_KINDS
 
 _JITTER_SECONDS = 5
+_DAILY_STAMPS = (
+    'each daily value counts as known at its stamp; if that begins its day, add stamp = "start", '
+    "or give the study the timezone in which it is midnight"
+)
 
 
 @dataclass(frozen=True)
@@ -39,14 +45,18 @@ class Timing:
     odd: np.ndarray  # Rows at a time that the clocks skip or, among dates, with a time of day.
     untimed: np.ndarray
     rounded: bool
+    day_start: int  # Seconds after the study's midnight, if dated.
+    is_off_midnight: bool  # Daily, at a time of day that nothing explains.
 
 
 def time_rows(table: Table, positions: np.ndarray, column: int, request: Request) -> Timing:
     settings = request.settings
-    declared = table.declared(column)
+    declared = table.declared(column, positions)
     key = (
         declared.timezone,
         declared.stamp,
+        declared.day_start,
+        settings.year_start,
         settings.time_column,
         settings.time_format,
         settings.timezone,
@@ -55,19 +65,24 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
         settings.shift,
         request.until,
     )
-    stamp = _stamp(table, column, request)
+    stamp = _stamp(table, declared, request)
     if stamp == "start" and not (settings.stamp or declared.stamp):
         request.tell(
             "its times are headed as starts, so each reading counts from its interval's end"
         )
     if positions is not table.every_row or stamp == "start":
-        timing = _locate(table, positions, column, request)
+        timing = _locate(table, positions, column, declared, request)
     elif key in table.shared:
         timing = table.shared[key]
     else:
-        timing = table.shared[key] = _locate(table, positions, column, request)
+        timing = table.shared[key] = _locate(table, positions, column, declared, request)
     if timing.rounded:
         request.tell(f"stamps within {_JITTER_SECONDS} s of a whole minute were rounded to it")
+    if timing.is_off_midnight and not stamp:
+        request.tell(
+            _DAILY_STAMPS,
+            "suspect" if settings.kind in RIVER_KINDS and timing.zone == "UTC" else "info",
+        )
     time_columns = read_times(table, request)[0]
     if (odd := timing.odd[table.is_filled(column, timing.odd)]).size:
         raise _odd_stamp(
@@ -77,27 +92,29 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
     return timing
 
 
-def _stamp(table: Table, column: int, request: Request) -> str | None:
+def _stamp(table: Table, declared: Column, request: Request) -> str | None:
     """Taking a start for an end would let every forecast see one step ahead."""
     first_heading = plain(table.names[read_times(table, request)[0][0]])
     return (
         request.settings.stamp
-        or table.declared(column).stamp
+        or declared.stamp
         or ("start" if START.search(first_heading) else None)
     )
 
 
-def _locate(table: Table, positions: np.ndarray, column: int, request: Request) -> Timing:
+def _locate(
+    table: Table, positions: np.ndarray, column: int, declared: Column, request: Request
+) -> Timing:
     time_columns, all_stamps = read_times(table, request)
     lacking = np.isnat(at(all_stamps.wall, positions))
     untimed, positions = positions[lacking], positions[~lacking] if lacking.any() else positions
     positions = _oldest_first(table, time_columns, all_stamps, positions)
     stamps, total = all_stamps.take(positions), len(positions)
 
-    declared = next(
-        filter(None, (_zone_of(table, n) for n in time_columns)), table.declared(column).timezone
-    )
-    zone = request.settings.timezone or declared or request.timezone
+    headed = (_zone_of(table, n) for n in time_columns)
+    stated = None if request.settings.timezone else next(filter(None, headed), declared.timezone)
+    named = zone_named(stated, request.timezone) if stated else None
+    zone = request.settings.timezone or named or request.timezone
     instants, skipped = localize(stamps, parse_zone(zone))
     wall = stamps.wall.view(np.int64)
     shift = int((request.settings.shift or ZERO).total_seconds())
@@ -105,16 +122,42 @@ def _locate(table: Table, positions: np.ndarray, column: int, request: Request) 
     if rounded := _wakes_late(opening):
         minutes = nearest_minute(instants)
         instants = np.where(np.abs(instants - minutes) <= _JITTER_SECONDS, minutes, instants)
-    stamp = _stamp(table, column, request)
+    stamp, day_start = _stamp(table, declared, request), _day_start(declared, named, request)
     daily = usual_step(opening) >= SECONDS_A_DAY or not stamps.has_clock
     dated = daily and not (opening % SECONDS_A_DAY).any()
-    dated &= not (stamp == "end" and stamps.has_clock and not request.settings.day_start)
+    ends_day = stamp == "end" and stamps.has_clock
+    if (
+        daily
+        and not dated
+        and not ends_day
+        and (zone != request.timezone or stamps.offsets is not None)
+    ):
+        # The study's midnights are dates in whichever zone they are written.
+        local = _midnights_as_dates(instants, request.timezone)
+        if dated := not (local[: len(opening)] % SECONDS_A_DAY).any():
+            wall, day_start = local, int((request.settings.day_start or ZERO).total_seconds())
+    is_unclear = stated and not named and (stamps.offsets is None or np.isnan(stamps.offsets).all())
+    if is_unclear and not dated:
+        raise request.refusal(
+            f"{table.source} gives its time zone as {quoted(stated)}, which is not certain.",
+            'timezone = "+01:00" (or "Europe/Madrid", or yours)',
+        )
+    has_day = bool(request.settings.day_start or declared.day_start)
+    dated &= not (ends_day and not has_day)
     if dated:
-        instants = _day_ends(wall, request)
+        # Some services date a day from 09:00 to 09:00 by the morning on which it ends.
+        by_end = has_day and stamp == "end" and (request.settings.stamp or declared.day_start)
+        instants = wall + day_start - standard_offset(request.timezone)
+        instants += 0 if by_end else SECONDS_A_DAY
     elif daily:  # A reading at 09:00 each day stays 24 hours from the last when clocks change.
         instants, skipped = localize(stamps, standard_time(parse_zone(zone)))
     if stamp == "start" and not dated:
-        instants = _interval_ends(instants, table.is_filled(column, positions), request)
+        filled = table.is_filled(column, positions)
+        instants = (
+            instants + declared.period
+            if declared.period
+            else _interval_ends(instants, filled, request)
+        )
     if shift:
         instants = instants + shift
 
@@ -124,7 +167,17 @@ def _locate(table: Table, positions: np.ndarray, column: int, request: Request) 
         positions, instants, odd = positions[known], instants[known], odd[known]
     goes_on, spacing = len(positions) < total, even_spacing(instants)
     return Timing(
-        positions, instants, dated, goes_on, spacing, zone, positions[odd], untimed, rounded
+        positions,
+        instants,
+        dated,
+        goes_on,
+        spacing,
+        zone,
+        positions[odd],
+        untimed,
+        rounded,
+        day_start,
+        daily and not dated,
     )
 
 
@@ -153,14 +206,20 @@ def _zone_of(table: Table, column: int) -> str | None:
     return zone_in(" ".join((heading.name, *heading.aliases[-1:])))
 
 
-def _day_ends(wall: np.ndarray, request: Request) -> np.ndarray:
+def _day_start(declared: Column, declared_zone: str | None, request: Request) -> int:
+    """When a date's day begins, in seconds after the study's midnight."""
     settings = request.settings
-    # Some services date a day from 09:00 to 09:00 by the morning on which it ends.
-    days = 0 if settings.stamp == "end" and settings.day_start else 1
-    shift = dt.timedelta(days=days) + (settings.day_start or dt.timedelta())
-    return (
-        wall + int(shift.total_seconds()) - standard_offset(settings.timezone or request.timezone)
-    )
+    given = None if settings.day_start is None else int(settings.day_start.total_seconds())
+    # A file's zone moves its dates only if the file says when its days begin.
+    zone = settings.timezone or (declared.day_start and declared_zone) or request.timezone
+    start = (declared.day_start or 0) if given is None else given
+    return start - standard_offset(zone) + standard_offset(request.timezone)
+
+
+def _midnights_as_dates(instants: np.ndarray, timezone: str) -> np.ndarray:
+    """Times on a zone's wall, in summer time only where that makes them midnights."""
+    wall = on_the_wall(instants, parse_zone(timezone))
+    return np.where(wall % SECONDS_A_DAY, instants + standard_offset(timezone), wall)
 
 
 def _interval_ends(starts: np.ndarray, filled: np.ndarray, request: Request) -> np.ndarray:
@@ -180,14 +239,14 @@ def _odd_stamp(
     text = time_text(table, columns, [position])
     place = f"{table.place(columns[0], text.index[0])}: {quoted(text.iloc[0])}"
     if zone is None:
-        return InputError(
+        return RowError(
             f"{place} has a time of day, but the rows before it are dates. Correct it, or put "
-            "daily and other readings in two files and list both."
+            "daily and other readings in two files and list both.",
+            text.index[0],
         )
-    return request.refusal(
-        f"{place} is skipped when the clocks go forward in {zone}, so the logger ignores them.",
-        f'timezone = "{standard_time(parse_zone(zone))}"',
-    )
+    fault = f"{place} is skipped when the clocks go forward in {zone}, so the logger ignores them."
+    line = f'timezone = "{standard_time(parse_zone(zone))}"'
+    return RowError(f"{fault} {request.add(line)}", text.index[0])
 
 
 def _check_untimed(

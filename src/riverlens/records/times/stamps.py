@@ -22,10 +22,11 @@ from riverlens.records.times.dates import (
     parse_dates,
     time_of_day,
 )
+from riverlens.records.times.zone_names import HOURS, IN_DOUBT, fixed_zone
 
-# Abbreviations that mean one thing the world over. CST and EST do not.
-_ZONE_NAMES = {"CET": "+1", "MEZ": "+1", "CEST": "+2", "MESZ": "+2", "AEST": "+10", "AEDT": "+11"}
-_ZONE = rf"(?P<zone>(?:UTC|GMT)? ?[-+]\d\d?(?::?\d\d)?|Z|UTC|GMT|{'|'.join(_ZONE_NAMES)})?"
+_ZONE_NAMES = {name: fixed_zone(HOURS[name]) or "" for name in HOURS if name not in IN_DOUBT}
+_NAMES = "|".join(sorted(_ZONE_NAMES, key=len, reverse=True))
+_ZONE = rf"(?P<zone>(?:UTC|GMT)? ?[-+]\d\d?(?::?\d\d)?|Z|{_NAMES})?"
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp]\.? ?[Mm]\.?)?"
 CLOCK = re.compile(_CLOCK)
 _SPELLINGS = (

@@ -8,15 +8,25 @@ import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
-from riverlens.records.columns import find_column
+from riverlens.records.bundle import RowError
+from riverlens.records.columns import find_column, headed
 from riverlens.records.decimals import is_number
-from riverlens.records.headings import TIME_PARTS, core, names_time
+from riverlens.records.headings import (
+    COMPACT_DATE,
+    MADE,
+    TIME_PARTS,
+    UNIX_TIME,
+    core,
+    names_time,
+    plain,
+)
 from riverlens.records.request import Request, quoted
 from riverlens.records.table import Table, as_text
 from riverlens.records.times.dates import (
     NO_TIME,
     AmbiguousOrderError,
     dates_from_parts,
+    month_named,
     time_of_day,
 )
 from riverlens.records.times.stamps import (
@@ -26,7 +36,9 @@ from riverlens.records.times.stamps import (
     parse_stamps,
     shows_time_of_day,
 )
+from riverlens.records.times.zone_names import ZONE
 
+_ROWS_TO_JUDGE = 5000
 _YEAR = re.compile(r"\d{4}")
 _DIGITS_FROM_YEAR = re.compile(r"(?:19|20)\d{6,12}")
 
@@ -34,10 +46,12 @@ _DIGITS_FROM_YEAR = re.compile(r"(?:19|20)\d{6,12}")
 def read_times(table: Table, request: Request) -> tuple[tuple[int, ...], Stamps]:
     """The time columns and every row's stamp, worked out once for all of a file's series."""
     settings = request.settings
-    if (key := (settings.time_column, settings.time_format)) not in table.shared:
+    if (
+        key := (settings.time_column, settings.time_format, settings.year_start)
+    ) not in table.shared:
         columns = find_time_columns(table, request)
         try:
-            stamps = _combine(table, columns, settings.time_format)
+            stamps = _combine(table, columns, request)
         except AmbiguousOrderError as doubt:
             raise _ambiguous_order(table, columns, doubt, request) from None
         if np.isnat(stamps.wall[0]) and np.isnat(stamps.wall).all():
@@ -57,29 +71,32 @@ def unreadable_time(
     table: Table, columns: tuple[int, ...], position: int, request: Request
 ) -> InputError:
     text = time_text(table, columns, [position])
-    return InputError(
+    return RowError(
         f"{table.place(columns[0], text.index[0])}: {quoted(text.iloc[0])} is no time. Correct "
-        f'it, or set time_column or a time_format like "%d/%m/%Y %H:%M" in [series.{request.name}].'
+        'it, or set time_column or a time_format like "%d/%m/%Y %H:%M" in '
+        f"[series.{request.name}].",
+        text.index[0],
     )
 
 
 def find_time_columns(table: Table, request: Request) -> tuple[int, ...]:
-    if given := request.settings.time_column:
+    if (given := request.settings.time_column) and not table.is_stacked:
         return tuple(find_column(table, name, request, "time_column") for name in given)
     if table.time_columns:
         return table.time_columns
     opening = table.cells.iloc[:40]
     samples = {n: [cell for cell in as_text(opening[n]) if cell] for n in opening}
-    parts = _parts(table, [n for n, cells in samples.items() if _mostly(is_number, cells)])
+    parts = part_columns(table, [n for n, cells in samples.items() if _mostly(is_number, cells)])
     dates = [n for n, cells in samples.items() if _mostly(looks_like_time, cells)]
     clocks = [n for n, cells in samples.items() if _mostly(CLOCK.fullmatch, cells)]
-    if not dates and "year" in parts and ({"month", "day"} <= set(parts) or "day of year" in parts):
+    is_made = all(MADE.search(plain(table.names[n])) for n in dates)
+    if is_made and "year" in parts and ({"month", "day"} <= set(parts) or "day of year" in parts):
         date = [parts[p] for p in ("year", "month", "day", "day of year") if p in parts]
     else:
         date = [_date_column(table, dates, samples, clocks, request)]
         if shows_time_of_day(samples[date[0]]):
             return tuple(date)
-    named = [n for n in clocks if names_time(table.names[n]) or "hour" in _parts(table, [n])]
+    named = [n for n in clocks if names_time(table.names[n]) or "hour" in part_columns(table, [n])]
     beside = [
         n
         for n in clocks
@@ -93,11 +110,11 @@ def _mostly(is_so: Callable[[str], object], cells: list[str]) -> bool:
     return bool(cells) and sum(bool(is_so(cell)) for cell in cells) >= len(cells) / 2
 
 
-def _parts(table: Table, columns: Sequence[int]) -> dict[str, int]:
+def part_columns(table: Table, columns: Sequence[int]) -> dict[str, int]:
     """Columns headed year, month and so on. A second "mm" means minutes."""
     parts: dict[str, int] = {}
     for column in columns:
-        words = core(table.names[column])
+        words = core(ZONE.sub("", table.names[column]))
         if words == "mm" and "month" in parts:
             words = "minute" if parts.get("hour") == column - 1 else ""
         for part, pattern in TIME_PARTS.items():
@@ -113,6 +130,9 @@ def _date_column(
     clocks: list[int],
     request: Request,
 ) -> int:
+    dates = [n for n in dates if not MADE.search(plain(table.names[n]))] or (
+        [] if any(map(names_time, table.names)) else dates
+    )
     if not dates:  # They may be written as numbers, or in a way that only time_format explains.
         dates = [n for n in samples if names_time(table.names[n]) and n not in clocks][:1]
     if not dates and (
@@ -120,7 +140,17 @@ def _date_column(
     ):
         dates = [0]
     if not dates:
+        compact = [n for n in samples if _mostly(COMPACT_DATE.fullmatch, samples[n])]
+        timed = headed(table, re.compile("t|ts|dt|.*(?:epoch|unix|time).*"))
+        compact += [n for n in timed if _mostly(UNIX_TIME.fullmatch, samples[n])]
+        dates = [n for n in compact if len(set(samples[n])) > 1]
+    if not dates:
         raise request.refusal(f"{table.source} has no column of dates.", "time_column = ...")
+    if (
+        len(dates) > 1
+    ):  # One that hardly changes tells of the series, as the day of its export does.
+        counts = {n: table.cells[n].iloc[:_ROWS_TO_JUDGE].nunique() for n in dates}
+        dates = [n for n in dates if counts[n] > 1 or clocks] or dates
     dates = [n for n in dates if names_time(table.names[n])] or dates
     dates = [n for n in dates if shows_time_of_day(samples[n])] or dates
     if differing := [n for n in dates if samples[n] != samples[dates[0]]]:
@@ -132,21 +162,23 @@ def _date_column(
     return dates[0]
 
 
-def _combine(table: Table, columns: tuple[int, ...], time_format: str | None) -> Stamps:
+def _combine(table: Table, columns: tuple[int, ...], request: Request) -> Stamps:
+    time_format = request.settings.time_format
     if len(columns) == 1:
         return parse_stamps(table.cells[columns[0]], time_format)
     if time_format and re.search("%[HI]", time_format):
         return parse_stamps(time_text(table, columns, slice(None)), time_format)
-    parts = _parts(table, columns)
+    parts = part_columns(table, columns)
     if (
         "year" not in parts
         and len(columns) > 2
         and _mostly(_YEAR.fullmatch, table.sample(columns[0]))
     ):
         parts = dict(zip(("year", "month", "day"), columns, strict=False))
-    numbers = {part: _numbers(table.cells[column]) for part, column in parts.items()}
+    numbers = {part: part_numbers(table.cells[column]) for part, column in parts.items()}
     if {"year", "month", "day"} <= set(parts):
-        dates = dates_from_parts(numbers["year"], numbers["month"], numbers["day"])
+        years = _calendar_years(table, parts["year"], numbers["year"], numbers["month"], request)
+        dates = dates_from_parts(years, numbers["month"], numbers["day"])
     elif {"year", "day of year"} <= set(parts):
         day, first = numbers["day of year"], np.ones(len(table.cells))
         later = np.where((day >= 1) & (day <= 366), day - 1, np.nan).astype("timedelta64[D]")
@@ -164,8 +196,33 @@ def _combine(table: Table, columns: tuple[int, ...], time_format: str | None) ->
     return Stamps(np.where(np.isnat(dates), NO_TIME, dates + since_midnight), offsets)
 
 
-def _numbers(cells: pd.Series) -> np.ndarray:
+def _calendar_years(
+    table: Table, column: int, years: np.ndarray, months: np.ndarray, request: Request
+) -> np.ndarray:
+    """A water year bears the number of the calendar year in which it ends."""
+    if (start := request.settings.year_start) is not None:
+        return years - (months >= start) if start > 1 else years
+    turns, goes_on = np.diff(years), np.diff(months) == 1
+    is_new_year = np.diff(months) == -11
+    starts = months[1:][goes_on & (turns == 1)]
+    is_one_year = months[0] >= 9 and not turns.any() and months[-1] < months[0]
+    is_named = re.search("water|hydro", table.names[column].lower())
+    if is_named or (
+        is_new_year.any() and not turns[is_new_year].any() and (len(starts) or is_one_year)
+    ):
+        month = next(iter(starts), months[0] if is_one_year else 10)
+        raise request.refusal(
+            f"{table.place(column)} seems to count water years, which do not begin in January.",
+            f"year_start = {month:.0f} (the month in which they begin, or 1)",
+        )
+    return years
+
+
+def part_numbers(cells: pd.Series) -> np.ndarray:
+    """A column of years, months, days or hours. Months may be named."""
     text = as_text(cells).str.replace(",", ".")
+    if len(text) and month_named(text.iloc[0]):
+        text = text.map({name: str(month_named(name)) for name in text.unique()}).astype("str")
     return text.where(text.str.fullmatch(r"[0-9]{1,9}(?:\.[0-9]*)?")).astype(float).to_numpy()
 
 
@@ -176,7 +233,9 @@ def _time_of_day(table: Table, columns: list[int]) -> tuple[np.ndarray, np.ndarr
         stamps = parse_stamps("1970-01-01 " + clock.where(clock != "", "?"))
         return stamps.wall - np.datetime64(0, "s"), stamps.offsets
     zero = np.zeros(len(table.cells))
-    hour, minute, second = [*(_numbers(table.cells[column]) for column in columns), zero, zero][:3]
+    hour, minute, second = [*(part_numbers(table.cells[column]) for column in columns), zero, zero][
+        :3
+    ]
     opening = hour[:200][~np.isnan(hour[:200])]
     if len(columns) == 1 and (opening > 24).any():
         hour, minute = hour // 100, hour % 100

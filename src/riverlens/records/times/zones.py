@@ -32,6 +32,12 @@ def localize(stamps: Stamps, zone: dt.tzinfo) -> tuple[np.ndarray, np.ndarray]:
     return np.where(written, wall - stamps.offsets, instants).astype(np.int64), skipped & ~written
 
 
+def on_the_wall(instants: np.ndarray, zone: dt.tzinfo) -> np.ndarray:
+    """What a zone's clocks show at these instants, in seconds."""
+    times = pd.DatetimeIndex(instants.view("datetime64[s]"), tz="UTC")
+    return times.tz_convert(zone).tz_localize(None).asi8
+
+
 def _is_second_pass(wall: np.ndarray) -> np.ndarray:
     """In the hour that comes twice, a stamp is the later one once the clock has gone back."""
     stamps = pd.Series(wall)

@@ -1,0 +1,66 @@
+"""WISKI's exchange format ZRXP: blocks of readings, each under a header of its own."""
+
+import re
+
+import pandas as pd
+
+from riverlens.records.header import NoTableError
+from riverlens.records.request import Request
+from riverlens.records.table import Column, Content, Table
+
+_FIELDS = {
+    "SANR": "station",
+    "SNAME": "station name",
+    "REXCHANGE": "exchange id",
+    "CNAME": "parameter",
+    "CUNIT": "unit",
+    "RINVAL": "missing value",
+    "TZ": "time zone",
+}
+_FIELD = re.compile(rf"(?:#|\|\*\||;\*;) *({'|'.join(_FIELDS)}|LAYOUT)(.*?)(?=\|\*\||;\*;|$)", re.M)
+_KINDS = {"W": "level", "S": "level", "Q": "flow", "N": "rain", "LT": "temperature"}
+
+
+def recognises(content: Content) -> bool:
+    return (
+        re.search(rb"(?m)^(?:\xef\xbb\xbf)?#[A-Z].*(?:\|\*\||;\*;)", content.head[:2000])
+        is not None
+    )
+
+
+def read(content: Content, request: Request) -> Table:
+    blocks, row = [], 1
+    text = content.text(request.settings.encoding)
+    for header, body in re.findall(
+        r"((?:^[ \t]*(?:#.*)?\n)*+)((?:^[^#\n].*\n?|^\n)*+)", text, re.M
+    ):
+        row += header.count("\n")
+        stated = {key: value.strip() for key, value in _FIELD.findall(header)}
+        names = re.findall(r"\w+", stated.pop("LAYOUT", "").lower()) or [
+            "timestamp",
+            "value",
+            "status",
+        ]
+        lines = pd.Series(body.split("\n"), dtype="str").str.strip()
+        lines = lines.set_axis(lines.index + row)[(lines != "").to_numpy()]
+        row += body.count("\n")
+        if len(lines) and {"timestamp", "value"} <= set(names):
+            cells = lines.str.split(n=len(names) - 1, expand=True)
+            cells[0] = cells[0].where(cells[0].str.len() < 8, cells[0].str.ljust(14, "0"))
+            facts = {_FIELDS[key]: value for key, value in ({"RINVAL": "-777"} | stated).items()}
+            blocks.append(cells.set_axis(names[: cells.shape[1]], axis="columns").assign(**facts))
+    if not blocks or "value" not in (cells := pd.concat(blocks)):
+        raise NoTableError(content.source)
+    place = list(cells.columns).index
+    return Table(
+        content.source,
+        tuple(map(Column, cells.columns)),
+        cells.astype("str").set_axis(range(cells.shape[1]), axis="columns"),
+        time_columns=(place("timestamp"),),
+        values=(place("value"),),
+        row_facts=((place("parameter"), _parameter),) if "parameter" in cells else (),
+    )
+
+
+def _parameter(name: str) -> Column:
+    return Column("", (name, _KINDS.get(name, name)))
