@@ -87,6 +87,7 @@ class Records:
     bands: dict[str, str] = field(default_factory=dict)
     feed_ends: dict[str, pd.Timestamp | None] = field(default_factory=dict)
     file_faults: tuple[str, ...] = ()
+    kept: dict[str, int] = field(default_factory=dict)  # Readings, before they were put in steps.
 
     def __repr__(self) -> str:
         series = ", ".join(f"{name} ({self.units[name] or '?'})" for name in self.values)

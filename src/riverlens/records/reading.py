@@ -111,7 +111,8 @@ def _on_one_clock(
     units = {name: units[name] for name in study.series}
     outlooks = {name: outlook for name, (outlook, _) in found.outlooks.items()}
     zoned = tuple(_in_zone(note, clock) for note in in_order)
-    return Records(values, clock, units, zoned, outlooks, found.feed_faults)
+    kept = {name: len(own.instants) for name, own in readings.items() if not own.tips}
+    return Records(values, clock, units, zoned, outlooks, found.feed_faults, kept=kept)
 
 
 def input_files(study: Study) -> list[Path]:

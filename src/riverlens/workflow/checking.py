@@ -10,11 +10,12 @@ from riverlens.clock import HOUR, duration_words, format_duration
 from riverlens.errors import InputError, blaming
 from riverlens.features import learn_features
 from riverlens.features.suggested import correlograms, marked_lags
-from riverlens.quality import learn_limits, quality_notes, screen
+from riverlens.plausibility import Balance, Finding, examine
+from riverlens.quality import Screening, learn_limits, quality_notes, screen
 from riverlens.records import Note, Records, coverage, notes_table
 from riverlens.study import Study
 from riverlens.study.catchments import CatchmentSettings
-from riverlens.words import aligned
+from riverlens.words import aligned, number_words
 from riverlens.workflow.dividing import divide_record, longest_lead_steps
 
 log = logging.getLogger(__name__)
@@ -24,28 +25,35 @@ def river_paragraphs(study: Study, records: Records) -> Iterator[list[str]]:
     """The lines of each. What needs a second look is logged as a warning too."""
     with blaming(study.source):
         longest_lead_steps(study, records.clock)
-    noted = with_quality_notes(study, records)
+    screening = _screened(study, records)
+    findings, balances = examine(study, records, screening.values)
+    if false := [f.series for f in findings if f.stops and f.series != study.target.series]:
+        # Beside a false gauge, a sound one would get the blame.
+        values = records.values.assign(**dict.fromkeys(false, np.nan))
+        screening = _screened(study, replace(records, values=values))
+    noted = replace(records, notes=(*records.notes, *quality_notes(screening)))
     paragraphs = (
         _clock_lines(study.title, records),
         _coverage_lines(records),
+        _balance_lines(balances),
+        _finding_lines(findings),
         _detail_lines(records),
         _note_lines(noted),
         _feed_lines(records),
         _model_lines(study, records),
     )
     yield from filter(None, map(list, paragraphs))
-    _warn_of_notes(noted)
+    _warn_of_notes(noted, findings)
 
 
-def with_quality_notes(study: Study, records: Records) -> Records:
-    """With what quality control would leave out or doubt in a run."""
+def _screened(study: Study, records: Records) -> Screening:
+    """What quality control would leave out or doubt in a run."""
     try:
         learns = divide_record(study, records)[1].train
     except InputError:
         learns = np.ones(len(records.values), bool)
     limits = learn_limits(study, records, learns)
-    screening = screen(records.values, limits, study.target.series, records.clock)
-    return replace(records, notes=(*records.notes, *quality_notes(screening)))
+    return screen(records.values, limits, study.target.series, records.clock)
 
 
 def region_lines(study: Study, settings: CatchmentSettings) -> Iterator[str]:
@@ -86,6 +94,26 @@ def _coverage_lines(records: Records) -> Iterator[str]:
     yield from aligned(rows, "<" * len(rows[0]))
 
 
+def _balance_lines(balances: list[Balance]) -> Iterator[str]:
+    if balances:
+        yield "Water balance, over the time that has readings:"
+    for one in balances:
+        depth = f"{one.total:,.0f} mm in {one.days}"
+        depth = f"{one.yearly:,.0f} mm a year" if one.is_long else depth
+        share = "" if one.share is None else f", {number_words(100 * one.share, 2)} % of the rain"
+        yield f"  {one.series}: {depth}{'' if one.is_rain else ' runs off'}{share}"
+
+
+def _finding_lines(findings: list[Finding]) -> Iterator[str]:
+    for stops, title in (
+        (True, "Cannot be right, and stops a run:"),
+        (False, "Doubtful, but kept:"),
+    ):
+        if chosen := [finding for finding in findings if finding.stops == stops]:
+            yield title
+            yield from (f"  {finding}" for finding in chosen)
+
+
 def _detail_lines(records: Records) -> Iterator[str]:
     for name, details in records.details.items():
         if details.about:
@@ -112,6 +140,7 @@ def _feed_lines(records: Records) -> Iterator[str]:
     for name, newest in records.feed_ends.items():
         state = "no reading" if newest is None else f"newest {records.clock.words(newest)}"
         yield f"  {name}: {records.feed_faults.get(name, state)}"
+    yield from (f"  {fault}" for fault in records.file_faults)
 
 
 def _model_lines(study: Study, records: Records) -> Iterator[str]:
@@ -152,11 +181,12 @@ def _when(note: Note, records: Records) -> str:
     return f" ({first})" if note.count == 1 else f" ({note.count:,} values, {first} to {last})"
 
 
-def _warn_of_notes(records: Records) -> None:
-    notes = notes_table(records)
+def _warn_of_notes(records: Records, findings: list[Finding]) -> None:
+    notes, stops = notes_table(records), sum(finding.stops for finding in findings)
     counts = {
         "values masked": notes.loc[notes["action"] == "masked", "count"].sum(),
-        "doubts to look at": (notes["action"] == "suspect").sum(),
+        "doubts to look at": (notes["action"] == "suspect").sum() + len(findings) - stops,
+        "faults that stop a run": stops,
     }
     if found := [f"{what}: {count:,}" for what, count in counts.items() if count]:
         log.warning("%s.", "; ".join(found))

@@ -1,10 +1,14 @@
 """Tables about the records that a run was made from."""
 
 import logging
+from dataclasses import replace
 
 import pandas as pd
 
+from riverlens.errors import InputError
 from riverlens.features.suggested import correlograms
+from riverlens.plausibility import examine, large_losses
+from riverlens.quality import quality_notes
 from riverlens.records import Records, coverage, coverage_timeline, notes_table
 from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
@@ -38,7 +42,22 @@ def lag_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
     return {"lags": correlograms(problem.study, training, problem.clock.step)}
 
 
-def warn_of_early_ends(problem: Problem) -> None:
+def vet_records(problem: Problem) -> None:
+    """Stop on numbers that would make the scores false, and tell of other large doubts."""
+    study, records = problem.study, problem.records
+    rejected = tuple(quality_notes(problem.screening))
+    own = tuple(set(records.notes) - set(rejected))
+    as_read = replace(records, values=problem.screening.readings, notes=own)
+    findings = examine(study, as_read, records.values)[0]
+    if faults := [str(finding) for finding in findings if finding.stops]:
+        raise InputError(f"{study.source}: the scores would be false. {' '.join(faults)}")
+    screened = replace(records, notes=rejected, kept={})  # Its notes count steps, not readings.
+    for doubt in (*findings, *large_losses(as_read), *large_losses(screened)):
+        log.warning("%s", doubt)
+    _warn_of_early_ends(problem)
+
+
+def _warn_of_early_ends(problem: Problem) -> None:
     """An input that stops before the target does makes the last forecasts worse."""
     end = problem.target.last_valid_index()
     for name, gauge in problem.feature_set.gauges.items():

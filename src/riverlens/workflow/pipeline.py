@@ -11,7 +11,7 @@ from riverlens.tasks import LocalTasks, TaskMap
 from riverlens.workflow.choice.searching import check_tuning, tune_forests
 from riverlens.workflow.choice.selecting import select_features
 from riverlens.workflow.concluding import conclude
-from riverlens.workflow.describing import warn_of_early_ends
+from riverlens.workflow.describing import vet_records
 from riverlens.workflow.explaining import explanation_tables
 from riverlens.workflow.fitting import default_recipes, fit_models, with_model_resolved
 from riverlens.workflow.problem import Problem, pose_problem
@@ -35,7 +35,7 @@ def run_on_records(
 
 
 def _run_steps(problem: Problem, given: dict[str, pd.Series], tasks: TaskMap) -> Run:
-    warn_of_early_ends(problem)
+    vet_records(problem)
     recipes = default_recipes(problem)
     check_tuning(problem, recipes)  # a wrong grid must not wait for selection to end
     recipes, selection = select_features(problem, recipes, tasks)

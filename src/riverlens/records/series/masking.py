@@ -5,6 +5,7 @@ Each rule looks at a reading and at most at those before it, never at a later on
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,14 +43,18 @@ _WORST_HYDSTRA_CODE = 150  # An extrapolated rating, which is where the largest 
 
 _ALWAYS_POSSIBLE_MM = 8
 _ABSURD = 1e9
+# A level without a unit may be in the smallest.
+_IN_A_METRE = {"m": 1, "ft": 3.3, "dm": 10, "in": 40, "cm": 100, "mm": 1000, None: 1000}
 # By kind and unit: a little beyond anything measured on Earth.
 _POSSIBLE = {
     ("flow", "m3/s"): (0, 400_000),
     ("flow", "cfs"): (0, 14_000_000),
+    ("flow", "l/s"): (0, 400_000_000),
+    ("flow", "ML/d"): (0, 35_000_000),
     ("flow", "mm/h"): (0, 500),
     ("flow", "mm/d"): (0, 2000),
-    ("flow", None): (0, _ABSURD - 1),
-    ("level", "m"): (-500, 7000),
+    ("flow", None): (0, _ABSURD - 2),
+    **{("level", unit): (-500 * size, 7000 * size) for unit, size in _IN_A_METRE.items()},
     ("temperature", "°C"): (-90, 70),
     ("temperature", None): (-130, 345),
     ("soil_moisture", None): (0, _ABSURD - 1),
@@ -142,6 +147,11 @@ def _flag_column(table: Table, column: int, request: Request) -> int | None:
     return right[0]
 
 
+def greatest_rain(hours: Any) -> Any:
+    """Jennings' envelope of the world's greatest falls: 422 mm in an hour, 1,900 in a day."""
+    return 422 * hours**0.475
+
+
 def mask_impossible(readings: Readings, request: Request) -> Readings:
     """Rain must already be in mm."""
     kind, values = request.settings.kind, readings.values
@@ -150,10 +160,9 @@ def mask_impossible(readings: Readings, request: Request) -> Readings:
     if request.settings.valid:
         lowest, highest = request.settings.valid
     elif kind == "rain":
-        # Jennings' envelope of the world's greatest falls: 422 mm in an hour, 1,900 in a day.
         lowest, highest = 0, np.inf
         if readings.extremes()[1] > _ALWAYS_POSSIBLE_MM:
-            highest = 422 * np.where(readings.steps > 0, readings.steps / 3600, 24) ** 0.475
+            highest = greatest_rain(np.where(readings.steps > 0, readings.steps / 3600, 24))
     else:
         anything = _POSSIBLE.get(
             (kind, None), (-np.inf, np.inf) if kind == "other" else (1 - _ABSURD, _ABSURD - 1)

@@ -22,7 +22,7 @@ from riverlens.workflow.catchments.roster import (
     attempt,
     reason_of,
 )
-from riverlens.workflow.describing import warn_of_early_ends
+from riverlens.workflow.describing import vet_records
 from riverlens.workflow.networks import enrolling, explaining
 from riverlens.workflow.networks.enrolling import Enrolled, Role
 from riverlens.workflow.networks.ensemble import Ensemble
@@ -100,7 +100,7 @@ def run_enrolled(shared: tuple[Ensemble, list[str]], enrolled: Enrolled) -> Outc
     (ensemble, among), catchment = shared, enrolled.catchment
 
     def work() -> Run:
-        warn_of_early_ends(problem := enrolled.pose())
+        vet_records(problem := enrolled.pose())
         return run_with(ensemble, catchment.id, problem, catchment.given, in_turn, among)
 
     return attempt(catchment, work)

@@ -12,7 +12,7 @@ from riverlens.records.objects import Data, given_copies
 from riverlens.study import Study
 from riverlens.tasks import TaskMap
 from riverlens.workflow.concluding import conclude
-from riverlens.workflow.describing import warn_of_early_ends
+from riverlens.workflow.describing import vet_records
 from riverlens.workflow.networks.ceiling import ceiling_tables
 from riverlens.workflow.networks.ensemble import Ensemble
 from riverlens.workflow.networks.explaining import lstm_tables
@@ -29,7 +29,7 @@ def run_single(study: Study, data: Data | None, tasks: TaskMap, checkpoints: Pat
     given = given_copies(study, data)
     with threadpool_limits(1, "blas"):
         problem = pose_problem(with_lstm_resolved(study), read_study(study, data=data))
-        warn_of_early_ends(problem)
+        vet_records(problem)
         no_attributes = pd.DataFrame(index=[""])
         ensemble = train_ensemble(
             problem.study, {"": Chapter.of(problem)}, no_attributes, tasks, checkpoints
