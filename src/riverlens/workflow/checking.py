@@ -31,7 +31,7 @@ def river_paragraphs(study: Study, records: Records) -> Iterator[list[str]]:
         # Beside a false gauge, a sound one would get the blame.
         values = records.values.assign(**dict.fromkeys(false, np.nan))
         screening = _screened(study, replace(records, values=values))
-    noted = replace(records, notes=(*records.notes, *quality_notes(screening)))
+    noted = with_quality_notes(study, records, screening)
     paragraphs = (
         _clock_lines(study.title, records),
         _coverage_lines(records),
@@ -46,8 +46,15 @@ def river_paragraphs(study: Study, records: Records) -> Iterator[list[str]]:
     _warn_of_notes(noted, findings)
 
 
+def with_quality_notes(
+    study: Study, records: Records, screening: Screening | None = None
+) -> Records:
+    """With what quality control would leave out or doubt in a run."""
+    notes = quality_notes(screening or _screened(study, records))
+    return replace(records, notes=(*records.notes, *notes))
+
+
 def _screened(study: Study, records: Records) -> Screening:
-    """What quality control would leave out or doubt in a run."""
     try:
         learns = divide_record(study, records)[1].train
     except InputError:
