@@ -171,6 +171,10 @@ class FeatureSet:
 
     def series_shares(self) -> pd.DataFrame:
         """Features by series. Contributions times this are the contributions of each series."""
+        return self._series_shares
+
+    @cached_property
+    def _series_shares(self) -> pd.DataFrame:
         shares = pd.DataFrame([feature.shares for feature in self.features])
         return shares[[name for name in self.gauges if name in shares]].fillna(0.0)
 

@@ -11,6 +11,8 @@ from riverlens.records import Note
 from riverlens.records.timeline import runs
 
 _MOST_LISTED = 5
+# Doubts that the next readings settle.
+_PASSING = (Fault.RISE, Fault.FALL, Fault.BURST, Fault.STOPPED)
 UNCONFIRMED_RISE = "unconfirmed rise"
 _WORDS = {
     Fault.RISE: f"an {UNCONFIRMED_RISE} to {{}}",
@@ -24,6 +26,7 @@ _WORDS = {
     Fault.CLIPPED: "stuck at {} after a rise, as if at the top of its range",
     Fault.BURST: "an unconfirmed {} in one step",
     Fault.BLOCKED: "dry while the other gauges show that it rains",
+    Fault.STOPPED: "dry all at once after a downpour",
 }
 
 
@@ -41,10 +44,7 @@ def quality_notes(screening: Screening) -> Iterator[Note]:
         rows = np.flatnonzero(~np.isnan(readings))
         is_used, state = verdicts.last[rows + delay], verdicts.state[rows + delay]
         faults = np.where(is_used, verdicts.fault[rows + delay], verdicts.cause[rows + delay])
-        # The next reading has settled these.
-        is_doubted = (state == State.SUSPECT) & ~np.isin(
-            faults, (Fault.RISE, Fault.FALL, Fault.BURST)
-        )
+        is_doubted = (state == State.SUSPECT) & ~np.isin(faults, _PASSING)
         kinds: tuple[tuple[Literal["masked", "suspect"], np.ndarray], ...] = (
             ("masked", ~is_used),
             ("suspect", is_used & is_doubted),

@@ -25,6 +25,8 @@ _WILD = 3.0
 _UNDER_RANGE, _GROSS = -0.15, 0.15
 # ML/d, cfs, l/s, m3/h and m3/d for m3/s; cm, mm and feet for m; a slipped decimal point.
 _UNIT_FACTORS = {"flow": (10, 35.31, 86.4, 100, 1000, 3600, 86400), "level": (3.281, 10, 100, 1000)}
+# In the logarithm of a ratio, which the river's own movement blurs.
+_LOOSEST = 0.5
 _FULL_SCALE = re.compile(r"9{2,}(\.9+)?")
 _MOST_SPIKE_READINGS = 3
 
@@ -94,6 +96,7 @@ class _Leaps:
         own, outside = around.expected(name)
         self.own, self.outside = self.limits.rise * own, np.cumsum(self.limits.rise * outside)
         self.support = around.rise_of_others(name, 2)[self.rows] * self.is_river
+        self.others = [around.readings[other] for other in around.rivers if other != name]
         self.step_up = (0, 0.0)  # The place and size of the last step onto a plateau.
 
     def check(self) -> None:
@@ -141,9 +144,18 @@ class _Leaps:
         for known in _UNIT_FACTORS.get(self.limits.kind, ()):
             # A flash flood may match by chance, unless it would be far above any record.
             is_absurd = known > 30 and self.heights[place] > 2
-            if abs(ratio - np.log(known)) < tolerance <= (0.5 if is_absurd else 0.06):
+            if abs(ratio - np.log(known)) < tolerance <= (_LOOSEST if is_absurd else 0.06):
+                return known
+            if abs(ratio - np.log(known)) < _LOOSEST and self._is_shared(place, known):
                 return known
         return 0.0
+
+    def _is_shared(self, place: int, factor: float) -> bool:
+        """Whether another gauge leaps by a large factor too. No flood does that to two at once."""
+        row = self.rows[place]
+        pairs = (readings[row - 1 : row + 1] for readings in self.others)
+        ratios = [abs(np.log(new / old)) for old, new in pairs if min(old, new) > 0]
+        return factor > 30 and any(abs(ratio - np.log(factor)) < _LOOSEST for ratio in ratios)
 
     def _drift(self, anchor: int) -> tuple[float, float]:
         """The next change in the logarithm if the river goes on as it was, and its tolerance."""
@@ -152,7 +164,7 @@ class _Leaps:
             return 0.0, 0.0
         changes = np.diff(np.log(recent))
         rounding = min(self.limits.resolution / recent[-1], 0.03)
-        return changes[-1], min(0.02 + rounding + 1.5 * np.abs(np.diff(changes)).max(), 0.5)
+        return changes[-1], min(0.02 + rounding + 1.5 * np.abs(np.diff(changes)).max(), _LOOSEST)
 
     def _judge(self, anchor: int, place: int) -> tuple[int, int]:
         """The last accepted reading and the next to judge, or the same place twice if accepted."""
@@ -196,6 +208,7 @@ class _Leaps:
         if len(values) < 2 or not values[1] > 0:
             return 0
         trend, tolerance = self._drift(anchor)
+        tolerance = _LOOSEST if self._is_shared(place, factor) else tolerance
         if abs(np.log(values[1] / values[0]) - trend) > tolerance:
             return 0
         way = 1 if values[0] > self.values[anchor] else -1
@@ -269,6 +282,11 @@ class _Leaps:
         verdicts.withhold(rows[place], Fault.FALL, State.SUSPECT)
         if is_under[0] or (is_gross and values[0] == 0):
             verdicts.withhold(rows[place], fault)
+        # The mean of the step in which a logger dies is part river and part fault.
+        before = max(anchor - 1, 0)
+        was_tainted = self.moved[anchor] < -self.limits.noise - 3 * abs(self.moved[before])
+        if was_tainted and anchor == place - 1 and is_dead[0]:
+            verdicts.reject(rows[anchor], rows[place], fault)
         lasting = rows[place + 1 : place + end]
         verdicts.withhold(lasting, Fault.DATUM)
         verdicts.withhold(lasting[(is_dead | is_under)[1:end]], fault)

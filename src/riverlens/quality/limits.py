@@ -46,6 +46,8 @@ class Limits:
         that other gauges may catch in a day while this one stays dry.
     repeats
         The equal depths in a row that show a rain gauge to be stuck.
+    sudden
+        The depth after which rain hardly ever stops from one step to the next.
     response
         The rise for a mm of heavy rain on a wet catchment.
     lag
@@ -67,6 +69,7 @@ class Limits:
     steep: float = 0.0
     rest: float = 0.0
     repeats: int = 0
+    sudden: float = 0.0
     response: float = 0.0
     lag: int = 0
 

@@ -15,6 +15,7 @@ _TO_REJECT, _WILD = 4.0, 7.0
 _LEAST_REST_MM, _DRIZZLE_MM, _LEAST_REPEATS = 20.0, 0.5, 8
 # A river that speeds up after so many dry hours does so for reasons other than rain.
 _LONGEST_LAG = 12 * HOUR
+_CHOKED = 3 * HOUR
 
 
 def check_bursts(name: str, around: Surroundings, verdicts: Verdicts) -> None:
@@ -25,21 +26,22 @@ def check_bursts(name: str, around: Surroundings, verdicts: Verdicts) -> None:
     patience = around.steps(6 * HOUR, 2)
     for row in np.flatnonzero(depths > heavy + 4 * np.nan_to_num(nearby)).tolist():
         depth, span = depths[row], slice(row, row + patience + 1)
+        is_wild = depth > _WILD * heavy
         after = np.append(0, depths[span][1:])
-        borne_out = np.nancumsum(np.fmax(others[span], 2 * after)) > depth / 3
+        borne_out = np.fmax(others[span], after) > (depth - heavy) / 4
         is_watched = not np.isnan(others[span]).all()
         for river in around.rivers:
             heights, limits = around.heights(river), around.limits[river]
             before, earlier = heights[max(row - 1, 0)], heights[max(row - 2, 0)]
             trend = max(before - earlier, 0) * np.arange(1, len(heights[span]) + 1)
-            needed = max(limits.noise, limits.response * (depth - heavy) / 8)
+            needed = max(limits.noise, limits.response * (depth - heavy) / (2 if is_wild else 8))
             borne_out |= heights[span] - before - 2 * trend > needed
             is_watched |= not np.isnan(heights[span]).all()
         if borne_out[0]:
             continue
         decided = row + (int(borne_out.argmax()) if borne_out.any() else patience)
         verdicts.doubt(slice(row, decided), Fault.BURST)
-        if depth > _WILD * heavy:
+        if is_wild:
             verdicts.withhold(row, Fault.BURST, State.SUSPECT)
         if decided >= around.count:
             continue
@@ -69,7 +71,10 @@ def learn_rest(name: str, around: Surroundings) -> Limits:
     repeats = _repeats(name, around)
     longest = quantile(repeats[repeats > 0].astype(float), 0.99)
     rest = float(np.clip(2 * usual, least, 2 * least))
-    return replace(limits, rest=rest, repeats=max(int(2 * longest), _LEAST_REPEATS))
+    depths = around.readings[name]
+    last = depths[(depths > 0) & (shifted(depths, -1) == 0)]
+    sudden = max(quantile(last, 0.99), limits.high / 2)
+    return replace(limits, rest=rest, repeats=max(int(2 * longest), _LEAST_REPEATS), sudden=sudden)
 
 
 def _repeats(name: str, around: Surroundings) -> np.ndarray:
@@ -85,8 +90,14 @@ def check_standstill(name: str, around: Surroundings, verdicts: Verdicts) -> Non
     verdicts.withhold(is_blocked & (caught > 0), Fault.BLOCKED)
     repeats = _repeats(name, around)
     verdicts.doubt(is_stuck := repeats >= limits.repeats, Fault.FROZEN)
-    is_alone = mean_of(around.other_rain(name), around.count) == 0
-    verdicts.withhold(is_stuck & (is_alone | (repeats >= 3 * limits.repeats)), Fault.FROZEN)
+    depths, others = around.readings[name], mean_of(around.other_rain(name), around.count)
+    verdicts.withhold(is_stuck & ((others == 0) | (repeats >= 3 * limits.repeats)), Fault.FROZEN)
+    # With no other gauge to ask, a downpour that stops dead may have choked the funnel.
+    dry = run_lengths(depths == 0)
+    was_pouring = depths[np.arange(around.count) - dry] > limits.sudden
+    is_recent = (dry > 0) & (dry <= around.clock.steps_to_cover(_CHOKED))
+    is_choked = was_pouring & is_recent & np.isnan(others) & (dry <= np.arange(around.count))
+    verdicts.doubt(is_choked & (around.clock.step < _CHOKED), Fault.STOPPED)
 
 
 def _speeding_up(river: str, around: Surroundings) -> tuple[np.ndarray, np.ndarray]:
@@ -116,7 +127,7 @@ def check_dry_rises(river: str, around: Surroundings, verdicts: dict[str, Verdic
     if lag := around.limits[river].lag:
         quickens, dry = _speeding_up(river, around)
         since = run_lengths(~(quickens & (dry >= lag)))
-        is_doubted = since < np.minimum(dry, run_lengths(around.rise(river, 1) > 0))
+        is_doubted = since < np.minimum(dry, around.steps(_LONGEST_LAG))
         for name in verdicts.keys() & around.rain_gauges:
             own = is_doubted & (around.readings[name] == 0)
             verdicts[name].doubt(own, Fault.BLOCKED)

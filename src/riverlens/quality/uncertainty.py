@@ -14,9 +14,9 @@ from riverlens.windows import shifted, window_max
 # Whatever a gauge missed before this has reached the other gauges by now.
 _HIDDEN = 6 * HOUR
 # What a lost gauge may have seen, over what its surroundings suggest.
-_RIVER_MARGIN, _RAIN_MARGIN = 3.0, 1.5
-_LIKELY_SHARE = 0.3
-_STUCK = (Fault.FROZEN, Fault.CLIPPED, Fault.BLOCKED, Fault.DATUM)
+_RIVER_MARGIN, _RAIN_MARGIN = 6.0, 2.5
+_LIKELY_SHARE = 0.25
+_STUCK = (Fault.FROZEN, Fault.CLIPPED, Fault.BLOCKED, Fault.STOPPED, Fault.DATUM)
 
 
 @dataclass(frozen=True)
@@ -96,10 +96,10 @@ def find_doubts(target: str, around: Surroundings, verdicts: Mapping[str, Verdic
         if name in around.rivers:
             rate = _river_rate(name, around, lost, recent)
         else:
-            rate = limits.response * _rain_rate(name, around, recent)
-        steps = np.minimum(lost, recent)
-        possible += (np.sqrt(steps) * rate) ** 2
-        likely += (np.sqrt((steps - 1).clip(min=0)) * rate) ** 2
+            rate = limits.response * _rain_rate(name, target, around, recent)
+        steps = np.minimum(lost, recent if name in around.rivers else max(recent // 2, 2))
+        possible += steps * rate**2
+        likely += (steps > 1) * steps * rate**2
     return replace(
         doubts,
         possible_rise=np.sqrt(possible),
@@ -112,14 +112,19 @@ def _river_rate(name: str, around: Surroundings, lost: np.ndarray, recent: int) 
     """It may have gone on rising as it was, or have answered the rain and the other gauges."""
     _, outside = around.expected(name)
     last_seen = np.maximum(np.arange(around.count) - lost, 0)
-    trend = window_max(around.rise(name, 1), 2)[last_seen] * (lost <= 2 * recent)
-    return _RIVER_MARGIN * window_max(outside, recent) + 1.5 * trend
+    trend = 2 * window_max(around.rise(name, 1), 2)[last_seen] + around.limits[name].steep / 5
+    return _RIVER_MARGIN * window_max(outside, recent) + trend * (lost <= 2 * recent)
 
 
-def _rain_rate(name: str, around: Surroundings, recent: int) -> np.ndarray:
-    """In mm a step over the catchment. With no other gauge to see it, the rain may be heavy."""
-    others = mean_of(around.other_rain(name), around.count)
-    lately = window_max(np.fmax(around.readings[name], others), 2 * recent)
+def _rain_rate(name: str, target: str, around: Surroundings, recent: int) -> np.ndarray:
+    """In mm a step over the catchment. With no other gauge to see it, the rain may be heavy.
+
+    Where a storm was under way, by the last depths or the river, heavy rain also foretells more.
+    """
+    heavy, others = around.limits[name].high, mean_of(around.other_rain(name), around.count)
+    lately = np.nan_to_num(window_max(np.fmax(around.readings[name], others), 2 * recent))
+    rising = window_max(around.rise(target, 1), 2 * recent) / around.limits[target].steep
+    storm = np.minimum(2 * lately / heavy + 2 * rising * (target in around.rivers), 1)
     is_blind = np.isnan(others) | (others == 0) & (around.readings[name] == 0)
-    rate = np.maximum(_RAIN_MARGIN * np.nan_to_num(lately), is_blind * around.limits[name].high / 2)
-    return np.asarray(rate / len(around.rain_gauges))
+    seen = np.maximum(_RAIN_MARGIN * lately, heavy / 10)
+    return np.where(is_blind, heavy * (0.7 + 5 * storm), seen) / len(around.rain_gauges)

@@ -30,6 +30,7 @@ class Fault(IntEnum):
     CLIPPED = 9
     BURST = 10
     BLOCKED = 11
+    STOPPED = 12
 
 
 @dataclass(frozen=True)
