@@ -1,5 +1,6 @@
 """Draft a `[radar.NAME]` table from the grids and the outline among some files."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from riverlens.records.drafting import literal, seen_from
 _OUTLINES = (".geojson", ".shp", ".gpkg")
 _OUTLINE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 _RASTERS = (".tif", ".tiff", ".asc")
+_COMPOSITE = re.compile(r"\.(?:h5|hdf5?|rt-h5|gri?b2(?:\.gz)?)$", re.IGNORECASE)
 _TABLE = "radar.radar"
 
 
@@ -49,7 +51,8 @@ def draft_radar(paths: Sequence[Path], folder: Path) -> tuple[str, list[Path]]:
 
 
 def _is_grid_by_name(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in _RASTERS or path.name.startswith("raa01-")
+    is_composite = path.name.startswith("raa01-") or _COMPOSITE.search(path.name)
+    return bool(path.is_dir() or path.suffix.lower() in _RASTERS or is_composite)
 
 
 def _holds_frames(path: Path) -> bool:
@@ -68,7 +71,7 @@ def _pattern(path: Path, rain: Sequence[Path]) -> Path:
 
     if len(rain) == 1 or not named_time(path.name):
         return path
-    opening = path.name[: next(n for n, letter in enumerate(path.name) if letter.isdigit())]
+    opening = re.split(r"\d{6}|(?:19|20)\d\d", path.name)[0]
     return path.with_name(f"{opening}*{path.suffix}")
 
 

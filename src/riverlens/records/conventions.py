@@ -19,17 +19,6 @@ class Restarts:
         """The start of the total that each time belongs to. A total stamped on one closes it."""
         return times - (times - self.offset - 1) % self.period - 1
 
-    def take_apart(self, times: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What was added up to each of the rising times, and the seconds that this covers.
-
-        `totals` has time on its first axis, and may be a stack of grids.
-        """
-        starts = self.last_before(times)
-        goes_on = np.r_[False, starts[1:] == starts[:-1]][: len(times)]
-        added = totals.astype(float)
-        added[goes_on] -= totals[np.flatnonzero(goes_on) - 1]
-        return added, times - np.where(goes_on, np.roll(times, 1), starts)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Conventions:

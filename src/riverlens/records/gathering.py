@@ -58,6 +58,7 @@ class StudyFiles:
             raise InputError(f"{folder} holds none of the study's files. It needs one of: {names}.")
         self._folder, self._users = folder, Counter(patterns)
         self._tables: dict[object, Table] = {}
+        self._depends_on: dict[Path, tuple[str, ...]] = {}
 
     def paths(self, request: Request) -> list[Path]:
         patterns = request.settings.file
@@ -65,10 +66,15 @@ class StudyFiles:
         return series_files(request.name, patterns, self._folder)
 
     def table(self, path: Path, request: Request) -> Table:
-        key = (path, *(getattr(request.settings, setting) for setting in _OPENING_SETTINGS))
-        if key not in self._tables:
-            self._tables[key] = read_table(path, request)
-        return self._tables[key]
+        def key() -> tuple:
+            names = (*_OPENING_SETTINGS, *self._depends_on.get(path, ()))
+            return path, *(getattr(request.settings, name) for name in names)
+
+        if key() not in self._tables:
+            table = read_table(path, request)
+            self._depends_on[path] = table.depends_on
+            self._tables[key()] = table
+        return self._tables[key()]
 
     def parts(self, read: Reader[Part], request: Request, sparing: Sparing | None) -> list[Part]:
         """What each of a series' files holds. With `sparing`, one bad file spares the others."""

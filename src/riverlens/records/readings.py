@@ -32,6 +32,7 @@ class Readings:
     irregular: bool = False
     spacing: int = 0  # The seconds between readings, if known never to vary. It saves much work.
     goes_on: bool = False  # Whether the file has rows after `until`.
+    may_run: bool = False  # Whether it is still open if these are ERA5-Land's running totals.
 
     def take(self, chosen: np.ndarray) -> Self:
         names = ("instants", "values", "rows", "steps")

@@ -64,6 +64,8 @@ class Column(Conventions):
     aliases: tuple[str, ...] = ()
     kind: Kind | None = None  # Set only where the format says so; its unit is then certain too.
     remark: str | None = None  # About its times, for those who have set no stamp or day_start.
+    doubt: str | None = None  # A warning for whoever reads it.
+    may_run: bool = False  # ERA5's tp, which is a running total in some products.
 
     def joined(self, other: "Column") -> Self:
         """This column, with what `other` knows and it does not."""
@@ -95,6 +97,7 @@ class Table:
     misaligned: tuple[int, ...] = ()  # Rows whose cells may lie under the wrong headings.
     bad_flags: frozenset[str] = frozenset()
     doubtful_flags: frozenset[str] = frozenset()
+    depends_on: tuple[str, ...] = ()  # Settings that shaped it, beside those for opening any file.
     # Work on the times, which all of a file's series share, by the settings that it depends on.
     shared: dict[object, Any] = field(default_factory=dict, init=False)
 

@@ -81,7 +81,7 @@ class TrackSettings(Settings):
 
 
 class RadarSettings(Settings):
-    file: StudyPaths = Field(description="NetCDF, Zarr, GeoTIFF or RADOLAN: paths, globs, folders.")
+    file: StudyPaths = Field(description="Grids or composites: paths, globs or folders.")
     variable: str | None = Field(
         None,
         description="Which variable holds the rain. Default: the only one that varies in time.",
@@ -98,8 +98,15 @@ class RadarSettings(Settings):
     missing: Annotated[tuple[float, ...], BeforeValidator(as_list)] = Field(
         (), description="Values that stand for no reading, beside those that the file declares."
     )
+    dry: Annotated[tuple[float, ...], BeforeValidator(as_list)] = Field(
+        (), description="Values that stand for no echo, beside those that the file declares."
+    )
     empty: Annotated[Literal["missing", "dry"], ANY_CASE] = Field(
         "missing", description='"dry" is for products that leave cells without an echo empty.'
+    )
+    cumulative: bool | None = Field(
+        None,
+        description="Whether frames are running totals. Default: as their bounds or ERA5 show.",
     )
     min_coverage: float = Field(
         0.8, ge=0.5, le=1, description="With less of the catchment seen, a step is missing."

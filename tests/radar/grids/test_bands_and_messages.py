@@ -94,7 +94,7 @@ def with_unit(unit):
         (RAIN.assign(snow=RAIN.rain), {}, 'holds 2 grids. Add variable = "NAME".*"snow"'),
         (RAIN.expand_dims(member=[1, 2]), {}, "varies along member"),
         (RAIN, {"file": "rian.nc"}, "rian.nc is not there"),
-        (RAIN, {"file": "flow.csv"}, "not NetCDF, Zarr, GeoTIFF or RADOLAN"),
+        (RAIN, {"file": "flow.csv"}, "not ODIM, .*NetCDF, .* or GRIB2"),
         (RAIN, {"outline": "flow.csv"}, "not GeoJSON, a shapefile or a GeoPackage"),
         (RAIN, {"outline": "gone.shp"}, "gone.shp is not there"),
         (RAIN, {"outlet": [SOUTH, WEST]}, "outlet .* is far from the catchment"),

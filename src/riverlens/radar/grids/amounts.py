@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from riverlens.errors import InputError
+from riverlens.radar.grids.layout import GridFile
 from riverlens.records.formats.netcdf import UNDECLARED_FILL
 from riverlens.records.request import quoted
 from riverlens.records.units import rain_scale
@@ -46,16 +47,22 @@ class Amount:
             'for tenths, "mm/h" for a rate, or "dBZ".'
         )
 
-    def without_codes(self, values: np.ndarray, packing: tuple[float, float]) -> np.ndarray:
-        """With NaN for the values that stand for no reading, packed or not. Works in place."""
-        scale, offset = packing
-        if self.radar.empty == "dry":
+    def are_codes(self, values: np.ndarray) -> np.ndarray:
+        """Which values lie below any reading."""
+        return values < -(_WILDEST_DBZ if self.is_dbz else _ROUNDING_MM / self.scale)
+
+    def is_listed_missing(self, code: float) -> bool:
+        return bool(_are_among(np.array([code]), self.radar.missing, (1, 0))[0])
+
+    def without_codes(self, values: np.ndarray, file: GridFile, empty: float | None) -> np.ndarray:
+        """With 0 for the codes of no rain, `empty` among them, and NaN for those of no reading."""
+        dry = _are_among(values, self.radar.dry, file.packing)
+        if empty is not None and not file.declared.zero:
             # A frame with nothing in it is dry too, since such a product cannot mark an outage.
-            values[np.isnan(values)] = 0
-        for code in (*self.radar.missing, UNDECLARED_FILL):
-            for value in {code, code * scale + offset}:
-                margin = 1e-6 * abs(value)
-                values[(values >= value - margin) & (values <= value + margin)] = np.nan
+            dry |= np.isnan(values) if np.isnan(empty) else values == empty
+        missing = _are_among(values, (*self.radar.missing, UNDECLARED_FILL), file.packing)
+        values = file.declared.decode(values)
+        values[missing], values[dry] = np.nan, 0
         if self.is_dbz:
             values[np.isfinite(values) & (np.abs(values) > _WILDEST_DBZ)] = np.nan
             np.maximum(values, _DRY_DBZ, out=values)
@@ -68,5 +75,19 @@ class Amount:
             a, b = self.radar.zr
             values = np.where(values <= _DRY_DBZ, 0, (10 ** (values / 10) / a) ** (1 / b))
         values *= self.scale * (seconds / self.per if self.per else 1)
-        values[(values < -_ROUNDING_MM) | (values > _most_rain(seconds))] = np.nan
-        return np.maximum(values, 0, out=values)
+        return possible(values, seconds)
+
+
+def possible(depths: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """With NaN for what cannot have fallen in so many seconds. Works in place."""
+    depths[(depths < -_ROUNDING_MM) | (depths > _most_rain(seconds))] = np.nan
+    return np.maximum(depths, 0, out=depths)
+
+
+def _are_among(values: np.ndarray, codes: tuple, packing: tuple[float, float]) -> np.ndarray:
+    """A study may give a code as it is packed, or unpacked."""
+    found = np.zeros(values.shape, bool)
+    for value in {own for code in codes for own in (code, code * packing[0] + packing[1])}:
+        margin = 1e-6 * abs(value)
+        found |= (values >= value - margin) & (values <= value + margin)
+    return found

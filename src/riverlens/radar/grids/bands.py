@@ -101,7 +101,7 @@ def _samples(
         window = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
         stride = max(int((len(rows) * len(columns) / x.size / _SAMPLES_A_CELL) ** 0.5), 1)
         thinned = np.s_[::stride, ::stride]
-        values = file.read(slice(0, 1), window)[0][thinned]
+        values = file.declared.decode(file.read(slice(0, 1), window)[0][thinned])
     x, y = mover(crs, clip.crs)(layout.x[window][thinned], layout.y[window][thinned])
     known = np.isfinite(values)
     reach = Layout(x, y, None).cell_size

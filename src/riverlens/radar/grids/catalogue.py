@@ -12,6 +12,7 @@ import pandas as pd
 
 from riverlens.clock import DAY, Clock, is_utc, parse_zone
 from riverlens.errors import InputError
+from riverlens.radar.grids import imerg
 from riverlens.radar.grids.formats import FORMAT_NAMES, open_grid
 from riverlens.radar.grids.names import (
     DatedFiles,
@@ -24,7 +25,8 @@ from riverlens.radar.grids.names import (
 )
 from riverlens.radar.grids.stamps import in_seconds, in_utc, spacing, to_the_minute
 from riverlens.radar.radolan import is_radolan, read_radolan_stamp
-from riverlens.records.request import SECONDS_A_DAY
+from riverlens.records.request import SECONDS_A_DAY, quoted
+from riverlens.records.times.zone_names import zone_named
 from riverlens.study.radar import RadarSettings
 
 _COLUMNS = {"path": object, "position": int, "end": int, "interval": int, "is_stated": bool}
@@ -51,6 +53,7 @@ class Catalogue:
     repeats: set[int] = field(default_factory=set)
     zone: str = "UTC"
     _stamps: dict[Path, tuple[np.ndarray, np.ndarray | None]] = field(default_factory=dict)
+    _stated_zones: dict[Path, str] = field(default_factory=dict)
     _timed_by_name: set[Path] = field(default_factory=set)
 
     @property
@@ -125,7 +128,9 @@ class Catalogue:
         if self.radar.interval:
             intervals[:] = self.radar.interval.total_seconds()
         are_named = not self._timed_by_name.isdisjoint(stamps)
-        ends = self._ends(to_the_minute(times, intervals), intervals, stated > 0, are_named)
+        zones = {self._stated_zones[path] for path in stamps if path in self._stated_zones}
+        zone = self.radar.timezone or max(zones, default=None)
+        ends = self._ends(to_the_minute(times, intervals), intervals, stated > 0, are_named, zone)
         columns = (
             np.repeat(np.array(list(stamps), object), counts),
             np.concatenate([np.arange(count) for count in counts]),
@@ -138,16 +143,21 @@ class Catalogue:
         return frames
 
     def _ends(
-        self, times: np.ndarray, intervals: np.ndarray, is_end: np.ndarray, are_named: bool
+        self,
+        times: np.ndarray,
+        intervals: np.ndarray,
+        is_end: np.ndarray,
+        are_named: bool,
+        given: str | None,
     ) -> np.ndarray:
         """In UTC. A date is a day of the study's, as in a gauge's file, unless bounds fix it."""
         are_days = not ((times % SECONDS_A_DAY).any() or (intervals - SECONDS_A_DAY).any())
         starts = self.radar.stamp == "start" or (are_days and self.radar.stamp is None)
         lengths = intervals * (starts & ~is_end)
-        if are_days and not self.radar.timezone and (are_named or not is_end.any()):
+        if are_days and not given and (are_named or not is_end.any()):
             self.zone = self.clock.timezone
             return in_utc(times + lengths, self.clock.zone)
-        self.zone = self.radar.timezone or "UTC"
+        self.zone = given or "UTC"
         zone = parse_zone(self.zone)
         # When the clocks change, a day is still a date, and an hour still lasts an hour.
         return in_utc(times + lengths, zone) if are_days else in_utc(times, zone) + lengths
@@ -188,9 +198,21 @@ class Catalogue:
             end, length = read_radolan_stamp(path)
             return [end.tz_localize(None)], [end.tz_localize(None) - length]
         with open_grid(path, self.radar.variable, self.table) as file:
-            if file.times is not None and file.times.hasnans:
-                raise InputError(f"{path} has frames without a time. Save it again.")
-            return file.times, file.starts
+            times, starts, zone = file.times, file.starts, file.declared.timezone
+        if times is None:
+            return None, None
+        if zone and zone != "UTC" and not self.radar.timezone:
+            if not (named := zone_named(zone, self.clock.timezone)):
+                raise InputError(
+                    f"{path} counts its times in the zone {quoted(zone)}, which is not certain. "
+                    f'Add its offset, like timezone = "+10:00", to [{self.table}].'
+                )
+            self._stated_zones[path] = named
+        if (untimed := times.isna() | (times if starts is None else starts).isna()).any():
+            # A file that is still being written is sound as far as its times go.
+            self.faults[path] = f"{path} has frames without a time. Save it again."
+            return times[: untimed.argmax()], None if starts is None else starts[: untimed.argmax()]
+        return times, starts
 
     def _time_in_name(self, path: Path) -> Named:
         if not (named := named_time(path.name, self.radar.time_format)):
@@ -199,6 +221,8 @@ class Catalogue:
                 f'it, with a line like time_format = "%d%m%y_%H%M" in [{self.table}], or narrow '
                 "its file."
             )
+        if imerg.named_interval(path.name):
+            return named  # Its days, too, are those of UTC.
         end, start = named
         is_date = start is not None and end - start == DAY and end.time() == dt.time()
         if not (self.radar.timezone or is_date or is_utc(self.clock.zone) or says_utc(path.name)):

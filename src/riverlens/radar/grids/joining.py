@@ -12,6 +12,7 @@ import pandas as pd
 from riverlens.clock import duration_words, format_duration
 from riverlens.errors import InputError
 from riverlens.radar.grids.catalogue import FAR_AHEAD, LONG_AGO, Catalogue, open_catalogue
+from riverlens.radar.grids.layout import crs_words
 from riverlens.radar.grids.reducing import Reduced, reduce_frames
 from riverlens.radar.grids.source import Grids
 from riverlens.records import Note, Records
@@ -128,14 +129,19 @@ class Radars:
         if _leaves_dry_cells_empty(grids, reduced):
             raise InputError(
                 f"[radar.{name}] has hardly a dry cell, and too many empty ones in most frames. If "
-                'its product leaves cells without rain empty, add empty = "dry". If not, lower '
-                "min_coverage."
+                'its product leaves cells without rain empty, add empty = "dry"; if it gives '
+                "them a code, dry = [CODE]. If neither, lower min_coverage."
+            )
+        if grids.seems_running():
+            raise InputError(
+                f"[radar.{name}] rises and rests like a running total. Add cumulative = true (or "
+                f"false) to [radar.{name}]."
             )
         if not values[name].count():
             raise InputError(
                 f"[radar.{name}] has no usable step: at best {100 * reduced.seen.max():.0f} % of "
                 f"the catchment has values, and min_coverage is {grids.radar.min_coverage:g}. "
-                "Check its outline, unit, interval, missing and empty, or lower min_coverage."
+                "Check its outline, unit, interval, missing, dry and empty, or lower min_coverage."
             )
         (first, last), (start, end) = (
             (values[one].first_valid_index(), values[one].last_valid_index())
@@ -164,15 +170,17 @@ def _notes(name: str, grids: Grids, reduced: Reduced, span: pd.DatetimeIndex) ->
             yield Note(name, action, reason, int(mask.sum()), *span[mask][[0, -1]])
 
     radar, clip, missing = grids.radar, grids.clip, np.isnan(reduced.means[:, 0])
-    frames = grids.catalogue.frames(span[0], span[-1])
-    interval, step = as_duration(frames.interval.max()), as_duration(grids.catalogue.step)
+    frames, step = grids.listed(span[0], span[-1]), as_duration(grids.catalogue.step)
+    interval = as_duration(frames.interval.max()) if len(frames) else step
     yield Note(
         name,
         "info",
         f"{clip.basin.inside.sum():,} cells, {number_words(clip.weights.sum())} km2, on a grid in "
-        f"{clip.crs.name}; frames of {duration_words(interval)} in {grids.unit}, stamped in "
+        f"{crs_words(clip.crs)}; frames of {duration_words(interval)} in {grids.unit}, stamped in "
         f"{grids.catalogue.zone}",
     )
+    yield from (Note(name, "info", remark) for remark in grids.remarks)
+    yield from (Note(name, "suspect", doubt) for doubt in grids.doubts)
     if not radar.outline:
         yield Note(name, "suspect", "has no outline, so the whole grid counts as the catchment")
     if clip.covered < 0.99:

@@ -11,6 +11,7 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError
 
 from riverlens.errors import InputError
+from riverlens.records.conventions import Conventions
 from riverlens.records.request import quoted
 
 Window = tuple[slice, slice]
@@ -76,18 +77,27 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class GridFile:
-    """An open file. `read` gives some of its frames as float64, with NaN where it says so.
+    """An open file. `read` gives some of its frames as float64, with NaN for its fill value.
 
+    `declared` has the unit, the zone, and the codes and limits that are still to be applied.
     `times` has the frames' stamps if the file holds any, and `starts` the start of their intervals
-    if it says. `packing` is the scale and offset that `read` has applied.
+    if it says. `packing` is the scale and offset that `read` has applied. `name` is the variable's,
+    `words` its descriptions, and `doubt` a warning about its stamps.
     """
 
     layout: Layout
-    unit: str | None
+    declared: Conventions
     read: Callable[[slice, Window], np.ndarray]
     times: pd.DatetimeIndex | None = None
     starts: pd.DatetimeIndex | None = None
     packing: tuple[float, float] = (1.0, 0.0)
+    name: str = ""
+    words: str = ""
+    doubt: str | None = None
+
+    @property
+    def unit(self) -> str | None:
+        return self.declared.unit
 
 
 @lru_cache(maxsize=16)
@@ -101,6 +111,12 @@ def parse_crs(text: str, source: str) -> CRS:
             f'{source}: {quoted(text)} is no known projection. Give one like crs = "EPSG:2154".'
         )
     return crs
+
+
+def crs_words(crs: CRS) -> str:
+    """Its name or, since a PROJ string gives none, its kind."""
+    projection = crs.coordinate_operation
+    return projection.method_name if crs.name == "unknown" and projection else crs.name
 
 
 def metres_in_unit(crs: CRS) -> float:

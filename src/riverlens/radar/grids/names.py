@@ -12,9 +12,10 @@ from pathlib import Path
 import pandas as pd
 
 from riverlens.clock import DAY
+from riverlens.radar.grids import imerg
 from riverlens.radar.grids.formats import FRAME_SUFFIXES, SUFFIXES, is_zarr
 
-_SIDE_SUFFIXES = (".xml", ".ovr", ".tfw", ".prj", ".md5", ".txt", ".tmp", ".part")
+_SIDE_SUFFIXES = (".xml", ".ovr", ".tfw", ".prj", ".md5", ".txt", ".tmp", ".part", ".idx")
 _RADOLAN = re.compile(r"raa01-\w+-(\d{10})-")
 # Digits with a unit, as in "_05min" or "_10km", describe the product and are no part of the time.
 _GAP = r"[-_.](?!\d\d(?!Z|UTC)[A-Za-z])"
@@ -24,6 +25,12 @@ _YEAR_FIRST = re.compile(
     rf"(?:(?:[:h]|{_GAP})?(\d\d)(?:(?::|{_GAP})?(\d\d))?)?)?(?!\d)"
 )
 _SAYS_UTC = re.compile(r"\dZ|UTC|GMT", re.IGNORECASE)
+_PERIOD = re.compile(
+    r"(?<![\d.])(\d{1,3})[ _-]?(h|hrs?|hours?|hourly|min|minutes?|days?)(?![a-z\d])"
+    r"|\b(hourly|daily)",
+    re.IGNORECASE,
+)
+_PERIOD_SECONDS = {"m": 60, "h": 3600, "d": 86_400}
 _DIRECTIVES = {"%Y": r"\d{4}", "%j": r"\d{3}", "%b": "[A-Za-z]{3}", "%B": "[A-Za-z]+"}
 
 # The stamp, and the start of the interval if the name gives that too.
@@ -87,6 +94,14 @@ def newer_grids(pattern: Path, folder: Path) -> list[Path]:
     return sorted(path for path in loose if named_time(path.name))
 
 
+def seeming_periods(text: str) -> set[int]:
+    """The durations in a name or a description, in seconds."""
+    return {
+        int(count or 1) * _PERIOD_SECONDS[(unit or word)[0].lower()]
+        for count, unit, word in _PERIOD.findall(text)
+    }
+
+
 def _in_folder(folder: Path) -> Iterator[Path]:
     for place, inner, names in os.walk(folder):
         if is_zarr(Path(place)):
@@ -106,6 +121,8 @@ def _is_grid(name: str) -> bool:
 def named_time(name: str, time_format: str | None = None) -> Named | None:
     """A date alone covers its day, and two times are the ends of an interval."""
     try:
+        if interval := imerg.named_interval(name):
+            return interval
         if time_format:
             return _as_formatted(name, time_format)
         if radolan := _RADOLAN.match(name):

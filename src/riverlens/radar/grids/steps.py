@@ -7,6 +7,7 @@ from riverlens.clock import duration_words, format_duration
 from riverlens.errors import InputError
 from riverlens.records.request import as_duration, as_timestamp
 from riverlens.records.series.resampling import Grid
+from riverlens.records.totals import following_on
 
 # Scans drift by seconds, which is no overlap.
 _LEAST_GAP = 0.8
@@ -34,7 +35,7 @@ def plan_steps(frames: pd.DataFrame, grid: Grid, is_rate: bool, table: str) -> p
 
 
 def _without_overlaps(frames: pd.DataFrame, grid: Grid, table: str) -> pd.DataFrame:
-    """Of running totals, such as hourly sums every ten minutes, keep those that follow on."""
+    """Of overlapping totals, such as hourly sums every ten minutes, keep those that follow on."""
     odd = frames[(frames.interval < grid.step) & (grid.step % frames.interval > 0)]
     if len(odd):
         length = as_duration(odd.interval.iloc[0])
@@ -55,8 +56,9 @@ def _without_overlaps(frames: pd.DataFrame, grid: Grid, table: str) -> pd.DataFr
             f"{duration_words(as_duration(first.interval))} apart. In [{table}], list each product "
             f'on its own in file = [...], or add interval = "{format_duration(gap)}".'
         )
-    early = (grid.first - frames.end) % frames.interval
-    return frames[early == early.groupby(frames.interval).transform("min")]
+    # Anchored to the clock and not to the span, so that a forecast picks what the hindcast did.
+    ends, lengths = frames.end.to_numpy(), frames.interval.to_numpy()
+    return frames[following_on(ends, lengths, grid.first % grid.step)]
 
 
 def add_up(

@@ -58,12 +58,23 @@ def unit_in_file(table: Table, column: int, positions: np.ndarray, request: Requ
         _refuse_unclear_unit(stated, table, column, request)
         return stated
     fault = f"{table.place(column)} is in {stated}, but unit is {quoted(given)}"
-    if heading.kind and known_unit(stated):
+    # Nobody writes a rare unit by mistake, whereas a study's may be a guess.
+    is_deliberate = not is_unit(split_factor(stated)[1]) and _measures_same(stated, given, kind)
+    if is_deliberate and (kind, given) == ("rain", "mm"):
+        request.tell(f"{fault}, so it was converted")
+        return stated
+    if is_deliberate or (heading.kind and known_unit(stated)):
         mend = "" if kind == "rain" else ", or rename it to convert_to"
         raise InputError(f"{fault}. Remove unit from [series.{request.name}]{mend}.")
     if known_unit(stated):
         request.tell(f"{fault}, which was used", "suspect")
     return given
+
+
+def _measures_same(stated: str, given: str, kind: str) -> bool:
+    with suppress(InputError):
+        return bool(rain_scale(stated) if kind == "rain" else convert(np.ones(1), stated, given))
+    return False
 
 
 def _refuse_unclear_unit(stated: str, table: Table, column: int, request: Request) -> None:

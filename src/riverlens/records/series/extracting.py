@@ -46,7 +46,7 @@ def extract(table: Table, request: Request) -> Readings:
         )
     if heading.remark and not (request.settings.stamp or request.settings.day_start):
         request.tell(heading.remark)
-    for doubt in table.notes:
+    for doubt in filter(None, (*table.notes, heading.doubt)):
         request.tell(doubt, "suspect")
 
     values, filled = column_values(table, column, timing, request)
@@ -61,6 +61,7 @@ def extract(table: Table, request: Request) -> Readings:
         day_start=timing.day_start,
         spacing=timing.spacing,
         goes_on=timing.goes_on,
+        may_run=heading.may_run,
     )
     readings = mask_flagged(mask_codes(readings, request), table, column, positions, request)
     if is_rain := request.settings.kind == "rain":
@@ -81,6 +82,10 @@ def extract(table: Table, request: Request) -> Readings:
             refuse_repeated_times(table, timed, read_times(table, request)[0], column, request)
             raise
         readings = _with_steps(readings, logged_instants(logged, filled), request)
+        if is_rain and heading.period and not (readings.steps == heading.period).all():
+            # A lone reading shows no step, and others may leave time between their intervals.
+            steps = np.where(readings.steps > 0, readings.steps, heading.period)
+            readings = replace(readings, steps=np.minimum(steps, heading.period), spacing=0)
     with naming_series(request.name):
         if is_rain:
             readings = rain.to_depths(readings, table.place(column), heading, timing.zone, request)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from riverlens.records.bundle import ConflictError, RowError
+from riverlens.records.formats import era5
 from riverlens.records.readings import Readings
 from riverlens.records.request import SECONDS_A_DAY, Request, as_timestamp, standard_offset
 from riverlens.records.series.converting import naming_series
@@ -92,6 +93,13 @@ def _conflict(
 
 def join(parts: Sequence[Readings], request: Request) -> Readings:
     """The readings of several files as one record, in the unit of the first."""
+    if not all(part.may_run for part in parts):
+        parts = [era5.in_steps(part, request) for part in parts]
+    # Joined first, since a total at the start of one file goes on from the end of another.
+    return era5.in_steps(_joined(parts, request), request)
+
+
+def _joined(parts: Sequence[Readings], request: Request) -> Readings:
     goes_on = any(part.goes_on for part in parts)
     filled = [part for part in parts if len(part.instants)] or parts[:1]
     first = replace(min(filled, key=lambda part: list(part.instants[:1])), goes_on=goes_on)

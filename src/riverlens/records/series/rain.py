@@ -145,6 +145,8 @@ def to_depths(
 
 def _is_cumulative(readings: Readings, place: str, heading: Column, request: Request) -> bool:
     settings = request.settings
+    if readings.may_run:
+        return False
     if settings.reset:
         return settings.reset != "hourly"
     if settings.cumulative is not None:

@@ -10,7 +10,9 @@ import rasterio
 from rasterio.errors import NotGeoreferencedWarning
 
 from riverlens.errors import InputError
+from riverlens.radar.grids import imerg
 from riverlens.radar.grids.layout import GridFile, Layout, Window
+from riverlens.records.conventions import Conventions
 from riverlens.records.limits import MOST_CELLS, refuse_above
 
 
@@ -35,7 +37,8 @@ def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile
 
         tags = {key.lower(): text for key, text in (file.tags() | file.tags(band)).items()}
         unit = file.units[band - 1] or tags.get("units") or tags.get("unit")
-        yield GridFile(_layout(file, path), unit, read, packing=(scale, offset))
+        declared = Conventions(unit=unit).over(imerg.raster_conventions(path.name))
+        yield GridFile(raster_layout(file, path), declared, read, packing=(scale, offset))
 
 
 def _band(file: rasterio.DatasetReader, wanted: str | None, path: Path, table: str) -> int:
@@ -48,7 +51,7 @@ def _band(file: rasterio.DatasetReader, wanted: str | None, path: Path, table: s
     )
 
 
-def _layout(file: rasterio.DatasetReader, path: Path) -> Layout:
+def raster_layout(file: rasterio.DatasetReader, path: Path) -> Layout:
     to = file.transform
     if to.is_identity:
         raise InputError(f"{path} does not say where its cells lie. Save it with its georeference.")

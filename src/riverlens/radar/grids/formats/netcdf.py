@@ -2,7 +2,8 @@
 
 import mmap
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from pyproj.exceptions import CRSError
 
 from riverlens.errors import InputError, suggest
 from riverlens.radar.grids.layout import GridFile, Layout, Window
+from riverlens.records import cf
+from riverlens.records.formats import era5
 from riverlens.records.geojson import DEGREES
 from riverlens.records.limits import MOST_CELLS, MOST_STEPS, refuse_above
 from riverlens.records.request import quoted
@@ -22,18 +25,19 @@ from riverlens.records.request import quoted
 _LONGITUDES, _LATITUDES = ("lon", "longitude", "long"), ("lat", "latitude")
 _X_NAMES = ("x", "rlon", "easting", "xc", "projection_x_coordinate", "grid_longitude", *_LONGITUDES)
 _CRS_ATTRIBUTES = ("crs_wkt", "spatial_ref", "crs", "proj4", "proj4_params", "projection", "epsg")
-_BOUNDS = ("time_bnds", "time_bounds")
+_IMERG_RAIN = ("precipitation", "precipitationCal")  # From version 7, and before it.
 _KILOMETRES = ("km", "kilometer", "kilometers", "kilometre", "kilometres")
 
 
 @contextmanager
 def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile]:
-    options = {"engine": "zarr", "consolidated": False} if path.is_dir() else {"engine": "netcdf4"}
-    if path.is_file():
-        _refuse_cut_short(path)
-    with xr.open_dataset(
-        path, chunks=None, cache=False, decode_timedelta=False, **options
-    ) as dataset:
+    with ExitStack() as stack:
+        if path.is_dir():
+            store = xr.open_dataset(path, engine="zarr", consolidated=False, **cf.OPENING)
+            dataset = stack.enter_context(store)
+        else:
+            _refuse_cut_short(path)
+            dataset = cf.dataset_of(stack.enter_context(netCDF4.Dataset(path)))
         field = dataset[_variable_name(dataset, variable, str(path), table)]
         yield _describe(dataset, field, str(path))
 
@@ -57,8 +61,8 @@ def _refuse_cut_short(path: Path) -> None:
 
 def _variable_name(dataset: Any, wanted: str | None, source: str, table: str) -> str:
     fields = [str(n) for n, v in dataset.data_vars.items() if v.ndim > 1 and v.dtype.kind in "fiu"]
-    if wanted in fields:
-        return wanted
+    if wanted and (name := wanted.rpartition("/")[2]) in fields:
+        return name
     if wanted:
         raise InputError(
             f"{source} has no grid {quoted(wanted)}. {suggest(wanted, fields)} "
@@ -66,60 +70,57 @@ def _variable_name(dataset: Any, wanted: str | None, source: str, table: str) ->
         )
     fields = [name for name in fields if name.lower() not in (*_LONGITUDES, *_LATITUDES)]
     fields = [name for name in fields if dataset[name].ndim > 2] or fields
-    if len(fields) != 1:
+    usual = _IMERG_RAIN if cf.is_imerg(dataset) or "IMERG" in Path(source).name else ("tp",)
+    fields = [name for name in fields if name in usual] or fields
+    if not fields:
+        raise InputError(
+            f"{source} holds no grid in a layout that is read: those of NetCDF, ODIM, KNMI and "
+            "IMERG. Save it as NetCDF."
+        )
+    if len(fields) > 1:
         advice = f'Add variable = "NAME" to [{table}]. {suggest("", fields)}'
-        raise InputError(f"{source} holds {len(fields)} grids. {advice if fields else ''}".strip())
+        raise InputError(f"{source} holds {len(fields)} grids. {advice}")
     return fields[0]
 
 
 def _describe(dataset: Any, field: Any, source: str) -> GridFile:
-    time = _time_of(dataset, field)
-    along = time.dims if time is not None else ()
+    times = cf.find_times(dataset, field.dims, source)
+    along = times.dims if times else ()
     lone = [name for name, size in field.sizes.items() if size == 1 and name not in along]
     field = field.squeeze(lone[: max(field.ndim - len(along) - 2, 0)])
-    space = [name for name in field.dims if name not in along]
+    versions = [name for name in field.dims if name == era5.VERSIONS]
+    space = [name for name in field.dims if name not in (*along, *versions)]
     if len(space) != 2:
         raise InputError(
             f"{source}: {quoted(field.name)} varies along {', '.join(map(str, field.dims))}. A "
-            'grid needs x, y and a time in the usual calendar, like "hours since 2020-01-01".'
+            'grid needs x, y and one time, in a unit like "hours since 2020-01-01".'
         )
     rows, columns = space[::-1] if _is_x(dataset[space[0]]) else space
     refuse_above(MOST_CELLS, field.sizes[rows] * field.sizes[columns], source, "cells in a frame")
-    refuse_above(MOST_STEPS, 0 if time is None else time.size, source, "frames")
+    refuse_above(MOST_STEPS, len(times.stamps) if times else 0, source, "frames")
     values = field.variable
 
     def read(frames: slice, window: Window) -> np.ndarray:
         part = values.isel({rows: window[0], columns: window[1]} | dict.fromkeys(along, frames))
         # Loaded first, since xarray transposes what is still on disk cell by cell.
-        ordered = part.load().transpose(*along, rows, columns).to_numpy()
+        part = part.load().max(versions) if versions else part.load()
+        ordered = part.transpose(*along, rows, columns).to_numpy()
         return np.array(ordered, float, order="C", ndmin=3)
 
-    times, starts = (None, None) if time is None else _stamps(dataset, time)
     packing = field.encoding.get("scale_factor", 1), field.encoding.get("add_offset", 0)
-    unit = str(field.attrs.get("units", field.attrs.get("unit", ""))) or None
-    layout = _layout(dataset, field, rows, columns, source)
-    return GridFile(layout, unit, read, times, starts, packing)
-
-
-def _time_of(dataset: Any, field: Any) -> Any:
-    """The times along one of the field's dimensions or, for a lone frame, the file's one time."""
-    dated = [dataset[name] for name, v in dataset.variables.items() if v.dtype.kind == "M"]
-    along = [time for time in dated if time.ndim == 1 and time.dims[0] in field.dims]
-    along.sort(key=lambda time: time.name not in field.dims)
-    lone = [time.squeeze() for time in dated if time.size == 1]
-    lone.sort(key=lambda time: time.name not in ("time", "valid_time"))
-    return next(iter(along + lone), None)
-
-
-def _stamps(dataset: Any, time: Any) -> tuple[pd.DatetimeIndex, pd.DatetimeIndex | None]:
-    name = time.attrs.get("bounds") or time.encoding.get("bounds")
-    # Tools that cut or join files often lose the attribute, and keep the variable.
-    name = name or next((n for n in _BOUNDS if n in dataset.variables), None)
-    if name in dataset.variables and dataset[name].dtype.kind == "M":
-        bounds = dataset[name].transpose(*time.dims, ...).to_numpy().reshape(-1, 2)
-        if (bounds[:, 0] != bounds[:, 1]).all():
-            return pd.DatetimeIndex(bounds.max(axis=1)), pd.DatetimeIndex(bounds.min(axis=1))
-    return pd.DatetimeIndex(np.atleast_1d(time.to_numpy())), None
+    layout, declared = _layout(dataset, field, rows, columns, source), cf.conventions(field)
+    words = " ".join(str(field.attrs.get(key, "")) for key in ("long_name", "cell_methods"))
+    file = GridFile(layout, declared, read, packing=packing, name=str(field.name), words=words)
+    if times is None:
+        return file
+    times = times.of(field)
+    return replace(
+        file,
+        declared=replace(declared, timezone=times.zone),
+        times=pd.DatetimeIndex(times.stamps if times.ends is None else times.ends),
+        starts=None if times.starts is None else pd.DatetimeIndex(times.starts),
+        doubt=cf.LOST_BOUNDS if times.has_lost_bounds else None,
+    )
 
 
 def _is_x(axis: Any) -> bool:

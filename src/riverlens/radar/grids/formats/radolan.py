@@ -9,6 +9,7 @@ import pandas as pd
 
 from riverlens.radar.grids.layout import GridFile, Layout
 from riverlens.radar.radolan import read_radolan
+from riverlens.records.conventions import Conventions
 
 
 @contextmanager
@@ -18,7 +19,7 @@ def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile
     values = frame.to_numpy()
     yield GridFile(
         layout,
-        frame.attrs["units"],
+        Conventions(unit=frame.attrs["units"]),
         lambda frames, window: values[window][None].astype(float),
         pd.DatetimeIndex(np.atleast_1d(frame.time)),
     )
