@@ -18,15 +18,13 @@ def init(
     from riverlens.files import write_atomically
     from riverlens.radar.drafting import draft_radar
     from riverlens.radar.reading import read_study
-    from riverlens.records.drafting import draft_study
-    from riverlens.records.sources import matching_files
+    from riverlens.records.drafting import draft_study, named_files
     from riverlens.study import Study
 
     if out.exists() or out.is_symlink():
         raise InputError(f"{out} is already there. Move it, or name another file with --out.")
     # Windows' shells leave globs to the program.
-    paths = [path for pattern in files for path in matching_files(pattern) or [pattern]]
-    radar, records = draft_radar(list(dict.fromkeys(paths)), out.parent)
+    radar, records = draft_radar(named_files(files), out.parent)
     write_atomically(out, draft_study(records, out.parent) + radar)
     study = Study.load(out)
     parts = f"{len(study.series)} series" + " and a radar" * len(study.radar)

@@ -1,106 +1,74 @@
 """Draft a study from a look at some files, marking what is only a guess."""
 
+import logging
+import operator
 import os
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 from riverlens.clock import DAY, HOUR, format_duration
-from riverlens.errors import InputError
-from riverlens.records import headings
-from riverlens.records.columns import headed, key_columns, matching_columns, value_columns
-from riverlens.records.formats import read_table
-from riverlens.records.headings import core, kind_in, plain
-from riverlens.records.readings import is_irregular, logged_instants, usual_step
-from riverlens.records.request import Request, as_duration, quoted
-from riverlens.records.series.rain import counts_tips
-from riverlens.records.table import Table, as_text
-from riverlens.records.times.time_columns import find_time_columns, read_times
-from riverlens.records.units import measure_of, standard_spelling
-from riverlens.study import Kind, SeriesSettings
+from riverlens.records.guessing import (
+    UNSTATED,
+    Guess,
+    NoSeriesError,
+    as_name,
+    guess_series,
+    is_date,
+    literal,
+)
+from riverlens.records.request import as_duration, quoted
+from riverlens.records.sources import matching_files
 
-_MOST_SERIES_A_FILE = 40
-_KIND_BY_MEASURE: dict[str | None, Kind] = {"flow": "flow", "temperature": "temperature"}
-_USUAL_UNITS = {"flow": "m3/s", "level": "m", "rain": "mm", "temperature": "°C"}
-_VAGUE = frozenset({"", "value", "mean", "total", "point", "event", "wert", "valor", "calculated"})
-_KINDS = "flow | level | rain | temperature | soil_moisture | other"
+log = logging.getLogger(__name__)
+
+_TABLES = {".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".json", ".xml", ".zrx", ".parquet"}
+_DAY_IN_NAME = re.compile(r"(?<!\d)20\d\d[-_.]?[01]\d[-_.]?[0-3]\d")
+_SLIGHT_OVERLAP = 0.1
 
 
-@dataclass(frozen=True)
-class _Guess:
-    name: str
-    kind: Kind
-    lines: list[str] = field(default_factory=list)
-    step: pd.Timedelta | None = None
-    used: bool = True
+def named_files(patterns: Sequence[Path]) -> list[Path]:
+    """The files that globs match, and those in a folder of tables. A folder of grids stays one."""
+    paths = []
+    for pattern in patterns:
+        inside = matching_files(pattern / "*") if pattern.is_dir() else []
+        tables = sum(bool(_TABLES & {s.lower() for s in path.suffixes}) for path in inside)
+        paths += inside if tables > len(inside) / 2 else matching_files(pattern) or [pattern]
+    return list(dict.fromkeys(paths))
 
 
 def draft_study(paths: Sequence[Path], folder: Path) -> str:
     """The text of a study that is to lie in `folder`."""
-    guesses = _with_distinct_names([guess for path in paths for guess in _guesses(path, folder)])
+    guesses, skipped = _look_at(paths)
+    for reason in skipped:
+        log.warning("left out: %s", reason)
+    guesses = _with_distinct_names(list(_joined(guesses)))
     ranks = {"flow": 0, "level": 1}
-    target = min(guesses, key=lambda g: (not g.used, ranks.get(g.kind, 2), g.name != g.kind))
+    target = min(
+        guesses, key=lambda g: (not g.used, ranks.get(g.kind, 2), g.is_open, g.name != g.kind)
+    )
     steps = [g.step for g in guesses if g.step and (g is target or (g.used and g.kind == "rain"))]
-    step = min(max(steps if target.step else [*steps, HOUR]), DAY)
+    step = min(as_duration(max(steps if target.step else [*steps, 3600])), DAY)
     unit = step if HOUR % step else HOUR
     leads = [n * unit for n in ((1, 2, 3) if step == DAY else (1, 3, 6, 12))]
     lines = [
         "# Check each line marked GUESS, then run: riverlens check STUDY",
-        f"name = {quoted(paths[0].stem)}",
+        *(f"# Left out: {''.join(filter(str.isprintable, reason))}" for reason in skipped),
+        f"name = {quoted(_title(target.paths))}",
         'timezone = "UTC"  # GUESS: of times that carry no zone, like "+10:00" or "Europe/Madrid"',
-        f'step = "{format_duration(step)}"  # GUESS' if step != target.step else "",
+        f'step = "{format_duration(step)}"  # GUESS' if step != as_duration(target.step) else "",
         "\n[target]",
         f"series = {quoted(target.name)}  # GUESS: what to forecast",
         f"leads = [{', '.join(quoted(format_duration(lead)) for lead in leads)}]  # GUESS",
         "# warnings = { minor = 60, major = 300 }  # in the target's unit",
     ]
     for guess in guesses:
-        table = [f"[series.{guess.name}]", *guess.lines]
+        table = [f"[series.{guess.name}]", _file_line(guess.paths, folder), *guess.lines]
         lines.append("\n" + "\n".join(line if guess.used else f"# {line}" for line in table))
     return "\n".join(filter(None, lines)) + "\n"
-
-
-def _with_distinct_names(guesses: list[_Guess]) -> list[_Guess]:
-    named: dict[str, _Guess] = {}
-    for guess in guesses:
-        names = (guess.name, *(f"{guess.name}_{n}" for n in range(2, len(guesses) + 3)))
-        name = next(name for name in names if name not in named and name != "time")
-        named[name] = replace(guess, name=name)
-    return list(named.values())
-
-
-def _guesses(path: Path, folder: Path) -> list[_Guess]:
-    request = Request("NAME", SeriesSettings.model_construct(kind="other"))
-    lines = [f"file = {literal(seen_from(folder.resolve(), path.absolute()))}"]
-    try:
-        table = read_table(path, request)
-        time_columns = find_time_columns(table, request)
-    except InputError as error:
-        if "[series.NAME]" not in str(error):
-            raise
-        # A choice is open, such as the sheet. The study says which, and `check` asks again.
-        kind = kind_in(path.stem) or "flow"
-        return [_Guess(kind, kind, [*lines, f'kind = "{kind}"  # GUESS', _to_do(error)])]
-    try:
-        wall = read_times(table, request)[1].wall
-    except InputError as error:
-        wall = np.full(len(table.cells), np.datetime64("NaT", "s"))
-        lines.append(_to_do(error))
-    columns = value_columns(table, time_columns)
-    guesses = [
-        _guess(table, column, keys, rows, wall, lines, path.stem if len(columns) == 1 else "")
-        for keys, rows in _stations(table)
-        for column in columns
-        if not keys or table.is_filled(column, rows).any()
-    ]
-    if not guesses:
-        raise InputError(f"{path} has no column of numbers. Check that it is the right file.")
-    if not any(guess.used for guess in guesses):
-        guesses = [replace(guess, used=True) for guess in guesses]
-    return sorted(guesses, key=lambda guess: not guess.used)[:_MOST_SERIES_A_FILE]
 
 
 def seen_from(folder: Path, path: Path) -> str:
@@ -110,76 +78,100 @@ def seen_from(folder: Path, path: Path) -> str:
     return (Path(os.path.relpath(path, folder)) if related else path).as_posix()
 
 
-def literal(text: str) -> str:
-    import tomlkit
-
-    return tomlkit.string(text).as_string()
-
-
-def _to_do(error: InputError) -> str:
-    return "# TO DO: " + "".join(filter(str.isprintable, str(error))).replace(
-        "[series.NAME]", "this table"
-    )
-
-
-def _stations(table: Table) -> Iterator[tuple[dict[str, str], np.ndarray]]:
-    """Each series of a long table: the values of its key columns, and its rows."""
-    keys = pd.DataFrame({table.names[n]: as_text(table.cells[n]) for n in key_columns(table)})
-    keys = keys[[name for name in keys if keys[name][keys[name] != ""].nunique() > 1]]
-    if keys.empty:
-        yield {}, np.ones(len(table.cells), bool)
-        return
-    for _, key in (
-        keys[(keys != "").any(axis="columns")].drop_duplicates()[:_MOST_SERIES_A_FILE].iterrows()
-    ):
-        yield key[key != ""].to_dict(), (keys == key).all(axis="columns").to_numpy()
+def _look_at(paths: Sequence[Path]) -> tuple[list[Guess], list[str]]:
+    """The files' series, and why some files have none."""
+    guesses, errors = [], []
+    for path in paths:
+        try:
+            guesses += guess_series(path)
+        except NoSeriesError as error:
+            errors.append(error)
+    if not guesses:
+        raise errors[0]
+    if not any(guess.used for guess in guesses):
+        guesses = [replace(guess, used=True) for guess in guesses]
+    untimed = [guess for guess in guesses if guess.is_open and not guess.used]
+    reasons = [f"{guess.paths[0]} has no column of dates." for guess in untimed]
+    return [guess for guess in guesses if guess not in untimed], [*map(str, errors), *reasons]
 
 
-def _guess(
-    table: Table,
-    column: int,
-    keys: dict[str, str],
-    rows: np.ndarray,
-    wall: np.ndarray,
-    file_lines: list[str],
-    file_name: str,
-) -> _Guess:
-    heading = table.columns[column]
-    units = [as_text(table.cells[n][rows]).iloc[0] for n in headed(table, headings.UNIT)]
-    unit = heading.unit or "".join(units[:1])
-    parameters = [as_text(table.cells[n][rows]).iloc[0] for n in headed(table, headings.PARAMETER)]
-    clues = (heading.name, *parameters, file_name, *heading.aliases)
-    kind = heading.kind or next(filter(None, map(kind_in, clues)), None)
-    kind = kind or _KIND_BY_MEASURE.get(measure_of(unit))
-    kind = kind or ("rain" if counts_tips(heading.name) else "other")
+def _joined(guesses: list[Guess]) -> Iterator[Guess]:
+    """Files that hold the same column of one station for different times are one series."""
+    alike: dict[object, list[Guess]] = defaultdict(list)
+    for guess in guesses:
+        settled = tuple(line for line in guess.lines if not line.endswith(UNSTATED))
+        alike[guess.name, guess.station, settled].append(guess)
+    for group in alike.values():
+        chains: list[Guess] = []
+        for guess in sorted(group, key=lambda guess: guess.span or (0, 0)):
+            follows = [n for n, chain in enumerate(chains) if _follows(guess, chain)]
+            if not follows:
+                chains.append(guess)
+                continue
+            place = max(follows, key=lambda n: _stem(chains[n].paths[-1]) == _stem(guess.paths[0]))
+            chain = chains[place]
+            ends = [*(chain.span or ()), *(guess.span or ())]
+            span = (min(ends), max(ends)) if ends else None
+            step = max(chain.step, guess.step)
+            chains[place] = replace(chain, paths=chain.paths + guess.paths, span=span, step=step)
+        yield from sorted(chains, key=lambda chain: chain.paths)
 
-    words = core(heading.name)
-    vague = heading.kind or words in _VAGUE or len(words) > 40 or counts_tips(heading.name)
-    name = plain(" ".join([kind if vague else words, *keys.values()]))
-    name = "_".join(name.encode("ascii", "ignore").decode().split()) or kind
-    lines = [file_lines[0]]
-    if keys:
-        pairs = ", ".join(f"{literal(key)} = {literal(value)}" for key, value in keys.items())
-        lines.append(f"station = {{ {pairs} }}")
-    by_name = heading.name and matching_columns(table, heading.name) == [column]
-    lines.append(f"column = {literal(heading.name) if by_name else column + 1}")
-    lines.append(f'kind = "{kind}"' + ("" if heading.kind else f"  # GUESS: {_KINDS}"))
-    if unit:
-        lines.append(f"unit = {literal(standard_spelling(unit))}")
-    elif counts_tips(heading.name):
-        lines.append('# unit = "0.2 mm"  # TO DO: the size of one tip')
-    elif kind in _USUAL_UNITS:
-        lines.append(f'unit = "{_USUAL_UNITS[kind]}"  # GUESS: the file does not say')
-    if words == "mean":
-        # The safe guess: a start taken for an end shows the model one step of the future.
-        lines.append('stamp = "start"  # GUESS: remove it if each mean is stamped at its end')
-    elif heading.remark:
-        lines.append(f"# GUESS: {heading.remark}")
 
-    timed = rows & ~np.isnat(wall)
-    instants = logged_instants(wall[timed].astype(np.int64), table.is_filled(column, timed))
-    step = 0 if is_irregular(instants) else usual_step(instants)
-    # Where the format names the usual inputs, the others are offered but left out.
-    declared = any(other.kind for other in table.columns)
-    used = bool(heading.kind) if declared else kind != "other"
-    return _Guess(name, kind, lines + file_lines[1:], as_duration(step) if step else None, used)
+def _follows(guess: Guess, chain: Guess) -> bool:
+    """Whether a file carries a series on. Downloads that are named for their day may overlap."""
+    path = guess.paths[0]
+    is_namesake = _stem(path) == _stem(chain.paths[-1])
+    if path in chain.paths or not (is_namesake or guess.step == chain.step):
+        return False
+    if not (guess.span and chain.span):
+        return is_namesake
+    (start, end), (first, last) = guess.span, chain.span
+    # A year alone in a name may as well be a station's number.
+    may_overlap = is_namesake and _DAY_IN_NAME.search(path.name)
+    return bool(may_overlap) or last - start <= _SLIGHT_OVERLAP * min(end - start, last - first)
+
+
+def _stem(path: Path) -> str:
+    """A path without the dates in it, such as 2021, 202103 and 2021-03-14."""
+
+    def undated(number: re.Match[str]) -> str:
+        return "*" if is_date(number[1]) else number[0]
+
+    return re.sub(r"(\d+)(?:[-_.](?:0[1-9]|1[0-2])(?:[-_.][0-3]\d)?(?!\d))?", undated, str(path))
+
+
+def _title(paths: Sequence[Path]) -> str:
+    name = paths[0].stem if len(paths) == 1 else _stem(Path(paths[0].name)).partition(".")[0]
+    return name.strip("*_- ") or paths[0].stem
+
+
+def _file_line(paths: Sequence[Path], folder: Path) -> str:
+    """A glob, so that next year's file is found too, unless it would match any other file."""
+    pattern = Path(_stem(paths[0]))
+    is_glob = len(paths) > 1 and set(matching_files(pattern)) == set(paths)
+    names = [
+        literal(seen_from(folder.resolve(), p.absolute()))
+        for p in ([pattern] if is_glob else paths)
+    ]
+    files = names[0] if len(names) == 1 else f"[{', '.join(names)}]"
+    return f"file = {files}" + f"  # GUESS: {len(paths)} files, joined in time" * (len(paths) > 1)
+
+
+def _with_distinct_names(guesses: list[Guess]) -> list[Guess]:
+    """Namesakes are told apart by what differs in their files' names, or else by a number."""
+    counts, named = Counter(guess.name for guess in guesses), {}
+    for guess in guesses:
+        first = guess.name
+        if counts[first] > 1:
+            others = [Counter(_path_words(g)) for g in guesses if g.name == guess.name]
+            own = Counter(_path_words(guess)) - reduce(operator.and_, others)
+            first = as_name(" ".join([first, *(w for w in own if w not in first.split("_"))]))
+        names = (first, *(f"{first}_{n}" for n in range(2, len(guesses) + 3)))
+        name = next(name for name in names if name not in named and name != "time")
+        named[name] = replace(guess, name=name)
+    return list(named.values())
+
+
+def _path_words(guess: Guess) -> list[str]:
+    path = Path(_stem(guess.paths[0]))
+    return [*as_name(path.parent.name).split("_"), *as_name(path.stem).split("_")]

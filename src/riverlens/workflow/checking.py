@@ -113,7 +113,7 @@ def _balance_lines(balances: list[Balance]) -> Iterator[str]:
 
 def _finding_lines(findings: list[Finding]) -> Iterator[str]:
     for stops, title in (
-        (True, "Cannot be right, and stops a run:"),
+        (True, "Suspect, and stops a run:"),
         (False, "Doubtful, but kept:"),
     ):
         if chosen := [finding for finding in findings if finding.stops == stops]:
@@ -192,8 +192,8 @@ def _warn_of_notes(records: Records, findings: list[Finding]) -> None:
     notes, stops = notes_table(records), sum(finding.stops for finding in findings)
     counts = {
         "values masked": notes.loc[notes["action"] == "masked", "count"].sum(),
-        "doubts to look at": (notes["action"] == "suspect").sum() + len(findings) - stops,
-        "faults that stop a run": stops,
+        "doubts to look at": (notes["action"] == "suspect").sum() + len(findings),
+        "of those, stopping a run": stops,
     }
     if found := [f"{what}: {count:,}" for what, count in counts.items() if count]:
         log.warning("%s.", "; ".join(found))
