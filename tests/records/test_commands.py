@@ -13,7 +13,7 @@ from riverlens.study import Study
 @pytest.fixture
 def study(folder, command):
     columns = {
-        "Flow (l/s)": [1, 2, -999, 0.1 + 0.2],
+        "Flow (l/s)": [1, 2, -999, 2.1 + 0.2],
         "Rain [bold]": [0, 1, 0, 0],
         "Battery": [12] * 4,
     }
@@ -32,7 +32,7 @@ def test_init_marks_its_guesses_and_check_reads_the_result(study, command, caplo
     assert "missing-value code -999 (2021-03-01 02:00)" in result.stdout
     assert "values masked: 1" in caplog.text
     lines = (study.parent / "out/read.csv").read_text().splitlines()
-    assert (lines[0], lines[-1]) == ("time,flow,rain", f"2021-03-01T03:00:00+00:00,{0.1 + 0.2},0.0")
+    assert (lines[0], lines[-1]) == ("time,flow,rain", f"2021-03-01T03:00:00+00:00,{2.1 + 0.2},0.0")
 
 
 @pytest.mark.parametrize(
