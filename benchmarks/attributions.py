@@ -8,12 +8,11 @@ import numpy as np
 import torch
 
 from benchmarks.timing import Comparison, seconds
-from riverlens.lstm.batches import Record
-from riverlens.lstm.explained import Explained
-from riverlens.lstm.integrating import GAP_SHARE
-from riverlens.lstm.settings import TrainingSettings
-from riverlens.lstm.training import train_network
-from riverlens.lstm.weights import Weights
+from riverlens.models.lstm.explaining.integrated import GAP_SHARE, Explained
+from riverlens.models.lstm.network.batches import Record
+from riverlens.models.lstm.network.settings import TrainingSettings
+from riverlens.models.lstm.network.training import train_network
+from riverlens.models.lstm.network.weights import Weights
 from riverlens.simulator import simulate_catchment
 from riverlens.threads import thread_count
 from tests.six_attributions import Results, captum_six, converged_integral, our_six, plain_function

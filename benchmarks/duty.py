@@ -8,12 +8,12 @@ import pandas as pd
 
 from benchmarks.skill import TEST_CASES, Case, geometric_mean, pose
 from riverlens.clock import HOUR
+from riverlens.postprocess.calibration import Fitted, default_recipes, fit_models
 from riverlens.scores import pinball_loss
 from riverlens.tasks import LocalTasks
 from riverlens.verification import band_table
-from riverlens.workflow.duty.readiness import outage_table
-from riverlens.workflow.fitting import Fitted, default_recipes, fit_models
-from riverlens.workflow.verifying import hindcast_table
+from riverlens.verification.duty import outage_table
+from riverlens.verification.hindcast import hindcast_table
 
 LEVELS = (0.05, 0.5, 0.95)
 COVERAGE = (0.86, 0.94)

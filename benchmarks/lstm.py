@@ -21,9 +21,9 @@ import riverlens
 from benchmarks.lstm_peer import VERSION, run_peer
 from benchmarks.skill import EXAMPLES
 from benchmarks.usage import usage_during
+from riverlens.models.lstm.training import train_job
 from riverlens.study import Study
 from riverlens.tasks import LocalTasks
-from riverlens.workflow.networks.training import train_job
 
 REQUIRED_NSE, REQUIRED_RATIO, MOST_GIGABYTES = 0.74, 30, 4
 # The peer has reached this in other runs, so a poorer result here does not lower the bar.

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import riverlens as rl
-from riverlens.report.sections.probes import estimates
+from riverlens.report.lstm.probes import estimates
 
 STUDY = Path(__file__).parents[1] / "examples" / "caravan.toml"
 REQUIRED = 0.85

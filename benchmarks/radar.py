@@ -10,10 +10,10 @@ import pandas as pd
 from benchmarks.skill import EXAMPLES
 from benchmarks.usage import usage_of
 from riverlens.clock import HOUR
+from riverlens.dataset import pose_problem
+from riverlens.postprocess.calibration import default_recipes, run_trial
 from riverlens.radar.reading import read_study
 from riverlens.study import Study
-from riverlens.workflow.fitting import default_recipes, run_trial
-from riverlens.workflow.problem import pose_problem
 
 MOST_RATIO = 0.75
 MOST_BYTES = 1e9

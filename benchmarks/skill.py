@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
+from riverlens.dataset import Problem, pose_problem
+from riverlens.postprocess.calibration import default_recipes, run_trial
 from riverlens.records import read_records
 from riverlens.study import Study
-from riverlens.workflow.fitting import default_recipes, run_trial
-from riverlens.workflow.problem import Problem, pose_problem
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 REQUIRED = {"usual": 0.65, "record flood": 0.54}

@@ -10,12 +10,12 @@ from pathlib import Path
 import pandas as pd
 
 from riverlens.clock import duration_words
+from riverlens.dataset import pose_problem
+from riverlens.postprocess.calibration import default_recipes, run_trial
 from riverlens.radar.reading import read_study
 from riverlens.scores import rmse_ratio
 from riverlens.simulator import simulate_radar_catchment
 from riverlens.study import Study
-from riverlens.workflow.fitting import default_recipes, run_trial
-from riverlens.workflow.problem import pose_problem
 
 SEED = 1  # the simulator was written looking at seed 0
 FEATURES = {

@@ -12,7 +12,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from benchmarks.skill import EXAMPLES, TEST_CASES, pose
 from benchmarks.timing import Comparison
-from riverlens.workflow.fitting import default_recipes
+from riverlens.postprocess.calibration import default_recipes
 
 # The script's forests are timed with this share of their trees, and scaled up.
 TREE_SHARE = 0.2

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
 from riverlens.forest import ForestSettings
-from riverlens.models.recipe import DEFAULT_FORESTS
+from riverlens.models.trees.config import DEFAULT_FORESTS
 from riverlens.study import Study
 from riverlens.study.fields import Settings
 

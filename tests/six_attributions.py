@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from captum import attr
 
-from riverlens.lstm import attributions
-from riverlens.lstm.explained import Explained
-from riverlens.lstm.integrating import integrated_gradients
-from riverlens.lstm.network import Network
-from riverlens.lstm.weights import Weights
+from riverlens.models.lstm.explaining import attributions
+from riverlens.models.lstm.explaining.integrated import Explained, integrated_gradients
+from riverlens.models.lstm.network.module import Network
+from riverlens.models.lstm.network.weights import Weights
 from riverlens.threads import thread_map
 
 Results = dict[str, np.ndarray]

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 import riverlens as rl
+from riverlens.dataset import pose_problem
 from riverlens.records import read_records
 from riverlens.simulator import simulate_catchment
-from riverlens.workflow.problem import pose_problem
 
 UNITS = {"flow": "m3/s", "rain": "mm", "level": "m"}
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from riverlens.errors import InputError, NoForecastError
 
 if TYPE_CHECKING:
+    from riverlens.api import load, run
+    from riverlens.comparison import Comparison, compare
+    from riverlens.regional.result import RegionalRun
     from riverlens.study import Study
-    from riverlens.workflow.catchments.regional_result import RegionalRun
-    from riverlens.workflow.comparison import Comparison, compare
-    from riverlens.workflow.entry import load, run
     from riverlens.workflow.result import Run
 
 __all__ = [

@@ -18,3 +18,19 @@ def sample_by_activity(activity: np.ndarray, size: int, seed: int) -> tuple[np.n
         factor *= size / chance.sum()
     rows = np.flatnonzero(np.random.default_rng(seed).random(len(activity)) < chance)
     return rows, 1 / chance[rows]
+
+
+def evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most this many of the rows, spread over all of them and over the hours of the day."""
+    return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]
+
+
+def spread_over(items: np.ndarray, most: int) -> np.ndarray:
+    """At most so many of the items, evenly spaced."""
+    return items[np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
+
+
+def middles(rows: np.ndarray, count: int) -> np.ndarray:
+    """The middle one of each of `count` equal stretches."""
+    count = min(count, len(rows))
+    return rows[((np.arange(count) + 0.5) * len(rows) / max(count, 1)).astype(int)]

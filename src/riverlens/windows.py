@@ -1,6 +1,7 @@
 """Lags and sums on a regular clock, each computed from its own window and nothing else."""
 
 import numpy as np
+import pandas as pd
 
 
 def shifted(values: np.ndarray, steps: int, fill: float = np.nan) -> np.ndarray:
@@ -54,3 +55,9 @@ def window_max(values: np.ndarray, steps: int) -> np.ndarray:
         reach = min(covered, steps - covered)
         highest, covered = np.fmax(highest, shifted(highest, reach)), covered + reach
     return highest
+
+
+def highest_ahead(observed: pd.Series, steps: int) -> np.ndarray:
+    """The highest of the `steps` values after each, if half are there. With none, the value."""
+    highest = observed.rolling(max(steps, 1), min_periods=max(-(-steps // 2), 1)).max()
+    return shifted(highest.to_numpy(), -steps)

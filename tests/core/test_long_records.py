@@ -7,12 +7,12 @@ import pytest
 from support import simulated_records, study_tables
 
 from riverlens import Study
+from riverlens.dataset import pose_problem
 from riverlens.execution.store import fingerprint
+from riverlens.postprocess.calibration import default_recipes, fit_models
 from riverlens.records import read_records
 from riverlens.tasks import in_turn
-from riverlens.workflow.duty.readiness import outage_table
-from riverlens.workflow.fitting import default_recipes, fit_models
-from riverlens.workflow.problem import pose_problem
+from riverlens.verification.duty import outage_table
 
 
 def pose(frame):

@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 from support import hourly, quick_run, showers, simulated_records
 
 from riverlens.features import Scale
-from riverlens.models import ridge
+from riverlens.models.trees import ridge
 from riverlens.sampling import sample_by_activity
 
 

@@ -8,8 +8,8 @@ from cap_support import read_cap
 
 import riverlens as rl
 from riverlens.exports import FORMATS
+from riverlens.storage.logbook import log_alert
 from riverlens.study.duty import CapSettings, DutySettings
-from riverlens.workflow.duty.logbook import log_alert
 
 HOUR = pd.Timedelta(hours=1)
 PEAK, CALM = pd.Timestamp("2024-08-23 23:00"), pd.Timestamp("2024-08-31 00:00")

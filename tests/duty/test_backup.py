@@ -6,7 +6,7 @@ import pytest
 from support import hourly, quick_run, showers
 
 from riverlens.features import Scale
-from riverlens.models.reliance import Evidence, fit_weights
+from riverlens.postprocess.correction import Evidence, fit_weights
 
 HOURS, DEAD_FROM = 5000, range(3800, 4700, 150)
 

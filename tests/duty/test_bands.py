@@ -6,10 +6,11 @@ from scipy.stats import norm
 from sklearn.linear_model import QuantileRegressor
 
 from riverlens.features import Inputs, Scale
-from riverlens.features.sequences import Past
-from riverlens.models import Bands, Distribution, Signs
-from riverlens.models.distribution import KNOTS
-from riverlens.models.regressions import fit_quantiles
+from riverlens.features.feature_set import Past
+from riverlens.postprocess.distribution import KNOTS, Distribution
+from riverlens.postprocess.intervals import Bands
+from riverlens.postprocess.predictors import Signs
+from riverlens.postprocess.regressions import fit_quantiles
 from riverlens.quality import Doubts
 
 YES, NO = np.ones(1, bool), np.zeros(1, bool)

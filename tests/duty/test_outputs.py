@@ -13,7 +13,7 @@ from cap_support import read_cap
 
 from riverlens.exports import FORMATS
 from riverlens.exports.review import review_text
-from riverlens.workflow.duty.logbook import log_notice, read_log
+from riverlens.storage.logbook import log_notice, read_log
 
 
 def test_pi_xml_is_read_back_by_fewsxml(run, saved, riverlens, tmp_path):

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from riverlens.features import Inputs, Scale
-from riverlens.features.sequences import Past
-from riverlens.models import RainResponse, Signs
+from riverlens.features.feature_set import Past
+from riverlens.postprocess.predictors import Signs
+from riverlens.postprocess.rain_response import RainResponse
 from riverlens.quality import Doubts
 
 YES, NO = np.ones(1, bool), np.zeros(1, bool)

@@ -6,8 +6,9 @@ from support import hourly, study_tables
 
 import riverlens as rl
 from riverlens.clock import HOUR, Clock
-from riverlens.verification import LevelWatch, highest_ahead
-from riverlens.workflow.duty.levels import with_levels_resolved
+from riverlens.records.levels import with_levels_resolved
+from riverlens.verification import LevelWatch
+from riverlens.windows import highest_ahead
 
 
 def watch(flow, chance):

@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from riverlens.features import Inputs, Scale
 from riverlens.forest import ForestSettings, grow_forest
-from riverlens.models import Blend, Model
+from riverlens.models.trees.model import Blend, Model
 
 SLOPES = np.array([3.0, -2.0, 0.5, 0.0])
 

@@ -11,9 +11,9 @@ from support import hourly, quick_run, showers, simulated_records, study_tables
 
 import riverlens as rl
 from riverlens.clock import HOUR
+from riverlens.diagnostics.what_if import Episodes, Record
 from riverlens.errors import InputError
 from riverlens.explain import effect_thresholds, partial_dependence, tornado
-from riverlens.explain.what_if import Episodes, Record
 from riverlens.simulator import simulate_catchment
 
 METHODS = {"shap", "permutation", "impurity", "tornado"}

@@ -8,10 +8,9 @@ import torch
 from captum import attr
 from six_attributions import captum_six, converged_integral, our_six, plain_function
 
-from riverlens.lstm import attributions
-from riverlens.lstm.explained import Explained
-from riverlens.lstm.integrating import integrated_gradients
-from riverlens.lstm.weights import initial_weights
+from riverlens.models.lstm.explaining import attributions
+from riverlens.models.lstm.explaining.integrated import Explained, integrated_gradients
+from riverlens.models.lstm.network.weights import initial_weights
 from riverlens.threads import thread_map
 
 ATTRIBUTES = np.array([0.7, -1.2], np.float32)

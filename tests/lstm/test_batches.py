@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from riverlens.lstm.batches import Record, Sequences, hidden_spells
+from riverlens.models.lstm.network.batches import Record, Sequences, hidden_spells
 
 WARM_UP, SCORED = 9, 6
 

@@ -8,12 +8,13 @@ from captum.attr import IntegratedGradients
 from support import hourly, showers, study_tables
 
 import riverlens as rl
-from riverlens.explain.lstm_allocation import allocate_lstm, lag_terms
-from riverlens.lstm.network import Network
-from riverlens.lstm.weights import initial_weights
-from riverlens.models import Lesson, Lstm, learn_encodings
+from riverlens.dataset import pose_problem
+from riverlens.models.lstm.explaining.contributions import allocate_lstm, lag_terms
+from riverlens.models.lstm.model import Lstm
+from riverlens.models.lstm.network.module import Network
+from riverlens.models.lstm.network.weights import initial_weights
+from riverlens.models.lstm.scaler import Lesson, learn_encodings
 from riverlens.records import read_records
-from riverlens.workflow.problem import pose_problem
 
 
 def problem_of(leads=("1h", "2h"), step="1h", window=None, times=1):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
-from riverlens.explain.influence import (
+from riverlens.models.lstm.explaining.influence import (
     SEASON_POINTS,
     agreement_table,
     around_peaks,
@@ -16,11 +16,11 @@ from riverlens.explain.influence import (
     store_peaks,
     year_table,
 )
-from riverlens.explain.probes import Probe, correlations
+from riverlens.models.lstm.explaining.probes import Probe, correlations
+from riverlens.models.lstm.explaining.sample import Portion, nested_samples
+from riverlens.models.lstm.explaining.tables import jobs_for
 from riverlens.study.attributions import ATTRIBUTIONS
 from riverlens.study.explain import ExplainSettings
-from riverlens.workflow.networks.explaining.attributing import jobs_for
-from riverlens.workflow.networks.explaining.budget import Portion, nested_samples
 
 DAYS = pd.date_range("2000-01-01", "2009-12-31")
 SEASON = np.cos(2 * np.pi * DAYS.day_of_year.to_numpy() / 365.25)

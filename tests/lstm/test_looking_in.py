@@ -7,9 +7,9 @@ from lstm_regions import QUICK, catchment, region_study, single_study, write_reg
 from scipy.signal import lfilter
 
 import riverlens as rl
+from riverlens.models.lstm.explaining.tables import explained_windows
 from riverlens.simulator import simulate_catchment
 from riverlens.study.attributions import ATTRIBUTIONS
-from riverlens.workflow.networks.explaining.attributing import explained_windows
 
 EVERY_METHOD = {"days": 40, "methods": list(ATTRIBUTIONS)}
 SOIL = {"soil": {"kind": "soil_moisture", "role": "probe"}}

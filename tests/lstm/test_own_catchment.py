@@ -5,13 +5,13 @@ import pytest
 from lstm_regions import catchment, region_study, single_study, write_region
 
 import riverlens as rl
+from riverlens.dataset import pose_problem
 from riverlens.errors import InputError
+from riverlens.models.lstm.training_set import Chapter
 from riverlens.records import read_records
+from riverlens.regional import enrolment as enrolling
+from riverlens.regional.catchments import Region
 from riverlens.scores import SCORES
-from riverlens.workflow.catchments.catchment_studies import Region
-from riverlens.workflow.networks import enrolling
-from riverlens.workflow.networks.training_set import Chapter
-from riverlens.workflow.problem import pose_problem
 
 OWN = catchment("own", 0.8)
 

@@ -8,11 +8,11 @@ from lstm_regions import DAYS, TEST, YIELDS, catchment, region_study, write_regi
 import riverlens as rl
 from riverlens.errors import InputError
 from riverlens.files import csv_text
+from riverlens.regional import pipeline as regional
+from riverlens.regional import result as regional_result
 from riverlens.scores import SCORES
 from riverlens.storage import saving
 from riverlens.tasks import LocalTasks
-from riverlens.workflow.catchments import regional_result
-from riverlens.workflow.networks import regional
 
 DRY = catchment("dry", 0.55)
 

@@ -7,10 +7,10 @@ from lstm_regions import QUICK, catchment, region_study, single_study, write_reg
 
 import riverlens as rl
 from riverlens import extras
+from riverlens.dataset import pose_problem
 from riverlens.errors import InputError
-from riverlens.lstm import training
+from riverlens.models.lstm.network import training
 from riverlens.records import read_records
-from riverlens.workflow.problem import pose_problem
 
 GRID = {"grid": {"learning_rate": [1e-6, 0.02]}}
 

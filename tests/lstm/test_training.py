@@ -10,13 +10,13 @@ from safetensors.numpy import load_file
 from scipy.signal import lfilter
 
 from riverlens.errors import InputError
-from riverlens.lstm import learner
-from riverlens.lstm.batches import Record, Sequences, basin_weight
-from riverlens.lstm.network import Network
-from riverlens.lstm.settings import TrainingSettings
-from riverlens.lstm.training import train_network
-from riverlens.lstm.weights import initial_weights
-from riverlens.lstm.windows import window_outputs
+from riverlens.models.lstm.network import learner
+from riverlens.models.lstm.network.batches import Record, Sequences, basin_weight
+from riverlens.models.lstm.network.module import Network
+from riverlens.models.lstm.network.settings import TrainingSettings
+from riverlens.models.lstm.network.training import train_network
+from riverlens.models.lstm.network.weights import initial_weights
+from riverlens.models.lstm.network.windows import window_outputs
 
 SMALL = TrainingSettings(window=24, cells=8, updates=20, dropout=0.1, learning_rate=0.03)
 STEPS = np.arange(600)

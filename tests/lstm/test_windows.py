@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from riverlens.lstm.network import Network
-from riverlens.lstm.weights import highest_outputs, initial_weights
-from riverlens.lstm.windows import window_outputs, window_states
+from riverlens.models.lstm.network.module import Network
+from riverlens.models.lstm.network.weights import highest_outputs, initial_weights
+from riverlens.models.lstm.network.windows import window_outputs, window_states
 
 
 def case(seed, cells=7, series=3, attributes=2, steps=500):

@@ -8,11 +8,11 @@ from pandas.testing import assert_frame_equal
 from support import quick_run, showers
 
 import riverlens as rl
+from riverlens.postprocess.calibration import with_model_resolved
 from riverlens.records.layouts import LAYOUTS
+from riverlens.regional import pipeline as regional
+from riverlens.regional.catchments import Region
 from riverlens.tasks import LocalTasks
-from riverlens.workflow.catchments import regional
-from riverlens.workflow.catchments.catchment_studies import Region
-from riverlens.workflow.fitting import with_model_resolved
 
 AREA = 43.2  # So that 2 mm/d is 1 m3/s.
 OWN = "=Mill & Co"

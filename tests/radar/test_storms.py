@@ -9,13 +9,13 @@ import xarray as xr
 
 import riverlens as rl
 from riverlens.clock import DAY, HOUR, Clock
+from riverlens.diagnostics.rain_maps import floods
+from riverlens.diagnostics.rain_maps.mesh import MOST_CELLS_A_SIDE, Mesh
 from riverlens.radar.basin import Basin
 from riverlens.radar.grids.source import open_grids
 from riverlens.radar.objects import ObjectRule
 from riverlens.radar.tracking import Tracker
 from riverlens.simulator import simulate_radar_catchment
-from riverlens.workflow.rain_maps import floods
-from riverlens.workflow.rain_maps.mesh import MOST_CELLS_A_SIDE, Mesh
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 

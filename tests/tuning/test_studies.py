@@ -10,8 +10,11 @@ import pytest
 from support import hourly, quick_problem, showers, simulated_records, study_tables
 
 import riverlens as rl
+from riverlens.dataset import pose_problem
 from riverlens.errors import InputError
 from riverlens.forest import ForestSettings
+from riverlens.models.trees.search import select_features, tune_forests
+from riverlens.postprocess.calibration import default_recipes, forest_settings, run_trial
 from riverlens.records import read_records
 from riverlens.scores import SCORES
 from riverlens.study.tuning import Objective, TuningSettings
@@ -21,10 +24,6 @@ from riverlens.tuning.ranking import Ranking
 from riverlens.tuning.search import plan_search
 from riverlens.tuning.sharing import Scored
 from riverlens.workflow import pipeline
-from riverlens.workflow.choice.searching import tune_forests
-from riverlens.workflow.choice.selecting import select_features
-from riverlens.workflow.fitting import default_recipes, forest_settings, run_trial
-from riverlens.workflow.problem import pose_problem
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 GRID = {"n_estimators": [2, 5], "max_depth": [2, 5, "none"], "max_features": [2, 0.5]}

@@ -27,8 +27,8 @@ def compare(
     ] = None,
 ) -> None:
     """Set runs side by side, on the rows that they share."""
+    from riverlens import comparison
     from riverlens.files import csv_text
-    from riverlens.workflow import comparison
 
     format = known_format(format, _FORMATS)
     if out:

@@ -31,7 +31,7 @@ def forecast(
     from riverlens.exports import FORMATS, is_forecast
     from riverlens.issuing import Forecast, NoForecast
     from riverlens.radar.reading import study_files
-    from riverlens.workflow.duty.logbook import log_alert, log_notice
+    from riverlens.storage.logbook import log_alert, log_notice
     from riverlens.workflow.result import load
 
     format = known_format(format, FORMATS)

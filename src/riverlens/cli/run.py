@@ -21,10 +21,10 @@ def run(
 ) -> None:
     """Fit, verify and explain a study, and write its report. Repeat a stopped run to resume it."""
     try:
+        from riverlens import api as entry
         from riverlens.cli.progress import show_progress, tell
         from riverlens.study import Study
         from riverlens.tasks import LocalTasks
-        from riverlens.workflow import entry
 
         tasks = LocalTasks(show_progress)
         result = entry.run(Study.load(study), out=out, scheduler=scheduler, tasks=tasks, tell=tell)

@@ -14,7 +14,7 @@ from riverlens.features import Inputs
 from riverlens.forest import Trees, as_trees
 from riverlens.forest.detours import swap_changes
 from riverlens.forest.inputs import as_features, as_weights, fitted_order
-from riverlens.models import Blend, Model
+from riverlens.models.trees.model import Blend, Model
 
 
 @dataclass(frozen=True)

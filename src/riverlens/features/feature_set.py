@@ -12,12 +12,22 @@ from riverlens.clock import DAY, HOUR, ZERO, Clock
 from riverlens.features.feature import Feature
 from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.known import Known
-from riverlens.features.sequences import Past
 from riverlens.quality import Doubts, Limits, Screening, screen
 from riverlens.records import Details, Outlook
 from riverlens.study.fields import Duration
 
 _Column = Callable[[Feature], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Past:
+    """The features of every instant, and the place in them of each row. Rows share the record."""
+
+    record: np.ndarray
+    ends: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Past":
+        return Past(self.record, self.ends[rows])
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from riverlens.features.known import Known
 from riverlens.features.melt import melt_features
 from riverlens.features.radar import detail_features, named_details
 from riverlens.features.rules import requested_features
-from riverlens.features.sequences import sequence_features
 from riverlens.features.suggested import suggested_features
+from riverlens.models.lstm.kind import sequence_features
 from riverlens.quality import learn_limits, screen
 from riverlens.records import Records
 from riverlens.study import Study

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
-from riverlens.explain.groups import EARLIER, PIXELS, RECENT, TREND
 from riverlens.features import Feature, Gauge, alone
+from riverlens.features.groups import EARLIER, PIXELS, RECENT, TREND
 from riverlens.issuing.situation import Situation
 from riverlens.words import amount_words
 

@@ -9,13 +9,14 @@ import pandas as pd
 
 from riverlens.clock import HOUR
 from riverlens.explain.bins import Bins
-from riverlens.explain.groups import as_read, describe_groups, recent_span
 from riverlens.explain.surrogate import FIT_COLUMNS, lime
+from riverlens.features.groups import as_read, describe_groups, recent_span
 from riverlens.issuing.drivers import sum_by_driver
 from riverlens.issuing.forecast import Forecast
 from riverlens.issuing.sharing import answering, share_out
 from riverlens.issuing.situation import Situation
-from riverlens.models import Forecaster, Model
+from riverlens.models.trees.model import Model
+from riverlens.postprocess.forecaster import Forecaster
 
 SHAP, INTEGRATED_GRADIENTS = "shap", "integrated_gradients"
 

@@ -10,7 +10,7 @@ from riverlens.events import in_flood
 from riverlens.features import Feature
 from riverlens.issuing.forecast import InputState
 from riverlens.issuing.situation import Situation
-from riverlens.models import Forecaster
+from riverlens.postprocess.forecaster import Forecaster
 from riverlens.study.series import RIVER_KINDS
 from riverlens.words import amount_words, some_words
 

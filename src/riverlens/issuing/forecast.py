@@ -10,7 +10,7 @@ from riverlens.features import Gauge
 from riverlens.issuing.horizon import LevelOutlook, Peak
 from riverlens.issuing.scenario import Scenario
 from riverlens.issuing.situation import GaugeState
-from riverlens.models import Analogue
+from riverlens.postprocess.analogues import Analogue
 from riverlens.study.duty import DutySettings
 
 

@@ -18,8 +18,11 @@ from riverlens.issuing.scenario import SCENARIO, Scenario
 from riverlens.issuing.sharing import answering, share_out
 from riverlens.issuing.situation import Situation
 from riverlens.issuing.states import input_states, unsettled
-from riverlens.models import QUANTILES, Analogue, Distribution, Forecaster, ensemble_doubts
-from riverlens.models.distribution import chance_within
+from riverlens.models.base import ensemble_doubts
+from riverlens.postprocess.analogues import Analogue
+from riverlens.postprocess.distribution import Distribution, chance_within
+from riverlens.postprocess.forecaster import Forecaster
+from riverlens.postprocess.intervals import QUANTILES
 from riverlens.quality import is_warned, severe_levels
 from riverlens.words import amount_words
 

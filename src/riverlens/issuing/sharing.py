@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from riverlens.explain.allocation import Allocation, allocate
 from riverlens.issuing.situation import Situation
-from riverlens.models import Forecaster
+from riverlens.models.trees.model import Allocation, allocate
+from riverlens.postprocess.forecaster import Forecaster
 
 
 def answering(situation: Situation, forecaster: Forecaster) -> Forecaster:
@@ -22,7 +22,7 @@ def share_out(
     inputs, history = situation.inputs, situation.history
     main, forecaster = forecaster.models, answering(situation, forecaster)
     if lstm := forecaster.lstm:
-        from riverlens.explain.lstm_allocation import allocate_lstm, lag_terms
+        from riverlens.models.lstm.explaining.contributions import allocate_lstm, lag_terms
 
         features = lag_terms(situation.feature_set, situation.clock.step)
         shares = allocate_lstm(lstm, situation.feature_set, inputs)

@@ -11,7 +11,7 @@ from riverlens.clock import Clock, duration_words
 from riverlens.errors import NoForecastError
 from riverlens.features import FeatureSet, Gauge, Inputs, Known
 from riverlens.issuing.freshness import age_words
-from riverlens.models import Silence
+from riverlens.postprocess.backup import Silence
 from riverlens.quality import LONGEST_FAULT, Fault, Screening, State, fault_words
 from riverlens.quality.verdicts import run_lengths
 from riverlens.records import Records

@@ -8,7 +8,7 @@ import pandas as pd
 from riverlens.clock import DAY, HOUR, duration_words
 from riverlens.issuing.forecast import InputState
 from riverlens.issuing.situation import Situation
-from riverlens.models import Forecaster
+from riverlens.postprocess.forecaster import Forecaster
 from riverlens.study.series import RIVER_KINDS
 
 # A reading this many widths of the 90 % band below it contradicts the forecast.

@@ -4,24 +4,24 @@ from collections.abc import Callable
 
 from riverlens.clock import duration_words
 from riverlens.report.blocks import Points, Section, Text
+from riverlens.report.lstm.ceiling import ceiling_section
+from riverlens.report.lstm.importance import attribution_shares_section
+from riverlens.report.lstm.influence import influence_section
+from riverlens.report.lstm.probes import probes_section
+from riverlens.report.lstm.training import training_section
 from riverlens.report.page import Page
 from riverlens.report.results import Finished, Results, lead_words
-from riverlens.report.sections.attribution_shares import attribution_shares_section
-from riverlens.report.sections.ceiling import ceiling_section
 from riverlens.report.sections.data import data_section
 from riverlens.report.sections.effects import effects_section
 from riverlens.report.sections.floods import floods_section
 from riverlens.report.sections.hydrograph import hydrograph_section
 from riverlens.report.sections.importance import importance_section
-from riverlens.report.sections.influence import influence_section
 from riverlens.report.sections.lags import lags_section
 from riverlens.report.sections.local import local_section
 from riverlens.report.sections.outages import outages_section
-from riverlens.report.sections.probes import probes_section
 from riverlens.report.sections.selection import selection_section
 from riverlens.report.sections.skill import skill_section
 from riverlens.report.sections.storms import storms_section
-from riverlens.report.sections.training import training_section
 from riverlens.report.sections.trust import trust_section
 from riverlens.report.sections.tuning import tuning_section
 from riverlens.report.sections.warnings import warnings_section

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from riverlens.report.lstm.ceiling import ceiling_findings
+from riverlens.report.lstm.influence import influence_findings
+from riverlens.report.lstm.probes import probe_findings
+from riverlens.report.lstm.training import training_findings
 from riverlens.report.results import Finished, Results
-from riverlens.report.sections.ceiling import ceiling_findings
-from riverlens.report.sections.influence import influence_findings
 from riverlens.report.sections.outages import hindsight_alerts, outage_findings
-from riverlens.report.sections.probes import probe_findings
-from riverlens.report.sections.training import training_findings
 from riverlens.report.sections.warnings import band_findings, warning_findings
 from riverlens.report.ungauged_report import is_ungauged, ungauged_findings
 from riverlens.report.wording import (

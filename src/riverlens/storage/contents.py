@@ -7,7 +7,7 @@ import pandas as pd
 
 from riverlens.clock import Clock
 from riverlens.features import FeatureSet
-from riverlens.models import Forecaster
+from riverlens.postprocess.forecaster import Forecaster
 from riverlens.study import Study
 
 CATCHMENTS = "catchments"  # The folder, in a regional run, that holds a run for each.

@@ -21,8 +21,7 @@ from riverlens.extras import require_extra
 from riverlens.features import FeatureSet
 from riverlens.files import restore_text, safe_names
 from riverlens.locking import work_folder
-from riverlens.models import Forecaster
-from riverlens.models.packing import unpack_forecaster
+from riverlens.postprocess.forecaster import Forecaster
 from riverlens.storage.contents import CATCHMENTS, Contents
 from riverlens.storage.manifest import (
     MANIFEST,
@@ -32,6 +31,7 @@ from riverlens.storage.manifest import (
     read_manifest,
     reading,
 )
+from riverlens.storage.schema import unpack_forecaster
 from riverlens.storage.swapping import recover
 from riverlens.study import Study
 

@@ -15,9 +15,9 @@ from pydantic import TypeAdapter
 from riverlens.clock import format_duration
 from riverlens.features import FeatureSet
 from riverlens.files import csv_text, safe_names
-from riverlens.models.packing import WEIGHTS, pack_forecaster
 from riverlens.storage.contents import Contents
 from riverlens.storage.manifest import FORMAT_VERSION, MANIFEST, SETUP, Manifest, manifest_or_blank
+from riverlens.storage.schema import WEIGHTS, pack_forecaster
 from riverlens.storage.swapping import Files, replace_folder
 from riverlens.study import Study
 from riverlens.threads import thread_map

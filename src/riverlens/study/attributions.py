@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import pandas as pd
+
 
 class Attribution(NamedTuple):
     """`days` are those of a whole run, for the default networks on five daily inputs.
@@ -46,3 +48,9 @@ ATTRIBUTIONS = {
         is_restarted=True,
     ),
 }
+
+
+def densest_method(rows: pd.DataFrame) -> str:
+    """The method to go by: the one with the most `days`."""
+    days = rows.groupby("method").days.sum()
+    return str(min(days.index, key=lambda method: (-days[method], ATTRIBUTIONS[method].rank)))

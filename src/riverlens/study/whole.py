@@ -9,6 +9,7 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 from riverlens.clock import ZERO, duration_words
 from riverlens.errors import InputError, suggest
 from riverlens.files import read_text
+from riverlens.models.settings import check_suits_model
 from riverlens.study.catchments import CatchmentSettings, with_extras_completed
 from riverlens.study.duty import DutySettings
 from riverlens.study.events import EventSettings
@@ -21,7 +22,6 @@ from riverlens.study.radar import RadarSettings
 from riverlens.study.selection import SelectionSettings
 from riverlens.study.series import SeriesSettings
 from riverlens.study.split import SplitSettings
-from riverlens.study.suiting import check_suits_model
 from riverlens.study.target import TargetSettings
 from riverlens.study.tuning import TuningSettings
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from riverlens.errors import InputError
 from riverlens.forest import grow_forest
-from riverlens.models import Blend
+from riverlens.models.trees.model import Blend
 from riverlens.scores import rmse
 from riverlens.study.selection import SelectionSettings
 from riverlens.tasks import TaskMap

@@ -8,7 +8,8 @@ import numpy as np
 
 from riverlens.features import Inputs
 from riverlens.forest import ForestSettings
-from riverlens.models import Blend, Recipe
+from riverlens.models.trees.config import Recipe
+from riverlens.models.trees.model import Blend
 
 
 class Division(NamedTuple):

@@ -3,14 +3,13 @@
 from riverlens.verification.band_scores import band_table
 from riverlens.verification.floods import flood_score_table, period_table
 from riverlens.verification.skill import POOLED, score_table, verdict_table
-from riverlens.verification.warning_scores import LevelWatch, highest_ahead, warning_tables
+from riverlens.verification.warning_scores import LevelWatch, warning_tables
 
 __all__ = [
     "POOLED",
     "LevelWatch",
     "band_table",
     "flood_score_table",
-    "highest_ahead",
     "period_table",
     "score_table",
     "verdict_table",

@@ -110,12 +110,6 @@ class LevelWatch:
         return np.nan_to_num(self.chance[rows]), (self.highest_ahead[rows] > self.level) * 1.0
 
 
-def highest_ahead(observed: pd.Series, steps: int) -> np.ndarray:
-    """The highest of the `steps` values after each, if half are there. With none, the value."""
-    highest = observed.rolling(max(steps, 1), min_periods=max(-(-steps // 2), 1)).max()
-    return shifted(highest.to_numpy(), -steps)
-
-
 def warning_tables(watches: dict[tuple[str, str], LevelWatch]) -> dict[str, pd.DataFrame]:
     """For watches by part and level's name. Times are labels."""
     parts: dict[str, list[pd.DataFrame]] = {}

@@ -13,10 +13,10 @@ from riverlens.features.suggested import correlograms, marked_lags
 from riverlens.plausibility import Balance, Finding, examine
 from riverlens.quality import Screening, learn_limits, quality_notes, screen
 from riverlens.records import Note, Records, coverage, notes_table
+from riverlens.splits import divide_record, longest_lead_steps
 from riverlens.study import Study
 from riverlens.study.catchments import CatchmentSettings
 from riverlens.words import aligned, number_words
-from riverlens.workflow.dividing import divide_record, longest_lead_steps
 
 log = logging.getLogger(__name__)
 
@@ -65,8 +65,8 @@ def _screened(study: Study, records: Records) -> Screening:
 
 def region_lines(study: Study, settings: CatchmentSettings) -> Iterator[str]:
     # Imported here, so that the check of one river stays light.
-    from riverlens.workflow.catchments.catchment_studies import Region
-    from riverlens.workflow.networks.enrolling import check_region
+    from riverlens.regional.catchments import Region
+    from riverlens.regional.enrolment import check_region
 
     region = Region(study, settings)
     yield from region.describe()

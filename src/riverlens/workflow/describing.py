@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import pandas as pd
 
+from riverlens.dataset import Problem
 from riverlens.errors import InputError
 from riverlens.features.suggested import correlograms
 from riverlens.plausibility import examine, large_losses
+from riverlens.postprocess.calibration import Fitted
 from riverlens.quality import quality_notes
 from riverlens.records import Records, coverage, coverage_timeline, notes_table
 from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
-from riverlens.workflow.fitting import Fitted
-from riverlens.workflow.problem import Problem
 
 log = logging.getLogger(__name__)
 

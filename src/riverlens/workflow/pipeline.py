@@ -1,21 +1,55 @@
-"""A whole run of the hybrid or the plain forest on one river, step by step."""
+"""A whole run on one river, step by step, for any kind of model."""
+
+from collections.abc import Callable
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from riverlens.dataset import Problem, pose_problem
+from riverlens.diagnostics.rain_maps import rain_map_tables
+from riverlens.models.trees.explaining import explanation_tables
+from riverlens.models.trees.search import check_tuning, select_features, tune_forests
+from riverlens.postprocess.calibration import (
+    Fitted,
+    default_recipes,
+    fit_models,
+    with_model_resolved,
+)
 from riverlens.radar.reading import read_study
 from riverlens.records import Records
 from riverlens.records.objects import Data, given_copies
 from riverlens.study import Study
+from riverlens.tables import Tables
 from riverlens.tasks import LocalTasks, TaskMap
-from riverlens.workflow.choice.searching import check_tuning, tune_forests
-from riverlens.workflow.choice.selecting import select_features
-from riverlens.workflow.concluding import conclude
-from riverlens.workflow.describing import vet_records
-from riverlens.workflow.explaining import explanation_tables
-from riverlens.workflow.fitting import default_recipes, fit_models, with_model_resolved
-from riverlens.workflow.problem import Problem, pose_problem
+from riverlens.verification.duty import duty_tables
+from riverlens.verification.hindcast import verification_tables
+from riverlens.workflow.describing import lag_tables, record_tables, vet_records
 from riverlens.workflow.result import Run
+
+# The tables that every type of model gets.
+TABLE_MAKERS: tuple[Callable[[Fitted, TaskMap], Tables], ...] = (
+    verification_tables,
+    duty_tables,
+    lag_tables,
+    record_tables,
+)
+
+
+def conclude(fitted: Fitted, own: Tables, given: dict[str, pd.Series], tasks: TaskMap) -> Run:
+    """`own` has the tables of this type of model, with `importance` among them."""
+    problem, tables = fitted.problem, dict(own)
+    for make in TABLE_MAKERS:
+        tables |= make(fitted, tasks)
+    forecasters = {"verified": fitted.verified} | ({"refitted": fitted.duty} if fitted.duty else {})
+    return Run(
+        study=problem.study,
+        clock=problem.clock,
+        feature_set=problem.feature_set,
+        record_end=problem.target.index[-1],
+        forecasters=forecasters,
+        tables=tables | rain_map_tables(fitted, tables),
+        given=given,
+    )
 
 
 def run(study: Study, *, data: Data | None = None, tasks: TaskMap | None = None) -> Run:

@@ -36,7 +36,7 @@ from riverlens.storage.contents import Contents
 from riverlens.storage.loading import read_run
 from riverlens.storage.saving import write_run
 from riverlens.tables import Tables
-from riverlens.workflow.showing import Reported, ShownExplanation, ShownForecast, ShownNoForecast
+from riverlens.workflow.display import Reported, ShownExplanation, ShownForecast, ShownNoForecast
 
 if TYPE_CHECKING:
     from riverlens.report.page import Page
@@ -111,7 +111,7 @@ class Run(Contents, Reported):
 
     def verify(self, log: str | Path | None = None, *, data: NewData = None) -> Tables:
         """Tables that judge the forecasts in a log by what the river then did."""
-        from riverlens.workflow.duty.reviewing import review_log
+        from riverlens.workflow.reviewing import review_log
 
         if (path := log or self.study.duty.log) is None:
             raise InputError("This run keeps no log. Name the one that `forecast --log` wrote.")

@@ -10,10 +10,10 @@ import xarray as xr
 from grid_support import OUTLET, as_dataset, grid_study, write_outline, write_tiffs
 
 import riverlens as rl
+from riverlens.dataset import pose_problem
 from riverlens.errors import InputError
 from riverlens.radar.grids.clipping import Clip
 from riverlens.radar.reading import read_study
-from riverlens.workflow.problem import pose_problem
 
 TIMES = pd.date_range("2020-01-01 01:00", periods=1100, freq="h")
 QUICK = {

@@ -11,7 +11,6 @@ from plotly.subplots import make_subplots
 from riverlens.clock import duration_words
 from riverlens.report import drawing
 from riverlens.report.blocks import AtLead, Block, Figure, Heading, Points, Section, Table, Text
-from riverlens.report.comparison.lstm import influence_blocks, probe_blocks
 from riverlens.report.comparison.wording import (
     PART_TITLES,
     Compared,
@@ -22,6 +21,7 @@ from riverlens.report.comparison.wording import (
     shared_parts,
 )
 from riverlens.report.drawing import axis_title, line, new_figure, plain
+from riverlens.report.lstm.comparison import influence_blocks, probe_blocks
 from riverlens.report.page import Page
 from riverlens.report.results import lead_words, leads_to_draw
 from riverlens.report.wording import score_words

@@ -8,7 +8,7 @@ import pandas as pd
 from riverlens.clock import Clock
 from riverlens.features import Gauge
 from riverlens.report.blocks import Table
-from riverlens.report.comparison.lstm import insight_findings
+from riverlens.report.lstm.comparison import insight_findings
 from riverlens.report.results import lead_words, leads_to_draw
 from riverlens.report.wording import score_words
 from riverlens.verification.comparing import GAINS, PERSISTENCE

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 import plotly.graph_objects as go
 
-from riverlens.explain.groups import PIXEL_GROUP
+from riverlens.features.groups import PIXEL_GROUP
 from riverlens.report.blocks import Block, Figure, Folded, Points, Section, Text, by_lead
 from riverlens.report.drawing import new_figure, target_title
 from riverlens.report.panels import (

@@ -6,19 +6,18 @@ from pathlib import Path
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from riverlens.dataset import Problem, pose_problem
 from riverlens.errors import blaming
+from riverlens.models.lstm.explaining import lstm_tables
+from riverlens.models.lstm.fitting import Ensemble, ceiling_tables
+from riverlens.models.lstm.training import train_ensemble
+from riverlens.models.lstm.training_set import Chapter
 from riverlens.radar.reading import read_study
 from riverlens.records.objects import Data, given_copies
 from riverlens.study import Study
 from riverlens.tasks import TaskMap
-from riverlens.workflow.concluding import conclude
 from riverlens.workflow.describing import vet_records
-from riverlens.workflow.networks.ceiling import ceiling_tables
-from riverlens.workflow.networks.ensemble import Ensemble
-from riverlens.workflow.networks.explaining import lstm_tables
-from riverlens.workflow.networks.training import train_ensemble
-from riverlens.workflow.networks.training_set import Chapter
-from riverlens.workflow.problem import Problem, pose_problem
+from riverlens.workflow.pipeline import conclude
 from riverlens.workflow.result import Run
 
 

@@ -1,0 +1,93 @@
+"""`riverlens.run` and `riverlens.load`, for one river or many, here or on a cluster."""
+
+import shutil
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from riverlens.errors import InputError
+from riverlens.extras import require_extra
+from riverlens.files import writing
+from riverlens.records.objects import Data
+from riverlens.regional.result import RegionalRun, read_regional_run
+from riverlens.storage.loading import RunFolder
+from riverlens.storage.swapping import claiming
+from riverlens.study import Study
+from riverlens.tasks import LocalTasks, Tasks
+from riverlens.workflow import result
+from riverlens.workflow.result import Run
+
+FINISHED_TASKS = "tasks"
+
+
+def run(
+    study: Study | str | Path,
+    *,
+    data: Data | None = None,
+    out: str | Path | None = None,
+    scheduler: str | None = None,
+    tasks: Tasks | None = None,
+    tell: Callable[[str], None] = lambda line: None,
+) -> Run | RegionalRun:
+    """Fit, verify and explain a study. `data` maps series to pandas objects, in place of files.
+
+    With `out` the run is saved there, and a call that was stopped resumes when it is repeated.
+    `scheduler` is the address of a Dask scheduler. `tasks` hands out the work and shows its
+    progress, and `tell` hears how much of it an earlier call had finished.
+    """
+    # Imported here, so that `load` stays light.
+    from riverlens.execution.cluster import connect
+    from riverlens.execution.resuming import ResumedTasks
+
+    study = study if isinstance(study, Study) else Study.load(study)
+    if study.catchments and data is not None:
+        raise InputError("With [catchments], series come from files. Leave out data.")
+    if study.model.type == "lstm":
+        require_extra("lstm", 'type = "lstm"')
+    tasks = tasks or LocalTasks()
+    with ExitStack() as stack:
+        work = None if out is None else stack.enter_context(claiming(Path(out)))
+        if scheduler is not None:
+            tasks = stack.enter_context(connect(scheduler, tasks.watch))
+        if out is None or work is None:
+            return _run(study, data, tasks, None, None)
+
+        scratch = work / "scratch"
+        shutil.rmtree(scratch, ignore_errors=True)
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        with writing(Path(out)):
+            scratch.mkdir(exist_ok=True)
+        resumed = ResumedTasks(tasks, work / FINISHED_TASKS, tell)
+        finished = _run(study, data, resumed, scratch, work / FINISHED_TASKS)
+        if isinstance(finished, RegionalRun):
+            finished.save(out, tasks.watch)
+            finished = read_regional_run(RunFolder(Path(out)))  # Its runs lay in the scratch.
+        else:
+            finished.save(out)
+        shutil.rmtree(work / FINISHED_TASKS, ignore_errors=True)
+        return finished
+
+
+def _run(
+    study: Study, data: Data | None, tasks: Tasks, scratch: Path | None, checkpoints: Path | None
+) -> Run | RegionalRun:
+    if study.model.type == "lstm":
+        from riverlens.regional.pipeline import run_region
+        from riverlens.workflow.networks.single import run_single
+
+        if study.catchments:
+            return run_region(study, study.catchments, tasks, scratch, checkpoints)
+        return run_single(study, data, tasks, checkpoints)
+
+    from riverlens.regional.pipeline import run_catchments
+    from riverlens.workflow import pipeline
+
+    if study.catchments:
+        return run_catchments(study, study.catchments, tasks, scratch)
+    return pipeline.run(study, data=data, tasks=tasks)
+
+
+def load(folder: str | Path) -> Run | RegionalRun:
+    """Open a saved run. Tables and models are read when they are first used."""
+    saved = RunFolder(Path(folder))
+    return read_regional_run(saved) if saved.manifest.catchments else result.load(folder)

@@ -1,0 +1,223 @@
+"""Runs side by side, on the rows that they share."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from riverlens.api import load
+from riverlens.clock import Clock
+from riverlens.errors import InputError
+from riverlens.features import Gauge
+from riverlens.files import write_atomically, writing
+from riverlens.regional.result import RegionalRun
+from riverlens.report.comparison.document import TITLE, side_by_side_page
+from riverlens.report.comparison.wording import comparison_text
+from riverlens.report.lstm.wording import series_words
+from riverlens.report.page import Page
+from riverlens.verification.comparing import (
+    PERSISTENCE,
+    comparison_floods,
+    comparison_scores,
+    shared_hindcast,
+)
+from riverlens.words import list_words
+from riverlens.workflow.display import Reported
+from riverlens.workflow.result import Run
+
+# A correlation, so that a gauge is known in another unit too, and the fault that is named is that.
+_SAME_GAUGE = 0.995
+_MOST_NAMED = 5
+Given = Run | RegionalRun | str | Path
+
+
+def of_one_catchment(
+    runs: Mapping[str, Run | RegionalRun], catchment: str | None
+) -> dict[str, Run]:
+    """Each regional run is replaced by its run of that catchment, or of the one that is shared."""
+    regions = {name: run for name, run in runs.items() if isinstance(run, RegionalRun)}
+    rivers = {name: run for name, run in runs.items() if not isinstance(run, RegionalRun)}
+    if catchment is not None and not regions:
+        raise InputError(f'No run has catchments to choose "{catchment}" from. Leave it out.')
+    if catchment is not None:
+        ids = dict.fromkeys(regions, catchment)
+    elif rivers:
+        ids = {name: _with_same_gauge(name, run, rivers) for name, run in regions.items()}
+    else:
+        ids = dict.fromkeys(regions, _only_shared_id(regions))
+    return {name: rivers[name] if name in rivers else regions[name][ids[name]] for name in runs}
+
+
+def _only_shared_id(regions: Mapping[str, RegionalRun]) -> str:
+    first, *others = regions.values()
+    shared = [key for key in first.runs if all(key in other.runs for other in others)]
+    if not shared:
+        raise InputError(
+            f"{list_words(list(regions))} have no catchment's id in common. Give the folder of one "
+            "catchment from each, like RUN/catchments/ID."
+        )
+    if len(shared) > 1:
+        raise InputError(f"The runs share {len(shared)} catchments. {_how_to_choose(shared)}")
+    return shared[0]
+
+
+def _with_same_gauge(name: str, region: RegionalRun, rivers: Mapping[str, Run]) -> str:
+    river_name, river = next(iter(rivers.items()))
+    if "hydrograph" not in river.tables:
+        raise InputError(f"{river_name} has no observed flow to be judged by. Leave it out.")
+    record = river.tables["hydrograph"].set_index("time").observed
+    rows = region.hindcast[region.hindcast.lead_hours == region.hindcast.lead_hours.min()]
+    pairs = rows[["observed"]].assign(river=record.reindex(rows.valid_time).to_numpy())
+    likeness = pd.Series(
+        {key: own.corr(min_periods=3).iloc[0, 1] for key, own in pairs.groupby(rows.catchment)}
+    )
+    alike = likeness[likeness >= max(_SAME_GAUGE, likeness.max() - 1e-9)]
+    if len(alike) == 1:
+        return str(alike.index[0])
+    fault = "No catchment" if alike.empty else "More than one catchment"
+    raise InputError(
+        f"{fault} of {name} has the observations of {river_name} at the times that it judges. "
+        + _how_to_choose(list(alike.index) or list(region.runs))
+    )
+
+
+def _how_to_choose(ids: list[str]) -> str:
+    listed = ", ".join(ids[:_MOST_NAMED]) + ", ..." * (len(ids) > _MOST_NAMED)
+    return f'Name one with --catchment ID (in Python, catchment="ID"): {listed}'
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Reported):
+    """What `compare` gives. In each table, persistence is one more run.
+
+    `hydrograph` is the first run's record. `revised` counts the rows that were left out because
+    the runs disagree on what was observed. The last three are those of the LSTMs among the runs:
+    the seasonal steps of `influence` of each one's leading series, its `probes`, and their means.
+    """
+
+    target: Gauge
+    clock: Clock
+    hindcast: pd.DataFrame
+    scores: pd.DataFrame
+    floods: pd.DataFrame
+    hydrograph: pd.DataFrame
+    revised: int
+    influence: pd.DataFrame
+    probes: pd.DataFrame
+    probe_means: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return comparison_text(self)
+
+    def _repr_html_(self) -> str:
+        return self._shown.opening(2)._repr_html_()
+
+    def _page(self) -> Page:
+        return side_by_side_page(self)
+
+    def save(self, path: str | Path) -> Path:
+        """Write the page to a .html file, or into a folder as comparison.html."""
+        page = comparison_page(Path(path))
+        write_atomically(page, self.report())
+        return page
+
+
+def comparison_page(path: Path) -> Path:
+    """Where a page would go. Only an earlier comparison is replaced."""
+    page = path if path.suffix.lower() in (".html", ".htm") else path / "comparison.html"
+    with writing(page):
+        if page.exists():
+            with page.open("rb") as file:
+                opening = file.read(1000).decode(errors="replace")
+            if f"<title>{TITLE}" not in opening:
+                raise InputError(f"{page} is there already, and is no comparison. Choose another.")
+    return page
+
+
+def compare(
+    runs: Sequence[Given] | Mapping[str, Given], *, catchment: str | None = None
+) -> Comparison:
+    """Judge runs, or run folders, on the rows that all of them forecast out of sample.
+
+    A mapping names them. The first is the one that the others are measured against. Of a run of
+    many catchments, the one that the runs share is taken, unless `catchment` names it.
+    """
+    if isinstance(runs, Given) or not len(runs):
+        raise InputError('Give the runs as a list, like compare(["one", "other"]).')
+    named = dict(runs) if isinstance(runs, Mapping) else dict(zip(_names(runs), runs, strict=True))
+    opened = of_one_catchment({_label(n): _open(run) for n, run in named.items()}, catchment)
+    first = next(iter(opened.values()))
+    _check_gauged(opened)
+    _check_units(opened)
+    hindcast, revised = shared_hindcast({name: run.hindcast for name, run in opened.items()})
+    target = first.feature_set.target_gauge
+    return Comparison(
+        target=target,
+        clock=first.clock,
+        hindcast=hindcast,
+        scores=comparison_scores(hindcast, max(run.clock.step for run in opened.values())),
+        floods=comparison_floods(hindcast, first.events, target.scale.floor),
+        hydrograph=first.tables["hydrograph"],
+        revised=revised,
+        influence=_gathered(opened, "influence_seasons"),
+        probes=_gathered(opened, "probes"),
+        probe_means=_gathered(opened, "probe_means"),
+    )
+
+
+def _open(run: Given) -> Run | RegionalRun:
+    if not isinstance(run, Given):
+        raise InputError(f"{run!r} is no run. Give what `run` returned, or a run's folder.")
+    return load(run) if isinstance(run, str | Path) else run
+
+
+def _gathered(runs: Mapping[str, Run], name: str) -> pd.DataFrame:
+    """A table of every run that has it, with the run's name and a `label` for each series."""
+    parts = []
+    for run_name, run in runs.items():
+        if (table := run.tables.get(name)) is not None:
+            if name == "influence_seasons":
+                table = table[table.series == run.tables["influence_summary"].series.iloc[0]]
+            labels = table.series.map(partial(series_words, run.study))
+            parts.append(table.assign(run=run_name, label=labels))
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+
+
+def _label(name: str) -> str:
+    return f"{name} (run)" if name == PERSISTENCE else str(name)
+
+
+def _names(runs: Sequence[Given]) -> list[str]:
+    """A folder's name or a study's title, with more only where two would be alike."""
+
+    def name(run: Given, is_long: bool) -> str:
+        if isinstance(run, str | Path):
+            return str(run) if is_long else Path(run).resolve().name
+        return run.study.title + f" ({run.study.model.type})" * is_long
+
+    names = [name(run, False) for run in runs]
+    if len(set(names)) < len(names):
+        names = [name(run, True) for run in runs]
+    counts = Counter(names)
+    return [f"{n}: {each}" if counts[each] > 1 else each for n, each in enumerate(names, 1)]
+
+
+def _check_gauged(runs: dict[str, Run]) -> None:
+    for name, run in runs.items():
+        if "simulation" in run.tables:
+            raise InputError(f"{name} was simulated as ungauged. Leave it out.")
+
+
+def _check_units(runs: dict[str, Run]) -> None:
+    units = {name: run.feature_set.target_gauge.unit for name, run in runs.items()}
+    if len(stated := [unit for unit in dict.fromkeys(units.values()) if unit]) > 1:
+        listed = "; ".join(
+            f"{name} is in {unit or 'no stated unit'}" for name, unit in units.items()
+        )
+        raise InputError(
+            f'The runs differ in unit: {listed}. Add convert_to = "{stated[0]}" to the target\'s '
+            "series in the other studies, and run those again."
+        )

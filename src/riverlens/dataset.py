@@ -1,0 +1,200 @@
+"""A study's records turned into rows to learn from and to judge on."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import ZERO, Clock, duration_words
+from riverlens.errors import blaming
+from riverlens.events import EventRule, find_events, learn_event_rule, require_events
+from riverlens.features import Feature, FeatureSet, Inputs, Known, learn_features, shifted
+from riverlens.quality import Screening, quality_notes
+from riverlens.records import Records
+from riverlens.records.levels import with_levels_resolved
+from riverlens.splits import (
+    LEAST_TRAINING_ROWS,
+    Fold,
+    Periods,
+    apart_from,
+    block_count,
+    divide_record,
+    longest_lead_steps,
+    require_rows,
+    training_folds,
+)
+from riverlens.study import Study
+from riverlens.windows import highest_ahead
+
+LEAST_JUDGED_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Rows are the instants of the records, as issue times. Masks select among them.
+
+    `study` has its step and its test date resolved. `holdout` is the training and the test period.
+    `eligible` marks the valid times that count: all, or those in floods. `records` lack the
+    readings that quality control rejected, and `screening` has them all.
+    """
+
+    study: Study
+    records: Records
+    feature_set: FeatureSet
+    screening: Screening
+    inputs: Inputs = field(compare=False)  # They follow from the readings and the feature set.
+    can_issue: np.ndarray
+    eligible: np.ndarray
+    holdout: Fold
+    in_test: np.ndarray
+    folds: list[Fold]
+    event_rule: EventRule
+    events: pd.DataFrame
+
+    @property
+    def clock(self) -> Clock:
+        return self.records.clock
+
+    @property
+    def leads(self) -> tuple[pd.Timedelta, ...]:
+        """A simulation has the one lead 0."""
+        return self.study.target.leads or (ZERO,)
+
+    @property
+    def target(self) -> pd.Series:
+        return self.records.values[self.study.target.series]
+
+    @property
+    def horizon(self) -> pd.Timedelta:
+        return max(self.leads)
+
+    @property
+    def has_backup(self) -> bool:
+        """Whether a forecast has anything to go by once the target's own gauge is dead."""
+        return bool(self.study.target.leads and self.feature_set.columns_without_target())
+
+    @property
+    def explained(self) -> tuple[str, np.ndarray]:
+        """The part that is explained, and its mask."""
+        if self.study.explain.on == "test" and self.holdout.judge.any():
+            return "test", self.holdout.judge
+        return "train", self.holdout.train
+
+    @cached_property
+    def on_backup(self) -> np.ndarray:
+        """The rows beside `can_issue` that get a forecast, from the other gauges alone."""
+        return self.feature_set.needs_backup(self.inputs, self.clock) & ~np.isnan(self.persistence)
+
+    @cached_property
+    def persistence(self) -> np.ndarray:
+        """`last_known` or, where that is too old for the model, the last reading however old."""
+        if self.feature_set.simulates:
+            return self.inputs.last_known
+        latency = self.clock.steps_to_cover(self.feature_set.target_gauge.latency)
+        oldest, last_known = (
+            shifted(self.target.ffill().to_numpy(), latency),
+            self.inputs.last_known,
+        )
+        return np.where(np.isnan(last_known), oldest, last_known)
+
+    @cached_property
+    def highest_ahead(self) -> np.ndarray:
+        """The target's highest value after each row up to the horizon, if half are there."""
+        return highest_ahead(self.target, self.clock.steps(self.horizon))
+
+    @cached_property
+    def catchment_rain(self) -> np.ndarray:
+        """As it fell, without the gauges' latency."""
+        known = Known(self.records.values, self.feature_set.gauges, self.clock, delayed=False)
+        return known.feature(Feature(self.feature_set.rain))
+
+    def rain_ahead(self, rows: np.ndarray, lead: pd.Timedelta) -> np.ndarray:
+        """The catchment's rain in each step after these rows, which no real forecast may see."""
+        return self.catchment_rain[rows[:, None] + np.arange(1, self.clock.steps(lead) + 1)]
+
+    def observed(self, lead: pd.Timedelta) -> np.ndarray:
+        """The target at each row's valid time, or NaN where that is missing or does not count."""
+        return shifted(np.where(self.eligible, self.target, np.nan), -self.clock.steps(lead))
+
+    def rows(self, mask: np.ndarray, lead: pd.Timedelta) -> np.ndarray:
+        """The positions in a mask that have both a forecast and an observation to judge it by."""
+        return np.flatnonzero(mask & self.can_issue & ~np.isnan(self.observed(lead)))
+
+
+def pose_problem(study: Study, records: Records, *, tested: bool = True) -> Problem:
+    """Check that the study fits its records, and learn features and floods without the test.
+
+    Unless `tested`, the test period is kept out of training, but nothing is judged on it.
+    """
+    with blaming(study.source):
+        clock, gap = records.clock, longest_lead_steps(study, records.clock)
+        target = records.values[study.target.series]
+        levels = with_levels_resolved(study, records.units[study.target.series])
+        on_events = study.events.train == "events"
+        split, periods = divide_record(study, records)
+
+        require_rows(target[periods.train].count(), 2 * block_count(split), "The training period")
+        feature_set = learn_features(study, records, periods.train)
+        screening = feature_set.screen(records.values, clock)
+        notes = (*records.notes, *quality_notes(screening))
+        records = replace(records, values=screening.values, notes=notes)
+        target = records.values[study.target.series]
+        training = target.where(periods.train)
+        rule = learn_event_rule(training, clock, study.events)
+        events = _with_parts(find_events(target, rule), target.index, periods)
+        inputs = feature_set.inputs(screening, clock, records.outlooks, records.details)
+        eligible = _inside(events, target.index) if on_events else np.ones(len(target), bool)
+
+        train = apart_from(periods.train, periods.test | periods.validation, gap)
+        if split.validation:
+            folds = [Fold(train, apart_from(periods.validation, periods.test, gap))]
+        else:
+            units = np.flatnonzero(training.notna() & eligible)
+            if split.by == "event":
+                starts = require_events(training, rule, block_count(split)).start
+                units = target.index.searchsorted(starts) - gap
+            folds = training_folds(study, split, train, units, gap)
+
+        resolved = study.model_copy(update={"step": clock.step, "split": split, "target": levels})
+        problem = Problem(
+            study=resolved,
+            records=records,
+            feature_set=feature_set,
+            screening=screening,
+            inputs=inputs,
+            can_issue=feature_set.can_issue(inputs),
+            eligible=eligible,
+            holdout=Fold(train, periods.test & tested),
+            in_test=periods.test,
+            folds=folds,
+            event_rule=rule,
+            events=events,
+        )
+        _check_rows(problem)
+        return problem
+
+
+def _with_parts(events: pd.DataFrame, times: pd.DatetimeIndex, periods: Periods) -> pd.DataFrame:
+    peaks = times.get_indexer(events.peak_time)
+    parts = {"test": periods.test, "validation": periods.validation, "train": periods.train}
+    return events.assign(part=np.select([m[peaks] for m in parts.values()], list(parts), "unused"))
+
+
+def _inside(events: pd.DataFrame, times: pd.DatetimeIndex) -> np.ndarray:
+    inside = np.zeros(len(times), bool)
+    for event in events.itertuples():
+        inside[times.slice_indexer(event.start, event.end)] = True
+    return inside
+
+
+def _check_rows(problem: Problem) -> None:
+    for lead in problem.leads:
+        at = f"at lead {duration_words(lead)}"
+        for number, fold in enumerate(problem.folds, 1):
+            learned, judged = (len(problem.rows(rows, lead)) for rows in (fold.train, fold.judge))
+            require_rows(learned, LEAST_TRAINING_ROWS, f"The training of fold {number} {at}")
+            require_rows(judged, LEAST_JUDGED_ROWS, f"Fold {number} {at}")
+        if problem.holdout.judge.any():
+            tested = len(problem.rows(problem.holdout.judge, lead))
+            require_rows(tested, LEAST_JUDGED_ROWS, f"The test period {at}")

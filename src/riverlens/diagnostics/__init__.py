@@ -1,0 +1,1 @@
+"""Tables that look into a model of any kind, through `predict` and `attribute` alone."""

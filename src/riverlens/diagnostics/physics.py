@@ -1,0 +1,183 @@
+"""Whether a model behaves as a river does: synthetic storms and rises, added to real days."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import DAY, HOUR
+from riverlens.diagnostics.what_if import Episodes, Record
+from riverlens.explain.thresholds import effect_thresholds
+from riverlens.features import Inputs
+from riverlens.models.trees.explaining.sample import record_of
+from riverlens.models.trees.model import Model
+from riverlens.postprocess.calibration import Fitted
+from riverlens.sampling import spread_over
+from riverlens.study.series import RIVER_KINDS
+from riverlens.tables import Tables
+
+_CASES = 100
+_UPSTREAM_RISE = np.array([0.1, 0.2, 0.3])  # of the height above the floor, over the last steps
+# Of the heaviest storm in training. The last lies beyond all that the model has seen.
+_SIZES = np.array([1 / 8, 1 / 4, 1 / 2, 1, 2])
+_TYPICAL = 1  # the size whose curve against wetness is put into words
+_CLASSES, _DAYS_A_CLASS = 8, 20
+
+
+class Check(NamedTuple):
+    """Whether each case behaved, and the share of them that must."""
+
+    check: str
+    holds: np.ndarray
+    required: float = 0.9
+
+
+def tolerance(model: Model, values: np.ndarray) -> np.ndarray:
+    """A change too small to gauge: 1 % of the river's height, or of its mean if that is more."""
+    scale = model.blend.scale
+    return 0.01 * np.maximum(values - scale.floor, scale.span)
+
+
+def river_checks(
+    record: Record, usable: np.ndarray, models: Mapping[pd.Timedelta, Model]
+) -> dict[pd.Timedelta, list[Check]]:
+    """The checks that need no made-up rain, for each lead."""
+    checks: dict[pd.Timedelta, list[Check]] = {lead: [] for lead in models}
+    feature_set, level = record.feature_set, record.inputs.last_known
+    if feature_set.simulates or not usable.any():
+        return checks
+    high = usable & (level >= np.median(level[usable]))
+    rivers = [name for name, gauge in feature_set.gauges.items() if gauge.kind in RIVER_KINDS]
+    others = [name for name in rivers if name != feature_set.target and record.columns_of([name])]
+    if others:
+        episodes = Episodes(record, spread_over(np.flatnonzero(high), _CASES))
+        raised = episodes.adding({name: _rise(episodes, name) for name in others})
+        for lead, model in models.items():
+            usual = model.predict(episodes.usual)
+            holds = model.predict(raised) >= usual - tolerance(model, usual)
+            checks[lead].append(Check("A rise at the other river gauges does not lower it", holds))
+    if record.rain_gauges and len(rows := np.flatnonzero(high & _receding(record))):
+        inputs = record.inputs[spread_over(rows, _CASES)]
+        for lead, model in models.items():
+            # The further ahead, the more a forecast rightly allows for rain still to come.
+            allowed = tolerance(model, inputs.last_known) * max(1, lead / (3 * HOUR))
+            holds = model.predict(inputs) <= inputs.last_known + allowed
+            checks[lead].append(Check("A falling river does not rise in dry weather", holds))
+    return checks
+
+
+def _rise(episodes: Episodes, name: str) -> np.ndarray:
+    record = episodes.record
+    height = (
+        record.values[name].to_numpy()[episodes.times] - record.feature_set.gauges[name].scale.floor
+    )
+    return np.outer(np.nan_to_num(height).clip(0), _UPSTREAM_RISE)
+
+
+def _receding(record: Record) -> np.ndarray:
+    """Two days without rain, in which the river fell."""
+    steps = max(record.clock.steps_to_cover(2 * DAY), 2)
+    level = pd.Series(record.inputs.last_known)
+    is_dry = record.rain.rolling(steps).max().to_numpy() <= 0
+    return is_dry & (level.diff(steps) < 0).to_numpy() & (level.diff() <= 0).to_numpy()
+
+
+def check_table(checks: Mapping[pd.Timedelta, list[Check]]) -> pd.DataFrame:
+    rows = [
+        (lead / HOUR, one.check, one.holds.size, one.holds.mean(), one.required)
+        for lead, each in checks.items()
+        for one in each
+    ]
+    table = pd.DataFrame(rows, columns=["lead_hours", "check", "cases", "share", "required"])
+    return table.assign(passed=table.share >= table.required)
+
+
+@dataclass(frozen=True)
+class _Storms:
+    """`inputs` has the episodes' for each depth. `days` has each episode's wetness and class."""
+
+    usual: Inputs
+    inputs: list[Inputs]
+    depths: np.ndarray
+    days: pd.DataFrame
+    spans: dict[str, float]
+
+    @classmethod
+    def make(cls, record: Record, usable: np.ndarray, training: np.ndarray) -> Self | None:
+        """None if the record has no rain to go by."""
+        clock = record.clock
+        # The river's readings stay as they were, so a forecast's storm must be too new to show.
+        steps = clock.steps_to_cover((12 if record.feature_set.simulates else 3) * HOUR)
+        before = max(clock.steps_to_cover(7 * DAY), 14)
+        heaviest = record.rain.rolling(steps).sum()[training].max()
+        wetness = record.rain.rolling(before, before // 2).mean().shift(steps).to_numpy() * before
+        rows = np.flatnonzero(usable & ~np.isnan(wetness) & record.rain.notna())
+        if not heaviest > 0 or not len(rows):
+            return None
+        edges = np.linspace(0, np.quantile(wetness[rows], 0.99), _CLASSES + 1)[1:-1]
+        classes = np.searchsorted(edges, wetness[rows])
+        chosen = [spread_over(rows[classes == each], _DAYS_A_CLASS) for each in range(_CLASSES)]
+        episodes, depths = Episodes(record, np.concatenate(chosen)), heaviest * _SIZES
+        inputs = [
+            episodes.adding(dict.fromkeys(record.rain_gauges, np.full(steps, depth / steps)))
+            for depth in depths
+        ]
+        days = pd.DataFrame({"wetness": wetness[episodes.times]})
+        days["group"] = np.searchsorted(edges, days.wetness)
+        hours = clock.step / HOUR
+        spans = {"storm_hours": steps * hours, "antecedent_hours": before * hours}
+        return cls(episodes.usual, inputs, depths, days, spans)
+
+
+def storm_tables(fitted: Fitted) -> Tables:
+    problem, record = fitted.problem, record_of(fitted.problem)
+    usable = problem.can_issue & problem.eligible
+    rain_columns = record.columns_of(record.rain_gauges)
+    uses_rain = any(
+        np.isin(m.blend.columns, rain_columns).any() for m in fitted.verified.forests.values()
+    )
+    storms = _Storms.make(record, usable, problem.holdout.train) if uses_rain else None
+    checks = river_checks(record, usable, fitted.verified.forests)
+    responses, thresholds = [], []
+    for lead, model in fitted.verified.forests.items():
+        if storms is None:
+            break
+        usual = model.predict(storms.usual)
+        added = np.array([model.predict(inputs) - usual for inputs in storms.inputs])
+        checks[lead] = [*_storm_checks(storms, model, usual, added), *checks[lead]]
+        response = _by_wetness(storms, added).assign(lead_hours=lead / HOUR, **storms.spans)
+        typical = response[response.rain == storms.depths[_TYPICAL]]
+        found = effect_thresholds(typical.antecedent_rain, typical.added)._asdict()
+        thresholds.append({"lead_hours": lead / HOUR, "rain": storms.depths[_TYPICAL]} | found)
+        responses.append(response[["lead_hours", *response.columns.drop("lead_hours")]])
+    tables = {"physical_checks": check_table(checks)} if any(checks.values()) else {}
+    if responses:
+        tables["storm_response"] = pd.concat(responses, ignore_index=True)
+        tables["wetness_thresholds"] = pd.DataFrame(thresholds)
+    return tables
+
+
+def _by_wetness(storms: _Storms, added: np.ndarray) -> pd.DataFrame:
+    """Medians, since a day that is already in flood would swamp a mean."""
+    rows = [
+        (depth, days.wetness.median(), len(days), np.median(own[days.index]))
+        for depth, own in zip(storms.depths, added, strict=True)
+        for _, days in storms.days.groupby("group")
+    ]
+    return pd.DataFrame(rows, columns=["rain", "antecedent_rain", "cases", "added"])
+
+
+def _storm_checks(
+    storms: _Storms, model: Model, usual: np.ndarray, added: np.ndarray
+) -> Iterator[Check]:
+    margin = tolerance(model, usual)
+    yield Check("More rain does not lower the river", added[:-1] >= -margin)
+    yield Check("A heavier storm adds no less than a lighter one", -margin <= np.diff(added.T).T)
+    yield Check("Twice the record storm adds more than the record", added[-1] > 1.1 * added[-2])
+    ranked = added[_TYPICAL][np.argsort(storms.days.wetness.to_numpy(), kind="stable")]
+    third = len(ranked) // 3
+    if third and storms.days.group.nunique() > 1:
+        beats_dry = ranked[-third:] >= np.median(ranked[:third]) - margin.min()
+        yield Check("A storm adds no less after wet weather than after dry", beats_dry, 0.5)

@@ -1,0 +1,127 @@
+"""Change the record itself, and compute the features again.
+
+Lags and sums of one gauge are near copies. Changing one alone makes a row that cannot occur,
+while a changed record moves all of them together.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import Clock
+from riverlens.features import FeatureSet, Inputs, Known
+from riverlens.sampling import spread_over
+
+# Bounds on the stitched record, which long windows or many series would blow up.
+_MOST_STEPS, _MOST_CELLS, _MOST_COPIES = 200_000, 4_000_000, 10
+_LEAST_EPISODES = 12
+
+
+@dataclass(frozen=True)
+class Record:
+    """Some `values`, and the `inputs` that they give at each of their instants."""
+
+    feature_set: FeatureSet
+    clock: Clock
+    values: pd.DataFrame
+    inputs: Inputs
+
+    @cached_property
+    def history(self) -> int:
+        """The steps before an issue time that its features read."""
+        latency = max(gauge.latency for gauge in self.feature_set.gauges.values())
+        return self.clock.steps_to_cover(self.feature_set.reach + latency) + 1
+
+    @cached_property
+    def rain_gauges(self) -> list[str]:
+        return [name for name, gauge in self.feature_set.gauges.items() if gauge.kind == "rain"]
+
+    @cached_property
+    def rain(self) -> pd.Series:
+        """The mean of the rain gauges that reported."""
+        return self.values[self.rain_gauges].mean(axis="columns")
+
+    def columns_of(self, names: Iterable[str]) -> list[int]:
+        """The features that draw on any of some series."""
+        wanted, features = set(names), self.feature_set.features
+        return [column for column, one in enumerate(features) if not wanted.isdisjoint(one.shares)]
+
+    def features(self, values: pd.DataFrame, columns: list[int], rows: np.ndarray) -> np.ndarray:
+        """Some features at some rows of other values."""
+        known = Known(values, self.feature_set.gauges, self.clock)
+        table = np.empty((len(rows), len(columns)))
+        # Here a radar's rain is even, so its thousands of pixels are a few features over again.
+        made: dict[tuple, np.ndarray] = {}
+        for place, column in enumerate(columns):
+            feature = self.feature_set.features[column]
+            key = replace(feature, detail=None), feature.detail and feature.detail.per_mm
+            if key not in made:
+                made[key] = known.feature(feature)[rows]
+            table[:, place] = made[key]
+        return table
+
+    def displaced(self, name: str, rows: np.ndarray, share: float) -> Inputs:
+        """The inputs at ascending rows, if a series were turned by a share of their period."""
+        first = max(rows[0] - self.history, 0)
+        values = self.values.iloc[first : rows[-1] + 1]
+        steps = round(share * len(values))
+        turned = np.roll(values[name].to_numpy(), steps)
+        inputs, columns = self.inputs[rows], self.columns_of([name])
+        features = self.feature_set.features
+        apart = [n for n in columns if features[n].looks_ahead or features[n].detail]
+        columns = sorted({*columns} - {*apart})
+        inputs.X[:, columns] = self.features(_with(values, {name: turned}), columns, rows - first)
+        if self.feature_set.gauges[name].forecasts or self.feature_set.gauges[name].radar:
+            # Weather forecasts and a radar's details are not in the record, so their features are
+            # turned as they are.
+            donors = np.roll(np.arange(first, rows[-1] + 1), steps)[rows - first]
+            inputs.X[:, apart] = self.inputs.X[np.ix_(donors, apart)]
+        return inputs
+
+
+class Episodes:
+    """The record around some times, laid end to end so that each can be changed on its own.
+
+    `usual` has the inputs at each time and at the steps `after` it, episode by episode.
+    """
+
+    def __init__(self, record: Record, times: np.ndarray, after: int = 0) -> None:
+        length, gauges = record.history + after + 1, list(record.feature_set.gauges)
+        steps = min(_MOST_STEPS, _MOST_CELLS // len(gauges), _MOST_COPIES * len(record.values))
+        most = max(steps // length, _LEAST_EPISODES)
+        self.record, self.times = record, spread_over(times, most)
+        rows = self.times[:, None] + np.arange(-record.history, after + 1)
+        stitched = record.values[gauges].to_numpy(float)[rows.clip(0, len(record.values) - 1)]
+        stitched[(rows < 0) | (rows >= len(record.values))] = np.nan
+        self._values = pd.DataFrame(stitched.reshape(-1, len(gauges)), columns=gauges)
+        self._places = np.arange(rows.size).reshape(rows.shape)
+        self._read = self._places[:, record.history :].ravel()
+        self.usual = record.inputs[
+            rows[:, record.history :].ravel().clip(0, len(record.values) - 1)
+        ]
+        # A reading that is held across a seam is wrong here, so only differences are used.
+        everything = list(range(len(record.feature_set.features)))
+        self._unchanged = record.features(self._values, everything, self._read)
+
+    def adding(self, amounts: Mapping[str, np.ndarray]) -> Inputs:
+        """The inputs with more in some series.
+
+        Amounts are episodes by steps, or one row for all. Their last step is the episode's time.
+        """
+        changed = {}
+        for name, amount in amounts.items():
+            end = self.record.history + 1
+            places = self._places[:, max(end - amount.shape[-1], 0) : end]
+            changed[name] = self._values[name].to_numpy(copy=True)
+            changed[name][places] += amount[..., -places.shape[1] :]
+        columns, X = self.record.columns_of(amounts), self.usual.X.copy()
+        features = self.record.features(_with(self._values, changed), columns, self._read)
+        X[:, columns] += np.nan_to_num(features - self._unchanged[:, columns])
+        return replace(self.usual, X=X)
+
+
+def _with(values: pd.DataFrame, changed: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    return pd.DataFrame({name: changed.get(name, values[name].to_numpy()) for name in values})

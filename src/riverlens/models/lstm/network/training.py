@@ -1,0 +1,127 @@
+"""Train one network on one or many catchments.
+
+A sequence is a warm-up and then many targets, so an update learns from thousands of steps for the
+price of a few windows. The learning rate rises and falls once. While it is high the weights jitter,
+and their loss says little about where they are heading. So it is their running average that is
+validated, and kept. A level stretch of that loss usually ends as the rate falls, so training stops
+early only once the loss has stayed clearly above its least.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from riverlens.errors import InputError
+from riverlens.models.lstm.network.batches import Batch, Hide, Record, Sequences
+from riverlens.models.lstm.network.checkpoints import (
+    Progress,
+    fingerprint,
+    load_progress,
+    save_progress,
+)
+from riverlens.models.lstm.network.learner import Learner, one_fast_thread, starting_arrays
+from riverlens.models.lstm.network.settings import TrainingSettings
+from riverlens.models.lstm.network.weights import Weights, initial_weights
+
+CHECKS = 20
+RISING_SHARE = 0.15
+MOST_VALIDATED = 1024
+AS_GOOD = 1.03  # times the least validation loss
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The last weights that validated about as well as any; without validation, the last of all."""
+
+    weights: Weights
+    curve: pd.DataFrame  # update, train_loss, validation_loss
+    updates: int  # as planned; the curve ends sooner after an early stop
+    kept_update: int
+    validation_loss: float  # NaN without a validation period
+
+
+def train_network(
+    records: Sequence[Record],
+    settings: TrainingSettings,
+    *,
+    hide: Hide | None = None,
+    start: Weights | None = None,
+    checkpoint: Path | None = None,
+) -> Trained:
+    """Train on one thread, from untrained weights unless others are given to `start` from.
+
+    A checkpoint of the same training is resumed, to the same weights as if it had never stopped.
+    """
+    train = Sequences(records, "train", settings.warm_up, settings.scored)
+    validation = Sequences(records, "validation", settings.warm_up, settings.scored)
+    if not train.targets:
+        raise InputError("The training period has no flow to learn from. Choose another period.")
+    updates = settings.updates_for(train.targets)
+    validated = validation.tiling(MOST_VALIDATED)
+
+    def draw(done: int) -> tuple[Batch, np.random.Generator]:
+        rng = np.random.default_rng([settings.seed, done + 1])
+        batch = train.draw(settings.batch, rng)
+        if hide:
+            hide(batch.inputs, batch.targets, rng)
+        return batch, rng
+
+    def learn(done: int) -> tuple[float, int]:
+        batch, rng = draw(done)
+        rate = settings.learning_rate * one_cycle((done + 0.5) / updates)
+        return learner.learn(batch, done, rate, rng)
+
+    sample = draw(0)[0]
+    inputs, outputs = sample.inputs.shape[2], sample.targets.shape[2]
+    start = start or initial_weights(inputs, settings.cells, outputs, settings.seed)
+    training = fingerprint(records, settings, sample, start) if checkpoint else ""
+    stored = load_progress(checkpoint, training) if checkpoint else None
+    progress = stored or Progress(starting_arrays(start))
+    stops = sorted({math.ceil(updates * (check + 1) / CHECKS) for check in range(CHECKS)})
+    with one_fast_thread():
+        learner = Learner(
+            progress.arrays, settings.dropout, settings.weight_decay_for(train.targets)
+        )
+        for first, stop in list(pairwise([0, *stops]))[len(progress.curve) :]:
+            if len(progress.curve) - 1 - _kept(progress) >= settings.patience:
+                break
+            train_loss = _mean(learn(done) for done in range(first, stop))
+            parts = (validated[n : n + 32] for n in range(0, len(validated), 32))
+            loss = _mean(learner.errors(validation.cut(part)) for part in parts)
+            if not math.isfinite(train_loss + loss):
+                raise InputError(
+                    f"The LSTM's loss is no longer a number after {stop} updates. "
+                    "Lower [model] learning_rate, and look for absurd values in the records."
+                )
+            progress.curve.append((stop, train_loss, loss if len(validated) else None))
+            progress.arrays |= learner.arrays()
+            if _kept(progress) == len(progress.curve) - 1:
+                progress.arrays["kept"] = progress.arrays["average"]
+            if checkpoint:
+                save_progress(checkpoint, progress, training)
+    curve = pd.DataFrame(progress.curve, columns=["update", "train_loss", "validation_loss"])
+    curve = curve.astype({"validation_loss": float})
+    kept = curve.iloc[_kept(progress)]
+    weights = {name: progress.arrays["kept"][name] for name in start}  # A checkpoint reorders them.
+    return Trained(weights, curve, updates, int(kept["update"]), float(kept["validation_loss"]))
+
+
+def one_cycle(share_done: float) -> float:
+    """The share of the top learning rate: a straight rise, and a straight fall to nothing."""
+    return min(share_done / RISING_SHARE, (1 - share_done) / (1 - RISING_SHARE))
+
+
+def _kept(progress: Progress) -> int:
+    """The position of the last check that validated about as well as any."""
+    losses = [loss or 0 for _, _, loss in progress.curve]
+    return max((n for n, loss in enumerate(losses) if loss <= AS_GOOD * min(losses)), default=-1)
+
+
+def _mean(parts: Iterable[tuple[float, int]]) -> float:
+    errors, count = np.sum([(0, 0), *parts], axis=0)
+    return float(errors / max(count, 1))

@@ -1,0 +1,147 @@
+"""Search the grid, train the ensemble and refit it. Each network is one task."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from riverlens.errors import blaming
+from riverlens.files import writing
+from riverlens.models.lstm.fitting import Ensemble
+from riverlens.models.lstm.network.settings import TrainingSettings
+from riverlens.models.lstm.network.training import Trained, train_network
+from riverlens.models.lstm.network.weights import Weights
+from riverlens.models.lstm.training_set import (
+    Chapter,
+    TrainingSet,
+    encodings_of,
+    make_training_set,
+    standardised,
+)
+from riverlens.study import Study
+from riverlens.study.tuning import TuningSettings
+from riverlens.tables import Tables
+from riverlens.tasks import TaskMap
+from riverlens.tuning.grids import combinations
+
+# A refit goes on from the verified weights, for these shares of their training and learning rate.
+REFIT_UPDATES, REFIT_RATE = 0.25, 0.3
+
+
+class Job(NamedTuple):
+    """One network to train. `name` is its checkpoint's."""
+
+    name: str
+    member: int
+    settings: TrainingSettings
+    start: Weights | None = None
+
+
+@dataclass(frozen=True)
+class _Search:
+    settings: TrainingSettings
+    first_member: list[Trained]
+    tables: Tables
+
+
+def train_ensemble(
+    study: Study,
+    chapters: Mapping[str, Chapter],
+    attributes: pd.DataFrame,
+    tasks: TaskMap,
+    checkpoints: Path | None,
+) -> Ensemble:
+    """`attributes` has a row for each chapter, and for any other catchment that is to be run."""
+    taught = list(chapters.values())
+    encodings, attributes = encodings_of(taught), standardised(attributes, list(chapters))
+    parts = taught, encodings, attributes.loc[list(chapters)].to_numpy(), checkpoints
+    keywords = study.model.lstm_keywords() | {"window": taught[0].window, "seed": study.seed}
+    count = keywords.pop("members")
+    if checkpoints:
+        with writing(checkpoints):
+            checkpoints.mkdir(exist_ok=True, mode=0o700)
+    with blaming(study.source):
+        training_set = make_training_set(*parts)
+        search = _search(study.tuning, TrainingSettings(**keywords), training_set, tasks)
+        jobs = [
+            Job(f"member-{n}", n, replace(search.settings, seed=study.seed + n))
+            for n in range(count)
+        ]
+        left = jobs[len(search.first_member) :]
+        members = search.first_member + tasks(train_job, training_set, left, "Training networks")
+        refits = []
+        if study.split.refit:
+            training_set = make_training_set(*parts, with_test=True)
+            jobs = [_refit(job, member) for job, member in zip(jobs, members, strict=True)]
+            refits = tasks(train_job, training_set, jobs, "Refitting networks")
+    return Ensemble(
+        verified=tuple(member.weights for member in members),
+        refitted=tuple(refit.weights for refit in refits),
+        window=taught[0].window,
+        encodings=dict(zip(chapters, encodings, strict=True)),
+        attributes=attributes,
+        tables={"training": _curves({"verified": members, "refitted": refits})} | search.tables,
+    )
+
+
+def train_job(training_set: TrainingSet, job: Job) -> Trained:
+    # A cluster's worker may have another disk, and then keeps no checkpoint.
+    folder = training_set.checkpoints
+    checkpoint = folder / f"{job.name}.safetensors" if folder and folder.is_dir() else None
+    records = training_set.for_member(job.member)
+    return train_network(
+        records,
+        job.settings,
+        hide=training_set.encoding.hide,
+        checkpoint=checkpoint,
+        start=job.start,
+    )
+
+
+def _search(
+    tuning: TuningSettings | None, own: TrainingSettings, training_set: TrainingSet, tasks: TaskMap
+) -> _Search:
+    """Every combination is trained as the first member, which the best one then is."""
+    if tuning is None:
+        return _Search(own, [], {})
+    changes = combinations([tuning.grid or grid_around(own)], tuning.draws, own.seed)
+    jobs = [Job(f"grid-{n}", 0, replace(own, **change)) for n, change in enumerate(changes)]
+    trained = tasks(train_job, training_set, jobs, "Searching the grid")
+    losses = [each.validation_loss for each in trained]
+    best = int(np.nanargmin(losses))
+    table = pd.DataFrame(changes).assign(
+        validation_loss=losses,
+        kept_update=[each.kept_update for each in trained],
+        chosen=np.arange(len(jobs)) == best,
+    )
+    return _Search(jobs[best].settings, [trained[best]], {"training_grid": table})
+
+
+def grid_around(own: TrainingSettings) -> dict[str, list[Any]]:
+    """Six combinations at most, among them the study's own."""
+    return {
+        "cells": sorted({max(own.cells // 2, 1), own.cells, 2 * own.cells}),
+        "dropout": sorted({own.dropout / 2, own.dropout}),
+    }
+
+
+def _refit(job: Job, member: Trained) -> Job:
+    settings = replace(
+        job.settings,
+        updates=max(round(REFIT_UPDATES * member.kept_update), 1),
+        learning_rate=REFIT_RATE * job.settings.learning_rate,
+    )
+    return Job(f"refit-{job.member}", job.member, settings, member.weights)
+
+
+def _curves(models: Mapping[str, Sequence[Trained]]) -> pd.DataFrame:
+    curves = [
+        each.curve.assign(model=model, member=n, kept=each.curve["update"] == each.kept_update)
+        for model, members in models.items()
+        for n, each in enumerate(members, 1)
+    ]
+    columns = ["model", "member", "update", "train_loss", "validation_loss", "kept"]
+    return pd.concat(curves, ignore_index=True)[columns]

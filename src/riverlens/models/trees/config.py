@@ -1,0 +1,182 @@
+"""How the hybrid and the plain forest are fitted at one lead."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from riverlens.features import FeatureSet, Inputs, Scale
+from riverlens.forest import ForestSettings, grow_forest
+from riverlens.models.trees.model import Blend, Model, snapped
+from riverlens.models.trees.ridge import fit_ridge
+from riverlens.sampling import sample_by_activity
+from riverlens.study.series import RIVER_KINDS
+
+# Older rain may have reached the gauge already, and then rightly foretells a fall.
+FRESH_STEPS = 3
+# With more gauges than this, they are too alike to be held to the rule one by one.
+_MOST_GAUGES = 50
+ModelType = Literal["hybrid", "forest", "lstm"]
+
+DEFAULT_FORESTS: dict[ModelType, dict[str, Any]] = {
+    "hybrid": {"n_estimators": 50, "max_features": 0.2, "min_samples_leaf": 8},
+    "forest": {"n_estimators": 100, "max_features": 1 / 3, "min_samples_leaf": 5},
+}
+# A forest on the ridge's residuals inherits the ridge's overshoots, and one on the change itself
+# cannot extrapolate. Halfway between beats both.
+RIDGE_SHARE = 0.5
+FOREST_WEIGHT = 0.75
+# The hybrid's forest keeps every eventful row and thins the quiet ones down to about this many.
+FOREST_ROWS = 8000
+# A surge that varies this many times less than its change is penalised like any feature.
+USUAL_SURGE_RATIO = 3
+# A long record's features are read in pieces that stay in the cache, and never copied whole.
+_PIECE_CELLS = 2**16
+
+
+def fresh_rain_responses(feature_set: FeatureSet, columns: Sequence[int]) -> np.ndarray:
+    """What a millimetre adds to each feature: a row for each gauge, lag and extreme wetness."""
+    features = [feature_set.features[column] for column in columns]
+    names = [name for name, gauge in feature_set.gauges.items() if gauge.kind == "rain"]
+    is_rain = np.array([f.series in names and f.take in ("value", "sum") for f in features])
+    if not is_rain.any() or feature_set.target in names or len(names) > _MOST_GAUGES:
+        return np.zeros((0, len(features)))
+    starts, windows = np.array([(f.lag.value, f.window.value) for f in features]).T
+    lags = np.unique(starts[is_rain])[:FRESH_STEPS, None]
+    covers = is_rain & (starts <= lags) & (lags < starts + np.maximum(windows, 1))
+    weights = np.array([[dict(f.sources).get(name, 0.0) for f in features] for name in names])
+    when_wet = (weights[:, None] * covers).reshape(-1, len(features))
+
+    wetnesses = list(dict.fromkeys([None, *(feature.wetness for feature in features)]))
+    wetness = np.array([wetnesses.index(feature.wetness) for feature in features])
+    extremes = itertools.product([1], *[(0, 1)] * (len(wetnesses) - 1))
+    rows = np.concatenate([when_wet * np.array(extreme)[wetness] for extreme in extremes])
+    return np.unique(rows, axis=0)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A model with all but its trees fitted, and what those are to be grown on."""
+
+    blend: Blend
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The choices behind a model. `columns` are the features that it uses."""
+
+    type: ModelType
+    forest: ForestSettings
+    feature_set: FeatureSet
+    columns: tuple[int, ...]
+    seed: int = 0
+
+    def fit(self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray | None = None) -> Model:
+        """On some rows, or all. They are in time order, and `observed` has a value for each."""
+        plan = self.plan(inputs, observed, rows)
+        trees = grow_forest(plan.X, plan.y, self.forest, weights=plan.weights, seed=self.seed)
+        return Model(plan.blend, trees)
+
+    def plan(self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray | None = None) -> Plan:
+        """The part of fitting that does not depend on the forest's settings."""
+        rows = np.arange(len(inputs)) if rows is None else rows
+        if self.type == "hybrid":
+            return self._plan_hybrid(inputs, observed, rows)
+        scale = replace(self.feature_set.target_gauge.scale, root=False)
+        blend = self._bare_blend(inputs.X, rows, scale, np.ones(len(rows)), anchored=False)
+        return Plan(blend, _standardised(blend, inputs.X, rows), snapped(scale.forward(observed)))
+
+    def _plan_hybrid(self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray) -> Plan:
+        scale, anchored = self.feature_set.target_gauge.scale, not self.feature_set.simulates
+        # An error in the root of flow is a larger one in the flow when the river is high. Weighing
+        # that in fully would leave all to the largest flood, so it goes in by half.
+        level = scale.forward(inputs.last_known[rows]) if anchored else np.zeros(len(rows))
+        weights = snapped(np.hypot(1, level)) if scale.root else np.ones(len(rows))
+        blend = self._bare_blend(inputs.X, rows, scale, weights, anchored=anchored)
+        change = scale.forward(observed) - level
+
+        # A radar's details go to the trees alone. Its basin mean is their linear summary, and a
+        # ridge on 10,000 pixels would take gigabytes to find that out.
+        linear = np.flatnonzero([not self.feature_set.features[n].detail for n in self.columns])
+        columns = [self.columns[place] for place in linear]
+        stiffness = np.array([self._stiffness(column, inputs.X, rows) for column in columns])
+        narrowed = {key: getattr(blend, key)[linear] for key in ("columns", "centre", "spread")}
+        filled = _standardised(replace(blend, **narrowed), inputs.X, rows, missing=0)
+        rising = fresh_rain_responses(self.feature_set, columns) / blend.spread[linear]
+        coefficients = np.zeros(len(self.columns))
+        intercept, coefficients[linear] = fit_ridge(filled, change, weights, stiffness, rising)
+        ridge = intercept + filled @ coefficients[linear]
+        blend = replace(
+            blend,
+            intercept=intercept,
+            coefficients=coefficients,
+            forest_share=1 - RIDGE_SHARE,
+            forest_weight=FOREST_WEIGHT,
+            highest_anchor=float(np.abs(level).max()),
+            largest_ridge=float(np.abs(ridge).max()),
+        )
+        activity = (np.abs(change) + np.abs(ridge)) * weights
+        kept, stands_for = sample_by_activity(activity, FOREST_ROWS, self.seed)
+        left_over = snapped(change - RIDGE_SHARE * ridge)
+        standard = _standardised(blend, inputs.X, rows[kept])
+        return Plan(blend, standard, left_over[kept], snapped(weights[kept] * stands_for))
+
+    def _bare_blend(
+        self, X: np.ndarray, rows: np.ndarray, scale: Scale, weights: np.ndarray, *, anchored: bool
+    ) -> Blend:
+        columns = np.array(self.columns)
+        total, present, squares = np.zeros((3, X.shape[1]))
+        for some, piece in _pieces(X, rows):
+            missing = np.isnan(piece)
+            piece[missing] = 0
+            total += weights[some] @ piece
+            present += weights[some] @ ~missing
+        centre = total / np.maximum(present, 1)
+        for some, piece in _pieces(X, rows):
+            piece -= centre
+            piece[np.isnan(piece)] = 0
+            squares += weights[some] @ np.square(piece, out=piece)
+        centre, spread = centre[columns], np.sqrt(squares[columns] / weights.sum())
+        # What is left of a constant is rounding noise, which must not be blown up to a signal.
+        spread[spread <= 1e-12 * np.abs(centre)] = np.inf
+        return Blend(scale, anchored, columns, centre, spread, np.zeros(len(columns)))
+
+    def _stiffness(self, column: int, X: np.ndarray, rows: np.ndarray) -> float:
+        """A feature's share of the penalty: least for the target's trend, more for other rivers."""
+        features = self.feature_set.features
+        feature = features[column]
+        if feature.series == self.feature_set.target:
+            stiffness = 1 / 9 if feature.take == "change" else 1.0
+        else:
+            stiffness = 2 if self.feature_set.gauges[feature.series].kind in RIVER_KINDS else 1
+        if feature.take == "surge":
+            # On a river that has only risen gently, surges are tiny. Standardised like the rest,
+            # they would get coefficients that go wild in its first steep flood.
+            pair = column, features.index(replace(feature, take="change"))
+            surge, change = (np.nan_to_num(X[rows, each]).std() for each in pair)
+            stiffness *= max((change / (USUAL_SURGE_RATIO * surge)) ** 2, 1 / 4) if surge else 1
+        return stiffness
+
+
+def _pieces(X: np.ndarray, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Copies of a few of the rows at a time, each with its place among them."""
+    step = _PIECE_CELLS // X.shape[1] + 1
+    for first in range(0, len(rows), step):
+        some = slice(first, first + step)
+        yield some, X.take(rows[some], axis=0)
+
+
+def _standardised(
+    blend: Blend, X: np.ndarray, rows: np.ndarray, missing: float = np.nan
+) -> np.ndarray:
+    table = np.empty((len(rows), len(blend.columns)))
+    for some, piece in _pieces(X, rows):
+        standard = blend.standardise(piece)
+        standard[np.isnan(standard)] = missing
+        table[some] = standard
+    return table

@@ -1,0 +1,76 @@
+"""Effect curves of the most important features, and where they start and level off."""
+
+import numpy as np
+import pandas as pd
+
+from riverlens.explain.ale import accumulated_local_effects
+from riverlens.explain.dependence import partial_dependence
+from riverlens.explain.thresholds import effect_thresholds
+from riverlens.features.groups import EARLIER, RECENT, in_own_unit
+from riverlens.models.trees.explaining.sample import Scope
+from riverlens.sampling import spread_over
+from riverlens.tables import Tables
+
+_COLUMNS = ["feature", "method", "value", "model_value", "effect", "centred", "density"]
+_EXTREMES = 10  # rows at each end of a feature's range that the sample must not miss
+# Training rows beyond the explained range count only where no other row lies.
+_BORROWED = 1e-9
+
+
+def effect_tables(scope: Scope, sizes: np.ndarray) -> Tables:
+    """Values are in each gauge's own unit, and `model_value` as the model takes them."""
+    columns = _chosen(scope, sizes)
+    if not columns:
+        return {}
+    rows, weights = _with_extremes(scope, columns)
+    inputs, feature_set = scope.problem.inputs[rows], scope.problem.feature_set
+    methods = {
+        "partial dependence": partial_dependence(scope.model, inputs, columns, weights=weights),
+        "ale": accumulated_local_effects(scope.model, inputs, columns, weights=weights),
+    }
+    curves, thresholds = [], []
+    for method, table in methods.items():
+        for column, curve in table.groupby("feature", sort=False):
+            feature, raw = feature_set.features[column], curve.value.to_numpy()
+            label, unit, values = in_own_unit(feature, feature_set.gauges, raw)
+            curve = curve.assign(feature=feature.name, value=values, model_value=raw, method=method)
+            mean = 0 if method == "ale" else np.average(curve.effect, weights=curve.density)
+            curves.append(curve.assign(centred=curve.effect - mean)[_COLUMNS])
+            if method == "ale":
+                found = effect_thresholds(values, curve.effect)
+                beyond = curve.density[values > found.saturates].sum()
+                thresholds.append(
+                    {"feature": feature.name, "label": label, "unit": unit}
+                    | found._asdict()
+                    | {"share_beyond": beyond}
+                )
+    if not curves:
+        return {}
+    return {"effects": pd.concat(curves), "effect_thresholds": pd.DataFrame(thresholds)}
+
+
+def _chosen(scope: Scope, sizes: np.ndarray) -> list[int]:
+    """The most important, with the best recent and earlier rain in place of the last if need be."""
+    ranked = scope.features.assign(size=sizes).query("size > 0")
+    ranked = ranked.sort_values("size", ascending=False, kind="stable")
+    rain = ranked[(ranked.kind == "rain") & ranked.aspect.isin([RECENT, EARLIER])]
+    wanted = [*ranked.index[:1], *rain.drop_duplicates("aspect").index, *ranked.index]
+    kept = list(dict.fromkeys(wanted))[: scope.settings.effects]
+    return [column for column in ranked.index if column in kept]
+
+
+def _with_extremes(scope: Scope, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The sample, with rows that carry each curve over all that the model has seen."""
+    X = scope.problem.inputs.X
+    weights = np.zeros(len(X))
+    weights[scope.rows] = scope.weights
+    for column in columns:
+        own, trained = (
+            pd.Series(X[rows, column], rows).dropna().sort_values(kind="stable")
+            for rows in (scope.all_rows, scope.training_rows)
+        )
+        weights[[*own.index[:_EXTREMES], *own.index[-_EXTREMES:]]] = 1
+        for beyond in (trained[trained < own.min()], trained[trained > own.max()]):
+            weights[spread_over(beyond.index.to_numpy(), 4 * _EXTREMES)] = _BORROWED
+    rows = np.flatnonzero(weights)
+    return rows, weights[rows]

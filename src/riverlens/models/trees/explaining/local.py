@@ -1,0 +1,149 @@
+"""SHAP and LIME along floods: the rising limb, the peak and the falling limb."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riverlens.events import PHASES, flood_phases
+from riverlens.explain.agreement import TOP, as_shares, shared_top
+from riverlens.explain.bins import Bins
+from riverlens.explain.surrogate import lime, lime_search
+from riverlens.features import Inputs
+from riverlens.models.trees.explaining.sample import Scope, eventful
+from riverlens.models.trees.model import allocate
+from riverlens.sampling import spread_over
+from riverlens.tables import Tables
+
+# A flood's foot, below this share of its height, is long and says little.
+_FOOT = 0.1
+_MOST_ROWS_A_PHASE = 20
+_BIN_ROWS = 4000
+
+
+def local_tables(scope: Scope) -> Tables:
+    """`lime_bins` is written even without floods, since `riverlens explain` needs it."""
+    courses = [_course(scope, flood) for flood in _chosen_floods(scope).itertuples()]
+    courses = [course for course in courses if len(course)]
+    settings, problem = scope.settings, scope.problem
+    # Like the floods that it explains, LIME's training data is mostly of a river that moves.
+    training = problem.inputs[eventful(problem, scope.training_rows, scope.lead, _BIN_ROWS)[0]]
+    count, width = settings.lime_bins[0], next(iter(settings.lime_widths), None)
+    tables: Tables = {}
+    if courses:
+        course = pd.concat(courses, ignore_index=True)
+        moments = problem.inputs[course.row[course.is_moment].to_numpy()]
+        if len(settings.lime_bins) * max(len(settings.lime_widths), 1) > 1:
+            tables["lime_search"] = search = _search(scope, moments, training)
+            count, width = int(search.bins[0]), search.width.dropna().get(0)
+    bins = Bins.learn(training.X, count)
+    if courses:
+        weights = lime(scope.model, moments, bins, width=width, **_lime_options(scope))
+        tables |= _along_floods(scope, course, weights)
+    own = {"width": width or np.nan} | _lime_options(scope)
+    return tables | {
+        "lime_bins": bins.to_table(list(scope.names)),
+        "lime_settings": pd.DataFrame([own]),
+    }
+
+
+def _lime_options(scope: Scope) -> dict:
+    settings, seed = scope.settings, scope.problem.study.seed
+    return {"features": settings.lime_features, "samples": settings.lime_samples, "seed": seed}
+
+
+def _search(scope: Scope, moments: Inputs, training: Inputs) -> pd.DataFrame:
+    bins, widths = scope.settings.lime_bins, scope.settings.lime_widths or (None,)
+    options = _lime_options(scope)
+    return lime_search(scope.model, moments, training, bins=bins, widths=widths, **options)
+
+
+def _chosen_floods(scope: Scope) -> pd.DataFrame:
+    """Those nearest the given dates, or the largest of the explained part, and then of the rest."""
+    events, wanted = scope.problem.events, scope.settings.floods
+    if isinstance(wanted, int):
+        ranked = events.assign(is_own=events.part == scope.part)
+        return ranked.sort_values(["is_own", "peak"], ascending=False).head(wanted)
+    times = [scope.problem.clock.instant(day) for day in wanted if len(events)]
+    nearest = [np.maximum(events.start - time, time - events.end).idxmin() for time in times]
+    return events.loc[list(dict.fromkeys(nearest))]
+
+
+def _course(scope: Scope, flood: Any) -> pd.DataFrame:
+    """A row for each time in a flood that is explained, with the `row` of its issue time."""
+    problem = scope.problem
+    flow = problem.target.loc[flood.start : flood.end]
+    high = flow.index[flow >= flow.min() + _FOOT * (flood.peak - flow.min())]
+    course = pd.DataFrame({"observed": flow, "phase": flood_phases(flow, pd.DataFrame([flood]))})
+    # One step more on each side gives even a flash flood a rising limb.
+    course = course.loc[high[0] - problem.clock.step : high[-1] + problem.clock.step]
+    course["row"] = problem.target.index.get_indexer(course.index) - problem.clock.steps(scope.lead)
+    course = course[(course.row >= 0) & problem.can_issue[course.row.clip(lower=0)]]
+
+    at_peak = max(scope.settings.moments // 6, 1)
+    rising = (scope.settings.moments - at_peak + 1) // 2
+    counts = rising, at_peak, scope.settings.moments - at_peak - rising
+    kept, moments = [], []
+    for phase, count in zip(PHASES, counts, strict=True):
+        own = course[course.phase == phase]
+        kept += list(spread_over(own.row.to_numpy(), _MOST_ROWS_A_PHASE))
+        if phase == "peak":
+            own = own.sort_values("observed", ascending=False)  # the top itself comes first
+        moments += list(spread_over(own.row.to_numpy(), count))
+    course = course[course.row.isin(kept + moments)].rename_axis("valid_time").reset_index()
+    return course.assign(
+        peak_time=flood.peak_time,
+        part=flood.part,
+        phase=course.phase.astype(str),
+        is_moment=course.row.isin(moments),
+    )
+
+
+def _along_floods(scope: Scope, course: pd.DataFrame, weights: pd.DataFrame) -> Tables:
+    inputs = scope.problem.inputs[course.row.to_numpy()]
+    allocation, moments = allocate(scope.model, inputs), np.flatnonzero(course.is_moment)
+    shap, surrogate = allocation.contributions, np.zeros(inputs.X.shape)
+    weights = weights.assign(row=moments[weights.row])
+    surrogate[weights.row, weights.feature.to_numpy(int)] = weights.weight
+
+    fits = weights.groupby("row")[["intercept", "r2", "effective_samples", "width"]].first()
+    fits["shared_top"] = [
+        shared_top(np.abs(shap[row]), np.abs(surrogate[row])) for row in fits.index
+    ]
+    hydrograph = course[["peak_time", "valid_time", "part", "phase", "is_moment", "observed"]]
+    hydrograph = hydrograph.assign(forecast=allocation.value, base=allocation.base)
+
+    details, shares = [], []
+    for peak_time, flood in course.groupby("peak_time", sort=False):
+        own = flood.index[flood.is_moment].to_numpy()
+        for method, values in (("shap", shap[own]), ("lime", surrogate[own])):
+            # Every feature that leads at some moment is followed through the whole flood.
+            leading = np.unique(np.argsort(-np.abs(values), axis=1, kind="stable")[:, :TOP])
+            leading = leading[values[:, leading].any(axis=0)]
+            rows, columns = (grid.ravel() for grid in np.meshgrid(own, leading, indexing="ij"))
+            table = course.loc[rows, ["peak_time", "valid_time"]].assign(
+                method=method,
+                feature=scope.names[columns],
+                model_value=inputs.X[rows, columns],
+                contribution=values[:, leading].ravel(),
+            )
+            details.append(table)
+        shares += [(peak_time, *row) for row in _phase_shares(scope, flood, shap)]
+    return {
+        "local_floods": hydrograph.join(fits.add_prefix("lime_").astype(float)),
+        "local_features": pd.concat(details),
+        "phase_shares": pd.DataFrame(
+            shares, columns=["peak_time", "phase", "by", "group", "share"]
+        ),
+    }
+
+
+def _phase_shares(scope: Scope, flood: pd.DataFrame, shap: np.ndarray) -> list[tuple]:
+    """A group's features are added up first, so that near copies which cancel count for nothing."""
+    kinds = pd.get_dummies(scope.features.group, dtype=float)
+    rows = []
+    for by, members in (("kind", kinds), ("series", scope.series_shares)):
+        for phase, own in flood.groupby("phase", sort=False):
+            shares = as_shares(np.abs(shap[own.index] @ members.to_numpy()).mean(axis=0))
+            rows += [(phase, by, *each) for each in zip(members, shares, strict=True)]
+    return rows

@@ -1,0 +1,122 @@
+"""The fitted hybrid or plain forest: a linear part and trees for each lead."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from riverlens.explain.tree_shap import shap_values
+from riverlens.features import Inputs, Scale
+from riverlens.forest import Trees
+
+# Coarse enough to absorb the rounding noise of a change of unit, which would otherwise reorder
+# tied values and so change the trees.
+_GRID = 2.0**-26
+
+
+def snapped(values: np.ndarray) -> np.ndarray:
+    """Values of order one, moved to a fine grid."""
+    return np.rint(values / _GRID) * _GRID
+
+
+@dataclass(frozen=True)
+class Blend:
+    """On the target's `scale`:
+
+        forecast = anchor + (1 - forest_share * w) * ridge + w * forest
+
+    The anchor is the last known value, or zero. The forest has learned the ridge's residual plus
+    `forest_share` of the ridge itself. Its weight w is `forest_weight`, and fades when the anchor
+    or the ridge go beyond the largest seen in training, since trees cannot follow there.
+    The plain forest is the case of no anchor, no ridge and w = 1.
+    """
+
+    scale: Scale
+    anchored: bool
+    columns: np.ndarray  # the features that the model uses
+    centre: np.ndarray
+    spread: np.ndarray
+    coefficients: np.ndarray
+    intercept: float = 0.0
+    forest_share: float = 0.0
+    forest_weight: float = 1.0
+    highest_anchor: float = 0.0  # zero: no fading
+    largest_ridge: float = 0.0
+
+    def standardise(self, X: np.ndarray) -> np.ndarray:
+        """The model's own columns as its trees and its ridge take them. Missing stays missing."""
+        own = X.take(self.columns, axis=1)
+        own -= self.centre
+        own /= self.spread * _GRID
+        np.rint(own, out=own)
+        own *= _GRID
+        return own
+
+    def anchor(self, last_known: np.ndarray) -> np.ndarray:
+        return self.scale.forward(last_known) if self.anchored else np.zeros(len(last_known))
+
+    def ridge(self, standard: np.ndarray) -> np.ndarray:
+        """A missing input counts as its training mean."""
+        return self.intercept + np.where(np.isnan(standard), 0, standard) @ self.coefficients
+
+    def weights(self, anchor: np.ndarray, ridge: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weight of the ridge and of the forest."""
+        beyond = np.ones(np.shape(ridge))
+        for values, largest in ((anchor, self.highest_anchor), (ridge, self.largest_ridge)):
+            if largest > 0:
+                beyond = np.maximum(beyond, np.abs(values) / largest)
+        forest_weight = self.forest_weight / beyond
+        return 1 - self.forest_share * forest_weight, forest_weight
+
+    def combine(self, anchor: np.ndarray, ridge: np.ndarray, forest: np.ndarray) -> np.ndarray:
+        """The forecast in the target's unit. The arguments broadcast."""
+        ridge_weight, forest_weight = self.weights(anchor, ridge)
+        return self.scale.back(anchor + ridge_weight * ridge + forest_weight * forest)
+
+    def parts(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The anchor, the ridge, and the table for the trees."""
+        standard = self.standardise(inputs.X)
+        return self.anchor(inputs.last_known), self.ridge(standard), standard
+
+
+@dataclass(frozen=True)
+class Model:
+    blend: Blend
+    trees: Trees
+
+    @property
+    def scale(self) -> Scale:
+        return self.blend.scale
+
+    def predict(self, inputs: Inputs) -> np.ndarray:
+        anchor, ridge, standard = self.blend.parts(inputs)
+        return self.blend.combine(anchor, ridge, self.trees.predict(standard))
+
+
+class Allocation(NamedTuple):
+    """For each row, `base` plus the `contributions` of all features is `value`."""
+
+    value: np.ndarray
+    base: np.ndarray
+    contributions: np.ndarray
+
+
+def allocate(model: Model, inputs: Inputs) -> Allocation:
+    """For the plain forest these are SHAP values. For the hybrid they are an allocation.
+
+    On the target's scale, each feature's term is its centred ridge term plus its weighted SHAP
+    value. The base is the last known value plus the model's constants, transformed back. One
+    positive factor for each row then stretches the terms to span from the base to the value.
+    """
+    blend, trees = model.blend, model.trees
+    anchor, ridge, standard = blend.parts(inputs)
+    ridge_weight, forest_weight = blend.weights(anchor, ridge)
+    forest = trees.predict(standard)
+    terms = ridge_weight[:, None] * np.nan_to_num(standard) * blend.coefficients
+    terms += forest_weight[:, None] * shap_values(trees, standard)
+
+    start = anchor + ridge_weight * blend.intercept + forest_weight * trees.expected_value
+    contributions = np.zeros(inputs.X.shape)
+    factor = blend.scale.slope(start, start + terms.sum(axis=1))
+    contributions[:, blend.columns] = terms * factor[:, None]
+    return Allocation(blend.combine(anchor, ridge, forest), blend.scale.back(start), contributions)

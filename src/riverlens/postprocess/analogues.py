@@ -1,0 +1,97 @@
+"""What a model has seen: the range of its features, and the floods that it learned from."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from riverlens.features import Inputs
+from riverlens.postprocess.predictors import Signs
+from riverlens.sampling import evenly
+
+MOST_FLOODS = 200
+_ROWS_OF_A_FLOOD = 80
+
+
+@dataclass(frozen=True)
+class Analogue:
+    """The moment of a past flood that is most like now, and what followed it."""
+
+    time: pd.Timestamp
+    value: float
+    highest_within_horizon: float
+    peak: float
+    peak_time: pd.Timestamp
+
+
+@dataclass(frozen=True)
+class Experience:
+    """`lowest` and `highest` are by feature. The rest has a row for each moment of a flood.
+
+    `seconds` holds the moment, its flood's peak and the last time that was needed to describe
+    them. `values` holds the three of an `Analogue`.
+    """
+
+    lowest: np.ndarray
+    highest: np.ndarray
+    signs: Signs
+    states: np.ndarray
+    seconds: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def gather(
+        cls,
+        signs: Signs,
+        inputs: Inputs,
+        target: pd.Series,
+        highest_ahead: np.ndarray,
+        events: pd.DataFrame,
+        learns: np.ndarray,
+    ) -> Self:
+        times, observed = target.index, target.to_numpy()
+        usable = learns & ~np.isnan(observed + highest_ahead + inputs.last_known)
+        places = np.column_stack(
+            [times.get_indexer(events[c]) for c in ("start", "peak_time", "end")]
+        )
+        places = places[learns[places[:, 1]]]
+        moments = [np.empty((0, 3), int)]
+        for start, peak, end in places[np.argsort(-observed[places[:, 1]])[:MOST_FLOODS]]:
+            first = max(start - signs.steps, 0)
+            own = evenly(first + np.flatnonzero(usable[first : end + 1]), _ROWS_OF_A_FLOOD)
+            needed = np.full(len(own), min(end + signs.steps, len(times) - 1))
+            moments.append(np.column_stack([own, np.full(len(own), peak), needed]))
+        table = np.concatenate(moments)
+        rows, peaks = table[:, 0], table[:, 1]
+        return cls(
+            lowest=np.fmin.reduce(inputs.X, axis=0, where=learns[:, None], initial=np.inf),
+            highest=np.fmax.reduce(inputs.X, axis=0, where=learns[:, None], initial=-np.inf),
+            signs=signs,
+            states=_states(signs, inputs.without_features()[rows]),
+            seconds=times.as_unit("s").asi8[table],
+            values=np.column_stack([observed[rows], highest_ahead[rows], observed[peaks]]),
+        )
+
+    def analogues(self, now: Inputs, time: pd.Timestamp, count: int) -> list[Analogue]:
+        """From different floods that were over by `time`, the nearest first."""
+        past = np.flatnonzero(self.seconds[:, 2] <= time.timestamp())
+        if not len(past):
+            return []
+        gaps = (self.states[past] - _states(self.signs, now)) / (self.states.std(axis=0) + 1e-9)
+        # The river's height counts twice, and its movement and the rain once each.
+        kinds = np.append(0, 1 + self.signs.is_rain[self.signs.is_rain | self.signs.is_signed])
+        weights = np.where(kinds, 1, 2) / np.bincount(kinds)[kinds]
+        nearest = past[np.argsort(gaps**2 @ weights, kind="stable")]
+        firsts = np.sort(np.unique(self.seconds[nearest, 1], return_index=True)[1])
+        found = []
+        for row in nearest[firsts[:count]]:
+            moment, peak_time = pd.to_datetime(self.seconds[row, :2], unit="s", utc=True)
+            value, ahead, peak = self.values[row].tolist()
+            found.append(Analogue(moment, value, ahead, peak, peak_time))
+        return found
+
+
+def _states(signs: Signs, inputs: Inputs) -> np.ndarray:
+    movement = inputs.unrest[:, signs.is_rain | signs.is_signed]
+    return np.column_stack([signs.scale.forward(inputs.last_known), movement])

@@ -1,0 +1,127 @@
+"""A finished run of many catchments, in memory and in its folder."""
+
+import html
+import json
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from riverlens.clock import parse_zone, standard_time
+from riverlens.errors import InputError, suggest
+from riverlens.files import safe_names
+from riverlens.storage.contents import CATCHMENTS, MainTables
+from riverlens.storage.loading import OnDemand, RunFolder
+from riverlens.storage.manifest import SETUP, reading
+from riverlens.storage.saving import json_bytes, page_files, run_files, with_manifest
+from riverlens.storage.swapping import Files, replace_folder
+from riverlens.study import Study
+from riverlens.tasks import Watch, unwatched
+from riverlens.workflow.display import Reported
+from riverlens.workflow.result import Run, load
+
+if TYPE_CHECKING:
+    from riverlens.report.page import Page
+
+log = logging.getLogger(__name__)
+
+# Beyond this, the catchments' reports share the 5 MB of script that draws their figures.
+MOST_WITH_OWN_SCRIPT, _SCRIPT = 20, "plotly.min.js"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RegionalRun(MainTables, Reported):
+    """What `run` and `load` give for a study with `[catchments]`.
+
+    `runs` has each fitted catchment's own run by id. `tables` are theirs combined, with a
+    `catchment` column, and those of the overview.
+    """
+
+    study: Study
+    runs: Mapping[str, Run]
+    tables: Mapping[str, pd.DataFrame]
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """Why each catchment that has no run was left out."""
+        failed = self.tables["catchments"].query("status == 'failed'")
+        return dict(zip(failed.catchment, failed.message, strict=True))
+
+    def __repr__(self) -> str:
+        return f'<RegionalRun "{self.study.title}": {len(self.runs)} catchments>'
+
+    def __getitem__(self, catchment: str) -> Run:
+        if catchment not in self.runs:
+            advice = self.failures.get(catchment) or suggest(str(catchment), self.runs)
+            raise InputError(f"The catchment {catchment!r} has no run. {advice}")
+        return self.runs[catchment]
+
+    def findings(self) -> list[str]:
+        """The overview's main findings, in words."""
+        from riverlens.report.regional.document import regional_findings
+
+        return regional_findings(self.study, self.tables)
+
+    def _page(self) -> "Page":
+        """The overview. Its links lead into the saved folder."""
+        from riverlens.report.regional.document import overview_page
+
+        pages = {key: folder / "report.html" for key, folder in _folders(self.runs).items()}
+        return overview_page(self.study, self.tables, pages)
+
+    def save(self, folder: str | Path, watch: Watch = unwatched) -> Path:
+        """Write the run folder, whole or not at all, and return the overview's path."""
+        from riverlens.report.page import drawing_script, with_script_linked
+
+        place, shares_script = Path(folder).resolve(), len(self.runs) > MOST_WITH_OWN_SCRIPT
+
+        def files() -> Files:
+            yield from page_files(self.study, self.report(), place)
+            yield SETUP, json_bytes({"study": self.study.to_dict(place), "zone": self._zone})
+            if shares_script:
+                yield Path(_SCRIPT), drawing_script().encode()
+            folders = _folders(self.runs).items()
+            for catchment, inside in watch(folders, len(folders), "Writing catchments"):
+                run = self.runs[catchment]
+                page = _report(run)
+                page = with_script_linked(page, f"../../{_SCRIPT}") if shares_script else page
+                for path, content in run_files(run, page, place / inside):
+                    yield inside / path, content
+
+        replace_folder(Path(folder), with_manifest(files(), self.tables, catchments=[*self.runs]))
+        return Path(folder) / "report.html"
+
+    @property
+    def _zone(self) -> str:
+        """Daily records keep standard time all year, so their zone may not be the study's."""
+        zone = self.tables["periods"]["first"].dt.tz
+        is_standard = zone == standard_time(parse_zone(self.study.timezone))
+        return str(zone) if is_standard else self.study.timezone
+
+
+def read_regional_run(saved: RunFolder) -> RegionalRun:
+    content, folders = saved.content(SETUP), _folders(saved.manifest.catchments or [])
+    with reading(saved.path / SETUP):
+        setup = json.loads(content)
+        return RegionalRun(
+            Study.from_dict(setup["study"], saved.path, str(saved.path / "study.toml")),
+            OnDemand(folders, lambda catchment: load(saved.path / folders[catchment])),
+            saved.tables(parse_zone(setup["zone"])),
+        )
+
+
+def _report(run: Run) -> str:
+    """A page that cannot be drawn must not cost every other catchment its results."""
+    try:
+        return run.report()
+    except Exception as error:
+        fault = f"The report of {run.study.title} could not be drawn ({error!r}). Please report it."
+        log.warning("%s Its model and tables are saved.", fault)
+        return f'<!doctype html><meta charset="utf-8"><p>{html.escape(fault)}</p>'
+
+
+def _folders(ids: Iterable[str]) -> dict[str, Path]:
+    return {catchment: Path(CATCHMENTS, name) for catchment, name in safe_names(ids).items()}

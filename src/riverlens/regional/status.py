@@ -1,0 +1,157 @@
+"""What has become of each catchment of a study, and the regional run that they add up to."""
+
+import logging
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import pandas as pd
+
+from riverlens.errors import InputError
+from riverlens.execution.store import Store
+from riverlens.files import is_full_disk
+from riverlens.regional.catchments import Catchment, Region
+from riverlens.regional.result import RegionalRun
+from riverlens.storage.loading import OnDemand
+from riverlens.study import Study
+from riverlens.tasks import Watch
+from riverlens.verification.regional import (
+    attribute_column,
+    combine_tables,
+    overview_table,
+    summary_table,
+)
+from riverlens.workflow.result import Run
+
+log = logging.getLogger(__name__)
+
+Value = TypeVar("Value")
+
+COMBINED_TABLES = (
+    *("hindcast", "scores", "verdicts", "periods"),
+    *("importance", "events", "event_scores"),
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A catchment's run, or the reason why it has none."""
+
+    run: Run | None = None
+    failure: str = ""
+    warnings: tuple[str, ...] = ()
+
+
+class Shelf(Generic[Value]):
+    """Values wait on disk, since those of hundreds of rivers would not fit in memory."""
+
+    def __init__(self, scratch: Path | None) -> None:
+        self._folder = tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True)
+        self._store, self._places = Store(Path(self._folder.name)), dict[str, str | Value]()
+
+    def put(self, catchment: str, value: Value) -> None:
+        key = str(len(self._places))
+        self._places[catchment] = key if self._store.put(key, value) else value
+
+    def get(self, catchment: str) -> Value:
+        place = self._places[catchment]
+        return self._store.get(place) if isinstance(place, str) else place
+
+
+class Roster:
+    """One catchment's fault is noted, and costs the others nothing."""
+
+    def __init__(
+        self, region: Region, scratch: Path | None, combined: Sequence[str] = COMBINED_TABLES
+    ) -> None:
+        attributes = region.attributes.rename(columns=attribute_column)
+        self.status = attributes.assign(status="failed", message="", unit="")
+        self.runs = Shelf[Run](scratch)
+        self._region, self._combined = region, combined
+        self._tables: dict[str, dict[str, pd.DataFrame]] = {}
+
+    def read(self, watch: Watch) -> Iterator[Catchment]:
+        for catchment in watch(self._region.ids, len(self._region.ids), "Reading catchments"):
+            try:
+                yield self._region.read(catchment)
+            except InputError as error:
+                self.fail(catchment, str(error))
+
+    def fail(self, catchment: str, reason: str) -> None:
+        self.status.loc[catchment, "message"] = reason
+        log.warning("Catchment %s is left out. %s", catchment, reason)
+
+    def note(self, catchment: str, outcome: Outcome, status: str = "fitted") -> None:
+        for warning in outcome.warnings:
+            log.warning("Catchment %s: %s", catchment, warning)
+        if (run := outcome.run) is None:
+            self.fail(catchment, outcome.failure)
+            return
+        facts = status, " ".join(outcome.warnings), run.feature_set.target_gauge.unit
+        self.status.loc[catchment, ["status", "message", "unit"]] = facts
+        self._tables[catchment] = {n: run.tables[n] for n in self._combined if n in run.tables}
+        self.runs.put(catchment, run)
+
+    def nothing_fitted(self) -> InputError:
+        reasons = self.status.message[self.status.message != ""]
+        first = f" The first, {reasons.index[0]}: {reasons.iloc[0]}" if len(reasons) else ""
+        return InputError(f"No catchment could be fitted.{first}")
+
+    def result(self, study: Study, shared: Mapping[str, pd.DataFrame]) -> RegionalRun:
+        """`shared` has the tables that belong to no one catchment."""
+        if not self._tables:
+            raise self.nothing_fitted()
+        fitted = [catchment for catchment in self._region.ids if catchment in self._tables]
+        combined = combine_tables({catchment: self._tables.pop(catchment) for catchment in fitted})
+        overview = overview_table(combined)
+        combined |= {
+            "catchments": self.status.rename_axis("catchment").reset_index(),
+            "overview": overview,
+            "summary": summary_table(overview),
+        }
+        return RegionalRun(study, OnDemand(fitted, self.runs.get), combined | dict(shared))
+
+
+def attempt(catchment: Catchment, work: Callable[[], Run]) -> Outcome:
+    with _holding_warnings() as warnings:
+        try:
+            run = work()
+        except InputError as error:
+            return Outcome(failure=reason_of(error, catchment))
+        except Exception as error:
+            if isinstance(error, MemoryError) or is_full_disk(error):
+                raise  # The machine's fault, which must not be stored as this catchment's result.
+            return Outcome(
+                failure=f"riverlens failed on it ({type(error).__name__}: {error}). Run this "
+                "catchment as a study of its own to see where, and report it."
+            )
+    return Outcome(run, warnings=tuple(warnings))
+
+
+def reason_of(error: InputError, catchment: Catchment) -> str:
+    """Without the study's path, which is not the same each time that a result is used."""
+    return str(error).removeprefix(f"{catchment.study.source}: ")
+
+
+@contextmanager
+def _holding_warnings() -> Iterator[list[str]]:
+    """This thread's warnings, to be passed on with the catchment's id wherever it ran."""
+    held: list[str] = []
+    thread = threading.get_ident()
+
+    class Holder(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.thread == thread:
+                record.held = True  # The command line then does not print it a second time.
+                held.append(record.getMessage())
+
+    holder, logger = Holder(logging.WARNING), logging.getLogger("riverlens")
+    logger.addHandler(holder)
+    try:
+        yield held
+    finally:
+        logger.removeHandler(holder)

@@ -1,0 +1,164 @@
+"""A run for a catchment whose flow the networks never saw, and that has none to validate them on.
+
+Its own simulation stands in for the record wherever a size is needed. Its bands come from the
+errors in other catchments, each relative to that catchment's mean simulated flow.
+"""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import ZERO
+from riverlens.features import FeatureSet, Inputs, Scale, learn_features
+from riverlens.features.feature_set import Past
+from riverlens.models.lstm.fitting import Ensemble
+from riverlens.models.lstm.model import Lstm
+from riverlens.postprocess.analogues import Experience
+from riverlens.postprocess.forecaster import Forecaster
+from riverlens.postprocess.intervals import Bands
+from riverlens.postprocess.predictors import Signs
+from riverlens.quality import Doubts, screen
+from riverlens.regional.catchments import Catchment
+from riverlens.regional.enrolment import LEAST_READINGS
+from riverlens.splits import within
+from riverlens.tables import Tables
+from riverlens.verification import POOLED, score_table
+from riverlens.verification.floods import FLOOD_QUANTILE
+from riverlens.words import list_words
+from riverlens.workflow.describing import coverage_tables
+from riverlens.workflow.result import Run
+
+log = logging.getLogger(__name__)
+
+_NO_FLOODS = pd.DataFrame(columns=["start", "peak_time", "end"])
+
+
+@dataclass(frozen=True)
+class Donors:
+    """What gauged catchments lend: their features, and their relative values in validation."""
+
+    feature_set: FeatureSet
+    simulated: np.ndarray
+    observed: np.ndarray
+    were_held_out: bool
+
+    @classmethod
+    def of(cls, runs: Iterable[Run], *, were_held_out: bool) -> Self:
+        pairs = []
+        for run in runs:
+            rows = run.hindcast.loc[run.hindcast.part == "validation", ["forecast", "observed"]]
+            pairs.append(rows.to_numpy() / (rows.forecast.mean() or 1))
+        simulated, observed = np.concatenate(pairs).T
+        return cls(run.feature_set, simulated, observed, were_held_out)
+
+    def bands(self, feature_set: FeatureSet) -> Bands:
+        """They follow the simulated flow alone, since the donors' weather is not this one's."""
+        signs, count = Signs.of(feature_set, 0), len(self.simulated)
+        signs = replace(signs, ignored=np.ones_like(signs.ignored))
+        nothing = np.empty((count, 0))
+        calm = Inputs(
+            X=nothing,
+            last_known=np.full(count, np.nan),
+            unrest=np.zeros((count, len(feature_set.unrest)), np.float32),
+            ages=np.zeros((count, len(feature_set.gauges)), np.int8),
+            spread=nothing,
+            past=Past(nothing, np.arange(count)),
+            doubts=Doubts.none(count),
+            rows=np.arange(count),
+        )
+        relative = replace(signs, scale=Scale(root=signs.scale.root))
+        errors = self.simulated, self.observed, self.observed.max()
+        return replace(Bands.fit(relative, feature_set.target_column, calm, *errors), signs=signs)
+
+
+def simulate_ungauged(catchment: Catchment, ensemble: Ensemble, donors: Donors) -> Run:
+    study, records, clock = catchment.study, catchment.records, catchment.records.clock
+    _warn(catchment.id, ensemble, donors)
+    verified = ensemble.model(catchment.id, ensemble.verified)
+    # The donors' limits are those of another climate.
+    unscreened = screen(records.values, {}, study.target.series, clock)
+    weather = donors.feature_set.inputs(unscreened, clock)
+    simulated = np.where(
+        donors.feature_set.can_issue(weather), verified.predict(weather)[ZERO], np.nan
+    )
+    as_if = replace(records, values=records.values.assign(**{study.target.series: simulated}))
+    feature_set = learn_features(study, as_if, everything := np.ones(len(simulated), bool))
+    inputs = feature_set.inputs(records.values, clock)
+    bands = donors.bands(feature_set)
+    unknown = records.values[study.target.series] * np.nan
+
+    def forecaster(lstm: Lstm) -> Forecaster:
+        return Forecaster(
+            models=lstm.models,
+            bands={ZERO: bands},
+            highest=feature_set.target_gauge.highest,
+            learned=(),
+            floods_only=None,
+            flood_level=float(np.nanquantile(simulated, FLOOD_QUANTILE)),
+            peak_bands=bands,
+            backup=None,
+            experience=Experience.gather(
+                bands.signs, inputs, unknown, unknown.to_numpy(), _NO_FLOODS, everything
+            ),
+            responses={},
+        )
+
+    forecasters = {"verified": forecaster(verified)}
+    if ensemble.refitted:
+        forecasters["refitted"] = forecaster(ensemble.model(catchment.id, ensemble.refitted))
+    return Run(
+        study=study.model_copy(update={"step": clock.step}),
+        clock=clock,
+        feature_set=feature_set,
+        record_end=records.values.index[-1],
+        forecasters=forecasters,
+        tables=_tables(catchment, simulated, inputs, bands, donors) | ensemble.tables,
+        given=catchment.given,
+    )
+
+
+def _warn(catchment: str, ensemble: Ensemble, donors: Donors) -> None:
+    narrow = "Its bands are too narrow, since no catchment was held out: set [catchments] hold_out."
+    log.warning(
+        "It has no flow in the training period, so it is simulated as ungauged.%s",
+        "" if donors.were_held_out else f" {narrow}",
+    )
+    own, taught = ensemble.attributes.loc[catchment], ensemble.attributes.loc[[*ensemble.encodings]]
+    if len(beyond := own.index[(own < taught.min()) | (own > taught.max())]):
+        log.warning("No catchment in training reaches its %s.", list_words(list(beyond)))
+
+
+def _tables(
+    catchment: Catchment, simulated: np.ndarray, inputs: Inputs, bands: Bands, donors: Donors
+) -> Tables:
+    study, records, clock = catchment.study, catchment.records, catchment.records.clock
+    rows = np.flatnonzero(~np.isnan(simulated))
+    instants, observed = records.values.index[rows], records.values[study.target.series].iloc[rows]
+    low, middle, high = bands.quantiles(inputs[rows], simulated[rows], (0.05, 0.5, 0.95)).T
+    times = clock.label(instants)
+    values = {"observed": observed.to_numpy(), "forecast": simulated[rows]}
+    hindcast = pd.DataFrame(
+        {"issue_time": times, "lead_hours": 0.0, "valid_time": times, "part": "test"}
+        | values
+        | {"persistence": inputs.last_known[rows], "q05": low, "q95": high, "q50": middle}
+        | {"on_backup": False, "fold": POOLED}
+    )
+    source = "held out" if donors.were_held_out else "fitted"
+    hindcast = hindcast[within(study.split.test, clock.days(instants))].reset_index(drop=True)
+    # A young gauge may have no reading before the test period, and enough in it.
+    judged = hindcast.dropna(subset="observed")
+    scores = {"scores": score_table(judged)} if len(judged) >= LEAST_READINGS else {}
+    return (
+        scores
+        | {
+            "simulation": pd.DataFrame(
+                {"time": times} | values | {"q05": low, "q95": high, "bands_from": source}
+            ),
+            "hindcast": hindcast,
+        }
+        | coverage_tables(records)
+    )

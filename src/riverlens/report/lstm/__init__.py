@@ -1,0 +1,1 @@
+"""The sections and figures that come from an LSTM's tables."""

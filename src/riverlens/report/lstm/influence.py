@@ -1,0 +1,184 @@
+"""How far back an LSTM looks: its time steps of influence."""
+
+from collections.abc import Iterator
+
+from riverlens.clock import DAY
+from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text
+from riverlens.report.lstm import influence_figures as figures
+from riverlens.report.lstm.wording import (
+    DAYS_FOR_A_CURVE,
+    METHODS,
+    Look,
+    correlation_words,
+    method_words,
+    season_figure,
+    season_words,
+    series_words,
+    steps_words,
+)
+from riverlens.report.results import Results, lead_words, part_words
+from riverlens.report.wording import percent
+from riverlens.study.attributions import densest_method
+from riverlens.words import capitalised, list_words, number_words
+
+_MOST_SERIES = 8
+_OFTEN_AT_EDGE = 0.1
+_FEWEST_PEAKS = 3
+
+
+def influence_section(results: Results) -> Section | None:
+    if "influence" not in results.tables:
+        return None
+    summary, (series, method) = results.tables["influence_summary"], _leading(results)
+    label, lead = results.series_label(series), results.tables["influence"].lead_hours.iloc[0]
+    what = f"the change forecast {lead_words(lead)} ahead" if lead else "the simulated value"
+    meaning = (
+        f"Steps of influence are the latest steps that hold "
+        f"{percent(results.study.explain.influence_share)} of an input's absolute attribution for "
+        f"{what}, in {part_words(summary.part.iloc[0])}. They describe the model, not the river."
+    )
+    others = [
+        Folded(capitalised(results.series_label(name)), list(_of_series(results, name)))
+        for name in summary.series.unique()[1:_MOST_SERIES]
+        if summary.days.max() >= DAYS_FOR_A_CURVE
+    ]
+    blocks = [
+        *map(Text, influence_findings(results)),
+        Text(meaning, "note"),
+        *_by_input(results, method),
+        Heading(f"{capitalised(label)}, by each method"),
+        *_of_series(results, series),
+        *others,
+        *_wet_and_dry(results, series, method),
+        *_at_peaks(results, series),
+        *_completeness(results),
+    ]
+    return Section("Steps of influence", blocks)
+
+
+def influence_findings(results: Results) -> Iterator[str]:
+    if "influence" not in results.tables:
+        return
+    (series, method), step = _leading(results), results.clock.step
+    row = results.select("influence_summary", series=series, method=method).iloc[0]
+    curve = results.select("influence_seasons", series=series, method=method)
+    has_seasons = row.days >= DAYS_FOR_A_CURVE and curve.steps.notna().all()
+    seasons = f", and over the year {season_words(curve, step)}" if has_seasons else ""
+    yield (
+        f"By {method_words(method)}, the influence of {results.series_label(series)} reaches back "
+        f"a median of {steps_words(row.steps, step)}{seasons}."
+    )
+    if row.at_edge >= _OFTEN_AT_EDGE:
+        yield (
+            f"At {percent(row.at_edge)} of the explained times it reaches the window's earliest "
+            "tenth, which is then not counted. A longer [model] window may suit this river."
+        )
+
+
+def _leading(results: Results) -> tuple[str, str]:
+    series = results.tables["influence_summary"].series.iloc[0]
+    return series, densest_method(results.select("influence_summary", series=series))
+
+
+def _by_input(results: Results, method: str) -> Iterator[Block]:
+    rows = results.select("influence_summary", method=method).head(_MOST_SERIES)
+    curves = [
+        (
+            Look(capitalised(results.series_label(name)), results.colour(name)),
+            results.select("influence_seasons", series=name, method=method),
+        )
+        for name in rows.series[rows.days >= DAYS_FOR_A_CURVE]
+    ]
+    if len(curves) > 1:
+        caption = f"Each input's smoothed mean over the year, by {method_words(method)}."
+        yield Figure(season_figure(curves, results.clock.step), caption)
+
+
+def _of_series(results: Results, series: str) -> Iterator[Block]:
+    summary, step = results.select("influence_summary", series=series), results.clock.step
+    caption = "The smoothed mean by day of the year."
+    if (summary.days < DAYS_FOR_A_CURVE).any():
+        caption += " A method with too few days for a curve has a dot for each; [explain] days "
+        caption += "asks for more."
+    yield Figure(figures.seasons_by_method(results, series), caption)
+    agreement = _agreement(results, series)
+    rows = [
+        [
+            METHODS[row.method].name,
+            f"{row.days:,}",
+            f"{row.steps:,.0f}",
+            percent(row.at_edge),
+            *(agreement.get((other, row.method), "") for other in summary.method[:-1]),
+        ]
+        for row in summary.itertuples()
+    ]
+    header = ["Method", "Days" if step == DAY else "Times", "Median", "At the edge"]
+    yield Table([*header, *(METHODS[method].name for method in summary.method[:-1])], rows)
+    note = "Under each method's name: its rank correlation with the row's, on the days they share."
+    yield Text(note, "note")
+    caption = "The same through time. Click a name in the legend to hide it."
+    yield Figure(figures.through_time(results, series), caption)
+    if "attribution_map" in results.tables and len(
+        results.select("attribution_map", series=series)
+    ):
+        caption = (
+            "Attribution by lag and day, as a share of each day's total. A diagonal streak is one "
+            "spell of weather, which counts for as long as the streak lasts."
+        )
+        yield Figure(figures.lag_map(results, series), caption)
+
+
+def _agreement(results: Results, series: str) -> dict[tuple[str, str], str]:
+    if "influence_agreement" not in results.tables:
+        return {}
+    pairs = results.select("influence_agreement", series=series).itertuples()
+    return {(pair.method, pair.other): correlation_words(pair.correlation) for pair in pairs}
+
+
+def _wet_and_dry(results: Results, series: str, method: str) -> Iterator[Block]:
+    if "influence_years" not in results.tables:
+        return
+    years = results.select("influence_years", series=series, method=method)
+    if len(years := years[years.extreme != ""].sort_values("rain")) == 2:
+        parts = [
+            f"{steps_words(year.steps, results.clock.step)} in the {year.extreme} year "
+            f"({year.year}, {number_words(year.rain)} mm)"
+            for year in years.itertuples()
+        ]
+        yield Heading("A dry and a wet year")
+        yield Text(f"By {method_words(method)}, the median is {list_words(parts)}.")
+        caption = "Each year's rain, its influence and, where there is a probe, that store."
+        yield Figure(figures.two_years(results, series, method, list(years.year)), caption)
+
+
+def _at_peaks(results: Results, series: str) -> Iterator[Block]:
+    if "influence_falls" not in results.tables:
+        return
+    step = results.clock.step
+    every_peak = results.select("influence_falls", series=series)
+    for probe, peaks in every_peak.groupby("probe", sort=False):
+        if len(peaks) < _FEWEST_PEAKS:
+            continue
+        label, means = series_words(results.study, str(probe)), peaks.mean(numeric_only=True)
+        falls = int((peaks.steps_after < peaks.steps_before).sum())
+        yield Heading(f"At the peaks of {label}")
+        yield Text(
+            f"The influence of {results.series_label(series)} falls at {falls} of {len(peaks)} "
+            f"peaks. On average it goes from {steps_words(means.steps_before, step)} before a peak "
+            f"to {means.steps_after:.0f} just after. The season alone would take it from "
+            f"{means.usual_steps_before:.0f} to {means.usual_steps_after:.0f}."
+        )
+        caption = "The mean over all peaks, with the middle half of the days shaded."
+        yield Figure(figures.at_peaks(results, series, str(probe)), caption)
+
+
+def _completeness(results: Results) -> Iterator[Block]:
+    if (checks := results.tables.get("completeness")) is not None:
+        gaps = checks.gap.abs()
+        yield Text(
+            "Integrated gradients should sum to the output's change from the baseline. The "
+            f"completeness gap is {gaps.median():.1g} standard deviations of the output in the "
+            f"median and {gaps.max():.1g} at most, with up to "
+            f"{checks.points.max()} Gauss-Legendre points.",
+            "note",
+        )
