@@ -30,8 +30,8 @@ def _case() -> tuple[Weights, np.ndarray, np.ndarray]:
     days = ((days - days.mean()) / days.std()).astype(np.float32)
     inputs = days.drop(columns=["flow", "flow_upstream"]).to_numpy()
     attributes = np.linspace(-1, 1, ATTRIBUTES, dtype=np.float32)
-    learns = np.ones(len(days), bool)
-    record = Record(inputs, attributes, days[["flow"]].to_numpy(), learns, ~learns)
+    train_mask = np.ones(len(days), bool)
+    record = Record(inputs, attributes, days[["flow"]].to_numpy(), train_mask, ~train_mask)
     weights = train_network([record], TrainingSettings(WINDOW, CELLS)).weights
     starts = np.linspace(0, len(days) - WINDOW, DAYS).astype(int)
     return weights, attributes, inputs[starts[:, None] + np.arange(WINDOW)]

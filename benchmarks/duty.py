@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from benchmarks.skill import TEST_CASES, Case, geometric_mean, pose
+from benchmarks.skill import TEST_CASES, Case, build, geometric_mean
 from riverlens.clock import HOUR
-from riverlens.postprocess.calibration import Fitted, default_recipes, fit_models
+from riverlens.postprocess.calibration import Fitted, default_configs, fit_models
 from riverlens.scores import pinball_loss
 from riverlens.tasks import LocalTasks
 from riverlens.verification import band_table
@@ -26,21 +26,21 @@ OUTAGE_RECORDS = ("loddon", "acheron")
 def fitted(number: int) -> Fitted:
     """The default model of a test case. The refit for duty has no part in the test."""
     case = TEST_CASES[number]
-    problem = pose(replace(case, split=case.split | {"refit": False}))
-    return fit_models(problem, default_recipes(problem), LocalTasks())
+    dataset = build(replace(case, split=case.split | {"refit": False}))
+    return fit_models(dataset, default_configs(dataset), LocalTasks())
 
 
 def lightgbm_pinball(case: Case) -> dict[float, float]:
     """By lead, on the rows at which the target is known."""
     from lightgbm import LGBMRegressor
 
-    problem, losses = pose(case, "forest"), {}
-    X, last_known = problem.inputs.X, problem.inputs.last_known
-    for lead in problem.leads:
+    dataset, losses = build(case, "forest"), {}
+    X, last_known = dataset.inputs.X, dataset.inputs.last_known
+    for lead in dataset.leads:
         train, test = (
-            problem.rows(m, lead) for m in (problem.holdout.train, problem.holdout.judge)
+            dataset.rows(m, lead) for m in (dataset.holdout.train, dataset.holdout.validation)
         )
-        observed, each = problem.observed(lead), []
+        observed, each = dataset.observed(lead), []
         for level in LEVELS:
             # On a busy machine its threads spin, and one is then far faster than two.
             model = LGBMRegressor(
@@ -87,13 +87,13 @@ def print_outages() -> bool:
     rows = []
     for number, case in enumerate(TEST_CASES):
         if case.group == "usual" and case.record in OUTAGE_RECORDS:
-            for name in fitted(number).problem.feature_set.gauges:
+            for name in fitted(number).dataset.feature_set.gauges:
                 table = outage_table(fitted(number), name)
                 rows.append(
                     {
                         "record": case.record,
                         "dead": name,
-                        "is_target": name == fitted(number).problem.feature_set.target,
+                        "is_target": name == fitted(number).dataset.feature_set.target,
                         "ratio": geometric_mean(table.rmse / table.persistence_rmse),
                         "with it": geometric_mean(table.usual_rmse / table.persistence_rmse),
                         "coverage": table.coverage.mean(),

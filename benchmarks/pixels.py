@@ -10,7 +10,7 @@ from benchmarks.skill import EXAMPLES
 from benchmarks.speed import SCIKIT_LEARN
 from benchmarks.timing import Comparison, seconds
 from riverlens.clock import HOUR
-from riverlens.dataset import pose_problem
+from riverlens.dataset import build_dataset
 from riverlens.forest import ForestRegressor
 from riverlens.radar.reading import read_study
 from riverlens.study import Study
@@ -27,11 +27,11 @@ def pixel_table() -> tuple[np.ndarray, np.ndarray]:
     tables = Study.load(EXAMPLES / "cance-pixels.toml").to_dict(EXAMPLES)
     tables["radar"]["antilope"]["lags"] = {"from": "0h", "to": LAST_LAG, "every": "1h"}
     study = Study.from_dict(tables | {"events": {}, "split": {}}, EXAMPLES)
-    problem = pose_problem(study, read_study(study))
-    observed = problem.observed(LEAD)
-    rows = np.flatnonzero(~np.isnan(observed + problem.inputs.X.sum(axis=1)))
+    dataset = build_dataset(study, read_study(study))
+    observed = dataset.observed(LEAD)
+    rows = np.flatnonzero(~np.isnan(observed + dataset.inputs.X.sum(axis=1)))
     rows = np.sort(rows[np.argsort(observed[rows], kind="stable")[-ROWS:]])
-    return problem.inputs.X[rows], observed[rows]
+    return dataset.inputs.X[rows], observed[rows]
 
 
 def fit(max_features: float, words: str) -> list[Comparison]:

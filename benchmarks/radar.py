@@ -10,8 +10,8 @@ import pandas as pd
 from benchmarks.skill import EXAMPLES
 from benchmarks.usage import usage_of
 from riverlens.clock import HOUR
-from riverlens.dataset import pose_problem
-from riverlens.postprocess.calibration import default_recipes, run_trial
+from riverlens.dataset import build_dataset
+from riverlens.postprocess.calibration import default_configs, run_trial
 from riverlens.radar.reading import read_study
 from riverlens.study import Study
 
@@ -28,11 +28,11 @@ radar.long = { file = "rain.nc", outlet = [600500, 5200500], features = ["bands"
 
 def ratios(study: Study) -> pd.Series:
     """Test RMSE over persistence's, by lead in hours."""
-    problem, found = pose_problem(study, read_study(study)), {}
-    for lead, recipe in default_recipes(problem).items():
-        trial = run_trial(problem, (lead, recipe, problem.holdout))
-        observed = problem.observed(lead)[trial.rows]
-        errors = trial.forecast - observed, problem.persistence[trial.rows] - observed
+    dataset, found = build_dataset(study, read_study(study)), {}
+    for lead, config in default_configs(dataset).items():
+        trial = run_trial(dataset, (lead, config, dataset.holdout))
+        observed = dataset.observed(lead)[trial.rows]
+        errors = trial.forecast - observed, dataset.persistence[trial.rows] - observed
         found[lead / HOUR] = np.linalg.norm(errors[0]) / np.linalg.norm(errors[1])
     return pd.Series(found)
 

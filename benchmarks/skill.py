@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
-from riverlens.dataset import Problem, pose_problem
-from riverlens.postprocess.calibration import default_recipes, run_trial
+from riverlens.dataset import Dataset, build_dataset
+from riverlens.postprocess.calibration import default_configs, run_trial
 from riverlens.records import read_records
 from riverlens.study import Study
 
@@ -54,23 +54,23 @@ DEVELOPMENT_CASES = [
 ]
 
 
-def pose(case: Case, model: str = "hybrid") -> Problem:
+def build(case: Case, model: str = "hybrid") -> Dataset:
     tables = Study.load(EXAMPLES / f"{case.record}.toml").to_dict(EXAMPLES)
     study = Study.from_dict(tables | {"split": case.split, "model": {"type": model}}, EXAMPLES)
-    return pose_problem(study, read_records(study))
+    return build_dataset(study, read_records(study))
 
 
-def _ours(problem: Problem, lead: pd.Timedelta) -> np.ndarray:
-    return run_trial(problem, (lead, default_recipes(problem)[lead], problem.holdout)).forecast
+def _ours(dataset: Dataset, lead: pd.Timedelta) -> np.ndarray:
+    return run_trial(dataset, (lead, default_configs(dataset)[lead], dataset.holdout)).forecast
 
 
-def _peer_on_change(make: Callable[[], object]) -> Callable[[Problem, pd.Timedelta], np.ndarray]:
-    def forecast(problem: Problem, lead: pd.Timedelta) -> np.ndarray:
+def _peer_on_change(make: Callable[[], object]) -> Callable[[Dataset, pd.Timedelta], np.ndarray]:
+    def forecast(dataset: Dataset, lead: pd.Timedelta) -> np.ndarray:
         train, test = (
-            problem.rows(m, lead) for m in (problem.holdout.train, problem.holdout.judge)
+            dataset.rows(m, lead) for m in (dataset.holdout.train, dataset.holdout.validation)
         )
-        inputs = problem.inputs
-        change = problem.observed(lead) - inputs.last_known
+        inputs = dataset.inputs
+        change = dataset.observed(lead) - inputs.last_known
         model = make().fit(inputs.X[train], change[train])
         return np.maximum(inputs.last_known[test] + model.predict(inputs.X[test]), 0)
 
@@ -103,14 +103,14 @@ METHODS = {
 
 def ratios(cases: list[Case], methods: list[str]) -> Iterator[dict]:
     for case in cases:
-        problems = {model: pose(case, model) for model in {METHODS[name][0] for name in methods}}
+        problems = {model: build(case, model) for model in {METHODS[name][0] for name in methods}}
         for name in methods:
             model, forecast = METHODS[name]
-            problem = problems[model]
-            for lead in problem.leads:
-                rows = problem.rows(problem.holdout.judge, lead)
-                observed = problem.observed(lead)[rows]
-                errors = forecast(problem, lead), problem.inputs.last_known[rows]
+            dataset = problems[model]
+            for lead in dataset.leads:
+                rows = dataset.rows(dataset.holdout.validation, lead)
+                observed = dataset.observed(lead)[rows]
+                errors = forecast(dataset, lead), dataset.inputs.last_known[rows]
                 ours, persistence = (np.linalg.norm(values - observed) for values in errors)
                 yield {
                     "method": name,

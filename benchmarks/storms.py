@@ -10,8 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 from riverlens.clock import duration_words
-from riverlens.dataset import pose_problem
-from riverlens.postprocess.calibration import default_recipes, run_trial
+from riverlens.dataset import build_dataset
+from riverlens.postprocess.calibration import default_configs, run_trial
 from riverlens.radar.reading import read_study
 from riverlens.scores import rmse_ratio
 from riverlens.simulator import simulate_radar_catchment
@@ -33,11 +33,11 @@ def _errors(path: Path, model: str, features: list[str]) -> dict[str, float]:
     radar = tables["radar"]["radar"]
     radar |= {"features": features, "bands": radar["bands"] if "bands" in features else None}
     study = Study.from_dict(tables, path.parent)
-    problem = pose_problem(study, read_study(study))
-    errors = {"test floods": (problem.events.part == "test").sum()}
-    for lead, recipe in default_recipes(problem).items():
-        trial = run_trial(problem, (lead, recipe, problem.holdout))
-        observed, persistence = problem.observed(lead)[trial.rows], problem.persistence[trial.rows]
+    dataset = build_dataset(study, read_study(study))
+    errors = {"test floods": (dataset.events.part == "test").sum()}
+    for lead, config in default_configs(dataset).items():
+        trial = run_trial(dataset, (lead, config, dataset.holdout))
+        observed, persistence = dataset.observed(lead)[trial.rows], dataset.persistence[trial.rows]
         errors[duration_words(lead)] = rmse_ratio(observed, trial.forecast, persistence)
     return errors
 

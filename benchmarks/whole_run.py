@@ -10,9 +10,9 @@ import shap
 import sklearn
 from sklearn.ensemble import RandomForestRegressor
 
-from benchmarks.skill import EXAMPLES, TEST_CASES, pose
+from benchmarks.skill import EXAMPLES, TEST_CASES, build
 from benchmarks.timing import Comparison
-from riverlens.postprocess.calibration import default_recipes
+from riverlens.postprocess.calibration import default_configs
 
 # The script's forests are timed with this share of their trees, and scaled up.
 TREE_SHARE = 0.2
@@ -28,23 +28,23 @@ def _our_seconds() -> float:
 
 def _scripted_seconds() -> float:
     """Only the forests and their SHAP values, on the very rows and settings that riverlens uses."""
-    problem, spent = pose(TEST_CASES[0]), 0.0
-    everything = replace(problem.holdout, train=problem.holdout.train | problem.holdout.judge)
-    for lead, recipe in default_recipes(problem).items():
-        for fold in (*problem.folds, everything, problem.holdout):
-            rows = problem.rows(fold.train, lead)
-            plan = recipe.plan(problem.inputs[rows], problem.observed(lead)[rows])
-            judged = plan.blend.standardise(problem.inputs.X[fold.judge])
+    dataset, spent = build(TEST_CASES[0]), 0.0
+    everything = replace(dataset.holdout, train=dataset.holdout.train | dataset.holdout.validation)
+    for lead, config in default_configs(dataset).items():
+        for fold in (*dataset.folds, everything, dataset.holdout):
+            rows = dataset.rows(fold.train, lead)
+            plan = config.plan(dataset.inputs[rows], dataset.observed(lead)[rows])
+            scored = plan.blend.standardise(dataset.inputs.X[fold.validation])
             forest = RandomForestRegressor(
-                round(TREE_SHARE * recipe.forest.n_estimators),
-                max_features=recipe.forest.max_features,
-                min_samples_leaf=recipe.forest.min_samples_leaf,
+                round(TREE_SHARE * config.forest.n_estimators),
+                max_features=config.forest.max_features,
+                min_samples_leaf=config.forest.min_samples_leaf,
                 n_jobs=-1,
             )
             start = time.perf_counter()
-            forest.fit(plan.X, plan.y, plan.weights).predict(judged)
-            if fold is problem.holdout:
-                explained = judged[: problem.study.explain.rows]
+            forest.fit(plan.X, plan.y, plan.weights).predict(scored)
+            if fold is dataset.holdout:
+                explained = scored[: dataset.study.explain.rows]
                 shap.TreeExplainer(forest).shap_values(explained, check_additivity=False)
             spent += time.perf_counter() - start
     return spent / TREE_SHARE

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import riverlens as rl
-from riverlens.dataset import pose_problem
+from riverlens.dataset import build_dataset
 from riverlens.records import read_records
 from riverlens.simulator import simulate_catchment
 
@@ -54,9 +54,9 @@ def merged(old, new):
     return old | {key: merged(old.get(key), value) for key, value in new.items()}
 
 
-def quick_problem(records, leads=("3h",), **tables):
+def quick_dataset(records, leads=("3h",), **tables):
     study = rl.Study.from_dict(study_tables(records, leads, **tables))
-    return pose_problem(study, read_records(study, data=records))
+    return build_dataset(study, read_records(study, data=records))
 
 
 def quick_run(records, leads=("3h",), **tables):

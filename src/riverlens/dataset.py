@@ -27,11 +27,11 @@ from riverlens.splits import (
 from riverlens.study import Study
 from riverlens.windows import highest_ahead
 
-LEAST_JUDGED_ROWS = 3
+LEAST_SCORED_ROWS = 3
 
 
 @dataclass(frozen=True)
-class Problem:
+class Dataset:
     """Rows are the instants of the records, as issue times. Masks select among them.
 
     `study` has its step and its test date resolved. `holdout` is the training and the test period.
@@ -77,8 +77,8 @@ class Problem:
     @property
     def explained(self) -> tuple[str, np.ndarray]:
         """The part that is explained, and its mask."""
-        if self.study.explain.on == "test" and self.holdout.judge.any():
-            return "test", self.holdout.judge
+        if self.study.explain.on == "test" and self.holdout.validation.any():
+            return "test", self.holdout.validation
         return "train", self.holdout.train
 
     @cached_property
@@ -122,7 +122,7 @@ class Problem:
         return np.flatnonzero(mask & self.can_issue & ~np.isnan(self.observed(lead)))
 
 
-def pose_problem(study: Study, records: Records, *, tested: bool = True) -> Problem:
+def build_dataset(study: Study, records: Records, *, tested: bool = True) -> Dataset:
     """Check that the study fits its records, and learn features and floods without the test.
 
     Unless `tested`, the test period is kept out of training, but nothing is judged on it.
@@ -157,7 +157,7 @@ def pose_problem(study: Study, records: Records, *, tested: bool = True) -> Prob
             folds = training_folds(study, split, train, units, gap)
 
         resolved = study.model_copy(update={"step": clock.step, "split": split, "target": levels})
-        problem = Problem(
+        dataset = Dataset(
             study=resolved,
             records=records,
             feature_set=feature_set,
@@ -171,8 +171,8 @@ def pose_problem(study: Study, records: Records, *, tested: bool = True) -> Prob
             event_rule=rule,
             events=events,
         )
-        _check_rows(problem)
-        return problem
+        _check_rows(dataset)
+        return dataset
 
 
 def _with_parts(events: pd.DataFrame, times: pd.DatetimeIndex, periods: Periods) -> pd.DataFrame:
@@ -188,13 +188,15 @@ def _inside(events: pd.DataFrame, times: pd.DatetimeIndex) -> np.ndarray:
     return inside
 
 
-def _check_rows(problem: Problem) -> None:
-    for lead in problem.leads:
+def _check_rows(dataset: Dataset) -> None:
+    for lead in dataset.leads:
         at = f"at lead {duration_words(lead)}"
-        for number, fold in enumerate(problem.folds, 1):
-            learned, judged = (len(problem.rows(rows, lead)) for rows in (fold.train, fold.judge))
+        for number, fold in enumerate(dataset.folds, 1):
+            learned, scored = (
+                len(dataset.rows(rows, lead)) for rows in (fold.train, fold.validation)
+            )
             require_rows(learned, LEAST_TRAINING_ROWS, f"The training of fold {number} {at}")
-            require_rows(judged, LEAST_JUDGED_ROWS, f"Fold {number} {at}")
-        if problem.holdout.judge.any():
-            tested = len(problem.rows(problem.holdout.judge, lead))
-            require_rows(tested, LEAST_JUDGED_ROWS, f"The test period {at}")
+            require_rows(scored, LEAST_SCORED_ROWS, f"Fold {number} {at}")
+        if dataset.holdout.validation.any():
+            tested = len(dataset.rows(dataset.holdout.validation, lead))
+            require_rows(tested, LEAST_SCORED_ROWS, f"The test period {at}")

@@ -13,7 +13,7 @@ from riverlens.records import Records
 from riverlens.study import Study
 from riverlens.study.split import SplitSettings, TestPeriod
 
-TURN_BLOCKS, MOST_TURNS = 8, 4
+MEMBER_BLOCKS, MOST_MEMBER_FOLDS = 8, 4
 LEAST_TRAINING_ROWS = 10
 
 
@@ -22,7 +22,7 @@ class Fold:
     """Rows to learn from, and rows to judge on."""
 
     train: np.ndarray
-    judge: np.ndarray
+    validation: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -80,16 +80,16 @@ def make_folds(
     block = np.searchsorted(firsts, np.arange(len(train)), side="right")
     folds = []
     for number in range(block_count(settings) - settings.folds, block_count(settings)):
-        learns = block < number if settings.scheme == "prequential" else block != number
-        judge = train & (block == number)
-        folds.append(Fold(apart_from(train & learns, judge, gap), judge))
+        train_mask = block < number if settings.scheme == "prequential" else block != number
+        validation = train & (block == number)
+        folds.append(Fold(apart_from(train & train_mask, validation, gap), validation))
     return folds
 
 
-def make_turns(train: np.ndarray, units: np.ndarray, gap: int, members: int) -> list[Fold]:
+def member_folds(train: np.ndarray, units: np.ndarray, gap: int, members: int) -> list[Fold]:
     """Folds for an ensemble: each member leaves out one of the last blocks."""
-    blocks = make_folds(SplitSettings(folds=TURN_BLOCKS, scheme="blocked"), train, units, gap)
-    return blocks[-min(members, MOST_TURNS) :]
+    blocks = make_folds(SplitSettings(folds=MEMBER_BLOCKS, scheme="blocked"), train, units, gap)
+    return blocks[-min(members, MOST_MEMBER_FOLDS) :]
 
 
 def within(period: TestPeriod | None, days: np.ndarray) -> np.ndarray:
@@ -148,8 +148,8 @@ def training_folds(
     require_rows(len(units), block_count(split), "The training period")
     if study.model.type != "lstm":
         return make_folds(split, train, units, gap)
-    require_rows(len(units), TURN_BLOCKS, "The training period")
-    return make_turns(train, units, gap, study.model.lstm_keywords()["members"])
+    require_rows(len(units), MEMBER_BLOCKS, "The training period")
+    return member_folds(train, units, gap, study.model.lstm_keywords()["members"])
 
 
 def require_rows(count: int, needed: int, what: str) -> None:

@@ -14,10 +14,10 @@ from riverlens.windows import window_mean
 NAN = np.nan
 
 
-def learn(frame, leads=("3h",), learns=None, **tables):
+def learn(frame, leads=("3h",), train_mask=None, **tables):
     study = Study.from_dict(study_tables(frame, leads, **tables))
     records = read_records(study, data=frame)
-    mask = np.arange(len(records.values)) < (learns or len(records.values))
+    mask = np.arange(len(records.values)) < (train_mask or len(records.values))
     return learn_features(study, records, mask), records
 
 

@@ -7,47 +7,47 @@ import pytest
 from support import simulated_records, study_tables
 
 from riverlens import Study
-from riverlens.dataset import pose_problem
+from riverlens.dataset import build_dataset
 from riverlens.execution.store import fingerprint
-from riverlens.postprocess.calibration import default_recipes, fit_models
+from riverlens.postprocess.calibration import default_configs, fit_models
 from riverlens.records import read_records
 from riverlens.tasks import in_turn
 from riverlens.verification.duty import outage_table
 
 
-def pose(frame):
+def build(frame):
     tables = study_tables(frame, ("3h",), model={"n_estimators": 5}, split={"folds": 2})
     study = Study.from_dict(tables)
-    return pose_problem(study, read_records(study, data=frame))
+    return build_dataset(study, read_records(study, data=frame))
 
 
 @pytest.fixture(scope="module")
-def problem():
-    return pose(simulated_records(1))
+def dataset():
+    return build(simulated_records(1))
 
 
-def test_inputs_at_some_rows_are_those_rows_of_all(problem):
-    rows = np.arange(0, len(problem.inputs), 37)
-    some = problem.feature_set.inputs(problem.records.values, problem.clock, rows=rows)
+def test_inputs_at_some_rows_are_those_rows_of_all(dataset):
+    rows = np.arange(0, len(dataset.inputs), 37)
+    some = dataset.feature_set.inputs(dataset.records.values, dataset.clock, rows=rows)
     for name in ("X", "last_known", "unrest", "ages"):
-        np.testing.assert_array_equal(getattr(some, name), getattr(problem.inputs[rows], name))
+        np.testing.assert_array_equal(getattr(some, name), getattr(dataset.inputs[rows], name))
 
 
-def test_a_plan_read_in_pieces_standardises_its_own_rows(problem):
-    ((lead, recipe),) = default_recipes(problem).items()
-    rows = problem.rows(problem.holdout.train, lead)[::2]
-    plan = replace(recipe, type="forest").plan(problem.inputs, problem.observed(lead)[rows], rows)
-    X = problem.inputs.X[rows]
+def test_a_plan_read_in_pieces_standardises_its_own_rows(dataset):
+    ((lead, config),) = default_configs(dataset).items()
+    rows = dataset.rows(dataset.holdout.train, lead)[::2]
+    plan = replace(config, type="forest").plan(dataset.inputs, dataset.observed(lead)[rows], rows)
+    X = dataset.inputs.X[rows]
     centred = X - np.nanmean(X, axis=0)
     spread = np.sqrt(np.nansum(centred**2, axis=0) / len(X))
     np.testing.assert_allclose(plan.X, centred / spread, atol=1e-7)
 
 
-def test_a_sample_of_rows_gives_the_cost_of_an_outage(problem):
-    fitted = fit_models(problem, default_recipes(problem), in_turn)
-    for name in problem.feature_set.gauges:
+def test_a_sample_of_rows_gives_the_cost_of_an_outage(dataset):
+    fitted = fit_models(dataset, default_configs(dataset), in_turn)
+    for name in dataset.feature_set.gauges:
         whole, sampled = (
-            outage_table(replace(fitted, drilled_rows=rows), name).iloc[0] for rows in (10**6, 700)
+            outage_table(replace(fitted, max_rows=rows), name).iloc[0] for rows in (10**6, 700)
         )
         assert whole.rows > 2000
         assert sampled.rmse == pytest.approx(whole.rmse, rel=0.05)
@@ -55,8 +55,8 @@ def test_a_sample_of_rows_gives_the_cost_of_an_outage(problem):
         assert sampled.coverage == pytest.approx(whole.coverage, abs=0.05)
 
 
-def test_one_changed_reading_changes_the_fingerprint(problem):
-    values = problem.records.values.copy()
+def test_one_changed_reading_changes_the_fingerprint(dataset):
+    values = dataset.records.values.copy()
     values.iloc[-5, -1] = 123
-    changed = replace(problem, records=replace(problem.records, values=values))
-    assert fingerprint(problem) == fingerprint(replace(problem)) != fingerprint(changed)
+    changed = replace(dataset, records=replace(dataset.records, values=values))
+    assert fingerprint(dataset) == fingerprint(replace(dataset)) != fingerprint(changed)

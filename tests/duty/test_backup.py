@@ -6,7 +6,7 @@ import pytest
 from support import hourly, quick_run, showers
 
 from riverlens.features import Scale
-from riverlens.postprocess.correction import Evidence, fit_weights
+from riverlens.postprocess.correction import Estimates, fit_weights
 
 HOURS, DEAD_FROM = 5000, range(3800, 4700, 150)
 
@@ -61,12 +61,12 @@ def test_the_weight_is_the_share_of_the_estimated_change_that_comes_true(share):
     random = np.random.default_rng(1)
     reading, change = random.uniform(3, 5, 2000), random.normal(0, 0.5, 2000)
     observed = reading + share * change + random.normal(0, 0.1, 2000)
-    evidence = Evidence(reading, reading, reading + change)
+    evidence = Estimates(reading, reading, reading + change)
     weights = fit_weights(Scale(), 0.1, evidence, observed, np.ones(2000))
     assert weights[0] == pytest.approx(share, abs=0.03)
 
 
 def test_a_flood_on_a_dry_river_comes_through():
     dry, estimated, flood = np.array([[0.0], [0.5], [100.0]])
-    change = Evidence(dry, estimated, flood).terms(Scale(root=True))[0, 0]
+    change = Estimates(dry, estimated, flood).terms(Scale(root=True))[0, 0]
     assert change**2 > 0.6 * flood[0]

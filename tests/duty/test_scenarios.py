@@ -6,12 +6,12 @@ import pytest
 
 from riverlens.features import Inputs, Scale
 from riverlens.features.feature_set import Past
-from riverlens.postprocess.predictors import Signs
+from riverlens.postprocess.predictors import ErrorPredictors
 from riverlens.postprocess.rain_response import RainResponse
 from riverlens.quality import Doubts
 
 YES, NO = np.ones(1, bool), np.zeros(1, bool)
-SIGNS = Signs(Scale(0, 1, root=True), True, 3, YES, NO, -1, NO, np.array([-1]))
+SIGNS = ErrorPredictors(Scale(0, 1, root=True), True, 3, YES, NO, -1, NO, np.array([-1]))
 GAIN, SIZE, RECORD = 0.05, 3000, 20.0
 
 

@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from riverlens.features import Inputs, Scale
 from riverlens.forest import ForestSettings, grow_forest
-from riverlens.models.trees.model import Blend, Model
+from riverlens.models.trees.model import LeadModel, LinearPart
 
 SLOPES = np.array([3.0, -2.0, 0.5, 0.0])
 
@@ -35,8 +35,8 @@ def inputs_of(X, last_known=0.0):
 def linear_model():
     """A riverlens model that predicts exactly 1 + X @ SLOPES, since its one tree is zero."""
     trees = grow_forest(np.zeros((2, 4)), np.zeros(2), ForestSettings(n_estimators=1))
-    blend = Blend(Scale(), False, np.arange(4), np.zeros(4), np.ones(4), SLOPES, intercept=1.0)
-    return Model(blend, trees)
+    blend = LinearPart(Scale(), False, np.arange(4), np.zeros(4), np.ones(4), SLOPES, intercept=1.0)
+    return LeadModel(blend, trees)
 
 
 def uniform_inputs(n_rows=2000):

@@ -8,8 +8,8 @@ from sklearn.ensemble import RandomForestRegressor
 
 from riverlens.errors import InputError
 from riverlens.explain import impurity_importance, permutation_importance, tornado
+from riverlens.explain.explainer import as_explainer
 from riverlens.explain.out_of_bag import shuffled
-from riverlens.explain.subject import as_subject
 from riverlens.forest import ForestRegressor, ForestSettings, Trees, as_trees, grow_forest
 
 
@@ -35,7 +35,7 @@ def test_detours_equal_predicting_the_changed_rows(seed, groups):
     trees, X, groups = as_trees(forest), X.to_numpy(), np.array(groups)
     others = np.random.default_rng(seed).permutation(X)
     changed = [np.where(groups == group, others, X) for group in range(groups.max() + 1)]
-    swapped = as_subject(trees, X).swapped(others, groups)
+    swapped = as_explainer(trees, X).swapped(others, groups)
     np.testing.assert_allclose(swapped.T, [trees.predict(rows) for rows in changed], atol=1e-12)
 
 

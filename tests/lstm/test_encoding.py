@@ -8,12 +8,12 @@ from captum.attr import IntegratedGradients
 from support import hourly, showers, study_tables
 
 import riverlens as rl
-from riverlens.dataset import pose_problem
+from riverlens.dataset import build_dataset
 from riverlens.models.lstm.explaining.contributions import allocate_lstm, lag_terms
 from riverlens.models.lstm.model import Lstm
 from riverlens.models.lstm.network.module import Network
 from riverlens.models.lstm.network.weights import initial_weights
-from riverlens.models.lstm.scaler import Lesson, learn_encodings
+from riverlens.models.lstm.scaler import Samples, learn_scalers
 from riverlens.records import read_records
 
 
@@ -23,12 +23,12 @@ def problem_of(leads=("1h", "2h"), step="1h", window=None, times=1):
     records = hourly("2021-01-01", step, flow=flow, rain=rain)
     tables = study_tables(records, leads) | {"model": {"type": "lstm", "window": window}}
     study = rl.Study.from_dict(tables | {"split": {}, "explain": {}})
-    return pose_problem(study, read_records(study, data=records))
+    return build_dataset(study, read_records(study, data=records))
 
 
-def lesson_of(problem):
-    observed = {lead: problem.observed(lead) for lead in problem.leads}
-    return Lesson(problem.feature_set, problem.inputs, observed, problem.holdout.train)
+def lesson_of(dataset):
+    observed = {lead: dataset.observed(lead) for lead in dataset.leads}
+    return Samples(dataset.feature_set, dataset.inputs, observed, dataset.holdout.train)
 
 
 @pytest.mark.parametrize(
@@ -47,29 +47,29 @@ def test_a_window_off_the_step_or_out_of_range_is_refused(window):
 
 @pytest.mark.parametrize("leads", [(), ("1h", "2h")])
 def test_perfect_outputs_give_back_the_observations_with_or_without_the_reading(leads):
-    problem = problem_of(leads)
-    lesson = lesson_of(problem)
-    (encoding,) = learn_encodings([lesson])
-    targets = encoding.record(lesson, np.empty(0), ~lesson.learns).targets
-    observed = np.column_stack(list(lesson.observed.values()))
-    for last_known in (problem.inputs.last_known, np.full(len(targets), np.nan)):
+    dataset = problem_of(leads)
+    samples = lesson_of(dataset)
+    (encoding,) = learn_scalers([samples])
+    targets = encoding.record(samples, np.empty(0), ~samples.train_mask).targets
+    observed = np.column_stack(list(samples.observed.values()))
+    for last_known in (dataset.inputs.last_known, np.full(len(targets), np.nan)):
         np.testing.assert_allclose(encoding.back(targets, last_known), observed, 1e-5)
 
 
 def test_forecasts_of_a_brook_and_a_river_look_alike_to_the_network():
-    lessons = [lesson_of(problem_of(times=times)) for times in (1, 1000)]
+    all_samples = [lesson_of(problem_of(times=times)) for times in (1, 1000)]
     brook, river = (
-        encoding.record(lesson, np.empty(0), ~lesson.learns)
-        for encoding, lesson in zip(learn_encodings(lessons), lessons, strict=True)
+        encoding.record(samples, np.empty(0), ~samples.train_mask)
+        for encoding, samples in zip(learn_scalers(all_samples), all_samples, strict=True)
     )
     np.testing.assert_allclose(brook.inputs, river.inputs, atol=1e-5)
     np.testing.assert_allclose(brook.targets, river.targets, atol=1e-5)
 
 
 def test_a_gauge_hidden_in_training_looks_exactly_like_a_dead_one():
-    lesson = lesson_of(problem_of())
-    (encoding,) = learn_encodings([lesson])
-    X = lesson.inputs.X[100:200]
+    samples = lesson_of(problem_of())
+    (encoding,) = learn_scalers([samples])
+    X = samples.inputs.X[100:200]
     batch = np.tile(encoding.sequence(X), (400, 1, 1))
     encoding.hide(batch, np.empty(0), np.random.default_rng(0))
     is_there = batch[..., 3:] == 1  # flow, and rain
@@ -80,16 +80,16 @@ def test_a_gauge_hidden_in_training_looks_exactly_like_a_dead_one():
 
 
 def test_contributions_are_captums_integrated_gradients_summed_by_lag():
-    problem = problem_of((), window="10h")
-    (encoding,) = learn_encodings([lesson_of(problem)])
+    dataset = problem_of((), window="10h")
+    (encoding,) = learn_scalers([lesson_of(dataset)])
     weights = initial_weights(1, 8, 1, seed=0)
-    lstm, inputs = Lstm(encoding, (weights,), np.empty(0, np.float32), 10), problem.inputs[300:301]
-    (ours,) = allocate_lstm(lstm, problem.feature_set, inputs).values()
+    lstm, inputs = Lstm(encoding, (weights,), np.empty(0, np.float32), 10), dataset.inputs[300:301]
+    (ours,) = allocate_lstm(lstm, dataset.feature_set, inputs).values()
 
     network = Network.from_weights(weights)
     method = IntegratedGradients(lambda windows: network(windows)[:, -1, 0])
     by_lag = method.attribute(torch.tensor(lstm.windows(inputs))).numpy().ravel()[::-1]
     theirs = np.add.reduceat(by_lag, [0, 1, 3, 6]) * encoding.output_spread
     np.testing.assert_allclose(ours.contributions[0], theirs, rtol=1e-3, atol=1e-7)
-    terms = lag_terms(problem.feature_set, problem.clock.step).features
+    terms = lag_terms(dataset.feature_set, dataset.clock.step).features
     assert [term.name for term in terms][2:] == ["rain sum 3h lag 3h", "rain sum 4h lag 6h"]

@@ -17,7 +17,7 @@ from riverlens.models.lstm.explaining.influence import (
     year_table,
 )
 from riverlens.models.lstm.explaining.probes import Probe, correlations
-from riverlens.models.lstm.explaining.sample import Portion, nested_samples
+from riverlens.models.lstm.explaining.sample import Budget, nested_samples
 from riverlens.models.lstm.explaining.tables import jobs_for
 from riverlens.study.attributions import ATTRIBUTIONS
 from riverlens.study.explain import ExplainSettings
@@ -90,8 +90,8 @@ def test_a_seasonal_cell_correlates_but_not_on_anomalies():
     probe = probe_of(3 * SEASON + weather(0))
     cells = np.column_stack([3 * SEASON + weather(1), probe.observed])
     means = pd.DataFrame(cells, DAYS)["2006":].resample("MS").mean()
-    plain = probe.agreement(cells, ~probe.learns)
-    anomalies = probe.agreement(cells, ~probe.learns, on_anomalies=True)
+    plain = probe.agreement(cells, ~probe.train_mask)
+    anomalies = probe.agreement(cells, ~probe.train_mask, on_anomalies=True)
     assert plain[0] == pytest.approx(means.corr().iloc[0, 1])
     assert plain[0] > 0.8
     assert abs(anomalies[0]) < 0.35
@@ -99,12 +99,12 @@ def test_a_seasonal_cell_correlates_but_not_on_anomalies():
 
 
 def test_nothing_is_chosen_on_the_rows_that_judge():
-    store, learns = weather(0), np.asarray(DAYS.year < 2006)
+    store, train_mask = weather(0), np.asarray(DAYS.year < 2006)
     cells = np.column_stack([np.ones(len(DAYS)), weather(1), 0.3 * weather(2) - store])
-    probe, other = probe_of(store), probe_of(np.where(learns, store, cells[:, 1]))
+    probe, other = probe_of(store), probe_of(np.where(train_mask, store, cells[:, 1]))
     best, estimate = probe.best_column(cells)
     assert best == 2
-    assert probe.agreement(estimate[:, None], ~learns)[0] > 0.9
+    assert probe.agreement(estimate[:, None], ~train_mask)[0] > 0.9
     np.testing.assert_array_equal(estimate, other.best_column(cells)[1])
     np.testing.assert_array_equal(probe.linear(cells), other.linear(cells))
     assert np.isnan(correlations(cells, store)[0])
@@ -126,7 +126,7 @@ def networks(window=365, inputs=5):
 
 def planned(count, lstm=None, **settings):
     ids = [str(n) for n in range(count)]
-    portions = [Portion.of(ExplainSettings(**settings), key, ids) for key in ids]
+    portions = [Budget.of(ExplainSettings(**settings), key, ids) for key in ids]
     return pd.DataFrame([p.days(lstm or networks(), 3650) for p in portions]).fillna(0)
 
 

@@ -5,9 +5,9 @@ import pytest
 from lstm_regions import catchment, region_study, single_study, write_region
 
 import riverlens as rl
-from riverlens.dataset import pose_problem
+from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
-from riverlens.models.lstm.training_set import Chapter
+from riverlens.models.lstm.training_set import TrainingData
 from riverlens.records import read_records
 from riverlens.regional import enrolment as enrolling
 from riverlens.regional.catchments import Region
@@ -78,7 +78,9 @@ def test_flow_from_before_the_weathers_record_is_not_learned_from(tmp_path):
     table = catchment("b")
     table.loc[:"2001", ["rain", "temperature"]] = np.nan
     study = single_study(write_region(tmp_path, [], b=table), split={"test": "2003-07-01"})
-    (observed,) = Chapter.of(pose_problem(study, read_records(study))).lesson.observed.values()
+    (observed,) = TrainingData.of(
+        build_dataset(study, read_records(study))
+    ).samples.observed.values()
     np.testing.assert_array_equal(observed, table.flow.where(table.rain.notna()))
 
 

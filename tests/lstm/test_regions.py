@@ -59,10 +59,10 @@ class TrainedError(Exception):
 @pytest.fixture
 def networks(monkeypatch):
     """What a study's networks are, or would be, without the rest of its run."""
-    train_ensemble = regional.train_ensemble
+    train_networks = regional.train_networks
 
     def train_and_stop(*arguments):
-        raise TrainedError(train_ensemble(*arguments))
+        raise TrainedError(train_networks(*arguments))
 
     def of(study):
         with pytest.raises(TrainedError) as stop:
@@ -137,7 +137,7 @@ def test_neither_the_test_period_nor_a_held_out_flow_reaches_the_networks(tmp_pa
     usual = trained("usual")
     changed = trained("changed", b=spoilt, e=catchment("e").assign(flow=lambda e: 2 * e.flow))
     assert np.array_equal(numbers(usual.verified), numbers(changed.verified))
-    assert np.array_equal(usual.encodings["b"].spread, changed.encodings["b"].spread)
+    assert np.array_equal(usual.scalers["b"].spread, changed.scalers["b"].spread)
     assert not np.array_equal(numbers(usual.refitted), numbers(changed.refitted))
     assert not np.array_equal(numbers(usual.verified), numbers(trained("early", b=early).verified))
 
@@ -154,8 +154,8 @@ def test_flows_that_are_no_depths_each_keep_their_own_scale(tmp_path, networks, 
     large = catchment("b").assign(flow=lambda b: 1000 * b.flow)
     folder = write_region(tmp_path, ["c", "e"], b=large)
     volumes = {"flow": {"kind": "flow", "unit": "m3/s"}}
-    ensemble = networks(region_study(folder, series=volumes, catchments={"hold_out": "e"}))
-    ratio = ensemble.encodings["b"].scale.span / ensemble.encodings["c"].scale.span
+    trained = networks(region_study(folder, series=volumes, catchments={"hold_out": "e"}))
+    ratio = trained.scalers["b"].scale.span / trained.scalers["c"].scale.span
     assert ratio == pytest.approx(1000 * YIELDS["b"] / YIELDS["c"], rel=0.2)
     assert 'takes a depth, not "m3/s"' in caplog.text
 
@@ -208,6 +208,6 @@ def test_the_camels_gb_layout_trains_on_its_attributes(real_records, networks):
     settings = {"folder": "camels-gb", "layout": "camels-gb", "attributes": ["p_mean", "aridity"]}
     columns = {"flow": {"column": "streamflow"}, "rain": {"column": "precipitation"}}
     series = {name: column | {"kind": name} for name, column in columns.items()}
-    ensemble = networks(region_study(real_records / "formats", catchments=settings, series=series))
-    np.testing.assert_allclose(ensemble.attributes.abs(), np.ones((2, 2)))
-    assert np.isfinite(ensemble.tables["training"].train_loss).all()
+    trained = networks(region_study(real_records / "formats", catchments=settings, series=series))
+    np.testing.assert_allclose(trained.attributes.abs(), np.ones((2, 2)))
+    assert np.isfinite(trained.tables["training"].train_loss).all()

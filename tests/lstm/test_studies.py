@@ -7,7 +7,7 @@ from lstm_regions import QUICK, catchment, region_study, single_study, write_reg
 
 import riverlens as rl
 from riverlens import extras
-from riverlens.dataset import pose_problem
+from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
 from riverlens.models.lstm.network import training
 from riverlens.records import read_records
@@ -35,20 +35,20 @@ def test_the_grids_best_network_is_the_first_member(tuned):
 
 def test_members_take_turns_so_that_all_of_training_is_learned_from(home):
     study = single_study(home, model={"members": 6})
-    problem = pose_problem(study, read_records(study))
-    assert len(problem.folds) == 4
-    assert not any((fold.train & fold.judge).any() for fold in problem.folds)
-    assert np.array_equal(np.any([f.train for f in problem.folds], axis=0), problem.holdout.train)
+    dataset = build_dataset(study, read_records(study))
+    assert len(dataset.folds) == 4
+    assert not any((fold.train & fold.validation).any() for fold in dataset.folds)
+    assert np.array_equal(np.any([f.train for f in dataset.folds], axis=0), dataset.holdout.train)
 
 
 def test_a_fold_is_answered_by_the_member_that_left_it_out(tuned):
     lstm, study = tuned.forecasters["verified"].lstm, tuned.study
-    problem = pose_problem(study, read_records(study))
+    dataset = build_dataset(study, read_records(study))
     for number, (fold, weights) in enumerate(
-        zip(problem.folds, lstm.members[::-1], strict=True), 1
+        zip(dataset.folds, lstm.members[::-1], strict=True), 1
     ):
         alone = type(lstm)(lstm.encoding, (weights,), lstm.attributes, lstm.window)
-        (expected,) = alone.predict(problem.inputs[fold.judge]).values()
+        (expected,) = alone.predict(dataset.inputs[fold.validation]).values()
         reported = tuned.hindcast[tuned.hindcast.fold == str(number)].forecast
         np.testing.assert_allclose(reported, expected, atol=1e-6)
 
@@ -56,9 +56,9 @@ def test_a_fold_is_answered_by_the_member_that_left_it_out(tuned):
 def test_the_floods_of_every_fold_are_judged(tuned):
     validation = tuned.hindcast.query("part == 'validation'")
     peaks = tuned.events.peak_time[tuned.events.peak_time.isin(validation.valid_time)]
-    judged = tuned.tables["event_scores"].query("part == 'validation'")
+    scored = tuned.tables["event_scores"].query("part == 'validation'")
     assert len(peaks) > 1
-    assert list(judged.peak_time) == list(peaks)
+    assert list(scored.peak_time) == list(peaks)
 
 
 def test_the_periods_may_come_in_any_order(home):

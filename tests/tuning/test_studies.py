@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import hourly, quick_problem, showers, simulated_records, study_tables
+from support import hourly, quick_dataset, showers, simulated_records, study_tables
 
 import riverlens as rl
-from riverlens.dataset import pose_problem
+from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
 from riverlens.forest import ForestSettings
 from riverlens.models.trees.search import select_features, tune_forests
-from riverlens.postprocess.calibration import default_recipes, forest_settings, run_trial
+from riverlens.postprocess.calibration import default_configs, forest_settings, run_trial
 from riverlens.records import read_records
 from riverlens.scores import SCORES
 from riverlens.study.tuning import Objective, TuningSettings
@@ -33,24 +33,24 @@ def small_records():
     return simulated_records().iloc[:1500]
 
 
-def choose(problem, tasks=None):
+def choose(dataset, tasks=None):
     tasks = tasks or LocalTasks()
-    recipes, selection = select_features(problem, default_recipes(problem), tasks)
-    recipes, tuning = tune_forests(problem, recipes, tasks)
-    return recipes, selection | tuning
+    configs, selection = select_features(dataset, default_configs(dataset), tasks)
+    configs, tuning = tune_forests(dataset, configs, tasks)
+    return configs, selection | tuning
 
 
 @pytest.mark.parametrize(("model", "objective"), [("hybrid", "rmse_ratio"), ("forest", "kge")])
 def test_a_shared_score_is_that_of_the_whole_model_fitted_alone(model, objective):
     tuning = {"grid": GRID, "objective": objective}
-    problem = quick_problem(small_records(), model={"type": model}, tuning=tuning)
-    recipes, tables = choose(problem)
-    (lead, tuned), grid = next(iter(recipes.items())), tables["tuning_grid"]
+    dataset = quick_dataset(small_records(), model={"type": model}, tuning=tuning)
+    configs, tables = choose(dataset)
+    (lead, tuned), grid = next(iter(configs.items())), tables["tuning_grid"]
 
-    def alone(recipe):
-        _, rows, forecast = run_trial(problem, (lead, recipe, problem.folds[1]))
-        known = problem.inputs.last_known[rows]
-        return SCORES[objective].compute(problem.observed(lead)[rows], forecast, known)
+    def alone(config):
+        _, rows, forecast = run_trial(dataset, (lead, config, dataset.folds[1]))
+        known = dataset.inputs.last_known[rows]
+        return SCORES[objective].compute(dataset.observed(lead)[rows], forecast, known)
 
     for row in grid.itertuples():
         depth = None if row.max_depth == "none" else int(row.max_depth)
@@ -70,7 +70,7 @@ def test_the_test_period_informs_no_choice():
     altered = records.copy()
     altered.iloc[-300:] = altered.iloc[-300:].to_numpy()[::-1] * 3
     (first, before), (second, after) = (
-        choose(quick_problem(r, **settings)) for r in (records, altered)
+        choose(quick_dataset(r, **settings)) for r in (records, altered)
     )
     assert first == second
     assert {name for name in before if not before[name].equals(after[name])} == {
@@ -83,14 +83,14 @@ def test_what_only_the_ridge_relies_on_survives():
     random = np.random.default_rng(0)
     others = {f"other{number}": random.normal(size=700) for number in range(6)}
     level = 10 + np.cumsum(np.append(0, others["other4"][:-1])) / 50
-    problem = quick_problem(
+    dataset = quick_dataset(
         hourly(level=level, **others),
         ["1h"],
         features={"defaults": False, "add": [{"kind": "other"}]},
         model={"min_samples_leaf": 5000},  # the trees cannot split
         selection={"drop": 1, "tolerance": 0.1},
     )
-    features = choose(problem)[1]["selection_features"]
+    features = choose(dataset)[1]["selection_features"]
     assert list(features.series[features.selected]) == ["other4"]
 
 
@@ -99,7 +99,7 @@ def test_sensitivity_varies_the_papers_eight_settings_around_the_model():
     rules = {"defaults": False, "add": [{"kind": "flow", "lags": ["0h", "1h"]}]}
     tuning = {"sensitivity": True, "grid": {"max_depth": [3]}, "objective": "mae"}
     model = {"type": "forest", "n_estimators": 10, "min_samples_leaf": 5}
-    tables = choose(quick_problem(records, features=rules, model=model, tuning=tuning))[1]
+    tables = choose(quick_dataset(records, features=rules, model=model, tuning=tuning))[1]
     scores = tables["tuning_sensitivity"].set_index(["parameter", "value"]).score
     untuned = tables["tuning_choices"].set_index("choice").score["untuned"]
     assert (scores.index.levshape[0], len(scores)) == (8, 77)
@@ -148,9 +148,9 @@ def test_every_score_can_be_the_objective():
 
 def test_with_no_score_to_go_by_the_forest_stays_untuned(caplog):
     records = hourly(flow=np.full(400, 2.0), rain=showers(400))
-    problem = quick_problem(records, selection={}, tuning={"objective": "nse"})
-    recipes = choose(problem)[0]
-    assert [recipe.forest for recipe in recipes.values()] == [forest_settings(problem.study)]
+    dataset = quick_dataset(records, selection={}, tuning={"objective": "nse"})
+    configs = choose(dataset)[0]
+    assert [config.forest for config in configs.values()] == [forest_settings(dataset.study)]
     assert "the observations do not vary" in caplog.text
 
 
@@ -193,20 +193,20 @@ def test_the_ter_papers_458_candidates_take_four_rules():
 ]""")
     flows = {name: 5 + showers(600, 9) for name in ("flow", "flow_upstream")}
     records = hourly(step="30min", **flows, **{f"rain{n}": showers(600, n) for n in range(7)})
-    problem = quick_problem(records, features=rules | {"defaults": False}, model={"type": "forest"})
-    kinds = problem.feature_set.describe().groupby(["kind", "take"]).size()
+    dataset = quick_dataset(records, features=rules | {"defaults": False}, model={"type": "forest"})
+    kinds = dataset.feature_set.describe().groupby(["kind", "take"]).size()
     assert dict(kinds) == {("rain", "sum"): 7 * 53, ("flow", "value"): 86, ("flow", "change"): 1}
     assert kinds.sum() == 458
 
 
 def test_the_examples_state_their_papers_searches(real_records):
     study = rl.Study.load(EXAMPLES / "paute-tuning.toml")
-    assert len(pose_problem(study, read_records(study)).feature_set.features) == 48
+    assert len(build_dataset(study, read_records(study)).feature_set.features) == 48
     assert plan_search(study.tuning, forest_settings(study), 8000, 48, 0).size == 2128
     study = rl.Study.load(EXAMPLES / "loddon-ter.toml")
-    problem = pose_problem(study, read_records(study))
-    assert len(problem.feature_set.features) == 349
-    assert (problem.events.part == "train").sum() == 10
+    dataset = build_dataset(study, read_records(study))
+    assert len(dataset.feature_set.features) == 349
+    assert (dataset.events.part == "train").sum() == 10
 
 
 def test_a_run_uses_its_choices_reports_them_and_repeats_from_its_folder(tmp_path):
@@ -229,7 +229,7 @@ def test_a_run_uses_its_choices_reports_them_and_repeats_from_its_folder(tmp_pat
     assert contrast.rmse["persistence"] == pytest.approx(tested.persistence)
 
     study = rl.Study.load(tmp_path / "run" / "study.toml")
-    again = choose(pose_problem(study, read_records(study)))[1]
+    again = choose(build_dataset(study, read_records(study)))[1]
     loaded = rl.load(tmp_path / "run").tables
     for name, table in again.items():
         pd.testing.assert_frame_equal(loaded[name], table)

@@ -14,9 +14,9 @@ _FLOOD_ROWS = 240
 
 def largest_floods(fitted: Fitted) -> pd.DataFrame:
     """The test period's largest floods, and the largest of all that were forecast out of sample."""
-    problem = fitted.problem
-    judged = np.any([fold.judge for fold in (*problem.folds, problem.holdout)], axis=0)
-    events = problem.events[judged[problem.target.index.get_indexer(problem.events.peak_time)]]
+    dataset = fitted.dataset
+    scored = np.any([fold.validation for fold in (*dataset.folds, dataset.holdout)], axis=0)
+    events = dataset.events[scored[dataset.target.index.get_indexer(dataset.events.peak_time)]]
     events = events.sort_values("peak", ascending=False)
     ranked = pd.concat([events.head(1), events[events.part == "test"], events])
     return ranked.drop_duplicates().head(FLOODS_EXPLAINED).sort_values("peak", ascending=False)
@@ -24,21 +24,21 @@ def largest_floods(fitted: Fitted) -> pd.DataFrame:
 
 def flood_contributions(fitted: Fitted) -> pd.DataFrame:
     """Each series' contribution to the hindcast of each large flood, by the model that made it."""
-    problem = fitted.problem
-    times, shares = problem.target.index, problem.feature_set.series_shares()
+    dataset = fitted.dataset
+    times, shares = dataset.target.index, dataset.feature_set.series_shares()
     tables = []
     for flood in largest_floods(fitted).itertuples():
         start, peak, end = times.get_indexer([flood.start, flood.peak_time, flood.end])
         margin = max((end - start) // 8, 3)
         first = max(start - margin, peak - _FLOOD_ROWS // 2)
         last = min(end + margin, peak + _FLOOD_ROWS // 2)
-        for lead in problem.leads:
+        for lead in dataset.leads:
             for trial in (*fitted.validation[lead], fitted.test[lead]):
-                valid = trial.rows + problem.clock.steps(lead)
+                valid = trial.rows + dataset.clock.steps(lead)
                 inside = (valid >= first) & (valid <= last)
                 if not inside.any():
                     continue
-                allocation = allocate(trial.forest, problem.inputs[trial.rows[inside]])
+                allocation = allocate(trial.forest, dataset.inputs[trial.rows[inside]])
                 by_series = (allocation.contributions @ shares).set_axis(times[valid[inside]])
                 table = by_series.rename_axis(index="valid_time", columns="series").stack()
                 table = table.reset_index(name="contribution")

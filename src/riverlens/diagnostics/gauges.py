@@ -9,7 +9,7 @@ import pandas as pd
 from riverlens.clock import DAY, HOUR
 from riverlens.diagnostics.what_if import Episodes
 from riverlens.features import Inputs
-from riverlens.models.trees.explaining.sample import Scope, eventful, record_of
+from riverlens.models.trees.explaining.sample import ExplainSample, eventful, record_of
 from riverlens.postprocess.calibration import Fitted
 from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
@@ -28,7 +28,7 @@ _KM_A_DEGREE = 111.2
 
 
 class _Trials(NamedTuple):
-    scopes: list[Scope]
+    samples: list[ExplainSample]
     episodes: Episodes
     usual: list[np.ndarray]  # each scope's forecasts of the episodes as they were
     errors: list[float]  # and its mean squared error on its own rows
@@ -36,20 +36,22 @@ class _Trials(NamedTuple):
 
 def gauge_tables(fitted: Fitted, shares: pd.Series) -> Tables:
     """For the series with the largest `shares`."""
-    problem = fitted.problem
-    record, scopes = record_of(problem), [Scope.of(fitted, lead) for lead in problem.leads]
-    lags = min(np.clip(problem.clock.steps_to_cover(DAY), _FEWEST_LAGS, _MOST_LAGS), record.history)
+    dataset = fitted.dataset
+    record, samples = record_of(dataset), [ExplainSample.of(fitted, lead) for lead in dataset.leads]
+    lags = min(np.clip(dataset.clock.steps_to_cover(DAY), _FEWEST_LAGS, _MOST_LAGS), record.history)
     # A pulse needs no observation, so it may fall anywhere in the record.
-    rows = problem.rows(np.ones(len(problem.inputs), bool), problem.leads[0])
-    times = eventful(problem, rows, problem.leads[0], _PULSES)[0]
+    rows = dataset.rows(np.ones(len(dataset.inputs), bool), dataset.leads[0])
+    times = eventful(dataset, rows, dataset.leads[0], _PULSES)[0]
     leading = shares.nlargest(MOST_GAUGES).index
-    names = [name for name in problem.feature_set.gauges if name in leading]
+    names = [name for name in dataset.feature_set.gauges if name in leading]
     episodes = Episodes(record, times, lags - 1)
-    usual = [scope.model.predict(episodes.usual) for scope in scopes]
-    trials = _Trials(scopes, episodes, usual, [_error(scope, scope.inputs) for scope in scopes])
+    usual = [sample.model.predict(episodes.usual) for sample in samples]
+    trials = _Trials(
+        samples, episodes, usual, [_error(sample, sample.inputs) for sample in samples]
+    )
     losses = thread_map(partial(_loss, trials), names)
     tables = {"gauge_permutation": pd.concat(losses, ignore_index=True)}
-    gauges, target = problem.feature_set.gauges, problem.feature_set.target
+    gauges, target = dataset.feature_set.gauges, dataset.feature_set.target
     water = [name for name in names if gauges[name].kind in (*RIVER_KINDS, "rain")]
     if responses := thread_map(partial(_response, trials), [n for n in water if n != target]):
         response = _with_strength(pd.concat(responses, ignore_index=True), fitted)
@@ -58,20 +60,20 @@ def gauge_tables(fitted: Fitted, shares: pd.Series) -> Tables:
     return tables
 
 
-def _error(scope: Scope, inputs: Inputs) -> float:
-    errors = scope.model.predict(inputs) - scope.problem.observed(scope.lead)[scope.rows]
-    return float(np.average(errors**2, weights=scope.weights))
+def _error(sample: ExplainSample, inputs: Inputs) -> float:
+    errors = sample.model.predict(inputs) - sample.dataset.observed(sample.lead)[sample.rows]
+    return float(np.average(errors**2, weights=sample.weights))
 
 
 def _loss(trials: _Trials, name: str) -> pd.DataFrame:
     """The error when the series comes from another time. The last known value stays."""
-    rows = np.unique(np.concatenate([scope.rows for scope in trials.scopes]))
+    rows = np.unique(np.concatenate([sample.rows for sample in trials.samples]))
     turned = [trials.episodes.record.displaced(name, rows, share) for share in _TURNS]
     losses = []
-    for scope, usual in zip(trials.scopes, trials.errors, strict=True):
-        own = np.searchsorted(rows, scope.rows)
-        shuffled = np.mean([_error(scope, inputs[own]) for inputs in turned])
-        losses.append((scope.part, scope.lead / HOUR, name, usual**0.5, shuffled**0.5))
+    for sample, usual in zip(trials.samples, trials.errors, strict=True):
+        own = np.searchsorted(rows, sample.rows)
+        shuffled = np.mean([_error(sample, inputs[own]) for inputs in turned])
+        losses.append((sample.part, sample.lead / HOUR, name, usual**0.5, shuffled**0.5))
     return pd.DataFrame(losses, columns=["part", "lead_hours", "series", "rmse", "shuffled_rmse"])
 
 
@@ -85,19 +87,19 @@ def _response(trials: _Trials, name: str) -> pd.DataFrame:
     else:
         pulse = gauge.scale.span / 2
     changed, tables = episodes.adding({name: np.array([pulse])}), []
-    for scope, usual in zip(trials.scopes, trials.usual, strict=True):
-        changes = scope.model.predict(changed) - usual
+    for sample, usual in zip(trials.samples, trials.usual, strict=True):
+        changes = sample.model.predict(changed) - usual
         response = pd.DataFrame(changes.reshape(len(episodes.times), -1)).mean().fillna(0)
         lags = response.index * (record.clock.step / HOUR)
-        columns = {"lead_hours": scope.lead / HOUR, "series": name, "lag_hours": lags}
-        columns |= {"travel_hours": lags + scope.lead / HOUR, "pulse": pulse, "response": response}
+        columns = {"lead_hours": sample.lead / HOUR, "series": name, "lag_hours": lags}
+        columns |= {"travel_hours": lags + sample.lead / HOUR, "pulse": pulse, "response": response}
         tables.append(pd.DataFrame(columns))
     return pd.concat(tables)
 
 
 def _with_strength(response: pd.DataFrame, fitted: Fitted) -> pd.DataFrame:
     """`strength` is 1 for the largest response, at that lead, of any gauge of that kind."""
-    kinds = response.series.map(lambda name: fitted.problem.feature_set.gauges[name].kind)
+    kinds = response.series.map(lambda name: fitted.dataset.feature_set.gauges[name].kind)
     largest = response.response.abs().groupby([response.lead_hours, kinds]).transform("max")
     return response.assign(strength=(response.response / largest).fillna(0))
 

@@ -12,7 +12,7 @@ from riverlens.diagnostics.what_if import Episodes, Record
 from riverlens.explain.thresholds import effect_thresholds
 from riverlens.features import Inputs
 from riverlens.models.trees.explaining.sample import record_of
-from riverlens.models.trees.model import Model
+from riverlens.models.trees.model import LeadModel
 from riverlens.postprocess.calibration import Fitted
 from riverlens.sampling import spread_over
 from riverlens.study.series import RIVER_KINDS
@@ -34,14 +34,14 @@ class Check(NamedTuple):
     required: float = 0.9
 
 
-def tolerance(model: Model, values: np.ndarray) -> np.ndarray:
+def tolerance(model: LeadModel, values: np.ndarray) -> np.ndarray:
     """A change too small to gauge: 1 % of the river's height, or of its mean if that is more."""
     scale = model.blend.scale
     return 0.01 * np.maximum(values - scale.floor, scale.span)
 
 
 def river_checks(
-    record: Record, usable: np.ndarray, models: Mapping[pd.Timedelta, Model]
+    record: Record, usable: np.ndarray, models: Mapping[pd.Timedelta, LeadModel]
 ) -> dict[pd.Timedelta, list[Check]]:
     """The checks that need no made-up rain, for each lead."""
     checks: dict[pd.Timedelta, list[Check]] = {lead: [] for lead in models}
@@ -132,13 +132,13 @@ class _Storms:
 
 
 def storm_tables(fitted: Fitted) -> Tables:
-    problem, record = fitted.problem, record_of(fitted.problem)
-    usable = problem.can_issue & problem.eligible
+    dataset, record = fitted.dataset, record_of(fitted.dataset)
+    usable = dataset.can_issue & dataset.eligible
     rain_columns = record.columns_of(record.rain_gauges)
     uses_rain = any(
         np.isin(m.blend.columns, rain_columns).any() for m in fitted.verified.forests.values()
     )
-    storms = _Storms.make(record, usable, problem.holdout.train) if uses_rain else None
+    storms = _Storms.make(record, usable, dataset.holdout.train) if uses_rain else None
     checks = river_checks(record, usable, fitted.verified.forests)
     responses, thresholds = [], []
     for lead, model in fitted.verified.forests.items():
@@ -170,7 +170,7 @@ def _by_wetness(storms: _Storms, added: np.ndarray) -> pd.DataFrame:
 
 
 def _storm_checks(
-    storms: _Storms, model: Model, usual: np.ndarray, added: np.ndarray
+    storms: _Storms, model: LeadModel, usual: np.ndarray, added: np.ndarray
 ) -> Iterator[Check]:
     margin = tolerance(model, usual)
     yield Check("More rain does not lower the river", added[:-1] >= -margin)

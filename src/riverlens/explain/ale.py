@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from riverlens.errors import InputError
-from riverlens.explain.subject import as_subject, require_count
+from riverlens.explain.explainer import as_explainer, require_count
 
 
 def accumulated_local_effects(
@@ -44,25 +44,25 @@ def accumulated_local_effects(
     require_count("intervals", intervals, 1)
     if spacing not in ("mixed", "quantiles"):
         raise InputError(f'spacing = {spacing!r} is unknown. Choose "mixed" or "quantiles".')
-    subject = as_subject(model, X, weights, n_jobs)
-    below, above, placed = subject.X.copy(), subject.X.copy(), {}
-    for column in subject.find(features):
-        rows = np.flatnonzero(~np.isnan(subject.X[:, column]) & (subject.weights > 0))
+    explainer = as_explainer(model, X, weights, n_jobs)
+    below, above, placed = explainer.X.copy(), explainer.X.copy(), {}
+    for column in explainer.find(features):
+        rows = np.flatnonzero(~np.isnan(explainer.X[:, column]) & (explainer.weights > 0))
         if len(rows):
-            edges = _edges(subject.X[rows, column], intervals, spacing)
-            ends = np.searchsorted(edges, subject.X[rows, column]).clip(min(1, len(edges) - 1))
+            edges = _edges(explainer.X[rows, column], intervals, spacing)
+            ends = np.searchsorted(edges, explainer.X[rows, column]).clip(min(1, len(edges) - 1))
             below[rows, column], above[rows, column] = edges[ends - 1], edges[ends]
             placed[column] = rows, edges, ends
-    steps = subject.swapped(above) - subject.swapped(below)
+    steps = explainer.swapped(above) - explainer.swapped(below)
 
     tables = []
     for column, (rows, edges, ends) in placed.items():
-        weight = np.bincount(ends, subject.weights[rows], len(edges))
-        total = np.bincount(ends, subject.weights[rows] * steps[rows, column], len(edges))
+        weight = np.bincount(ends, explainer.weights[rows], len(edges))
+        total = np.bincount(ends, explainer.weights[rows] * steps[rows, column], len(edges))
         effect = np.cumsum(total / np.where(weight > 0, weight, 1))
         effect -= weight[1:] @ (effect[1:] + effect[:-1]) / 2 / weight.sum()
-        curve = {"value": edges, "effect": effect, "density": weight / subject.weights.sum()}
-        tables.append(pd.DataFrame({"feature": [subject.names[column]] * len(edges), **curve}))
+        curve = {"value": edges, "effect": effect, "density": weight / explainer.weights.sum()}
+        tables.append(pd.DataFrame({"feature": [explainer.names[column]] * len(edges), **curve}))
     empty = pd.DataFrame(columns=["feature", "value", "effect", "density"])
     return pd.concat(tables or [empty], ignore_index=True)
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from riverlens.explain.subject import require_count
+from riverlens.explain.explainer import require_count
 
 MISSING = -1
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from riverlens.errors import InputError
-from riverlens.explain.subject import Subject, as_subject, require_count
+from riverlens.explain.explainer import Explainer, as_explainer, require_count
 from riverlens.forest.sweeps import plan_sweep, sweep_changes
 from riverlens.threads import thread_map
 
@@ -47,18 +47,18 @@ def partial_dependence(
         A row for each `feature` and `value`, with the mean prediction as `effect`. `density` is the
         share of the rows that lie nearest to the value.
     """
-    subject = as_subject(model, X, weights, n_jobs)
-    chosen = _grids(subject, subject.find(features), points, grids)
+    explainer = as_explainer(model, X, weights, n_jobs)
+    chosen = _grids(explainer, explainer.find(features), points, grids)
     tables = [
         pd.DataFrame(
             {
-                "feature": [subject.names[column]] * len(grid),
+                "feature": [explainer.names[column]] * len(grid),
                 "value": grid,
                 "effect": curve,
-                "density": _density(subject.X[:, column], subject.weights, grid),
+                "density": _density(explainer.X[:, column], explainer.weights, grid),
             }
         )
-        for (column, grid), curve in zip(chosen.items(), _curves(subject, chosen), strict=True)
+        for (column, grid), curve in zip(chosen.items(), _curves(explainer, chosen), strict=True)
     ]
     empty = pd.DataFrame(columns=["feature", "value", "effect", "density"])
     return pd.concat(tables or [empty], ignore_index=True)
@@ -88,68 +88,72 @@ def joint_dependence(
     pandas.DataFrame
         Mean predictions, with the first feature's values down and the second's across.
     """
-    subject = as_subject(model, X, weights, n_jobs)
-    chosen = _grids(subject, subject.find(features), points, grids)
+    explainer = as_explainer(model, X, weights, n_jobs)
+    chosen = _grids(explainer, explainer.find(features), points, grids)
     if len(chosen) != 2:
         raise InputError(f"features = {features!r} must be two different columns with values.")
     (first, down), (second, across) = chosen.items()
     rows = []
     for value in down:
-        changed = subject.X.copy()
+        changed = explainer.X.copy()
         changed[:, first] = value
-        rows += _curves(replace(subject, X=changed), {second: across})
-    index, columns = (pd.Index(grid, name=subject.names[key]) for key, grid in chosen.items())
+        rows += _curves(replace(explainer, X=changed), {second: across})
+    index, columns = (pd.Index(grid, name=explainer.names[key]) for key, grid in chosen.items())
     return pd.DataFrame(rows, index, columns)
 
 
 def _grids(
-    subject: Subject, columns: list[int], points: int, given: Grids | None
+    explainer: Explainer, columns: list[int], points: int, given: Grids | None
 ) -> dict[int, np.ndarray]:
     """A feature that is always missing has no grid."""
     require_count("points", points, 2)
-    own = dict(zip(subject.find(list(given or {})), (given or {}).values(), strict=True))
+    own = dict(zip(explainer.find(list(given or {})), (given or {}).values(), strict=True))
     grids = {}
     for column in columns:
-        x = subject.X[:, column]
+        x = explainer.X[:, column]
         if column in own:
             grids[column] = np.unique(np.asarray(own[column], float))
             if not len(grids[column]) or not np.isfinite(grids[column]).all():
-                raise InputError(f"The grid of {subject.names[column]!r} must hold finite numbers.")
+                raise InputError(
+                    f"The grid of {explainer.names[column]!r} must hold finite numbers."
+                )
         elif not np.isnan(x).all():
             grids[column] = np.unique(np.linspace(np.nanmin(x), np.nanmax(x), points))
     return grids
 
 
-def _curves(subject: Subject, grids: dict[int, np.ndarray]) -> list[np.ndarray]:
-    place = {column: index for index, column in enumerate(subject.columns)}
+def _curves(explainer: Explainer, grids: dict[int, np.ndarray]) -> list[np.ndarray]:
+    place = {column: index for index, column in enumerate(explainer.columns)}
     used = [column for column in grids if column in place]
     curves = {}
     if used:
-        padded = np.zeros((max(len(grids[column]) for column in used), subject.X.shape[1]))
+        padded = np.zeros((max(len(grids[column]) for column in used), explainer.X.shape[1]))
         for column in used:
             spare = len(padded) - len(grids[column])
             padded[:, column] = np.pad(grids[column], (0, spare), "edge")
         swept = np.array([place[column] for column in used])
-        curves = dict(zip(used, _sweep(subject, swept, subject.for_trees(padded)), strict=True))
-    flat = np.average(subject.predict(), weights=subject.weights) if len(used) < len(grids) else 0
+        curves = dict(zip(used, _sweep(explainer, swept, explainer.for_trees(padded)), strict=True))
+    flat = (
+        np.average(explainer.predict(), weights=explainer.weights) if len(used) < len(grids) else 0
+    )
     return [curves.get(key, np.full(len(grid), flat))[: len(grid)] for key, grid in grids.items()]
 
 
-def _sweep(subject: Subject, swept: np.ndarray, grid_rows: np.ndarray) -> np.ndarray:
+def _sweep(explainer: Explainer, swept: np.ndarray, grid_rows: np.ndarray) -> np.ndarray:
     """Curves by points, for some columns of a table that `for_trees` made."""
-    sweep = plan_sweep(subject.trees, swept, grid_rows.T[swept])
-    grid_terms = subject.ridge_terms(grid_rows).T[swept]
+    sweep = plan_sweep(explainer.trees, swept, grid_rows.T[swept])
+    grid_terms = explainer.ridge_terms(grid_rows).T[swept]
     size = min(_BLOCK_ROWS, _BLOCK_CELLS // grid_terms.size + 1)
 
     def add_up(first: int) -> np.ndarray:
-        some = replace(subject.take(slice(first, first + size)), n_jobs=1)
+        some = replace(explainer.take(slice(first, first + size)), n_jobs=1)
         forest = sweep_changes(some.trees, sweep, some.table).reshape(len(some.X), -1)
         ridge = grid_terms - some.ridge_terms(some.table)[:, swept, None]
         predictions = some.recombine(ridge.reshape(forest.shape), forest)
         return np.einsum("r,rc", some.weights, predictions)
 
-    sums = thread_map(add_up, range(0, len(subject.X), size), subject.n_jobs)
-    return np.sum(sums, axis=0).reshape(grid_terms.shape) / subject.weights.sum()
+    sums = thread_map(add_up, range(0, len(explainer.X), size), explainer.n_jobs)
+    return np.sum(sums, axis=0).reshape(grid_terms.shape) / explainer.weights.sum()
 
 
 def _density(x: np.ndarray, weights: np.ndarray, grid: np.ndarray) -> np.ndarray:

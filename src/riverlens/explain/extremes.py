@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from riverlens.explain.subject import as_subject, weighted_means
+from riverlens.explain.explainer import as_explainer, weighted_means
 
 
 def tornado(model: Any, X: Any, *, weights: ArrayLike | None = None) -> pd.DataFrame:
@@ -26,13 +26,13 @@ def tornado(model: Any, X: Any, *, weights: ArrayLike | None = None) -> pd.DataF
         with all at their means, `at_lowest` and `at_highest` with this one at its extremes, and
         `span` the distance between those.
     """
-    subject = as_subject(model, X, weights)
-    middle = subject.with_rows(weighted_means(subject.X, subject.weights)[None])
-    lowest, highest = np.fmin.reduce(subject.X), np.fmax.reduce(subject.X)
+    explainer = as_explainer(model, X, weights)
+    middle = explainer.with_rows(weighted_means(explainer.X, explainer.weights)[None])
+    lowest, highest = np.fmin.reduce(explainer.X), np.fmax.reduce(explainer.X)
     at_lowest, at_highest = (middle.swapped(ends[None])[0] for ends in (lowest, highest))
     return pd.DataFrame(
         {
-            "feature": subject.names,
+            "feature": explainer.names,
             "lowest": lowest,
             "highest": highest,
             "centre": middle.predict()[0],

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from riverlens.explain.subject import as_subject
+from riverlens.explain.explainer import as_explainer
 from riverlens.forest import Trees
 
 
@@ -25,15 +25,15 @@ def impurity_importance(model: Any, X: Any, *, as_shares: bool = True) -> np.nda
     numpy.ndarray
         A value for each column of X.
     """
-    subject = as_subject(model, X)
-    trees, values = subject.trees, np.zeros(subject.X.shape[1])
+    explainer = as_explainer(model, X)
+    trees, values = explainer.trees, np.zeros(explainer.X.shape[1])
     gain = _gains_of_means(trees) if trees.gain is None else trees.gain
     if as_shares:
-        values[subject.columns] = replace(trees, gain=gain).impurity_importance()
+        values[explainer.columns] = replace(trees, gain=gain).impurity_importance()
     else:
         splits = trees.feature >= 0
         totals = np.bincount(trees.feature[splits], gain[splits], trees.n_features)
-        values[subject.columns] = totals / len(trees)
+        values[explainer.columns] = totals / len(trees)
     return values
 
 

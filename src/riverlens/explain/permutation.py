@@ -8,13 +8,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from riverlens.errors import InputError
+from riverlens.explain.explainer import Explainer, as_explainer, require_count
 from riverlens.explain.out_of_bag import (
     bag_counts,
     out_of_bag_rises,
     require_training_rows,
     shuffled,
 )
-from riverlens.explain.subject import Subject, as_subject, require_count
 from riverlens.forest import ForestSettings
 from riverlens.forest.inputs import as_row_values
 
@@ -55,25 +55,25 @@ def permutation_importance(
     numpy.ndarray
         A value for each column of X, in the square of the target's unit.
     """
-    subject = as_subject(model, X, weights, n_jobs)
-    target = as_row_values("y", y, len(subject.X))
-    group_of = _number_groups(groups, subject.X.shape[1])
+    explainer = as_explainer(model, X, weights, n_jobs)
+    target = as_row_values("y", y, len(explainer.X))
+    group_of = _number_groups(groups, explainer.X.shape[1])
     require_count("repeats", repeats, 1)
     if not out_of_bag:
-        return _whole_model_rises(subject, target, group_of, seed, repeats)[group_of]
-    if subject.blend:
+        return _whole_model_rises(explainer, target, group_of, seed, repeats)[group_of]
+    if explainer.blend:
         raise InputError("A riverlens model is shuffled as a whole. Pass out_of_bag=False.")
 
-    counts = bag_counts(model, settings, subject.weights, seed)
+    counts = bag_counts(model, settings, explainer.weights, seed)
     if getattr(settings or model, "criterion", None) != "absolute_error":
-        require_training_rows(subject.trees, counts, target, subject.weights)
+        require_training_rows(explainer.trees, counts, target, explainer.weights)
     rises = out_of_bag_rises(
-        subject.trees,
-        subject.table,
+        explainer.trees,
+        explainer.table,
         target,
-        subject.weights,
+        explainer.weights,
         counts,
-        group_of[subject.columns],
+        group_of[explainer.columns],
         seed=seed,
         repeats=repeats,
         n_jobs=n_jobs,
@@ -90,11 +90,11 @@ def _number_groups(groups: Sequence[Hashable] | None, n_columns: int) -> np.ndar
 
 
 def _whole_model_rises(
-    subject: Subject, y: np.ndarray, group_of: np.ndarray, seed: int, repeats: int
+    explainer: Explainer, y: np.ndarray, group_of: np.ndarray, seed: int, repeats: int
 ) -> np.ndarray:
-    random, usual = np.random.default_rng(seed), (subject.predict() - y) ** 2
+    random, usual = np.random.default_rng(seed), (explainer.predict() - y) ** 2
     total = np.zeros(group_of.max() + 1)
     for _ in range(repeats):
-        errors = subject.swapped(subject.X[shuffled(subject.weights, random)], group_of)
-        total += subject.weights @ ((errors - y[:, None]) ** 2 - usual[:, None])
-    return total / (repeats * subject.weights.sum())
+        errors = explainer.swapped(explainer.X[shuffled(explainer.weights, random)], group_of)
+        total += explainer.weights @ ((errors - y[:, None]) ** 2 - usual[:, None])
+    return total / (repeats * explainer.weights.sum())

@@ -13,7 +13,7 @@ import pandas as pd
 
 from riverlens.errors import InputError
 from riverlens.explain.bins import Bins
-from riverlens.explain.subject import Subject, as_subject, require_count
+from riverlens.explain.explainer import Explainer, as_explainer, require_count
 from riverlens.forest.inputs import as_features
 
 # Unless a width is given, the kernel is the narrowest that leaves this share of the samples.
@@ -57,8 +57,8 @@ def lime(
         has an `intercept`, a weighted `r2`, and `effective_samples`: if that is near 1, the fit has
         seen little but the row itself.
     """
-    subject = as_subject(model, X)
-    neighbours = Neighbours(subject, _bins(subject, model, training, bins), samples, seed)
+    explainer = as_explainer(model, X)
+    neighbours = Neighbours(explainer, _bins(explainer, model, training, bins), samples, seed)
     return neighbours.explain(width, features)
 
 
@@ -88,11 +88,11 @@ def lime_search(
         The mean `r2` and `effective_samples` for each number of `bins` and `width`, the best R²
         first. That favours narrow kernels that fit one point, so read both columns.
     """
-    subject, rows = as_subject(model, X), []
+    explainer, rows = as_explainer(model, X), []
     if not len(bins) or not len(widths):
         raise InputError("Give at least one number of bins and one width.")
     for count in bins:
-        neighbours = Neighbours(subject, _bins(subject, model, training, count), samples, seed)
+        neighbours = Neighbours(explainer, _bins(explainer, model, training, count), samples, seed)
         for width in widths:
             fits = neighbours.explain(width, features).drop_duplicates("row")
             rows.append((count, width or np.nan, fits.r2.mean(), fits.effective_samples.mean()))
@@ -100,33 +100,35 @@ def lime_search(
     return table.sort_values("r2", ascending=False, kind="stable", ignore_index=True)
 
 
-def _bins(subject: Subject, model: Any, training: Any, count: int) -> Bins:
+def _bins(explainer: Explainer, model: Any, training: Any, count: int) -> Bins:
     """`training` is a table like X, or bins that were learned from one."""
     if isinstance(training, Bins):
         return training
-    if hasattr(training, "columns") and set(training.columns) == set(subject.names):
-        training = training[subject.names]
-    return Bins.learn(as_features(as_subject(model, training).X, subject.X.shape[1]), count)
+    if hasattr(training, "columns") and set(training.columns) == set(explainer.names):
+        training = training[explainer.names]
+    return Bins.learn(as_features(as_explainer(model, training).X, explainer.X.shape[1]), count)
 
 
 class Neighbours:
     """One set of samples, and what the model makes of them."""
 
-    def __init__(self, subject: Subject, bins: Bins, samples: int, seed: int) -> None:
+    def __init__(self, explainer: Explainer, bins: Bins, samples: int, seed: int) -> None:
         require_count("samples", samples, 10)
-        self._subject, self._bins = subject, bins
-        self._drawn = subject.with_rows(bins.draw(samples - 1, seed))
-        self._places = bins.place(self._drawn.X)[:, subject.columns]
+        self._explainer, self._bins = explainer, bins
+        self._drawn = explainer.with_rows(bins.draw(samples - 1, seed))
+        self._places = bins.place(self._drawn.X)[:, explainer.columns]
 
     def explain(self, width: float | None, n_features: int) -> pd.DataFrame:
         require_count("features", n_features, 1)
         if width is not None and not width > 0:
             raise InputError(f"width = {width!r} is not valid: give a number above 0, or None.")
-        subject, rows = self._subject, []
-        own_places, own_values = self._bins.place(subject.X), subject.predict()
+        explainer, rows = self._explainer, []
+        own_places, own_values = self._bins.place(explainer.X), explainer.predict()
         for row, (places, value) in enumerate(zip(own_places, own_values, strict=True)):
             # Counted from the row itself, so that the tiny weights of a narrow kernel survive.
-            differs = np.vstack([places[subject.columns], self._places]) != places[subject.columns]
+            differs = (
+                np.vstack([places[explainer.columns], self._places]) != places[explainer.columns]
+            )
             changes = np.append(0, self._predictions(row) - value)
             distances = differs.sum(axis=1)
             own_width = width or _narrowest_width(distances)
@@ -134,15 +136,15 @@ class Neighbours:
             candidates = _candidates(differs, changes, weights, max(_MOST_CANDIDATES, n_features))
             chosen, slopes, offset, r2 = _fit(differs[:, candidates], changes, weights, n_features)
             fit = value + offset + slopes.sum(), r2, _effective(weights), own_width
-            for column, slope in zip(subject.columns[candidates][chosen], slopes, strict=True):
-                where = subject.X[row, column], *self._bins.bounds(column, places[column])
-                rows.append((row, subject.names[column], *where, -slope, *fit))
+            for column, slope in zip(explainer.columns[candidates][chosen], slopes, strict=True):
+                where = explainer.X[row, column], *self._bins.bounds(column, places[column])
+                rows.append((row, explainer.names[column], *where, -slope, *fit))
         numbers = dict.fromkeys(_COLUMNS[2:], float) | {"row": int}
         return pd.DataFrame(rows, columns=_COLUMNS).astype(numbers)
 
     def _predictions(self, row: int) -> np.ndarray:
         """A hybrid starts all its samples from the row's own last known value."""
-        drawn, known = self._drawn, self._subject.last_known
+        drawn, known = self._drawn, self._explainer.last_known
         if drawn.blend is None or known is None:
             return drawn.forest
         return drawn.blend.combine(drawn.blend.anchor(known[[row]]), drawn.ridge, drawn.forest)

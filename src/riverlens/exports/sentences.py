@@ -4,7 +4,7 @@ import pandas as pd
 
 from riverlens.clock import ZERO, duration_words
 from riverlens.issuing.forecast import Forecast, Notice
-from riverlens.issuing.horizon import LevelOutlook, Span
+from riverlens.issuing.horizon import Span, ThresholdExceedance
 from riverlens.quality.findings import UNCONFIRMED_RISE
 from riverlens.words import capitalised
 
@@ -60,7 +60,7 @@ def main_reason(forecast: Forecast) -> str:
     return f"{duration_words(one.lead)} ahead: {one.reason}" if one.lead else one.reason
 
 
-def level_words(forecast: Forecast, one: LevelOutlook) -> str:
+def level_words(forecast: Forecast, one: ThresholdExceedance) -> str:
     opening = f"{capitalised(one.name)} ({forecast.target.amount(one.level)}):"
     if one.is_above:
         last = forecast.forecasts[-1]

@@ -30,11 +30,11 @@ MOST_CELLS = 500_000_000
 _EQUAL_MIX = 0.2
 
 
-def learn_features(study: Study, records: Records, learns: np.ndarray) -> FeatureSet:
-    """`learns` marks the instants that may be learned from; nothing else is looked at."""
+def learn_features(study: Study, records: Records, train_mask: np.ndarray) -> FeatureSet:
+    """`train_mask` marks the instants that may be learned from; nothing else is looked at."""
     clock, target = records.clock, study.target.series
-    training = records.values[learns].reindex(records.values.index)
-    limits = learn_limits(study, records, learns)
+    training = records.values[train_mask].reindex(records.values.index)
+    limits = learn_limits(study, records, train_mask)
     training = screen(training, limits, target, clock).values
     gauges = _learn_gauges(study, records, training)
     known = Known(training, gauges, clock)
@@ -42,7 +42,7 @@ def learn_features(study: Study, records: Records, learns: np.ndarray) -> Featur
     every_gauge, gauges = gauges, {n: gauge for n, gauge in gauges.items() if not gauge.forecasts}
     defaults = Defaults(gauges, target, rain, clock.step, max(study.target.leads, default=ZERO))
     is_hybrid = study.model.type == "hybrid"
-    details = detail_features(study, records, records.values.index[learns])
+    details = detail_features(study, records, records.values.index[train_mask])
     if study.model.type == "lstm":
         features, window = sequence_features(study, gauges, clock.step)
         features += (feature for feature in details if not feature.lag)

@@ -21,13 +21,15 @@ _CLASS_WORDS = (
 )
 
 
-def detail_features(study: Study, records: Records, learns: pd.DatetimeIndex) -> Iterator[Feature]:
+def detail_features(
+    study: Study, records: Records, train_mask: pd.DatetimeIndex
+) -> Iterator[Feature]:
     """Each at the radar's lags. A tracked storm sums up its own past, so it needs none."""
     for name, radar in study.radar.items():
         details, lags = records.details[name], _lags(name, radar.lags, records.clock)
         about = [*details.about]
         if "tracks" in radar.features:
-            about += _classes(details.values[["duration", "extent"]], radar.tracks, learns)
+            about += _classes(details.values[["duration", "extent"]], radar.tracks, train_mask)
         of_storms = [detail for detail in about if detail.kind in ("track", "class")]
         yield from (Feature(alone(name), detail=detail) for detail in of_storms)
         # Lag by lag, since a forest grows faster where neighbouring columns are dry together.
@@ -52,8 +54,8 @@ def _lags(name: str, given: tuple[pd.Timedelta, ...], clock: Clock) -> list[pd.T
 
 
 def _classes(
-    storms: pd.DataFrame, settings: TrackSettings, learns: pd.DatetimeIndex
+    storms: pd.DataFrame, settings: TrackSettings, train_mask: pd.DatetimeIndex
 ) -> Iterator[Detail]:
-    cutoffs = study_cutoffs(storms, storms.index.isin(learns), settings)
+    cutoffs = study_cutoffs(storms, storms.index.isin(train_mask), settings)
     for key, words in zip(CLASSES, _CLASS_WORDS, strict=True):
         yield Detail(key, "class", words, "", cutoffs=(cutoffs.hours, cutoffs.km2))

@@ -15,7 +15,7 @@ from riverlens.issuing.drivers import sum_by_driver
 from riverlens.issuing.forecast import Forecast
 from riverlens.issuing.sharing import answering, share_out
 from riverlens.issuing.situation import Situation
-from riverlens.models.trees.model import Model
+from riverlens.models.trees.model import LeadModel
 from riverlens.postprocess.forecaster import Forecaster
 
 SHAP, INTEGRATED_GRADIENTS = "shap", "integrated_gradients"
@@ -91,7 +91,7 @@ def explain_forecast(
 
 
 def _lime(
-    situation: Situation, model: Model, tables: Mapping[str, pd.DataFrame], lead_hours: float
+    situation: Situation, model: LeadModel, tables: Mapping[str, pd.DataFrame], lead_hours: float
 ) -> pd.DataFrame:
     bins, settings = (
         tables[name][tables[name].lead_hours == lead_hours]

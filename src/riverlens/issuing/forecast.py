@@ -7,7 +7,7 @@ import pandas as pd
 
 from riverlens.clock import HOUR, Clock
 from riverlens.features import Gauge
-from riverlens.issuing.horizon import LevelOutlook, Peak
+from riverlens.issuing.horizon import Peak, ThresholdExceedance
 from riverlens.issuing.scenario import Scenario
 from riverlens.issuing.situation import GaugeState
 from riverlens.postprocess.analogues import Analogue
@@ -109,7 +109,7 @@ class Forecast(Notice):
     model: str
     forecasts: tuple[LeadForecast, ...]
     peak: Peak
-    warnings: tuple[LevelOutlook, ...]
+    warnings: tuple[ThresholdExceedance, ...]
     inputs: tuple[InputState, ...]
     unsettled: tuple[str, ...]
     analogues: tuple[Analogue, ...]

@@ -31,7 +31,7 @@ class Peak:
 
 
 @dataclass(frozen=True)
-class LevelOutlook:
+class ThresholdExceedance:
     """`chance` is that of being above the level at any step within the horizon.
 
     `earliest` is when the chance first calls for a warning, and `expected` when the forecast

@@ -12,13 +12,13 @@ from riverlens.errors import InputError
 from riverlens.issuing.flags import ceiling_flags, range_flags, situation_flags
 from riverlens.issuing.forecast import Forecast, LeadForecast, Notice
 from riverlens.issuing.freshness import age_words
-from riverlens.issuing.horizon import LevelOutlook, find_peak, first_span
+from riverlens.issuing.horizon import ThresholdExceedance, find_peak, first_span
 from riverlens.issuing.reason import STEADY, give_reason
 from riverlens.issuing.scenario import SCENARIO, Scenario
 from riverlens.issuing.sharing import answering, share_out
 from riverlens.issuing.situation import Situation
 from riverlens.issuing.states import input_states, unsettled
-from riverlens.models.base import ensemble_doubts
+from riverlens.models.base import nwp_spread
 from riverlens.postprocess.analogues import Analogue
 from riverlens.postprocess.distribution import Distribution, chance_within
 from riverlens.postprocess.forecaster import Forecaster
@@ -58,7 +58,7 @@ def issue_forecast(
             lead: _with(scenario, one, situation, forecaster, lead) for lead, one in answers.items()
         }
     values = np.array([one.value for one in answers.values()])
-    of_peak, *spreads = _distributions(situation, forecaster, answers)
+    of_peak, *distributions = _distributions(situation, forecaster, answers)
 
     flags = tuple(situation_flags(situation, forecaster, states))
     if age is not None and age >= max(2 * clock.step, HOUR):
@@ -71,14 +71,14 @@ def issue_forecast(
             persistence=situation.persistence,
             base=one.base,
             contributions=one.contributions,
-            quantiles=_quantiles(spread),
+            quantiles=_quantiles(distribution),
             exceedance={
-                n: float(spread.exceedance(level)[0]) for n, level in notice.levels.items()
+                n: float(distribution.exceedance(level)[0]) for n, level in notice.levels.items()
             },
             reason=one.reason,
             flags=(*one.flags, *range_flags(situation, forecaster, one.value), *flags),
         )
-        for (lead, one), spread in zip(answers.items(), spreads, strict=True)
+        for (lead, one), distribution in zip(answers.items(), distributions, strict=True)
     )
     times = [notice.issue_time, *(one.valid_time for one in leads)]
     present = _present(situation)
@@ -99,7 +99,7 @@ def issue_forecast(
         model=model,
         forecasts=leads,
         peak=peak,
-        warnings=tuple(_outlooks(notice, situation, main, leads, [of_peak, *spreads])),
+        warnings=tuple(_outlooks(notice, situation, main, leads, [of_peak, *distributions])),
         inputs=states,
         unsettled=tuple(dict.fromkeys(unsettled(situation, states))),
         analogues=tuple(_analogues(situation, forecaster, max(peak.quantiles[0.95], present))),
@@ -112,7 +112,7 @@ def issue_forecast(
 def _answers(situation: Situation, forecaster: Forecaster) -> dict[pd.Timedelta, _Answer]:
     by_terms, shares = share_out(situation, forecaster)
     forecaster = answering(situation, forecaster)
-    doubts = ensemble_doubts(forecaster.models, situation.inputs)
+    doubts = nwp_spread(forecaster.models, situation.inputs)
     return {
         lead: _Answer(
             value=float(value),
@@ -184,8 +184,8 @@ def _no_rise_up_to(situation: Situation, forecaster: Forecaster) -> float:
     return float(now[0] + STEADY * abs(now[0] - situation.feature_set.target_gauge.scale.floor))
 
 
-def _quantiles(spread: Distribution) -> dict[float, float]:
-    return dict(zip(QUANTILES, spread.quantiles(QUANTILES)[0].tolist(), strict=True))
+def _quantiles(distribution: Distribution) -> dict[float, float]:
+    return dict(zip(QUANTILES, distribution.quantiles(QUANTILES)[0].tolist(), strict=True))
 
 
 def _outlooks(
@@ -193,8 +193,8 @@ def _outlooks(
     situation: Situation,
     forecaster: Forecaster,
     leads: Sequence[LeadForecast],
-    spreads: list[Distribution],
-) -> Iterator[LevelOutlook]:
+    distributions: list[Distribution],
+) -> Iterator[ThresholdExceedance]:
     """From the lowest level up."""
     times = [notice.issue_time, *(one.valid_time for one in leads)]
     values, warn_at = np.array([one.value for one in leads]), notice.duty.warn_at
@@ -202,7 +202,10 @@ def _outlooks(
     observed = observed.loc[: situation.time - notice.target.latency]
     before = _called_before(notice, situation, forecaster)
     for name, level in sorted(notice.levels.items(), key=lambda pair: pair[1]):
-        chance, is_above = float(chance_within(spreads, level)[0]), _present(situation) > level
+        chance, is_above = (
+            float(chance_within(distributions, level)[0]),
+            _present(situation) > level,
+        )
         is_called, is_severe = is_above or chance >= warn_at, name in severe_levels(notice.levels)
         # What a sound gauge has measured needs nothing to bear it out.
         is_seen = is_above and situation.state(notice.target.name)[0] != "suspect"
@@ -218,7 +221,7 @@ def _outlooks(
         )
         last = observed[observed > level].last_valid_index() if warned or not is_called else None
         last_above = last and situation.clock.label(last)
-        yield LevelOutlook(
+        yield ThresholdExceedance(
             name, level, chance, is_above and warned, warned, earliest, expected, last_above, doubt
         )
 
@@ -230,11 +233,11 @@ def _called_before(notice: Notice, situation: Situation, forecaster: Forecaster)
     then = situation.earlier(age)
     if not (then.feature_set.can_issue(then.inputs)[0] or then.on_backup):
         return set()
-    spreads = _distributions(then, answering(then, forecaster), _answers(then, forecaster))
+    distributions = _distributions(then, answering(then, forecaster), _answers(then, forecaster))
     return {
         name
         for name, level in notice.levels.items()
-        if _present(then) > level or chance_within(spreads, level)[0] >= notice.duty.warn_at
+        if _present(then) > level or chance_within(distributions, level)[0] >= notice.duty.warn_at
     }
 
 

@@ -17,33 +17,37 @@ STEADY = 0.02
 _LEAST_RAIN_WINDOW = 6 * HOUR
 
 
-def where_it_rained(situation: Situation, radar: str, pushes: np.ndarray) -> str:
-    """A clause to follow the depth of rain, or nothing. `pushes` has each feature's."""
+def where_it_rained(situation: Situation, radar: str, contributions: np.ndarray) -> str:
+    """A clause to follow the depth of rain, or nothing. `contributions` has each feature's."""
     feature_set = situation.feature_set
     own = {
-        feature: push
-        for feature, push in zip(feature_set.features, pushes, strict=True)
-        if push > 0 and feature_set.gauges[feature.series].radar == radar
+        feature: contribution
+        for feature, contribution in zip(feature_set.features, contributions, strict=True)
+        if contribution > 0 and feature_set.gauges[feature.series].radar == radar
     }
     by_detail: dict[Feature, float] = {}
-    for feature, push in own.items():
+    for feature, contribution in own.items():
         if feature.detail:
             latest = Feature(alone(radar), detail=feature.detail)
-            by_detail[latest] = by_detail.get(latest, 0) + push
+            by_detail[latest] = by_detail.get(latest, 0) + contribution
     if by_detail and sum(by_detail.values()) >= _TELLING_SHARE * sum(own.values()):
         return _of_details(situation, by_detail)
     bands = [name for name in feature_set.failing_with(radar) if feature_set.gauges[name].band]
-    by_band = (pushes @ feature_set.series_shares()).reindex(bands).dropna()
+    by_band = (contributions @ feature_set.series_shares()).reindex(bands).dropna()
     return f", above all in {feature_set.gauges[by_band.idxmax()].band}" if len(by_band) else ""
 
 
-def _of_details(situation: Situation, pushes: dict[Feature, float]) -> str:
+def _of_details(situation: Situation, contributions: dict[Feature, float]) -> str:
     details = pd.DataFrame(
-        [(one, one.detail.kind == "pixel", push) for one, push in pushes.items() if one.detail],
-        columns=["feature", "is_pixel", "push"],
+        [
+            (one, one.detail.kind == "pixel", contribution)
+            for one, contribution in contributions.items()
+            if one.detail
+        ],
+        columns=["feature", "is_pixel", "contribution"],
     )
-    of_pixels = details.groupby("is_pixel").push.sum().idxmax()
-    leader = details.feature[details.push[details.is_pixel == of_pixels].idxmax()]
+    of_pixels = details.groupby("is_pixel").contribution.sum().idxmax()
+    leader = details.feature[details.contribution[details.is_pixel == of_pixels].idxmax()]
     detail, value = leader.detail, situation.known.feature(leader)[-1]
     if of_pixels:
         return f", above all {detail.words.removeprefix('rain ')}"
@@ -71,11 +75,11 @@ def give_reason(situation: Situation, value: float, by_feature: np.ndarray) -> s
         verb = "Rising" if change > 0 else "Falling"
         opening, direction = f"{verb} by {amount_words(abs(change), target.unit)}", np.sign(change)
 
-    pushes = (direction * by_series).clip(lower=0)
-    if not pushes.any():
+    contributions = (direction * by_series).clip(lower=0)
+    if not contributions.any():
         return f"{opening}, as is usual in these conditions."
-    name = str(pushes.idxmax())
-    extent = "mostly" if pushes[name] > pushes.sum() / 2 else "most of all"
+    name = str(contributions.idxmax())
+    extent = "mostly" if contributions[name] > contributions.sum() / 2 else "most of all"
     own = direction * by_feature * shares[name].to_numpy()
     if name not in radars.values():
         return f"{opening}, {extent} from {_cause(situation, name, own, direction)}."
@@ -83,11 +87,11 @@ def give_reason(situation: Situation, value: float, by_feature: np.ndarray) -> s
     return f"{opening}, {extent} from {_rain_cause(situation, name, own, direction)}{where}."
 
 
-def _cause(situation: Situation, name: str, pushes: np.ndarray, direction: float) -> str:
+def _cause(situation: Situation, name: str, contributions: np.ndarray, direction: float) -> str:
     gauge, step = situation.feature_set.gauges[name], situation.clock.step
     if gauge.kind == "rain":
-        return _rain_cause(situation, name, pushes, direction)
-    strongest = situation.feature_set.features[int(pushes.argmax())]
+        return _rain_cause(situation, name, contributions, direction)
+    strongest = situation.feature_set.features[int(contributions.argmax())]
     if strongest.looks_ahead or strongest.snow_from:
         return _feature_cause(situation, replace(strongest, wetness=None))
     series = situation.known.series(name)
@@ -110,12 +114,14 @@ def _feature_cause(situation: Situation, feature: Feature) -> str:
     return f"{feature.label(gauges)}: {amount_words(value, feature.unit(gauges))}"
 
 
-def _rain_cause(situation: Situation, name: str, pushes: np.ndarray, direction: float) -> str:
+def _rain_cause(
+    situation: Situation, name: str, contributions: np.ndarray, direction: float
+) -> str:
     """The rain over the shortest window that holds most of the gauge's push."""
     feature_set, clock = situation.feature_set, situation.clock
     reaches = [f.lag + max(f.window, clock.step) for f in feature_set.features]
     order = np.argsort(reaches, kind="stable")
-    gathered = np.cumsum(pushes.clip(min=0)[order])
+    gathered = np.cumsum(contributions.clip(min=0)[order])
     window = reaches[order[np.searchsorted(gathered, 2 / 3 * gathered[-1])]]
     window = max(window, clock.steps_to_cover(_LEAST_RAIN_WINDOW) * clock.step)
 

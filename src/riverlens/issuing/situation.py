@@ -11,7 +11,7 @@ from riverlens.clock import Clock, duration_words
 from riverlens.errors import NoForecastError
 from riverlens.features import FeatureSet, Gauge, Inputs, Known
 from riverlens.issuing.freshness import age_words
-from riverlens.postprocess.backup import Silence
+from riverlens.postprocess.backup import LastObservation
 from riverlens.quality import LONGEST_FAULT, Fault, Screening, State, fault_words
 from riverlens.quality.verdicts import run_lengths
 from riverlens.records import Records
@@ -75,13 +75,13 @@ class Situation:
         return bool(self.feature_set.needs_backup(self.inputs, self.clock)[0])
 
     @property
-    def silence(self) -> Silence:
+    def silence(self) -> LastObservation:
         """The target's last reading, which may be older than all of `history`."""
         clock, gauge = self.clock, self.feature_set.target_gauge
         last = self.last_readings[gauge.name]
         age = (LONGEST_FAULT if pd.isna(last) else self.time - last) // clock.step
         overdue = age - clock.steps_to_cover(gauge.latency)
-        return Silence(np.array([overdue]), np.array([self.last_value(gauge.name)]))
+        return LastObservation(np.array([overdue]), np.array([self.last_value(gauge.name)]))
 
     def last_value(self, name: str) -> float:
         last = self.last_readings[name]

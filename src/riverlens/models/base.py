@@ -38,7 +38,7 @@ def predict_leads(models: Predictors, inputs: Inputs) -> ByLead:
     return {lead: model.predict(inputs) for lead, model in models.items()}
 
 
-def ensemble_doubts(models: Predictors, inputs: Inputs) -> ByLead:
+def nwp_spread(models: Predictors, inputs: Inputs) -> ByLead:
     """How far forecasts move, in the target's unit, with the spread of a weather ensemble."""
     if not inputs.spread.any():
         return {lead: np.zeros(len(inputs)) for lead in models}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.features import Inputs
-from riverlens.postprocess.predictors import Signs
+from riverlens.postprocess.predictors import ErrorPredictors
 from riverlens.sampling import evenly
 
 MOST_FLOODS = 200
@@ -35,7 +35,7 @@ class Experience:
 
     lowest: np.ndarray
     highest: np.ndarray
-    signs: Signs
+    signs: ErrorPredictors
     states: np.ndarray
     seconds: np.ndarray
     values: np.ndarray
@@ -43,19 +43,19 @@ class Experience:
     @classmethod
     def gather(
         cls,
-        signs: Signs,
+        signs: ErrorPredictors,
         inputs: Inputs,
         target: pd.Series,
         highest_ahead: np.ndarray,
         events: pd.DataFrame,
-        learns: np.ndarray,
+        train_mask: np.ndarray,
     ) -> Self:
         times, observed = target.index, target.to_numpy()
-        usable = learns & ~np.isnan(observed + highest_ahead + inputs.last_known)
+        usable = train_mask & ~np.isnan(observed + highest_ahead + inputs.last_known)
         places = np.column_stack(
             [times.get_indexer(events[c]) for c in ("start", "peak_time", "end")]
         )
-        places = places[learns[places[:, 1]]]
+        places = places[train_mask[places[:, 1]]]
         moments = [np.empty((0, 3), int)]
         for start, peak, end in places[np.argsort(-observed[places[:, 1]])[:MOST_FLOODS]]:
             first = max(start - signs.steps, 0)
@@ -65,8 +65,8 @@ class Experience:
         table = np.concatenate(moments)
         rows, peaks = table[:, 0], table[:, 1]
         return cls(
-            lowest=np.fmin.reduce(inputs.X, axis=0, where=learns[:, None], initial=np.inf),
-            highest=np.fmax.reduce(inputs.X, axis=0, where=learns[:, None], initial=-np.inf),
+            lowest=np.fmin.reduce(inputs.X, axis=0, where=train_mask[:, None], initial=np.inf),
+            highest=np.fmax.reduce(inputs.X, axis=0, where=train_mask[:, None], initial=-np.inf),
             signs=signs,
             states=_states(signs, inputs.without_features()[rows]),
             seconds=times.as_unit("s").asi8[table],
@@ -92,6 +92,6 @@ class Experience:
         return found
 
 
-def _states(signs: Signs, inputs: Inputs) -> np.ndarray:
+def _states(signs: ErrorPredictors, inputs: Inputs) -> np.ndarray:
     movement = inputs.unrest[:, signs.is_rain | signs.is_signed]
     return np.column_stack([signs.scale.forward(inputs.last_known), movement])

@@ -12,8 +12,8 @@ from riverlens.features import FeatureSet, Inputs, memory_steps
 from riverlens.forest import ForestSettings
 from riverlens.models.base import Predictor, Predictors, predict_leads
 from riverlens.models.lstm.model import ByLead, Lstm, LstmLead
-from riverlens.models.trees.config import Recipe
-from riverlens.postprocess.correction import Evidence, Reliance
+from riverlens.models.trees.config import TreeConfig
+from riverlens.postprocess.correction import ErrorCorrection, Estimates
 from riverlens.sampling import evenly
 
 # Its error is mostly what the other gauges cannot know, which more trees or rows would not mend.
@@ -21,7 +21,7 @@ _FOREST = ForestSettings(n_estimators=10, max_features=0.2, min_samples_leaf=10)
 _MOST_ROWS = 3000
 
 
-class Silence(NamedTuple):
+class LastObservation(NamedTuple):
     """The target's last reading for each of some rows, and its age in steps."""
 
     ages: np.ndarray
@@ -29,7 +29,7 @@ class Silence(NamedTuple):
 
 
 @dataclass(frozen=True)
-class StandIn:
+class Fallback:
     """A model for each lead, and one for `now`, that see nothing of the target.
 
     `reliance` weighs their estimates against the target's last reading. Without it they count in
@@ -41,28 +41,28 @@ class StandIn:
     step: pd.Timedelta
     memory: int
     target: int  # its column in `Inputs.ages`
-    reliance: Reliance | None = None
+    reliance: ErrorCorrection | None = None
 
     @classmethod
     def fit(
         cls,
-        recipe: Recipe,
+        config: TreeConfig,
         inputs: Inputs,
         observed: Mapping[pd.Timedelta, np.ndarray],
-        learns: np.ndarray,
+        train_mask: np.ndarray,
         clock: Clock,
     ) -> Self:
         """`observed` has the target at each lead, and at lead zero."""
-        feature_set = recipe.feature_set
+        feature_set = config.feature_set
         blind = replace(
-            recipe,
+            config,
             forest=_FOREST,
             feature_set=replace(feature_set, simulates=True),
             columns=feature_set.columns_without_target(),
         )
         models = {}
         for lead, values in observed.items():
-            rows = evenly(np.flatnonzero(learns & ~np.isnan(values)), _MOST_ROWS)
+            rows = evenly(np.flatnonzero(train_mask & ~np.isnan(values)), _MOST_ROWS)
             models[lead] = blind.fit(inputs[rows], values[rows])
         now = models.pop(ZERO)
         return cls(now, models, clock.step, memory_steps(clock), feature_set.target_column)
@@ -74,14 +74,14 @@ class StandIn:
         now = LstmLead(blind, ZERO)
         return cls(now, blind.models, clock.step, memory_steps(clock), feature_set.target_column)
 
-    def silence(self, inputs: Inputs, rows: np.ndarray) -> Silence:
+    def silence(self, inputs: Inputs, rows: np.ndarray) -> LastObservation:
         """A reading whose row is not among the inputs is NaN."""
         ages = inputs.ages[rows, self.target]
         earlier, found = _rows_before(inputs, rows, ages)
-        return Silence(ages, np.where(found, inputs.last_known[earlier], np.nan))
+        return LastObservation(ages, np.where(found, inputs.last_known[earlier], np.nan))
 
     def predict(
-        self, inputs: Inputs, rows: np.ndarray, silence: Silence, main: Predictors
+        self, inputs: Inputs, rows: np.ndarray, silence: LastObservation, main: Predictors
     ) -> ByLead:
         """At some rows of the inputs. Those also hold the rows of each one's last reading, within
         the memory, and of the last forecast that the `main` models made from it.
@@ -98,14 +98,16 @@ class StandIn:
                 values[lead][recent] += shares[recent] * (scale.forward(theirs) - own[lead])[which]
         return {lead: scale.back(each) for lead, each in values.items()}
 
-    def present(self, inputs: Inputs, rows: np.ndarray, silence: Silence) -> np.ndarray:
+    def present(self, inputs: Inputs, rows: np.ndarray, silence: LastObservation) -> np.ndarray:
         """An estimate of the reading that is missing."""
         models = {ZERO: self.now}
         if (reliance := self.reliance) is None:
             return self._faded(models, inputs, rows, silence)[ZERO]
         return reliance.scale.back(self._weighed(reliance, models, inputs, rows, silence)[ZERO])
 
-    def _estimates_then(self, inputs: Inputs, rows: np.ndarray, silence: Silence) -> np.ndarray:
+    def _estimates_then(
+        self, inputs: Inputs, rows: np.ndarray, silence: LastObservation
+    ) -> np.ndarray:
         """Of the last readings. One that is beyond the memory stands for itself."""
         earlier, found = _rows_before(inputs, rows, silence.ages)
         then = silence.readings.copy()
@@ -116,20 +118,20 @@ class StandIn:
 
     def _weighed(
         self,
-        reliance: Reliance,
+        reliance: ErrorCorrection,
         models: Predictors,
         inputs: Inputs,
         rows: np.ndarray,
-        silence: Silence,
+        silence: LastObservation,
     ) -> ByLead:
         then, weighed = self._estimates_then(inputs, rows, silence), {}
         for lead, values in predict_leads(models, inputs[rows]).items():
-            own = reliance.weigh(lead, silence.ages, Evidence(silence.readings, then, values))
+            own = reliance.weigh(lead, silence.ages, Estimates(silence.readings, then, values))
             weighed[lead] = np.where(np.isnan(own), reliance.scale.forward(values), own)
         return weighed
 
     def _faded(
-        self, models: Predictors, inputs: Inputs, rows: np.ndarray, silence: Silence
+        self, models: Predictors, inputs: Inputs, rows: np.ndarray, silence: LastObservation
     ) -> ByLead:
         scale, then, faded = self.now.scale, self._estimates_then(inputs, rows, silence), {}
         missed = np.nan_to_num(scale.forward(silence.readings) - scale.forward(then))

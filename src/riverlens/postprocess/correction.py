@@ -24,7 +24,7 @@ _ROUNDS = 5
 _PRIOR_SIZE = 0.1
 
 
-class Evidence(NamedTuple):
+class Estimates(NamedTuple):
     """The last `reading`, and what the other gauges made of the river `then` and make of it now."""
 
     reading: np.ndarray
@@ -45,8 +45,8 @@ class Evidence(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reliance:
-    """For each lead and for zero, the `weights` of `Evidence.terms` at each of the `ages`.
+class ErrorCorrection:
+    """For each lead and for zero, the `weights` of `Estimates.terms` at each of the `ages`.
 
     Ages are in steps. The main model answers up to the age `held`, and what it said last fades
     over `handover` steps.
@@ -58,7 +58,7 @@ class Reliance:
     ages: np.ndarray
     weights: dict[pd.Timedelta, np.ndarray]
 
-    def weigh(self, lead: pd.Timedelta, ages: np.ndarray, evidence: Evidence) -> np.ndarray:
+    def weigh(self, lead: pd.Timedelta, ages: np.ndarray, evidence: Estimates) -> np.ndarray:
         """On the scale."""
         places, known = np.log(np.maximum(ages, 1)), np.log(self.ages)
         weights = np.column_stack([np.interp(places, known, own) for own in self.weights[lead].T])
@@ -75,7 +75,7 @@ def learning_ages(memory: int) -> np.ndarray:
 
 
 def fit_weights(
-    scale: Scale, memories: float, evidence: Evidence, observed: np.ndarray, stands_for: np.ndarray
+    scale: Scale, memories: float, evidence: Estimates, observed: np.ndarray, stands_for: np.ndarray
 ) -> np.ndarray:
     """At one lead and one age. Beyond the memory, the estimate at the reading is not at hand."""
     weights = np.array([1, memories, 0.0] if memories < 1 else [0, 0, 1.0])

@@ -43,9 +43,9 @@ class Distribution:
         return np.array([_NORMAL.cdf(-score) for score in scores.tolist()])
 
 
-def chance_within(spreads: Sequence[Distribution], threshold: float) -> np.ndarray:
+def chance_within(distributions: Sequence[Distribution], threshold: float) -> np.ndarray:
     """The chance of passing a threshold at any time, from the peak's distribution and the leads'.
 
     The peak has a calibration of its own, but cannot be less likely than any one lead says.
     """
-    return np.max([spread.exceedance(threshold) for spread in spreads], axis=0)
+    return np.max([distribution.exceedance(threshold) for distribution in distributions], axis=0)

@@ -7,10 +7,10 @@ import pandas as pd
 from riverlens.events import EventRule
 from riverlens.models.base import Predictors, lstm_behind
 from riverlens.models.lstm.model import Lstm
-from riverlens.models.trees.model import Model
+from riverlens.models.trees.model import LeadModel
 from riverlens.postprocess.analogues import Experience
-from riverlens.postprocess.backup import StandIn
-from riverlens.postprocess.intervals import Bands
+from riverlens.postprocess.backup import Fallback
+from riverlens.postprocess.intervals import PredictionIntervals
 from riverlens.postprocess.rain_response import RainResponse
 
 
@@ -18,9 +18,9 @@ from riverlens.postprocess.rain_response import RainResponse
 class Backup:
     """What answers while the target's own gauge is dead."""
 
-    stand_in: StandIn
-    bands: dict[pd.Timedelta, Bands]
-    peak_bands: Bands
+    stand_in: Fallback
+    bands: dict[pd.Timedelta, PredictionIntervals]
+    peak_bands: PredictionIntervals
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,12 @@ class Forecaster:
     """
 
     models: Predictors
-    bands: dict[pd.Timedelta, Bands]
+    bands: dict[pd.Timedelta, PredictionIntervals]
     highest: float
     learned: tuple[tuple[pd.Timestamp, pd.Timestamp], ...]
     floods_only: EventRule | None
     flood_level: float
-    peak_bands: Bands
+    peak_bands: PredictionIntervals
     backup: Backup | None
     experience: Experience
     responses: dict[pd.Timedelta, RainResponse]
@@ -47,9 +47,9 @@ class Forecaster:
         return lstm_behind(self.models)
 
     @property
-    def forests(self) -> dict[pd.Timedelta, Model]:
+    def forests(self) -> dict[pd.Timedelta, LeadModel]:
         """The models, for what only trees allow. An LSTM has none."""
-        return {lead: model for lead, model in self.models.items() if isinstance(model, Model)}
+        return {lead: model for lead, model in self.models.items() if isinstance(model, LeadModel)}
 
     def has_seen(self, instant: pd.Timestamp) -> bool:
         return any(first <= instant <= last for first, last in self.learned)

@@ -7,11 +7,11 @@ from typing import NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from riverlens.dataset import Problem
+from riverlens.dataset import Dataset
 from riverlens.features import Inputs, Known
-from riverlens.models.base import Predictor, Predictors, ensemble_doubts, predict_leads
-from riverlens.models.trees.model import Model
-from riverlens.postprocess.backup import StandIn
+from riverlens.models.base import Predictor, Predictors, nwp_spread, predict_leads
+from riverlens.models.trees.model import LeadModel
+from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.distribution import KNOTS, Distribution
 from riverlens.postprocess.forecaster import Forecaster
 
@@ -24,22 +24,22 @@ class Trial(NamedTuple):
     forecast: np.ndarray
 
     @property
-    def forest(self) -> Model:
+    def forest(self) -> LeadModel:
         """The model, for the explanations that only a run of trees is given."""
-        return cast(Model, self.model)
+        return cast(LeadModel, self.model)
 
 
 @dataclass(frozen=True)
-class Shift:
+class FoldModel:
     """The models that answer for the rows of one fold, or of the test period."""
 
-    judge: np.ndarray
+    validation: np.ndarray
     trials: dict[pd.Timedelta, Trial]
-    stand_in: StandIn | None
+    stand_in: Fallback | None
 
 
 @dataclass(frozen=True)
-class Replay:
+class Hindcast:
     """By lead, an entry for each row that was replayed. A forecast is NaN where there is none.
 
     `doubts` are those of a weather ensemble.
@@ -53,32 +53,36 @@ class Replay:
         """The highest forecast of any lead."""
         return np.max(list(self.forecasts.values()), axis=0)
 
-    def __getitem__(self, rows: np.ndarray) -> "Replay":
+    def __getitem__(self, rows: np.ndarray) -> "Hindcast":
         both = self.forecasts, self.doubts
-        return Replay(*({lead: each[rows] for lead, each in part.items()} for part in both))
+        return Hindcast(*({lead: each[rows] for lead, each in part.items()} for part in both))
 
 
-def replay(problem: Problem, shifts: Sequence[Shift]) -> Replay:
+def replay(dataset: Dataset, shifts: Sequence[FoldModel]) -> Hindcast:
     """Unlike the trials, it has the rows whose outcome is missing, and those of a dead target."""
-    inputs, result = problem.inputs, _blank(problem, len(problem.inputs))
+    inputs, result = dataset.inputs, _blank(dataset, len(dataset.inputs))
     for shift in shifts:
         for lead, trial in shift.trials.items():
             result.forecasts[lead][trial.rows] = trial.forecast
         _fill(
-            result, shift, inputs, shift.judge & problem.can_issue, shift.judge & problem.on_backup
+            result,
+            shift,
+            inputs,
+            shift.validation & dataset.can_issue,
+            shift.validation & dataset.on_backup,
         )
     return result
 
 
-def replay_without(
-    problem: Problem, shifts: Sequence[Shift], name: str, rows: np.ndarray
-) -> tuple[Replay, Inputs]:
+def hindcast_without(
+    dataset: Dataset, shifts: Sequence[FoldModel], name: str, rows: np.ndarray
+) -> tuple[Hindcast, Inputs]:
     """Some ascending rows if one gauge were dead throughout the shifts, and their bands' inputs."""
-    feature_set, clock = problem.feature_set, problem.clock
-    dead = np.any([shift.judge for shift in shifts], axis=0)
+    feature_set, clock = dataset.feature_set, dataset.clock
+    dead = np.any([shift.validation for shift in shifts], axis=0)
     values, outlooks = (
-        problem.screening.readings.iloc[: rows[-1] + 1],
-        dict(problem.records.outlooks),
+        dataset.screening.readings.iloc[: rows[-1] + 1],
+        dict(dataset.records.outlooks),
     )
     lost = {own: values[own].mask(dead[: len(values)]) for own in feature_set.failing_with(name)}
     screening = feature_set.screen(values.assign(**lost), clock)
@@ -89,18 +93,18 @@ def replay_without(
     ages = Known(screening.values, feature_set.gauges, clock).age(feature_set.target)[places]
     held = np.minimum(ages, feature_set.target_gauge.max_age // clock.step)
     needed = np.unique(np.clip([places, places - ages, places - ages + held], 0, None))
-    inputs = feature_set.inputs(screening, clock, outlooks, problem.records.details, needed)
+    inputs = feature_set.inputs(screening, clock, outlooks, dataset.records.details, needed)
     usual, on_backup = feature_set.can_issue(inputs), feature_set.needs_backup(inputs, clock)
-    wanted, result = np.isin(needed, places), _blank(problem, len(needed))
+    wanted, result = np.isin(needed, places), _blank(dataset, len(needed))
     for shift in shifts:
-        own = wanted & shift.judge[first + needed]
+        own = wanted & shift.validation[first + needed]
         _fill(result, shift, inputs, own & usual, own & on_backup)
     return result[wanted], inputs.without_features()[wanted]
 
 
 def distribution_of(
     forecaster: Forecaster,
-    made: Replay,
+    made: Hindcast,
     inputs: Inputs,
     rows: np.ndarray,
     lead: pd.Timedelta | None,
@@ -118,14 +122,14 @@ def distribution_of(
     return Distribution(bands.signs.scale, knots)
 
 
-def _blank(problem: Problem, size: int) -> Replay:
-    return Replay(
-        *({lead: np.full(size, fill) for lead in problem.leads} for fill in (np.nan, 0.0))
+def _blank(dataset: Dataset, size: int) -> Hindcast:
+    return Hindcast(
+        *({lead: np.full(size, fill) for lead in dataset.leads} for fill in (np.nan, 0.0))
     )
 
 
 def _fill(
-    result: Replay, shift: Shift, inputs: Inputs, usual: np.ndarray, on_backup: np.ndarray
+    result: Hindcast, shift: FoldModel, inputs: Inputs, usual: np.ndarray, on_backup: np.ndarray
 ) -> None:
     models = {lead: trial.model for lead, trial in shift.trials.items()}
     answering: list[tuple[Predictors, np.ndarray]] = [(models, usual)]
@@ -141,5 +145,5 @@ def _fill(
         answering.append((shift.stand_in.models, on_backup))
     has_ensemble = inputs.spread.any(axis=1)
     for own, mask in answering:
-        for lead, doubts in ensemble_doubts(own, inputs[mask & has_ensemble]).items():
+        for lead, doubts in nwp_spread(own, inputs[mask & has_ensemble]).items():
             result.doubts[lead][mask & has_ensemble] = doubts

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from riverlens.features import Inputs
 from riverlens.postprocess.distribution import KNOTS, Distribution
-from riverlens.postprocess.predictors import Signs, saturated
+from riverlens.postprocess.predictors import ErrorPredictors, saturated
 from riverlens.postprocess.regressions import TINY, fit_quantiles, fit_width, weighted_quantiles
 from riverlens.quality import Doubts
 from riverlens.sampling import sample_by_activity
@@ -39,7 +39,7 @@ _HEADROOM = 0.5
 
 
 @dataclass(frozen=True)
-class Bands:
+class PredictionIntervals:
     """`highest` is the record on the scale, and `flood_error` the high forecasts' relative error.
 
     `stretches` has, for each gauge, the factor by which the band widens without it. A silent
@@ -51,7 +51,7 @@ class Bands:
     from outside and missing gauges.
     """
 
-    signs: Signs
+    signs: ErrorPredictors
     target: int  # its column in `Inputs.ages`
     coefficients: np.ndarray
     spare_coefficients: np.ndarray
@@ -67,7 +67,7 @@ class Bands:
     @classmethod
     def fit(
         cls,
-        signs: Signs,
+        signs: ErrorPredictors,
         target: int,
         inputs: Inputs,
         forecast: np.ndarray,
@@ -147,7 +147,7 @@ class Bands:
         """Rows by levels, in the target's unit."""
         return self.distribution(inputs, forecast).quantiles(levels)
 
-    def needed_stretch(self, inputs: Inputs, forecast: np.ndarray, observed: np.ndarray) -> float:
+    def needed_inflation(self, inputs: Inputs, forecast: np.ndarray, observed: np.ndarray) -> float:
         """The factor on the band that would hold 90 % of these rows, high ones counting more."""
         inputs = replace(inputs, doubts=Doubts.none(len(inputs)))
         knots, scale = self.distribution(inputs, forecast).knots, self.signs.scale

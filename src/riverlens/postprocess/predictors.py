@@ -10,7 +10,7 @@ from riverlens.study.series import RIVER_KINDS
 
 
 @dataclass(frozen=True)
-class Signs:
+class ErrorPredictors:
     """Reads `Inputs.unrest`. `steps` is the lead, and all else is on the target's `scale`."""
 
     scale: Scale

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from riverlens.features import Inputs
-from riverlens.postprocess.predictors import Signs, saturated
+from riverlens.postprocess.predictors import ErrorPredictors, saturated
 from riverlens.postprocess.regressions import TINY, nonnegative_fit
 
 # The depth, in mm, that wets a catchment by half.
@@ -31,7 +31,7 @@ class RainResponse:
     `highest` is the record. A river above it answers rain no more strongly than one at it.
     """
 
-    signs: Signs
+    signs: ErrorPredictors
     gains: np.ndarray
     allowances: np.ndarray
     relative_error: float
@@ -41,7 +41,7 @@ class RainResponse:
     @classmethod
     def fit(
         cls,
-        signs: Signs,
+        signs: ErrorPredictors,
         inputs: Inputs,
         forecast: np.ndarray,
         observed: np.ndarray,
@@ -112,7 +112,7 @@ def _draining(steps: int) -> np.ndarray:
     return np.kron(np.eye(4), np.tril(np.exp(-_FASTEST_DRAINING * earlier_by)))
 
 
-def _known_columns(signs: Signs, inputs: Inputs, size: np.ndarray) -> np.ndarray:
+def _known_columns(signs: ErrorPredictors, inputs: Inputs, size: np.ndarray) -> np.ndarray:
     """The river, its forecast change, its movement and the rain so far."""
     change, rain = signs.change(inputs, size), signs.rain(inputs)
     high = saturated((size - change) / _HIGH_RIVER)[:, None]
@@ -125,6 +125,6 @@ def _unexplained(columns: np.ndarray, known: np.ndarray, weights: np.ndarray) ->
     return np.asarray(columns - known @ np.linalg.lstsq(known * root, columns * root, 1e-8)[0])
 
 
-def _expected_columns(signs: Signs, inputs: Inputs) -> np.ndarray:
+def _expected_columns(signs: ErrorPredictors, inputs: Inputs) -> np.ndarray:
     """A forecast already allows for the rain that usually follows, which must not count twice."""
     return -np.column_stack([np.ones(len(inputs)), signs.rain(inputs)])

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import duration_words
-from riverlens.dataset import Problem, pose_problem
+from riverlens.dataset import Dataset, build_dataset
 from riverlens.errors import InputError, blaming, suggest
 from riverlens.models.lstm.training_set import is_depth
 from riverlens.records import Records
@@ -97,8 +97,8 @@ class Enrolled:
     role: Role
     tested: bool
 
-    def pose(self) -> Problem:
-        return pose_problem(self.catchment.study, self.catchment.records, tested=self.tested)
+    def build(self) -> Dataset:
+        return build_dataset(self.catchment.study, self.catchment.records, tested=self.tested)
 
 
 def check_region(region: Region, settings: CatchmentSettings) -> pd.DataFrame:

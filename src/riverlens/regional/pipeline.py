@@ -10,15 +10,22 @@ from threadpoolctl import threadpool_limits
 
 from riverlens.errors import InputError
 from riverlens.models.lstm import explaining
-from riverlens.models.lstm.fitting import Ensemble
-from riverlens.models.lstm.training import train_ensemble
-from riverlens.models.lstm.training_set import Chapter
+from riverlens.models.lstm.fitting import TrainedNetworks
+from riverlens.models.lstm.training import train_networks
+from riverlens.models.lstm.training_set import TrainingData
 from riverlens.postprocess.calibration import with_model_resolved
 from riverlens.regional import enrolment as enrolling
 from riverlens.regional.catchments import Catchment, Region
 from riverlens.regional.enrolment import Enrolled, Role, require_alike, require_known_units
 from riverlens.regional.result import RegionalRun
-from riverlens.regional.status import COMBINED_TABLES, Outcome, Roster, Shelf, attempt, reason_of
+from riverlens.regional.status import (
+    COMBINED_TABLES,
+    DiskCache,
+    Outcome,
+    RegionStatus,
+    attempt,
+    reason_of,
+)
 from riverlens.regional.ungauged import Donors, simulate_ungauged
 from riverlens.study import Study
 from riverlens.study.catchments import CatchmentSettings
@@ -36,12 +43,12 @@ def run_catchments(
     study: Study, settings: CatchmentSettings, tasks: Tasks, scratch: Path | None = None
 ) -> RegionalRun:
     """Each catchment is one task. Its records are read here, and travel with it."""
-    roster = Roster(Region(study := with_model_resolved(study), settings), scratch)
-    readable = list(roster.read(tasks.watch))
+    region_status = RegionStatus(Region(study := with_model_resolved(study), settings), scratch)
+    readable = list(region_status.read(tasks.watch))
     with closing(tasks.stream(run_catchment, None, readable, "Fitting catchments")) as finished:
         for position, outcome in finished:
-            roster.note(readable[position].id, outcome)
-    return roster.result(study, {})
+            region_status.note(readable[position].id, outcome)
+    return region_status.result(study, {})
 
 
 def run_catchment(_: None, catchment: Catchment) -> Outcome:
@@ -54,9 +61,9 @@ class _Participants:
     """The catchments that take part. They wait on the shelf, and chapters are for training."""
 
     study: Study
-    shelf: Shelf[Enrolled]
+    cache: DiskCache[Enrolled]
     roles: dict[str, Role]
-    chapters: dict[str, Chapter]
+    training_data: dict[str, TrainingData]
 
 
 def run_region(
@@ -69,73 +76,77 @@ def run_region(
     region = Region(with_lstm_resolved(study), settings)
     attributes = enrolling.check_region(region, settings)
     combined = dict.fromkeys([*COMBINED_TABLES, *explaining.COMBINED, "ceiling", "simulation"])
-    roster = Roster(region, scratch, list(combined))
+    region_status = RegionStatus(region, scratch, list(combined))
     with threadpool_limits(1, "blas"):
-        taking_part = _enrol_all(region.study, settings, roster, tasks.watch, scratch)
-        study, roles, shelf = taking_part.study, taking_part.roles, taking_part.shelf
-        ensemble = train_ensemble(
-            study, taking_part.chapters, attributes.loc[list(roles)], tasks, checkpoints
+        taking_part = _enrol_all(region.study, settings, region_status, tasks.watch, scratch)
+        study, roles, cache = taking_part.study, taking_part.roles, taking_part.cache
+        trained = train_networks(
+            study, taking_part.training_data, attributes.loc[list(roles)], tasks, checkpoints
         )
-        taking_part.chapters.clear()
+        taking_part.training_data.clear()
 
         gauged = [catchment for catchment, role in roles.items() if role != "ungauged"]
         among = sorted(gauged, key=lambda catchment: catchment not in settings.extra)
         for first in range(0, len(gauged), _AT_ONCE):
             ids = gauged[first : first + _AT_ONCE]
             which = f" {first + 1} to {first + len(ids)} of {len(gauged)}" * (ids != gauged)
-            items, label = list(map(shelf.get, ids)), f"Verifying and explaining catchments{which}"
-            with closing(tasks.stream(run_enrolled, (ensemble, among), items, label)) as finished:
+            items, label = list(map(cache.get, ids)), f"Verifying and explaining catchments{which}"
+            with closing(tasks.stream(run_enrolled, (trained, among), items, label)) as finished:
                 for position, outcome in finished:
-                    roster.note(ids[position], outcome, roles[ids[position]])
-        _simulate_ungauged(taking_part, ensemble, roster, tasks.watch)
-    return roster.result(study, ensemble.tables)
+                    region_status.note(ids[position], outcome, roles[ids[position]])
+        _simulate_ungauged(taking_part, trained, region_status, tasks.watch)
+    return region_status.result(study, trained.tables)
 
 
 def _simulate_ungauged(
-    taking_part: _Participants, ensemble: Ensemble, roster: Roster, watch: Watch
+    taking_part: _Participants, trained: TrainedNetworks, region_status: RegionStatus, watch: Watch
 ) -> None:
     if not (ids := [key for key, role in taking_part.roles.items() if role == "ungauged"]):
         return
     held_out, fitted = (
-        roster.status.index[roster.status.status == s] for s in ("held out", "fitted")
+        region_status.status.index[region_status.status.status == s] for s in ("held out", "fitted")
     )
     if not len(lending := held_out if len(held_out) else fitted):
-        raise roster.nothing_fitted()
-    donors = Donors.of(map(roster.runs.get, lending), were_held_out=bool(len(held_out)))
+        raise region_status.nothing_fitted()
+    donors = Donors.of(map(region_status.runs.get, lending), were_held_out=bool(len(held_out)))
     for key in watch(ids, len(ids), "Simulating ungauged catchments"):
-        catchment = taking_part.shelf.get(key).catchment
-        work = partial(simulate_ungauged, catchment, ensemble, donors)
-        roster.note(key, attempt(catchment, work), "ungauged")
+        catchment = taking_part.cache.get(key).catchment
+        work = partial(simulate_ungauged, catchment, trained, donors)
+        region_status.note(key, attempt(catchment, work), "ungauged")
 
 
-def run_enrolled(shared: tuple[Ensemble, list[str]], enrolled: Enrolled) -> Outcome:
-    (ensemble, among), catchment = shared, enrolled.catchment
+def run_enrolled(shared: tuple[TrainedNetworks, list[str]], enrolled: Enrolled) -> Outcome:
+    (trained, among), catchment = shared, enrolled.catchment
 
     def work() -> Run:
-        vet_records(problem := enrolled.pose())
-        return run_with(ensemble, catchment.id, problem, catchment.given, in_turn, among)
+        vet_records(dataset := enrolled.build())
+        return run_with(trained, catchment.id, dataset, catchment.given, in_turn, among)
 
     return attempt(catchment, work)
 
 
 def _enrol_all(
-    study: Study, settings: CatchmentSettings, roster: Roster, watch: Watch, scratch: Path | None
+    study: Study,
+    settings: CatchmentSettings,
+    region_status: RegionStatus,
+    watch: Watch,
+    scratch: Path | None,
 ) -> _Participants:
-    read, days, extremes = Shelf[Catchment](scratch), {}, [pd.DataFrame()]
-    for catchment in roster.read(watch):
+    read, days, extremes = DiskCache[Catchment](scratch), {}, [pd.DataFrame()]
+    for catchment in region_status.read(watch):
         read.put(catchment.id, catchment)
         days[catchment.id] = enrolling.observed_days(catchment)
         if catchment.id not in settings.extra:
             values = catchment.records.values
             extremes.append(pd.DataFrame([values.min(), values.max()]))
     if not days:
-        raise roster.nothing_fitted()
+        raise region_status.nothing_fitted()
     test = enrolling.common_test(study, days.values())
     study = study.model_copy(update={"split": study.split.model_copy(update={"test": test})})
     gauged = [key for key, own in days.items() if len(own)]
     held_out, first = enrolling.held_out(settings, gauged, study.seed), read.get(gauged[0])
 
-    taking_part = _Participants(study, Shelf(scratch), {}, {})
+    taking_part = _Participants(study, DiskCache(scratch), {}, {})
     for key in watch(days, len(days), "Preparing catchments"):
         catchment = read.get(key)
         try:
@@ -144,15 +155,15 @@ def _enrol_all(
                 require_known_units(catchment.records, first.records, pd.concat(extremes), study)
             enrolled = enrolling.enrol(catchment, test, key in held_out)
             if enrolled.role == "fitted":
-                taking_part.chapters[key] = Chapter.of(enrolled.pose())
+                taking_part.training_data[key] = TrainingData.of(enrolled.build())
         except InputError as error:
-            roster.fail(key, reason_of(error, catchment))
+            region_status.fail(key, reason_of(error, catchment))
         else:
             taking_part.roles[key] = enrolled.role
-            taking_part.shelf.put(key, enrolled)
-    if not taking_part.chapters:
+            taking_part.cache.put(key, enrolled)
+    if not taking_part.training_data:
         if len(taking_part.roles) < len(days):
-            raise roster.nothing_fitted()
+            raise region_status.nothing_fitted()
         raise InputError(
             f"{study.source}: no catchment is left to learn from. Each is held out, or has no "
             "flow in the training period. Change [catchments] hold_out, or [split]."

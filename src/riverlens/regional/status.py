@@ -46,7 +46,7 @@ class Outcome:
     warnings: tuple[str, ...] = ()
 
 
-class Shelf(Generic[Value]):
+class DiskCache(Generic[Value]):
     """Values wait on disk, since those of hundreds of rivers would not fit in memory."""
 
     def __init__(self, scratch: Path | None) -> None:
@@ -62,7 +62,7 @@ class Shelf(Generic[Value]):
         return self._store.get(place) if isinstance(place, str) else place
 
 
-class Roster:
+class RegionStatus:
     """One catchment's fault is noted, and costs the others nothing."""
 
     def __init__(
@@ -70,7 +70,7 @@ class Roster:
     ) -> None:
         attributes = region.attributes.rename(columns=attribute_column)
         self.status = attributes.assign(status="failed", message="", unit="")
-        self.runs = Shelf[Run](scratch)
+        self.runs = DiskCache[Run](scratch)
         self._region, self._combined = region, combined
         self._tables: dict[str, dict[str, pd.DataFrame]] = {}
 

@@ -15,12 +15,12 @@ import pandas as pd
 from riverlens.clock import ZERO
 from riverlens.features import FeatureSet, Inputs, Scale, learn_features
 from riverlens.features.feature_set import Past
-from riverlens.models.lstm.fitting import Ensemble
+from riverlens.models.lstm.fitting import TrainedNetworks
 from riverlens.models.lstm.model import Lstm
 from riverlens.postprocess.analogues import Experience
 from riverlens.postprocess.forecaster import Forecaster
-from riverlens.postprocess.intervals import Bands
-from riverlens.postprocess.predictors import Signs
+from riverlens.postprocess.intervals import PredictionIntervals
+from riverlens.postprocess.predictors import ErrorPredictors
 from riverlens.quality import Doubts, screen
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.enrolment import LEAST_READINGS
@@ -55,9 +55,9 @@ class Donors:
         simulated, observed = np.concatenate(pairs).T
         return cls(run.feature_set, simulated, observed, were_held_out)
 
-    def bands(self, feature_set: FeatureSet) -> Bands:
+    def bands(self, feature_set: FeatureSet) -> PredictionIntervals:
         """They follow the simulated flow alone, since the donors' weather is not this one's."""
-        signs, count = Signs.of(feature_set, 0), len(self.simulated)
+        signs, count = ErrorPredictors.of(feature_set, 0), len(self.simulated)
         signs = replace(signs, ignored=np.ones_like(signs.ignored))
         nothing = np.empty((count, 0))
         calm = Inputs(
@@ -72,13 +72,15 @@ class Donors:
         )
         relative = replace(signs, scale=Scale(root=signs.scale.root))
         errors = self.simulated, self.observed, self.observed.max()
-        return replace(Bands.fit(relative, feature_set.target_column, calm, *errors), signs=signs)
+        return replace(
+            PredictionIntervals.fit(relative, feature_set.target_column, calm, *errors), signs=signs
+        )
 
 
-def simulate_ungauged(catchment: Catchment, ensemble: Ensemble, donors: Donors) -> Run:
+def simulate_ungauged(catchment: Catchment, trained: TrainedNetworks, donors: Donors) -> Run:
     study, records, clock = catchment.study, catchment.records, catchment.records.clock
-    _warn(catchment.id, ensemble, donors)
-    verified = ensemble.model(catchment.id, ensemble.verified)
+    _warn(catchment.id, trained, donors)
+    verified = trained.model(catchment.id, trained.verified)
     # The donors' limits are those of another climate.
     unscreened = screen(records.values, {}, study.target.series, clock)
     weather = donors.feature_set.inputs(unscreened, clock)
@@ -108,32 +110,36 @@ def simulate_ungauged(catchment: Catchment, ensemble: Ensemble, donors: Donors) 
         )
 
     forecasters = {"verified": forecaster(verified)}
-    if ensemble.refitted:
-        forecasters["refitted"] = forecaster(ensemble.model(catchment.id, ensemble.refitted))
+    if trained.refitted:
+        forecasters["refitted"] = forecaster(trained.model(catchment.id, trained.refitted))
     return Run(
         study=study.model_copy(update={"step": clock.step}),
         clock=clock,
         feature_set=feature_set,
         record_end=records.values.index[-1],
         forecasters=forecasters,
-        tables=_tables(catchment, simulated, inputs, bands, donors) | ensemble.tables,
+        tables=_tables(catchment, simulated, inputs, bands, donors) | trained.tables,
         given=catchment.given,
     )
 
 
-def _warn(catchment: str, ensemble: Ensemble, donors: Donors) -> None:
+def _warn(catchment: str, trained: TrainedNetworks, donors: Donors) -> None:
     narrow = "Its bands are too narrow, since no catchment was held out: set [catchments] hold_out."
     log.warning(
         "It has no flow in the training period, so it is simulated as ungauged.%s",
         "" if donors.were_held_out else f" {narrow}",
     )
-    own, taught = ensemble.attributes.loc[catchment], ensemble.attributes.loc[[*ensemble.encodings]]
-    if len(beyond := own.index[(own < taught.min()) | (own > taught.max())]):
+    own, trained_on = trained.attributes.loc[catchment], trained.attributes.loc[[*trained.scalers]]
+    if len(beyond := own.index[(own < trained_on.min()) | (own > trained_on.max())]):
         log.warning("No catchment in training reaches its %s.", list_words(list(beyond)))
 
 
 def _tables(
-    catchment: Catchment, simulated: np.ndarray, inputs: Inputs, bands: Bands, donors: Donors
+    catchment: Catchment,
+    simulated: np.ndarray,
+    inputs: Inputs,
+    bands: PredictionIntervals,
+    donors: Donors,
 ) -> Tables:
     study, records, clock = catchment.study, catchment.records, catchment.records.clock
     rows = np.flatnonzero(~np.isnan(simulated))
@@ -150,8 +156,8 @@ def _tables(
     source = "held out" if donors.were_held_out else "fitted"
     hindcast = hindcast[within(study.split.test, clock.days(instants))].reset_index(drop=True)
     # A young gauge may have no reading before the test period, and enough in it.
-    judged = hindcast.dropna(subset="observed")
-    scores = {"scores": score_table(judged)} if len(judged) >= LEAST_READINGS else {}
+    scored = hindcast.dropna(subset="observed")
+    scores = {"scores": score_table(scored)} if len(scored) >= LEAST_READINGS else {}
     return (
         scores
         | {

@@ -13,7 +13,7 @@ from riverlens.forest import Trees
 from riverlens.models.base import Predictor
 from riverlens.models.lstm.model import Lstm, LstmLead
 from riverlens.models.lstm.network.weights import Weights
-from riverlens.models.trees.model import Model
+from riverlens.models.trees.model import LeadModel
 from riverlens.postprocess.forecaster import Forecaster
 
 Arrays = dict[str, np.ndarray]
@@ -60,7 +60,7 @@ def unpack_forecaster(packed: dict[str, Any], arrays: Mapping[str, np.ndarray]) 
         if kind is Predictor and lstm:
             return LstmLead(replace(lstm, blind=value["blind"]), pd.Timedelta(value["lead"]))
         if kind is Predictor:
-            return built(value, Model)
+            return built(value, LeadModel)
         if kind == Weights:
             return {key: arrays[name] for key, name in dict(value).items()}
         inner = get_args(kind)

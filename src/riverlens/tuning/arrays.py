@@ -16,8 +16,8 @@ from riverlens.scores import SCORES
 from riverlens.study.messages import describe_fault
 from riverlens.study.selection import DEFAULT_DROP, SelectionSettings
 from riverlens.tasks import LocalTasks, TaskMap, in_turn
+from riverlens.tuning.cv_tasks import ArraySearch, Split
 from riverlens.tuning.elimination import Elimination, eliminate
-from riverlens.tuning.exercises import ArraySubject, Division
 from riverlens.tuning.families import Shape
 from riverlens.tuning.grids import PARAMETERS, as_candidates, as_grid, check_values, combinations
 from riverlens.tuning.ranking import Ranking
@@ -120,7 +120,7 @@ def backward_elimination(
     return eliminate([subject], settings, _tasks(tasks, estimator.n_jobs), estimator.n_jobs)[0]
 
 
-def _subject(estimator: Any, X: Any, y: ArrayLike, cv: Any, weights: Any) -> ArraySubject:
+def _subject(estimator: Any, X: Any, y: ArrayLike, cv: Any, weights: Any) -> ArraySearch:
     from sklearn.ensemble import RandomForestRegressor
     from sklearn.utils import check_random_state
 
@@ -137,18 +137,18 @@ def _subject(estimator: Any, X: Any, y: ArrayLike, cv: Any, weights: Any) -> Arr
         seed = check_random_state(seed).randint(2**31 - 1)
     table = as_features(X)
     target, weights = as_row_values("y", y, len(table)), as_weights(weights, len(table))
-    folds = _divisions(cv, table, target)
+    folds = _splits(cv, table, target)
     if not all(weights[fold.learned].any() for fold in folds):
         raise InputError("sample_weight is zero for all the training rows of a fold. Change cv.")
-    return ArraySubject(table, target, weights, forest, int(seed), folds)
+    return ArraySearch(table, target, weights, forest, int(seed), folds)
 
 
-def _divisions(cv: Any, X: np.ndarray, y: np.ndarray) -> list[Division]:
+def _splits(cv: Any, X: np.ndarray, y: np.ndarray) -> list[Split]:
     from sklearn.model_selection import check_cv
 
     rows = np.arange(len(y))
     try:
-        folds = [Division(rows[train], rows[test]) for train, test in check_cv(cv).split(X, y)]
+        folds = [Split(rows[train], rows[test]) for train, test in check_cv(cv).split(X, y)]
     except (ValueError, IndexError, TypeError) as error:
         raise InputError(f"cv does not divide the {len(y):,} rows into folds: {error}") from None
     if not folds or not all(len(part) for fold in folds for part in fold):

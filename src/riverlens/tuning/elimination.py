@@ -9,11 +9,11 @@ import pandas as pd
 
 from riverlens.errors import InputError
 from riverlens.forest import grow_forest
-from riverlens.models.trees.model import Blend
+from riverlens.models.trees.model import LinearPart
 from riverlens.scores import rmse
 from riverlens.study.selection import SelectionSettings
 from riverlens.tasks import TaskMap
-from riverlens.tuning.exercises import Division, Subject
+from riverlens.tuning.cv_tasks import Searchable, Split
 
 MOST_STEPS = 2000
 # More trees hardly change which features come last, or where the curve is lowest.
@@ -64,7 +64,7 @@ class Elimination:
 
 @dataclass(frozen=True)
 class _Shared:
-    subjects: tuple[Subject, ...]
+    subjects: tuple[Searchable, ...]
     n_estimators: int | None
     n_jobs: int | None
 
@@ -92,7 +92,7 @@ def set_sizes(n_features: int, settings: SelectionSettings) -> list[int]:
 
 
 def eliminate(
-    subjects: Sequence[Subject],
+    subjects: Sequence[Searchable],
     settings: SelectionSettings,
     tasks: TaskMap,
     n_jobs: int | None = None,
@@ -143,28 +143,28 @@ def _fit(shared: _Shared, job: _Fit) -> tuple[float, np.ndarray]:
     from riverlens.explain.permutation import permutation_importance
 
     subject = shared.subjects[job.subject]
-    everything = Division(subject.training, subject.training[:0])
-    exercise = subject.exercise(
+    everything = Split(subject.training, subject.training[:0])
+    cv_task = subject.cv_task(
         job.columns, everything if job.fold is None else subject.folds[job.fold]
     )
     count = shared.n_estimators or min(subject.forest.n_estimators, USUAL_TREES)
     # Without a bootstrap, no row would be out of bag to measure importance on.
     forest = replace(subject.forest, n_estimators=count, bootstrap=True)
     options: dict[str, Any] = {
-        "weights": exercise.weights,
+        "weights": cv_task.weights,
         "seed": subject.seed,
         "n_jobs": shared.n_jobs,
     }
-    trees = grow_forest(exercise.X, exercise.y, forest, **options)
-    forecast = exercise.forecast(trees.predict(exercise.judged_X, shared.n_jobs))
-    error = rmse(exercise.observed, forecast, exercise.persistence)
+    trees = grow_forest(cv_task.X, cv_task.y, forest, **options)
+    forecast = cv_task.forecast(trees.predict(cv_task.scored_X, shared.n_jobs))
+    error = rmse(cv_task.observed, forecast, cv_task.persistence)
     if not job.ranks:
         return error, np.empty(0)
-    in_trees = permutation_importance(trees, exercise.X, exercise.y, settings=forest, **options)
-    return error, in_trees if exercise.rest is None else _with_ridge(in_trees, exercise.rest[0])
+    in_trees = permutation_importance(trees, cv_task.X, cv_task.y, settings=forest, **options)
+    return error, in_trees if cv_task.rest is None else _with_ridge(in_trees, cv_task.rest[0])
 
 
-def _with_ridge(in_trees: np.ndarray, blend: Blend) -> np.ndarray:
+def _with_ridge(in_trees: np.ndarray, blend: LinearPart) -> np.ndarray:
     """Shuffling an input of variance 1 adds twice its squared coefficient to a ridge's error."""
     ridge_weight, forest_weight = blend.weights(np.zeros(1), np.zeros(1))
     return ridge_weight**2 * 2 * blend.coefficients**2 + forest_weight**2 * in_trees

@@ -24,7 +24,7 @@ class Shape:
 
     rows: int
     features: int
-    judged: int
+    scored: int
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Family:
 
     def stretches(self, shape: Shape) -> list[tuple[int, int]]:
         """The first and the end of runs of trees that take seconds each."""
-        cutting = len(self.cuts) * (shape.rows + shape.judged) / 20
+        cutting = len(self.cuts) * (shape.rows + shape.scored) / 20
         per_tree = shape.rows * self.effort_per_row(shape.features) + cutting + 2000
         trees = self.forest.n_estimators
         count = min(int(trees * per_tree / EFFORT_PER_TASK) + 1, trees)
@@ -79,7 +79,7 @@ def _stock_and_cut(candidate: ForestSettings, shape: Shape) -> tuple[ForestSetti
 def _families(
     stock: ForestSettings, group: dict[Cut, list[tuple[int, int]]], shape: Shape
 ) -> Iterator[Family]:
-    every_cut, most = sorted(group), max(SUMS_PER_FAMILY // max(shape.judged, 1000), 1)
+    every_cut, most = sorted(group), max(SUMS_PER_FAMILY // max(shape.scored, 1000), 1)
     for first in range(0, len(every_cut), most):
         cuts = every_cut[first : first + most]
         members = np.array([(*one, place) for place, cut in enumerate(cuts) for one in group[cut]])

@@ -50,7 +50,7 @@ class Search:
         theirs, own = (loss(scored.scores[roles[role], -1]) for role in (settings.use, "untuned"))
         is_refuted = cautious and theirs > own * (1 + slack)
         used = "untuned" if is_refuted or not grid.near_optimal.any() else settings.use
-        judged = grid.score_columns().assign(
+        scores = grid.score_columns().assign(
             near_optimal=grid.near_optimal, work=_relative(grid.work, grid.work[grid.best])
         )
         places = list(roles.values())
@@ -65,7 +65,7 @@ class Search:
         )
         choices.insert(0, "choice", list(roles))
         tables = {
-            "grid": pd.concat([_typed(grid), judged], axis=1),
+            "grid": pd.concat([_typed(grid), scores], axis=1),
             "choices": choices,
             "slices": grid.slices(through_best=self.is_whole),
             "surfaces": grid.surfaces(through_best=self.is_whole),
@@ -97,7 +97,7 @@ def plan_search(
         check_values(own, {name: values})
         changes += [{name: value} for value in sorted(values, key=value_order)]
     changes.append({})
-    candidates = as_candidates(own, changes, Shape(n_rows, n_features, judged=0))
+    candidates = as_candidates(own, changes, Shape(n_rows, n_features, scored=0))
     return Search(settings, changes, candidates, size, size == math.prod(map(len, grid.values())))
 
 

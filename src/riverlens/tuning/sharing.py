@@ -16,7 +16,7 @@ from riverlens.forest.grow import tree_grower
 from riverlens.scores import SCORES
 from riverlens.tasks import TaskMap
 from riverlens.threads import thread_count, thread_map
-from riverlens.tuning.exercises import Exercise, Subject
+from riverlens.tuning.cv_tasks import CVTask, Searchable
 from riverlens.tuning.families import Family, Shape, form_families
 from riverlens.tuning.pruning import add_cut_trees
 
@@ -33,7 +33,7 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True)
 class _Shared:
-    exercises: tuple[Exercise, ...]
+    cv_tasks: tuple[CVTask, ...]
     objective: str
     seed: int
     n_jobs: int | None
@@ -63,7 +63,7 @@ class _Chain(NamedTuple):
 
 
 def score_candidates(
-    subject: Subject,
+    subject: Searchable,
     candidates: Sequence[ForestSettings],
     objective: str,
     tasks: TaskMap,
@@ -72,10 +72,10 @@ def score_candidates(
 ) -> Scored:
     """Each score is exactly that of fitting the candidate alone with the subject's seed."""
     with threadpool_limits(1, "blas"):  # as in a task, where the last digits of a ridge must agree
-        exercises = tuple(subject.exercise(subject.columns, fold) for fold in subject.folds)
-    shared = _Shared(exercises, objective, subject.seed, n_jobs)
-    scored = Scored(*np.full((2, len(candidates), len(exercises)), np.nan))
-    waves = list(_waves(exercises, candidates))
+        cv_tasks = tuple(subject.cv_task(subject.columns, fold) for fold in subject.folds)
+    shared = _Shared(cv_tasks, objective, subject.seed, n_jobs)
+    scored = Scored(*np.full((2, len(candidates), len(cv_tasks)), np.nan))
+    waves = list(_waves(cv_tasks, candidates))
     rounds = [(wave, n) for wave in waves for n in range(max(len(c.stretches) for c in wave))]
     totals: dict[int, tuple[np.ndarray, np.ndarray] | None] = {}
     for number, (wave, step) in enumerate(rounds, 1):
@@ -94,17 +94,17 @@ def score_candidates(
 
 
 def _waves(
-    exercises: Sequence[Exercise], candidates: Sequence[ForestSettings]
+    cv_tasks: Sequence[CVTask], candidates: Sequence[ForestSettings]
 ) -> Iterator[list[_Chain]]:
     wave: list[_Chain] = []
     held = 0
-    for fold, exercise in enumerate(exercises):
-        n_rows, n_features = exercise.X.shape
-        weighted = n_rows if exercise.weights is None else int(np.count_nonzero(exercise.weights))
-        shape = Shape(weighted, n_features, len(exercise.observed))
+    for fold, cv_task in enumerate(cv_tasks):
+        n_rows, n_features = cv_task.X.shape
+        weighted = n_rows if cv_task.weights is None else int(np.count_nonzero(cv_task.weights))
+        shape = Shape(weighted, n_features, len(cv_task.observed))
         for family in form_families(candidates, shape):
             wave.append(_Chain(fold, family, family.stretches(shape)))
-            held += len(family.cuts) * shape.judged * (len(wave[-1].stretches) > 1)
+            held += len(family.cuts) * shape.scored * (len(wave[-1].stretches) > 1)
             if held > SUMS_PER_WAVE:
                 yield wave
                 wave, held = [], 0
@@ -113,9 +113,9 @@ def _waves(
 
 
 def _grow_stretch(shared: _Shared, stretch: _Stretch) -> _Outcome:
-    exercise, family = shared.exercises[stretch.fold], stretch.family
+    cv_task, family = shared.cv_tasks[stretch.fold], stretch.family
     if stretch.totals is None:
-        sums = np.zeros((len(family.cuts), len(exercise.observed)))
+        sums = np.zeros((len(family.cuts), len(cv_task.observed)))
         rows_split = np.zeros(len(family.cuts), np.int64)
     else:  # copies, because a task may be run twice
         sums, rows_split = (np.array(total) for total in stretch.totals)
@@ -125,24 +125,24 @@ def _grow_stretch(shared: _Shared, stretch: _Stretch) -> _Outcome:
     scores, effort = np.empty((2, len(members)))
     score = SCORES[shared.objective].compute
     for n_trees, tree in enumerate(_trees(shared, stretch), stretch.first + 1):
-        add_cut_trees(tree, exercise.judged_X, family.cuts, sums, rows_split)
+        add_cut_trees(tree, cv_task.scored_X, family.cuts, sums, rows_split)
         for member in np.flatnonzero(members[:, 1] == n_trees):
             cut = members[member, 2]
-            forecast = exercise.forecast(sums[cut] / n_trees)
-            scores[member] = score(exercise.observed, forecast, exercise.persistence)
+            forecast = cv_task.forecast(sums[cut] / n_trees)
+            scores[member] = score(cv_task.observed, forecast, cv_task.persistence)
             effort[member] = rows_split[cut]
     totals = (sums, rows_split) if stretch.end < family.forest.n_estimators else None
-    effort *= family.effort_per_row(exercise.X.shape[1])
+    effort *= family.effort_per_row(cv_task.X.shape[1])
     return _Outcome(members[:, 0], scores, effort, totals)
 
 
 def _trees(shared: _Shared, stretch: _Stretch) -> Iterator[dict[str, np.ndarray]]:
-    exercise, forest = shared.exercises[stretch.fold], stretch.family.forest
+    cv_task, forest = shared.cv_tasks[stretch.fold], stretch.family.forest
     grow = tree_grower(
-        exercise.X,
-        exercise.y,
+        cv_task.X,
+        cv_task.y,
         forest,
-        weights=exercise.weights,
+        weights=cv_task.weights,
         seed=shared.seed,
         n_jobs=shared.n_jobs,
     )

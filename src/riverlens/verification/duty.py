@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
-from riverlens.dataset import Problem
+from riverlens.dataset import Dataset
 from riverlens.postprocess.calibration import Fitted, outage_names
 from riverlens.postprocess.distribution import chance_within
-from riverlens.postprocess.hindcast import Shift, distribution_of, replay_without
+from riverlens.postprocess.hindcast import FoldModel, distribution_of, hindcast_without
 from riverlens.quality import is_warned, severe_levels
 from riverlens.sampling import sample_by_activity
 from riverlens.scores import rmse
@@ -20,52 +20,52 @@ from riverlens.verification import LevelWatch, warning_tables
 
 # No weather forecast correlates this well with a rain gauge.
 _TOO_GOOD = 0.99
-_DRILLED_ROWS = 2500
+_OUTAGE_ROWS = 2500
 
 
 def duty_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
     tables = warning_tables(_watches(fitted))
-    names = outage_names(fitted.problem)
+    names = outage_names(fitted.dataset)
     if fitted.verified.backup:
-        names.insert(0, fitted.problem.feature_set.target)
+        names.insert(0, fitted.dataset.feature_set.target)
     if names:
         tables["outages"] = pd.concat(
             tasks(outage_table, fitted, names, "Scoring outages"), ignore_index=True
         )
-    if fitted.verified.responses and fitted.shifts[-1].judge.any():
+    if fitted.verified.responses and fitted.shifts[-1].validation.any():
         tables["perfect_rain"] = _perfect_rain_table(fitted)
-    if len(likeness := _outlook_table(fitted.problem)):
+    if len(likeness := _outlook_table(fitted.dataset)):
         tables["rain_forecasts"] = likeness
     return tables
 
 
-def _parts(fitted: Fitted) -> dict[str, list[Shift]]:
+def _parts(fitted: Fitted) -> dict[str, list[FoldModel]]:
     *folds, test = fitted.shifts
-    return {"validation": folds} | ({"test": [test]} if test.judge.any() else {})
+    return {"validation": folds} | ({"test": [test]} if test.validation.any() else {})
 
 
 def _watches(fitted: Fitted) -> dict[tuple[str, str], LevelWatch]:
-    problem, made, forecaster = fitted.problem, fitted.replay, fitted.verified
-    levels, watches = problem.study.target.levels, {}
+    dataset, made, forecaster = fitted.dataset, fitted.replay, fitted.verified
+    levels, watches = dataset.study.target.levels, {}
     for part, shifts in _parts(fitted).items() if levels else ():
-        judged = np.any([shift.judge for shift in shifts], axis=0)
-        rows = np.flatnonzero(judged & ~np.isnan(made.peak))
-        spread_at = partial(distribution_of, forecaster, made, problem.inputs, rows)
-        spreads = thread_map(spread_at, (None, *problem.leads))
+        scored = np.any([shift.validation for shift in shifts], axis=0)
+        rows = np.flatnonzero(scored & ~np.isnan(made.peak))
+        distribution_at = partial(distribution_of, forecaster, made, dataset.inputs, rows)
+        distributions = thread_map(distribution_at, (None, *dataset.leads))
         for name, level in levels.items():
-            chance = np.full(len(judged), np.nan)
-            chance[rows] = chance_within(spreads, level)
-            called, doubts = chance >= problem.study.duty.warn_at, problem.inputs.doubts
+            chance = np.full(len(scored), np.nan)
+            chance[rows] = chance_within(distributions, level)
+            called, doubts = chance >= dataset.study.duty.warn_at, dataset.inputs.doubts
             before = called[(np.arange(len(called)) - doubts.age).clip(min=0)]
             watches[part, name] = LevelWatch(
-                observed=problem.target,
-                highest_ahead=problem.highest_ahead,
+                observed=dataset.target,
+                highest_ahead=dataset.highest_ahead,
                 chance=chance,
-                judged=judged,
+                scored=scored,
                 level=level,
                 warned=is_warned(called, before, doubts, is_severe=name in severe_levels(levels)),
-                horizon=problem.horizon,
-                clock=problem.clock,
+                horizon=dataset.horizon,
+                clock=dataset.clock,
             )
     return watches
 
@@ -75,49 +75,49 @@ def outage_table(fitted: Fitted, name: str) -> pd.DataFrame:
 
     A long period is sampled. The sample gives the factor on the usual error, which is exact.
     """
-    problem = fitted.problem
+    dataset = fitted.dataset
     part, shifts = list(_parts(fitted).items())[-1]
-    judged, table = np.any([shift.judge for shift in shifts], axis=0), []
-    drilled, stands_for = _drilled_rows(fitted, judged)
-    without, inputs = replay_without(problem, shifts, name, drilled)
-    for lead in problem.leads:
-        observed, usual = problem.observed(lead), fitted.replay.forecasts[lead]
-        asked = problem.rows(judged, lead)
-        is_asked = np.isin(drilled, asked)
+    scored, table = np.any([shift.validation for shift in shifts], axis=0), []
+    outage_rows, stands_for = _outage_rows(fitted, scored)
+    without, inputs = hindcast_without(dataset, shifts, name, outage_rows)
+    for lead in dataset.leads:
+        observed, usual = dataset.observed(lead), fitted.replay.forecasts[lead]
+        asked = dataset.rows(scored, lead)
+        is_asked = np.isin(outage_rows, asked)
         places = np.flatnonzero(is_asked & ~np.isnan(without.forecasts[lead]))
-        rows, weights = drilled[places], stands_for[places]
+        rows, weights = outage_rows[places], stands_for[places]
         answered = round(len(asked) * weights.sum() / max(stands_for[is_asked].sum(), 1))
         row = {"part": part, "series": name, "lead_hours": lead / HOUR, "rows": answered}
         row["rows_without_forecast"] = len(asked) - answered
         for prefix, values, reference in (
             ("", without.forecasts[lead][places], usual),
             ("usual_", usual[rows], usual),
-            ("persistence_", problem.persistence[rows], problem.persistence),
+            ("persistence_", dataset.persistence[rows], dataset.persistence),
         ):
             squares = (reference - observed) ** 2
-            sampled = _mean(squares[drilled[is_asked]], stands_for[is_asked])
+            sampled = _mean(squares[outage_rows[is_asked]], stands_for[is_asked])
             correction = np.nanmean(squares[asked]) / sampled if sampled > 0 else 1
             row[f"{prefix}rmse"] = (
                 correction * _mean((values - observed[rows]) ** 2, weights)
             ) ** 0.5
-        spread = distribution_of(fitted.verified, without, inputs, places, lead)
-        low, high = spread.quantiles((0.05, 0.95)).T
+        distribution = distribution_of(fitted.verified, without, inputs, places, lead)
+        low, high = distribution.quantiles((0.05, 0.95)).T
         row["coverage"] = _mean((low <= observed[rows]) & (observed[rows] <= high), weights)
         table.append(row)
     return pd.DataFrame(table)
 
 
-def _drilled_rows(fitted: Fitted, judged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _outage_rows(fitted: Fitted, scored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Mostly those where the river moves or stands high, and how many rows each stands for."""
-    problem, leads = fitted.problem, fitted.problem.leads
-    rows = np.unique(np.concatenate([problem.rows(judged, lead) for lead in leads]))
-    now = problem.persistence[rows]
-    later = [problem.observed(lead)[rows] for lead in leads]
+    dataset, leads = fitted.dataset, fitted.dataset.leads
+    rows = np.unique(np.concatenate([dataset.rows(scored, lead) for lead in leads]))
+    now = dataset.persistence[rows]
+    later = [dataset.observed(lead)[rows] for lead in leads]
     later += [forecast[rows] for forecast in fitted.replay.forecasts.values()]
     # The loss of an input shows where the river moves, and that of the target where it is high.
     signs = np.nan_to_num([np.fmax.reduce(np.abs(later - now)), now - np.fmin.reduce(now)])
     activity = np.sum([sign / (sign.mean() or 1) for sign in signs], axis=0)
-    chosen, weights = sample_by_activity(activity, fitted.drilled_rows or _DRILLED_ROWS, 0)
+    chosen, weights = sample_by_activity(activity, fitted.max_rows or _OUTAGE_ROWS, 0)
     return rows[chosen], weights
 
 
@@ -127,16 +127,16 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> float:
     return float(np.average(values[there], weights=weights[there])) if there.any() else np.nan
 
 
-def _outlook_table(problem: Problem) -> pd.DataFrame:
+def _outlook_table(dataset: Dataset) -> pd.DataFrame:
     """How well each rain forecast matches the gauges, step by step. A perfect one is hindsight."""
-    gauges, values = problem.feature_set.gauges, problem.records.values
-    rain = values[[name for name, _ in problem.feature_set.rain]]
+    gauges, values = dataset.feature_set.gauges, dataset.records.values
+    rain = values[[name for name, _ in dataset.feature_set.rain]]
     rain = pd.DataFrame(np.column_stack([rain, rain.mean(axis="columns")]), values.index)
     with np.errstate(invalid="ignore", divide="ignore"):
         matches = {
             name: rain.corrwith(values[name]).max()
             for name, gauge in gauges.items()
-            if gauge.forecasts == "rain" and problem.feature_set.rain
+            if gauge.forecasts == "rain" and dataset.feature_set.rain
         }
     table = pd.DataFrame(matches.items(), columns=["series", "correlation"])
     return table.assign(is_hindsight=table.correlation > _TOO_GOOD)
@@ -144,12 +144,12 @@ def _outlook_table(problem: Problem) -> pd.DataFrame:
 
 def _perfect_rain_table(fitted: Fitted) -> pd.DataFrame:
     """A table of its own, since no forecast that can be issued has this skill."""
-    problem, table = fitted.problem, []
+    dataset, table = fitted.dataset, []
     for lead, trial in fitted.test.items():
-        future = problem.rain_ahead(trial.rows, lead)
+        future = dataset.rain_ahead(trial.rows, lead)
         whole = ~np.isnan(future).any(axis=1)
         rows, forecast = trial.rows[whole], trial.forecast[whole]
-        inputs, observed = problem.inputs.without_features()[rows], problem.observed(lead)[rows]
+        inputs, observed = dataset.inputs.without_features()[rows], dataset.observed(lead)[rows]
         perfect = fitted.verified.responses[lead].with_perfect_rain(inputs, forecast, future[whole])
         table.append(
             {

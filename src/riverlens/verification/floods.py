@@ -21,9 +21,9 @@ def flood_score_table(
         by_valid_time = group.set_index("valid_time")
         is_own = (events.part == "test") == (part == "test")
         is_within = events.peak_time.between(by_valid_time.index[0], by_valid_time.index[-1])
-        judged = events[is_own & is_within]
+        scored = events[is_own & is_within]
         ours, theirs = (
-            event_scores(observed, by_valid_time[column], judged, datum=datum)
+            event_scores(observed, by_valid_time[column], scored, datum=datum)
             for column in ("forecast", "persistence")
         )
         errors = ["peak_error_percent", "timing_error_hours", "volume_error_percent"]

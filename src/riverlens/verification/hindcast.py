@@ -19,24 +19,28 @@ from riverlens.verification import (
 
 
 def verification_tables(fitted: Fitted, tasks: TaskMap) -> dict[str, pd.DataFrame]:
-    problem = fitted.problem
-    clock = problem.clock
+    dataset = fitted.dataset
+    clock = dataset.clock
     hindcast = hindcast_table(fitted)
-    observed = problem.target.set_axis(clock.label(problem.target.index))
-    events = clock.label_table(problem.events)
-    validated = np.any([fold.judge for fold in problem.folds], axis=0)
-    parts = {"train": problem.holdout.train, "validation": validated, "test": problem.holdout.judge}
+    observed = dataset.target.set_axis(clock.label(dataset.target.index))
+    events = clock.label_table(dataset.events)
+    validated = np.any([fold.validation for fold in dataset.folds], axis=0)
+    parts = {
+        "train": dataset.holdout.train,
+        "validation": validated,
+        "test": dataset.holdout.validation,
+    }
     unissued = {
-        part: int((mask & ~problem.can_issue & ~problem.on_backup).sum())
+        part: int((mask & ~dataset.can_issue & ~dataset.on_backup).sum())
         for part, mask in parts.items()
         if mask.any()
     }
     periods = period_table(observed, parts)
-    datum = problem.feature_set.target_gauge.scale.floor
+    datum = dataset.feature_set.target_gauge.scale.floor
     return {
         "hindcast": hindcast,
         "scores": score_table(hindcast),
-        "verdicts": verdict_table(hindcast, clock.step / HOUR, problem.study.seed),
+        "verdicts": verdict_table(hindcast, clock.step / HOUR, dataset.study.seed),
         "periods": periods.assign(rows_without_forecast=periods.part.map(unissued)),
         "bands": band_table(hindcast, datum),
         "events": events,
@@ -48,26 +52,28 @@ def hindcast_table(fitted: Fitted) -> pd.DataFrame:
     """Every forecast that has an observation, each from a model that had not seen it."""
     *folds, test = fitted.shifts
     jobs = [
-        (lead, shift.judge, "validation", str(number))
-        for lead in fitted.problem.leads
+        (lead, shift.validation, "validation", str(number))
+        for lead in fitted.dataset.leads
         for number, shift in enumerate(folds, 1)
     ]
     jobs += [
-        (lead, test.judge, "test", POOLED) for lead in fitted.problem.leads if test.judge.any()
+        (lead, test.validation, "test", POOLED)
+        for lead in fitted.dataset.leads
+        if test.validation.any()
     ]
     tables = thread_map(lambda job: _rows_of(fitted, *job), jobs)
     return pd.concat(tables, ignore_index=True)
 
 
 def _rows_of(
-    fitted: Fitted, lead: pd.Timedelta, judged: np.ndarray, part: str, fold: str
+    fitted: Fitted, lead: pd.Timedelta, scored: np.ndarray, part: str, fold: str
 ) -> pd.DataFrame:
-    problem, forecast = fitted.problem, fitted.replay.forecasts[lead]
-    observed = problem.observed(lead)
-    rows = np.flatnonzero(judged & ~np.isnan(forecast + observed))
-    issued = problem.clock.label(problem.target.index[rows])
-    spread = distribution_of(fitted.verified, fitted.replay, problem.inputs, rows, lead)
-    low, middle, high = spread.quantiles((0.05, 0.5, 0.95)).T
+    dataset, forecast = fitted.dataset, fitted.replay.forecasts[lead]
+    observed = dataset.observed(lead)
+    rows = np.flatnonzero(scored & ~np.isnan(forecast + observed))
+    issued = dataset.clock.label(dataset.target.index[rows])
+    distribution = distribution_of(fitted.verified, fitted.replay, dataset.inputs, rows, lead)
+    low, middle, high = distribution.quantiles((0.05, 0.5, 0.95)).T
     return pd.DataFrame(
         {
             "issue_time": issued,
@@ -76,11 +82,11 @@ def _rows_of(
             "part": part,
             "observed": observed[rows],
             "forecast": forecast[rows],
-            "persistence": problem.persistence[rows],
+            "persistence": dataset.persistence[rows],
             "q05": low,
             "q95": high,
             "q50": middle,
-            "on_backup": problem.on_backup[rows],
+            "on_backup": dataset.on_backup[rows],
             "fold": fold,
         }
     )

@@ -18,13 +18,13 @@ class LevelWatch:
     """The watch kept on one level. Arrays follow `observed`, which is on the regular clock.
 
     `chance` is that of passing the level within the horizon, and NaN where none was issued.
-    `judged` marks the issue times that count, so a flood with no forecast is still a miss.
+    `scored` marks the issue times that count, so a flood with no forecast is still a miss.
     """
 
     observed: pd.Series
     highest_ahead: np.ndarray
     chance: np.ndarray
-    judged: np.ndarray
+    scored: np.ndarray
     level: float
     warned: np.ndarray
     horizon: pd.Timedelta
@@ -45,13 +45,13 @@ class LevelWatch:
         times, values = self.observed.index, self.observed.to_numpy()
         steps = max(self.clock.steps(self.horizon), 1)
         gap, above = max(self.clock.steps_to_cover(_SEPARATION), steps), self._above
-        warned = self.judged & self.warned
+        warned = self.scored & self.warned
         # A simulation speaks of its own time, and a forecast of the steps after it.
         own_time = not self.horizon
         rows = []
         for first, last in _spells(above, gap):
             before = slice(first, first + 1) if own_time else slice(max(first - steps, 0), first)
-            if not (first and self.judged[first - 1 + own_time]):
+            if not (first and self.scored[first - 1 + own_time]):
                 continue
             peak, raised = np.nanmax(values[first : last + 1]), np.flatnonzero(warned[before])
             gained = np.nan
@@ -104,7 +104,7 @@ class LevelWatch:
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Only while the river is below the level: to say that a flood goes on is too easy."""
         above = self._above if self.horizon else shifted(self._above, 1, 0).astype(bool)
-        rows = self.judged & ~above & ~np.isnan(self.highest_ahead)
+        rows = self.scored & ~above & ~np.isnan(self.highest_ahead)
         rows &= self.every_step | ~np.isnan(self.chance)
         # Where no forecast was issued, nobody was warned.
         return np.nan_to_num(self.chance[rows]), (self.highest_ahead[rows] > self.level) * 1.0

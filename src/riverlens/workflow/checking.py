@@ -56,10 +56,10 @@ def with_quality_notes(
 
 def _screened(study: Study, records: Records) -> Screening:
     try:
-        learns = divide_record(study, records)[1].train
+        train_mask = divide_record(study, records)[1].train
     except InputError:
-        learns = np.ones(len(records.values), bool)
-    limits = learn_limits(study, records, learns)
+        train_mask = np.ones(len(records.values), bool)
+    limits = learn_limits(study, records, train_mask)
     return screen(records.values, limits, study.target.series, records.clock)
 
 

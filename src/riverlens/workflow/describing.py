@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from riverlens.dataset import Problem
+from riverlens.dataset import Dataset
 from riverlens.errors import InputError
 from riverlens.features.suggested import correlograms
 from riverlens.plausibility import examine, large_losses
@@ -19,12 +19,12 @@ log = logging.getLogger(__name__)
 
 
 def record_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
-    problem = fitted.problem
-    records, feature_set = problem.records, problem.feature_set
-    hydrograph = pd.DataFrame({"time": records.values.index, "observed": problem.target.to_numpy()})
+    dataset = fitted.dataset
+    records, feature_set = dataset.records, dataset.feature_set
+    hydrograph = pd.DataFrame({"time": records.values.index, "observed": dataset.target.to_numpy()})
     if feature_set.rain:
-        hydrograph["rain"] = problem.catchment_rain
-    return {"hydrograph": problem.clock.label_table(hydrograph)} | coverage_tables(records)
+        hydrograph["rain"] = dataset.catchment_rain
+    return {"hydrograph": dataset.clock.label_table(hydrograph)} | coverage_tables(records)
 
 
 def coverage_tables(records: Records) -> Tables:
@@ -37,34 +37,34 @@ def coverage_tables(records: Records) -> Tables:
 
 def lag_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
     """The correlograms of the training period."""
-    problem = fitted.problem
-    training = problem.records.values[problem.holdout.train]
-    return {"lags": correlograms(problem.study, training, problem.clock.step)}
+    dataset = fitted.dataset
+    training = dataset.records.values[dataset.holdout.train]
+    return {"lags": correlograms(dataset.study, training, dataset.clock.step)}
 
 
-def vet_records(problem: Problem) -> None:
+def vet_records(dataset: Dataset) -> None:
     """Stop on numbers that would make the scores false, and tell of other large doubts."""
-    study, records = problem.study, problem.records
-    rejected = tuple(quality_notes(problem.screening))
+    study, records = dataset.study, dataset.records
+    rejected = tuple(quality_notes(dataset.screening))
     own = tuple(set(records.notes) - set(rejected))
-    as_read = replace(records, values=problem.screening.readings, notes=own)
+    as_read = replace(records, values=dataset.screening.readings, notes=own)
     findings = examine(study, as_read, records.values)[0]
     if faults := [str(finding) for finding in findings if finding.stops]:
         raise InputError(f"{study.source}: the scores would be false. {' '.join(faults)}")
     screened = replace(records, notes=rejected, kept={})  # Its notes count steps, not readings.
     for doubt in (*findings, *large_losses(as_read), *large_losses(screened)):
         log.warning("%s", doubt)
-    _warn_of_early_ends(problem)
+    _warn_of_early_ends(dataset)
 
 
-def _warn_of_early_ends(problem: Problem) -> None:
+def _warn_of_early_ends(dataset: Dataset) -> None:
     """An input that stops before the target does makes the last forecasts worse."""
-    end = problem.target.last_valid_index()
-    for name, gauge in problem.feature_set.gauges.items():
-        last = problem.records.values[name].last_valid_index()
-        if last + gauge.latency + problem.clock.step < end:
+    end = dataset.target.last_valid_index()
+    for name, gauge in dataset.feature_set.gauges.items():
+        last = dataset.records.values[name].last_valid_index()
+        if last + gauge.latency + dataset.clock.step < end:
             log.warning(
                 '"%s" ends at %s, before the target does. Later forecasts do without it.',
                 name,
-                problem.clock.words(last),
+                dataset.clock.words(last),
             )

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from riverlens.dataset import Problem, pose_problem
+from riverlens.dataset import Dataset, build_dataset
 from riverlens.diagnostics.rain_maps import rain_map_tables
 from riverlens.models.trees.explaining import explanation_tables
 from riverlens.models.trees.search import check_tuning, select_features, tune_forests
 from riverlens.postprocess.calibration import (
     Fitted,
-    default_recipes,
+    default_configs,
     fit_models,
     with_model_resolved,
 )
@@ -37,15 +37,15 @@ TABLE_MAKERS: tuple[Callable[[Fitted, TaskMap], Tables], ...] = (
 
 def conclude(fitted: Fitted, own: Tables, given: dict[str, pd.Series], tasks: TaskMap) -> Run:
     """`own` has the tables of this type of model, with `importance` among them."""
-    problem, tables = fitted.problem, dict(own)
+    dataset, tables = fitted.dataset, dict(own)
     for make in TABLE_MAKERS:
         tables |= make(fitted, tasks)
     forecasters = {"verified": fitted.verified} | ({"refitted": fitted.duty} if fitted.duty else {})
     return Run(
-        study=problem.study,
-        clock=problem.clock,
-        feature_set=problem.feature_set,
-        record_end=problem.target.index[-1],
+        study=dataset.study,
+        clock=dataset.clock,
+        feature_set=dataset.feature_set,
+        record_end=dataset.target.index[-1],
         forecasters=forecasters,
         tables=tables | rain_map_tables(fitted, tables),
         given=given,
@@ -65,14 +65,14 @@ def run_on_records(
     """All that follows reading. Only a radar's maps open files, so a worker can do a catchment."""
     # As inside tasks: the number of BLAS threads would change the last digits of the results.
     with threadpool_limits(1, "blas"):
-        return _run_steps(pose_problem(study, records), given, tasks)
+        return _run_steps(build_dataset(study, records), given, tasks)
 
 
-def _run_steps(problem: Problem, given: dict[str, pd.Series], tasks: TaskMap) -> Run:
-    vet_records(problem)
-    recipes = default_recipes(problem)
-    check_tuning(problem, recipes)  # a wrong grid must not wait for selection to end
-    recipes, selection = select_features(problem, recipes, tasks)
-    recipes, tuning = tune_forests(problem, recipes, tasks)
-    fitted = fit_models(problem, recipes, tasks)
+def _run_steps(dataset: Dataset, given: dict[str, pd.Series], tasks: TaskMap) -> Run:
+    vet_records(dataset)
+    configs = default_configs(dataset)
+    check_tuning(dataset, configs)  # a wrong grid must not wait for selection to end
+    configs, selection = select_features(dataset, configs, tasks)
+    configs, tuning = tune_forests(dataset, configs, tasks)
+    fitted = fit_models(dataset, configs, tasks)
     return conclude(fitted, selection | tuning | explanation_tables(fitted, tasks), given, tasks)

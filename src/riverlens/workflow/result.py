@@ -177,11 +177,11 @@ class Run(Contents, Reported):
             return self.feature_set
         times = records.values.index
         # The newest readings are those on trial.
-        learns = times <= min(self.record_end, times[-1] - 2 * max(DAY, self.clock.step))
-        learns[: max(learns.sum() - _MOST_LIMIT_ROWS, 0)] = False
-        if learns.sum() < _LEAST_LIMIT_ROWS:
+        train_mask = times <= min(self.record_end, times[-1] - 2 * max(DAY, self.clock.step))
+        train_mask[: max(train_mask.sum() - _MOST_LIMIT_ROWS, 0)] = False
+        if train_mask.sum() < _LEAST_LIMIT_ROWS:
             return self.feature_set
-        return replace(self.feature_set, limits=learn_limits(self.study, records, learns))
+        return replace(self.feature_set, limits=learn_limits(self.study, records, train_mask))
 
     def _read(
         self, data: NewData, until: pd.Timestamp | None = None, *, until_is_now: bool = False

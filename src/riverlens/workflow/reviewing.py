@@ -50,10 +50,10 @@ def review_log(run: Contents, observed: pd.Series, path: Path) -> Tables:
         "issued": issued,
         "counts": pd.DataFrame(counts, columns=["part", "forecasts", "no_forecast"]),
     }
-    judged = issued.dropna(subset=["observed", "persistence"]).assign(fold="all")
-    if len(judged):
+    scored = issued.dropna(subset=["observed", "persistence"]).assign(fold="all")
+    if len(scored):
         datum = run.feature_set.target_gauge.scale.floor
-        tables |= {"scores": score_table(judged), "bands": band_table(judged, datum)}
+        tables |= {"scores": score_table(scored), "bands": band_table(scored, datum)}
     watches = {
         (part, name): _watch(run, observed, part, entries, outages.get(part, []), name, level)
         for part, entries in parts.items()
@@ -102,14 +102,14 @@ def _watch(
     )
     times, horizon = [*entries, *outages], max(run.study.target.leads, default=ZERO)
     logged = pd.Series(observed.index.isin(times))
-    judged = logged.rolling(max(run.clock.steps(horizon), 1), min_periods=1).max().to_numpy() > 0
+    scored = logged.rolling(max(run.clock.steps(horizon), 1), min_periods=1).max().to_numpy() > 0
     if part == "live":
-        judged |= (observed.index >= min(times)) & (observed.index <= max(times))
+        scored |= (observed.index >= min(times)) & (observed.index <= max(times))
     return LevelWatch(
         observed=observed,
         highest_ahead=highest_ahead(observed, run.clock.steps(horizon)),
         chance=issued.chance.to_numpy(float),
-        judged=judged,
+        scored=scored,
         level=level,
         warned=issued.is_warned.eq(True).to_numpy(),
         horizon=horizon,

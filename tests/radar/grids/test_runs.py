@@ -10,7 +10,7 @@ import xarray as xr
 from grid_support import OUTLET, as_dataset, grid_study, write_outline, write_tiffs
 
 import riverlens as rl
-from riverlens.dataset import pose_problem
+from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
 from riverlens.radar.grids.clipping import Clip
 from riverlens.radar.reading import read_study
@@ -171,8 +171,8 @@ def test_a_gauge_stands_in_for_missing_pixels_and_rules_reach_objects(folder):
     tables["features"]["add"] = [{"series": "r_volume", "take": "sum", "windows": "3h"}]
     study = rl.Study.from_dict(tables, folder)
     records = read_study(study, data={"gauge": pd.Series(2.0, TIMES)})
-    problem = pose_problem(study, records)
-    table = pd.DataFrame(problem.inputs.X, columns=problem.feature_set.describe().feature)
+    dataset = build_dataset(study, records)
+    table = pd.DataFrame(dataset.inputs.X, columns=dataset.feature_set.describe().feature)
     assert set(table.filter(like="pixel").iloc[1040]) == {2}
     assert table["r volume lag 0h"][1040] == pytest.approx(2 * 48_000)
     sums = table["r volume lag 0h"].rolling(3).sum()

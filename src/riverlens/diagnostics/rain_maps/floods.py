@@ -21,7 +21,7 @@ _LEAST_SHARE_SEEN = 0.8
 
 
 def class_tables(view: RadarView, hindcast: pd.DataFrame) -> Tables:
-    clock, settings = view.problem.clock, view.settings
+    clock, settings = view.dataset.clock, view.settings
     main = main_storms(view.storms, view.cutoffs, max(settings.tracks.window // clock.step, 1))
     known = main.shift(clock.steps_to_cover(settings.latency))
     storms = pd.DataFrame(
@@ -31,7 +31,7 @@ def class_tables(view: RadarView, hindcast: pd.DataFrame) -> Tables:
 
 
 def flood_tables(view: RadarView) -> Tables:
-    radars, times = len(view.problem.study.radar), view.mean_rain.index
+    radars, times = len(view.dataset.study.radar), view.mean_rain.index
     spans = sorted(_rain_spans(view), key=lambda span: -span[0].peak)
     spans = spans[: max(MOST_MAPS // radars, 1)]
     # The largest of all, then those that the model was tested on.
@@ -52,9 +52,9 @@ def _rain_spans(view: RadarView) -> Iterator[tuple[pd.Series, slice]]:
 
     Rain comes before the rise, so the search starts earlier, but not before the last flood's peak.
     """
-    clock, rain = view.problem.clock, view.mean_rain
+    clock, rain = view.dataset.clock, view.mean_rain
     reach, last_peak = max(_LONGEST_LEAD_IN // clock.step, 10), -1
-    for _, flood in view.problem.events.iterrows():
+    for _, flood in view.dataset.events.iterrows():
         start, peak, end = rain.index.get_indexer([flood.start, flood.peak_time, flood.end])
         lead_in = max(clock.steps_to_cover(_LEAST_LEAD_IN), (peak - start) // 2)
         first, last_peak = max(start - lead_in, peak - reach, last_peak + 1), peak

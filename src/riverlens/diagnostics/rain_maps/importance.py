@@ -8,13 +8,13 @@ from riverlens.features import Feature
 from riverlens.tables import Tables
 
 
-def mattering_tables(view: RadarView, importance: pd.DataFrame) -> Tables:
+def importance_tables(view: RadarView, importance: pd.DataFrame) -> Tables:
     """`share` is a cell's part of all SHAP values, and `relative` that per km2 over the average.
 
     A feature that mixes bands is shared among them. The basin mean and the objects have no place
     of their own, and are left out.
     """
-    features = {feature.name: feature for feature in view.problem.feature_set.features}
+    features = {feature.name: feature for feature in view.dataset.feature_set.features}
     shap = importance[importance.method == "shap"]
     area = np.where(view.basin.inside, view.basin.area_km2, 0.0)
     tables = []

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from riverlens.dataset import Problem
+from riverlens.dataset import Dataset
 from riverlens.diagnostics.rain_maps.mesh import Mesh
 from riverlens.radar.grids.reducing import object_rule
 from riverlens.radar.grids.source import open_grids
@@ -20,13 +20,13 @@ _MOST_OUTLINE_POINTS = 1000
 
 
 class RadarView:
-    def __init__(self, problem: Problem, name: str) -> None:
-        self.problem, self.name = problem, name
-        self.settings = problem.study.radar[name]
-        self.grids = open_grids(problem.study, name, problem.clock)
+    def __init__(self, dataset: Dataset, name: str) -> None:
+        self.dataset, self.name = dataset, name
+        self.settings = dataset.study.radar[name]
+        self.grids = open_grids(dataset.study, name, dataset.clock)
         self.basin, self.rule = self.grids.basin, object_rule(self.settings)
         self.mesh = Mesh(self.basin)
-        self.mean_rain = problem.records.values[name]
+        self.mean_rain = dataset.records.values[name]
 
     def frames(self, times: pd.DatetimeIndex) -> Iterator[tuple[pd.DatetimeIndex, np.ndarray]]:
         """As the features saw them: a frame that shows too little of the catchment is missing."""
@@ -38,15 +38,15 @@ class RadarView:
     def storms(self) -> pd.DataFrame:
         """The tracker's row for every instant. The grids are read again unless the model has it."""
         if "tracks" in self.settings.features:
-            return self.problem.records.details[self.name].values[_TRACKED]
+            return self.dataset.records.details[self.name].values[_TRACKED]
         times, window = self.mean_rain.index, self.settings.tracks.window
-        tracker = Tracker(self.basin, self.rule, self.problem.clock.step, window)
+        tracker = Tracker(self.basin, self.rule, self.dataset.clock.step, window)
         rows = pd.concat(tracker.add(frames) for _, frames in self.frames(times))
         return rows[_TRACKED].set_axis(times)
 
     @cached_property
     def cutoffs(self) -> Cutoffs:
-        _, periods = divide_record(self.problem.study, self.problem.records)
+        _, periods = divide_record(self.dataset.study, self.dataset.records)
         return study_cutoffs(self.storms, periods.train, self.settings.tracks)
 
     def tables(self) -> Tables:

@@ -7,23 +7,23 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
-from riverlens.dataset import Problem
+from riverlens.dataset import Dataset
 from riverlens.models.lstm.model import Lstm
 from riverlens.models.lstm.network.weights import Weights
-from riverlens.models.lstm.scaler import Encoding
-from riverlens.models.lstm.training_set import turn_of
-from riverlens.postprocess.backup import StandIn
+from riverlens.models.lstm.scaler import Scaler
+from riverlens.models.lstm.training_set import held_out_fold
+from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.calibration import Fitted, calibrate
-from riverlens.postprocess.hindcast import Shift, Trial
+from riverlens.postprocess.hindcast import FoldModel, Trial
 from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
 
 # Every row of an outage drill costs a window, so a run's catchments share this many.
-_DRILLED_ROWS, _LEAST_DRILLED_ROWS = 2000, 100
+_OUTAGE_ROWS, _LEAST_OUTAGE_ROWS = 2000, 100
 
 
 def fitted_from(
-    problem: Problem,
+    dataset: Dataset,
     verified: Lstm,
     tasks: TaskMap,
     *,
@@ -32,25 +32,25 @@ def fitted_from(
     catchments: int = 1,
 ) -> Fitted:
     """`by_fold` has a model for each of the problem's folds, which has not learned from it."""
-    jobs = [(lstm, fold.judge) for lstm, fold in zip(by_fold, problem.folds, strict=True)]
-    jobs.append((verified, problem.holdout.judge))
-    jobs += [(refitted, np.zeros(len(problem.inputs), bool))] if refitted else []
-    replays = tasks(_replay, problem, jobs, "Running the networks")
+    jobs = [(lstm, fold.validation) for lstm, fold in zip(by_fold, dataset.folds, strict=True)]
+    jobs.append((verified, dataset.holdout.validation))
+    jobs += [(refitted, np.zeros(len(dataset.inputs), bool))] if refitted else []
+    replays = tasks(_replay, dataset, jobs, "Running the networks")
     shifts = []
-    for (lstm, judge), forecasts in zip(jobs, replays, strict=True):
-        issued, trials = np.flatnonzero(judge & problem.can_issue), {}
+    for (lstm, validation), forecasts in zip(jobs, replays, strict=True):
+        issued, trials = np.flatnonzero(validation & dataset.can_issue), {}
         for lead, model in lstm.models.items():
-            rows = problem.rows(judge, lead)
+            rows = dataset.rows(validation, lead)
             trials[lead] = Trial(model, rows, forecasts[lead][issued.searchsorted(rows)])
-        stand_in = StandIn.of_lstm(lstm, problem.feature_set, problem.clock)
-        shifts.append(Shift(judge, trials, stand_in if problem.has_backup else None))
-    drilled = max(_DRILLED_ROWS // catchments, _LEAST_DRILLED_ROWS)
-    return calibrate(problem, {}, shifts, tasks, drilled)
+        stand_in = Fallback.of_lstm(lstm, dataset.feature_set, dataset.clock)
+        shifts.append(FoldModel(validation, trials, stand_in if dataset.has_backup else None))
+    outage_rows = max(_OUTAGE_ROWS // catchments, _LEAST_OUTAGE_ROWS)
+    return calibrate(dataset, {}, shifts, tasks, outage_rows)
 
 
-def _replay(problem: Problem, job: tuple[Lstm, np.ndarray]) -> dict[pd.Timedelta, np.ndarray]:
-    lstm, judge = job
-    return lstm.predict(problem.inputs[judge & problem.can_issue])
+def _replay(dataset: Dataset, job: tuple[Lstm, np.ndarray]) -> dict[pd.Timedelta, np.ndarray]:
+    lstm, validation = job
+    return lstm.predict(dataset.inputs[validation & dataset.can_issue])
 
 
 def ceiling_tables(fitted: Fitted) -> Tables:
@@ -58,10 +58,10 @@ def ceiling_tables(fitted: Fitted) -> Tables:
 
     A forecast adds a change to the last reading, so its `ceiling` is from `start`, the mean.
     """
-    problem, verified = fitted.problem, fitted.verified
+    dataset, verified = fitted.dataset, fitted.verified
     lstm = verified.lstm
     assert lstm is not None
-    start = problem.target[problem.holdout.train].mean() if lstm.encoding.anchored else np.nan
+    start = dataset.target[dataset.holdout.train].mean() if lstm.encoding.anchored else np.nan
     from_record = lstm.ceilings(verified.highest)
     table = pd.DataFrame(
         {
@@ -70,7 +70,7 @@ def ceiling_tables(fitted: Fitted) -> Tables:
             "ceiling": ceiling,
             "ceiling_from_highest": from_record[lead],
             "highest_in_training": verified.highest,
-            "highest_observed": problem.target.max(),
+            "highest_observed": dataset.target.max(),
             "highest_output": pd.Series(fitted.replay.forecasts[lead]).max(),
         }
         for lead, ceiling in lstm.ceilings(start).items()
@@ -79,36 +79,40 @@ def ceiling_tables(fitted: Fitted) -> Tables:
 
 
 @dataclass(frozen=True)
-class Ensemble:
-    """`encodings` has the catchments that were learned from, and `attributes` all, standardised."""
+class TrainedNetworks:
+    """`scalers` has the catchments that were learned from, and `attributes` all, standardised."""
 
     verified: tuple[Weights, ...]
     refitted: tuple[Weights, ...]
     window: int
-    encodings: dict[str, Encoding]
+    scalers: dict[str, Scaler]
     attributes: pd.DataFrame
     tables: Tables
 
     def model(self, catchment: str, members: Sequence[Weights]) -> Lstm:
         """Others than those learned from are only simulated as depths, which share one encoding."""
-        encoding = self.encodings.get(catchment) or next(iter(self.encodings.values()))
+        encoding = self.scalers.get(catchment) or next(iter(self.scalers.values()))
         attributes = self.attributes.loc[catchment].to_numpy("float32")
         return Lstm(encoding, tuple(members), attributes, self.window)
 
     def tables_for(self, catchment: str) -> Tables:
         """Those of training and, in a region, this catchment's part in it."""
-        part = {"learned_from": [catchment in self.encodings], "catchments": len(self.encodings)}
+        part = {"learned_from": [catchment in self.scalers], "catchments": len(self.scalers)}
         return self.tables | ({"training_set": pd.DataFrame(part)} if catchment else {})
 
-    def fit(self, catchment: str, problem: Problem, tasks: TaskMap) -> Fitted:
+    def fit(self, catchment: str, dataset: Dataset, tasks: TaskMap) -> Fitted:
         """A fold is answered by the members that did not learn from it."""
-        count, is_taught = len(problem.folds), catchment in self.encodings
+        count, was_trained_on = len(dataset.folds), catchment in self.scalers
         unseeing = [
-            [w for n, w in enumerate(self.verified) if not is_taught or turn_of(n, count) == fold]
+            [
+                w
+                for n, w in enumerate(self.verified)
+                if not was_trained_on or held_out_fold(n, count) == fold
+            ]
             for fold in range(count)
         ]
         return fitted_from(
-            problem,
+            dataset,
             self.model(catchment, self.verified),
             tasks,
             by_fold=[self.model(catchment, members) for members in unseeing],

@@ -8,7 +8,7 @@ import pandas as pd
 from riverlens.clock import ZERO
 from riverlens.features import Inputs, Scale
 from riverlens.models.lstm.network.weights import Weights, check_weights, highest_outputs
-from riverlens.models.lstm.scaler import Encoding
+from riverlens.models.lstm.scaler import Scaler
 
 ByLead = dict[pd.Timedelta, np.ndarray]
 
@@ -26,7 +26,7 @@ class Lstm:
     as in training's staged outages, and so is the backup for a dead gauge.
     """
 
-    encoding: Encoding
+    encoding: Scaler
     members: tuple[Weights, ...]
     attributes: np.ndarray
     window: int

@@ -20,17 +20,17 @@ _SPELL_STEPS = 30
 _FLOODS = 1.5
 
 
-class Lesson(NamedTuple):
+class Samples(NamedTuple):
     """A catchment's rows, the target at each lead after them, and those to learn from."""
 
     feature_set: FeatureSet
     inputs: Inputs
     observed: Observed
-    learns: np.ndarray
+    train_mask: np.ndarray
 
 
 @dataclass(frozen=True)
-class Encoding:
+class Scaler:
     """Features are standardised, and a missing one counts as its mean, which is then 0.
 
     A simulation has one output, the target. A forecast has one for each lead, the change from the
@@ -60,21 +60,23 @@ class Encoding:
     def sequence(self, X: np.ndarray) -> np.ndarray:
         """The network's inputs at each row, without the catchment's attributes."""
         missing = np.isnan(X)
-        columns = [np.where(missing, 0, (_tamed(X, self.heights) - self.centre) / self.spread)]
+        columns = [
+            np.where(missing, 0, (_asinh_transform(X, self.heights) - self.centre) / self.spread)
+        ]
         if self.anchored:
             columns.append(~missing[..., np.unique(self.series, return_index=True)[1]])
         return np.concatenate(columns, axis=-1, dtype=np.float32)
 
-    def record(self, lesson: Lesson, attributes: np.ndarray, validation: np.ndarray) -> Record:
+    def record(self, samples: Samples, attributes: np.ndarray, validation: np.ndarray) -> Record:
         """A catchment as training takes it."""
-        _, inputs, observed, learns = lesson
+        _, inputs, observed, train_mask = samples
         raw = _raw_targets(self.scale, inputs, observed)
         targets = ((raw - self.output_centre) / self.output_spread).astype(np.float32)
-        weight: float | np.ndarray = basin_weight(targets[learns])
+        weight: float | np.ndarray = basin_weight(targets[train_mask])
         if self.anchored:
             by_row = np.hypot(1, np.nan_to_num(self.scale.forward(inputs.last_known))) ** _FLOODS
-            weight = (weight * by_row / by_row[learns].mean()).astype(np.float32)
-        return Record(self.sequence(inputs.X), attributes, targets, learns, validation, weight)
+            weight = (weight * by_row / by_row[train_mask].mean()).astype(np.float32)
+        return Record(self.sequence(inputs.X), attributes, targets, train_mask, validation, weight)
 
     def hide(self, inputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> None:
         """Stage outages in a forecast's training batch: half in spells, and half throughout."""
@@ -112,22 +114,24 @@ class Encoding:
         return values.clip(min=0) if self.never_negative else values
 
 
-def learn_encodings(lessons: Sequence[Lesson], *, own_scales: bool = False) -> list[Encoding]:
+def learn_scalers(all_samples: Sequence[Samples], *, own_scales: bool = False) -> list[Scaler]:
     """One for each catchment, from the pooled training rows.
 
     A forecast is on its own gauge's scale. Simulations share a unit, unless `own_scales` is set.
     """
-    scales = [_scale(one.feature_set, own_scales) for one in lessons]
+    scales = [_scale(one.feature_set, own_scales) for one in all_samples]
     heights = np.flatnonzero(
-        [f.scaled and not f.is_signed for f in lessons[0].feature_set.features]
+        [f.scaled and not f.is_signed for f in all_samples[0].feature_set.features]
     )
-    of_inputs = _moments(_tamed(one.inputs.X[one.learns], heights) for one in lessons)
+    of_inputs = _moments(
+        _asinh_transform(one.inputs.X[one.train_mask], heights) for one in all_samples
+    )
     of_outputs = _moments(
-        _raw_targets(scale, one.inputs, one.observed)[one.learns]
-        for scale, one in zip(scales, lessons, strict=True)
+        _raw_targets(scale, one.inputs, one.observed)[one.train_mask]
+        for scale, one in zip(scales, all_samples, strict=True)
     )
     return [
-        Encoding(
+        Scaler(
             tuple(one.observed),
             scale,
             _is_never_negative(one.feature_set.target_gauge),
@@ -136,7 +140,7 @@ def learn_encodings(lessons: Sequence[Lesson], *, own_scales: bool = False) -> l
             *of_inputs,
             *of_outputs,
         )
-        for scale, one in zip(scales, lessons, strict=True)
+        for scale, one in zip(scales, all_samples, strict=True)
     ]
 
 
@@ -165,7 +169,7 @@ def _raw_targets(scale: Scale, inputs: Inputs, observed: Observed) -> np.ndarray
     return np.column_stack([np.arcsinh(later) - anchor, anchor])
 
 
-def _tamed(X: np.ndarray, heights: np.ndarray) -> np.ndarray:
+def _asinh_transform(X: np.ndarray, heights: np.ndarray) -> np.ndarray:
     now, change, tamed = X[..., heights], X[..., heights + 1], X.copy()
     tamed[..., heights] = np.arcsinh(now)
     tamed[..., heights + 1] = np.arcsinh(now) - np.arcsinh(now - change)

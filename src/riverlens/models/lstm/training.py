@@ -10,15 +10,15 @@ import pandas as pd
 
 from riverlens.errors import blaming
 from riverlens.files import writing
-from riverlens.models.lstm.fitting import Ensemble
+from riverlens.models.lstm.fitting import TrainedNetworks
 from riverlens.models.lstm.network.settings import TrainingSettings
 from riverlens.models.lstm.network.training import Trained, train_network
 from riverlens.models.lstm.network.weights import Weights
 from riverlens.models.lstm.training_set import (
-    Chapter,
+    TrainingData,
     TrainingSet,
-    encodings_of,
     make_training_set,
+    scalers_of,
     standardised,
 )
 from riverlens.study import Study
@@ -47,18 +47,18 @@ class _Search:
     tables: Tables
 
 
-def train_ensemble(
+def train_networks(
     study: Study,
-    chapters: Mapping[str, Chapter],
+    training_data: Mapping[str, TrainingData],
     attributes: pd.DataFrame,
     tasks: TaskMap,
     checkpoints: Path | None,
-) -> Ensemble:
+) -> TrainedNetworks:
     """`attributes` has a row for each chapter, and for any other catchment that is to be run."""
-    taught = list(chapters.values())
-    encodings, attributes = encodings_of(taught), standardised(attributes, list(chapters))
-    parts = taught, encodings, attributes.loc[list(chapters)].to_numpy(), checkpoints
-    keywords = study.model.lstm_keywords() | {"window": taught[0].window, "seed": study.seed}
+    trained_on = list(training_data.values())
+    scalers, attributes = scalers_of(trained_on), standardised(attributes, list(training_data))
+    parts = trained_on, scalers, attributes.loc[list(training_data)].to_numpy(), checkpoints
+    keywords = study.model.lstm_keywords() | {"window": trained_on[0].window, "seed": study.seed}
     count = keywords.pop("members")
     if checkpoints:
         with writing(checkpoints):
@@ -77,11 +77,11 @@ def train_ensemble(
             training_set = make_training_set(*parts, with_test=True)
             jobs = [_refit(job, member) for job, member in zip(jobs, members, strict=True)]
             refits = tasks(train_job, training_set, jobs, "Refitting networks")
-    return Ensemble(
+    return TrainedNetworks(
         verified=tuple(member.weights for member in members),
         refitted=tuple(refit.weights for refit in refits),
-        window=taught[0].window,
-        encodings=dict(zip(chapters, encodings, strict=True)),
+        window=trained_on[0].window,
+        scalers=dict(zip(training_data, scalers, strict=True)),
         attributes=attributes,
         tables={"training": _curves({"verified": members, "refitted": refits})} | search.tables,
     )

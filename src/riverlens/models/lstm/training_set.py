@@ -8,36 +8,36 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from riverlens.dataset import Problem
+from riverlens.dataset import Dataset
 from riverlens.models.lstm.network.batches import Record
-from riverlens.models.lstm.scaler import Encoding, Lesson, learn_encodings
+from riverlens.models.lstm.scaler import Samples, Scaler, learn_scalers
 from riverlens.records.units import measure_of
 from riverlens.splits import Fold, apart_from
 
 
 @dataclass(frozen=True)
-class Chapter:
+class TrainingData:
     """The little of a catchment's problem that training needs, so that hundreds fit in memory."""
 
-    lesson: Lesson
+    samples: Samples
     folds: list[Fold]
     unseen: np.ndarray  # the test period, and the rows that share a lead's reach with it
     window: int
 
     @classmethod
-    def of(cls, problem: Problem) -> Self:
-        nothing = np.empty((len(problem.inputs), 0))
-        inputs = replace(problem.inputs, unrest=nothing, ages=nothing)
+    def of(cls, dataset: Dataset) -> Self:
+        nothing = np.empty((len(dataset.inputs), 0))
+        inputs = replace(dataset.inputs, unrest=nothing, ages=nothing)
         # A flow from before the weather's record would teach floods that come without rain.
         observed = {
-            lead: np.where(problem.can_issue, problem.observed(lead), np.nan)
-            for lead in problem.leads
+            lead: np.where(dataset.can_issue, dataset.observed(lead), np.nan)
+            for lead in dataset.leads
         }
         return cls(
-            Lesson(problem.feature_set, inputs, observed, problem.holdout.train),
-            problem.folds,
-            ~apart_from(~problem.in_test, problem.in_test, problem.clock.steps(problem.horizon)),
-            problem.clock.steps(problem.feature_set.window),
+            Samples(dataset.feature_set, inputs, observed, dataset.holdout.train),
+            dataset.folds,
+            ~apart_from(~dataset.in_test, dataset.in_test, dataset.clock.steps(dataset.horizon)),
+            dataset.clock.steps(dataset.feature_set.window),
         )
 
 
@@ -47,21 +47,21 @@ class TrainingSet:
 
     records: list[Record]
     folds: list[list[Fold]]
-    encoding: Encoding  # any catchment's, for staging outages
+    encoding: Scaler  # any catchment's, for staging outages
     checkpoints: Path | None
 
     def for_member(self, member: int) -> list[Record]:
         """Members take turns over the folds, so that together they learn from all of them."""
         if not self.folds:
             return self.records
-        turns = (folds[turn_of(member, len(folds))] for folds in self.folds)
+        turns = (folds[held_out_fold(member, len(folds))] for folds in self.folds)
         return [
-            replace(record, train=fold.train, validation=fold.judge)
+            replace(record, train=fold.train, validation=fold.validation)
             for record, fold in zip(self.records, turns, strict=True)
         ]
 
 
-def turn_of(member: int, folds: int) -> int:
+def held_out_fold(member: int, folds: int) -> int:
     """The fold that a member leaves out. The first, which the grid trains, has the latest."""
     return folds - 1 - member % folds
 
@@ -71,21 +71,21 @@ def is_depth(unit: str) -> bool:
     return measure_of(unit) == "depth rate" or unit == "mm"
 
 
-def encodings_of(chapters: Sequence[Chapter]) -> list[Encoding]:
-    unit = chapters[0].lesson.feature_set.target_gauge.unit
-    return learn_encodings([chapter.lesson for chapter in chapters], own_scales=not is_depth(unit))
+def scalers_of(training_data: Sequence[TrainingData]) -> list[Scaler]:
+    unit = training_data[0].samples.feature_set.target_gauge.unit
+    return learn_scalers([data.samples for data in training_data], own_scales=not is_depth(unit))
 
 
-def standardised(attributes: pd.DataFrame, taught: Sequence[str]) -> pd.DataFrame:
+def standardised(attributes: pd.DataFrame, trained_on: Sequence[str]) -> pd.DataFrame:
     """By the catchments that train. What is equal in those taught nothing, so it is 0 in all."""
-    known = attributes.loc[list(taught)]
+    known = attributes.loc[list(trained_on)]
     spread = known.std(ddof=0).where(known.nunique() > 1)
     return ((attributes - known.mean()) / spread).fillna(0).astype(np.float32)
 
 
 def make_training_set(
-    chapters: Sequence[Chapter],
-    encodings: Sequence[Encoding],
+    training_data: Sequence[TrainingData],
+    scalers: Sequence[Scaler],
     attributes: np.ndarray,
     checkpoints: Path | None,
     *,
@@ -93,17 +93,17 @@ def make_training_set(
 ) -> TrainingSet:
     """`attributes` has a row for each chapter. Only a refit is `with_test`."""
     records = [
-        _record(chapter, encoding, own, with_test)
-        for chapter, encoding, own in zip(chapters, encodings, attributes, strict=True)
+        _record(data, encoding, own, with_test)
+        for data, encoding, own in zip(training_data, scalers, attributes, strict=True)
     ]
-    folds = [] if with_test else [chapter.folds for chapter in chapters]
-    return TrainingSet(records, folds, encodings[0], checkpoints)
+    folds = [] if with_test else [data.folds for data in training_data]
+    return TrainingSet(records, folds, scalers[0], checkpoints)
 
 
-def _record(chapter: Chapter, encoding: Encoding, own: np.ndarray, with_test: bool) -> Record:
-    lesson, nowhere = chapter.lesson, np.zeros_like(chapter.unseen)
+def _record(data: TrainingData, encoding: Scaler, own: np.ndarray, with_test: bool) -> Record:
+    samples, nowhere = data.samples, np.zeros_like(data.unseen)
     if with_test:
-        return encoding.record(lesson._replace(learns=~nowhere), own, nowhere)
+        return encoding.record(samples._replace(train_mask=~nowhere), own, nowhere)
     # A test period that comes first would otherwise warm up the first sequences of training.
-    inputs = replace(lesson.inputs, X=np.where(chapter.unseen[:, None], np.nan, lesson.inputs.X))
-    return encoding.record(lesson._replace(inputs=inputs), own, nowhere)
+    inputs = replace(samples.inputs, X=np.where(data.unseen[:, None], np.nan, samples.inputs.X))
+    return encoding.record(samples._replace(inputs=inputs), own, nowhere)

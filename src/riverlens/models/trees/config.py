@@ -9,7 +9,7 @@ import numpy as np
 
 from riverlens.features import FeatureSet, Inputs, Scale
 from riverlens.forest import ForestSettings, grow_forest
-from riverlens.models.trees.model import Blend, Model, snapped
+from riverlens.models.trees.model import LeadModel, LinearPart, snapped
 from riverlens.models.trees.ridge import fit_ridge
 from riverlens.sampling import sample_by_activity
 from riverlens.study.series import RIVER_KINDS
@@ -57,17 +57,17 @@ def fresh_rain_responses(feature_set: FeatureSet, columns: Sequence[int]) -> np.
 
 
 @dataclass(frozen=True)
-class Plan:
+class DesignMatrix:
     """A model with all but its trees fitted, and what those are to be grown on."""
 
-    blend: Blend
+    blend: LinearPart
     X: np.ndarray
     y: np.ndarray
     weights: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TreeConfig:
     """The choices behind a model. `columns` are the features that it uses."""
 
     type: ModelType
@@ -76,22 +76,28 @@ class Recipe:
     columns: tuple[int, ...]
     seed: int = 0
 
-    def fit(self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray | None = None) -> Model:
+    def fit(
+        self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray | None = None
+    ) -> LeadModel:
         """On some rows, or all. They are in time order, and `observed` has a value for each."""
         plan = self.plan(inputs, observed, rows)
         trees = grow_forest(plan.X, plan.y, self.forest, weights=plan.weights, seed=self.seed)
-        return Model(plan.blend, trees)
+        return LeadModel(plan.blend, trees)
 
-    def plan(self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray | None = None) -> Plan:
+    def plan(
+        self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray | None = None
+    ) -> DesignMatrix:
         """The part of fitting that does not depend on the forest's settings."""
         rows = np.arange(len(inputs)) if rows is None else rows
         if self.type == "hybrid":
             return self._plan_hybrid(inputs, observed, rows)
         scale = replace(self.feature_set.target_gauge.scale, root=False)
         blend = self._bare_blend(inputs.X, rows, scale, np.ones(len(rows)), anchored=False)
-        return Plan(blend, _standardised(blend, inputs.X, rows), snapped(scale.forward(observed)))
+        return DesignMatrix(
+            blend, _standardised(blend, inputs.X, rows), snapped(scale.forward(observed))
+        )
 
-    def _plan_hybrid(self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray) -> Plan:
+    def _plan_hybrid(self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray) -> DesignMatrix:
         scale, anchored = self.feature_set.target_gauge.scale, not self.feature_set.simulates
         # An error in the root of flow is a larger one in the flow when the river is high. Weighing
         # that in fully would leave all to the largest flood, so it goes in by half.
@@ -104,12 +110,14 @@ class Recipe:
         # ridge on 10,000 pixels would take gigabytes to find that out.
         linear = np.flatnonzero([not self.feature_set.features[n].detail for n in self.columns])
         columns = [self.columns[place] for place in linear]
-        stiffness = np.array([self._stiffness(column, inputs.X, rows) for column in columns])
+        penalty_factor = np.array(
+            [self._penalty_factor(column, inputs.X, rows) for column in columns]
+        )
         narrowed = {key: getattr(blend, key)[linear] for key in ("columns", "centre", "spread")}
         filled = _standardised(replace(blend, **narrowed), inputs.X, rows, missing=0)
         rising = fresh_rain_responses(self.feature_set, columns) / blend.spread[linear]
         coefficients = np.zeros(len(self.columns))
-        intercept, coefficients[linear] = fit_ridge(filled, change, weights, stiffness, rising)
+        intercept, coefficients[linear] = fit_ridge(filled, change, weights, penalty_factor, rising)
         ridge = intercept + filled @ coefficients[linear]
         blend = replace(
             blend,
@@ -124,11 +132,11 @@ class Recipe:
         kept, stands_for = sample_by_activity(activity, FOREST_ROWS, self.seed)
         left_over = snapped(change - RIDGE_SHARE * ridge)
         standard = _standardised(blend, inputs.X, rows[kept])
-        return Plan(blend, standard, left_over[kept], snapped(weights[kept] * stands_for))
+        return DesignMatrix(blend, standard, left_over[kept], snapped(weights[kept] * stands_for))
 
     def _bare_blend(
         self, X: np.ndarray, rows: np.ndarray, scale: Scale, weights: np.ndarray, *, anchored: bool
-    ) -> Blend:
+    ) -> LinearPart:
         columns = np.array(self.columns)
         total, present, squares = np.zeros((3, X.shape[1]))
         for some, piece in _pieces(X, rows):
@@ -144,23 +152,25 @@ class Recipe:
         centre, spread = centre[columns], np.sqrt(squares[columns] / weights.sum())
         # What is left of a constant is rounding noise, which must not be blown up to a signal.
         spread[spread <= 1e-12 * np.abs(centre)] = np.inf
-        return Blend(scale, anchored, columns, centre, spread, np.zeros(len(columns)))
+        return LinearPart(scale, anchored, columns, centre, spread, np.zeros(len(columns)))
 
-    def _stiffness(self, column: int, X: np.ndarray, rows: np.ndarray) -> float:
+    def _penalty_factor(self, column: int, X: np.ndarray, rows: np.ndarray) -> float:
         """A feature's share of the penalty: least for the target's trend, more for other rivers."""
         features = self.feature_set.features
         feature = features[column]
         if feature.series == self.feature_set.target:
-            stiffness = 1 / 9 if feature.take == "change" else 1.0
+            penalty_factor = 1 / 9 if feature.take == "change" else 1.0
         else:
-            stiffness = 2 if self.feature_set.gauges[feature.series].kind in RIVER_KINDS else 1
+            penalty_factor = 2 if self.feature_set.gauges[feature.series].kind in RIVER_KINDS else 1
         if feature.take == "surge":
             # On a river that has only risen gently, surges are tiny. Standardised like the rest,
             # they would get coefficients that go wild in its first steep flood.
             pair = column, features.index(replace(feature, take="change"))
             surge, change = (np.nan_to_num(X[rows, each]).std() for each in pair)
-            stiffness *= max((change / (USUAL_SURGE_RATIO * surge)) ** 2, 1 / 4) if surge else 1
-        return stiffness
+            penalty_factor *= (
+                max((change / (USUAL_SURGE_RATIO * surge)) ** 2, 1 / 4) if surge else 1
+            )
+        return penalty_factor
 
 
 def _pieces(X: np.ndarray, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
@@ -172,7 +182,7 @@ def _pieces(X: np.ndarray, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray
 
 
 def _standardised(
-    blend: Blend, X: np.ndarray, rows: np.ndarray, missing: float = np.nan
+    blend: LinearPart, X: np.ndarray, rows: np.ndarray, missing: float = np.nan
 ) -> np.ndarray:
     table = np.empty((len(rows), len(blend.columns)))
     for some, piece in _pieces(X, rows):

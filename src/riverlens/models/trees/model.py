@@ -20,7 +20,7 @@ def snapped(values: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Blend:
+class LinearPart:
     """On the target's `scale`:
 
         forecast = anchor + (1 - forest_share * w) * ridge + w * forest
@@ -80,8 +80,8 @@ class Blend:
 
 
 @dataclass(frozen=True)
-class Model:
-    blend: Blend
+class LeadModel:
+    blend: LinearPart
     trees: Trees
 
     @property
@@ -101,7 +101,7 @@ class Allocation(NamedTuple):
     contributions: np.ndarray
 
 
-def allocate(model: Model, inputs: Inputs) -> Allocation:
+def allocate(model: LeadModel, inputs: Inputs) -> Allocation:
     """For the plain forest these are SHAP values. For the hybrid they are an allocation.
 
     On the target's scale, each feature's term is its centred ridge term plus its weighted SHAP

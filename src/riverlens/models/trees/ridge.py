@@ -53,12 +53,12 @@ def fit_ridge(
     inputs: np.ndarray,
     target: np.ndarray,
     weights: np.ndarray,
-    stiffness: np.ndarray,
+    penalty_factor: np.ndarray,
     rising: np.ndarray | None = None,
 ) -> tuple[float, np.ndarray]:
     """The intercept and the coefficients. Rows are in time order.
 
-    `stiffness` multiplies the penalty of each input. The penalty itself comes from leaving out one
+    `penalty_factor` multiplies each input's penalty. The penalty itself comes from leaving out one
     stretch of the rows at a time, so a record with one flood gets a stronger one than a long one.
     Each row of `rising` is a change of the inputs that must not lower the output.
     """
@@ -66,7 +66,7 @@ def fit_ridge(
     stretches = map(slice, edges[:-1], edges[1:])
     blocks = [_Moments.of(inputs[rows], target[rows], weights[rows]) for rows in stretches]
     whole = _Moments(np.sum([block.products for block in blocks], axis=0))
-    penalties = _choose_penalty(whole, blocks, stiffness) * stiffness
+    penalties = _choose_penalty(whole, blocks, penalty_factor) * penalty_factor
     solution = whole.solve(penalties, rising)
     for _ in range(2):
         errors = np.abs(target - solution[0] - inputs @ solution[1:])
@@ -77,10 +77,12 @@ def fit_ridge(
     return float(solution[0]), solution[1:]
 
 
-def _choose_penalty(whole: _Moments, blocks: list[_Moments], stiffness: np.ndarray) -> float:
+def _choose_penalty(whole: _Moments, blocks: list[_Moments], penalty_factor: np.ndarray) -> float:
     errors = np.zeros(len(PENALTIES))
     for block in blocks:
         rest = _Moments(whole.products - block.products)
-        errors += [block.squared_error(rest.solve(penalty * stiffness)) for penalty in PENALTIES]
+        errors += [
+            block.squared_error(rest.solve(penalty * penalty_factor)) for penalty in PENALTIES
+        ]
     votes = (errors.min() / errors) ** _VOTE_POWER if errors.all() else np.ones(len(errors))
     return float(np.exp(np.average(np.log(PENALTIES), weights=votes)))

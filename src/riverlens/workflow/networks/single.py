@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from riverlens.dataset import Problem, pose_problem
+from riverlens.dataset import Dataset, build_dataset
 from riverlens.errors import blaming
 from riverlens.models.lstm.explaining import lstm_tables
-from riverlens.models.lstm.fitting import Ensemble, ceiling_tables
-from riverlens.models.lstm.training import train_ensemble
-from riverlens.models.lstm.training_set import Chapter
+from riverlens.models.lstm.fitting import TrainedNetworks, ceiling_tables
+from riverlens.models.lstm.training import train_networks
+from riverlens.models.lstm.training_set import TrainingData
 from riverlens.radar.reading import read_study
 from riverlens.records.objects import Data, given_copies
 from riverlens.study import Study
@@ -27,13 +27,13 @@ def run_single(study: Study, data: Data | None, tasks: TaskMap, checkpoints: Pat
         study.explain.check_catchments(())
     given = given_copies(study, data)
     with threadpool_limits(1, "blas"):
-        problem = pose_problem(with_lstm_resolved(study), read_study(study, data=data))
-        vet_records(problem)
+        dataset = build_dataset(with_lstm_resolved(study), read_study(study, data=data))
+        vet_records(dataset)
         no_attributes = pd.DataFrame(index=[""])
-        ensemble = train_ensemble(
-            problem.study, {"": Chapter.of(problem)}, no_attributes, tasks, checkpoints
+        trained = train_networks(
+            dataset.study, {"": TrainingData.of(dataset)}, no_attributes, tasks, checkpoints
         )
-        return run_with(ensemble, "", problem, given, tasks, [""])
+        return run_with(trained, "", dataset, given, tasks, [""])
 
 
 def with_lstm_resolved(study: Study) -> Study:
@@ -43,14 +43,14 @@ def with_lstm_resolved(study: Study) -> Study:
 
 
 def run_with(
-    ensemble: Ensemble,
+    trained: TrainedNetworks,
     catchment: str,
-    problem: Problem,
+    dataset: Dataset,
     given: dict[str, pd.Series],
     tasks: TaskMap,
     among: Sequence[str],
 ) -> Run:
     """Verify and explain the networks in one catchment. Those `among` share the explaining."""
-    fitted, tables = ensemble.fit(catchment, problem, tasks), ensemble.tables_for(catchment)
+    fitted, tables = trained.fit(catchment, dataset, tasks), trained.tables_for(catchment)
     tables |= ceiling_tables(fitted) | lstm_tables(fitted, tasks, among=(catchment, among))
     return conclude(fitted, tables, given, tasks)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from riverlens.models.lstm.explaining.probes import probe_tables
-from riverlens.models.lstm.explaining.sample import Portion
+from riverlens.models.lstm.explaining.sample import Budget
 from riverlens.models.lstm.explaining.tables import influence_tables
 from riverlens.models.trees.explaining.sample import feature_table
 from riverlens.postprocess.calibration import Fitted
@@ -22,9 +22,9 @@ def lstm_tables(
     `among` is the catchment's id and all of the run's, which share one budget. The first of them
     get the costly methods.
     """
-    problem, lstm = fitted.problem, fitted.verified.lstm
+    dataset, lstm = fitted.dataset, fitted.verified.lstm
     assert lstm is not None
-    portion = Portion.of(problem.study.explain, *among)
-    tables = influence_tables(problem, lstm, portion, tasks)
-    tables |= probe_tables(problem, lstm, portion, tasks) | {"features": feature_table(problem)}
+    budget = Budget.of(dataset.study.explain, *among)
+    tables = influence_tables(dataset, lstm, budget, tasks)
+    tables |= probe_tables(dataset, lstm, budget, tasks) | {"features": feature_table(dataset)}
     return {name: table for name, table in tables.items() if len(table) or name == "importance"}

@@ -121,7 +121,7 @@ def wetness_tables(period: Period, influence: pd.DataFrame, window: int) -> Tabl
     reach = max(round(window * _WINDOWS_IN_REACH * 2 / _BINS), 1) * _BINS // 2
     near = [
         _near_peaks(period, own, store, reach).assign(probe=probe)
-        for probe, store in probes_of(period.problem).items()
+        for probe, store in probes_of(period.dataset).items()
         if np.isfinite(store[period.rows]).any()
         for _, own in dense.groupby("series", sort=False)
     ]

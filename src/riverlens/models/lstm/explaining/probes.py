@@ -10,8 +10,8 @@ import pandas as pd
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 
-from riverlens.dataset import Problem
-from riverlens.models.lstm.explaining.sample import Portion, answered, probes_of
+from riverlens.dataset import Dataset
+from riverlens.models.lstm.explaining.sample import Budget, answered, probes_of
 from riverlens.models.lstm.model import Lstm
 from riverlens.models.lstm.network.weights import Weights, initial_weights
 from riverlens.sampling import middles
@@ -48,13 +48,13 @@ class Probe:
 
     times: np.ndarray
     observed: np.ndarray
-    learns: np.ndarray
+    train_mask: np.ndarray
 
     @cached_property
     def span(self) -> str:
         """What correlations are between the means of: each month, day or step."""
         for name, unit in _SPANS.items():
-            parts = self.times[self.learns], self.times[~self.learns]
+            parts = self.times[self.train_mask], self.times[~self.train_mask]
             if min(len(np.unique(part.astype(unit))) for part in parts) >= LEAST_MEANS:
                 return name
         return "step"
@@ -75,28 +75,30 @@ class Probe:
     @cached_property
     def knows_seasons(self) -> bool:
         """With less than two years, the seasons cannot be told from that year's weather."""
-        return bool(np.ptp(self.times[self.learns]) >= np.timedelta64(_DAYS_FOR_A_CYCLE, "D"))
+        return bool(np.ptp(self.times[self.train_mask]) >= np.timedelta64(_DAYS_FOR_A_CYCLE, "D"))
 
     def cycle(self, values: np.ndarray) -> np.ndarray:
         """What the day of the year alone says of some values: a sum of a few harmonics."""
         years = (self.times - np.datetime64(0, "s")) / np.timedelta64(1, "D") / 365.2425
         angles = 2 * np.pi * np.outer(years, np.arange(1, _HARMONICS + 1))
         waves = np.column_stack([np.ones(len(years)), np.sin(angles), np.cos(angles)])
-        return waves @ np.linalg.lstsq(waves[self.learns], values[self.learns])[0]
+        return waves @ np.linalg.lstsq(waves[self.train_mask], values[self.train_mask])[0]
 
     def best_column(self, columns: np.ndarray) -> tuple[int, np.ndarray]:
         """The one that follows the store best, either way up, and it in the store's unit."""
-        fits = np.nan_to_num(self.agreement(columns, self.learns))
+        fits = np.nan_to_num(self.agreement(columns, self.train_mask))
         best = int(np.abs(fits).argmax())
-        own, wanted = self.means(np.c_[columns[:, best], self.observed], self.learns).to_numpy().T
+        own, wanted = (
+            self.means(np.c_[columns[:, best], self.observed], self.train_mask).to_numpy().T
+        )
         slope = fits[best] * wanted.std() / (own.std() or 1)
         return best, wanted.mean() + slope * (columns[:, best] - own.mean())
 
     def linear(self, states: np.ndarray) -> np.ndarray:
         """A ridge regression on all cells, its penalty chosen on unbroken blocks of time."""
-        spread = states[self.learns].std(axis=0, dtype=float)
+        spread = states[self.train_mask].std(axis=0, dtype=float)
         X = states / np.where(spread > 1e-6, spread, np.inf)
-        known, wanted = X[self.learns], self.observed[self.learns]
+        known, wanted = X[self.train_mask], self.observed[self.train_mask]
         errors = np.zeros(len(_PENALTIES))
         for fit, held in KFold(_FOLDS).split(known):
             # A copy of the store for each penalty, so that one fit serves them all.
@@ -113,30 +115,32 @@ def rain_indices(rain: np.ndarray, rows: np.ndarray, window: int) -> np.ndarray:
     return np.column_stack([filled.ewm(alpha=1 / m).mean().to_numpy()[rows] for m in memories])
 
 
-def probe_tables(problem: Problem, lstm: Lstm, portion: Portion, tasks: TaskMap) -> Tables:
+def probe_tables(dataset: Dataset, lstm: Lstm, budget: Budget, tasks: TaskMap) -> Tables:
     """Probes learn outside the test period and are judged in it; without one, on validation."""
-    part = "test" if problem.holdout.judge.any() else "validation"
-    folds = [problem.holdout] if part == "test" else problem.folds
-    judge = np.any([fold.judge for fold in folds], axis=0)
+    part = "test" if dataset.holdout.validation.any() else "validation"
+    folds = [dataset.holdout] if part == "test" else dataset.folds
+    validation = np.any([fold.validation for fold in folds], axis=0)
     parts = []
     read: dict[bytes, list[np.ndarray]] = {}
-    for name, store in probes_of(problem).items():
-        periods = [answered(problem, lstm, mask & ~np.isnan(store)) for mask in (~judge, judge)]
-        periods = [middles(rows, portion.states(lstm, len(rows))) for rows in periods]
+    for name, store in probes_of(dataset).items():
+        periods = [
+            answered(dataset, lstm, mask & ~np.isnan(store)) for mask in (~validation, validation)
+        ]
+        periods = [middles(rows, budget.states(lstm, len(rows))) for rows in periods]
         if fault := _fault(store, periods, part):
             log.warning('The probe "%s" is left out: %s.', name, fault)
             continue
         rows = np.sort(np.concatenate(periods))
         if rows.tobytes() not in read:
-            read = {rows.tobytes(): _states(problem, lstm, rows, tasks)}
-        labels = problem.clock.label(pd.DatetimeIndex(problem.target.index[rows]))
-        probe = Probe(labels.tz_localize(None).to_numpy(), store[rows], ~judge[rows])
+            read = {rows.tobytes(): _states(dataset, lstm, rows, tasks)}
+        labels = dataset.clock.label(pd.DatetimeIndex(dataset.target.index[rows]))
+        probe = Probe(labels.tz_localize(None).to_numpy(), store[rows], ~validation[rows])
         trained, untrained = read[rows.tobytes()]
-        controls = dict(_controls(problem, lstm, rows, probe, untrained))
+        controls = dict(_controls(dataset, lstm, rows, probe, untrained))
         tables = _tables(probe, labels, trained, controls, len(lstm.members))
         for table in tables.values():
             table.insert(0, "series", name)
-        described = {"part": part, "means_of": probe.span, "unit": problem.records.units[name]}
+        described = {"part": part, "means_of": probe.span, "unit": dataset.records.units[name]}
         parts.append(tables | {"probes": tables["probes"].assign(**described)})
     return joined_tables(parts)
 
@@ -150,13 +154,13 @@ def _fault(store: np.ndarray, periods: list[np.ndarray], part: str) -> str:
     return ""
 
 
-def _states(problem: Problem, lstm: Lstm, rows: np.ndarray, tasks: TaskMap) -> list[np.ndarray]:
+def _states(dataset: Dataset, lstm: Lstm, rows: np.ndarray, tasks: TaskMap) -> list[np.ndarray]:
     """Rows by the cells of all members: of the networks, and of as many untrained ones."""
     outputs, cells = lstm.members[0]["head.weight"].shape
     inputs = lstm.members[0]["lstm.weight_ih_l0"].shape[1]
-    seeds = range(problem.study.seed, problem.study.seed + len(lstm.members))
+    seeds = range(dataset.study.seed, dataset.study.seed + len(lstm.members))
     members = [*lstm.members, *(initial_weights(inputs, cells, outputs, seed) for seed in seeds)]
-    shared = lstm.encoding.sequence(problem.inputs.X), lstm.attributes, rows, lstm.window
+    shared = lstm.encoding.sequence(dataset.inputs.X), lstm.attributes, rows, lstm.window
     return np.hsplit(np.hstack(tasks(cell_states, shared, members, "Reading cells")), 2)
 
 
@@ -167,13 +171,13 @@ def cell_states(shared: tuple[np.ndarray, np.ndarray, np.ndarray, int], of: Weig
 
 
 def _controls(
-    problem: Problem, lstm: Lstm, rows: np.ndarray, probe: Probe, untrained: np.ndarray
+    dataset: Dataset, lstm: Lstm, rows: np.ndarray, probe: Probe, untrained: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Estimates of the store that owe nothing to training."""
     if probe.knows_seasons:
         yield "seasonal_cycle", probe.cycle(probe.observed)
-    if problem.feature_set.rain:
-        indices = rain_indices(problem.catchment_rain, rows, lstm.window)
+    if dataset.feature_set.rain:
+        indices = rain_indices(dataset.catchment_rain, rows, lstm.window)
         yield "rain_index", probe.best_column(indices)[1]
     yield "untrained_best_cell", probe.best_column(untrained)[1]
     yield "untrained_linear", probe.linear(untrained)
@@ -186,18 +190,18 @@ def _tables(
     controls: dict[str, np.ndarray],
     members: int,
 ) -> Tables:
-    judged = ~probe.learns
+    scored = ~probe.train_mask
     best, in_unit = probe.best_column(states)
     estimates = pd.DataFrame({"best_cell": in_unit, "linear": probe.linear(states)} | controls)
     scores = _scores(probe, estimates)
     member, cell = np.divmod(np.arange(states.shape[1]), states.shape[1] // members)
     cells = pd.DataFrame({"member": member + 1, "cell": cell + 1}).assign(
-        correlation=probe.agreement(states, judged),
-        fit_correlation=probe.agreement(states, probe.learns),
+        correlation=probe.agreement(states, scored),
+        fit_correlation=probe.agreement(states, probe.train_mask),
         is_best=np.arange(len(cell)) == best,
     )
     shown = estimates[_OF_THE_NETWORK].assign(observed=probe.observed, state=states[:, best])
-    means = probe.means(shown.to_numpy(), judged).set_axis(shown.columns, axis="columns")
+    means = probe.means(shown.to_numpy(), scored).set_axis(shown.columns, axis="columns")
     means.index = pd.DatetimeIndex(means.index).tz_localize(labels.tz, "NaT", "shift_forward")
     own = scores.probe.isin(_OF_THE_NETWORK)
     chosen = cells[["member", "cell"]].iloc[[best]].astype(float).reset_index(drop=True)
@@ -205,20 +209,20 @@ def _tables(
         "probes": scores[own].join(chosen),
         "probe_controls": scores[~own].rename(columns={"probe": "control"}),
         "probe_cells": cells,
-        "probe_series": shown.set_index(labels.rename("time"))[judged].reset_index(),
+        "probe_series": shown.set_index(labels.rename("time"))[scored].reset_index(),
         "probe_means": _with_extremes(means.rename_axis("time").reset_index()),
     }
 
 
 def _scores(probe: Probe, estimates: pd.DataFrame) -> pd.DataFrame:
-    values, judged = estimates.to_numpy(), ~probe.learns
-    anomalies = probe.agreement(values, judged, on_anomalies=True)
+    values, scored = estimates.to_numpy(), ~probe.train_mask
+    anomalies = probe.agreement(values, scored, on_anomalies=True)
     has_anomalies = probe.knows_seasons & (estimates.columns != "seasonal_cycle")
     return pd.DataFrame({"probe": estimates.columns}).assign(
-        correlation=probe.agreement(values, judged),
+        correlation=probe.agreement(values, scored),
         anomaly_correlation=np.where(has_anomalies, anomalies, np.nan),
-        step_correlation=correlations(values[judged], probe.observed[judged]),
-        fit_correlation=probe.agreement(values, probe.learns),
+        step_correlation=correlations(values[scored], probe.observed[scored]),
+        fit_correlation=probe.agreement(values, probe.train_mask),
     )
 
 

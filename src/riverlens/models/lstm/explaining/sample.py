@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from riverlens.dataset import Problem
+from riverlens.dataset import Dataset
 from riverlens.models.lstm.model import Lstm
 from riverlens.sampling import middles
 from riverlens.study.attributions import ATTRIBUTIONS, Attribution
@@ -24,45 +24,45 @@ _USUAL_STATES, _FEWEST_STATES = 20_000, 600
 class Period:
     """The `rows` of a `part` that have an output. They need no observation."""
 
-    problem: Problem
+    dataset: Dataset
     part: str
     rows: np.ndarray
 
     @classmethod
-    def explained(cls, problem: Problem, lstm: Lstm) -> Self:
-        part, mask = problem.explained
-        return cls(problem, part, answered(problem, lstm, mask))
+    def explained(cls, dataset: Dataset, lstm: Lstm) -> Self:
+        part, mask = dataset.explained
+        return cls(dataset, part, answered(dataset, lstm, mask))
 
     @cached_property
     def labels(self) -> pd.DatetimeIndex:
         """Of all the problem's rows."""
-        return self.problem.clock.label(pd.DatetimeIndex(self.problem.target.index))
+        return self.dataset.clock.label(pd.DatetimeIndex(self.dataset.target.index))
 
     @cached_property
     def rain(self) -> pd.Series:
         """The catchment's, in the period. It is all missing in a study without rain."""
-        rain = self.problem.catchment_rain[self.rows] if self.problem.feature_set.rain else np.nan
+        rain = self.dataset.catchment_rain[self.rows] if self.dataset.feature_set.rain else np.nan
         return pd.Series(rain, self.labels[self.rows])
 
 
-def answered(problem: Problem, lstm: Lstm, mask: np.ndarray) -> np.ndarray:
+def answered(dataset: Dataset, lstm: Lstm, mask: np.ndarray) -> np.ndarray:
     """The rows of a mask that have an output. Those with a whole window, if there are several."""
-    rows = np.flatnonzero(mask & problem.can_issue)
-    whole = rows[rows >= np.argmax(problem.can_issue) + lstm.window - 1]
+    rows = np.flatnonzero(mask & dataset.can_issue)
+    whole = rows[rows >= np.argmax(dataset.can_issue) + lstm.window - 1]
     return whole if len(whole) > 1 else rows
 
 
-def probes_of(problem: Problem) -> dict[str, np.ndarray]:
+def probes_of(dataset: Dataset) -> dict[str, np.ndarray]:
     """The probes that this catchment has any value of."""
-    values = problem.records.values
-    names = [name for name, series in problem.study.series.items() if series.role == "probe"]
+    values = dataset.records.values
+    names = [name for name, series in dataset.study.series.items() if series.role == "probe"]
     return {
         name: values[name].to_numpy() for name in names if name in values and values[name].count()
     }
 
 
 @dataclass(frozen=True)
-class Portion:
+class Budget:
     """A catchment's `place` among the `count` that share the budget, or None if it has no share."""
 
     settings: ExplainSettings

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
-from riverlens.dataset import Problem
+from riverlens.dataset import Dataset
 from riverlens.explain.agreement import as_shares
 from riverlens.features import Inputs
 from riverlens.models.lstm.explaining.influence import (
@@ -20,7 +20,7 @@ from riverlens.models.lstm.explaining.influence import (
     yearly_rain,
 )
 from riverlens.models.lstm.explaining.integrated import Explained, integrated_gradients
-from riverlens.models.lstm.explaining.sample import Period, Portion, nested_samples
+from riverlens.models.lstm.explaining.sample import Budget, Period, nested_samples
 from riverlens.models.lstm.model import Lstm
 from riverlens.sampling import middles
 from riverlens.study.attributions import ATTRIBUTIONS
@@ -33,7 +33,7 @@ _MOST_LAG_BINS = 92
 
 
 @dataclass(frozen=True)
-class Subject:
+class AttributionInputs:
     """`owners` is features by series: 1 where a feature is made from a series."""
 
     lstm: Lstm
@@ -51,7 +51,7 @@ class Job(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Digest:
+class AttributionSummary:
     """What is kept of a job's attributions.
 
     `steps` and `at_edge` are days by series, and `sizes` each feature's absolute sum. `lags` is
@@ -85,10 +85,10 @@ def explained_windows(lstm: Lstm, inputs: Inputs, output: int) -> tuple[Explaine
     return Explained(lstm.members, lstm.attributes, output, origin), windows - origin
 
 
-def attribute(subject: Subject, job: Job) -> Digest:
+def attribute(shared: AttributionInputs, job: Job) -> AttributionSummary:
     from riverlens.models.lstm.explaining import attributions
 
-    given, checks = explained_windows(subject.lstm, subject.inputs[job.rows], job.output), None
+    given, checks = explained_windows(shared.lstm, shared.inputs[job.rows], job.output), None
     if job.method == "integrated_gradients":
         values, start, end, gaps, points = integrated_gradients(*given)
         checks = np.column_stack([end - start, gaps, points])
@@ -96,11 +96,11 @@ def attribute(subject: Subject, job: Job) -> Digest:
         values = getattr(attributions, job.method)(*given, job.seed)
     else:
         values = getattr(attributions, job.method)(*given)
-    values = values[..., : len(subject.owners)]
-    by_series = np.abs(values @ subject.owners).transpose(0, 2, 1)
-    bins = lag_bins(subject.lstm.window)
-    return Digest(
-        *steps_of_influence(by_series, subject.share),
+    values = values[..., : len(shared.owners)]
+    by_series = np.abs(values @ shared.owners).transpose(0, 2, 1)
+    bins = lag_bins(shared.lstm.window)
+    return AttributionSummary(
+        *steps_of_influence(by_series, shared.share),
         sizes=np.abs(values).sum(axis=(0, 1), dtype=float),
         lags=np.add.reduceat(by_series[..., ::-1], bins, axis=2) if job.keeps_lags else None,
         checks=checks,
@@ -109,17 +109,17 @@ def attribute(subject: Subject, job: Job) -> Digest:
 
 log = logging.getLogger(__name__)
 
-Done = Sequence[tuple[Job, Digest]]
+Done = Sequence[tuple[Job, AttributionSummary]]
 
 _MAP_METHOD, _MAP_DAYS, _MAP_SERIES = "input_x_gradient", 92, 3
 _FEWEST_AT_A_LEAD = 12
 
 
-def influence_tables(problem: Problem, lstm: Lstm, portion: Portion, tasks: TaskMap) -> Tables:
+def influence_tables(dataset: Dataset, lstm: Lstm, budget: Budget, tasks: TaskMap) -> Tables:
     """Every method explains the longest lead. GradientSHAP ranks the inputs at the others too."""
-    period, study = Period.explained(problem, lstm), problem.study
-    counts = portion.days(lstm, len(period.rows))
-    if portion.place == 0 and (left_out := [m for m in study.explain.methods if m not in counts]):
+    period, study = Period.explained(dataset, lstm), dataset.study
+    counts = budget.days(lstm, len(period.rows))
+    if budget.place == 0 and (left_out := [m for m in study.explain.methods if m not in counts]):
         log.warning(
             "Explaining these networks by %s would take long, and is left out. To do it all the "
             "same, set days in [explain].",
@@ -127,7 +127,7 @@ def influence_tables(problem: Problem, lstm: Lstm, portion: Portion, tasks: Task
         )
     seasons = period.labels.day_of_year.to_numpy()
     samples = nested_samples(period.rows, seasons, counts, study.seed)
-    longest = problem.leads.index(problem.horizon)
+    longest = dataset.leads.index(dataset.horizon)
     jobs = [
         job
         for method, rows in reversed(samples.items())
@@ -136,26 +136,26 @@ def influence_tables(problem: Problem, lstm: Lstm, portion: Portion, tasks: Task
     if not jobs:
         return {"importance": _importance(period, [])}
     if (shap := samples.get("gradient_shap")) is not None:
-        few = middles(shap, max(len(shap) // len(problem.leads), _FEWEST_AT_A_LEAD))
-        for output in sorted({*range(len(problem.leads))} - {longest}):
+        few = middles(shap, max(len(shap) // len(dataset.leads), _FEWEST_AT_A_LEAD))
+        for output in sorted({*range(len(dataset.leads))} - {longest}):
             jobs += jobs_for(lstm, "gradient_shap", few, output, study.seed)
-    if portion.is_in_depth and _MAP_METHOD in counts:
+    if budget.is_in_depth and _MAP_METHOD in counts:
         mapped = jobs_for(lstm, _MAP_METHOD, _rows_to_map(period), longest, study.seed)
         jobs += [job._replace(keeps_lags=True) for job in mapped]
 
-    owners = problem.feature_set.series_shares()
-    subject = Subject(
-        lstm, problem.inputs, owners.to_numpy(np.float32), study.explain.influence_share
+    owners = dataset.feature_set.series_shares()
+    shared = AttributionInputs(
+        lstm, dataset.inputs, owners.to_numpy(np.float32), study.explain.influence_share
     )
-    done = list(zip(jobs, tasks(attribute, subject, jobs, "Attributing"), strict=True))
-    sampled = [(job, digest) for job, digest in done if not job.keeps_lags]
-    main = [(job, digest) for job, digest in sampled if job.output == longest]
+    done = list(zip(jobs, tasks(attribute, shared, jobs, "Attributing"), strict=True))
+    sampled = [(job, result) for job, result in done if not job.keeps_lags]
+    main = [(job, result) for job, result in sampled if job.output == longest]
     importance = _importance(period, sampled)
     influence = _influence(period, main, list(owners))
     tables = {"importance": importance, "completeness": _completeness(period, main)}
     if influence.empty:
         return tables
-    at_longest = importance[importance.lead_hours == problem.horizon / HOUR]
+    at_longest = importance[importance.lead_hours == dataset.horizon / HOUR]
     summary = _summary(period, influence, at_longest)
     tables |= {
         "influence": influence.drop(columns="row"),
@@ -177,13 +177,13 @@ def _rows_to_map(period: Period) -> np.ndarray:
 
 
 def _importance(period: Period, done: Done) -> pd.DataFrame:
-    problem, sizes = period.problem, dict[tuple[int, str], np.ndarray]()
-    for job, digest in done:
-        sizes[job.output, job.method] = sizes.get((job.output, job.method), 0) + digest.sizes
+    dataset, sizes = period.dataset, dict[tuple[int, str], np.ndarray]()
+    for job, result in done:
+        sizes[job.output, job.method] = sizes.get((job.output, job.method), 0) + result.sizes
     rows = [
-        (period.part, problem.leads[output] / HOUR, method, feature.name, name, share * part)
+        (period.part, dataset.leads[output] / HOUR, method, feature.name, name, share * part)
         for (output, method), own in sorted(sizes.items())
-        for feature, share in zip(problem.feature_set.features, as_shares(own), strict=True)
+        for feature, share in zip(dataset.feature_set.features, as_shares(own), strict=True)
         for name, part in feature.shares.items()
     ]
     table = pd.DataFrame(
@@ -201,23 +201,23 @@ def _influence(period: Period, done: Done, names: list[str]) -> pd.DataFrame:
                 "row": np.repeat(job.rows, len(names)),
                 "method": job.method,
                 "series": np.tile(names, len(job.rows)),
-                "steps": digest.steps.ravel(),
-                "at_edge": digest.at_edge.ravel(),
+                "steps": result.steps.ravel(),
+                "at_edge": result.at_edge.ravel(),
             }
         )
-        for job, digest in sorted(done, key=lambda pair: [*ATTRIBUTIONS].index(pair[0].method))
+        for job, result in sorted(done, key=lambda pair: [*ATTRIBUTIONS].index(pair[0].method))
     ]
     table = pd.concat(parts).query("steps > 0")
     order = np.lexsort((table.row, pd.factorize(table.method)[0]))
     table = table.iloc[order].reset_index(drop=True)
     table.insert(0, "time", period.labels[table.row])
-    return table.assign(lead_hours=period.problem.horizon / HOUR)
+    return table.assign(lead_hours=period.dataset.horizon / HOUR)
 
 
 def _summary(period: Period, influence: pd.DataFrame, importance: pd.DataFrame) -> pd.DataFrame:
     """The series that the report speaks of comes first: the rain that matters most."""
     shares = importance.groupby("series").share.sum().sort_values(ascending=False, kind="stable")
-    gauges = period.problem.feature_set.gauges
+    gauges = period.dataset.feature_set.gauges
     order = sorted(shares.index, key=lambda name: gauges[name].kind != "rain")
     order = [*order[:1], *shares.index.drop(order[0])]
     table = influence.groupby(["series", "method"], sort=False).agg(
@@ -232,11 +232,11 @@ def _summary(period: Period, influence: pd.DataFrame, importance: pd.DataFrame) 
 def _completeness(period: Period, done: Done) -> pd.DataFrame:
     """In standard deviations of the output."""
     parts = [
-        pd.DataFrame(digest.checks, columns=["change", "gap", "points"])
+        pd.DataFrame(result.checks, columns=["change", "gap", "points"])
         .astype({"points": int})
         .set_index(period.labels[job.rows].rename("time"))
-        for job, digest in done
-        if digest.checks is not None
+        for job, result in done
+        if result.checks is not None
     ]
     return pd.concat(parts).sort_index().reset_index() if parts else pd.DataFrame()
 
@@ -253,13 +253,13 @@ def _map(
                 "method": job.method,
                 "series": name,
                 "lag_steps": np.tile(bins, len(job.rows)),
-                "share": as_shares(digest.lags[:, names.index(name)].astype(float))
+                "share": as_shares(result.lags[:, names.index(name)].astype(float))
                 .ravel()
                 .round(6),
             }
         )
         for name in ranked[:_MAP_SERIES]
-        for job, digest in done
-        if digest.lags is not None
+        for job, result in done
+        if result.lags is not None
     ]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()

@@ -7,7 +7,7 @@ from riverlens.explain.ale import accumulated_local_effects
 from riverlens.explain.dependence import partial_dependence
 from riverlens.explain.thresholds import effect_thresholds
 from riverlens.features.groups import EARLIER, RECENT, in_own_unit
-from riverlens.models.trees.explaining.sample import Scope
+from riverlens.models.trees.explaining.sample import ExplainSample
 from riverlens.sampling import spread_over
 from riverlens.tables import Tables
 
@@ -17,16 +17,16 @@ _EXTREMES = 10  # rows at each end of a feature's range that the sample must not
 _BORROWED = 1e-9
 
 
-def effect_tables(scope: Scope, sizes: np.ndarray) -> Tables:
+def effect_tables(sample: ExplainSample, sizes: np.ndarray) -> Tables:
     """Values are in each gauge's own unit, and `model_value` as the model takes them."""
-    columns = _chosen(scope, sizes)
+    columns = _chosen(sample, sizes)
     if not columns:
         return {}
-    rows, weights = _with_extremes(scope, columns)
-    inputs, feature_set = scope.problem.inputs[rows], scope.problem.feature_set
+    rows, weights = _with_extremes(sample, columns)
+    inputs, feature_set = sample.dataset.inputs[rows], sample.dataset.feature_set
     methods = {
-        "partial dependence": partial_dependence(scope.model, inputs, columns, weights=weights),
-        "ale": accumulated_local_effects(scope.model, inputs, columns, weights=weights),
+        "partial dependence": partial_dependence(sample.model, inputs, columns, weights=weights),
+        "ale": accumulated_local_effects(sample.model, inputs, columns, weights=weights),
     }
     curves, thresholds = [], []
     for method, table in methods.items():
@@ -49,25 +49,25 @@ def effect_tables(scope: Scope, sizes: np.ndarray) -> Tables:
     return {"effects": pd.concat(curves), "effect_thresholds": pd.DataFrame(thresholds)}
 
 
-def _chosen(scope: Scope, sizes: np.ndarray) -> list[int]:
+def _chosen(sample: ExplainSample, sizes: np.ndarray) -> list[int]:
     """The most important, with the best recent and earlier rain in place of the last if need be."""
-    ranked = scope.features.assign(size=sizes).query("size > 0")
+    ranked = sample.features.assign(size=sizes).query("size > 0")
     ranked = ranked.sort_values("size", ascending=False, kind="stable")
     rain = ranked[(ranked.kind == "rain") & ranked.aspect.isin([RECENT, EARLIER])]
     wanted = [*ranked.index[:1], *rain.drop_duplicates("aspect").index, *ranked.index]
-    kept = list(dict.fromkeys(wanted))[: scope.settings.effects]
+    kept = list(dict.fromkeys(wanted))[: sample.settings.effects]
     return [column for column in ranked.index if column in kept]
 
 
-def _with_extremes(scope: Scope, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
+def _with_extremes(sample: ExplainSample, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
     """The sample, with rows that carry each curve over all that the model has seen."""
-    X = scope.problem.inputs.X
+    X = sample.dataset.inputs.X
     weights = np.zeros(len(X))
-    weights[scope.rows] = scope.weights
+    weights[sample.rows] = sample.weights
     for column in columns:
         own, trained = (
             pd.Series(X[rows, column], rows).dropna().sort_values(kind="stable")
-            for rows in (scope.all_rows, scope.training_rows)
+            for rows in (sample.all_rows, sample.training_rows)
         )
         weights[[*own.index[:_EXTREMES], *own.index[-_EXTREMES:]]] = 1
         for beyond in (trained[trained < own.min()], trained[trained > own.max()]):

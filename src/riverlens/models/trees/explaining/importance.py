@@ -12,8 +12,8 @@ from riverlens.explain.extremes import tornado
 from riverlens.explain.impurity import impurity_importance
 from riverlens.explain.permutation import permutation_importance
 from riverlens.features import Inputs
-from riverlens.models.trees.explaining.sample import Scope, eventful
-from riverlens.models.trees.model import Model, allocate
+from riverlens.models.trees.explaining.sample import ExplainSample, eventful
+from riverlens.models.trees.model import LeadModel, allocate
 from riverlens.tables import Tables
 
 # These two are defined on the rows that the trees were grown on, whichever part is explained.
@@ -31,64 +31,64 @@ class Importance(NamedTuple):
     tornado: pd.DataFrame
 
 
-def mean_contributions(model: Model, inputs: Inputs, weights: np.ndarray) -> np.ndarray:
+def mean_contributions(model: LeadModel, inputs: Inputs, weights: np.ndarray) -> np.ndarray:
     """Mean absolute SHAP values, or for the hybrid the allocation that stands for them."""
     return np.average(np.abs(allocate(model, inputs).contributions), axis=0, weights=weights)
 
 
-def measure_importance(scope: Scope) -> Importance:
-    ends = tornado(scope.model, scope.problem.inputs[scope.all_rows])
+def measure_importance(sample: ExplainSample) -> Importance:
+    ends = tornado(sample.model, sample.dataset.inputs[sample.all_rows])
     sizes = {
-        "shap": mean_contributions(scope.model, scope.inputs, scope.weights),
-        "permutation": _out_of_bag(scope),
-        "impurity": impurity_importance(scope.model, scope.inputs),
+        "shap": mean_contributions(sample.model, sample.inputs, sample.weights),
+        "permutation": _out_of_bag(sample),
+        "impurity": impurity_importance(sample.model, sample.inputs),
         "tornado": ends.span.to_numpy(),
     }
-    return Importance(sizes, ends.assign(feature=scope.names).iloc[scope.model.blend.columns])
+    return Importance(sizes, ends.assign(feature=sample.names).iloc[sample.model.blend.columns])
 
 
-def _out_of_bag(scope: Scope) -> np.ndarray:
+def _out_of_bag(sample: ExplainSample) -> np.ndarray:
     """Without a bootstrap no row is out of bag, so the whole forest is judged on its own rows."""
-    recipe, sizes = scope.fitted.recipes[scope.lead], np.zeros(len(scope.names))
-    plan = recipe.plan(*scope.training())
-    sizes[scope.model.blend.columns] = permutation_importance(
-        scope.model.trees,
+    config, sizes = sample.fitted.configs[sample.lead], np.zeros(len(sample.names))
+    plan = config.plan(*sample.training())
+    sizes[sample.model.blend.columns] = permutation_importance(
+        sample.model.trees,
         plan.X,
         plan.y,
-        settings=recipe.forest,
+        settings=config.forest,
         weights=plan.weights,
-        seed=recipe.seed,
-        out_of_bag=recipe.forest.bootstrap,
+        seed=config.seed,
+        out_of_bag=config.forest.bootstrap,
     )
     return sizes
 
 
-def importance_tables(scope: Scope, importance: Importance) -> Tables:
+def importance_tables(sample: ExplainSample, importance: Importance) -> Tables:
     shares = {method: as_shares(sizes) for method, sizes in importance.sizes.items()}
     return {
-        "importance": _by_feature(scope, shares),
-        "importance_groups": _by_group(scope, pd.DataFrame(shares)),
+        "importance": _by_feature(sample, shares),
+        "importance_groups": _by_group(sample, pd.DataFrame(shares)),
         "tornado": importance.tornado,
-        "feature_correlations": _correlations(scope, shares["shap"]),
+        "feature_correlations": _correlations(sample, shares["shap"]),
     }
 
 
-def _by_feature(scope: Scope, shares: dict[str, np.ndarray]) -> pd.DataFrame:
+def _by_feature(sample: ExplainSample, shares: dict[str, np.ndarray]) -> pd.DataFrame:
     """A feature of several series has a row for each."""
-    features = scope.problem.feature_set.features
+    features = sample.dataset.feature_set.features
     rows = [
-        ("train" if method in _ON_TRAINING else scope.part, method, scope.names[column], *credit)
+        ("train" if method in _ON_TRAINING else sample.part, method, sample.names[column], *credit)
         for method, own in shares.items()
-        for column in scope.model.blend.columns
+        for column in sample.model.blend.columns
         for credit in ((name, own[column] * p) for name, p in features[column].shares.items())
     ]
     return pd.DataFrame(rows, columns=["part", "method", "feature", "series", "share"])
 
 
-def _by_group(scope: Scope, shares: pd.DataFrame) -> pd.DataFrame:
-    used = scope.features.iloc[scope.model.blend.columns]
+def _by_group(sample: ExplainSample, shares: pd.DataFrame) -> pd.DataFrame:
+    used = sample.features.iloc[sample.model.blend.columns]
     rain = used[used.kind == "rain"].sort_values("window_hours", kind="stable")
-    portions = scope.series_shares.loc[used.index]
+    portions = sample.series_shares.loc[used.index]
     groupings = {
         "series": (portions.T @ shares.loc[used.index])[portions.any()],
         "kind": shares.loc[used.index].groupby(used.group).sum(),
@@ -103,57 +103,61 @@ def _by_group(scope: Scope, shares: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["method", "by", "group", "share"])
 
 
-def _correlations(scope: Scope, shares: np.ndarray) -> pd.DataFrame:
+def _correlations(sample: ExplainSample, shares: np.ndarray) -> pd.DataFrame:
     """Pearson's, among the target and the most important features."""
-    used = np.asarray(scope.model.blend.columns)
+    used = np.asarray(sample.model.blend.columns)
     top = np.sort(used[np.argsort(-shares[used], kind="stable")[:_MOST_CORRELATED]])
-    rows = scope.all_rows[:: len(scope.all_rows) // _CORRELATION_ROWS + 1]
-    table = pd.DataFrame(scope.problem.inputs.X[np.ix_(rows, top)], columns=scope.names[top])
-    table["target"] = scope.problem.observed(scope.lead)[rows]
+    rows = sample.all_rows[:: len(sample.all_rows) // _CORRELATION_ROWS + 1]
+    table = pd.DataFrame(sample.dataset.inputs.X[np.ix_(rows, top)], columns=sample.names[top])
+    table["target"] = sample.dataset.observed(sample.lead)[rows]
     matrix = table.corr().rename_axis("feature").reset_index()
     return matrix.melt("feature", var_name="other", value_name="correlation")
 
 
-def stability_tables(scope: Scope, by_method: dict[str, np.ndarray]) -> Tables:
-    size = max(round(_ROW_SHARE * scope.settings.rows), _LEAST_ROWS)
-    rows, weights = eventful(scope.problem, scope.all_rows, scope.lead, size)
-    inputs = scope.problem.inputs[rows]
-    trials = enumerate(scope.fitted.validation[scope.lead], 1)
-    main = scope.problem.study.split.model_name
-    sizes = {("", main): mean_contributions(scope.model, inputs, weights)}
+def stability_tables(sample: ExplainSample, by_method: dict[str, np.ndarray]) -> Tables:
+    size = max(round(_ROW_SHARE * sample.settings.rows), _LEAST_ROWS)
+    rows, weights = eventful(sample.dataset, sample.all_rows, sample.lead, size)
+    inputs = sample.dataset.inputs[rows]
+    trials = enumerate(sample.fitted.validation[sample.lead], 1)
+    main = sample.dataset.study.split.model_name
+    sizes = {("", main): mean_contributions(sample.model, inputs, weights)}
     for number, trial in trials:
         sizes["folds", f"fold {number}"] = mean_contributions(trial.forest, inputs, weights)
-    for number in range(1, scope.settings.seeds + 1):
-        model = _with_other_seed(scope, number)
+    for number in range(1, sample.settings.seeds + 1):
+        model = _with_other_seed(sample, number)
         sizes["seeds", f"seed {number}"] = mean_contributions(model, inputs, weights)
 
     agreement = [
-        _compare(scope, "methods", pair, by_method[pair[0]], by_method[pair[1]])
+        _compare(sample, "methods", pair, by_method[pair[0]], by_method[pair[1]])
         for pair in combinations(by_method, 2)
     ]
     agreement += [
-        _compare(scope, across, (main, name), sizes["", main], own)
+        _compare(sample, across, (main, name), sizes["", main], own)
         for (across, name), own in sizes.items()
         if across
     ]
     shares = [
         {"model": name, "series": series, "share": share}
         for (_, name), own in sizes.items()
-        for series, share in (as_shares(own) @ scope.series_shares).items()
+        for series, share in (as_shares(own) @ sample.series_shares).items()
     ]
     return {"agreement": pd.DataFrame(agreement), "stability": pd.DataFrame(shares)}
 
 
-def _with_other_seed(scope: Scope, step: int) -> Model:
-    recipe = scope.fitted.recipes[scope.lead]
-    return replace(recipe, seed=recipe.seed + step).fit(*scope.training())
+def _with_other_seed(sample: ExplainSample, step: int) -> LeadModel:
+    config = sample.fitted.configs[sample.lead]
+    return replace(config, seed=config.seed + step).fit(*sample.training())
 
 
 def _compare(
-    scope: Scope, across: str, names: tuple[str, str], first: np.ndarray, second: np.ndarray
+    sample: ExplainSample,
+    across: str,
+    names: tuple[str, str],
+    first: np.ndarray,
+    second: np.ndarray,
 ) -> dict[str, object]:
-    used = scope.model.blend.columns
-    by_series = [as_shares(sizes) @ scope.series_shares for sizes in (first, second)]
+    used = sample.model.blend.columns
+    by_series = [as_shares(sizes) @ sample.series_shares for sizes in (first, second)]
     return {
         "across": across,
         "first": names[0],

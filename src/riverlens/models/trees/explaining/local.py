@@ -10,7 +10,7 @@ from riverlens.explain.agreement import TOP, as_shares, shared_top
 from riverlens.explain.bins import Bins
 from riverlens.explain.surrogate import lime, lime_search
 from riverlens.features import Inputs
-from riverlens.models.trees.explaining.sample import Scope, eventful
+from riverlens.models.trees.explaining.sample import ExplainSample, eventful
 from riverlens.models.trees.model import allocate
 from riverlens.sampling import spread_over
 from riverlens.tables import Tables
@@ -21,68 +21,70 @@ _MOST_ROWS_A_PHASE = 20
 _BIN_ROWS = 4000
 
 
-def local_tables(scope: Scope) -> Tables:
+def local_tables(sample: ExplainSample) -> Tables:
     """`lime_bins` is written even without floods, since `riverlens explain` needs it."""
-    courses = [_course(scope, flood) for flood in _chosen_floods(scope).itertuples()]
+    courses = [_course(sample, flood) for flood in _chosen_floods(sample).itertuples()]
     courses = [course for course in courses if len(course)]
-    settings, problem = scope.settings, scope.problem
+    settings, dataset = sample.settings, sample.dataset
     # Like the floods that it explains, LIME's training data is mostly of a river that moves.
-    training = problem.inputs[eventful(problem, scope.training_rows, scope.lead, _BIN_ROWS)[0]]
+    training = dataset.inputs[eventful(dataset, sample.training_rows, sample.lead, _BIN_ROWS)[0]]
     count, width = settings.lime_bins[0], next(iter(settings.lime_widths), None)
     tables: Tables = {}
     if courses:
         course = pd.concat(courses, ignore_index=True)
-        moments = problem.inputs[course.row[course.is_moment].to_numpy()]
+        moments = dataset.inputs[course.row[course.is_moment].to_numpy()]
         if len(settings.lime_bins) * max(len(settings.lime_widths), 1) > 1:
-            tables["lime_search"] = search = _search(scope, moments, training)
+            tables["lime_search"] = search = _search(sample, moments, training)
             count, width = int(search.bins[0]), search.width.dropna().get(0)
     bins = Bins.learn(training.X, count)
     if courses:
-        weights = lime(scope.model, moments, bins, width=width, **_lime_options(scope))
-        tables |= _along_floods(scope, course, weights)
-    own = {"width": width or np.nan} | _lime_options(scope)
+        weights = lime(sample.model, moments, bins, width=width, **_lime_options(sample))
+        tables |= _along_floods(sample, course, weights)
+    own = {"width": width or np.nan} | _lime_options(sample)
     return tables | {
-        "lime_bins": bins.to_table(list(scope.names)),
+        "lime_bins": bins.to_table(list(sample.names)),
         "lime_settings": pd.DataFrame([own]),
     }
 
 
-def _lime_options(scope: Scope) -> dict:
-    settings, seed = scope.settings, scope.problem.study.seed
+def _lime_options(sample: ExplainSample) -> dict:
+    settings, seed = sample.settings, sample.dataset.study.seed
     return {"features": settings.lime_features, "samples": settings.lime_samples, "seed": seed}
 
 
-def _search(scope: Scope, moments: Inputs, training: Inputs) -> pd.DataFrame:
-    bins, widths = scope.settings.lime_bins, scope.settings.lime_widths or (None,)
-    options = _lime_options(scope)
-    return lime_search(scope.model, moments, training, bins=bins, widths=widths, **options)
+def _search(sample: ExplainSample, moments: Inputs, training: Inputs) -> pd.DataFrame:
+    bins, widths = sample.settings.lime_bins, sample.settings.lime_widths or (None,)
+    options = _lime_options(sample)
+    return lime_search(sample.model, moments, training, bins=bins, widths=widths, **options)
 
 
-def _chosen_floods(scope: Scope) -> pd.DataFrame:
+def _chosen_floods(sample: ExplainSample) -> pd.DataFrame:
     """Those nearest the given dates, or the largest of the explained part, and then of the rest."""
-    events, wanted = scope.problem.events, scope.settings.floods
+    events, wanted = sample.dataset.events, sample.settings.floods
     if isinstance(wanted, int):
-        ranked = events.assign(is_own=events.part == scope.part)
+        ranked = events.assign(is_own=events.part == sample.part)
         return ranked.sort_values(["is_own", "peak"], ascending=False).head(wanted)
-    times = [scope.problem.clock.instant(day) for day in wanted if len(events)]
+    times = [sample.dataset.clock.instant(day) for day in wanted if len(events)]
     nearest = [np.maximum(events.start - time, time - events.end).idxmin() for time in times]
     return events.loc[list(dict.fromkeys(nearest))]
 
 
-def _course(scope: Scope, flood: Any) -> pd.DataFrame:
+def _course(sample: ExplainSample, flood: Any) -> pd.DataFrame:
     """A row for each time in a flood that is explained, with the `row` of its issue time."""
-    problem = scope.problem
-    flow = problem.target.loc[flood.start : flood.end]
+    dataset = sample.dataset
+    flow = dataset.target.loc[flood.start : flood.end]
     high = flow.index[flow >= flow.min() + _FOOT * (flood.peak - flow.min())]
     course = pd.DataFrame({"observed": flow, "phase": flood_phases(flow, pd.DataFrame([flood]))})
     # One step more on each side gives even a flash flood a rising limb.
-    course = course.loc[high[0] - problem.clock.step : high[-1] + problem.clock.step]
-    course["row"] = problem.target.index.get_indexer(course.index) - problem.clock.steps(scope.lead)
-    course = course[(course.row >= 0) & problem.can_issue[course.row.clip(lower=0)]]
+    course = course.loc[high[0] - dataset.clock.step : high[-1] + dataset.clock.step]
+    course["row"] = dataset.target.index.get_indexer(course.index) - dataset.clock.steps(
+        sample.lead
+    )
+    course = course[(course.row >= 0) & dataset.can_issue[course.row.clip(lower=0)]]
 
-    at_peak = max(scope.settings.moments // 6, 1)
-    rising = (scope.settings.moments - at_peak + 1) // 2
-    counts = rising, at_peak, scope.settings.moments - at_peak - rising
+    at_peak = max(sample.settings.moments // 6, 1)
+    rising = (sample.settings.moments - at_peak + 1) // 2
+    counts = rising, at_peak, sample.settings.moments - at_peak - rising
     kept, moments = [], []
     for phase, count in zip(PHASES, counts, strict=True):
         own = course[course.phase == phase]
@@ -99,9 +101,9 @@ def _course(scope: Scope, flood: Any) -> pd.DataFrame:
     )
 
 
-def _along_floods(scope: Scope, course: pd.DataFrame, weights: pd.DataFrame) -> Tables:
-    inputs = scope.problem.inputs[course.row.to_numpy()]
-    allocation, moments = allocate(scope.model, inputs), np.flatnonzero(course.is_moment)
+def _along_floods(sample: ExplainSample, course: pd.DataFrame, weights: pd.DataFrame) -> Tables:
+    inputs = sample.dataset.inputs[course.row.to_numpy()]
+    allocation, moments = allocate(sample.model, inputs), np.flatnonzero(course.is_moment)
     shap, surrogate = allocation.contributions, np.zeros(inputs.X.shape)
     weights = weights.assign(row=moments[weights.row])
     surrogate[weights.row, weights.feature.to_numpy(int)] = weights.weight
@@ -123,12 +125,12 @@ def _along_floods(scope: Scope, course: pd.DataFrame, weights: pd.DataFrame) -> 
             rows, columns = (grid.ravel() for grid in np.meshgrid(own, leading, indexing="ij"))
             table = course.loc[rows, ["peak_time", "valid_time"]].assign(
                 method=method,
-                feature=scope.names[columns],
+                feature=sample.names[columns],
                 model_value=inputs.X[rows, columns],
                 contribution=values[:, leading].ravel(),
             )
             details.append(table)
-        shares += [(peak_time, *row) for row in _phase_shares(scope, flood, shap)]
+        shares += [(peak_time, *row) for row in _phase_shares(sample, flood, shap)]
     return {
         "local_floods": hydrograph.join(fits.add_prefix("lime_").astype(float)),
         "local_features": pd.concat(details),
@@ -138,11 +140,11 @@ def _along_floods(scope: Scope, course: pd.DataFrame, weights: pd.DataFrame) -> 
     }
 
 
-def _phase_shares(scope: Scope, flood: pd.DataFrame, shap: np.ndarray) -> list[tuple]:
+def _phase_shares(sample: ExplainSample, flood: pd.DataFrame, shap: np.ndarray) -> list[tuple]:
     """A group's features are added up first, so that near copies which cancel count for nothing."""
-    kinds = pd.get_dummies(scope.features.group, dtype=float)
+    kinds = pd.get_dummies(sample.features.group, dtype=float)
     rows = []
-    for by, members in (("kind", kinds), ("series", scope.series_shares)):
+    for by, members in (("kind", kinds), ("series", sample.series_shares)):
         for phase, own in flood.groupby("phase", sort=False):
             shares = as_shares(np.abs(shap[own.index] @ members.to_numpy()).mean(axis=0))
             rows += [(phase, by, *each) for each in zip(members, shares, strict=True)]

@@ -8,28 +8,30 @@ import numpy as np
 
 from riverlens.features import Inputs
 from riverlens.forest import ForestSettings
-from riverlens.models.trees.config import Recipe
-from riverlens.models.trees.model import Blend
+from riverlens.models.trees.config import TreeConfig
+from riverlens.models.trees.model import LinearPart
 
 
-class Division(NamedTuple):
+class Split(NamedTuple):
     """The positions of the rows to learn from, and of those to judge on."""
 
     learned: np.ndarray
-    judged: np.ndarray
+    scored: np.ndarray
 
 
 @dataclass(frozen=True)
-class Exercise:
+class CVTask:
     """Rows to grow trees on, rows to judge them on, and the rest of the model, if there is any."""
 
     X: np.ndarray
     y: np.ndarray
     weights: np.ndarray | None
-    judged_X: np.ndarray
+    scored_X: np.ndarray
     observed: np.ndarray
     persistence: np.ndarray | None = None
-    rest: tuple[Blend, np.ndarray, np.ndarray] | None = None  # with the judged anchor and ridge
+    rest: tuple[LinearPart, np.ndarray, np.ndarray] | None = (
+        None  # with the judged anchor and ridge
+    )
 
     def forecast(self, forest: np.ndarray) -> np.ndarray:
         """The model's forecast, from the output of its trees for the judged rows."""
@@ -40,7 +42,7 @@ class Exercise:
 
 
 @dataclass(frozen=True)
-class ArraySubject:
+class ArraySearch:
     """A forest on a table as it is."""
 
     X: np.ndarray
@@ -48,7 +50,7 @@ class ArraySubject:
     weights: np.ndarray | None
     forest: ForestSettings
     seed: int
-    folds: Sequence[Division]
+    folds: Sequence[Split]
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -58,50 +60,50 @@ class ArraySubject:
     def training(self) -> np.ndarray:
         return np.arange(len(self.y))
 
-    def exercise(self, columns: Sequence[int], division: Division) -> Exercise:
-        learned, judged = division
-        X, judged_X = (self.X[np.ix_(rows, np.array(columns))] for rows in division)
+    def cv_task(self, columns: Sequence[int], split: Split) -> CVTask:
+        learned, scored = split
+        X, scored_X = (self.X[np.ix_(rows, np.array(columns))] for rows in split)
         weights = None if self.weights is None else self.weights[learned]
-        return Exercise(X, self.y[learned], weights, judged_X, self.y[judged])
+        return CVTask(X, self.y[learned], weights, scored_X, self.y[scored])
 
 
 @dataclass(frozen=True)
-class RecipeSubject:
+class LeadSearch:
     """A study's model at one lead. No rows are used but those of `training` and the folds."""
 
-    recipe: Recipe
+    config: TreeConfig
     inputs: Inputs
     observed: np.ndarray
     training: np.ndarray
-    folds: Sequence[Division]
+    folds: Sequence[Split]
 
     @property
     def columns(self) -> tuple[int, ...]:
-        return self.recipe.columns
+        return self.config.columns
 
     @property
     def forest(self) -> ForestSettings:
-        return self.recipe.forest
+        return self.config.forest
 
     @property
     def seed(self) -> int:
-        return self.recipe.seed
+        return self.config.seed
 
-    def exercise(self, columns: Sequence[int], division: Division) -> Exercise:
-        learned, judged = division
-        recipe = replace(self.recipe, columns=tuple(columns))
-        plan = recipe.plan(self.inputs[learned], self.observed[learned])
-        inputs = self.inputs[judged]
+    def cv_task(self, columns: Sequence[int], split: Split) -> CVTask:
+        learned, scored = split
+        config = replace(self.config, columns=tuple(columns))
+        plan = config.plan(self.inputs[learned], self.observed[learned])
+        inputs = self.inputs[scored]
         anchor, ridge, standard = plan.blend.parts(inputs)
-        return Exercise(
+        return CVTask(
             X=plan.X,
             y=plan.y,
             weights=plan.weights,
-            judged_X=standard,
-            observed=self.observed[judged],
+            scored_X=standard,
+            observed=self.observed[scored],
             persistence=inputs.last_known,
             rest=(plan.blend, anchor, ridge),
         )
 
 
-Subject = ArraySubject | RecipeSubject
+Searchable = ArraySearch | LeadSearch

@@ -14,11 +14,11 @@ from riverlens.features import Inputs
 from riverlens.forest import Trees, as_trees
 from riverlens.forest.detours import swap_changes
 from riverlens.forest.inputs import as_features, as_weights, fitted_order
-from riverlens.models.trees.model import Blend, Model
+from riverlens.models.trees.model import LeadModel, LinearPart
 
 
 @dataclass(frozen=True)
-class Subject:
+class Explainer:
     """What is explained. `X` is as the caller gave it, and the trees read its `columns`.
 
     A hybrid starts from the `last_known` value of each row, which no method changes: what is
@@ -30,16 +30,16 @@ class Subject:
     names: list[Hashable]
     columns: np.ndarray
     weights: np.ndarray
-    blend: Blend | None = None
+    blend: LinearPart | None = None
     last_known: np.ndarray | None = None
     n_jobs: int | None = None
 
-    def take(self, rows: np.ndarray | slice) -> "Subject":
+    def take(self, rows: np.ndarray | slice) -> "Explainer":
         """The same model on some of the rows."""
         known = None if self.last_known is None else self.last_known[rows]
         return replace(self, X=self.X[rows], weights=self.weights[rows], last_known=known)
 
-    def with_rows(self, X: np.ndarray) -> "Subject":
+    def with_rows(self, X: np.ndarray) -> "Explainer":
         """The same model on made-up rows, which start from the mean last known value."""
         known = None
         if self.last_known is not None:
@@ -107,12 +107,12 @@ class Subject:
         raise InputError(f"X has no feature {feature!r}. {hint}")
 
 
-def as_subject(
+def as_explainer(
     model: Any, X: Any, weights: ArrayLike | None = None, n_jobs: int | None = None
-) -> Subject:
-    """Takes a riverlens `Model` with its `Inputs`, or what `as_trees` takes with any table."""
+) -> Explainer:
+    """Takes a riverlens `LeadModel` with its `Inputs`, or what `as_trees` takes with any table."""
     blend, last_known = None, None
-    if isinstance(model, Model):
+    if isinstance(model, LeadModel):
         if not isinstance(X, Inputs):
             raise InputError("A riverlens model is explained on Inputs, not on a bare table.")
         trees, blend, last_known = model.trees, model.blend, X.last_known
@@ -125,7 +125,7 @@ def as_subject(
         raise InputError("X has no rows to explain.")
     names = list(getattr(X, "columns", range(table.shape[1])))
     row_weights = as_weights(weights, len(table))
-    return Subject(trees, table, names, columns, row_weights, blend, last_known, n_jobs)
+    return Explainer(trees, table, names, columns, row_weights, blend, last_known, n_jobs)
 
 
 def weighted_means(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
