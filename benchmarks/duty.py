@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks.skill import TEST_CASES, Case, build, geometric_mean
 from riverlens.clock import HOUR
-from riverlens.postprocess.calibration import Fitted, default_configs, fit_models
+from riverlens.postprocess.calibration import Calibrated, calibrate
 from riverlens.scores import pinball_loss
 from riverlens.tasks import LocalTasks
 from riverlens.verification import band_table
@@ -23,11 +23,11 @@ OUTAGE_RECORDS = ("loddon", "acheron")
 
 
 @cache
-def fitted(number: int) -> Fitted:
+def fitted(number: int) -> Calibrated:
     """The default model of a test case. The refit for duty has no part in the test."""
     case = TEST_CASES[number]
     dataset = build(replace(case, split=case.split | {"refit": False}))
-    return fit_models(dataset, default_configs(dataset), LocalTasks())
+    return calibrate(dataset.study.model.kind.fit(dataset, LocalTasks(), None), LocalTasks())
 
 
 def lightgbm_pinball(case: Case) -> dict[float, float]:

@@ -11,7 +11,7 @@ from benchmarks.skill import EXAMPLES
 from benchmarks.usage import usage_of
 from riverlens.clock import HOUR
 from riverlens.dataset import build_dataset
-from riverlens.postprocess.calibration import default_configs, run_trial
+from riverlens.models.trees.config import default_configs, holdout_forecast
 from riverlens.radar.reading import read_study
 from riverlens.study import Study
 
@@ -30,9 +30,10 @@ def ratios(study: Study) -> pd.Series:
     """Test RMSE over persistence's, by lead in hours."""
     dataset, found = build_dataset(study, read_study(study)), {}
     for lead, config in default_configs(dataset).items():
-        trial = run_trial(dataset, (lead, config, dataset.holdout))
-        observed = dataset.observed(lead)[trial.rows]
-        errors = trial.forecast - observed, dataset.persistence[trial.rows] - observed
+        forecast = holdout_forecast(dataset, (lead, config))
+        rows = dataset.rows(dataset.holdout.validation, lead)
+        observed = dataset.observed(lead)[rows]
+        errors = forecast - observed, dataset.persistence[rows] - observed
         found[lead / HOUR] = np.linalg.norm(errors[0]) / np.linalg.norm(errors[1])
     return pd.Series(found)
 

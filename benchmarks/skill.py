@@ -13,7 +13,7 @@ import pandas as pd
 
 from riverlens.clock import HOUR
 from riverlens.dataset import Dataset, build_dataset
-from riverlens.postprocess.calibration import default_configs, run_trial
+from riverlens.models.trees.config import default_configs, holdout_forecast
 from riverlens.records import read_records
 from riverlens.study import Study
 
@@ -61,7 +61,7 @@ def build(case: Case, model: str = "hybrid") -> Dataset:
 
 
 def _ours(dataset: Dataset, lead: pd.Timedelta) -> np.ndarray:
-    return run_trial(dataset, (lead, default_configs(dataset)[lead], dataset.holdout)).forecast
+    return holdout_forecast(dataset, (lead, default_configs(dataset)[lead]))
 
 
 def _peer_on_change(make: Callable[[], object]) -> Callable[[Dataset, pd.Timedelta], np.ndarray]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from riverlens.clock import duration_words
 from riverlens.dataset import build_dataset
-from riverlens.postprocess.calibration import default_configs, run_trial
+from riverlens.models.trees.config import default_configs, holdout_forecast
 from riverlens.radar.reading import read_study
 from riverlens.scores import rmse_ratio
 from riverlens.simulator import simulate_radar_catchment
@@ -36,9 +36,10 @@ def _errors(path: Path, model: str, features: list[str]) -> dict[str, float]:
     dataset = build_dataset(study, read_study(study))
     errors = {"test floods": (dataset.events.part == "test").sum()}
     for lead, config in default_configs(dataset).items():
-        trial = run_trial(dataset, (lead, config, dataset.holdout))
-        observed, persistence = dataset.observed(lead)[trial.rows], dataset.persistence[trial.rows]
-        errors[duration_words(lead)] = rmse_ratio(observed, trial.forecast, persistence)
+        forecast = holdout_forecast(dataset, (lead, config))
+        rows = dataset.rows(dataset.holdout.validation, lead)
+        observed, persistence = dataset.observed(lead)[rows], dataset.persistence[rows]
+        errors[duration_words(lead)] = rmse_ratio(observed, forecast, persistence)
     return errors
 
 

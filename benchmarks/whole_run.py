@@ -12,7 +12,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from benchmarks.skill import EXAMPLES, TEST_CASES, build
 from benchmarks.timing import Comparison
-from riverlens.postprocess.calibration import default_configs
+from riverlens.models.trees.config import default_configs
 
 # The script's forests are timed with this share of their trees, and scaled up.
 TREE_SHARE = 0.2

@@ -27,12 +27,12 @@ __all__ = [
 # Imported on first use, so that `riverlens --help` answers at once.
 _MODULE_OF = {
     "Study": "study",
-    "run": "workflow.entry",
+    "run": "api",
     "Run": "workflow.result",
-    "RegionalRun": "workflow.catchments.regional_result",
-    "load": "workflow.entry",
-    "compare": "workflow.comparison",
-    "Comparison": "workflow.comparison",
+    "RegionalRun": "regional.result",
+    "load": "api",
+    "compare": "comparison",
+    "Comparison": "comparison",
 }
 
 

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from riverlens.errors import InputError
-from riverlens.extras import require_extra
 from riverlens.files import writing
-from riverlens.records.objects import Data
+from riverlens.radar.reading import read_study
+from riverlens.records.objects import Data, given_copies
 from riverlens.regional.result import RegionalRun, read_regional_run
 from riverlens.storage.loading import RunFolder
 from riverlens.storage.swapping import claiming
@@ -42,9 +42,7 @@ def run(
     study = study if isinstance(study, Study) else Study.load(study)
     if study.catchments and data is not None:
         raise InputError("With [catchments], series come from files. Leave out data.")
-    if study.model.type == "lstm":
-        require_extra("lstm", 'type = "lstm"')
-    tasks = tasks or LocalTasks()
+    study, tasks = study.model.kind.resolve(study), tasks or LocalTasks()
     with ExitStack() as stack:
         work = None if out is None else stack.enter_context(claiming(Path(out)))
         if scheduler is not None:
@@ -71,20 +69,13 @@ def run(
 def _run(
     study: Study, data: Data | None, tasks: Tasks, scratch: Path | None, checkpoints: Path | None
 ) -> Run | RegionalRun:
-    if study.model.type == "lstm":
-        from riverlens.regional.pipeline import run_region
-        from riverlens.workflow.networks.single import run_single
-
-        if study.catchments:
-            return run_region(study, study.catchments, tasks, scratch, checkpoints)
-        return run_single(study, data, tasks, checkpoints)
-
     from riverlens.regional.pipeline import run_catchments
-    from riverlens.workflow import pipeline
+    from riverlens.workflow.pipeline import run_on_records
 
     if study.catchments:
-        return run_catchments(study, study.catchments, tasks, scratch)
-    return pipeline.run(study, data=data, tasks=tasks)
+        return run_catchments(study, study.catchments, tasks, scratch, checkpoints)
+    given = given_copies(study, data)
+    return run_on_records(study, read_study(study, data=data), given, tasks, checkpoints)
 
 
 def load(folder: str | Path) -> Run | RegionalRun:

@@ -6,13 +6,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import ZERO, Clock, duration_words
+from riverlens.clock import HOUR, ZERO, Clock, duration_words
 from riverlens.errors import blaming
 from riverlens.events import EventRule, find_events, learn_event_rule, require_events
 from riverlens.features import Feature, FeatureSet, Inputs, Known, learn_features, shifted
+from riverlens.features.groups import describe_groups, recent_span
 from riverlens.quality import Screening, quality_notes
 from riverlens.records import Records
 from riverlens.records.levels import with_levels_resolved
+from riverlens.sampling import sample_by_activity
 from riverlens.splits import (
     LEAST_TRAINING_ROWS,
     Fold,
@@ -22,7 +24,6 @@ from riverlens.splits import (
     divide_record,
     longest_lead_steps,
     require_rows,
-    training_folds,
 )
 from riverlens.study import Study
 from riverlens.windows import highest_ahead
@@ -68,6 +69,13 @@ class Dataset:
     @property
     def horizon(self) -> pd.Timedelta:
         return max(self.leads)
+
+    @property
+    def training_folds(self) -> list[Fold]:
+        """Each that gets a model: the folds, the holdout and, for a refit, the whole record."""
+        everything = np.ones(len(self.inputs), bool)
+        refits = self.study.split.refit and not self.holdout.train.all()
+        return [*self.folds, self.holdout] + [Fold(everything, ~everything)] * refits
 
     @property
     def has_backup(self) -> bool:
@@ -121,6 +129,23 @@ class Dataset:
         """The positions in a mask that have both a forecast and an observation to judge it by."""
         return np.flatnonzero(mask & self.can_issue & ~np.isnan(self.observed(lead)))
 
+    def eventful(
+        self, rows: np.ndarray, lead: pd.Timedelta, size: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """About `size` of the rows, mostly those in which the river moves, and their weights."""
+        change = np.nan_to_num(self.observed(lead)[rows] - self.inputs.last_known[rows])
+        chosen, stands_for = sample_by_activity(np.abs(change), size, self.study.seed)
+        # A draw of a few rows can come up empty.
+        return (rows[chosen], stands_for) if len(chosen) else (rows[:1], np.ones(1))
+
+    def explained_sample(self, lead: pd.Timedelta) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that are explained at a lead, and their weights."""
+        return self.eventful(self.rows(self.explained[1], lead), lead, self.study.explain.rows)
+
+    def feature_table(self) -> pd.DataFrame:
+        recent = recent_span(self.study.explain.recent, self.clock)
+        return describe_groups(self.feature_set, recent).assign(recent_hours=recent / HOUR)
+
 
 def build_dataset(study: Study, records: Records, *, tested: bool = True) -> Dataset:
     """Check that the study fits its records, and learn features and floods without the test.
@@ -154,7 +179,8 @@ def build_dataset(study: Study, records: Records, *, tested: bool = True) -> Dat
             if split.by == "event":
                 starts = require_events(training, rule, block_count(split)).start
                 units = target.index.searchsorted(starts) - gap
-            folds = training_folds(study, split, train, units, gap)
+            require_rows(len(units), block_count(split), "The training period")
+            folds = study.model.kind.folds(study, split, train, units, gap)
 
         resolved = study.model_copy(update={"step": clock.step, "split": split, "target": levels})
         dataset = Dataset(

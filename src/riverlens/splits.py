@@ -13,7 +13,6 @@ from riverlens.records import Records
 from riverlens.study import Study
 from riverlens.study.split import SplitSettings, TestPeriod
 
-MEMBER_BLOCKS, MOST_MEMBER_FOLDS = 8, 4
 LEAST_TRAINING_ROWS = 10
 
 
@@ -86,12 +85,6 @@ def make_folds(
     return folds
 
 
-def member_folds(train: np.ndarray, units: np.ndarray, gap: int, members: int) -> list[Fold]:
-    """Folds for an ensemble: each member leaves out one of the last blocks."""
-    blocks = make_folds(SplitSettings(folds=MEMBER_BLOCKS, scheme="blocked"), train, units, gap)
-    return blocks[-min(members, MOST_MEMBER_FOLDS) :]
-
-
 def within(period: TestPeriod | None, days: np.ndarray) -> np.ndarray:
     """Which days lie in [first, last], or from a first day on."""
     if period in (None, "none"):
@@ -139,17 +132,6 @@ def _test_period(study: Study, target: pd.Series, clock: Clock, by: str) -> Test
     starts = require_events(target, rule, 2).start
     first_issues = starts - longest_lead_steps(study, clock) * clock.step
     return resolve_test(study.split.test, clock.days(pd.DatetimeIndex(first_issues)))
-
-
-def training_folds(
-    study: Study, split: SplitSettings, train: np.ndarray, units: np.ndarray, gap: int
-) -> list[Fold]:
-    """`units` are the rows that are shared out: each reading, or the start of each flood."""
-    require_rows(len(units), block_count(split), "The training period")
-    if study.model.type != "lstm":
-        return make_folds(split, train, units, gap)
-    require_rows(len(units), MEMBER_BLOCKS, "The training period")
-    return member_folds(train, units, gap, study.model.lstm_keywords()["members"])
 
 
 def require_rows(count: int, needed: int, what: str) -> None:

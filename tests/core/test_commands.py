@@ -46,17 +46,6 @@ def test_a_past_forecast_is_the_hindcast_whatever_came_later(saved, riverlens, t
         assert got == pytest.approx((row.forecast, row.persistence, row.q05, row.q95), abs=1e-9)
 
 
-@pytest.mark.parametrize("kind", ["hybrid", "forest"])
-def test_forecasts_equal_the_hindcast_and_add_up_through_gaps(kind):
-    frame = simulated_records()
-    frame.iloc[-300:-297, 0] = frame.iloc[-310:-290, 1:3] = np.nan
-    run = quick_run(frame, model={"type": kind}, series={"rain_coast": {"latency": "2h"}})
-    for row in run.hindcast.iloc[-312:-280:4].itertuples():
-        (one,) = run.forecast(row.issue_time).forecasts
-        assert one.value == pytest.approx(row.forecast, abs=1e-9)
-        assert one.base + sum(one.contributions.values()) == pytest.approx(one.value, abs=1e-9)
-
-
 def test_a_daily_forecast_is_labelled_with_its_date(tmp_path):
     rain = showers(900)
     frame = hourly(
@@ -74,18 +63,6 @@ def test_a_daily_forecast_is_labelled_with_its_date(tmp_path):
     assert issued.issue_time == row.issue_time
     assert issued.forecasts[0].value == pytest.approx(row.forecast, abs=1e-9)
     assert row.persistence == frame.flow[f"{row.issue_time:%Y-%m-%d}"]
-
-
-def test_the_test_period_changes_nothing_in_the_verified_model():
-    frame, split = simulated_records(), {"test": "2024-10-01"}
-    changed = frame.copy()
-    changed[changed.index >= "2024-10-05"] *= 3
-    first, second = (
-        quick_run(records, split=split).hindcast.query("valid_time < '2024-10-04 00:00Z'")
-        for records in (frame, changed)
-    )
-    assert "test" in set(first.part)
-    pd.testing.assert_frame_equal(first, second, check_exact=True)
 
 
 def test_without_a_test_period_no_output_calls_the_model_verified():

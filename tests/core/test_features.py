@@ -78,7 +78,7 @@ def test_nothing_is_learned_from_outside_the_training_rows():
     frame = simulated_records()
     changed = frame.copy()
     changed.iloc[3000:] *= 3
-    settings = {"learns": 3000, "features": {"suggested_lags": True}}
+    settings = {"train_mask": 3000, "features": {"suggested_lags": True}}
     assert learn(frame, **settings)[0] == learn(changed, **settings)[0]
 
 

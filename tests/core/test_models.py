@@ -49,7 +49,7 @@ def test_a_constrained_ridge_is_scikit_learns_positive_one(monkeypatch):
 def test_fresh_rain_never_lowers_the_ridge():
     frame = simulated_records()
     run = quick_run(frame, ["1h"])
-    (model,) = run.forecasters["verified"].models.values()
+    (model,) = run.forecasters["verified"].model.by_lead.values()
 
     def ridge_at_the_end(values):
         return model.blend.parts(run.feature_set.inputs(values, run.clock)[-1:])[1][0]

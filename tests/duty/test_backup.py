@@ -48,12 +48,13 @@ def test_a_reading_older_than_the_history_still_counts_as_in_the_hindcast(brook)
 
 def test_the_backup_starts_where_the_main_model_ends(run, river):
     forecaster, values = run.forecasters["verified"], river.loc[:"2024-11-11 06:00"]
-    stand_in, inputs = forecaster.backup.stand_in, run.feature_set.inputs(values, run.clock)
+    fallback, inputs = forecaster.backup.fallback, run.feature_set.inputs(values, run.clock)
     last = np.flatnonzero(run.feature_set.can_issue(inputs))[-1:]
-    joined = stand_in.predict(inputs, last, stand_in.silence(inputs, last), forecaster.models)
-    assert inputs.ages[last, stand_in.target] == 6
-    for lead, model in forecaster.models.items():
-        assert joined[lead] == pytest.approx(model.predict(inputs[last]))
+    model, leads = forecaster.model, forecaster.leads
+    joined = fallback.predict(model, inputs, last, fallback.last_observation(inputs, last), leads)
+    assert inputs.ages[last, fallback.target] == 6
+    for lead, values in model.predict(inputs[last], leads).items():
+        assert joined[lead] == pytest.approx(values)
 
 
 @pytest.mark.parametrize("share", [0.0, 0.4, 1.0])

@@ -20,7 +20,7 @@ SIGNS = ErrorPredictors(Scale(0, 1, root=True), True, 1, YES, NO, -1, NO, np.arr
 def inputs_of(last_known, rain):
     size = len(rain)
     nothing = np.empty((size, 0))
-    ages, past = np.zeros((size, 1), int), Past(nothing, np.arange(size))
+    ages, past = np.zeros((size, 1), int), Past(nothing, np.arange(size), np.arange(size))
     return Inputs(
         nothing, last_known, rain[:, None], ages, nothing, past, Doubts.none(size), past.ends
     )

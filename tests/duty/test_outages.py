@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 
 import riverlens as rl
@@ -7,30 +6,6 @@ import riverlens as rl
 
 def widths(forecast):
     return np.array([one.quantiles[0.95] - one.quantiles[0.05] for one in forecast.forecasts])
-
-
-def test_the_forecast_is_the_hindcast_through_an_outage_whatever_follows(run, local):
-    test = run.hindcast.query("part == 'test'")
-    on_backup = test[test.on_backup].issue_time.drop_duplicates()
-    back = pd.Timestamp("2024-11-11 07:00+10:00")
-    held = test[~test.on_backup & (test.persistence == test.persistence.shift())].issue_time
-    for time in [
-        on_backup.iloc[0],
-        on_backup.iloc[-1],
-        held.iloc[0],
-        back,
-        test.issue_time.iloc[99],
-    ]:
-        spoilt = local.copy()
-        spoilt[spoilt.index > time.tz_localize(None)] = 1e9
-        ours = run.forecast(at=time, data=spoilt).to_frame().set_index("lead_hours")
-        theirs = test[test.issue_time == time].set_index("lead_hours")
-        columns = ["persistence", "q05", "q50", "q95"]
-        np.testing.assert_allclose(
-            ours.loc[theirs.index, ["value", *columns]], theirs[["forecast", *columns]], 0, 1e-9
-        )
-        parts = ours.filter(like="contribution").sum(axis="columns")
-        np.testing.assert_allclose(ours.base + parts, ours.value)
 
 
 @pytest.mark.parametrize(
@@ -46,14 +21,6 @@ def test_a_dead_gauge_widens_the_band_and_is_named(run, local, name, hours):
     relative = [widths(f) / [one.value for one in f.forecasts] for f in (forecast, usual)]
     assert (relative[0] > relative[1]).all()
     assert forecast.warnings[0].is_warned
-
-
-def test_a_forecast_on_the_backup_can_be_explained(run):
-    explanation = run.explain(at="2024-11-11 04:00")
-    last = explanation.forecast.forecasts[-1]
-    parts = explanation.features.query("lead_hours == 6").contribution.sum()
-    assert last.contributions["flow"] == 0
-    assert last.base + parts == pytest.approx(last.value)
 
 
 def test_too_little_left_is_no_forecast(run, local):

@@ -21,7 +21,7 @@ def fitted(gains, missed=0.0):
     storm = np.where(random.random(SIZE) < 0.3, random.exponential(2, SIZE), 0)
     rain = storm[:, None] * random.gamma(4, 1 / 4, (SIZE, 4))
     flow, nothing = random.uniform(1, 9, SIZE), np.empty((SIZE, 0))
-    past = Past(nothing, np.arange(SIZE))
+    past = Past(nothing, np.arange(SIZE), np.arange(SIZE))
     inputs = Inputs(
         nothing,
         flow,

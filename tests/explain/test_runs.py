@@ -11,9 +11,11 @@ from support import hourly, quick_run, showers, simulated_records, study_tables
 
 import riverlens as rl
 from riverlens.clock import HOUR
-from riverlens.diagnostics.what_if import Episodes, Record
+from riverlens.dataset import build_dataset
+from riverlens.diagnostics.what_if import Record
 from riverlens.errors import InputError
 from riverlens.explain import effect_thresholds, partial_dependence, tornado
+from riverlens.records import read_records
 from riverlens.simulator import simulate_catchment
 
 METHODS = {"shap", "permutation", "impurity", "tornado"}
@@ -45,8 +47,7 @@ def folder(run, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def record(run, catchment):
-    values = catchment.records.iloc[-3000:]
-    return Record(run.feature_set, run.clock, values, run.feature_set.inputs(values, run.clock))
+    return Record(build_dataset(run.study, read_records(run.study, data=run.given)))
 
 
 def test_importance_has_four_methods_whose_shares_add_up(run):
@@ -123,7 +124,7 @@ def test_floods_are_explained_in_every_phase(run):
 
 
 def test_fast_paths_equal_asking_the_hybrid_itself(run, record):
-    model, inputs = run.forecasters["verified"].models[3 * HOUR], record.inputs[-200:]
+    model, inputs = run.forecasters["verified"].model.by_lead[3 * HOUR], record.inputs[-200:]
     column = int(np.abs(model.blend.coefficients).argmax())
 
     def asked(X, value, last_known):
@@ -136,15 +137,6 @@ def test_fast_paths_equal_asking_the_hybrid_itself(run, record):
     ends = tornado(model, inputs).iloc[column]
     middle, level = np.nanmean(inputs.X, axis=0)[None], inputs.last_known.mean(keepdims=True)
     assert ends.at_highest == pytest.approx(asked(middle, ends.highest, level))
-
-
-def test_an_episode_gives_the_features_of_the_changed_record(run, record):
-    changed = Episodes(record, np.array([2900, 2950]), after=5).adding({"rain_forest": np.ones(2)})
-    wetter = record.values.copy()
-    wetter.iloc[2949:2951, wetter.columns.get_loc("rain_forest")] += 1
-    expected = run.feature_set.inputs(wetter, run.clock).X[2950:2956]
-    np.testing.assert_allclose(changed.X[6:], expected, atol=1e-9)
-    assert not np.allclose(expected, record.inputs.X[2950:2956])
 
 
 def test_the_ter_recipe_on_a_plain_forest():

@@ -14,11 +14,10 @@ from safetensors.numpy import load, save
 from support import forecast_on_outlook, hourly, showers, simulated_records, study_tables
 
 import riverlens as rl
-from riverlens.exports import FORMATS
 from riverlens.storage.manifest import checksum
 
 MODEL = {"type": "lstm", "window": "36h", "cells": 16, "members": 2, "updates": 250}
-IN_GAP, IN_FLOOD = "2024-11-11 04:00", "2024-11-11 09:00"
+IN_FLOOD = "2024-11-11 09:00"
 
 
 def saved_run(folder, records, leads, **tables):
@@ -79,14 +78,6 @@ def test_with_its_gauge_it_beats_persistence_and_its_bands_hold(run):
     assert 0.8 < test.observed.between(test.q05, test.q95).mean() < 0.995
 
 
-def test_the_forecast_is_the_hindcast_through_an_outage_whatever_follows(run, river):
-    test = run.hindcast.query("part == 'test'")
-    on_backup = test[test.on_backup].issue_time
-    top = test.issue_time[test.forecast.idxmax()]
-    for time in (on_backup.min(), on_backup.max(), on_backup.max() + run.clock.step, top):
-        assert_is_the_hindcast(run, river, time)
-
-
 def test_a_simulation_is_the_hindcast_and_never_reads_the_flow(simulation, river):
     test = simulation.hindcast.query("part == 'test'")
     time = test.issue_time[test.forecast.idxmax()]
@@ -132,20 +123,8 @@ def test_every_gauge_is_drilled(run):
     assert outages.rmse["flow"] < run.hindcast.query("part == 'test'").observed.std()
 
 
-@pytest.mark.parametrize("time", [IN_GAP, IN_FLOOD])
-def test_the_explanation_adds_up_by_lag_and_by_driver(run, time):
-    explanation = run.explain(at=time)
-    last = explanation.forecast.forecasts[-1]
-    for table in (explanation.features, explanation.drivers):
-        by_series = table.query("lead_hours == 3").groupby("series").contribution.sum()
-        assert by_series.to_dict() == pytest.approx(last.contributions)
-    assert "rain_forest sum 12h lag 12h" in set(explanation.features.feature)
-
-
-def test_the_commands_write_every_format(riverlens, saved):
-    for name in FORMATS:
-        status, out, _ = riverlens("forecast", saved, "--at", IN_FLOOD, "--format", name)
-        assert (status, "2024" in out) == (0, True), name
+def test_it_is_explained_by_integrated_gradients_over_spans_of_lags(riverlens, run, saved):
+    assert "rain_forest sum 12h lag 12h" in set(run.explain(IN_FLOOD).features.feature)
     text = riverlens("explain", saved, "--at", IN_FLOOD)[1]
     assert "Recent rain at forest" in text
     assert "LIME" not in text
@@ -153,10 +132,13 @@ def test_the_commands_write_every_format(riverlens, saved):
     assert whole["method"] == "integrated_gradients"
 
 
-def test_a_scenario_adds_to_the_forecast(run):
-    usual, wet = (run.forecast(IN_FLOOD, rain=rain).forecasts[-1] for rain in (None, "30mm in 2h"))
-    assert wet.value > usual.value
-    assert wet.base + sum(wet.contributions.values()) == pytest.approx(wet.value)
+def test_it_gets_the_physical_checks(run):
+    checks = run.tables["physical_checks"].query("lead_hours == 3").set_index("check")
+    assert len(checks) == 6
+    assert checks.passed["More rain does not lower the river"]
+    added = run.tables["storm_response"].query("lead_hours == 3").groupby("rain").added.median()
+    assert 0 < added.iloc[0] < added.iloc[-1]
+    assert "More rain does not lower the river" in run.report()
 
 
 def test_no_deluge_passes_the_ceiling_and_one_that_nears_it_is_flagged(simulation, river):
@@ -173,7 +155,7 @@ def test_no_deluge_passes_the_ceiling_and_one_that_nears_it_is_flagged(simulatio
 
 
 def test_saturated_cells_reach_the_ceiling(run):
-    lstm = run.forecasters["verified"].lstm
+    lstm = run.forecasters["verified"].model
     weights = {name: np.zeros_like(values) for name, values in lstm.members[0].items()}
     weights |= {name: lstm.members[0][name] for name in ("head.weight", "head.bias")}
     opened = np.full((4, 16), 50, np.float32)

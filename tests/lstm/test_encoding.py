@@ -9,7 +9,6 @@ from support import hourly, showers, study_tables
 
 import riverlens as rl
 from riverlens.dataset import build_dataset
-from riverlens.models.lstm.explaining.contributions import allocate_lstm, lag_terms
 from riverlens.models.lstm.model import Lstm
 from riverlens.models.lstm.network.module import Network
 from riverlens.models.lstm.network.weights import initial_weights
@@ -84,12 +83,12 @@ def test_contributions_are_captums_integrated_gradients_summed_by_lag():
     (encoding,) = learn_scalers([lesson_of(dataset)])
     weights = initial_weights(1, 8, 1, seed=0)
     lstm, inputs = Lstm(encoding, (weights,), np.empty(0, np.float32), 10), dataset.inputs[300:301]
-    (ours,) = allocate_lstm(lstm, dataset.feature_set, inputs).values()
+    (ours,) = lstm.attribute(dataset.feature_set, inputs, dataset.leads).values()
 
     network = Network.from_weights(weights)
     method = IntegratedGradients(lambda windows: network(windows)[:, -1, 0])
     by_lag = method.attribute(torch.tensor(lstm.windows(inputs))).numpy().ravel()[::-1]
     theirs = np.add.reduceat(by_lag, [0, 1, 3, 6]) * encoding.output_spread
     np.testing.assert_allclose(ours.contributions[0], theirs, rtol=1e-3, atol=1e-7)
-    terms = lag_terms(dataset.feature_set, dataset.clock.step).features
+    terms = lstm.terms(dataset.feature_set).features
     assert [term.name for term in terms][2:] == ["rain sum 3h lag 3h", "rain sum 4h lag 6h"]

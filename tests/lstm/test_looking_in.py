@@ -111,7 +111,7 @@ def test_a_probe_with_too_few_values_is_left_out_with_the_reason(tmp_path, caplo
 def test_what_is_explained_is_the_forecast_that_was_reported(folder):
     study = single_study(folder, target={"leads": ["1d", "2d"]}, explain=EVERY_METHOD)
     run = rl.run(study)
-    lstm, values = run.forecasters["verified"].lstm, rl.records.read_records(study).values
+    lstm, values = run.forecasters["verified"].model, rl.records.read_records(study).values
     rows = run.hindcast.query("part == 'test' and lead_hours == 48")[::40]
     places = values.index.get_indexer(run.clock.unlabel(pd.DatetimeIndex(rows.issue_time)))
     inputs = run.feature_set.inputs(values, run.clock)[places]

@@ -8,7 +8,7 @@ from lstm_regions import DAYS, TEST, YIELDS, catchment, region_study, write_regi
 import riverlens as rl
 from riverlens.errors import InputError
 from riverlens.files import csv_text
-from riverlens.regional import pipeline as regional
+from riverlens.models.lstm import training
 from riverlens.regional import result as regional_result
 from riverlens.scores import SCORES
 from riverlens.storage import saving
@@ -59,7 +59,7 @@ class TrainedError(Exception):
 @pytest.fixture
 def networks(monkeypatch):
     """What a study's networks are, or would be, without the rest of its run."""
-    train_networks = regional.train_networks
+    train_networks = training.train_networks
 
     def train_and_stop(*arguments):
         raise TrainedError(train_networks(*arguments))
@@ -69,7 +69,7 @@ def networks(monkeypatch):
             rl.run(study)
         return stop.value.args[0]
 
-    monkeypatch.setattr(regional, "train_ensemble", train_and_stop)
+    monkeypatch.setattr(training, "train_networks", train_and_stop)
     return of
 
 

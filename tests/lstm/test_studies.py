@@ -42,13 +42,13 @@ def test_members_take_turns_so_that_all_of_training_is_learned_from(home):
 
 
 def test_a_fold_is_answered_by_the_member_that_left_it_out(tuned):
-    lstm, study = tuned.forecasters["verified"].lstm, tuned.study
+    lstm, study = tuned.forecasters["verified"].model, tuned.study
     dataset = build_dataset(study, read_records(study))
     for number, (fold, weights) in enumerate(
         zip(dataset.folds, lstm.members[::-1], strict=True), 1
     ):
         alone = type(lstm)(lstm.encoding, (weights,), lstm.attributes, lstm.window)
-        (expected,) = alone.predict(dataset.inputs[fold.validation]).values()
+        (expected,) = alone.predict(dataset.inputs[fold.validation], dataset.leads).values()
         reported = tuned.hindcast[tuned.hindcast.fold == str(number)].forecast
         np.testing.assert_allclose(reported, expected, atol=1e-6)
 

@@ -8,7 +8,6 @@ from pandas.testing import assert_frame_equal
 from support import quick_run, showers
 
 import riverlens as rl
-from riverlens.postprocess.calibration import with_model_resolved
 from riverlens.records.layouts import LAYOUTS
 from riverlens.regional import pipeline as regional
 from riverlens.regional.catchments import Region
@@ -89,7 +88,8 @@ def test_an_extra_catchment_is_brought_to_the_others_unit(region):
 
 
 def test_the_saved_study_is_the_same_study(region, home):
-    first = with_model_resolved(rl.Study.load(home / "study.toml"))
+    first = rl.Study.load(home / "study.toml")
+    first = first.model.kind.resolve(first)
     assert rl.Study.load(home / "run/study.toml").to_dict(home) == first.to_dict(home)
 
 

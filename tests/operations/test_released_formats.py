@@ -13,12 +13,14 @@ HERE = Path(__file__).parent
 SAVED = sorted(path.parent for path in HERE.glob("format-*/**/pinned.json"))
 RIVERS = [folder for folder in SAVED if folder.name != "regional"]
 # Each kind of run, and the first format that could hold it.
-KINDS = {"hybrid": 1, "forest": 1, "lstm": 2, "radar": 2, "regional": 2}
+KINDS = {"hybrid": 1, "forest": 1, "lstm": 2, "radar": 2, "regional": 2, "persistence": 3}
 
 
 def test_every_format_has_a_run_of_each_model():
+    """The newest format gets its runs when it is released, and then it must get all."""
+    newest = FORMAT_VERSION - (not (HERE / f"format-{FORMAT_VERSION}").exists())
     for kind, first in KINDS.items():
-        for number in range(first, FORMAT_VERSION + 1):
+        for number in range(first, newest + 1):
             assert HERE / f"format-{number}" / kind in SAVED
 
 

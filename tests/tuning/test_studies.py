@@ -13,8 +13,8 @@ import riverlens as rl
 from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
 from riverlens.forest import ForestSettings
+from riverlens.models.trees.config import default_configs, fit_lead, forest_settings
 from riverlens.models.trees.search import select_features, tune_forests
-from riverlens.postprocess.calibration import default_configs, forest_settings, run_trial
 from riverlens.records import read_records
 from riverlens.scores import SCORES
 from riverlens.study.tuning import Objective, TuningSettings
@@ -23,7 +23,6 @@ from riverlens.tuning import Elimination
 from riverlens.tuning.ranking import Ranking
 from riverlens.tuning.search import plan_search
 from riverlens.tuning.sharing import Scored
-from riverlens.workflow import pipeline
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 GRID = {"n_estimators": [2, 5], "max_depth": [2, 5, "none"], "max_features": [2, 0.5]}
@@ -48,7 +47,8 @@ def test_a_shared_score_is_that_of_the_whole_model_fitted_alone(model, objective
     (lead, tuned), grid = next(iter(configs.items())), tables["tuning_grid"]
 
     def alone(config):
-        _, rows, forecast = run_trial(dataset, (lead, config, dataset.folds[1]))
+        rows = dataset.rows(dataset.folds[1].validation, lead)
+        forecast = fit_lead(dataset, (lead, config, dataset.folds[1])).predict(dataset.inputs[rows])
         known = dataset.inputs.last_known[rows]
         return SCORES[objective].compute(dataset.observed(lead)[rows], forecast, known)
 
@@ -150,7 +150,9 @@ def test_with_no_score_to_go_by_the_forest_stays_untuned(caplog):
     records = hourly(flow=np.full(400, 2.0), rain=showers(400))
     dataset = quick_dataset(records, selection={}, tuning={"objective": "nse"})
     configs = choose(dataset)[0]
-    assert [config.forest for config in configs.values()] == [forest_settings(dataset.study)]
+    assert [config.forest for config in configs.values()] == [
+        forest_settings(dataset.study, "hybrid")
+    ]
     assert "the observations do not vary" in caplog.text
 
 
@@ -179,7 +181,7 @@ def test_a_wrong_grid_is_refused_even_before_selection(tuning, message):
     records = small_records().iloc[:300]
     tables = study_tables(records, selection={}, tuning=tuning)
     with pytest.raises(InputError, match=message):
-        pipeline.run(rl.Study.from_dict(tables), data=records, tasks=never)
+        rl.run(rl.Study.from_dict(tables), data=records, tasks=never)
 
 
 def test_the_ter_papers_458_candidates_take_four_rules():
@@ -202,7 +204,10 @@ def test_the_ter_papers_458_candidates_take_four_rules():
 def test_the_examples_state_their_papers_searches(real_records):
     study = rl.Study.load(EXAMPLES / "paute-tuning.toml")
     assert len(build_dataset(study, read_records(study)).feature_set.features) == 48
-    assert plan_search(study.tuning, forest_settings(study), 8000, 48, 0).size == 2128
+    assert (
+        plan_search(study.tuning, forest_settings(study, study.model.type), 8000, 48, 0).size
+        == 2128
+    )
     study = rl.Study.load(EXAMPLES / "loddon-ter.toml")
     dataset = build_dataset(study, read_records(study))
     assert len(dataset.feature_set.features) == 349
@@ -218,7 +223,7 @@ def test_a_run_uses_its_choices_reports_them_and_repeats_from_its_folder(tmp_pat
     for words in ("Feature selection", "7 combinations were tried, drawn at random", "10 trees"):
         assert words in page
 
-    (model,) = run.forecasters["verified"].models.values()
+    (model,) = run.forecasters["verified"].model.by_lead.values()
     choices = run.tables["tuning_choices"].set_index("choice")
     assert len(model.trees) == int(choices.n_estimators["cheapest"])
     assert len(model.blend.columns) == run.tables["selection_features"].selected.sum()

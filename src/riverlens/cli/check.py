@@ -21,8 +21,9 @@ def check(
     """Say what was read: period, step, gaps, suspect values and lags."""
     from riverlens.cli.outputs import refuse_needed
     from riverlens.radar.reading import read_study, study_files
+    from riverlens.regional.enrolment import region_lines
     from riverlens.study import Study
-    from riverlens.workflow.checking import region_lines, river_paragraphs
+    from riverlens.workflow.checking import river_paragraphs
 
     settings = Study.load(study)
     if settings.catchments:

@@ -1,1 +1,65 @@
 """Tables that look into a model of any kind, through `predict` and `attribute` alone."""
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import HOUR
+from riverlens.dataset import Dataset
+from riverlens.diagnostics.gauges import gauge_tables, station_tables
+from riverlens.diagnostics.physics import storm_tables
+from riverlens.diagnostics.what_if import Record
+from riverlens.models.base import Fit
+from riverlens.tables import Tables
+
+FLOODS_EXPLAINED = 3
+# A flood is explained on at most this many rows around its peak.
+_FLOOD_ROWS = 240
+
+
+def diagnostic_tables(fit: Fit, importance: pd.DataFrame) -> Tables:
+    """The physical checks of the verified model and, if it is cheap to run, its use of gauges."""
+    dataset, record = fit.dataset, Record(fit.dataset)
+    tables = storm_tables(record, fit.verified) | station_tables(dataset.study)
+    tables["features"] = dataset.feature_table()
+    if fit.max_rows is None and len(shap := importance[importance.method == "shap"]):
+        tables |= gauge_tables(record, fit.verified, shap.groupby("series").share.sum())
+        tables["flood_contributions"] = dataset.clock.label_table(flood_contributions(fit))
+    return tables
+
+
+def largest_floods(dataset: Dataset) -> pd.DataFrame:
+    """The test period's largest floods, and the largest of all that were forecast out of sample."""
+    scored = np.any([fold.validation for fold in (*dataset.folds, dataset.holdout)], axis=0)
+    events = dataset.events[scored[dataset.target.index.get_indexer(dataset.events.peak_time)]]
+    events = events.sort_values("peak", ascending=False)
+    ranked = pd.concat([events.head(1), events[events.part == "test"], events])
+    return ranked.drop_duplicates().head(FLOODS_EXPLAINED).sort_values("peak", ascending=False)
+
+
+def flood_contributions(fit: Fit) -> pd.DataFrame:
+    """Each series' contribution to the hindcast of each large flood, by the model that made it."""
+    dataset, feature_set, tables = fit.dataset, fit.dataset.feature_set, []
+    times, shares = dataset.target.index, fit.verified.terms(feature_set).series_shares()
+    for flood in largest_floods(dataset).itertuples():
+        start, peak, end = times.get_indexer([flood.start, flood.peak_time, flood.end])
+        margin = max((end - start) // 8, 3)
+        first = max(start - margin, peak - _FLOOD_ROWS // 2)
+        last = min(end + margin, peak + _FLOOD_ROWS // 2)
+        for lead in dataset.leads:
+            for validation, model in fit.out_of_fold:
+                rows = dataset.rows(validation, lead)
+                valid = rows + dataset.clock.steps(lead)
+                inside = (valid >= first) & (valid <= last)
+                if not inside.any():
+                    continue
+                base, terms = model.attribute(feature_set, dataset.inputs[rows[inside]], [lead])[
+                    lead
+                ]
+                by_series = (terms @ shares).set_axis(times[valid[inside]])
+                table = by_series.rename_axis(index="valid_time", columns="series").stack()
+                table = table.reset_index(name="contribution")
+                table["base"] = np.repeat(base, shares.shape[1])
+                tables.append(table.assign(peak_time=flood.peak_time, lead_hours=lead / HOUR))
+    columns = ["peak_time", "lead_hours", "valid_time", "series", "contribution", "base"]
+    whole = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
+    return whole[columns]

@@ -1,16 +1,14 @@
 """Each gauge as a whole: its place, what the model loses without it, and its travel time."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR
-from riverlens.diagnostics.what_if import Episodes
+from riverlens.diagnostics.what_if import Episodes, Record
 from riverlens.features import Inputs
-from riverlens.models.trees.explaining.sample import ExplainSample, eventful, record_of
-from riverlens.postprocess.calibration import Fitted
+from riverlens.models.base import ByLead, Model
 from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
 from riverlens.tables import Tables
@@ -27,59 +25,55 @@ _LEAST_RISE = 0.5  # of the response's highest value, below which a bump is no p
 _KM_A_DEGREE = 111.2
 
 
-class _Trials(NamedTuple):
-    samples: list[ExplainSample]
-    episodes: Episodes
-    usual: list[np.ndarray]  # each scope's forecasts of the episodes as they were
-    errors: list[float]  # and its mean squared error on its own rows
-
-
-def gauge_tables(fitted: Fitted, shares: pd.Series) -> Tables:
-    """For the series with the largest `shares`."""
-    dataset = fitted.dataset
-    record, samples = record_of(dataset), [ExplainSample.of(fitted, lead) for lead in dataset.leads]
+def gauge_tables(record: Record, model: Model, shares: pd.Series) -> Tables:
+    """Permutation losses and impulse responses, for the series with the largest `shares`."""
+    dataset = record.dataset
     lags = min(np.clip(dataset.clock.steps_to_cover(DAY), _FEWEST_LAGS, _MOST_LAGS), record.history)
     # A pulse needs no observation, so it may fall anywhere in the record.
     rows = dataset.rows(np.ones(len(dataset.inputs), bool), dataset.leads[0])
-    times = eventful(dataset, rows, dataset.leads[0], _PULSES)[0]
+    times = dataset.eventful(rows, dataset.leads[0], _PULSES)[0]
     leading = shares.nlargest(MOST_GAUGES).index
     names = [name for name in dataset.feature_set.gauges if name in leading]
     episodes = Episodes(record, times, lags - 1)
-    usual = [sample.model.predict(episodes.usual) for sample in samples]
-    trials = _Trials(
-        samples, episodes, usual, [_error(sample, sample.inputs) for sample in samples]
-    )
-    losses = thread_map(partial(_loss, trials), names)
-    tables = {"gauge_permutation": pd.concat(losses, ignore_index=True)}
+    usual = model.predict(episodes.usual, dataset.leads)
+    tables = {"gauge_permutation": _losses(record, model, names)}
     gauges, target = dataset.feature_set.gauges, dataset.feature_set.target
     water = [name for name in names if gauges[name].kind in (*RIVER_KINDS, "rain")]
-    if responses := thread_map(partial(_response, trials), [n for n in water if n != target]):
-        response = _with_strength(pd.concat(responses, ignore_index=True), fitted)
+    respond = partial(_response, model, episodes, usual)
+    if responses := thread_map(respond, [name for name in water if name != target]):
+        response = _with_strength(pd.concat(responses, ignore_index=True), record)
         tables["lag_response"] = response
         tables["travel_times"] = _travel_times(response, record.rain_gauges)
     return tables
 
 
-def _error(sample: ExplainSample, inputs: Inputs) -> float:
-    errors = sample.model.predict(inputs) - sample.dataset.observed(sample.lead)[sample.rows]
-    return float(np.average(errors**2, weights=sample.weights))
+def _losses(record: Record, model: Model, names: list[str]) -> pd.DataFrame:
+    """The error when each series comes from another time. The last known value stays."""
+    dataset = record.dataset
+    samples = {lead: dataset.explained_sample(lead) for lead in dataset.leads}
+    rows = np.unique(np.concatenate([own for own, _ in samples.values()]))
 
+    def error(inputs: Inputs, lead: pd.Timedelta) -> float:
+        own, weights = samples[lead]
+        forecast = model.predict(inputs[np.searchsorted(rows, own)], [lead])[lead]
+        return float(np.average((forecast - dataset.observed(lead)[own]) ** 2, weights=weights))
 
-def _loss(trials: _Trials, name: str) -> pd.DataFrame:
-    """The error when the series comes from another time. The last known value stays."""
-    rows = np.unique(np.concatenate([sample.rows for sample in trials.samples]))
-    turned = [trials.episodes.record.displaced(name, rows, share) for share in _TURNS]
-    losses = []
-    for sample, usual in zip(trials.samples, trials.errors, strict=True):
-        own = np.searchsorted(rows, sample.rows)
-        shuffled = np.mean([_error(sample, inputs[own]) for inputs in turned])
-        losses.append((sample.part, sample.lead / HOUR, name, usual**0.5, shuffled**0.5))
+    def shuffled(name: str) -> list[float]:
+        turned = [record.displaced(name, rows, share) for share in _TURNS]
+        return [float(np.mean([error(inputs, lead) for inputs in turned])) for lead in samples]
+
+    usual = {lead: error(dataset.inputs[rows], lead) for lead in samples}
+    losses = [
+        (dataset.explained[0], lead / HOUR, name, usual[lead] ** 0.5, loss**0.5)
+        for name, own in zip(names, thread_map(shuffled, names), strict=True)
+        for lead, loss in zip(samples, own, strict=True)
+    ]
     return pd.DataFrame(losses, columns=["part", "lead_hours", "series", "rmse", "shuffled_rmse"])
 
 
-def _response(trials: _Trials, name: str) -> pd.DataFrame:
+def _response(model: Model, episodes: Episodes, usual: ByLead, name: str) -> pd.DataFrame:
     """The mean change of the forecast at each step after one reading is made larger."""
-    episodes, record = trials.episodes, trials.episodes.record
+    record = episodes.record
     gauge = record.feature_set.gauges[name]
     if gauge.kind == "rain":
         wet = record.rain[record.rain > 0]
@@ -87,19 +81,19 @@ def _response(trials: _Trials, name: str) -> pd.DataFrame:
     else:
         pulse = gauge.scale.span / 2
     changed, tables = episodes.adding({name: np.array([pulse])}), []
-    for sample, usual in zip(trials.samples, trials.usual, strict=True):
-        changes = sample.model.predict(changed) - usual
+    for lead, values in model.predict(changed, list(usual)).items():
+        changes = values - usual[lead]
         response = pd.DataFrame(changes.reshape(len(episodes.times), -1)).mean().fillna(0)
         lags = response.index * (record.clock.step / HOUR)
-        columns = {"lead_hours": sample.lead / HOUR, "series": name, "lag_hours": lags}
-        columns |= {"travel_hours": lags + sample.lead / HOUR, "pulse": pulse, "response": response}
+        columns = {"lead_hours": lead / HOUR, "series": name, "lag_hours": lags}
+        columns |= {"travel_hours": lags + lead / HOUR, "pulse": pulse, "response": response}
         tables.append(pd.DataFrame(columns))
     return pd.concat(tables)
 
 
-def _with_strength(response: pd.DataFrame, fitted: Fitted) -> pd.DataFrame:
+def _with_strength(response: pd.DataFrame, record: Record) -> pd.DataFrame:
     """`strength` is 1 for the largest response, at that lead, of any gauge of that kind."""
-    kinds = response.series.map(lambda name: fitted.dataset.feature_set.gauges[name].kind)
+    kinds = response.series.map(lambda name: record.feature_set.gauges[name].kind)
     largest = response.response.abs().groupby([response.lead_hours, kinds]).transform("max")
     return response.assign(strength=(response.response / largest).fillna(0))
 

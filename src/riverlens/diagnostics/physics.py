@@ -11,9 +11,7 @@ from riverlens.clock import DAY, HOUR
 from riverlens.diagnostics.what_if import Episodes, Record
 from riverlens.explain.thresholds import effect_thresholds
 from riverlens.features import Inputs
-from riverlens.models.trees.explaining.sample import record_of
-from riverlens.models.trees.model import LeadModel
-from riverlens.postprocess.calibration import Fitted
+from riverlens.models.base import Model
 from riverlens.sampling import spread_over
 from riverlens.study.series import RIVER_KINDS
 from riverlens.tables import Tables
@@ -34,17 +32,18 @@ class Check(NamedTuple):
     required: float = 0.9
 
 
-def tolerance(model: LeadModel, values: np.ndarray) -> np.ndarray:
+def tolerance(record: Record, values: np.ndarray) -> np.ndarray:
     """A change too small to gauge: 1 % of the river's height, or of its mean if that is more."""
-    scale = model.blend.scale
+    scale = record.feature_set.target_gauge.scale
     return 0.01 * np.maximum(values - scale.floor, scale.span)
 
 
 def river_checks(
-    record: Record, usable: np.ndarray, models: Mapping[pd.Timedelta, LeadModel]
+    record: Record, usable: np.ndarray, model: Model
 ) -> dict[pd.Timedelta, list[Check]]:
     """The checks that need no made-up rain, for each lead."""
-    checks: dict[pd.Timedelta, list[Check]] = {lead: [] for lead in models}
+    leads = record.dataset.leads
+    checks: dict[pd.Timedelta, list[Check]] = {lead: [] for lead in leads}
     feature_set, level = record.feature_set, record.inputs.last_known
     if feature_set.simulates or not usable.any():
         return checks
@@ -54,16 +53,16 @@ def river_checks(
     if others:
         episodes = Episodes(record, spread_over(np.flatnonzero(high), _CASES))
         raised = episodes.adding({name: _rise(episodes, name) for name in others})
-        for lead, model in models.items():
-            usual = model.predict(episodes.usual)
-            holds = model.predict(raised) >= usual - tolerance(model, usual)
+        usual = model.predict(episodes.usual, leads)
+        for lead, values in model.predict(raised, leads).items():
+            holds = values >= usual[lead] - tolerance(record, usual[lead])
             checks[lead].append(Check("A rise at the other river gauges does not lower it", holds))
     if record.rain_gauges and len(rows := np.flatnonzero(high & _receding(record))):
         inputs = record.inputs[spread_over(rows, _CASES)]
-        for lead, model in models.items():
+        for lead, values in model.predict(inputs, leads).items():
             # The further ahead, the more a forecast rightly allows for rain still to come.
-            allowed = tolerance(model, inputs.last_known) * max(1, lead / (3 * HOUR))
-            holds = model.predict(inputs) <= inputs.last_known + allowed
+            allowed = tolerance(record, inputs.last_known) * max(1, lead / (3 * HOUR))
+            holds = values <= inputs.last_known + allowed
             checks[lead].append(Check("A falling river does not rise in dry weather", holds))
     return checks
 
@@ -131,32 +130,33 @@ class _Storms:
         return cls(episodes.usual, inputs, depths, days, spans)
 
 
-def storm_tables(fitted: Fitted) -> Tables:
-    dataset, record = fitted.dataset, record_of(fitted.dataset)
-    usable = dataset.can_issue & dataset.eligible
-    rain_columns = record.columns_of(record.rain_gauges)
-    uses_rain = any(
-        np.isin(m.blend.columns, rain_columns).any() for m in fitted.verified.forests.values()
-    )
+def storm_tables(record: Record, model: Model) -> Tables:
+    """The physical checks, and the response to storms by the wetness before them."""
+    dataset, leads = record.dataset, record.dataset.leads
+    usable, terms = dataset.can_issue & dataset.eligible, model.terms(dataset.feature_set).features
+    used = {n for lead in leads for n in np.arange(len(terms))[model.columns(lead)]}
+    uses_rain = any(name in record.rain_gauges for n in used for name in terms[n].shares)
     storms = _Storms.make(record, usable, dataset.holdout.train) if uses_rain else None
-    checks = river_checks(record, usable, fitted.verified.forests)
-    responses, thresholds = [], []
-    for lead, model in fitted.verified.forests.items():
-        if storms is None:
-            break
-        usual = model.predict(storms.usual)
-        added = np.array([model.predict(inputs) - usual for inputs in storms.inputs])
-        checks[lead] = [*_storm_checks(storms, model, usual, added), *checks[lead]]
+    checks, responses, thresholds = river_checks(record, usable, model), [], []
+    if storms is None:
+        return {"physical_checks": check_table(checks)} if any(checks.values()) else {}
+    usual, *wet = (model.predict(inputs, leads) for inputs in (storms.usual, *storms.inputs))
+    for lead in leads:
+        added = np.array([each[lead] - usual[lead] for each in wet])
+        checks[lead] = [
+            *_storm_checks(storms, tolerance(record, usual[lead]), added),
+            *checks[lead],
+        ]
         response = _by_wetness(storms, added).assign(lead_hours=lead / HOUR, **storms.spans)
         typical = response[response.rain == storms.depths[_TYPICAL]]
         found = effect_thresholds(typical.antecedent_rain, typical.added)._asdict()
         thresholds.append({"lead_hours": lead / HOUR, "rain": storms.depths[_TYPICAL]} | found)
         responses.append(response[["lead_hours", *response.columns.drop("lead_hours")]])
-    tables = {"physical_checks": check_table(checks)} if any(checks.values()) else {}
-    if responses:
-        tables["storm_response"] = pd.concat(responses, ignore_index=True)
-        tables["wetness_thresholds"] = pd.DataFrame(thresholds)
-    return tables
+    return {
+        "physical_checks": check_table(checks),
+        "storm_response": pd.concat(responses, ignore_index=True),
+        "wetness_thresholds": pd.DataFrame(thresholds),
+    }
 
 
 def _by_wetness(storms: _Storms, added: np.ndarray) -> pd.DataFrame:
@@ -169,10 +169,7 @@ def _by_wetness(storms: _Storms, added: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["rain", "antecedent_rain", "cases", "added"])
 
 
-def _storm_checks(
-    storms: _Storms, model: LeadModel, usual: np.ndarray, added: np.ndarray
-) -> Iterator[Check]:
-    margin = tolerance(model, usual)
+def _storm_checks(storms: _Storms, margin: np.ndarray, added: np.ndarray) -> Iterator[Check]:
     yield Check("More rain does not lower the river", added[:-1] >= -margin)
     yield Check("A heavier storm adds no less than a lighter one", -margin <= np.diff(added.T).T)
     yield Check("Twice the record storm adds more than the record", added[-1] > 1.1 * added[-2])

@@ -4,15 +4,16 @@ Lags and sums of one gauge are near copies. Changing one alone makes a row that 
 while a changed record moves all of them together.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import Clock
-from riverlens.features import FeatureSet, Inputs, Known
+from riverlens.dataset import Dataset
+from riverlens.features import Feature, Inputs, Known
+from riverlens.features.feature_set import Past
 from riverlens.sampling import spread_over
 
 # Bounds on the stitched record, which long windows or many series would blow up.
@@ -20,14 +21,12 @@ _MOST_STEPS, _MOST_CELLS, _MOST_COPIES = 200_000, 4_000_000, 10
 _LEAST_EPISODES = 12
 
 
-@dataclass(frozen=True)
 class Record:
-    """Some `values`, and the `inputs` that they give at each of their instants."""
+    """A dataset's `values`, and the `inputs` that they give at each of their instants."""
 
-    feature_set: FeatureSet
-    clock: Clock
-    values: pd.DataFrame
-    inputs: Inputs
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset, self.feature_set, self.clock = dataset, dataset.feature_set, dataset.clock
+        self.values, self.inputs = dataset.records.values, dataset.inputs
 
     @cached_property
     def history(self) -> int:
@@ -49,14 +48,15 @@ class Record:
         wanted, features = set(names), self.feature_set.features
         return [column for column, one in enumerate(features) if not wanted.isdisjoint(one.shares)]
 
-    def features(self, values: pd.DataFrame, columns: list[int], rows: np.ndarray) -> np.ndarray:
+    def features(
+        self, values: pd.DataFrame, features: Sequence[Feature], rows: np.ndarray
+    ) -> np.ndarray:
         """Some features at some rows of other values."""
         known = Known(values, self.feature_set.gauges, self.clock)
-        table = np.empty((len(rows), len(columns)))
+        table = np.empty((len(rows), len(features)))
         # Here a radar's rain is even, so its thousands of pixels are a few features over again.
         made: dict[tuple, np.ndarray] = {}
-        for place, column in enumerate(columns):
-            feature = self.feature_set.features[column]
+        for place, feature in enumerate(features):
             key = replace(feature, detail=None), feature.detail and feature.detail.per_mm
             if key not in made:
                 made[key] = known.feature(feature)[rows]
@@ -68,17 +68,21 @@ class Record:
         first = max(rows[0] - self.history, 0)
         values = self.values.iloc[first : rows[-1] + 1]
         steps = round(share * len(values))
-        turned = np.roll(values[name].to_numpy(), steps)
+        turned = _with(values, {name: np.roll(values[name].to_numpy(), steps)})
         inputs, columns = self.inputs[rows], self.columns_of([name])
         features = self.feature_set.features
         apart = [n for n in columns if features[n].looks_ahead or features[n].detail]
         columns = sorted({*columns} - {*apart})
-        inputs.X[:, columns] = self.features(_with(values, {name: turned}), columns, rows - first)
+        inputs.X[:, columns] = self.features(turned, [features[n] for n in columns], rows - first)
         if self.feature_set.gauges[name].forecasts or self.feature_set.gauges[name].radar:
             # Weather forecasts and a radar's details are not in the record, so their features are
             # turned as they are.
             donors = np.roll(np.arange(first, rows[-1] + 1), steps)[rows - first]
             inputs.X[:, apart] = self.inputs.X[np.ix_(donors, apart)]
+        if sequence := self.feature_set.sequence:
+            record = self.features(turned, sequence, np.arange(len(values)))
+            seconds = values.index.as_unit("s").asi8
+            inputs = replace(inputs, past=Past(record, rows - first, seconds))
         return inputs
 
 
@@ -103,8 +107,8 @@ class Episodes:
             rows[:, record.history :].ravel().clip(0, len(record.values) - 1)
         ]
         # A reading that is held across a seam is wrong here, so only differences are used.
-        everything = list(range(len(record.feature_set.features)))
-        self._unchanged = record.features(self._values, everything, self._read)
+        self._unchanged = record.features(self._values, record.feature_set.features, self._read)
+        self._rows = rows
 
     def adding(self, amounts: Mapping[str, np.ndarray]) -> Inputs:
         """The inputs with more in some series.
@@ -117,10 +121,27 @@ class Episodes:
             places = self._places[:, max(end - amount.shape[-1], 0) : end]
             changed[name] = self._values[name].to_numpy(copy=True)
             changed[name][places] += amount[..., -places.shape[1] :]
-        columns, X = self.record.columns_of(amounts), self.usual.X.copy()
-        features = self.record.features(_with(self._values, changed), columns, self._read)
-        X[:, columns] += np.nan_to_num(features - self._unchanged[:, columns])
-        return replace(self.usual, X=X)
+        record, values, X = self.record, _with(self._values, changed), self.usual.X.copy()
+        columns, features = record.columns_of(amounts), record.feature_set.features
+        later = record.features(values, [features[n] for n in columns], self._read)
+        X[:, columns] += np.nan_to_num(later - self._unchanged[:, columns])
+        return replace(self.usual, X=X, past=self._past(values))
+
+    def _past(self, values: pd.DataFrame) -> Past:
+        """The episodes' windows, end to end, with the difference that other values make."""
+        past, sequence = self.record.inputs.past, self.record.feature_set.sequence
+        if not sequence:
+            return self.usual.past
+        # Up to its time, an episode has the record as quality control had left it then.
+        rows, everywhere = self._rows, self._places.ravel()
+        earlier = past.ends[self.times][:, None] + rows - self.times[:, None]
+        later = past.ends[rows.clip(0, len(past.ends) - 1)]
+        places = np.where(rows <= self.times[:, None], earlier.clip(min=0), later).ravel()
+        after, before = (
+            self.record.features(v, sequence, everywhere) for v in (values, self._values)
+        )
+        steps = np.where(rows.reshape(-1, 1) < 0, np.nan, past.record[places])
+        return Past(steps + np.nan_to_num(after - before), self._read, past.seconds[places])
 
 
 def _with(values: pd.DataFrame, changed: Mapping[str, np.ndarray]) -> pd.DataFrame:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,18 @@ from riverlens.features import Inputs
 from riverlens.forest import Trees, as_trees
 from riverlens.forest.detours import swap_changes
 from riverlens.forest.inputs import as_features, as_weights, fitted_order
-from riverlens.models.trees.model import LeadModel, LinearPart
+
+
+class Combiner(Protocol):
+    """The rest of a hybrid: what goes into its trees, and what is made of their output."""
+
+    @property
+    def coefficients(self) -> np.ndarray: ...
+    def standardise(self, X: np.ndarray) -> np.ndarray: ...
+    def anchor(self, last_known: np.ndarray) -> np.ndarray: ...
+    def ridge(self, standard: np.ndarray) -> np.ndarray: ...
+    def weights(self, anchor: np.ndarray, ridge: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+    def combine(self, anchor: np.ndarray, ridge: np.ndarray, forest: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -30,7 +41,7 @@ class Explainer:
     names: list[Hashable]
     columns: np.ndarray
     weights: np.ndarray
-    blend: LinearPart | None = None
+    blend: Combiner | None = None
     last_known: np.ndarray | None = None
     n_jobs: int | None = None
 
@@ -112,7 +123,7 @@ def as_explainer(
 ) -> Explainer:
     """Takes a riverlens `LeadModel` with its `Inputs`, or what `as_trees` takes with any table."""
     blend, last_known = None, None
-    if isinstance(model, LeadModel):
+    if hasattr(model, "blend"):
         if not isinstance(X, Inputs):
             raise InputError("A riverlens model is explained on Inputs, not on a bare table.")
         trees, blend, last_known = model.trees, model.blend, X.last_known

@@ -10,26 +10,30 @@ from riverlens.clock import HOUR, duration_words
 from riverlens.explain.surrogate import FEW_SAMPLES
 from riverlens.exports.terminal import flag_lines, heading_lines, join_paragraphs
 from riverlens.issuing import Forecast, LeadForecast
-from riverlens.issuing.explanation import SHAP, Explanation
+from riverlens.issuing.explanation import Explanation
 from riverlens.words import aligned, capitalised, number_words
 
 _DRIVERS_SHOWN = 8
 _LEAST_R2 = 0.5
-_KEY = [
-    "SHAP adds up from the base to the forecast. Each line sums the lags and windows of a gauge.",
-    "LIME says what it adds that these readings lie in their present range and not in another.",
-    "It keeps only a few features, and does not add up. --format json lists every feature.",
-]
-_LSTM_KEY = [
-    "The base is the forecast with every input at its training mean. The shares are integrated",
-    "gradients, and add up from there to the forecast. --format json lists them by lag.",
-]
+# By the method of attribution.
+_KEYS = {
+    "shap": [
+        "SHAP adds up from the base to the forecast. Each line sums the lags and windows of a "
+        "gauge.",
+        "LIME says what it adds that these readings lie in their present range and not in another.",
+        "It keeps only a few features, and does not add up. --format json lists every feature.",
+    ],
+    "integrated_gradients": [
+        "The base is the forecast with every input at its training mean. The shares are integrated",
+        "gradients, and add up from there to the forecast. --format json lists them by lag.",
+    ],
+}
 
 
 def explanation_text(explanation: Explanation) -> str:
     """For each lead, the way from the base to the forecast, and LIME beside it."""
     forecast, paragraphs = explanation.forecast, []
-    has_lime = explanation.method == SHAP
+    has_lime = explanation.method == "shap"
     fits = explanation.lime_fits.set_index("lead_hours")
     for one in forecast.forecasts:
         drivers = explanation.drivers[explanation.drivers.lead_hours == one.lead / HOUR]
@@ -37,7 +41,7 @@ def explanation_text(explanation: Explanation) -> str:
         when = f"{duration_words(one.lead)} ahead, for {valid}" if one.lead else f"For {valid}"
         lines = [*_way(forecast, one, drivers, has_lime), *_fit_words(fits.loc[one.lead / HOUR])]
         paragraphs.append([f"{when}. {one.reason}", *(f"    {line}" for line in lines)])
-    key = _KEY if has_lime else _LSTM_KEY
+    key = _KEYS.get(explanation.method, ["The shares add up from the base to the forecast."])
     return join_paragraphs(heading_lines(forecast), *paragraphs, flag_lines(forecast), key)
 
 

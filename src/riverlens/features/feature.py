@@ -9,7 +9,6 @@ import pandas as pd
 from riverlens.clock import DAY, ZERO, duration_words, format_duration
 from riverlens.features.gauge import Gauge
 from riverlens.records import Detail
-from riverlens.study.fields import Duration
 
 _Plain = Literal["value", "change", "rise", "surge", "sum", "mean"]
 _Texture = Literal["bend", "roughness", "motion"]
@@ -48,8 +47,8 @@ class Feature:
 
     sources: tuple[tuple[str, float], ...]  # names and weights; several make a weighted mean
     take: Take = "value"
-    window: Duration = ZERO
-    lag: Duration = ZERO
+    window: pd.Timedelta = ZERO
+    lag: pd.Timedelta = ZERO
     scaled: bool = False  # taken on the gauge's `Scale`, not in its unit
     wetness: "Feature | None" = None  # multiplies by x / (x + half_wet), which saturates at 1
     half_wet: float = 1.0

@@ -14,20 +14,24 @@ from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.known import Known
 from riverlens.quality import Doubts, Limits, Screening, screen
 from riverlens.records import Details, Outlook
-from riverlens.study.fields import Duration
 
 _Column = Callable[[Feature], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Past:
-    """The features of every instant, and the place in them of each row. Rows share the record."""
+    """A feature set's `sequence` at every instant, for a model that reads a window of the record.
+
+    `ends` has the place in `record` of each row of the inputs, and `seconds` each instant's Unix
+    time, so that a model with stores can start them at a fixed date.
+    """
 
     record: np.ndarray
     ends: np.ndarray
+    seconds: np.ndarray
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Past":
-        return Past(self.record, self.ends[rows])
+        return Past(self.record, self.ends[rows], self.seconds)
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,8 @@ class FeatureSet:
     features: tuple[Feature, ...]
     unrest: tuple[Feature, ...]
     simulates: bool
-    window: Duration = ZERO  # an LSTM reads the features of every step in it
+    sequence: tuple[Feature, ...] = ()  # read at every step of the window
+    window: pd.Timedelta = ZERO
     limits: dict[str, Limits] = field(default_factory=dict)  # of quality control
 
     @property
@@ -92,8 +97,8 @@ class FeatureSet:
     @cached_property
     def reach(self) -> pd.Timedelta:
         """How far before the issue time the features look."""
-        own = self.window + max(feature.reach for feature in self.features)
-        return max([own, *(feature.reach for feature in self.unrest)])
+        reaches = [self.window + feature.reach for feature in self.sequence]
+        return max([*reaches, *(feature.reach for feature in (*self.features, *self.unrest))])
 
     def history(self, clock: Clock) -> pd.Timedelta:
         """The length of record on which a forecast can depend, since old readings are held."""
@@ -135,14 +140,15 @@ class FeatureSet:
             return _table(lambda feature: compute(feature)[places], features, len(places))
 
         spreads = tuple(replace(f, take="spread") for f in self.features if f.looks_ahead)
-        record = _table(known.feature, self.features, len(values)) if self.window else None
+        record = _table(known.feature, self.sequence, len(values))
+        is_sequence = self.sequence == self.features
         return Inputs(
-            X=table(known.feature, self.features) if record is None else record[places],
+            X=record[places] if is_sequence else table(known.feature, self.features),
             last_known=last_known[places],
             unrest=np.nan_to_num(table(known.at_last_reading, self.unrest)),
             ages=np.array([known.age(name)[places] for name in self.gauges], np.int32).T,
             spread=np.nan_to_num(table(known.feature, spreads)),
-            past=Past(np.empty((0, 0)) if record is None else record, places),
+            past=Past(record, places, values.index.as_unit("s").asi8),
             doubts=screening.doubts[rows].scaled(self._height_on_scale),
             rows=rows,
         )

@@ -10,7 +10,6 @@ import pandas as pd
 from riverlens.clock import DAY, HOUR, ZERO
 from riverlens.records import Records
 from riverlens.study import Kind, Study
-from riverlens.study.fields import Duration
 from riverlens.words import number_words
 
 Values = TypeVar("Values", float, np.ndarray)
@@ -75,8 +74,8 @@ class Gauge:
     kind: Kind
     unit: str
     place: str
-    latency: Duration
-    max_age: Duration
+    latency: pd.Timedelta
+    max_age: pd.Timedelta
     scale: Scale
     highest: float
     forecasts: Kind | None = None

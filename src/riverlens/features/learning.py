@@ -1,7 +1,8 @@
 """Decide a study's features from its settings and its training rows."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,6 @@ from riverlens.features.melt import melt_features
 from riverlens.features.radar import detail_features, named_details
 from riverlens.features.rules import requested_features
 from riverlens.features.suggested import suggested_features
-from riverlens.models.lstm.kind import sequence_features
 from riverlens.quality import learn_limits, screen
 from riverlens.records import Records
 from riverlens.study import Study
@@ -30,55 +30,81 @@ MOST_CELLS = 500_000_000
 _EQUAL_MIX = 0.2
 
 
+class ModelInputs(NamedTuple):
+    """What a model reads: `features` at the issue time, and a `sequence` over a `window`."""
+
+    features: Sequence[Feature]
+    sequence: Sequence[Feature] = ()
+    window: pd.Timedelta = ZERO
+
+
+class FeatureSource:
+    """The training rows of a study, and the groups of features that a model can choose from.
+
+    `gauges` are those that are observed. `every_gauge` has the weather forecasts too.
+    """
+
+    def __init__(self, study: Study, records: Records, train_mask: np.ndarray) -> None:
+        self.study, self.records, self.clock = study, records, records.clock
+        self._times, target = records.values.index[train_mask], study.target.series
+        self.limits = learn_limits(study, records, train_mask)
+        readings = records.values[train_mask].reindex(records.values.index)
+        self.training = screen(readings, self.limits, target, self.clock).values
+        self.every_gauge = _learn_gauges(study, records, self.training)
+        self.gauges = {n: gauge for n, gauge in self.every_gauge.items() if not gauge.forecasts}
+        self.known = Known(self.training, self.every_gauge, self.clock)
+        self.rain = _weigh_rain_gauges(self.known, self.every_gauge, target, self.clock)
+        horizon = max(study.target.leads, default=ZERO)
+        self.defaults = Defaults(self.gauges, target, self.rain, self.clock.step, horizon)
+
+    def lags(self, *, scaled: bool) -> list[Feature]:
+        """Those of `[features]`. A linear model takes them `scaled`, with rain times wetness."""
+        study, defaults, gauges, clock = self.study, self.defaults, self.gauges, self.clock
+        features: list[Feature] = []
+        if study.features.defaults:
+            features += defaults.of_gauges(scaled=scaled)
+        if study.features.defaults and scaled:
+            features += defaults.bends()
+            for wetness in defaults.wetnesses():
+                features += defaults.rain_on(wetness, _half_wet(self.known, wetness))
+        if study.features.suggested_lags:
+            features += suggested_features(study, gauges, self.training, clock.step, scaled=scaled)
+        if study.features.defaults:
+            features += melt_features(gauges, self.rain, self.training, clock)
+        details = named_details(self.records)
+        requested = requested_features(study, gauges, details, clock, scaled=scaled)
+        return [*features, *itertools.islice(requested, MOST_FEATURES + 1)]
+
+    def details(self) -> list[Feature]:
+        """A radar's pixels, objects and tracks."""
+        details = detail_features(self.study, self.records, self._times)
+        return list(itertools.islice(details, MOST_FEATURES + 1))
+
+    def ahead(self, *, on_wetness: bool = False) -> list[Feature]:
+        """Those of weather forecasts, which must come last among a model's features."""
+        height = Feature(alone(self.study.target.series), scaled=True) if on_wetness else None
+        return list(ahead_features(self.every_gauge, self.study.target.leads, self.clock, height))
+
+
 def learn_features(study: Study, records: Records, train_mask: np.ndarray) -> FeatureSet:
-    """`train_mask` marks the instants that may be learned from; nothing else is looked at."""
-    clock, target = records.clock, study.target.series
-    training = records.values[train_mask].reindex(records.values.index)
-    limits = learn_limits(study, records, train_mask)
-    training = screen(training, limits, target, clock).values
-    gauges = _learn_gauges(study, records, training)
-    known = Known(training, gauges, clock)
-    rain = _weigh_rain_gauges(known, gauges, target, clock)
-    every_gauge, gauges = gauges, {n: gauge for n, gauge in gauges.items() if not gauge.forecasts}
-    defaults = Defaults(gauges, target, rain, clock.step, max(study.target.leads, default=ZERO))
-    is_hybrid = study.model.type == "hybrid"
-    details = detail_features(study, records, records.values.index[train_mask])
-    if study.model.type == "lstm":
-        features, window = sequence_features(study, gauges, clock.step)
-        features += (feature for feature in details if not feature.lag)
-    else:
-        features, window = _lag_features(study, defaults, known, training, records), ZERO
-        features += itertools.islice(details, MOST_FEATURES + 1)
-    height = Feature(alone(target), scaled=True) if is_hybrid else None
-    ahead = list(ahead_features(every_gauge, study.target.leads, clock, height))
-    distinct = tuple(dict.fromkeys(features + ahead))
-    _check_size(len(distinct), len(training))
-    unrest = (*defaults.unrest(), *(_texture(target, clock.step) if study.target.leads else ()))
-    unrest += tuple(f for f in ahead if every_gauge[f.series].forecasts == "rain" and not f.wetness)
-    simulates = not study.target.leads
-    return FeatureSet(every_gauge, target, rain, distinct, unrest, simulates, window, limits)
-
-
-def _lag_features(
-    study: Study, defaults: Defaults, known: Known, training: pd.DataFrame, records: Records
-) -> list[Feature]:
-    gauges, rain, clock = defaults.gauges, defaults.rain, records.clock
-    is_hybrid = study.model.type == "hybrid"
-
-    features: list[Feature] = []
-    if study.features.defaults:
-        features += defaults.of_gauges(scaled=is_hybrid)
-    if study.features.defaults and is_hybrid:
-        features += defaults.bends()
-        for wetness in defaults.wetnesses():
-            features += defaults.rain_on(wetness, _half_wet(known, wetness))
-    if study.features.suggested_lags:
-        features += suggested_features(study, gauges, training, clock.step, scaled=is_hybrid)
-    if study.features.defaults:
-        features += melt_features(gauges, rain, training, clock)
-    requested = requested_features(study, gauges, named_details(records), clock, scaled=is_hybrid)
-    features += itertools.islice(requested, MOST_FEATURES + 1)
-    return features
+    """The features of the study's model and of its bands, from the rows of `train_mask` alone."""
+    source, target = FeatureSource(study, records, train_mask), study.target.series
+    chosen, gauges, leads = study.model.kind.inputs(source), source.every_gauge, study.target.leads
+    features, sequence = (tuple(dict.fromkeys(each)) for each in (chosen.features, chosen.sequence))
+    _check_size(len(features), len(records.values))
+    unrest = (*source.defaults.unrest(), *(_texture(target, source.clock.step) if leads else ()))
+    unrest += tuple(f for f in source.ahead() if gauges[f.series].forecasts == "rain")
+    return FeatureSet(
+        gauges,
+        target,
+        source.rain,
+        features,
+        unrest,
+        not leads,
+        sequence,
+        chosen.window,
+        source.limits,
+    )
 
 
 def _learn_gauges(study: Study, records: Records, training: pd.DataFrame) -> dict[str, Gauge]:

@@ -8,17 +8,13 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
-from riverlens.explain.bins import Bins
-from riverlens.explain.surrogate import FIT_COLUMNS, lime
+from riverlens.explain.surrogate import FIT_COLUMNS
 from riverlens.features.groups import as_read, describe_groups, recent_span
+from riverlens.issuing.attribution import answering, predict_and_attribute
 from riverlens.issuing.drivers import sum_by_driver
 from riverlens.issuing.forecast import Forecast
-from riverlens.issuing.sharing import answering, share_out
 from riverlens.issuing.situation import Situation
-from riverlens.models.trees.model import LeadModel
 from riverlens.postprocess.forecaster import Forecaster
-
-SHAP, INTEGRATED_GRADIENTS = "shap", "integrated_gradients"
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,8 +59,8 @@ def explain_forecast(
     recent: pd.Timedelta | None,
 ) -> Explanation:
     """`tables` are the run's, which hold LIME's view of training. `recent` is the study's."""
-    forests = answering(situation, forecaster).forests
-    situation, shares = share_out(situation, forecaster)
+    model = answering(situation, forecaster).model
+    _, shares, situation = predict_and_attribute(situation, forecaster)
     feature_set, known = situation.feature_set, situation.known
     recent = recent_span(recent, situation.clock)
     described = describe_groups(feature_set, recent).assign(
@@ -78,32 +74,13 @@ def explain_forecast(
     for lead, share in shares.items():
         hours, fit = lead / HOUR, pd.DataFrame(np.nan, [0], FIT_COLUMNS)
         table = described.assign(lead_hours=hours, contribution=share.contributions[0], lime=np.nan)
-        if model := forests.get(lead):
-            found = _lime(situation, model, tables, hours)
-            table = table.assign(lime=found.set_index("feature").weight).iloc[model.blend.columns]
+        if (found := model.lime(situation.inputs, lead, tables)) is not None:
+            table = table.assign(lime=found.set_index("feature").weight)
             fit = found[FIT_COLUMNS].reindex([0])
+        table = table.iloc[model.columns(lead)]
         table = table.iloc[np.argsort(-table.contribution.abs().to_numpy(), kind="stable")]
         features.append(table[[*shown, "contribution", "lime"]])
         drivers.append(sum_by_driver(situation, table))
         fits.append(fit.assign(lead_hours=hours)[["lead_hours", *FIT_COLUMNS]])
     joined = (pd.concat(parts, ignore_index=True) for parts in (drivers, features, fits))
-    return Explanation(forecast, INTEGRATED_GRADIENTS if forecaster.lstm else SHAP, *joined)
-
-
-def _lime(
-    situation: Situation, model: LeadModel, tables: Mapping[str, pd.DataFrame], lead_hours: float
-) -> pd.DataFrame:
-    bins, settings = (
-        tables[name][tables[name].lead_hours == lead_hours]
-        for name in ("lime_bins", "lime_settings")
-    )
-    (chosen,) = settings.itertuples()
-    return lime(
-        model,
-        situation.inputs,
-        Bins.from_table(bins, list(tables["features"].feature)),
-        width=None if np.isnan(chosen.width) else chosen.width,
-        features=chosen.features,
-        samples=chosen.samples,
-        seed=chosen.seed,
-    )
+    return Explanation(forecast, model.method, *joined)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 
 from riverlens.clock import duration_words
 from riverlens.events import in_flood
@@ -44,7 +43,7 @@ def situation_flags(
         and not in_flood(last_known, rule)
     ):
         yield "outside flood conditions, and the model learned from floods only"
-    if forecaster.has_seen(situation.time + min(forecaster.models)):
+    if forecaster.has_seen(situation.time + min(forecaster.leads)):
         yield "the model learned from this time, so the forecast is no test of it"
 
 
@@ -54,18 +53,6 @@ def range_flags(situation: Situation, forecaster: Forecaster, value: float) -> I
     what = "value" if kind == "other" else kind.replace("_", " ")
     if value > forecaster.highest or situation.inputs.last_known[0] > forecaster.highest:
         yield f"above the highest {what} in training"
-
-
-def ceiling_flags(
-    situation: Situation, forecaster: Forecaster, lead: pd.Timedelta, value: float
-) -> Iterator[str]:
-    """An LSTM's output is bounded, and flattens well before it reaches the bound."""
-    if (lstm := forecaster.lstm) is None:
-        return
-    last_known = float(situation.inputs.last_known[0])
-    if lstm.is_near_ceiling(lead, value, last_known):
-        ceiling = situation.feature_set.target_gauge.amount(lstm.ceilings(last_known)[lead])
-        yield f"near the most that the network can give, {ceiling}: the river may go far higher"
 
 
 def _history_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:

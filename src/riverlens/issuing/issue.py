@@ -9,19 +9,19 @@ import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
 from riverlens.errors import InputError
-from riverlens.issuing.flags import ceiling_flags, range_flags, situation_flags
+from riverlens.issuing.attribution import answering, predict_and_attribute
+from riverlens.issuing.flags import range_flags, situation_flags
 from riverlens.issuing.forecast import Forecast, LeadForecast, Notice
 from riverlens.issuing.freshness import age_words
 from riverlens.issuing.horizon import ThresholdExceedance, find_peak, first_span
 from riverlens.issuing.reason import STEADY, give_reason
 from riverlens.issuing.scenario import SCENARIO, Scenario
-from riverlens.issuing.sharing import answering, share_out
 from riverlens.issuing.situation import Situation
 from riverlens.issuing.states import input_states, unsettled
-from riverlens.models.base import nwp_spread
 from riverlens.postprocess.analogues import Analogue
 from riverlens.postprocess.distribution import Distribution, chance_within
 from riverlens.postprocess.forecaster import Forecaster
+from riverlens.postprocess.hindcast import nwp_spread
 from riverlens.postprocess.intervals import QUANTILES
 from riverlens.quality import is_warned, severe_levels
 from riverlens.words import amount_words
@@ -110,19 +110,19 @@ def issue_forecast(
 
 
 def _answers(situation: Situation, forecaster: Forecaster) -> dict[pd.Timedelta, _Answer]:
-    by_terms, shares = share_out(situation, forecaster)
-    forecaster = answering(situation, forecaster)
-    doubts = nwp_spread(forecaster.models, situation.inputs)
+    values, attributions, by_terms = predict_and_attribute(situation, forecaster)
+    model, inputs = answering(situation, forecaster).model, situation.inputs
+    doubts, shares = nwp_spread(model, inputs, list(values)), by_terms.feature_set.series_shares()
     return {
         lead: _Answer(
-            value=float(value),
+            value=(value := float(values[lead][0])),
             base=float(base),
-            contributions=(by_feature @ by_terms.feature_set.series_shares()).to_dict(),
+            contributions=(terms @ shares).to_dict(),
             doubt=float(doubts[lead][0]),
-            reason=give_reason(by_terms, float(value), by_feature),
-            flags=tuple(ceiling_flags(situation, forecaster, lead, float(value))),
+            reason=give_reason(by_terms, value, terms),
+            flags=tuple(model.flags(situation.feature_set.target_gauge, inputs, lead, value)),
         )
-        for lead, ((value,), (base,), (by_feature,)) in shares.items()
+        for lead, ((base,), (terms,)) in attributions.items()
     }
 
 
@@ -180,7 +180,7 @@ def _no_rise_up_to(situation: Situation, forecaster: Forecaster) -> float:
     now, history = situation.inputs.last_known, situation.history
     if situation.on_backup and forecaster.backup:
         last = np.array([len(history) - 1])
-        now = forecaster.backup.stand_in.present(history, last, situation.silence)
+        now = forecaster.backup.fallback.present(forecaster.model, history, last, situation.silence)
     return float(now[0] + STEADY * abs(now[0] - situation.feature_set.target_gauge.scale.floor))
 
 

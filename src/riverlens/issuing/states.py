@@ -46,7 +46,7 @@ def _against_last_forecast(situation: Situation, forecaster: Forecaster) -> str:
         return ""
     if np.isnan(then.last_known[0]):
         return ""
-    value, reading = forecaster.models[lead].predict(then), float(history.last_known[-1])
+    value, reading = forecaster.model.predict(then, [lead])[lead], float(history.last_known[-1])
     low, high = limits.height(forecaster.bands[lead].quantiles(then, value, (0.05, 0.95))[0])
     if limits.height(reading) >= low - _CONTRADICTS * (high - low) - 2 * limits.noise:
         return ""

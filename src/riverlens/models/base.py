@@ -1,48 +1,197 @@
-"""What the hybrid, the plain forest and the LSTM have in common."""
+"""The interface of every kind of model, and all that the rest of riverlens knows of one.
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Protocol
+A `ModelKind` chooses its inputs and fits a `Model` for each fold, which together are a `Fit`.
+`study.model.KINDS` lists the kinds, and `persistence` is the smallest example.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from riverlens.features import Inputs, Scale
-from riverlens.models.lstm.model import ByLead, Lstm, LstmLead
+from riverlens.dataset import Dataset
+from riverlens.features import FeatureSet, Gauge, Inputs
+from riverlens.features.learning import FeatureSource, ModelInputs
+from riverlens.models.settings import refuse_foreign_settings
+from riverlens.splits import Fold, make_folds
+from riverlens.study import Study
+from riverlens.study.split import SplitSettings
+from riverlens.tables import Tables
+from riverlens.tasks import TaskMap
+
+Leads = Sequence[pd.Timedelta]
+ByLead = dict[pd.Timedelta, np.ndarray]
+# For each saved class, its keys in the file. "key=field" is for a field of another name.
+Schema = Mapping[type, str]
+
+IMPORTANCE_COLUMNS = ["part", "lead_hours", "method", "feature", "series", "share"]
 
 
-class Predictor(Protocol):
-    """The model of one lead."""
+class Attribution(NamedTuple):
+    """For each row, `base` plus the `contributions` of all terms is the forecast, in its unit."""
+
+    base: np.ndarray
+    contributions: np.ndarray
+
+
+class Model(ABC):
+    """A fitted model for all leads: a frozen dataclass, which may hold other models.
+
+    `kind` is its name in `KINDS`, and `method` that of its attributions.
+    """
+
+    kind: str
+    method: ClassVar[str]
+
+    @abstractmethod
+    def predict(self, inputs: Inputs, leads: Leads) -> ByLead:
+        """The forecast of each row, in the target's unit. Hindcast and live use both call this."""
+
+    @abstractmethod
+    def attribute(
+        self, feature_set: FeatureSet, inputs: Inputs, leads: Leads
+    ) -> dict[pd.Timedelta, Attribution]:
+        """Share the forecasts out among the features of `terms`."""
+
+    def terms(self, feature_set: FeatureSet) -> FeatureSet:
+        """The feature set that contributions belong to."""
+        return feature_set
+
+    def columns(self, lead: pd.Timedelta) -> np.ndarray | slice:
+        """Those of the terms that count at a lead."""
+        return slice(None)
+
+    def without_target(self) -> "Model":
+        """The backup for a dead target gauge, which any model that reads other gauges must have.
+
+        It also answers lead zero, with an estimate of the missing reading.
+        """
+        raise NotImplementedError
+
+    def flags(
+        self, target: Gauge, inputs: Inputs, lead: pd.Timedelta, value: float
+    ) -> Iterable[str]:
+        """What the model itself has to say about its forecast for the one row of `inputs`."""
+        return ()
+
+    def lime(
+        self, inputs: Inputs, lead: pd.Timedelta, tables: Mapping[str, pd.DataFrame]
+    ) -> pd.DataFrame | None:
+        """LIME's explanation of the one row of `inputs`, if the run's tables allow one."""
+        return None
+
+    def validate(self) -> None:  # noqa: B027
+        """Raise ValueError if arrays from a file are not safe to compute with."""
+
+
+class FoldModel(NamedTuple):
+    """A model, and a mask of the rows that it answers for without having learned from them."""
+
+    validation: np.ndarray
+    model: Model
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model for each of the dataset's folds, then the verified one, then any refitted one.
+
+    `tables` came of fitting. A model that is costly to run sets `max_rows`, which bounds each
+    simulated outage and spares it the diagnostics that need many predictions.
+    """
+
+    dataset: Dataset
+    models: Sequence[Model]
+    tables: Tables = field(default_factory=dict)
+    max_rows: int | None = None
 
     @property
-    def scale(self) -> Scale:
-        """On which a correction to its values is made."""
+    def verified(self) -> Model:
+        return self.models[len(self.dataset.folds)]
 
-    def predict(self, inputs: Inputs) -> np.ndarray:
-        """A value for each row, in the target's unit."""
+    @property
+    def out_of_fold(self) -> list[FoldModel]:
+        """Those of the folds, and last that of the test period."""
+        folds = [*self.dataset.folds, self.dataset.holdout]
+        return [FoldModel(fold.validation, self.models[n]) for n, fold in enumerate(folds)]
 
-
-Predictors = Mapping[pd.Timedelta, Predictor]
-
-
-def lstm_behind(models: Predictors) -> Lstm | None:
-    first = next(iter(models.values()))
-    return first.lstm if isinstance(first, LstmLead) else None
-
-
-def predict_leads(models: Predictors, inputs: Inputs) -> ByLead:
-    """An LSTM gives all of its leads for the price of one."""
-    if lstm := lstm_behind(models):
-        values = lstm.predict(inputs)
-        return {lead: values[lead] for lead in models}
-    return {lead: model.predict(inputs) for lead, model in models.items()}
+    def explain(self, forecasts: ByLead, tasks: TaskMap) -> Tables:
+        """The kind's own tables, with `importance` among them. `forecasts` are the hindcast's."""
+        numbers = {"lead_hours": float, "share": float}
+        return {"importance": pd.DataFrame(columns=IMPORTANCE_COLUMNS).astype(numbers)}
 
 
-def nwp_spread(models: Predictors, inputs: Inputs) -> ByLead:
-    """How far forecasts move, in the target's unit, with the spread of a weather ensemble."""
-    if not inputs.spread.any():
-        return {lead: np.zeros(len(inputs)) for lead in models}
-    wetter = inputs.X.copy()
-    wetter[:, -inputs.spread.shape[1] :] += inputs.spread
-    low, high = predict_leads(models, inputs), predict_leads(models, replace(inputs, X=wetter))
-    return {lead: np.abs(high[lead] - low[lead]) for lead in models}
+class RegionalFit(Protocol):
+    """One model for many catchments. A region's run gathers their tables that are `combined`."""
+
+    combined: ClassVar[tuple[str, ...]]
+
+    @property
+    def tables(self) -> Tables: ...
+
+    def fit(self, catchment: str, dataset: Dataset, among: Sequence[str]) -> Fit:
+        """Its fit in one catchment. Those `among` share the budget for explanations."""
+
+    def models(self, catchment: str) -> Sequence[Model]:
+        """The verified and any refitted model of a catchment."""
+
+    def beyond_training(self, catchment: str) -> list[str]:
+        """The catchment's attributes that lie outside the range of those it learned from."""
+
+
+class ModelKind(ABC):
+    """What `[model] type` names. Reading a study imports its module, so keep that light.
+
+    `family` names the group of settings that it takes, if any. It `explains_change` if its base is
+    the last known value. `words` are its own sentences in a report, by their place.
+    """
+
+    label: ClassVar[str]
+    family: ClassVar[str] = ""
+    explains_change: ClassVar[bool] = False
+    is_regional: ClassVar[bool] = False
+    words: ClassVar[Mapping[str, str]] = {"lags": "The model does not use them."}
+
+    def check(self, study: Study) -> None:
+        """Refuse settings that the model would not use, in place of ignoring them."""
+        refuse_foreign_settings(study, self.family)
+
+    def resolve(self, study: Study) -> Study:
+        """The study with the model's defaults spelt out. A run starts with this."""
+        return study
+
+    @abstractmethod
+    def inputs(self, source: FeatureSource) -> ModelInputs:
+        """What the model reads, chosen on the training rows."""
+
+    def folds(
+        self, study: Study, split: SplitSettings, train: np.ndarray, units: np.ndarray, gap: int
+    ) -> list[Fold]:
+        """Those for cross-validation, unless the study has a validation period."""
+        return make_folds(split, train, units, gap)
+
+    @abstractmethod
+    def fit(self, dataset: Dataset, tasks: TaskMap, checkpoints: Path | None) -> Fit:
+        """Fit each of `dataset.training_folds`. Files in `checkpoints` outlive a stopped run."""
+
+    @abstractmethod
+    def schema(self) -> Schema:
+        """The classes that a saved model is made of, with the `Model` itself first."""
+
+    def training_data(self, dataset: Dataset) -> Any:
+        """If `is_regional`: the little of one catchment that `fit_region` needs."""
+        raise NotImplementedError
+
+    def fit_region(
+        self,
+        study: Study,
+        training_data: Mapping[str, Any],
+        attributes: pd.DataFrame,
+        tasks: TaskMap,
+        checkpoints: Path | None,
+    ) -> RegionalFit:
+        """If `is_regional`: one model for all the catchments that have a row of `attributes`."""
+        raise NotImplementedError

@@ -1,1 +1,1 @@
-"""The steps of a run, and the logs, that flood duty needs."""
+"""What any model's forecasts get from its out-of-fold errors: bands, a backup and scenarios."""

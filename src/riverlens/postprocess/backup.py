@@ -1,24 +1,20 @@
 """Forecasts from the other gauges alone, for when the target's own has gone silent."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import ZERO, Clock
-from riverlens.features import FeatureSet, Inputs, memory_steps
-from riverlens.forest import ForestSettings
-from riverlens.models.base import Predictor, Predictors, predict_leads
-from riverlens.models.lstm.model import ByLead, Lstm, LstmLead
-from riverlens.models.trees.config import TreeConfig
-from riverlens.postprocess.correction import ErrorCorrection, Estimates
-from riverlens.sampling import evenly
+from riverlens.clock import ZERO
+from riverlens.dataset import Dataset
+from riverlens.features import Inputs, memory_steps
+from riverlens.models.base import Attribution, ByLead, FoldModel, Leads, Model
+from riverlens.postprocess.correction import ErrorCorrection, Estimates, fit_weights, learning_ages
+from riverlens.sampling import sample_by_activity
 
-# Its error is mostly what the other gauges cannot know, which more trees or rows would not mend.
-_FOREST = ForestSettings(n_estimators=10, max_features=0.2, min_samples_leaf=10)
-_MOST_ROWS = 3000
+_ROWS, _LEAST_ROWS = 3000, 500
 
 
 class LastObservation(NamedTuple):
@@ -30,117 +26,110 @@ class LastObservation(NamedTuple):
 
 @dataclass(frozen=True)
 class Fallback:
-    """A model for each lead, and one for `now`, that see nothing of the target.
+    """Turns the estimates of a model `without_target` into forecasts, by error correction.
 
-    `reliance` weighs their estimates against the target's last reading. Without it they count in
-    full, and what `now` got wrong at that reading corrects them, fading over `memory` steps.
+    The estimate at the target's last reading counts for `memory` steps.
     """
 
-    now: Predictor
-    models: Predictors
-    step: pd.Timedelta
     memory: int
     target: int  # its column in `Inputs.ages`
-    reliance: ErrorCorrection | None = None
+    correction: ErrorCorrection
 
     @classmethod
-    def fit(
-        cls,
-        config: TreeConfig,
-        inputs: Inputs,
-        observed: Mapping[pd.Timedelta, np.ndarray],
-        train_mask: np.ndarray,
-        clock: Clock,
-    ) -> Self:
-        """`observed` has the target at each lead, and at lead zero."""
-        feature_set = config.feature_set
-        blind = replace(
-            config,
-            forest=_FOREST,
-            feature_set=replace(feature_set, simulates=True),
-            columns=feature_set.columns_without_target(),
-        )
-        models = {}
-        for lead, values in observed.items():
-            rows = evenly(np.flatnonzero(train_mask & ~np.isnan(values)), _MOST_ROWS)
-            models[lead] = blind.fit(inputs[rows], values[rows])
-        now = models.pop(ZERO)
-        return cls(now, models, clock.step, memory_steps(clock), feature_set.target_column)
+    def fit(cls, dataset: Dataset, folds: Sequence[FoldModel], max_rows: int | None) -> Self:
+        """Learn the correction by ageing the target's readings in the folds."""
+        inputs, gauge = dataset.inputs, dataset.feature_set.target_gauge
+        memory, size = memory_steps(dataset.clock), max(max_rows or _ROWS, _LEAST_ROWS)
+        rows = np.flatnonzero(np.any([one.validation for one in folds], axis=0) & dataset.can_issue)
+        heights = gauge.scale.forward(inputs.last_known[rows]).clip(min=0)
+        chosen, stands_for = sample_by_activity(heights**2, size, 0)
+        rows, ages = rows[chosen], learning_ages(memory)
+        read_at = (rows - ages[:, None]).clip(min=0)
+        is_usable = (rows >= ages[:, None]) & ~dataset.in_test[read_at]
+        readings = np.where(is_usable, inputs.last_known[read_at], np.nan)
 
-    @classmethod
-    def of_lstm(cls, lstm: Lstm, feature_set: FeatureSet, clock: Clock) -> Self:
-        """An LSTM is its own backup, since it has learned with the target hidden."""
-        blind = replace(lstm, blind=True)
-        now = LstmLead(blind, ZERO)
-        return cls(now, blind.models, clock.step, memory_steps(clock), feature_set.target_column)
+        observed = {lead: dataset.observed(lead)[rows] for lead in dataset.leads}
+        observed[ZERO] = dataset.target.to_numpy()[rows]
+        estimates: ByLead = {lead: np.zeros(len(rows)) for lead in observed}
+        then = readings.copy()
+        for validation, model in folds:
+            if not (own := validation[rows]).any():
+                continue
+            blind, remembered = model.without_target(), np.ix_(ages < memory, own)
+            for lead, values in blind.predict(inputs[rows[own]], list(observed)).items():
+                estimates[lead][own] = values
+            then[remembered] = _present_at(blind, inputs, read_at[remembered])
 
-    def silence(self, inputs: Inputs, rows: np.ndarray) -> LastObservation:
-        """A reading whose row is not among the inputs is NaN."""
+        def weights_at(lead: pd.Timedelta, place: int) -> np.ndarray:
+            known, memories = (readings[place], then[place], estimates[lead]), ages[place] / memory
+            return fit_weights(gauge.scale, memories, Estimates(*known), observed[lead], stands_for)
+
+        places, held = range(len(ages)), gauge.max_age // dataset.clock.step
+        weights = {lead: np.array([weights_at(lead, n) for n in places]) for lead in observed}
+        correction = ErrorCorrection(gauge.scale, held, min(max(held, 2), memory), ages, weights)
+        return cls(memory, dataset.feature_set.target_column, correction)
+
+    def last_observation(self, inputs: Inputs, rows: np.ndarray) -> LastObservation:
+        """The target's, at some rows. A reading whose row is not among the inputs is NaN."""
         ages = inputs.ages[rows, self.target]
         earlier, found = _rows_before(inputs, rows, ages)
         return LastObservation(ages, np.where(found, inputs.last_known[earlier], np.nan))
 
     def predict(
-        self, inputs: Inputs, rows: np.ndarray, silence: LastObservation, main: Predictors
+        self, model: Model, inputs: Inputs, rows: np.ndarray, last: LastObservation, leads: Leads
     ) -> ByLead:
-        """At some rows of the inputs. Those also hold the rows of each one's last reading, within
-        the memory, and of the last forecast that the `main` models made from it.
+        """The forecasts at some rows of the inputs.
+
+        The inputs also hold the rows of each one's last reading, within the memory, and of the
+        last forecast that the `model` itself made from it.
         """
-        if (reliance := self.reliance) is None:
-            return self._faded(self.models, inputs, rows, silence)
-        scale, values = reliance.scale, self._weighed(reliance, self.models, inputs, rows, silence)
-        handed, found = _rows_before(inputs, rows, silence.ages - reliance.held)
-        shares = reliance.main_share(silence.ages)
+        correction, scale = self.correction, self.correction.scale
+        values = self._corrected(model, inputs, rows, last, leads)
+        handed, found = _rows_before(inputs, rows, last.ages - correction.held)
+        shares = correction.main_share(last.ages)
         if (recent := found & (shares > 0) & ~np.isnan(inputs.last_known[handed])).any():
             handed, which = np.unique(handed[recent], return_inverse=True)
-            own = self._weighed(reliance, self.models, inputs, handed, self.silence(inputs, handed))
-            for lead, theirs in predict_leads(main, inputs[handed]).items():
+            last = self.last_observation(inputs, handed)
+            own = self._corrected(model, inputs, handed, last, leads)
+            for lead, theirs in model.predict(inputs[handed], leads).items():
                 values[lead][recent] += shares[recent] * (scale.forward(theirs) - own[lead])[which]
         return {lead: scale.back(each) for lead, each in values.items()}
 
-    def present(self, inputs: Inputs, rows: np.ndarray, silence: LastObservation) -> np.ndarray:
-        """An estimate of the reading that is missing."""
-        models = {ZERO: self.now}
-        if (reliance := self.reliance) is None:
-            return self._faded(models, inputs, rows, silence)[ZERO]
-        return reliance.scale.back(self._weighed(reliance, models, inputs, rows, silence)[ZERO])
-
-    def _estimates_then(
-        self, inputs: Inputs, rows: np.ndarray, silence: LastObservation
+    def present(
+        self, model: Model, inputs: Inputs, rows: np.ndarray, last: LastObservation
     ) -> np.ndarray:
-        """Of the last readings. One that is beyond the memory stands for itself."""
-        earlier, found = _rows_before(inputs, rows, silence.ages)
-        then = silence.readings.copy()
-        if (remembered := found & (silence.ages < self.memory)).any():
-            needed, which = np.unique(earlier[remembered], return_inverse=True)
-            then[remembered] = self.now.predict(inputs[needed])[which]
-        return then
+        """An estimate of the reading that is missing."""
+        return self.correction.scale.back(self._corrected(model, inputs, rows, last, [ZERO])[ZERO])
 
-    def _weighed(
-        self,
-        reliance: ErrorCorrection,
-        models: Predictors,
-        inputs: Inputs,
-        rows: np.ndarray,
-        silence: LastObservation,
-    ) -> ByLead:
-        then, weighed = self._estimates_then(inputs, rows, silence), {}
-        for lead, values in predict_leads(models, inputs[rows]).items():
-            own = reliance.weigh(lead, silence.ages, Estimates(silence.readings, then, values))
-            weighed[lead] = np.where(np.isnan(own), reliance.scale.forward(values), own)
-        return weighed
+    def attribute(self, blind: Attribution, estimate: np.ndarray, value: np.ndarray) -> Attribution:
+        """Move the attribution of one row's `estimate` to its corrected `value`.
 
-    def _faded(
-        self, models: Predictors, inputs: Inputs, rows: np.ndarray, silence: LastObservation
+        What the last reading still tells is the backup's anchor, and so part of the base. Where it
+        holds the estimate down towards the floor, the contributions shrink alike.
+        """
+        share, floor = 1.0, self.correction.scale.floor
+        if self.correction.shrinks and estimate[0] > max(value[0], floor):
+            share = max(value[0] - floor, 0) / (estimate[0] - floor)
+        return Attribution(value - share * (estimate - blind.base), share * blind.contributions)
+
+    def _corrected(
+        self, model: Model, inputs: Inputs, rows: np.ndarray, last: LastObservation, leads: Leads
     ) -> ByLead:
-        scale, then, faded = self.now.scale, self._estimates_then(inputs, rows, silence), {}
-        missed = np.nan_to_num(scale.forward(silence.readings) - scale.forward(then))
-        for lead, values in predict_leads(models, inputs[rows]).items():
-            weights = (1 - (silence.ages + lead // self.step) / self.memory).clip(min=0) ** 2
-            values = scale.back(scale.forward(values) + weights * missed)
-            # The plain forest works on the flow itself, where a correction can pass zero.
-            faded[lead] = values if scale.floor else values.clip(min=0)
-        return faded
+        """The forecasts on the scale. A reading beyond the memory is its own estimate."""
+        blind, then, corrected = model.without_target(), last.readings.copy(), {}
+        earlier, found = _rows_before(inputs, rows, last.ages)
+        if (remembered := found & (last.ages < self.memory)).any():
+            then[remembered] = _present_at(blind, inputs, earlier[remembered])
+        for lead, values in blind.predict(inputs[rows], leads).items():
+            own = self.correction.apply(lead, last.ages, Estimates(last.readings, then, values))
+            corrected[lead] = np.where(np.isnan(own), self.correction.scale.forward(values), own)
+        return corrected
+
+
+def _present_at(blind: Model, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    """The estimates of the target itself at an array of rows, many of which are the same."""
+    needed, which = np.unique(rows, return_inverse=True)
+    return blind.predict(inputs[needed], [ZERO])[ZERO][which].reshape(rows.shape)
 
 
 def _rows_before(

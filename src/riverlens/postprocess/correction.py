@@ -1,11 +1,11 @@
-"""How far a backup moves away from the target's last reading, by the age of that reading.
+"""Error correction: how far the backup moves from the target's last reading, by its age.
 
 Below a river gauge the other gauges soon know better than an old reading. On a slow brook with only
-rain to go by, they do not for weeks. So the weights are learned, from errors on unseen rows.
+rain to go by, they do not for weeks. So the weights are learned, from out-of-fold errors.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -53,17 +53,19 @@ class ErrorCorrection:
     """
 
     scale: Scale
-    held: int
-    handover: int
-    ages: np.ndarray
-    weights: dict[pd.Timedelta, np.ndarray]
+    held: int = 0
+    handover: int = 1
+    ages: np.ndarray = field(default_factory=lambda: np.empty(0))
+    weights: dict[pd.Timedelta, np.ndarray] = field(default_factory=dict)
 
-    def weigh(self, lead: pd.Timedelta, ages: np.ndarray, evidence: Estimates) -> np.ndarray:
-        """On the scale."""
+    shrinks: ClassVar[bool] = True  # whether contributions shrink with an estimate that it lowers
+
+    def apply(self, lead: pd.Timedelta, ages: np.ndarray, estimates: Estimates) -> np.ndarray:
+        """The corrected forecast, on the scale: the reading plus the weighted terms."""
         places, known = np.log(np.maximum(ages, 1)), np.log(self.ages)
         weights = np.column_stack([np.interp(places, known, own) for own in self.weights[lead].T])
-        moves = (weights * evidence.terms(self.scale)).sum(axis=1)
-        return np.asarray(self.scale.forward(evidence.reading) + moves)
+        moves = (weights * estimates.terms(self.scale)).sum(axis=1)
+        return np.asarray(self.scale.forward(estimates.reading) + moves)
 
     def main_share(self, ages: np.ndarray) -> np.ndarray:
         """What is left of the main model's last word, which fades so that there is no jump."""
@@ -75,16 +77,20 @@ def learning_ages(memory: int) -> np.ndarray:
 
 
 def fit_weights(
-    scale: Scale, memories: float, evidence: Estimates, observed: np.ndarray, stands_for: np.ndarray
+    scale: Scale,
+    memories: float,
+    estimates: Estimates,
+    observed: np.ndarray,
+    stands_for: np.ndarray,
 ) -> np.ndarray:
     """At one lead and one age. Beyond the memory, the estimate at the reading is not at hand."""
     weights = np.array([1, memories, 0.0] if memories < 1 else [0, 0, 1.0])
-    reading, later = scale.forward(evidence.reading), scale.forward(observed)
+    reading, later = scale.forward(estimates.reading), scale.forward(observed)
     rows = ~np.isnan(reading + later)
     if memories >= _AGES[-1] or not rows.any():
         return weights
     used, change = np.flatnonzero(weights), (later - reading)[rows]
-    terms = evidence.terms(scale)[np.ix_(rows, used)]
+    terms = estimates.terms(scale)[np.ix_(rows, used)]
     # An error in the root of flow is a larger one in the flow when the river is high.
     worth = (stands_for * (reading + later + 0.5 if scale.root else 1))[rows]
     prior = _PRIOR_SIZE * np.eye(len(used))

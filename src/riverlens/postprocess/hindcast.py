@@ -1,46 +1,23 @@
-"""Forecasts for every judged issue time, as they would have been issued, dead gauges and all."""
+"""Out-of-fold forecasts for every issue time, as they would have been issued, outages and all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, cast
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from riverlens.dataset import Dataset
 from riverlens.features import Inputs, Known
-from riverlens.models.base import Predictor, Predictors, nwp_spread, predict_leads
-from riverlens.models.trees.model import LeadModel
+from riverlens.models.base import ByLead, FoldModel, Leads, Model
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.distribution import KNOTS, Distribution
 from riverlens.postprocess.forecaster import Forecaster
-
-
-class Trial(NamedTuple):
-    """A model, and its forecasts for rows that it did not learn from."""
-
-    model: Predictor
-    rows: np.ndarray
-    forecast: np.ndarray
-
-    @property
-    def forest(self) -> LeadModel:
-        """The model, for the explanations that only a run of trees is given."""
-        return cast(LeadModel, self.model)
-
-
-@dataclass(frozen=True)
-class FoldModel:
-    """The models that answer for the rows of one fold, or of the test period."""
-
-    validation: np.ndarray
-    trials: dict[pd.Timedelta, Trial]
-    stand_in: Fallback | None
+from riverlens.threads import thread_map
 
 
 @dataclass(frozen=True)
 class Hindcast:
-    """By lead, an entry for each row that was replayed. A forecast is NaN where there is none.
+    """By lead, an entry for each row. A forecast is NaN where there is none.
 
     `doubts` are those of a weather ensemble.
     """
@@ -58,32 +35,45 @@ class Hindcast:
         return Hindcast(*({lead: each[rows] for lead, each in part.items()} for part in both))
 
 
-def replay(dataset: Dataset, shifts: Sequence[FoldModel]) -> Hindcast:
-    """Unlike the trials, it has the rows whose outcome is missing, and those of a dead target."""
-    inputs, result = dataset.inputs, _blank(dataset, len(dataset.inputs))
-    for shift in shifts:
-        for lead, trial in shift.trials.items():
-            result.forecasts[lead][trial.rows] = trial.forecast
-        _fill(
-            result,
-            shift,
-            inputs,
-            shift.validation & dataset.can_issue,
-            shift.validation & dataset.on_backup,
-        )
+@dataclass(frozen=True)
+class FoldModels:
+    """Models that each answer for their own rows, and the fallback that they share."""
+
+    folds: Sequence[FoldModel]
+    fallback: Fallback | None
+
+    @property
+    def rows(self) -> np.ndarray:
+        """A mask of all that they answer for."""
+        return np.asarray(np.any([fold.validation for fold in self.folds], axis=0))
+
+    def __getitem__(self, which: slice) -> "FoldModels":
+        return FoldModels(self.folds[which], self.fallback)
+
+
+def make_hindcast(dataset: Dataset, models: FoldModels) -> Hindcast:
+    """It also has the rows whose outcome is missing, and those of a dead target."""
+    result, usual, on_backup = (
+        _blank(dataset, len(dataset.inputs)),
+        dataset.can_issue,
+        dataset.on_backup,
+    )
+
+    def fill(fold: FoldModel) -> None:
+        own, model = fold
+        _fill(result, model, models.fallback, dataset.inputs, own & usual, own & on_backup)
+
+    thread_map(fill, models.folds, 2)  # More at a time would only multiply the memory.
     return result
 
 
 def hindcast_without(
-    dataset: Dataset, shifts: Sequence[FoldModel], name: str, rows: np.ndarray
+    dataset: Dataset, models: FoldModels, name: str, rows: np.ndarray
 ) -> tuple[Hindcast, Inputs]:
-    """Some ascending rows if one gauge were dead throughout the shifts, and their bands' inputs."""
+    """Some ascending rows if one gauge were dead throughout the folds, and their bands' inputs."""
     feature_set, clock = dataset.feature_set, dataset.clock
-    dead = np.any([shift.validation for shift in shifts], axis=0)
-    values, outlooks = (
-        dataset.screening.readings.iloc[: rows[-1] + 1],
-        dict(dataset.records.outlooks),
-    )
+    dead, outlooks = models.rows, dict(dataset.records.outlooks)
+    values = dataset.screening.readings.iloc[: rows[-1] + 1]
     lost = {own: values[own].mask(dead[: len(values)]) for own in feature_set.failing_with(name)}
     screening = feature_set.screen(values.assign(**lost), clock)
     first = max(rows[0] - clock.steps(feature_set.history(clock)), 0)
@@ -96,9 +86,9 @@ def hindcast_without(
     inputs = feature_set.inputs(screening, clock, outlooks, dataset.records.details, needed)
     usual, on_backup = feature_set.can_issue(inputs), feature_set.needs_backup(inputs, clock)
     wanted, result = np.isin(needed, places), _blank(dataset, len(needed))
-    for shift in shifts:
-        own = wanted & shift.validation[first + needed]
-        _fill(result, shift, inputs, own & usual, own & on_backup)
+    for validation, model in models.folds:
+        own = wanted & validation[first + needed]
+        _fill(result, model, models.fallback, inputs, own & usual, own & on_backup)
     return result[wanted], inputs.without_features()[wanted]
 
 
@@ -129,21 +119,32 @@ def _blank(dataset: Dataset, size: int) -> Hindcast:
 
 
 def _fill(
-    result: Hindcast, shift: FoldModel, inputs: Inputs, usual: np.ndarray, on_backup: np.ndarray
+    result: Hindcast,
+    model: Model,
+    fallback: Fallback | None,
+    inputs: Inputs,
+    usual: np.ndarray,
+    on_backup: np.ndarray,
 ) -> None:
-    models = {lead: trial.model for lead, trial in shift.trials.items()}
-    answering: list[tuple[Predictors, np.ndarray]] = [(models, usual)]
-    if (left := usual & np.isnan(result.peak)).any():
-        for lead, values in predict_leads(models, inputs[left]).items():
-            known = result.forecasts[lead][left]
-            result.forecasts[lead][left] = np.where(np.isnan(known), values, known)
-    if shift.stand_in and on_backup.any():
-        rows = np.flatnonzero(on_backup)
-        silence = shift.stand_in.silence(inputs, rows)
-        for lead, values in shift.stand_in.predict(inputs, rows, silence, models).items():
-            result.forecasts[lead][on_backup] = values
-        answering.append((shift.stand_in.models, on_backup))
+    leads, answering = list(result.forecasts), [(model, usual)]
+    for lead, values in model.predict(inputs[usual], leads).items() if usual.any() else ():
+        result.forecasts[lead][usual] = values
+    if fallback and len(rows := np.flatnonzero(on_backup)):
+        last = fallback.last_observation(inputs, rows)
+        for lead, values in fallback.predict(model, inputs, rows, last, leads).items():
+            result.forecasts[lead][rows] = values
+        answering.append((model.without_target(), on_backup))
     has_ensemble = inputs.spread.any(axis=1)
     for own, mask in answering:
-        for lead, doubts in nwp_spread(own, inputs[mask & has_ensemble]).items():
+        for lead, doubts in nwp_spread(own, inputs[mask & has_ensemble], leads).items():
             result.doubts[lead][mask & has_ensemble] = doubts
+
+
+def nwp_spread(model: Model, inputs: Inputs, leads: Leads) -> ByLead:
+    """How far forecasts move, in the target's unit, with the spread of a weather ensemble."""
+    if not inputs.spread.any():
+        return {lead: np.zeros(len(inputs)) for lead in leads}
+    wetter = inputs.X.copy()
+    wetter[:, -inputs.spread.shape[1] :] += inputs.spread
+    low, high = model.predict(inputs, leads), model.predict(replace(inputs, X=wetter), leads)
+    return {lead: np.abs(high[lead] - low[lead]) for lead in leads}

@@ -19,8 +19,7 @@ _HIGH_RIVER = 3.0
 _LEAST_DOUBT = 0.3
 # Water that has reached the gauge drains no faster than by this many factors of e over a lead.
 _FASTEST_DRAINING = 3.0
-# From this many times the deepest rain on, the share that runs off grows no further.
-_SATURATING = 2.0
+_SATURATING = 2.0  # times the deepest rain
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class RainResponse:
 
     `relative_error` makes a 90 % band of a response, and `deepest` is the most rain that it saw.
     `highest` is the record. A river above it answers rain no more strongly than one at it.
+    From the depth `saturation` on, the share that runs off grows no further.
     """
 
     signs: ErrorPredictors
@@ -36,7 +36,8 @@ class RainResponse:
     allowances: np.ndarray
     relative_error: float
     deepest: float
-    highest: float | None = None
+    highest: float
+    saturation: float
 
     @classmethod
     def fit(
@@ -66,7 +67,8 @@ class RainResponse:
         missed = np.abs(errors - response - expected @ allowances) / (response + TINY)
         error = np.clip(np.quantile(missed[large], 0.8), _LEAST_DOUBT, 1)
         deepest = float(future.sum(axis=1).max())
-        return cls(signs, gains, allowances, float(error), deepest, highest)
+        saturation = _SATURATING * deepest + TINY
+        return cls(signs, gains, allowances, float(error), deepest, highest, saturation)
 
     def added(
         self, forecast: np.ndarray, future: np.ndarray, expected: np.ndarray | float = 0.0
@@ -76,11 +78,8 @@ class RainResponse:
         On the root of flow, the response would grow with the square of the rain and beyond, until
         more ran off than fell. So far past the record it grows in proportion.
         """
-        scale, times = self.signs.scale, np.ones(len(future))
-        if self.highest is not None:
-            forecast = np.minimum(forecast, self.highest)
-            times = np.maximum(future.sum(axis=1) / (_SATURATING * self.deepest + TINY), 1)
-        size = scale.forward(forecast)
+        scale, times = self.signs.scale, np.maximum(future.sum(axis=1) / self.saturation, 1)
+        size = scale.forward(np.minimum(forecast, self.highest))
         rise = _rain_columns(size, future / times[:, None]) @ self.gains + expected
         return np.asarray(times * (scale.back(size + rise) - scale.back(size)))
 

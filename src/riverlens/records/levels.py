@@ -43,3 +43,8 @@ def _in_unit(text: str, unit: str, settings: SeriesSettings) -> float:
             values = rating.level_at(convert(values, given, rating.flow_unit, settings.area))
         given = rating.flow_unit if is_height else rating.level_unit
     return float(convert(values, given, unit, settings.area)[0])
+
+
+def is_depth(unit: str) -> bool:
+    """Only as a depth of water does a flow mean the same in catchments of any size."""
+    return measure_of(unit) == "depth rate" or unit == "mm"

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,8 +12,8 @@ import pandas as pd
 from riverlens.clock import duration_words
 from riverlens.dataset import Dataset, build_dataset
 from riverlens.errors import InputError, blaming, suggest
-from riverlens.models.lstm.training_set import is_depth
 from riverlens.records import Records
+from riverlens.records.levels import is_depth
 from riverlens.records.series.masking import LOW_CODES
 from riverlens.regional.catchments import Catchment, Region
 from riverlens.splits import resolve_test, within
@@ -197,3 +197,13 @@ def enrol(catchment: Catchment, test: TestPeriod, is_held_out: bool) -> Enrolled
             f"every catchment's [series.{study.target.series}] in mm/d, with that unit."
         )
     return Enrolled(replace(catchment, study=study), role, in_test.sum() >= LEAST_READINGS)
+
+
+def region_lines(study: Study, settings: CatchmentSettings) -> Iterator[str]:
+    """What `riverlens check` says of many catchments."""
+    region, kind = Region(study, settings), study.model.kind
+    yield from region.describe()
+    if kind.is_regional:
+        count = len(check_region(region, settings).columns)
+        yield ""
+        yield f"The {kind.label} reads {count} attributes, and every catchment has them all."

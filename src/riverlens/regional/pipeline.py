@@ -4,22 +4,18 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from riverlens.errors import InputError
-from riverlens.models.lstm import explaining
-from riverlens.models.lstm.fitting import TrainedNetworks
-from riverlens.models.lstm.training import train_networks
-from riverlens.models.lstm.training_set import TrainingData
-from riverlens.postprocess.calibration import with_model_resolved
-from riverlens.regional import enrolment as enrolling
+from riverlens.models.base import RegionalFit
+from riverlens.regional import enrolment
 from riverlens.regional.catchments import Catchment, Region
 from riverlens.regional.enrolment import Enrolled, Role, require_alike, require_known_units
 from riverlens.regional.result import RegionalRun
 from riverlens.regional.status import (
-    COMBINED_TABLES,
     DiskCache,
     Outcome,
     RegionStatus,
@@ -31,8 +27,7 @@ from riverlens.study import Study
 from riverlens.study.catchments import CatchmentSettings
 from riverlens.tasks import Tasks, Watch, in_turn
 from riverlens.workflow.describing import vet_records
-from riverlens.workflow.networks.single import run_with, with_lstm_resolved
-from riverlens.workflow.pipeline import run_on_records
+from riverlens.workflow.pipeline import run_of_fit, run_on_records
 from riverlens.workflow.result import Run
 
 # So many catchments' records are in memory, or on their way to workers, at a time.
@@ -40,10 +35,16 @@ _AT_ONCE = 100
 
 
 def run_catchments(
-    study: Study, settings: CatchmentSettings, tasks: Tasks, scratch: Path | None = None
+    study: Study,
+    settings: CatchmentSettings,
+    tasks: Tasks,
+    scratch: Path | None = None,
+    checkpoints: Path | None = None,
 ) -> RegionalRun:
-    """Each catchment is one task. Its records are read here, and travel with it."""
-    region_status = RegionStatus(Region(study := with_model_resolved(study), settings), scratch)
+    """Unless the model is regional, each catchment is one task, and its records travel with it."""
+    if study.model.kind.is_regional:
+        return run_region(study, settings, tasks, scratch, checkpoints)
+    region_status = RegionStatus(Region(study, settings), scratch)
     readable = list(region_status.read(tasks.watch))
     with closing(tasks.stream(run_catchment, None, readable, "Fitting catchments")) as finished:
         for position, outcome in finished:
@@ -58,12 +59,12 @@ def run_catchment(_: None, catchment: Catchment) -> Outcome:
 
 @dataclass(frozen=True)
 class _Participants:
-    """The catchments that take part. They wait on the shelf, and chapters are for training."""
+    """The catchments that take part. Each waits in the `cache`, and some have `training_data`."""
 
     study: Study
     cache: DiskCache[Enrolled]
     roles: dict[str, Role]
-    training_data: dict[str, TrainingData]
+    training_data: dict[str, Any]
 
 
 def run_region(
@@ -73,17 +74,18 @@ def run_region(
     scratch: Path | None,
     checkpoints: Path | None,
 ) -> RegionalRun:
-    region = Region(with_lstm_resolved(study), settings)
-    attributes = enrolling.check_region(region, settings)
-    combined = dict.fromkeys([*COMBINED_TABLES, *explaining.COMBINED, "ceiling", "simulation"])
-    region_status = RegionStatus(region, scratch, list(combined))
+    """Train one model on all catchments, and then verify and explain it in each."""
+    region = Region(study, settings)
+    attributes = enrolment.check_region(region, settings)
+    region_status = RegionStatus(region, scratch)
     with threadpool_limits(1, "blas"):
         taking_part = _enrol_all(region.study, settings, region_status, tasks.watch, scratch)
         study, roles, cache = taking_part.study, taking_part.roles, taking_part.cache
-        trained = train_networks(
+        trained = study.model.kind.fit_region(
             study, taking_part.training_data, attributes.loc[list(roles)], tasks, checkpoints
         )
         taking_part.training_data.clear()
+        region_status.combined += [*trained.combined, "simulation"]
 
         gauged = [catchment for catchment, role in roles.items() if role != "ungauged"]
         among = sorted(gauged, key=lambda catchment: catchment not in settings.extra)
@@ -99,7 +101,7 @@ def run_region(
 
 
 def _simulate_ungauged(
-    taking_part: _Participants, trained: TrainedNetworks, region_status: RegionStatus, watch: Watch
+    taking_part: _Participants, trained: RegionalFit, region_status: RegionStatus, watch: Watch
 ) -> None:
     if not (ids := [key for key, role in taking_part.roles.items() if role == "ungauged"]):
         return
@@ -115,12 +117,12 @@ def _simulate_ungauged(
         region_status.note(key, attempt(catchment, work), "ungauged")
 
 
-def run_enrolled(shared: tuple[TrainedNetworks, list[str]], enrolled: Enrolled) -> Outcome:
+def run_enrolled(shared: tuple[RegionalFit, list[str]], enrolled: Enrolled) -> Outcome:
     (trained, among), catchment = shared, enrolled.catchment
 
     def work() -> Run:
         vet_records(dataset := enrolled.build())
-        return run_with(trained, catchment.id, dataset, catchment.given, in_turn, among)
+        return run_of_fit(trained.fit(catchment.id, dataset, among), catchment.given, in_turn)
 
     return attempt(catchment, work)
 
@@ -135,16 +137,16 @@ def _enrol_all(
     read, days, extremes = DiskCache[Catchment](scratch), {}, [pd.DataFrame()]
     for catchment in region_status.read(watch):
         read.put(catchment.id, catchment)
-        days[catchment.id] = enrolling.observed_days(catchment)
+        days[catchment.id] = enrolment.observed_days(catchment)
         if catchment.id not in settings.extra:
             values = catchment.records.values
             extremes.append(pd.DataFrame([values.min(), values.max()]))
     if not days:
         raise region_status.nothing_fitted()
-    test = enrolling.common_test(study, days.values())
+    test = enrolment.common_test(study, days.values())
     study = study.model_copy(update={"split": study.split.model_copy(update={"test": test})})
     gauged = [key for key, own in days.items() if len(own)]
-    held_out, first = enrolling.held_out(settings, gauged, study.seed), read.get(gauged[0])
+    held_out, first = enrolment.held_out(settings, gauged, study.seed), read.get(gauged[0])
 
     taking_part = _Participants(study, DiskCache(scratch), {}, {})
     for key in watch(days, len(days), "Preparing catchments"):
@@ -153,9 +155,9 @@ def _enrol_all(
             require_alike(catchment.records, first.records, first.id, study)
             if key in settings.extra:
                 require_known_units(catchment.records, first.records, pd.concat(extremes), study)
-            enrolled = enrolling.enrol(catchment, test, key in held_out)
+            enrolled = enrolment.enrol(catchment, test, key in held_out)
             if enrolled.role == "fitted":
-                taking_part.training_data[key] = TrainingData.of(enrolled.build())
+                taking_part.training_data[key] = study.model.kind.training_data(enrolled.build())
         except InputError as error:
             region_status.fail(key, reason_of(error, catchment))
         else:

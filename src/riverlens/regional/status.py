@@ -3,7 +3,7 @@
 import logging
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,13 +65,11 @@ class DiskCache(Generic[Value]):
 class RegionStatus:
     """One catchment's fault is noted, and costs the others nothing."""
 
-    def __init__(
-        self, region: Region, scratch: Path | None, combined: Sequence[str] = COMBINED_TABLES
-    ) -> None:
+    def __init__(self, region: Region, scratch: Path | None) -> None:
         attributes = region.attributes.rename(columns=attribute_column)
         self.status = attributes.assign(status="failed", message="", unit="")
         self.runs = DiskCache[Run](scratch)
-        self._region, self._combined = region, combined
+        self._region, self.combined = region, list(COMBINED_TABLES)
         self._tables: dict[str, dict[str, pd.DataFrame]] = {}
 
     def read(self, watch: Watch) -> Iterator[Catchment]:
@@ -93,7 +91,7 @@ class RegionStatus:
             return
         facts = status, " ".join(outcome.warnings), run.feature_set.target_gauge.unit
         self.status.loc[catchment, ["status", "message", "unit"]] = facts
-        self._tables[catchment] = {n: run.tables[n] for n in self._combined if n in run.tables}
+        self._tables[catchment] = {n: run.tables[n] for n in self.combined if n in run.tables}
         self.runs.put(catchment, run)
 
     def nothing_fitted(self) -> InputError:

@@ -1,4 +1,4 @@
-"""A run for a catchment whose flow the networks never saw, and that has none to validate them on.
+"""A run for a catchment whose flow the model never saw, and that has none to validate it on.
 
 Its own simulation stands in for the record wherever a size is needed. Its bands come from the
 errors in other catchments, each relative to that catchment's mean simulated flow.
@@ -15,8 +15,7 @@ import pandas as pd
 from riverlens.clock import ZERO
 from riverlens.features import FeatureSet, Inputs, Scale, learn_features
 from riverlens.features.feature_set import Past
-from riverlens.models.lstm.fitting import TrainedNetworks
-from riverlens.models.lstm.model import Lstm
+from riverlens.models.base import Model, RegionalFit
 from riverlens.postprocess.analogues import Experience
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.intervals import PredictionIntervals
@@ -66,7 +65,7 @@ class Donors:
             unrest=np.zeros((count, len(feature_set.unrest)), np.float32),
             ages=np.zeros((count, len(feature_set.gauges)), np.int8),
             spread=nothing,
-            past=Past(nothing, np.arange(count)),
+            past=Past(nothing, np.arange(count), np.arange(count)),
             doubts=Doubts.none(count),
             rows=np.arange(count),
         )
@@ -77,15 +76,15 @@ class Donors:
         )
 
 
-def simulate_ungauged(catchment: Catchment, trained: TrainedNetworks, donors: Donors) -> Run:
+def simulate_ungauged(catchment: Catchment, trained: RegionalFit, donors: Donors) -> Run:
     study, records, clock = catchment.study, catchment.records, catchment.records.clock
     _warn(catchment.id, trained, donors)
-    verified = trained.model(catchment.id, trained.verified)
+    models = trained.models(catchment.id)
     # The donors' limits are those of another climate.
     unscreened = screen(records.values, {}, study.target.series, clock)
     weather = donors.feature_set.inputs(unscreened, clock)
     simulated = np.where(
-        donors.feature_set.can_issue(weather), verified.predict(weather)[ZERO], np.nan
+        donors.feature_set.can_issue(weather), models[0].predict(weather, [ZERO])[ZERO], np.nan
     )
     as_if = replace(records, values=records.values.assign(**{study.target.series: simulated}))
     feature_set = learn_features(study, as_if, everything := np.ones(len(simulated), bool))
@@ -93,9 +92,9 @@ def simulate_ungauged(catchment: Catchment, trained: TrainedNetworks, donors: Do
     bands = donors.bands(feature_set)
     unknown = records.values[study.target.series] * np.nan
 
-    def forecaster(lstm: Lstm) -> Forecaster:
+    def forecaster(model: Model) -> Forecaster:
         return Forecaster(
-            models=lstm.models,
+            model=model,
             bands={ZERO: bands},
             highest=feature_set.target_gauge.highest,
             learned=(),
@@ -109,29 +108,25 @@ def simulate_ungauged(catchment: Catchment, trained: TrainedNetworks, donors: Do
             responses={},
         )
 
-    forecasters = {"verified": forecaster(verified)}
-    if trained.refitted:
-        forecasters["refitted"] = forecaster(trained.model(catchment.id, trained.refitted))
     return Run(
         study=study.model_copy(update={"step": clock.step}),
         clock=clock,
         feature_set=feature_set,
         record_end=records.values.index[-1],
-        forecasters=forecasters,
+        forecasters=dict(zip(("verified", "refitted"), map(forecaster, models), strict=False)),
         tables=_tables(catchment, simulated, inputs, bands, donors) | trained.tables,
         given=catchment.given,
     )
 
 
-def _warn(catchment: str, trained: TrainedNetworks, donors: Donors) -> None:
+def _warn(catchment: str, trained: RegionalFit, donors: Donors) -> None:
     narrow = "Its bands are too narrow, since no catchment was held out: set [catchments] hold_out."
     log.warning(
         "It has no flow in the training period, so it is simulated as ungauged.%s",
         "" if donors.were_held_out else f" {narrow}",
     )
-    own, trained_on = trained.attributes.loc[catchment], trained.attributes.loc[[*trained.scalers]]
-    if len(beyond := own.index[(own < trained_on.min()) | (own > trained_on.max())]):
-        log.warning("No catchment in training reaches its %s.", list_words(list(beyond)))
+    if beyond := trained.beyond_training(catchment):
+        log.warning("No catchment in training reaches its %s.", list_words(beyond))
 
 
 def _tables(

@@ -36,12 +36,13 @@ class Results:
     def __init__(self, run: Finished) -> None:
         self.study, self.clock, self.tables = run.study, run.clock, run.tables
         self.gauges, self.simulates = run.feature_set.gauges, run.feature_set.simulates
+        self.kind = run.study.model.kind
         self.target: Gauge = run.feature_set.target_gauge
 
     @property
     def explains_change(self) -> bool:
         """Whether the model starts from the last known value, and only the rest is explained."""
-        return self.study.model.type == "hybrid" and not self.simulates
+        return self.kind.explains_change and not self.simulates
 
     @cached_property
     def leads(self) -> list[float]:

@@ -29,7 +29,6 @@ from riverlens.report.summary import alerts, findings
 from riverlens.report.ungauged_report import is_ungauged, ungauged_sections
 from riverlens.words import capitalised
 
-_MODEL_WORDS = {"hybrid": "hybrid model", "forest": "plain forest", "lstm": "LSTM"}
 # A section gives None when the run has nothing for it.
 SECTIONS: tuple[Callable[[Results], Section | None], ...] = (
     skill_section,
@@ -56,10 +55,9 @@ SECTIONS: tuple[Callable[[Results], Section | None], ...] = (
 
 def report_page(run: Finished) -> Page:
     results = Results(run)
-    model = _MODEL_WORDS[results.study.model.type]
     subtitle = (
         f"{capitalised(results.target.label)}, {'simulated' if results.simulates else 'forecast'} "
-        f"every {duration_words(results.clock.step)} by the {model}. "
+        f"every {duration_words(results.clock.step)} by the {results.kind.label}. "
         f"Times are in {results.study.timezone}."
     )
     if is_ungauged(results):

@@ -61,5 +61,5 @@ def alerts(results: Results) -> Iterator[str]:
         )
     if results.parts[0] == "validation" and (results.study.selection or results.study.tuning):
         yield "The folds also chose the features or the settings, so their skill is too hopeful."
-    elif results.parts[0] == "validation" and results.study.model.type == "lstm":
-        yield "The folds also chose when training stopped, so their skill is too hopeful."
+    elif results.parts[0] == "validation" and "folds" in results.kind.words:
+        yield results.kind.words["folds"]

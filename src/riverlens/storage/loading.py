@@ -13,7 +13,6 @@ from typing import Generic, TypeVar
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter
 
 from riverlens.clock import Clock, parse_duration
 from riverlens.errors import InputError
@@ -31,7 +30,8 @@ from riverlens.storage.manifest import (
     read_manifest,
     reading,
 )
-from riverlens.storage.schema import unpack_forecaster
+from riverlens.storage.migrations import migrate_features, migrate_forecaster
+from riverlens.storage.schema import unpack
 from riverlens.storage.swapping import recover
 from riverlens.study import Study
 
@@ -99,28 +99,25 @@ class RunFolder:
             raise
 
     def model(self, name: str) -> Forecaster:
-        paths = [SETUP.with_name(f"{name}.{end}") for end in ("json", "npz")]
-        description, archive = map(self.content, paths)
+        paths = [SETUP.with_name(f"{name}.{end}") for end in ("json", "npz", "safetensors")]
+        description, archive = map(self.content, paths[:2])
         with reading(self.path / paths[0]):
-            packed = json.loads(description)
-            is_lstm = "lstm" in packed
-        weights = self._weights(name) if is_lstm else {}
+            packed = migrate_forecaster(json.loads(description), self.manifest.format)
+        tensors = self._tensors(paths[2]) if paths[2].name in self.manifest.sha256 else {}
         with (
             reading(self.path / paths[1]),
             np.load(io.BytesIO(archive), allow_pickle=False) as arrays,
         ):
-            forecaster = unpack_forecaster(packed, ChainMap(weights, arrays))
-        if forecaster.lstm:
-            with reading(self.path / paths[0].with_suffix(".safetensors")):
-                forecaster.lstm.check_members()
+            forecaster: Forecaster = unpack(packed, Forecaster, ChainMap(tensors, arrays))
+        with reading(self.path / paths[2 if tensors else 1]):
+            forecaster.model.validate()
         return forecaster
 
-    def _weights(self, name: str) -> dict[str, np.ndarray]:
+    def _tensors(self, path: Path) -> dict[str, np.ndarray]:
         require_extra("lstm", f"{self.path} holds an LSTM, which")
         from safetensors import SafetensorError
         from safetensors.numpy import load
 
-        path = SETUP.with_name(f"{name}.safetensors")
         content = self.content(path)
         with reading(self.path / path):
             try:
@@ -154,10 +151,11 @@ def read_run(folder: Path, kind: type[Kind]) -> Kind:
         clock = Clock(
             study.step, study.timezone, setup["dated"], parse_duration(setup["day_start"])
         )
+        features = migrate_features(setup["features"], saved.manifest.format)
         return kind(
             study=study,
             clock=clock,
-            feature_set=TypeAdapter(FeatureSet).validate_python(setup["features"]),
+            feature_set=unpack(features, FeatureSet, {}),
             record_end=pd.Timestamp(setup["record_end"]),
             forecasters=OnDemand(saved.manifest.models, cache(saved.model)),
             tables=saved.tables(clock.zone),

@@ -10,14 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pydantic import TypeAdapter
 
 from riverlens.clock import format_duration
-from riverlens.features import FeatureSet
 from riverlens.files import csv_text, safe_names
 from riverlens.storage.contents import Contents
 from riverlens.storage.manifest import FORMAT_VERSION, MANIFEST, SETUP, Manifest, manifest_or_blank
-from riverlens.storage.schema import WEIGHTS, pack_forecaster
+from riverlens.storage.schema import Packer
 from riverlens.storage.swapping import Files, replace_folder
 from riverlens.study import Study
 from riverlens.threads import thread_map
@@ -85,19 +83,18 @@ def _model_files(run: Contents, study: Study, place: Path) -> Iterator[tuple[Pat
         "dated": run.clock.dated,
         "day_start": format_duration(run.clock.day_start),
         "record_end": run.record_end.isoformat(),
-        "features": TypeAdapter(FeatureSet).dump_python(run.feature_set),
+        "features": Packer().pack(run.feature_set),
     }
     yield SETUP, json_bytes(setup)
     for name, forecaster in run.forecasters.items():
-        packed, arrays = pack_forecaster(forecaster)
-        if forecaster.lstm:
+        packer = Packer()
+        packed = packer.pack(forecaster)
+        if packer.tensors:
             from safetensors.numpy import save
 
-            names = [key for key in arrays if key.startswith(WEIGHTS)]
-            weights = {key: np.ascontiguousarray(arrays.pop(key)) for key in names}
-            yield SETUP.with_name(f"{name}.safetensors"), save(weights)
+            yield SETUP.with_name(f"{name}.safetensors"), save(packer.tensors)
         archive = io.BytesIO()
-        np.savez(archive, allow_pickle=False, **arrays)
+        np.savez(archive, allow_pickle=False, **packer.arrays)
         yield SETUP.with_name(f"{name}.json"), json_bytes(packed)
         yield SETUP.with_name(f"{name}.npz"), archive.getvalue()
 

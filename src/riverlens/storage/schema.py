@@ -1,7 +1,12 @@
-"""A forecaster as JSON-ready values and plain arrays, so that loading one never runs code."""
+"""The schema of `model/`: the keys of every saved class, as JSON values and plain arrays.
+
+Loading never runs code, since types come from the annotations of these classes and never from the
+file. A Python name can change freely: write "key=field". A change of keys or of meaning needs a new
+`FORMAT_VERSION` and a step in `migrations`. A key that an older file lacks takes its default.
+"""
 
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -9,78 +14,115 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import format_duration, parse_duration
-from riverlens.forest import Trees
-from riverlens.models.base import Predictor
-from riverlens.models.lstm.model import Lstm, LstmLead
-from riverlens.models.lstm.network.weights import Weights
-from riverlens.models.trees.model import LeadModel
-from riverlens.postprocess.forecaster import Forecaster
+from riverlens.events import EventRule
+from riverlens.features import Feature, FeatureSet, Gauge, Scale
+from riverlens.models.base import Model, Schema
+from riverlens.postprocess.analogues import Experience
+from riverlens.postprocess.backup import Fallback
+from riverlens.postprocess.correction import ErrorCorrection
+from riverlens.postprocess.forecaster import Backup, Forecaster
+from riverlens.postprocess.intervals import PredictionIntervals
+from riverlens.postprocess.predictors import ErrorPredictors
+from riverlens.postprocess.rain_response import RainResponse
+from riverlens.quality import Limits
+from riverlens.records import Detail
+from riverlens.storage.migrations import FadingCorrection
+from riverlens.study.model import kind_named
 
-Arrays = dict[str, np.ndarray]
-_hints = cache(get_type_hints)
-# The start of the names of the arrays that are an LSTM's weights.
-WEIGHTS = "lstm.members."
+# A model's own classes are in the `schema` of its kind, which its key "kind" names.
+SCHEMA: Schema = {
+    FeatureSet: "gauges target rain features unrest simulates sequence window limits",
+    Limits: "kind delay is_witness is_radar low high root noise resolution weights rise fall "
+    "steep rest repeats response lag",
+    Gauge: "name kind unit place latency max_age scale highest forecasts radar band",
+    Scale: "floor span root",
+    Feature: "sources take window lag scaled wetness half_wet snow_from detail",
+    Detail: "key kind words unit place per_mm cutoffs",
+    Forecaster: "model bands highest learned floods_only flood_level peak_bands backup experience "
+    "responses",
+    PredictionIntervals: "signs target coefficients spare_coefficients log_width usual_lean "
+    "usual_rain highest flood_error shape stretches headroom",
+    ErrorPredictors: "scale anchored steps is_rain is_signed own_trend ignored upstream",
+    EventRule: "threshold flood_flow datum baseflow_hours interflow_hours overland_hours "
+    "quick_share overland_share separation_hours trough_ratio before_hours after_hours windows",
+    Backup: "fallback bands peak_bands",
+    Fallback: "memory target correction",
+    ErrorCorrection: "scale held handover ages weights",
+    FadingCorrection: "scale step memory",
+    Experience: "lowest highest signs states seconds values",
+    RainResponse: "signs gains allowances relative_error deepest highest saturation",
+}
+
+_hints, _duration = cache(get_type_hints), cache(parse_duration)
 
 
-def pack_forecaster(forecaster: Forecaster) -> tuple[dict[str, Any], Arrays]:
-    """An array is named by its path, like `models.3h.blend.centre`, which stands in its place.
+@cache
+def fields_by_key(keys: str) -> dict[str, str]:
+    return {key.partition("=")[0]: key.rpartition("=")[2] for key in keys.split()}
 
-    An LSTM answers for every lead and for the backup, and is packed once.
+
+@dataclass
+class Packer:
+    """Turns saved classes into JSON values, in which an array's name stands in its place.
+
+    `tensors` are the arrays that a dictionary holds by name: a network's weights.
     """
-    arrays: Arrays = {}
 
-    def packed(value: Any, path: str) -> Any:
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    tensors: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def pack(self, value: Any, path: str = "", schema: Schema = SCHEMA) -> Any:
+        def parts(named: Mapping[str, Any]) -> dict[str, Any]:
+            return {n: self.pack(v, f"{path}.{n}".lstrip("."), schema) for n, v in named.items()}
+
+        if value is None or isinstance(value, str | int | float | np.generic):
+            return value.item() if isinstance(value, np.generic) else value
         if isinstance(value, np.ndarray):
-            arrays[path] = value
+            self.arrays[path] = value
             return path
-        if isinstance(value, LstmLead):
-            value = {"lead": value.lead, "blind": value.lstm.blind}
-        if isinstance(value, Trees):
-            value = value.to_arrays()
-        elif is_dataclass(value):
-            value = {field.name: getattr(value, field.name) for field in fields(value)}
-        if isinstance(value, dict):
-            names = (key if isinstance(key, str) else format_duration(key) for key in value)
-            parts = zip(names, value.values(), strict=True)
-            return {name: packed(part, f"{path}.{name}".lstrip(".")) for name, part in parts}
+        if isinstance(value, pd.Timedelta | pd.Timestamp):
+            return value.isoformat() if isinstance(value, pd.Timestamp) else format_duration(value)
         if isinstance(value, tuple):
-            return [packed(part, f"{path}.{number}") for number, part in enumerate(value)]
-        if isinstance(value, np.generic):
-            return value.item()
-        return value.isoformat() if isinstance(value, pd.Timestamp | pd.Timedelta) else value
+            return [self.pack(part, f"{path}.{n}", schema) for n, part in enumerate(value)]
+        if isinstance(value, dict):
+            packed = parts({self.pack(key): part for key, part in value.items()})
+            for name in (packed[key] for key in value if isinstance(key, str)):
+                if isinstance(name, str) and name in self.arrays:
+                    self.tensors[name] = np.ascontiguousarray(self.arrays.pop(name))
+            return packed
+        if hasattr(value, "to_arrays"):
+            return parts(value.to_arrays())
+        tag = {"kind": value.kind} if isinstance(value, Model) else {}
+        schema = {**schema, **kind_named(value.kind).schema()} if tag else schema
+        keys = fields_by_key(schema[type(value)])
+        return tag | parts({key: getattr(value, name) for key, name in keys.items()})
 
-    lstm = {"lstm": packed(forecaster.lstm, "lstm")} if forecaster.lstm else {}
-    return packed(forecaster, "") | lstm, arrays
 
-
-def unpack_forecaster(packed: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Forecaster:
-    """The types come from `Forecaster`'s own annotations, and never from the file."""
-
-    def built(value: Any, kind: Any) -> Any:
-        if kind is Predictor and lstm:
-            return LstmLead(replace(lstm, blind=value["blind"]), pd.Timedelta(value["lead"]))
-        if kind is Predictor:
-            return built(value, LeadModel)
-        if kind == Weights:
-            return {key: arrays[name] for key, name in dict(value).items()}
-        inner = get_args(kind)
-        if type(None) in inner:
-            return None if value is None else built(value, inner[0])
-        if kind is np.ndarray:
-            return arrays[value]
-        if kind is Trees:
-            return Trees.from_arrays({key: arrays[name] for key, name in dict(value).items()})
-        if isinstance(kind, type) and is_dataclass(kind):
-            return kind(
-                **{key: built(part, _hints(kind)[key]) for key, part in dict(value).items()}
-            )
-        if get_origin(kind) in (dict, Mapping):
-            return {parse_duration(key): built(part, inner[1]) for key, part in dict(value).items()}
-        if get_origin(kind) is tuple:
-            return tuple(built(part, inner[0]) for part in value)
-        return kind(value) if kind in (pd.Timestamp, pd.Timedelta) else value
-
-    rest = dict(packed)
-    lstm: Lstm | None = built(rest.pop("lstm", None), Lstm | None)
-    forecaster: Forecaster = built(rest, Forecaster)
-    return forecaster
+def unpack(value: Any, hint: Any, arrays: Mapping[str, np.ndarray], schema: Schema = SCHEMA) -> Any:
+    """The inverse of `Packer.pack`, for a value of the type `hint`."""
+    inner = get_args(hint)
+    if type(None) in inner:
+        return None if value is None else unpack(value, inner[0], arrays, schema)
+    if hint is np.ndarray:
+        return arrays[value]
+    if hint in (pd.Timedelta, pd.Timestamp):
+        return _duration(value) if hint is pd.Timedelta else pd.Timestamp(value)
+    if get_origin(hint) is tuple:
+        hints = inner[:1] * len(value) if ... in inner else inner
+        return tuple(unpack(*pair, arrays, schema) for pair in zip(value, hints, strict=True))
+    if get_origin(hint) is dict:
+        pairs = ((unpack(key, inner[0], arrays), part) for key, part in value.items())
+        return {key: unpack(part, inner[1], arrays, schema) for key, part in pairs}
+    if hasattr(hint, "from_arrays"):
+        return hint.from_arrays({key: arrays[name] for key, name in value.items()})
+    if hint is Model:
+        own = kind_named(value["kind"]).schema()
+        hint, schema = next(iter(own)), {**schema, **own}
+    if hint is ErrorCorrection and "weights" not in value:
+        hint = FadingCorrection
+    if hint not in schema:
+        return value
+    present = (
+        (name, value[key]) for key, name in fields_by_key(schema[hint]).items() if key in value
+    )
+    return hint(**{n: unpack(part, _hints(hint)[n], arrays, schema) for n, part in present})

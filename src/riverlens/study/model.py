@@ -1,7 +1,7 @@
 """`[model]`: which model, and its settings. A forest's carry scikit-learn's names."""
 
-from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -9,6 +9,19 @@ from riverlens.clock import ZERO
 from riverlens.errors import InputError
 from riverlens.study.fields import ANY_CASE, Duration, Settings
 
+# Each type of model, and its `ModelKind` under `riverlens.models`.
+KINDS = {
+    "hybrid": "trees.kind:Hybrid",
+    "forest": "trees.kind:Forest",
+    "lstm": "lstm.kind:LstmKind",
+}
+
+if TYPE_CHECKING:
+    from riverlens.models.base import ModelKind
+
+    KindName = str
+else:
+    KindName = Literal[*KINDS]
 Limit = Literal["none"] | None
 
 # None stands for what suits the records.
@@ -24,12 +37,18 @@ LSTM_DEFAULTS: dict[str, Any] = {
 }
 
 
+def kind_named(name: str) -> "ModelKind":
+    """Imported by name, since the models lie above the study that they check."""
+    kind: ModelKind = resolve_name(f"riverlens.models.{KINDS[name]}")()
+    return kind
+
+
 def _lstm(key: str, meaning: str) -> str:
     return f"LSTM: {meaning}. Default: {LSTM_DEFAULTS[key]}."
 
 
 class ModelSettings(Settings):
-    type: Annotated[Literal["hybrid", "forest", "lstm"], ANY_CASE] = Field(
+    type: Annotated[KindName, ANY_CASE] = Field(
         "hybrid", description="The hybrid, the plain forest on the flow itself, or an LSTM."
     )
     n_estimators: int | None = Field(None, le=10_000, description="Trees in the forest.")
@@ -92,25 +111,14 @@ class ModelSettings(Settings):
     )
 
     @model_validator(mode="after")
-    def _check_keys_fit_type(self) -> Self:
-        self.refuse_foreign(self.model_dump(exclude={"type"}, exclude_none=True))
+    def _check_window(self) -> Self:
         if self.window == ZERO:
             raise InputError('window must be above zero, like "365d".')
         return self
 
-    def refuse_foreign(self, keys: Iterable[str]) -> None:
-        """Refuse settings that belong to another type of model."""
-        for key in keys:
-            if self.type == "lstm" and key not in LSTM_DEFAULTS:
-                raise InputError(
-                    f"{key} is a setting of forests, and this model is an LSTM. Remove it. "
-                    f"An LSTM takes {', '.join(LSTM_DEFAULTS)}."
-                )
-            if self.type != "lstm" and key in LSTM_DEFAULTS:
-                raise InputError(
-                    f'{key} is a setting of LSTMs, and this model is a "{self.type}". '
-                    'Remove it, or write type = "lstm" in [model].'
-                )
+    @property
+    def kind(self) -> "ModelKind":
+        return kind_named(self.type)
 
     def forest_keywords(self) -> dict[str, Any]:
         """The forest settings that were given. TOML has no None, so "none" stands for it."""

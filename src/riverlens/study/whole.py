@@ -9,7 +9,6 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 from riverlens.clock import ZERO, duration_words
 from riverlens.errors import InputError, suggest
 from riverlens.files import read_text
-from riverlens.models.settings import check_suits_model
 from riverlens.study.catchments import CatchmentSettings, with_extras_completed
 from riverlens.study.duty import DutySettings
 from riverlens.study.events import EventSettings
@@ -81,7 +80,7 @@ class Study(Settings):
         if self.catchments:
             optional = name if self.simulates_ungauged else None
             self.catchments.check_against(self.series, optional)
-        check_suits_model(self)
+        self.model.kind.check(self)
         return self
 
     def _check_radars(self) -> None:
@@ -95,11 +94,6 @@ class Study(Settings):
                     "Rename one of them."
                 )
             taken |= set(made)
-            if self.model.type == "lstm" and ("pixels" in radar.features or radar.lags):
-                raise InputError(
-                    f"[radar.{name}] has pixels or lags, which are for forests. An LSTM reads the "
-                    "basin mean, bands, objects or tracks over [model] window. Remove them."
-                )
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -145,8 +139,8 @@ class Study(Settings):
 
     @property
     def simulates_ungauged(self) -> bool:
-        """Whether a catchment can do without the target: only an LSTM's simulation carries over."""
-        return self.model.type == "lstm" and not self.target.leads
+        """Whether a catchment can do without the target: a regional simulation carries over."""
+        return self.model.kind.is_regional and not self.target.leads
 
     @property
     def title(self) -> str:

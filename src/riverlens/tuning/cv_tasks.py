@@ -1,15 +1,13 @@
-"""What a search fits and judges, whether it comes from plain arrays or from a study's recipe."""
+"""What a search fits and scores, whether it comes from plain arrays or from a study."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from riverlens.features import Inputs
+from riverlens.explain.explainer import Combiner
 from riverlens.forest import ForestSettings
-from riverlens.models.trees.config import TreeConfig
-from riverlens.models.trees.model import LinearPart
 
 
 class Split(NamedTuple):
@@ -29,9 +27,7 @@ class CVTask:
     scored_X: np.ndarray
     observed: np.ndarray
     persistence: np.ndarray | None = None
-    rest: tuple[LinearPart, np.ndarray, np.ndarray] | None = (
-        None  # with the judged anchor and ridge
-    )
+    rest: tuple[Combiner, np.ndarray, np.ndarray] | None = None  # with the judged anchor and ridge
 
     def forecast(self, forest: np.ndarray) -> np.ndarray:
         """The model's forecast, from the output of its trees for the judged rows."""
@@ -39,6 +35,22 @@ class CVTask:
             return forest
         blend, anchor, ridge = self.rest
         return blend.combine(anchor, ridge, forest)
+
+
+class Searchable(Protocol):
+    """A forest and its rows. None are used but those of `training` and the `folds`."""
+
+    @property
+    def columns(self) -> tuple[int, ...]: ...
+    @property
+    def forest(self) -> ForestSettings: ...
+    @property
+    def seed(self) -> int: ...
+    @property
+    def training(self) -> np.ndarray: ...
+    @property
+    def folds(self) -> Sequence[Split]: ...
+    def cv_task(self, columns: Sequence[int], split: Split) -> CVTask: ...
 
 
 @dataclass(frozen=True)
@@ -65,45 +77,3 @@ class ArraySearch:
         X, scored_X = (self.X[np.ix_(rows, np.array(columns))] for rows in split)
         weights = None if self.weights is None else self.weights[learned]
         return CVTask(X, self.y[learned], weights, scored_X, self.y[scored])
-
-
-@dataclass(frozen=True)
-class LeadSearch:
-    """A study's model at one lead. No rows are used but those of `training` and the folds."""
-
-    config: TreeConfig
-    inputs: Inputs
-    observed: np.ndarray
-    training: np.ndarray
-    folds: Sequence[Split]
-
-    @property
-    def columns(self) -> tuple[int, ...]:
-        return self.config.columns
-
-    @property
-    def forest(self) -> ForestSettings:
-        return self.config.forest
-
-    @property
-    def seed(self) -> int:
-        return self.config.seed
-
-    def cv_task(self, columns: Sequence[int], split: Split) -> CVTask:
-        learned, scored = split
-        config = replace(self.config, columns=tuple(columns))
-        plan = config.plan(self.inputs[learned], self.observed[learned])
-        inputs = self.inputs[scored]
-        anchor, ridge, standard = plan.blend.parts(inputs)
-        return CVTask(
-            X=plan.X,
-            y=plan.y,
-            weights=plan.weights,
-            scored_X=standard,
-            observed=self.observed[scored],
-            persistence=inputs.last_known,
-            rest=(plan.blend, anchor, ridge),
-        )
-
-
-Searchable = ArraySearch | LeadSearch

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
+from riverlens.explain.explainer import Combiner
 from riverlens.forest import grow_forest
-from riverlens.models.trees.model import LinearPart
 from riverlens.scores import rmse
 from riverlens.study.selection import SelectionSettings
 from riverlens.tasks import TaskMap
@@ -164,7 +164,7 @@ def _fit(shared: _Shared, job: _Fit) -> tuple[float, np.ndarray]:
     return error, in_trees if cv_task.rest is None else _with_ridge(in_trees, cv_task.rest[0])
 
 
-def _with_ridge(in_trees: np.ndarray, blend: LinearPart) -> np.ndarray:
+def _with_ridge(in_trees: np.ndarray, blend: Combiner) -> np.ndarray:
     """Shuffling an input of variance 1 adds twice its squared coefficient to a ridge's error."""
     ridge_weight, forest_weight = blend.weights(np.zeros(1), np.zeros(1))
     return ridge_weight**2 * 2 * blend.coefficients**2 + forest_weight**2 * in_trees

@@ -7,9 +7,9 @@ import pandas as pd
 
 from riverlens.clock import HOUR
 from riverlens.dataset import Dataset
-from riverlens.postprocess.calibration import Fitted, outage_names
+from riverlens.postprocess.calibration import Calibrated, outage_names
 from riverlens.postprocess.distribution import chance_within
-from riverlens.postprocess.hindcast import FoldModel, distribution_of, hindcast_without
+from riverlens.postprocess.hindcast import FoldModels, distribution_of, hindcast_without
 from riverlens.quality import is_warned, severe_levels
 from riverlens.sampling import sample_by_activity
 from riverlens.scores import rmse
@@ -23,7 +23,7 @@ _TOO_GOOD = 0.99
 _OUTAGE_ROWS = 2500
 
 
-def duty_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
+def duty_tables(fitted: Calibrated, tasks: TaskMap) -> Tables:
     tables = warning_tables(_watches(fitted))
     names = outage_names(fitted.dataset)
     if fitted.verified.backup:
@@ -32,23 +32,23 @@ def duty_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
         tables["outages"] = pd.concat(
             tasks(outage_table, fitted, names, "Scoring outages"), ignore_index=True
         )
-    if fitted.verified.responses and fitted.shifts[-1].validation.any():
+    if fitted.verified.responses and fitted.dataset.holdout.validation.any():
         tables["perfect_rain"] = _perfect_rain_table(fitted)
     if len(likeness := _outlook_table(fitted.dataset)):
         tables["rain_forecasts"] = likeness
     return tables
 
 
-def _parts(fitted: Fitted) -> dict[str, list[FoldModel]]:
-    *folds, test = fitted.shifts
-    return {"validation": folds} | ({"test": [test]} if test.validation.any() else {})
+def _parts(fitted: Calibrated) -> dict[str, FoldModels]:
+    folds, test = fitted.models[:-1], fitted.models[-1:]
+    return {"validation": folds} | ({"test": test} if test.rows.any() else {})
 
 
-def _watches(fitted: Fitted) -> dict[tuple[str, str], LevelWatch]:
-    dataset, made, forecaster = fitted.dataset, fitted.replay, fitted.verified
+def _watches(fitted: Calibrated) -> dict[tuple[str, str], LevelWatch]:
+    dataset, made, forecaster = fitted.dataset, fitted.hindcast, fitted.verified
     levels, watches = dataset.study.target.levels, {}
-    for part, shifts in _parts(fitted).items() if levels else ():
-        scored = np.any([shift.validation for shift in shifts], axis=0)
+    for part, models in _parts(fitted).items() if levels else ():
+        scored = models.rows
         rows = np.flatnonzero(scored & ~np.isnan(made.peak))
         distribution_at = partial(distribution_of, forecaster, made, dataset.inputs, rows)
         distributions = thread_map(distribution_at, (None, *dataset.leads))
@@ -70,18 +70,18 @@ def _watches(fitted: Fitted) -> dict[tuple[str, str], LevelWatch]:
     return watches
 
 
-def outage_table(fitted: Fitted, name: str) -> pd.DataFrame:
+def outage_table(fitted: Calibrated, name: str) -> pd.DataFrame:
     """Errors with one gauge dead throughout the test period, or else throughout the folds.
 
     A long period is sampled. The sample gives the factor on the usual error, which is exact.
     """
     dataset = fitted.dataset
-    part, shifts = list(_parts(fitted).items())[-1]
-    scored, table = np.any([shift.validation for shift in shifts], axis=0), []
+    part, models = list(_parts(fitted).items())[-1]
+    scored, table = models.rows, []
     outage_rows, stands_for = _outage_rows(fitted, scored)
-    without, inputs = hindcast_without(dataset, shifts, name, outage_rows)
+    without, inputs = hindcast_without(dataset, models, name, outage_rows)
     for lead in dataset.leads:
-        observed, usual = dataset.observed(lead), fitted.replay.forecasts[lead]
+        observed, usual = dataset.observed(lead), fitted.hindcast.forecasts[lead]
         asked = dataset.rows(scored, lead)
         is_asked = np.isin(outage_rows, asked)
         places = np.flatnonzero(is_asked & ~np.isnan(without.forecasts[lead]))
@@ -107,13 +107,13 @@ def outage_table(fitted: Fitted, name: str) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def _outage_rows(fitted: Fitted, scored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _outage_rows(fitted: Calibrated, scored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Mostly those where the river moves or stands high, and how many rows each stands for."""
     dataset, leads = fitted.dataset, fitted.dataset.leads
     rows = np.unique(np.concatenate([dataset.rows(scored, lead) for lead in leads]))
     now = dataset.persistence[rows]
     later = [dataset.observed(lead)[rows] for lead in leads]
-    later += [forecast[rows] for forecast in fitted.replay.forecasts.values()]
+    later += [forecast[rows] for forecast in fitted.hindcast.forecasts.values()]
     # The loss of an input shows where the river moves, and that of the target where it is high.
     signs = np.nan_to_num([np.fmax.reduce(np.abs(later - now)), now - np.fmin.reduce(now)])
     activity = np.sum([sign / (sign.mean() or 1) for sign in signs], axis=0)
@@ -142,13 +142,14 @@ def _outlook_table(dataset: Dataset) -> pd.DataFrame:
     return table.assign(is_hindsight=table.correlation > _TOO_GOOD)
 
 
-def _perfect_rain_table(fitted: Fitted) -> pd.DataFrame:
+def _perfect_rain_table(fitted: Calibrated) -> pd.DataFrame:
     """A table of its own, since no forecast that can be issued has this skill."""
     dataset, table = fitted.dataset, []
-    for lead, trial in fitted.test.items():
-        future = dataset.rain_ahead(trial.rows, lead)
+    for lead in dataset.leads:
+        rows = dataset.rows(dataset.holdout.validation, lead)
+        future = dataset.rain_ahead(rows, lead)
         whole = ~np.isnan(future).any(axis=1)
-        rows, forecast = trial.rows[whole], trial.forecast[whole]
+        rows, forecast = rows[whole], fitted.hindcast.forecasts[lead][rows[whole]]
         inputs, observed = dataset.inputs.without_features()[rows], dataset.observed(lead)[rows]
         perfect = fitted.verified.responses[lead].with_perfect_rain(inputs, forecast, future[whole])
         table.append(

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
-from riverlens.postprocess.calibration import Fitted
+from riverlens.postprocess.calibration import Calibrated
 from riverlens.postprocess.hindcast import distribution_of
-from riverlens.tasks import TaskMap
+from riverlens.tables import Tables
 from riverlens.threads import thread_map
 from riverlens.verification import (
     POOLED,
@@ -18,7 +18,7 @@ from riverlens.verification import (
 )
 
 
-def verification_tables(fitted: Fitted, tasks: TaskMap) -> dict[str, pd.DataFrame]:
+def verification_tables(fitted: Calibrated) -> Tables:
     dataset = fitted.dataset
     clock = dataset.clock
     hindcast = hindcast_table(fitted)
@@ -48,13 +48,13 @@ def verification_tables(fitted: Fitted, tasks: TaskMap) -> dict[str, pd.DataFram
     }
 
 
-def hindcast_table(fitted: Fitted) -> pd.DataFrame:
+def hindcast_table(fitted: Calibrated) -> pd.DataFrame:
     """Every forecast that has an observation, each from a model that had not seen it."""
-    *folds, test = fitted.shifts
+    *folds, test = fitted.models.folds
     jobs = [
-        (lead, shift.validation, "validation", str(number))
+        (lead, fold.validation, "validation", str(number))
         for lead in fitted.dataset.leads
-        for number, shift in enumerate(folds, 1)
+        for number, fold in enumerate(folds, 1)
     ]
     jobs += [
         (lead, test.validation, "test", POOLED)
@@ -66,13 +66,13 @@ def hindcast_table(fitted: Fitted) -> pd.DataFrame:
 
 
 def _rows_of(
-    fitted: Fitted, lead: pd.Timedelta, scored: np.ndarray, part: str, fold: str
+    fitted: Calibrated, lead: pd.Timedelta, scored: np.ndarray, part: str, fold: str
 ) -> pd.DataFrame:
-    dataset, forecast = fitted.dataset, fitted.replay.forecasts[lead]
+    dataset, forecast = fitted.dataset, fitted.hindcast.forecasts[lead]
     observed = dataset.observed(lead)
     rows = np.flatnonzero(scored & ~np.isnan(forecast + observed))
     issued = dataset.clock.label(dataset.target.index[rows])
-    distribution = distribution_of(fitted.verified, fitted.replay, dataset.inputs, rows, lead)
+    distribution = distribution_of(fitted.verified, fitted.hindcast, dataset.inputs, rows, lead)
     low, middle, high = distribution.quantiles((0.05, 0.5, 0.95)).T
     return pd.DataFrame(
         {

@@ -1,1 +1,1 @@
-"""Run, save, load and forecast."""
+"""Conduct a run on one river, and its forecasts. The methods lie in the packages below."""

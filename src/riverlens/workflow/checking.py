@@ -15,7 +15,6 @@ from riverlens.quality import Screening, learn_limits, quality_notes, screen
 from riverlens.records import Note, Records, coverage, notes_table
 from riverlens.splits import divide_record, longest_lead_steps
 from riverlens.study import Study
-from riverlens.study.catchments import CatchmentSettings
 from riverlens.words import aligned, number_words
 
 log = logging.getLogger(__name__)
@@ -61,18 +60,6 @@ def _screened(study: Study, records: Records) -> Screening:
         train_mask = np.ones(len(records.values), bool)
     limits = learn_limits(study, records, train_mask)
     return screen(records.values, limits, study.target.series, records.clock)
-
-
-def region_lines(study: Study, settings: CatchmentSettings) -> Iterator[str]:
-    # Imported here, so that the check of one river stays light.
-    from riverlens.regional.catchments import Region
-    from riverlens.regional.enrolment import check_region
-
-    region = Region(study, settings)
-    yield from region.describe()
-    if study.model.type == "lstm":
-        count = len(check_region(region, settings).columns)
-        yield from ("", f"The LSTM reads {count} attributes, and every catchment has them all.")
 
 
 def _clock_lines(title: str, records: Records) -> Iterator[str]:

@@ -9,17 +9,14 @@ from riverlens.dataset import Dataset
 from riverlens.errors import InputError
 from riverlens.features.suggested import correlograms
 from riverlens.plausibility import examine, large_losses
-from riverlens.postprocess.calibration import Fitted
 from riverlens.quality import quality_notes
 from riverlens.records import Records, coverage, coverage_timeline, notes_table
 from riverlens.tables import Tables
-from riverlens.tasks import TaskMap
 
 log = logging.getLogger(__name__)
 
 
-def record_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
-    dataset = fitted.dataset
+def record_tables(dataset: Dataset) -> Tables:
     records, feature_set = dataset.records, dataset.feature_set
     hydrograph = pd.DataFrame({"time": records.values.index, "observed": dataset.target.to_numpy()})
     if feature_set.rain:
@@ -35,9 +32,8 @@ def coverage_tables(records: Records) -> Tables:
     }
 
 
-def lag_tables(fitted: Fitted, tasks: TaskMap) -> Tables:
+def lag_tables(dataset: Dataset) -> Tables:
     """The correlograms of the training period."""
-    dataset = fitted.dataset
     training = dataset.records.values[dataset.holdout.train]
     return {"lags": correlograms(dataset.study, training, dataset.clock.step)}
 

@@ -1,12 +1,11 @@
 """What the radar saw of each flood, where rain mattered, and skill by class of storm."""
 
-from riverlens.postprocess.calibration import Fitted
+from riverlens.dataset import Dataset
 from riverlens.tables import Tables, joined_tables
 
 
-def rain_map_tables(fitted: Fitted, made: Tables) -> Tables:
+def rain_map_tables(dataset: Dataset, made: Tables) -> Tables:
     """Tables for each radar, from its grids and from the run's `hindcast` and `importance`."""
-    dataset = fitted.dataset
     if not dataset.study.radar:
         return {}
     # Only a study with a radar has the extra that these imports need.

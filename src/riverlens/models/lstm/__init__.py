@@ -1,1 +1,1 @@
-"""From one or many catchments' records to trained LSTMs, and from those to runs."""
+"""The LSTM, for one catchment or many."""

@@ -1,37 +1,119 @@
-"""What an LSTM reads: each series' value at every step of a window."""
+"""The LSTM as a kind of model: its settings, its inputs and its folds."""
 
+import math
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 
 from riverlens.clock import DAY, duration_words
-from riverlens.errors import InputError
-from riverlens.features.feature import Feature, alone
-from riverlens.features.gauge import Gauge
+from riverlens.dataset import Dataset
+from riverlens.errors import InputError, blaming
+from riverlens.extras import require_extra
+from riverlens.features import Feature, alone
+from riverlens.features.learning import FeatureSource, ModelInputs
+from riverlens.models.base import Fit, ModelKind, RegionalFit, Schema
+from riverlens.models.settings import LSTMS, first_changed
+from riverlens.splits import Fold, make_folds, require_rows
 from riverlens.study import Study
+from riverlens.study.model import ModelSettings
 from riverlens.study.series import RIVER_KINDS
+from riverlens.study.split import SplitSettings
+from riverlens.study.tuning import TuningSettings
+from riverlens.tasks import TaskMap
 
-MOST_WINDOW_STEPS = 10_000
+SEARCHABLE = ("cells", "dropout", "learning_rate", "batch", "updates")
+MOST_NETWORKS_SEARCHED, MOST_WINDOW_STEPS = 200, 10_000
+_BLOCKS, _MOST_FOLDS = 8, 4
 _YEAR = 365 * DAY
 # A year of hours would cost 24 times a year of days. The flow tells a forecast how wet the
 # catchment is, so it needs less of the past than a simulation.
 _FORECAST_STEPS, _SIMULATION_STEPS = 120, 720
+# By table: the keys that it has no use for, and what it does instead.
+_UNUSED = {
+    "split": (("folds", "scheme"), "has its members take turns to validate"),
+    "events": (("train",), "learns from the whole record"),
+}
 
 
-def sequence_features(
-    study: Study, gauges: Mapping[str, Gauge], step: pd.Timedelta
-) -> tuple[list[Feature], pd.Timedelta]:
-    """The features of one step, and the length of the window."""
-    features = []
-    for name, gauge in gauges.items():
-        is_target = name == study.target.series
-        if study.target.leads and (is_target or gauge.kind in RIVER_KINDS):
-            # A step's change is tiny beside the river's range, and would take long to learn.
-            height = Feature(alone(name), scaled=True)
-            features += [height, Feature(height.sources, "change", step, scaled=True)]
-        elif not is_target:
-            features.append(Feature(alone(name)))
-    return features, _window_steps(study, step) * step
+class LstmKind(ModelKind):
+    label, family, is_regional = "LSTM", LSTMS, True
+    words: ClassVar[Mapping[str, str]] = {
+        "lags": "The LSTM does not use them: it reads every step of its window.",
+        "folds": "The folds also chose when training stopped, so their skill is too hopeful.",
+    }
+
+    def check(self, study: Study) -> None:
+        super().check(study)
+        for table, (keys, instead) in _UNUSED.items():
+            if key := first_changed(getattr(study, table), keys):
+                raise InputError(f"[{table}] {key} is for forests. An LSTM {instead}. Remove it.")
+        if study.tuning:
+            _check_grid(study.tuning)
+        if study.catchments and study.catchments.hold_out and study.target.leads:
+            raise InputError(
+                "[catchments] hold_out simulates catchments without their flow, and a forecast "
+                "with leads reads the flow. Remove hold_out, or leads from [target]."
+            )
+
+    def resolve(self, study: Study) -> Study:
+        require_extra("lstm", 'type = "lstm"')
+        if not study.catchments:
+            with blaming(study.source):
+                study.explain.check_catchments(())
+        model = study.model.model_copy(update=study.model.lstm_keywords())
+        return study.model_copy(update={"model": model})
+
+    def inputs(self, source: FeatureSource) -> ModelInputs:
+        """Each series' value at every step of a window."""
+        study, step, features = source.study, source.clock.step, []
+        for name, gauge in source.gauges.items():
+            is_target = name == study.target.series
+            if study.target.leads and (is_target or gauge.kind in RIVER_KINDS):
+                # A step's change is tiny beside the river's range, and would take long to learn.
+                height = Feature(alone(name), scaled=True)
+                features += [height, Feature(height.sources, "change", step, scaled=True)]
+            elif not is_target:
+                features.append(Feature(alone(name)))
+        features += [*(one for one in source.details() if not one.lag), *source.ahead()]
+        return ModelInputs(features, features, _window_steps(study, step) * step)
+
+    def folds(
+        self, study: Study, split: SplitSettings, train: np.ndarray, units: np.ndarray, gap: int
+    ) -> list[Fold]:
+        """Each member leaves out one of the last blocks, so that folds cost no more training."""
+        require_rows(len(units), _BLOCKS, "The training period")
+        blocks = make_folds(SplitSettings(folds=_BLOCKS, scheme="blocked"), train, units, gap)
+        return blocks[-min(study.model.lstm_keywords()["members"], _MOST_FOLDS) :]
+
+    def fit(self, dataset: Dataset, tasks: TaskMap, checkpoints: Path | None) -> Fit:
+        """One river is a region of one catchment, with no name and no attributes."""
+        data, attributes = {"": self.training_data(dataset)}, pd.DataFrame(index=[""])
+        trained = self.fit_region(dataset.study, data, attributes, tasks, checkpoints)
+        return trained.fit("", dataset, [""])
+
+    def training_data(self, dataset: Dataset) -> Any:
+        from riverlens.models.lstm.training_set import TrainingData
+
+        return TrainingData.of(dataset)
+
+    def fit_region(self, *arguments: Any, **keywords: Any) -> RegionalFit:
+        from riverlens.models.lstm.training import train_networks
+
+        return train_networks(*arguments, **keywords)
+
+    def schema(self) -> Schema:
+        from riverlens.models.lstm.model import Lstm
+        from riverlens.models.lstm.scaler import Scaler
+
+        return {
+            Lstm: "encoding members attributes window blind",
+            Scaler: "leads scale never_negative series heights centre spread output_centre "
+            "output_spread",
+        }
 
 
 def _window_steps(study: Study, step: pd.Timedelta) -> int:
@@ -47,3 +129,24 @@ def _window_steps(study: Study, step: pd.Timedelta) -> int:
             f"{duration_words(step)}, from 2 to {MOST_WINDOW_STEPS:,}."
         )
     return window // step
+
+
+def _check_grid(tuning: TuningSettings) -> None:
+    grid = tuning.grid or {}
+    for key, values in grid.items():
+        if key not in SEARCHABLE:
+            raise InputError(
+                f"[tuning] grid cannot vary {key}. It can vary {', '.join(SEARCHABLE)}."
+            )
+        for value in values:
+            try:
+                ModelSettings.model_validate({"type": "lstm", key: value}, strict=True)
+            except ValidationError as error:
+                fault = error.errors()[0]["msg"]
+                raise InputError(f"[tuning] grid, {key}: {fault}, not {value!r}.") from None
+    size = math.prod(map(len, grid.values()))
+    if min(size, tuning.draws or size) > MOST_NETWORKS_SEARCHED:
+        raise InputError(
+            f"[tuning] grid has {size:,} combinations, each a network to train, and the limit is "
+            f"{MOST_NETWORKS_SEARCHED}. Give fewer values, or set draws = 20 to try a sample."
+        )

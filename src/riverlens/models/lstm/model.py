@@ -1,16 +1,18 @@
 """Trained networks as the model of one catchment. Nothing here imports PyTorch."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from riverlens.clock import ZERO
-from riverlens.features import Inputs, Scale
+from riverlens.features import Feature, FeatureSet, Gauge, Inputs
+from riverlens.models.base import Attribution, ByLead, Leads, Model
 from riverlens.models.lstm.network.weights import Weights, check_weights, highest_outputs
 from riverlens.models.lstm.scaler import Scaler
-
-ByLead = dict[pd.Timedelta, np.ndarray]
 
 # The share of the way to the ceiling from which a value is flagged.
 NEAR_CEILING = 0.5
@@ -19,7 +21,7 @@ _COPIED_STEPS = 30_000
 
 
 @dataclass(frozen=True)
-class Lstm:
+class Lstm(Model):
     """The mean of some networks, each started from a zero state `window` steps before every row.
 
     `attributes` are the catchment's, standardised. A `blind` one is shown nothing of the target,
@@ -32,23 +34,61 @@ class Lstm:
     window: int
     blind: bool = False
 
-    @property
-    def models(self) -> dict[pd.Timedelta, "LstmLead"]:
-        return {lead: LstmLead(self, lead) for lead in self.encoding.leads}
+    kind, method = "lstm", "integrated_gradients"
 
-    def check_members(self) -> None:
-        """Raises ValueError for a network that does not fit the inputs and the leads."""
+    def validate(self) -> None:
         inputs = self.encoding.sequence(self.encoding.centre[None]).size + len(self.attributes)
         for weights in self.members:
             check_weights(weights, inputs, len(self.encoding.output_centre))
 
-    def predict(self, inputs: Inputs) -> ByLead:
-        """Every lead comes from the same pass. A blind one adds lead zero, the missing reading."""
+    def predict(self, inputs: Inputs, leads: Leads) -> ByLead:
         encoding, inputs = self.encoding, self.shown(inputs)
         outputs = self.outputs(inputs)
-        values = encoding.back(outputs, inputs.last_known)
-        present = {ZERO: encoding.in_unit(encoding.raw(outputs)[:, -1])} if self.blind else {}
-        return dict(zip(encoding.leads, values.T, strict=True)) | present
+        values = dict(zip(encoding.leads, encoding.back(outputs, inputs.last_known).T, strict=True))
+        if self.blind:
+            values[ZERO] = encoding.in_unit(encoding.raw(outputs)[:, -1])
+        return {lead: values[lead] for lead in leads}
+
+    def attribute(
+        self, feature_set: FeatureSet, inputs: Inputs, leads: Leads
+    ) -> dict[pd.Timedelta, Attribution]:
+        """Integrated gradients, summed over the spans of lags of `terms`.
+
+        The base is the forecast with every input at its training mean throughout the window, and
+        with the same gauges missing.
+        """
+        edges = [_lag_edges(feature, self.window)[:-1] for feature in feature_set.features]
+        rows = [self._attribute_row(inputs[n : n + 1], edges, leads) for n in range(len(inputs))]
+        bases, terms = (np.stack(each, axis=1) for each in zip(*rows, strict=True))
+        return {lead: Attribution(bases[n], terms[n]) for n, lead in enumerate(leads)}
+
+    def terms(self, feature_set: FeatureSet) -> FeatureSet:
+        """A feature for each input and span of lags."""
+        terms, step = [], feature_set.window / self.window
+        for feature in feature_set.features:
+            is_rain = feature_set.gauges[feature.series].kind == "rain" and not feature.detail
+            for first, stop in pairwise(_lag_edges(feature, self.window)):
+                term = feature
+                if first:
+                    term = replace(feature, window=(stop - first) * step, lag=first * step)
+                if first and feature.take == "value":
+                    term = replace(term, take="sum" if is_rain else "mean")
+                terms.append(term)
+        return replace(feature_set, features=tuple(terms))
+
+    def without_target(self) -> "Lstm":
+        return replace(self, blind=True)
+
+    def flags(
+        self, target: Gauge, inputs: Inputs, lead: pd.Timedelta, value: float
+    ) -> Iterator[str]:
+        """Its output is bounded, and flattens well before it reaches the bound."""
+        encoding, last_known = self.encoding, float(inputs.last_known[0])
+        mean, ceiling = np.zeros((1, len(encoding.output_centre))), self.ceilings(last_known)[lead]
+        start = encoding.scaled(mean, last_known)[0, encoding.leads.index(lead)]
+        if encoding.forward(value) - start >= NEAR_CEILING * (encoding.forward(ceiling) - start):
+            most = target.amount(ceiling)
+            yield f"near the most that the network can give, {most}: the river may go far higher"
 
     def shown(self, inputs: Inputs) -> Inputs:
         if not self.blind:
@@ -82,13 +122,6 @@ class Lstm:
         (values,) = self.encoding.back(highest[None], last_known).tolist()
         return dict(zip(self.encoding.leads, values, strict=True))
 
-    def is_near_ceiling(self, lead: pd.Timedelta, value: float, last_known: float) -> bool:
-        """Whether a value has come far towards it, from the last known or the mean."""
-        mean = np.zeros((1, len(self.encoding.output_centre)))
-        start = self.encoding.scaled(mean, last_known)[0, self.encoding.leads.index(lead)]
-        reached, ceiling = map(self.encoding.forward, (value, self.ceilings(last_known)[lead]))
-        return bool(reached - start >= NEAR_CEILING * (ceiling - start))
-
     def run(self, steps: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """The outputs of the windows of an encoded record that end at these steps."""
         from riverlens.models.lstm.network.windows import window_outputs
@@ -96,17 +129,43 @@ class Lstm:
         each = [window_outputs(w, steps, self.attributes, ends, self.window) for w in self.members]
         return np.mean(each, axis=0, dtype=float)
 
+    def _attribute_row(
+        self, inputs: Inputs, edges: list[list[int]], leads: Leads
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One row's bases and terms by lead. One factor takes the terms to the target's unit."""
+        from riverlens.models.lstm.explaining.integrated import Explained, integrated_gradients
+        from riverlens.models.lstm.network.steps import LANES
 
-@dataclass(frozen=True)
-class LstmLead:
-    """One lead of an LSTM, in the place of that lead's tree model."""
+        inputs = self.shown(inputs)
+        encoding, (window,) = self.encoding, self.windows(inputs)
+        baseline = window.copy()
+        baseline[:, : len(edges)] = 0
+        start, end = (
+            encoding.scaled(outputs, inputs.last_known)[0]
+            for outputs in (self.run(baseline, np.array([self.window - 1])), self.outputs(inputs))
+        )
 
-    lstm: Lstm
-    lead: pd.Timedelta
+        @cache
+        def terms_of(output: int) -> np.ndarray:
+            explained = Explained(self.members, self.attributes, output)
+            # A lone window costs as much with a point in every lane as with fewer.
+            integral = integrated_gradients(explained, window[None], baseline[None], points=LANES)
+            by_lag = integral.values[0, ::-1].astype(float) * encoding.output_spread[output]
+            return np.concatenate([np.add.reduceat(by_lag[:, n], at) for n, at in enumerate(edges)])
 
-    @property
-    def scale(self) -> Scale:
-        return self.lstm.encoding.scale
+        bases, values, found = encoding.in_unit(start), encoding.in_unit(end), []
+        numbers = [encoding.leads.index(lead) for lead in leads]
+        for number in numbers:
+            terms = terms_of(number) + (terms_of(len(encoding.leads)) if self.blind else 0)
+            change, size = end[number] - start[number], np.abs(terms).sum()
+            if change and size:
+                # What the quadrature misses is shared out by size, so that the sum is exact.
+                terms += (change - terms.sum()) * np.abs(terms) / size
+            found.append(((values[number] - bases[number]) / change if change else 0) * terms)
+        return bases[numbers], np.array(found)
 
-    def predict(self, inputs: Inputs) -> np.ndarray:
-        return self.lstm.predict(inputs)[self.lead]
+
+def _lag_edges(feature: Feature, window: int) -> list[int]:
+    """Lags of 0, 1, 3, 6, 12 steps and so on. A weather forecast's earlier issues count with it."""
+    doubling = [] if feature.looks_ahead else [1, *(3 * 2**n for n in range(window.bit_length()))]
+    return [0, *(lag for lag in doubling if lag < window), window]

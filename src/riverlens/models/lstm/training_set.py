@@ -11,7 +11,7 @@ import pandas as pd
 from riverlens.dataset import Dataset
 from riverlens.models.lstm.network.batches import Record
 from riverlens.models.lstm.scaler import Samples, Scaler, learn_scalers
-from riverlens.records.units import measure_of
+from riverlens.records.levels import is_depth
 from riverlens.splits import Fold, apart_from
 
 
@@ -64,11 +64,6 @@ class TrainingSet:
 def held_out_fold(member: int, folds: int) -> int:
     """The fold that a member leaves out. The first, which the grid trains, has the latest."""
     return folds - 1 - member % folds
-
-
-def is_depth(unit: str) -> bool:
-    """Only as a depth of water does a flow mean the same in catchments of any size."""
-    return measure_of(unit) == "depth rate" or unit == "mm"
 
 
 def scalers_of(training_data: Sequence[TrainingData]) -> list[Scaler]:

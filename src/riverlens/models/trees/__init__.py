@@ -1,1 +1,1 @@
-"""Choose features and settings on the folds."""
+"""The hybrid and the plain forest."""

@@ -3,24 +3,28 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from riverlens.dataset import Dataset
+from riverlens.errors import blaming
 from riverlens.features import FeatureSet, Inputs, Scale
 from riverlens.forest import ForestSettings, grow_forest
 from riverlens.models.trees.model import LeadModel, LinearPart, snapped
 from riverlens.models.trees.ridge import fit_ridge
 from riverlens.sampling import sample_by_activity
+from riverlens.splits import Fold
+from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
 
 # Older rain may have reached the gauge already, and then rightly foretells a fall.
 FRESH_STEPS = 3
 # With more gauges than this, they are too alike to be held to the rule one by one.
 _MOST_GAUGES = 50
-ModelType = Literal["hybrid", "forest", "lstm"]
 
-DEFAULT_FORESTS: dict[ModelType, dict[str, Any]] = {
+DEFAULT_FORESTS: dict[str, dict[str, Any]] = {
     "hybrid": {"n_estimators": 50, "max_features": 0.2, "min_samples_leaf": 8},
     "forest": {"n_estimators": 100, "max_features": 1 / 3, "min_samples_leaf": 5},
 }
@@ -70,7 +74,7 @@ class DesignMatrix:
 class TreeConfig:
     """The choices behind a model. `columns` are the features that it uses."""
 
-    type: ModelType
+    type: str
     forest: ForestSettings
     feature_set: FeatureSet
     columns: tuple[int, ...]
@@ -190,3 +194,31 @@ def _standardised(
         standard[np.isnan(standard)] = missing
         table[some] = standard
     return table
+
+
+TreeConfigs = dict[pd.Timedelta, TreeConfig]
+
+
+def forest_settings(study: Study, kind: str) -> ForestSettings:
+    with blaming(f"{study.source}: [model]"):
+        return ForestSettings(**DEFAULT_FORESTS[kind] | study.model.forest_keywords())
+
+
+def default_configs(dataset: Dataset, kind: str | None = None) -> TreeConfigs:
+    """The study's own settings and all features, at every lead. `kind` overrides its type."""
+    study, feature_set, kind = dataset.study, dataset.feature_set, kind or dataset.study.model.type
+    columns = tuple(range(len(feature_set.features)))
+    config = TreeConfig(kind, forest_settings(study, kind), feature_set, columns, study.seed)
+    return dict.fromkeys(dataset.leads, config)
+
+
+def fit_lead(dataset: Dataset, job: tuple[pd.Timedelta, TreeConfig, Fold]) -> LeadModel:
+    lead, config, fold = job
+    rows = dataset.rows(fold.train, lead)
+    return config.fit(dataset.inputs, dataset.observed(lead)[rows], rows)
+
+
+def holdout_forecast(dataset: Dataset, job: tuple[pd.Timedelta, TreeConfig]) -> np.ndarray:
+    """Fit one lead on the training period, and forecast the test rows that have an observation."""
+    rows = dataset.rows(dataset.holdout.validation, job[0])
+    return fit_lead(dataset, (*job, dataset.holdout)).predict(dataset.inputs[rows])

@@ -1,13 +1,18 @@
 """The fitted hybrid or plain forest: a linear part and trees for each lead."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
+from riverlens.clock import HOUR
+from riverlens.explain.bins import Bins
+from riverlens.explain.surrogate import lime
 from riverlens.explain.tree_shap import shap_values
-from riverlens.features import Inputs, Scale
+from riverlens.features import FeatureSet, Inputs, Scale
 from riverlens.forest import Trees
+from riverlens.models.base import Attribution, ByLead, Leads, Model
 
 # Coarse enough to absorb the rounding noise of a change of unit, which would otherwise reorder
 # tied values and so change the trees.
@@ -81,42 +86,73 @@ class LinearPart:
 
 @dataclass(frozen=True)
 class LeadModel:
+    """The model of one lead."""
+
     blend: LinearPart
     trees: Trees
-
-    @property
-    def scale(self) -> Scale:
-        return self.blend.scale
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         anchor, ridge, standard = self.blend.parts(inputs)
         return self.blend.combine(anchor, ridge, self.trees.predict(standard))
 
+    def attribute(self, inputs: Inputs) -> Attribution:
+        """Each feature's contribution, which for the plain forest is its SHAP value.
 
-class Allocation(NamedTuple):
-    """For each row, `base` plus the `contributions` of all features is `value`."""
+        On the target's scale, each feature's term is its centred ridge term plus its weighted SHAP
+        value. The base is the last known value plus the model's constants, transformed back. One
+        positive factor for each row then stretches the terms to span from the base to the value.
+        """
+        blend, trees = self.blend, self.trees
+        anchor, ridge, standard = blend.parts(inputs)
+        ridge_weight, forest_weight = blend.weights(anchor, ridge)
+        terms = ridge_weight[:, None] * np.nan_to_num(standard) * blend.coefficients
+        terms += forest_weight[:, None] * shap_values(trees, standard)
 
-    value: np.ndarray
-    base: np.ndarray
-    contributions: np.ndarray
+        start = anchor + ridge_weight * blend.intercept + forest_weight * trees.expected_value
+        contributions = np.zeros(inputs.X.shape)
+        factor = blend.scale.slope(start, start + terms.sum(axis=1))
+        contributions[:, blend.columns] = terms * factor[:, None]
+        return Attribution(blend.scale.back(start), contributions)
 
 
-def allocate(model: LeadModel, inputs: Inputs) -> Allocation:
-    """For the plain forest these are SHAP values. For the hybrid they are an allocation.
+@dataclass(frozen=True)
+class TreeModel(Model):
+    """A model for each lead. The `blind` ones, also for lead zero, see nothing of the target."""
 
-    On the target's scale, each feature's term is its centred ridge term plus its weighted SHAP
-    value. The base is the last known value plus the model's constants, transformed back. One
-    positive factor for each row then stretches the terms to span from the base to the value.
-    """
-    blend, trees = model.blend, model.trees
-    anchor, ridge, standard = blend.parts(inputs)
-    ridge_weight, forest_weight = blend.weights(anchor, ridge)
-    forest = trees.predict(standard)
-    terms = ridge_weight[:, None] * np.nan_to_num(standard) * blend.coefficients
-    terms += forest_weight[:, None] * shap_values(trees, standard)
+    kind: str
+    by_lead: dict[pd.Timedelta, LeadModel]
+    blind: dict[pd.Timedelta, LeadModel]
 
-    start = anchor + ridge_weight * blend.intercept + forest_weight * trees.expected_value
-    contributions = np.zeros(inputs.X.shape)
-    factor = blend.scale.slope(start, start + terms.sum(axis=1))
-    contributions[:, blend.columns] = terms * factor[:, None]
-    return Allocation(blend.combine(anchor, ridge, forest), blend.scale.back(start), contributions)
+    method = "shap"
+
+    def predict(self, inputs: Inputs, leads: Leads) -> ByLead:
+        return {lead: self.by_lead[lead].predict(inputs) for lead in leads}
+
+    def attribute(
+        self, feature_set: FeatureSet, inputs: Inputs, leads: Leads
+    ) -> dict[pd.Timedelta, Attribution]:
+        return {lead: self.by_lead[lead].attribute(inputs) for lead in leads}
+
+    def columns(self, lead: pd.Timedelta) -> np.ndarray:
+        return self.by_lead[lead].blend.columns
+
+    def without_target(self) -> "TreeModel":
+        return replace(self, by_lead=self.blind)
+
+    def lime(
+        self, inputs: Inputs, lead: pd.Timedelta, tables: Mapping[str, pd.DataFrame]
+    ) -> pd.DataFrame:
+        bins, settings = (
+            tables[name][tables[name].lead_hours == lead / HOUR]
+            for name in ("lime_bins", "lime_settings")
+        )
+        (chosen,) = settings.itertuples()
+        return lime(
+            self.by_lead[lead],
+            inputs,
+            Bins.from_table(bins, list(tables["features"].feature)),
+            width=None if np.isnan(chosen.width) else chosen.width,
+            features=chosen.features,
+            samples=chosen.samples,
+            seed=chosen.seed,
+        )

@@ -1,7 +1,8 @@
 """Choose each lead's features and settings on the folds, as `[selection]` and `[tuning]` ask."""
 
 import logging
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,14 +10,14 @@ import pandas as pd
 from riverlens.clock import duration_words
 from riverlens.dataset import Dataset
 from riverlens.errors import blaming
+from riverlens.features import Inputs
 from riverlens.forest import ForestSettings
-from riverlens.models.trees.config import DEFAULT_FORESTS, TreeConfig
-from riverlens.postprocess.calibration import TreeConfigs, run_trial
+from riverlens.models.trees.config import DEFAULT_FORESTS, TreeConfig, TreeConfigs, holdout_forecast
 from riverlens.scores import SCORES, flood_block, rmse, rmse_ratio, rmse_ratio_interval
 from riverlens.study.tuning import TuningSettings
 from riverlens.tables import Tables, with_leads
 from riverlens.tasks import TaskMap
-from riverlens.tuning.cv_tasks import LeadSearch, Split
+from riverlens.tuning.cv_tasks import CVTask, Split
 from riverlens.tuning.elimination import Elimination, eliminate, set_sizes
 from riverlens.tuning.search import Search, plan_search
 from riverlens.tuning.sharing import score_candidates
@@ -25,6 +26,45 @@ log = logging.getLogger(__name__)
 
 # What scikit-learn's defaults once gave, and what the Tomebamba study measured its gains from.
 BASELINE = ForestSettings(n_estimators=10)
+
+
+@dataclass(frozen=True)
+class LeadSearch:
+    """A study's model at one lead. No rows are used but those of `training` and the folds."""
+
+    config: TreeConfig
+    inputs: Inputs
+    observed: np.ndarray
+    training: np.ndarray
+    folds: Sequence[Split]
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return self.config.columns
+
+    @property
+    def forest(self) -> ForestSettings:
+        return self.config.forest
+
+    @property
+    def seed(self) -> int:
+        return self.config.seed
+
+    def cv_task(self, columns: Sequence[int], split: Split) -> CVTask:
+        learned, scored = split
+        config = replace(self.config, columns=tuple(columns))
+        plan = config.plan(self.inputs[learned], self.observed[learned])
+        inputs = self.inputs[scored]
+        anchor, ridge, standard = plan.blend.parts(inputs)
+        return CVTask(
+            X=plan.X,
+            y=plan.y,
+            weights=plan.weights,
+            scored_X=standard,
+            observed=self.observed[scored],
+            persistence=inputs.last_known,
+            rest=(plan.blend, anchor, ridge),
+        )
 
 
 def subject_at(dataset: Dataset, lead: pd.Timedelta, config: TreeConfig) -> LeadSearch:
@@ -54,17 +94,13 @@ def contrast_on_test(
     `rmse_ratio` is the first model's RMSE over that of the row, with its 95 % interval.
     """
     jobs = [(lead, configs[lead]) for lead in dataset.leads for configs in models.values()]
-    forecasts = iter(tasks(_test_forecast, dataset, jobs, "Comparing on the test period"))
+    forecasts = iter(tasks(holdout_forecast, dataset, jobs, "Comparing on the test period"))
     return with_leads(
         {
             lead: _contrast(dataset, lead, {name: next(forecasts) for name in models})
             for lead in dataset.leads
         }
     )
-
-
-def _test_forecast(dataset: Dataset, job: tuple[pd.Timedelta, TreeConfig]) -> np.ndarray:
-    return run_trial(dataset, (*job, dataset.holdout)).forecast
 
 
 def _contrast(
@@ -175,7 +211,7 @@ def _plan(dataset: Dataset, settings: TuningSettings, config: TreeConfig) -> Sea
 
 def _references(dataset: Dataset, configs: TreeConfigs) -> dict[str, TreeConfigs]:
     """All have the tuned model's features. The study's own settings count if it has any."""
-    default = ForestSettings(**DEFAULT_FORESTS[dataset.study.model.type])
+    default = ForestSettings(**DEFAULT_FORESTS[configs[dataset.horizon].type])
     has_own = any(config.forest != default for config in configs.values())
     return ({"untuned": configs} if has_own else {}) | {
         "default": {lead: replace(r, forest=default) for lead, r in configs.items()},

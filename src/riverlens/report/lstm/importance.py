@@ -10,8 +10,7 @@ from riverlens.report.wording import importance_words
 
 
 def attribution_shares_section(results: Results) -> Section | None:
-    # Trees' shares come with groups, and have a section of their own.
-    if "importance_groups" in results.tables or results.tables["importance"].empty:
+    if "training" not in results.tables or results.tables["importance"].empty:
         return None
     what = "the simulated value" if results.simulates else "the change from the last known value"
     note = (

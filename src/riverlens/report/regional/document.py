@@ -98,8 +98,10 @@ def overview_page(study: Study, tables: Tables, pages: Mapping[str, Path]) -> Pa
         rows = [[view.title(key), row.status, row.message] for key, row in noted.iterrows()]
         sections.append(Section("Problems", [Table(["Catchment", "Status", "Reason"], rows, 3)]))
     subtitle = f"A {study.model.type} model for each of {len(pages)} catchments."
-    if study.model.type == "lstm":
-        subtitle = f"One LSTM, trained on {len(view.having('fitted'))} catchments."
+    if study.model.kind.is_regional:
+        subtitle = (
+            f"One {study.model.kind.label}, trained on {len(view.having('fitted'))} catchments."
+        )
     leads = {lead: lead_words(lead) for lead in view.drawn_leads}
     return Page(study.title, subtitle, sections, leads, view.drawn_leads[0])
 

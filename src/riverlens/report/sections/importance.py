@@ -49,9 +49,7 @@ def importance_section(results: Results) -> Section | None:
 
 
 def _method_words(results: Results, part: str) -> Iterator[str]:
-    is_hybrid = results.study.model.type == "hybrid"
-    trees = "The hybrid's forest only, without its linear part" if is_hybrid else "The whole model"
-    shap = "its linear term plus its SHAP value in the forest" if is_hybrid else "its SHAP value"
+    trees, shap = results.kind.words["trees"], results.kind.words["shap"]
     rows = "the training rows that it did not draw"
     yield f"SHAP: the mean size of a feature's contribution, {shap}. The whole model, in {part}."
     yield (

@@ -25,9 +25,7 @@ def lags_section(results: Results) -> Section:
     }
     use = "The model has" if results.study.features.suggested_lags else "To add"
     how = "." if results.study.features.suggested_lags else ", set suggested_lags in [features]."
-    advice = f"{use} the suggested lags{how}"
-    if results.study.model.type == "lstm":
-        advice = "The LSTM does not use them: it reads every step of its window."
+    advice = results.kind.words.get("lags", f"{use} the suggested lags{how}")
     blocks: list[Block] = [Text(f"These are for the training period. {advice}", "note")]
     if "ccf" in figures:
         blocks = [

@@ -20,7 +20,8 @@ _SUBJECTS = {"methods": "the four methods", "folds": "the folds' models", "seeds
 
 def trust_section(results: Results) -> Section | None:
     if "agreement" not in results.tables:
-        return None
+        has_checks = "physical_checks" in results.tables
+        return Section("Physical checks", list(_checks(results))) if has_checks else None
     return Section(
         "Can the explanations be trusted?", [*_checks(results), *by_lead(results, _at_lead)]
     )

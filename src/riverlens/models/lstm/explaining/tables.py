@@ -12,6 +12,7 @@ from riverlens.clock import HOUR
 from riverlens.dataset import Dataset
 from riverlens.explain.agreement import as_shares
 from riverlens.features import Inputs
+from riverlens.models.base import IMPORTANCE_COLUMNS
 from riverlens.models.lstm.explaining.influence import (
     agreement_table,
     seasonal_table,
@@ -186,9 +187,7 @@ def _importance(period: Period, done: Done) -> pd.DataFrame:
         for feature, share in zip(dataset.feature_set.features, as_shares(own), strict=True)
         for name, part in feature.shares.items()
     ]
-    table = pd.DataFrame(
-        rows, columns=["part", "lead_hours", "method", "feature", "series", "share"]
-    )
+    table = pd.DataFrame(rows, columns=IMPORTANCE_COLUMNS)
     return table.astype({"lead_hours": float, "share": float}).replace(
         {"method": {"gradient_shap": "shap"}}
     )

@@ -1,1 +1,1 @@
-"""Train, run and look into LSTMs. Importing a module here imports PyTorch; this file does not."""
+"""Train and run networks. `module`, `learner` and `training` need PyTorch; running does not."""

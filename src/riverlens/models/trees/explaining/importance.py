@@ -12,8 +12,8 @@ from riverlens.explain.extremes import tornado
 from riverlens.explain.impurity import impurity_importance
 from riverlens.explain.permutation import permutation_importance
 from riverlens.features import Inputs
-from riverlens.models.trees.explaining.sample import ExplainSample, eventful
-from riverlens.models.trees.model import LeadModel, allocate
+from riverlens.models.trees.explaining.sample import ExplainSample
+from riverlens.models.trees.model import LeadModel
 from riverlens.tables import Tables
 
 # These two are defined on the rows that the trees were grown on, whichever part is explained.
@@ -33,7 +33,7 @@ class Importance(NamedTuple):
 
 def mean_contributions(model: LeadModel, inputs: Inputs, weights: np.ndarray) -> np.ndarray:
     """Mean absolute SHAP values, or for the hybrid the allocation that stands for them."""
-    return np.average(np.abs(allocate(model, inputs).contributions), axis=0, weights=weights)
+    return np.average(np.abs(model.attribute(inputs).contributions), axis=0, weights=weights)
 
 
 def measure_importance(sample: ExplainSample) -> Importance:
@@ -49,7 +49,7 @@ def measure_importance(sample: ExplainSample) -> Importance:
 
 def _out_of_bag(sample: ExplainSample) -> np.ndarray:
     """Without a bootstrap no row is out of bag, so the whole forest is judged on its own rows."""
-    config, sizes = sample.fitted.configs[sample.lead], np.zeros(len(sample.names))
+    config, sizes = sample.config, np.zeros(len(sample.names))
     plan = config.plan(*sample.training())
     sizes[sample.model.blend.columns] = permutation_importance(
         sample.model.trees,
@@ -116,13 +116,12 @@ def _correlations(sample: ExplainSample, shares: np.ndarray) -> pd.DataFrame:
 
 def stability_tables(sample: ExplainSample, by_method: dict[str, np.ndarray]) -> Tables:
     size = max(round(_ROW_SHARE * sample.settings.rows), _LEAST_ROWS)
-    rows, weights = eventful(sample.dataset, sample.all_rows, sample.lead, size)
+    rows, weights = sample.dataset.eventful(sample.all_rows, sample.lead, size)
     inputs = sample.dataset.inputs[rows]
-    trials = enumerate(sample.fitted.validation[sample.lead], 1)
     main = sample.dataset.study.split.model_name
     sizes = {("", main): mean_contributions(sample.model, inputs, weights)}
-    for number, trial in trials:
-        sizes["folds", f"fold {number}"] = mean_contributions(trial.forest, inputs, weights)
+    for number, model in enumerate(sample.fold_models, 1):
+        sizes["folds", f"fold {number}"] = mean_contributions(model, inputs, weights)
     for number in range(1, sample.settings.seeds + 1):
         model = _with_other_seed(sample, number)
         sizes["seeds", f"seed {number}"] = mean_contributions(model, inputs, weights)
@@ -145,7 +144,7 @@ def stability_tables(sample: ExplainSample, by_method: dict[str, np.ndarray]) ->
 
 
 def _with_other_seed(sample: ExplainSample, step: int) -> LeadModel:
-    config = sample.fitted.configs[sample.lead]
+    config = sample.config
     return replace(config, seed=config.seed + step).fit(*sample.training())
 
 

@@ -10,8 +10,7 @@ from riverlens.explain.agreement import TOP, as_shares, shared_top
 from riverlens.explain.bins import Bins
 from riverlens.explain.surrogate import lime, lime_search
 from riverlens.features import Inputs
-from riverlens.models.trees.explaining.sample import ExplainSample, eventful
-from riverlens.models.trees.model import allocate
+from riverlens.models.trees.explaining.sample import ExplainSample
 from riverlens.sampling import spread_over
 from riverlens.tables import Tables
 
@@ -27,7 +26,7 @@ def local_tables(sample: ExplainSample) -> Tables:
     courses = [course for course in courses if len(course)]
     settings, dataset = sample.settings, sample.dataset
     # Like the floods that it explains, LIME's training data is mostly of a river that moves.
-    training = dataset.inputs[eventful(dataset, sample.training_rows, sample.lead, _BIN_ROWS)[0]]
+    training = dataset.inputs[dataset.eventful(sample.training_rows, sample.lead, _BIN_ROWS)[0]]
     count, width = settings.lime_bins[0], next(iter(settings.lime_widths), None)
     tables: Tables = {}
     if courses:
@@ -103,8 +102,8 @@ def _course(sample: ExplainSample, flood: Any) -> pd.DataFrame:
 
 def _along_floods(sample: ExplainSample, course: pd.DataFrame, weights: pd.DataFrame) -> Tables:
     inputs = sample.dataset.inputs[course.row.to_numpy()]
-    allocation, moments = allocate(sample.model, inputs), np.flatnonzero(course.is_moment)
-    shap, surrogate = allocation.contributions, np.zeros(inputs.X.shape)
+    attribution, moments = sample.model.attribute(inputs), np.flatnonzero(course.is_moment)
+    shap, surrogate = attribution.contributions, np.zeros(inputs.X.shape)
     weights = weights.assign(row=moments[weights.row])
     surrogate[weights.row, weights.feature.to_numpy(int)] = weights.weight
 
@@ -113,7 +112,7 @@ def _along_floods(sample: ExplainSample, course: pd.DataFrame, weights: pd.DataF
         shared_top(np.abs(shap[row]), np.abs(surrogate[row])) for row in fits.index
     ]
     hydrograph = course[["peak_time", "valid_time", "part", "phase", "is_moment", "observed"]]
-    hydrograph = hydrograph.assign(forecast=allocation.value, base=allocation.base)
+    hydrograph = hydrograph.assign(forecast=sample.model.predict(inputs), base=attribution.base)
 
     details, shares = [], []
     for peak_time, flood in course.groupby("peak_time", sort=False):

@@ -1,53 +1,36 @@
 """One lead's model, and the rows on which it is explained."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
 from riverlens.dataset import Dataset
-from riverlens.diagnostics.what_if import Record
 from riverlens.features import Inputs
-from riverlens.features.groups import describe_groups, recent_span
+from riverlens.models.trees.config import TreeConfig
 from riverlens.models.trees.model import LeadModel
-from riverlens.postprocess.calibration import Fitted
-from riverlens.sampling import sample_by_activity
 from riverlens.study.explain import ExplainSettings
 
 
-@dataclass(frozen=True)
 class ExplainSample:
-    """`rows` are a sample of `all_rows` of a `part`, each standing for `weights` of them."""
+    """The verified `model` of a lead, those of its folds, and the rows that explain them.
 
-    fitted: Fitted
-    lead: pd.Timedelta
-    part: str
-    all_rows: np.ndarray
-    rows: np.ndarray
-    weights: np.ndarray
+    `rows` are a sample of `all_rows` of a `part`, each standing for `weights` of them.
+    """
 
-    @classmethod
-    def of(cls, fitted: Fitted, lead: pd.Timedelta) -> Self:
-        dataset, settings = fitted.dataset, fitted.dataset.study.explain
-        part, mask = dataset.explained
-        rows = dataset.rows(mask, lead)
-        sample = eventful(dataset, rows, lead, settings.rows)
-        return cls(fitted, lead, part, rows, *sample)
-
-    @property
-    def dataset(self) -> Dataset:
-        return self.fitted.dataset
+    def __init__(
+        self, dataset: Dataset, lead: pd.Timedelta, config: TreeConfig, models: list[LeadModel]
+    ) -> None:
+        self.dataset, self.lead, self.config = dataset, lead, config
+        *self.fold_models, self.model = models
+        self.part, mask = dataset.explained
+        self.all_rows = dataset.rows(mask, lead)
+        self.rows, self.weights = dataset.explained_sample(lead)
 
     @property
     def settings(self) -> ExplainSettings:
         return self.dataset.study.explain
-
-    @property
-    def model(self) -> LeadModel:
-        return self.fitted.verified.forests[self.lead]
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -59,7 +42,7 @@ class ExplainSample:
 
     @cached_property
     def features(self) -> pd.DataFrame:
-        return feature_table(self.dataset)
+        return self.dataset.feature_table()
 
     @cached_property
     def series_shares(self) -> pd.DataFrame:
@@ -79,22 +62,3 @@ class ExplainSample:
         table = table.copy()
         table.insert(int(table.columns[0] == "part"), "lead_hours", self.lead / HOUR)
         return table
-
-
-def eventful(
-    dataset: Dataset, rows: np.ndarray, lead: pd.Timedelta, size: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """About `size` of the rows, mostly those in which the river moves, and their weights."""
-    change = np.nan_to_num(dataset.observed(lead)[rows] - dataset.inputs.last_known[rows])
-    chosen, stands_for = sample_by_activity(np.abs(change), size, dataset.study.seed)
-    # A draw of a few rows can come up empty.
-    return (rows[chosen], stands_for) if len(chosen) else (rows[:1], np.ones(1))
-
-
-def feature_table(dataset: Dataset) -> pd.DataFrame:
-    recent = recent_span(dataset.study.explain.recent, dataset.clock)
-    return describe_groups(dataset.feature_set, recent).assign(recent_hours=recent / HOUR)
-
-
-def record_of(dataset: Dataset) -> Record:
-    return Record(dataset.feature_set, dataset.clock, dataset.records.values, dataset.inputs)

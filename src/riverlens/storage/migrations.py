@@ -1,0 +1,81 @@
+"""All that serves only older formats: steps that bring their raw JSON up to the newest schema."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import format_duration
+from riverlens.postprocess.correction import ErrorCorrection, Estimates
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FadingCorrection(ErrorCorrection):
+    """Format 1 learned no weights: the miss at the last reading fades over `memory` steps."""
+
+    step: pd.Timedelta
+    memory: int
+
+    shrinks: ClassVar[bool] = False
+
+    def apply(self, lead: pd.Timedelta, ages: np.ndarray, estimates: Estimates) -> np.ndarray:
+        reading, then, estimate = map(self.scale.forward, estimates)
+        weights = (1 - (ages + lead // self.step) / self.memory).clip(min=0) ** 2
+        values = estimate + weights * np.nan_to_num(reading - then)
+        # The plain forest works on the flow itself, where a correction can pass zero.
+        return np.asarray(values if self.scale.floor else values.clip(min=0))
+
+
+def migrate_features(features: Json, number: int) -> Json:
+    """The `features` of a setup.json of the format `number`."""
+    if number < 3 and features.get("window", "0h") != "0h":
+        features["sequence"] = features["features"]
+    return features
+
+
+def migrate_forecaster(forecaster: Json, number: int) -> Json:
+    """A verified.json or refitted.json of the format `number`. Its arrays keep their names."""
+    if number < 3:
+        _to_format_3(forecaster)
+    return forecaster
+
+
+def _to_format_3(forecaster: Json) -> None:
+    """Format 3 has one model for all leads, which names its kind and holds its own backup.
+
+    Format 1 is format 2 without a bound on the response to rain and without a learned correction.
+    A run of format 1 that was saved again as format 2 lacks them too.
+    """
+    backup = forecaster["backup"]
+    for response in forecaster["responses"].values():
+        if response.get("highest") is None:
+            response |= dict.fromkeys(("highest", "saturation"), sys.float_info.max)
+        response.setdefault("saturation", 2 * response["deepest"] + 1e-9)
+    by_lead, blind = forecaster.pop("models"), {}
+    if backup:
+        old = backup.pop("stand_in")
+        correction = old.get("reliance") or {
+            "scale": old["now"]["blend"]["scale"],
+            "step": _duration(old["step"]),
+            "memory": old["memory"],
+        }
+        backup["fallback"] = {
+            "memory": old["memory"],
+            "target": old["target"],
+            "correction": correction,
+        }
+        blind = old["models"] | {"0h": old["now"]}
+    if lstm := forecaster.pop("lstm", None):
+        lstm["encoding"]["leads"] = [*map(_duration, lstm["encoding"]["leads"])]
+        forecaster["model"] = {"kind": "lstm"} | lstm
+    else:
+        kind = "hybrid" if next(iter(by_lead.values()))["blend"]["forest_share"] else "forest"
+        forecaster["model"] = {"kind": kind, "by_lead": by_lead, "blind": blind}
+
+
+def _duration(iso: str) -> str:
+    return format_duration(pd.Timedelta(iso))
