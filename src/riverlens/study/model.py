@@ -14,6 +14,7 @@ KINDS = {
     "hybrid": "trees.kind:Hybrid",
     "forest": "trees.kind:Forest",
     "lstm": "lstm.kind:LstmKind",
+    "persistence": "persistence:Persistence",
 }
 
 if TYPE_CHECKING:

@@ -1,0 +1,46 @@
+"""Persistence: the river stays as it was last read. Every other model must beat this one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from riverlens.dataset import Dataset
+from riverlens.errors import InputError
+from riverlens.features import Feature, FeatureSet, Inputs, alone
+from riverlens.features.learning import FeatureSource, ModelInputs
+from riverlens.models.base import Attribution, ByLead, Fit, Leads, Model, ModelKind, Schema
+from riverlens.study import Study
+from riverlens.tasks import TaskMap
+
+
+@dataclass(frozen=True)
+class LastValue(Model):
+    kind, method = "persistence", "none"
+
+    def predict(self, inputs: Inputs, leads: Leads) -> ByLead:
+        return dict.fromkeys(leads, inputs.last_known)
+
+    def attribute(
+        self, feature_set: FeatureSet, inputs: Inputs, leads: Leads
+    ) -> dict[pd.Timedelta, Attribution]:
+        return dict.fromkeys(leads, Attribution(inputs.last_known, np.zeros(inputs.X.shape)))
+
+
+class Persistence(ModelKind):
+    label, explains_change = "persistence model", True
+
+    def check(self, study: Study) -> None:
+        super().check(study)
+        if not study.target.leads:
+            raise InputError('Persistence cannot simulate. Add leads = ["1h"] to [target].')
+
+    def inputs(self, source: FeatureSource) -> ModelInputs:
+        return ModelInputs([Feature(alone(source.study.target.series))])
+
+    def fit(self, dataset: Dataset, tasks: TaskMap, checkpoints: Path | None) -> Fit:
+        return Fit(dataset, [LastValue() for _ in dataset.training_folds])
+
+    def schema(self) -> Schema:
+        return {LastValue: ""}
