@@ -34,7 +34,7 @@ def _scripted_seconds() -> float:
         for fold in (*dataset.folds, everything, dataset.holdout):
             rows = dataset.rows(fold.train, lead)
             plan = config.plan(dataset.inputs[rows], dataset.observed(lead)[rows])
-            scored = plan.blend.standardise(dataset.inputs.X[fold.validation])
+            scored = plan.linear.standardise(dataset.inputs.X[fold.validation])
             forest = RandomForestRegressor(
                 round(TREE_SHARE * config.forest.n_estimators),
                 max_features=config.forest.max_features,

@@ -30,7 +30,7 @@ def dataset():
 def test_inputs_at_some_rows_are_those_rows_of_all(dataset):
     rows = np.arange(0, len(dataset.inputs), 37)
     some = dataset.feature_set.inputs(dataset.records.values, dataset.clock, rows=rows)
-    for name in ("X", "last_known", "unrest", "ages"):
+    for name in ("X", "last_known", "volatility", "ages"):
         np.testing.assert_array_equal(getattr(some, name), getattr(dataset.inputs[rows], name))
 
 

@@ -52,7 +52,7 @@ def test_fresh_rain_never_lowers_the_ridge():
     (model,) = run.forecasters["verified"].model.by_lead.values()
 
     def ridge_at_the_end(values):
-        return model.blend.parts(run.feature_set.inputs(values, run.clock)[-1:])[1][0]
+        return model.linear.parts(run.feature_set.inputs(values, run.clock)[-1:])[1][0]
 
     for end, gauge in itertools.product((1000, 2000, 3000), frame.filter(like="rain")):
         values = frame.iloc[:end].fillna(0)

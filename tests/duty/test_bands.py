@@ -14,7 +14,7 @@ from riverlens.postprocess.regressions import fit_quantiles
 from riverlens.quality import Doubts
 
 YES, NO = np.ones(1, bool), np.zeros(1, bool)
-SIGNS = ErrorPredictors(Scale(0, 1, root=True), True, 1, YES, NO, -1, NO, np.array([-1]))
+PREDICTORS = ErrorPredictors(Scale(0, 1, root=True), True, 1, YES, NO, -1, NO, np.array([-1]))
 
 
 def inputs_of(last_known, rain):
@@ -37,7 +37,7 @@ def weather(seed, size=5000):
 
 @pytest.fixture(scope="module")
 def bands():
-    return PredictionIntervals.fit(SIGNS, 0, *weather(0), highest=100)
+    return PredictionIntervals.fit(PREDICTORS, 0, *weather(0), highest=100)
 
 
 @pytest.mark.parametrize("rain", [0.0, 10.0])

@@ -11,7 +11,7 @@ from riverlens.postprocess.rain_response import RainResponse
 from riverlens.quality import Doubts
 
 YES, NO = np.ones(1, bool), np.zeros(1, bool)
-SIGNS = ErrorPredictors(Scale(0, 1, root=True), True, 3, YES, NO, -1, NO, np.array([-1]))
+PREDICTORS = ErrorPredictors(Scale(0, 1, root=True), True, 3, YES, NO, -1, NO, np.array([-1]))
 GAIN, SIZE, RECORD = 0.05, 3000, 20.0
 
 
@@ -33,7 +33,7 @@ def fitted(gains, missed=0.0):
         past.ends,
     )
     observed = (np.sqrt(flow) + missed * rain[:, 0] + rain[:, 1:] @ gains) ** 2
-    return RainResponse.fit(SIGNS, inputs, flow, observed, rain[:, 1:], np.ones(SIZE), RECORD)
+    return RainResponse.fit(PREDICTORS, inputs, flow, observed, rain[:, 1:], np.ones(SIZE), RECORD)
 
 
 def added(response, flow, *future):

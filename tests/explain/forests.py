@@ -35,8 +35,10 @@ def inputs_of(X, last_known=0.0):
 def linear_model():
     """A riverlens model that predicts exactly 1 + X @ SLOPES, since its one tree is zero."""
     trees = grow_forest(np.zeros((2, 4)), np.zeros(2), ForestSettings(n_estimators=1))
-    blend = LinearPart(Scale(), False, np.arange(4), np.zeros(4), np.ones(4), SLOPES, intercept=1.0)
-    return LeadModel(blend, trees)
+    linear = LinearPart(
+        Scale(), False, np.arange(4), np.zeros(4), np.ones(4), SLOPES, intercept=1.0
+    )
+    return LeadModel(linear, trees)
 
 
 def uniform_inputs(n_rows=2000):

@@ -125,7 +125,7 @@ def test_floods_are_explained_in_every_phase(run):
 
 def test_fast_paths_equal_asking_the_hybrid_itself(run, record):
     model, inputs = run.forecasters["verified"].model.by_lead[3 * HOUR], record.inputs[-200:]
-    column = int(np.abs(model.blend.coefficients).argmax())
+    column = int(np.abs(model.linear.coefficients).argmax())
 
     def asked(X, value, last_known):
         X = np.where(np.arange(X.shape[1]) == column, value, X)

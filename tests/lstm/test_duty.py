@@ -163,7 +163,7 @@ def test_saturated_cells_reach_the_ceiling(run):
     saturated = replace(lstm, members=(weights | {"lstm.bias_ih_l0": opened.ravel()},))
     outputs = saturated.run(np.zeros((36, weights["lstm.weight_ih_l0"].shape[1])), np.array([35]))
     ceiling = saturated.ceilings(10.0)[pd.Timedelta("1h")]
-    assert lstm.encoding.back(outputs, 10.0)[0, 0] == pytest.approx(ceiling, rel=1e-5)
+    assert lstm.scaler.back(outputs, 10.0)[0, 0] == pytest.approx(ceiling, rel=1e-5)
 
 
 def edited(change):

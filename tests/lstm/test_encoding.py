@@ -48,18 +48,18 @@ def test_a_window_off_the_step_or_out_of_range_is_refused(window):
 def test_perfect_outputs_give_back_the_observations_with_or_without_the_reading(leads):
     dataset = problem_of(leads)
     samples = lesson_of(dataset)
-    (encoding,) = learn_scalers([samples])
-    targets = encoding.record(samples, np.empty(0), ~samples.train_mask).targets
+    (scaler,) = learn_scalers([samples])
+    targets = scaler.record(samples, np.empty(0), ~samples.train_mask).targets
     observed = np.column_stack(list(samples.observed.values()))
     for last_known in (dataset.inputs.last_known, np.full(len(targets), np.nan)):
-        np.testing.assert_allclose(encoding.back(targets, last_known), observed, 1e-5)
+        np.testing.assert_allclose(scaler.back(targets, last_known), observed, 1e-5)
 
 
 def test_forecasts_of_a_brook_and_a_river_look_alike_to_the_network():
     all_samples = [lesson_of(problem_of(times=times)) for times in (1, 1000)]
     brook, river = (
-        encoding.record(samples, np.empty(0), ~samples.train_mask)
-        for encoding, samples in zip(learn_scalers(all_samples), all_samples, strict=True)
+        scaler.record(samples, np.empty(0), ~samples.train_mask)
+        for scaler, samples in zip(learn_scalers(all_samples), all_samples, strict=True)
     )
     np.testing.assert_allclose(brook.inputs, river.inputs, atol=1e-5)
     np.testing.assert_allclose(brook.targets, river.targets, atol=1e-5)
@@ -67,28 +67,28 @@ def test_forecasts_of_a_brook_and_a_river_look_alike_to_the_network():
 
 def test_a_gauge_hidden_in_training_looks_exactly_like_a_dead_one():
     samples = lesson_of(problem_of())
-    (encoding,) = learn_scalers([samples])
+    (scaler,) = learn_scalers([samples])
     X = samples.inputs.X[100:200]
-    batch = np.tile(encoding.sequence(X), (400, 1, 1))
-    encoding.hide(batch, np.empty(0), np.random.default_rng(0))
+    batch = np.tile(scaler.sequence(X), (400, 1, 1))
+    scaler.hide(batch, np.empty(0), np.random.default_rng(0))
     is_there = batch[..., 3:] == 1  # flow, and rain
     dead = np.where(is_there[..., [0, 0, 1]], X, np.nan)
-    np.testing.assert_array_equal(batch, encoding.sequence(dead))
+    np.testing.assert_array_equal(batch, scaler.sequence(dead))
     assert 1 - is_there.mean(axis=(0, 1)) == pytest.approx([0.2, 0.05], abs=0.04)
     assert (~is_there[..., 0]).all(axis=1).any()
 
 
 def test_contributions_are_captums_integrated_gradients_summed_by_lag():
     dataset = problem_of((), window="10h")
-    (encoding,) = learn_scalers([lesson_of(dataset)])
+    (scaler,) = learn_scalers([lesson_of(dataset)])
     weights = initial_weights(1, 8, 1, seed=0)
-    lstm, inputs = Lstm(encoding, (weights,), np.empty(0, np.float32), 10), dataset.inputs[300:301]
+    lstm, inputs = Lstm(scaler, (weights,), np.empty(0, np.float32), 10), dataset.inputs[300:301]
     (ours,) = lstm.attribute(dataset.feature_set, inputs, dataset.leads).values()
 
     network = Network.from_weights(weights)
     method = IntegratedGradients(lambda windows: network(windows)[:, -1, 0])
     by_lag = method.attribute(torch.tensor(lstm.windows(inputs))).numpy().ravel()[::-1]
-    theirs = np.add.reduceat(by_lag, [0, 1, 3, 6]) * encoding.output_spread
+    theirs = np.add.reduceat(by_lag, [0, 1, 3, 6]) * scaler.output_spread
     np.testing.assert_allclose(ours.contributions[0], theirs, rtol=1e-3, atol=1e-7)
     terms = lstm.terms(dataset.feature_set).features
     assert [term.name for term in terms][2:] == ["rain sum 3h lag 3h", "rain sum 4h lag 6h"]

@@ -117,11 +117,11 @@ def test_the_linear_probe_finds_a_store_that_is_split_among_cells():
 
 
 def networks(window=365, inputs=5):
-    members, encoding = (
+    members, scaler = (
         [{"head.weight": np.zeros((1, 64))}] * 4,
         SimpleNamespace(series=[0] * inputs),
     )
-    return SimpleNamespace(members=members, window=window, encoding=encoding)
+    return SimpleNamespace(members=members, window=window, scaler=scaler)
 
 
 def planned(count, lstm=None, **settings):

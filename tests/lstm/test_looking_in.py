@@ -117,7 +117,7 @@ def test_what_is_explained_is_the_forecast_that_was_reported(folder):
     inputs = run.feature_set.inputs(values, run.clock)[places]
     explained, windows = explained_windows(lstm, inputs, 1)
     outputs = np.tile(explained.with_gradients(windows)[0][:, None], 3)
-    forecasts = lstm.encoding.back(outputs, inputs.last_known)[:, 1]
+    forecasts = lstm.scaler.back(outputs, inputs.last_known)[:, 1]
     np.testing.assert_allclose(forecasts, rows.forecast, rtol=1e-5)
     assert set(run.importance.query("method == 'shap'").lead_hours) == {24, 48}
     assert set(run.tables["influence"].series) == {"flow", "rain", "temperature"}

@@ -47,7 +47,7 @@ def test_a_fold_is_answered_by_the_member_that_left_it_out(tuned):
     for number, (fold, weights) in enumerate(
         zip(dataset.folds, lstm.members[::-1], strict=True), 1
     ):
-        alone = type(lstm)(lstm.encoding, (weights,), lstm.attributes, lstm.window)
+        alone = type(lstm)(lstm.scaler, (weights,), lstm.attributes, lstm.window)
         (expected,) = alone.predict(dataset.inputs[fold.validation], dataset.leads).values()
         reported = tuned.hindcast[tuned.hindcast.fold == str(number)].forecast
         np.testing.assert_allclose(reported, expected, atol=1e-6)

@@ -226,7 +226,7 @@ def test_a_run_uses_its_choices_reports_them_and_repeats_from_its_folder(tmp_pat
     (model,) = run.forecasters["verified"].model.by_lead.values()
     choices = run.tables["tuning_choices"].set_index("choice")
     assert len(model.trees) == int(choices.n_estimators["cheapest"])
-    assert len(model.blend.columns) == run.tables["selection_features"].selected.sum()
+    assert len(model.linear.columns) == run.tables["selection_features"].selected.sum()
     tested = run.scores.query("part == 'test' and metric == 'rmse'").iloc[0]
     contrast = run.tables["tuning_test"].set_index("model")
     assert list(contrast.index) == ["tuned", "untuned", "default", "baseline", "persistence"]

@@ -41,7 +41,7 @@ class Explainer:
     names: list[Hashable]
     columns: np.ndarray
     weights: np.ndarray
-    blend: Combiner | None = None
+    linear: Combiner | None = None
     last_known: np.ndarray | None = None
     n_jobs: int | None = None
 
@@ -59,7 +59,7 @@ class Explainer:
 
     def for_trees(self, X: np.ndarray) -> np.ndarray:
         """A table like `X` as the trees take it."""
-        return as_features(self.blend.standardise(X) if self.blend else X[:, self.columns])
+        return as_features(self.linear.standardise(X) if self.linear else X[:, self.columns])
 
     @cached_property
     def table(self) -> np.ndarray:
@@ -71,7 +71,7 @@ class Explainer:
 
     @cached_property
     def ridge(self) -> np.ndarray:
-        return self.blend.ridge(self.table) if self.blend else np.zeros(len(self.X))
+        return self.linear.ridge(self.table) if self.linear else np.zeros(len(self.X))
 
     def predict(self) -> np.ndarray:
         nothing = np.zeros((len(self.X), 1))
@@ -80,16 +80,16 @@ class Explainer:
     def ridge_terms(self, table: np.ndarray) -> np.ndarray:
         """Each cell's term in the linear part, for a table that `for_trees` made."""
         return np.where(np.isnan(table), 0, table) * (
-            self.blend.coefficients if self.blend else 0.0
+            self.linear.coefficients if self.linear else 0.0
         )
 
     def recombine(self, ridge_changes: np.ndarray, forest_changes: np.ndarray) -> np.ndarray:
         """Rows by cases: the predictions after changes to the two parts of the model."""
         forest = self.forest[:, None] + forest_changes
-        if self.blend is None or self.last_known is None:
+        if self.linear is None or self.last_known is None:
             return forest
         ridge = self.ridge[:, None] + ridge_changes
-        return self.blend.combine(self.blend.anchor(self.last_known)[:, None], ridge, forest)
+        return self.linear.combine(self.linear.anchor(self.last_known)[:, None], ridge, forest)
 
     def swapped(self, others: np.ndarray, group_of: np.ndarray | None = None) -> np.ndarray:
         """Rows by groups: the predictions when one group of columns is taken from `others`."""
@@ -97,7 +97,7 @@ class Explainer:
         own, table = group_of[self.columns], self.for_trees(others)
         forest, ridge = np.zeros((2, len(self.X), group_of.max() + 1))
         forest[:, : own.max() + 1] = swap_changes(self.trees, self.table, table, own, self.n_jobs)
-        if self.blend:
+        if self.linear:
             changes = self.ridge_terms(table) - self.ridge_terms(self.table)
             for column in np.flatnonzero(changes.any(axis=0)):
                 ridge[:, own[column]] += changes[:, column]
@@ -122,12 +122,12 @@ def as_explainer(
     model: Any, X: Any, weights: ArrayLike | None = None, n_jobs: int | None = None
 ) -> Explainer:
     """Takes a riverlens `LeadModel` with its `Inputs`, or what `as_trees` takes with any table."""
-    blend, last_known = None, None
-    if hasattr(model, "blend"):
+    linear, last_known = None, None
+    if hasattr(model, "linear"):
         if not isinstance(X, Inputs):
             raise InputError("A riverlens model is explained on Inputs, not on a bare table.")
-        trees, blend, last_known = model.trees, model.blend, X.last_known
-        table, columns = as_features(X.X), blend.columns
+        trees, linear, last_known = model.trees, model.linear, X.last_known
+        table, columns = as_features(X.X), linear.columns
     else:
         trees, order = as_trees(model), fitted_order(model, X)
         table = as_features(X, trees.n_features)
@@ -136,7 +136,7 @@ def as_explainer(
         raise InputError("X has no rows to explain.")
     names = list(getattr(X, "columns", range(table.shape[1])))
     row_weights = as_weights(weights, len(table))
-    return Explainer(trees, table, names, columns, row_weights, blend, last_known, n_jobs)
+    return Explainer(trees, table, names, columns, row_weights, linear, last_known, n_jobs)
 
 
 def weighted_means(X: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -61,7 +61,7 @@ def permutation_importance(
     require_count("repeats", repeats, 1)
     if not out_of_bag:
         return _whole_model_rises(explainer, target, group_of, seed, repeats)[group_of]
-    if explainer.blend:
+    if explainer.linear:
         raise InputError("A riverlens model is shuffled as a whole. Pass out_of_bag=False.")
 
     counts = bag_counts(model, settings, explainer.weights, seed)

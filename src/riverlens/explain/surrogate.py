@@ -145,9 +145,9 @@ class Neighbours:
     def _predictions(self, row: int) -> np.ndarray:
         """A hybrid starts all its samples from the row's own last known value."""
         drawn, known = self._drawn, self._explainer.last_known
-        if drawn.blend is None or known is None:
+        if drawn.linear is None or known is None:
             return drawn.forest
-        return drawn.blend.combine(drawn.blend.anchor(known[[row]]), drawn.ridge, drawn.forest)
+        return drawn.linear.combine(drawn.linear.anchor(known[[row]]), drawn.ridge, drawn.forest)
 
 
 def _kernel(squared_distances: np.ndarray, width: float) -> np.ndarray:

@@ -69,7 +69,7 @@ class Defaults:
         for window in self._spans(steps=[3, 6], hours=[3, 6, 12, 24]):
             yield replace(recent, take="sum", window=window)
 
-    def unrest(self) -> Iterator[Feature]:
+    def volatility(self) -> Iterator[Feature]:
         """Signs that errors will be large, from which the bands take their width."""
         if self.longest_lead:
             for name in (name for name, gauge in self.gauges.items() if gauge.kind in RIVER_KINDS):

@@ -39,7 +39,7 @@ class Inputs:
     """What is known at each of some issue times.
 
     `X` has a column for each feature. `last_known` is the target's latest reading, which is also
-    the forecast of persistence. `unrest` holds the signs of large errors that the bands use,
+    the forecast of persistence. `volatility` holds the signs of large errors that the bands use,
     and `ages` the steps for which each gauge has been overdue. `spread` is that of a weather
     ensemble, for each feature that looks ahead; those come last in `X`. `past` is for a model
     that reads the rows before each row too, and has no columns for any other. `doubts` are
@@ -48,7 +48,7 @@ class Inputs:
 
     X: np.ndarray
     last_known: np.ndarray
-    unrest: np.ndarray
+    volatility: np.ndarray
     ages: np.ndarray
     spread: np.ndarray
     past: Past
@@ -74,7 +74,7 @@ class FeatureSet:
     target: str
     rain: tuple[tuple[str, float], ...]  # the gauges' weights in the catchment's rain
     features: tuple[Feature, ...]
-    unrest: tuple[Feature, ...]
+    volatility: tuple[Feature, ...]
     simulates: bool
     sequence: tuple[Feature, ...] = ()  # read at every step of the window
     window: pd.Timedelta = ZERO
@@ -98,7 +98,7 @@ class FeatureSet:
     def reach(self) -> pd.Timedelta:
         """How far before the issue time the features look."""
         reaches = [self.window + feature.reach for feature in self.sequence]
-        return max([*reaches, *(feature.reach for feature in (*self.features, *self.unrest))])
+        return max([*reaches, *(feature.reach for feature in (*self.features, *self.volatility))])
 
     def history(self, clock: Clock) -> pd.Timedelta:
         """The length of record on which a forecast can depend, since old readings are held."""
@@ -145,7 +145,7 @@ class FeatureSet:
         return Inputs(
             X=record[places] if is_sequence else table(known.feature, self.features),
             last_known=last_known[places],
-            unrest=np.nan_to_num(table(known.at_last_reading, self.unrest)),
+            volatility=np.nan_to_num(table(known.at_last_reading, self.volatility)),
             ages=np.array([known.age(name)[places] for name in self.gauges], np.int32).T,
             spread=np.nan_to_num(table(known.feature, spreads)),
             past=Past(record, places, values.index.as_unit("s").asi8),

@@ -92,14 +92,17 @@ def learn_features(study: Study, records: Records, train_mask: np.ndarray) -> Fe
     chosen, gauges, leads = study.model.kind.inputs(source), source.every_gauge, study.target.leads
     features, sequence = (tuple(dict.fromkeys(each)) for each in (chosen.features, chosen.sequence))
     _check_size(len(features), len(records.values))
-    unrest = (*source.defaults.unrest(), *(_texture(target, source.clock.step) if leads else ()))
-    unrest += tuple(f for f in source.ahead() if gauges[f.series].forecasts == "rain")
+    volatility = (
+        *source.defaults.volatility(),
+        *(_texture(target, source.clock.step) if leads else ()),
+    )
+    volatility += tuple(f for f in source.ahead() if gauges[f.series].forecasts == "rain")
     return FeatureSet(
         gauges,
         target,
         source.rain,
         features,
-        unrest,
+        volatility,
         not leads,
         sequence,
         chosen.window,

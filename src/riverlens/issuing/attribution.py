@@ -25,6 +25,6 @@ def predict_and_attribute(
     if situation.on_backup and forecaster.backup:
         fallback, history, blind = forecaster.backup.fallback, situation.history, values
         now = np.array([len(history) - 1])
-        values = fallback.predict(forecaster.model, history, now, situation.silence, leads)
+        values = fallback.predict(forecaster.model, history, now, situation.last_observation, leads)
         parts = {lead: fallback.attribute(parts[lead], blind[lead], values[lead]) for lead in leads}
     return values, parts, replace(situation, feature_set=model.terms(situation.feature_set))

@@ -92,7 +92,7 @@ def _note_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:
 
 def _leap_flags(situation: Situation, forecaster: Forecaster) -> Iterator[str]:
     """A movement that quality control lets pass may still be beyond what the model has seen."""
-    feature_set, seen, step = situation.feature_set, forecaster.experience, situation.clock.step
+    feature_set, seen, step = situation.feature_set, forecaster.training, situation.clock.step
     for column, feature in enumerate(feature_set.features):
         is_latest_change = (
             feature.take == "change" and feature.reach == step and not feature.wetness
@@ -109,7 +109,7 @@ def _leap_flags(situation: Situation, forecaster: Forecaster) -> Iterator[str]:
 
 def _input_range_flags(situation: Situation, forecaster: Forecaster) -> Iterator[str]:
     """For each gauge, the plain reading or sum that is furthest outside the training range."""
-    feature_set, seen, values = situation.feature_set, forecaster.experience, situation.inputs.X[0]
+    feature_set, seen, values = situation.feature_set, forecaster.training, situation.inputs.X[0]
     sizes = np.maximum(seen.highest - seen.lowest, 1e-12)
     with np.errstate(invalid="ignore"):
         excess = np.fmax(values - seen.highest, seen.lowest - values) / sizes

@@ -180,7 +180,9 @@ def _no_rise_up_to(situation: Situation, forecaster: Forecaster) -> float:
     now, history = situation.inputs.last_known, situation.history
     if situation.on_backup and forecaster.backup:
         last = np.array([len(history) - 1])
-        now = forecaster.backup.fallback.present(forecaster.model, history, last, situation.silence)
+        now = forecaster.backup.fallback.present(
+            forecaster.model, history, last, situation.last_observation
+        )
     return float(now[0] + STEADY * abs(now[0] - situation.feature_set.target_gauge.scale.floor))
 
 
@@ -246,5 +248,5 @@ def _analogues(situation: Situation, forecaster: Forecaster, highest: float) -> 
     if highest <= forecaster.flood_level or np.isnan(situation.inputs.last_known[0]):
         return
     label = situation.clock.label
-    for found in forecaster.experience.analogues(situation.inputs, situation.time, _ANALOGUES):
+    for found in forecaster.training.analogues(situation.inputs, situation.time, _ANALOGUES):
         yield replace(found, time=label(found.time), peak_time=label(found.peak_time))

@@ -75,7 +75,7 @@ class Situation:
         return bool(self.feature_set.needs_backup(self.inputs, self.clock)[0])
 
     @property
-    def silence(self) -> LastObservation:
+    def last_observation(self) -> LastObservation:
         """The target's last reading, which may be older than all of `history`."""
         clock, gauge = self.clock, self.feature_set.target_gauge
         last = self.last_readings[gauge.name]

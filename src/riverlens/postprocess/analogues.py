@@ -26,7 +26,7 @@ class Analogue:
 
 
 @dataclass(frozen=True)
-class Experience:
+class TrainingSummary:
     """`lowest` and `highest` are by feature. The rest has a row for each moment of a flood.
 
     `seconds` holds the moment, its flood's peak and the last time that was needed to describe
@@ -35,7 +35,7 @@ class Experience:
 
     lowest: np.ndarray
     highest: np.ndarray
-    signs: ErrorPredictors
+    predictors: ErrorPredictors
     states: np.ndarray
     seconds: np.ndarray
     values: np.ndarray
@@ -43,7 +43,7 @@ class Experience:
     @classmethod
     def gather(
         cls,
-        signs: ErrorPredictors,
+        predictors: ErrorPredictors,
         inputs: Inputs,
         target: pd.Series,
         highest_ahead: np.ndarray,
@@ -58,17 +58,17 @@ class Experience:
         places = places[train_mask[places[:, 1]]]
         moments = [np.empty((0, 3), int)]
         for start, peak, end in places[np.argsort(-observed[places[:, 1]])[:MOST_FLOODS]]:
-            first = max(start - signs.steps, 0)
+            first = max(start - predictors.steps, 0)
             own = evenly(first + np.flatnonzero(usable[first : end + 1]), _ROWS_OF_A_FLOOD)
-            needed = np.full(len(own), min(end + signs.steps, len(times) - 1))
+            needed = np.full(len(own), min(end + predictors.steps, len(times) - 1))
             moments.append(np.column_stack([own, np.full(len(own), peak), needed]))
         table = np.concatenate(moments)
         rows, peaks = table[:, 0], table[:, 1]
         return cls(
             lowest=np.fmin.reduce(inputs.X, axis=0, where=train_mask[:, None], initial=np.inf),
             highest=np.fmax.reduce(inputs.X, axis=0, where=train_mask[:, None], initial=-np.inf),
-            signs=signs,
-            states=_states(signs, inputs.without_features()[rows]),
+            predictors=predictors,
+            states=_states(predictors, inputs.without_features()[rows]),
             seconds=times.as_unit("s").asi8[table],
             values=np.column_stack([observed[rows], highest_ahead[rows], observed[peaks]]),
         )
@@ -78,9 +78,13 @@ class Experience:
         past = np.flatnonzero(self.seconds[:, 2] <= time.timestamp())
         if not len(past):
             return []
-        gaps = (self.states[past] - _states(self.signs, now)) / (self.states.std(axis=0) + 1e-9)
+        gaps = (self.states[past] - _states(self.predictors, now)) / (
+            self.states.std(axis=0) + 1e-9
+        )
         # The river's height counts twice, and its movement and the rain once each.
-        kinds = np.append(0, 1 + self.signs.is_rain[self.signs.is_rain | self.signs.is_signed])
+        kinds = np.append(
+            0, 1 + self.predictors.is_rain[self.predictors.is_rain | self.predictors.is_signed]
+        )
         weights = np.where(kinds, 1, 2) / np.bincount(kinds)[kinds]
         nearest = past[np.argsort(gaps**2 @ weights, kind="stable")]
         firsts = np.sort(np.unique(self.seconds[nearest, 1], return_index=True)[1])
@@ -92,6 +96,6 @@ class Experience:
         return found
 
 
-def _states(signs: ErrorPredictors, inputs: Inputs) -> np.ndarray:
-    movement = inputs.unrest[:, signs.is_rain | signs.is_signed]
-    return np.column_stack([signs.scale.forward(inputs.last_known), movement])
+def _states(predictors: ErrorPredictors, inputs: Inputs) -> np.ndarray:
+    movement = inputs.volatility[:, predictors.is_rain | predictors.is_signed]
+    return np.column_stack([predictors.scale.forward(inputs.last_known), movement])

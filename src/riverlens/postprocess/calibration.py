@@ -8,7 +8,7 @@ import pandas as pd
 
 from riverlens.dataset import Dataset
 from riverlens.models.base import Fit, Model
-from riverlens.postprocess.analogues import Experience
+from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.forecaster import Backup, Forecaster
 from riverlens.postprocess.hindcast import FoldModels, Hindcast, hindcast_without, make_hindcast
@@ -47,11 +47,11 @@ def calibrate(fit: Fit, tasks: TaskMap) -> Calibrated:
     fallback = Fallback.fit(dataset, folds[:-1], max_rows) if dataset.has_backup else None
     past = make_hindcast(dataset, models := FoldModels(folds, fallback))
     verified = _forecaster(dataset, models[:-1], past, fit.verified, dataset.holdout.train)
-    stretches = learn_inflation(dataset, models[:-1], past, verified.bands, tasks, max_rows)
+    inflation = learn_inflation(dataset, models[:-1], past, verified.bands, tasks, max_rows)
     refitted, everything = None, np.ones(len(dataset.inputs), bool)
     for model in fit.models[len(folds) :]:
-        refitted = _stretched(_forecaster(dataset, models, past, model, everything), stretches)
-    return Calibrated(dataset, models, past, _stretched(verified, stretches), refitted, max_rows)
+        refitted = _inflated(_forecaster(dataset, models, past, model, everything), inflation)
+    return Calibrated(dataset, models, past, _inflated(verified, inflation), refitted, max_rows)
 
 
 def predictors_at(dataset: Dataset, lead: pd.Timedelta) -> ErrorPredictors:
@@ -65,11 +65,11 @@ def fit_bands(
     inputs = dataset.inputs.without_features()
 
     def fit(lead: pd.Timedelta, forecast: np.ndarray, observed: np.ndarray) -> PredictionIntervals:
-        signs, rows = predictors_at(dataset, lead), scored & ~np.isnan(forecast + observed)
-        signs = signs.blind(dataset.feature_set) if blind else signs
+        predictors, rows = predictors_at(dataset, lead), scored & ~np.isnan(forecast + observed)
+        predictors = predictors.blind(dataset.feature_set) if blind else predictors
         column, most = dataset.feature_set.target_column, _SAMPLE if blind else MOST_ROWS
         return PredictionIntervals.fit(
-            signs, column, inputs[rows], forecast[rows], observed[rows], highest, most
+            predictors, column, inputs[rows], forecast[rows], observed[rows], highest, most
         )
 
     bands = {
@@ -124,38 +124,38 @@ def learn_inflation(
     """By lead, how much wider the band must be without each gauge to hold as much as with it."""
     names, gauges = outage_names(dataset), list(dataset.feature_set.gauges)
     shared = dataset, models, past, bands, max_rows or _SAMPLE
-    found = tasks(_stretches, shared, names, "Trying outages") if names else []
+    found = tasks(_needed_inflation, shared, names, "Trying outages") if names else []
     failing = [dataset.feature_set.failing_with(name) for name in names]
     usual = LEAST_INFLATION if sum(map(len, failing)) == len(gauges) - 1 else 1.01
     table = np.full((len(gauges), len(bands)), usual)
-    for together, stretches in zip(failing, found, strict=True):
+    for together, inflation in zip(failing, found, strict=True):
         # Stretches add up as variances do, so gauges that fail together share theirs.
-        excess = np.clip(stretches, LEAST_INFLATION, MOST_INFLATION) ** 2 - 1
+        excess = np.clip(inflation, LEAST_INFLATION, MOST_INFLATION) ** 2 - 1
         table[[gauges.index(name) for name in together]] = np.sqrt(1 + excess / len(together))
     table[dataset.feature_set.target_column] = 1
     return dict(zip(bands, table.T.copy(), strict=True))
 
 
-def _stretches(
+def _needed_inflation(
     shared: tuple[Dataset, FoldModels, Hindcast, BandsByLead, int], name: str
 ) -> list[float]:
     dataset, models, past, bands, sample = shared
     outage_rows = evenly(dataset.rows(models.rows, dataset.horizon), sample)
     without, inputs = hindcast_without(dataset, models, name, outage_rows)
     usual = dataset.inputs.without_features()[outage_rows], past[outage_rows]
-    stretches = []
+    inflation = []
     for lead, band in bands.items():
         observed = dataset.observed(lead)[outage_rows]
         rows = ~np.isnan(without.forecasts[lead] + observed)
         if not rows.any():
-            stretches.append(LEAST_INFLATION)
+            inflation.append(LEAST_INFLATION)
             continue
         dead, alive = (
             band.needed_inflation(known[rows], made.forecasts[lead][rows], observed[rows])
             for known, made in ((inputs, without), usual)
         )
-        stretches.append(dead / alive if alive else LEAST_INFLATION)
-    return stretches
+        inflation.append(dead / alive if alive else LEAST_INFLATION)
+    return inflation
 
 
 def fit_responses(
@@ -190,7 +190,7 @@ def _forecaster(
     target, highest = dataset.target, float(dataset.target[train_mask].max())
     scored = earlier.rows & dataset.can_issue
     bands, peak_bands = fit_bands(dataset, past, scored, highest)
-    signs = predictors_at(dataset, dataset.horizon)
+    predictors = predictors_at(dataset, dataset.horizon)
     return Forecaster(
         model=model,
         bands=bands,
@@ -202,17 +202,17 @@ def _forecaster(
         flood_level=dataset.event_rule.threshold,
         peak_bands=peak_bands,
         backup=fit_backup(dataset, earlier, highest),
-        experience=Experience.gather(
-            signs, dataset.inputs, target, dataset.highest_ahead, dataset.events, train_mask
+        training=TrainingSummary.gather(
+            predictors, dataset.inputs, target, dataset.highest_ahead, dataset.events, train_mask
         ),
         responses=fit_responses(dataset, past, scored, highest),
     )
 
 
-def _stretched(forecaster: Forecaster, stretches: dict[pd.Timedelta, np.ndarray]) -> Forecaster:
+def _inflated(forecaster: Forecaster, inflation: dict[pd.Timedelta, np.ndarray]) -> Forecaster:
     def each(part: Banded) -> Banded:
-        bands = {lead: replace(b, stretches=stretches[lead]) for lead, b in part.bands.items()}
-        peak_bands = replace(part.peak_bands, stretches=stretches[max(stretches)])
+        bands = {lead: replace(b, inflation=inflation[lead]) for lead, b in part.bands.items()}
+        peak_bands = replace(part.peak_bands, inflation=inflation[max(inflation)])
         return replace(part, bands=bands, peak_bands=peak_bands)
 
     return replace(each(forecaster), backup=each(forecaster.backup) if forecaster.backup else None)

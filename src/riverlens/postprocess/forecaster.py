@@ -6,7 +6,7 @@ import pandas as pd
 
 from riverlens.events import EventRule
 from riverlens.models.base import Model
-from riverlens.postprocess.analogues import Experience
+from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.intervals import PredictionIntervals
 from riverlens.postprocess.rain_response import RainResponse
@@ -38,7 +38,7 @@ class Forecaster:
     flood_level: float
     peak_bands: PredictionIntervals
     backup: Backup | None
-    experience: Experience
+    training: TrainingSummary
     responses: dict[pd.Timedelta, RainResponse]
 
     @property

@@ -109,7 +109,7 @@ def distribution_of(
         knots[mask] = bands.distribution(
             inputs.without_features()[own], forecast[own], doubt[own]
         ).knots
-    return Distribution(bands.signs.scale, knots)
+    return Distribution(bands.predictors.scale, knots)
 
 
 def _blank(dataset: Dataset, size: int) -> Hindcast:

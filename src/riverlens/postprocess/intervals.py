@@ -42,7 +42,7 @@ _HEADROOM = 0.5
 class PredictionIntervals:
     """`highest` is the record on the scale, and `flood_error` the high forecasts' relative error.
 
-    `stretches` has, for each gauge, the factor by which the band widens without it. A silent
+    `inflation` has, for each gauge, the factor by which the band widens without it. A silent
     upstream gauge looks calm, so the width is then at least that of `spare_coefficients`, which
     were fitted without such gauges.
 
@@ -51,23 +51,23 @@ class PredictionIntervals:
     from outside and missing gauges.
     """
 
-    signs: ErrorPredictors
+    predictors: ErrorPredictors
     target: int  # its column in `Inputs.ages`
     coefficients: np.ndarray
     spare_coefficients: np.ndarray
     log_width: np.ndarray  # mean and spread
-    usual_lean: np.ndarray
+    usual_skew: np.ndarray
     usual_rain: np.ndarray
     highest: float
     flood_error: float
     shape: np.ndarray = field(default_factory=lambda: np.empty(0))  # its columns by `KNOTS`
-    stretches: np.ndarray = field(default_factory=lambda: np.empty(0))
+    inflation: np.ndarray = field(default_factory=lambda: np.empty(0))
     headroom: float | None = None
 
     @classmethod
     def fit(
         cls,
-        signs: ErrorPredictors,
+        predictors: ErrorPredictors,
         target: int,
         inputs: Inputs,
         forecast: np.ndarray,
@@ -75,37 +75,41 @@ class PredictionIntervals:
         highest: float,
         most_rows: int = MOST_ROWS,
     ) -> Self:
-        size = signs.scale.forward(forecast)
-        errors = signs.scale.forward(observed) - size
+        size = predictors.scale.forward(forecast)
+        errors = predictors.scale.forward(observed) - size
         high = size >= np.quantile(size, 0.95)
         flood_error = np.quantile(np.abs(errors[high]) / np.maximum(size[high], 1), 0.8)
 
-        activity = np.abs(errors) + np.abs(signs.change(inputs, size))
+        activity = np.abs(errors) + np.abs(predictors.change(inputs, size))
         rows, weights = sample_by_activity(activity + activity.mean(), most_rows, 0)
         inputs, size, errors = inputs[rows], size[rows], errors[rows]
 
         def mean(values: np.ndarray) -> np.ndarray:
             return np.asarray(weights @ values / weights.sum())
 
-        of_width = signs.of_width(inputs, size)
+        of_width = predictors.of_width(inputs, size)
         coefficients = fit_width(of_width, np.abs(errors), weights)
         width = np.maximum(of_width @ coefficients, TINY)
         spare = coefficients
-        if (signs.upstream >= 0).any():
-            unforeseen = np.abs(errors) + _UPSTREAM_SHARE * signs.change(inputs, size).clip(min=0)
-            spare = fit_width(signs.without_upstream(inputs, size), unforeseen, weights * width)
+        if (predictors.upstream >= 0).any():
+            unforeseen = np.abs(errors) + _UPSTREAM_SHARE * predictors.change(inputs, size).clip(
+                min=0
+            )
+            spare = fit_width(
+                predictors.without_upstream(inputs, size), unforeseen, weights * width
+            )
         centre = mean(np.log(width))
         bands = cls(
-            signs=signs,
+            predictors=predictors,
             target=target,
             coefficients=coefficients,
             spare_coefficients=spare,
             log_width=np.array([centre, np.sqrt(mean((np.log(width) - centre) ** 2)) + 0.01]),
-            usual_lean=mean(np.abs(signs.of_lean(inputs, size)) / width[:, None]) + 1e-3,
-            usual_rain=mean(signs.rain(inputs)) + TINY,
-            highest=float(signs.scale.forward(highest)),
+            usual_skew=mean(np.abs(predictors.of_skew(inputs, size)) / width[:, None]) + 1e-3,
+            usual_rain=mean(predictors.rain(inputs)) + TINY,
+            highest=float(predictors.scale.forward(highest)),
             flood_error=float(flood_error),
-            headroom=_HEADROOM if signs.anchored else None,
+            headroom=_HEADROOM if predictors.anchored else None,
         )
         # One fit attends to floods and one to every hour. They err apart, so they vote.
         columns, standard = bands._shape_columns(inputs, size, width), errors / width
@@ -119,29 +123,29 @@ class PredictionIntervals:
         self, inputs: Inputs, forecast: np.ndarray, doubt: np.ndarray | float = 0.0
     ) -> Distribution:
         """`doubt` is a further reach of the 90 % band above the forecast, in the target's unit."""
-        signs = self.signs
-        size = signs.scale.forward(forecast)
-        width = np.maximum(signs.of_width(inputs, size) @ self.coefficients, TINY)
-        if (lacking := signs.lacks_upstream(inputs)).any():
-            spare = signs.without_upstream(inputs, size) @ self.spare_coefficients
+        predictors = self.predictors
+        size = predictors.scale.forward(forecast)
+        width = np.maximum(predictors.of_width(inputs, size) @ self.coefficients, TINY)
+        if (lacking := predictors.lacks_upstream(inputs)).any():
+            spare = predictors.without_upstream(inputs, size) @ self.spare_coefficients
             width = np.maximum(width, lacking * spare)
         standard = np.sort(self._shape_columns(inputs, size, width) @ self.shape, axis=1)
         standard = standard.clip(_AT_LEAST, _AT_MOST)
-        offsets = np.sort(standard, axis=1) * (width * self._stretch(inputs))[:, None]
+        offsets = np.sort(standard, axis=1) * (width * self._inflation(inputs))[:, None]
 
-        given = signs.scale.forward(forecast + doubt) - size
+        given = predictors.scale.forward(forecast + doubt) - size
         doubts = np.hypot(given, np.hypot(self._record_doubt(inputs, size), self._missed(inputs)))
         outward = (_SIDE * offsets).clip(min=0)
         offsets += _SIDE * (np.hypot(outward, doubts[:, None] * _DOUBT_REACH) - outward)
         if self.headroom is not None:
-            top = np.fmax(np.maximum(size, self.highest), size - signs.change(inputs, size))
-            room = (top - size + self.headroom * np.abs(top) + TINY) * self._stretch(inputs)
+            top = np.fmax(np.maximum(size, self.highest), size - predictors.change(inputs, size))
+            room = (top - size + self.headroom * np.abs(top) + TINY) * self._inflation(inputs)
             limit = np.hypot(room, np.hypot(given, self._missed(inputs)))
             kept = limit / np.maximum(offsets[:, -2], limit)
             offsets = np.where(offsets > 0, offsets * kept[:, None], offsets)
         offsets = np.sort(offsets, axis=1)
         offsets[:, -3:] += self._hidden(inputs.doubts)
-        return Distribution(signs.scale, size[:, None] + offsets)
+        return Distribution(predictors.scale, size[:, None] + offsets)
 
     def quantiles(self, inputs: Inputs, forecast: np.ndarray, levels: ArrayLike) -> np.ndarray:
         """Rows by levels, in the target's unit."""
@@ -150,7 +154,7 @@ class PredictionIntervals:
     def needed_inflation(self, inputs: Inputs, forecast: np.ndarray, observed: np.ndarray) -> float:
         """The factor on the band that would hold 90 % of these rows, high ones counting more."""
         inputs = replace(inputs, doubts=Doubts.none(len(inputs)))
-        knots, scale = self.distribution(inputs, forecast).knots, self.signs.scale
+        knots, scale = self.distribution(inputs, forecast).knots, self.predictors.scale
         size = scale.forward(forecast)
         errors = scale.forward(observed) - size
         reach = np.abs(np.where(errors > 0, knots[:, -2], knots[:, 1]) - size) + TINY
@@ -160,35 +164,37 @@ class PredictionIntervals:
     def _shape_columns(self, inputs: Inputs, size: np.ndarray, width: np.ndarray) -> np.ndarray:
         """Each is bounded, so that a situation never seen cannot run away with the band."""
         place = np.tanh((np.log(width) - self.log_width[0]) / (2 * self.log_width[1]))
-        lean = np.tanh(self.signs.of_lean(inputs, size) / width[:, None] / (3 * self.usual_lean))
-        rain = saturated(self.signs.rain(inputs) / (2 * self.usual_rain))
-        return np.column_stack([np.ones(len(size)), place, place**2, saturated(size), lean, rain])
+        skew = np.tanh(
+            self.predictors.of_skew(inputs, size) / width[:, None] / (3 * self.usual_skew)
+        )
+        rain = saturated(self.predictors.rain(inputs) / (2 * self.usual_rain))
+        return np.column_stack([np.ones(len(size)), place, place**2, saturated(size), skew, rain])
 
     def _record_doubt(self, inputs: Inputs, size: np.ndarray) -> np.ndarray:
         """Errors near the record come from a flood or two, and beyond it from none."""
         novelty = (2 * size / max(self.highest, TINY) - 1).clip(0, 1.5)
-        change = np.abs(self.signs.change(inputs, size))
+        change = np.abs(self.predictors.change(inputs, size))
         return novelty * (_RECORD_ERROR * self.flood_error * size + _RECORD_CHANGE * change)
 
     def _hidden(self, doubts: Doubts) -> np.ndarray:
         """What lost and doubted inputs add to the three upper knots, and to no others."""
-        most = doubts.steepest * (self.signs.steps + 1)
+        most = doubts.steepest * (self.predictors.steps + 1)
         share = most / np.maximum(doubts.possible_rise, most + TINY)
         rises = doubts.likely_rise, doubts.possible_rise, _DOUBT_REACH[-1] * doubts.possible_rise
         return share[:, None] * np.column_stack(rises)
 
     def _missed(self, inputs: Inputs) -> np.ndarray:
         """How far the river may have moved since the reading that stands in for it."""
-        return self._held_steps(inputs) * np.abs(self.signs.trend(inputs))
+        return self._held_steps(inputs) * np.abs(self.predictors.trend(inputs))
 
     def _held_steps(self, inputs: Inputs) -> np.ndarray:
-        return inputs.ages[:, self.target] * self.signs.anchored
+        return inputs.ages[:, self.target] * self.predictors.anchored
 
-    def _stretch(self, inputs: Inputs) -> np.ndarray:
+    def _inflation(self, inputs: Inputs) -> np.ndarray:
         """An old reading of the target lengthens the lead. Other gauges are missed gradually."""
-        lead = max(self.signs.steps, 1)
-        stretch = 1 + self._held_steps(inputs) / lead
-        if not len(self.stretches):
-            return stretch
-        missed = np.minimum(inputs.ages / 3, 1) * (self.stretches**2 - 1)
-        return np.sqrt(stretch**2 + missed.sum(axis=1))
+        lead = max(self.predictors.steps, 1)
+        inflation = 1 + self._held_steps(inputs) / lead
+        if not len(self.inflation):
+            return inflation
+        missed = np.minimum(inputs.ages / 3, 1) * (self.inflation**2 - 1)
+        return np.sqrt(inflation**2 + missed.sum(axis=1))

@@ -11,7 +11,7 @@ from riverlens.study.series import RIVER_KINDS
 
 @dataclass(frozen=True)
 class ErrorPredictors:
-    """Reads `Inputs.unrest`. `steps` is the lead, and all else is on the target's `scale`."""
+    """Reads `Inputs.volatility`. `steps` is the lead, and all else is on the target's `scale`."""
 
     scale: Scale
     anchored: bool
@@ -24,8 +24,10 @@ class ErrorPredictors:
 
     @classmethod
     def of(cls, feature_set: FeatureSet, steps: int) -> Self:
-        unrest, gauges = feature_set.unrest, feature_set.gauges
-        own = (n for n, f in enumerate(unrest) if f.series == feature_set.target and f.is_signed)
+        volatility, gauges = feature_set.volatility, feature_set.gauges
+        own = (
+            n for n, f in enumerate(volatility) if f.series == feature_set.target and f.is_signed
+        )
         places = {
             name: place
             for place, (name, gauge) in enumerate(gauges.items())
@@ -35,16 +37,16 @@ class ErrorPredictors:
             scale=feature_set.target_gauge.scale,
             anchored=not feature_set.simulates,
             steps=steps,
-            is_rain=np.array([gauges[f.series].kind == "rain" for f in unrest], bool),
-            is_signed=np.array([f.is_signed for f in unrest], bool),
+            is_rain=np.array([gauges[f.series].kind == "rain" for f in volatility], bool),
+            is_signed=np.array([f.is_signed for f in volatility], bool),
             own_trend=next(own, -1),
-            ignored=np.zeros(len(unrest), bool),
-            upstream=np.array([places.get(f.series, -1) for f in unrest], int),
+            ignored=np.zeros(len(volatility), bool),
+            upstream=np.array([places.get(f.series, -1) for f in volatility], int),
         )
 
     def blind(self, feature_set: FeatureSet) -> Self:
         """For forecasts that are made without the target."""
-        own = np.array([f.series == feature_set.target for f in feature_set.unrest], bool)
+        own = np.array([f.series == feature_set.target for f in feature_set.volatility], bool)
         return replace(self, anchored=False, own_trend=-1, ignored=own)
 
     def change(self, inputs: Inputs, size: np.ndarray) -> np.ndarray:
@@ -55,17 +57,19 @@ class ErrorPredictors:
 
     def trend(self, inputs: Inputs) -> np.ndarray:
         """The target's change in the step before its last reading."""
-        return inputs.unrest[:, self.own_trend] if self.own_trend >= 0 else np.zeros(len(inputs))
+        return (
+            inputs.volatility[:, self.own_trend] if self.own_trend >= 0 else np.zeros(len(inputs))
+        )
 
     def rain(self, inputs: Inputs) -> np.ndarray:
-        return np.abs(inputs.unrest[:, self.is_rain & ~self.ignored])
+        return np.abs(inputs.volatility[:, self.is_rain & ~self.ignored])
 
     def lacks_upstream(self, inputs: Inputs) -> np.ndarray:
         return np.asarray(inputs.ages[:, np.unique(self.upstream[self.upstream >= 0])].any(axis=1))
 
     def without_upstream(self, inputs: Inputs, size: np.ndarray) -> np.ndarray:
         """`of_width` without those gauges, and without the forecast change that they caused."""
-        downstream = replace(inputs, unrest=inputs.unrest * (self.upstream < 0))
+        downstream = replace(inputs, volatility=inputs.volatility * (self.upstream < 0))
         return self.of_width(downstream, size - self.change(inputs, size))
 
     def of_width(self, inputs: Inputs, size: np.ndarray) -> np.ndarray:
@@ -74,13 +78,13 @@ class ErrorPredictors:
         turn = change - self.steps * self.trend(inputs)
         wet_rain = self.rain(inputs) * saturated(size - change)[:, None]
         movement = [size, change.clip(min=0), change.clip(max=0), turn]
-        unrest = inputs.unrest[:, ~self.ignored]
-        return np.abs(np.column_stack([np.ones(len(size)), *movement, unrest, wet_rain]))
+        volatility = inputs.volatility[:, ~self.ignored]
+        return np.abs(np.column_stack([np.ones(len(size)), *movement, volatility, wet_rain]))
 
-    def of_lean(self, inputs: Inputs, size: np.ndarray) -> np.ndarray:
+    def of_skew(self, inputs: Inputs, size: np.ndarray) -> np.ndarray:
         change = self.change(inputs, size)
         movement = change.clip(min=0), change.clip(max=0)
-        return np.column_stack([*movement, inputs.unrest[:, self.is_signed & ~self.ignored]])
+        return np.column_stack([*movement, inputs.volatility[:, self.is_signed & ~self.ignored]])
 
 
 def saturated(values: np.ndarray) -> np.ndarray:

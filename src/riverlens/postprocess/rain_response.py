@@ -31,7 +31,7 @@ class RainResponse:
     From the depth `saturation` on, the share that runs off grows no further.
     """
 
-    signs: ErrorPredictors
+    predictors: ErrorPredictors
     gains: np.ndarray
     allowances: np.ndarray
     relative_error: float
@@ -42,7 +42,7 @@ class RainResponse:
     @classmethod
     def fit(
         cls,
-        signs: ErrorPredictors,
+        predictors: ErrorPredictors,
         inputs: Inputs,
         forecast: np.ndarray,
         observed: np.ndarray,
@@ -50,15 +50,17 @@ class RainResponse:
         weights: np.ndarray,
         highest: float,
     ) -> Self:
-        size = signs.scale.forward(forecast)
-        errors = signs.scale.forward(observed) - size
-        rain, expected = _rain_columns(size, future), _expected_columns(signs, inputs)
+        size = predictors.scale.forward(forecast)
+        errors = predictors.scale.forward(observed) - size
+        rain, expected = _rain_columns(size, future), _expected_columns(predictors, inputs)
         weights = weights * np.hypot(1, size)
         draining = _draining(future.shape[1])
         # The folds of a short record miss whole floods. Rain goes on while a river rises, and would
         # take the blame, so what was known at the issue time explains the errors first.
         left = _unexplained(
-            np.column_stack([rain @ draining, errors]), _known_columns(signs, inputs, size), weights
+            np.column_stack([rain @ draining, errors]),
+            _known_columns(predictors, inputs, size),
+            weights,
         )
         gains = draining @ nonnegative_fit(left[:, :-1], left[:, -1], weights)
         response = rain @ gains
@@ -68,7 +70,7 @@ class RainResponse:
         error = np.clip(np.quantile(missed[large], 0.8), _LEAST_DOUBT, 1)
         deepest = float(future.sum(axis=1).max())
         saturation = _SATURATING * deepest + TINY
-        return cls(signs, gains, allowances, float(error), deepest, highest, saturation)
+        return cls(predictors, gains, allowances, float(error), deepest, highest, saturation)
 
     def added(
         self, forecast: np.ndarray, future: np.ndarray, expected: np.ndarray | float = 0.0
@@ -78,7 +80,7 @@ class RainResponse:
         On the root of flow, the response would grow with the square of the rain and beyond, until
         more ran off than fell. So far past the record it grows in proportion.
         """
-        scale, times = self.signs.scale, np.maximum(future.sum(axis=1) / self.saturation, 1)
+        scale, times = self.predictors.scale, np.maximum(future.sum(axis=1) / self.saturation, 1)
         size = scale.forward(np.minimum(forecast, self.highest))
         rise = _rain_columns(size, future / times[:, None]) @ self.gains + expected
         return np.asarray(times * (scale.back(size + rise) - scale.back(size)))
@@ -87,7 +89,7 @@ class RainResponse:
         self, inputs: Inputs, forecast: np.ndarray, future: np.ndarray
     ) -> np.ndarray:
         """What could be forecast if the rain were known beforehand, which it never is."""
-        expected = _expected_columns(self.signs, inputs) @ self.allowances
+        expected = _expected_columns(self.predictors, inputs) @ self.allowances
         return forecast + self.added(forecast, future, expected)
 
 
@@ -111,11 +113,11 @@ def _draining(steps: int) -> np.ndarray:
     return np.kron(np.eye(4), np.tril(np.exp(-_FASTEST_DRAINING * earlier_by)))
 
 
-def _known_columns(signs: ErrorPredictors, inputs: Inputs, size: np.ndarray) -> np.ndarray:
+def _known_columns(predictors: ErrorPredictors, inputs: Inputs, size: np.ndarray) -> np.ndarray:
     """The river, its forecast change, its movement and the rain so far."""
-    change, rain = signs.change(inputs, size), signs.rain(inputs)
+    change, rain = predictors.change(inputs, size), predictors.rain(inputs)
     high = saturated((size - change) / _HIGH_RIVER)[:, None]
-    movement = inputs.unrest[:, signs.is_signed]
+    movement = inputs.volatility[:, predictors.is_signed]
     return np.column_stack([np.ones(len(size)), size, change, rain, rain * high, movement])
 
 
@@ -124,6 +126,6 @@ def _unexplained(columns: np.ndarray, known: np.ndarray, weights: np.ndarray) ->
     return np.asarray(columns - known @ np.linalg.lstsq(known * root, columns * root, 1e-8)[0])
 
 
-def _expected_columns(signs: ErrorPredictors, inputs: Inputs) -> np.ndarray:
+def _expected_columns(predictors: ErrorPredictors, inputs: Inputs) -> np.ndarray:
     """A forecast already allows for the rain that usually follows, which must not count twice."""
-    return -np.column_stack([np.ones(len(inputs)), signs.rain(inputs)])
+    return -np.column_stack([np.ones(len(inputs)), predictors.rain(inputs)])

@@ -21,14 +21,14 @@ def nonnegative_fit(columns: np.ndarray, target: np.ndarray, weights: np.ndarray
     return np.asarray(solution * norms[-1] / norms[:-1])
 
 
-def fit_width(signs: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def fit_width(predictors: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Non-negative coefficients for the expected size of an error, judged in relative terms."""
     usual = float(np.average(sizes, weights=weights))
     least = max(0.05 * usual, TINY)
     width = np.full(len(sizes), least)
     for _ in range(6):
-        coefficients = nonnegative_fit(signs, sizes, weights * (least / width) ** 2)
-        width = signs @ coefficients + least
+        coefficients = nonnegative_fit(predictors, sizes, weights * (least / width) ** 2)
+        width = predictors @ coefficients + least
     coefficients[0] = max(coefficients[0], 0.01 * usual)
     return coefficients
 

@@ -16,7 +16,7 @@ from riverlens.clock import ZERO
 from riverlens.features import FeatureSet, Inputs, Scale, learn_features
 from riverlens.features.feature_set import Past
 from riverlens.models.base import Model, RegionalFit
-from riverlens.postprocess.analogues import Experience
+from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.intervals import PredictionIntervals
 from riverlens.postprocess.predictors import ErrorPredictors
@@ -56,23 +56,24 @@ class Donors:
 
     def bands(self, feature_set: FeatureSet) -> PredictionIntervals:
         """They follow the simulated flow alone, since the donors' weather is not this one's."""
-        signs, count = ErrorPredictors.of(feature_set, 0), len(self.simulated)
-        signs = replace(signs, ignored=np.ones_like(signs.ignored))
+        predictors, count = ErrorPredictors.of(feature_set, 0), len(self.simulated)
+        predictors = replace(predictors, ignored=np.ones_like(predictors.ignored))
         nothing = np.empty((count, 0))
         calm = Inputs(
             X=nothing,
             last_known=np.full(count, np.nan),
-            unrest=np.zeros((count, len(feature_set.unrest)), np.float32),
+            volatility=np.zeros((count, len(feature_set.volatility)), np.float32),
             ages=np.zeros((count, len(feature_set.gauges)), np.int8),
             spread=nothing,
             past=Past(nothing, np.arange(count), np.arange(count)),
             doubts=Doubts.none(count),
             rows=np.arange(count),
         )
-        relative = replace(signs, scale=Scale(root=signs.scale.root))
+        relative = replace(predictors, scale=Scale(root=predictors.scale.root))
         errors = self.simulated, self.observed, self.observed.max()
         return replace(
-            PredictionIntervals.fit(relative, feature_set.target_column, calm, *errors), signs=signs
+            PredictionIntervals.fit(relative, feature_set.target_column, calm, *errors),
+            predictors=predictors,
         )
 
 
@@ -102,8 +103,8 @@ def simulate_ungauged(catchment: Catchment, trained: RegionalFit, donors: Donors
             flood_level=float(np.nanquantile(simulated, FLOOD_QUANTILE)),
             peak_bands=bands,
             backup=None,
-            experience=Experience.gather(
-                bands.signs, inputs, unknown, unknown.to_numpy(), _NO_FLOODS, everything
+            training=TrainingSummary.gather(
+                bands.predictors, inputs, unknown, unknown.to_numpy(), _NO_FLOODS, everything
             ),
             responses={},
         )

@@ -17,7 +17,7 @@ from riverlens.clock import format_duration, parse_duration
 from riverlens.events import EventRule
 from riverlens.features import Feature, FeatureSet, Gauge, Scale
 from riverlens.models.base import Model, Schema
-from riverlens.postprocess.analogues import Experience
+from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.correction import ErrorCorrection
 from riverlens.postprocess.forecaster import Backup, Forecaster
@@ -31,17 +31,17 @@ from riverlens.study.model import kind_named
 
 # A model's own classes are in the `schema` of its kind, which its key "kind" names.
 SCHEMA: Schema = {
-    FeatureSet: "gauges target rain features unrest simulates sequence window limits",
+    FeatureSet: "gauges target rain features unrest=volatility simulates sequence window limits",
     Limits: "kind delay is_witness is_radar low high root noise resolution weights rise fall "
     "steep rest repeats response lag",
     Gauge: "name kind unit place latency max_age scale highest forecasts radar band",
     Scale: "floor span root",
     Feature: "sources take window lag scaled wetness half_wet snow_from detail",
     Detail: "key kind words unit place per_mm cutoffs",
-    Forecaster: "model bands highest learned floods_only flood_level peak_bands backup experience "
-    "responses",
-    PredictionIntervals: "signs target coefficients spare_coefficients log_width usual_lean "
-    "usual_rain highest flood_error shape stretches headroom",
+    Forecaster: "model bands highest learned floods_only flood_level peak_bands backup "
+    "experience=training responses",
+    PredictionIntervals: "signs=predictors target coefficients spare_coefficients log_width "
+    "usual_lean=usual_skew usual_rain highest flood_error shape stretches=inflation headroom",
     ErrorPredictors: "scale anchored steps is_rain is_signed own_trend ignored upstream",
     EventRule: "threshold flood_flow datum baseflow_hours interflow_hours overland_hours "
     "quick_share overland_share separation_hours trough_ratio before_hours after_hours windows",
@@ -49,8 +49,8 @@ SCHEMA: Schema = {
     Fallback: "memory target correction",
     ErrorCorrection: "scale held handover ages weights",
     FadingCorrection: "scale step memory",
-    Experience: "lowest highest signs states seconds values",
-    RainResponse: "signs gains allowances relative_error deepest highest saturation",
+    TrainingSummary: "lowest highest signs=predictors states seconds values",
+    RainResponse: "signs=predictors gains allowances relative_error deepest highest saturation",
 }
 
 _hints, _duration = cache(get_type_hints), cache(parse_duration)

@@ -33,8 +33,8 @@ class CVTask:
         """The model's forecast, from the output of its trees for the judged rows."""
         if self.rest is None:
             return forest
-        blend, anchor, ridge = self.rest
-        return blend.combine(anchor, ridge, forest)
+        linear, anchor, ridge = self.rest
+        return linear.combine(anchor, ridge, forest)
 
 
 class Searchable(Protocol):

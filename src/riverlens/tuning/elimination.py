@@ -164,7 +164,7 @@ def _fit(shared: _Shared, job: _Fit) -> tuple[float, np.ndarray]:
     return error, in_trees if cv_task.rest is None else _with_ridge(in_trees, cv_task.rest[0])
 
 
-def _with_ridge(in_trees: np.ndarray, blend: Combiner) -> np.ndarray:
+def _with_ridge(in_trees: np.ndarray, linear: Combiner) -> np.ndarray:
     """Shuffling an input of variance 1 adds twice its squared coefficient to a ridge's error."""
-    ridge_weight, forest_weight = blend.weights(np.zeros(1), np.zeros(1))
-    return ridge_weight**2 * 2 * blend.coefficients**2 + forest_weight**2 * in_trees
+    ridge_weight, forest_weight = linear.weights(np.zeros(1), np.zeros(1))
+    return ridge_weight**2 * 2 * linear.coefficients**2 + forest_weight**2 * in_trees

@@ -23,31 +23,31 @@ _TOO_GOOD = 0.99
 _OUTAGE_ROWS = 2500
 
 
-def duty_tables(fitted: Calibrated, tasks: TaskMap) -> Tables:
-    tables = warning_tables(_watches(fitted))
-    names = outage_names(fitted.dataset)
-    if fitted.verified.backup:
-        names.insert(0, fitted.dataset.feature_set.target)
+def duty_tables(calibrated: Calibrated, tasks: TaskMap) -> Tables:
+    tables = warning_tables(_watches(calibrated))
+    names = outage_names(calibrated.dataset)
+    if calibrated.verified.backup:
+        names.insert(0, calibrated.dataset.feature_set.target)
     if names:
         tables["outages"] = pd.concat(
-            tasks(outage_table, fitted, names, "Scoring outages"), ignore_index=True
+            tasks(outage_table, calibrated, names, "Scoring outages"), ignore_index=True
         )
-    if fitted.verified.responses and fitted.dataset.holdout.validation.any():
-        tables["perfect_rain"] = _perfect_rain_table(fitted)
-    if len(likeness := _outlook_table(fitted.dataset)):
+    if calibrated.verified.responses and calibrated.dataset.holdout.validation.any():
+        tables["perfect_rain"] = _perfect_rain_table(calibrated)
+    if len(likeness := _outlook_table(calibrated.dataset)):
         tables["rain_forecasts"] = likeness
     return tables
 
 
-def _parts(fitted: Calibrated) -> dict[str, FoldModels]:
-    folds, test = fitted.models[:-1], fitted.models[-1:]
+def _parts(calibrated: Calibrated) -> dict[str, FoldModels]:
+    folds, test = calibrated.models[:-1], calibrated.models[-1:]
     return {"validation": folds} | ({"test": test} if test.rows.any() else {})
 
 
-def _watches(fitted: Calibrated) -> dict[tuple[str, str], LevelWatch]:
-    dataset, made, forecaster = fitted.dataset, fitted.hindcast, fitted.verified
+def _watches(calibrated: Calibrated) -> dict[tuple[str, str], LevelWatch]:
+    dataset, made, forecaster = calibrated.dataset, calibrated.hindcast, calibrated.verified
     levels, watches = dataset.study.target.levels, {}
-    for part, models in _parts(fitted).items() if levels else ():
+    for part, models in _parts(calibrated).items() if levels else ():
         scored = models.rows
         rows = np.flatnonzero(scored & ~np.isnan(made.peak))
         distribution_at = partial(distribution_of, forecaster, made, dataset.inputs, rows)
@@ -70,18 +70,18 @@ def _watches(fitted: Calibrated) -> dict[tuple[str, str], LevelWatch]:
     return watches
 
 
-def outage_table(fitted: Calibrated, name: str) -> pd.DataFrame:
+def outage_table(calibrated: Calibrated, name: str) -> pd.DataFrame:
     """Errors with one gauge dead throughout the test period, or else throughout the folds.
 
     A long period is sampled. The sample gives the factor on the usual error, which is exact.
     """
-    dataset = fitted.dataset
-    part, models = list(_parts(fitted).items())[-1]
+    dataset = calibrated.dataset
+    part, models = list(_parts(calibrated).items())[-1]
     scored, table = models.rows, []
-    outage_rows, stands_for = _outage_rows(fitted, scored)
+    outage_rows, stands_for = _outage_rows(calibrated, scored)
     without, inputs = hindcast_without(dataset, models, name, outage_rows)
     for lead in dataset.leads:
-        observed, usual = dataset.observed(lead), fitted.hindcast.forecasts[lead]
+        observed, usual = dataset.observed(lead), calibrated.hindcast.forecasts[lead]
         asked = dataset.rows(scored, lead)
         is_asked = np.isin(outage_rows, asked)
         places = np.flatnonzero(is_asked & ~np.isnan(without.forecasts[lead]))
@@ -100,24 +100,24 @@ def outage_table(fitted: Calibrated, name: str) -> pd.DataFrame:
             row[f"{prefix}rmse"] = (
                 correction * _mean((values - observed[rows]) ** 2, weights)
             ) ** 0.5
-        distribution = distribution_of(fitted.verified, without, inputs, places, lead)
+        distribution = distribution_of(calibrated.verified, without, inputs, places, lead)
         low, high = distribution.quantiles((0.05, 0.95)).T
         row["coverage"] = _mean((low <= observed[rows]) & (observed[rows] <= high), weights)
         table.append(row)
     return pd.DataFrame(table)
 
 
-def _outage_rows(fitted: Calibrated, scored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _outage_rows(calibrated: Calibrated, scored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Mostly those where the river moves or stands high, and how many rows each stands for."""
-    dataset, leads = fitted.dataset, fitted.dataset.leads
+    dataset, leads = calibrated.dataset, calibrated.dataset.leads
     rows = np.unique(np.concatenate([dataset.rows(scored, lead) for lead in leads]))
     now = dataset.persistence[rows]
     later = [dataset.observed(lead)[rows] for lead in leads]
-    later += [forecast[rows] for forecast in fitted.hindcast.forecasts.values()]
+    later += [forecast[rows] for forecast in calibrated.hindcast.forecasts.values()]
     # The loss of an input shows where the river moves, and that of the target where it is high.
     signs = np.nan_to_num([np.fmax.reduce(np.abs(later - now)), now - np.fmin.reduce(now)])
     activity = np.sum([sign / (sign.mean() or 1) for sign in signs], axis=0)
-    chosen, weights = sample_by_activity(activity, fitted.max_rows or _OUTAGE_ROWS, 0)
+    chosen, weights = sample_by_activity(activity, calibrated.max_rows or _OUTAGE_ROWS, 0)
     return rows[chosen], weights
 
 
@@ -142,16 +142,18 @@ def _outlook_table(dataset: Dataset) -> pd.DataFrame:
     return table.assign(is_hindsight=table.correlation > _TOO_GOOD)
 
 
-def _perfect_rain_table(fitted: Calibrated) -> pd.DataFrame:
+def _perfect_rain_table(calibrated: Calibrated) -> pd.DataFrame:
     """A table of its own, since no forecast that can be issued has this skill."""
-    dataset, table = fitted.dataset, []
+    dataset, table = calibrated.dataset, []
     for lead in dataset.leads:
         rows = dataset.rows(dataset.holdout.validation, lead)
         future = dataset.rain_ahead(rows, lead)
         whole = ~np.isnan(future).any(axis=1)
-        rows, forecast = rows[whole], fitted.hindcast.forecasts[lead][rows[whole]]
+        rows, forecast = rows[whole], calibrated.hindcast.forecasts[lead][rows[whole]]
         inputs, observed = dataset.inputs.without_features()[rows], dataset.observed(lead)[rows]
-        perfect = fitted.verified.responses[lead].with_perfect_rain(inputs, forecast, future[whole])
+        perfect = calibrated.verified.responses[lead].with_perfect_rain(
+            inputs, forecast, future[whole]
+        )
         table.append(
             {
                 "part": "test",

@@ -18,10 +18,10 @@ from riverlens.verification import (
 )
 
 
-def verification_tables(fitted: Calibrated) -> Tables:
-    dataset = fitted.dataset
+def verification_tables(calibrated: Calibrated) -> Tables:
+    dataset = calibrated.dataset
     clock = dataset.clock
-    hindcast = hindcast_table(fitted)
+    hindcast = hindcast_table(calibrated)
     observed = dataset.target.set_axis(clock.label(dataset.target.index))
     events = clock.label_table(dataset.events)
     validated = np.any([fold.validation for fold in dataset.folds], axis=0)
@@ -48,31 +48,33 @@ def verification_tables(fitted: Calibrated) -> Tables:
     }
 
 
-def hindcast_table(fitted: Calibrated) -> pd.DataFrame:
+def hindcast_table(calibrated: Calibrated) -> pd.DataFrame:
     """Every forecast that has an observation, each from a model that had not seen it."""
-    *folds, test = fitted.models.folds
+    *folds, test = calibrated.models.folds
     jobs = [
         (lead, fold.validation, "validation", str(number))
-        for lead in fitted.dataset.leads
+        for lead in calibrated.dataset.leads
         for number, fold in enumerate(folds, 1)
     ]
     jobs += [
         (lead, test.validation, "test", POOLED)
-        for lead in fitted.dataset.leads
+        for lead in calibrated.dataset.leads
         if test.validation.any()
     ]
-    tables = thread_map(lambda job: _rows_of(fitted, *job), jobs)
+    tables = thread_map(lambda job: _rows_of(calibrated, *job), jobs)
     return pd.concat(tables, ignore_index=True)
 
 
 def _rows_of(
-    fitted: Calibrated, lead: pd.Timedelta, scored: np.ndarray, part: str, fold: str
+    calibrated: Calibrated, lead: pd.Timedelta, scored: np.ndarray, part: str, fold: str
 ) -> pd.DataFrame:
-    dataset, forecast = fitted.dataset, fitted.hindcast.forecasts[lead]
+    dataset, forecast = calibrated.dataset, calibrated.hindcast.forecasts[lead]
     observed = dataset.observed(lead)
     rows = np.flatnonzero(scored & ~np.isnan(forecast + observed))
     issued = dataset.clock.label(dataset.target.index[rows])
-    distribution = distribution_of(fitted.verified, fitted.hindcast, dataset.inputs, rows, lead)
+    distribution = distribution_of(
+        calibrated.verified, calibrated.hindcast, dataset.inputs, rows, lead
+    )
     low, middle, high = distribution.quantiles((0.05, 0.5, 0.95)).T
     return pd.DataFrame(
         {

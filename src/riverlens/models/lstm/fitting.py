@@ -89,7 +89,7 @@ def _ceiling_table(dataset: Dataset, lstm: Lstm, forecasts: ByLead) -> pd.DataFr
     A forecast adds a change to the last reading, so its `ceiling` is from `start`, the mean.
     """
     training = dataset.target[dataset.holdout.train]
-    start, highest = training.mean() if lstm.encoding.anchored else np.nan, float(training.max())
+    start, highest = training.mean() if lstm.scaler.anchored else np.nan, float(training.max())
     from_record = lstm.ceilings(highest)
     return pd.DataFrame(
         {

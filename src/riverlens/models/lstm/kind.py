@@ -110,7 +110,7 @@ class LstmKind(ModelKind):
         from riverlens.models.lstm.scaler import Scaler
 
         return {
-            Lstm: "encoding members attributes window blind",
+            Lstm: "encoding=scaler members attributes window blind",
             Scaler: "leads scale never_negative series heights centre spread output_centre "
             "output_spread",
         }

@@ -28,7 +28,7 @@ class Lstm(Model):
     as in training's staged outages, and so is the backup for a dead gauge.
     """
 
-    encoding: Scaler
+    scaler: Scaler
     members: tuple[Weights, ...]
     attributes: np.ndarray
     window: int
@@ -37,16 +37,16 @@ class Lstm(Model):
     kind, method = "lstm", "integrated_gradients"
 
     def validate(self) -> None:
-        inputs = self.encoding.sequence(self.encoding.centre[None]).size + len(self.attributes)
+        inputs = self.scaler.sequence(self.scaler.centre[None]).size + len(self.attributes)
         for weights in self.members:
-            check_weights(weights, inputs, len(self.encoding.output_centre))
+            check_weights(weights, inputs, len(self.scaler.output_centre))
 
     def predict(self, inputs: Inputs, leads: Leads) -> ByLead:
-        encoding, inputs = self.encoding, self.shown(inputs)
+        scaler, inputs = self.scaler, self.shown(inputs)
         outputs = self.outputs(inputs)
-        values = dict(zip(encoding.leads, encoding.back(outputs, inputs.last_known).T, strict=True))
+        values = dict(zip(scaler.leads, scaler.back(outputs, inputs.last_known).T, strict=True))
         if self.blind:
-            values[ZERO] = encoding.in_unit(encoding.raw(outputs)[:, -1])
+            values[ZERO] = scaler.in_unit(scaler.raw(outputs)[:, -1])
         return {lead: values[lead] for lead in leads}
 
     def attribute(
@@ -83,17 +83,17 @@ class Lstm(Model):
         self, target: Gauge, inputs: Inputs, lead: pd.Timedelta, value: float
     ) -> Iterator[str]:
         """Its output is bounded, and flattens well before it reaches the bound."""
-        encoding, last_known = self.encoding, float(inputs.last_known[0])
-        mean, ceiling = np.zeros((1, len(encoding.output_centre))), self.ceilings(last_known)[lead]
-        start = encoding.scaled(mean, last_known)[0, encoding.leads.index(lead)]
-        if encoding.forward(value) - start >= NEAR_CEILING * (encoding.forward(ceiling) - start):
+        scaler, last_known = self.scaler, float(inputs.last_known[0])
+        mean, ceiling = np.zeros((1, len(scaler.output_centre))), self.ceilings(last_known)[lead]
+        start = scaler.scaled(mean, last_known)[0, scaler.leads.index(lead)]
+        if scaler.forward(value) - start >= NEAR_CEILING * (scaler.forward(ceiling) - start):
             most = target.amount(ceiling)
             yield f"near the most that the network can give, {most}: the river may go far higher"
 
     def shown(self, inputs: Inputs) -> Inputs:
         if not self.blind:
             return inputs
-        is_own, past = self.encoding.series == 0, inputs.past
+        is_own, past = self.scaler.series == 0, inputs.past
         X, record = (np.where(is_own, np.nan, table) for table in (inputs.X, past.record))
         unknown = np.full(len(inputs), np.nan)
         return replace(inputs, X=X, last_known=unknown, past=replace(past, record=record))
@@ -102,7 +102,7 @@ class Lstm(Model):
         """Standardised, as (rows, outputs). A row whose `X` was changed gets its own window."""
         record, ends = inputs.past.record, inputs.past.ends
         if np.array_equal(record[ends], inputs.X, equal_nan=True):
-            return self.run(self.encoding.sequence(record), ends)
+            return self.run(self.scaler.sequence(record), ends)
         parts, at_once = [], max(_COPIED_STEPS // self.window, 1)
         for first in range(0, len(inputs), at_once):
             steps = np.concatenate(self.windows(inputs[first : first + at_once]))
@@ -114,13 +114,13 @@ class Lstm(Model):
         places = inputs.past.ends[:, None] + np.arange(1 - self.window, 1)
         X = np.where((places >= 0)[..., None], inputs.past.record[places.clip(min=0)], np.nan)
         X[:, -1] = inputs.X
-        return self.encoding.sequence(X)
+        return self.scaler.sequence(X)
 
     def ceilings(self, last_known: float) -> dict[pd.Timedelta, float]:
         """The highest value that any inputs could give. A forecast's starts from the last known."""
         highest = np.mean([highest_outputs(weights) for weights in self.members], axis=0)
-        (values,) = self.encoding.back(highest[None], last_known).tolist()
-        return dict(zip(self.encoding.leads, values, strict=True))
+        (values,) = self.scaler.back(highest[None], last_known).tolist()
+        return dict(zip(self.scaler.leads, values, strict=True))
 
     def run(self, steps: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """The outputs of the windows of an encoded record that end at these steps."""
@@ -137,11 +137,11 @@ class Lstm(Model):
         from riverlens.models.lstm.network.steps import LANES
 
         inputs = self.shown(inputs)
-        encoding, (window,) = self.encoding, self.windows(inputs)
+        scaler, (window,) = self.scaler, self.windows(inputs)
         baseline = window.copy()
         baseline[:, : len(edges)] = 0
         start, end = (
-            encoding.scaled(outputs, inputs.last_known)[0]
+            scaler.scaled(outputs, inputs.last_known)[0]
             for outputs in (self.run(baseline, np.array([self.window - 1])), self.outputs(inputs))
         )
 
@@ -150,13 +150,13 @@ class Lstm(Model):
             explained = Explained(self.members, self.attributes, output)
             # A lone window costs as much with a point in every lane as with fewer.
             integral = integrated_gradients(explained, window[None], baseline[None], points=LANES)
-            by_lag = integral.values[0, ::-1].astype(float) * encoding.output_spread[output]
+            by_lag = integral.values[0, ::-1].astype(float) * scaler.output_spread[output]
             return np.concatenate([np.add.reduceat(by_lag[:, n], at) for n, at in enumerate(edges)])
 
-        bases, values, found = encoding.in_unit(start), encoding.in_unit(end), []
-        numbers = [encoding.leads.index(lead) for lead in leads]
+        bases, values, found = scaler.in_unit(start), scaler.in_unit(end), []
+        numbers = [scaler.leads.index(lead) for lead in leads]
         for number in numbers:
-            terms = terms_of(number) + (terms_of(len(encoding.leads)) if self.blind else 0)
+            terms = terms_of(number) + (terms_of(len(scaler.leads)) if self.blind else 0)
             change, size = end[number] - start[number], np.abs(terms).sum()
             if change and size:
                 # What the quadrature misses is shared out by size, so that the sum is exact.

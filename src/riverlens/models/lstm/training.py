@@ -95,7 +95,7 @@ def train_job(training_set: TrainingSet, job: Job) -> Trained:
     return train_network(
         records,
         job.settings,
-        hide=training_set.encoding.hide,
+        hide=training_set.scaler.hide,
         checkpoint=checkpoint,
         start=job.start,
     )

@@ -27,7 +27,7 @@ class TrainingData:
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         nothing = np.empty((len(dataset.inputs), 0))
-        inputs = replace(dataset.inputs, unrest=nothing, ages=nothing)
+        inputs = replace(dataset.inputs, volatility=nothing, ages=nothing)
         # A flow from before the weather's record would teach floods that come without rain.
         observed = {
             lead: np.where(dataset.can_issue, dataset.observed(lead), np.nan)
@@ -47,7 +47,7 @@ class TrainingSet:
 
     records: list[Record]
     folds: list[list[Fold]]
-    encoding: Scaler  # any catchment's, for staging outages
+    scaler: Scaler  # any catchment's, for staging outages
     checkpoints: Path | None
 
     def for_member(self, member: int) -> list[Record]:
@@ -88,17 +88,17 @@ def make_training_set(
 ) -> TrainingSet:
     """`attributes` has a row for each chapter. Only a refit is `with_test`."""
     records = [
-        _record(data, encoding, own, with_test)
-        for data, encoding, own in zip(training_data, scalers, attributes, strict=True)
+        _record(data, scaler, own, with_test)
+        for data, scaler, own in zip(training_data, scalers, attributes, strict=True)
     ]
     folds = [] if with_test else [data.folds for data in training_data]
     return TrainingSet(records, folds, scalers[0], checkpoints)
 
 
-def _record(data: TrainingData, encoding: Scaler, own: np.ndarray, with_test: bool) -> Record:
+def _record(data: TrainingData, scaler: Scaler, own: np.ndarray, with_test: bool) -> Record:
     samples, nowhere = data.samples, np.zeros_like(data.unseen)
     if with_test:
-        return encoding.record(samples._replace(train_mask=~nowhere), own, nowhere)
+        return scaler.record(samples._replace(train_mask=~nowhere), own, nowhere)
     # A test period that comes first would otherwise warm up the first sequences of training.
     inputs = replace(samples.inputs, X=np.where(data.unseen[:, None], np.nan, samples.inputs.X))
-    return encoding.record(samples._replace(inputs=inputs), own, nowhere)
+    return scaler.record(samples._replace(inputs=inputs), own, nowhere)

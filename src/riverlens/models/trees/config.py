@@ -64,7 +64,7 @@ def fresh_rain_responses(feature_set: FeatureSet, columns: Sequence[int]) -> np.
 class DesignMatrix:
     """A model with all but its trees fitted, and what those are to be grown on."""
 
-    blend: LinearPart
+    linear: LinearPart
     X: np.ndarray
     y: np.ndarray
     weights: np.ndarray | None = None
@@ -86,7 +86,7 @@ class TreeConfig:
         """On some rows, or all. They are in time order, and `observed` has a value for each."""
         plan = self.plan(inputs, observed, rows)
         trees = grow_forest(plan.X, plan.y, self.forest, weights=plan.weights, seed=self.seed)
-        return LeadModel(plan.blend, trees)
+        return LeadModel(plan.linear, trees)
 
     def plan(
         self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray | None = None
@@ -96,9 +96,9 @@ class TreeConfig:
         if self.type == "hybrid":
             return self._plan_hybrid(inputs, observed, rows)
         scale = replace(self.feature_set.target_gauge.scale, root=False)
-        blend = self._bare_blend(inputs.X, rows, scale, np.ones(len(rows)), anchored=False)
+        linear = self._without_ridge(inputs.X, rows, scale, np.ones(len(rows)), anchored=False)
         return DesignMatrix(
-            blend, _standardised(blend, inputs.X, rows), snapped(scale.forward(observed))
+            linear, _standardised(linear, inputs.X, rows), snapped(scale.forward(observed))
         )
 
     def _plan_hybrid(self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray) -> DesignMatrix:
@@ -107,24 +107,26 @@ class TreeConfig:
         # that in fully would leave all to the largest flood, so it goes in by half.
         level = scale.forward(inputs.last_known[rows]) if anchored else np.zeros(len(rows))
         weights = snapped(np.hypot(1, level)) if scale.root else np.ones(len(rows))
-        blend = self._bare_blend(inputs.X, rows, scale, weights, anchored=anchored)
+        linear = self._without_ridge(inputs.X, rows, scale, weights, anchored=anchored)
         change = scale.forward(observed) - level
 
         # A radar's details go to the trees alone. Its basin mean is their linear summary, and a
         # ridge on 10,000 pixels would take gigabytes to find that out.
-        linear = np.flatnonzero([not self.feature_set.features[n].detail for n in self.columns])
-        columns = [self.columns[place] for place in linear]
+        in_ridge = np.flatnonzero([not self.feature_set.features[n].detail for n in self.columns])
+        columns = [self.columns[place] for place in in_ridge]
         penalty_factor = np.array(
             [self._penalty_factor(column, inputs.X, rows) for column in columns]
         )
-        narrowed = {key: getattr(blend, key)[linear] for key in ("columns", "centre", "spread")}
-        filled = _standardised(replace(blend, **narrowed), inputs.X, rows, missing=0)
-        rising = fresh_rain_responses(self.feature_set, columns) / blend.spread[linear]
+        narrowed = {key: getattr(linear, key)[in_ridge] for key in ("columns", "mean", "std")}
+        filled = _standardised(replace(linear, **narrowed), inputs.X, rows, missing=0)
+        rising = fresh_rain_responses(self.feature_set, columns) / linear.std[in_ridge]
         coefficients = np.zeros(len(self.columns))
-        intercept, coefficients[linear] = fit_ridge(filled, change, weights, penalty_factor, rising)
-        ridge = intercept + filled @ coefficients[linear]
-        blend = replace(
-            blend,
+        intercept, coefficients[in_ridge] = fit_ridge(
+            filled, change, weights, penalty_factor, rising
+        )
+        ridge = intercept + filled @ coefficients[in_ridge]
+        linear = replace(
+            linear,
             intercept=intercept,
             coefficients=coefficients,
             forest_share=1 - RIDGE_SHARE,
@@ -135,10 +137,10 @@ class TreeConfig:
         activity = (np.abs(change) + np.abs(ridge)) * weights
         kept, stands_for = sample_by_activity(activity, FOREST_ROWS, self.seed)
         left_over = snapped(change - RIDGE_SHARE * ridge)
-        standard = _standardised(blend, inputs.X, rows[kept])
-        return DesignMatrix(blend, standard, left_over[kept], snapped(weights[kept] * stands_for))
+        standard = _standardised(linear, inputs.X, rows[kept])
+        return DesignMatrix(linear, standard, left_over[kept], snapped(weights[kept] * stands_for))
 
-    def _bare_blend(
+    def _without_ridge(
         self, X: np.ndarray, rows: np.ndarray, scale: Scale, weights: np.ndarray, *, anchored: bool
     ) -> LinearPart:
         columns = np.array(self.columns)
@@ -148,15 +150,15 @@ class TreeConfig:
             piece[missing] = 0
             total += weights[some] @ piece
             present += weights[some] @ ~missing
-        centre = total / np.maximum(present, 1)
+        mean = total / np.maximum(present, 1)
         for some, piece in _pieces(X, rows):
-            piece -= centre
+            piece -= mean
             piece[np.isnan(piece)] = 0
             squares += weights[some] @ np.square(piece, out=piece)
-        centre, spread = centre[columns], np.sqrt(squares[columns] / weights.sum())
+        mean, std = mean[columns], np.sqrt(squares[columns] / weights.sum())
         # What is left of a constant is rounding noise, which must not be blown up to a signal.
-        spread[spread <= 1e-12 * np.abs(centre)] = np.inf
-        return LinearPart(scale, anchored, columns, centre, spread, np.zeros(len(columns)))
+        std[std <= 1e-12 * np.abs(mean)] = np.inf
+        return LinearPart(scale, anchored, columns, mean, std, np.zeros(len(columns)))
 
     def _penalty_factor(self, column: int, X: np.ndarray, rows: np.ndarray) -> float:
         """A feature's share of the penalty: least for the target's trend, more for other rivers."""
@@ -186,11 +188,11 @@ def _pieces(X: np.ndarray, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray
 
 
 def _standardised(
-    blend: LinearPart, X: np.ndarray, rows: np.ndarray, missing: float = np.nan
+    linear: LinearPart, X: np.ndarray, rows: np.ndarray, missing: float = np.nan
 ) -> np.ndarray:
-    table = np.empty((len(rows), len(blend.columns)))
+    table = np.empty((len(rows), len(linear.columns)))
     for some, piece in _pieces(X, rows):
-        standard = blend.standardise(piece)
+        standard = linear.standardise(piece)
         standard[np.isnan(standard)] = missing
         table[some] = standard
     return table

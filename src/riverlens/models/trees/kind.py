@@ -42,9 +42,9 @@ class Forest(ModelKind):
 
         return {
             TreeModel: "kind by_lead blind",
-            LeadModel: "blend trees",
-            LinearPart: "scale anchored columns centre spread coefficients intercept forest_share "
-            "forest_weight highest_anchor largest_ridge",
+            LeadModel: "blend=linear trees",
+            LinearPart: "scale anchored columns centre=mean spread=std coefficients intercept "
+            "forest_share forest_weight highest_anchor largest_ridge",
         }
 
 

@@ -39,8 +39,8 @@ class LinearPart:
     scale: Scale
     anchored: bool
     columns: np.ndarray  # the features that the model uses
-    centre: np.ndarray
-    spread: np.ndarray
+    mean: np.ndarray
+    std: np.ndarray
     coefficients: np.ndarray
     intercept: float = 0.0
     forest_share: float = 0.0
@@ -51,8 +51,8 @@ class LinearPart:
     def standardise(self, X: np.ndarray) -> np.ndarray:
         """The model's own columns as its trees and its ridge take them. Missing stays missing."""
         own = X.take(self.columns, axis=1)
-        own -= self.centre
-        own /= self.spread * _GRID
+        own -= self.mean
+        own /= self.std * _GRID
         np.rint(own, out=own)
         own *= _GRID
         return own
@@ -88,12 +88,12 @@ class LinearPart:
 class LeadModel:
     """The model of one lead."""
 
-    blend: LinearPart
+    linear: LinearPart
     trees: Trees
 
     def predict(self, inputs: Inputs) -> np.ndarray:
-        anchor, ridge, standard = self.blend.parts(inputs)
-        return self.blend.combine(anchor, ridge, self.trees.predict(standard))
+        anchor, ridge, standard = self.linear.parts(inputs)
+        return self.linear.combine(anchor, ridge, self.trees.predict(standard))
 
     def attribute(self, inputs: Inputs) -> Attribution:
         """Each feature's contribution, which for the plain forest is its SHAP value.
@@ -102,17 +102,17 @@ class LeadModel:
         value. The base is the last known value plus the model's constants, transformed back. One
         positive factor for each row then stretches the terms to span from the base to the value.
         """
-        blend, trees = self.blend, self.trees
-        anchor, ridge, standard = blend.parts(inputs)
-        ridge_weight, forest_weight = blend.weights(anchor, ridge)
-        terms = ridge_weight[:, None] * np.nan_to_num(standard) * blend.coefficients
+        linear, trees = self.linear, self.trees
+        anchor, ridge, standard = linear.parts(inputs)
+        ridge_weight, forest_weight = linear.weights(anchor, ridge)
+        terms = ridge_weight[:, None] * np.nan_to_num(standard) * linear.coefficients
         terms += forest_weight[:, None] * shap_values(trees, standard)
 
-        start = anchor + ridge_weight * blend.intercept + forest_weight * trees.expected_value
+        start = anchor + ridge_weight * linear.intercept + forest_weight * trees.expected_value
         contributions = np.zeros(inputs.X.shape)
-        factor = blend.scale.slope(start, start + terms.sum(axis=1))
-        contributions[:, blend.columns] = terms * factor[:, None]
-        return Attribution(blend.scale.back(start), contributions)
+        factor = linear.scale.slope(start, start + terms.sum(axis=1))
+        contributions[:, linear.columns] = terms * factor[:, None]
+        return Attribution(linear.scale.back(start), contributions)
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class TreeModel(Model):
         return {lead: self.by_lead[lead].attribute(inputs) for lead in leads}
 
     def columns(self, lead: pd.Timedelta) -> np.ndarray:
-        return self.by_lead[lead].blend.columns
+        return self.by_lead[lead].linear.columns
 
     def without_target(self) -> "TreeModel":
         return replace(self, by_lead=self.blind)

@@ -55,7 +55,7 @@ class LeadSearch:
         config = replace(self.config, columns=tuple(columns))
         plan = config.plan(self.inputs[learned], self.observed[learned])
         inputs = self.inputs[scored]
-        anchor, ridge, standard = plan.blend.parts(inputs)
+        anchor, ridge, standard = plan.linear.parts(inputs)
         return CVTask(
             X=plan.X,
             y=plan.y,
@@ -63,7 +63,7 @@ class LeadSearch:
             scored_X=standard,
             observed=self.observed[scored],
             persistence=inputs.last_known,
-            rest=(plan.blend, anchor, ridge),
+            rest=(plan.linear, anchor, ridge),
         )
 
 

@@ -160,7 +160,7 @@ def _states(dataset: Dataset, lstm: Lstm, rows: np.ndarray, tasks: TaskMap) -> l
     inputs = lstm.members[0]["lstm.weight_ih_l0"].shape[1]
     seeds = range(dataset.study.seed, dataset.study.seed + len(lstm.members))
     members = [*lstm.members, *(initial_weights(inputs, cells, outputs, seed) for seed in seeds)]
-    shared = lstm.encoding.sequence(dataset.inputs.X), lstm.attributes, rows, lstm.window
+    shared = lstm.scaler.sequence(dataset.inputs.X), lstm.attributes, rows, lstm.window
     return np.hsplit(np.hstack(tasks(cell_states, shared, members, "Reading cells")), 2)
 
 

@@ -118,7 +118,7 @@ def _relative_cost(lstm: Lstm, is_restarted: bool) -> float:
         return one_pass * window * inputs if is_restarted else one_pass
 
     cells = lstm.members[0]["head.weight"].shape[1]
-    own = cost(len(lstm.members), lstm.window, cells, len(lstm.encoding.series))
+    own = cost(len(lstm.members), lstm.window, cells, len(lstm.scaler.series))
     return own / cost(4, 365, 64, 5)
 
 

@@ -68,7 +68,7 @@ class AttributionSummary:
 
 def jobs_for(lstm: Lstm, method: str, rows: np.ndarray, output: int, seed: int) -> list[Job]:
     """Each takes days from the whole period, so that permutation swaps values among seasons."""
-    fitting = _MOST_VALUES // (lstm.window * len(lstm.encoding.series))
+    fitting = _MOST_VALUES // (lstm.window * len(lstm.scaler.series))
     # With at most four, no job is left with the one day that cannot be permuted.
     count = -(-len(rows) // max(min(ATTRIBUTIONS[method].days_a_task, fitting), 4))
     return [Job(method, rows[n::count], output, (seed + n) % 2**32) for n in range(count)]
@@ -82,7 +82,7 @@ def lag_bins(window: int) -> np.ndarray:
 def explained_windows(lstm: Lstm, inputs: Inputs, output: int) -> tuple[Explained, np.ndarray]:
     """The baseline has every feature at its mean and, in a forecast, every gauge reporting."""
     windows = lstm.windows(inputs)
-    origin = (np.arange(windows.shape[2]) >= len(lstm.encoding.series)).astype(np.float32)
+    origin = (np.arange(windows.shape[2]) >= len(lstm.scaler.series)).astype(np.float32)
     return Explained(lstm.members, lstm.attributes, output, origin), windows - origin
 
 

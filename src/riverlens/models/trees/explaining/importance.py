@@ -44,14 +44,14 @@ def measure_importance(sample: ExplainSample) -> Importance:
         "impurity": impurity_importance(sample.model, sample.inputs),
         "tornado": ends.span.to_numpy(),
     }
-    return Importance(sizes, ends.assign(feature=sample.names).iloc[sample.model.blend.columns])
+    return Importance(sizes, ends.assign(feature=sample.names).iloc[sample.model.linear.columns])
 
 
 def _out_of_bag(sample: ExplainSample) -> np.ndarray:
     """Without a bootstrap no row is out of bag, so the whole forest is judged on its own rows."""
     config, sizes = sample.config, np.zeros(len(sample.names))
     plan = config.plan(*sample.training())
-    sizes[sample.model.blend.columns] = permutation_importance(
+    sizes[sample.model.linear.columns] = permutation_importance(
         sample.model.trees,
         plan.X,
         plan.y,
@@ -79,14 +79,14 @@ def _by_feature(sample: ExplainSample, shares: dict[str, np.ndarray]) -> pd.Data
     rows = [
         ("train" if method in _ON_TRAINING else sample.part, method, sample.names[column], *credit)
         for method, own in shares.items()
-        for column in sample.model.blend.columns
+        for column in sample.model.linear.columns
         for credit in ((name, own[column] * p) for name, p in features[column].shares.items())
     ]
     return pd.DataFrame(rows, columns=["part", "method", "feature", "series", "share"])
 
 
 def _by_group(sample: ExplainSample, shares: pd.DataFrame) -> pd.DataFrame:
-    used = sample.features.iloc[sample.model.blend.columns]
+    used = sample.features.iloc[sample.model.linear.columns]
     rain = used[used.kind == "rain"].sort_values("window_hours", kind="stable")
     portions = sample.series_shares.loc[used.index]
     groupings = {
@@ -105,7 +105,7 @@ def _by_group(sample: ExplainSample, shares: pd.DataFrame) -> pd.DataFrame:
 
 def _correlations(sample: ExplainSample, shares: np.ndarray) -> pd.DataFrame:
     """Pearson's, among the target and the most important features."""
-    used = np.asarray(sample.model.blend.columns)
+    used = np.asarray(sample.model.linear.columns)
     top = np.sort(used[np.argsort(-shares[used], kind="stable")[:_MOST_CORRELATED]])
     rows = sample.all_rows[:: len(sample.all_rows) // _CORRELATION_ROWS + 1]
     table = pd.DataFrame(sample.dataset.inputs.X[np.ix_(rows, top)], columns=sample.names[top])
@@ -155,7 +155,7 @@ def _compare(
     first: np.ndarray,
     second: np.ndarray,
 ) -> dict[str, object]:
-    used = sample.model.blend.columns
+    used = sample.model.linear.columns
     by_series = [as_shares(sizes) @ sample.series_shares for sizes in (first, second)]
     return {
         "across": across,
