@@ -1,6 +1,7 @@
 """What a model knows about each of its series."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
@@ -21,6 +22,7 @@ OTHER_MAX_AGE = 10 * DAY
 OUTLOOK_MAX_AGE = 2 * DAY
 # Low enough to stand for an empty channel, and not set by one faulty reading.
 _FLOOR_QUANTILE = 0.001
+_MOST_DONORS, _LEAST_SHARED_ROWS, _LEAST_CORRELATION = 4, 100, 0.8
 # Names that say what is measured, where others say where.
 _NO_PLACE = re.compile(r"(t(emp)?|pr?cp)?_?(max|min|mean|avg)|dew_?point|pr?cp|precip\w*", re.I)
 
@@ -63,6 +65,15 @@ class Scale:
 
 
 @dataclass(frozen=True)
+class Donor:
+    """A river gauge that stands in for a dead one, by a straight line between their scales."""
+
+    name: str
+    intercept: float
+    slope: float
+
+
+@dataclass(frozen=True)
 class Gauge:
     """One series. `highest` is that of training.
 
@@ -81,6 +92,7 @@ class Gauge:
     forecasts: Kind | None = None
     radar: str = ""
     band: str = ""
+    donors: tuple[Donor, ...] = ()  # the closest match first
 
     @property
     def label(self) -> str:
@@ -104,6 +116,23 @@ class Gauge:
     def amount(self, value: float) -> str:
         """The same, with the unit."""
         return f"{self.number(value)} {self.unit}".strip()
+
+
+def learn_donors(
+    name: str, rivers: Mapping[str, Gauge], training: pd.DataFrame
+) -> tuple[Donor, ...]:
+    """The few other gauges that rise and fall with this one."""
+    own, found = rivers[name].scale.forward(training[name].to_numpy()), []
+    for other in (gauge for gauge in rivers.values() if gauge.name != name):
+        theirs = other.scale.forward(training[other.name].to_numpy())
+        both = ~np.isnan(own + theirs)
+        if both.sum() >= _LEAST_SHARED_ROWS:
+            (own_variance, covariance), (_, variance) = np.cov(own[both], theirs[both])
+            if covariance > _LEAST_CORRELATION * np.sqrt(own_variance * variance):
+                slope = float(covariance / variance)
+                intercept = float(own[both].mean() - slope * theirs[both].mean())
+                found.append((-slope * covariance, Donor(other.name, intercept, slope)))
+    return tuple(donor for _, donor in sorted(found, key=lambda pair: pair[0])[:_MOST_DONORS])
 
 
 def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) -> Gauge:

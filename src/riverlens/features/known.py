@@ -24,7 +24,8 @@ _SURGE_FLOOR = 0.3
 class Known:
     """Latency delays a reading. A missing one is stood in for, never from the future.
 
-    For a state such as flow, the last reading holds up to the gauge's `max_age`. For rain, the
+    For a state such as flow, the last reading holds up to the gauge's `max_age`, and a river gauge
+    with donors follows those. For rain, the
     mean of the gauges that did report stands in. A weather forecast that is not among `outlooks`
     is missing. Where a radar is out, or not among `details`, its rain is taken to fall evenly.
     """
@@ -69,11 +70,38 @@ class Known:
             if gauge.kind == "rain":
                 known = np.where(np.isnan(readings), self._mean_rain, readings)
             else:
-                age = self.age(name)
-                held = readings[np.maximum(np.arange(len(age)) - age, 0)]
-                known = np.where(age <= gauge.max_age // self._clock.step, held, np.nan)
+                known = self._infilled(gauge) if gauge.donors else self._held(name)
             self._series[name] = known
         return self._series[name]
+
+    def _held(self, name: str) -> np.ndarray:
+        age = self.age(name)
+        held = self._readings[name][np.maximum(np.arange(len(age)) - age, 0)]
+        return np.where(age <= self._gauges[name].max_age // self._clock.step, held, np.nan)
+
+    def _infilled(self, gauge: Gauge) -> np.ndarray:
+        """From the best donor that reports. Its miss at the last reading fades over `max_age`."""
+        known, age = self._held(gauge.name), self.age(gauge.name)
+        rows, longest = np.flatnonzero(age), gauge.max_age // self._clock.step
+        fresh = max(TARGET_MAX_AGE // self._clock.step, 2)
+        for donor in gauge.donors:
+            if not len(rows):
+                break
+            scale, theirs = self._gauges[donor.name].scale, self._held(donor.name)
+            reports = (self.age(donor.name)[rows] < np.minimum(age[rows], fresh)) & ~np.isnan(
+                theirs[rows]
+            )
+            own, rows = rows[reports], rows[~reports]
+            now, then = (
+                donor.intercept + donor.slope * scale.forward(theirs[at])
+                for at in (own, np.maximum(own - age[own], 0))
+            )
+            # An older value of the donor would lengthen the history that a forecast needs.
+            was_fresh = self.age(donor.name)[np.maximum(own - age[own], 0)] <= 2
+            missed = gauge.scale.forward(known[own]) - np.where(was_fresh, then, now)
+            missed = np.nan_to_num(missed)
+            known[own] = gauge.scale.back(now + missed * (1 - age[own] / (longest + 1)))
+        return known
 
     def feature(self, feature: Feature) -> np.ndarray:
         # Lags of one sum come in a row, so remembering the last sum saves most of the work.

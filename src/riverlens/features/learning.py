@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from riverlens.features.ahead import ahead_features
 from riverlens.features.defaults import Defaults
 from riverlens.features.feature import Feature, Take, alone
 from riverlens.features.feature_set import FeatureSet
-from riverlens.features.gauge import Gauge, learn_gauge
+from riverlens.features.gauge import Gauge, learn_donors, learn_gauge
 from riverlens.features.known import Known
 from riverlens.features.melt import melt_features
 from riverlens.features.radar import detail_features, named_details
@@ -123,7 +124,11 @@ def _learn_gauges(study: Study, records: Records, training: pd.DataFrame) -> dic
                 "training period, so nothing can be learned about it. Remove it, or change [split]."
             )
         gauges[name] = learn_gauge(name, study, records, training[name])
-    return gauges
+    # The target is no donor, since a backup must not see it.
+    rivers = {n: g for n, g in gauges.items() if g.kind in RIVER_KINDS and n != study.target.series}
+    return gauges | {
+        n: replace(g, donors=learn_donors(n, rivers, training)) for n, g in rivers.items()
+    }
 
 
 def _weigh_rain_gauges(
