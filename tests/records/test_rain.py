@@ -5,6 +5,7 @@ from records.helpers import NAN, assert_values, csv_of, read, reasons, study_of
 
 from riverlens.errors import InputError
 from riverlens.records import read_records
+from riverlens.workflow.checking import with_quality_notes
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -89,7 +90,8 @@ def test_only_its_neighbours_raise_doubt_about_a_silent_log_of_tips(folder):
     (folder / "b.csv").write_text(csv_of(rain2=storm, rain3=storm))
     assert "other gauges" not in reasons(read(None, "rain", step="1h"), "suspect")
     series = {"rain1": {"column": "rain"}, "rain2": {"file": "b.csv"}, "rain3": {"file": "b.csv"}}
-    records = read_records(study_of(series, step="1h"))
-    assert {note.series for note in records.notes if note.action == "suspect"} == {"rain1"}
-    assert "the other gauges caught 40 mm" in reasons(records, "suspect")
+    study = study_of(series, step="1h")
+    records = with_quality_notes(study, read_records(study))
+    assert {note.series for note in records.notes if note.action != "info"} == {"rain1"}
+    assert "the other gauges show that it rains" in reasons(records, "masked")
     assert records.values.rain1[records.values.rain2 > 0].tolist() == [0, 0, 0]

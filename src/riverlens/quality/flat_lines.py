@@ -19,9 +19,7 @@ _MARGIN, _TO_REJECT = 1.5, 2.0
 def _rests(name: str, around: Surroundings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows that repeat a reading, how often each does, and the movement missed until then."""
     readings, limits = around.readings[name], around.limits[name]
-    # A dry bed, a trickle or a shut gate may rest for ever.
-    is_flowing = np.abs(readings) > 10 * limits.resolution * limits.root
-    repeats = run_lengths((readings == shifted(readings, 1)) & is_flowing)
+    repeats = run_lengths((readings == shifted(readings, 1)) & (readings > limits.base))
     rows = np.flatnonzero(repeats)
     own, outside = around.expected(name)
     repeats, value = repeats[rows], readings[rows]

@@ -262,41 +262,45 @@ class _Leaps:
         return after, after
 
     def _after_fall(self, anchor: int, place: int, excess: float) -> tuple[int, int]:
-        verdicts, rows, span = (
-            self.verdicts,
-            self.rows,
-            slice(place, self._reach(place, self.longest)),
-        )
+        verdicts, rows = self.verdicts, self.rows
+        span = slice(place, self._reach(place, self.longest))
         heights, values, ages = self.heights[span], self.values[span], rows[span] - rows[place]
         drop = self.heights[anchor] - heights[0]
         is_gross, is_under = drop > _GROSS and excess > 1.3, heights < _UNDER_RANGE
         is_dead = np.logical_and.accumulate(values == values[0]) & (is_gross or values[0] == 0)
-        is_back = (np.diff(heights, prepend=np.inf) > drop / 2) | (
-            heights > heights[0] + drop * 0.8
-        )
+        # Once it has read under the river's bed, no flood makes it right: it must jump back.
+        is_proven = np.logical_or.accumulate(is_under)
+        is_back = np.diff(heights, prepend=np.inf) > drop * np.where(is_proven, 0.7, 0.5)
+        is_back |= (heights > heights[0] + 0.8 * drop) & ~is_proven
         is_back |= np.append(False, is_dead[:-1] & ~is_dead[1:] & (ages[:-1] > 0))
         back = _first(is_back & ~is_under)
-        is_wrong = is_under | (is_dead & is_gross) | ((is_dead | is_gross) & (ages < self.day))
+        is_wrong = is_proven | (is_dead & is_gross) | ((is_dead | is_gross) & (ages < self.day))
         end = max(min(back, _first(~is_wrong)), 1)
+
         fault = Fault.RANGE if is_under[0] and values[0] else Fault.DROP_OUT
-        verdicts.withhold(rows[place], Fault.FALL, State.SUSPECT)
-        if is_under[0] or (is_gross and values[0] == 0):
+        is_plain = is_under[0] or (is_gross and values[0] == 0)
+        if is_plain:
             verdicts.withhold(rows[place], fault)
+        else:
+            verdicts.withhold(rows[place], Fault.FALL, State.SUSPECT)
         # The mean of the step in which a logger dies is part river and part fault.
-        before = max(anchor - 1, 0)
-        was_tainted = self.moved[anchor] < -self.limits.noise - 3 * abs(self.moved[before])
-        if was_tainted and anchor == place - 1 and is_dead[0]:
+        usual = self.limits.noise + 3 * abs(self.moved[max(anchor - 1, 0)])
+        if is_plain and anchor == place - 1 and self.moved[anchor] < -usual:
             verdicts.reject(rows[anchor], rows[place], fault)
         lasting = rows[place + 1 : place + end]
         verdicts.withhold(lasting, Fault.DATUM)
-        verdicts.withhold(lasting[(is_dead | is_under)[1:end]], fault)
-        if end == back or place + end == len(rows):
+        verdicts.withhold(lasting[is_dead[1:end]], fault)
+        verdicts.withhold(lasting[(is_under & ~is_dead)[1:end]], Fault.RANGE)
+
+        if end == back or (end == 1 and self._fall(place, place + 1) > 1):
             verdicts.cause[rows[place]] = fault
             return anchor, place + end
         if is_gross:
             # The gauge may have a new datum. It is used again, but is no ground for an all-clear.
             until = min(back, _first(ages > 10 * self.day))
             verdicts.doubt(rows[place + end : place + until], Fault.DATUM)
+            verdicts.withhold(rows[place + end : place + back][is_proven[end:back]], Fault.DATUM)
+            end = max(back, end) if is_proven[:back].any() else end
         elif end == 1:
             verdicts.confirm(rows[place], rows[place + 1])
             return place, place + 1

@@ -33,6 +33,8 @@ class Limits:
         A movement in one step that is too small to matter.
     resolution
         The smallest difference between readings, in their unit.
+    base
+        The reading at or below which it may rest for ever: a dry bed, a trickle or a shut gate.
     weights
         Of `Surroundings.predictors`, in the expected size of a step's movement.
     rise
@@ -63,6 +65,7 @@ class Limits:
     root: bool = False
     noise: float = 0.0
     resolution: float = 0.0
+    base: float = 0.0
     weights: tuple[float, ...] = ()
     rise: float = 0.0
     fall: float = 0.0
@@ -82,9 +85,11 @@ class Limits:
             return replace(self, high=max(quantile(wet, 0.99), least))
         low, high = quantile(present, TAIL), quantile(present, 1 - TAIL)
         root = self.kind == "flow" and low >= 0
-        low, gaps = 0.0 if root else low, np.abs(np.diff(present))
-        high, resolution = high if high > low else low + 1, quantile(gaps[gaps > 0], 0.02)
-        return replace(self, low=low, high=high, root=root, resolution=resolution)
+        gaps = np.abs(np.diff(present))
+        resolution = quantile(gaps[gaps > 0], 0.02)
+        low, base = (0.0, max(low, 10 * resolution)) if root else (low, low)
+        high = high if high > low else low + 1
+        return replace(self, low=low, high=high, root=root, resolution=resolution, base=base)
 
     def height(self, readings: Values) -> Values:
         share = (readings - self.low) / (self.high - self.low)

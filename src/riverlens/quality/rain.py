@@ -10,8 +10,8 @@ from riverlens.quality.surroundings import Surroundings, mean_of
 from riverlens.quality.verdicts import Fault, State, Verdicts, run_lengths
 from riverlens.windows import shifted, window_max, window_sum
 
-# In heavy steps. Real cloudbursts reach the first, and hardly the second.
-_TO_REJECT, _WILD = 4.0, 7.0
+# In heavy steps: a burst that is rejected unless borne out, and one that is not used till then.
+_TO_REJECT, _WILD = 2.5, 7.0
 _LEAST_REST_MM, _DRIZZLE_MM, _LEAST_REPEATS = 20.0, 0.5, 8
 # A river that speeds up after so many dry hours does so for reasons other than rain.
 _LONGEST_LAG = 12 * HOUR
@@ -54,10 +54,11 @@ def check_bursts(name: str, around: Surroundings, verdicts: Verdicts) -> None:
 def _missed(name: str, around: Surroundings) -> tuple[np.ndarray, np.ndarray]:
     """What most other gauges caught in each step, and in the last day while this one was dry."""
     others = np.sort([np.full(around.count, np.nan), *around.other_rain(name)], axis=0)
-    middle = ((~np.isnan(others)).sum(axis=0) - 1).clip(min=0) // 2
+    witnesses = (~np.isnan(others)).sum(axis=0)
+    middle = (witnesses - 1).clip(min=0) // 2
     caught = np.nan_to_num(others[middle, np.arange(around.count)])
     # One wrong depth next door must not pass for a storm.
-    caught = np.minimum(caught, around.limits[name].high)
+    caught = np.minimum(caught, np.where(witnesses > 1, np.inf, around.limits[name].high))
     dry = np.minimum(run_lengths(around.readings[name] == 0), around.steps(DAY, 3))
     total, rows = np.cumsum(np.append(0, caught)), np.arange(1, around.count + 1)
     return caught, (total[rows] - total[rows - dry]).round(6)
@@ -70,7 +71,7 @@ def learn_rest(name: str, around: Surroundings) -> Limits:
     least = max(_LEAST_REST_MM, 1.5 * limits.high)
     repeats = _repeats(name, around)
     longest = quantile(repeats[repeats > 0].astype(float), 0.99)
-    rest = float(np.clip(2 * usual, least, 2 * least))
+    rest = float(np.clip(2 * usual, least, 1.5 * least))
     depths = around.readings[name]
     last = depths[(depths > 0) & (shifted(depths, -1) == 0)]
     sudden = max(quantile(last, 0.99), limits.high / 2)
@@ -85,8 +86,10 @@ def _repeats(name: str, around: Surroundings) -> np.ndarray:
 def check_standstill(name: str, around: Surroundings, verdicts: Verdicts) -> None:
     """Zeros in the midst of rain, and a depth that repeats, give way to the other gauges' mean."""
     limits, (caught, missed) = around.limits[name], _missed(name, around)
-    is_blocked = missed > limits.rest
-    verdicts.doubt(is_blocked, Fault.BLOCKED)
+    verdicts.doubt(missed > limits.rest, Fault.BLOCKED)
+    # A storm may well catch one gauge and miss another.
+    witnesses = sum(~np.isnan(depths) for depths in around.other_rain(name))
+    is_blocked = missed > limits.rest * np.where(witnesses > 1, 1, 3)
     verdicts.withhold(is_blocked & (caught > 0), Fault.BLOCKED)
     repeats = _repeats(name, around)
     verdicts.doubt(is_stuck := repeats >= limits.repeats, Fault.FROZEN)
@@ -123,11 +126,13 @@ def learn_response(river: str, around: Surroundings) -> Limits:
 
 
 def check_dry_rises(river: str, around: Surroundings, verdicts: dict[str, Verdicts]) -> None:
-    """A river that quickens with no rain to show for it casts doubt on the rain gauges."""
+    """A river that quickens with no rain to show for it casts doubt on the only rain gauge."""
     if lag := around.limits[river].lag:
         quickens, dry = _speeding_up(river, around)
         since = run_lengths(~(quickens & (dry >= lag)))
         is_doubted = since < np.minimum(dry, around.steps(_LONGEST_LAG))
+        # Two gauges are hardly blocked at once.
+        is_doubted &= sum(~np.isnan(depths) for depths in around.other_rain("")) == 1
         for name in verdicts.keys() & around.rain_gauges:
             own = is_doubted & (around.readings[name] == 0)
             verdicts[name].doubt(own, Fault.BLOCKED)
