@@ -185,7 +185,7 @@ class _Leaps:
         if anchor != place - 1:
             return False
         if verdicts.fault[rows[anchor]] in (Fault.FROZEN, Fault.CLIPPED):
-            start = anchor - int(np.argmax(self.values[anchor::-1] != self.values[anchor])) + 1
+            start = anchor - _first(self.values[anchor::-1] != self.values[anchor]) + 1
             verdicts.reject(rows[start + 1 : place], rows[place], Fault.FROZEN)
             return bool(max(self._rise(start, place), self._fall(start, place)) <= 1)
         leap = heights[place] - heights[anchor]

@@ -16,6 +16,7 @@ import pandas as pd
 from riverlens.clock import format_duration, parse_duration
 from riverlens.events import EventRule
 from riverlens.features import Feature, FeatureSet, Gauge, Scale
+from riverlens.features.gauge import Donor
 from riverlens.models.base import Model, Schema
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
@@ -32,9 +33,10 @@ from riverlens.study.model import kind_named
 # A model's own classes are in the `schema` of its kind, which its key "kind" names.
 SCHEMA: Schema = {
     FeatureSet: "gauges target rain features unrest=volatility simulates sequence window limits",
-    Limits: "kind delay is_witness is_radar low high root noise resolution weights rise fall "
-    "steep rest repeats response lag",
-    Gauge: "name kind unit place latency max_age scale highest forecasts radar band",
+    Limits: "kind delay is_witness is_radar low high root noise resolution base weights rise "
+    "fall steep rest repeats sudden response lag",
+    Gauge: "name kind unit place latency max_age scale highest forecasts radar band donors",
+    Donor: "name intercept slope",
     Scale: "floor span root",
     Feature: "sources take window lag scaled wetness half_wet snow_from detail",
     Detail: "key kind words unit place per_mm cutoffs",
