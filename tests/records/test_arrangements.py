@@ -36,6 +36,7 @@ def following_the_advice(text, **settings):
     [
         "Gauge zero\nvalid from;height\n01.01.2018;402,1\n01.01.2019;401,1\n\nDate;Flow\n",
         "Historique\nDate;Zéro\n01.06.2019;402,1\n\nDate;Débit\n",
+        "Period from;Height\n01.01.1990;402,1\n\nObserved on;Flow\n",
         "Nullpunkt:\n01.01.2019;402,1\nWerte:\n",
         "Ratings\nfrom;a;b\n01.01.2019;1,5;2,5\n01.06.2019;1,6;2,5\n[Data]\n",
     ],
@@ -147,11 +148,12 @@ def test_a_column_for_each_day_or_month(text):
         ([f"{hour} Uhr" for hour in range(1, 25)], "01:00"),
         ([f"{hour % 24:02}:00" for hour in range(1, 25)], "01:00"),
         ([f"{hour}-{hour + 1}" for hour in range(24)], "01:00"),
+        ([f"{hour % 12 or 12} {'AP'[hour // 12]}M" for hour in range(24)], "00:00"),
         ([f"{hour:02}00" for hour in range(0, 24, 2)], "00:00"),
         ([f"{hour:02}:00" for hour in range(0, 24, 6)], "00:00"),
         ([f"{hour // 2:02}:{hour % 2 * 30:02}" for hour in range(48)], "00:00"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_column_for_each_hour(labels, first):
     flows = np.arange(3 * len(labels)) + 0.5
@@ -159,6 +161,16 @@ def test_a_column_for_each_hour(labels, first):
     records = read(text)
     assert_values(records, flows)
     assert records.values.index[0] == utc(f"2020-01-01 {first}")
+
+
+def test_a_column_for_each_date():
+    text = pd.DataFrame({"A": FLOW[:20], "B": FLOW[:20] + 1}).rename_axis(columns="station").T
+    assert_values(following_the_advice(text.to_csv()), FLOW[:20])
+
+
+def test_days_without_headings_are_named():
+    with pytest.raises(InputError, match="column for each day or hour"):
+        read(by_month(("", "{0:%Y,%m}"), "{}", gap="-999").partition("\n")[2])
 
 
 @pytest.mark.parametrize(("label", "count"), [("rain_{}", 24), ("m{}", 31), ("{}", 24)])

@@ -31,6 +31,10 @@ def table(above="", time="time", name="value", values=(10, 20, 30), mark=";", en
         (table("TimeZone,-0300", mark=","), -3),
         (table("lat;lon;utc_offset_seconds;timezone\n1.5;2.5;3600;Europe/Paris\n"), 1),
         (table("Station;Datum;GMT\nA;20210701;-300\n"), -5),
+        (table("Alle Zeiten MEZ, ungeprüft"), 1),
+        (table("Pegel Au (UTC+1)"), 1),
+        (table("Heures TU"), 0),
+        (table(time="Tijd (MET/CET)"), 1),
         (table(time="Datum (MEZ)"), 1),
         (table(time="Zeit MESZ"), 2),
         (table(time="time_jst"), 9),
@@ -91,6 +95,11 @@ def test_the_study_settles_a_name_with_two_meanings(zone, hour):
         (table(name="Niederschlag (Zehntel mm)"), "rain", "mm", 1),
         (table(name="Rain (hundredths of an inch)"), "rain", "mm", 2.54),
         (table(name="Rain (24h total, inches)"), "rain", "mm", 254),
+        (table(name="rain_tenths_mm"), "rain", "mm", 1),
+        (table(name="Rain (in.)"), "rain", "mm", 254),
+        (table(name="Level, m (LGR S/N: 1)"), "level", "m", 10),
+        (table("Alle Werte in cm"), "level", "cm", 10),
+        (table("Unit: Fuß"), "level", "Fuß", 10),
         (table(name="Rain (mm/10)"), "rain", "mm", 1),
         (table("RR : précipitations (en 1/10 mm)", name="RR"), "rain", "mm", 1),
         (table("# N = Niederschlag in 0,1 mm", name="N"), "rain", "mm", 1),
@@ -114,7 +123,8 @@ def test_a_unit_above_the_table_goes_to_the_column_that_it_suits():
 @pytest.mark.parametrize(
     ("text", "kind"),
     [
-        (table("Unit: Fuß"), "level"),
+        (table("Unit: Zehntelgrad"), "temperature"),
+        (table(name="Rain (points)"), "rain"),
         (table(name="Rain (mm x 10)"), "rain"),
         (table("Unit: mm\nFactor: 10"), "rain"),
         (table(name="Rain (0.1 mm)", values=(0.3, 1.2, 0)), "rain"),
@@ -129,7 +139,7 @@ def test_a_unit_that_is_not_understood_is_asked_about(text, kind):
 @pytest.mark.parametrize(
     "above",
     [
-        "Fehlwert: -777",
+        "Fehlwerte: -888, -777",
         "# NoData value;-777,0",
         "Missing values are indicated by -777.",
         "-777 = missing",
@@ -184,10 +194,18 @@ def test_the_midnights_of_the_study_are_dates_in_any_zone(zone, spelling):
     assert in_utc.clock == as_dates.clock
 
 
-def test_daily_stamps_off_midnight_are_remarked_on():
-    assert 'stamp = "start"' in reasons(
-        read(csv_of("2021-03-01 23:00Z", "1D", flow=[1, 2, 3])), "suspect"
-    )
+def test_midnights_of_another_zone_are_asked_about():
+    text = csv_of("2021-03-01 23:00Z", "1D", flow=[1, 2, 3])
+    with pytest.raises(InputError, match=r'local midnight.* timezone = "\+01:00"'):
+        read(text)
+    assert read(text, stamp="end").values.index[0] == utc("2021-03-01 23:00")
+    mornings = read(csv_of("2021-03-01 09:00Z", "1D", flow=[1, 2, 3]))
+    assert 'stamp = "start"' in reasons(mornings, "info")
+
+
+def test_a_day_that_begins_in_the_morning():
+    text = "Daily totals for the 24 hours from 09:00 GMT\n" + csv_of(every="1D", rain=[1, 2, 3])
+    assert read(text, "rain", zone="+02:00").values.index[0] == utc("2021-03-02 09:00")
 
 
 def test_a_declared_day_keeps_its_zone(folder):
@@ -219,6 +237,20 @@ def test_a_counter_that_dips(values, rain):
     np.testing.assert_allclose(totals(values), rain)
 
 
+def test_a_total_read_daily_has_no_daily_resets():
+    text = csv_of(every="1D", total=[8, 7, 9])
+    assert_values(read(text, "rain", cumulative=True), [0, 1])
+
+
+def test_no_increment_depends_on_a_later_total():
+    random = np.random.default_rng(0)
+    values = random.choice([0, 0, 0, 0.2, 3], 120).cumsum().round(1)
+    values[random.choice(120, 12)] *= random.choice([0, 0.4, 0.9], 12)
+    whole = totals(values)
+    for count in range(10, 120, 7):
+        np.testing.assert_array_equal(part := totals(values[:count]), whole[: len(part)])
+
+
 def test_a_stated_reset_that_rain_hides():
     rain = totals([1, 1, 1, 2.5, 3], "2021-07-01 07:00", reset="09:00")
     np.testing.assert_allclose(rain, [0, 0, 2.5, 0.5])
@@ -246,6 +278,30 @@ def test_special_reports(name, minute, settings):
     rain = pd.concat([pd.Series([0, 1, 5, 2, 0, 0], routine), specials]).sort_index()
     text = rain.rename(name).rename_axis("time").to_csv()
     assert_values(read(text, "rain", step="1h", **settings), [0, 1, 5, 2, 0, 0])
+
+
+def test_readings_between_hourly_ones():
+    times = [
+        *pd.date_range("2021-07-01", periods=8, freq="h"),
+        "2021-07-01 01:20",
+        "2021-07-01 02:35",
+    ]
+    rain = pd.Series(
+        [0, 0, 4, 5, 0, 0, 0, 0, 2, 1], pd.to_datetime(times), name="rain"
+    ).sort_index()
+    with pytest.raises(InputError, match='Add reset = "hourly"'):
+        read(rain.rename_axis("time").to_csv(), "rain", step="1h")
+
+
+@pytest.mark.parametrize("count", [9, 201])
+def test_half_hours_that_end_at_ten_to_are_no_special_reports(count):
+    text = csv_of("2021-07-01 00:50", "30min", rain=np.ones(count + 1)).splitlines()
+    del text[4]
+    assert read("\n".join([*text, ""]), "rain").values["rain"].sum() == count
+
+
+def test_a_total_after_a_word_for_gathering():
+    assert_values(read(csv_of(every="1D", rain=[1, "Acum", 30, 2]), "rain"), [1, NAN, NAN, 2])
 
 
 @pytest.mark.parametrize("name", ["ob_day_cnt", "Days of accumulation", "Anzahl Tage"])

@@ -12,11 +12,10 @@ from riverlens.records.decimals import is_number
 from riverlens.records.headings import core, kind_in, plain
 from riverlens.records.request import Request, quoted
 from riverlens.records.table import Column, Table, as_text
-from riverlens.records.times.stamps import CLOCK, looks_like_time
 from riverlens.study import Kind
 
 _ID = re.compile(r"\d{4,}")
-_DECIMAL = re.compile(r"-?\d{1,4}[.,]\d+")
+DECIMAL = re.compile(r"-?\d{1,4}[.,]\d+")
 
 
 def headed(table: Table, pattern: re.Pattern[str]) -> list[int]:
@@ -51,6 +50,7 @@ def find_column(table: Table, wanted: int | str, request: Request, setting: str)
         raise request.refusal(fault, f"{setting} = {found[0] + 1} (or another)")
     if not found:
         advice = suggest(str(wanted), filter(None, table.names))
+        advice += unheaded_hint(table)
         if not str(wanted).isascii():
             advice += ' If its letters look wrong, add a line like encoding = "cp1251".'
         raise InputError(
@@ -60,13 +60,22 @@ def find_column(table: Table, wanted: int | str, request: Request, setting: str)
     return found[0]
 
 
+def unheaded_hint(table: Table) -> str:
+    if any(table.names) or len(table.columns) < 25:
+        return ""
+    return (
+        " A column for each day or hour is read only under a row of headings, like "
+        '"year,month,1,2,...,31" or "date,1h,2h,...,24h".'
+    )
+
+
 def key_columns(table: Table) -> list[int]:
     """The columns that tell the series of a long table apart."""
     if table.keys:
         return list(table.keys)
     named = headed(table, headings.STATION) + headed(table, headings.PARAMETER)
     # A column headed "gauge" may as well hold readings.
-    return [n for n in named if not any(map(_DECIMAL.fullmatch, table.sample(n)))]
+    return [n for n in named if not any(map(DECIMAL.fullmatch, table.sample(n)))]
 
 
 def value_columns(table: Table, time_columns: Collection[int]) -> list[int]:
@@ -221,51 +230,3 @@ def _rows_with(table: Table, columns: list[int], value: str) -> np.ndarray:
         f"{table.source} has no rows of station {quoted(value)}. "
         + (suggest(value, filter(None, known)) or "Name its column: station = { heading = value }.")
     )
-
-
-def refuse_mixed_series(table: Table, rows: np.ndarray, values: int, request: Request) -> None:
-    """Readings of several stations or parameters must not pass for one series."""
-    for column in key_columns(table):
-        keys = table.distinct(column, rows)
-        if len(keys) > 1 and column != values:
-            fault = f"{table.place(column)} has rows of {', '.join(map(quoted, keys[:8]))}."
-            if request.settings.station is None:
-                raise request.refusal(fault, f"station = {quoted(keys[0])} (or another)")
-            pair = f"{quoted(table.names[column])} = {quoted(keys[0])}"
-            raise request.refusal(fault, f"station = {{ {pair}, ... }}, naming each such column,")
-
-
-def refuse_repeated_times(
-    table: Table, timed: pd.Series, times: Collection[int], values: int, request: Request
-) -> None:
-    """Name the column that tells apart rows with one time and different values, if there is one.
-
-    `timed` has the instants of the rows with a reading, by position.
-    """
-    is_common = timed.duplicated().mean() > 0.3
-    others = set(table.cells.columns[:60]) - {values, *times, *headed(table, headings.FLAG)}
-    for n in dict.fromkeys([*key_columns(table), *sorted(others)]):
-        cells, name = as_text(table.cells[n].iloc[timed.index]), table.names[n]
-        pairs = pd.DataFrame({0: timed.to_numpy(), 1: cells.to_numpy()})
-        if pairs.duplicated().mean() > 0.02 or headings.MADE.search(plain(name)):
-            continue
-        keys, label = list(cells.unique()), quoted(name) if name else n + 1
-        fault = f"{table.source} repeats its times, and column {label} tells those rows apart."
-        is_varied = len(keys) > len(cells) / 2
-        is_time = looks_like_time(keys[0]) or (is_varied and headings.COMPACT_DATE.match(keys[0]))
-        if is_common and is_time:
-            raise request.refusal(fault, f"time_column = {label}")
-        if is_common and _are_times_of_day(keys):
-            raise request.refusal(fault, f"time_column = {[part + 1 for part in (*times, n)]}")
-        # Two stations may overlap for a few rows only, but each has many.
-        if (is_common or cells.value_counts().min() > 3) and not (
-            is_varied or is_time or any(map(_DECIMAL.fullmatch, keys))
-        ):
-            more = ", ..." if request.settings.station else ""
-            line = f"station = {{ {label} = {quoted(keys[0])}{more} }} (or another)"
-            raise request.refusal(fault, line)
-
-
-def _are_times_of_day(keys: list[str]) -> bool:
-    hours = {int(key) for key in keys if key.isdecimal()}
-    return all(map(CLOCK.fullmatch, keys)) or (len(hours) > 3 and max(hours) in (18, 21, 23, 24))

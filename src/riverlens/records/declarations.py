@@ -5,7 +5,7 @@ about and never replaced by a default.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -48,8 +48,17 @@ _DAY_BEFORE = re.compile(
     r"\b(\d\d?)(?:[.:]00| ?am| ?h| uhr| utc)\D{0,25}"
     r"(?:preceding|previous|day before|voorafgaande|vortag|veille|anterior)"
 )
-_STATES_ZONE = re.compile(rf"(?:\b(in|en|em)|\b(?:are|is|sind)|[:=(\[]) ?(?={ZONE.pattern})")
-_ABOUT_TIMES = re.compile(r"(?i)time(?! ?series)|date|zeit|heure|hora|\bora|tijd")
+_DAY_AFTER = re.compile(
+    r"(?m)^(?!.*(?:\d{4}|ending|on the date))(?=.*(?:\bday|daily|24 ?h|tages|jour|diari)).*?"
+    r"\b(?:from|starting|beginning|ab|von|de) (?:at )?(\d\d?)(?:[.:]00| ?am\b| ?h\b| uhr) ?"
+)
+_TIMES = (
+    r"(?i:times?(?! ?series)|stamps?|dates?|zeit(?:en|angaben)?|heures?|horas?|\bora|tijd(?:en)?)"
+)
+_BEFORE_A_ZONE = re.compile(
+    rf"(?:\b(?:in|en|em) |{_TIMES}(?: |.*(?:\b(?:are|is|sind)|[:=(\[]) ?))$"
+)
+_VALUES = re.compile(r"\b(?:values|werte|angaben|valeurs|valores|waarden) (?:are )?[ie]n ")
 
 
 def describe(table: Table) -> Table:
@@ -85,22 +94,26 @@ def stated_facts(preamble: Sequence[Sequence[str]]) -> Iterator[tuple[str, str, 
         title = cells[0] if len(cells) == 1 and not pairs else title
 
 
-def _numbers(texts: Iterator[str]) -> tuple[float, ...]:
-    found = (re.match(_NUMBER, text) for text in texts)
+def _numbers(texts: Iterable[str]) -> tuple[float, ...]:
+    listed = (
+        code for text in texts if re.match(_NUMBER, text) for code in re.findall(_NUMBER, text)
+    )
     # "Missing values: 12" counts them.
-    codes = (float(n[0].replace(",", ".")) for n in found if n and re.match("-|999", n[0]))
-    return tuple(codes)
+    return tuple(float(code.replace(",", ".")) for code in listed if re.match("-|999", code))
 
 
 def _in_prose(text: str) -> Conventions:
     """Codes, and what a stamp stands for, as a sentence gives them."""
     lower = text.lower()
     missing = _numbers(a or b for a, b in _MISSING_WORDS.findall(lower))
-    said = Conventions(missing=missing, zero=_numbers(iter(_TRACE_WORDS.findall(lower))))
+    said = Conventions(missing=missing, zero=_numbers(_TRACE_WORDS.findall(lower)))
     if (day := _DAY_BEFORE.search(lower)) and int(day[1]) < 24:
         zone = ZONE.search(text, day.start())
         hours = int(day[1]) * 3600
         return replace(said, stamp="end", day_start=hours, timezone=zone[0] if zone else None)
+    if (day := _DAY_AFTER.search(lower)) and int(day[1]) < 24:
+        zone = ZONE.match(text, day.end())
+        return replace(said, day_start=int(day[1]) * 3600, timezone=zone[0] if zone else None)
     return replace(said, stamp="start") if _STARTS.search(plain(text)) else said
 
 
@@ -135,7 +148,7 @@ def _with_units(
             stated.setdefault("", []).append(unit)
     for line in () if stated else lines:  # A title, such as "Discharge in l/s".
         unit = None if re.search(r"[:=,] *-?[\d.,]+$", line) else unit_in_words(line)
-        if unit and fits(unit, kind_in(line)):
+        if unit and (fits(unit, kind_in(line)) or _VALUES.search(line.lower())):
             stated.setdefault("", []).append(unit)
     factors = [v for key, v, _ in facts if _FACTOR_KEY.fullmatch(plain(key)) and v[0].isdigit()]
 
@@ -177,9 +190,12 @@ def _zone(facts: list[tuple[str, str, str]], lines: list[str]) -> str | None:
     stated = [value for _, value in sorted(keyed, key=lambda fact: "offset" not in fact[0])]
     for line in lines:
         is_dated = re.search(r"\d:\d\d", ZONE.sub("", line)) or headings.MADE.search(plain(line))
-        found = None if is_dated else _STATES_ZONE.search(line)
-        if found and (found[1] or _ABOUT_TIMES.search(line)):
-            stated.append(line[found.end() :])
+        for found in () if is_dated else ZONE.finditer(line):
+            before, rest = line[: found.start()], line[found.start() :]
+            is_plain = re.search(r"[-+] ?\d", found[0]) or f"({found[0]})" in line
+            if is_plain or _BEFORE_A_ZONE.search(before):
+                stated.append(rest)
+                break
     if "-BEGIN HEADER-" in lines and stated[:1] == ["LST"]:  # NASA POWER's local solar time.
         east = re.search(rf"(?i)longitude +({_NUMBER})", " ".join(lines))
         return fixed_zone(round(float(east[1].replace(",", ".")) / 15)) if east else "solar"
@@ -213,7 +229,7 @@ def _with_row_facts(table: Table) -> Table:
         *((n, lambda text: Column("", timezone=text or None)) for n in zones[:1]),
         *((n, _stamp) for n in headed(table, _STAMP_KEY)),
         *(
-            (n, lambda text: Column("", missing=_numbers(iter(text.split("/")))))
+            (n, lambda text: Column("", missing=_numbers([text])))
             for n in headed(table, _MISSING_KEY)
         ),
     ]

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import TypeVar
 
 from riverlens.errors import InputError
@@ -16,7 +16,7 @@ from riverlens.records.units import is_unit
 
 OPENING_ROWS = 1000
 _MOST_HEADER_ROWS = 8
-_MOST_DATED_NOTES = 50
+_MOST_DATED_NOTES = 40
 
 Row = Sequence[str]
 Item = TypeVar("Item")
@@ -97,7 +97,7 @@ def _states_a_fact(row: Row) -> bool:
     """Whether a row is like "Unit:; m" or "data, last, 2020-01-12", and so no row of headings."""
     is_pair = row[0].endswith(":") and not all(cell.endswith(":") for cell in row if cell)
     is_headed = any(names_time(cell) for cell in row if cell != "data")  # Italian, but English too.
-    return (is_pair or any(map(looks_like_time, row))) and not is_headed
+    return (is_pair or 0 < sum(map(looks_like_time, row)) < 3) and not is_headed
 
 
 def _is_label(row: Row) -> bool:
@@ -138,9 +138,8 @@ def _first_data_row(rows: Sequence[Row], source: str) -> int:
             first = number
         elif any(rows[number]):
             break
-    return _past_dated_notes(
-        rows, [n for n in range(first, len(rows)) if is_anchored(rows[n])] or [first], anchor
-    )
+    dated = (n for n in range(first, len(rows)) if is_anchored(rows[n]))
+    return _past_dated_notes(rows, list(islice(dated, 2 * _MOST_DATED_NOTES)) or [first], anchor)
 
 
 def _past_dated_notes(rows: Sequence[Row], dated: list[int], anchor: int) -> int:
@@ -163,6 +162,7 @@ def _past_dated_notes(rows: Sequence[Row], dated: list[int], anchor: int) -> int
         if any(map(names_time, own)):  # Only a new table may follow what is headed like one.
             starts = is_timed or (_is_label(between[-1]) and own != set(rows[0]) - {""} and differs)
         else:
-            starts = is_timed or _is_label(between[-1]) or (differs and bool(own))
+            is_apart = len(between) < after - before - 1 and _name_count(between[-1]) > 1
+            starts = is_timed or _is_label(between[-1]) or ((differs or is_apart) and bool(own))
         first = after if starts else first
     return first

@@ -58,14 +58,14 @@ PERIOD = re.compile(
     r"(?=.*(?:period|accum|acum|cumul|\bcnt|count|number of|\bno of|\bnb|anzahl))"
     r".*\b(?:days?|hours?|tage|jours|dias)\b.*"
 )
-_UNIT = r"units?(?: ?(?:of measure(?:ment)?|symbol|name|code))?|uom|(?:mass|mess)?einheit"
+_UNIT = r"units?(?: ?of measure(?:ment)?)?|uom|(?:mass|mess|parameter)?einheit"
 _UNIT += r"|(?:unidade?|unite|unita)s?(?: d[ei] \w+)?|eenheid|enhet|jednostka"
-UNIT = re.compile(rf"(?:(.*) )?(?:{_UNIT})")
+UNIT = re.compile(rf"(?:(.*) )?(?:{_UNIT})(?: ?(?:symbol|name|code))?")
 ZONE = re.compile(
     r"(?:\w+ )?(?:time ?zone|zeitzone|tijdzone)(?: \w+)?|tz(?: cd| name| offset)?|gmt|time standard"
     r"|(?:utc|gmt) ?offset(?: \w+)?|fuseau(?: horaire)?|(?:zona|[fh]uso) h?orari[ao]|zeitbezug"
 )
-START = re.compile(r"\b(?:start\w*|begin\w*|from|von|debut|inicio)\b")
+START = re.compile(r"\b(?:start\w*|begin\w*|from|von|anfang|debut|inicio|desde|fran)\b")
 COUNTER = re.compile("record|no|nr|n|index|row|id|eor|unnamed 0|")
 
 _KINDS: dict[Kind, str] = {
@@ -86,11 +86,15 @@ _MEASURES = {
     "temperature": ("temperature",),
     "soil_moisture": ("share",),
 }
+_FACTORS = (1, 0.1, 0.01, 0.001)
 _BESIDE_A_UNIT = re.compile(
     r"(?i)^(?:in|en|em) +(?=\S)|\b(?:\d+ ?(?:h|hr|hour|min)|total|sum|mean|daily|hourly)\b(?!$)|"
     r" (?:\d+ ?(?:h|hr|hour|min)|total|sum|mean|daily|hourly)$"
 )
-_UNIT_WORD = re.compile(r"(?i)(?<![a-z])(?:[cm]m|mill?im\w+|inch\w*|m[3³]|cfs|l/\w+)(?![a-z])")
+_UNIT_WORD = re.compile(
+    r"(?i)(?<![a-z])(?:[cm]m|mill?im\w+|inch\w*|points|m[3³]|k?cfs|mgd|gpm|[a-z]+/(?:s|min|h|d))"
+    r"(?![a-z])"
+)
 
 
 @lru_cache(maxsize=20_000)
@@ -103,11 +107,11 @@ def plain(heading: str) -> str:
 
 def _stated_unit(text: str) -> str | None:
     """The unit in a bracket, or the bracket itself if it seems to be one that is not understood."""
-    pieces = [text.strip(), *re.split(r"[;,] ", text)]
+    pieces = [text.strip(" ."), *re.split(r"[;,] ", text)]
     for piece in (*pieces, *(_BESIDE_A_UNIT.sub("", piece).strip() for piece in pieces)):
         size, unit = split_factor(piece)
         # "2 m" is a sensor's height, and "0.2 mm" the size of its bucket.
-        if is_unit(unit) and (size in (1, 0.1, 0.01, 0.001) or measure_of(unit) == "flow"):
+        if is_unit(unit) and (size in _FACTORS or measure_of(unit) == "flow"):
             return piece
         if is_unit(unit):
             return None
@@ -136,12 +140,15 @@ def split_unit(heading: str) -> tuple[str, str | None]:
         # The "0.1 m" of a soil temperature is its depth.
         if not measure_of(split_factor(unit)[1]) or fits(unit, kind_in(words) or "other"):
             return words, unit
-    scaled = re.fullmatch(r"(.+)[ _](0[.,]0?1 ?(?:mm|in))", heading)
-    ending = scaled[2] if scaled else re.split("[ _,]", heading)[-1]
-    words = heading[: -len(ending) - 1]
-    # A lone letter is more often a gauge's name, as in rain_m, than a unit.
-    is_one = scaled or (len(ending) > 1 and is_unit(ending))
-    return (words, ending) if words and is_one else (heading, None)
+    bare = _BRACKETED.sub("", heading).strip()
+    for gap in list(re.finditer("[ _,]+", bare))[-4:]:
+        words, ending = bare[: gap.start()], bare[gap.end() :].replace("_", " ")
+        size, unit = split_factor(ending)
+        # A lone letter is more often a gauge's name, as in rain_m, than a unit.
+        is_name = (len(ending) == 1 and gap[0] != ", ") or ending.startswith("1 ")
+        if words and is_unit(unit) and size in _FACTORS and not is_name:
+            return words, ending
+    return heading, None
 
 
 def unit_of(heading: str) -> str | None:

@@ -98,7 +98,7 @@ class Table:
     bad_flags: frozenset[str] = frozenset()
     doubtful_flags: frozenset[str] = frozenset()
     depends_on: tuple[str, ...] = ()  # Settings that shaped it, beside those for opening any file.
-    # Work on the times, which all of a file's series share, by the settings that it depends on.
+    # Work that all of a file's series share, by the settings that it depends on.
     shared: dict[object, Any] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -156,11 +156,13 @@ class Table:
 
     def sample(self, column: int, count: int = 40) -> list[str]:
         """Some of a column's first cells that are not blank."""
-        for rows in (2 * count, len(self.cells)):
-            text = as_text(self.cells[column].iloc[:rows])
-            if len(filled := text[text != ""]) >= count:
-                break
-        return list(filled.iloc[:count])
+        if (key := ("sample", column, count)) not in self.shared:
+            for rows in (2 * count, len(self.cells)):
+                text = as_text(self.cells[column].iloc[:rows])
+                if len(filled := text[text != ""]) >= count:
+                    break
+            self.shared[key] = filled.iloc[:count].tolist()
+        return self.shared[key]
 
 
 def at(column: Cells, positions: np.ndarray) -> Cells:

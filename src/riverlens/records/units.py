@@ -71,8 +71,8 @@ _FACTOR = re.compile(
     r"|(?P<tenth>tenths?|zehntel|tienden?|dixi[eè]mes?|d[eé]cim[aoi]s?)\b|(?P<hundredth>hundredths?))"
     r"[ *]*(?:(?:of|de|di|van) (?:an? )?)?(?P<unit>[^\d\s/.,].*)"
 )
-# pint evaluates arithmetic, so it is given only names with small powers.
-_SIMPLE = re.compile(r"[A-Za-z_]+[23]?(?:[/ *][A-Za-z_]+[23]?){0,3}")
+# pint evaluates arithmetic, so it gets only names with small powers. Its point is a printer's.
+_SIMPLE = re.compile(r"(?!points?\b)[A-Za-z_]+[23]?(?:[/ *][A-Za-z_]+[23]?){0,3}")
 
 
 @lru_cache(maxsize=10_000)

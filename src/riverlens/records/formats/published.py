@@ -14,6 +14,8 @@ from riverlens.study import Kind
 
 _HOUR = 3600
 _UNKNOWN = Column("")
+# The Environment Agency stamps a day's value with the 09:00 at which that day begins.
+_WATER_DAY = Conventions(timezone="UTC", stamp="start", period=24 * _HOUR, day_start=9 * _HOUR)
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,20 @@ class _Layout:
     parameters: Mapping[str, Callable[[str], Column]] = field(default_factory=dict)
     bad_flags: frozenset[str] = frozenset()
     doubtful_flags: frozenset[str] = frozenset()
-    only_daily: bool = False
+    suits: Callable[[Table], bool] = lambda _: True
+
+
+def _places(table: Table) -> dict[str, int]:
+    return {name.lstrip("# "): n for n, name in reversed(list(enumerate(table.names)))}
+
+
+def _is_daily(table: Table) -> bool:
+    return not shows_time_of_day(table.sample(_places(table)["date"]))
+
+
+def _has_water_days(table: Table) -> bool:
+    stamps = table.sample(_places(table)["dateTime"])
+    return "measure" not in table.names and all("09:00" in stamp[10:16] for stamp in stamps)
 
 
 def _among(known: Mapping[str, Column]) -> Callable[[str], Column]:
@@ -46,9 +61,7 @@ def _environment_agency(measure: str) -> Column:
         return Column("", timezone="UTC")
     kinds: dict[str, Kind] = {"flow": "flow", "level": "level", "rainfall": "rain"}
     column = Column("", kind=kinds[parts[1]], unit=parts[4].replace("_", "/"), timezone="UTC")
-    if parts[3] == "86400" and parts[2] != "i":  # A water day is stamped with its first 09:00.
-        return replace(column, stamp="start", period=24 * _HOUR, day_start=9 * _HOUR)
-    return column
+    return column.over(_WATER_DAY) if parts[3] == "86400" and parts[2] != "i" else column
 
 
 def _hubeau(quantity: str) -> Column:
@@ -75,8 +88,8 @@ _CAMELS_GB = (
     Column("temperature_chess", unit="°C"),
 )
 _LAYOUTS = (
-    _Layout("date,discharge_spec,precipitation", _CAMELS_GB, only_daily=True),
-    _Layout("date,discharge_spec,precipitation_haduk", _CAMELS_GB, only_daily=True),
+    _Layout("date,discharge_spec,precipitation", _CAMELS_GB, suits=_is_daily),
+    _Layout("date,discharge_spec,precipitation_haduk", _CAMELS_GB, suits=_is_daily),
     _Layout(  # Caravan
         "date,streamflow,total_precipitation_sum",
         (
@@ -84,7 +97,7 @@ _LAYOUTS = (
             Column("total_precipitation_sum", unit="mm", kind="rain"),
             Column("temperature_2m_mean", unit="°C", kind="temperature"),
         ),
-        only_daily=True,
+        suits=_is_daily,
     ),
     _Layout(  # USGS's OGC API
         "parameter_code,time,value",
@@ -104,6 +117,7 @@ _LAYOUTS = (
     ),
     _Layout("measure,dateTime,value", values="value", parameters={"measure": _environment_agency}),
     _Layout("measure,date,value", values="value", parameters={"measure": _environment_agency}),
+    _Layout("dateTime,date,value,completeness", conventions=_WATER_DAY, suits=_has_water_days),
     *(
         _Layout(
             f"date_obs{end},resultat_obs{end}",
@@ -174,15 +188,13 @@ _IMGW = (
 
 
 def describe(table: Table) -> Table:
-    places = {name.lstrip("# "): n for n, name in reversed(list(enumerate(table.names)))}
+    places = _places(table)
     if "Qual" in places:
         return _hydstra(table)
     if len(table.columns) == len(_IMGW) and not any(table.names):
         return _imgw(table)
     for layout in _LAYOUTS:
-        if set(layout.headings.split(",")) <= set(places) and not (
-            layout.only_daily and shows_time_of_day(table.sample(places["date"]))
-        ):
+        if set(layout.headings.split(",")) <= set(places) and layout.suits(table):
             table = _apply(layout, table, places)
     return table
 

@@ -29,7 +29,10 @@ _NUMBERED = re.compile(
     r"(?P<before>\D*)(?:\d\d?(?:[:.]\d\d)?h? ?- ?)?(?P<number>\d\d?)"
     r"(?:[:.h]?(?P<minute>[0-5]\d)(?::00)?)?(?P<after>\D*)"
 )
-_HOUR_WORDS = re.compile(r"\b(?:h+|hr|hour|uhr|std|stunde|hora|heure|ora|uur|[ap]m)\b|[時时시]")
+_HOUR_WORDS = re.compile(r"\b(?:h+|hr|hour|uhr|std|stunde|hora|heure|ora|uur)\b|[時时시]")
+_FROM_MIDNIGHT = (
+    'its columns begin at 00:00; if each holds the total or mean from then on, add stamp = "start"'
+)
 _DAY = np.timedelta64(1, "D")
 
 Group = dict[int, int]  # Columns, by the day or the month, or by the minute of the day.
@@ -39,6 +42,8 @@ def stack(table: Table, request: Request) -> Table:
     """The table with one column of times, if its headings count through a month, day or year."""
     if table.time_columns:
         return table
+    if len(dated := [n for n, name in enumerate(table.names) if looks_like_time(name)]) > 2:
+        return _stack_dates(table, dated, request)
     days, minutes, months = _groups(table)
     if not (groups := days or minutes or months):
         return table
@@ -53,6 +58,9 @@ def stack(table: Table, request: Request) -> Table:
         return _stacked(table, rest, groups, np.where(in_month, times, np.datetime64("NaT", "s")))
     if minutes and not days and (dates := _days_of_rows(rest, request)) is not None:
         stacked = _stacked(table, rest, groups, dates[:, None] + numbers.astype("timedelta64[m]"))
+        if numbers[0] == 0:
+            columns = tuple(replace(column, remark=_FROM_MIDNIGHT) for column in stacked.columns)
+            stacked = replace(stacked, columns=columns)
         is_bare = all(table.names[n].isdigit() for n in spread)
         return replace(stacked, as_written=table if is_bare else None)
     parts = part_columns(rest, range(len(others)))
@@ -72,13 +80,16 @@ def _groups(table: Table) -> tuple[dict[str, Group], ...]:
     for n, name in enumerate(table.names):
         if found := _NUMBERED.fullmatch(name):
             words, number = f"{found['before']} {found['after']}".strip(" _"), int(found["number"])
-            if found["minute"]:
+            if half := re.fullmatch(r"(?i) ?([ap])\.?m\.?", found["after"]):
+                hour = number % 12 + 12 * (half[1] in "pP")
+                clocks[found["before"]].setdefault(hour * 60 + int(found["minute"] or 0), n)
+            elif found["minute"]:
                 clocks[words].setdefault(number * 60 + int(found["minute"]), n)
             else:
                 numbered[words].setdefault(number, n)
         elif month := month_named(name):
             months.setdefault(month, n)
-    days = {w: g for w, g in numbered.items() if sorted(g) == list(range(1, 32))}
+    days = {w: g for w, g in numbered.items() if 27 < len(g) == max(g) < 32 and min(g) == 1}
     for words, group in numbered.items():
         # Without a word for hours, rain_1 to rain_24 are as many gauges.
         is_hour = _HOUR_WORDS.search(plain(words)) or not re.search("[A-Za-z]", words)
@@ -94,6 +105,21 @@ def _groups(table: Table) -> tuple[dict[str, Group], ...]:
         ):
             minutes[words] = group
     return days, minutes, {"": months} if len(months) == 12 else {}
+
+
+def _stack_dates(table: Table, dated: list[int], request: Request) -> Table:
+    """A row for each station, under headings that are whole dates."""
+    try:
+        names = pd.Series([table.names[n] for n in dated], dtype="str")
+        stamps = parse_stamps(names, request.settings.time_format)
+    except AmbiguousOrderError:
+        fault = f"{table.source}: the dates that head its columns may have day or month first."
+        raise request.refusal(fault, 'time_format = "%d/%m/%Y" (or "%m/%d/%Y")') from None
+    if stamps.offsets is not None:
+        raise InputError(f"{table.source} has a column for each time. Give it a row for each.")
+    rest = _only(table, [n for n in range(len(table.columns)) if n not in dated])
+    times = np.broadcast_to(stamps.wall, (len(table.cells), len(dated)))
+    return _stacked(table, rest, {"": dict(enumerate(dated))}, times)
 
 
 def _only(table: Table, columns: list[int]) -> Table:

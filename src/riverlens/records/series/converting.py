@@ -22,6 +22,7 @@ from riverlens.records.units import (
     split_factor,
     standard_spelling,
 )
+from riverlens.study.series import RIVER_KINDS
 
 _USUAL_UNITS = {"flow": "m3/s", "level": "m", "rain": "mm", "temperature": "°C"}
 
@@ -85,7 +86,8 @@ def _refuse_unclear_unit(stated: str, table: Table, column: int, request: Reques
     if request.settings.kind == "rain":
         with suppress(InputError):
             stated = rain_scale(stated) and base.partition("/")[0]
-    if not known_unit(stated):
+    is_label = request.settings.kind in RIVER_KINDS and not re.search(r"\d\d| or |factor", stated)
+    if not (known_unit(stated) or is_label):  # A river may be forecast in a unit of any name.
         fault = f"{table.place(column)} is in {quoted(stated)}, which is not understood."
         raise request.refusal(fault, f'the unit of its numbers, like unit = "{example}",')
     is_resolution = size < 1 and not table.columns[column].kind

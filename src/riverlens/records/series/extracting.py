@@ -9,7 +9,7 @@ import pandas as pd
 from riverlens.clock import duration_words
 from riverlens.errors import InputError
 from riverlens.records.bundle import ConflictError, RowError
-from riverlens.records.columns import refuse_mixed_series, refuse_repeated_times, select
+from riverlens.records.columns import select
 from riverlens.records.decimals import parse_numbers
 from riverlens.records.readings import (
     Readings,
@@ -21,9 +21,11 @@ from riverlens.records.readings import (
 )
 from riverlens.records.request import SECONDS_A_DAY, Request, as_duration, quoted
 from riverlens.records.series import rain
+from riverlens.records.series.airports import routine_reports
 from riverlens.records.series.converting import naming_series, to_working_unit, unit_in_file
 from riverlens.records.series.joining import in_order, without_duplicates
 from riverlens.records.series.masking import mask_codes, mask_flagged, mask_impossible
+from riverlens.records.series.mixtures import refuse_mixed_series, refuse_repeated_times
 from riverlens.records.table import Table, as_text, at
 from riverlens.records.times.instants import Timing, time_rows
 from riverlens.records.times.time_columns import read_times
@@ -65,10 +67,10 @@ def extract(table: Table, request: Request) -> Readings:
     )
     readings = mask_flagged(mask_codes(readings, request), table, column, positions, request)
     if is_rain := request.settings.kind == "rain":
-        readings = rain.mask_gathered(readings, table, positions, request)
+        readings = rain.mask_gathered(readings, table, column, positions, request)
     unsorted, readings = readings, in_order(readings, request)
     logged = timing.instants
-    if is_rain and (routine := rain.routine_reports(readings, heading, request)) is not None:
+    if is_rain and (routine := routine_reports(readings, heading, request)) is not None:
         readings = readings.take(routine)
         logged, filled = readings.instants, np.ones(len(readings.instants), bool)
     if is_rain and rain.is_tip_log(readings, heading.name, request):

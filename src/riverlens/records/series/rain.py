@@ -6,24 +6,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import parse_zone
 from riverlens.records.columns import headed
-from riverlens.records.conventions import Restarts
 from riverlens.records.headings import PERIOD, plain
 from riverlens.records.readings import OPENING, Readings, gaps_before, is_irregular, most_common
-from riverlens.records.request import SECONDS_A_DAY, Request
+from riverlens.records.request import Request
 from riverlens.records.series.masking import mask
+from riverlens.records.series.totals import increments
 from riverlens.records.table import Column, Table, as_text
-from riverlens.records.times.zones import on_the_wall
 from riverlens.records.units import rain_scale
 
 _MOST_JUDGED = 200_000
-_HOUR = 3600
 _TRACE = r"t|tr\.?|traces?|traza|tracce|spur(?:en)?|sp|ip|inap\w*|< ?0[.,]\d+"
-_AIRPORT_HEADINGS = re.compile("p01[im]|hourly ?precip(?:itation)?|precip accum one hour.*")
-_SINCE = re.compile(r"(?:since|seit|depuis|desde|sinds) (?:las )?(\d\d?)")
-_USUAL_MM_AN_HOUR = 10  # What a total may well show at its first reading after a reset.
-_READINGS_OF_A_DIP = 3
+_GATHERING = r"acc?um\w*\.?|cumul\w*"  # In place of a reading that the next one includes.
 
 
 def counts_tips(heading: str) -> bool:
@@ -42,62 +36,19 @@ def is_trace(
 
 
 def mask_gathered(
-    readings: Readings, table: Table, positions: np.ndarray, request: Request
+    readings: Readings, table: Table, column: int, positions: np.ndarray, request: Request
 ) -> Readings:
-    """Without the totals that a column shows to have been gathered for longer than the others."""
-    for column in headed(table, PERIOD)[:1]:
-        periods = pd.to_numeric(as_text(table.cells[column].iloc[positions]), errors="coerce")
-        usual = (
-            1
-            if readings.dated and "hour" not in table.names[column].lower()
-            else most_common(periods[periods > 0].to_numpy()[:OPENING])[0]
-        )
-        is_longer = (periods.to_numpy() > max(usual, 1)) & (readings.values > 0)
-        return mask(readings, is_longer, "a total over several steps", request)
-    return readings
-
-
-def routine_reports(readings: Readings, heading: Column, request: Request) -> np.ndarray | None:
-    """Which readings are an airport's hourly reports, if special ones lie between them.
-
-    A special report holds the rain since the last routine one, which the next one holds too.
-    """
-    settings, instants = request.settings, readings.instants
-    if settings.reset != "hourly" and (
-        settings.tips or settings.cumulative is not None or settings.reset
-    ):
-        return None
-    opening = np.unique(instants[:OPENING][~np.isnan(readings.values[:OPENING])])
-    if readings.spacing == _HOUR or len(opening) < 3:
-        return None
-    phases = opening % _HOUR
-    is_named = settings.reset or _AIRPORT_HEADINGS.fullmatch(plain(heading.name))
-    # Between reports, some stations also send readings every five minutes.
-    off_five = phases[(phases % 300 != 0) & (phases > 45 * 60)]
-    is_frequent = is_named and len(off_five) > len(np.unique(opening // _HOUR)) / 2
-    phase, share = most_common(off_five if is_frequent else phases)
-    is_like = (
-        phase > 45 * 60
-        and share > 0.5
-        and (np.diff(opening[phases == phase]) == _HOUR).mean() > 0.5
-        if (phases == phase).sum() > 2
-        else False
-    )
-    if not (is_like or (is_named and (share > 0.5 or settings.reset))):
-        return None
-    routine = instants % _HOUR == phase
-    # A station may move its report to another minute.
-    lapsed = instants - np.maximum.accumulate(np.where(routine, instants, instants[0])) > 2 * _HOUR
-    routine |= (
-        lapsed
-        & np.isin(instants - _HOUR, instants)
-        & (instants % _HOUR > 45 * 60)
-        & np.isin(instants - 2 * _HOUR, instants)
-    )
-    if routine.all():
-        return None
-    request.note("info", "special reports, which the hour's total includes", instants[~routine])
-    return routine
+    """Without the totals that the file shows to have been gathered for longer than the others."""
+    gaps = np.flatnonzero(np.isnan(readings.values[:-1]))
+    is_longer = np.zeros(len(positions), bool)
+    if len(gaps):
+        cells = as_text(table.cells[column].iloc[positions[gaps]])
+        is_longer[gaps + 1] = cells.str.fullmatch(_GATHERING, case=False)
+    for n in headed(table, PERIOD)[:1]:
+        periods = pd.to_numeric(as_text(table.cells[n].iloc[positions]), errors="coerce").to_numpy()
+        in_days = readings.dated and "hour" not in table.names[n].lower()
+        is_longer |= periods > (1 if in_days else most_common(periods[periods > 0][:OPENING])[0])
+    return mask(readings, is_longer & (readings.values > 0), "a total over several steps", request)
 
 
 def is_tip_log(readings: Readings, heading: str, request: Request) -> bool:
@@ -133,7 +84,7 @@ def to_depths(
         raise request.refusal(f"{place} counts tips.", 'the size of one, like unit = "0.2 mm",')
     scale, period = rain_scale(unit or "mm")
     if _is_cumulative(readings, place, heading, request):
-        readings = _increments(readings.present(), heading, scale, zone, request)
+        readings = increments(readings.present(), heading, scale, zone, request)
     if period and readings.tips:
         raise request.refusal(f"{place} is a rate, but is logged like tips.", "tips = false")
     depths = readings.values if scale == 1 else readings.values * scale
@@ -161,83 +112,3 @@ def _is_cumulative(readings: Readings, place: str, heading: Column, request: Req
         fault = f"{place} rises and rests like a running total."
         raise request.refusal(fault, "cumulative = true (or false)")
     return False
-
-
-def _increments(
-    totals: Readings, heading: Column, scale: float, zone: str, request: Request
-) -> Readings:
-    """What was added since the last reading. A fall by half is a reset; a smaller one is noise."""
-    if not len(values := totals.values):
-        return totals
-    instants, before = totals.instants, np.r_[np.nan, values[:-1]]
-    hours = np.where(totals.steps > 0, totals.steps, _HOUR) / _HOUR
-    usual = _USUAL_MM_AN_HOUR / scale * np.sqrt(hours)
-    fell = (values <= before / 2) & (before > 0)
-    due = _due_resets(
-        totals, fell, usual, heading, on_the_wall(instants, parse_zone(zone)), request
-    )
-    reset = fell | due
-    rebound = _rebounds(values, fell & ~due, reset, usual)
-    highest = pd.Series(values).groupby(reset.cumsum()).cummax().to_numpy()
-    # Rounding removes what subtracting two large totals leaves in the last digits.
-    added = np.where(reset, values, np.diff(highest, prepend=np.nan)).round(9)
-    most = np.fmax.accumulate(np.where(reset | rebound, 0, added))
-    unsound = rebound | (reset & ~due & (values > np.fmax(usual, most)))
-    request.note(
-        "info", "the running total starts again", instants[reset & ~unsound & (before > 0)]
-    )
-    request.note("masked", "the running total dips, or is back from a dip", instants[unsound])
-    reason = 'the running total sinks; taken as dry (if it starts again, add reset = "HH:MM")'
-    request.note("suspect", reason, instants[values < highest])
-    if totals.tips:
-        added[0] = 0
-        return replace(totals, values=np.where(unsound, 0, added))
-    late = gaps_before(instants) > 1.5 * totals.steps
-    reason = "the running total rose during a gap, at an unknown time"
-    request.note("masked", reason, instants[late & (added > 0)])
-    return replace(totals, values=np.where(late | unsound, np.nan, added))
-
-
-def _due_resets(
-    totals: Readings,
-    fell: np.ndarray,
-    usual: np.ndarray,
-    heading: Column,
-    wall: np.ndarray,
-    request: Request,
-) -> np.ndarray:
-    """The first readings after a daily reset, which rain can hide: as stated, or as seen before."""
-    values, before = totals.values, np.r_[np.nan, totals.values[:-1]]
-    stated = heading.restarts
-    if request.settings.reset:
-        hour, minute = map(int, request.settings.reset.split(":"))
-        stated = Restarts(hour * _HOUR + minute * 60)
-    since = _SINCE.search(plain(heading.name))
-    starts = (stated or Restarts(int(since[1]) * _HOUR if since else 0)).last_before(wall)
-    is_first = np.diff(starts, prepend=starts[0]) > 0
-    # Some loggers show the new day's total on the stroke, and others the old one's.
-    is_open = ~np.roll(fell, 1)
-    if stated:
-        return is_first & is_open
-    dropped = is_first & (values < 0.95 * before) & (values <= 3 * usual)
-    fell = fell | dropped
-    # Whether the total fell at this time of day on the last two days that show if it did.
-    verdicts = pd.Series(np.where(fell, 1, np.where((values == before) & (values > 0), 0, np.nan)))
-    minute = wall % SECONDS_A_DAY // 60
-    both = verdicts * verdicts.dropna().groupby(minute[verdicts.notna()]).shift(fill_value=0)
-    is_habit = both.groupby(minute).shift().groupby(minute).ffill().to_numpy() == 1
-    return dropped | (is_habit & is_open & (values != before))
-
-
-def _rebounds(
-    values: np.ndarray, falls: np.ndarray, resets: np.ndarray, usual: np.ndarray
-) -> np.ndarray:
-    """Where a total that fell leaps back to where it was, which no rain explains."""
-    count = np.arange(len(values))
-    last = np.maximum.accumulate(np.where(resets, count, 0))
-    # A dip may deepen before it ends.
-    first = np.maximum.accumulate(np.where(resets & ~np.roll(falls, 1), count, 0))
-    old, leap = values[first - 1], np.diff(values, prepend=np.nan)
-    is_back = falls[last] & (values >= old) & (leap >= old / 2)
-    is_soon = (count - last <= _READINGS_OF_A_DIP) & (values <= 1.25 * old) & (old > usual / 5)
-    return is_back & (is_soon | ((old > 3 * usual) & ((values <= 1.05 * old) | (leap > 5 * usual))))

@@ -21,14 +21,12 @@ from riverlens.records.request import SECONDS_A_DAY, Request, quoted, standard_o
 from riverlens.records.table import Column, Table, as_text, at
 from riverlens.records.times.stamps import Stamps
 from riverlens.records.times.time_columns import read_times, time_text, unreadable_time
-from riverlens.records.times.zone_names import zone_in, zone_named
+from riverlens.records.times.zone_names import fixed_zone, zone_in, zone_named
 from riverlens.records.times.zones import localize, on_the_wall
-from riverlens.study.series import RIVER_KINDS
 
 _JITTER_SECONDS = 5
 _DAILY_STAMPS = (
-    'each daily value counts as known at its stamp; if that begins its day, add stamp = "start", '
-    "or give the study the timezone in which it is midnight"
+    'each daily value counts as known at its stamp; if that begins its day, add stamp = "start"'
 )
 
 
@@ -57,6 +55,7 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
         declared.stamp,
         declared.day_start,
         settings.year_start,
+        settings.kind == "other",
         settings.time_column,
         settings.time_format,
         settings.timezone,
@@ -79,10 +78,7 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
     if timing.rounded:
         request.tell(f"stamps within {_JITTER_SECONDS} s of a whole minute were rounded to it")
     if timing.is_off_midnight and not stamp:
-        request.tell(
-            _DAILY_STAMPS,
-            "suspect" if settings.kind in RIVER_KINDS and timing.zone == "UTC" else "info",
-        )
+        request.tell(_DAILY_STAMPS)
     time_columns = read_times(table, request)[0]
     if (odd := timing.odd[table.is_filled(column, timing.odd)]).size:
         raise _odd_stamp(
@@ -125,25 +121,22 @@ def _locate(
     stamp, day_start = _stamp(table, declared, request), _day_start(declared, named, request)
     daily = usual_step(opening) >= SECONDS_A_DAY or not stamps.has_clock
     dated = daily and not (opening % SECONDS_A_DAY).any()
+    has_day = bool(request.settings.day_start or declared.day_start)
     ends_day = stamp == "end" and stamps.has_clock
-    if (
-        daily
-        and not dated
-        and not ends_day
-        and (zone != request.timezone or stamps.offsets is not None)
-    ):
+    has_offsets = stamps.offsets is not None and not np.isnan(stamps.offsets).all()
+    if daily and not (dated or ends_day) and (has_offsets or named or zone != request.timezone):
         # The study's midnights are dates in whichever zone they are written.
         local = _midnights_as_dates(instants, request.timezone)
         if dated := not (local[: len(opening)] % SECONDS_A_DAY).any():
             wall, day_start = local, int((request.settings.day_start or ZERO).total_seconds())
-    is_unclear = stated and not named and (stamps.offsets is None or np.isnan(stamps.offsets).all())
-    if is_unclear and not dated:
+        elif not stamp and (instants[:OPENING] == wall[:OPENING]).all() and (has_offsets or named):
+            _refuse_foreign_midnights(opening, table, request)
+    dated &= has_day or not ends_day
+    if stated and not (named or has_offsets or dated):
         raise request.refusal(
             f"{table.source} gives its time zone as {quoted(stated)}, which is not certain.",
             'timezone = "+01:00" (or "Europe/Madrid", or yours)',
         )
-    has_day = bool(request.settings.day_start or declared.day_start)
-    dated &= not (ends_day and not has_day)
     if dated:
         # Some services date a day from 09:00 to 09:00 by the morning on which it ends.
         by_end = has_day and stamp == "end" and (request.settings.stamp or declared.day_start)
@@ -151,13 +144,10 @@ def _locate(
         instants += 0 if by_end else SECONDS_A_DAY
     elif daily:  # A reading at 09:00 each day stays 24 hours from the last when clocks change.
         instants, skipped = localize(stamps, standard_time(parse_zone(zone)))
-    if stamp == "start" and not dated:
-        filled = table.is_filled(column, positions)
-        instants = (
-            instants + declared.period
-            if declared.period
-            else _interval_ends(instants, filled, request)
-        )
+    if stamp == "start" and not dated and declared.period:
+        instants = instants + declared.period
+    elif stamp == "start" and not dated:
+        instants = _interval_ends(instants, table.is_filled(column, positions), request)
     if shift:
         instants = instants + shift
 
@@ -214,6 +204,21 @@ def _day_start(declared: Column, declared_zone: str | None, request: Request) ->
     zone = settings.timezone or (declared.day_start and declared_zone) or request.timezone
     start = (declared.day_start or 0) if given is None else given
     return start - standard_offset(zone) + standard_offset(request.timezone)
+
+
+def _refuse_foreign_midnights(opening: np.ndarray, table: Table, request: Request) -> None:
+    """Gauges are read in the morning. At other hours, a stamp in UTC is some midnight."""
+    if len(opening) < 3:
+        return
+    hour, settings = int(opening[0]) % SECONDS_A_DAY / 3600, request.settings
+    zone = fixed_zone(24 - hour if hour > 12 else -hour)
+    is_midnight = hour % 0.5 == 0 and not 6 <= hour <= 12
+    if is_midnight and settings.kind != "other" and settings.issue_column is None:
+        raise InputError(
+            f"{table.source} has a value a day, stamped in UTC at what may be local midnight. If "
+            f'they are the days that begin then, set timezone = "{zone}" (or yours) at the top '
+            f'of the study. Else add stamp = "end" to [series.{request.name}].'
+        )
 
 
 def _midnights_as_dates(instants: np.ndarray, timezone: str) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from riverlens.errors import InputError
 from riverlens.records.bundle import RowError
-from riverlens.records.columns import find_column, headed
+from riverlens.records.columns import find_column, headed, unheaded_hint
 from riverlens.records.decimals import is_number
 from riverlens.records.headings import (
     COMPACT_DATE,
@@ -85,7 +85,7 @@ def find_time_columns(table: Table, request: Request) -> tuple[int, ...]:
     if table.time_columns:
         return table.time_columns
     opening = table.cells.iloc[:40]
-    samples = {n: [cell for cell in as_text(opening[n]) if cell] for n in opening}
+    samples = {n: [cell for cell in as_text(opening[n]).tolist() if cell] for n in opening}
     parts = part_columns(table, [n for n, cells in samples.items() if _mostly(is_number, cells)])
     dates = [n for n, cells in samples.items() if _mostly(looks_like_time, cells)]
     clocks = [n for n, cells in samples.items() if _mostly(CLOCK.fullmatch, cells)]
@@ -100,7 +100,7 @@ def find_time_columns(table: Table, request: Request) -> tuple[int, ...]:
     beside = [
         n
         for n in clocks
-        if abs(n - date[-1]) == 1 and not re.search("max|min|peak", table.names[n].lower())
+        if abs(n - date[-1]) == 1 and not re.search(r"max|\bmin|min\b|peak", plain(table.names[n]))
     ]
     hours = [parts[p] for p in ("hour", "minute", "second") if p in parts and "hour" in parts]
     return (*date, *((named or beside)[:1] or [n for n in hours if n not in date]))
@@ -145,7 +145,8 @@ def _date_column(
         compact += [n for n in timed if _mostly(UNIX_TIME.fullmatch, samples[n])]
         dates = [n for n in compact if len(set(samples[n])) > 1]
     if not dates:
-        raise request.refusal(f"{table.source} has no column of dates.", "time_column = ...")
+        fault = f"{table.source} has no column of dates.{unheaded_hint(table)}"
+        raise request.refusal(fault, "time_column = ...")
     if (
         len(dates) > 1
     ):  # One that hardly changes tells of the series, as the day of its export does.

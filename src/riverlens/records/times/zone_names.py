@@ -77,6 +77,8 @@ def zone_named(statement: str, study_zone: str = "UTC") -> str | None:
     text = re.sub(_SPELT, lambda name: "".join(word[0] for word in name[0].split()), text)
     pair = re.search(rf"\b{_PAIR}\b", text.upper())
     if pair and REGION_OF.get(pair[1], 1) == REGION_OF.get(pair[2]):
+        if HOURS[pair[1]] == HOURS[pair[2]]:  # "MET/CET" is one time under two names.
+            return fixed_zone(HOURS[pair[1]])
         return REGION_OF[pair[1]]
     if offset := re.search(_OFFSET, text):
         sign, hours, minutes, share = offset.groups("")
