@@ -2,11 +2,13 @@
 
 Each river's minor and major levels are the 99th and the 99.9th percentile of its training record.
 A fault's alerts are set against those from the unedited record at the same issue times.
+Every river gets each fault that applies to it once: before a flood, in one, or in dry weather.
 """
 
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 from unittest import mock
 
 import numpy as np
@@ -15,14 +17,19 @@ import pandas as pd
 import riverlens as rl
 from benchmarks.rivers import River, hourly_rivers, network_rivers
 from riverlens.clock import DAY, HOUR
+from riverlens.dataset import build_dataset
 from riverlens.issuing import Forecast
 from riverlens.issuing.alerts import Alert, next_alert
+from riverlens.postprocess.calibration import calibrate
+from riverlens.records import read_records
+from riverlens.tasks import LocalTasks
+from riverlens.verification import warning_tables
+from riverlens.verification.duty import level_watches
+from riverlens.workflow.result import Run
 
 LEADS = ["1h", "3h", "6h", "12h"]
 # Hours from the last sound reading. The longer chain outlasts two hold times.
 SINGLE, LASTING = (0, 1, 2, 3, 8), (0, 1, 2, 4, 8, 14)
-# Neither explanations nor a refitted model bear on the alerts of the test period.
-LEAN = {"rows": 10, "effects": 0, "floods": 0}
 
 
 @dataclass(frozen=True)
@@ -64,11 +71,31 @@ FAULTS = [
 ]
 
 
-def fit(river: River) -> rl.Run:
+def fit(river: River) -> Run:
+    """A run with no more than its test period's forecasts and warnings need."""
     minor, major = river.target[: river.test].quantile([0.99, 0.999])
-    split = {"test": river.test, "refit": False}
-    study = river.study(LEADS, {"minor": minor, "major": major}, split=split, explain=LEAN)
-    return rl.run(study, data=river.table)
+    split = {"test": river.test, "refit": False, "folds": 3}
+    study = river.study(LEADS, {"minor": minor, "major": major}, split=split)
+    study, tasks = study.model.kind.resolve(study), LocalTasks()
+    dataset = build_dataset(study, read_records(study, data=river.table))
+    calibrated = calibrate(study.model.kind.fit(dataset, tasks, None), tasks)
+    watches = {key: one for key, one in level_watches(calibrated).items() if key[0] == "test"}
+    hindcast = calibrated.hindcast.forecasts
+    errors = {lead: hindcast[lead] - dataset.observed(lead) for lead in dataset.leads}
+    naive = {lead: dataset.persistence - dataset.observed(lead) for lead in dataset.leads}
+    tables = {
+        name: pd.DataFrame(own)[dataset.holdout.validation]
+        for name, own in (("errors", errors), ("persistence_errors", naive))
+    }
+    return Run(
+        study=dataset.study,
+        clock=dataset.clock,
+        feature_set=dataset.feature_set,
+        record_end=dataset.target.index[-1],
+        forecasters={"verified": calibrated.verified},
+        tables=tables | warning_tables(watches),
+        given={},
+    )
 
 
 def onsets(river: River, levels: dict, random: np.random.Generator) -> dict[str, pd.Timestamp]:
@@ -87,7 +114,7 @@ def onsets(river: River, levels: dict, random: np.random.Generator) -> dict[str,
     return {name: times[random.integers(len(times))] for name, times in found.items() if len(times)}
 
 
-def chain(run: rl.Run, table: pd.DataFrame, start: pd.Timestamp, hours: tuple, known: dict) -> dict:
+def chain(run: Run, table: pd.DataFrame, start: pd.Timestamp, hours: tuple, known: dict) -> dict:
     """By hour, the forecast and its alert. `known` has forecasts that need not be made again."""
     alerts: list[Alert] = []
     issued = {}
@@ -102,17 +129,19 @@ def chain(run: rl.Run, table: pd.DataFrame, start: pd.Timestamp, hours: tuple, k
     return issued
 
 
-def trials(river: River, run: rl.Run) -> Iterator[dict]:
+def trials(river: River, run: Run) -> Iterator[dict]:
     random, levels = np.random.default_rng(zlib.crc32(river.name.encode())), run.study.target.levels
     target, *others = river.table
     rain = [name for name in others if name.startswith("rain")]
     upstream = [name for name in others if name.startswith(("flow", "level"))]
-    for weather, start in onsets(river, levels, random).items():
+    starts = onsets(river, levels, random)
+    drawn = random.choice(list(starts), len(FAULTS))
+    for weather, start in starts.items():
         table = river.table[start - 40 * DAY : start + 2 * DAY]
         first = table.index.get_loc(start) + 1
         sound = chain(run, table, start, tuple(sorted({*SINGLE, *LASTING})), {})
         ahead = river.target.rolling(13, min_periods=1).max().shift(-12)
-        for fault in FAULTS:
+        for fault in compress(FAULTS, drawn == weather):
             choices = {"target": [target], "upstream": upstream, "rain": rain}.get(fault.gauge)
             names = (
                 [target, *upstream] if choices is None else list(random.permutation(choices)[:1])
@@ -153,7 +182,7 @@ def judged(issued: dict, sound: dict, ahead: pd.Series, levels: dict, start: pd.
     return found | {"forecasts": len(issued) - 1, "degraded": doubted, "narrower": narrower}
 
 
-def dam_break(river: River, run: rl.Run, table: pd.DataFrame, start: pd.Timestamp) -> dict:
+def dam_break(river: River, run: Run, table: pd.DataFrame, start: pd.Timestamp) -> dict:
     """From a dry day to twice the major level in one step, with no rain and nothing upstream."""
     table, major = table.copy(), run.study.target.levels["major"]
     table.loc[[start + HOUR, start + 2 * HOUR], river.target.name] = 2 * major, 2.4 * major
@@ -163,7 +192,7 @@ def dam_break(river: River, run: rl.Run, table: pd.DataFrame, start: pd.Timestam
     return {"river": river.name, "fault": "dam break", "missed": not (is_said and is_warned)}
 
 
-def unedited(river: River, run: rl.Run) -> dict:
+def unedited(river: River, run: Run) -> dict:
     """What quality control takes from a real record, and what it costs beside a run without it."""
     with mock.patch("riverlens.features.learning.learn_limits", return_value={}):
         plain = fit(river)
@@ -179,14 +208,14 @@ def unedited(river: River, run: rl.Run) -> dict:
         )
     row |= {"rejected": row["readings"] - kept.count().sum()}
     row |= {"peaks": is_peak.sum(), "peaks_rejected": len(lost)}
-    keys, both = ["issue_time", "lead_hours"], {"with": run, "without": plain}
-    tests = [one.hindcast.query("part == 'test'").set_index(keys) for one in both.values()]
-    common = tests[0].index.intersection(tests[1].index)
-    for (name, one), test in zip(both.items(), tests, strict=True):
-        errors = (test.forecast - test.observed).loc[common] ** 2
-        naive = (tests[1].persistence - tests[1].observed).loc[common] ** 2
-        ratios = errors.groupby("lead_hours").mean() / naive.groupby("lead_hours").mean()
-        events = one.tables["warning_events"].query("part == 'test'")
+    both = {"with": run, "without": plain}
+    common = (run.tables["errors"] + plain.tables["errors"]).notna()
+    naive = (plain.tables["persistence_errors"][common] ** 2).mean()
+    for name, one in both.items():
+        ratios, events = (
+            (one.tables["errors"][common] ** 2).mean() / naive,
+            one.tables["warning_events"],
+        )
         row |= {
             f"log_ratio_{name}": np.log(ratios).mean() / 2,
             f"hits_{name}": events.outcome.eq("hit").sum(),

@@ -24,7 +24,7 @@ _OUTAGE_ROWS = 2500
 
 
 def duty_tables(calibrated: Calibrated, tasks: TaskMap) -> Tables:
-    tables = warning_tables(_watches(calibrated))
+    tables = warning_tables(level_watches(calibrated))
     names = outage_names(calibrated.dataset)
     if calibrated.verified.backup:
         names.insert(0, calibrated.dataset.feature_set.target)
@@ -44,7 +44,7 @@ def _parts(calibrated: Calibrated) -> dict[str, FoldModels]:
     return {"validation": folds} | ({"test": test} if test.rows.any() else {})
 
 
-def _watches(calibrated: Calibrated) -> dict[tuple[str, str], LevelWatch]:
+def level_watches(calibrated: Calibrated) -> dict[tuple[str, str], LevelWatch]:
     dataset, made, forecaster = calibrated.dataset, calibrated.hindcast, calibrated.verified
     levels, watches = dataset.study.target.levels, {}
     for part, models in _parts(calibrated).items() if levels else ():
