@@ -9,7 +9,7 @@ from captum import attr
 
 from riverlens.models.lstm.explaining import attributions
 from riverlens.models.lstm.explaining.integrated import Explained, integrated_gradients
-from riverlens.models.lstm.network.module import Network
+from riverlens.models.lstm.network.learner import Network
 from riverlens.models.lstm.network.weights import Weights
 from riverlens.threads import thread_map
 

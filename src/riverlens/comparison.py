@@ -14,8 +14,7 @@ from riverlens.errors import InputError
 from riverlens.features import Gauge
 from riverlens.files import write_atomically, writing
 from riverlens.regional.result import RegionalRun
-from riverlens.report.comparison.document import TITLE, side_by_side_page
-from riverlens.report.comparison.wording import comparison_text
+from riverlens.report.comparison import TITLE, comparison_text, side_by_side_page
 from riverlens.report.lstm.wording import series_words
 from riverlens.report.page import Page
 from riverlens.verification.comparing import (

@@ -8,7 +8,7 @@ from support import simulated_records, study_tables
 
 from riverlens import Study
 from riverlens.dataset import build_dataset
-from riverlens.execution.store import fingerprint
+from riverlens.execution.resuming import fingerprint
 from riverlens.models.trees.config import default_configs
 from riverlens.postprocess.calibration import calibrate
 from riverlens.records import read_records

@@ -12,7 +12,7 @@ import pytest
 from cap_support import read_cap
 
 from riverlens.exports import FORMATS
-from riverlens.exports.review import review_text
+from riverlens.exports.terminal import review_text
 from riverlens.storage.logbook import log_notice, read_log
 
 

@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 from riverlens.errors import InputError
 from riverlens.explain import impurity_importance, permutation_importance, tornado
 from riverlens.explain.explainer import as_explainer
-from riverlens.explain.out_of_bag import shuffled
+from riverlens.explain.permutation import shuffled
 from riverlens.forest import ForestRegressor, ForestSettings, Trees, as_trees, grow_forest
 
 

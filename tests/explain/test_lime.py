@@ -6,7 +6,7 @@ from sklearn.linear_model import LinearRegression
 
 from riverlens.errors import InputError
 from riverlens.explain import lime, lime_search
-from riverlens.explain.bins import Bins
+from riverlens.explain.surrogate import Bins
 from riverlens.forest import ForestRegressor
 
 

@@ -10,7 +10,7 @@ from support import hourly, showers, study_tables
 import riverlens as rl
 from riverlens.dataset import build_dataset
 from riverlens.models.lstm.model import Lstm
-from riverlens.models.lstm.network.module import Network
+from riverlens.models.lstm.network.learner import Network
 from riverlens.models.lstm.network.weights import initial_weights
 from riverlens.models.lstm.scaler import Samples, learn_scalers
 from riverlens.records import read_records

@@ -7,9 +7,9 @@ from lstm_regions import catchment, region_study, single_study, write_region
 import riverlens as rl
 from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
-from riverlens.models.lstm.training_set import TrainingData
+from riverlens.models.lstm.training import TrainingData
 from riverlens.records import read_records
-from riverlens.regional import enrolment as enrolling
+from riverlens.regional import enrolment
 from riverlens.regional.catchments import Region
 from riverlens.scores import SCORES
 
@@ -56,14 +56,14 @@ def test_a_gauge_with_readings_only_in_the_test_period_scores_its_simulation(reg
 def test_a_share_never_holds_out_the_users_own(tmp_path):
     catchments = {"hold_out": 0.5, "extra": extra(tmp_path, "own", OWN)}
     settings = region_study(tmp_path, catchments=catchments).catchments
-    drawn = {key for n in range(20) for key in enrolling.held_out(settings, ["b", "c", "own"], n)}
+    drawn = {key for n in range(20) for key in enrolment.held_out(settings, ["b", "c", "own"], n)}
     assert drawn == {"b", "c"}
 
 
 def test_an_attribute_in_another_unit_is_doubted_and_a_code_is_no_value(tmp_path, caplog):
     def check(yields):
         study = region_study(tmp_path, catchments={"extra": extra(tmp_path, "own", OWN, yields)})
-        enrolling.check_region(Region(study, study.catchments), study.catchments)
+        enrolment.check_region(Region(study, study.catchments), study.catchments)
 
     write_region(tmp_path)
     check(1.0)

@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 from riverlens.errors import InputError
 from riverlens.models.lstm.network import learner
 from riverlens.models.lstm.network.batches import Record, Sequences, basin_weight
-from riverlens.models.lstm.network.module import Network
+from riverlens.models.lstm.network.learner import Network
 from riverlens.models.lstm.network.settings import TrainingSettings
 from riverlens.models.lstm.network.training import train_network
 from riverlens.models.lstm.network.weights import initial_weights

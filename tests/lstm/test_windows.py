@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from riverlens.models.lstm.network.module import Network
+from riverlens.models.lstm.network.learner import Network
 from riverlens.models.lstm.network.weights import highest_outputs, initial_weights
 from riverlens.models.lstm.network.windows import window_outputs, window_states
 

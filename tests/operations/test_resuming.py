@@ -19,8 +19,7 @@ import riverlens as rl
 from riverlens.cli import progress
 from riverlens.execution import resuming
 from riverlens.execution.codec import UnsupportedError, decode, encode
-from riverlens.execution.resuming import ResumedTasks
-from riverlens.execution.store import Store, fingerprint
+from riverlens.execution.resuming import ResumedTasks, Store, fingerprint
 from riverlens.storage.swapping import work_folder
 from riverlens.tasks import LocalTasks
 

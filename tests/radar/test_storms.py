@@ -10,7 +10,7 @@ import xarray as xr
 import riverlens as rl
 from riverlens.clock import DAY, HOUR, Clock
 from riverlens.diagnostics.rain_maps import floods
-from riverlens.diagnostics.rain_maps.mesh import MOST_CELLS_A_SIDE, Mesh
+from riverlens.diagnostics.rain_maps.view import MOST_CELLS_A_SIDE, Mesh
 from riverlens.radar.basin import Basin
 from riverlens.radar.grids.source import open_grids
 from riverlens.radar.objects import ObjectRule

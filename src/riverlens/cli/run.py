@@ -21,13 +21,13 @@ def run(
 ) -> None:
     """Fit, verify and explain a study, and write its report. Repeat a stopped run to resume it."""
     try:
-        from riverlens import api as entry
+        from riverlens import api
         from riverlens.cli.progress import show_progress, tell
         from riverlens.study import Study
         from riverlens.tasks import LocalTasks
 
         tasks = LocalTasks(show_progress)
-        result = entry.run(Study.load(study), out=out, scheduler=scheduler, tasks=tasks, tell=tell)
+        result = api.run(Study.load(study), out=out, scheduler=scheduler, tasks=tasks, tell=tell)
     except KeyboardInterrupt:
         print("\nStopped. Finished work is kept: repeat the command to resume.", file=sys.stderr)
         raise

@@ -19,7 +19,7 @@ def verify(
 ) -> None:
     """Judge the logged forecasts by what the river then did."""
     from riverlens.cli.outputs import write_table
-    from riverlens.exports.review import review_text
+    from riverlens.exports.terminal import review_text
     from riverlens.workflow.result import load
 
     loaded = load(run)

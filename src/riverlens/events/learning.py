@@ -1,23 +1,23 @@
-"""Turn settings and a training record into a rule."""
+"""Turn settings and a training record into a rule, with recession constants and windows."""
 
 import itertools
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, Clock
 from riverlens.errors import InputError
-from riverlens.events.concentration import giandotti
-from riverlens.events.peaks import independent_peaks
-from riverlens.events.phases import flood_phases
-from riverlens.events.recessions import recession_hours
 from riverlens.events.rule import EventRule, step_hours
-from riverlens.events.windows import find_events
+from riverlens.events.windows import find_events, flood_phases, independent_peaks
 from riverlens.study.events import EventSettings
 from riverlens.words import count_words
 
+# A stretch still counts as falling if gauge noise lifts it by this factor.
+WOBBLE = 1.03
+FEWEST_STRETCHES = 5
 DEFAULT_PERCENTILE = 90
 # Low enough to stand for an empty channel, and not set by one faulty reading.
 DATUM_QUANTILE = 0.01
@@ -26,6 +26,64 @@ SHORTEST_SEPARATION_HOURS = 12.0
 # A window's reach before and after its peak, in times of concentration.
 CONCENTRATION_TIMES = 2, 4
 YEAR = 365.25 * DAY
+
+
+def giandotti(area_km2: float, length_km: float, relief_m: float) -> pd.Timedelta:
+    """Giandotti's time of concentration.
+
+    Parameters
+    ----------
+    area_km2, length_km, relief_m
+        The catchment's area, its main stream's length, and its mean height above the outlet.
+
+    Returns
+    -------
+    pandas.Timedelta
+        (4 sqrt(area) + 1.5 length) / (0.8 sqrt(relief)) hours, to the minute.
+    """
+    if not all(0 < size < math.inf for size in (area_km2, length_km, relief_m)):
+        raise InputError(
+            f"The geometry is {area_km2} km2, {length_km} km and {relief_m} m. "
+            "Give an area, a length and a relief above zero."
+        )
+    hours = (4 * math.sqrt(area_km2) + 1.5 * length_km) / (0.8 * math.sqrt(relief_m))
+    return pd.Timedelta(minutes=round(60 * hours))
+
+
+class _Recession(NamedTuple):
+    flow_quantiles: tuple[float, float]
+    span_hours: float
+    constant_quantile: float
+    fallback_hours: float
+
+
+# Each component rules the recessions at its own height. Spans are in time, so that the estimates
+# hardly depend on the step. Overland flow takes a steep quantile, since a rounded crest is slow.
+_BASEFLOW = _Recession((0.2, 0.6), 72, 0.5, 500)
+_INTERFLOW = _Recession((0.7, 0.95), 12, 0.5, 60)
+_OVERLAND = _Recession((0.97, 1.0), 3, 0.25, 5)
+
+
+def recession_hours(height: pd.Series, step_hours: float) -> list[float]:
+    """The constants of baseflow, interflow and overland flow, slowest first.
+
+    A stretch that falls from a to b in the time T has the constant T / ln(a / b).
+    """
+    flowing = height.where(height > 0)
+    kinds = _BASEFLOW, _INTERFLOW, _OVERLAND
+    return sorted((_estimate(flowing, step_hours, kind) for kind in kinds), reverse=True)
+
+
+def _estimate(height: pd.Series, step_hours: float, kind: _Recession) -> float:
+    steps = math.ceil(kind.span_hours / step_hours)
+    first, stretch = height.shift(steps), height.rolling(steps + 1)
+    is_falling = (
+        (height < first) & (stretch.max() <= WOBBLE * first) & (height <= WOBBLE * stretch.min())
+    )
+    falls = (first / height)[is_falling & first.between(*height.quantile(kind.flow_quantiles))]
+    if len(falls) < FEWEST_STRETCHES:
+        return max(kind.fallback_hours, step_hours)
+    return float(np.quantile(steps * step_hours / np.log(falls), kind.constant_quantile))
 
 
 def learn_event_rule(flow: pd.Series, clock: Clock, settings: EventSettings) -> EventRule:

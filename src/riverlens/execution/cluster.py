@@ -15,7 +15,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from riverlens.errors import InputError
-from riverlens.execution.store import code_version
+from riverlens.execution.resuming import code_version
 from riverlens.extras import require_extra
 from riverlens.tasks import Finished, Item, Result, Shared, Tasks, Watch, unwatched
 

@@ -3,8 +3,7 @@
 import pandas as pd
 
 from riverlens.clock import ZERO, duration_words
-from riverlens.issuing.forecast import Forecast, Notice
-from riverlens.issuing.horizon import Span, ThresholdExceedance
+from riverlens.issuing.forecast import Forecast, Notice, Span, ThresholdExceedance
 from riverlens.quality.findings import UNCONFIRMED_RISE
 from riverlens.words import capitalised
 

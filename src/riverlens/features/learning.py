@@ -10,16 +10,19 @@ import pandas as pd
 
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError
-from riverlens.features.ahead import ahead_features
 from riverlens.features.defaults import Defaults
 from riverlens.features.feature import Feature, Take, alone
 from riverlens.features.feature_set import FeatureSet
 from riverlens.features.gauge import Gauge, learn_donors, learn_gauge
 from riverlens.features.known import Known
 from riverlens.features.melt import melt_features
-from riverlens.features.radar import detail_features, named_details
-from riverlens.features.rules import requested_features
-from riverlens.features.suggested import suggested_features
+from riverlens.features.requested import (
+    ahead_features,
+    detail_features,
+    named_details,
+    requested_features,
+    suggested_features,
+)
 from riverlens.quality import learn_limits, screen
 from riverlens.records import Records
 from riverlens.study import Study

@@ -11,9 +11,15 @@ from riverlens.clock import HOUR, duration_words
 from riverlens.errors import InputError
 from riverlens.issuing.attribution import answering, predict_and_attribute
 from riverlens.issuing.flags import range_flags, situation_flags
-from riverlens.issuing.forecast import Forecast, LeadForecast, Notice
+from riverlens.issuing.forecast import (
+    Forecast,
+    LeadForecast,
+    Notice,
+    ThresholdExceedance,
+    find_peak,
+    first_span,
+)
 from riverlens.issuing.freshness import age_words
-from riverlens.issuing.horizon import ThresholdExceedance, find_peak, first_span
 from riverlens.issuing.reason import STEADY, give_reason
 from riverlens.issuing.scenario import SCENARIO, Scenario
 from riverlens.issuing.situation import Situation

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 import pandas as pd
 
 from riverlens.errors import InputError
-from riverlens.execution.store import Store
+from riverlens.execution.resuming import Store
 from riverlens.files import is_full_disk
 from riverlens.regional.catchments import Catchment, Region
 from riverlens.regional.result import RegionalRun

@@ -26,7 +26,7 @@ from riverlens.regional.enrolment import LEAST_READINGS
 from riverlens.splits import within
 from riverlens.tables import Tables
 from riverlens.verification import POOLED, score_table
-from riverlens.verification.floods import FLOOD_QUANTILE
+from riverlens.verification.skill import FLOOD_QUANTILE
 from riverlens.words import list_words
 from riverlens.workflow.describing import coverage_tables
 from riverlens.workflow.result import Run

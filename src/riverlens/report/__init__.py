@@ -1,6 +1,5 @@
 """Pages and figures, drawn from a run's tables."""
 
-from riverlens.report.run_report import report_page
-from riverlens.report.summary import findings
+from riverlens.report.run_report import findings, report_page
 
 __all__ = ["findings", "report_page"]

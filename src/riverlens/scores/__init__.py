@@ -1,6 +1,6 @@
 """Scores and ratings as plain functions."""
 
-from riverlens.scores.catalogue import SCORES, Score
+from riverlens.scores.catalogue import SCORES, Score, bias_words, moriasi_rating, ritter_rating
 from riverlens.scores.formulas import (
     bias,
     kge,
@@ -14,7 +14,6 @@ from riverlens.scores.formulas import (
     rmse_ratio,
 )
 from riverlens.scores.intervals import flood_block, rmse_ratio_interval
-from riverlens.scores.words import bias_words, moriasi_rating, ritter_rating
 
 __all__ = [
     "SCORES",

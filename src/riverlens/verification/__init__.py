@@ -1,8 +1,13 @@
 """Skill by lead, fold and flood, and that of bands and warnings, as tables."""
 
-from riverlens.verification.band_scores import band_table
-from riverlens.verification.floods import flood_score_table, period_table
-from riverlens.verification.skill import POOLED, score_table, verdict_table
+from riverlens.verification.skill import (
+    POOLED,
+    band_table,
+    flood_score_table,
+    period_table,
+    score_table,
+    verdict_table,
+)
 from riverlens.verification.warning_scores import LevelWatch, warning_tables
 
 __all__ = [

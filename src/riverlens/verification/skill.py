@@ -1,4 +1,4 @@
-"""Scores of a hindcast, by lead and by fold, always beside those of persistence."""
+"""Skill by lead, fold and flood, and that of the bands."""
 
 from collections.abc import Iterator
 
@@ -6,9 +6,101 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
-from riverlens.scores import SCORES, flood_block, moriasi_rating, ritter_rating, rmse_ratio_interval
+from riverlens.events import event_scores
+from riverlens.scores import (
+    SCORES,
+    flood_block,
+    moriasi_rating,
+    pinball_loss,
+    ritter_rating,
+    rmse_ratio_interval,
+)
 
+HIGH_SHARE = 0.05
+# A forecast is on a rising limb if it lifts the river by this share of its height.
+_RISE = 0.05
+_COLUMNS = {0.05: "q05", 0.5: "q50", 0.95: "q95"}
+# A period has tested a model on floods if it passes what training passed 1 % of the time.
+FLOOD_QUANTILE = 0.99
 POOLED = "all"
+
+
+def band_table(hindcast: pd.DataFrame, datum: float) -> pd.DataFrame:
+    """By part, lead and situation: all rows, the highest 5 % of forecasts, and rising limbs.
+
+    Rows are chosen by the forecast and never by the outcome, which would condemn a perfect band.
+    """
+    rows = []
+    for (part, lead_hours), group in hindcast.groupby(["part", "lead_hours"]):
+        height = np.abs(group.persistence - datum)
+        situations = {
+            "all": group,
+            "high": group[group.forecast >= group.forecast.quantile(1 - HIGH_SHARE)],
+            "rising": group[group.forecast - group.persistence > _RISE * height],
+        }
+        rows += [
+            {"part": part, "lead_hours": lead_hours, "situation": situation} | _scores(chosen)
+            for situation, chosen in situations.items()
+        ]
+    return pd.DataFrame(rows)
+
+
+def _scores(rows: pd.DataFrame) -> dict[str, float]:
+    def pinball(columns: dict[float, str]) -> float:
+        losses = [pinball_loss(rows.observed, rows[name], level) for level, name in columns.items()]
+        return float(np.mean(losses))
+
+    return {
+        "rows": len(rows),
+        "coverage": rows.observed.between(rows.q05, rows.q95).mean(),
+        "above": (rows.observed > rows.q95).mean(),
+        "width": (rows.q95 - rows.q05).mean(),
+        "pinball": pinball(_COLUMNS),
+        "persistence_pinball": pinball(dict.fromkeys(_COLUMNS, "persistence")),
+    }
+
+
+def flood_score_table(
+    hindcast: pd.DataFrame, observed: pd.Series, events: pd.DataFrame, datum: float
+) -> pd.DataFrame:
+    """Each judged flood's errors at each lead, beside persistence's. Times are labels.
+
+    A flood whose peak has no forecast stays in the table, as missed.
+    """
+    tables = []
+    for (part, lead_hours), group in hindcast.groupby(["part", "lead_hours"]):
+        by_valid_time = group.set_index("valid_time")
+        is_own = (events.part == "test") == (part == "test")
+        is_within = events.peak_time.between(by_valid_time.index[0], by_valid_time.index[-1])
+        scored = events[is_own & is_within]
+        ours, theirs = (
+            event_scores(observed, by_valid_time[column], scored, datum=datum)
+            for column in ("forecast", "persistence")
+        )
+        errors = ["peak_error_percent", "timing_error_hours", "volume_error_percent"]
+        table = ours.join(theirs[errors].add_prefix("persistence_"))
+        tables.append(table.assign(part=part, lead_hours=lead_hours))
+    return pd.concat(tables, ignore_index=True)
+
+
+def period_table(observed: pd.Series, parts: dict[str, np.ndarray]) -> pd.DataFrame:
+    """Each part's span and highest value, beside those of `parts["train"]`. Times are labels."""
+    flood_level = observed[parts["train"]].quantile(FLOOD_QUANTILE)
+    spans = {part: observed[mask].dropna() for part, mask in parts.items()}
+    return pd.DataFrame(
+        {
+            "part": part,
+            "first": values.index[0],
+            "last": values.index[-1],
+            "rows": len(values),
+            "peak": values.max(),
+            "peak_time": values.idxmax(),
+            "flood_level": flood_level,
+            "holds_floods": bool(values.max() > flood_level),
+        }
+        for part, values in spans.items()
+        if len(values)
+    )
 
 
 def score_table(hindcast: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import numpy as np
 from riverlens.clock import HOUR, duration_words, format_duration
 from riverlens.errors import InputError, blaming
 from riverlens.features import learn_features
-from riverlens.features.suggested import correlograms, marked_lags
+from riverlens.features.requested import correlograms, marked_lags
 from riverlens.plausibility import Balance, Finding, examine
 from riverlens.quality import Screening, learn_limits, quality_notes, screen
 from riverlens.records import Note, Records, coverage, notes_table

@@ -7,7 +7,7 @@ import pandas as pd
 
 from riverlens.dataset import Dataset
 from riverlens.errors import InputError
-from riverlens.features.suggested import correlograms
+from riverlens.features.requested import correlograms
 from riverlens.plausibility import examine, large_losses
 from riverlens.quality import quality_notes
 from riverlens.records import Records, coverage, coverage_timeline, notes_table

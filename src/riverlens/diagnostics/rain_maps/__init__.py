@@ -9,8 +9,7 @@ def rain_map_tables(dataset: Dataset, made: Tables) -> Tables:
     if not dataset.study.radar:
         return {}
     # Only a study with a radar has the extra that these imports need.
-    from riverlens.diagnostics.rain_maps.floods import class_tables, flood_tables
-    from riverlens.diagnostics.rain_maps.importance import importance_tables
+    from riverlens.diagnostics.rain_maps.floods import class_tables, flood_tables, importance_tables
     from riverlens.diagnostics.rain_maps.view import RadarView
 
     def of_radar(name: str) -> Tables:

@@ -1,4 +1,4 @@
-"""Each flood's rain as a map, the largest storms frame by frame, and skill by class of storm."""
+"""Each flood's rain as a map and frame by frame, where rain mattered, and skill by storm class."""
 
 import math
 from collections.abc import Iterator
@@ -8,16 +8,80 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR
 from riverlens.diagnostics.rain_maps.view import RadarView, class_names
+from riverlens.features import Feature
 from riverlens.radar.objects import find_objects
 from riverlens.radar.storm_classes import class_numbers, main_storms
+from riverlens.scores import SCORES
 from riverlens.tables import Tables, joined_tables
-from riverlens.verification.storm_skill import storm_skill_table
 
+_METRICS = ("rmse", "nse", "kge")
 # These bound the page. Several radars share the floods among them.
 MOST_MAPS, MOST_REPLAYS, MOST_FRAMES, MOST_OBJECTS = 36, 3, 60, 12
 _LEAST_LEAD_IN, _LONGEST_LEAD_IN = 6 * HOUR, 4 * DAY
 _TRIMMED_SHARE = 0.01  # of the rain, at each end
 _LEAST_SHARE_SEEN = 0.8
+
+
+def importance_tables(view: RadarView, importance: pd.DataFrame) -> Tables:
+    """`share` is a cell's part of all SHAP values, and `relative` that per km2 over the average.
+
+    A feature that mixes bands is shared among them. The basin mean and the objects have no place
+    of their own, and are left out.
+    """
+    features = {feature.name: feature for feature in view.dataset.feature_set.features}
+    shap = importance[importance.method == "shap"]
+    area = np.where(view.basin.inside, view.basin.area_km2, 0.0)
+    tables = []
+    for lead_hours, rows in shap.groupby("lead_hours"):
+        shares = {"bands": 0 * area, "pixels": 0 * area}
+        for name, series, share in zip(rows.feature, rows.series, rows.share, strict=True):
+            if place := _place(view, features[name], series):
+                by = "pixels" if len(place) == 2 else "bands"
+                cells = place if by == "pixels" else view.grids.bands == place[0]
+                shares[by][cells] += share * area[cells] / area[cells].sum()
+        for by, grid in shares.items():
+            if grid.any():
+                table = _on_mesh(view, grid) | {"band": _band_words(view) if by == "bands" else ""}
+                tables.append(pd.DataFrame({"lead_hours": lead_hours, "by": by} | table))
+    return {"rain_importance": pd.concat(tables, ignore_index=True)} if tables else {}
+
+
+def _place(view: RadarView, feature: Feature, series: str) -> tuple[int, ...]:
+    """A pixel's row and column, a band's number, or nothing."""
+    if feature.detail:
+        return tuple(feature.detail.place or ()) if series == view.name else ()
+    bands = view.settings.band_names(view.name)
+    return (bands.index(series),) if series in bands else ()
+
+
+def _on_mesh(view: RadarView, grid: np.ndarray) -> dict[str, np.ndarray]:
+    share, area = view.mesh.total(grid), view.mesh.area_km2
+    relative = (share / area) / (share.sum() / area.sum())
+    return {"cell": np.arange(len(share)), "share": share, "relative": relative}
+
+
+def _band_words(view: RadarView) -> np.ndarray:
+    return np.take(view.grids.band_words, view.mesh.highest(np.asarray(view.grids.bands)))
+
+
+def storm_skill_table(hindcast: pd.DataFrame, storms: pd.DataFrame) -> pd.DataFrame:
+    """A row for each part, lead and class. `storms` has `storm` and `storm_class` by issue time."""
+    rows = []
+    classed = hindcast.join(storms, on="issue_time")
+    for keys, group in classed.groupby(["part", "lead_hours", "storm_class"], observed=True):
+        observed, forecast, persistence = (
+            group[column].to_numpy() for column in ("observed", "forecast", "persistence")
+        )
+        scores = [
+            SCORES[metric].compute(observed, values, persistence)
+            for metric in _METRICS
+            for values in (forecast, persistence)
+        ]
+        ratio = SCORES["rmse_ratio"].compute(observed, forecast, persistence)
+        rows.append((*keys, group.storm.nunique(), len(group), observed.max(), ratio, *scores))
+    facts = ["part", "lead_hours", "storm_class", "storms", "rows", "observed_max", "rmse_ratio"]
+    scored = [f"{whose}{metric}" for metric in _METRICS for whose in ("", "persistence_")]
+    return pd.DataFrame(rows, columns=facts + scored)
 
 
 def class_tables(view: RadarView, hindcast: pd.DataFrame) -> Tables:

@@ -16,7 +16,7 @@ from riverlens.models.lstm.explaining.tables import influence_tables
 from riverlens.models.lstm.model import Lstm
 from riverlens.models.lstm.network.weights import Weights
 from riverlens.models.lstm.scaler import Scaler
-from riverlens.models.lstm.training_set import held_out_fold
+from riverlens.models.lstm.training import held_out_fold
 from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
 

@@ -96,7 +96,7 @@ class LstmKind(ModelKind):
         return trained.fit("", dataset, [""])
 
     def training_data(self, dataset: Dataset) -> Any:
-        from riverlens.models.lstm.training_set import TrainingData
+        from riverlens.models.lstm.training import TrainingData
 
         return TrainingData.of(dataset)
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
-from riverlens.explain.bins import Bins
-from riverlens.explain.surrogate import lime
+from riverlens.explain.surrogate import Bins, lime
 from riverlens.explain.tree_shap import shap_values
 from riverlens.features import FeatureSet, Inputs, Scale
 from riverlens.forest import Trees

@@ -7,7 +7,7 @@ import pandas as pd
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Table, Text
 from riverlens.report.drawing import axis_title, line, new_figure
-from riverlens.report.lstm.influence_figures import thinned
+from riverlens.report.lstm.influence import thinned
 from riverlens.report.lstm.probes import MEANS
 from riverlens.report.lstm.wording import (
     DAYS_FOR_A_CURVE,

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from riverlens.report.blocks import Block, Figure, Section, Text, by_lead
+from riverlens.report.drawing import series_parts, stacked_shares
 from riverlens.report.lstm.wording import METHODS
-from riverlens.report.panels import series_parts, stacked_shares
 from riverlens.report.results import Results, part_words
 from riverlens.report.wording import importance_words
 

@@ -8,10 +8,9 @@ import plotly.graph_objects as go
 
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Heading, Section, Table, Text
-from riverlens.report.drawing import axis_title, line, new_figure
-from riverlens.report.lstm.influence_figures import CELL, thinned
+from riverlens.report.drawing import NEUTRAL, axis_title, line, new_figure
+from riverlens.report.lstm.influence import CELL, thinned
 from riverlens.report.lstm.wording import correlation_words, series_words
-from riverlens.report.panels import NEUTRAL
 from riverlens.report.results import Results, part_words
 from riverlens.words import capitalised
 

@@ -9,7 +9,7 @@ from riverlens.clock import DAY
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Heading, Section, Table, Text
 from riverlens.report.drawing import new_figure, plain
-from riverlens.report.lstm.influence_figures import CELL
+from riverlens.report.lstm.influence import CELL
 from riverlens.report.lstm.probes import ESTIMATES, MEANS, against_controls, estimates
 from riverlens.report.lstm.wording import (
     METHODS,

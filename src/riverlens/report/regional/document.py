@@ -11,8 +11,7 @@ from riverlens.report.blocks import AtLead, Block, Points, Section, Table, Text
 from riverlens.report.lstm.regional import insight_findings, insight_sections
 from riverlens.report.lstm.training import networks_section
 from riverlens.report.page import Page
-from riverlens.report.regional.figures import skill_figures
-from riverlens.report.regional.overview import Overview, Tables
+from riverlens.report.regional.figures import Overview, Tables, skill_figures
 from riverlens.report.results import lead_words, part_words
 from riverlens.report.wording import percent, score_words
 from riverlens.study import Study

@@ -10,8 +10,14 @@ import plotly.graph_objects as go
 from plotly.colors import sample_colorscale
 
 from riverlens.report.blocks import Block, Figure, Heading, Points, Section, Text, by_lead
-from riverlens.report.drawing import PERSISTENCE, axis_title, new_figure, plain
-from riverlens.report.panels import feature_column, signed_map
+from riverlens.report.drawing import (
+    PERSISTENCE,
+    axis_title,
+    feature_column,
+    new_figure,
+    plain,
+    signed_map,
+)
 from riverlens.report.results import Results, lead_words
 from riverlens.words import amount_words, capitalised, list_words, number_words
 

@@ -8,8 +8,17 @@ import plotly.graph_objects as go
 from riverlens.events import PHASES
 from riverlens.explain.surrogate import FEW_SAMPLES
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text, by_lead
-from riverlens.report.drawing import FORECAST, OBSERVED, line, new_figure, target_title, wall_clock
-from riverlens.report.panels import feature_column, signed_map, stacked_shares
+from riverlens.report.drawing import (
+    FORECAST,
+    OBSERVED,
+    feature_column,
+    line,
+    new_figure,
+    signed_map,
+    stacked_shares,
+    target_title,
+    wall_clock,
+)
 from riverlens.report.results import Results, part_words
 from riverlens.report.wording import percent
 from riverlens.words import capitalised, list_words, number_words

@@ -7,16 +7,149 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import duration_words
-from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Text, by_lead
-from riverlens.report.drawing import plain
-from riverlens.report.maps import CatchmentMap, small_maps
-from riverlens.report.results import Results
-from riverlens.report.sections.rain_importance import rain_importance_blocks
-from riverlens.report.sections.storm_replay import replay_figure
-from riverlens.report.sections.storm_skill import classes_note, skill_by_class
-from riverlens.words import number_words
+from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text, by_lead
+from riverlens.report.drawing import new_figure, plain
+from riverlens.report.maps import NO_DATA, CatchmentMap, colour_axis, small_maps
+from riverlens.report.results import Results, lead_words, part_words
+from riverlens.report.sections.storm_replay import CLASS_WORDS, replay_figure
+from riverlens.report.wording import metric_words
+from riverlens.words import capitalised, number_words
 
+_WEIGHT_COLOURS = [[0, "#ffffff"], [0.3, "#fdd49e"], [0.65, "#ef6548"], [1, "#7f0000"]]
+_COMPASS = (
+    *("east", "north-east", "north", "north-west"),
+    *("west", "south-west", "south", "south-east"),
+)
+_LEAST_STORMS_TO_RANK = 3
 _MAPS_AT_FIRST = 9
+
+
+def rain_importance_blocks(results: Results, chart: CatchmentMap) -> list[Block]:
+    if chart.select("rain_importance").empty:
+        radar = results.study.radar[chart.facts.radar]
+        has_places = radar.banding or "pixels" in radar.features
+        advice = ' For a map, give it features = "bands" or "pixels".' * (not has_places)
+        return [Text(f"No pixel or band of this radar has SHAP values.{advice}", "note")]
+    return by_lead(results, partial(_importance_maps, chart))
+
+
+def _importance_maps(chart: CatchmentMap, results: Results, lead: float) -> Iterator[Block]:
+    for by, rows in chart.select("rain_importance", lead_hours=lead).groupby("by"):
+        at = "" if results.simulates else f"at {lead_words(lead)}, "
+        share = f"{at}the {by} hold {number_words(100 * rows.share.sum(), 2)} % of the SHAP values."
+        where = _band_words(rows) if by == "bands" else _leaning_words(chart, rows)
+        yield Text(f"{capitalised(share)} {where}")
+        top = max(float(rows.relative.quantile(0.98)), 2.0)
+        figure = new_figure(
+            440,
+            width=int(np.clip(380 * len(chart.east) / len(chart.north), 250, 800)) + 170,
+            coloraxis=colour_axis("Weight (1 is the average)", _WEIGHT_COLOURS, top),
+            plot_bgcolor=NO_DATA,
+            **chart.axes(),
+        )
+        weights = chart.heatmap(chart.raster(rows, "relative"), "times the average")
+        caption = (
+            f"Mean absolute SHAP values of the {by}, per km2. Neighbours have much the same rain "
+            "and stand in for each other, so read the broad pattern. After few floods, even that "
+            "may be chance."
+        )
+        yield Figure(figure.add_traces([weights, *chart.landmarks()]), caption)
+
+
+def _band_words(rows: pd.DataFrame) -> str:
+    weights = rows.groupby("band").relative.median()
+    return (
+        f"The band that weighs most per km2, at {weights.max():.1f} times the average, is "
+        f"{weights.idxmax()}."
+    )
+
+
+def _leaning_words(chart: CatchmentMap, rows: pd.DataFrame) -> str:
+    """Which half of the catchment holds most of the weight."""
+    cells = chart.cells.loc[rows.cell]
+    places, area = (cells.east_km + 1j * cells.north_km).to_numpy(), cells.area_km2.to_numpy()
+    ways = {
+        f"The {name}ern half of the catchment": (places * np.exp(-1j * np.pi * turn / 4)).real
+        for turn, name in enumerate(_COMPASS)
+    }
+    if chart.facts.has_outlet:
+        ways = {
+            "The half nearest the outlet": -abs(places),
+            "The half farthest from the outlet": abs(places),
+        } | ways
+    held = {}
+    for name, along in ways.items():
+        order = np.argsort(-along)
+        areas, shares = (np.append(0, v[order].cumsum()) for v in (area, rows.share.to_numpy()))
+        held[name] = round(100 * np.interp(areas[-1] / 2, areas, shares) / shares[-1])
+    half = max(held, key=held.__getitem__)
+    if held[half] < 55:
+        return "That is spread evenly between any two halves of the catchment."
+    return f"{half} has {held[half]} % of that."
+
+
+def skill_by_class(chart: CatchmentMap, results: Results, lead: float) -> Iterator[Block]:
+    rmse = f"RMSE ({results.target.unit})".removesuffix(" ()")
+    header = [
+        "Storm",
+        "Storms",
+        "Forecasts",
+        "Highest",
+        "RMSE over persistence's",
+        rmse,
+        "NSE",
+        "KGE",
+    ]
+    for part in results.parts:
+        classes = chart.select("storm_skill", part=part, lead_hours=lead)
+        if classes.empty:
+            continue
+        rows = [
+            [
+                capitalised(CLASS_WORDS[row.storm_class]),
+                f"{row.storms:,}",
+                f"{row.rows:,}",
+                results.target.number(row.observed_max),
+                metric_words("rmse_ratio", row.rmse_ratio),
+                *(
+                    f"{metric_words(metric, row[metric])} "
+                    f"({metric_words(metric, row[f'persistence_{metric}'])})"
+                    for metric in ("rmse", "nse", "kge")
+                ),
+            ]
+            for _, row in classes.iterrows()
+        ]
+        blocks: list[Block] = [
+            Text(_skill_words(results, classes, part, lead)),
+            Table(header, rows),
+        ]
+        is_first = part == results.parts[0]
+        yield from blocks if is_first else [Folded(f"In {part_words(part)}", blocks)]
+
+
+def _skill_words(results: Results, classes: pd.DataFrame, part: str, lead: float) -> str:
+    where = f"In {part_words(part)}" + f", at {lead_words(lead)}" * (not results.simulates)
+    ranked = classes[classes.storms >= _LEAST_STORMS_TO_RANK].dropna(subset="rmse_ratio")
+    if len(ranked) < 2:
+        return f"{where}, there were too few storms to set one class against another."
+    best, worst = (ranked.sort_values("rmse_ratio").iloc[end] for end in (0, -1))
+    return (
+        f"{where}, the error runs from {100 * best.rmse_ratio:.0f} % of persistence's after "
+        f"{CLASS_WORDS[best.storm_class]} storms to {100 * worst.rmse_ratio:.0f} % after "
+        f"{CLASS_WORDS[worst.storm_class]} ones."
+    )
+
+
+def classes_note(results: Results, chart: CatchmentMap) -> Text:
+    facts = chart.facts
+    window = duration_words(results.study.radar[facts.radar].tracks.window)
+    return Text(
+        f"A storm is long-lasting from {lead_words(facts.long_after_hours)}, and extensive from "
+        f"{number_words(facts.extensive_from_km2)} km2. A forecast counts under the largest storm "
+        f"of the {window} before its issue, as far as it was known then. Persistence's scores are "
+        "in brackets.",
+        "note",
+    )
 
 
 def storms_section(results: Results) -> Section | None:

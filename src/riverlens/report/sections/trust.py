@@ -5,8 +5,15 @@ from collections.abc import Iterator
 import pandas as pd
 
 from riverlens.report.blocks import Block, Figure, Folded, Points, Section, Table, Text, by_lead
-from riverlens.report.drawing import PERSISTENCE, axis_title, new_figure
-from riverlens.report.panels import METHOD_NAMES, categories, series_parts, stacked_shares
+from riverlens.report.drawing import (
+    METHOD_NAMES,
+    PERSISTENCE,
+    axis_title,
+    categories,
+    new_figure,
+    series_parts,
+    stacked_shares,
+)
 from riverlens.report.results import Results, lead_words, part_words
 from riverlens.report.wording import percent
 from riverlens.words import amount_words, capitalised, list_words, number_words

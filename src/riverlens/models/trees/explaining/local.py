@@ -7,8 +7,7 @@ import pandas as pd
 
 from riverlens.events import PHASES, flood_phases
 from riverlens.explain.agreement import TOP, as_shares, shared_top
-from riverlens.explain.bins import Bins
-from riverlens.explain.surrogate import lime, lime_search
+from riverlens.explain.surrogate import Bins, lime, lime_search
 from riverlens.features import Inputs
 from riverlens.models.trees.explaining.sample import ExplainSample
 from riverlens.sampling import spread_over

@@ -1,0 +1,168 @@
+"""The features that a study asks for: by rules, by correlograms, of radars and of NWP."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import ZERO, Clock
+from riverlens.errors import InputError, suggest
+from riverlens.features.defaults import RAIN_LAGS
+from riverlens.features.feature import Feature, alone
+from riverlens.features.gauge import Gauge
+from riverlens.lags import lag_analysis, suggested_lags
+from riverlens.radar.storm_classes import CLASSES, study_cutoffs
+from riverlens.records import Detail, Records
+from riverlens.study import Study
+from riverlens.study.features import FeatureRule
+from riverlens.study.radar import TrackSettings
+from riverlens.study.series import RIVER_KINDS
+
+_CLASS_WORDS = (
+    "local, short storm",
+    "local, long storm",
+    "extensive, short storm",
+    "extensive, long storm",
+)
+_MOST_WINDOWS = 12
+
+
+def requested_features(
+    study: Study,
+    gauges: Mapping[str, Gauge],
+    details: Mapping[str, Feature],
+    clock: Clock,
+    *,
+    scaled: bool,
+) -> Iterator[Feature]:
+    """`scaled` puts flows and levels on their `Scale`, as the hybrid takes them."""
+    for number, rule in enumerate(study.features.add, 1):
+        where = f"[[features.add]] no. {number}:"
+        for what, durations in (("window", rule.windows), ("lag", rule.lags)):
+            for duration in durations:
+                clock.steps(duration, f"{where} the {what}")
+        for name in _series_of(rule, gauges, details, where):
+            latest = Feature(alone(name)) if name in gauges else details[name]
+            is_river = gauges[latest.series].kind in RIVER_KINDS
+            if not study.target.leads and (is_river or name == study.target.series):
+                raise InputError(
+                    f'{where} a simulation has only the weather as input, not "{name}". '
+                    "Remove this rule, or add leads to [target]."
+                )
+            for window, lag in itertools.product(rule.windows or [ZERO], rule.lags):
+                yield replace(
+                    latest, take=rule.take, window=window, lag=lag, scaled=scaled and is_river
+                )
+
+
+def _series_of(
+    rule: FeatureRule, gauges: Mapping[str, Gauge], details: Mapping[str, Feature], where: str
+) -> list[str]:
+    names = list(rule.series or (name for name, g in gauges.items() if g.kind == rule.kind))
+    if not names:
+        raise InputError(f'{where} no input is of kind "{rule.kind}". Add one, or remove the rule.')
+    for name in names:
+        if name not in (known := [*gauges, *details]):
+            raise InputError(f'{where} "{name}" is not an input. {suggest(name, known)}')
+    return names
+
+
+def correlograms(study: Study, training: pd.DataFrame, step: pd.Timedelta) -> pd.DataFrame:
+    """The lag analysis of a study's inputs, with the `suggested` lags marked.
+
+    Blank all but the training period in `training` first.
+    """
+    kinds = {name: s.kind for name, s in study.every_series.items() if s.role == "input"}
+    threshold = study.features.correlation_threshold
+    table = lag_analysis(training, study.target.series, kinds, step, threshold=threshold)
+    suggested = {(name, lag) for name, lags in suggested_lags(table).items() for lag in lags}
+    return table.assign(
+        suggested=[pair in suggested for pair in zip(table.series, _lags(table), strict=True)]
+    )
+
+
+def marked_lags(table: pd.DataFrame) -> dict[str, list[pd.Timedelta]]:
+    """Each series' suggested lags, from the table of `correlograms`."""
+    marked = table[table.suggested].drop_duplicates(["series", "lag_hours"])
+    return {str(name): list(_lags(rows)) for name, rows in marked.groupby("series", sort=False)}
+
+
+def suggested_features(
+    study: Study,
+    gauges: Mapping[str, Gauge],
+    training: pd.DataFrame,
+    step: pd.Timedelta,
+    *,
+    scaled: bool,
+) -> Iterator[Feature]:
+    for name, lags in marked_lags(correlograms(study, training, step)).items():
+        is_weather = (
+            study.every_series[name].kind not in RIVER_KINDS and name != study.target.series
+        )
+        if study.target.leads or is_weather:
+            on_scale = scaled and gauges[name].kind in RIVER_KINDS
+            yield from (Feature(alone(name), lag=lag, scaled=on_scale) for lag in lags)
+
+
+def _lags(table: pd.DataFrame) -> pd.Series:
+    return pd.to_timedelta(table.lag_hours, unit="h").dt.round("s")
+
+
+def detail_features(
+    study: Study, records: Records, train_mask: pd.DatetimeIndex
+) -> Iterator[Feature]:
+    """Each at the radar's lags. A tracked storm sums up its own past, so it needs none."""
+    for name, radar in study.radar.items():
+        details, lags = records.details[name], _radar_lags(name, radar.lags, records.clock)
+        about = [*details.about]
+        if "tracks" in radar.features:
+            about += _classes(details.values[["duration", "extent"]], radar.tracks, train_mask)
+        of_storms = [detail for detail in about if detail.kind in ("track", "class")]
+        yield from (Feature(alone(name), detail=detail) for detail in of_storms)
+        # Lag by lag, since a forest grows faster where neighbouring columns are dry together.
+        for lag, detail in itertools.product(lags, about):
+            if detail.kind not in ("track", "class"):
+                yield Feature(alone(name), lag=lag, detail=detail)
+
+
+def named_details(records: Records) -> dict[str, Feature]:
+    """The latest value of all but the pixels, by the names that rules and exports use."""
+    return {
+        f"{name}_{detail.key}": Feature(alone(name), detail=detail)
+        for name, details in records.details.items()
+        for detail in details.about
+        if detail.kind != "pixel"
+    }
+
+
+def _radar_lags(name: str, given: tuple[pd.Timedelta, ...], clock: Clock) -> list[pd.Timedelta]:
+    counts = [clock.steps(lag, f"[radar.{name}] the lag") for lag in given] or range(RAIN_LAGS)
+    return [count * clock.step for count in counts]
+
+
+def _classes(
+    storms: pd.DataFrame, settings: TrackSettings, train_mask: pd.DatetimeIndex
+) -> Iterator[Detail]:
+    cutoffs = study_cutoffs(storms, storms.index.isin(train_mask), settings)
+    for key, words in zip(CLASSES, _CLASS_WORDS, strict=True):
+        yield Detail(key, "class", words, "", cutoffs=(cutoffs.hours, cutoffs.km2))
+
+
+def ahead_features(
+    gauges: Mapping[str, Gauge],
+    leads: Sequence[pd.Timedelta],
+    clock: Clock,
+    wetness: Feature | None,
+) -> Iterator[Feature]:
+    """Sums or means over ever longer windows up to the horizon, since timing matters too."""
+    horizon = max(map(clock.steps, leads), default=1)
+    # Closer together at first, for the short leads.
+    spaced = np.linspace(1, horizon**0.5, _MOST_WINDOWS) ** 2
+    counts = range(1, horizon + 1) if horizon <= _MOST_WINDOWS else np.unique(spaced.round())
+    for name, gauge in gauges.items():
+        for count in counts if gauge.forecasts else ():
+            yield Feature(alone(name), "ahead", int(count) * clock.step)
+            if wetness and gauge.forecasts == "rain":
+                yield Feature(alone(name), "ahead", int(count) * clock.step, wetness=wetness)

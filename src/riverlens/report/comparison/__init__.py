@@ -1,1 +1,0 @@
-"""The page that sets runs side by side."""
