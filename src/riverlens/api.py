@@ -69,11 +69,12 @@ def run(
 def _run(
     study: Study, data: Data | None, tasks: Tasks, scratch: Path | None, checkpoints: Path | None
 ) -> Run | RegionalRun:
+    from riverlens.regional.catchments import Region
     from riverlens.regional.pipeline import run_catchments
     from riverlens.workflow.pipeline import run_on_records
 
     if study.catchments:
-        return run_catchments(study, study.catchments, tasks, scratch, checkpoints)
+        return run_catchments(Region(study, study.catchments), tasks, scratch, checkpoints)
     given = given_copies(study, data)
     return run_on_records(study, read_study(study, data=data), given, tasks, checkpoints)
 

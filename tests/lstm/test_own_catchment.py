@@ -63,7 +63,7 @@ def test_a_share_never_holds_out_the_users_own(tmp_path):
 def test_an_attribute_in_another_unit_is_doubted_and_a_code_is_no_value(tmp_path, caplog):
     def check(yields):
         study = region_study(tmp_path, catchments={"extra": extra(tmp_path, "own", OWN, yields)})
-        enrolment.check_region(Region(study, study.catchments), study.catchments)
+        enrolment.check_region(Region(study, study.catchments))
 
     write_region(tmp_path)
     check(1.0)

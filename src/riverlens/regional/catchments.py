@@ -72,7 +72,7 @@ class Region:
     """The catchments of a study: which there are, what describes them, and each one's data."""
 
     def __init__(self, study: Study, settings: CatchmentSettings) -> None:
-        self.study, self._settings, self._layout = study, settings, LAYOUTS[settings.layout]
+        self.study, self.settings, self._layout = study, settings, LAYOUTS[settings.layout]
         self._place = f"{study.source}: [catchments]"
         with blaming(self._place):
             if not settings.folder.is_dir():
@@ -90,16 +90,16 @@ class Region:
     @cached_property
     def attributes(self) -> pd.DataFrame:
         with blaming(self._place):
-            return read_attributes(self._settings, self.ids)
+            return read_attributes(self.settings, self.ids)
 
     def read(self, catchment: str) -> Catchment:
         given: dict[str, pd.Series] = {}
-        if extra := self._settings.extra.get(catchment):
+        if extra := self.settings.extra.get(catchment):
             series = self._extra_series(extra)
         elif catchment not in self._in_folder:
             advice = suggest(catchment, self._in_folder)
-            raise InputError(f'{self._settings.folder} has no catchment "{catchment}". {advice}')
-        elif self._settings.layout == "plain":
+            raise InputError(f'{self.settings.folder} has no catchment "{catchment}". {advice}')
+        elif self.settings.layout == "plain":
             series = self._plain_series(catchment)
         else:
             series, given = self._published_series(catchment)
@@ -168,13 +168,13 @@ class Region:
 
     @cached_property
     def _plain_files(self) -> dict[str, Path]:
-        paths = sorted(self._settings.folder.iterdir(), reverse=True)
+        paths = sorted(self.settings.folder.iterdir(), reverse=True)
         return {path.stem: path for path in paths if path.suffix.lower() == ".csv"}
 
     def _published_series(
         self, catchment: str
     ) -> tuple[dict[str, SeriesSettings], dict[str, pd.Series]]:
-        values = self._layout.daily_table(self._settings.folder, catchment)
+        values = self._layout.daily_table(self.settings.folder, catchment)
         table = Table.from_frame(catchment, values.iloc[:0])
         series, given = {}, {}
         for name, settings in self.study.series.items():
@@ -193,7 +193,7 @@ class Region:
 
     def _unit(self, name: str, settings: SeriesSettings) -> str | None:
         """The published sets give their flow in one unit."""
-        if self._settings.layout == "plain" or _column(name, settings) != _STREAMFLOW:
+        if self.settings.layout == "plain" or _column(name, settings) != _STREAMFLOW:
             return settings.unit
         if settings.unit and standard_spelling(settings.unit) not in (_STREAMFLOW_UNIT, "mm"):
             raise InputError(

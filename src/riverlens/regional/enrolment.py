@@ -101,8 +101,9 @@ class Enrolled:
         return build_dataset(self.catchment.study, self.catchment.records, tested=self.tested)
 
 
-def check_region(region: Region, settings: CatchmentSettings) -> pd.DataFrame:
+def check_region(region: Region) -> pd.DataFrame:
     """Refuse what can be seen to be wrong without reading a record, and give the attributes."""
+    settings = region.settings
     with blaming(region.study.source):
         region.study.explain.check_catchments(region.ids)
     _check_held_out(region, settings)
@@ -204,6 +205,6 @@ def region_lines(study: Study, settings: CatchmentSettings) -> Iterator[str]:
     region, kind = Region(study, settings), study.model.kind
     yield from region.describe()
     if kind.is_regional:
-        count = len(check_region(region, settings).columns)
+        count = len(check_region(region).columns)
         yield ""
         yield f"The {kind.label} reads {count} attributes, and every catchment has them all."

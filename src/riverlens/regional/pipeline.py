@@ -24,9 +24,8 @@ from riverlens.regional.status import (
 )
 from riverlens.regional.ungauged import Donors, simulate_ungauged
 from riverlens.study import Study
-from riverlens.study.catchments import CatchmentSettings
 from riverlens.tasks import Tasks, Watch, in_turn
-from riverlens.workflow.describing import vet_records
+from riverlens.workflow.describing import find_doubts, vet_records
 from riverlens.workflow.pipeline import run_of_fit, run_on_records
 from riverlens.workflow.result import Run
 
@@ -35,21 +34,17 @@ _AT_ONCE = 100
 
 
 def run_catchments(
-    study: Study,
-    settings: CatchmentSettings,
-    tasks: Tasks,
-    scratch: Path | None = None,
-    checkpoints: Path | None = None,
+    region: Region, tasks: Tasks, scratch: Path | None, checkpoints: Path | None
 ) -> RegionalRun:
     """Unless the model is regional, each catchment is one task, and its records travel with it."""
+    study, status = region.study, RegionStatus(region, scratch)
     if study.model.kind.is_regional:
-        return run_region(study, settings, tasks, scratch, checkpoints)
-    region_status = RegionStatus(Region(study, settings), scratch)
-    readable = list(region_status.read(tasks.watch))
+        return run_region(status, tasks, checkpoints)
+    readable = list(status.read(tasks.watch))
     with closing(tasks.stream(run_catchment, None, readable, "Fitting catchments")) as finished:
         for position, outcome in finished:
-            region_status.note(readable[position].id, outcome)
-    return region_status.result(study, {})
+            status.note(readable[position].id, outcome)
+    return status.result(study, {})
 
 
 def run_catchment(_: None, catchment: Catchment) -> Outcome:
@@ -67,25 +62,17 @@ class _Participants:
     training_data: dict[str, Any]
 
 
-def run_region(
-    study: Study,
-    settings: CatchmentSettings,
-    tasks: Tasks,
-    scratch: Path | None,
-    checkpoints: Path | None,
-) -> RegionalRun:
+def run_region(status: RegionStatus, tasks: Tasks, checkpoints: Path | None) -> RegionalRun:
     """Train one model on all catchments, and then verify and explain it in each."""
-    region = Region(study, settings)
-    attributes = enrolment.check_region(region, settings)
-    region_status = RegionStatus(region, scratch)
+    attributes, settings = enrolment.check_region(status.region), status.region.settings
     with threadpool_limits(1, "blas"):
-        taking_part = _enrol_all(region.study, settings, region_status, tasks.watch, scratch)
+        taking_part = _enrol_all(status, tasks.watch)
         study, roles, cache = taking_part.study, taking_part.roles, taking_part.cache
         trained = study.model.kind.fit_region(
             study, taking_part.training_data, attributes.loc[list(roles)], tasks, checkpoints
         )
         taking_part.training_data.clear()
-        region_status.combined += [*trained.combined, "simulation"]
+        status.combined += [*trained.combined, "simulation"]
 
         gauged = [catchment for catchment, role in roles.items() if role != "ungauged"]
         among = sorted(gauged, key=lambda catchment: catchment not in settings.extra)
@@ -95,26 +82,26 @@ def run_region(
             items, label = list(map(cache.get, ids)), f"Verifying and explaining catchments{which}"
             with closing(tasks.stream(run_enrolled, (trained, among), items, label)) as finished:
                 for position, outcome in finished:
-                    region_status.note(ids[position], outcome, roles[ids[position]])
-        _simulate_ungauged(taking_part, trained, region_status, tasks.watch)
-    return region_status.result(study, trained.tables)
+                    status.note(ids[position], outcome, roles[ids[position]])
+        _simulate_ungauged(taking_part, trained, status, tasks.watch)
+    return status.result(study, trained.tables)
 
 
 def _simulate_ungauged(
-    taking_part: _Participants, trained: RegionalFit, region_status: RegionStatus, watch: Watch
+    taking_part: _Participants, trained: RegionalFit, status: RegionStatus, watch: Watch
 ) -> None:
     if not (ids := [key for key, role in taking_part.roles.items() if role == "ungauged"]):
         return
     held_out, fitted = (
-        region_status.status.index[region_status.status.status == s] for s in ("held out", "fitted")
+        status.table.index[status.table.status == s] for s in ("held out", "fitted")
     )
     if not len(lending := held_out if len(held_out) else fitted):
-        raise region_status.nothing_fitted()
-    donors = Donors.of(map(region_status.runs.get, lending), were_held_out=bool(len(held_out)))
+        raise status.nothing_fitted()
+    donors = Donors.of(map(status.runs.get, lending), were_held_out=bool(len(held_out)))
     for key in watch(ids, len(ids), "Simulating ungauged catchments"):
         catchment = taking_part.cache.get(key).catchment
         work = partial(simulate_ungauged, catchment, trained, donors)
-        region_status.note(key, attempt(catchment, work), "ungauged")
+        status.note(key, attempt(catchment, work), "ungauged")
 
 
 def run_enrolled(shared: tuple[RegionalFit, list[str]], enrolled: Enrolled) -> Outcome:
@@ -127,22 +114,17 @@ def run_enrolled(shared: tuple[RegionalFit, list[str]], enrolled: Enrolled) -> O
     return attempt(catchment, work)
 
 
-def _enrol_all(
-    study: Study,
-    settings: CatchmentSettings,
-    region_status: RegionStatus,
-    watch: Watch,
-    scratch: Path | None,
-) -> _Participants:
+def _enrol_all(status: RegionStatus, watch: Watch) -> _Participants:
+    study, settings, scratch = status.region.study, status.region.settings, status.scratch
     read, days, extremes = DiskCache[Catchment](scratch), {}, [pd.DataFrame()]
-    for catchment in region_status.read(watch):
+    for catchment in status.read(watch):
         read.put(catchment.id, catchment)
         days[catchment.id] = enrolment.observed_days(catchment)
         if catchment.id not in settings.extra:
             values = catchment.records.values
             extremes.append(pd.DataFrame([values.min(), values.max()]))
     if not days:
-        raise region_status.nothing_fitted()
+        raise status.nothing_fitted()
     test = enrolment.common_test(study, days.values())
     study = study.model_copy(update={"split": study.split.model_copy(update={"test": test})})
     gauged = [key for key, own in days.items() if len(own)]
@@ -157,15 +139,17 @@ def _enrol_all(
                 require_known_units(catchment.records, first.records, pd.concat(extremes), study)
             enrolled = enrolment.enrol(catchment, test, key in held_out)
             if enrolled.role == "fitted":
-                taking_part.training_data[key] = study.model.kind.training_data(enrolled.build())
+                # False numbers must not train the model of every other catchment.
+                find_doubts(dataset := enrolled.build())
+                taking_part.training_data[key] = study.model.kind.training_data(dataset)
         except InputError as error:
-            region_status.fail(key, reason_of(error, catchment))
+            status.fail(key, reason_of(error, catchment))
         else:
             taking_part.roles[key] = enrolled.role
             taking_part.cache.put(key, enrolled)
     if not taking_part.training_data:
         if len(taking_part.roles) < len(days):
-            raise region_status.nothing_fitted()
+            raise status.nothing_fitted()
         raise InputError(
             f"{study.source}: no catchment is left to learn from. Each is held out, or has no "
             "flow in the training period. Change [catchments] hold_out, or [split]."

@@ -67,20 +67,20 @@ class RegionStatus:
 
     def __init__(self, region: Region, scratch: Path | None) -> None:
         attributes = region.attributes.rename(columns=attribute_column)
-        self.status = attributes.assign(status="failed", message="", unit="")
+        self.table = attributes.assign(status="failed", message="", unit="")
         self.runs = DiskCache[Run](scratch)
-        self._region, self.combined = region, list(COMBINED_TABLES)
+        self.region, self.scratch, self.combined = region, scratch, list(COMBINED_TABLES)
         self._tables: dict[str, dict[str, pd.DataFrame]] = {}
 
     def read(self, watch: Watch) -> Iterator[Catchment]:
-        for catchment in watch(self._region.ids, len(self._region.ids), "Reading catchments"):
+        for catchment in watch(self.region.ids, len(self.region.ids), "Reading catchments"):
             try:
-                yield self._region.read(catchment)
+                yield self.region.read(catchment)
             except InputError as error:
                 self.fail(catchment, str(error))
 
     def fail(self, catchment: str, reason: str) -> None:
-        self.status.loc[catchment, "message"] = reason
+        self.table.loc[catchment, "message"] = reason
         log.warning("Catchment %s is left out. %s", catchment, reason)
 
     def note(self, catchment: str, outcome: Outcome, status: str = "fitted") -> None:
@@ -90,12 +90,12 @@ class RegionStatus:
             self.fail(catchment, outcome.failure)
             return
         facts = status, " ".join(outcome.warnings), run.feature_set.target_gauge.unit
-        self.status.loc[catchment, ["status", "message", "unit"]] = facts
+        self.table.loc[catchment, ["status", "message", "unit"]] = facts
         self._tables[catchment] = {n: run.tables[n] for n in self.combined if n in run.tables}
         self.runs.put(catchment, run)
 
     def nothing_fitted(self) -> InputError:
-        reasons = self.status.message[self.status.message != ""]
+        reasons = self.table.message[self.table.message != ""]
         first = f" The first, {reasons.index[0]}: {reasons.iloc[0]}" if len(reasons) else ""
         return InputError(f"No catchment could be fitted.{first}")
 
@@ -103,11 +103,11 @@ class RegionStatus:
         """`shared` has the tables that belong to no one catchment."""
         if not self._tables:
             raise self.nothing_fitted()
-        fitted = [catchment for catchment in self._region.ids if catchment in self._tables]
+        fitted = [catchment for catchment in self.region.ids if catchment in self._tables]
         combined = combine_tables({catchment: self._tables.pop(catchment) for catchment in fitted})
         overview = overview_table(combined)
         combined |= {
-            "catchments": self.status.rename_axis("catchment").reset_index(),
+            "catchments": self.table.rename_axis("catchment").reset_index(),
             "overview": overview,
             "summary": summary_table(overview),
         }

@@ -38,8 +38,8 @@ def lag_tables(dataset: Dataset) -> Tables:
     return {"lags": correlograms(dataset.study, training, dataset.clock.step)}
 
 
-def vet_records(dataset: Dataset) -> None:
-    """Stop on numbers that would make the scores false, and tell of other large doubts."""
+def find_doubts(dataset: Dataset) -> list[object]:
+    """The large doubts about the records. Numbers that would make the scores false are refused."""
     study, records = dataset.study, dataset.records
     rejected = tuple(quality_notes(dataset.screening))
     own = tuple(set(records.notes) - set(rejected))
@@ -48,13 +48,13 @@ def vet_records(dataset: Dataset) -> None:
     if faults := [str(finding) for finding in findings if finding.stops]:
         raise InputError(f"{study.source}: the scores would be false. {' '.join(faults)}")
     screened = replace(records, notes=rejected, kept={})  # Its notes count steps, not readings.
-    for doubt in (*findings, *large_losses(as_read), *large_losses(screened)):
+    return [*findings, *large_losses(as_read), *large_losses(screened)]
+
+
+def vet_records(dataset: Dataset) -> None:
+    """Stop on false numbers, and tell of other doubts and of inputs that end before the target."""
+    for doubt in find_doubts(dataset):
         log.warning("%s", doubt)
-    _warn_of_early_ends(dataset)
-
-
-def _warn_of_early_ends(dataset: Dataset) -> None:
-    """An input that stops before the target does makes the last forecasts worse."""
     end = dataset.target.last_valid_index()
     for name, gauge in dataset.feature_set.gauges.items():
         last = dataset.records.values[name].last_valid_index()
