@@ -6,16 +6,3 @@ from riverlens.features.gauge import Gauge, Scale
 from riverlens.features.known import Known
 from riverlens.features.learning import learn_features
 from riverlens.windows import shifted
-
-__all__ = [
-    "Feature",
-    "FeatureSet",
-    "Gauge",
-    "Inputs",
-    "Known",
-    "Scale",
-    "alone",
-    "learn_features",
-    "memory_steps",
-    "shifted",
-]

@@ -4,16 +4,3 @@ from riverlens.issuing.forecast import Forecast, LeadForecast, NoForecast, Notic
 from riverlens.issuing.issue import issue_forecast
 from riverlens.issuing.scenario import Scenario
 from riverlens.issuing.situation import Situation, assess, require_enough, require_fresh
-
-__all__ = [
-    "Forecast",
-    "LeadForecast",
-    "NoForecast",
-    "Notice",
-    "Scenario",
-    "Situation",
-    "assess",
-    "issue_forecast",
-    "require_enough",
-    "require_fresh",
-]

@@ -14,23 +14,3 @@ from riverlens.scores.formulas import (
     rmse_ratio,
 )
 from riverlens.scores.intervals import flood_block, rmse_ratio_interval
-
-__all__ = [
-    "SCORES",
-    "Score",
-    "bias",
-    "bias_words",
-    "flood_block",
-    "kge",
-    "log_nse",
-    "mae",
-    "moriasi_rating",
-    "nse",
-    "persistence_index",
-    "pinball_loss",
-    "r2_pearson",
-    "ritter_rating",
-    "rmse",
-    "rmse_ratio",
-    "rmse_ratio_interval",
-]

@@ -1,14 +1,20 @@
 """All that serves only older formats: steps that bring their raw JSON up to the newest schema."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import format_duration
+from riverlens.clock import DAY, format_duration
+from riverlens.features import FeatureSet
 from riverlens.postprocess.correction import ErrorCorrection, Estimates
+from riverlens.quality import learn_limits
+from riverlens.records import Records
+from riverlens.storage.contents import Contents
+
+_LEAST_LIMIT_ROWS, _MOST_LIMIT_ROWS = 100, 20_000
 
 Json = dict[str, Any]
 
@@ -28,6 +34,19 @@ class FadingCorrection(ErrorCorrection):
         values = estimate + weights * np.nan_to_num(reading - then)
         # The plain forest works on the flow itself, where a correction can pass zero.
         return np.asarray(values if self.scale.floor else values.clip(min=0))
+
+
+def with_limits(run: Contents, records: Records) -> FeatureSet:
+    """A run's features, with limits for quality control from its archive: format 2 has none."""
+    if run.feature_set.limits:
+        return run.feature_set
+    times = records.values.index
+    # The newest readings are those on trial.
+    train_mask = times <= min(run.record_end, times[-1] - 2 * max(DAY, run.clock.step))
+    train_mask[: max(train_mask.sum() - _MOST_LIMIT_ROWS, 0)] = False
+    if train_mask.sum() < _LEAST_LIMIT_ROWS:
+        return run.feature_set
+    return replace(run.feature_set, limits=learn_limits(run.study, records, train_mask))
 
 
 def migrate_features(features: Json, number: int) -> Json:

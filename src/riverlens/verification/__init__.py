@@ -9,14 +9,3 @@ from riverlens.verification.skill import (
     verdict_table,
 )
 from riverlens.verification.warning_scores import LevelWatch, warning_tables
-
-__all__ = [
-    "POOLED",
-    "LevelWatch",
-    "band_table",
-    "flood_score_table",
-    "period_table",
-    "score_table",
-    "verdict_table",
-    "warning_tables",
-]

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from riverlens.clock import DAY, ZERO, duration_words
+from riverlens.clock import ZERO, duration_words
 from riverlens.errors import InputError
-from riverlens.features import FeatureSet
 from riverlens.issuing import (
     Forecast,
     NoForecast,
@@ -27,13 +26,13 @@ from riverlens.issuing import (
 from riverlens.issuing.explanation import Explanation, explain_forecast
 from riverlens.issuing.freshness import clock_tolerance, stale_limit, usual_limit, wall_clock
 from riverlens.issuing.striking import struck_out_gauges
-from riverlens.quality import learn_limits
 from riverlens.radar.reading import read_study
 from riverlens.records import Records
 from riverlens.records.objects import Data, given_series
 from riverlens.records.weather import read_weather
 from riverlens.storage.contents import Contents
 from riverlens.storage.loading import read_run
+from riverlens.storage.migrations import with_limits
 from riverlens.storage.saving import write_run
 from riverlens.tables import Tables
 from riverlens.workflow.display import Reported, ShownExplanation, ShownForecast, ShownNoForecast
@@ -43,7 +42,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_LEAST_LIMIT_ROWS, _MOST_LIMIT_ROWS = 100, 20_000
 
 Time = str | dt.date
 NewData = Data | str | Path | None
@@ -116,7 +114,7 @@ class Run(Contents, Reported):
         if (path := log or self.study.duty.log) is None:
             raise InputError("This run keeps no log. Name the one that `forecast --log` wrote.")
         records = self._read(data)
-        values = self._with_limits(records).screen(records.values, self.clock).values
+        values = with_limits(self, records).screen(records.values, self.clock).values
         return review_log(self, values[self.study.target.series], Path(path))
 
     def _notice(self, time: pd.Timestamp, *, is_current: bool) -> Notice:
@@ -165,23 +163,11 @@ class Run(Contents, Reported):
         else:
             records = self._read(data, now + clock_tolerance(clock), until_is_now=True)
         records = replace(records, file_faults=(*records.file_faults, *faults))
-        situation = assess(records, self._with_limits(records), clock, until, now, struck_out)
+        situation = assess(records, with_limits(self, records), clock, until, now, struck_out)
         if now is not None and limit is not None:
             require_fresh(situation, now, limit)
         require_enough(situation)
         return situation
-
-    def _with_limits(self, records: Records) -> FeatureSet:
-        """Runs of formats 1 and 2 hold no limits for quality control. Their archive gives them."""
-        if self.feature_set.limits:
-            return self.feature_set
-        times = records.values.index
-        # The newest readings are those on trial.
-        train_mask = times <= min(self.record_end, times[-1] - 2 * max(DAY, self.clock.step))
-        train_mask[: max(train_mask.sum() - _MOST_LIMIT_ROWS, 0)] = False
-        if train_mask.sum() < _LEAST_LIMIT_ROWS:
-            return self.feature_set
-        return replace(self.feature_set, limits=learn_limits(self.study, records, train_mask))
 
     def _read(
         self, data: NewData, until: pd.Timestamp | None = None, *, until_is_now: bool = False
