@@ -29,11 +29,23 @@ def run(
     tasks: Tasks | None = None,
     tell: Callable[[str], None] = lambda line: None,
 ) -> Run | RegionalRun:
-    """Fit, verify and explain a study. `data` maps series to pandas objects, in place of files.
+    """Fit, verify and explain a study.
 
-    With `out` the run is saved there, and a call that was stopped resumes when it is repeated.
-    `scheduler` is the address of a Dask scheduler. `tasks` hands out the work and shows its
-    progress, and `tell` hears how much of it an earlier call had finished.
+    Parameters
+    ----------
+    study, data
+        A study or its file, and pandas objects by series in place of their files.
+    out
+        A folder to save the run in. A call that was stopped then resumes when it is repeated.
+    scheduler
+        The address of a Dask scheduler.
+    tasks, tell
+        What hands out the work and shows its progress, and what hears of work that is reused.
+
+    Returns
+    -------
+    Run or RegionalRun
+        The latter for a study with `[catchments]`.
     """
     # Imported here, so that `load` stays light.
     from riverlens.execution.cluster import connect
@@ -80,6 +92,17 @@ def _run(
 
 
 def load(folder: str | Path) -> Run | RegionalRun:
-    """Open a saved run. Tables and models are read when they are first used."""
+    """Open a saved run. Tables and models are read when they are first used.
+
+    Parameters
+    ----------
+    folder
+        A run folder of this or any earlier release.
+
+    Returns
+    -------
+    Run or RegionalRun
+        As `run` gave it.
+    """
     saved = RunFolder(Path(folder))
     return read_regional_run(saved) if saved.manifest.catchments else result.load(folder)

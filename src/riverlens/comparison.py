@@ -36,7 +36,7 @@ Given = Run | RegionalRun | str | Path
 def of_one_catchment(
     runs: Mapping[str, Run | RegionalRun], catchment: str | None
 ) -> dict[str, Run]:
-    """Each regional run is replaced by its run of that catchment, or of the one that is shared."""
+    """Replace each regional run by its run of that catchment, or of the one that is shared."""
     regions = {name: run for name, run in runs.items() if isinstance(run, RegionalRun)}
     rivers = {name: run for name, run in runs.items() if not isinstance(run, RegionalRun)}
     if catchment is not None and not regions:
@@ -139,10 +139,19 @@ def comparison_page(path: Path) -> Path:
 def compare(
     runs: Sequence[Given] | Mapping[str, Given], *, catchment: str | None = None
 ) -> Comparison:
-    """Judge runs, or run folders, on the rows that all of them forecast out of sample.
+    """Score runs side by side, on the rows that all of them forecast out of sample.
 
-    A mapping names them. The first is the one that the others are measured against. Of a run of
-    many catchments, the one that the runs share is taken, unless `catchment` names it.
+    Parameters
+    ----------
+    runs
+        Runs or their folders, as a list or by name. The others are measured against the first.
+    catchment
+        The id to take from runs of many catchments. Default: the one that the runs share.
+
+    Returns
+    -------
+    Comparison
+        Their `scores`, `floods` and `hindcast`, and a page to `save`.
     """
     if isinstance(runs, Given) or not len(runs):
         raise InputError('Give the runs as a list, like compare(["one", "other"]).')

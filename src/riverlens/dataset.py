@@ -1,4 +1,4 @@
-"""A study's records turned into rows to learn from and to judge on."""
+"""A study's records as rows for training, validation and the test."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -126,7 +126,7 @@ class Dataset:
         return shifted(np.where(self.eligible, self.target, np.nan), -self.clock.steps(lead))
 
     def rows(self, mask: np.ndarray, lead: pd.Timedelta) -> np.ndarray:
-        """The positions in a mask that have both a forecast and an observation to judge it by."""
+        """The positions in a mask that have both a forecast and an observation to score it by."""
         return np.flatnonzero(mask & self.can_issue & ~np.isnan(self.observed(lead)))
 
     def eventful(
@@ -150,7 +150,7 @@ class Dataset:
 def build_dataset(study: Study, records: Records, *, tested: bool = True) -> Dataset:
     """Check that the study fits its records, and learn features and floods without the test.
 
-    Unless `tested`, the test period is kept out of training, but nothing is judged on it.
+    Unless `tested`, the test period is kept out of training, but nothing is scored on it.
     """
     with blaming(study.source):
         clock, gap = records.clock, longest_lead_steps(study, records.clock)

@@ -18,7 +18,7 @@ LEAST_TRAINING_ROWS = 10
 
 @dataclass(frozen=True)
 class Fold:
-    """Rows to learn from, and rows to judge on."""
+    """Masks of the rows to train on, and of those to validate on."""
 
     train: np.ndarray
     validation: np.ndarray
@@ -41,7 +41,7 @@ def resolve_test(test: TestPeriod, counted_days: np.ndarray) -> TestPeriod:
 
 
 def divide_periods(settings: SplitSettings, test: TestPeriod, days: np.ndarray) -> Periods:
-    """`days` has each row's day. The test period takes its days from the other two."""
+    """Masks of the three periods, from each row's day. The test takes its days from the others."""
     in_test = _within("test", None if test == "none" else test, days)
     validation = _within("validation", settings.validation, days) & ~in_test
     if settings.validation and not validation.any():

@@ -10,7 +10,7 @@ Tables = dict[str, pd.DataFrame]
 
 
 def joined_tables(parts: Iterable[Tables]) -> Tables:
-    """Those of one name, end to end."""
+    """Join the tables of each name end to end."""
     pieces: dict[str, list[pd.DataFrame]] = {}
     for part in parts:
         for name, table in part.items():

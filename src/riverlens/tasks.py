@@ -69,7 +69,7 @@ class Tasks(ABC):
 
 
 class LocalTasks(Tasks):
-    """On this machine."""
+    """Tasks on this machine's threads."""
 
     def stream(
         self,

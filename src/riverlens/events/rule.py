@@ -12,10 +12,11 @@ from riverlens.errors import InputError
 
 @dataclass(frozen=True)
 class EventRule:
-    """`EventRule(**json.loads(text))` restores what `dataclasses.asdict` gave.
+    """What a flood is on one river.
 
-    Floods peak above `threshold`, and flood conditions hold above `flood_flow`. `windows` are the
-    user's own, as ISO instants. The other fields are `EventSettings`', resolved.
+    `EventRule(**json.loads(text))` restores what `dataclasses.asdict` gave. Floods peak above
+    `threshold`, and flood conditions hold above `flood_flow`. `windows` are the user's own, as ISO
+    instants. The other fields are `EventSettings`', resolved.
     """
 
     threshold: float

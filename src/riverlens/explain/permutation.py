@@ -63,7 +63,7 @@ def out_of_bag_rises(
     repeats: int,
     n_jobs: int | None,
 ) -> np.ndarray:
-    """For each group, the mean over trees of the rise in mean squared error."""
+    """The rise in mean squared error for each group of features, as a mean over trees."""
 
     def rise(tree: int) -> np.ndarray | None:
         rows = np.flatnonzero((counts(tree) == 0) & (weights > 0))

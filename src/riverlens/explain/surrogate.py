@@ -29,7 +29,7 @@ _COLUMNS = ["row", "feature", "value", "low", "high", "weight", *FIT_COLUMNS]
 
 @dataclass(frozen=True)
 class Bins:
-    """For each feature. Bins are closed on the right, and what their shares lack is missing."""
+    """Each feature's bins, closed on the right. What their shares lack is missing."""
 
     edges: list[np.ndarray]
     shares: list[np.ndarray]

@@ -15,7 +15,7 @@ _LEAST_FOOT, _LEAST_PLATEAU = 0.05, 0.25
 
 
 class Thresholds(NamedTuple):
-    """`starts` and `saturates` are NaN if the curve has no such corner."""
+    """The shape of an effect curve. `starts` and `saturates` are NaN without such a corner."""
 
     shape: Literal["rises", "falls", "irregular", "flat"]
     starts: float

@@ -16,7 +16,7 @@ RAIN_LAGS = 8
 
 @dataclass(frozen=True)
 class Defaults:
-    """`rain` weighs the rain gauges into one series for the catchment."""
+    """The default features. `rain` weighs the rain gauges into one series for the catchment."""
 
     gauges: Mapping[str, Gauge]
     target: str

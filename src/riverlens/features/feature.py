@@ -37,12 +37,13 @@ _PHRASES = {
 
 @dataclass(frozen=True)
 class Feature:
-    """`take` of a series over a `window` that ends `lag` before the issue time.
+    """One input of a model.
 
-    A rise is a change that stops at zero. A surge is a change times its own relative size, which
-    lets a linear model learn that steep rises do not last. A bend is the change of the change;
-    roughness and motion are the mean size of the bends and of the changes from step to step.
-    A weather forecast's window starts at the issue time and lies ahead.
+    `take` of a series over a `window` that ends `lag` before the issue time. A rise is a change
+    that stops at zero. A surge is a change times its own relative size, which lets a linear model
+    learn that steep rises do not last. A bend is the change of the change; roughness and motion are
+    the mean size of the bends and of the changes from step to step. A weather forecast's window
+    starts at the issue time and lies ahead.
     """
 
     sources: tuple[tuple[str, float], ...]  # names and weights; several make a weighted mean

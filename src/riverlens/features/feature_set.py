@@ -68,7 +68,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class FeatureSet:
-    """Saved with a model, so that a live forecast computes what the hindcast did."""
+    """A run's features. They are saved, so that a live forecast computes what the hindcast did."""
 
     gauges: dict[str, Gauge]
     target: str
@@ -91,7 +91,7 @@ class FeatureSet:
 
     @cached_property
     def digest(self) -> str:
-        """Tells sets apart. Every task's recipe holds one, which may have 10,000 features."""
+        """Tells sets apart. Every task's config holds one, which may have 10,000 features."""
         return hashlib.sha256(repr(self).encode()).hexdigest()
 
     @cached_property
@@ -212,7 +212,7 @@ class FeatureSet:
 
 
 def memory_steps(clock: Clock) -> int:
-    """For how long the last reading of a dead target still corrects the estimate of it."""
+    """The steps for which a dead target's last reading still corrects the estimate of it."""
     return max(clock.steps_to_cover(5 * DAY), 10)
 
 

@@ -54,7 +54,7 @@ def melt_features(
     training: pd.DataFrame,
     clock: Clock,
 ) -> Iterator[Feature]:
-    """From the thermometer that sees most snow, if any sees enough of it."""
+    """Snow features from the thermometer that sees most snow, if any sees enough of it."""
     fallen = training[[name for name, _ in rain]].mean(axis="columns")
     snow = {
         name: fallen[celsius(training[name].to_numpy(), gauge) <= 0].sum()

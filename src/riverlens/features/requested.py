@@ -37,7 +37,7 @@ def requested_features(
     *,
     scaled: bool,
 ) -> Iterator[Feature]:
-    """`scaled` puts flows and levels on their `Scale`, as the hybrid takes them."""
+    """The features of `[[features.add]]`. `scaled` puts flows and levels on their `Scale`."""
     for number, rule in enumerate(study.features.add, 1):
         where = f"[[features.add]] no. {number}:"
         for what, durations in (("window", rule.windows), ("lag", rule.lags)):
@@ -113,7 +113,7 @@ def _lags(table: pd.DataFrame) -> pd.Series:
 def detail_features(
     study: Study, records: Records, train_mask: pd.DatetimeIndex
 ) -> Iterator[Feature]:
-    """Each at the radar's lags. A tracked storm sums up its own past, so it needs none."""
+    """A radar's details at its lags. A tracked storm sums up its own past, so it needs none."""
     for name, radar in study.radar.items():
         details, lags = records.details[name], _radar_lags(name, radar.lags, records.clock)
         about = [*details.about]

@@ -35,7 +35,7 @@ _EARLIER_SPANS = 4
 
 
 def sum_by_driver(situation: Situation, features: pd.DataFrame) -> pd.DataFrame:
-    """For one lead: a row for each series and aspect, from the largest contribution down."""
+    """One lead's contributions by series and aspect, from the largest down."""
     feature_set = situation.feature_set
     credits = pd.DataFrame(
         (series, _aspect(situation, series, row), share * row.contribution, share * row.lime)
@@ -150,7 +150,7 @@ def explain_forecast(
     tables: Mapping[str, pd.DataFrame],
     recent: pd.Timedelta | None,
 ) -> Explanation:
-    """`tables` are the run's, which hold LIME's view of training. `recent` is the study's."""
+    """Explain a forecast. `tables` are the run's, which hold LIME's view of training."""
     model = answering(situation, forecaster).model
     _, shares, situation = predict_and_attribute(situation, forecaster)
     feature_set, known = situation.feature_set, situation.known

@@ -39,11 +39,12 @@ class Peak:
 
 @dataclass(frozen=True)
 class ThresholdExceedance:
-    """`chance` is that of being above the level at any step within the horizon.
+    """The outlook for one warning level.
 
-    `earliest` is when the chance first calls for a warning, and `expected` when the forecast
-    itself first passes the level. `last_above` is the label of the latest recent reading above it.
-    `doubt` says why a gauge's state has overruled the chance, if it has.
+    `chance` is that of being above the level at any step within the horizon. `earliest` is when the
+    chance first calls for a warning, and `expected` when the forecast itself first passes the
+    level. `last_above` is the label of the latest recent reading above it. `doubt` says why a
+    gauge's state has overruled the chance, if it has.
     """
 
     name: str
@@ -60,7 +61,7 @@ class ThresholdExceedance:
 def find_peak(
     times: Sequence[pd.Timestamp], values: np.ndarray, present: float, quantiles: dict[float, float]
 ) -> Peak:
-    """`times` has the issue time, and then each lead's valid time."""
+    """The peak of the leads' values. `times` has the issue time, and then each valid time."""
     top = int(values.argmax())
     is_last = top == len(values) - 1
     span = Span(times[top], times[top + 1 if is_last else top + 2])
@@ -78,7 +79,7 @@ def first_span(times: Sequence[pd.Timestamp], reached: np.ndarray) -> Span | Non
 
 @dataclass(frozen=True)
 class LeadForecast:
-    """`base` plus the `contributions` of the series is `value`. `valid_time` is a label."""
+    """One lead's forecast: `base` plus `contributions` is `value`. `valid_time` is a label."""
 
     lead: pd.Timedelta
     valid_time: pd.Timestamp
@@ -161,11 +162,12 @@ class NoForecast(Notice):
 
 @dataclass(frozen=True, repr=False)
 class Forecast(Notice):
-    """`model` says which one answered: "verified" on a test period, "untested" if the study has
-    none, or "refitted" on all the data.
+    """A forecast for every lead, with its warnings and the state of its inputs.
 
-    `observed` is the target's recent past, by label. `age` is the wall clock's time since the
-    issue, unless that was chosen. `unsettled` has the reasons why no warning may be lowered now.
+    `model` says which one answered: "verified" on a test period, "untested" if the study has none,
+    or "refitted" on all the data. `observed` is the target's recent past, by label. `age` is the
+    wall clock's time since the issue, unless that was chosen. `unsettled` has the reasons why no
+    warning may be lowered now.
     """
 
     model: str

@@ -18,7 +18,7 @@ DEEPEST_MM = 2000
 
 @dataclass(frozen=True)
 class Scenario:
-    """`depth` mm, spread evenly over the whole catchment and over the next `duration`."""
+    """A what-if of `depth` mm, spread evenly over the catchment and over the next `duration`."""
 
     depth: float
     duration: pd.Timedelta

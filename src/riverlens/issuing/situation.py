@@ -22,8 +22,9 @@ GaugeState = Literal["ok", "overdue", "suspect", "rejected"]
 
 @dataclass(frozen=True)
 class Situation:
-    """`recent` is the stretch of record that a forecast depends on, and `history` its inputs.
+    """All that is known at one issue time.
 
+    `recent` is the stretch of record that a forecast depends on, and `history` its inputs.
     `records` are as they were read, and `values` lack what quality control has left out.
     `last_readings` has the instant of each series' newest known reading or issue, or NaT.
     """

@@ -32,7 +32,7 @@ IMPORTANCE_COLUMNS = ["part", "lead_hours", "method", "feature", "series", "shar
 
 
 class Attribution(NamedTuple):
-    """For each row, `base` plus the `contributions` of all terms is the forecast, in its unit."""
+    """A forecast's parts: in each row, `base` plus all `contributions` is its value."""
 
     base: np.ndarray
     contributions: np.ndarray

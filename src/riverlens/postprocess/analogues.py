@@ -27,10 +27,11 @@ class Analogue:
 
 @dataclass(frozen=True)
 class TrainingSummary:
-    """`lowest` and `highest` are by feature. The rest has a row for each moment of a flood.
+    """What a model has seen: the range of its features, and its floods as analogues.
 
-    `seconds` holds the moment, its flood's peak and the last time that was needed to describe
-    them. `values` holds the three of an `Analogue`.
+    `lowest` and `highest` are by feature. The rest has a row for each moment of a flood. `seconds`
+    holds the moment, its flood's peak and the last time that was needed to describe them. `values`
+    holds the three of an `Analogue`.
     """
 
     lowest: np.ndarray

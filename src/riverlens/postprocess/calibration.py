@@ -121,7 +121,7 @@ def learn_inflation(
     tasks: TaskMap,
     max_rows: int | None,
 ) -> dict[pd.Timedelta, np.ndarray]:
-    """By lead, how much wider the band must be without each gauge to hold as much as with it."""
+    """Inflation factors by lead: how much wider a band must be to hold without each gauge."""
     names, gauges = outage_names(dataset), list(dataset.feature_set.gauges)
     shared = dataset, models, past, bands, max_rows or _SAMPLE
     found = tasks(_needed_inflation, shared, names, "Trying outages") if names else []

@@ -46,10 +46,11 @@ class Estimates(NamedTuple):
 
 @dataclass(frozen=True)
 class ErrorCorrection:
-    """For each lead and for zero, the `weights` of `Estimates.terms` at each of the `ages`.
+    """The learned correction of a backup's estimates by the target's last reading.
 
-    Ages are in steps. The main model answers up to the age `held`, and what it said last fades
-    over `handover` steps.
+    For each lead and for zero, the `weights` of `Estimates.terms` at each of the `ages`. Ages are
+    in steps. The main model answers up to the age `held`, and what it said last fades over
+    `handover` steps.
     """
 
     scale: Scale
@@ -83,7 +84,7 @@ def fit_weights(
     observed: np.ndarray,
     stands_for: np.ndarray,
 ) -> np.ndarray:
-    """At one lead and one age. Beyond the memory, the estimate at the reading is not at hand."""
+    """Fit the weights of one lead and age. Beyond the memory, only the whole distance counts."""
     weights = np.array([1, memories, 0.0] if memories < 1 else [0, 0, 1.0])
     reading, later = scale.forward(estimates.reading), scale.forward(observed)
     rows = ~np.isnan(reading + later)

@@ -16,9 +16,10 @@ _SCORES = np.array([_NORMAL.inv_cdf(level) for level in KNOTS])
 
 @dataclass(frozen=True)
 class Distribution:
-    """`knots` has a row for each forecast, and its quantiles at `KNOTS` on the target's scale.
+    """Predictive distributions.
 
-    On normal probability paper the knots are joined by straight lines, and the outermost two go on
+    `knots` has a row for each forecast, and its quantiles at `KNOTS` on the target's scale. On
+    normal probability paper the knots are joined by straight lines, and the outermost two go on
     without end. So quantiles never cross, and no flood is impossible.
     """
 

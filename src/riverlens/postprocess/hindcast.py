@@ -17,9 +17,10 @@ from riverlens.threads import thread_map
 
 @dataclass(frozen=True)
 class Hindcast:
-    """By lead, an entry for each row. A forecast is NaN where there is none.
+    """Out-of-fold forecasts.
 
-    `doubts` are those of a weather ensemble.
+    By lead, an entry for each row. A forecast is NaN where there is none. `doubts` are those of a
+    weather ensemble.
     """
 
     forecasts: dict[pd.Timedelta, np.ndarray]
@@ -52,7 +53,7 @@ class FoldModels:
 
 
 def make_hindcast(dataset: Dataset, models: FoldModels) -> Hindcast:
-    """It also has the rows whose outcome is missing, and those of a dead target."""
+    """Forecast every row of the folds, also those with no outcome or with a dead target."""
     result, usual, on_backup = (
         _blank(dataset, len(dataset.inputs)),
         dataset.can_issue,

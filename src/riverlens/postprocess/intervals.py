@@ -1,10 +1,13 @@
-"""Quantiles around a forecast, from errors made on rows that the model had not seen.
+"""Prediction intervals, by heteroscedastic quantile regression on out-of-fold errors.
 
-On the target's scale, an error is a width times a standard error. The width grows in a straight
-line with the forecast's size, its change and the signs of unrest. The standard error's
-quantiles follow the situation within bounds: in calm weather they are mostly tiny with a long upper
-tail, the rain that nobody saw coming. Doubts that past errors cannot measure, as about a flood
-beyond the record, are added last.
+On the target's scale, the quantile at the level p of a forecast f is
+
+    q(p) = f + inflation * width * z(p),    width = a . |x|,    z(p) = b(p) . u
+
+`x` holds the forecast's size, its change and the volatility of the gauges, and a >= 0 is a weighted
+least-squares fit to the absolute errors. z is a linear quantile regression of error / width on
+bounded predictors `u`: in calm weather it is tiny with a long upper tail, the rain that nobody saw
+coming. Doubts that past errors cannot measure, as beyond the record, are added in quadrature.
 """
 
 from dataclasses import dataclass, field, replace
@@ -40,13 +43,14 @@ _HEADROOM = 0.5
 
 @dataclass(frozen=True)
 class PredictionIntervals:
-    """`highest` is the record on the scale, and `flood_error` the high forecasts' relative error.
+    """The bands of one lead.
 
+    `highest` is the record on the scale, and `flood_error` the high forecasts' relative error.
     `inflation` has, for each gauge, the factor by which the band widens without it. A silent
     upstream gauge looks calm, so the width is then at least that of `spare_coefficients`, which
     were fitted without such gauges.
 
-    Signs far beyond training would carry the width with them. So the 95 % quantile lies at most the
+    Predictors far beyond training would carry the width along. So the 95 % quantile is at most the
     share `headroom` above the highest of the record, the river and the forecast, but for doubts
     from outside and missing gauges.
     """
@@ -92,12 +96,9 @@ class PredictionIntervals:
         width = np.maximum(of_width @ coefficients, TINY)
         spare = coefficients
         if (predictors.upstream >= 0).any():
-            unforeseen = np.abs(errors) + _UPSTREAM_SHARE * predictors.change(inputs, size).clip(
-                min=0
-            )
-            spare = fit_width(
-                predictors.without_upstream(inputs, size), unforeseen, weights * width
-            )
+            rise = _UPSTREAM_SHARE * predictors.change(inputs, size).clip(min=0)
+            downstream = predictors.without_upstream(inputs, size)
+            spare = fit_width(downstream, np.abs(errors) + rise, weights * width)
         centre = mean(np.log(width))
         bands = cls(
             predictors=predictors,
@@ -164,9 +165,8 @@ class PredictionIntervals:
     def _shape_columns(self, inputs: Inputs, size: np.ndarray, width: np.ndarray) -> np.ndarray:
         """Each is bounded, so that a situation never seen cannot run away with the band."""
         place = np.tanh((np.log(width) - self.log_width[0]) / (2 * self.log_width[1]))
-        skew = np.tanh(
-            self.predictors.of_skew(inputs, size) / width[:, None] / (3 * self.usual_skew)
-        )
+        skew = self.predictors.of_skew(inputs, size) / width[:, None]
+        skew = np.tanh(skew / (3 * self.usual_skew))
         rain = saturated(self.predictors.rain(inputs) / (2 * self.usual_rain))
         return np.column_stack([np.ones(len(size)), place, place**2, saturated(size), skew, rain])
 

@@ -11,7 +11,7 @@ from riverlens.study.series import RIVER_KINDS
 
 @dataclass(frozen=True)
 class ErrorPredictors:
-    """Reads `Inputs.volatility`. `steps` is the lead, and all else is on the target's `scale`."""
+    """The predictors of an error's size and skew, on the target's `scale`, at `steps` of lead."""
 
     scale: Scale
     anchored: bool

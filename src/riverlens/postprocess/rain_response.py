@@ -24,11 +24,12 @@ _SATURATING = 2.0  # times the deepest rain
 
 @dataclass(frozen=True)
 class RainResponse:
-    """On the target's scale. `future` has a column for each step of the lead, in mm.
+    """The response of a forecast to further rain.
 
-    `relative_error` makes a 90 % band of a response, and `deepest` is the most rain that it saw.
-    `highest` is the record. A river above it answers rain no more strongly than one at it.
-    From the depth `saturation` on, the share that runs off grows no further.
+    On the target's scale. `future` has a column for each step of the lead, in mm. `relative_error`
+    makes a 90 % band of a response, and `deepest` is the most rain that it saw. `highest` is the
+    record. A river above it answers rain no more strongly than one at it. From the depth
+    `saturation` on, the share that runs off grows no further.
     """
 
     predictors: ErrorPredictors

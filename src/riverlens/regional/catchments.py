@@ -33,7 +33,7 @@ _STREAMFLOW, _STREAMFLOW_UNIT = "streamflow", "mm/d"
 
 
 def read_attributes(settings: CatchmentSettings, ids: list[str]) -> pd.DataFrame:
-    """By id: the name and place where they are known, and the study's own attributes."""
+    """A table by id of the names and places that are known, and of the study's attributes."""
     try:
         table = LAYOUTS[settings.layout].attributes(settings.folder)
     except InputError:

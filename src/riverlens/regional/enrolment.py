@@ -162,7 +162,7 @@ def observed_days(catchment: Catchment) -> np.ndarray:
 
 
 def common_test(study: Study, days: Iterable[np.ndarray]) -> TestPeriod:
-    """One for all: a neighbour that trained on a catchment's test years would know its floods."""
+    """One test period for all, since a neighbour that trained on it would know its floods."""
     pooled = np.sort(np.concatenate([np.empty(0, "datetime64[D]"), *days]))
     with blaming(study.source):
         if not len(pooled):

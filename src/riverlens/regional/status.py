@@ -47,7 +47,7 @@ class Outcome:
 
 
 class DiskCache(Generic[Value]):
-    """Values wait on disk, since those of hundreds of rivers would not fit in memory."""
+    """Values by catchment on disk, since those of hundreds of rivers would not fit in memory."""
 
     def __init__(self, scratch: Path | None) -> None:
         self._folder = tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True)
@@ -63,7 +63,7 @@ class DiskCache(Generic[Value]):
 
 
 class RegionStatus:
-    """One catchment's fault is noted, and costs the others nothing."""
+    """What has become of each catchment. One's fault is noted, and costs the others nothing."""
 
     def __init__(self, region: Region, scratch: Path | None) -> None:
         attributes = region.attributes.rename(columns=attribute_column)
@@ -131,7 +131,7 @@ def attempt(catchment: Catchment, work: Callable[[], Run]) -> Outcome:
 
 
 def reason_of(error: InputError, catchment: Catchment) -> str:
-    """Without the study's path, which is not the same each time that a result is used."""
+    """An error's text without the study's path, which differs each time that a result is used."""
     return str(error).removeprefix(f"{catchment.study.source}: ")
 
 

@@ -37,10 +37,11 @@ class MainTables:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Contents(MainTables):
-    """`tables` holds every number of the report, by the name of its CSV file.
+    """What a run holds.
 
-    `forecasters` holds the "verified" model and, unless the study says not, the "refitted" one.
-    `given` has the series that came as pandas objects, until saving gives each a file.
+    `tables` holds every number of the report, by the name of its CSV file. `forecasters` holds the
+    "verified" model and, unless the study says not, the "refitted" one. `given` has the series that
+    came as pandas objects, until saving gives each a file.
     """
 
     study: Study

@@ -21,7 +21,7 @@ Name = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$")]
 
 
 class Manifest(BaseModel):
-    """`sha256` is of the files in model/, and `outputs` of all others, by their path."""
+    """A folder's list of files: `sha256` of those in model/, and `outputs` of all others."""
 
     model_config = ConfigDict(defer_build=True)
 
@@ -84,7 +84,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def manifest_or_blank(folder: Path) -> Manifest:
-    """With a damaged manifest, no file is known to be the run's own, and so none is deleted."""
+    """The manifest or, if it is damaged, an empty one, so that no file is deleted as the run's."""
     try:
         return read_manifest(folder)
     except InputError:
@@ -92,7 +92,7 @@ def manifest_or_blank(folder: Path) -> Manifest:
 
 
 def refuse_newer(folder: Path, advice: str) -> None:
-    """Only the number is looked at, since a newer format may change all the rest."""
+    """Refuse a newer format. Only its number is looked at, since all the rest may have changed."""
     try:
         number = json.loads((folder / MANIFEST).read_bytes())["format"]
         is_newer = number > FORMAT_VERSION

@@ -68,6 +68,7 @@ def _check_destination(folder: Path) -> None:
 
 
 def replace_folder(folder: Path, files: Files) -> None:
+    """Write the files beside a folder, and swap them in with the user's own files kept."""
     with claiming(folder) as work, writing(folder):
         place, new = folder.resolve(), work / "new"
         try:

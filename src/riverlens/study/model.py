@@ -50,7 +50,7 @@ def _lstm(key: str, meaning: str) -> str:
 
 class ModelSettings(Settings):
     type: Annotated[KindName, ANY_CASE] = Field(
-        "hybrid", description="The hybrid, the plain forest on the flow itself, or an LSTM."
+        "hybrid", description="The hybrid, the plain forest, an LSTM or persistence."
     )
     n_estimators: int | None = Field(None, le=10_000, description="Trees in the forest.")
     criterion: str | None = Field(

@@ -11,7 +11,7 @@ from riverlens.forest import ForestSettings
 
 
 class Split(NamedTuple):
-    """The positions of the rows to learn from, and of those to judge on."""
+    """The positions of the rows to train on, and of those to validate on."""
 
     learned: np.ndarray
     scored: np.ndarray
@@ -19,7 +19,7 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class CVTask:
-    """Rows to grow trees on, rows to judge them on, and the rest of the model, if there is any."""
+    """Rows to grow trees on, rows to score them on, and the rest of the model, if there is any."""
 
     X: np.ndarray
     y: np.ndarray
@@ -27,10 +27,10 @@ class CVTask:
     scored_X: np.ndarray
     observed: np.ndarray
     persistence: np.ndarray | None = None
-    rest: tuple[Combiner, np.ndarray, np.ndarray] | None = None  # with the judged anchor and ridge
+    rest: tuple[Combiner, np.ndarray, np.ndarray] | None = None  # with the scored anchor and ridge
 
     def forecast(self, forest: np.ndarray) -> np.ndarray:
-        """The model's forecast, from the output of its trees for the judged rows."""
+        """The model's forecast, from the output of its trees for the scored rows."""
         if self.rest is None:
             return forest
         linear, anchor, ridge = self.rest

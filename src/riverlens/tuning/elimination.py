@@ -1,4 +1,4 @@
-"""Backward elimination: drop the least important features, and judge each set on the folds."""
+"""Backward elimination: drop the least important features, and score each set on the folds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,8 +22,9 @@ USUAL_TREES = 50
 
 @dataclass(frozen=True)
 class Elimination:
-    """`order` has the columns, the last to go first, so the set of n features is `order[:n]`.
+    """The result of backward elimination.
 
+    `order` has the columns, the last to go first, so the set of n features is `order[:n]`.
     `importance` is each one's, when it was last measured. `errors` is `sizes` by folds.
     """
 
@@ -73,7 +74,7 @@ class _Shared:
 class _Fit:
     subject: int
     columns: tuple[int, ...]
-    fold: int | None  # None: all training rows, and none to judge on
+    fold: int | None  # None: all training rows, and none to score
     ranks: bool  # whether importance is wanted
 
 
@@ -120,7 +121,7 @@ def eliminate(
     if settings.rank == "once":
         fit(sizes[:1], [None], True, "Ranking features")
         errors = fit(sizes, folds, False, "Selecting features")
-    else:  # the forests that judge a set also rank it, which spares a fit at each step
+    else:  # the forests that score a set also rank it, which spares a fit at each step
         steps = [
             fit([size], folds, True, f"Selecting among {size:,} features, step {n} of {len(sizes)}")
             for n, size in enumerate(sizes, 1)
@@ -139,7 +140,7 @@ def _first(order: np.ndarray, size: int) -> tuple[int, ...]:
 
 
 def _fit(shared: _Shared, job: _Fit) -> tuple[float, np.ndarray]:
-    """The RMSE on the judged rows, and the rise in squared error from shuffling each feature."""
+    """The RMSE on the scored rows, and the rise in squared error from shuffling each feature."""
     from riverlens.explain.permutation import permutation_importance
 
     subject = shared.subjects[job.subject]

@@ -13,7 +13,7 @@ from riverlens.tuning.pruning import NO_LIMIT, Cut
 
 # Effort is counted in rows times features tried. This much takes a few seconds of one core.
 EFFORT_PER_TASK = 6e7
-# A family holds a sum for each cut and judged row. A larger one is divided, and grown twice.
+# A family holds a sum for each cut and scored row. A larger one is divided, and grown twice.
 SUMS_PER_FAMILY = 4_000_000
 _SLOWNESS = {"squared_error": 6, "poisson": 10, "absolute_error": 40}  # of scikit-learn's trees
 

@@ -1,4 +1,4 @@
-"""Judge scored combinations: the best, those nearly as good, and views through the optimum."""
+"""Rank scored combinations: the best, those nearly as good, and views through the optimum."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,10 +18,7 @@ _SURFACE_SETTINGS = 3
 
 @dataclass(frozen=True)
 class Ranking:
-    """`scores` and `effort` are combinations by folds.
-
-    A fold on which no combination has a score, such as a dry one for NSE, is left out of the means.
-    """
+    """A search's results. `scores` and `effort` are combinations by folds."""
 
     changes: Sequence[Combination]
     scores: np.ndarray

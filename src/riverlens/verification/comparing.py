@@ -1,4 +1,4 @@
-"""Several runs' hindcasts, judged on the rows that they all have."""
+"""Several runs' hindcasts, scored on the rows that they all have."""
 
 from collections.abc import Mapping
 

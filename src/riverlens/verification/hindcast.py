@@ -1,4 +1,4 @@
-"""The hindcast, and the tables that judge it."""
+"""The hindcast, and the tables that verify it."""
 
 import numpy as np
 import pandas as pd

@@ -26,10 +26,7 @@ POOLED = "all"
 
 
 def band_table(hindcast: pd.DataFrame, datum: float) -> pd.DataFrame:
-    """By part, lead and situation: all rows, the highest 5 % of forecasts, and rising limbs.
-
-    Rows are chosen by the forecast and never by the outcome, which would condemn a perfect band.
-    """
+    """The bands' scores by part, lead and situation: all rows, the highest 5 %, and rises."""
     rows = []
     for (part, lead_hours), group in hindcast.groupby(["part", "lead_hours"]):
         height = np.abs(group.persistence - datum)
@@ -63,7 +60,7 @@ def _scores(rows: pd.DataFrame) -> dict[str, float]:
 def flood_score_table(
     hindcast: pd.DataFrame, observed: pd.Series, events: pd.DataFrame, datum: float
 ) -> pd.DataFrame:
-    """Each judged flood's errors at each lead, beside persistence's. Times are labels.
+    """Each scored flood's errors at each lead, beside persistence's. Times are labels.
 
     A flood whose peak has no forecast stays in the table, as missed.
     """
@@ -104,7 +101,7 @@ def period_table(observed: pd.Series, parts: dict[str, np.ndarray]) -> pd.DataFr
 
 
 def score_table(hindcast: pd.DataFrame) -> pd.DataFrame:
-    """`part, fold, lead_hours, metric, value`, then persistence's own score and a note."""
+    """The scores by part, fold, lead and metric, each with persistence's own and a note."""
     rows = []
     for keys, group in _groups(hindcast):
         observed, forecast, persistence = _columns(group)

@@ -111,7 +111,7 @@ class LevelWatch:
 
 
 def warning_tables(watches: dict[tuple[str, str], LevelWatch]) -> dict[str, pd.DataFrame]:
-    """For watches by part and level's name. Times are labels."""
+    """Hits, misses and false alarms, for watches by part and level's name. Times are labels."""
     parts: dict[str, list[pd.DataFrame]] = {}
     for (part, name), watch in watches.items():
         keys = {"part": part, "level": name, "threshold": watch.level}

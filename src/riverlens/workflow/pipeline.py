@@ -26,7 +26,7 @@ def run_on_records(
     tasks: TaskMap,
     checkpoints: Path | None = None,
 ) -> Run:
-    """All that follows reading. Only a radar's maps open files, so a worker can do a catchment."""
+    """Run a study on its records. Only a radar's maps open files, so a worker can do this."""
     # As inside tasks: the number of BLAS threads would change the last digits of the results.
     with threadpool_limits(1, "blas"):
         vet_records(dataset := build_dataset(study, records))

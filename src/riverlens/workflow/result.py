@@ -78,11 +78,23 @@ class Run(Contents, Reported):
         rain: str | None = None,
         ignore: Names = (),
     ) -> Forecast:
-        """Forecast from the newest data, or as of `at`.
+        """Forecast from the newest data, or raise `NoForecastError` if too little is known.
 
-        `data` is a folder with newer files of the same names, or pandas objects by series.
-        `rain` asks what would follow from more rain, like "40mm in 6h".
-        `ignore` names the gauges to strike out, beside those in `[duty] ignore_file`.
+        Parameters
+        ----------
+        at
+            A past issue time. Nothing that was known later is used.
+        data
+            A folder with newer files of the same names, or pandas objects by series.
+        rain
+            A scenario of more rain, like "40mm in 6h".
+        ignore
+            The gauges to strike out, beside those in `[duty] ignore_file`.
+
+        Returns
+        -------
+        Forecast
+            With `forecasts` by lead, `warnings`, `to_frame()` and `to_dict()`.
         """
         scenario = None if rain is None else Scenario.parse(rain, self.clock)
         return self._forecast(self._assess(at, data, ignore), at, scenario)
@@ -90,7 +102,7 @@ class Run(Contents, Reported):
     def explain(
         self, at: Time | None = None, *, data: NewData = None, ignore: Names = ()
     ) -> Explanation:
-        """The same forecast, with every feature's value and contribution."""
+        """The `forecast` of the same arguments, with every feature's value and contribution."""
         situation = self._assess(at, data, ignore)
         forecast = self._forecast(situation, at)
         forecaster = self.forecasters[self._model_for(situation, at)]
@@ -108,7 +120,7 @@ class Run(Contents, Reported):
         )
 
     def verify(self, log: str | Path | None = None, *, data: NewData = None) -> Tables:
-        """Tables that judge the forecasts in a log by what the river then did."""
+        """Tables that verify the forecasts in a log against what the river then did."""
         from riverlens.workflow.reviewing import review_log
 
         if (path := log or self.study.duty.log) is None:

@@ -1,4 +1,4 @@
-"""Judge the logged forecasts by what the river then did."""
+"""Verify the logged forecasts against what the river then did."""
 
 from pathlib import Path
 from typing import Any

@@ -85,6 +85,7 @@ def storm_skill_table(hindcast: pd.DataFrame, storms: pd.DataFrame) -> pd.DataFr
 
 
 def class_tables(view: RadarView, hindcast: pd.DataFrame) -> Tables:
+    """The hindcast's skill by the class of the storm that each forecast knew of."""
     clock, settings = view.dataset.clock, view.settings
     main = main_storms(view.storms, view.cutoffs, max(settings.tracks.window // clock.step, 1))
     known = main.shift(clock.steps_to_cover(settings.latency))
@@ -95,6 +96,7 @@ def class_tables(view: RadarView, hindcast: pd.DataFrame) -> Tables:
 
 
 def flood_tables(view: RadarView) -> Tables:
+    """A map of each large flood's rain, and the frames of the largest."""
     radars, times = len(view.dataset.study.radar), view.mean_rain.index
     spans = sorted(_rain_spans(view), key=lambda span: -span[0].peak)
     spans = spans[: max(MOST_MAPS // radars, 1)]

@@ -79,6 +79,8 @@ class Mesh:
 
 
 class RadarView:
+    """One radar of a run: its grids, a mesh to draw them on, and its storms."""
+
     def __init__(self, dataset: Dataset, name: str) -> None:
         self.dataset, self.name = dataset, name
         self.settings = dataset.study.radar[name]

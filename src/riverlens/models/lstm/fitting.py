@@ -16,7 +16,6 @@ from riverlens.models.lstm.explaining.tables import influence_tables
 from riverlens.models.lstm.model import Lstm
 from riverlens.models.lstm.network.weights import Weights
 from riverlens.models.lstm.scaler import Scaler
-from riverlens.models.lstm.training import held_out_fold
 from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
 
@@ -81,6 +80,11 @@ class TrainedNetworks:
         scaler = self.scalers.get(catchment) or next(iter(self.scalers.values()))
         attributes = self.attributes.loc[catchment].to_numpy("float32")
         return Lstm(scaler, tuple(members), attributes, self.window)
+
+
+def held_out_fold(member: int, folds: int) -> int:
+    """The fold that a member leaves out. The first, which the grid trains, has the latest."""
+    return folds - 1 - member % folds
 
 
 def _ceiling_table(dataset: Dataset, lstm: Lstm, forecasts: ByLead) -> pd.DataFrame:

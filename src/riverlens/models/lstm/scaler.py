@@ -31,16 +31,17 @@ class Samples(NamedTuple):
 
 @dataclass(frozen=True)
 class Scaler:
-    """Features are standardised, and a missing one counts as its mean, which is then 0.
+    """The standardisation of an LSTM's inputs and outputs.
 
-    A simulation has one output, the target. A forecast has one for each lead, the change from the
-    last known value, and then that value itself, which stands in for the reading of a dead gauge.
-    It also has a further input for each series, 1 while that is present.
+    Features are standardised, and a missing one counts as its mean, which is then 0. A simulation
+    has one output, the target. A forecast has one for each lead, the change from the last known
+    value, and then that value itself, which stands in for the reading of a dead gauge. It also has
+    a further input for each series, 1 while that is present.
 
     A forecast takes rivers as the asinh of their `scale`, which turns into a logarithm above the
-    mean. A flood ten times the record then moves like a familiar one. `heights` are the columns
-    of those rivers, each followed by its change, and `series` numbers each feature's series, with
-    0 for the target.
+    mean. A flood ten times the record then moves like a familiar one. `heights` are the columns of
+    those rivers, each followed by its change, and `series` numbers each feature's series, with 0
+    for the target.
     """
 
     leads: tuple[pd.Timedelta, ...]
@@ -115,9 +116,10 @@ class Scaler:
 
 
 def learn_scalers(all_samples: Sequence[Samples], *, own_scales: bool = False) -> list[Scaler]:
-    """One for each catchment, from the pooled training rows.
+    """Learn a scaler for each catchment, from the pooled training rows.
 
-    A forecast is on its own gauge's scale. Simulations share a unit, unless `own_scales` is set.
+    A forecast is on its own gauge's scale.
+    Simulations share a unit, unless `own_scales` is set.
     """
     scales = [_scale(one.feature_set, own_scales) for one in all_samples]
     heights = np.flatnonzero(

@@ -11,7 +11,7 @@ import pandas as pd
 from riverlens.dataset import Dataset
 from riverlens.errors import blaming
 from riverlens.files import writing
-from riverlens.models.lstm.fitting import TrainedNetworks
+from riverlens.models.lstm.fitting import TrainedNetworks, held_out_fold
 from riverlens.models.lstm.network.batches import Record
 from riverlens.models.lstm.network.settings import TrainingSettings
 from riverlens.models.lstm.network.training import Trained, train_network
@@ -31,7 +31,7 @@ REFIT_UPDATES, REFIT_RATE = 0.25, 0.3
 
 @dataclass(frozen=True)
 class TrainingData:
-    """The little of a catchment's problem that training needs, so that hundreds fit in memory."""
+    """The little of a catchment's dataset that training needs, so that hundreds fit in memory."""
 
     samples: Samples
     folds: list[Fold]
@@ -75,18 +75,13 @@ class TrainingSet:
         ]
 
 
-def held_out_fold(member: int, folds: int) -> int:
-    """The fold that a member leaves out. The first, which the grid trains, has the latest."""
-    return folds - 1 - member % folds
-
-
 def scalers_of(training_data: Sequence[TrainingData]) -> list[Scaler]:
     unit = training_data[0].samples.feature_set.target_gauge.unit
     return learn_scalers([data.samples for data in training_data], own_scales=not is_depth(unit))
 
 
 def standardised(attributes: pd.DataFrame, trained_on: Sequence[str]) -> pd.DataFrame:
-    """By the catchments that train. What is equal in those taught nothing, so it is 0 in all."""
+    """Attributes as z-scores among the catchments of training. One that never varies is 0."""
     known = attributes.loc[list(trained_on)]
     spread = known.std(ddof=0).where(known.nunique() > 1)
     return ((attributes - known.mean()) / spread).fillna(0).astype(np.float32)
@@ -100,7 +95,7 @@ def make_training_set(
     *,
     with_test: bool = False,
 ) -> TrainingSet:
-    """`attributes` has a row for each chapter. Only a refit is `with_test`."""
+    """The catchments' records, with a row of `attributes` each. Only a refit is `with_test`."""
     records = [
         _record(data, scaler, own, with_test)
         for data, scaler, own in zip(training_data, scalers, attributes, strict=True)
@@ -141,7 +136,7 @@ def train_networks(
     tasks: TaskMap,
     checkpoints: Path | None,
 ) -> TrainedNetworks:
-    """`attributes` has a row for each chapter, and for any other catchment that is to be run."""
+    """Train and refit the members. `attributes` has a row for each catchment that is to be run."""
     trained_on = list(training_data.values())
     scalers, attributes = scalers_of(trained_on), standardised(attributes, list(training_data))
     parts = trained_on, scalers, attributes.loc[list(training_data)].to_numpy(), checkpoints

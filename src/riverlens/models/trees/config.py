@@ -72,7 +72,7 @@ class DesignMatrix:
 
 @dataclass(frozen=True)
 class TreeConfig:
-    """The choices behind a model. `columns` are the features that it uses."""
+    """The settings of one lead's model. `columns` are the features that it uses."""
 
     type: str
     forest: ForestSettings

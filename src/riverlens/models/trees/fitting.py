@@ -47,6 +47,7 @@ class TreeFit(Fit):
 
 
 def fit_trees(dataset: Dataset, kind: str, tasks: TaskMap) -> TreeFit:
+    """Select features, tune, and fit each lead and the backup on every fold."""
     configs, folds = default_configs(dataset, kind), dataset.training_folds
     check_tuning(dataset, configs)  # a wrong grid must not wait for selection to end
     configs, selection = select_features(dataset, configs, tasks)

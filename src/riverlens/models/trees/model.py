@@ -25,7 +25,7 @@ def snapped(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class LinearPart:
-    """On the target's `scale`:
+    """The ridge regression of a hybrid, and its blend with the forest. On the target's `scale`:
 
         forecast = anchor + (1 - forest_share * w) * ridge + w * forest
 

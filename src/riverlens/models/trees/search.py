@@ -108,7 +108,7 @@ def _contrast(
 ) -> pd.DataFrame:
     rows = dataset.rows(dataset.holdout.validation, lead)
     persistence = dataset.inputs.last_known[rows]
-    # All models are judged on the rows that persistence has.
+    # All models are scored on the rows that persistence has.
     observed = np.where(np.isnan(persistence), np.nan, dataset.observed(lead)[rows])
     ours = next(iter(forecasts.values()))
     block = flood_block(dataset.clock.step, len(rows))

@@ -64,7 +64,7 @@ def seasonal_table(influence: pd.DataFrame) -> pd.DataFrame:
 
 
 def agreement_table(influence: pd.DataFrame) -> pd.DataFrame:
-    """Each pair of methods, on the days that both explain."""
+    """The agreement of each pair of methods, on the days that both explain."""
     rows = []
     for series, own in influence.groupby("series", sort=False):
         steps = own.pivot(index="time", columns="method", values="steps")
@@ -115,7 +115,7 @@ def around_peaks(rows: np.ndarray, peaks: np.ndarray, reach: int) -> pd.DataFram
 
 
 def wetness_tables(period: Period, influence: pd.DataFrame, window: int) -> Tables:
-    """`influence` has the `row` of each time too."""
+    """Steps of influence in wet and dry years, and around the peaks of a probed store."""
     years = year_table(influence, period.rain).sort_values("year", kind="stable")
     dense = influence[influence.method == densest_method(influence.assign(days=1))]
     reach = max(round(window * _WINDOWS_IN_REACH * 2 / _BINS), 1) * _BINS // 2

@@ -69,7 +69,7 @@ class Explained:
 
 
 class Integrated(NamedTuple):
-    """For each window, `values` sum to `end - start + gaps`, and took so many `points`."""
+    """Integrated gradients. A window's `values` sum to `end - start + gaps`, from its `points`."""
 
     values: np.ndarray
     start: np.ndarray

@@ -44,7 +44,7 @@ def correlations(columns: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Probe:
-    """A store's `observed` values at some wall-clock `times`. Rows that do not learn judge."""
+    """A store's `observed` values at some wall-clock `times`. All but `train_mask` score it."""
 
     times: np.ndarray
     observed: np.ndarray
@@ -116,7 +116,7 @@ def rain_indices(rain: np.ndarray, rows: np.ndarray, window: int) -> np.ndarray:
 
 
 def probe_tables(dataset: Dataset, lstm: Lstm, budget: Budget, tasks: TaskMap) -> Tables:
-    """Probes learn outside the test period and are judged in it; without one, on validation."""
+    """Probes learn outside the test period and are scored in it; without one, on validation."""
     part = "test" if dataset.holdout.validation.any() else "validation"
     folds = [dataset.holdout] if part == "test" else dataset.folds
     validation = np.any([fold.validation for fold in folds], axis=0)

@@ -22,7 +22,7 @@ _USUAL_STATES, _FEWEST_STATES = 20_000, 600
 
 @dataclass(frozen=True)
 class Period:
-    """The `rows` of a `part` that have an output. They need no observation."""
+    """The `rows` of a `part` on which an LSTM is explained. They need no observation."""
 
     dataset: Dataset
     part: str
@@ -35,7 +35,7 @@ class Period:
 
     @cached_property
     def labels(self) -> pd.DatetimeIndex:
-        """Of all the problem's rows."""
+        """Of all the dataset's rows."""
         return self.dataset.clock.label(pd.DatetimeIndex(self.dataset.target.index))
 
     @cached_property
@@ -63,7 +63,7 @@ def probes_of(dataset: Dataset) -> dict[str, np.ndarray]:
 
 @dataclass(frozen=True)
 class Budget:
-    """A catchment's `place` among the `count` that share the budget, or None if it has no share."""
+    """One catchment's share of the explaining: its `place` among `count`, or None for no share."""
 
     settings: ExplainSettings
     place: int | None

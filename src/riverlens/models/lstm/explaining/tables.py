@@ -35,7 +35,7 @@ _MOST_LAG_BINS = 92
 
 @dataclass(frozen=True)
 class AttributionInputs:
-    """`owners` is features by series: 1 where a feature is made from a series."""
+    """What all jobs share. `owners` is features by series: 1 where one is made from the other."""
 
     lstm: Lstm
     inputs: Inputs
@@ -67,7 +67,7 @@ class AttributionSummary:
 
 
 def jobs_for(lstm: Lstm, method: str, rows: np.ndarray, output: int, seed: int) -> list[Job]:
-    """Each takes days from the whole period, so that permutation swaps values among seasons."""
+    """A method's tasks. Each spans the period, so that permutation swaps values among seasons."""
     fitting = _MOST_VALUES // (lstm.window * len(lstm.scaler.series))
     # With at most four, no job is left with the one day that cannot be permuted.
     count = -(-len(rows) // max(min(ATTRIBUTIONS[method].days_a_task, fitting), 4))
@@ -117,7 +117,7 @@ _FEWEST_AT_A_LEAD = 12
 
 
 def influence_tables(dataset: Dataset, lstm: Lstm, budget: Budget, tasks: TaskMap) -> Tables:
-    """Every method explains the longest lead. GradientSHAP ranks the inputs at the others too."""
+    """The attributions' tables: every method at the longest lead, and GradientSHAP at all."""
     period, study = Period.explained(dataset, lstm), dataset.study
     counts = budget.days(lstm, len(period.rows))
     if budget.place == 0 and (left_out := [m for m in study.explain.methods if m not in counts]):

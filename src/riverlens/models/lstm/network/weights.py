@@ -36,7 +36,7 @@ def _shapes(inputs: int, cells: int, outputs: int) -> dict[str, tuple[int, ...]]
 
 
 def check_weights(weights: Weights, inputs: int, outputs: int) -> None:
-    """For those from a file, since the kernels check no bounds."""
+    """Raise ValueError for unsound weights from a file, since the kernels check no bounds."""
     expected = _shapes(inputs, weights["head.weight"].shape[-1], outputs)
     if {name: values.shape for name, values in weights.items()} != expected:
         raise ValueError("its arrays have the wrong shapes")

@@ -32,7 +32,7 @@ class Importance(NamedTuple):
 
 
 def mean_contributions(model: LeadModel, inputs: Inputs, weights: np.ndarray) -> np.ndarray:
-    """Mean absolute SHAP values, or for the hybrid the allocation that stands for them."""
+    """Mean absolute SHAP values, or for the hybrid the contributions that stand for them."""
     return np.average(np.abs(model.attribute(inputs).contributions), axis=0, weights=weights)
 
 
@@ -48,7 +48,7 @@ def measure_importance(sample: ExplainSample) -> Importance:
 
 
 def _out_of_bag(sample: ExplainSample) -> np.ndarray:
-    """Without a bootstrap no row is out of bag, so the whole forest is judged on its own rows."""
+    """Without a bootstrap no row is out of bag, so the whole forest is scored on its own rows."""
     config, sizes = sample.config, np.zeros(len(sample.names))
     plan = config.plan(*sample.training())
     sizes[sample.model.linear.columns] = permutation_importance(

@@ -20,7 +20,7 @@ _BIN_ROWS = 4000
 
 
 def local_tables(sample: ExplainSample) -> Tables:
-    """`lime_bins` is written even without floods, since `riverlens explain` needs it."""
+    """SHAP and LIME along floods. `lime_bins` is there without any, since `explain` needs it."""
     courses = [_course(sample, flood) for flood in _chosen_floods(sample).itertuples()]
     courses = [course for course in courses if len(course)]
     settings, dataset = sample.settings, sample.dataset
