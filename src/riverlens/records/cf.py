@@ -78,6 +78,20 @@ def is_time(variable: Any) -> bool:
     return " since " in str(variable.attrs.get("units", "")).lower()
 
 
+def value_names(dataset: Any) -> list[str]:
+    """The variables of numbers that are neither coordinates, times nor bounds."""
+    bounds = [variable.attrs.get("bounds") for variable in dataset.variables.values()]
+    return [
+        str(name)
+        for name, variable in dataset.variables.items()
+        if variable.ndim
+        and variable.dtype.kind in "fiu"
+        and not (name in dataset.coords or name in bounds or is_time(variable))
+        and not str(name).endswith(("_bnds", "_bounds"))
+        and not {"bnds", "nv", "bounds"} & set(variable.dims)
+    ]
+
+
 def find_times(dataset: Any, dims: tuple[str, ...], source: str) -> Times | None:
     """The times along one of some dimensions or, for a lone frame, the file's one time."""
 

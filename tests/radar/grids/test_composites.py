@@ -16,6 +16,7 @@ from grid_support import (
     TIMES,
     WEST,
     basin_mean,
+    grid_study,
     read_grids,
     storm,
     write_outline,
@@ -24,6 +25,7 @@ from grid_support import (
 
 from riverlens.errors import InputError
 from riverlens.radar.grids.formats import open_grid
+from riverlens.radar.reading import read_study
 
 RAIN = storm()
 UTM = "+proj=utm +zone=32 +datum=WGS84"
@@ -236,3 +238,13 @@ def test_mrms(composites, tmp_path):
     assert list(rain.index) == [pd.Timestamp("2019-06-10 00:00Z")]
     assert rates.mean() > 0.1
     assert rain.iloc[0] == pytest.approx(rates.mean() / 30, rel=0.01)
+
+
+def test_a_half_written_composite_costs_a_forecast_only_its_frame(tmp_path):
+    for time, frame in zip(TIMES, RAIN.rain.to_numpy(), strict=True):
+        path = tmp_path / f"{time:%Y%m%d%H%M}.h5"
+        write_odim(path, time, tenths(frame), time - HOUR, **ACRR)
+    os.truncate(path, path.stat().st_size - 100)
+    records = read_study(grid_study(tmp_path, file="*.h5"), live=True)
+    assert list(records.values.r) == pytest.approx([*basin_mean(RAIN)[:-1], np.nan], nan_ok=True)
+    assert path.name in records.feed_faults["r"]

@@ -280,3 +280,33 @@ def test_a_level_keeps_its_moment_beside_a_total_with_bounds(tmp_path):
     )
     assert list(values.values.level) == pytest.approx([*N + 1, NAN], nan_ok=True)
     assert list(values.values.rain) == pytest.approx([NAN, *RAIN], nan_ok=True)
+
+
+def test_a_lone_frame_with_a_start_of_its_own(read, tmp_path):
+    """As in Australia's Rainfields, whose times are scalars."""
+    for n, depth in enumerate(RAIN[:4]):
+        write(tmp_path / "frame", [depth], [n / 2 + 0.5])
+        frame = xr.load_dataset(tmp_path / "frame").squeeze().rename(time="valid_time")
+        frame.assign(start_time=frame.valid_time - pd.Timedelta("30min")).to_netcdf(
+            tmp_path / f"{n}.nc"
+        )
+    assert read() == {1: 1, 2: 5.5}
+
+
+@pytest.mark.parametrize("has_bounds", [True, False])
+def test_imerg_with_its_groups_and_other_variables(read, tmp_path, has_bounds):
+    for n, rate in enumerate([2, 4, 6, 8]):
+        start = (pd.Timestamp("2024-01-01") - pd.Timestamp("1980-01-06")).total_seconds() + 1800 * n
+        about = {"units": "seconds since 1980-01-06 00:00:00 UTC", "calendar": "julian"}
+        cells = ("time", "lon", "lat"), np.full((1, 2, 2), rate), {"units": "mm/hr"}
+        grid = xr.Dataset(
+            {"precipitation": cells, "randomError": cells},
+            {"time": ("time", [start], about), "lon": [7, 7.1], "lat": [50, 50.1]},
+        )
+        grid["lat_bnds"] = ("lat", "latv"), np.zeros((2, 2))
+        if has_bounds:
+            grid["time_bnds"] = ("time", "nv"), [[start, start + 1800]]
+        root = xr.Dataset(attrs={"FileHeader": "AlgorithmID=3IMERGHH;"})
+        tree = {"/": root, "/Grid": grid, "/Grid/Intermediate": xr.Dataset({"IR": cells})}
+        xr.DataTree.from_dict(tree).to_netcdf(tmp_path / f"{n}.nc", engine="netcdf4")
+    assert read(**{} if read.is_grid else {"column": "precipitation"}) == {1: 3, 2: 7}

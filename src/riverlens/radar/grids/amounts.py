@@ -1,5 +1,6 @@
 """From the numbers in a grid to millimetres."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -52,17 +53,19 @@ class Amount:
         return values < -(_WILDEST_DBZ if self.is_dbz else _ROUNDING_MM / self.scale)
 
     def is_listed_missing(self, code: float) -> bool:
-        return bool(_are_among(np.array([code]), self.radar.missing, (1, 0))[0])
+        return any(_places_of(self.radar.missing, np.array(code), (1, 0)))
 
     def without_codes(self, values: np.ndarray, file: GridFile, empty: float | None) -> np.ndarray:
         """With 0 for the codes of no rain, `empty` among them, and NaN for those of no reading."""
-        dry = _are_among(values, self.radar.dry, file.packing)
+        dry = [*_places_of(self.radar.dry, values, file.packing)]
         if empty is not None and not file.declared.zero:
             # A frame with nothing in it is dry too, since such a product cannot mark an outage.
-            dry |= np.isnan(values) if np.isnan(empty) else values == empty
-        missing = _are_among(values, (*self.radar.missing, UNDECLARED_FILL), file.packing)
+            dry.append(np.isnan(values) if np.isnan(empty) else values == empty)
+        missing = [*_places_of((*self.radar.missing, UNDECLARED_FILL), values, file.packing)]
         values = file.declared.decode(values)
-        values[missing], values[dry] = np.nan, 0
+        for places, meaning in ((missing, np.nan), (dry, 0)):
+            for chosen in places:
+                values[chosen] = meaning
         if self.is_dbz:
             values[np.isfinite(values) & (np.abs(values) > _WILDEST_DBZ)] = np.nan
             np.maximum(values, _DRY_DBZ, out=values)
@@ -84,10 +87,10 @@ def possible(depths: np.ndarray, seconds: np.ndarray) -> np.ndarray:
     return np.maximum(depths, 0, out=depths)
 
 
-def _are_among(values: np.ndarray, codes: tuple, packing: tuple[float, float]) -> np.ndarray:
+def _places_of(
+    codes: tuple, values: np.ndarray, packing: tuple[float, float]
+) -> Iterator[np.ndarray]:
     """A study may give a code as it is packed, or unpacked."""
-    found = np.zeros(values.shape, bool)
     for value in {own for code in codes for own in (code, code * packing[0] + packing[1])}:
         margin = 1e-6 * abs(value)
-        found |= (values >= value - margin) & (values <= value + margin)
-    return found
+        yield (values >= value - margin) & (values <= value + margin)

@@ -179,8 +179,8 @@ def _notes(name: str, grids: Grids, reduced: Reduced, span: pd.DatetimeIndex) ->
         f"{crs_words(clip.crs)}; frames of {duration_words(interval)} in {grids.unit}, stamped in "
         f"{grids.catalogue.zone}",
     )
-    yield from (Note(name, "info", remark) for remark in grids.remarks)
-    yield from (Note(name, "suspect", doubt) for doubt in grids.doubts)
+    yield from (Note(name, "info", remark) for remark in grids.habits.remarks)
+    yield from (Note(name, "suspect", doubt) for doubt in grids.habits.doubts)
     if not radar.outline:
         yield Note(name, "suspect", "has no outline, so the whole grid counts as the catchment")
     if clip.covered < 0.99:

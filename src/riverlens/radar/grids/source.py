@@ -8,51 +8,41 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import Clock, duration_words, format_duration
+from riverlens.clock import Clock
 from riverlens.errors import InputError
 from riverlens.radar.basin import Basin
-from riverlens.radar.grids import habits
 from riverlens.radar.grids.amounts import Amount, possible
 from riverlens.radar.grids.bands import Bands, divide_basin
 from riverlens.radar.grids.catalogue import LONG_AGO, Catalogue, open_catalogue
 from riverlens.radar.grids.clipping import Clip, clip_grid
 from riverlens.radar.grids.formats import open_grid
+from riverlens.radar.grids.habits import Opening, learn_habits
 from riverlens.radar.grids.layout import GridFile
-from riverlens.radar.grids.names import seeming_periods
-from riverlens.radar.grids.stamps import in_seconds
+from riverlens.radar.grids.running import added, as_parts, looks_running
 from riverlens.radar.grids.steps import add_up, plan_steps
-from riverlens.records.conventions import Restarts
-from riverlens.records.formats import era5
-from riverlens.records.request import SECONDS_A_DAY, as_duration, as_timestamp
+from riverlens.records.request import as_timestamp
 from riverlens.records.series.resampling import Grid
 from riverlens.records.timeline import runs
-from riverlens.records.units import standard_spelling
 from riverlens.study import Study
 
 _CELLS_AT_ONCE = 2_000_000
 _SAME_PLACE_KM = 0.01
-_OPENING_FRAMES = 48
+_OPENING_FRAMES, _FRAMES_TO_JUDGE = 48, 20_000
 _ANY_LENGTH = 10**9  # Seconds, for a running total whose start does not matter.
 
 Chunks = Iterator[tuple[pd.DatetimeIndex, np.ndarray]]
 
 
 class Grids:
-    """The readable file nearest in time to `near` sets the basin, and all others must share it.
-
-    `remarks` and `doubts` say how the values were understood.
-    """
+    """The readable file nearest in time to `near` sets the basin, and all others must share it."""
 
     def __init__(self, catalogue: Catalogue, near: pd.Timestamp) -> None:
         self.catalogue, self.radar, self._table = catalogue, catalogue.radar, catalogue.table
-        self.remarks: list[str] = []
-        self.doubts: list[str] = []
-        self._empty: float | None = None
-        self._restarts: Restarts | None = None
         self._one_cell: dict[int, float] = {}
         frames = catalogue.frames(near, near)
         frames = frames.iloc[np.argsort(np.abs(frames.end - near.timestamp()), kind="stable")]
-        self._learn_habits(*self._start(frames))
+        file, frames = self._start(frames)
+        self.habits = learn_habits(file, frames, self.amount, self._opening, self._table)
 
     def _start(self, frames: pd.DataFrame) -> tuple[GridFile, pd.DataFrame]:
         """The first of some frames' files that can be read, and the frames from it on."""
@@ -115,21 +105,13 @@ class Grids:
     def listed(self, first: pd.Timestamp, last: pd.Timestamp) -> pd.DataFrame:
         """The catalogue's frames. Running totals are listed by the time that each adds."""
         frames = self.catalogue.frames(first, last)
-        ends, is_cumulative = frames.end.to_numpy(), self.radar.cumulative
-        starts = ends - frames.interval.to_numpy()
-        if self.amount.per is not None or is_cumulative is False:
-            return frames
-        if self._restarts:
-            return habits.as_parts(frames, self._restarts.last_before(ends))
-        if (np.diff(starts)[frames.is_stated.to_numpy()[1:]] == 0).any():
-            return habits.as_parts(frames, starts)
-        return habits.as_parts(frames, np.zeros_like(ends)) if is_cumulative else frames
+        return frames if self.amount.per else as_parts(frames, self.habits, self.radar.cumulative)
 
     def seems_running(self) -> bool:
         """Whether the frames that were read so far, and as depths, look like running totals."""
         is_open = self.amount.per is None and self.radar.cumulative is None
         depths = np.array([depth for _, depth in sorted(self._one_cell.items())])
-        return is_open and habits.seems_running(depths)
+        return is_open and looks_running(depths)
 
     def _read(self, plan: pd.DataFrame, in_dbz: bool) -> np.ndarray:
         """A frame for each row. Those of a file that cannot be read are missing."""
@@ -138,10 +120,10 @@ class Grids:
         values = np.full((len(plan), *self.basin.inside.shape), np.nan)
         seconds = plan.interval.to_numpy()
         for rows, frames, file, amount in self._by_file(plan):
-            frames = amount.without_codes(frames, file, self._empty)
+            frames = amount.without_codes(frames, file, self.habits.empty)
             shares = seconds[rows, None, None] / self.catalogue.step
             values[rows] = frames * shares if in_dbz else amount.depths(frames, seconds[rows])
-        if "end" in plan and self.amount.per is None:
+        if "end" in plan and self.amount.per is None and len(self._one_cell) < _FRAMES_TO_JUDGE:
             cells = np.flatnonzero(self.basin.inside)
             middle = values.reshape(len(plan), -1)[:, cells[len(cells) // 2]]
             self._one_cell.update(zip(plan.end.tolist(), middle.tolist(), strict=True))
@@ -155,8 +137,8 @@ class Grids:
         }
         totals = self._read(pd.DataFrame(both | {"interval": _ANY_LENGTH}), in_dbz=False)
         values, before = totals[: len(plan)], totals[len(plan) :]
-        may_restart = bool(self.radar.cumulative and not self._restarts)
-        values[goes_on] = habits.added(values[goes_on], before, may_restart)
+        may_restart = bool(self.radar.cumulative and not self.habits.restarts)
+        values[goes_on] = added(values[goes_on], before, may_restart)
         return possible(values, plan.interval.to_numpy()[:, None, None])
 
     def _by_file(
@@ -173,7 +155,7 @@ class Grids:
             if file and frames is not None:
                 yield rows, frames, file, amount
 
-    def _opening(self, *, decoded: bool) -> habits.Opening:
+    def _opening(self, decoded: bool) -> Opening:
         """The frames from the oldest on, a few at a time."""
         inside, done = self.basin.inside, int(LONG_AGO.timestamp())
         size = int(np.clip(_CELLS_AT_ONCE // inside.size, 1, _OPENING_FRAMES))
@@ -185,51 +167,6 @@ class Grids:
             for rows, values, file, amount in self._by_file(frames):
                 values = amount.without_codes(values, file, None) if decoded else values
                 yield frames.end.to_numpy()[rows], values[:, inside]
-
-    def _learn_habits(self, file: GridFile, frames: pd.DataFrame) -> None:
-        """`frames` are those near the file, which comes first."""
-        radar, first = self.radar, frames.iloc[0]
-        if radar.cumulative and self.amount.per is not None:
-            raise InputError(
-                f"[{self._table}] is in {self.unit}, which cannot be a running total. Remove "
-                "cumulative, or correct unit."
-            )
-        if file.doubt and not radar.stamp:
-            self.doubts.append(file.doubt)
-        if radar.empty == "dry" and not file.declared.zero:
-            self._empty = habits.empty_code(self._opening(decoded=False), self.amount)
-            if not np.isnan(self._empty):
-                self.remarks.append(f"cells of {self._empty:g} are the empty ones, and so dry")
-        if self.amount.per is not None or (first.is_stated and not radar.interval):
-            return
-        if metres := era5.metres_in_tp(file.name, standard_spelling(self.unit or "")):
-            if (
-                file.times is not None
-                and era5.are_midnights(in_seconds(file.times))
-                and (first.interval >= SECONDS_A_DAY)
-            ):
-                self.remarks += [] if radar.stamp else [era5.MIDNIGHTS]
-                return
-            evidence, times = habits.era5_evidence(self._opening(decoded=True), metres)
-            self._restarts, doubt = era5.settle(evidence, radar.cumulative, first.path.name, times)
-            self.doubts += [doubt] if doubt else []
-            self.remarks += [era5.TAKEN_APART] if self._restarts else []
-        elif not (radar.interval or radar.cumulative) and len(frames) > 1:
-            self._refuse_overlaps(file, frames)
-
-    def _refuse_overlaps(self, file: GridFile, frames: pd.DataFrame) -> None:
-        """Hourly totals every ten minutes would otherwise give six times the rain."""
-        periods, gap = seeming_periods(f"{file.name} {file.words}"), frames.interval.iloc[0]
-        if frames.path.is_unique:  # In one name alone, "12h" may be a time of day.
-            periods |= set.intersection(*(seeming_periods(path.name) for path in frames.path[:50]))
-        if periods and min(periods) > gap:
-            period, own = as_duration(min(periods)), as_duration(gap)
-            raise InputError(
-                f"{frames.path.iloc[0]} seems to hold totals of {duration_words(period)}, and the "
-                f"frames are {duration_words(own)} apart. In [{self._table}], add interval = "
-                f'"{format_duration(period)}" if they overlap, interval = "{format_duration(own)}" '
-                "if they follow on, or cumulative = true if they are running totals."
-            )
 
     def _take(
         self, file: GridFile, clip: Clip, positions: np.ndarray, path: Path

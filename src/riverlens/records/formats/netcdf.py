@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
 _LATITUDES, _LONGITUDES = ("latitude", "lat"), ("longitude", "lon")
-_BOUNDS = ("bnds", "nv", "bounds")
 UNDECLARED_FILL = 65535
 _DEPENDS_ON = ("stamp", "day_start", "timezone", "cumulative")
 
@@ -44,16 +43,7 @@ def read(content: Content, request: Request) -> Table:
         for dimension, size in dataset.sizes.items():
             refuse_above(MOST_CELLS, size, source, f"entries along {dimension}")
         times = _times(dataset, source)
-        bounds = [variable.attrs.get("bounds") for variable in dataset.variables.values()]
-        names = [
-            str(name)
-            for name, variable in dataset.data_vars.items()
-            if set(times.dims) <= set(variable.dims)
-            and variable.dtype.kind in "fiu"
-            and not (cf.is_time(variable) or set(_BOUNDS) & set(variable.dims))
-            and not (name in bounds or str(name).endswith(("_bnds", "_bounds")))
-            and variable.ndim
-        ]
+        names = [n for n in cf.value_names(dataset) if set(times.dims) <= set(dataset[n].dims)]
         if not names:
             raise InputError(f"{source} has no numbers that vary in time. Check the file.")
         declared = {name: cf.conventions(dataset[name]) for name in names}

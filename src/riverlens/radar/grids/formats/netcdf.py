@@ -60,7 +60,7 @@ def _refuse_cut_short(path: Path) -> None:
 
 
 def _variable_name(dataset: Any, wanted: str | None, source: str, table: str) -> str:
-    fields = [str(n) for n, v in dataset.data_vars.items() if v.ndim > 1 and v.dtype.kind in "fiu"]
+    fields = [name for name in cf.value_names(dataset) if dataset.variables[name].ndim > 1]
     if wanted and (name := wanted.rpartition("/")[2]) in fields:
         return name
     if wanted:
