@@ -10,7 +10,7 @@ from riverlens.records.conventions import Conventions
 _NAME = re.compile(r"3IMERG\w*\.(\d{8})-S(\d{6})-E(\d{6})")
 _DURATION = re.compile(r"\.(\d+)(min|hr|day)\.")
 _MONTHLY = re.compile(r"3B-MO|\.1?month\.")
-_NO_READING = 29999
+_NO_READING = (29999, 9999)  # The second is in older versions.
 
 
 def named_interval(name: str) -> tuple[dt.datetime, dt.datetime] | None:
@@ -34,4 +34,4 @@ def raster_conventions(name: str) -> Conventions:
     if not (_MONTHLY.search(name) or "Percent" in name or ".num" in name):
         is_total = ".accum." in name or _DURATION.search(name)
         unit = "0.1 mm/h" if ".rate." in name else "0.1 mm" if is_total else None
-    return Conventions(unit=unit, missing=(_NO_READING,))
+    return Conventions(unit=unit, missing=_NO_READING)

@@ -214,8 +214,8 @@ def _as_printed(column: Column) -> Column:
 
 def _as_era5(series: _Series, metres: float) -> _Series:
     """Whether it is a running total is told once all of a series' files are joined."""
-    is_noise = (series.values < 0) & (series.values > -era5.PACKING_NOISE / metres)
-    series = replace(series, values=np.where(is_noise, 0, series.values))
+    series = series.decoded()
+    series.values[(series.values < 0) & (series.values > -era5.PACKING_NOISE / metres)] = 0
     if era5.are_midnights(series.times):
         return series.about(remark=era5.MIDNIGHTS)
     return series.about(may_run=True)
@@ -260,14 +260,16 @@ def _stamped(series: _Series, zone: str | None, request: Request) -> _Series:
 
 def _tabulate(every: list[_Series], stations: np.ndarray | None) -> pd.DataFrame:
     """A long table: the time, the station if there are several, and the variables."""
-    frames: list[tuple[np.ndarray, dict[str, np.ndarray]]] = []
+    frames: list[tuple[np.ndarray, dict[str, Any]]] = []
     for series in every:
         same = (columns for times, columns in frames if np.array_equal(times, series.times))
         if (columns := next(same, None)) is None:
             count = series.values.shape[1]
             columns = {"time": np.repeat(series.times.view("M8[s]"), count)}
             if stations is not None:
-                columns["station"] = np.tile(stations, len(series.times))
+                columns["station"] = pd.array(stations, "str")[
+                    np.tile(range(count), len(series.times))
+                ]
             frames.append((series.times, columns))
         columns[series.column.name] = series.values.ravel()
     keys = ["time"] if stations is None else ["time", "station"]
