@@ -122,7 +122,7 @@ def test_a_lasting_jump_stops_a_run_until_it_is_masked(river, span, name, factor
     valid = [float(n) for n in re.search(r"valid = \[(.*?), (.*?)\]", finding.advice).groups()]
     study = study_of([name], **{name: {"valid": valid}})
     kept = read_records(study, data=spoilt).values[name].dropna()
-    assert kept.index.equals(river.index.delete(span))
+    assert list(kept.index) == list(river.index.delete(span))
 
 
 def test_ten_days_in_another_unit_are_found_in_a_month():

@@ -23,6 +23,12 @@ import pyarrow.compute as pc
 from riverlens.clock import iso_times
 from riverlens.errors import InputError
 
+_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
+# What pandas 3 calls "str". Before 3, that name gives Python objects, and turns NaN into "nan".
+TEXT = pd.StringDtype("pyarrow", float("nan")) if _PANDAS >= (2, 3) else "string[pyarrow_numpy]"
+# Before 3.1, read_csv is a last digit off in some floats unless it is asked not to be.
+EXACT_FLOATS = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
+
 # A spreadsheet runs a cell that starts with one of these. An apostrophe in front stops it.
 _FORMULA_START = r"^('*[=+\-@\t\r])"
 # All but letters, digits, "_" and "-"; and the first letter of a name that Windows reserves.
@@ -151,7 +157,7 @@ def csv_text(table: pd.DataFrame) -> str:
     """A table as CSV, with ISO times and with no cell that a spreadsheet would run."""
     # Arrow spells numbers several times faster than pandas does, and as exactly.
     columns = [_cells(column) for _, column in table.items()]
-    header = ",".join(_quoted(_defused(name)) for name in table.columns.astype(str).fillna(""))
+    header = ",".join(_quoted(_defused(name)) for name in table.columns.astype(TEXT).fillna(""))
     if len(columns) < 2:
         # A reader would skip a line with nothing on it.
         lines = [cell or '""' for cells in columns for cell in cells.to_pylist()]
@@ -171,7 +177,7 @@ def _cells(column: pd.Series) -> pa.Array:
         # A column of whole floats must not read back as integers.
         is_whole = pc.utf8_is_digit(pc.utf8_ltrim(text, "-"))
         return pc.if_else(is_whole, pc.binary_join_element_wise(text, ".0", ""), text)
-    codes, distinct = pd.factorize(column.astype("str"))
+    codes, distinct = pd.factorize(column.astype(TEXT))
     texts = distinct.tolist() if dtype.kind in "mMb" else map(_defused, distinct.tolist())
     return pa.array(map(_quoted, texts), pa.string()).take(pa.array(codes, mask=codes < 0))
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from riverlens.errors import InputError
+from riverlens.files import TEXT
 from riverlens.records.table import BLANKS, as_text
 
 _OTHER_GROUPING = " '\u2019"
@@ -51,8 +52,8 @@ def parse_numbers(
         except pa.ArrowInvalid:
             pass
     which, distinct = pd.factorize(text)
-    spellings = pd.Series(distinct, dtype="str")
-    if not spellings.str.isascii().all():
+    spellings = pd.Series(distinct, dtype=TEXT)
+    if not pc.all(pc.string_is_ascii(pa.array(spellings)), min_count=0).as_py():
         spellings = spellings.str.normalize("NFKC").str.replace("\u2212", "-")
     by_point = _read_as(spellings, _WITH_POINT, ".")
     by_comma = _read_as(spellings, _WITH_COMMA, ",")

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from riverlens.errors import InputError
-from riverlens.files import decode
+from riverlens.files import TEXT, decode
 from riverlens.records.conventions import Conventions
 from riverlens.study import Kind
 
@@ -175,8 +175,8 @@ def at(column: Cells, positions: np.ndarray) -> Cells:
 def as_text(cells: pd.Series) -> pd.Series:
     """Cells as trimmed text, with "" for the empty ones."""
     if cells.dtype.kind == "f":  # So that the id or the flag 2.0 is "2".
-        cells = pd.Series(pa.array(cells).cast(pa.string()), index=cells.index, dtype="str")
-    return cells.astype("str").fillna("").str.strip(' \t"\xa0\0\x1a')
+        cells = pd.Series(pa.array(cells).cast(pa.string()), index=cells.index, dtype=TEXT)
+    return cells.astype(TEXT).fillna("").str.strip(' \t"\xa0\0\x1a')
 
 
 @contextmanager

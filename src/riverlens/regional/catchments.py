@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from riverlens.errors import InputError, blaming, suggest
+from riverlens.files import TEXT
 from riverlens.records import Records, read_records
 from riverlens.records.columns import matching_columns
 from riverlens.records.formats import read_table
@@ -51,9 +52,9 @@ def read_attributes(settings: CatchmentSettings, ids: list[str]) -> pd.DataFrame
     for key, spellings in _DESCRIPTIONS.items():
         found = table.reindex(columns=list(spellings)).astype(object).bfill(axis=1).iloc[:, 0]
         described[key] = found if key == "name" else pd.to_numeric(found, errors="coerce")
-    names = described["name"].fillna("").astype("str")
+    names = described["name"].fillna("").astype(TEXT)
     names = names.str.replace(r"[\x00-\x1f\x7f]", " ", regex=True).str.strip()
-    names.update(pd.Series({key: e.name for key, e in settings.extra.items()}, dtype="str"))
+    names.update(pd.Series({key: e.name for key, e in settings.extra.items()}, dtype=TEXT))
     asked = [name for name in dict.fromkeys(settings.attributes) if name not in described]
     return described.assign(name=names).join(table[asked].infer_objects())
 

@@ -18,7 +18,7 @@ from riverlens.clock import Clock, parse_duration
 from riverlens.errors import InputError
 from riverlens.extras import require_extra
 from riverlens.features import FeatureSet
-from riverlens.files import restore_text, safe_names
+from riverlens.files import EXACT_FLOATS, TEXT, restore_text, safe_names
 from riverlens.locking import work_folder
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.storage.contents import CATCHMENTS, Contents
@@ -169,7 +169,11 @@ def _parse_table(content: bytes, kinds: dict[str, str], zone: dt.tzinfo) -> pd.D
         io.BytesIO(content),
         header=0,
         names=list(kinds),
-        dtype={key: "str" if kind in ("time", "duration") else kind for key, kind in kinds.items()},
+        dtype={
+            key: TEXT if kind in ("str", "time", "duration") else kind
+            for key, kind in kinds.items()
+        },
+        **EXACT_FLOATS,
         keep_default_na=False,
         na_values={key: [""] for key, kind in kinds.items() if kind != "str"},
     )

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from riverlens.clock import format_duration
-from riverlens.files import csv_text, safe_names
+from riverlens.files import TEXT, csv_text, safe_names
 from riverlens.storage.contents import Contents
 from riverlens.storage.manifest import FORMAT_VERSION, MANIFEST, SETUP, Manifest, manifest_or_blank
 from riverlens.storage.schema import Packer
@@ -140,7 +140,7 @@ def _parquet(series: pd.Series) -> bytes:
         try:
             columns[name] = pa.array(values, from_pandas=True)
         except (pa.ArrowException, TypeError):  # Numbers among words, or times in several zones.
-            columns[name] = pa.array(values.astype("str"))
+            columns[name] = pa.array(values.astype(TEXT))
     content = io.BytesIO()
     write_table(pa.table(columns), content)
     return content.getvalue()

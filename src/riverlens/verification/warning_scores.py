@@ -7,6 +7,7 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR, Clock
 from riverlens.features import shifted
+from riverlens.files import TEXT
 
 CHANCE_EDGES = np.array([0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
 # Crossings, or warnings, with less than this between them are one.
@@ -66,7 +67,7 @@ class LevelWatch:
             if not above[span].any() and not np.isnan(self.highest_ahead[last]):
                 rows.append((first, "false alarm", np.nanmax(values[span]), np.nan))
         table = pd.DataFrame(sorted(rows), columns=["time", "outcome", "peak", "hours_gained"])
-        table = table.astype({"outcome": "str", "peak": float, "hours_gained": float})
+        table = table.astype({"outcome": TEXT, "peak": float, "hours_gained": float})
         return table.assign(time=times[table.time.to_numpy(int)])
 
     def scores(self) -> dict[str, float]:

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from riverlens.files import TEXT
 from riverlens.records.conventions import Conventions
 from riverlens.records.decimals import is_number
 from riverlens.records.formats import large
@@ -137,7 +138,7 @@ def from_text(text: str, source: str, lines_before: int = 0) -> Table:
     if odd:
         size = max(width, min(named, max(map(len, odd.values()))))
         fitted = [(row + [""] * size)[:size] for row in odd.values()]
-        cells = pd.concat([cells, pd.DataFrame(fitted, list(odd), dtype="str")]).sort_index()
+        cells = pd.concat([cells, pd.DataFrame(fitted, list(odd), dtype=TEXT)]).sort_index()
     if spaced:
         header = replace(header, preamble=[[line] for line in lines[:first]])
     table = _table(source, header, cells, rows)

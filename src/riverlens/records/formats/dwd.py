@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from riverlens.files import TEXT
 from riverlens.records.conventions import Conventions
 from riverlens.records.formats import delimited
 from riverlens.records.limits import MOST_CELLS, refuse_above
@@ -44,7 +45,7 @@ def read(content: Content, request: Request) -> Table:
     cells[1] = times
     if digits == len("202104031350"):
         # Files of minutes are in Central European Time before 2000.
-        zones = (times < "2000").map({True: "+01:00", False: "Z"}).astype("str")
+        zones = (times < "2000").map({True: "+01:00", False: "Z"}).astype(TEXT)
         cells[1] = times.str[:8] + "T" + times.str[8:] + zones
     remark = _RAIN_DAY if digits == len("20210403") else None
     known = {
@@ -73,5 +74,5 @@ def _each_minute(table: Table) -> Table:
     later = np.arange(len(rows)) - np.repeat(counts.cumsum() - counts, counts)
     cells = table.cells.iloc[rows].copy()
     times = np.where(is_spell[rows], first[rows] + later, last[rows])
-    cells[1] = pd.Series(times.astype(str), cells.index, "str").str.replace("[-T]", "", regex=True)
+    cells[1] = pd.Series(times.astype(str), cells.index, TEXT).str.replace("[-T]", "", regex=True)
     return replace(table, cells=cells, values=tuple(range(4, len(table.columns) - 1)))

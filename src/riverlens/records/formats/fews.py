@@ -5,6 +5,7 @@ from xml.etree.ElementTree import Element
 
 import pandas as pd
 
+from riverlens.files import TEXT
 from riverlens.records.conventions import Conventions
 from riverlens.records.formats.nested import elements
 from riverlens.records.header import NoTableError
@@ -51,7 +52,7 @@ def read(content: Content, request: Request) -> Table:
         raise NoTableError(content.source)
     return Table.from_frame(
         content.source,
-        pd.DataFrame(rows, columns=["time", *_KEYS, "value", "flag"], dtype="str"),
+        pd.DataFrame(rows, columns=["time", *_KEYS, "value", "flag"], dtype=TEXT),
         time_columns=(0,),
         conventions=Conventions(timezone=zone, stamp="end"),
         bad_flags=BAD_FLAGS,

@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 
+from riverlens.files import TEXT
 from riverlens.records.request import Request
 from riverlens.records.table import Content, Table
 
@@ -13,7 +14,7 @@ def recognises(content: Content) -> bool:
 
 
 def read(content: Content, request: Request) -> Table:
-    lines = pd.Series(content.text(request.settings.encoding).splitlines(), dtype="str")
+    lines = pd.Series(content.text(request.settings.encoding).splitlines(), dtype=TEXT)
     fields = {"station": (0, 11), "year": (11, 15), "month": (15, 17), "element": (17, 21)}
     for day, start in enumerate(range(21, 269, 8), 1):
         fields |= {f"value{day}": (start, start + 5), f"flag{day}": (start + 6, start + 7)}

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from riverlens.files import EXACT_FLOATS, TEXT
 from riverlens.records.header import Row
 from riverlens.records.table import Content
 
@@ -45,7 +46,8 @@ def read_cells(
                 skip_blank_lines=False,
                 parse_dates=times,
                 date_format="ISO8601",
-                dtype=dict.fromkeys(numbers, "float64") | dict.fromkeys(texts, "str"),
+                dtype=dict.fromkeys(numbers, "float64") | dict.fromkeys(texts, TEXT),
+                **EXACT_FLOATS,
                 keep_default_na=False,
                 na_values=_BLANKS,
                 # In a column of text, a quote left open would swallow rows unnoticed.

@@ -15,6 +15,7 @@ from xml.etree.ElementTree import Element
 import pandas as pd
 
 from riverlens.errors import InputError, suggest
+from riverlens.files import TEXT
 from riverlens.records import headings
 from riverlens.records.columns import value_columns
 from riverlens.records.decimals import is_number
@@ -226,8 +227,8 @@ def _table(runs: list[tuple[Record, list[Record]]], source: str) -> Table:
     width = len(set().union(*records, *(above for above, _ in runs)))
     refuse_above(MOST_COLUMNS, width, source, "fields")
     refuse_above(MOST_CELLS, width * len(records), source, "cells")
-    own = pd.DataFrame(records, dtype="str")
-    above = pd.DataFrame([above for above, _ in runs], dtype="str")
+    own = pd.DataFrame(records, dtype=TEXT)
+    above = pd.DataFrame([above for above, _ in runs], dtype=TEXT)
     if _is_timed(runs, False):  # Times above the records tell of the whole series.
         above = above[[n for n in above if not looks_like_time(str(above[n].iloc[0]))]]
     above = above.loc[above.index.repeat([len(run) for _, run in runs])].reset_index(drop=True)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
+from riverlens.files import TEXT
 from riverlens.records import headings
 from riverlens.records.declarations import stated_facts
 from riverlens.records.headings import TIME_PARTS, plain, split_unit
@@ -110,7 +111,7 @@ def _groups(table: Table) -> tuple[dict[str, Group], ...]:
 def _stack_dates(table: Table, dated: list[int], request: Request) -> Table:
     """A row for each station, under headings that are whole dates."""
     try:
-        names = pd.Series([table.names[n] for n in dated], dtype="str")
+        names = pd.Series([table.names[n] for n in dated], dtype=TEXT)
         stamps = parse_stamps(names, request.settings.time_format)
     except AmbiguousOrderError:
         fault = f"{table.source}: the dates that head its columns may have day or month first."

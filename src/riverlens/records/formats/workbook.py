@@ -9,6 +9,7 @@ import zipfile
 import pandas as pd
 
 from riverlens.errors import InputError, suggest
+from riverlens.files import TEXT
 from riverlens.records.header import OPENING_ROWS, NoTableError, find_header
 from riverlens.records.headings import names_time
 from riverlens.records.limits import MOST_SHEET_CELLS, refuse_above
@@ -87,7 +88,7 @@ def _table(values: list[list], source: str) -> Table:
     header = find_header(rows[:OPENING_ROWS], source)
     first = header.first_data_row
     _refuse_half_swapped_dates(values[first:], first, source)
-    cells = pd.DataFrame(rows[first:], pd.RangeIndex(first + 1, len(rows) + 1), dtype="str")
+    cells = pd.DataFrame(rows[first:], pd.RangeIndex(first + 1, len(rows) + 1), dtype=TEXT)
     return Table(source, header.columns(cells.shape[1]), cells, preamble=header.preamble)
 
 

@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 
+from riverlens.files import TEXT
 from riverlens.records.header import NoTableError
 from riverlens.records.request import Request
 from riverlens.records.table import Column, Content, Table
@@ -41,7 +42,7 @@ def read(content: Content, request: Request) -> Table:
             "value",
             "status",
         ]
-        lines = pd.Series(body.split("\n"), dtype="str").str.strip()
+        lines = pd.Series(body.split("\n"), dtype=TEXT).str.strip()
         lines = lines.set_axis(lines.index + row)[(lines != "").to_numpy()]
         row += body.count("\n")
         if len(lines) and {"timestamp", "value"} <= set(names):
@@ -55,7 +56,7 @@ def read(content: Content, request: Request) -> Table:
     return Table(
         content.source,
         tuple(map(Column, cells.columns)),
-        cells.astype("str").set_axis(range(cells.shape[1]), axis="columns"),
+        cells.astype(TEXT).set_axis(range(cells.shape[1]), axis="columns"),
         time_columns=(place("timestamp"),),
         values=(place("value"),),
         row_facts=((place("parameter"), _parameter),) if "parameter" in cells else (),

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riverlens.files import TEXT
 from riverlens.records import headings
 from riverlens.records.columns import find_column, headed, value_columns
 from riverlens.records.headings import plain
@@ -104,7 +105,7 @@ def mask_flagged(
     else:
         return readings
     which, distinct = pd.factorize(as_text(table.cells[flag_column].iloc[positions]))
-    flags = pd.Series(distinct, dtype="str").str.lower().str.replace(r"\.0+$", "", regex=True)
+    flags = pd.Series(distinct, dtype=TEXT).str.lower().str.replace(r"\.0+$", "", regex=True)
     codes = pd.to_numeric(flags, errors="coerce")
     if quality and (quality.keep or quality.reject or quality.max is not None):
         keep, reject = (

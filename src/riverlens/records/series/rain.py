@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from riverlens.files import TEXT
 from riverlens.records.columns import headed
 from riverlens.records.headings import PERIOD, plain
 from riverlens.records.readings import OPENING, Readings, gaps_before, is_irregular, most_common
@@ -28,7 +29,7 @@ def is_trace(
     cells: pd.Series, values: np.ndarray, is_word: np.ndarray, request: Request
 ) -> np.ndarray:
     """Which cells stand for too little rain to measure."""
-    codes = pd.Series(request.settings.trace, dtype="str").str.lower()
+    codes = pd.Series(request.settings.trace, dtype=TEXT).str.lower()
     traces = np.isin(values, pd.to_numeric(codes, errors="coerce"))
     words = as_text(cells[is_word]).str.lower()
     traces[is_word] = words.str.fullmatch(_TRACE) | words.isin(codes)

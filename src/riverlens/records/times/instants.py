@@ -6,6 +6,7 @@ import numpy as np
 
 from riverlens.clock import ZERO, nearest_minute, parse_zone, standard_time
 from riverlens.errors import InputError
+from riverlens.files import TEXT
 from riverlens.records.bundle import RowError
 from riverlens.records.decimals import is_number
 from riverlens.records.headings import START, plain
@@ -270,7 +271,7 @@ def _check_untimed(
     if not len(untimed):
         return
     last, heading = kept.max(initial=0), table.names[column]
-    elsewhere = table.cells.iloc[untimed].drop(columns=column).astype("str") == heading
+    elsewhere = table.cells.iloc[untimed].drop(columns=column).astype(TEXT) == heading
     moved_headings = set(untimed[elsewhere.any(axis="columns")]) if heading else set()
     times = time_text(table, time_columns, list(untimed))
     cells = as_text(table.cells[column].iloc[untimed])

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from riverlens.clock import parse_zone
 from riverlens.errors import InputError
+from riverlens.files import TEXT
 from riverlens.records.decimals import is_number
 from riverlens.records.table import as_text, at
 from riverlens.records.times.dates import (
@@ -131,7 +132,7 @@ def _from_spellings(text: pd.Series, order: str | None) -> Stamps:
             parts = pc.coalesce(parts, pc.extract_regex(unmatched, pattern))
 
     def distinct(*names: str) -> tuple[np.ndarray, list[str]]:
-        pieces = [pd.Series(pc.struct_field(parts, name), dtype="str").fillna("") for name in names]
+        pieces = [pd.Series(pc.struct_field(parts, name), dtype=TEXT).fillna("") for name in names]
         which, spellings = pd.factorize(sum(pieces[1:], pieces[0]))
         return which, [spelling.strip() for spelling in spellings]
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
+from riverlens.files import TEXT
 from riverlens.records.bundle import RowError
 from riverlens.records.columns import find_column, headed, unheaded_hint
 from riverlens.records.decimals import is_number
@@ -223,7 +224,7 @@ def part_numbers(cells: pd.Series) -> np.ndarray:
     """A column of years, months, days or hours. Months may be named."""
     text = as_text(cells).str.replace(",", ".")
     if len(text) and month_named(text.iloc[0]):
-        text = text.map({name: str(month_named(name)) for name in text.unique()}).astype("str")
+        text = text.map({name: str(month_named(name)) for name in text.unique()}).astype(TEXT)
     return text.where(text.str.fullmatch(r"[0-9]{1,9}(?:\.[0-9]*)?")).astype(float).to_numpy()
 
 
