@@ -99,7 +99,9 @@ def find_doubts(target: str, around: Surroundings, verdicts: Mapping[str, Verdic
             rate = limits.response * _rain_rate(name, target, around, recent)
         steps = np.minimum(lost, recent if name in around.rivers else max(recent // 2, 2))
         possible += steps * rate**2
-        likely += (steps > 1) * steps * rate**2
+        # After a day, what a gauge missed shows in the others. Only unseen rain stays likely.
+        is_fresh = (lost <= 4 * recent) | (around.rain_gauges == [name])
+        likely += ((steps > 1) & is_fresh) * steps * rate**2
     return replace(
         doubts,
         possible_rise=np.sqrt(possible),
