@@ -14,7 +14,9 @@ from riverlens.records.conventions import Conventions
 from riverlens.records.request import quoted
 
 _SINCE = re.compile(
-    r"(?P<origin>\s*\w+\s+since\s+[\d-]+(?:[T ]+\d[\d:.]*)?)\s*(?P<zone>.*?)\s*", re.IGNORECASE
+    r"\s*(?P<unit>\w+)\s+since\s+(?P<date>[\d./-]+)(?:[T_ ]+(?P<time>\d[\d:.]*))?"
+    r"\s*(?P<zone>.*?)\s*",
+    re.IGNORECASE,
 )
 _OFFSET = re.compile(r"\(?(?:Z|UTC|GMT)?\s*(?:([+-]?)(\d\d??):?(\d\d)?)?\)?", re.IGNORECASE)
 OPENING: dict[str, Any] = {"cache": False, "decode_times": False, "decode_timedelta": False}
@@ -173,8 +175,8 @@ def _decode(numbers: Any, time: Any, source: str) -> tuple[np.ndarray, str]:
     try:
         if not (found := _SINCE.fullmatch(units)):
             raise ValueError
-        about = {"units": found["origin"].strip().lower(), "calendar": calendar}
-        about["units"] = re.sub(r"(?<=\d)t(?=\d)", " ", about["units"])
+        origin = f"{found['date']} {found['time'] or ''}".strip()
+        about = {"units": f"{found['unit'].lower()} since {origin}", "calendar": calendar}
         if is_written.any():
             coded = xr.Variable("time", values[is_written], about)
             dates = xr.coders.CFDatetimeCoder().decode(coded).to_numpy()

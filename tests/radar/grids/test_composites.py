@@ -26,6 +26,7 @@ from grid_support import (
 from riverlens.errors import InputError
 from riverlens.radar.grids.formats import open_grid
 from riverlens.radar.reading import read_study
+from riverlens.study import Study
 
 RAIN = storm()
 UTM = "+proj=utm +zone=32 +datum=WGS84"
@@ -119,6 +120,15 @@ def test_what_is_not_read_is_named(tmp_path, start, message):
     (tmp_path / "rain.nc").write_bytes(start + bytes(100))
     with pytest.raises(InputError, match=message):
         read_grids(tmp_path)
+
+
+def test_grids_that_are_given_as_a_series_are_named(tmp_path):
+    write_odim(tmp_path / "a.h5", TIMES[0], np.ones((10, 12)), **ACRR)
+    (tmp_path / "a.grib").write_bytes(b"GRIB\0\0\0\2" + bytes(100))
+    for name in ("a.h5", "a.grib"):
+        tables = {"target": {"series": "r"}, "series": {"r": {"file": name, "kind": "rain"}}}
+        with pytest.raises(InputError, match=r"in a \[radar.NAME\] table"):
+            read_study(Study.from_dict(tables, tmp_path))
 
 
 def grib_message(frame, time, discipline, template, entries):
@@ -248,3 +258,40 @@ def test_a_half_written_composite_costs_a_forecast_only_its_frame(tmp_path):
     records = read_study(grid_study(tmp_path, file="*.h5"), live=True)
     assert list(records.values.r) == pytest.approx([*basin_mean(RAIN)[:-1], np.nan], nan_ok=True)
     assert path.name in records.feed_faults["r"]
+
+
+def write_knmi(path, stored, parameter, formula, missing, images=1):
+    """With the radii in metres and the unit of km, as in newer files."""
+    projection = "+proj=stere +lat_0=90 +lon_0=0 +lat_ts=60 +a=6378137 +b=6356752 +units=km"
+    times = {"start": "31-MAY-2020;24:00:00.000", "end": "01-JUN-2020;01:00:00.000"}
+    places = {"column_offset": 300, "row_offset": 4000, "pixel_size_x": 1, "pixel_size_y": -1}
+    with h5py.File(path, "w") as file:
+        file.create_group("overview").attrs.update(
+            {f"product_datetime_{key}": [np.bytes_(time)] for key, time in times.items()}
+        )
+        file.create_group("geographic").attrs.update({f"geo_{k}": [v] for k, v in places.items()})
+        file.create_group("geographic/map_projection").attrs["projection_proj4_params"] = projection
+        for name in (f"image{n + 1}" for n in range(images)):
+            file[f"{name}/image_data"] = stored
+            file[name].attrs["image_geo_parameter"] = parameter
+            file.create_group(f"{name}/calibration").attrs.update(
+                calibration_formulas=formula, calibration_missing_data=[missing]
+            )
+
+
+@pytest.mark.parametrize(
+    ("about", "stored", "depth"),
+    [
+        (("PRECIP_[MM]", "GEO=0.010000*PV+0.000000", 65534), (65534, 200), 2),
+        (("REFLECTIVITY_[DBZ]", "GEO=0.500000*PV+-32.000000", 0), (0, 124), 0.9 * 5**0.625),
+        (("REFLECTIVITY_[DBZ]", "GEO = 0.5 * PV - 32", 255), (255, 124), 5**0.625),
+    ],
+)
+def test_knmi_in_other_layouts(tmp_path, about, stored, depth):
+    cells = np.repeat(stored, [12, 108]).reshape(10, 12).astype("uint16")
+    write_knmi(tmp_path / "a.h5", cells, *about)
+    rain = read_grids(tmp_path, file="a.h5", outline=None, outlet=None).values.r
+    assert rain.iloc[0] == pytest.approx(depth, rel=1e-3)
+    write_knmi(tmp_path / "a.h5", cells, *about, images=3)
+    with pytest.raises(InputError, match="is a forecast"):
+        read_grids(tmp_path, file="a.h5", outline=None, outlet=None)

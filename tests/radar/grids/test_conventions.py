@@ -106,6 +106,8 @@ def test_a_day_is_not_known_before_its_bounds_end(read, nc, zone, share, hour):
         ("hours since 2024-01-01 01:00:00.0 +0000", 1),
         ("hours since 2024-01-01 02:00 CET", 1),
         ("hours since 2024-01-01T01:00Z", 1),
+        ("hours since 2024/01/01 01:00", 1),
+        ("hours since 2024-01-01_01:00:00", 1),
     ],
 )
 def test_the_zone_in_the_unit_of_time(read, nc, units, first):

@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 from grid_support import as_dataset, grid_study, read_grids, storm, write_tiff, write_tiffs
 
 import riverlens as rl
@@ -103,3 +104,16 @@ def test_a_classic_netcdf_that_is_cut_short_is_not_dry(tmp_path, unlimited):
     os.truncate(path, path.stat().st_size - 400)
     with pytest.raises(InputError, match="is cut short"):
         read_grids(tmp_path)
+
+
+def test_a_geotiff_that_is_still_open_for_writing_is_not_dry(tmp_path):
+    write_tiffs(tmp_path / "frames", storm())
+    study, path = grid_study(tmp_path, file="frames", unit="mm"), max(tmp_path.glob("frames/*"))
+    with rasterio.open(path) as file:
+        profile = file.profile
+    with rasterio.open(path, "w", **profile) as file:
+        file.write(np.ones((10, 12)), 1)
+        records = read_study(study, live=True)
+    assert list(np.flatnonzero(records.values.r.isna())) == [11]
+    assert "half written" in records.feed_faults["r"]
+    assert read_study(study, live=True).values.r.iloc[-1] == pytest.approx(1)

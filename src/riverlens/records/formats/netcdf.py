@@ -29,7 +29,8 @@ _DEPENDS_ON = ("stamp", "day_start", "timezone", "cumulative")
 
 
 def recognises(content: Content) -> bool:
-    return content.start.startswith(SIGNATURES)
+    is_grib = content.start[:4] == b"GRIB" and content.start[7:8] in (b"\1", b"\2")
+    return is_grib or content.start.startswith(SIGNATURES)
 
 
 def read(content: Content, request: Request) -> Table:
@@ -38,6 +39,11 @@ def read(content: Content, request: Request) -> Table:
     from riverlens.records import cf
 
     source = content.source
+    if content.start.startswith(b"GRIB"):
+        raise InputError(
+            f"{source} is GRIB, which is not read as a series. Get it as NetCDF, or name GRIB2 "
+            "rain in a [radar.NAME] table."
+        )
     with parsing(source, "NetCDF"), netCDF4.Dataset("memory", memory=content.data) as file:
         dataset = cf.dataset_of(file)
         for dimension, size in dataset.sizes.items():

@@ -28,6 +28,8 @@ def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile
     ):
         refuse_above(MOST_CELLS, file.width * file.height, str(path), "cells in a frame")
         band = _band(file, variable, path, table)
+        if driver == "GTiff" and not _has_cells(file, band):
+            raise InputError(f"{path} is half written, and has no cells yet. Save it again.")
         scale, offset = file.scales[band - 1], file.offsets[band - 1]
 
         def read(frames: slice, window: Window) -> np.ndarray:
@@ -48,6 +50,14 @@ def _band(file: rasterio.DatasetReader, wanted: str | None, path: Path, table: s
     raise InputError(
         f"{path} has {file.count} bands, and a file gives one frame. Choose one with a line like "
         f'variable = "1" in [{table}], or save a series of frames as NetCDF.'
+    )
+
+
+def _has_cells(file: rasterio.DatasetReader, band: int) -> bool:
+    """A writer lists its blocks only when it closes the file. Until then they read as zeros."""
+    return any(
+        file.get_tag_item(f"BLOCK_OFFSET_{column}_{row}", "TIFF", band)
+        for (row, column), _ in file.block_windows(band)
     )
 
 
