@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
+from riverlens.files import TEXT
 from riverlens.records.conventions import Conventions
 from riverlens.records.formats import era5
 from riverlens.records.limits import MOST_CELLS, refuse_above
@@ -273,7 +274,7 @@ def _tabulate(every: list[_Series], stations: np.ndarray | None) -> pd.DataFrame
             count = series.values.shape[1]
             columns = {"time": np.repeat(series.times.view("M8[s]"), count)}
             if stations is not None:
-                columns["station"] = pd.array(stations, "str")[
+                columns["station"] = pd.array(stations, TEXT)[
                     np.tile(range(count), len(series.times))
                 ]
             frames.append((series.times, columns))
