@@ -19,7 +19,8 @@ def stale_limit(study: Study, clock: Clock) -> pd.Timedelta | None:
     """A study without live feeds is taken for an archive, which may end when it likes."""
     if (given := study.duty.stale_after) is not None:
         return None if isinstance(given, str) else given
-    return usual_limit(clock) if any(series.live for series in study.series.values()) else None
+    is_live = any(series.live or series.url for series in study.series.values())
+    return usual_limit(clock) if is_live else None
 
 
 def clock_tolerance(clock: Clock) -> pd.Timedelta:

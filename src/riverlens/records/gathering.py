@@ -1,7 +1,7 @@
 """Open a study's files, once each, and take every series' readings from them."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
+from riverlens.records.fetching import Source, fetch_all
 from riverlens.records.formats import read_table
 from riverlens.records.live import Part, in_unit_of, live_request, read_feed
 from riverlens.records.objects import as_table
@@ -57,6 +58,7 @@ class StudyFiles:
             names = ", ".join(dict.fromkeys(path.name for path in patterns))
             raise InputError(f"{folder} holds none of the study's files. It needs one of: {names}.")
         self._folder, self._users = folder, Counter(patterns)
+        self._is_live, self._sources = live, dict[Path, Source]()
         self._tables: dict[object, Table] = {}
         self._depends_on: dict[Path, tuple[str, ...]] = {}
 
@@ -76,12 +78,30 @@ class StudyFiles:
             self._tables[key()] = table
         return self._tables[key()]
 
+    def fetch(self, requests: Iterable[Request], after: Mapping[str, int]) -> None:
+        """Bring the stores of those with a url up to date. `after` has where feeds begin."""
+        for request in (request for request in requests if request.settings.url):
+            source = Source(request, after.get(request.name))
+            self._sources.setdefault(source.folder, source).share_with(source)
+        fetch_all([one for one in self._sources.values() if not one.is_asked], self._is_live)
+
+    def _openers(self, request: Request, sparing: Sparing | None) -> list[Callable[[], Table]]:
+        if not request.settings.url:
+            return [partial(self.table, path, request) for path in self.paths(request)]
+        source = self._sources[Source(request).folder]
+        request.shares_file = len(source.users) > 1
+        if source.fault and not (sparing and source.layouts):
+            raise InputError(source.fault)
+        if source.fault and sparing:
+            sparing.faults.append(source.fault)
+        return [partial(source.table, layout) for layout in source.layouts]
+
     def parts(self, read: Reader[Part], request: Request, sparing: Sparing | None) -> list[Part]:
         """What each of a series' files holds. With `sparing`, one bad file spares the others."""
         parts, errors = [], []
-        for path in self.paths(request):
+        for table in self._openers(request, sparing):
             try:
-                parts.append(read(self.table(path, request), request))
+                parts.append(read(table(), request))
             except InputError as error:
                 if sparing is None:
                     raise
@@ -110,13 +130,14 @@ def gather(
     """Each series' archive. With `sparing`, one that cannot be read is a dead gauge in `units`."""
     found = Gathered()
     read = sparing.extract if sparing else extract
+    files.fetch((request for name, request in requests.items() if name not in given), {})
     for name, request in requests.items():
         settings = request.settings
         if settings.issue_column is not None:
             _refuse_as_outlook(study, name, given)
         if name in given:
             found.readings[name] = read(*as_table(given[name], request))
-        elif settings.file:
+        elif settings.has_source:
             try:
                 _add_archive(found, request, files, sparing)
             except InputError as error:
@@ -163,6 +184,10 @@ def add_feeds(
 ) -> None:
     """A feed that cannot be read at all is a dead gauge, and must not stop a forecast."""
     found.is_live = True
+    ends = {name: int(r.instants[-1]) for name, r in found.readings.items() if len(r.instants)}
+    replayed = {n for n, r in found.readings.items() if r.goes_on and not sparing.until_is_now}
+    fed = (one for name, one in requests.items() if one.settings.live and name not in replayed)
+    files.fetch(map(live_request, fed), ends)
     for name, request in requests.items():
         try:
             if request.settings.live:

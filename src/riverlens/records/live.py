@@ -21,7 +21,8 @@ Part = TypeVar("Part")
 
 def live_request(request: Request) -> Request:
     """The series' request, with its feed's layout in place of its archive's."""
-    return replace(request, settings=request.settings.as_live())
+    feed = request.settings.as_live()
+    return replace(request, settings=feed, usual_time_format=request.settings.time_format)
 
 
 def read_feed(

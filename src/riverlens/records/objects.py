@@ -29,7 +29,7 @@ def given_series(study: Study, data: Data | None) -> dict[str, pd.Series]:
         raise InputError(f'data has "{unknown[0]}", which is no series of the study. {advice}')
     given = {}
     for name, settings in study.series.items():
-        key = name if name in data or settings.file else str(settings.column)
+        key = name if name in data or settings.has_source else str(settings.column)
         if key in data:
             given[name] = _as_series(data[key], name, str(settings.column))
     if not given and len(data):

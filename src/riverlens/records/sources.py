@@ -70,12 +70,15 @@ def refuse_large_archive(members: Sequence[zipfile.ZipInfo], source: str) -> Non
     refuse_above(LARGEST_UNPACKED_BYTES, size, source, "bytes when unpacked")
 
 
-def load(path: Path, request: Request) -> Content:
-    """A file's content, unpacked if it is an archive."""
+def load(path: Path) -> Content:
     try:
-        content = Content(str(path), path)
+        return Content(str(path), path)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+
+
+def unpacked(content: Content, request: Request) -> Content:
+    """The content itself, or what it holds if it is an archive."""
     refuse_above(LARGEST_FILE_BYTES, content.size, content.source, "bytes")
     if content.start.startswith(b"\x1f\x8b"):
         return _gunzip(content)

@@ -23,8 +23,22 @@ from riverlens.threads import thread_map
 _DATA = Path("data")
 _ROWS_AT_ONCE = 25_000
 # The settings that describe a file, as they are for one that holds a series given as an object.
-_FOR_OWN_FILE: dict[str, Any] = {"column": 2, "time_column": (1,), "mean_of": ()} | dict.fromkeys(
-    ("format", "member", "sheet", "encoding", "decimal", "station", "quality", "point", "outline")
+_FOR_OWN_FILE: dict[str, Any] = (
+    {"column": 2, "time_column": (1,), "mean_of": ()}
+    | dict.fromkeys(
+        (
+            "format",
+            "member",
+            "sheet",
+            "encoding",
+            "decimal",
+            "station",
+            "quality",
+            "point",
+            "outline",
+        )
+    )
+    | dict.fromkeys(("url", "headers", "since", "span", "timeout", "store"))
 )
 
 

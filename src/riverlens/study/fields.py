@@ -78,7 +78,7 @@ def _check_zone(text: str) -> str:
     return text
 
 
-def _parse_day(given: Any) -> dt.date:
+def parse_day(given: Any) -> dt.date:
     try:
         time = dt.datetime.fromisoformat(str(given).strip())
     except ValueError:
@@ -112,7 +112,7 @@ Durations = Annotated[
     PlainSerializer(lambda durations: [format_duration(duration) for duration in durations]),
 ]
 Zone = Annotated[str, AfterValidator(_check_zone)]
-Day = Annotated[dt.date, BeforeValidator(_parse_day)]
+Day = Annotated[dt.date, BeforeValidator(parse_day)]
 # Absolute in memory, and relative to the study file on disk.
 StudyPath = Annotated[
     Path, PlainValidator(_from_study_folder), PlainSerializer(_relative_to_study_folder)

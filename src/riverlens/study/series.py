@@ -1,12 +1,22 @@
 """`[series.NAME]`: where one series is and how to read it."""
 
 import codecs
+import datetime as dt
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+import pandas as pd
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
 
-from riverlens.clock import DAY, ZERO
+from riverlens.clock import DAY, ZERO, format_duration, parse_duration
+from riverlens.environment import refuse_secret_headers, refuse_secrets
 from riverlens.errors import InputError
 from riverlens.study.fields import (
     ANY_CASE,
@@ -17,6 +27,7 @@ from riverlens.study.fields import (
     StudyPaths,
     Zone,
     as_list,
+    parse_day,
 )
 
 Kind = Literal["flow", "level", "rain", "temperature", "soil_moisture", "other"]
@@ -43,6 +54,24 @@ def _check_reset(text: str) -> str:
     return text
 
 
+def _check_url(url: str) -> str:
+    refuse_secrets(url := url.strip())
+    if not re.match(r"(?i)https?://[^/?#\s]|\$\{", url):
+        raise InputError("this is no web address. Begin it with https://, or use file for a path.")
+    if re.search(r"(?<!\$)\{(?!(?:start|end)(?::[^{}]+)?\})[\w :%-]*\}", url):
+        raise InputError("braces may hold start or end, as in {start} or {end:%Y-%m-%d}.")
+    return url
+
+
+def _parse_since(given: Any) -> dt.date | pd.Timedelta:
+    return parse_day(given) if re.match(r"\s*\d{4}-", str(given)) else parse_duration(given)
+
+
+Since = Annotated[
+    dt.date | pd.Timedelta,
+    PlainValidator(_parse_since),
+    PlainSerializer(lambda s: s.isoformat() if isinstance(s, dt.date) else format_duration(s)),
+]
 Code = Annotated[str, BeforeValidator(_as_text)]
 Codes = Annotated[tuple[Code, ...], BeforeValidator(as_list)]
 
@@ -65,6 +94,27 @@ class FileSettings(Settings):
     """Where readings are, and how they are laid out."""
 
     file: StudyPaths = Field((), description="A path, a glob, or a list of paths to join in time.")
+    url: Annotated[str, AfterValidator(_check_url)] | None = Field(
+        None,
+        description="In place of a file: an address, which may hold {start}, {end} and ${NAME}.",
+    )
+    headers: Annotated[dict[str, str], AfterValidator(refuse_secret_headers)] | None = Field(
+        None, description='Sent to the url, like { X-Api-Key = "${MY_KEY}" }.'
+    )
+    since: Since | None = Field(
+        None,
+        description='The earliest {start}: a date, or a time before now like "28d". '
+        "Default for a feed: where its archive ends.",
+    )
+    span: Duration | None = Field(
+        None, description='The most from {start} to {end} in one request. Default: "365d".'
+    )
+    timeout: Duration | None = Field(
+        None, description='How long one page may take, with its retries. Default: "20s".'
+    )
+    store: StudyPath | None = Field(
+        None, description='The folder that keeps what was fetched. Default: "fetched".'
+    )
     unit: str | None = Field(
         None,
         description='The unit in the file, like "m3/s" or "mm/h". Default: what the file states.',
@@ -135,6 +185,26 @@ class FileSettings(Settings):
     )
     member_column: int | str | None = Field(None, description="The column of ensemble members.")
 
+    @property
+    def has_source(self) -> bool:
+        return bool(self.file or self.url)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _store_beside_study(cls, given: Any) -> Any:
+        has_url = isinstance(given, dict) and given.get("url")
+        return {"store": "fetched"} | given if has_url else given
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if self.file and self.url:
+            raise InputError("has both file and url. Remove one, or make the url a live feed.")
+        if not self.url and (self.headers or self.since or self.span or self.timeout):
+            raise InputError("has headers, since, span or timeout, which need a url.")
+        if ZERO in (self.span, self.timeout):
+            raise InputError("needs span and timeout above zero.")
+        return self
+
 
 class SeriesSettings(FileSettings):
     kind: Annotated[Kind, ANY_CASE] = Field(description="What the series measures.")
@@ -178,16 +248,18 @@ class SeriesSettings(FileSettings):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.file and self.mean_of:
+        if self.has_source and self.mean_of:
             raise InputError("has both file and mean_of. Remove one.")
-        if self.live and (self.mean_of or not self.live.file):
-            raise InputError("has a live table, which needs a file and cannot go with mean_of.")
+        if self.live and (self.mean_of or not self.live.has_source):
+            raise InputError("has a live table, which needs a file or a url, and no mean_of.")
         if self.issue_column is None and self.as_live().issue_column is not None:
             raise InputError("has a feed of forecasts, so its archive needs an issue_column too.")
         if self.issue_column is None and self.member_column is not None:
             raise InputError('has members, so add issue_column = "HEADING" for their issue times.')
-        if self.issue_column is not None and (self.fallback or not self.file):
+        if self.issue_column is not None and (self.fallback or not self.has_source):
             raise InputError("is a weather forecast, which needs a file and takes no fallback.")
+        if self.url and "{start" in self.url and self.since is None:
+            raise InputError("has {start} in its url. Add the first day, like since = 2015-01-01.")
         if self.point and self.outline:
             raise InputError("has both point and outline. Remove one.")
         if self.day_start is not None and self.day_start >= DAY:

@@ -7,8 +7,8 @@ from riverlens.errors import InputError, suggest
 from riverlens.records import declarations
 from riverlens.records.formats import published, wide
 from riverlens.records.request import Request
-from riverlens.records.sources import load
-from riverlens.records.table import Table
+from riverlens.records.sources import load, unpacked
+from riverlens.records.table import Content, Table
 
 # Each format's name in a study, and its module. The first that recognises a file reads it.
 FORMATS = {
@@ -30,7 +30,11 @@ FORMATS = {
 
 def read_table(path: Path, request: Request) -> Table:
     """The table in a file, whichever format it has."""
-    content = load(path, request)
+    return parse_table(load(path), request)
+
+
+def parse_table(content: Content, request: Request) -> Table:
+    content = unpacked(content, request)
     if (wanted := request.settings.format) and wanted not in FORMATS:
         raise InputError(
             f'[series.{request.name}] format: "{wanted}" is unknown. {suggest(wanted, FORMATS)}'

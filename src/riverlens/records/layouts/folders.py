@@ -13,7 +13,7 @@ from riverlens.records.columns import value_columns
 from riverlens.records.formats import delimited, read_table
 from riverlens.records.request import SECONDS_A_DAY, Request
 from riverlens.records.series.extracting import extract
-from riverlens.records.sources import load
+from riverlens.records.sources import load, unpacked
 from riverlens.records.table import parsing
 from riverlens.records.times.time_columns import read_times
 from riverlens.study import SeriesSettings
@@ -79,7 +79,7 @@ def read_attributes(paths: Iterable[Path], folder: Path, ragged: bool = False) -
 
 
 def _read_attribute_file(path: Path, ragged: bool) -> pd.DataFrame:
-    text = load(path, _request(path)).text()
+    text = unpacked(load(path), _request(path)).text()
     first_line = text.partition("\n")[0]
     separator = max(",;\t", key=first_line.count)
     with parsing(str(path), "a table of attributes"):

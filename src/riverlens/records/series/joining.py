@@ -128,6 +128,9 @@ def _joined(parts: Sequence[Readings], request: Request) -> Readings:
     if first.tips:
         return joined.take(order)
     sources = np.repeat(np.array([p.source for p in filled], object), [len(v) for v in values])
+    if request.settings.url:  # The parts are one source's layouts, and the newest has its say.
+        settings = request.settings.model_copy(update={"duplicates": "last"})
+        request = replace(request, settings=settings)
     return without_duplicates(joined.take(order), request, sources[order])
 
 

@@ -1,0 +1,198 @@
+"""One `url`: which spans to ask it for, and how its failure stays its own."""
+
+import datetime as dt
+import hashlib
+import re
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote
+
+import pandas as pd
+
+from riverlens.clock import DAY, parse_zone
+from riverlens.environment import conceal, expand
+from riverlens.errors import InputError
+from riverlens.files import writing
+from riverlens.records.fetching.store import FETCHED, Coverage, Page, Store, read_page
+from riverlens.records.request import SECONDS_A_DAY, Request, as_timestamp
+from riverlens.records.table import Table
+from riverlens.words import printable
+
+_USUAL_SPAN, _USUAL_TIMEOUT, _USUAL_REACH = 365 * DAY, pd.Timedelta(seconds=20), 30 * DAY
+# Asked for again each time, since readings come late and are revised.
+_OVERLAP = SECONDS_A_DAY
+# A forecast waits this many timeouts for all its sources together.
+_PATIENCE = 1.5
+_AT_ONCE_PER_HOST, _MOST_HELD_BYTES = 8, 20_000_000
+_PLACEHOLDER = re.compile(r"(?<!\$)\{(start|end)(?::([^{}]+))?\}")
+_OPENING_SETTINGS = ("member", "sheet", "point", "outline")
+
+_least_pause = ContextVar("least_pause", default=0.0)
+# When this process last asked each source, and the fault if there was one.
+_last_asked: dict[Path, tuple[float, str]] = {}
+
+
+@contextmanager
+def asking_at_most(every: pd.Timedelta) -> Iterator[None]:
+    """For a program that reads again and again: between requests, the store answers."""
+    token = _least_pause.set(every.total_seconds())
+    try:
+        yield
+    finally:
+        _least_pause.reset(token)
+
+
+class Source:
+    """A url with its store. Series that name the same one share it. `after` is where a feed begins.
+
+    After `fetch_all`, `fault` says what went wrong, if anything did.
+    """
+
+    def __init__(self, request: Request, after: int | None = None) -> None:
+        self.request, self.settings = request, request.settings
+        self.url = request.settings.url or ""
+        self.now = int(pd.Timestamp.now("UTC").timestamp())
+        self.first, self.users = self._first(after), {request.name}
+        self.fault, self.is_asked = "", False
+        self.seconds = (self.settings.timeout or _USUAL_TIMEOUT).total_seconds()
+        # Keys are still names here. The query is left out for being long.
+        self.name = printable(re.sub(r"(?<=//)[^/]*@|\?.*", "", self.url))
+        self.host = self.name.split("//")[-1].partition("/")[0]
+        self.store = Store(self.folder, self.name)
+        self._tables: dict[str, Table] = {}
+
+    @cached_property
+    def folder(self) -> Path:
+        """Named after all that decides which rows a page gives."""
+        opening = [getattr(self.settings, name) for name in _OPENING_SETTINGS]
+        opening = [one.name if isinstance(one, Path) else one for one in opening]
+        essence = repr((self.url, opening, self.settings.issue_column == FETCHED))
+        digest = hashlib.sha256(essence.encode()).hexdigest()[:12]
+        host = re.sub(r"[^a-zA-Z0-9]+", "-", self.host).strip("-")[:60]
+        return Path(self.settings.store or "fetched", f"{host}-{digest}")
+
+    @cached_property
+    def layouts(self) -> list[str]:
+        return self.store.coverage().layouts
+
+    def table(self, layout: str) -> Table:
+        if layout not in self._tables:
+            self._tables[layout] = self.store.table(layout, self.request)
+        return self._tables[layout]
+
+    def share_with(self, other: "Source") -> None:
+        self.users |= other.users
+        self.first = min(self.first, other.first)
+
+    def _first(self, after: int | None) -> int:
+        since, starts = self.settings.since, [] if after is None else [after - _OVERLAP]
+        if isinstance(since, dt.date):
+            starts.append(int(pd.Timestamp(since, tz=self._zone).timestamp()))
+        elif since is not None:
+            starts.append(self.now - int(since.total_seconds()))
+        return min(max(starts, default=self.now - int(_USUAL_REACH.total_seconds())), self.now)
+
+    @property
+    def _zone(self) -> dt.tzinfo:
+        return parse_zone(self.settings.timezone or self.request.timezone)
+
+    def update(self) -> None:
+        """Ask for what the store lacks. What has arrived is kept, also if the rest fails."""
+        from filelock import FileLock, Timeout
+
+        try:
+            with writing(self.folder):
+                self.folder.mkdir(parents=True, exist_ok=True)
+                try:
+                    lock = FileLock(self.folder / "lock").acquire(timeout=self.seconds)
+                except Timeout:
+                    raise InputError("an earlier request is still under way") from None
+            with lock:
+                self._update(self.store.coverage())
+            if not self.store.coverage().layouts:
+                raise InputError("it gave no readings")
+        except InputError as error:
+            self.fail(str(error).replace(self.name, "its answer"))
+
+    def fail(self, cause: str) -> None:
+        self.fault = f"{self.name} failed: {cause.rstrip('.')}."
+
+    def _update(self, known: Coverage) -> None:
+        until = self.request.until
+        start, asked = self.first, Coverage(first=self.first)
+        if known.first is not None and known.last is not None and known.first <= self.first:
+            if until is not None and until + _OVERLAP <= (known.newest or 0):
+                return
+            start = max(min(known.last, known.newest or known.last) - _OVERLAP, start)
+            asked.first = known.first
+        held: list[list[Page]] = []
+        try:
+            for first, last in self._spans(start):
+                held.append(list(self._pages(first, last)))
+                asked.last = last
+                if sum(len(page.content) for one in held for page in one) > _MOST_HELD_BYTES:
+                    self.store.add(held, self.request, asked, self.now)
+                    held = []
+        finally:
+            if held:
+                self.store.add(held, self.request, asked, self.now)
+
+    def _spans(self, start: int) -> Iterator[tuple[int, int]]:
+        named = {match[1] for match in _PLACEHOLDER.finditer(self.url)}
+        span = int((self.settings.span or _USUAL_SPAN).total_seconds())
+        while len(named) == 2 and start + span < self.now:
+            yield start, (start := start + span)
+        yield start, self.now
+
+    def _pages(self, first: int, last: int) -> Iterator[Page]:
+        from riverlens.records.fetching.client import pages
+
+        def spelled(match: re.Match[str]) -> str:
+            time = as_timestamp(first if match[1] == "start" else last)
+            own = match[2] and time.tz_convert(self._zone).strftime(match[2])
+            return quote(own or f"{time:%Y-%m-%dT%H:%M:%SZ}", safe=":/")
+
+        headers = self.settings.headers or {}
+        url = expand(_PLACEHOLDER.sub(spelled, self.url))
+        for body in pages(url, {k: expand(v) for k, v in headers.items()}, self.seconds):
+            body = conceal(body, " ".join([self.url, *headers.values()]))
+            if page := read_page(body, self.name, self.request, self.now):
+                yield page
+
+
+def fetch_all(sources: Sequence[Source], is_hurried: bool) -> None:
+    """Side by side. If `is_hurried`, one that is slow is left to finish on its own."""
+    turns = defaultdict[str, threading.Semaphore](lambda: threading.Semaphore(_AT_ONCE_PER_HOST))
+    threads, began, bugs = {}, time.monotonic(), []
+
+    def update(source: Source, turn: threading.Semaphore) -> None:
+        try:
+            with turn:
+                source.update()
+        except Exception as error:
+            bugs.append(error)
+            source.fail(f"its answer could not be handled ({type(error).__name__})")
+
+    for source in sources:
+        source.is_asked = True
+        when, fault = _last_asked.get(source.folder, (None, ""))
+        if when is not None and began - when < _least_pause.get():
+            source.fault = fault
+            continue
+        arguments = source, turns[source.host]
+        threads[source] = threading.Thread(target=update, args=arguments, daemon=True)
+        threads[source].start()
+    for source, thread in threads.items():
+        left = began + _PATIENCE * source.seconds - time.monotonic()
+        thread.join(max(left, 0) if is_hurried else None)
+        if thread.is_alive():
+            source.fail("it did not answer in time")
+        _last_asked[source.folder] = began, source.fault
+    if bugs and not is_hurried:
+        raise bugs[0]
