@@ -101,3 +101,28 @@ def test_accumulated_rain_is_doubted():
 def test_camels_gb_2():
     table = LAYOUTS["camels-gb"].daily_table(FILES / "camels-gb-v2/gb", "39001")
     assert table.loc["2000-01-02", ["streamflow", "precipitation_haduk"]].tolist() == [0.51, 1.1]
+
+
+def test_a_publisher_is_known_in_any_letter_case(folder):
+    headings, rows = (FILES / "usgs-ogc-csv/continuous.csv").read_text().split("\n", 1)
+    records = read(headings.replace("_", " ").title() + "\n" + rows, "x", kind="flow")
+    assert (records.units["x"], records.values["x"].iloc[0]) == ("cfs", 1000)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_damaged_files_give_values_or_one_message(folder, seed):
+    random = np.random.default_rng(seed)
+    pieces = [b"", b"\n", b",", b";", b'"', b" ", b"-", b"9", b"\xff", b"{", b"[]", b"#", b":"]
+    paths = [p for p in sorted(FILES.glob("*/*.*")) if p.stem not in ("study", "expected")]
+    messages = []
+    for path in paths:
+        content = bytearray(path.read_bytes())
+        for start in random.integers(0, min(len(content), 700), 2):
+            content[start : start + random.integers(0, 12)] = pieces[random.integers(len(pieces))]
+        try:
+            records = read(bytes(content), random.choice(["flow", "rain", "level"]).item())
+        except InputError as error:
+            messages.append(str(error))
+        else:
+            assert records.values.index.is_monotonic_increasing, path
+    assert [text for text in messages if "a.csv" not in text and "[series." not in text] == []

@@ -82,6 +82,7 @@ def test_the_study_settles_a_name_with_two_meanings(zone, hour):
     [
         (table("Einheit: cm"), "level", "cm", 10),
         (table("Einheit;[m ü. NHN]"), "level", "m", 10),
+        (table("#ts_unitsymbol;Ml/d", mark="\t"), "flow", "ML/d", 10),
         (table("Unité : l/s"), "flow", "l/s", 10),
         (table("# Value units: m^3/s", mark=","), "flow", "m3/s", 10),
         (table("Station;Unit;Parameter\nA;cfs;Q\n"), "flow", "cfs", 10),

@@ -86,7 +86,9 @@ def stated_facts(preamble: Sequence[Sequence[str]]) -> Iterator[tuple[str, str, 
     title = ""
     for row, below in pairwise([*rows, []]):
         cells = list(filter(None, row))
-        splits = (re.split(r" *[:=] *| {2,}|\t", cell, maxsplit=1) for cell in cells)
+        # A header may keep another separator than its table's.
+        marks = r" *[:=;][ ;,]*| {2,}|\t" + "|," * (len(cells) == 1)
+        splits = (re.split(marks, cell, maxsplit=1) for cell in cells)
         pairs = [*(parts for parts in splits if len(parts) == 2), *pairwise(cells)]
         if len(cells) > 2 or "".join(cells).endswith(":"):  # Names over their values.
             pairs += zip(row, below, strict=False)

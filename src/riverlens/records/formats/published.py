@@ -8,6 +8,7 @@ import pandas as pd
 
 from riverlens.records.conventions import Conventions
 from riverlens.records.formats import fews, usgs
+from riverlens.records.headings import plain
 from riverlens.records.table import Column, Table, as_text
 from riverlens.records.times.stamps import shows_time_of_day
 from riverlens.study import Kind
@@ -35,8 +36,13 @@ class _Layout:
     suits: Callable[[Table], bool] = lambda _: True
 
 
+def _keys(names: str) -> list[str]:
+    return [plain(name).replace(" ", "") for name in names.split(",") if name]
+
+
 def _places(table: Table) -> dict[str, int]:
-    return {name.lstrip("# "): n for n, name in reversed(list(enumerate(table.names)))}
+    """The first column under each heading, whatever its case, spaces and signs."""
+    return {plain(name).replace(" ", ""): n for n, name in list(enumerate(table.names))[::-1]}
 
 
 def _is_daily(table: Table) -> bool:
@@ -44,8 +50,8 @@ def _is_daily(table: Table) -> bool:
 
 
 def _has_water_days(table: Table) -> bool:
-    stamps = table.sample(_places(table)["dateTime"])
-    return "measure" not in table.names and all("09:00" in stamp[10:16] for stamp in stamps)
+    stamps = table.sample(_places(table)["datetime"])
+    return "measure" not in _places(table) and all("09:00" in stamp[10:16] for stamp in stamps)
 
 
 def _among(known: Mapping[str, Column]) -> Callable[[str], Column]:
@@ -189,19 +195,19 @@ _IMGW = (
 
 def describe(table: Table) -> Table:
     places = _places(table)
-    if "Qual" in places:
+    if "qual" in places:
         return _hydstra(table)
     if len(table.columns) == len(_IMGW) and not any(table.names):
         return _imgw(table)
     for layout in _LAYOUTS:
-        if set(layout.headings.split(",")) <= set(places) and layout.suits(table):
+        if set(_keys(layout.headings)) <= set(places) and layout.suits(table):
             table = _apply(layout, table, places)
     return table
 
 
 def _apply(layout: _Layout, table: Table, places: Mapping[str, int]) -> Table:
     def found(names: str) -> tuple[int, ...]:
-        return tuple(places[name] for name in names.split(",") if name and name in places)
+        return tuple(places[name] for name in _keys(names) if name in places)
 
     columns = list(table.columns)
     for known in layout.columns:
