@@ -36,6 +36,7 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "bands": partial(call, "duty", "print_bands"),
     "outages": partial(call, "duty", "print_outages"),
     "faults": partial(call, "faults", "print_faults"),
+    "plausibility": partial(call, "plausibility", "print_plausibility"),
     "radar": partial(call, "radar", "print_radar"),
     "storms": partial(call, "storms", "print_storms"),
     "lstm": partial(call, "lstm", "print_default"),
