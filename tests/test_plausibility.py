@@ -1,6 +1,7 @@
 """Faults are put into sound records, simulated and real, and must be found there and only there."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -160,6 +161,14 @@ def test_run_stops_and_check_says_why(tmp_path, riverlens):
     assert "stops a run:\n  rain_valley repeats each day's total" in out
     with pytest.raises(rl.InputError, match=r'latency = "24h" in \[series.rain_valley\]'):
         rl.run(study)
+
+
+def test_a_run_tells_of_a_doubt_and_keeps_it_for_its_report(river, caplog):
+    tables = study_of(list(river)).to_dict(Path.cwd())
+    tables |= {"target": {"series": "flow", "leads": ["1h"]}, "model": {"type": "persistence"}}
+    run = rl.run(Study.from_dict(tables), data=river.assign(rain=river.rain.shift(9)))
+    assert 'shift = "-9h"' in caplog.text
+    assert "is stamped about 9 h after flow" in run.report()
 
 
 @pytest.mark.parametrize(

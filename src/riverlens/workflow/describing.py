@@ -8,9 +8,9 @@ import pandas as pd
 from riverlens.dataset import Dataset
 from riverlens.errors import InputError
 from riverlens.features.requested import correlograms
-from riverlens.plausibility import examine, large_losses
+from riverlens.plausibility import Finding, examine, large_losses
 from riverlens.quality import quality_notes
-from riverlens.records import Records, coverage, coverage_timeline, notes_table
+from riverlens.records import Note, Records, coverage, coverage_timeline, notes_table
 from riverlens.tables import Tables
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,8 @@ def record_tables(dataset: Dataset) -> Tables:
     hydrograph = pd.DataFrame({"time": records.values.index, "observed": dataset.target.to_numpy()})
     if feature_set.rain:
         hydrograph["rain"] = dataset.catchment_rain
+    doubts = (Note(f.series, "suspect", f"{f.fault}. {f.advice}") for f in _findings(dataset))
+    records = replace(records, notes=(*doubts, *records.notes))
     return {"hydrograph": dataset.clock.label_table(hydrograph)} | coverage_tables(records)
 
 
@@ -40,15 +42,18 @@ def lag_tables(dataset: Dataset) -> Tables:
 
 def find_doubts(dataset: Dataset) -> list[object]:
     """The large doubts about the records. Numbers that would make the scores false are refused."""
-    study, records = dataset.study, dataset.records
-    rejected = tuple(quality_notes(dataset.screening))
-    own = tuple(set(records.notes) - set(rejected))
-    as_read = replace(records, values=dataset.screening.readings, notes=own)
-    findings = examine(study, as_read, records.values)[0]
+    findings, records = _findings(dataset), dataset.records
     if faults := [str(finding) for finding in findings if finding.stops]:
-        raise InputError(f"{study.source}: the scores would be false. {' '.join(faults)}")
+        raise InputError(f"{dataset.study.source}: the scores would be false. {' '.join(faults)}")
+    rejected = tuple(quality_notes(dataset.screening))
+    as_read = replace(records, notes=tuple(note for note in records.notes if note not in rejected))
     screened = replace(records, notes=rejected, kept={})  # Its notes count steps, not readings.
     return [*findings, *large_losses(as_read), *large_losses(screened)]
+
+
+def _findings(dataset: Dataset) -> list[Finding]:
+    as_read = replace(dataset.records, values=dataset.screening.readings)
+    return examine(dataset.study, as_read, dataset.records.values)[0]
 
 
 def vet_records(dataset: Dataset) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.records import headings
+from riverlens.records.bundle import ConflictError
 from riverlens.records.columns import DECIMAL, headed, key_columns
 from riverlens.records.headings import plain
 from riverlens.records.request import Request, quoted
@@ -37,7 +38,8 @@ def refuse_repeated_times(
     for n in dict.fromkeys([*key_columns(table), *sorted(others)]):
         cells, name = as_text(table.cells[n].iloc[timed.index]), table.names[n]
         pairs = pd.DataFrame({0: timed.to_numpy(), 1: cells.to_numpy()})
-        if pairs.duplicated().mean() > 0.02 or headings.MADE.search(plain(name)):
+        most = min(0.02, timed.duplicated().mean() / 2)
+        if pairs.duplicated().mean() > most or headings.MADE.search(plain(name)):
             continue
         keys, label = list(cells.unique()), quoted(name) if name else n + 1
         fault = f"{table.source} repeats its times, and column {label} tells those rows apart."
@@ -53,7 +55,12 @@ def refuse_repeated_times(
         ):
             more = ", ..." if request.settings.station else ""
             line = f"station = {{ {label} = {quoted(keys[0])}{more} }} (or another)"
-            raise request.refusal(fault, line)
+            if is_common:
+                raise request.refusal(fault, line)
+            # They may as well be revisions with a status of their own, which a forecast takes.
+            raise ConflictError(
+                f"{fault} {request.add(line)}", f"{table.source} repeats some times"
+            )
 
 
 def _are_times_of_day(keys: list[str]) -> bool:
