@@ -35,6 +35,7 @@ INTRODUCTIONS = {
     "selection": "Off unless the study has this table. See [Selection](tuning.md#selection).",
     "tuning": "Off unless the study has this table. See [Tuning](tuning.md#tuning).",
     "catchments": "See [Many rivers](many-rivers.md).",
+    "sites.NAME": "One table for each site of a basin. See [A basin](basin.md).",
     "duty": "See [Flood duty](flood-duty.md).",
     "duty.cap": "See [CAP 1.2](forecast-formats.md#cap-12).",
     "duty.fews": "See [Delft-FEWS](forecast-formats.md#delft-fews).",

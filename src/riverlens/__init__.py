@@ -7,12 +7,14 @@ from riverlens.errors import InputError, NoForecastError
 
 if TYPE_CHECKING:
     from riverlens.api import load, run
+    from riverlens.basin.result import BasinRun
     from riverlens.comparison import Comparison, compare
     from riverlens.regional.result import RegionalRun
     from riverlens.study import Study
     from riverlens.workflow.result import Run
 
 __all__ = [
+    "BasinRun",
     "Comparison",
     "InputError",
     "NoForecastError",
@@ -30,6 +32,7 @@ _MODULE_OF = {
     "run": "api",
     "Run": "workflow.result",
     "RegionalRun": "regional.result",
+    "BasinRun": "basin.result",
     "load": "api",
     "compare": "comparison",
     "Comparison": "comparison",

@@ -5,12 +5,15 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+from riverlens.basin.result import BasinRun
 from riverlens.errors import InputError
 from riverlens.files import writing
 from riverlens.radar.reading import read_study
 from riverlens.records.objects import Data, given_copies
-from riverlens.regional.result import RegionalRun, read_regional_run
+from riverlens.regional.result import RegionalRun
+from riverlens.storage.contents import SITES
 from riverlens.storage.loading import RunFolder
+from riverlens.storage.manifest import manifest_or_blank
 from riverlens.storage.swapping import claiming
 from riverlens.study import Study
 from riverlens.tasks import LocalTasks, Tasks
@@ -45,7 +48,7 @@ def run(
     Returns
     -------
     Run or RegionalRun
-        The latter for a study with `[catchments]`.
+        The latter for a study with `[catchments]`, and a `BasinRun` for one with `[sites.ID]`.
     """
     # Imported here, so that `load` stays light.
     from riverlens.execution.cluster import connect
@@ -71,7 +74,7 @@ def run(
         finished = _run(study, data, resumed, scratch, work / FINISHED_TASKS)
         if isinstance(finished, RegionalRun):
             finished.save(out, tasks.watch)
-            finished = read_regional_run(RunFolder(Path(out)))  # Its runs lay in the scratch.
+            finished = finished.of_folder(RunFolder(Path(out)))  # Its runs lay in the scratch.
         else:
             finished.save(out)
         shutil.rmtree(work / FINISHED_TASKS, ignore_errors=True)
@@ -81,10 +84,14 @@ def run(
 def _run(
     study: Study, data: Data | None, tasks: Tasks, scratch: Path | None, checkpoints: Path | None
 ) -> Run | RegionalRun:
+    from riverlens.basin.pipeline import run_basin
+    from riverlens.basin.sites import Sites
     from riverlens.regional.catchments import Region
     from riverlens.regional.pipeline import run_catchments
     from riverlens.workflow.pipeline import run_on_records
 
+    if study.sites:
+        return run_basin(Sites(study, data), tasks, scratch)
     if study.catchments:
         return run_catchments(Region(study, study.catchments), tasks, scratch, checkpoints)
     given = given_copies(study, data)
@@ -102,7 +109,21 @@ def load(folder: str | Path) -> Run | RegionalRun:
     Returns
     -------
     Run or RegionalRun
-        As `run` gave it.
+        As `run` gave it. A site that lies in its basin hears the sites above it.
     """
     saved = RunFolder(Path(folder))
-    return read_regional_run(saved) if saved.manifest.catchments else result.load(folder)
+    if saved.manifest.parts:
+        return (BasinRun if saved.manifest.sites else RegionalRun).of_folder(saved)
+    above = saved.path.parent.parent
+    sites = manifest_or_blank(above).sites if saved.path.parent.name == SITES else None
+    for site, inside in BasinRun.folders(sites or ()).items():
+        if above / inside == saved.path:
+            return BasinRun.of_folder(RunFolder(above))[site]
+    return result.load(folder)
+
+
+def load_for_duty(folder: str | Path) -> Run | BasinRun:
+    """Open a run that can forecast: that of a river, a site or a basin."""
+    loaded = load(folder)
+    # Reading a region as one river says where its rivers are.
+    return loaded if isinstance(loaded, Run | BasinRun) else result.load(folder)

@@ -1,5 +1,6 @@
 """`riverlens check`: say what was read."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +20,7 @@ def check(
     ] = None,
 ) -> None:
     """Say what was read: period, step, gaps, suspect values and lags."""
+    from riverlens.basin.checking import BasinCheck
     from riverlens.cli.outputs import refuse_needed
     from riverlens.radar.reading import read_study, study_files
     from riverlens.regional.enrolment import region_lines
@@ -37,12 +39,24 @@ def check(
     if export:
         needed = [study, settings.duty.log, *study_files(settings)]
         refuse_needed(export, "--export", filter(None, needed))
-    records = read_study(settings, tries_feeds=True)
-    for lines in river_paragraphs(settings, records):
-        typer.echo("\n".join(map(printable, lines)) + "\n")
+    if settings.sites:
+        _echo((basin := BasinCheck(settings)).paragraphs())
+        if failed := [site for site in settings.links if site in basin.failures]:
+            raise InputError(
+                f"{len(failed)} of {len(settings.sites)} sites cannot be run, and `run` would "
+                f"leave them out. The first, {failed[0]}: {basin.failures[failed[0]]}"
+            )
+    else:
+        records = read_study(settings, tries_feeds=True)
+        _echo(river_paragraphs(settings, records))
     if export:
-        _export(records, export)
+        _export(basin.joined() if settings.sites else records, export)
         typer.echo(f"Wrote {export}")
+
+
+def _echo(paragraphs: Iterable[list[str]]) -> None:
+    for lines in paragraphs:
+        typer.echo("\n".join(map(printable, lines)) + "\n")
 
 
 def _export(records: "Records", path: Path) -> None:

@@ -19,11 +19,19 @@ def demo(
     radar: Annotated[
         bool, typer.Option("--radar", help="Moving storms under a radar, in place of rain gauges.")
     ] = False,
+    basin: Annotated[
+        bool, typer.Option("--basin", help="Five sites on one river, in place of one.")
+    ] = False,
 ) -> None:
     """Simulate a catchment, run its study, and forecast the flood that ends its record."""
-    from riverlens.simulator import simulate_catchment, simulate_radar_catchment
+    from riverlens.simulator import simulate_basin, simulate_catchment, simulate_radar_catchment
 
-    catchment = simulate_radar_catchment() if radar else simulate_catchment()
+    if radar and basin:
+        raise InputError("There is a demo with --radar, and one with --basin. Choose one.")
+    simulate = (
+        simulate_basin if basin else simulate_radar_catchment if radar else simulate_catchment
+    )
+    catchment = simulate()
     with tempfile.TemporaryDirectory() as scratch:
         for fresh in catchment.write(scratch).parent.iterdir():
             there = out / fresh.name
@@ -32,7 +40,10 @@ def demo(
                     f"{there} is not the demo's own. Choose another folder with --out."
                 )
     study = catchment.write(out)
-    print(f"Wrote a simulated catchment and {study}. Running it.", file=sys.stderr)
+    print(
+        f"Wrote a simulated {'basin' if basin else 'catchment'} and {study}. Running it.",
+        file=sys.stderr,
+    )
     run(study, out / "run")
     print()
     forecast(out / "run")

@@ -27,38 +27,54 @@ def forecast(
     ] = None,
 ) -> None:
     """Issue a forecast from the newest data, or as of a past time."""
+    from riverlens.api import load_for_duty
+    from riverlens.basin.result import BasinRun
     from riverlens.cli.outputs import is_foreign, refuse_needed, write_output
     from riverlens.exports import FORMATS, is_forecast
+    from riverlens.exports.basin import BASIN_FORMATS
     from riverlens.issuing import Forecast, NoForecast
     from riverlens.radar.reading import study_files
     from riverlens.storage.logbook import log_alert, log_notice
-    from riverlens.workflow.result import load
 
     format = known_format(format, FORMATS)
     if rain and log:
         raise InputError("A rain scenario is no forecast, so it is not logged. Leave out --log.")
-    loaded = load(run)
+    loaded = load_for_duty(run)
     if out:
         needed = [log, loaded.study.duty.log, loaded.study.duty.ignore_file]
         if is_foreign(out, is_forecast):
             needed += [run, data, *study_files(loaded.study)]
         refuse_needed(out, "--out", filter(None, needed))
-    notice: Forecast | NoForecast
-    try:
-        notice = loaded.forecast(at, data=data, rain=rain, ignore=ignore or ())
-    except NoForecastError as error:
-        notice = loaded.no_forecast(str(error), at)
-
-    text, log = FORMATS[format](notice), None if rain else log or loaded.study.duty.log
+    log = None if rain else log or loaded.study.duty.log
+    notices: list[Forecast | NoForecast]
+    if isinstance(loaded, BasinRun):
+        if format not in BASIN_FORMATS:
+            raise InputError(
+                f"A {format.upper()} message is about one place. Give a site's own folder, like "
+                f"{run / next(iter(loaded.folders(loaded.runs).values()))}."
+            )
+        sites = loaded.forecast(at, data=data, rain=rain, ignore=ignore or ())
+        notices, text = list(sites.values()), BASIN_FORMATS[format](sites.title, sites)
+    else:
+        try:
+            notices = [loaded.forecast(at, data=data, rain=rain, ignore=ignore or ())]
+        except NoForecastError as error:
+            notices = [loaded.no_forecast(str(error), at)]
+        text = FORMATS[format](notices[0])
     try:
         if log:
-            log_notice(log, notice)
-            text = log_alert(log, notice) if format == "cap" else text
+            for notice in notices:
+                log_notice(log, notice)
+            text = log_alert(log, notices[0]) if format == "cap" else text
     finally:
         # A log that fails is reported, but must not keep the forecast from whoever needs it.
         if out:
             write_output(out, text, is_forecast)
         else:
             sys.stdout.write(text)
-    if isinstance(notice, NoForecast):
-        raise NoForecastError(notice.reason)
+    if lacking := [notice for notice in notices if isinstance(notice, NoForecast)]:
+        which = f"{len(lacking)} of {len(notices)} sites. The first, {lacking[0].title}: "
+        reason = which * isinstance(loaded, BasinRun) + lacking[0].reason
+        if len(lacking) == len(notices):
+            raise NoForecastError(reason)
+        print(f"No forecast, which does not mean no flood, at {reason}", file=sys.stderr)

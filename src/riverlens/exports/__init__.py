@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 
+from riverlens.exports.basin import is_basin_forecast
 from riverlens.exports.bulletin import bulletin_html
 from riverlens.exports.cap import cap_xml
 from riverlens.exports.fews import fews_xml
@@ -33,4 +34,4 @@ _MARKS = (
 
 def is_forecast(text: str) -> bool:
     """Whether a file's first lines are those of one of the formats."""
-    return any(re.search(mark, text) for mark in _MARKS)
+    return any(re.search(mark, text) for mark in _MARKS) or is_basin_forecast(text)

@@ -1,15 +1,15 @@
 """An explanation as text, one function for each `--format`."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
 from riverlens.explain.surrogate import FEW_SAMPLES
-from riverlens.exports.terminal import flag_lines, heading_lines, join_paragraphs
-from riverlens.issuing import Forecast, LeadForecast
+from riverlens.exports.terminal import flag_lines, forecast_table, heading_lines, join_paragraphs
+from riverlens.issuing import Forecast, LeadForecast, NoForecast
 from riverlens.issuing.explanation import Explanation
 from riverlens.words import aligned, capitalised, number_words
 
@@ -81,3 +81,14 @@ EXPLANATION_FORMATS: dict[str, Callable[[Explanation], str]] = {
     "table": explanation_text,
     "json": lambda explanation: json.dumps(explanation.to_dict(), indent=2, allow_nan=False) + "\n",
 }
+
+
+def site_explanations(sites: Mapping[str, Explanation | NoForecast], format: str) -> str:
+    """Those of a basin, from the headwaters down."""
+    if format == "json":
+        whole = {"sites": {site: one.to_dict() for site, one in sites.items()}}
+        return json.dumps(whole, indent=2, allow_nan=False) + "\n"
+    return f"\n{'-' * 80}\n".join(
+        forecast_table(one) if isinstance(one, NoForecast) else explanation_text(one)
+        for one in sites.values()
+    )

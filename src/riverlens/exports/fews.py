@@ -18,19 +18,20 @@ _PARAMETERS = {"flow": "Q.fcst", "level": "H.fcst"}
 Event = dict[str, str]
 
 
-def fews_xml(notice: Forecast | NoForecast) -> str:
-    """The forecast, each quantile and each level's chance. With no forecast, missing values."""
-    issued = notice.clock.unlabel(notice.issue_time)
+def fews_xml(*notices: Forecast | NoForecast) -> str:
+    """Each forecast, its quantiles and each level's chance. With no forecast, missing values."""
     # PI-XML has one fixed offset, so a change of the clocks within the horizon does not show.
-    issued = issued.tz_convert(dt.timezone(issued.utcoffset()))
+    offset = notices[0].clock.unlabel(notices[0].issue_time).utcoffset()
     root = Element("TimeSeries", xmlns="http://www.wldelft.nl/fews/PI", version="1.23")
-    add(root, "timeZone", str(issued.utcoffset().total_seconds() / 3600))
-    if isinstance(notice, NoForecast):
-        absent = {"value": MISSING, "flag": _ABSENT, "comment": notice.words}
-        _add_series(root, notice, issued, dict.fromkeys(notice.leads, absent), [], False)
-    else:
-        for qualifiers, is_chance, events in _series(notice):
-            _add_series(root, notice, issued, events, qualifiers, is_chance)
+    add(root, "timeZone", str(offset.total_seconds() / 3600))
+    for notice in notices:
+        issued = notice.clock.unlabel(notice.issue_time).tz_convert(dt.timezone(offset))
+        if isinstance(notice, NoForecast):
+            absent = {"value": MISSING, "flag": _ABSENT, "comment": notice.words}
+            _add_series(root, notice, issued, dict.fromkeys(notice.leads, absent), [], False)
+        else:
+            for qualifiers, is_chance, events in _series(notice):
+                _add_series(root, notice, issued, events, qualifiers, is_chance)
     return xml_text(root)
 
 

@@ -137,7 +137,7 @@ def assess(
     outlooks = {name: own for name, own in records.outlooks.items() if name not in struck_out}
     records = replace(records, outlooks=outlooks)
     values, gauges = records.values, feature_set.gauges
-    wanted = _newest(values, feature_set, clock) if at is None else at
+    wanted = newest_time(values, feature_set, clock) if at is None else at
     wanted = min(wanted, latest) if latest else wanted
     time = values.index[0] + (wanted - values.index[0]) // clock.step * clock.step
 
@@ -199,7 +199,7 @@ def _feed_words(records: Records) -> str:
     return "".join(f" {fault}" for fault in dict.fromkeys([*feeds, *records.file_faults]))
 
 
-def _newest(values: pd.DataFrame, feature_set: FeatureSet, clock: Clock) -> pd.Timestamp:
+def newest_time(values: pd.DataFrame, feature_set: FeatureSet, clock: Clock) -> pd.Timestamp:
     """The newest stamp of any gauge, or when the target's last reading became known if later.
 
     Waiting for the readings of a slower gauge too would only make the target's look overdue.

@@ -1,7 +1,7 @@
 """Gauges that the officer on duty has struck out."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from riverlens.errors import InputError
@@ -13,12 +13,19 @@ _LARGEST_BYTES = 1_000_000
 
 
 def struck_out_gauges(
-    feature_set: FeatureSet, names: str | Iterable[str], file: Path | None
+    feature_set: FeatureSet,
+    names: str | Iterable[str],
+    file: Path | None,
+    aliases: Mapping[str, str] = {},
 ) -> tuple[tuple[str, ...], list[str]]:
     """The gauges, and what is wrong with the file. A slip in that must not stop a forecast."""
+
+    def named(name: str) -> list[str]:
+        return _named(feature_set, aliases.get(name.strip(), name))
+
     gauges, faults = [], []
     for name in [names] if isinstance(names, str) else names:
-        if not (found := _named(feature_set, name)):
+        if not (found := named(name)):
             raise InputError(f"{_unknown(feature_set, name)} Give one of those to --ignore.")
         gauges += found
     try:
@@ -27,8 +34,8 @@ def struck_out_gauges(
         lines, faults = [], [f"The list of gauges to strike out was not read: {error}"]
     for number, line in enumerate(lines, 1):
         whole = line.partition("#")[0]
-        for name in [whole] if _named(feature_set, whole) else re.findall(r"[^\s,;]+", whole):
-            if not (found := _named(feature_set, name)):
+        for name in [whole] if named(whole) else re.findall(r"[^\s,;]+", whole):
+            if not (found := named(name)):
                 faults.append(f"{file}, line {number}: {_unknown(feature_set, name)}")
             gauges += found
     return tuple(dict.fromkeys(gauges)), faults

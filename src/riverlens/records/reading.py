@@ -11,13 +11,14 @@ import pandas as pd
 from riverlens.clock import Clock
 from riverlens.errors import InputError
 from riverlens.records.bundle import Note, Records
-from riverlens.records.gathering import Gathered, StudyFiles, add_feeds, gather
+from riverlens.records.gathering import Gathered, StudyFiles, add_feeds
 from riverlens.records.live import carried_on, live_request
 from riverlens.records.objects import Data, given_series
 from riverlens.records.readings import Readings
 from riverlens.records.request import Request, as_timestamp
 from riverlens.records.series.combining import combine, combining_order, ingredients
 from riverlens.records.series.resampling import resample
+from riverlens.records.sharing import SharedSeries
 from riverlens.records.sources import matching_files
 from riverlens.records.sparing import Sparing
 from riverlens.records.timeline import as_index, choose_clock, choose_grid
@@ -34,6 +35,7 @@ def read_records(
     until_is_now: bool = False,
     tries_feeds: bool = False,
     units: Mapping[str, str] | None = None,
+    shared: SharedSeries | None = None,
 ) -> Records:
     """Read a study's series and put them on one clock.
 
@@ -45,6 +47,7 @@ def read_records(
 
     `live` also spares what it can: a bad row is left out, and a series whose archive cannot be
     read has no readings, in its unit among `units`. `file_faults` tells of both.
+    The sites of a basin take their series from one `shared` reading.
     """
     order = combining_order(study)
     if until is not None and until.tzinfo is None:
@@ -57,11 +60,9 @@ def read_records(
         for name, settings in study.series.items()
     }
     given = given_series(study, data)
-    files = StudyFiles(study, None if folder is None else Path(folder), live)
+    shared = shared or SharedSeries(study, folder, live=live)
     sparing = Sparing(until_is_now)
-    found = gather(study, requests, given, files, sparing if live else None, units or {})
-    if live:
-        add_feeds(found, requests, files, sparing)
+    found = shared.gather(study, requests, given, sparing, units or {})
     records = _on_one_clock(study, found, requests, order, last)
     if tries_feeds and (fed := [name for name, series in study.series.items() if series.live]):
         add_feeds(found, requests, StudyFiles(study, None, live=True), sparing)

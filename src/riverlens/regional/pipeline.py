@@ -62,7 +62,7 @@ class _Participants:
     training_data: dict[str, Any]
 
 
-def run_region(status: RegionStatus, tasks: Tasks, checkpoints: Path | None) -> RegionalRun:
+def run_region(status: RegionStatus[Region], tasks: Tasks, checkpoints: Path | None) -> RegionalRun:
     """Train one model on all catchments, and then verify and explain it in each."""
     attributes, settings = enrolment.check_region(status.region), status.region.settings
     with threadpool_limits(1, "blas"):
@@ -88,7 +88,7 @@ def run_region(status: RegionStatus, tasks: Tasks, checkpoints: Path | None) -> 
 
 
 def _simulate_ungauged(
-    taking_part: _Participants, trained: RegionalFit, status: RegionStatus, watch: Watch
+    taking_part: _Participants, trained: RegionalFit, status: RegionStatus[Region], watch: Watch
 ) -> None:
     if not (ids := [key for key, role in taking_part.roles.items() if role == "ungauged"]):
         return
@@ -114,7 +114,7 @@ def run_enrolled(shared: tuple[RegionalFit, list[str]], enrolled: Enrolled) -> O
     return attempt(catchment, work)
 
 
-def _enrol_all(status: RegionStatus, watch: Watch) -> _Participants:
+def _enrol_all(status: RegionStatus[Region], watch: Watch) -> _Participants:
     study, settings, scratch = status.region.study, status.region.settings, status.scratch
     read, days, extremes = DiskCache[Catchment](scratch), {}, [pd.DataFrame()]
     for catchment in status.read(watch):

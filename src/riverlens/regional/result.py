@@ -6,14 +6,14 @@ import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import pandas as pd
 
 from riverlens.clock import parse_zone, standard_time
 from riverlens.errors import InputError, suggest
 from riverlens.files import safe_names
-from riverlens.storage.contents import CATCHMENTS, MainTables
+from riverlens.storage.contents import MainTables
 from riverlens.storage.loading import OnDemand, RunFolder
 from riverlens.storage.manifest import SETUP, reading
 from riverlens.storage.saving import json_bytes, page_files, run_files, with_manifest
@@ -40,6 +40,8 @@ class RegionalRun(MainTables, Reported):
     `catchment` column, and those of the overview.
     """
 
+    part: ClassVar[str] = "catchment"  # What its parts are called, in tables and folders too.
+
     study: Study
     runs: Mapping[str, Run]
     tables: Mapping[str, pd.DataFrame]
@@ -47,16 +49,16 @@ class RegionalRun(MainTables, Reported):
     @property
     def failures(self) -> dict[str, str]:
         """Why each catchment that has no run was left out."""
-        failed = self.tables["catchments"].query("status == 'failed'")
-        return dict(zip(failed.catchment, failed.message, strict=True))
+        failed = self.tables[f"{self.part}s"].query("status == 'failed'")
+        return dict(zip(failed[self.part], failed.message, strict=True))
 
     def __repr__(self) -> str:
-        return f'<RegionalRun "{self.study.title}": {len(self.runs)} catchments>'
+        return f'<{type(self).__name__} "{self.study.title}": {len(self.runs)} {self.part}s>'
 
     def __getitem__(self, catchment: str) -> Run:
         if catchment not in self.runs:
             advice = self.failures.get(catchment) or suggest(str(catchment), self.runs)
-            raise InputError(f"The catchment {catchment!r} has no run. {advice}")
+            raise InputError(f"The {self.part} {catchment!r} has no run. {advice}")
         return self.runs[catchment]
 
     def findings(self) -> list[str]:
@@ -69,8 +71,16 @@ class RegionalRun(MainTables, Reported):
         """The overview. Its links lead into the saved folder."""
         from riverlens.report.regional.document import overview_page
 
-        pages = {key: folder / "report.html" for key, folder in _folders(self.runs).items()}
-        return overview_page(self.study, self.tables, pages)
+        return overview_page(self.study, self.tables, self._pages)
+
+    @property
+    def _pages(self) -> dict[str, Path]:
+        return {key: inside / "report.html" for key, inside in self.folders(self.runs).items()}
+
+    @classmethod
+    def folders(cls, ids: Iterable[str]) -> dict[str, Path]:
+        """Where each part's own run lies in the run folder."""
+        return {key: Path(f"{cls.part}s", name) for key, name in safe_names(ids).items()}
 
     def save(self, folder: str | Path, watch: Watch = unwatched) -> Path:
         """Write the run folder, whole or not at all, and return the overview's path."""
@@ -83,15 +93,16 @@ class RegionalRun(MainTables, Reported):
             yield SETUP, json_bytes({"study": self.study.to_dict(place), "zone": self._zone})
             if shares_script:
                 yield Path(_SCRIPT), drawing_script().encode()
-            folders = _folders(self.runs).items()
-            for catchment, inside in watch(folders, len(folders), "Writing catchments"):
+            folders = self.folders(self.runs).items()
+            for catchment, inside in watch(folders, len(folders), f"Writing {self.part}s"):
                 run = self.runs[catchment]
                 page = _report(run)
                 page = with_script_linked(page, f"../../{_SCRIPT}") if shares_script else page
                 for path, content in run_files(run, page, place / inside):
                     yield inside / path, content
 
-        replace_folder(Path(folder), with_manifest(files(), self.tables, catchments=[*self.runs]))
+        ids = {f"{self.part}s": [*self.runs]}
+        replace_folder(Path(folder), with_manifest(files(), self.tables, **ids))
         return Path(folder) / "report.html"
 
     @property
@@ -101,16 +112,14 @@ class RegionalRun(MainTables, Reported):
         is_standard = zone == standard_time(parse_zone(self.study.timezone))
         return str(zone) if is_standard else self.study.timezone
 
-
-def read_regional_run(saved: RunFolder) -> RegionalRun:
-    content, folders = saved.content(SETUP), _folders(saved.manifest.catchments or [])
-    with reading(saved.path / SETUP):
-        setup = json.loads(content)
-        return RegionalRun(
-            Study.from_dict(setup["study"], saved.path, str(saved.path / "study.toml")),
-            OnDemand(folders, lambda catchment: load(saved.path / folders[catchment])),
-            saved.tables(parse_zone(setup["zone"])),
-        )
+    @classmethod
+    def of_folder(cls, saved: RunFolder) -> Self:
+        content, folders = saved.content(SETUP), cls.folders(saved.manifest.parts)
+        with reading(saved.path / SETUP):
+            setup = json.loads(content)
+            study = Study.from_dict(setup["study"], saved.path, str(saved.path / "study.toml"))
+            tables = saved.tables(parse_zone(setup["zone"]))
+        return cls(study, OnDemand(folders, lambda key: load(saved.path / folders[key])), tables)
 
 
 def _report(run: Run) -> str:
@@ -121,7 +130,3 @@ def _report(run: Run) -> str:
         fault = f"The report of {run.study.title} could not be drawn ({error!r}). Please report it."
         log.warning("%s Its model and tables are saved.", fault)
         return f'<!doctype html><meta charset="utf-8"><p>{html.escape(fault)}</p>'
-
-
-def _folders(ids: Iterable[str]) -> dict[str, Path]:
-    return {catchment: Path(CATCHMENTS, name) for catchment, name in safe_names(ids).items()}

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import pandas as pd
 
 from riverlens.errors import InputError
 from riverlens.execution.resuming import Store
 from riverlens.files import is_full_disk
-from riverlens.regional.catchments import Catchment, Region
+from riverlens.regional.catchments import Catchment
 from riverlens.regional.result import RegionalRun
 from riverlens.storage.loading import OnDemand
 from riverlens.study import Study
@@ -62,10 +62,25 @@ class DiskCache(Generic[Value]):
         return self._store.get(place) if isinstance(place, str) else place
 
 
-class RegionStatus:
+class Catchments(Protocol):
+    """The catchments of a region, or the sites of a basin."""
+
+    ids: list[str]
+
+    @property
+    def attributes(self) -> pd.DataFrame: ...
+
+    def read(self, key: str, /) -> Catchment: ...
+
+
+Places = TypeVar("Places", bound=Catchments)
+
+
+class RegionStatus(Generic[Places]):
     """What has become of each catchment. One's fault is noted, and costs the others nothing."""
 
-    def __init__(self, region: Region, scratch: Path | None) -> None:
+    def __init__(self, region: Places, scratch: Path | None, part: str = "catchment") -> None:
+        self._part = part
         attributes = region.attributes.rename(columns=attribute_column)
         self.table = attributes.assign(status="failed", message="", unit="")
         self.runs = DiskCache[Run](scratch)
@@ -73,7 +88,7 @@ class RegionStatus:
         self._tables: dict[str, dict[str, pd.DataFrame]] = {}
 
     def read(self, watch: Watch) -> Iterator[Catchment]:
-        for catchment in watch(self.region.ids, len(self.region.ids), "Reading catchments"):
+        for catchment in watch(self.region.ids, len(self.region.ids), f"Reading {self._part}s"):
             try:
                 yield self.region.read(catchment)
             except InputError as error:
@@ -81,11 +96,11 @@ class RegionStatus:
 
     def fail(self, catchment: str, reason: str) -> None:
         self.table.loc[catchment, "message"] = reason
-        log.warning("Catchment %s is left out. %s", catchment, reason)
+        log.warning("%s %s is left out. %s", self._part.title(), catchment, reason)
 
     def note(self, catchment: str, outcome: Outcome, status: str = "fitted") -> None:
         for warning in outcome.warnings:
-            log.warning("Catchment %s: %s", catchment, warning)
+            log.warning("%s %s: %s", self._part.title(), catchment, warning)
         if (run := outcome.run) is None:
             self.fail(catchment, outcome.failure)
             return
@@ -97,21 +112,28 @@ class RegionStatus:
     def nothing_fitted(self) -> InputError:
         reasons = self.table.message[self.table.message != ""]
         first = f" The first, {reasons.index[0]}: {reasons.iloc[0]}" if len(reasons) else ""
-        return InputError(f"No catchment could be fitted.{first}")
+        return InputError(f"No {self._part} could be fitted.{first}")
 
     def result(self, study: Study, shared: Mapping[str, pd.DataFrame]) -> RegionalRun:
         """`shared` has the tables that belong to no one catchment."""
+        runs, tables = self.gathered()
+        return RegionalRun(study, runs, tables | dict(shared))
+
+    def gathered(self) -> tuple[Mapping[str, Run], dict[str, pd.DataFrame]]:
+        """The runs, and their tables combined."""
         if not self._tables:
             raise self.nothing_fitted()
         fitted = [catchment for catchment in self.region.ids if catchment in self._tables]
         combined = combine_tables({catchment: self._tables.pop(catchment) for catchment in fitted})
         overview = overview_table(combined)
         combined |= {
-            "catchments": self.table.rename_axis("catchment").reset_index(),
+            f"{self._part}s": self.table.rename_axis("catchment").reset_index(),
             "overview": overview,
             "summary": summary_table(overview),
         }
-        return RegionalRun(study, OnDemand(fitted, self.runs.get), combined | dict(shared))
+        names = {"catchment": self._part, "catchments": f"{self._part}s"}
+        tables = {name: table.rename(columns=names) for name, table in combined.items()}
+        return OnDemand(fitted, self.runs.get), tables
 
 
 def attempt(catchment: Catchment, work: Callable[[], Run]) -> Outcome:
@@ -124,8 +146,8 @@ def attempt(catchment: Catchment, work: Callable[[], Run]) -> Outcome:
             if isinstance(error, MemoryError) or is_full_disk(error):
                 raise  # The machine's fault, which must not be stored as this catchment's result.
             return Outcome(
-                failure=f"riverlens failed on it ({type(error).__name__}: {error}). Run this "
-                "catchment as a study of its own to see where, and report it."
+                failure=f"riverlens failed on it ({type(error).__name__}: {error}). Run it "
+                "as a study of its own to see where, and report it."
             )
     return Outcome(run, warnings=tuple(warnings))
 

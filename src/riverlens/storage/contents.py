@@ -10,7 +10,8 @@ from riverlens.features import FeatureSet
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.study import Study
 
-CATCHMENTS = "catchments"  # The folder, in a regional run, that holds a run for each.
+# The folders, in a regional run and in a basin, that hold a run for each.
+CATCHMENTS, SITES = "catchments", "sites"
 
 
 class MainTables:

@@ -21,7 +21,7 @@ from riverlens.features import FeatureSet
 from riverlens.files import EXACT_FLOATS, TEXT, restore_text, safe_names
 from riverlens.locking import work_folder
 from riverlens.postprocess.forecaster import Forecaster
-from riverlens.storage.contents import CATCHMENTS, Contents
+from riverlens.storage.contents import CATCHMENTS, SITES, Contents
 from riverlens.storage.manifest import (
     MANIFEST,
     SETUP,
@@ -68,7 +68,7 @@ class RunFolder:
 
     def __init__(self, folder: Path) -> None:
         self.path = Path(os.path.realpath(folder))
-        if self.path.parent.name == CATCHMENTS:
+        if self.path.parent.name in (CATCHMENTS, SITES):
             recover(self.path.parent.parent)
         recover(self.path)
         with reading(folder):
@@ -137,10 +137,11 @@ class RunFolder:
 
 def read_run(folder: Path, kind: type[Kind]) -> Kind:
     saved = RunFolder(folder)
-    if ids := saved.manifest.catchments:
+    if ids := saved.manifest.parts:
+        parts = SITES if saved.manifest.sites else CATCHMENTS
         raise InputError(
-            f"{folder} holds a run for each of its catchments. "
-            f"Give the folder of one, like {folder / CATCHMENTS / safe_names(ids)[ids[0]]}."
+            f"{folder} holds a run for each of its {parts}. "
+            f"Give the folder of one, like {folder / parts / safe_names(ids)[ids[0]]}."
         )
     with reading(saved.path / MANIFEST):
         saved.manifest.check_lists()

@@ -29,9 +29,14 @@ class Manifest(BaseModel):
     riverlens: str
     models: list[Name] = []
     catchments: list[str] | None = None  # Set in a regional run: those that have a run folder.
+    sites: list[str] | None = None  # The same in a basin.
     sha256: dict[str, str] = {}
     outputs: dict[str, str] = {}
     tables: dict[Name, dict[str, str]] = {}
+
+    @property
+    def parts(self) -> list[str]:
+        return self.catchments or self.sites or []
 
     def record(self, path: Path, content: bytes) -> None:
         if path.parent == MANIFEST.parent:

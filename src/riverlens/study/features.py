@@ -1,5 +1,6 @@
 """`[features]`: the inputs that models get beside, or in place of, the default ones."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -46,3 +47,13 @@ class FeatureSettings(Settings):
         description="Suggested lags of rain reach as far back as it correlates above this.",
     )
     add: tuple[FeatureRule, ...] = Field((), description="Rules, each as [[features.add]].")
+
+    def among(self, kinds: Mapping[str, Kind], details: tuple[str, ...]) -> Self:
+        """The rules for these series, and for those whose names start with one of `details`."""
+        rules = []
+        for rule in self.add:
+            if names := [n for n in rule.series or () if n in kinds or n.startswith(details)]:
+                rules.append(rule.model_copy(update={"series": tuple(names)}))
+            elif rule.kind in kinds.values():
+                rules.append(rule)
+        return self.model_copy(update={"add": tuple(rules)})

@@ -31,14 +31,19 @@ def _parse_level(given: Any) -> float | str:
     return given if unit else number
 
 
+Levels = dict[str, Annotated[float | str, PlainValidator(_parse_level)]]
+
+
 class TargetSettings(Settings):
-    series: str = Field(description="The name of the series to forecast.")
+    series: str = Field(
+        "", description="The name of the series to forecast. Required, unless there are sites."
+    )
     leads: Durations = Field(
         (),
         description='How far ahead, like ["1h", "3h"] or { every = "1h", to = "12h" }. '
         "Without leads, the target is simulated from the weather alone.",
     )
-    warnings: dict[str, Annotated[float | str, PlainValidator(_parse_level)]] = Field(
+    warnings: Levels = Field(
         {},
         description='Warning levels by name, like { minor = 60, major = "3.2 m" }. '
         "A bare number is in the target's unit.",
@@ -51,7 +56,7 @@ class TargetSettings(Settings):
 
     @field_validator("leads")
     @classmethod
-    def _check_leads(cls, leads: tuple[pd.Timedelta, ...]) -> tuple[pd.Timedelta, ...]:
+    def check_leads(cls, leads: tuple[pd.Timedelta, ...]) -> tuple[pd.Timedelta, ...]:
         if ZERO in leads:
             raise InputError("A lead must be above zero. To simulate, leave out leads altogether.")
         if len(leads) > MOST_LEADS:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from riverlens.clock import ZERO, duration_words
-from riverlens.errors import InputError, suggest
+from riverlens.errors import InputError, blaming, suggest
 from riverlens.files import read_text
 from riverlens.study.catchments import CatchmentSettings, with_extras_completed
 from riverlens.study.duty import DutySettings
@@ -20,9 +20,11 @@ from riverlens.study.model import ModelSettings
 from riverlens.study.radar import RadarSettings
 from riverlens.study.selection import SelectionSettings
 from riverlens.study.series import SeriesSettings
+from riverlens.study.sites import MOST_SITES, SiteSettings, links_of, series_used
 from riverlens.study.split import SplitSettings
 from riverlens.study.target import TargetSettings
 from riverlens.study.tuning import TuningSettings
+from riverlens.words import printable
 
 LARGEST_STUDY_BYTES = 5_000_000
 
@@ -50,6 +52,7 @@ class Study(Settings):
     selection: SelectionSettings | None = None
     tuning: TuningSettings | None = None
     catchments: CatchmentSettings | None = None
+    sites: dict[str, SiteSettings] = Field(default_factory=dict, max_length=MOST_SITES)
     duty: DutySettings = Field(default_factory=DutySettings)
 
     _source: str = PrivateAttr("the study")
@@ -57,12 +60,18 @@ class Study(Settings):
     @model_validator(mode="before")
     @classmethod
     def _complete_extra_catchments(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("sites"):
+            given = {"target": {}} | given  # Each site may have its own leads.
         return with_extras_completed(given)
 
     @model_validator(mode="after")
     def _check_between_tables(self) -> Self:
         if self.step == ZERO:
             raise InputError('step must be above zero, like "1h".')
+        if self.sites:
+            return self._check_sites()
+        if not self.target.series:
+            raise InputError("[target] needs series. Add a line series = ...")
         if (name := self.target.series) not in self.series:
             raise InputError(
                 f'[target] series is "{name}", but there is no [series.{name}]. '
@@ -82,6 +91,83 @@ class Study(Settings):
             self.catchments.check_against(self.series, optional)
         self.model.kind.check(self)
         return self
+
+    def _check_sites(self) -> Self:
+        if self.catchments:
+            raise InputError("A study has [sites.ID] or [catchments], not both. Remove one.")
+        for key, given in (
+            ("[target] series", self.target.series),
+            ("[duty.fews] location_id", self.duty.fews.location_id),
+        ):
+            if given:
+                raise InputError(f"{key} names one river, and each site has its own. Remove it.")
+        known, owners = [*self.series, *self.radar], dict[str, str]()
+        for key, site in self.sites.items():
+            where = f"[sites.{printable(key)}]"
+            if not key.strip(". ") or {*key} & {"/", "\\"} or not key.isprintable():
+                raise InputError(f"{where} has no usable id. Give it a name like seymour.")
+            for name in (site.series, *site.inputs):
+                if name not in (self.series if name == site.series else known):
+                    raise InputError(
+                        f'{where} names "{name}", but there is no [series.{name}]. '
+                        + suggest(name, known)
+                    )
+            if (owner := owners.setdefault(site.series, key)) != key:
+                raise InputError(
+                    f'{where} and [sites.{owner}] both forecast "{site.series}". Remove one.'
+                )
+            if not (self.target.leads if site.leads is None else site.leads):
+                raise InputError(f'{where} has no leads. Add leads = ["6h"] to it, or to [target].')
+        links_of(self.sites)
+        self._check_radars()
+        self.explain.check_places(self.every_series)
+        for rule in self.features.add:
+            for name in rule.series or ():
+                if name not in self.every_series and not self.radar:
+                    advice = suggest(name, self.series)
+                    raise InputError(
+                        f'[[features.add]] names "{name}", which is no series. {advice}'
+                    )
+        for key in self.sites:
+            with blaming(f"[sites.{key}]"):
+                self.site(key)._check_between_tables()  # type: ignore[operator]
+        return self
+
+    @property
+    def links(self) -> dict[str, tuple[str, ...]]:
+        """The ids of the sites directly above each site. Every site comes after those above it."""
+        return links_of(self.sites)
+
+    def site(self, key: str) -> Self:
+        """One site of a basin, as a study of one river."""
+        site = self.sites[key]
+        own = {
+            name: given
+            for name in ("series", "leads", "warnings")
+            if (given := getattr(site, name)) is not None
+        }
+        duty = {
+            name: getattr(self.duty, name).model_copy(update=given.model_dump(exclude_unset=True))
+            for name in ("cap", "fews")
+            if (given := getattr(site, name))
+        }
+        study = self.model_copy(
+            update={
+                "name": site.name or key,
+                "target": self.target.model_copy(update=own),
+                "series": series_used(site, self.series),
+                "radar": {name: self.radar[name] for name in site.inputs if name in self.radar},
+                "duty": self.duty.model_copy(update=duty),
+                "sites": {},
+            }
+        )
+        inputs = {n: s.kind for n, s in study.every_series.items() if s.role == "input"}
+        places = {name: place for name, place in self.explain.places.items() if name in inputs}
+        changes = {
+            "explain": self.explain.model_copy(update={"places": places}),
+            "features": self.features.among(inputs, tuple(f"{name}_" for name in study.radar)),
+        }
+        return study.model_copy(update=changes)
 
     def _check_radars(self) -> None:
         if self.radar and self.catchments:
@@ -121,6 +207,8 @@ class Study(Settings):
         return study
 
     def __repr__(self) -> str:
+        if self.sites:
+            return f'<Study "{self.title}": {self.model.type}. Sites: {", ".join(self.sites)}>'
         leads = ", ".join(map(duration_words, self.target.leads))
         job = (
             f"forecasts {self.target.series} at {leads}"
@@ -144,7 +232,7 @@ class Study(Settings):
 
     @property
     def title(self) -> str:
-        return self.name or self.target.series
+        return self.name or self.target.series or "Basin"
 
     @property
     def every_series(self) -> dict[str, SeriesSettings]:
@@ -154,7 +242,9 @@ class Study(Settings):
 
     def to_dict(self, folder: Path) -> dict[str, Any]:
         """Every setting, with paths relative to `folder`."""
-        return self.model_dump(exclude_none=True, by_alias=True, context={"folder": folder})
+        unused = {"target": {"series"}} if self.sites else {"sites": True}
+        context = {"folder": folder}
+        return self.model_dump(exclude=unused, exclude_none=True, by_alias=True, context=context)
 
     def to_toml(self, folder: Path) -> str:
         """The text of a study file that is to lie in `folder`."""

@@ -20,8 +20,8 @@ from riverlens.words import aligned, number_words
 log = logging.getLogger(__name__)
 
 
-def river_paragraphs(study: Study, records: Records) -> Iterator[list[str]]:
-    """The lines of each. What needs a second look is logged as a warning too."""
+def river_paragraphs(study: Study, records: Records, site: str = "") -> Iterator[list[str]]:
+    """The lines of each. What needs a second look is logged as a warning too, after `site`."""
     with blaming(study.source):
         longest_lead_steps(study, records.clock)
     screening = _screened(study, records)
@@ -39,10 +39,10 @@ def river_paragraphs(study: Study, records: Records) -> Iterator[list[str]]:
         _detail_lines(records),
         _note_lines(noted),
         _feed_lines(records),
-        _model_lines(study, records),
+        _model_lines(study, records, site),
     )
     yield from filter(None, map(list, paragraphs))
-    _warn_of_notes(noted, findings)
+    _warn_of_notes(noted, findings, site)
 
 
 def with_quality_notes(
@@ -137,7 +137,7 @@ def _feed_lines(records: Records) -> Iterator[str]:
     yield from (f"  {fault}" for fault in records.file_faults)
 
 
-def _model_lines(study: Study, records: Records) -> Iterator[str]:
+def _model_lines(study: Study, records: Records, site: str) -> Iterator[str]:
     try:
         with blaming(study.source):
             train = divide_record(study, records)[1].train
@@ -145,7 +145,7 @@ def _model_lines(study: Study, records: Records) -> Iterator[str]:
             table = correlograms(study, records.values[train], records.clock.step)
     except InputError as error:
         # The files were read, which is what was asked; a sample too short to fit is no fault.
-        log.warning("this study cannot be run yet. %s", error)
+        log.warning("%sthis study cannot be run yet. %s", site, error)
         return
     yield (
         f"The model has {len(feature_set.features):,} features. A forecast needs "
@@ -175,7 +175,7 @@ def _when(note: Note, records: Records) -> str:
     return f" ({first})" if note.count == 1 else f" ({note.count:,} values, {first} to {last})"
 
 
-def _warn_of_notes(records: Records, findings: list[Finding]) -> None:
+def _warn_of_notes(records: Records, findings: list[Finding], site: str) -> None:
     notes, stops = notes_table(records), sum(finding.stops for finding in findings)
     counts = {
         "values masked": notes.loc[notes["action"] == "masked", "count"].sum(),
@@ -183,4 +183,4 @@ def _warn_of_notes(records: Records, findings: list[Finding]) -> None:
         "of those, stopping a run": stops,
     }
     if found := [f"{what}: {count:,}" for what, count in counts.items() if count]:
-        log.warning("%s.", "; ".join(found))
+        log.warning("%s%s.", site, "; ".join(found))

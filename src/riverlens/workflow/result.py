@@ -29,11 +29,13 @@ from riverlens.issuing.striking import struck_out_gauges
 from riverlens.radar.reading import read_study
 from riverlens.records import Records
 from riverlens.records.objects import Data, given_series
+from riverlens.records.sharing import SharedSeries
 from riverlens.records.weather import read_weather
 from riverlens.storage.contents import Contents
 from riverlens.storage.loading import read_run
 from riverlens.storage.migrations import with_limits
 from riverlens.storage.saving import write_run
+from riverlens.study import Study
 from riverlens.tables import Tables
 from riverlens.workflow.display import Reported, ShownExplanation, ShownForecast, ShownNoForecast
 
@@ -97,14 +99,17 @@ class Run(Contents, Reported):
             With `forecasts` by lead, `warnings`, `to_frame()` and `to_dict()`.
         """
         scenario = None if rain is None else Scenario.parse(rain, self.clock)
-        return self._forecast(self._assess(at, data, ignore), at, scenario)
+        return self.issue(self._assess(at, data, ignore), at, scenario)
 
     def explain(
         self, at: Time | None = None, *, data: NewData = None, ignore: Names = ()
     ) -> Explanation:
         """The `forecast` of the same arguments, with every feature's value and contribution."""
-        situation = self._assess(at, data, ignore)
-        forecast = self._forecast(situation, at)
+        return self.explain_issue(self._assess(at, data, ignore), at)
+
+    def explain_issue(self, situation: Situation, at: Time | None) -> Explanation:
+        """What `issue` gives, explained."""
+        forecast = self.issue(situation, at)
         forecaster = self.forecasters[self._model_for(situation, at)]
         recent = self.study.explain.recent
         explanation = explain_forecast(forecast, situation, forecaster, self.tables, recent)
@@ -121,13 +126,14 @@ class Run(Contents, Reported):
 
     def verify(self, log: str | Path | None = None, *, data: NewData = None) -> Tables:
         """Tables that verify the forecasts in a log against what the river then did."""
+        return self.review(log_path(self.study, log), self._read(data))
+
+    def review(self, log: Path, records: Records) -> Tables:
+        """`verify`, against records that were `read`."""
         from riverlens.workflow.reviewing import review_log
 
-        if (path := log or self.study.duty.log) is None:
-            raise InputError("This run keeps no log. Name the one that `forecast --log` wrote.")
-        records = self._read(data)
         values = with_limits(self, records).screen(records.values, self.clock).values
-        return review_log(self, values[self.study.target.series], Path(path))
+        return review_log(self, values[self.study.target.series], log)
 
     def _notice(self, time: pd.Timestamp, *, is_current: bool) -> Notice:
         return Notice(
@@ -148,9 +154,10 @@ class Run(Contents, Reported):
         is_refitted = "refitted" in self.forecasters and not self._is_replay(situation, at)
         return "refitted" if is_refitted else "verified"
 
-    def _forecast(
+    def issue(
         self, situation: Situation, at: Time | None, scenario: Scenario | None = None
     ) -> Forecast:
+        """The last step of a forecast, after `read` and `situation`."""
         is_replay, model = self._is_replay(situation, at), self._model_for(situation, at)
         age = wall_clock() - situation.time
         limit = stale_limit(self.study, self.clock) or usual_limit(self.clock)
@@ -164,17 +171,36 @@ class Run(Contents, Reported):
         return ShownForecast(**vars(forecast))
 
     def _assess(self, at: Time | None, data: NewData, ignore: Names) -> Situation:
-        clock, limit = self.clock, stale_limit(self.study, self.clock)
         struck_out, faults = struck_out_gauges(
             self.feature_set, ignore, self.study.duty.ignore_file
         )
-        now = wall_clock() if at is None and limit is not None else None
-        until = None if at is None else clock.instant(at)
-        if now is None:
-            records = self._read(data, until)
-        else:
-            records = self._read(data, now + clock_tolerance(clock), until_is_now=True)
+        now = wall_clock() if at is None else None
+        records = self.read(at, now, data)
         records = replace(records, file_faults=(*records.file_faults, *faults))
+        return self.situation(records, at, now, struck_out)
+
+    def read(
+        self,
+        at: Time | None,
+        now: pd.Timestamp | None,
+        data: NewData = None,
+        shared: SharedSeries | None = None,
+    ) -> Records:
+        """The first step of a forecast: the series as known `at` a time, or else `now`."""
+        if now is None or stale_limit(self.study, self.clock) is None:
+            return self._read(data, None if at is None else self.clock.instant(at), shared)
+        return self._read(data, now + clock_tolerance(self.clock), shared, until_is_now=True)
+
+    def situation(
+        self,
+        records: Records,
+        at: Time | None,
+        now: pd.Timestamp | None = None,
+        struck_out: tuple[str, ...] = (),
+    ) -> Situation:
+        """The second step: what is known at the issue time, or `NoForecastError` if too little."""
+        clock, limit = self.clock, stale_limit(self.study, self.clock)
+        until, now = None if at is None else clock.instant(at), None if limit is None else now
         situation = assess(records, with_limits(self, records), clock, until, now, struck_out)
         if now is not None and limit is not None:
             require_fresh(situation, now, limit)
@@ -182,7 +208,12 @@ class Run(Contents, Reported):
         return situation
 
     def _read(
-        self, data: NewData, until: pd.Timestamp | None = None, *, until_is_now: bool = False
+        self,
+        data: NewData,
+        until: pd.Timestamp | None = None,
+        shared: SharedSeries | None = None,
+        *,
+        until_is_now: bool = False,
     ) -> Records:
         folder, objects = (data, None) if isinstance(data, str | Path) else (None, data)
         objects = self.given | given_series(self.study, objects)
@@ -196,6 +227,7 @@ class Run(Contents, Reported):
             live=True,
             units={name: gauge.unit for name, gauge in self.feature_set.gauges.items()},
             until_is_now=until_is_now,
+            shared=shared,
         )
         try:
             records = read(self.study, data=objects)
@@ -229,6 +261,12 @@ class Run(Contents, Reported):
                     f"[radar.{feature.series}] no longer has the {detail.key} that the model "
                     "learned from. Give it the same grid and outline, or run the study again."
                 )
+
+
+def log_path(study: Study, given: str | Path | None) -> Path:
+    if (path := given or study.duty.log) is None:
+        raise InputError("This run keeps no log. Name the one that `forecast --log` wrote.")
+    return Path(path)
 
 
 def load(folder: str | Path) -> Run:

@@ -1,0 +1,1 @@
+"""A basin: one study of many sites, in which those upstream pass their forecasts down."""

@@ -1,0 +1,60 @@
+"""What `riverlens check` says of a basin: its series, and each site's links and doubts."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from riverlens.basin.sites import Sites
+from riverlens.errors import InputError
+from riverlens.records import Records
+from riverlens.study import Study
+from riverlens.words import list_words
+from riverlens.workflow.checking import river_paragraphs
+
+
+class BasinCheck:
+    """Reads every site. `failures` has the reason for each that could not be read."""
+
+    def __init__(self, study: Study) -> None:
+        self.study, self.failures, self.records = study, dict[str, str](), dict[str, Records]()
+        sites = Sites(study)
+        for site in sites.ids:
+            try:
+                self.records[site] = sites.read(site, tries_feeds=True).records
+            except InputError as error:
+                self.failures[site] = str(error)
+
+    def paragraphs(self) -> Iterator[list[str]]:
+        """The river from the headwaters down, and then each site as for one river."""
+        study, links = self.study, self.study.links
+        yield [
+            f"{study.title}: {len(links)} sites, from the headwaters down",
+            *(
+                f"  {site}" + (f", below {list_words(list(above))}" if above else "")
+                for site, above in links.items()
+            ),
+        ]
+        used = {name for site in links for name in study.site(site).every_series}
+        if unused := [name for name in study.every_series if name not in used]:
+            yield [f"No site has these among its inputs: {', '.join(unused)}"]
+        for site in links:
+            yield [f"[sites.{site}]", "-" * 80]
+            try:
+                if site in self.records:
+                    yield from river_paragraphs(study.site(site), self.records[site], f"{site}: ")
+            except InputError as error:
+                self.failures[site] = str(error)
+            if site in self.failures:
+                yield [f"Cannot be run. {self.failures[site]}"]
+
+    def joined(self) -> Records:
+        """The series of all sites, as one record."""
+        first, *others = self.records.values()
+        if any(one.clock != first.clock for one in others):
+            raise InputError(
+                f"{self.study.source}: the sites have different steps, and --export takes one. "
+                'Add step = "1h" at the top.'
+            )
+        columns = {n: own for one in self.records.values() for n, own in one.values.items()}
+        units = {n: unit for one in self.records.values() for n, unit in one.units.items()}
+        return Records(pd.DataFrame(columns), first.clock, units)

@@ -1,0 +1,147 @@
+"""A basin of five gauged sites: three headwaters, and two towns on the river below them.
+
+Each site has a catchment of its own, with a soil store and a rain gauge. Channels delay and flatten
+the flow from above, and lose none of it.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from riverlens.files import csv_text, write_atomically
+from riverlens.simulator import river
+
+
+@dataclass(frozen=True)
+class _Site:
+    """`area` in km2 is its own, and `above` has the hours of travel from each site upstream."""
+
+    name: str
+    place: tuple[float, float]
+    area: float
+    response_hours: int
+    above: dict[str, int] = field(default_factory=dict)
+
+
+_SITES = {
+    "highford": _Site("High Ford", (46.62, 7.08), 210, 11),
+    "alderbrook": _Site("Alder Brook", (46.66, 7.36), 140, 8),
+    "millbridge": _Site("Millbridge", (46.52, 7.24), 50, 4, {"highford": 5, "alderbrook": 4}),
+    "stonecreek": _Site("Stone Creek", (46.44, 7.47), 120, 12),
+    "rivermouth": _Site("Rivermouth", (46.33, 7.31), 60, 4, {"millbridge": 9, "stonecreek": 4}),
+}
+_BUCKET_MM = 0.2
+
+_STUDY = """\
+# A simulated basin: no number here was measured. Copy this file to start a study of your own.
+name = "Simulated basin"
+
+[target]
+leads = ["3h", "6h", "12h", "18h"]  # shared by the sites
+"""
+_SITE = """
+[series.flow_{key}]
+file = "gauges.csv"
+kind = "flow"
+unit = "m3/s"
+label = "{site.name}"
+
+[series.rain_{key}]
+file = "gauges.csv"
+kind = "rain"
+unit = "mm"
+label = "{site.name}"
+
+[sites.{key}]
+name = "{site.name}"
+series = "flow_{key}"
+inputs = [{inputs}]
+place = [{site.place[0]}, {site.place[1]}]
+warnings = {{ minor = {minor:g}, major = {major:g} }}  # m3/s
+"""
+
+
+@dataclass(frozen=True, repr=False)
+class SimulatedBasin:
+    """Hourly `records` as gauges would report them, and each site's true `flows` in m3/s.
+
+    `travel_times` runs from each site to the one below it.
+    """
+
+    records: pd.DataFrame
+    flows: pd.DataFrame
+    travel_times: dict[str, pd.Timedelta]
+
+    def __repr__(self) -> str:
+        return f"<SimulatedBasin: {len(self.records):,} hours at {', '.join(self.flows)}>"
+
+    def write(self, folder: str | Path) -> Path:
+        """Write `gauges.csv` and `study.toml` into a folder, and return the study's path."""
+        study = _STUDY
+        for key, site in _SITES.items():
+            names = [*(f"flow_{above}" for above in site.above), f"rain_{key}"]
+            inputs = ", ".join(f'"{name}"' for name in names)
+            minor, major = river.warning_levels(self.flows[key])
+            study += _SITE.format(key=key, site=site, inputs=inputs, minor=minor, major=major)
+        path = Path(folder) / "study.toml"
+        write_atomically(path.with_name("gauges.csv"), csv_text(self.records.reset_index()))
+        write_atomically(path, study)
+        return path
+
+
+def simulate_basin(years: float = 2, seed: int = 0, *, noise: float = 0.01) -> SimulatedBasin:
+    """Simulate an hourly record of a basin that ends while a flood is on its way down.
+
+    Parameters
+    ----------
+    years, seed
+        The record's length, and the seed of its weather.
+    noise
+        The relative error of a flow reading.
+
+    Returns
+    -------
+    SimulatedBasin
+        The `records`, and the true `flows` and `travel_times`.
+    """
+    times = river.simulated_times(years, seed, noise, most_years=200)
+    random = np.random.default_rng(seed)
+    rain, flows = _rain(times, random), pd.DataFrame(index=times)
+    for key, site in _SITES.items():
+        soil, share = river.soil_and_runoff_share(rain[key])
+        depth = river.baseflow(soil) + river.routed(rain[key] * share, site.response_hours)
+        flows[key] = depth * site.area / 3.6
+        for above, hours in site.above.items():
+            flows[key] += _down_the_channel(flows[above].to_numpy(), hours)
+    flows, tips = flows.iloc[river.WARM_UP_HOURS :], rain.cumsum() // _BUCKET_MM
+    depths = (tips.diff() * _BUCKET_MM).round(1).add_prefix("rain_")
+    records = river.measured(flows, noise, random).add_prefix("flow_").join(depths)
+    travel = {a: pd.Timedelta(hours=h) for site in _SITES.values() for a, h in site.above.items()}
+    return SimulatedBasin(records, flows, travel)
+
+
+def _rain(times: pd.DatetimeIndex, random: np.random.Generator) -> pd.DataFrame:
+    """Hourly depths. A storm has its own strength and timing in each catchment, or misses it."""
+    rain = np.zeros((len(times), len(_SITES)))
+    # The last storm is scripted: a soaking, a pause, then a downpour that has yet to arrive.
+    downpour = [0.4, 1.0, 1.8, 3.0, 4.4, 5.6, 6.4, 5.2, 4.0, 2.2, 0.8, 0.2]
+    ending = np.concatenate([np.repeat([1.4, 0.0], [36, 70]), downpour])
+    free_hours = len(times) - len(ending)
+    for start in random.integers(free_hours - 48, size=free_hours // 70):
+        depth = random.gamma(0.9, 13)
+        duration = min(3 + int(depth / 2.5 + random.exponential(4)), 36)
+        for column in np.flatnonzero(random.random(len(_SITES)) > 0.2):
+            bursts = np.hanning(duration + 2)[1:-1] * random.gamma(1.5, size=duration)
+            first, local_depth = start + random.integers(5), depth * random.gamma(3, 1 / 3)
+            rain[first : first + duration, column] += local_depth * bursts / bursts.sum()
+    rain[free_hours:] = ending[:, None] * random.gamma(30, 1 / 30, (len(ending), len(_SITES)))
+    return pd.DataFrame(rain, times, list(_SITES))
+
+
+def _down_the_channel(flow: np.ndarray, hours: int) -> np.ndarray:
+    """Spread over a triangle whose middle lies at the travel time."""
+    half = hours // 2
+    response = np.append(np.zeros(hours - half), np.bartlett(2 * half + 3)[1:-1])
+    return np.convolve(flow, response / response.sum())[: len(flow)]

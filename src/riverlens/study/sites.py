@@ -1,0 +1,74 @@
+"""`[sites.ID]`: the places of a basin that are forecast."""
+
+from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, Self
+
+from pydantic import Field, field_serializer, model_validator
+
+from riverlens.errors import InputError
+from riverlens.study.duty import CapSettings, FewsSettings, Place
+from riverlens.study.fields import Durations, Settings
+from riverlens.study.series import Code, Codes, SeriesSettings
+from riverlens.study.target import Levels, TargetSettings
+
+MOST_SITES = 2000
+
+
+class SiteSettings(Settings):
+    series: Code = Field(description="The name of the series to forecast here.")
+    inputs: Codes = Field(
+        (),
+        description="The series and radars that it is forecast from, beside its own. One that is "
+        "another site's series lies upstream, and passes its forecast down.",
+    )
+    name: str | None = Field(None, description="What outputs call it. Default: its id.")
+    place: Place | None = Field(None, description="[latitude, longitude], for maps.")
+    leads: Durations | None = Field(None, description="Its own leads. Default: those of [target].")
+    warnings: Levels | None = Field(
+        None, description="Its own warning levels. Default: those of [target]."
+    )
+    cap: CapSettings | None = Field(None, description="Its own keys of [duty.cap], such as area.")
+    fews: FewsSettings | None = Field(None, description="Its own keys of [duty.fews].")
+
+    @field_serializer("cap", "fews")
+    def _only_own_keys(self, table: Settings | None) -> dict[str, Any] | None:
+        """Written out, a default would overrule what [duty] says."""
+        return table.model_dump(exclude_unset=True, exclude_none=True) if table else None
+
+    @model_validator(mode="after")
+    def _check_leads(self) -> Self:
+        if self.leads is not None:
+            TargetSettings.check_leads(self.leads)
+        return self
+
+
+def links_of(sites: Mapping[str, SiteSettings]) -> dict[str, tuple[str, ...]]:
+    """The sites directly above each. Every site comes after those above it."""
+    site_of = {site.series: key for key, site in sites.items()}
+    above = {
+        key: tuple(site_of[n] for n in dict.fromkeys(site.inputs) if site_of.get(n, key) != key)
+        for key, site in sites.items()
+    }
+    try:
+        return {key: above[key] for key in TopologicalSorter(above).static_order()}
+    except CycleError as error:
+        circle = " to ".join(error.args[1])
+        raise InputError(
+            f"the sites' inputs lead in a circle, from {circle}. An input that is another site's "
+            "series lies upstream, so remove the one that does not."
+        ) from None
+
+
+def series_used(
+    site: SiteSettings, series: Mapping[str, SeriesSettings]
+) -> dict[str, SeriesSettings]:
+    """A site's own series and its inputs and, as probes, what those are made from."""
+    names = [name for name in dict.fromkeys([site.series, *site.inputs]) if name in series]
+    used = {name: series[name] for name in names}
+    for name in names:
+        for other in (*series[name].mean_of, series[name].fallback):
+            if other and other in series and other not in used:
+                used[other] = series[other].model_copy(update={"role": "probe"})
+                names.append(other)
+    return used
