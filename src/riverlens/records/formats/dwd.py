@@ -23,10 +23,8 @@ _ELEMENTS: tuple[tuple[str, str, Kind | None], ...] = (
     ("TNK LUFTTEMPERATUR_MINIMUM", "°C", None),
     ("SHK_TAG SH_TAG SCHNEEHOEHE", "cm", None),
 )
-_RAIN_DAY = (
-    "DWD's daily rain runs to about 06 UTC of the next day. To keep those hours out of a forecast "
-    'issued at midnight, add day_start = "6h" and timezone = "UTC"'
-)
+# A day's rain runs to about 06 UTC of the next day.
+_RAIN_DAY = 6 * 3600
 
 
 def recognises(content: Content) -> bool:
@@ -47,10 +45,14 @@ def read(content: Content, request: Request) -> Table:
         # Files of minutes are in Central European Time before 2000.
         zones = (times < "2000").map({True: "+01:00", False: "Z"}).astype(TEXT)
         cells[1] = times.str[:8] + "T" + times.str[8:] + zones
-    remark = _RAIN_DAY if digits == len("20210403") else None
+    rain_day = _RAIN_DAY if digits == len("20210403") else None
     known = {
         name: Column(
-            name, tuple(names.split()), kind, remark if kind == "rain" else None, unit=unit
+            name,
+            tuple(names.split()),
+            kind,
+            unit=unit,
+            day_start=rain_day if kind == "rain" else None,
         )
         for names, unit, kind in _ELEMENTS
         for name in names.split()

@@ -81,10 +81,6 @@ _GHCN = {
     **dict.fromkeys(("TMAX", "TMIN"), Column("", unit="0.1 °C")),
     **dict.fromkeys(("SNOW", "SNWD"), Column("", unit="mm")),
 }
-_FRENCH_DAY = (
-    "Météo-France's daily rain runs to 06 UTC of the next day. To keep those hours out of a "
-    'forecast issued at midnight, add day_start = "6h" and timezone = "UTC"'
-)
 _CAMELS_GB = (
     Column("discharge_spec", ("streamflow",), "flow", unit="mm/d"),
     Column("discharge_vol", unit="m3/s"),
@@ -154,7 +150,10 @@ _LAYOUTS = (
         "Rainfall amount (millimetres),Period over which rainfall was measured (days)",
         (Column("Rainfall amount (millimetres)", (), "rain", stamp="end", day_start=9 * _HOUR),),
     ),
-    _Layout("NUM_POSTE,AAAAMMJJ,RR", (Column("RR", (), "rain", _FRENCH_DAY, unit="mm"),)),
+    _Layout(
+        "NUM_POSTE,AAAAMMJJ,RR",
+        (Column("RR", (), "rain", unit="mm", timezone="UTC", day_start=6 * _HOUR),),
+    ),
     _Layout(
         "NUM_POSTE,AAAAMMJJHH,RR1",
         (Column("RR1", kind="rain", unit="mm"), Column("T", kind="temperature", unit="°C")),
