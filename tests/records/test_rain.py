@@ -93,5 +93,5 @@ def test_only_its_neighbours_raise_doubt_about_a_silent_log_of_tips(folder):
     study = study_of(series, step="1h")
     records = with_quality_notes(study, read_records(study))
     assert {note.series for note in records.notes if note.action != "info"} == {"rain1"}
-    assert "the other gauges show that it rains" in reasons(records, "masked")
+    assert "the other gauges or the river show rain" in reasons(records, "masked")
     assert records.values.rain1[records.values.rain2 > 0].tolist() == [0, 0, 0]

@@ -25,7 +25,7 @@ _WORDS = {
     Fault.FROZEN: "stuck at {} while it should be moving",
     Fault.CLIPPED: "stuck at {} after a rise, as if at the top of its range",
     Fault.BURST: "an unconfirmed {} in one step",
-    Fault.BLOCKED: "dry while the other gauges show that it rains",
+    Fault.BLOCKED: "dry while the other gauges or the river show rain",
     Fault.STOPPED: "dry all at once after a downpour",
 }
 

@@ -96,6 +96,7 @@ class _Leaps:
         own, outside = around.expected(name)
         self.own, self.outside = self.limits.rise * own, np.cumsum(self.limits.rise * outside)
         self.support = around.rise_of_others(name, 2)[self.rows] * self.is_river
+        self.runoff = self.limits.response * around.rain_sums[-1]
         self.others = [around.readings[other] for other in around.rivers if other != name]
         self.step_up = (0, 0.0)  # The place and size of the last step onto a plateau.
 
@@ -143,8 +144,8 @@ class _Leaps:
         ratio = abs(np.log(end / start) - trend)
         for known in _UNIT_FACTORS.get(self.limits.kind, ()):
             # A flash flood may match by chance, unless it would be far above any record.
-            is_absurd = known > 30 and self.heights[place] > 2
-            if abs(ratio - np.log(known)) < tolerance <= (_LOOSEST if is_absurd else 0.06):
+            loosest = 0.06 if known < 30 else _LOOSEST if self.heights[place] > 2 else 0.15
+            if abs(ratio - np.log(known)) < tolerance <= loosest:
                 return known
             if abs(ratio - np.log(known)) < _LOOSEST and self._is_shared(place, known):
                 return known
@@ -177,7 +178,10 @@ class _Leaps:
             return anchor, end
         if is_fall:
             return self._after_fall(anchor, place, fall)
-        return self._after_rise(anchor, place, is_wild=rise > _WILD or factor > 0)
+        # A dry creek answers a cloudburst out of all proportion to its habits.
+        is_rain_fed = self.heights[place] - self.heights[anchor] < self.runoff[self.rows[place]]
+        is_wild = (rise > _WILD and not is_rain_fed) or factor > 0
+        return self._after_rise(anchor, place, is_wild=is_wild)
 
     def _blames_earlier(self, anchor: int, place: int) -> bool:
         """Whether this reading is the sound one, since it returns to where the gauge was."""

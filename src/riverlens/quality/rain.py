@@ -12,7 +12,7 @@ from riverlens.windows import shifted, window_max, window_sum
 
 # In heavy steps: a burst that is rejected unless borne out, and one that is not used till then.
 _TO_REJECT, _WILD = 2.5, 7.0
-_LEAST_REST_MM, _DRIZZLE_MM, _LEAST_REPEATS = 20.0, 0.5, 8
+_LEAST_REST_MM, _DRIZZLE_MM, _LEAST_REPEATS = 20.0, 1.0, 8
 # A river that speeds up after so many dry hours does so for reasons other than rain.
 _LONGEST_LAG = 12 * HOUR
 _CHOKED = 3 * HOUR
@@ -29,7 +29,7 @@ def check_bursts(name: str, around: Surroundings, verdicts: Verdicts) -> None:
         is_wild = depth > _WILD * heavy
         after = np.append(0, depths[span][1:])
         borne_out = np.fmax(others[span], after) > (depth - heavy) / 4
-        is_watched = not np.isnan(others[span]).all()
+        is_watched = has_neighbours = not np.isnan(others[span]).all()
         for river in around.rivers:
             heights, limits = around.heights(river), around.limits[river]
             before, earlier = heights[max(row - 1, 0)], heights[max(row - 2, 0)]
@@ -47,7 +47,7 @@ def check_bursts(name: str, around: Surroundings, verdicts: Verdicts) -> None:
             continue
         if borne_out.any() or not is_watched:
             verdicts.confirm(row, decided)
-        elif depth > _TO_REJECT * heavy:
+        elif depth > _TO_REJECT * heavy * (1 if has_neighbours else 1.6):
             verdicts.reject(row, decided, Fault.BURST)
 
 

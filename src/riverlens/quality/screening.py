@@ -19,6 +19,9 @@ from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
 from riverlens.windows import shifted
 
+# Fewer say too little of a gauge to doubt it by.
+_LEAST_READINGS = 50
+
 
 @dataclass(frozen=True)
 class Screening:
@@ -102,7 +105,8 @@ def learn_limits(study: Study, records: Records, learns: np.ndarray) -> dict[str
     clock, target, limits = records.clock, study.target.series, {}
     for name, settings in study.every_series.items():
         is_used = settings.role == "input" and name not in records.outlooks
-        if (is_used or name == target) and name not in records.bands:
+        is_known = records.values[name][learns].count() >= _LEAST_READINGS
+        if (is_used or name == target) and is_known and name not in records.bands:
             limits[name] = Limits(
                 kind=settings.kind,
                 delay=clock.steps_to_cover(settings.latency),

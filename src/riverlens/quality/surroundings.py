@@ -82,7 +82,8 @@ class Surroundings:
         return mean_of(self.other_rain(""), self.count)
 
     @cached_property
-    def _rain_sums(self) -> list[np.ndarray]:
+    def rain_sums(self) -> list[np.ndarray]:
+        """Over two steps, some hours and a day."""
         # A wrong depth must not make every river seem due to rise.
         most = 2 * max((self.limits[name].high for name in self.rain_gauges), default=0)
         rain = np.fmin(np.nan_to_num(self.rain), most)
@@ -102,7 +103,7 @@ class Surroundings:
             np.fmin(self.rise_of_others(name, steps, confirmed=True), 1)
             for steps in (3, self.steps(12 * HOUR, 6))
         ]
-        rain = self._rain_sums
+        rain = self.rain_sums
         return [*own, height, *others, *rain, *(wetness * depth for depth in rain)]
 
     def expected(self, name: str) -> tuple[np.ndarray, np.ndarray]:

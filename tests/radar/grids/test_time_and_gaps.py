@@ -149,5 +149,5 @@ def test_a_radar_that_stays_dry_while_a_gauge_pours_is_doubted(tmp_path):
     study = Study.from_dict(tables, tmp_path)
     notes = with_quality_notes(study, read_study(study)).notes
     assert [note.reason for note in notes if (note.series, note.action) == ("r", "suspect")] == [
-        "dry while the other gauges show that it rains"
+        "dry while the other gauges or the river show rain"
     ]
