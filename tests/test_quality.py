@@ -97,6 +97,11 @@ def test_a_level_stays_rejected_while_it_is_off(stage, change):
     assert stage.states(values, "level", DRY, 201)[1:] == "X" * 199 + "."
 
 
+def test_a_level_that_comes_back_in_two_steps_is_sound_again(stage):
+    values = stage.edited(DRY, 2, level=lambda x: x - [1.0, 0.55])
+    assert stage.states(values, "level", DRY, 5) == "XX..."
+
+
 @pytest.mark.parametrize("size", [30, 700, 20_000])
 def test_a_dam_break_of_any_size_is_in_use_after_one_step(river, size):
     wave = size * np.append([1, 1.6, 1.7], 1.7 * 0.85 ** np.arange(1, 80))

@@ -14,7 +14,7 @@ from riverlens.quality.limits import TAIL, Limits, quantile
 from riverlens.quality.surroundings import Surroundings
 from riverlens.quality.verdicts import Fault, State, Verdicts
 from riverlens.study.series import RIVER_KINDS
-from riverlens.windows import shifted
+from riverlens.windows import shifted, window_max
 
 # No lasting fault is remembered for longer, so a forecast need not look further back.
 LONGEST_FAULT = 365 * DAY
@@ -138,7 +138,9 @@ class _Leaps:
     def _factor(self, anchor: int, place: int) -> float:
         """The factor between two units that would explain a leap, up or down, or else 0."""
         start, end = self.values[anchor], self.values[place]
-        if min(start, end) <= 0 or place - anchor > 1:
+        # Over a longer gap, any ratio may come about.
+        is_close = self.rows[place] - self.rows[anchor] <= max(self.day // 4, 1)
+        if min(start, end) <= 0 or place - anchor > 1 or not (is_close or self.heights[place] > 2):
             return 0.0
         trend, tolerance = self._drift(anchor)
         ratio = abs(np.log(end / start) - trend)
@@ -272,10 +274,12 @@ class _Leaps:
         drop = self.heights[anchor] - heights[0]
         is_gross, is_under = drop > _GROSS and excess > 1.3, heights < _UNDER_RANGE
         is_dead = np.logical_and.accumulate(values == values[0]) & (is_gross or values[0] == 0)
-        # Once it has read under the river's bed, no flood makes it right: it must jump back.
-        is_proven = np.logical_or.accumulate(is_under)
-        is_back = np.diff(heights, prepend=np.inf) > drop * np.where(is_proven, 0.7, 0.5)
-        is_back |= (heights > heights[0] + 0.8 * drop) & ~is_proven
+        # While it reads under the river's bed at times, no flood makes it right: it must jump back.
+        last_under = np.maximum.accumulate(np.where(is_under, ages, -np.inf))
+        is_proven = ages - last_under <= 10 * self.day
+        jump = heights + window_max(-heights, 3)
+        is_back = jump > drop * np.where(is_proven, 0.7, 0.5)
+        is_back |= (heights > heights[0] + 0.8 * drop) & (~is_proven | (ages < self.day))
         is_back |= np.append(False, is_dead[:-1] & ~is_dead[1:] & (ages[:-1] > 0))
         back = _first(is_back & ~is_under)
         is_wrong = is_proven | (is_dead & is_gross) | ((is_dead | is_gross) & (ages < self.day))
@@ -304,7 +308,7 @@ class _Leaps:
             until = min(back, _first(ages > 10 * self.day))
             verdicts.doubt(rows[place + end : place + until], Fault.DATUM)
             verdicts.withhold(rows[place + end : place + back][is_proven[end:back]], Fault.DATUM)
-            end = max(back, end) if is_proven[:back].any() else end
+            end = max(end, int(np.flatnonzero(is_proven[:back]).max(initial=-1)) + 1)
         elif end == 1:
             verdicts.confirm(rows[place], rows[place + 1])
             return place, place + 1

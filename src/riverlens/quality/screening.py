@@ -19,7 +19,7 @@ from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
 from riverlens.windows import shifted
 
-# Fewer say too little of a gauge to doubt it by.
+# Fewer say too little of a gauge to doubt it by. Rain has limits that hold anywhere.
 _LEAST_READINGS = 50
 
 
@@ -105,7 +105,9 @@ def learn_limits(study: Study, records: Records, learns: np.ndarray) -> dict[str
     clock, target, limits = records.clock, study.target.series, {}
     for name, settings in study.every_series.items():
         is_used = settings.role == "input" and name not in records.outlooks
-        is_known = records.values[name][learns].count() >= _LEAST_READINGS
+        is_known = (
+            settings.kind == "rain" or records.values[name][learns].count() >= _LEAST_READINGS
+        )
         if (is_used or name == target) and is_known and name not in records.bands:
             limits[name] = Limits(
                 kind=settings.kind,
