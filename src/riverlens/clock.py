@@ -65,8 +65,20 @@ def format_duration(duration: pd.Timedelta, space: str = "") -> str:
 
 
 def duration_words(duration: pd.Timedelta) -> str:
-    """A duration for a sentence: "3 h"."""
-    return format_duration(duration, " ")
+    """A duration for a sentence: "90 min", "5 h 30 min", "60 h", "5 days 3 h", "25 days".
+
+    Whole hours are exact up to 16 days, so that no two leads read the same.
+    """
+    seconds = round(duration.total_seconds())
+    if seconds <= 2 * 3600 or (seconds % 60 and duration < DAY):
+        return format_duration(duration, " ")
+    if duration > 16 * DAY:
+        return f"{round(duration / DAY):,} days"
+    if duration > 4 * DAY or (duration > 2 * DAY and not seconds % 86400):
+        days, hours = divmod(round(duration / HOUR), 24)
+        return f"{days} days" + f" {hours} h" * bool(hours)
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h" + f" {minutes} min" * bool(minutes)
 
 
 def parse_zone(text: str) -> dt.tzinfo:

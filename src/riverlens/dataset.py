@@ -29,6 +29,8 @@ from riverlens.study import Study
 from riverlens.windows import highest_ahead
 
 LEAST_SCORED_ROWS = 3
+# A flood peaks above what training passed 1 % of the time.
+FLOOD_QUANTILE = 0.99
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,16 @@ class Dataset:
         if self.study.explain.on == "test" and self.holdout.validation.any():
             return "test", self.holdout.validation
         return "train", self.holdout.train
+
+    @cached_property
+    def flood_level(self) -> float:
+        """The height above which an event's peak makes it a flood."""
+        rare = self.target[self.holdout.train].quantile(FLOOD_QUANTILE)
+        return float(rare if self.event_rule.windows else max(rare, self.event_rule.threshold))
+
+    @property
+    def floods(self) -> pd.DataFrame:
+        return self.events[self.events.peak > self.flood_level]
 
     @cached_property
     def on_backup(self) -> np.ndarray:

@@ -6,7 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from riverlens import InputError
-from riverlens.clock import DAY, HOUR, Clock, format_duration, iso_times, parse_duration, parse_zone
+from riverlens.clock import (
+    DAY,
+    HOUR,
+    Clock,
+    duration_words,
+    format_duration,
+    iso_times,
+    parse_duration,
+    parse_zone,
+)
 
 
 @given(st.integers(0, 10**7))
@@ -69,3 +78,19 @@ def test_a_day_first_time_is_not_guessed():
 def test_iso_times_are_those_of_pandas(zone):
     times = pd.date_range("2021-10-30", periods=200, freq="h", tz=zone)
     assert list(iso_times(times)) == [time.isoformat() for time in times]
+
+
+@pytest.mark.parametrize(
+    ("minutes", "words"),
+    [
+        (90, "90 min"),
+        (330, "5 h 30 min"),
+        (48 * 60, "48 h"),
+        (60 * 60, "60 h"),
+        (72 * 60, "3 days"),
+        (123 * 60, "5 days 3 h"),
+        (36040, "25 days"),
+    ],
+)
+def test_a_duration_reads_as_people_say_it(minutes, words):
+    assert duration_words(pd.Timedelta(minutes=minutes)) == words

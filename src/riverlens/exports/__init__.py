@@ -23,7 +23,7 @@ FORMATS: dict[str, Callable[[Forecast | NoForecast], str]] = {
 
 # What each format always says, with a forecast or without, in the same order.
 _MARKS = (
-    r"\A.*\n(Issued .* model\. Last known|No forecast, which does not mean no flood): ",
+    r"\A.*\n(Issued .* model.*\. Last known|No forecast, which does not mean no flood): ",
     r'\A\{\n  "name": .*\n  "issue_time": ',
     r"\Aissue_time,lead_hours,valid_time,value,unit,",
     r'(?s)\A<!doctype html>.*<p class="headline ',

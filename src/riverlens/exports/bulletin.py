@@ -37,6 +37,8 @@ def _content(forecast: Forecast) -> dict[str, object]:
         "chart": fan_chart.fan_chart(forecast),
         "frame": fan_chart,
         "say": sentences,
+        "now": _now_words(forecast),
+        "unit": f" ({forecast.unit})" * bool(forecast.unit),
         "tone": "plain"
         if forecast.scenario
         else "warned"
@@ -48,6 +50,16 @@ def _content(forecast: Forecast) -> dict[str, object]:
             (state.state != "ok", *_input_words(forecast, state)) for state in forecast.inputs
         ],
     }
+
+
+def _now_words(forecast: Forecast) -> str:
+    """The river's last reading in use, with its time."""
+    own = next((one for one in forecast.inputs if one.series == forecast.target.name), None)
+    if own is None or pd.isna(own.last_time):
+        return "Not measured"
+    when = sentences.short_time(forecast, own.last_time)
+    doubt = f" (the gauge is {own.state})" * (own.state != "ok")
+    return f"{forecast.target.amount(own.last_value)}, read at {when}{doubt}"
 
 
 def _input_words(forecast: Forecast, state: InputState) -> tuple[str, str, str]:

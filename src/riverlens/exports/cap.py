@@ -98,6 +98,7 @@ def _of_forecast(forecast: Forecast, alert: Alert) -> Fields:
         *peak_words(forecast),
         main_reason(forecast),
         *flag_words(forecast),
+        *forecast.cautions,
     ]
     issued = f"From the data up to {forecast.clock.label_words(forecast.issue_time)}."
     said: Fields = {"headline": headline(forecast), "description": " ".join([*sentences, issued])}

@@ -8,7 +8,13 @@ import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
 from riverlens.explain.surrogate import FEW_SAMPLES
-from riverlens.exports.terminal import flag_lines, forecast_table, heading_lines, join_paragraphs
+from riverlens.exports.terminal import (
+    caution_lines,
+    flag_lines,
+    forecast_table,
+    heading_lines,
+    join_paragraphs,
+)
 from riverlens.issuing import Forecast, LeadForecast, NoForecast
 from riverlens.issuing.explanation import Explanation
 from riverlens.words import aligned, capitalised, number_words
@@ -42,7 +48,8 @@ def explanation_text(explanation: Explanation) -> str:
         lines = [*_way(forecast, one, drivers, has_lime), *_fit_words(fits.loc[one.lead / HOUR])]
         paragraphs.append([f"{when}. {one.reason}", *(f"    {line}" for line in lines)])
     key = _KEYS.get(explanation.method, ["The shares add up from the base to the forecast."])
-    return join_paragraphs(heading_lines(forecast), *paragraphs, flag_lines(forecast), key)
+    opening = heading_lines(forecast), caution_lines(forecast)
+    return join_paragraphs(*opening, *paragraphs, flag_lines(forecast), key)
 
 
 def _way(forecast: Forecast, one: LeadForecast, drivers: pd.DataFrame, has_lime: bool) -> list[str]:

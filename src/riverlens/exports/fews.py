@@ -44,7 +44,11 @@ def _series(forecast: Forecast) -> Iterator[tuple[list[str], bool, dict[pd.Timed
     ) -> dict[pd.Timedelta, Event]:
         return {
             one.lead: {"value": repr(value), "flag": flag}
-            | ({"comment": " ! ".join([one.reason, *one.flags])} if with_comments else {})
+            | (
+                {"comment": " ! ".join([one.reason, *one.flags, *forecast.cautions])}
+                if with_comments
+                else {}
+            )
             for one, value in zip(leads, values, strict=True)
         }
 

@@ -7,6 +7,17 @@ from riverlens.issuing.forecast import Forecast, Notice, Span, ThresholdExceedan
 from riverlens.quality.findings import UNCONFIRMED_RISE
 from riverlens.words import capitalised
 
+_MODELS = {
+    "verified": "the model as fitted before its test period",
+    "refitted": "the model as refitted on the whole record",
+    "untested": "an untested model",
+}
+
+
+def model_words(forecast: Forecast) -> str:
+    """Which model answered. How far it is verified is for the cautions to say."""
+    return _MODELS[forecast.model]
+
 
 def chance_words(chance: float) -> str:
     return "<1 %" if chance < 0.01 else ">99 %" if chance > 0.99 else f"{100 * chance:.0f} %"
@@ -26,6 +37,10 @@ def span_words(notice: Notice, span: Span) -> str:
 
 def within_words(forecast: Forecast) -> str:
     return f"within {duration_words(forecast.horizon)}" if forecast.horizon else "at that time"
+
+
+def any_time_words(forecast: Forecast) -> str:
+    return "at any time " * bool(forecast.horizon) + within_words(forecast)
 
 
 def is_unconfirmed(forecast: Forecast) -> bool:
@@ -65,7 +80,7 @@ def level_words(forecast: Forecast, one: ThresholdExceedance) -> str:
         last = forecast.forecasts[-1]
         still = f"{chance_words(last.exceedance[one.name])} chance that it still is"
         return f"{opening} the river is above it, with a {still} in {duration_words(last.lead)}."
-    words = f"{opening} {chance_words(one.chance)} chance {within_words(forecast)}"
+    words = f"{opening} {chance_words(one.chance)} chance {any_time_words(forecast)}"
     if one.earliest and one.earliest != one.expected and forecast.horizon:
         words += f"; at the earliest {span_words(forecast, one.earliest)}"
     if one.expected and forecast.horizon:
@@ -78,7 +93,7 @@ def peak_words(forecast: Forecast) -> list[str]:
     if not forecast.horizon:
         return []
     peak, target = forecast.peak, forecast.target
-    low, high = (target.number(peak.quantiles[level]) for level in (0.05, 0.95))
+    low, high = target.number(peak.quantiles[0.05]), target.amount(peak.quantiles[0.95])
     opening = {
         "not rising": "No rise is expected."
         if forecast.status != "degraded"
@@ -86,7 +101,7 @@ def peak_words(forecast: Forecast) -> list[str]:
         "rising": f"Still rising at {short_time(forecast, peak.time)}: the peak may come later.",
         "peaking": f"Peak of about {target.amount(peak.value)} {span_words(forecast, peak.span)}.",
     }[peak.trend]
-    return [f"{opening} Highest {within_words(forecast)}: {low} to {high} (90 % band)."]
+    return [f"{opening} Highest {any_time_words(forecast)}: {low} to {high} (90 % band)."]
 
 
 def analogue_words(forecast: Forecast) -> list[str]:

@@ -1,5 +1,6 @@
 """Forecasts and the review of their log, as text for a terminal."""
 
+import textwrap
 from collections.abc import Mapping
 
 import pandas as pd
@@ -10,6 +11,7 @@ from riverlens.exports.sentences import (
     chance_words,
     flag_words,
     level_words,
+    model_words,
     peak_words,
 )
 from riverlens.issuing.forecast import Forecast, NoForecast
@@ -90,7 +92,8 @@ def forecast_table(forecast: Forecast | NoForecast) -> str:
     similar = [f"  {line}" for line in analogue_words(forecast)]
     return join_paragraphs(
         heading_lines(forecast),
-        table,
+        caution_lines(forecast),
+        table + ["Each chance is that of being above the level at that time."] * bool(levels),
         outlook,
         aligned(reasons, "><"),
         ["The most similar past floods:", *similar] if similar else [],
@@ -105,8 +108,16 @@ def heading_lines(forecast: Forecast) -> list[str]:
     last_known = forecast.forecasts[0].persistence
     return [
         f"WHAT IF, with {forecast.scenario.words}. {title}" if forecast.scenario else title,
-        f"{when} by the {forecast.model} model. Last known: {target.amount(last_known)}.",
+        f"{when} by {model_words(forecast)}. Last known: {target.amount(last_known)}.",
     ]
+
+
+def caution_lines(forecast: Forecast) -> list[str]:
+    lines = [
+        textwrap.fill(text, 100, initial_indent="  - ", subsequent_indent="    ")
+        for text in forecast.cautions
+    ]
+    return ["Cautions:", *lines] if lines else []
 
 
 def flag_lines(forecast: Forecast) -> list[str]:

@@ -167,7 +167,7 @@ class Forecast(Notice):
     `model` says which one answered: "verified" on a test period, "untested" if the study has none,
     or "refitted" on all the data. `observed` is the target's recent past, by label. `age` is the
     wall clock's time since the issue, unless that was chosen. `unsettled` has the reasons why no
-    warning may be lowered now.
+    warning may be lowered now. `cautions` are about the model itself, with the verdict first.
     """
 
     model: str
@@ -180,6 +180,7 @@ class Forecast(Notice):
     observed: pd.Series
     scenario: Scenario | None
     age: pd.Timedelta | None
+    cautions: tuple[str, ...] = ()
 
     @property
     def status(self) -> str:
@@ -199,6 +200,7 @@ class Forecast(Notice):
         return super().to_dict() | {
             "status": self.status,
             "model": self.model,
+            "cautions": list(self.cautions),
             "scenario": self.scenario.words if self.scenario else None,
             "data_age_hours": None if self.age is None else self.age // HOUR,
             "forecasts": [
@@ -230,6 +232,7 @@ class Forecast(Notice):
                 "reason": one.reason,
                 "flags": "; ".join(one.flags),
                 "status": self.status,
+                "cautions": " ".join(self.cautions),
             }
             for one in self.forecasts
         )

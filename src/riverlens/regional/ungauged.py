@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import ZERO
+from riverlens.dataset import FLOOD_QUANTILE
 from riverlens.features import FeatureSet, Inputs, Scale, learn_features
 from riverlens.features.feature_set import Past
 from riverlens.models.base import Model, RegionalFit
@@ -26,7 +27,6 @@ from riverlens.regional.enrolment import LEAST_READINGS
 from riverlens.splits import within
 from riverlens.tables import Tables
 from riverlens.verification import POOLED, score_table
-from riverlens.verification.skill import FLOOD_QUANTILE
 from riverlens.words import list_words
 from riverlens.workflow.describing import coverage_tables
 from riverlens.workflow.result import Run

@@ -1,7 +1,9 @@
 """What a run holds, in memory and in its folder."""
 
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import pandas as pd
 
@@ -52,3 +54,17 @@ class Contents(MainTables):
     forecasters: Mapping[str, Forecaster]
     tables: Mapping[str, pd.DataFrame]
     given: dict[str, pd.Series] = field(default_factory=dict)
+
+    @cached_property
+    def judged(self) -> Mapping[str, pd.DataFrame]:
+        """`tables`, with the verdict's worked out for a run that was saved without them."""
+        if "cautions" in self.tables:
+            return self.tables
+        from riverlens.storage.migrations import missing_verdict
+
+        return ChainMap(missing_verdict(self), self.tables)  # type: ignore[arg-type]
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """The verdict on the model and the worst evidence against it, as forecasts carry them."""
+        return tuple(self.judged["cautions"].text)

@@ -7,7 +7,7 @@ import os
 import textwrap
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -61,6 +61,24 @@ class OnDemand(Mapping[str, Value], Generic[Value]):
 
     def __repr__(self) -> str:
         return f"<{len(self)} by name: {textwrap.shorten(', '.join(self), 1000)}>"
+
+
+class SavedTables(OnDemand[pd.DataFrame]):
+    """A run folder's tables."""
+
+    def __init__(self, folder: "RunFolder", zone: dt.tzinfo) -> None:
+        super().__init__(folder.manifest.tables, cache(self.on_days))
+        self._folder, self._zone = folder, zone
+
+    def on_days(self, name: str, days: set[str] | None = None) -> pd.DataFrame:
+        """A table or, far sooner, those of its rows that start with one of some ISO dates."""
+        path = Path("tables", f"{name}.csv")
+        content = self._folder.content(path)
+        if days is not None:
+            lines, wanted = io.BytesIO(content), {day.encode() for day in days}
+            content = b"".join([next(lines), *(line for line in lines if line[:10] in wanted)])
+        with reading(self._folder.path / path):
+            return _parse_table(content, self._folder.manifest.tables[name], self._zone)
 
 
 class RunFolder:
@@ -126,13 +144,7 @@ class RunFolder:
                 raise ValueError(error) from None
 
     def tables(self, zone: dt.tzinfo) -> Mapping[str, pd.DataFrame]:
-        return OnDemand(self.manifest.tables, cache(partial(self._table, zone)))
-
-    def _table(self, zone: dt.tzinfo, name: str) -> pd.DataFrame:
-        path = Path("tables", f"{name}.csv")
-        content = self.content(path)
-        with reading(self.path / path):
-            return _parse_table(content, self.manifest.tables[name], zone)
+        return SavedTables(self, zone)
 
 
 def read_run(folder: Path, kind: type[Kind]) -> Kind:

@@ -1,6 +1,7 @@
 """All that serves only older formats: steps that bring their raw JSON up to the newest schema."""
 
 import sys
+from collections import ChainMap
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -13,6 +14,7 @@ from riverlens.postprocess.correction import ErrorCorrection, Estimates
 from riverlens.quality import learn_limits
 from riverlens.records import Records
 from riverlens.storage.contents import Contents
+from riverlens.tables import Tables
 
 _LEAST_LIMIT_ROWS, _MOST_LIMIT_ROWS = 100, 20_000
 
@@ -47,6 +49,17 @@ def with_limits(run: Contents, records: Records) -> FeatureSet:
     if train_mask.sum() < _LEAST_LIMIT_ROWS:
         return run.feature_set
     return replace(run.feature_set, limits=learn_limits(run.study, records, train_mask))
+
+
+def missing_verdict(run: Contents) -> Tables:
+    """The tables of the verdict, which format 2 lacks. Every forecast needs them, so be quick."""
+    from riverlens.verification.cautions import verdict_tables
+    from riverlens.verification.floods import flood_days
+
+    tables = run.tables
+    if "event_scores" in tables and (on_days := getattr(tables, "on_days", None)):
+        tables = ChainMap({"hindcast": on_days("hindcast", flood_days(tables))}, tables)  # type: ignore[arg-type]
+    return verdict_tables(tables, run.feature_set.target_gauge, run.clock)
 
 
 def migrate_features(features: Json, number: int) -> Json:

@@ -35,7 +35,9 @@ def verification_tables(calibrated: Calibrated) -> Tables:
         for part, mask in parts.items()
         if mask.any()
     }
-    periods = period_table(observed, parts)
+    periods = period_table(
+        observed, parts, dataset.flood_level, clock.label_table(dataset.floods).peak_time
+    )
     datum = dataset.feature_set.target_gauge.scale.floor
     return {
         "hindcast": hindcast,

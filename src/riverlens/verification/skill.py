@@ -20,8 +20,6 @@ HIGH_SHARE = 0.05
 # A forecast is on a rising limb if it lifts the river by this share of its height.
 _RISE = 0.05
 _COLUMNS = {0.05: "q05", 0.5: "q50", 0.95: "q95"}
-# A period has tested a model on floods if it passes what training passed 1 % of the time.
-FLOOD_QUANTILE = 0.99
 POOLED = "all"
 
 
@@ -80,9 +78,10 @@ def flood_score_table(
     return pd.concat(tables, ignore_index=True)
 
 
-def period_table(observed: pd.Series, parts: dict[str, np.ndarray]) -> pd.DataFrame:
-    """Each part's span and highest value, beside those of `parts["train"]`. Times are labels."""
-    flood_level = observed[parts["train"]].quantile(FLOOD_QUANTILE)
+def period_table(
+    observed: pd.Series, parts: dict[str, np.ndarray], flood_level: float, peaks: pd.Series
+) -> pd.DataFrame:
+    """Each part's span and highest value, and whether a flood `peaks` in it. Times are labels."""
     spans = {part: observed[mask].dropna() for part, mask in parts.items()}
     return pd.DataFrame(
         {
@@ -93,7 +92,7 @@ def period_table(observed: pd.Series, parts: dict[str, np.ndarray]) -> pd.DataFr
             "peak": values.max(),
             "peak_time": values.idxmax(),
             "flood_level": flood_level,
-            "holds_floods": bool(values.max() > flood_level),
+            "holds_floods": bool(peaks.isin(values.index).any()),
         }
         for part, values in spans.items()
         if len(values)

@@ -13,6 +13,7 @@ from riverlens.postprocess.calibration import calibrate
 from riverlens.records import Records
 from riverlens.study import Study
 from riverlens.tasks import TaskMap
+from riverlens.verification.cautions import verdict_tables
 from riverlens.verification.duty import duty_tables
 from riverlens.verification.hindcast import verification_tables
 from riverlens.workflow.describing import lag_tables, record_tables, vet_records
@@ -40,6 +41,7 @@ def run_of_fit(fit: Fit, given: dict[str, pd.Series], tasks: TaskMap) -> Run:
     tables |= diagnostic_tables(fit, tables["importance"])
     tables |= verification_tables(calibrated) | duty_tables(calibrated, tasks)
     tables |= lag_tables(dataset) | record_tables(dataset)
+    tables |= verdict_tables(tables, dataset.feature_set.target_gauge, dataset.clock)
     forecasters = {"verified": calibrated.verified, "refitted": calibrated.refitted}
     return Run(
         study=dataset.study,

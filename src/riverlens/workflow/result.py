@@ -168,7 +168,7 @@ class Run(Contents, Reported):
         forecast = issue_forecast(
             notice, situation, self.forecasters[model], name, shown_age, scenario
         )
-        return ShownForecast(**vars(forecast))
+        return ShownForecast(**vars(forecast) | {"cautions": self.cautions})
 
     def _assess(self, at: Time | None, data: NewData, ignore: Names) -> Situation:
         struck_out, faults = struck_out_gauges(

@@ -1,0 +1,237 @@
+"""The verdict on a model and the worst evidence against it, as every forecast carries them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import HOUR, Clock, duration_words
+from riverlens.features import Gauge
+from riverlens.scores import bias_words
+from riverlens.tables import Tables
+from riverlens.verification.fitness import (
+    NO_USE,
+    PEAKS,
+    TOLERANCE,
+    TREND,
+    UNVERIFIED,
+    error_ratios,
+    fitness_table,
+)
+from riverlens.verification.floods import flood_level, flood_table
+from riverlens.words import count_words, list_words, number_words
+
+# A 90 % band that holds less than this share of the floods' rises is too narrow there.
+_LEAST_HELD = 0.7
+# The folds' models learn from less than the final one, and a loss as small as this is no news.
+_LEAST_LOSS = 1.05
+_UNGAUGED = "The model never learned from this river's own flow: it is simulated as ungauged."
+
+
+def verdict_tables(tables: Mapping[str, pd.DataFrame], target: Gauge, clock: Clock) -> Tables:
+    """From a run's other tables: the `floods`, each lead's `fitness`, and the `cautions`."""
+    if "simulation" in tables:
+        return {"cautions": pd.DataFrame({"kind": ["verdict"], "text": [_UNGAUGED]})}
+    floods = flood_table(tables, target.scale.floor)
+    fitness = fitness_table(tables, floods, target.scale.floor)
+    judge = _Judge(tables, floods, fitness, target, clock)
+    kinds = {"verdict": judge.verdict(), "evidence": judge.evidence()}
+    rows = [(kind, text) for kind, texts in kinds.items() for text in texts]
+    cautions = pd.DataFrame(rows, columns=["kind", "text"])
+    return {"floods": floods, "fitness": fitness, "cautions": cautions}
+
+
+def part_words(part: str) -> str:
+    return {"test": "the test period", "validation": "the folds", "train": "training"}[part]
+
+
+def hindsight_words(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    """For observed rain that is passed off as a weather forecast."""
+    if "rain_forecasts" in tables:
+        for row in tables["rain_forecasts"].query("is_hindsight").itertuples():
+            yield (
+                f'"{row.series}" matches the rain gauges too well to be a real forecast '
+                f"(correlation {row.correlation:.3f}). The model's skill is then that of "
+                "perfect future rain, and no forecast on duty will have it."
+            )
+
+
+def peak_error_words(flood: Any, target: Gauge) -> str:
+    """A clause on the forecast for the time of the peak, from a row of the `floods` table."""
+    if pd.isna(flood.forecast_for_peak):
+        return "no forecast could be issued for its peak"
+    lead = duration_words(flood.lead_hours * HOUR)
+    what = (
+        f"the forecast for its peak, {lead} ahead,"
+        if flood.lead_hours
+        else "the simulation of its peak"
+    )
+    return (
+        f"{what} was {bias_words(flood.error_percent)} ({target.amount(flood.forecast_for_peak)})"
+    )
+
+
+def flood_name(flood: Any, target: Gauge, clock: Clock) -> str:
+    """Its size, its time and the rows that it lies in."""
+    size = "at least " * bool(flood.peak_in_gap) + target.amount(flood.peak)
+    return f"{size} at {clock.label_words(flood.peak_time)}, in {part_words(flood.part)}"
+
+
+class _Judge:
+    """The sentences about one model."""
+
+    def __init__(
+        self,
+        tables: Mapping[str, pd.DataFrame],
+        floods: pd.DataFrame,
+        fitness: pd.DataFrame,
+        target: Gauge,
+        clock: Clock,
+    ) -> None:
+        self.tables, self.floods, self.fitness = tables, floods, fitness
+        self.target, self.clock = target, clock
+        self.periods, self.leads = tables["periods"].set_index("part"), list(fitness.lead_hours)
+        self.ratios = error_ratios(tables)
+        self.reference = "persistence" if any(self.leads) else "the mean"
+
+    def verdict(self) -> Iterator[str]:
+        """A sentence for each use, from the shortest lead on."""
+        yield from hindsight_words(self.tables)
+        if self.periods.peak["train"] <= self.target.scale.floor:
+            yield "Do not use it. The target never varies in training, so it has learned nothing."
+            return
+        say = {
+            PEAKS: self._peaks,
+            TREND: self._trend,
+            UNVERIFIED: self._unverified,
+            NO_USE: self._no_use,
+        }
+        for use, rows in self.fitness.groupby("use", sort=False):
+            yield say[str(use)](rows)
+
+    def evidence(self) -> Iterator[str]:
+        yield from self._largest_flood()
+        yield from self._no_test_on_floods()
+        yield from self._other_losses()
+        yield from self._unclear_gains()
+        yield from self._narrow_bands()
+        yield from self._failed_checks()
+
+    def _at(self, leads: Iterable[float], every: str = " at every lead") -> str:
+        """The leads after a space, with neighbours as a range. A simulation has none."""
+        chosen = sorted(set(leads))
+        if len(chosen) == len(self.leads) > 1:
+            return every
+        places = pd.Series([self.leads.index(lead) for lead in chosen], chosen)
+        names = []
+        for _, run in places.groupby(places - np.arange(len(places))):
+            words = [duration_words(lead * HOUR) for lead in run.index]
+            names += words if len(words) < 3 else [f"{words[0]} to {words[-1]}"]
+        opening = " from " if len(names) == 1 < len(chosen) else " at "
+        return opening + list_words(names) if any(chosen) else ""
+
+    def _peaks(self, rows: pd.DataFrame) -> str:
+        largest, amount = rows.up_to.max(), self.target.amount
+        best, rest = rows[rows.up_to == largest], rows[rows.up_to < largest]
+        words = f"Use the model{self._at(best.lead_hours)} for floods up to {amount(largest)}"
+        if largest >= self.floods.peak.max():
+            count = self.floods.peak_time.nunique()
+            which = f"largest of the {count}" if count > 1 else "only one"
+            words += f", the {which} that it was checked on"
+        if len(rest):
+            words += f", and{self._at(rest.lead_hours)} only up to {amount(rest.up_to.min())}"
+        return f"{words}."
+
+    def _trend(self, rows: pd.DataFrame) -> str:
+        first, last, at = rows.iloc[0], rows.iloc[-1], self._at(rows.lead_hours, " at any lead")
+        words = (
+            f"Do not rely on the model for the height of a flood{at}: it missed "
+            f"{first.floods - first.peaks_met} of {count_words(first.floods, 'peak')} by more "
+            f"than {TOLERANCE} %"
+        )
+        if len(rows) > 1:
+            words += f"{self._at([first.lead_hours])}, and {last.floods - last.peaks_met}"
+            words += self._at([last.lead_hours])
+        return f"{words}."
+
+    def _unverified(self, rows: pd.DataFrame) -> str:
+        level = self.target.amount(flood_level(self.periods))
+        return (
+            f"The model is not verified on floods{self._at(rows.lead_hours, '')}: no flood, which "
+            f"is a peak above {level}, was measured in the rows that it was checked on."
+        )
+
+    def _no_use(self, rows: pd.DataFrame) -> str:
+        worst = rows.loc[rows.rmse_ratio.idxmax()]
+        at = self._at([worst.lead_hours]) * (len(rows) > 1)
+        return (
+            f"Do not use the model{self._at(rows.lead_hours, ' at any lead')}: it does not beat "
+            f"{self.reference}. In {part_words(worst.part)}, its error{at} is "
+            f"{_excess_words(worst.rmse_ratio)}."
+        )
+
+    def _largest_flood(self) -> Iterator[str]:
+        """At the lead that did worst on it, if that missed."""
+        rows = self.floods[self.floods.peak_time.isin(self.floods.peak_time.head(1))]
+        misses = rows.error_percent.abs().fillna(float("inf"))
+        if misses.max() > TOLERANCE:
+            flood = rows.loc[misses.idxmax()]
+            name, error = (
+                flood_name(flood, self.target, self.clock),
+                peak_error_words(flood, self.target),
+            )
+            yield f"In the largest flood that it was checked on ({name}), {error}."
+
+    def _no_test_on_floods(self) -> Iterator[str]:
+        if "test" not in self.periods.index:
+            yield "There is no test period, so only the folds have checked the model."
+        elif len(self.floods) and not (self.floods.part == "test").any():
+            yield (
+                "The test period holds no flood, so the final model is not verified on floods: "
+                "only those of the folds are."
+            )
+
+    def _other_losses(self) -> Iterator[str]:
+        """At leads that may be used all the same."""
+        ratios, usable = self.ratios, self.fitness[self.fitness.use != NO_USE]
+        lost = ratios[(ratios.ratio >= _LEAST_LOSS) & ratios.lead_hours.isin(usable.lead_hours)]
+        for part, rows in lost.groupby("part"):
+            where, at = part_words(str(part)), self._at(rows.lead_hours)
+            excess = "up to " * (len(rows) > 1) + _excess_words(rows.ratio.max())
+            yield f"In {where} it loses to {self.reference}{at}: its error is {excess}."
+
+    def _unclear_gains(self) -> Iterator[str]:
+        usable = self.fitness[self.fitness.use != NO_USE]
+        rows = usable.merge(self.ratios, on=["part", "lead_hours"]).query("~is_clear")
+        if len(rows):
+            where, at = part_words(rows.part.iloc[0]), self._at(rows.lead_hours)
+            yield f"In {where}, its gain on {self.reference} could be chance{at}."
+
+    def _narrow_bands(self) -> Iterator[str]:
+        sums = self.floods.groupby("lead_hours")[["rise_in_band", "rise_rows"]].sum()
+        held = (sums.rise_in_band / sums.rise_rows).dropna()
+        if held.min() < _LEAST_HELD:
+            lead, count = held.idxmin(), self.floods.peak_time.nunique()
+            rises = f"the rises of {count} floods" if count > 1 else "that flood's rise"
+            yield (
+                f"The 90 % band is too narrow while a flood rises:{self._at([lead])} it held "
+                f"{sums.rise_in_band[lead]:,} of {sums.rise_rows[lead]:,} readings on {rises}."
+            )
+
+    def _failed_checks(self) -> Iterator[str]:
+        if "physical_checks" not in self.tables:
+            return
+        checks = self.tables["physical_checks"]
+        failed = [
+            f'"{check}"{self._at(rows.lead_hours)}'
+            for check, rows in checks[~checks.passed].groupby("check", sort=False)
+        ]
+        if failed:
+            yield f"It fails the physical check{'s' * (len(failed) > 1)} {'; '.join(failed)}."
+
+
+def _excess_words(ratio: float) -> str:
+    if ratio >= 2:
+        return f"{number_words(ratio, 2)} times as large"
+    return f"{100 * (ratio - 1):.0f} % larger" if ratio >= 1.005 else "as large"

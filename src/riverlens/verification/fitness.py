@@ -1,0 +1,78 @@
+"""What a model may be used for at each lead, by rules that are the same for every river."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from riverlens.verification.skill import POOLED
+
+# A peak is met if the forecast for its time is within this many per cent of its height.
+TOLERANCE = 25
+_SHARE_MET, _FEWEST_FLOODS = 2 / 3, 3
+# With this many times persistence's error, even a test period without a flood condemns a model.
+_FAR_WORSE = 2
+PEAKS, TREND, UNVERIFIED, NO_USE = "peaks", "trend only", "not verified", "no use"
+
+
+def judged_parts(periods: pd.DataFrame, floods: pd.DataFrame) -> list[str]:
+    """The test period and the folds, with the one to trust first: the test, if it holds a flood."""
+    if "test" not in set(periods.part):
+        return ["validation"]
+    return ["test", "validation"] if (floods.part == "test").any() else ["validation", "test"]
+
+
+def fitness_table(
+    tables: Mapping[str, pd.DataFrame], floods: pd.DataFrame, datum: float
+) -> pd.DataFrame:
+    """A row for each lead: its `use`, the size of flood `up_to` which that holds, and why.
+
+    `part` and `rmse_ratio` are those of the worst loss to persistence at a lead of no use, and
+    otherwise those of the trusted part. The ratio of a simulation is to the error of the mean.
+    """
+    parts, rows, limit = judged_parts(tables["periods"], floods), [], np.inf
+    for lead, ratios in error_ratios(tables).groupby("lead_hours"):
+        ratios, own = ratios.set_index("part").reindex(parts), floods[floods.lead_hours == lead]
+        loses = _loses(ratios, set(own.part))
+        part = ratios.ratio.idxmax() if loses else parts[0]
+        own = own[~own.peak_in_gap]
+        is_met = own.error_percent.abs().to_numpy() <= TOLERANCE
+        size = np.nan if loses else _largest_trusted(own.peak.to_numpy() - datum, is_met) + datum
+        use = NO_USE if loses else UNVERIFIED if own.empty else TREND if np.isnan(size) else PEAKS
+        # Luck with one flood must not make a longer lead look safer than a shorter one.
+        limit = np.fmin(limit, size)
+        up_to = limit if use == PEAKS else np.nan
+        rows.append((lead, use, up_to, len(own), int(is_met.sum()), part, ratios.ratio[part]))
+    columns = ["lead_hours", "use", "up_to", "floods", "peaks_met", "part", "rmse_ratio"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def error_ratios(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """By part and lead, the `ratio` of RMSE to the reference's, and whether a gain `is_clear`."""
+    scores, verdicts = (t[t.fold == POOLED] for t in (tables["scores"], tables["verdicts"]))
+    wide = scores.pivot(index=["part", "lead_hours"], columns="metric", values="value")
+    table = verdicts.join(wide[["rmse_ratio", "nse"]], on=["part", "lead_hours"])
+    simulates = table.lead_hours == 0
+    ratio = table.rmse_ratio.where(~simulates, np.sqrt(1 - table.nse))
+    is_clear = (table.rmse_ratio_high < 1).where(~simulates, ratio < 1)
+    return table[["part", "lead_hours"]].assign(ratio=ratio, is_clear=is_clear.astype(bool))
+
+
+def _loses(ratios: pd.DataFrame, with_floods: set[str]) -> bool:
+    """A loss on the other part's floods is forgiven only by a clear gain in the trusted part."""
+    trusted, others = ratios.iloc[0], ratios[ratios.index.isin(with_floods)]
+    is_outweighed = (others.ratio >= 1).any() and not trusted.is_clear
+    return bool(trusted.ratio >= 1 or is_outweighed or ratios.ratio.get("test", 0) >= _FAR_WORSE)
+
+
+def _largest_trusted(heights: np.ndarray, is_met: np.ndarray) -> float:
+    """The highest peak that was met, as were most below it and most of those over half its size.
+
+    Where larger floods were missed, one or two small ones that were met may be luck.
+    """
+    for height in np.sort(heights[is_met])[::-1]:
+        below = heights <= height
+        shares = (is_met[chosen].mean() for chosen in (below, below & (2 * heights >= height)))
+        if min(shares) >= _SHARE_MET and (below.all() or below.sum() >= _FEWEST_FLOODS):
+            return float(height)
+    return np.nan
