@@ -55,7 +55,7 @@ def test_a_validation_period_is_one_fold_and_never_trains():
 def test_on_events_only_floods_count_and_folds_share_them_evenly():
     dataset = build(3, events={"train": "events"}, split={"folds": 3})
     times, lead = dataset.target.index, dataset.leads[-1]
-    valid = times[dataset.rows(dataset.holdout.train, lead)] + lead
+    valid = (times[dataset.rows(dataset.holdout.train, lead)] + lead).as_unit(times.unit)
     windows = pd.IntervalIndex.from_arrays(dataset.events.start, dataset.events.end, "both")
     assert (windows.get_indexer(valid) >= 0).all()
     peaks = times.get_indexer(dataset.events.peak_time)
