@@ -16,19 +16,16 @@ from riverlens.errors import InputError, blaming
 from riverlens.files import clear_drafts, drafted, writing
 from riverlens.locking import sole_writer
 from riverlens.radar.scans import reading
-from riverlens.radar.scans.accumulating import mean_rate
 from riverlens.radar.scans.gridding import Grid, grid_around, nearness, usual_cell_size
-from riverlens.radar.scans.ledger import Ledger
 from riverlens.radar.scans.options import Options
-from riverlens.radar.scans.outputs import check_outputs, without_output
-from riverlens.radar.scans.picture import draw
+from riverlens.radar.scans.picture import draw, is_our_picture
 from riverlens.radar.scans.radars import sort_by_radar
 from riverlens.radar.scans.reading import Radar, Scan, Skipped
-from riverlens.radar.scans.schedule import Schedule, Turn, plan
+from riverlens.radar.scans.schedule import Schedule, Turn, is_enough, plan
 from riverlens.radar.scans.sources import Source, close_archives, find_files, sources_in
-from riverlens.radar.scans.summary import Summary
+from riverlens.radar.scans.summary import Ledger, Summary
 from riverlens.radar.scans.workers import spread
-from riverlens.radar.scans.writing import rain_file
+from riverlens.radar.scans.writing import is_our_output, rain_file
 from riverlens.tasks import Watch, unwatched
 
 log = logging.getLogger(__name__)
@@ -36,6 +33,50 @@ log = logging.getLogger(__name__)
 
 # Fewer are done before new processes have imported their libraries.
 FILES_WORTH_PROCESSES = 100
+
+
+def check_outputs(out: Path, picture: Path) -> None:
+    """Only an earlier result is replaced. A shell turns `--out *.nc` into a scan's name."""
+    if out.is_dir() or out.suffix.lower() not in (".nc", ".nc4"):
+        raise InputError(f"--out {out} is no name for a NetCDF file. Use one like rain.nc.")
+    for path, is_ours in ((out, is_our_output), (picture, is_our_picture)):
+        if path.exists() and not (path.is_file() and is_ours(path)):
+            raise InputError(
+                f"{path} is no earlier result of this command, and would be replaced. "
+                "Move it, or choose another --out."
+            )
+
+
+def without_output(files: list[Path], out: Path) -> list[Path]:
+    """An earlier result may lie in the scans' folder."""
+    return [file for file in files if not file.samefile(out)] if out.exists() else files
+
+
+def mean_rate(
+    rates: Iterable[tuple[Turn, np.ndarray]],
+    weights: dict[Radar, np.ndarray],
+    min_coverage: float,
+) -> tuple[np.ndarray, float]:
+    """An interval's mean rate in mm/h, and the share of it that the best radar's scans cover.
+
+    A radar counts only in the cells that it measured for long enough, and its mean there stands
+    for the scans that it lacks.
+    """
+    totals: dict[Radar, np.ndarray] = {}
+    seen: dict[Radar, np.ndarray] = {}
+    for turn, rate in rates:
+        is_measured = ~np.isnan(rate)
+        share = np.float32(turn.share)
+        totals[turn.radar] = totals.get(turn.radar, 0) + share * np.where(is_measured, rate, 0)
+        seen[turn.radar] = seen.get(turn.radar, 0) + share * is_measured
+    total, weight = np.zeros((2, *next(iter(weights.values())).shape))
+    for radar, shares in seen.items():
+        counts = is_enough(shares, min_coverage)
+        own = weights[radar][counts]
+        total[counts] += own * (totals[radar][counts].astype(float) / shares[counts])
+        weight[counts] += own
+    mean = np.divide(total, weight, out=np.full(total.shape, np.nan), where=weight > 0)
+    return mean, min(max(float(shares.max()) for shares in seen.values()), 1.0)
 
 
 def scans_to_rain(

@@ -1,15 +1,52 @@
-"""What a conversion did."""
+"""What a conversion did: the account that is kept while the scans go by, and its summary."""
 
-from dataclasses import dataclass
+import logging
+from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from riverlens.clock import duration_words
+from riverlens.errors import InputError
 from riverlens.radar.scans.attenuation import COEFFICIENTS
 from riverlens.radar.scans.gridding import Grid
-from riverlens.radar.scans.reading import Radar
+from riverlens.radar.scans.reading import Radar, Scan, Skipped
 from riverlens.words import count_words, list_words, number_words
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Ledger:
+    files: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+    used: Counter[Radar] = field(default_factory=Counter)
+    wettest: tuple[Radar, Scan, np.ndarray] | None = None
+    _most_rain: float = -1.0
+
+    @property
+    def faults(self) -> dict[str, str]:
+        return {str(skip.source): skip.reason for skip in self.skipped if not skip.is_sound}
+
+    def skip(self, skipped: Skipped) -> None:
+        self.skipped.append(skipped)
+        # A lone file's fault is the error that follows.
+        if not skipped.is_sound and self.files > 1:
+            log.warning(f"Skipped {skipped.source}: {skipped.reason}.")
+
+    def use(self, radar: Radar, scan: Scan, rate: np.ndarray) -> None:
+        self.used[radar] += 1
+        if (rain := float(np.nansum(rate))) > self._most_rain:
+            self._most_rain, self.wettest = rain, (radar, scan, rate)
+
+    def nothing_read(self) -> InputError:
+        cause = "".join(f" {skip.source}: {skip.reason}." for skip in self.skipped[:1])
+        return InputError(
+            f"No scan could be read.{cause} Give scans of reflectivity as the radar wrote them, "
+            "loose or in a zip archive."
+        )
 
 
 @dataclass(frozen=True)
