@@ -230,9 +230,7 @@ def _check_rows(dataset: Dataset) -> None:
     for lead in dataset.leads:
         at = f"at lead {duration_words(lead)}"
         for number, fold in enumerate(dataset.folds, 1):
-            learned, scored = (
-                len(dataset.rows(rows, lead)) for rows in (fold.train, fold.validation)
-            )
+            learned, scored = (len(dataset.rows(m, lead)) for m in (fold.train, fold.validation))
             require_rows(learned, LEAST_TRAINING_ROWS, f"The training of fold {number} {at}")
             require_rows(scored, LEAST_SCORED_ROWS, f"Fold {number} {at}")
         if dataset.holdout.validation.any():

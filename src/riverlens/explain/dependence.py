@@ -114,9 +114,8 @@ def _grids(
         if column in own:
             grids[column] = np.unique(np.asarray(own[column], float))
             if not len(grids[column]) or not np.isfinite(grids[column]).all():
-                raise InputError(
-                    f"The grid of {explainer.names[column]!r} must hold finite numbers."
-                )
+                name = explainer.names[column]
+                raise InputError(f"The grid of {name!r} must hold finite numbers.")
         elif not np.isnan(x).all():
             grids[column] = np.unique(np.linspace(np.nanmin(x), np.nanmax(x), points))
     return grids
@@ -133,9 +132,7 @@ def _curves(explainer: Explainer, grids: dict[int, np.ndarray]) -> list[np.ndarr
             padded[:, column] = np.pad(grids[column], (0, spare), "edge")
         swept = np.array([place[column] for column in used])
         curves = dict(zip(used, _sweep(explainer, swept, explainer.for_trees(padded)), strict=True))
-    flat = (
-        np.average(explainer.predict(), weights=explainer.weights) if len(used) < len(grids) else 0
-    )
+    flat = np.average(explainer.predict(), 0, explainer.weights) if len(used) < len(grids) else 0
     return [curves.get(key, np.full(len(grid), flat))[: len(grid)] for key, grid in grids.items()]
 
 

@@ -185,9 +185,7 @@ class Neighbours:
         own_places, own_values = self._bins.place(explainer.X), explainer.predict()
         for row, (places, value) in enumerate(zip(own_places, own_values, strict=True)):
             # Counted from the row itself, so that the tiny weights of a narrow kernel survive.
-            differs = (
-                np.vstack([places[explainer.columns], self._places]) != places[explainer.columns]
-            )
+            differs = np.vstack([own := places[explainer.columns], self._places]) != own
             changes = np.append(0, self._predictions(row) - value)
             distances = differs.sum(axis=1)
             own_width = width or _narrowest_width(distances)

@@ -110,15 +110,13 @@ def _lags(table: pd.DataFrame) -> pd.Series:
     return pd.to_timedelta(table.lag_hours, unit="h").dt.round("s")
 
 
-def detail_features(
-    study: Study, records: Records, train_mask: pd.DatetimeIndex
-) -> Iterator[Feature]:
+def detail_features(study: Study, records: Records, times: pd.DatetimeIndex) -> Iterator[Feature]:
     """A radar's details at its lags. A tracked storm sums up its own past, so it needs none."""
     for name, radar in study.radar.items():
         details, lags = records.details[name], _radar_lags(name, radar.lags, records.clock)
         about = [*details.about]
         if "tracks" in radar.features:
-            about += _classes(details.values[["duration", "extent"]], radar.tracks, train_mask)
+            about += _classes(details.values[["duration", "extent"]], radar.tracks, times)
         of_storms = [detail for detail in about if detail.kind in ("track", "class")]
         yield from (Feature(alone(name), detail=detail) for detail in of_storms)
         # Lag by lag, since a forest grows faster where neighbouring columns are dry together.

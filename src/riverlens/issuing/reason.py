@@ -39,11 +39,7 @@ def where_it_rained(situation: Situation, radar: str, contributions: np.ndarray)
 
 def _of_details(situation: Situation, contributions: dict[Feature, float]) -> str:
     details = pd.DataFrame(
-        [
-            (one, one.detail.kind == "pixel", contribution)
-            for one, contribution in contributions.items()
-            if one.detail
-        ],
+        [(f, f.detail.kind == "pixel", part) for f, part in contributions.items() if f.detail],
         columns=["feature", "is_pixel", "contribution"],
     )
     of_pixels = details.groupby("is_pixel").contribution.sum().idxmax()

@@ -183,7 +183,13 @@ class Study(Settings):
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        """Read a study file. Its paths are relative to it."""
+        """Read and validate a study, or raise `InputError`.
+
+        Parameters
+        ----------
+        path
+            A TOML file. The paths in it are relative to it.
+        """
         path = Path(path)
         try:
             tables = tomllib.loads(read_text(path, LARGEST_STUDY_BYTES))
@@ -198,7 +204,14 @@ class Study(Settings):
     def from_dict(
         cls, tables: dict[str, Any], folder: str | Path = ".", source: str = "the study"
     ) -> Self:
-        """Build a study from nested dictionaries, with paths relative to `folder`."""
+        """Build and validate a study, or raise `InputError`.
+
+        Parameters
+        ----------
+        tables, folder, source
+            The settings as nested dictionaries, where their paths start, and their name in
+            messages.
+        """
         try:
             study = cls.model_validate(tables, context={"folder": Path(folder).resolve()})
         except ValidationError as error:

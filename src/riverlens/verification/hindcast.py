@@ -20,16 +20,12 @@ from riverlens.verification import (
 
 def verification_tables(calibrated: Calibrated) -> Tables:
     dataset = calibrated.dataset
-    clock = dataset.clock
+    clock, holdout = dataset.clock, dataset.holdout
     hindcast = hindcast_table(calibrated)
     observed = dataset.target.set_axis(clock.label(dataset.target.index))
     events = clock.label_table(dataset.events)
-    validated = np.any([fold.validation for fold in dataset.folds], axis=0)
-    parts = {
-        "train": dataset.holdout.train,
-        "validation": validated,
-        "test": dataset.holdout.validation,
-    }
+    validated = calibrated.models[:-1].rows
+    parts = {"train": holdout.train, "validation": validated, "test": holdout.validation}
     unissued = {
         part: int((mask & ~dataset.can_issue & ~dataset.on_backup).sum())
         for part, mask in parts.items()
@@ -52,17 +48,10 @@ def verification_tables(calibrated: Calibrated) -> Tables:
 
 def hindcast_table(calibrated: Calibrated) -> pd.DataFrame:
     """Every forecast that has an observation, each from a model that had not seen it."""
-    *folds, test = calibrated.models.folds
-    jobs = [
-        (lead, fold.validation, "validation", str(number))
-        for lead in calibrated.dataset.leads
-        for number, fold in enumerate(folds, 1)
-    ]
-    jobs += [
-        (lead, test.validation, "test", POOLED)
-        for lead in calibrated.dataset.leads
-        if test.validation.any()
-    ]
+    (*folds, test), leads = calibrated.models.folds, calibrated.dataset.leads
+    parts = [(fold.validation, "validation", str(n)) for n, fold in enumerate(folds, 1)]
+    jobs = [(lead, *part) for lead in leads for part in parts]
+    jobs += [(lead, test.validation, "test", POOLED) for lead in leads if test.validation.any()]
     tables = thread_map(lambda job: _rows_of(calibrated, *job), jobs)
     return pd.concat(tables, ignore_index=True)
 

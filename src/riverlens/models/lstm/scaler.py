@@ -61,9 +61,7 @@ class Scaler:
     def sequence(self, X: np.ndarray) -> np.ndarray:
         """The network's inputs at each row, without the catchment's attributes."""
         missing = np.isnan(X)
-        columns = [
-            np.where(missing, 0, (_asinh_transform(X, self.heights) - self.centre) / self.spread)
-        ]
+        columns = [np.where(missing, 0, (_asinh(X, self.heights) - self.centre) / self.spread)]
         if self.anchored:
             columns.append(~missing[..., np.unique(self.series, return_index=True)[1]])
         return np.concatenate(columns, axis=-1, dtype=np.float32)
@@ -125,9 +123,7 @@ def learn_scalers(all_samples: Sequence[Samples], *, own_scales: bool = False) -
     heights = np.flatnonzero(
         [f.scaled and not f.is_signed for f in all_samples[0].feature_set.features]
     )
-    of_inputs = _moments(
-        _asinh_transform(one.inputs.X[one.train_mask], heights) for one in all_samples
-    )
+    of_inputs = _moments(_asinh(one.inputs.X[one.train_mask], heights) for one in all_samples)
     of_outputs = _moments(
         _raw_targets(scale, one.inputs, one.observed)[one.train_mask]
         for scale, one in zip(scales, all_samples, strict=True)
@@ -171,7 +167,7 @@ def _raw_targets(scale: Scale, inputs: Inputs, observed: Observed) -> np.ndarray
     return np.column_stack([np.arcsinh(later) - anchor, anchor])
 
 
-def _asinh_transform(X: np.ndarray, heights: np.ndarray) -> np.ndarray:
+def _asinh(X: np.ndarray, heights: np.ndarray) -> np.ndarray:
     now, change, tamed = X[..., heights], X[..., heights + 1], X.copy()
     tamed[..., heights] = np.arcsinh(now)
     tamed[..., heights + 1] = np.arcsinh(now) - np.arcsinh(now - change)

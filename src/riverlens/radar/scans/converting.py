@@ -93,12 +93,23 @@ def scans_to_rain(
     site: tuple[float, float] | None = None,
     progress: Watch = unwatched,
 ) -> Summary:
-    """Write the rain of `scans` (files, folders, patterns, zip archives) to `out`, with a PNG.
+    """Turn raw scans into rain grids, with a PNG beside them. What is None comes from the scans.
 
-    `interval` is like "1h". `zr` is A and B of Z = A R^B. `band` is "X", "C" or "S". `cell_size` is
-    in metres. An interval is missing if scans cover less than the share `min_coverage` of it.
-    `elevation` picks the nearest sweep, `radar` picks one radar by name, and `site` gives its
-    longitude and latitude. What is None is taken from the scans.
+    Parameters
+    ----------
+    scans, out
+        Files, folders, patterns or zip archives, and the NetCDF file to write.
+    interval, min_coverage
+        The span of a sum, like "1h". It is missing if scans cover less than this share of it.
+    zr, band, cell_size
+        A and B of Z = A R^B; "X", "C" or "S"; and a cell's side in metres.
+    elevation, radar, site
+        The sweep to take the nearest to, one radar by name, and its longitude and latitude.
+
+    Returns
+    -------
+    Summary
+        Its `findings()`, and each file that was `skipped` with the reason.
     """
     with blaming("--interval"):
         step = None if interval is None else parse_duration(interval)

@@ -88,9 +88,7 @@ class Probe:
         """The one that follows the store best, either way up, and it in the store's unit."""
         fits = np.nan_to_num(self.agreement(columns, self.train_mask))
         best = int(np.abs(fits).argmax())
-        own, wanted = (
-            self.means(np.c_[columns[:, best], self.observed], self.train_mask).to_numpy().T
-        )
+        own, wanted = self.means(np.c_[columns[:, best], self.observed], self.train_mask).T.values
         slope = fits[best] * wanted.std() / (own.std() or 1)
         return best, wanted.mean() + slope * (columns[:, best] - own.mean())
 
@@ -123,9 +121,7 @@ def probe_tables(dataset: Dataset, lstm: Lstm, budget: Budget, tasks: TaskMap) -
     parts = []
     read: dict[bytes, list[np.ndarray]] = {}
     for name, store in probes_of(dataset).items():
-        periods = [
-            answered(dataset, lstm, mask & ~np.isnan(store)) for mask in (~validation, validation)
-        ]
+        periods = [answered(dataset, lstm, m & ~np.isnan(store)) for m in (~validation, validation)]
         periods = [middles(rows, budget.states(lstm, len(rows))) for rows in periods]
         if fault := _fault(store, periods, part):
             log.warning('The probe "%s" is left out: %s.', name, fault)

@@ -75,9 +75,7 @@ def _course(sample: ExplainSample, flood: Any) -> pd.DataFrame:
     course = pd.DataFrame({"observed": flow, "phase": flood_phases(flow, pd.DataFrame([flood]))})
     # One step more on each side gives even a flash flood a rising limb.
     course = course.loc[high[0] - dataset.clock.step : high[-1] + dataset.clock.step]
-    course["row"] = dataset.target.index.get_indexer(course.index) - dataset.clock.steps(
-        sample.lead
-    )
+    course["row"] = dataset.target.index.get_indexer(course.index - sample.lead)
     course = course[(course.row >= 0) & dataset.can_issue[course.row.clip(lower=0)]]
 
     at_peak = max(sample.settings.moments // 6, 1)
