@@ -73,6 +73,13 @@ def networks(monkeypatch):
     return of
 
 
+def test_a_catchment_with_impossible_numbers_trains_nothing(networks, tmp_path, caplog):
+    flooded = catchment("c").assign(rain=lambda table: 100 + 20 * table.rain)
+    trained = networks(region_study(write_region(tmp_path, ["007", "b"], c=flooded)))
+    assert list(trained.scalers) == ["007", "b"]
+    assert "Catchment c is left out. the scores would be false" in caplog.text
+
+
 def numbers(members):
     return np.concatenate([values.ravel() for weights in members for values in weights.values()])
 
