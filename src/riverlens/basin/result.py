@@ -9,6 +9,7 @@ from riverlens.basin.forecasting import BasinForecast, BasinRecords, Network, Si
 from riverlens.errors import InputError
 from riverlens.issuing import Forecast, NoForecast, Scenario, Situation
 from riverlens.issuing.explanation import Explanation
+from riverlens.issuing.scenario import Plans
 from riverlens.regional.result import RegionalRun
 from riverlens.storage.loading import OnDemand
 from riverlens.tables import Tables, joined_tables
@@ -45,14 +46,15 @@ class BasinRun(RegionalRun):
         at: Time | None = None,
         *,
         data: NewData | BasinRecords = None,
-        rain: str | None = None,
+        rain: str | Path | None = None,
+        plan: Plans | None = None,
         ignore: Names = (),
     ) -> BasinForecast:
         """Forecast every site from one read of the series.
 
         Parameters
         ----------
-        at, rain
+        at, rain, plan
             As for one river.
         data
             As for one river, or what `read` gave.
@@ -64,13 +66,21 @@ class BasinRun(RegionalRun):
         BasinForecast
             By site, a `Forecast` or, where too little is known, a `NoForecast`.
         """
-        scenarios = {
-            site: Scenario.parse(rain, run.clock)
-            for site, run in self._network.sound().items()
-            if rain is not None and run.feature_set.rain
-        }
-        if rain is not None and not scenarios:
+        runs, plan = self._network.sound(), plan or {}
+        sets = {site: run.feature_set for site, run in runs.items()}
+        if rain is not None and not any(own.rain for own in sets.values()):
             raise InputError("No site has rain among its inputs. Leave out the scenario.")
+        if unused := [n for n in plan if not any(n in own.gauges for own in sets.values())]:
+            raise InputError(f'No site has "{unused[0]}" among its inputs. Correct the plan.')
+        scenarios = {
+            site: Scenario.of(
+                rain if own.rain else None,
+                {name: given for name, given in plan.items() if name in own.gauges},
+                own.gauges,
+                runs[site].clock,
+            )
+            for site, own in sets.items()
+        }
 
         def issue(run: SiteRun, situation: Situation) -> Forecast:
             return run.issue(situation, at, scenarios.get(run.id))

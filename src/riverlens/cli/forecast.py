@@ -23,7 +23,13 @@ def forecast(
     ignore: Ignore = None,
     rain: Annotated[
         str | None,
-        typer.Option(metavar="SCENARIO", help='What if more rain fell, like "40mm in 6h".'),
+        typer.Option(metavar="SCENARIO", help='What if more rain fell: "40mm in 6h", or a file.'),
+    ] = None,
+    plan: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE", help="What if a series known ahead took a value, or a file's."
+        ),
     ] = None,
 ) -> None:
     """Issue a forecast from the newest data, or as of a past time."""
@@ -37,15 +43,19 @@ def forecast(
     from riverlens.storage.logbook import log_alert, log_notice
 
     format = known_format(format, FORMATS)
-    if rain and log:
-        raise InputError("A rain scenario is no forecast, so it is not logged. Leave out --log.")
+    plans = {name.strip(): value for name, _, value in (one.partition("=") for one in plan or ())}
+    if not all(plans.values()):
+        raise InputError("--plan takes a series and a value or a file, like --plan release=500.")
+    if (rain or plans) and log:
+        raise InputError("A scenario is no forecast, so it is not logged. Leave out --log.")
     loaded = load_for_duty(run)
     if out:
         needed = [log, loaded.study.duty.log, loaded.study.duty.ignore_file]
+        needed += map(Path, filter(None, [rain, *plans.values()]))
         if is_foreign(out, is_forecast):
             needed += [run, data, *study_files(loaded.study)]
         refuse_needed(out, "--out", filter(None, needed))
-    log = None if rain else log or loaded.study.duty.log
+    log = None if rain or plans else log or loaded.study.duty.log
     notices: list[Forecast | NoForecast]
     if isinstance(loaded, BasinRun):
         if format not in BASIN_FORMATS:
@@ -53,11 +63,11 @@ def forecast(
                 f"A {format.upper()} message is about one place. Give a site's own folder, like "
                 f"{run / next(iter(loaded.folders(loaded.runs).values()))}."
             )
-        sites = loaded.forecast(at, data=data, rain=rain, ignore=ignore or ())
+        sites = loaded.forecast(at, data=data, rain=rain, plan=plans, ignore=ignore or ())
         notices, text = list(sites.values()), BASIN_FORMATS[format](sites.title, sites)
     else:
         try:
-            notices = [loaded.forecast(at, data=data, rain=rain, ignore=ignore or ())]
+            notices = [loaded.forecast(at, data=data, rain=rain, plan=plans, ignore=ignore or ())]
         except NoForecastError as error:
             notices = [loaded.no_forecast(str(error), at)]
         text = FORMATS[format](notices[0])

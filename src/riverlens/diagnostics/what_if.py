@@ -72,9 +72,10 @@ class Record:
         inputs, columns = self.inputs[rows], self.columns_of([name])
         features = self.feature_set.features
         apart = [n for n in columns if features[n].looks_ahead or features[n].detail]
+        apart += [n for n in columns if features[n].take == "planned"]
         columns = sorted({*columns} - {*apart})
         inputs.X[:, columns] = self.features(turned, [features[n] for n in columns], rows - first)
-        if self.feature_set.gauges[name].forecasts or self.feature_set.gauges[name].radar:
+        if not self.feature_set.gauges[name].is_read or self.feature_set.gauges[name].radar:
             # Weather forecasts and a radar's details are not in the record, so their features are
             # turned as they are.
             donors = np.roll(np.arange(first, rows[-1] + 1), steps)[rows - first]

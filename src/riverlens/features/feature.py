@@ -12,7 +12,7 @@ from riverlens.records import Detail
 
 _Plain = Literal["value", "change", "rise", "surge", "sum", "mean"]
 _Texture = Literal["bend", "roughness", "motion"]
-Take = Literal[_Plain, _Texture, "snowfall", "snowpack", "melt", "ahead", "spread"]
+Take = Literal[_Plain, _Texture, "snowfall", "snowpack", "melt", "ahead", "spread", "planned"]
 # Snow that has lain for longer is forgotten, since every feature has a finite window.
 SNOW_SEASON = 240 * DAY
 # Rain times wetness is mostly the rain's doing: without rain it is zero, whatever the wetness.
@@ -32,6 +32,7 @@ _PHRASES = {
     "melt": "last {}",
     "ahead": "next {}",
     "spread": "spread over the next {}",
+    "planned": "change to come in {}",
 }
 
 
@@ -43,7 +44,7 @@ class Feature:
     that stops at zero. A surge is a change times its own relative size, which lets a linear model
     learn that steep rises do not last. A bend is the change of the change; roughness and motion are
     the mean size of the bends and of the changes from step to step. A weather forecast's window
-    starts at the issue time and lies ahead.
+    starts at the issue time and lies ahead, as does that of a planned change.
     """
 
     sources: tuple[tuple[str, float], ...]  # names and weights; several make a weighted mean
@@ -85,7 +86,7 @@ class Feature:
     @property
     def reach(self) -> pd.Timedelta:
         """How far before the issue time it looks."""
-        own = ZERO if self.looks_ahead else self.lag + self.window
+        own = ZERO if self.looks_ahead or self.take == "planned" else self.lag + self.window
         own += SNOW_SEASON if self.snow_from else ZERO
         return max(own, self.wetness.reach if self.wetness else ZERO)
 

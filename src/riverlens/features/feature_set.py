@@ -13,7 +13,7 @@ from riverlens.features.feature import Feature
 from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.known import Known
 from riverlens.quality import Doubts, Limits, Screening, screen
-from riverlens.records import Details, Outlook
+from riverlens.records import Details, Outlook, Plan
 
 _Column = Callable[[Feature], np.ndarray]
 
@@ -23,15 +23,28 @@ class Past:
     """A feature set's `sequence` at every instant, for a model that reads a window of the record.
 
     `ends` has the place in `record` of each row of the inputs, and `seconds` each instant's Unix
-    time, so that a model with stores can start them at a fixed date.
+    time, so that a model with stores can start them at a fixed date. `outlooks` are the weather
+    forecasts and the plans.
     """
 
     record: np.ndarray
     ends: np.ndarray
     seconds: np.ndarray
+    outlooks: Mapping[str, Outlook | Plan] = field(default_factory=dict)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Past":
-        return Past(self.record, self.ends[rows], self.seconds)
+        return replace(self, ends=self.ends[rows])
+
+    @property
+    def times(self) -> np.ndarray:
+        """Each row's Unix time."""
+        return np.asarray(self.seconds[self.ends])
+
+    def ahead(self, name: str, steps: int) -> np.ndarray | None:
+        """A series that is known ahead, in each step after each row. NaN where it is silent."""
+        if not isinstance(plan := self.outlooks.get(name), Plan):
+            return None
+        return plan.at(self.times[:, None] + plan.step * np.arange(1, steps + 1))
 
 
 @dataclass(frozen=True)
@@ -122,7 +135,7 @@ class FeatureSet:
         self,
         readings: pd.DataFrame | Screening,
         clock: Clock,
-        outlooks: Mapping[str, Outlook] | None = None,
+        outlooks: Mapping[str, Outlook | Plan] | None = None,
         details: Mapping[str, Details] | None = None,
         rows: np.ndarray | slice = slice(None),
     ) -> Inputs:
@@ -140,15 +153,16 @@ class FeatureSet:
             return _table(lambda feature: compute(feature)[places], features, len(places))
 
         spreads = tuple(replace(f, take="spread") for f in self.features if f.looks_ahead)
+        planned = max((f.window for f in self.features if f.take == "planned"), default=ZERO)
         record = _table(known.feature, self.sequence, len(values))
         is_sequence = self.sequence == self.features
         return Inputs(
             X=record[places] if is_sequence else table(known.feature, self.features),
             last_known=last_known[places],
             volatility=np.nan_to_num(table(known.at_last_reading, self.volatility)),
-            ages=np.array([known.age(name)[places] for name in self.gauges], np.int32).T,
+            ages=np.array([known.overdue(n, planned)[places] for n in self.gauges], np.int32).T,
             spread=np.nan_to_num(table(known.feature, spreads)),
-            past=Past(record, places, values.index.as_unit("s").asi8),
+            past=Past(record, places, values.index.as_unit("s").asi8, outlooks or {}),
             doubts=screening.doubts[rows].scaled(self._height_on_scale),
             rows=rows,
         )
@@ -169,7 +183,8 @@ class FeatureSet:
 
     def needs_backup(self, inputs: Inputs, clock: Clock) -> np.ndarray:
         """Where the target is too old, and at least half of the other gauges still report."""
-        others = np.delete(inputs.ages, self.target_column, axis=1)
+        counted = [g.name != self.target and not g.is_forcing for g in self.gauges.values()]
+        others = inputs.ages[:, counted]
         if self.simulates or not self.columns_without_target():
             return np.zeros(len(inputs), bool)
         reporting = others <= max(TARGET_MAX_AGE // clock.step, 2)

@@ -78,6 +78,7 @@ class Gauge:
     """One series. `highest` is that of training.
 
     A weather forecast is no reading, so its kind is "other", and `forecasts` says of what it is.
+    One that `is_forcing` gives no features, and goes through the river's response to rain.
     A radar's basin mean and bands name their `radar`. Its rain in words is their `place`.
     """
 
@@ -93,6 +94,13 @@ class Gauge:
     radar: str = ""
     band: str = ""
     donors: tuple[Donor, ...] = ()  # the closest match first
+    is_forcing: bool = False
+    known_ahead: bool = False
+
+    @property
+    def is_read(self) -> bool:
+        """Whether its newest value shows how far time has got."""
+        return not (self.forecasts or self.known_ahead)
 
     @property
     def label(self) -> str:
@@ -135,11 +143,21 @@ def learn_donors(
     return tuple(donor for _, donor in sorted(found, key=lambda pair: pair[0])[:_MOST_DONORS])
 
 
+def is_forcing(name: str, study: Study) -> bool:
+    """Whether a weather forecast needs no archive, since gauges teach the response to it."""
+    inputs = [one for one in study.every_series.values() if one.role == "input"]
+    observed = {one.kind for one in inputs if one.issue_column is None}
+    both = observed & {one.kind for one in inputs if one.issue_column is not None}
+    own, target = study.every_series[name], study.every_series[study.target.series]
+    is_weather = own.issue_column is not None and own.kind in both & {"rain", "temperature"}
+    return is_weather and "rain" in both and target.kind != "rain"
+
+
 def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) -> Gauge:
     """Describe a series from its settings and its training values."""
     settings = study.every_series[name]
     max_age = settings.max_age
-    is_outlook = name in records.outlooks
+    is_outlook = settings.issue_column is not None
     if max_age is None and is_outlook:
         max_age = OUTLOOK_MAX_AGE
     elif max_age is None:
@@ -154,9 +172,11 @@ def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) 
         place=settings.label or bare_name,
         latency=settings.latency,
         max_age=max_age,
-        scale=Scale.learn(training, settings.kind),
-        highest=float(training.max()),
+        scale=Scale.learn(training, settings.kind) if training.count() else Scale(),
+        highest=float(training.max()) if training.count() else 0.0,
         forecasts=settings.kind if is_outlook else None,
+        is_forcing=is_forcing(name, study),
+        known_ahead=settings.known_ahead,
     )
     for radar, own in study.radar.items():
         if name in own.as_series(radar):

@@ -13,7 +13,7 @@ from riverlens.features.feature import Feature
 from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.melt import celsius, snow_terms
 from riverlens.radar.storm_classes import Cutoffs, class_indicators
-from riverlens.records import Detail, Details, Outlook
+from riverlens.records import Detail, Details, Outlook, Plan
 from riverlens.study.series import RIVER_KINDS
 from riverlens.windows import shifted, window_mean
 
@@ -35,7 +35,7 @@ class Known:
         values: pd.DataFrame,
         gauges: Mapping[str, Gauge],
         clock: Clock,
-        outlooks: Mapping[str, Outlook] | None = None,
+        outlooks: Mapping[str, Outlook | Plan] | None = None,
         details: Mapping[str, Details] | None = None,
         *,
         delayed: bool = True,
@@ -59,7 +59,7 @@ class Known:
         if name not in self._ages:
             readings = self._readings[name]
             if self._gauges[name].forecasts:
-                readings = self._ahead(name, self._clock.step)[0]
+                readings = self._next_step(self._gauges[name])
             rows = np.arange(len(readings), dtype=np.int32)
             self._ages[name] = rows - np.maximum.accumulate(np.where(np.isnan(readings), -1, rows))
         return self._ages[name]
@@ -133,6 +133,8 @@ class Known:
     def _take(self, feature: Feature) -> np.ndarray:
         if feature.looks_ahead:
             return self._ahead(feature.series, feature.window)[feature.take == "spread"]
+        if feature.take == "planned":
+            return self._planned(feature)
         if feature.snow_from:
             return self._snow(feature)
         values, steps = self._base(feature), self._clock.steps(feature.window)
@@ -179,14 +181,42 @@ class Known:
         return np.where(np.isnan(own), even, own)
 
     def _ahead(self, name: str, window: pd.Timedelta) -> tuple[np.ndarray, np.ndarray]:
-        gauge = self._gauges[name]
-        if name not in self._outlooks:
+        gauge, outlook = self._gauges[name], self._outlooks.get(name)
+        if not isinstance(outlook, Outlook):
             return np.full(len(self._times), np.nan), np.full(len(self._times), np.nan)
         if (name, window) not in self._derived:
             seconds = (int(d.total_seconds()) for d in (window, gauge.latency, gauge.max_age))
-            times = self._times.as_unit("s").asi8
-            self._derived[name, window] = self._outlooks[name].ahead(times, *seconds)
+            self._derived[name, window] = outlook.ahead(self._seconds, *seconds)
         return self._derived[name, window]
+
+    @cached_property
+    def _seconds(self) -> np.ndarray:
+        return np.asarray(self._times.as_unit("s").asi8)
+
+    def _next_step(self, gauge: Gauge) -> np.ndarray:
+        """NaN where a weather forecast is missing or late."""
+        if not (
+            gauge.is_forcing and isinstance(outlook := self._outlooks.get(gauge.name), Outlook)
+        ):
+            return self._ahead(gauge.name, self._clock.step)[0]
+        limits = (int(d.total_seconds()) for d in (gauge.latency, gauge.max_age))
+        return np.where(outlook.is_late(self._seconds, *limits), np.nan, 0)
+
+    def _planned(self, feature: Feature) -> np.ndarray:
+        """Where a plan is silent, nothing is taken to change."""
+        if not isinstance(plan := self._outlooks.get(feature.series), Plan):
+            return np.zeros(len(self._times))
+        both = plan.at(self._seconds + np.array([[0], [int(feature.window.total_seconds())]]))
+        now, later = self._gauges[feature.series].scale.forward(both) if feature.scaled else both
+        return np.asarray(np.nan_to_num(later - now))
+
+    def overdue(self, name: str, horizon: pd.Timedelta) -> np.ndarray:
+        """`age` or, if more, the steps by which a plan falls short of the horizon."""
+        if not isinstance(plan := self._outlooks.get(name), Plan):
+            return self.age(name)
+        ends = self._seconds + int(horizon.total_seconds())
+        short = np.maximum((ends - plan.end) // plan.step, np.isnan(plan.at(ends)))
+        return np.asarray(np.maximum(self.age(name), short))
 
     def _snow(self, feature: Feature) -> np.ndarray:
         if (key := (feature.sources, feature.snow_from)) not in self._derived:

@@ -13,13 +13,14 @@ from riverlens.errors import InputError
 from riverlens.features.defaults import Defaults
 from riverlens.features.feature import Feature, Take, alone
 from riverlens.features.feature_set import FeatureSet
-from riverlens.features.gauge import Gauge, learn_donors, learn_gauge
+from riverlens.features.gauge import Gauge, is_forcing, learn_donors, learn_gauge
 from riverlens.features.known import Known
 from riverlens.features.melt import melt_features
 from riverlens.features.requested import (
     ahead_features,
     detail_features,
     named_details,
+    planned_features,
     requested_features,
     suggested_features,
 )
@@ -85,9 +86,11 @@ class FeatureSource:
         return list(itertools.islice(details, MOST_FEATURES + 1))
 
     def ahead(self, *, on_wetness: bool = False) -> list[Feature]:
-        """Those of weather forecasts, which must come last among a model's features."""
+        """Those of plans and then of weather forecasts, which must come last in a model."""
         height = Feature(alone(self.study.target.series), scaled=True) if on_wetness else None
-        return list(ahead_features(self.every_gauge, self.study.target.leads, self.clock, height))
+        gauges, leads = self.every_gauge, self.study.target.leads
+        planned = planned_features(gauges, leads, self.clock, scaled=on_wetness)
+        return [*planned, *ahead_features(gauges, leads, self.clock, height)]
 
 
 def learn_features(study: Study, records: Records, train_mask: np.ndarray) -> FeatureSet:
@@ -121,7 +124,14 @@ def _learn_gauges(study: Study, records: Records, training: pd.DataFrame) -> dic
         is_unused = needs_leads and not study.target.leads
         if name != study.target.series and (settings.role != "input" or is_unused):
             continue
-        if not training[name].count():
+        if settings.issue_column is not None and not training[name].count():
+            if not is_forcing(name, study):
+                raise InputError(
+                    f"[series.{name}] has no issues in the training period. Without them, a rain "
+                    "forecast needs a rain gauge, and a temperature forecast a thermometer and a "
+                    "rain forecast. Add those or an archive, or remove it."
+                )
+        elif not training[name].count():
             raise InputError(
                 f"[{'series' if name in study.series else 'radar'}.{name}] has no values in the "
                 "training period, so nothing can be learned about it. Remove it, or change [split]."

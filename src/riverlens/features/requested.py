@@ -155,12 +155,27 @@ def ahead_features(
     wetness: Feature | None,
 ) -> Iterator[Feature]:
     """Sums or means over ever longer windows up to the horizon, since timing matters too."""
+    for name, gauge in gauges.items():
+        for count in _steps_ahead(leads, clock) if gauge.forecasts and not gauge.is_forcing else ():
+            yield Feature(alone(name), "ahead", count * clock.step)
+            if wetness and gauge.forecasts == "rain":
+                yield Feature(alone(name), "ahead", count * clock.step, wetness=wetness)
+
+
+def planned_features(
+    gauges: Mapping[str, Gauge], leads: Sequence[pd.Timedelta], clock: Clock, *, scaled: bool
+) -> Iterator[Feature]:
+    """The change of each series that is known ahead, up to every lead and to times between."""
+    counts = sorted({*_steps_ahead(leads, clock), *map(clock.steps, leads)})
+    for name, gauge in gauges.items():
+        on_scale = scaled and gauge.kind in RIVER_KINDS
+        for count in counts if gauge.known_ahead else ():
+            yield Feature(alone(name), "planned", count * clock.step, scaled=on_scale)
+
+
+def _steps_ahead(leads: Sequence[pd.Timedelta], clock: Clock) -> list[int]:
+    """Up to the horizon, and closer together at first, for the short leads."""
     horizon = max(map(clock.steps, leads), default=1)
-    # Closer together at first, for the short leads.
     spaced = np.linspace(1, horizon**0.5, _MOST_WINDOWS) ** 2
     counts = range(1, horizon + 1) if horizon <= _MOST_WINDOWS else np.unique(spaced.round())
-    for name, gauge in gauges.items():
-        for count in counts if gauge.forecasts else ():
-            yield Feature(alone(name), "ahead", int(count) * clock.step)
-            if wetness and gauge.forecasts == "rain":
-                yield Feature(alone(name), "ahead", int(count) * clock.step, wetness=wetness)
+    return [*map(int, counts)]

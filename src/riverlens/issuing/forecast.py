@@ -9,6 +9,7 @@ import pandas as pd
 
 from riverlens.clock import HOUR, Clock
 from riverlens.features import Gauge
+from riverlens.issuing.rainfall import Rainfall
 from riverlens.issuing.scenario import Scenario
 from riverlens.issuing.situation import GaugeState
 from riverlens.postprocess.analogues import Analogue
@@ -180,6 +181,7 @@ class Forecast(Notice):
     observed: pd.Series
     scenario: Scenario | None
     age: pd.Timedelta | None
+    rainfall: Rainfall
     cautions: tuple[str, ...] = ()
 
     @property
@@ -212,6 +214,7 @@ class Forecast(Notice):
             "inputs": _plain(self.inputs),
             "unsettled": list(self.unsettled),
             "similar_floods": _plain(self.analogues),
+            **self.rainfall.to_dict(),
         }
 
     def to_frame(self) -> pd.DataFrame:

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import HOUR, duration_words
-from riverlens.errors import InputError
+from riverlens.clock import HOUR
 from riverlens.issuing.attribution import answering, predict_and_attribute
 from riverlens.issuing.flags import range_flags, situation_flags
 from riverlens.issuing.forecast import (
@@ -21,16 +20,16 @@ from riverlens.issuing.forecast import (
 )
 from riverlens.issuing.freshness import age_words
 from riverlens.issuing.reason import STEADY, give_reason
-from riverlens.issuing.scenario import SCENARIO, Scenario
+from riverlens.issuing.scenario import Scenario
 from riverlens.issuing.situation import Situation
 from riverlens.issuing.states import input_states, unsettled
+from riverlens.issuing.weather import Ahead, Change
 from riverlens.postprocess.analogues import Analogue
 from riverlens.postprocess.distribution import Distribution, chance_within
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.hindcast import nwp_spread
 from riverlens.postprocess.intervals import QUANTILES
 from riverlens.quality import is_warned, severe_levels
-from riverlens.words import amount_words
 
 _ANALOGUES = 3
 _HELD = "The warning is kept from before a gauge fell into doubt."
@@ -56,19 +55,17 @@ def issue_forecast(
     age: pd.Timedelta | None = None,
     scenario: Scenario | None = None,
 ) -> Forecast:
+    situation = scenario.with_plans(situation, max(forecaster.leads)) if scenario else situation
     states = tuple(input_states(situation, forecaster))
-    answers, main = _answers(situation, forecaster), forecaster
-    forecaster, clock = answering(situation, forecaster), situation.clock
-    if scenario:
-        answers = {
-            lead: _with(scenario, one, situation, forecaster, lead) for lead, one in answers.items()
-        }
+    answers, (of_peak, *distributions), ahead = _with_weather(situation, forecaster, scenario)
+    main, forecaster, clock = forecaster, answering(situation, forecaster), situation.clock
     values = np.array([one.value for one in answers.values()])
-    of_peak, *distributions = _distributions(situation, forecaster, answers)
 
     flags = tuple(situation_flags(situation, forecaster, states))
     if age is not None and age >= max(2 * clock.step, HOUR):
         flags = (f"the newest data are {age_words(age)} old", *flags)
+    if scenario:
+        flags = (f"a what-if with {scenario.words}, and no forecast", *flags)
     leads = tuple(
         LeadForecast(
             lead=lead,
@@ -112,6 +109,7 @@ def issue_forecast(
         observed=observed.set_axis(clock.label(observed.index)),
         scenario=scenario,
         age=age,
+        rainfall=ahead.rainfall(notice.levels, shown, scenario),
     )
 
 
@@ -151,33 +149,28 @@ def _present(situation: Situation) -> float:
     return np.nan if situation.feature_set.simulates else float(situation.inputs.last_known[0])
 
 
-def _with(
-    scenario: Scenario,
-    usual: _Answer,
-    situation: Situation,
-    forecaster: Forecaster,
-    lead: pd.Timedelta,
-) -> _Answer:
-    if lead not in forecaster.responses:
-        raise InputError(
-            "This run has no model of future rain, which takes leads and a rain gauge that "
-            "recorded some rain. Add those and run the study again, or leave out the scenario."
-        )
-    response, future = forecaster.responses[lead], scenario.future(lead, situation.clock)
-    target, value = situation.feature_set.target_gauge, np.array([usual.value])
-    more = float(response.added(value, future)[0])
-    added = amount_words(more, target.unit)
-    flags = [f"a what-if with {scenario.words}, and no forecast"]
-    if future.sum() > response.deepest:
-        deepest = f"{amount_words(response.deepest, 'mm')} in {duration_words(lead)}"
-        flags.append(f"more rain than any in training, which had {deepest}")
-    return _Answer(
-        value=usual.value + more,
-        base=usual.base,
-        contributions=usual.contributions | {SCENARIO: more},
-        doubt=float(np.hypot(usual.doubt, response.relative_error * more)),
-        reason=f"The scenario adds {added} to the forecast of {target.amount(usual.value)}.",
-        flags=(*flags, *usual.flags),
+def _with_weather(
+    situation: Situation, forecaster: Forecaster, scenario: Scenario | None = None
+) -> tuple[dict[pd.Timedelta, _Answer], list[Distribution], Ahead]:
+    """The answers after the weather stage and any what-if, and the bands as `_distributions`."""
+    answers = _answers(situation, forecaster)
+    ahead = Ahead(situation, forecaster, {lead: (a.value, a.doubt) for lead, a in answers.items()})
+    bands = ahead.distributions() or _distributions(
+        situation, answering(situation, forecaster), answers
+    )
+    answers = {lead: _changed(a, ahead.change(lead, a.reason)) for lead, a in answers.items()}
+    if scenario and scenario.has_rain:
+        changes, bands = ahead.what_if(scenario)
+        answers = {lead: _changed(one, changes[lead]) for lead, one in answers.items()}
+    return answers, bands, ahead
+
+
+def _changed(answer: _Answer, change: Change) -> _Answer:
+    return answer._replace(
+        value=answer.value + sum(change.parts.values()),
+        contributions=answer.contributions | change.parts,
+        reason=change.reason,
+        flags=(*change.flags, *answer.flags),
     )
 
 
@@ -241,7 +234,7 @@ def _called_before(notice: Notice, situation: Situation, forecaster: Forecaster)
     then = situation.earlier(age)
     if not (then.feature_set.can_issue(then.inputs)[0] or then.on_backup):
         return set()
-    distributions = _distributions(then, answering(then, forecaster), _answers(then, forecaster))
+    distributions = _with_weather(then, forecaster)[1]
     return {
         name
         for name, level in notice.levels.items()

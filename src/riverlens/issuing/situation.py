@@ -7,14 +7,14 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import Clock, duration_words
+from riverlens.clock import DAY, Clock, duration_words
 from riverlens.errors import NoForecastError
 from riverlens.features import FeatureSet, Gauge, Inputs, Known
 from riverlens.issuing.freshness import age_words
 from riverlens.postprocess.backup import LastObservation
 from riverlens.quality import LONGEST_FAULT, Fault, Screening, State, fault_words
 from riverlens.quality.verdicts import run_lengths
-from riverlens.records import Records
+from riverlens.records import Outlook, Plan, Records
 from riverlens.words import list_words
 
 GaugeState = Literal["ok", "overdue", "suspect", "rejected"]
@@ -46,6 +46,25 @@ class Situation:
     def earlier(self, steps: int) -> "Situation":
         time = self.time - steps * self.clock.step
         return assess(self.records, self.feature_set, self.clock, time, struck_out=self.struck_out)
+
+    def with_outlooks(self, outlooks: dict[str, Outlook | Plan]) -> "Situation":
+        """With other weather forecasts or plans."""
+        records = replace(self.records, outlooks=outlooks)
+        return assess(records, self.feature_set, self.clock, self.time, struck_out=self.struck_out)
+
+    def with_newest_issues(self, now: pd.Timestamp) -> "Situation":
+        """A forecast of the present uses the issues that came after its newest readings, too."""
+        outlooks = dict(self.records.outlooks)
+        for name, gauge in self.feature_set.gauges.items():
+            if gauge.is_forcing and isinstance(outlook := outlooks.get(name), Outlook):
+                known, until = (
+                    int((time - gauge.latency).timestamp()) for time in (self.time, now)
+                )
+                if ((outlook.issued > known) & (outlook.issued <= until)).any():
+                    outlooks[name] = outlook.brought_forward(known, until)
+        is_present = now - self.time <= DAY + self.clock.step
+        is_changed = any(own is not self.records.outlooks[n] for n, own in outlooks.items())
+        return self.with_outlooks(outlooks) if is_present and is_changed else self
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -114,6 +133,9 @@ class Situation:
                 return state, f"{self._what(name)} is {state}: {note.reason}"
         if not self.is_late(name):
             return "ok", ""
+        plan = self.records.outlooks.get(name)
+        if isinstance(plan, Plan) and self.last_readings[name] == self.time:
+            return "overdue", f"the plan of {gauge.label} does not reach the longest lead"
         last, what = self.last_readings[name], "issue" if gauge.forecasts else "reading"
         since = "" if pd.isna(last) else f" since {self.clock.words(last)}"
         return "overdue", f"no {what} of {self._what(name)}{since}"
@@ -206,7 +228,7 @@ def newest_time(values: pd.DataFrame, feature_set: FeatureSet, clock: Clock) -> 
     """
     times = []
     for name, gauge in feature_set.gauges.items():
-        if not gauge.forecasts and (last := values[name].last_valid_index()) is not None:
+        if gauge.is_read and (last := values[name].last_valid_index()) is not None:
             waits = feature_set.simulates != (name == feature_set.target)
             if clock.dated and name != feature_set.target and not feature_set.simulates:
                 # A rain day that ends at 09:00 falls in the river's next day, which is not over.
@@ -220,7 +242,7 @@ def newest_time(values: pd.DataFrame, feature_set: FeatureSet, clock: Clock) -> 
 def _last_known(
     records: Records, values: pd.DataFrame, gauge: Gauge, time: pd.Timestamp
 ) -> pd.Timestamp:
-    if outlook := records.outlooks.get(gauge.name):
+    if isinstance(outlook := records.outlooks.get(gauge.name), Outlook):
         known = outlook.issued[outlook.issued <= (time - gauge.latency).timestamp()]
         return pd.Timestamp(known[-1], unit="s", tz=time.tz) if len(known) else pd.NaT
     return values[gauge.name].loc[: time - gauge.latency].last_valid_index() or pd.NaT

@@ -72,6 +72,16 @@ class Model(ABC):
         """
         raise NotImplementedError
 
+    def with_rain(
+        self, inputs: Inputs, leads: Leads, rain: np.ndarray, warmth: np.ndarray | None = None
+    ) -> ByLead | None:
+        """The forecast of its conceptual model, if it has one, given the weather to come.
+
+        `rain` has the catchment's mm and `warmth` its degrees Celsius or NaN, as rows by steps.
+        Rows of the inputs may repeat, and come without `X`.
+        """
+        return None
+
     def flags(
         self, target: Gauge, inputs: Inputs, lead: pd.Timedelta, value: float
     ) -> Iterable[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.dataset import Dataset
-from riverlens.models.base import Fit, Model
+from riverlens.models.base import ByLead, Fit, Model
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.forecaster import Backup, Forecaster
@@ -15,6 +15,9 @@ from riverlens.postprocess.hindcast import FoldModels, Hindcast, hindcast_withou
 from riverlens.postprocess.intervals import MOST_ROWS, PredictionIntervals
 from riverlens.postprocess.predictors import ErrorPredictors
 from riverlens.postprocess.rain_response import RainResponse
+from riverlens.postprocess.weather.fitting import fit_weather
+from riverlens.postprocess.weather.replaying import hindcast_with_weather
+from riverlens.postprocess.weather.stage import Weather
 from riverlens.records.timeline import runs
 from riverlens.sampling import evenly, sample_by_activity
 from riverlens.tasks import TaskMap
@@ -26,12 +29,15 @@ MOST_OUTAGES = 12
 # A gauge's loss always shows in the band, even if the folds did as well without it.
 LEAST_INFLATION, MOST_INFLATION = 1.15, 10.0
 _SAMPLE = 2000
-Banded = TypeVar("Banded", Forecaster, Backup)
+Banded = TypeVar("Banded", Forecaster, Backup, Weather)
 
 
 @dataclass(frozen=True)
 class Calibrated:
-    """A fit with its bands and backup. `models` are those of the folds and, last, of the test."""
+    """A fit with its bands and backup. `models` are those of the folds and, last, of the test.
+
+    The `hindcast` uses rain forecasts where there are some, and the `usual` one never does.
+    """
 
     dataset: Dataset
     models: FoldModels
@@ -39,6 +45,7 @@ class Calibrated:
     verified: Forecaster
     refitted: Forecaster | None
     max_rows: int | None
+    usual: Hindcast
 
 
 def calibrate(fit: Fit, tasks: TaskMap) -> Calibrated:
@@ -48,10 +55,16 @@ def calibrate(fit: Fit, tasks: TaskMap) -> Calibrated:
     past = make_hindcast(dataset, models := FoldModels(folds, fallback))
     verified = _forecaster(dataset, models[:-1], past, fit.verified, dataset.holdout.train)
     inflation = learn_inflation(dataset, models[:-1], past, verified.bands, tasks, max_rows)
+    verified = _with_weather(dataset, models[:-1], past, verified, dataset.holdout.train, tasks)
+    verified = _inflated(verified, inflation)
     refitted, everything = None, np.ones(len(dataset.inputs), bool)
     for model in fit.models[len(folds) :]:
-        refitted = _inflated(_forecaster(dataset, models, past, model, everything), inflation)
-    return Calibrated(dataset, models, past, _inflated(verified, inflation), refitted, max_rows)
+        refitted = _forecaster(dataset, models, past, model, everything)
+        refitted = _with_weather(dataset, models, past, refitted, everything, tasks)
+        refitted = _inflated(refitted, inflation)
+    rows = np.flatnonzero(everything)
+    hindcast = hindcast_with_weather(dataset, verified, models, past, dataset.inputs, rows)
+    return Calibrated(dataset, models, hindcast, verified, refitted, max_rows, past)
 
 
 def predictors_at(dataset: Dataset, lead: pd.Timedelta) -> ErrorPredictors:
@@ -209,10 +222,28 @@ def _forecaster(
     )
 
 
+def _with_weather(
+    dataset: Dataset,
+    earlier: FoldModels,
+    past: Hindcast,
+    forecaster: Forecaster,
+    train_mask: np.ndarray,
+    tasks: TaskMap,
+) -> Forecaster:
+    def bands(knowing: ByLead, scored: np.ndarray) -> tuple[BandsByLead, PredictionIntervals]:
+        return fit_bands(dataset, Hindcast(knowing, {}), scored, forecaster.highest)
+
+    given = earlier.folds, past.forecasts, forecaster, train_mask
+    return replace(forecaster, weather=fit_weather(dataset, *given, bands, tasks))
+
+
 def _inflated(forecaster: Forecaster, inflation: dict[pd.Timedelta, np.ndarray]) -> Forecaster:
     def each(part: Banded) -> Banded:
         bands = {lead: replace(b, inflation=inflation[lead]) for lead, b in part.bands.items()}
         peak_bands = replace(part.peak_bands, inflation=inflation[max(inflation)])
         return replace(part, bands=bands, peak_bands=peak_bands)
 
-    return replace(each(forecaster), backup=each(forecaster.backup) if forecaster.backup else None)
+    backup, weather = forecaster.backup, forecaster.weather
+    return replace(
+        each(forecaster), backup=backup and each(backup), weather=weather and each(weather)
+    )

@@ -11,7 +11,7 @@ from riverlens.features import Scale
 
 KNOTS = np.array([0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99])
 _NORMAL = NormalDist()
-_SCORES = np.array([_NORMAL.inv_cdf(level) for level in KNOTS])
+SCORES = np.array([_NORMAL.inv_cdf(level) for level in KNOTS])
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Distribution:
     def quantiles(self, levels: ArrayLike) -> np.ndarray:
         """Rows by levels, in the target's unit."""
         scores = np.array([_NORMAL.inv_cdf(level) for level in np.atleast_1d(levels)])
-        left = (np.searchsorted(_SCORES, scores, "right") - 1).clip(0, len(KNOTS) - 2)
-        along = (scores - _SCORES[left]) / np.diff(_SCORES)[left]
+        left = (np.searchsorted(SCORES, scores, "right") - 1).clip(0, len(KNOTS) - 2)
+        along = (scores - SCORES[left]) / np.diff(SCORES)[left]
         return self.scale.back(self.knots[:, left] + along * np.diff(self.knots)[:, left])
 
     def exceedance(self, threshold: float) -> np.ndarray:
@@ -40,7 +40,7 @@ class Distribution:
         place, rows = self.scale.forward(threshold), np.arange(len(self.knots))
         left = ((self.knots <= place).sum(axis=1) - 1).clip(0, len(KNOTS) - 2)
         rise = np.maximum(np.diff(self.knots)[rows, left], 1e-12)
-        scores = _SCORES[left] + (place - self.knots[rows, left]) / rise * np.diff(_SCORES)[left]
+        scores = SCORES[left] + (place - self.knots[rows, left]) / rise * np.diff(SCORES)[left]
         return np.array([_NORMAL.cdf(-score) for score in scores.tolist()])
 
 

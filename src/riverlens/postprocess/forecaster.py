@@ -10,6 +10,7 @@ from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.intervals import PredictionIntervals
 from riverlens.postprocess.rain_response import RainResponse
+from riverlens.postprocess.weather.stage import Weather
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Forecaster:
     backup: Backup | None
     training: TrainingSummary
     responses: dict[pd.Timedelta, RainResponse]
+    weather: Weather | None = None
 
     @property
     def leads(self) -> list[pd.Timedelta]:

@@ -1,7 +1,8 @@
 """Out-of-fold forecasts for every issue time, as they would have been issued, outages and all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from riverlens.models.base import ByLead, FoldModel, Leads, Model
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.distribution import KNOTS, Distribution
 from riverlens.postprocess.forecaster import Forecaster
+from riverlens.postprocess.weather.stage import Knots, Outcome
 from riverlens.threads import thread_map
 
 
@@ -20,11 +22,12 @@ class Hindcast:
     """Out-of-fold forecasts.
 
     By lead, an entry for each row. A forecast is NaN where there is none. `doubts` are those of a
-    weather ensemble.
+    weather ensemble among the features. `knots` are the bands of rows that have a rain forecast.
     """
 
     forecasts: dict[pd.Timedelta, np.ndarray]
     doubts: dict[pd.Timedelta, np.ndarray]
+    knots: Knots = field(default_factory=dict)
 
     @property
     def peak(self) -> np.ndarray:
@@ -32,8 +35,8 @@ class Hindcast:
         return np.max(list(self.forecasts.values()), axis=0)
 
     def __getitem__(self, rows: np.ndarray) -> "Hindcast":
-        both = self.forecasts, self.doubts
-        return Hindcast(*({lead: each[rows] for lead, each in part.items()} for part in both))
+        parts: Any = self.forecasts, self.doubts, self.knots
+        return Hindcast(*({lead: each[rows] for lead, each in part.items()} for part in parts))
 
 
 @dataclass(frozen=True)
@@ -105,12 +108,28 @@ def distribution_of(
     doubt = np.max(list(made.doubts.values()), axis=0) if lead is None else made.doubts[lead]
     blind = np.isnan(inputs.last_known[rows])
     knots = np.empty((len(rows), len(KNOTS)))
-    for answering, mask in ((forecaster, ~blind), (forecaster.on_backup(), blind)):
+    knots[:] = made.knots[lead][rows] if made.knots else np.nan
+    usual = np.isnan(knots[:, 0])
+    for answering, mask in ((forecaster, usual & ~blind), (forecaster.on_backup(), usual & blind)):
         bands, own = answering.peak_bands if lead is None else answering.bands[lead], rows[mask]
         knots[mask] = bands.distribution(
             inputs.without_features()[own], forecast[own], doubt[own]
         ).knots
     return Distribution(bands.predictors.scale, knots)
+
+
+def with_weather(forecaster: Forecaster, usual: Hindcast, inputs: Inputs) -> Outcome | None:
+    """The forecasts of those rows at which a rain forecast is known, from their usual ones."""
+    if forecaster.weather is None:
+        return None
+
+    def bands(rows: np.ndarray, values: np.ndarray, lead: pd.Timedelta | None) -> np.ndarray:
+        made = Hindcast(dict.fromkeys(usual.forecasts, values), usual[rows].doubts)
+        own = inputs.without_features()[rows]
+        return distribution_of(forecaster, made, own, np.arange(len(rows)), lead).knots
+
+    outcome = forecaster.weather.forecast(forecaster.model, inputs, usual.forecasts, bands)
+    return outcome if len(outcome.rows) else None
 
 
 def _blank(dataset: Dataset, size: int) -> Hindcast:

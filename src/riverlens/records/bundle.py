@@ -8,6 +8,7 @@ import pandas as pd
 from riverlens.clock import Clock, duration_words
 from riverlens.errors import InputError
 from riverlens.records.outlook import Outlook
+from riverlens.records.plan import Plan
 
 
 class RowError(InputError):
@@ -73,6 +74,7 @@ class Records:
     and its column has what it last said of each step beforehand. `feed_faults` says why a series'
     live feed could not be read, and `feed_ends` how far a feed that was only tried would carry it.
     `file_faults` has a sentence on each row or archive file that a forecast went without.
+    A series that is known ahead has its `Plan` among the `outlooks`.
     A radar's basin mean and bands are among the `values`, and `bands` has the latter in words. Its
     `details` are kept apart, since they are no gauges.
     """
@@ -81,7 +83,7 @@ class Records:
     clock: Clock
     units: dict[str, str]
     notes: tuple[Note, ...] = ()
-    outlooks: dict[str, Outlook] = field(default_factory=dict)
+    outlooks: dict[str, Outlook | Plan] = field(default_factory=dict)
     feed_faults: dict[str, str] = field(default_factory=dict)
     details: dict[str, Details] = field(default_factory=dict)
     bands: dict[str, str] = field(default_factory=dict)

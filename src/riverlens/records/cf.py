@@ -138,6 +138,14 @@ def find_times(dataset: Any, dims: tuple[str, ...], source: str) -> Times | None
     return replace(times, starts=starts, ends=np.where(is_short, ends + _SECOND, ends))
 
 
+def instants(time: Any, source: str) -> np.ndarray:
+    """A variable of times of any shape, in UTC."""
+    stamps, zone = _decode(time, time, source)
+    if (offset := _offset(zone)) is None:
+        raise InputError(f"{source} has times in {quoted(zone)}. Save them in UTC.")
+    return np.asarray(stamps - offset)
+
+
 def _bounds(dataset: Any, time: Any, stamps: np.ndarray, source: str) -> np.ndarray | None:
     """Each interval's two ends, as (time, 2)."""
     variables = dataset.variables

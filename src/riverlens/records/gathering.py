@@ -12,6 +12,7 @@ import pandas as pd
 from riverlens.errors import InputError
 from riverlens.records.fetching import Source, fetch_all
 from riverlens.records.formats import read_table
+from riverlens.records.kept_issues import kept_issues
 from riverlens.records.live import Part, in_unit_of, live_request, read_feed
 from riverlens.records.objects import as_table
 from riverlens.records.outlook import Outlook
@@ -135,6 +136,8 @@ def gather(
         settings = request.settings
         if settings.issue_column is not None:
             _refuse_as_outlook(study, name, given)
+        if settings.known_ahead and name == study.target.series:
+            raise InputError(f"[series.{name}] is the target. Remove known_ahead.")
         if name in given:
             found.readings[name] = read(*as_table(given[name], request))
         elif settings.has_source:
@@ -216,6 +219,27 @@ def _add_feed(found: Gathered, request: Request, files: StudyFiles, sparing: Spa
             f"[series.{name}], and this computer's clock."
         )
     found.feeds[name] = in_unit_of(found.readings[name], feed, request)
+
+
+def with_kept_issues(
+    found: Gathered, requests: dict[str, Request], study: Study, sparing: Sparing | None
+) -> Gathered:
+    """With those issues of weather forecasts that only the log still has."""
+    if (log := study.duty.log) is None:
+        return found
+    found = replace(found, outlooks=dict(found.outlooks), outlook_parts=dict(found.outlook_parts))
+    for name, (outlook, _) in found.outlooks.items():
+        request = requests[name]
+        try:
+            kept = kept_issues(log, study.title, name, request.until, newest=sparing is not None)
+            kept = [(rows[~rows.issued.isin(outlook.issued)], unit) for rows, unit in kept]
+            if any(len(rows) for rows, _ in kept):
+                found.add_outlook(found.outlook_parts[name] + kept, request)
+        except InputError as error:
+            if sparing is None:
+                raise
+            sparing.faults.append(_unread_words(error))
+    return found
 
 
 def _refuse_as_outlook(study: Study, name: str, given: dict[str, pd.Series]) -> None:

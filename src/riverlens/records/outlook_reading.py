@@ -1,65 +1,115 @@
-"""From a table with a row for each issue time, valid time and member to an `Outlook`."""
+"""From the tables of a weather forecast to an `Outlook`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
-from riverlens.records.columns import find_column, select
-from riverlens.records.headings import plain
+from riverlens.records.columns import find_column, matching_columns, select
+from riverlens.records.headings import plain, split_unit
 from riverlens.records.outlook import Outlook
 from riverlens.records.readings import Readings
 from riverlens.records.request import SECONDS_A_DAY, Request, as_timestamp
 from riverlens.records.series.converting import naming_series, to_working_unit, unit_in_file
 from riverlens.records.series.extracting import column_values
 from riverlens.records.series.masking import mask_codes, mask_impossible
-from riverlens.records.table import Table, as_text
+from riverlens.records.table import ForecastFields, Table, as_text
 from riverlens.records.times.instants import time_rows
 from riverlens.records.times.time_columns import read_times
 from riverlens.records.units import convert, rain_scale
 
+Part = tuple[pd.DataFrame, str]
+
 _RUN = ["issued", "member"]
+_OPEN_METEO = {"rain": ("precipitation", "precipitation_sum"), "temperature": ("temperature_2m",)}
+_MEMBER = re.compile(r"_member\d+")
+_STAMP = re.compile(r"(?<!\d)(\d{4})-?(\d\d)-?(\d\d)[T_ -]?(\d\d)(?:[:_-]?(\d\d))?")
+# A rate that rises so often and never falls is a running total.
+_RISES_OF_A_TOTAL = 4
 
 
-def outlook_rows(table: Table, request: Request) -> tuple[pd.DataFrame, str]:
-    """The rows that were issued by `until`, in the working unit, and that unit."""
+def outlook_rows(table: Table, request: Request) -> Part:
+    """The rows that were issued by `until`, in the working unit, and that unit.
+
+    A grid's rows stay as they are until they are joined, since each step may have its own file.
+    """
     settings = request.settings
-    issue_column = find_column(table, settings.issue_column or "", request, "issue_column")
-    apart = [issue_column]
+    if isinstance(table, ForecastFields):
+        rows = table.rows[table.rows.issued <= (np.inf if request.until is None else request.until)]
+        return rows, settings.unit or table.columns[0].unit or ""
+    issue = member = None
+    if settings.issue_column != "file" or "file" in table.names:
+        issue = find_column(table, settings.issue_column or "", request, "issue_column")
     if settings.member_column is not None:
-        apart.append(find_column(table, settings.member_column, request, "member_column"))
+        member = find_column(table, settings.member_column, request, "member_column")
+    rows, unit = member_rows(table, request, issue, member)
+    if issue is None:
+        rows["issued"] = _issue_of_file(table.source, request)
+    rows = rows[rows.issued <= (np.inf if request.until is None else request.until)]
+    return finished_rows(rows, unit, table, request)
+
+
+def member_rows(
+    table: Table, request: Request, issue: int | None, member: int | None, wide: Sequence[int] = ()
+) -> Part:
+    """A row for each time and member, which has a name in a column or one of the `wide` columns."""
+    settings, apart = request.settings, [n for n in (issue, member) if n is not None]
     named_valid = [n + 1 for n, name in enumerate(table.names) if "valid" in plain(name)]
     of_valid = _with(request, time_column=settings.time_column or tuple(named_valid[:1]))
-    # A bare date as the issue time is known only at the end of that day.
-    of_issue = _with(request, time_column=(issue_column + 1,), stamp="end", day_start=None)
+    names = [split_unit(name)[0].strip() for name in table.names]
+    usual = [names.index(name) for name in _OPEN_METEO.get(settings.kind, ()) if name in names]
+    if wide or (usual and settings.column is None and not matching_columns(table, request.name)):
+        request = _with(request, column=[*wide, *usual][0] + 1)
     positions, column = select(table, [*read_times(table, of_valid)[0], *apart], request)
-    valid, issued = (time_rows(table, positions, column, r) for r in (of_valid, of_issue))
-
-    members = as_text(table.cells[apart[-1]]).to_numpy()[valid.positions] if apart[1:] else ""
-    rows = pd.DataFrame(
+    wide = wide or [
+        n
+        for n, name in enumerate(names)
+        if n == column or (_MEMBER.search(name) and _MEMBER.sub("", name) == names[column])
+    ]
+    valid = time_rows(table, positions, column, of_valid)
+    labels = (
+        "" if member is None else as_text(table.cells[member]).to_numpy(object)[valid.positions]
+    )
+    shared = {"valid": pd.Series(valid.instants, valid.positions)}
+    if issue is not None:
+        # A bare date as the issue time is known only at the end of that day.
+        of_issue = _with(request, time_column=(issue + 1,), stamp="end", day_start=None)
+        issued = time_rows(table, positions, column, of_issue)
+        shared["issued"] = pd.Series(issued.instants, issued.positions)
+    parts = (
         {
-            "issued": pd.Series(issued.instants, issued.positions),
-            "member": pd.Series(members, valid.positions),
-            "valid": pd.Series(valid.instants, valid.positions),
-            "value": pd.Series(column_values(table, column, valid, request)[0], valid.positions),
+            "member": pd.Series(labels + (f" {place:04}" if place else ""), valid.positions),
+            "value": pd.Series(column_values(table, own, valid, request)[0], valid.positions),
         }
-    ).dropna(subset=["issued", "valid"])
-    rows = rows.astype({"issued": np.int64, "valid": np.int64})
-    rows = rows[rows.issued <= (np.inf if request.until is None else request.until)]
-    rows = rows.drop_duplicates().sort_values([*_RUN, "valid"])
+        for place, own in enumerate(wide)
+    )
+    rows = pd.concat([pd.DataFrame(shared | part) for part in parts]).dropna(subset=list(shared))
+    rows = rows.astype(dict.fromkeys(shared, np.int64)).rename_axis("position").reset_index()
+    return rows.assign(is_day=valid.dated), unit_in_file(table, column, positions, request)
+
+
+def finished_rows(
+    rows: pd.DataFrame, unit: str, table: Table, request: Request, lone: pd.Timedelta | None = None
+) -> Part:
+    """With each value's span, and in the working unit. `lone` is the span of a run's only value."""
+    rows = rows.drop_duplicates([*_RUN, "valid", "value"]).sort_values([*_RUN, "valid"])
     _refuse_repeats(rows, table, request)
-    rows["span"] = SECONDS_A_DAY if valid.dated and len(rows) < 2 else _spans(rows)
-    unit = unit_in_file(table, column, positions, request)
+    alone = rows.valid - rows.issued if lone is None else lone.total_seconds()
+    rows["span"] = _spans(rows, SECONDS_A_DAY if rows.is_day.any() else alone)
     with naming_series(request.name):
-        return _converted(rows[rows.span > 0], table.source, unit, request)
+        rows = rows.loc[rows.span > 0, [*_RUN, "valid", "span", "value"]]
+        return _converted(rows, table.source, unit, request, request.settings.cumulative)
 
 
-def join_outlooks(
-    parts: Sequence[tuple[pd.DataFrame, str]], request: Request
-) -> tuple[Outlook, str]:
-    """Where two files hold the same run, the first one's is used."""
+def join_outlooks(parts: Sequence[Part], request: Request) -> tuple[Outlook, str]:
+    """Where two tables hold the same issue, the first one's members are used."""
+    if fields := [part for part in parts if "start" in part[0]]:
+        with naming_series(request.name):
+            parts = [_of_fields(fields, request), *(p for p in parts if "start" not in p[0])]
     unit = next((own for _, own in parts if own), "")
     with naming_series(request.name):
         tables = [
@@ -69,6 +119,8 @@ def join_outlooks(
     rows = pd.concat(tables, ignore_index=True)
     rows = rows[rows.part == rows.groupby(_RUN).part.transform("min")]
     rows = rows.sort_values([*_RUN, "valid"])
+    # Some models give nothing for their first step.
+    rows = rows[rows.value.notna().groupby([rows.issued, rows.member]).cumsum() > 0]
     return Outlook.from_rows(rows, is_depth=request.settings.kind == "rain"), unit
 
 
@@ -77,37 +129,88 @@ def _with(request: Request, **changes: object) -> Request:
     return replace(request, settings=request.settings.model_copy(update=changes), until=None)
 
 
+def _issue_of_file(source: str, request: Request) -> int:
+    """The hour in its name, in UTC, or else the time at which it was saved."""
+    path = Path(source)
+    if found := _STAMP.search(path.name):
+        time = pd.to_datetime("".join(found.groups("00")), format="%Y%m%d%H%M", errors="coerce")
+        if pd.notna(time):
+            return int(time.timestamp())
+    if not path.is_file():
+        fault = f"{source} does not say when it was issued."
+        raise request.refusal(fault, 'issue_column = "HEADING", or name it like 2024-11-11T06.csv,')
+    return int(path.stat().st_mtime)
+
+
 def _refuse_repeats(rows: pd.DataFrame, table: Table, request: Request) -> None:
     if (repeated := rows.duplicated([*_RUN, "valid"])).any():
-        first = repeated.idxmax()
+        first = rows[repeated].iloc[0]
+        which = f" issued at {as_timestamp(first.issued).isoformat()}" if first.issued else ""
         fault = (
-            f"{table.source}, row {table.row_numbers[first]}: the forecast issued at "
-            f"{as_timestamp(rows.issued[first]).isoformat()} has two values for one time."
+            f"{table.source}, row {table.row_numbers[first.position]}: the forecast{which} has "
+            "two values for one time."
         )
         raise request.refusal(fault, 'member_column = "HEADING" for an ensemble, or a station,')
     if len(rows) > 1 and (rows.valid <= rows.issued).all():
+        advice = f"Check issue_column and time_column in [series.{request.name}]."
+        if request.settings.issue_column == "file":
+            advice = "Put its issue time in its name, in UTC, like 2024-11-11T06."
         raise InputError(
             f"{table.source}: no value is valid after its issue time, so these are no forecasts. "
-            f"Check issue_column and time_column in [series.{request.name}]."
+            + advice
         )
 
 
-def _spans(rows: pd.DataFrame) -> pd.Series:
+def _spans(rows: pd.DataFrame, alone: pd.Series | float) -> pd.Series:
     """A value covers the time since the one before. The first is as long as the next."""
     gaps = rows.groupby(_RUN).valid.diff()
     following = gaps.groupby([rows.issued, rows.member]).shift(-1)
-    return gaps.fillna(following).fillna(rows.valid - rows.issued).astype(np.int64)
+    return gaps.fillna(following).fillna(alone).astype(np.int64)
+
+
+def _of_fields(parts: Sequence[Part], request: Request) -> Part:
+    """The steps of grids, whose totals may run on from any earlier `start`, or state none."""
+    unit, is_rain = parts[0][1], request.settings.kind == "rain"
+    if any(own != unit for _, own in parts):
+        raise InputError(f'its files are in several units, "{unit}" among them. Use one product.')
+    rows = pd.concat([rows for rows, _ in parts], ignore_index=True)
+    rows = rows.sort_values([*_RUN, "valid", "start"]).drop_duplicates([*_RUN, "valid", "start"])
+    if not is_rain or rows.start.isna().all():
+        rows = rows.drop_duplicates([*_RUN, "valid"])
+        rows = rows.assign(span=_spans(rows, rows.valid - rows.issued))
+        rises, cumulative = rows.groupby(_RUN).value.diff(), request.settings.cumulative
+        if is_rain and cumulative is None and not rain_scale(unit or "mm")[1]:
+            noise = 1e-3 * rows.value.max()
+            cumulative = (rises > noise).sum() >= _RISES_OF_A_TOTAL and not (rises < -noise).any()
+        if cumulative:
+            rows.loc[rises.isna(), "span"] = rows.valid - rows.issued
+        rows = rows[rows.valid > rows.issued].drop(columns="start")
+        return _converted(rows, request.name, unit, request, cumulative)
+    scale, period = rain_scale(unit or "mm")
+    rows = rows[rows.start < rows.valid]
+    depths = rows.value * scale * ((rows.valid - rows.start) / period if period else 1)
+    steps = []
+    for (issued, member), run in rows.assign(value=depths).groupby(_RUN):
+        totals = {run.start.iloc[0]: 0.0}
+        for start, end, depth in zip(run.start, run.valid, run.value, strict=True):
+            if start in totals:  # Else a step's file is missing, and the issue ends before it.
+                totals.setdefault(end, totals[start] + depth)
+        times, added = np.array(list(totals), np.int64), np.diff(list(totals.values())).clip(min=0)
+        columns = {"valid": times[1:], "span": np.diff(times), "value": added}
+        steps.append(pd.DataFrame({"issued": issued, "member": member} | columns))
+    rows = pd.concat(steps, ignore_index=True) if steps else rows.assign(span=0)
+    return _converted(rows, request.name, "mm", request, False)
 
 
 def _converted(
-    rows: pd.DataFrame, source: str, unit: str, request: Request
-) -> tuple[pd.DataFrame, str]:
+    rows: pd.DataFrame, source: str, unit: str, request: Request, cumulative: bool | None
+) -> Part:
     valid, values = rows.valid.to_numpy(), rows.value.to_numpy()
     readings = Readings(source, valid, values, rows.index.to_numpy(), rows.span.to_numpy(), unit)
     readings = mask_codes(readings, request)
     if request.settings.kind == "rain":
         depths = pd.Series(readings.values, rows.index)
-        if request.settings.cumulative:
+        if cumulative:
             before = depths.groupby([rows.issued, rows.member]).shift(fill_value=0)
             depths = (depths - before).clip(lower=0)
         scale, period = rain_scale(unit or "mm")

@@ -11,13 +11,15 @@ import pandas as pd
 from riverlens.clock import Clock
 from riverlens.errors import InputError
 from riverlens.records.bundle import Note, Records
-from riverlens.records.gathering import Gathered, StudyFiles, add_feeds
+from riverlens.records.gathering import Gathered, StudyFiles, add_feeds, with_kept_issues
 from riverlens.records.live import carried_on, live_request
 from riverlens.records.objects import Data, given_series
+from riverlens.records.outlook import Outlook
+from riverlens.records.plan import Plan
 from riverlens.records.readings import Readings
 from riverlens.records.request import Request, as_timestamp
 from riverlens.records.series.combining import combine, combining_order, ingredients
-from riverlens.records.series.resampling import resample
+from riverlens.records.series.resampling import Grid, resample
 from riverlens.records.sharing import SharedSeries
 from riverlens.records.sources import matching_files
 from riverlens.records.sparing import Sparing
@@ -63,6 +65,7 @@ def read_records(
     shared = shared or SharedSeries(study, folder, live=live)
     sparing = Sparing(until_is_now)
     found = shared.gather(study, requests, given, sparing, units or {})
+    found = with_kept_issues(found, requests, study, sparing if live else None)
     records = _on_one_clock(study, found, requests, order, last)
     if tries_feeds and (fed := [name for name, series in study.series.items() if series.live]):
         add_feeds(found, requests, StudyFiles(study, None, live=True), sparing)
@@ -74,6 +77,8 @@ def read_records(
 
 def _known_by(until: int | None, settings: SeriesSettings, step: pd.Timedelta | None) -> int | None:
     """A replay takes no note of a reading that was still on its way."""
+    if settings.known_ahead:
+        return None
     if until is None or step is None or settings.issue_column is not None:
         return until
     return until - int((Clock(step).steps_to_cover(settings.latency) * step).total_seconds())
@@ -84,17 +89,24 @@ def _on_one_clock(
 ) -> Records:
     """`order` is that in which series are made from others."""
     readings = found.readings
-    sources = [*readings.values(), *found.feeds.values()]
+    planned = [name for name in readings if study.series[name].known_ahead]
+    sources = [r for n, r in (*readings.items(), *found.feeds.items()) if n not in planned]
     leader, leading = _clock_series(study, found, requests[study.target.series])
     clock, anchor = choose_clock(study, leading, study.series[leader])
     grid = choose_grid(sources, clock, anchor, last)
 
-    columns = {name: resample(readings[name], grid, requests[name]) for name in readings}
+    columns = {n: _resampled(found, grid, requests[n]) for n in readings if n not in planned}
     units = {name: readings[name].unit for name in readings}
-    for name in (name for name in readings if found.is_live and study.series[name].live):
-        feed, request = found.feeds.get(name), live_request(requests[name])
-        columns[name] = carried_on(columns[name], readings[name], feed, grid, request)
+    outlooks: dict[str, Outlook | Plan] = {}
+    for name in planned:
+        own = [one for one in (readings[name], found.feeds.get(name), leading) if one]
+        whole = choose_grid(own, clock, anchor, None)
+        given, holds = _resampled(found, whole, requests[name]), study.series[name].kind == "flow"
+        plan = Plan.filled(int(whole.ends(np.array(0))), whole.step, given, holds=holds)
+        times = grid.ends(np.arange(grid.count))
+        outlooks[name], columns[name] = plan, np.where(times <= plan.end, plan.at(times), np.nan)
     for name, (outlook, units[name]) in found.outlooks.items():
+        outlooks[name] = outlook
         starts = grid.ends(np.arange(grid.count) - 1)
         latency = int(study.series[name].latency.total_seconds())
         columns[name] = outlook.ahead(starts, grid.step, latency, np.inf)[0]
@@ -110,10 +122,18 @@ def _on_one_clock(
     notes = [note for request in requests.values() for note in request.notes]
     in_order = sorted(notes, key=lambda note: list(study.series).index(note.series))
     units = {name: units[name] for name in study.series}
-    outlooks = {name: outlook for name, (outlook, _) in found.outlooks.items()}
     zoned = tuple(_in_zone(note, clock) for note in in_order)
     kept = {name: len(own.instants) for name, own in readings.items() if not own.tips}
     return Records(values, clock, units, zoned, outlooks, found.feed_faults, kept=kept)
+
+
+def _resampled(found: Gathered, grid: Grid, request: Request) -> np.ndarray:
+    """A series' archive in steps and, in live use, its feed after that."""
+    archive = found.readings[request.name]
+    values = resample(archive, grid, request)
+    if not (found.is_live and request.settings.live):
+        return values
+    return carried_on(values, archive, found.feeds.get(request.name), grid, live_request(request))
 
 
 def input_files(study: Study) -> list[Path]:
@@ -163,6 +183,8 @@ def _check_overlap(
     exempt = {other for settings in study.series.values() for other in ingredients(settings)}
     exempt |= {name for name, settings in study.series.items() if settings.role == "probe"}
     for name, (start, end) in periods.items():
+        if study.series[name].issue_column is not None:
+            continue  # Its one issue may lie after the record.
         if start is None:
             requests[name].tell("has no usable reading", "suspect")
         elif (end < first or start > last) and not (cut or name in exempt):

@@ -165,6 +165,16 @@ class Table:
         return self.shared[key]
 
 
+@dataclass(frozen=True, eq=False)
+class ForecastFields(Table):
+    """A weather model's grids, as `rows` of `issued, member, valid, start, value` in seconds.
+
+    A value's `start` is NaN where the file does not state it. The one column has the unit.
+    """
+
+    rows: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+
 def at(column: Cells, positions: np.ndarray) -> Cells:
     """The entries at positions that run one way. Taking every row costs nothing."""
     if len(positions) == len(column) and not positions[:1].any():

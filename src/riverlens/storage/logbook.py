@@ -15,6 +15,7 @@ from riverlens.exports.cap import cap_xml
 from riverlens.issuing import Forecast, NoForecast, Notice
 from riverlens.issuing.alerts import Alert, alert_status, lifetime, next_alert
 from riverlens.issuing.freshness import wall_clock
+from riverlens.records.kept_issues import keep_issue
 
 # "RVLN", which SQLite keeps in the file's header, so that no other database is written to.
 _APPLICATION = 0x52564C4E
@@ -70,6 +71,8 @@ def log_notice(path: Path, notice: Forecast | NoForecast) -> None:
         if _numbers(content) not in [_numbers(json.loads(text)) for (text,) in earlier]:
             row = (*key, wall_clock().isoformat(), content["status"], json.dumps(content))
             log.execute("INSERT INTO notices VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        for name, rows in notice.rainfall.issues.items() if isinstance(notice, Forecast) else ():
+            keep_issue(log, notice.title, name, notice.gauges[name].unit, rows)
 
 
 def _numbers(content: dict[str, Any]) -> list[Any]:

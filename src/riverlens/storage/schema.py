@@ -25,6 +25,9 @@ from riverlens.postprocess.forecaster import Backup, Forecaster
 from riverlens.postprocess.intervals import PredictionIntervals
 from riverlens.postprocess.predictors import ErrorPredictors
 from riverlens.postprocess.rain_response import RainResponse
+from riverlens.postprocess.weather.errors import ForecastError
+from riverlens.postprocess.weather.runoff import RunoffModel
+from riverlens.postprocess.weather.stage import Response, Source, Weather
 from riverlens.quality import Limits
 from riverlens.records import Detail
 from riverlens.storage.migrations import FadingCorrection
@@ -35,13 +38,14 @@ SCHEMA: Schema = {
     FeatureSet: "gauges target rain features unrest=volatility simulates sequence window limits",
     Limits: "kind delay is_witness is_radar low high root noise resolution base weights rise "
     "fall steep rest repeats sudden response lag",
-    Gauge: "name kind unit place latency max_age scale highest forecasts radar band donors",
+    Gauge: "name kind unit place latency max_age scale highest forecasts radar band donors "
+    "is_forcing known_ahead",
     Donor: "name intercept slope",
     Scale: "floor span root",
     Feature: "sources take window lag scaled wetness half_wet snow_from detail",
     Detail: "key kind words unit place per_mm cutoffs",
     Forecaster: "model bands highest learned floods_only flood_level peak_bands backup "
-    "experience=training responses",
+    "experience=training responses weather",
     PredictionIntervals: "signs=predictors target coefficients spare_coefficients log_width "
     "usual_lean=usual_skew usual_rain highest flood_error shape stretches=inflation headroom",
     ErrorPredictors: "scale anchored steps is_rain is_signed own_trend ignored upstream",
@@ -53,6 +57,12 @@ SCHEMA: Schema = {
     FadingCorrection: "scale step memory",
     TrainingSummary: "lowest highest signs=predictors states seconds values",
     RainResponse: "signs=predictors gains allowances relative_error deepest highest saturation",
+    Weather: "sources thermometer step scale highest usual_rain has_season responses bands "
+    "peak_bands",
+    Source: "gauge error",
+    ForecastError: "bias amount timing missed trust wet_days",
+    Response: "learned weights",
+    RunoffModel: "limits units ordinates gates recession",
 }
 
 _hints, _duration = cache(get_type_hints), cache(parse_duration)

@@ -181,7 +181,9 @@ class FileSettings(Settings):
     quality: QualitySettings | None = Field(None, description="Which quality flags to trust.")
 
     issue_column: int | str | None = Field(
-        None, description="Makes this a weather forecast: the column of its issue times."
+        None,
+        description='Makes this a weather forecast: the column of its issue times, or "file" '
+        "for Open-Meteo, GRIB2 and NetCDF.",
     )
     member_column: int | str | None = Field(None, description="The column of ensemble members.")
 
@@ -214,6 +216,9 @@ class SeriesSettings(FileSettings):
         None,
         description="How long the last reading may stand in for missing ones. "
         "Default: 6 h or two steps for the target, 10 days for other states, never for rain.",
+    )
+    known_ahead: bool = Field(
+        False, description="A tide table or a release plan, whose future values may be used."
     )
     role: Annotated[Literal["input", "probe"], ANY_CASE] = Field(
         "input", description="A probe is no input. An LSTM sets its cell states against it."
@@ -260,6 +265,12 @@ class SeriesSettings(FileSettings):
             raise InputError("is a weather forecast, which needs a file and takes no fallback.")
         if self.url and "{start" in self.url and self.since is None:
             raise InputError("has {start} in its url. Add the first day, like since = 2015-01-01.")
+        if self.known_ahead and (self.kind == "rain" or self.issue_column is not None):
+            raise InputError(
+                "has known_ahead, but weather is not known ahead. Give a forecast an issue_column."
+            )
+        if self.known_ahead and (self.mean_of or self.fallback or self.latency):
+            raise InputError("is known ahead, so it takes no mean_of, fallback or latency.")
         if self.point and self.outline:
             raise InputError("has both point and outline. Remove one.")
         if self.day_start is not None and self.day_start >= DAY:

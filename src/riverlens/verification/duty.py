@@ -10,6 +10,7 @@ from riverlens.dataset import Dataset
 from riverlens.postprocess.calibration import Calibrated, outage_names
 from riverlens.postprocess.distribution import chance_within
 from riverlens.postprocess.hindcast import FoldModels, distribution_of, hindcast_without
+from riverlens.postprocess.weather.replaying import hindcast_with_weather
 from riverlens.quality import is_warned, severe_levels
 from riverlens.sampling import sample_by_activity
 from riverlens.scores import rmse
@@ -80,6 +81,9 @@ def outage_table(calibrated: Calibrated, name: str) -> pd.DataFrame:
     scored, table = models.rows, []
     outage_rows, stands_for = _outage_rows(calibrated, scored)
     without, inputs = hindcast_without(dataset, models, name, outage_rows)
+    without = hindcast_with_weather(
+        dataset, calibrated.verified, models, without, inputs, outage_rows
+    )
     for lead in dataset.leads:
         observed, usual = dataset.observed(lead), calibrated.hindcast.forecasts[lead]
         asked = dataset.rows(scored, lead)
@@ -149,7 +153,7 @@ def _perfect_rain_table(calibrated: Calibrated) -> pd.DataFrame:
         rows = dataset.rows(dataset.holdout.validation, lead)
         future = dataset.rain_ahead(rows, lead)
         whole = ~np.isnan(future).any(axis=1)
-        rows, forecast = rows[whole], calibrated.hindcast.forecasts[lead][rows[whole]]
+        rows, forecast = rows[whole], calibrated.usual.forecasts[lead][rows[whole]]
         inputs, observed = dataset.inputs.without_features()[rows], dataset.observed(lead)[rows]
         perfect = calibrated.verified.responses[lead].with_perfect_rain(
             inputs, forecast, future[whole]

@@ -37,7 +37,7 @@ def run_on_records(
 def run_of_fit(fit: Fit, given: dict[str, pd.Series], tasks: TaskMap) -> Run:
     """Calibrate, explain and verify fitted models."""
     dataset, calibrated = fit.dataset, calibrate(fit, tasks)
-    tables = fit.tables | fit.explain(calibrated.hindcast.forecasts, tasks)
+    tables = fit.tables | fit.explain(calibrated.usual.forecasts, tasks)
     tables |= diagnostic_tables(fit, tables["importance"])
     tables |= verification_tables(calibrated) | duty_tables(calibrated, tasks)
     tables |= lag_tables(dataset) | record_tables(dataset)

@@ -25,6 +25,7 @@ from riverlens.issuing import (
 )
 from riverlens.issuing.explanation import Explanation, explain_forecast
 from riverlens.issuing.freshness import clock_tolerance, stale_limit, usual_limit, wall_clock
+from riverlens.issuing.scenario import Plans
 from riverlens.issuing.striking import struck_out_gauges
 from riverlens.radar.reading import read_study
 from riverlens.records import Records
@@ -77,7 +78,8 @@ class Run(Contents, Reported):
         at: Time | None = None,
         *,
         data: NewData = None,
-        rain: str | None = None,
+        rain: str | Path | None = None,
+        plan: Plans | None = None,
         ignore: Names = (),
     ) -> Forecast:
         """Forecast from the newest data, or raise `NoForecastError` if too little is known.
@@ -89,7 +91,9 @@ class Run(Contents, Reported):
         data
             A folder with newer files of the same names, or pandas objects by series.
         rain
-            A scenario of more rain, like "40mm in 6h".
+            A scenario of more rain, like "40mm in 6h", or a file of times and mm.
+        plan
+            A scenario in which series that are known ahead take one value, or those of a file.
         ignore
             The gauges to strike out, beside those in `[duty] ignore_file`.
 
@@ -98,7 +102,7 @@ class Run(Contents, Reported):
         Forecast
             With `forecasts` by lead, `warnings`, `to_frame()` and `to_dict()`.
         """
-        scenario = None if rain is None else Scenario.parse(rain, self.clock)
+        scenario = Scenario.of(rain, plan or {}, self.feature_set.gauges, self.clock)
         return self.issue(self._assess(at, data, ignore), at, scenario)
 
     def explain(
@@ -205,7 +209,7 @@ class Run(Contents, Reported):
         if now is not None and limit is not None:
             require_fresh(situation, now, limit)
         require_enough(situation)
-        return situation
+        return situation.with_newest_issues(wall_clock()) if at is None else situation
 
     def _read(
         self,
@@ -217,7 +221,7 @@ class Run(Contents, Reported):
     ) -> Records:
         folder, objects = (data, None) if isinstance(data, str | Path) else (None, data)
         objects = self.given | given_series(self.study, objects)
-        observed = [name for name, gauge in self.feature_set.gauges.items() if not gauge.forecasts]
+        observed = [name for name, gauge in self.feature_set.gauges.items() if gauge.is_read]
         read = partial(
             read_study,
             folder=folder,

@@ -167,5 +167,9 @@ class Lstm(Model):
 
 def _lag_edges(feature: Feature, window: int) -> list[int]:
     """Lags of 0, 1, 3, 6, 12 steps and so on. A weather forecast's earlier issues count with it."""
-    doubling = [] if feature.looks_ahead else [1, *(3 * 2**n for n in range(window.bit_length()))]
+    doubling = (
+        []
+        if feature.looks_ahead or feature.take == "planned"
+        else [1, *(3 * 2**n for n in range(window.bit_length()))]
+    )
     return [0, *(lag for lag in doubling if lag < window), window]

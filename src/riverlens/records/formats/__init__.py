@@ -5,7 +5,7 @@ from pathlib import Path
 
 from riverlens.errors import InputError, suggest
 from riverlens.records import declarations
-from riverlens.records.formats import published, wide
+from riverlens.records.formats import nwp, published, wide
 from riverlens.records.request import Request
 from riverlens.records.sources import load, unpacked
 from riverlens.records.table import Content, Table
@@ -39,6 +39,8 @@ def parse_table(content: Content, request: Request) -> Table:
         raise InputError(
             f'[series.{request.name}] format: "{wanted}" is unknown. {suggest(wanted, FORMATS)}'
         )
+    if request.settings.issue_column is not None and nwp.recognises(content):
+        return nwp.read(content, request)
     modules = (import_module(f"{__name__}.{FORMATS[n]}") for n in ([wanted] if wanted else FORMATS))
     module = next(module for module in modules if wanted or module.recognises(content))
     return declarations.describe(

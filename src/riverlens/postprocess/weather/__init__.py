@@ -1,0 +1,1 @@
+"""The stage after the model that turns rain forecasts into hydrographs and bands."""

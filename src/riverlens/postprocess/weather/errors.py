@@ -1,0 +1,122 @@
+"""How wrong a rain forecast is likely to be, and the rain that may fall in its place."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Self
+
+import numpy as np
+
+from riverlens.records.outlook import Members
+
+# With fewer members than this, each is perturbed several times.
+_LEAST_RUNS = 15
+# Members are read for so many hours beyond both ends of the horizon, which bounds a shift.
+LONGEST_SHIFT = 6.0
+# The error of amount grows with this power of the days since the issue, from the first day on.
+_GROWTH = 0.3
+# The defaults weigh as much as this many wet days of an archive.
+_PRIOR_DAYS = 5
+_WET_MM = 2.0
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True)
+class ForecastError:
+    """The defaults are those of a year's forecasts for Oxford: see docs/weather.md.
+
+    `bias` is the rain that falls for each mm that is forecast. `amount` is the standard deviation
+    of the logarithm of a day's total, and `timing` that of a storm's time, in hours. `missed` is
+    the share of rain that comes unforeseen, and `trust` the slope of the observed rain on the
+    corrected forecast. `wet_days` counts those that it was learned from.
+    """
+
+    bias: float = 1.0
+    amount: float = 0.5
+    timing: float = 2.0
+    missed: float = 0.1
+    trust: float = 1.0
+    wet_days: float = 0.0
+
+    @classmethod
+    def learn(cls, members: Members, fell: np.ndarray, hours: float, stands_for: float) -> Self:
+        """From about a day of past issues after some rows, and the rain that fell in its steps.
+
+        A step lasts `hours`, and each row `stands_for` so many steps of the record.
+        """
+        depths, owners = members.values, members.owners
+        counts = np.bincount(owners, minlength=len(fell))
+        forecast = members.mean(depths, len(fell))
+        is_seen = ~np.isnan(forecast + fell)
+        logs = np.log1p(np.where(is_seen[owners], depths, 0).sum(axis=1))
+        spread = members.mean(logs**2, len(fell)) - members.mean(logs, len(fell)) ** 2
+        rows = is_seen.any(axis=1)
+        forecast, fell = (np.where(is_seen, each, 0)[rows] for each in (forecast, fell))
+        said, got = forecast.sum(axis=1), fell.sum(axis=1)
+        days = stands_for * hours / 24 * np.sum(np.maximum(said, got) >= _WET_MM)
+        if not (days and said.any() and got.any()):
+            return cls()
+
+        def shrunk(usual: float, found: float) -> float:
+            return float((_PRIOR_DAYS * usual + days * found) / (_PRIOR_DAYS + days))
+
+        bias, usual = float(np.exp(shrunk(0, np.log(got.sum() / said.sum())))), cls()
+        said, amount, timing = bias * said, usual.amount, usual.timing
+        if (wet := said >= _WET_MM).any():
+            squares = np.log((got + 1) / (said + 1)) ** 2 - spread[rows]
+            amount = max(np.mean(squares[wet] / _own_share(counts[rows][wet])), 0.01) ** 0.5
+        if (both := wet & (got >= _WET_MM)).any() and fell.shape[1] > 1:
+            steps = np.arange(fell.shape[1])
+            later = fell[both] @ steps / got[both] - bias * forecast[both] @ steps / said[both]
+            timing = hours * np.sqrt(np.mean(later**2))
+        slope = np.mean((said - said.mean()) * got) / (said.var() or np.inf)
+        return cls(
+            bias=bias,
+            amount=shrunk(usual.amount, amount),
+            timing=shrunk(usual.timing, timing),
+            missed=shrunk(usual.missed, got[said < got / 10].sum() / got.sum()),
+            trust=shrunk(usual.trust, np.clip(slope, 0, 1)),
+            wet_days=float(days),
+        )
+
+    def perturbed(
+        self, members: Members, margin: int, hours: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rain of other amounts and times, and the member that each row of it comes from.
+
+        The members have `margin` more steps at each end, and no gaps. The draws are quantiles and
+        not random, so that a live forecast repeats its hindcast.
+        """
+        owners, steps = members.owners, members.values.shape[1] - 2 * margin
+        counts = np.bincount(owners)[owners]
+        copies = -(-_LEAST_RUNS // counts)
+        sources = np.repeat(np.arange(len(owners)), copies)
+        places = np.arange(len(sources)) - owners[sources].searchsorted(owners[sources])
+        size, normal = (
+            (counts * copies)[sources],
+            np.vectorize(NormalDist().inv_cdf, otypes=[float]),
+        )
+        scores = np.empty((2, len(sources)))
+        for count in np.unique(size):
+            # Neighbours in the order of the members get amounts and times that lie far apart.
+            ranks = np.argsort(np.outer([_GOLDEN, 2**0.5], np.arange(count)) % 1).argsort()
+            own = normal((ranks + 0.5) / count)
+            scores[:, size == count] = (own / own[0].std())[:, places[size == count]]
+        scores *= np.sqrt(_own_share(counts[sources]))
+
+        shifts = (scores[1] * self.timing).clip(-LONGEST_SHIFT, LONGEST_SHIFT) / hours
+        whole = np.floor(shifts).astype(int)
+        at = margin + whole[:, None] + np.arange(steps)
+        early, late = (
+            members.values[sources[:, None], (at + n).clip(max=steps + 2 * margin - 1)]
+            for n in (0, 1)
+        )
+        depths = early + (shifts - whole)[:, None] * (late - early)
+        days = (members.ages[sources, None] / 3600 + hours * np.arange(1, steps + 1)) / 24
+        sigma = self.amount * days.clip(min=1) ** _GROWTH
+        variance = sigma**2 * _own_share(counts[sources])[:, None]
+        return depths * np.exp(scores[0][:, None] * sigma - variance / 2), sources
+
+
+def _own_share(members: np.ndarray) -> np.ndarray:
+    """The share of the error's variance that so many members leave out: half, for an ensemble."""
+    return 0.5 + 0.5 / members

@@ -1,0 +1,257 @@
+"""Rain forecasts that need no archive, from the response to the log."""
+
+import json
+import os
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from support import hourly, showers, write_study
+
+import riverlens as rl
+from riverlens.features import Scale
+from riverlens.postprocess.distribution import KNOTS, Distribution
+from riverlens.postprocess.weather.errors import ForecastError
+from riverlens.postprocess.weather.mixture import mixed_knots
+from riverlens.postprocess.weather.runoff import Cases, RunoffModel, span_sums
+from riverlens.records import read_records
+from riverlens.records.outlook import Members
+
+HOURS, FIRST_TEST = 2400, 1800
+SERIES = {"file": "outlook.csv", "kind": "rain", "column": "mm", "issue_column": "issued"}
+RAIN = showers(HOURS + 30)
+FRAME = hourly(
+    flow=1 + pd.Series(RAIN).shift(fill_value=0).ewm(alpha=0.3).mean().to_numpy(), rain=RAIN
+)
+TABLES = {"split": {"test": "2021-03-17"}, "target": {"warnings": {"minor": 4, "major": 9}}}
+
+
+def issues(starts, depths=lambda valid: RAIN[valid], hours=18):
+    issued, ahead = np.array([(n, k) for n in starts for k in range(1, hours + 1)]).T
+    times = {"issued": FRAME.index[issued], "valid": FRAME.index[issued + ahead]}
+    return pd.DataFrame(times | {"member": "a", "mm": depths(issued + ahead)})
+
+
+def study_in(folder, outlook, **tables):
+    series = {"rain_forecast": SERIES | {"member_column": "member"}}
+    path = write_study(
+        folder, FRAME[:HOURS], ("3h", "6h", "12h"), series=series, **TABLES, **tables
+    )
+    outlook.to_csv(folder / "outlook.csv", index=False)
+    return rl.Study.load(path)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Its issues are perfect, and only in the test period."""
+    folder = tmp_path_factory.mktemp("weather")
+    rl.run(study_in(folder, issues(range(FIRST_TEST, HOURS, 6)))).save(folder / "run")
+    return rl.load(folder / "run")
+
+
+def forecast_on(run, folder, outlook, row=2103, **options):
+    outlook.to_csv(folder / "outlook.csv", index=False)
+    return run.forecast(FRAME.index[row], data=folder, **options)
+
+
+def steady(mm, start=2100, **options):
+    return issues([start], lambda valid: np.full(len(valid), mm), **options)
+
+
+def values(forecast):
+    return np.array([one.value for one in forecast.forecasts])
+
+
+def widths(forecast):
+    return np.array([one.quantiles[0.95] - one.quantiles[0.05] for one in forecast.forecasts])
+
+
+def test_issues_of_the_test_period_alone_add_skill(run):
+    without = run.tables["outages"].query("series == 'rain_forecast'")
+    assert (without.usual_rmse < 0.4 * without.rmse).all()
+
+
+def test_with_no_issue_the_answer_is_the_usual_one(run, tmp_path):
+    plain = rl.run(
+        rl.Study.load(write_study(tmp_path, FRAME[:HOURS], ("3h", "6h", "12h"), **TABLES))
+    )
+    usual, own = (one.hindcast.query("part == 'validation'") for one in (plain, run))
+    np.testing.assert_allclose(own.forecast, usual.forecast, atol=1e-9)
+    missing, usual = forecast_on(run, tmp_path, steady(5, 100)), plain.forecast(FRAME.index[2103])
+    np.testing.assert_allclose(values(missing), values(usual), atol=1e-9)
+    assert missing.status == "degraded"
+    assert "no issue of forecast rain" in " ".join(missing.forecasts[0].flags)
+    assert (widths(missing) > widths(usual)).all()
+
+
+def test_hindcast_equals_live_and_sees_no_later_issue(run, tmp_path):
+    outlook, test = issues(range(FIRST_TEST, HOURS, 6)), run.hindcast.query("part == 'test'")
+    for row in (1900, 2051, 2222):
+        later = outlook.issued > FRAME.index[row]
+        live = forecast_on(run, tmp_path, outlook.assign(mm=outlook.mm + 50 * later), row)
+        past = test[test.issue_time == live.issue_time]
+        table = live.to_frame()
+        np.testing.assert_allclose(
+            table[["value", "q05", "q95"]], past[["forecast", "q05", "q95"]], atol=1e-9
+        )
+        np.testing.assert_allclose(
+            table.base + table.filter(like="contribution_").sum(axis=1), table.value
+        )
+
+
+def test_more_forecast_rain_raises_the_river_and_is_named_as_forecast(run, tmp_path):
+    dry, wet, storm = (forecast_on(run, tmp_path, steady(mm)) for mm in (0, 3, 30))
+    assert (values(dry) < values(wet)).all()
+    assert (values(wet) < values(storm)).all()
+    assert "mostly from 36 mm of forecast rain in the next 12 h" in wet.forecasts[-1].reason
+    assert "has fallen in the last 24 h" in wet.forecasts[-1].reason
+    assert [one.is_warned for one in (dry.warnings[1], storm.warnings[1])] == [False, True]
+
+
+def test_chances_come_from_the_members(run, tmp_path):
+    members = [steady(30 * (n < 6)).assign(member=n) for n in range(20)]
+    forecast = forecast_on(run, tmp_path, pd.concat(members))
+    assert forecast.warnings[1].chance == pytest.approx(0.3, abs=0.1)
+    assert forecast.to_dict()["rain_forecast"][0]["mean_mm"] == pytest.approx(9)
+
+
+def test_a_late_or_short_issue_is_a_flag_and_a_wider_band(run, tmp_path):
+    fresh = forecast_on(run, tmp_path, steady(0, hours=60))
+    late = forecast_on(run, tmp_path, steady(0, 2070, hours=60))
+    short = forecast_on(run, tmp_path, steady(0, hours=8))
+    assert (fresh.status, late.status) == ("ok", "degraded")
+    assert (widths(late) > widths(fresh)).all()
+    assert [any("only 5 h" in f for f in one.flags) for one in short.forecasts] == [
+        False,
+        True,
+        True,
+    ]
+    assert widths(short)[-1] > widths(fresh)[-1]
+
+
+def test_a_dead_target_does_not_lose_the_storm(run, tmp_path):
+    dry, wet = (forecast_on(run, tmp_path, steady(mm), ignore="flow") for mm in (0, 10))
+    assert values(wet)[-1] > values(dry)[-1] + 5
+
+
+@pytest.mark.parametrize("ignore", [(), "rain_forecast"])
+def test_the_rain_that_is_needed_reaches_the_level(run, tmp_path, ignore):
+    needed = forecast_on(run, tmp_path, steady(0), ignore=ignore).to_dict()["rain_needed"]
+    assert [(one["name"], one["hours"]) for one in needed] == [
+        ("minor", 6), ("minor", 12), ("major", 6), ("major", 12)
+    ]  # fmt: skip
+    for one in needed:
+        rain = f"{one['mm']}mm in {one['hours']:g}h"
+        peak = forecast_on(run, tmp_path, steady(0), ignore=ignore, rain=rain).peak.value
+        assert one["level"] <= peak < 1.03 * one["level"]
+
+
+def test_a_hyetograph_is_a_what_if(run, tmp_path, riverlens):
+    storm, file = steady(5, 2103, hours=6), tmp_path / "storm.csv"
+    at = FRAME.index[2103]
+    even = run.forecast(at, rain="30mm in 6h")
+    storm[["valid", "mm"]].to_csv(file, index=False)
+    np.testing.assert_allclose(values(run.forecast(at, rain=file)), values(even))
+    long = pd.concat([storm.assign(mm=0), storm.assign(member="b", mm=10)])
+    long.drop(columns="issued").to_csv(file, index=False)
+    split = run.forecast(at, rain=file)
+    assert (split.status, split.scenario.depth) == ("scenario", 30)
+    assert split.forecasts[1].quantiles[0.25] < even.forecasts[1].quantiles[0.25]
+    long.pivot_table("mm", "valid", "member").to_csv(file)
+    np.testing.assert_allclose(widths(run.forecast(at, rain=file)), widths(split))
+    with pytest.raises(rl.InputError, match="None of the scenario's rain falls"):
+        run.forecast(FRAME.index[2200], rain=file)
+
+
+def test_the_log_builds_an_archive_that_teaches_the_bias(tmp_path, riverlens):
+    study = study_in(tmp_path, steady(1, HOURS - 2), duty={"log": "issued.db"})
+    rl.run(study).save(tmp_path / "run")
+    for start in (600, 606):
+        steady(start / 100, start).to_csv(tmp_path / "outlook.csv", index=False)
+        out = riverlens(
+            "forecast", tmp_path / "run", "--at", FRAME.index[start], "--format", "json"
+        )[1]
+    issues(range(700, 1700, 6), lambda valid: RAIN[valid] / 2).to_csv(
+        tmp_path / "outlook.csv", index=False
+    )
+    assert len(read_records(study).outlooks["rain_forecast"].issued) == 2 + 167
+    again = rl.load(tmp_path / "run").forecast(FRAME.index[606])
+    np.testing.assert_allclose(
+        values(again), [one["value"] for one in json.loads(out)["forecasts"]]
+    )
+    (tmp_path / "issued.db").unlink()
+    error = rl.run(study).forecasters["verified"].weather.sources[0].error
+    assert 1.7 < error.bias < 2
+    assert error.amount < 0.25
+
+
+def test_todays_download_counts_though_the_newest_reading_is_older(tmp_path):
+    now = pd.Timestamp.now("UTC").tz_localize(None)
+    frame = FRAME[:800].set_axis(
+        pd.date_range(end=now.floor("h") - pd.Timedelta("2h"), periods=800, freq="h", name="time")
+    )
+    times = pd.date_range(now.floor("D") - pd.Timedelta("1D"), periods=96, freq="h").strftime(
+        "%Y-%m-%dT%H:%M"
+    )
+    document = {"utc_offset_seconds": 0, "hourly": {"time": [*times], "precipitation": [6.0] * 96}}
+    (tmp_path / "meteo.json").write_text(json.dumps(document))
+    series = {"rain_forecast": {"file": "meteo.json", "kind": "rain", "issue_column": "file"}}
+    run = rl.run(rl.Study.load(write_study(tmp_path, frame, series=series)))
+    assert run.forecast().forecasts[0].contributions["rain_forecast"] > 1
+    assert run.forecast(frame.index[-1]).forecasts[0].contributions["rain_forecast"] == 0
+    os.utime(tmp_path / "meteo.json", (now.timestamp() + 7200,) * 2)
+    assert run.forecast().forecasts[0].contributions["rain_forecast"] == 0
+
+
+def test_a_mixture_has_the_quantiles_of_its_density():
+    parts = [stats.norm(0, 1), stats.norm(4, 0.5), stats.norm(1, 2)]
+    knots, weights = np.array([one.ppf(KNOTS) for one in parts]), np.array([0.5, 0.2, 0.3])
+    mixed = mixed_knots(knots[[0, 1, 2, 1]], np.array([0, 0, 0, 1]), np.append(weights, 1))
+    np.testing.assert_allclose(weights @ [one.cdf(mixed[0]) for one in parts], KNOTS, atol=1e-4)
+    np.testing.assert_allclose(mixed[1], knots[1])
+    assert Distribution(Scale(), mixed).exceedance(4)[1] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("count", [1, 4, 50])
+def test_perturbed_rain_keeps_its_mean_and_has_the_stated_error(count):
+    depths = np.zeros((count, 36))
+    depths[:, 17] = 10
+    members = Members(np.zeros(count, int), np.zeros(count), depths, depths >= 0)
+    rain, share = ForecastError().perturbed(members, 6, 1.0)[0], (0.5 + 0.5 / count) ** 0.5
+    totals = rain.sum(axis=1)
+    assert totals.mean() == pytest.approx(10, rel=0.02)
+    assert np.log(totals).std() == pytest.approx(0.5 * share)
+    assert (rain @ np.arange(24) / totals).std() == pytest.approx(2 * share)
+
+
+def test_an_archive_of_noise_loses_its_trust():
+    fell, said = (showers(2400, seed).reshape(-1, 24) for seed in (1, 2))
+    members = Members(np.arange(100), np.zeros(100), said, said >= 0)
+    assert ForecastError.learn(members, fell, 1, 24).trust < 0.3
+    perfect = ForecastError.learn(members._replace(values=fell), fell, 1, 24)
+    assert replace(perfect, amount=0, timing=0, missed=0, wet_days=0) == ForecastError(
+        1, 0, 0, 0, pytest.approx(1)
+    )
+
+
+@settings(max_examples=10, deadline=None)
+@given(st.integers(0, 999))
+def test_more_rain_never_gives_less_whatever_was_learned(seed):
+    random = np.random.default_rng(seed)
+    rain, state, usual = (
+        showers(2400, seed).reshape(200, 12),
+        random.normal(size=(200, 3)),
+        random.gamma(2, 1, 200),
+    )
+
+    def cases(depths):
+        return Cases(span_sums(np.pad(depths.cumsum(axis=1), ((0, 0), (1, 0))), 12), state, usual)
+
+    observed = np.abs(usual + rain @ random.normal(0.02, 0.1, 12) + random.normal(0, 0.2, 200))
+    model = RunoffModel.fit(cases(rain), observed, np.ones(200))
+    more = rain + showers(2400, seed + 1).reshape(200, 12) * 10
+    assert (model.predict(cases(more)) >= model.predict(cases(rain)) - 1e-12).all()
