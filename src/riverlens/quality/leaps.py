@@ -97,6 +97,8 @@ class _Leaps:
         self.own, self.outside = self.limits.rise * own, np.cumsum(self.limits.rise * outside)
         self.support = around.rise_of_others(name, 2)[self.rows] * self.is_river
         self.runoff = self.limits.response * around.rain_sums[-1]
+        # Within a long step, a whole flood may come and go.
+        self.within_step = 3 * self.runoff * (around.clock.step >= 6 * HOUR)
         self.others = [around.readings[other] for other in around.rivers if other != name]
         self.step_up = (0, 0.0)  # The place and size of the last step onto a plateau.
 
@@ -124,6 +126,7 @@ class _Leaps:
         expected = self.own[first + 1] * gap + self.outside[last] - self.outside[first]
         borne_out = 2 * np.maximum(self.moved[anchor] * gap, self.support[place])
         limit = self.limits.noise * np.sqrt(gap) + np.maximum(expected, borne_out)
+        limit += self.within_step[last]
         return np.asarray((change if self.is_river else np.abs(change)) / limit)
 
     def _fall(self, anchor: np.ndarray | int, place: np.ndarray | int) -> np.ndarray:
@@ -131,6 +134,9 @@ class _Leaps:
         gap, height = self.rows[place] - self.rows[anchor], np.maximum(self.heights[anchor], 0)
         drained = height * (1 - max(1 - self.limits.fall, 0) ** gap)
         drained = np.maximum(drained, np.minimum(self.flashy[anchor], 0.6 * height))
+        drained = np.maximum(
+            drained, np.minimum(self.within_step[self.rows[anchor]], 0.95 * height)
+        )
         slack = np.minimum(self.limits.noise * np.sqrt(gap), -_UNDER_RANGE)
         fall = self.heights[anchor] - self.heights[place]
         return np.asarray(self.is_river * fall / (drained + slack))
@@ -142,6 +148,10 @@ class _Leaps:
         is_close = self.rows[place] - self.rows[anchor] <= max(self.day // 4, 1)
         if min(start, end) <= 0 or place - anchor > 1 or not (is_close or self.heights[place] > 2):
             return 0.0
+        leap = self.heights[place] - self.heights[anchor]
+        is_flood = self.heights[place] < 2 and self._is_rain_fed(anchor, place)
+        if end > start and (is_flood or leap < self.within_step[self.rows[place]]):
+            return self._shared_factor(place)
         trend, tolerance = self._drift(anchor)
         ratio = abs(np.log(end / start) - trend)
         for known in _UNIT_FACTORS.get(self.limits.kind, ()):
@@ -149,16 +159,25 @@ class _Leaps:
             loosest = 0.06 if known < 30 else _LOOSEST if self.heights[place] > 2 else 0.15
             if abs(ratio - np.log(known)) < tolerance <= loosest:
                 return known
-            if abs(ratio - np.log(known)) < _LOOSEST and self._is_shared(place, known):
+        return self._shared_factor(place)
+
+    def _shared_factor(self, place: int) -> float:
+        """A large factor by which another gauge leaps too. No flood does that to two at once."""
+        row = self.rows[place]
+        pairs = [readings[row - 1 : row + 1] for readings in self.others]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            own, *others = (
+                np.log(new / old) for old, new in (self.values[place - 1 : place + 1], *pairs)
+            )
+        for known in _UNIT_FACTORS.get(self.limits.kind, ()):
+            is_near = np.abs(np.array([own, *others]) - np.sign(own) * np.log(known)) < _LOOSEST
+            if known > 30 and is_near[0] and is_near[1:].any():
                 return known
         return 0.0
 
-    def _is_shared(self, place: int, factor: float) -> bool:
-        """Whether another gauge leaps by a large factor too. No flood does that to two at once."""
-        row = self.rows[place]
-        pairs = (readings[row - 1 : row + 1] for readings in self.others)
-        ratios = [abs(np.log(new / old)) for old, new in pairs if min(old, new) > 0]
-        return factor > 30 and any(abs(ratio - np.log(factor)) < _LOOSEST for ratio in ratios)
+    def _is_rain_fed(self, anchor: int, place: int) -> bool:
+        """Whether the last day's rain could have caused a rise, however unlike the river it is."""
+        return bool(self.heights[place] - self.heights[anchor] < self.runoff[self.rows[place]])
 
     def _drift(self, anchor: int) -> tuple[float, float]:
         """The next change in the logarithm if the river goes on as it was, and its tolerance."""
@@ -167,7 +186,7 @@ class _Leaps:
             return 0.0, 0.0
         changes = np.diff(np.log(recent))
         rounding = min(self.limits.resolution / recent[-1], 0.03)
-        return changes[-1], min(0.02 + rounding + 1.5 * np.abs(np.diff(changes)).max(), _LOOSEST)
+        return changes[-1], 0.02 + rounding + 1.5 * np.abs(np.diff(changes)).max()
 
     def _judge(self, anchor: int, place: int) -> tuple[int, int]:
         """The last accepted reading and the next to judge, or the same place twice if accepted."""
@@ -180,9 +199,7 @@ class _Leaps:
             return anchor, end
         if is_fall:
             return self._after_fall(anchor, place, fall)
-        # A dry creek answers a cloudburst out of all proportion to its habits.
-        is_rain_fed = self.heights[place] - self.heights[anchor] < self.runoff[self.rows[place]]
-        is_wild = (rise > _WILD and not is_rain_fed) or factor > 0
+        is_wild = (rise > _WILD and not self._is_rain_fed(anchor, place)) or factor > 0
         return self._after_rise(anchor, place, is_wild=is_wild)
 
     def _blames_earlier(self, anchor: int, place: int) -> bool:
@@ -214,7 +231,7 @@ class _Leaps:
         if len(values) < 2 or not values[1] > 0:
             return 0
         trend, tolerance = self._drift(anchor)
-        tolerance = _LOOSEST if self._is_shared(place, factor) else tolerance
+        tolerance = _LOOSEST if self._shared_factor(place) else tolerance
         if abs(np.log(values[1] / values[0]) - trend) > tolerance:
             return 0
         way = 1 if values[0] > self.values[anchor] else -1

@@ -15,6 +15,8 @@ _TO_REJECT, _WILD = 2.5, 7.0
 _LEAST_REST_MM, _DRIZZLE_MM, _LEAST_REPEATS = 20.0, 1.0, 8
 # A river that speeds up after so many dry hours does so for reasons other than rain.
 _LONGEST_LAG = 12 * HOUR
+# A gauge whose daily rain follows the others less than this is not judged by them.
+_LEAST_CORRELATION, _NEVER = 0.5, 1e9
 _CHOKED = 3 * HOUR
 
 
@@ -72,7 +74,10 @@ def learn_rest(name: str, around: Surroundings) -> Limits:
     repeats = _repeats(name, around)
     longest = quantile(repeats[repeats > 0].astype(float), 0.99)
     rest = float(np.clip(2 * usual, least, 1.5 * least))
-    depths = around.readings[name]
+    depths, day = around.readings[name], around.steps(DAY)
+    own, others = (window_sum(np.nan_to_num(each), day)[::day] for each in (depths, caught))
+    if own.std() and others.std() and np.corrcoef(own, others)[0, 1] < _LEAST_CORRELATION:
+        rest = _NEVER
     last = depths[(depths > 0) & (shifted(depths, -1) == 0)]
     sudden = max(quantile(last, 0.99), limits.high / 2)
     return replace(limits, rest=rest, repeats=max(int(2 * longest), _LEAST_REPEATS), sudden=sudden)
