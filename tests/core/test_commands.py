@@ -106,12 +106,12 @@ def test_a_time_that_cannot_be(saved, time):
         rl.load(saved).forecast(time)
 
 
-@pytest.mark.parametrize(("reading", "verb"), [(400, "rose"), (0, "fell")])
-def test_a_wild_newest_reading_is_flagged(saved, reading, verb):
+@pytest.mark.parametrize(("reading", "words"), [(400, "unconfirmed rise to 400"), (0, "drop-out")])
+def test_a_wild_newest_reading_is_flagged(saved, reading, words):
     frame = simulated_records()
     frame.loc[frame.index[-1], "flow"] = reading
     forecast = rl.load(saved).forecast(data=frame)
-    assert any(f"flow {verb} faster" in flag for flag in forecast.forecasts[0].flags)
+    assert any(words in flag for flag in forecast.forecasts[0].flags)
     for one in forecast.forecasts:
         assert all(forecast.peak.quantiles[q] >= value for q, value in one.quantiles.items())
 

@@ -89,6 +89,9 @@ def simulate_ungauged(catchment: Catchment, trained: RegionalFit, donors: Donors
     )
     as_if = replace(records, values=records.values.assign(**{study.target.series: simulated}))
     feature_set = learn_features(study, as_if, everything := np.ones(len(simulated), bool))
+    # A simulation's habits are no ground for doubting real readings.
+    limits = {name: own for name, own in feature_set.limits.items() if name != study.target.series}
+    feature_set = replace(feature_set, limits=limits)
     inputs = feature_set.inputs(records.values, clock)
     bands = donors.bands(feature_set)
     unknown = records.values[study.target.series] * np.nan
