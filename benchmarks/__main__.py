@@ -44,6 +44,8 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "lstm_forecasts": partial(call, "lstm_forecasts", "print_forecasts"),
     "lstm_memory": partial(call, "lstm", "print_memory"),
     "probes": partial(call, "probes", "print_probes"),
+    "pages": partial(call, "serving", "print_pages"),
+    "serving_memory": partial(call, "serving", "print_memory"),
     "sizes": partial(call, "sizes", "print_sizes"),
     **{f"sizes_{part}": partial(call, "sizes", "print_sizes", part=part) for part in SIZES},
     **{module: partial(print_timings, module) for module in TIMED},

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def riverlens(capsys):
 
 @pytest.fixture(scope="module")
 def open_page():
-    """Open a file in Chromium with the network off. Errors and requests fail the module."""
+    """Open a file, or a local server's page, in Chromium. An error or another request fails."""
     from playwright.sync_api import Error, sync_playwright
 
     names = "chromium", "chromium-browser", "google-chrome"
@@ -57,11 +58,13 @@ def open_page():
             pytest.skip("Chromium is not installed")
 
         def open_file(path, width=1200):
-            page = browser.new_page(offline=True, viewport={"width": width, "height": 900})
+            server = re.match(r"http://127.0.0.1:\d+", str(path))
+            page = browser.new_page(offline=not server, viewport={"width": width, "height": 900})
+            allowed = re.compile(f"{server[0]}/" if server else "(?!http)")
             page.on("pageerror", lambda error: faults.append(str(error)))
             page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-            page.on("request", lambda r: r.url.startswith("http") and faults.append(r.url))
-            page.goto(Path(path).resolve().as_uri())
+            page.on("request", lambda r: allowed.match(r.url) or faults.append(r.url))
+            page.goto(path if server else Path(path).resolve().as_uri())
             return page
 
         yield open_file

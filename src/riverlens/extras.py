@@ -10,12 +10,13 @@ from urllib.parse import urlsplit
 
 from riverlens.errors import InputError
 
-Extra = Literal["cluster", "lstm", "radar"]
+Extra = Literal["cluster", "lstm", "radar", "serve"]
 
 _MODULES: dict[Extra, tuple[str, ...]] = {
     "cluster": ("distributed",),
     "lstm": ("torch", "captum", "safetensors"),
     "radar": ("h5py", "matplotlib", "pyogrio", "pyproj", "rasterio", "wradlib", "xradar", "zarr"),
+    "serve": ("apprise", "prometheus_client", "starlette", "uvicorn"),
 }
 
 

@@ -13,7 +13,7 @@ from cap_support import read_cap
 
 from riverlens.exports import FORMATS
 from riverlens.exports.terminal import review_text
-from riverlens.storage.logbook import log_notice, read_log
+from riverlens.storage.logbook import log_forecast, read_log
 
 
 def test_pi_xml_is_read_back_by_fewsxml(run, saved, riverlens, tmp_path):
@@ -46,7 +46,7 @@ def test_overlapping_runs_log_each_forecast_once_and_verify_as_the_hindcast(run,
     times = pd.date_range("2024-11-14 08:00", periods=9, freq="h", tz="+10:00")
     forecasts, log = [run.forecast(time) for time in times], tmp_path / "log.db"
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda forecast: log_notice(log, forecast), forecasts * 3))
+        list(pool.map(lambda forecast: log_forecast(log, forecast), forecasts * 3))
     with closing(sqlite3.connect(log)) as database:
         assert database.execute("SELECT count(*) FROM notices").fetchone() == (9,)
     assert len(read_log(log, run.study.title, "flow")) == 9

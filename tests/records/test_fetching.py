@@ -169,6 +169,17 @@ def test_a_failing_source_is_a_dead_gauge(server, clock, tmp_path, monkeypatch, 
     assert "s3cr3t" not in caplog.text + records.file_faults[0]
 
 
+def test_sources_are_asked_side_by_side(server, tmp_path):
+    sound, together = server.answer, threading.Barrier(3)
+    server.answer = lambda request: (together.wait(15), sound(request))[1]
+    FLOW[:-260].to_csv(tmp_path / "archive.csv")
+    own = {"kind": "flow", "file": "archive.csv", "column": "flow"}
+    series = {name: own | {"live": {"url": f"{server.url}/{name}"}} for name in "abc"}
+    tables = {"target": {"series": "a"}, "series": series}
+    assert read_records(rl.Study.from_dict(tables, tmp_path), live=True).feed_faults == {}
+    assert len(server.requests) == 3
+
+
 def test_a_passing_failure_is_tried_again(server, clock, tmp_path):
     sound = server.answer
     server.answer = lambda r: (

@@ -93,6 +93,11 @@ class BasinRun(RegionalRun):
         """By site, the `forecast` of the same arguments with every feature's contribution."""
         return self._network.each(lambda run, now: run.explain_issue(now, at), at, data, ignore)
 
+    def no_forecast(self, reason: str, at: Time | None = None) -> BasinForecast:
+        """What to publish at every site, if `forecast` itself has failed."""
+        sites = {site: self._network.no_forecast(site, reason, at) for site in self.study.links}
+        return BasinForecast(self.study.title, dict(sites))
+
     def verify(self, log: str | Path | None = None, *, data: NewData = None) -> Tables:
         """The tables that verify each site's forecasts in a log, with a `site` column."""
         path, tables, faults = log_path(self.study, log), [], {}
@@ -115,9 +120,9 @@ class BasinRun(RegionalRun):
         """The overview's main findings, in words."""
         from riverlens.report.basin import basin_findings
 
-        return basin_findings(self.study, self.tables)
+        return basin_findings(self.amendment.fitted or self.study, self.tables)
 
     def _page(self) -> "Page":
         from riverlens.report.basin import basin_page
 
-        return basin_page(self.study, self.tables, self._pages)
+        return basin_page(self.amendment.fitted or self.study, self.tables, self._pages)

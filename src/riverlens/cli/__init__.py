@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from riverlens.cli import check, compare, demo, explain, forecast, init, radar, run, verify
+from riverlens.cli import check, compare, demo, explain, forecast, init, radar, run, serve, verify
 from riverlens.errors import InputError, NoForecastError
 
 INTERRUPTED = 130
@@ -26,6 +26,7 @@ app.command()(init.init)
 app.command()(check.check)
 app.command()(run.run)
 app.command()(forecast.forecast)
+app.command()(serve.serve)
 app.command()(explain.explain)
 app.command()(verify.verify)
 app.command()(compare.compare)

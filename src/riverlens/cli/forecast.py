@@ -1,13 +1,18 @@
 """`riverlens forecast`."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from riverlens.cli.options import At, DataFolder, Ignore, LogFile, RunFolder, known_format
 from riverlens.errors import InputError, NoForecastError
+
+if TYPE_CHECKING:
+    from riverlens.basin.forecasting import BasinForecast
+    from riverlens.issuing import Forecast, NoForecast
 
 
 def forecast(
@@ -34,13 +39,13 @@ def forecast(
 ) -> None:
     """Issue a forecast from the newest data, or as of a past time."""
     from riverlens.api import load_for_duty
+    from riverlens.basin.forecasting import BasinForecast
     from riverlens.basin.result import BasinRun
     from riverlens.cli.outputs import is_foreign, refuse_needed, write_output
     from riverlens.exports import FORMATS, is_forecast
     from riverlens.exports.basin import BASIN_FORMATS
-    from riverlens.issuing import Forecast, NoForecast
+    from riverlens.issuing import NoForecast
     from riverlens.radar.reading import study_files
-    from riverlens.storage.logbook import log_alert, log_notice
 
     format = known_format(format, FORMATS)
     plans = {name.strip(): value for name, _, value in (one.partition("=") for one in plan or ())}
@@ -56,35 +61,62 @@ def forecast(
             needed += [run, data, *study_files(loaded.study)]
         refuse_needed(out, "--out", filter(None, needed))
     log = None if rain or plans else log or loaded.study.duty.log
-    notices: list[Forecast | NoForecast]
-    if isinstance(loaded, BasinRun):
-        if format not in BASIN_FORMATS:
-            raise InputError(
-                f"A {format.upper()} message is about one place. Give a site's own folder, like "
-                f"{run / next(iter(loaded.folders(loaded.runs).values()))}."
-            )
-        sites = loaded.forecast(at, data=data, rain=rain, plan=plans, ignore=ignore or ())
-        notices, text = list(sites.values()), BASIN_FORMATS[format](sites.title, sites)
+    if isinstance(loaded, BasinRun) and format not in BASIN_FORMATS:
+        raise InputError(
+            f"A {format.upper()} message is about one place. Give a site's own folder, like "
+            f"{run / next(iter(loaded.folders(loaded.runs).values()))}."
+        )
+    issued: Forecast | NoForecast | BasinForecast
+    try:
+        issued = loaded.forecast(at, data=data, rain=rain, plan=plans, ignore=ignore or ())
+    except NoForecastError as error:
+        issued = loaded.no_forecast(str(error), at)
+    except InputError as error:
+        # Nobody reads a scheduled job's errors in time. A slip in an option is someone's own.
+        if log and loaded.study.duty.notify and not (at or data or ignore):
+            _send(log, _log(log, _each(loaded.no_forecast(str(error))))[0])
+        raise
+    notices, recipients = _each(issued), list[str]()
+    if isinstance(issued, BasinForecast):
+        text = BASIN_FORMATS[format](issued.title, issued)
     else:
-        try:
-            notices = [loaded.forecast(at, data=data, rain=rain, plan=plans, ignore=ignore or ())]
-        except NoForecastError as error:
-            notices = [loaded.no_forecast(str(error), at)]
-        text = FORMATS[format](notices[0])
+        text = FORMATS[format](issued)
     try:
         if log:
-            for notice in notices:
-                log_notice(log, notice)
-            text = log_alert(log, notices[0]) if format == "cap" else text
+            recipients, cap = _log(log, notices)
+            text = cap if format == "cap" else text
     finally:
         # A log that fails is reported, but must not keep the forecast from whoever needs it.
-        if out:
-            write_output(out, text, is_forecast)
-        else:
-            sys.stdout.write(text)
+        try:
+            if out:
+                write_output(out, text, is_forecast)
+            else:
+                sys.stdout.write(text)
+        finally:
+            _send(log, recipients)
     if lacking := [notice for notice in notices if isinstance(notice, NoForecast)]:
         which = f"{len(lacking)} of {len(notices)} sites. The first, {lacking[0].title}: "
         reason = which * isinstance(loaded, BasinRun) + lacking[0].reason
         if len(lacking) == len(notices):
             raise NoForecastError(reason)
         print(f"No forecast, which does not mean no flood, at {reason}", file=sys.stderr)
+
+
+def _each(issued: "Forecast | NoForecast | BasinForecast") -> "list[Forecast | NoForecast]":
+    return list(issued.values()) if isinstance(issued, Mapping) else [issued]
+
+
+def _log(path: Path, notices: "list[Forecast | NoForecast]") -> tuple[list[str], str]:
+    """Gives those who may have messages waiting, and the last CAP message."""
+    from riverlens.storage.logbook import log_forecast
+
+    caps = [log_forecast(path, notice)[1] for notice in notices]
+    recipients = (to for notice in notices if notice.is_current for to in notice.duty.notify)
+    return list(dict.fromkeys(recipients)), caps[-1]
+
+
+def _send(path: Path | None, recipients: list[str]) -> None:
+    from riverlens.messaging import deliver
+
+    for fault in deliver(path, recipients) if path else ():
+        print(f"Warning: {fault}", file=sys.stderr)

@@ -5,6 +5,8 @@ import pandas as pd
 from riverlens.clock import DAY, HOUR, MINUTE, Clock
 from riverlens.study import Study
 
+STALE = "the newest data are stale"
+
 
 def wall_clock() -> pd.Timestamp:
     return pd.Timestamp.now("UTC").floor("s")

@@ -10,7 +10,7 @@ import pandas as pd
 from riverlens.clock import DAY, Clock, duration_words
 from riverlens.errors import NoForecastError
 from riverlens.features import FeatureSet, Gauge, Inputs, Known
-from riverlens.issuing.freshness import age_words
+from riverlens.issuing.freshness import STALE, age_words
 from riverlens.postprocess.backup import LastObservation
 from riverlens.quality import LONGEST_FAULT, Fault, Screening, State, fault_words
 from riverlens.quality.verdicts import run_lengths
@@ -209,7 +209,7 @@ def _fault(situation: Situation, name: str) -> str:
 def require_fresh(situation: Situation, now: pd.Timestamp, limit: pd.Timedelta) -> None:
     if (age := now - situation.time) > limit:
         raise NoForecastError(
-            f"the newest data are stale: they are from {situation.clock.words(situation.time)}, "
+            f"{STALE}: they are from {situation.clock.words(situation.time)}, "
             f"{age_words(age)} ago, and [duty] stale_after allows {duration_words(limit)}. Check "
             f"the feeds, or choose a time with --at.{_feed_words(situation.records)}"
         )

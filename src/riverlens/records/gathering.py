@@ -182,15 +182,22 @@ def _unread_words(error: InputError) -> str:
     return f"a file could not be read: {str(error).rstrip('.')}"
 
 
+def fetch_feeds(
+    found: Gathered, requests: dict[str, Request], files: StudyFiles, sparing: Sparing
+) -> None:
+    """Each from where its archive ends. A replay within the archive needs none."""
+    ends = {name: int(r.instants[-1]) for name, r in found.readings.items() if len(r.instants)}
+    replayed = {n for n, r in found.readings.items() if r.goes_on and not sparing.until_is_now}
+    fed = (one for name, one in requests.items() if one.settings.live and name not in replayed)
+    files.fetch(map(live_request, fed), ends)
+
+
 def add_feeds(
     found: Gathered, requests: dict[str, Request], files: StudyFiles, sparing: Sparing
 ) -> None:
     """A feed that cannot be read at all is a dead gauge, and must not stop a forecast."""
     found.is_live = True
-    ends = {name: int(r.instants[-1]) for name, r in found.readings.items() if len(r.instants)}
-    replayed = {n for n, r in found.readings.items() if r.goes_on and not sparing.until_is_now}
-    fed = (one for name, one in requests.items() if one.settings.live and name not in replayed)
-    files.fetch(map(live_request, fed), ends)
+    fetch_feeds(found, requests, files, sparing)
     for name, request in requests.items():
         try:
             if request.settings.live:

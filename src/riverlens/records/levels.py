@@ -1,5 +1,8 @@
 """Warning levels, from however they were written to the target's unit."""
 
+from collections.abc import Callable
+from pathlib import Path
+
 import numpy as np
 
 from riverlens.errors import InputError, blaming, suggest
@@ -43,6 +46,16 @@ def _in_unit(text: str, unit: str, settings: SeriesSettings) -> float:
             values = rating.level_at(convert(values, given, rating.flow_unit, settings.area))
         given = rating.flow_unit if is_height else rating.level_unit
     return float(convert(values, given, unit, settings.area)[0])
+
+
+def across_rating(settings: SeriesSettings, unit: str) -> tuple[Callable[[float], float], str]:
+    """The level of a flow, or the flow of a level, by the series' rating; and its unit."""
+    rating = read_rating(Path(settings.rating or ""))
+    units, is_height = (rating.flow_unit, rating.level_unit), measure_of(unit) == "length"
+    own, other = units[::-1] if is_height else units
+    look_up = rating.flow_at if is_height else rating.level_at
+    size = float(convert(np.ones(1), unit, own, settings.area)[0])
+    return lambda value: float(look_up(np.array([value * size]))[0]), other
 
 
 def is_depth(unit: str) -> bool:

@@ -1,6 +1,7 @@
 """Series that several studies have in common, each of which is read once."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import pandas as pd
 
 from riverlens.errors import InputError
 from riverlens.records.bundle import Note
-from riverlens.records.gathering import Gathered, StudyFiles, add_feeds, gather
+from riverlens.records.gathering import Gathered, StudyFiles, add_feeds, fetch_feeds, gather
 from riverlens.records.request import Request
 from riverlens.records.sparing import Sparing
 from riverlens.study import Study
@@ -30,7 +31,7 @@ class SharedSeries:
 
     def __init__(self, whole: Study, folder: str | Path | None = None, *, live: bool) -> None:
         self._files = StudyFiles(whole, None if folder is None else Path(folder), live)
-        self._live = live
+        self._live, self._unfetched = live, dict(whole.series)
         self._read: dict[tuple, _Read | InputError] = {}
 
     def gather(
@@ -42,6 +43,7 @@ class SharedSeries:
         units: Mapping[str, str],
     ) -> Gathered:
         """Each series' archive and, if live, its feed. Its notes go to its request."""
+        self._fetch(study, requests, given, sparing.until_is_now)
         whole = Gathered(is_live=self._live)
         for name, request in requests.items():
             key = name, request.until, request.step, sparing.until_is_now
@@ -55,6 +57,24 @@ class SharedSeries:
                 if isinstance(by_series, dict):
                     getattr(whole, field).update(by_series)
         return whole
+
+    def _fetch(
+        self,
+        study: Study,
+        requests: dict[str, Request],
+        given: dict[str, pd.Series],
+        until_is_now: bool,
+    ) -> None:
+        """Ask all urls side by side, so that the waits for dead ones do not add up."""
+        like = max(requests.values(), key=lambda request: request.until or 0)
+        every = {n: replace(like, name=n, settings=s, notes=[]) for n, s in self._unfetched.items()}
+        self._unfetched, sparing = {}, Sparing(until_is_now)
+        self._files.fetch((one for name, one in every.items() if name not in given), {})
+        fed = {n: one for n, one in every.items() if one.settings.live and one.settings.live.url}
+        if self._live and fed:
+            with suppress(InputError):  # It is raised again for the study that asks.
+                archives = gather(study, fed, given, self._files, sparing, {})
+                fetch_feeds(archives, fed, self._files, sparing)
 
     def _one(
         self,

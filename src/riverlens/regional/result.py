@@ -4,7 +4,7 @@ import html
 import json
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -13,7 +13,8 @@ import pandas as pd
 from riverlens.clock import parse_zone, standard_time
 from riverlens.errors import InputError, suggest
 from riverlens.files import safe_names
-from riverlens.storage.contents import MainTables
+from riverlens.storage.amendments import amended, origin_record
+from riverlens.storage.contents import Amendment, MainTables
 from riverlens.storage.loading import OnDemand, RunFolder
 from riverlens.storage.manifest import SETUP, reading
 from riverlens.storage.saving import json_bytes, page_files, run_files, with_manifest
@@ -45,6 +46,7 @@ class RegionalRun(MainTables, Reported):
     study: Study
     runs: Mapping[str, Run]
     tables: Mapping[str, pd.DataFrame]
+    amendment: Amendment = field(default_factory=Amendment)
 
     @property
     def failures(self) -> dict[str, str]:
@@ -89,8 +91,9 @@ class RegionalRun(MainTables, Reported):
         place, shares_script = Path(folder).resolve(), len(self.runs) > MOST_WITH_OWN_SCRIPT
 
         def files() -> Files:
-            yield from page_files(self.study, self.report(), place)
-            yield SETUP, json_bytes({"study": self.study.to_dict(place), "zone": self._zone})
+            yield from page_files(study := self.as_fitted().study, self.report(), place)
+            setup = {"study": study.to_dict(place), "zone": self._zone}
+            yield SETUP, json_bytes(setup | origin_record(study, place))
             if shares_script:
                 yield Path(_SCRIPT), drawing_script().encode()
             folders = self.folders(self.runs).items()
@@ -119,7 +122,9 @@ class RegionalRun(MainTables, Reported):
             setup = json.loads(content)
             study = Study.from_dict(setup["study"], saved.path, str(saved.path / "study.toml"))
             tables = saved.tables(parse_zone(setup["zone"]))
-        return cls(study, OnDemand(folders, lambda key: load(saved.path / folders[key])), tables)
+        study, amendment = amended(study, saved.path) if study.sites else (study, Amendment())
+        runs = OnDemand(folders, lambda key: load(saved.path / folders[key]))
+        return cls(study, runs, tables, amendment)
 
 
 def _report(run: Run) -> str:

@@ -2,8 +2,10 @@
 
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
 
 import pandas as pd
 
@@ -16,10 +18,26 @@ from riverlens.study import Study
 CATCHMENTS, SITES = "catchments", "sites"
 
 
+@dataclass(frozen=True)
+class Amendment:
+    """For a saved run: its study as it was `fitted`, and the `files` whose edits it follows."""
+
+    fitted: Study | None = None
+    files: tuple[Path, ...] = ()
+    faults: tuple[str, ...] = ()
+
+
 class MainTables:
     """The tables that a run of one river or of many offers by name."""
 
     tables: Mapping[str, pd.DataFrame]
+    amendment: Amendment
+
+    def as_fitted(self) -> Self:
+        """Without later edits to its levels, which its tables know nothing of."""
+        run: Any = self
+        fitted = self.amendment.fitted
+        return self if fitted is None else replace(run, study=fitted, amendment=Amendment())
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -54,6 +72,7 @@ class Contents(MainTables):
     forecasters: Mapping[str, Forecaster]
     tables: Mapping[str, pd.DataFrame]
     given: dict[str, pd.Series] = field(default_factory=dict)
+    amendment: Amendment = field(default_factory=Amendment)
 
     @cached_property
     def judged(self) -> Mapping[str, pd.DataFrame]:

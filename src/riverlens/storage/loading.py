@@ -21,6 +21,7 @@ from riverlens.features import FeatureSet
 from riverlens.files import EXACT_FLOATS, TEXT, restore_text, safe_names
 from riverlens.locking import work_folder
 from riverlens.postprocess.forecaster import Forecaster
+from riverlens.storage.amendments import amended
 from riverlens.storage.contents import CATCHMENTS, SITES, Contents
 from riverlens.storage.manifest import (
     MANIFEST,
@@ -165,10 +166,13 @@ def read_run(folder: Path, kind: type[Kind]) -> Kind:
             study.step, study.timezone, setup["dated"], parse_duration(setup["day_start"])
         )
         features = migrate_features(setup["features"], saved.manifest.format)
+        feature_set = unpack(features, FeatureSet, {})
+        study, amendment = amended(study, saved.path, feature_set.target_gauge.unit)
         return kind(
             study=study,
+            amendment=amendment,
             clock=clock,
-            feature_set=unpack(features, FeatureSet, {}),
+            feature_set=feature_set,
             record_end=pd.Timestamp(setup["record_end"]),
             forecasters=OnDemand(saved.manifest.models, cache(saved.model)),
             tables=saved.tables(clock.zone),

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from riverlens.clock import format_duration
 from riverlens.files import TEXT, csv_text, safe_names
+from riverlens.storage.amendments import origin_record
 from riverlens.storage.contents import Contents
 from riverlens.storage.manifest import FORMAT_VERSION, MANIFEST, SETUP, Manifest, manifest_or_blank
 from riverlens.storage.schema import Packer
@@ -50,7 +51,7 @@ def write_run(folder: Path, run: Contents, report: str) -> Path:
 
 def run_files(run: Contents, report: str, place: Path) -> Files:
     """Each file by its path in the run folder, which is to lie at `place`."""
-    study, data = _with_own_data(run.study, run.given, place)
+    study, data = _with_own_data(run.as_fitted().study, run.given, place)
 
     def files() -> Files:
         yield from data.items()
@@ -99,7 +100,7 @@ def _model_files(run: Contents, study: Study, place: Path) -> Iterator[tuple[Pat
         "record_end": run.record_end.isoformat(),
         "features": Packer().pack(run.feature_set),
     }
-    yield SETUP, json_bytes(setup)
+    yield SETUP, json_bytes(setup | origin_record(study, place))
     for name, forecaster in run.forecasters.items():
         packer = Packer()
         packed = packer.pack(forecaster)

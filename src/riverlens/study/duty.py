@@ -1,16 +1,19 @@
 """`[duty]`: when to warn, when data are too old, and how agencies know this forecast."""
 
+import re
 from typing import Annotated, Any, Literal
 
 import pandas as pd
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, field_validator
 
-from riverlens.clock import format_duration, parse_duration
+from riverlens.clock import MINUTE, format_duration, parse_duration
+from riverlens.environment import names_variable, refuse_secrets, spelled_out
 from riverlens.errors import InputError
-from riverlens.study.fields import Duration, Settings, StudyPath
+from riverlens.study.fields import Duration, Settings, StudyPath, as_list
 from riverlens.study.series import Codes
 
 Severity = Literal["Minor", "Moderate", "Severe", "Extreme"]
+_WITHOUT_TOKEN = re.compile(r"(?i)(json|xml|form|mailto|mqtt)s?|r?syslog|dbus|windows|macosx")
 _AS_IN_CAP = BeforeValidator(lambda word: word.strip().title() if isinstance(word, str) else word)
 
 
@@ -39,6 +42,18 @@ def _as_rows(given: Any) -> Any:
         return given
     numbers = _as_numbers(given)
     return [numbers[first : first + 2] for first in range(0, len(numbers), 2)]
+
+
+def _parse_recipients(given: Any) -> tuple[str, ...]:
+    """No message repeats an address, since most hold a token."""
+    urls = [str(url).strip() for url in as_list(given)]
+    for url in urls:
+        refuse_secrets(url)
+        if not (match := re.match(r"\$\{|([a-zA-Z0-9]+)://", url)):
+            raise InputError('this needs Apprise URLs, like ["json://host/path", "${CHAT_URL}"].')
+        if not (names_variable(url) or _WITHOUT_TOKEN.fullmatch(match[1] or "")):
+            raise spelled_out(f"the token of a {match[1]}:// address")
+    return tuple(dict.fromkeys(urls))
 
 
 class CapSettings(Settings):
@@ -110,5 +125,11 @@ class DutySettings(Settings):
     log: StudyPath | None = Field(
         None, description="An SQLite file that keeps every issued forecast."
     )
+    notify: Annotated[tuple[str, ...], BeforeValidator(_parse_recipients)] = Field(
+        (),
+        description="Apprise URLs that hear of each change in a warning, and of a loss of "
+        "forecasts. ${NAME} is read from the environment.",
+    )
+    poll: Duration = Field(5 * MINUTE, description="How often `serve` asks each url.")
     cap: CapSettings = Field(default_factory=CapSettings)
     fews: FewsSettings = Field(default_factory=FewsSettings)

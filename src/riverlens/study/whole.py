@@ -1,8 +1,9 @@
 """A whole study: its tables, the checks between them, and its TOML form."""
 
+import hashlib
 import tomllib
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
@@ -27,6 +28,34 @@ from riverlens.study.tuning import TuningSettings
 from riverlens.words import printable
 
 LARGEST_STUDY_BYTES = 5_000_000
+
+
+class Origin(NamedTuple):
+    """The file that a study was read from, and its `duty_digest` at that time."""
+
+    file: Path
+    digest: str
+
+
+def parse_study(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. "
+            "Text and durations go in quotes, and paths take forward slashes."
+        ) from None
+
+
+def duty_digest(tables: dict[str, Any]) -> str:
+    """A digest of the settings that may change without a new fit."""
+
+    def own(table: Any, *keys: str) -> list[Any]:
+        return [table.get(key) for key in keys] if isinstance(table, dict) else []
+
+    sites = tables["sites"].values() if isinstance(tables.get("sites"), dict) else ()
+    places = [own(one, "warnings", "cap", "fews") for one in (tables.get("target"), *sites)]
+    return hashlib.sha256(repr((tables.get("duty"), places)).encode()).hexdigest()[:20]
 
 
 class Study(Settings):
@@ -56,6 +85,7 @@ class Study(Settings):
     duty: DutySettings = Field(default_factory=DutySettings)
 
     _source: str = PrivateAttr("the study")
+    _origin: Origin | None = PrivateAttr(None)
 
     @model_validator(mode="before")
     @classmethod
@@ -191,14 +221,9 @@ class Study(Settings):
             A TOML file. The paths in it are relative to it.
         """
         path = Path(path)
-        try:
-            tables = tomllib.loads(read_text(path, LARGEST_STUDY_BYTES))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(
-                f"{path} is not valid TOML: {error}. "
-                "Text and durations go in quotes, and paths take forward slashes."
-            ) from None
-        return cls.from_dict(tables, path.resolve().parent, str(path))
+        tables = parse_study(read_text(path, LARGEST_STUDY_BYTES), path)
+        study = cls.from_dict(tables, path.resolve().parent, str(path))
+        return study.coming_from(Origin(path.resolve(), duty_digest(tables)))
 
     @classmethod
     def from_dict(
@@ -237,6 +262,15 @@ class Study(Settings):
     def source(self) -> str:
         """What messages call this study: its file, if it has one."""
         return self._source
+
+    @property
+    def origin(self) -> Origin | None:
+        return self._origin
+
+    def coming_from(self, origin: Origin) -> Self:
+        study = self.model_copy()
+        study._origin = origin
+        return study
 
     @property
     def simulates_ungauged(self) -> bool:

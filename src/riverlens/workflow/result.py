@@ -62,12 +62,12 @@ class Run(Contents, Reported):
         """The report's main findings, in words."""
         from riverlens.report import findings
 
-        return findings(self)
+        return findings(self.as_fitted())
 
     def _page(self) -> "Page":
         from riverlens.report import report_page
 
-        return report_page(self)
+        return report_page(self.as_fitted())
 
     def save(self, folder: str | Path) -> Path:
         """Write the run folder, whole or not at all, and return the report's path."""
@@ -172,7 +172,10 @@ class Run(Contents, Reported):
         forecast = issue_forecast(
             notice, situation, self.forecasters[model], name, shown_age, scenario
         )
-        return ShownForecast(**vars(forecast) | {"cautions": self.cautions})
+        if self.amendment.faults:
+            unsettled = (*forecast.unsettled, "an edit to the study is not in use")
+            forecast = replace(forecast, unsettled=unsettled)
+        return ShownForecast(**vars(replace(forecast, cautions=self.cautions)))
 
     def _assess(self, at: Time | None, data: NewData, ignore: Names) -> Situation:
         struck_out, faults = struck_out_gauges(
@@ -205,6 +208,7 @@ class Run(Contents, Reported):
         """The second step: what is known at the issue time, or `NoForecastError` if too little."""
         clock, limit = self.clock, stale_limit(self.study, self.clock)
         until, now = None if at is None else clock.instant(at), None if limit is None else now
+        records = replace(records, file_faults=(*records.file_faults, *self.amendment.faults))
         situation = assess(records, with_limits(self, records), clock, until, now, struck_out)
         if now is not None and limit is not None:
             require_fresh(situation, now, limit)

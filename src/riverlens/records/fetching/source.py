@@ -27,6 +27,7 @@ from riverlens.words import printable
 _USUAL_SPAN, _USUAL_TIMEOUT, _USUAL_REACH = 365 * DAY, pd.Timedelta(seconds=20), 30 * DAY
 # Asked for again each time, since readings come late and are revised.
 _OVERLAP = SECONDS_A_DAY
+_AHEAD = 30 * SECONDS_A_DAY  # How much of a tide table or a release plan is asked for.
 # A forecast waits this many timeouts for all its sources together.
 _PATIENCE = 1.5
 _AT_ONCE_PER_HOST, _MOST_HELD_BYTES = 8, 20_000_000
@@ -146,9 +147,10 @@ class Source:
     def _spans(self, start: int) -> Iterator[tuple[int, int]]:
         named = {match[1] for match in _PLACEHOLDER.finditer(self.url)}
         span = int((self.settings.span or _USUAL_SPAN).total_seconds())
-        while len(named) == 2 and start + span < self.now:
+        end = self.now + _AHEAD * self.settings.known_ahead
+        while len(named) == 2 and start + span < end:
             yield start, (start := start + span)
-        yield start, self.now
+        yield start, end
 
     def _pages(self, first: int, last: int) -> Iterator[Page]:
         from riverlens.records.fetching.client import pages

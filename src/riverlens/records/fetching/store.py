@@ -187,13 +187,13 @@ def _kept_rows(
         time_columns, stamps = read_times(table, request)
     except InputError:
         # A few days of dates rarely settle whether the day or the month comes first.
-        usual = {"time_format": settings.time_format or request.usual_time_format}
-        request = replace(request, settings=request.settings.model_copy(update=usual))
+        format = {"time_format": settings.time_format or request.usual_time_format}
+        request = replace(request, settings=request.settings.model_copy(update=format))
         time_columns, stamps = read_times(table, request)
     usual = standard_offset(settings.timezone or request.timezone)
     offsets = usual if stamps.offsets is None else np.nan_to_num(stamps.offsets, nan=usual)
     is_timed = ~np.isnat(stamps.wall)
-    times = np.where(is_timed, stamps.wall.view(np.int64) - np.int64(offsets), _NO_TIME)
+    times = np.where(is_timed, stamps.wall.view(np.int64) - np.asarray(offsets, np.int64), _NO_TIME)
 
     rows = pd.DataFrame({n: as_text(table.cells[n]).to_numpy() for n in (*keys, *apart)})
     identity = rows.reindex(range(len(times))).assign(time=times)

@@ -1,0 +1,42 @@
+"""`riverlens serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from riverlens.cli.options import LogFile
+from riverlens.errors import InputError
+
+
+def serve(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="The folders of rivers or basins.")
+    ],
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Hold the clock at this past time.")
+    ] = None,
+    play: Annotated[
+        bool,
+        typer.Option(
+            "--play", help="Move on a step every 2 s, from --at or else the largest test flood."
+        ),
+    ] = False,
+    log: LogFile = None,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A name that a proxy passes on. May be repeated."),
+    ] = None,
+) -> None:
+    """Show a live page, forecast whenever data arrive, and send messages on change."""
+    from riverlens.extras import require_extra
+
+    if log and (at or play):
+        raise InputError("A past time is not logged. Leave out --log.")
+    require_extra("serve", "riverlens serve")
+    from riverlens.serving import server
+    from riverlens.serving.snapshot import Job
+
+    server.serve(Job(tuple(runs), at, play, log), host, port, allow_host or ())

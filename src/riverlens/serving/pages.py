@@ -1,0 +1,127 @@
+"""Everything that the server answers with, made once for each refresh."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cache
+from urllib.parse import quote
+from xml.etree.ElementTree import Element
+
+import jinja2
+import pandas as pd
+
+from riverlens.clock import HOUR, duration_words
+from riverlens.exports import sentences
+from riverlens.exports.markup import add, add_texts, xml_text
+from riverlens.issuing import NoForecast
+from riverlens.issuing.freshness import age_words
+from riverlens.serving.drawing import Hydrograph, River
+from riverlens.serving.places import Place, gauge_words, verdict
+from riverlens.serving.snapshot import Sample, Snapshot
+from riverlens.words import capitalised
+
+_HTML = "text/html; charset=utf-8"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("riverlens.serving"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals |= {"say": sentences, "Hydrograph": Hydrograph, "gauge_words": gauge_words}
+    templates.filters |= {"duration": duration_words, "capitalised": capitalised, "link": _link}
+    templates.filters["age"] = lambda hours: age_words(hours * HOUR)
+    return templates
+
+
+def _link(place: Place) -> str:
+    return f"sites/{quote(place.site.id, safe='')}"
+
+
+def take_snapshot(
+    title: str, places: Sequence[Place], faults: Sequence[str], *, is_river: bool, is_past: bool
+) -> Snapshot:
+    """`faults` are the server's own, such as a log that fails. A lone river needs no overview."""
+    ranked = sorted(places, key=lambda one: one.risk, reverse=True)
+
+    def page(name: str, root: str, own: Sequence[Place], **more: object) -> tuple[str, bytes]:
+        issued = [one.shown.issue_time for one in own if one.shown]
+        text = _templates().get_template(name).render(
+            title=title,
+            root=root,
+            places=ranked,
+            faults=faults,
+            is_past=is_past,
+            is_stale=all(one.is_blind for one in own) and any(o.condition == "stale" for o in own),
+            issued=_time_words(max(issued), own[0]) if issued else "",
+            **more,
+        )  # fmt: skip
+        return _HTML, text.encode(errors="replace")
+
+    files = {"/cap.xml": ("application/atom+xml", _feed(title, ranked).encode())}
+    for one in places:
+        files[f"/sites/{one.site.id}"] = page("site.html", "../", [one], place=one)
+        files[f"/sites/{one.site.id}/cap.xml"] = "application/cap+xml", one.cap.encode()
+    if len(places) == 1:
+        files["/"] = page("site.html", "./", places, place=places[0])
+    else:
+        files["/"] = page(
+            "overview.html", "./", ranked, verdict=verdict(ranked), river=River(ranked)
+        )
+    by_site = {one.site.id: one.notice.to_dict() for one in places}
+    content = by_site[places[0].site.id] if is_river else {"sites": by_site}
+    files["/api/forecast"] = "application/json", json.dumps(content, allow_nan=False).encode()
+    blind = [f"{one.site.id}: {one.condition}" for one in places if one.is_blind]
+    return Snapshot(
+        files,
+        {one.site.id: _health(one) for one in places},
+        (*blind, *faults),
+        tuple(sample for one in places for sample in _samples(one)),
+    )
+
+
+def _time_words(label: pd.Timestamp, place: Place) -> str:
+    day = f"{label:%a} {label.day} {label:%b %Y}"
+    return day if place.notice.clock.dated else f"{label:%H:%M} {label:%Z}, {day}"
+
+
+def _health(place: Place) -> dict[str, str | None]:
+    issued = place.forecast.issue_time.isoformat() if place.forecast else None
+    return {"status": place.condition, "issue_time": issued, "warning": place.alert.level}
+
+
+def _samples(place: Place) -> Iterator[Sample]:
+    site, notice = {"site": place.site.id}, place.notice
+    yield Sample("forecast_available", site, not place.is_blind)
+    for name in notice.levels:
+        yield Sample("warning_in_force", site | {"level": name}, name == place.alert.level)
+    if isinstance(notice, NoForecast):
+        return
+    yield Sample("issue_time_seconds", site, notice.clock.unlabel(notice.issue_time).timestamp())
+    for level in notice.warnings:
+        yield Sample("level_chance", site | {"level": level.name}, level.chance)
+    for gauge in notice.inputs:
+        yield Sample("gauge_ok", site | {"series": gauge.series}, gauge.state == "ok")
+
+
+def _feed(title: str, places: Sequence[Place]) -> str:
+    """An Atom feed (RFC 4287) that links each place's newest CAP message."""
+    root = Element("feed", xmlns="http://www.w3.org/2005/Atom")
+    newest = max((one.alert.sent for one in places), key=pd.Timestamp)
+    add_texts(root, id=f"urn:riverlens:{quote(title, safe='')}", title=title, updated=newest)
+    add_texts(add(root, "author"), name=places[0].alert.sender)
+    for one in places:
+        add_texts(
+            entry := add(root, "entry"),
+            id=f"urn:riverlens:{one.alert.identifier}",
+            title=f"{one.badge}: {one.notice.title}",
+            updated=one.alert.sent,
+            summary=one.headline,
+        )
+        link = {"rel": "alternate", "type": "application/cap+xml", "href": f"{_link(one)}/cap.xml"}
+        add(entry, "link").attrib |= link
+    return xml_text(root)

@@ -1,0 +1,213 @@
+"""The web server. It answers from memory, and keeps the forecasting process running."""
+
+import gzip
+import hashlib
+import ipaddress
+import json
+import logging
+import multiprocessing
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib.resources import files
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+import uvicorn
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from riverlens.errors import InputError
+from riverlens.serving.snapshot import RUNNING, STALLED, Job, Sample, Snapshot
+
+log = logging.getLogger(__name__)
+
+_STALLED_SECONDS, _HUNG_SECONDS, _RESTART_SECONDS = 120, 600, 3
+_ASSETS = {"live.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_HEADERS = {
+    "Cache-Control": "no-cache",
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Vary": "Accept-Encoding",
+}
+_METRICS = {
+    "up": "Whether the forecasting process is running and has answered lately.",
+    "refresh_time_seconds": "When the last refresh ended.",
+    "refresh_duration_seconds": "How long the last refresh took.",
+    "delivery_faults": "Recipients whose messages cannot be delivered.",
+    "forecast_available": "Whether the site has a current forecast.",
+    "issue_time_seconds": "The issue time of the site's forecast.",
+    "warning_in_force": "Whether this level is the one that is warned of.",
+    "level_chance": "The chance of passing the level within the longest lead.",
+    "gauge_ok": "Whether the gauge's state is ok.",
+}
+
+
+class _File(NamedTuple):
+    type: str
+    body: bytes
+    packed: bytes
+    tag: str
+
+    @classmethod
+    def of(cls, type: str, body: bytes) -> "_File":
+        tag = f'W/"{hashlib.sha256(body).hexdigest()[:20]}"'
+        return cls(type, body, gzip.compress(body, 3), tag)
+
+
+def _forecasting(job: Job, server: Connection) -> None:
+    """Only that process pays for pandas and the models."""
+    from riverlens.serving.watching import keep_watch
+
+    keep_watch(job, server)
+
+
+class Board(Collector):
+    """The newest snapshot, and whether the process that makes them is still heard from."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.snapshot, self.files = job, Snapshot(), dict[str, _File]()
+        self.heard, self.refreshed, self.is_closed = float("-inf"), 0.0, False
+
+    @property
+    def is_stalled(self) -> bool:
+        return time.monotonic() - self.heard > _STALLED_SECONDS
+
+    def start(self) -> None:
+        """Returns with the first snapshot."""
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_forecasting, args=(self.job, theirs), daemon=True)
+        self._process.start()
+        theirs.close()
+        self._receive()
+
+    def _receive(self) -> None:
+        if not self._pipe.poll(_HUNG_SECONDS):
+            raise EOFError
+        if isinstance(news := self._pipe.recv(), str):
+            raise InputError(news)
+        self.show(news)
+
+    def show(self, news: Snapshot | None) -> None:
+        """None is only a sign of life."""
+        if news is not None:
+            self.files = {path: _File.of(*file) for path, file in news.files.items()}
+            self.snapshot, self.refreshed = news, time.time()
+        self.heard = time.monotonic()
+
+    def keep_running(self) -> None:
+        step = self._receive
+        while not self.is_closed:
+            try:
+                step()
+                step = self._receive
+            except (EOFError, OSError, InputError) as error:
+                self.heard, step = float("-inf"), self.start
+                if not self.is_closed:
+                    log.warning("Forecasting has stopped, and is started again. %s", error)
+                    self._process.kill()
+                    time.sleep(_RESTART_SECONDS)
+
+    def close(self) -> None:
+        self.is_closed = True
+        with suppress(OSError):
+            self._pipe.send(None)
+        self._process.join(2)
+
+    def health(self) -> Response:
+        troubles = [*["forecasting has stopped"] * self.is_stalled, *self.snapshot.troubles]
+        content = {
+            "status": "failing" if troubles else "ok",
+            "troubles": troubles,
+            "seconds_since_refresh": round(time.time() - self.refreshed, 1),
+            "sites": self.snapshot.sites,
+        }
+        return Response(json.dumps(content), 503 if troubles else 200, _HEADERS, "application/json")
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        own = (
+            Sample("up", {}, not self.is_stalled),
+            Sample("refresh_time_seconds", {}, self.refreshed),
+        )
+        families = {n: GaugeMetricFamily(f"riverlens_{n}", words) for n, words in _METRICS.items()}
+        for sample in (*own, *self.snapshot.samples):
+            family = families[sample.name]
+            family.add_sample(family.name, sample.labels, float(sample.value))
+        yield from families.values()
+
+
+def make_app(board: Board, hosts: Sequence[str] | None) -> Starlette:
+    """With `hosts`, a request under any other name is refused."""
+    folder, registry = files("riverlens.serving") / "assets", CollectorRegistry()
+    assets = {
+        f"/assets/{n}": _File.of(type, (folder / n).read_bytes()) for n, type in _ASSETS.items()
+    }
+    registry.register(board)
+
+    async def answer(request: Request) -> Response:
+        # Else any web page could read this one, by pointing a name of its own at 127.0.0.1.
+        if hosts is not None and not _is_known(request.url.hostname or "", hosts):
+            return PlainTextResponse("This name is unknown. Add it with --allow-host.", 400)
+        if (path := request.scope["path"]) == "/healthz":
+            return board.health()
+        if path == "/metrics":
+            return Response(generate_latest(registry), 200, _HEADERS, CONTENT_TYPE_LATEST)
+        if (file := assets.get(path) or board.files.get(path)) is None:
+            return PlainTextResponse("There is no such page.", 404, _HEADERS)
+        if board.is_stalled and path not in assets:
+            if not file.type.startswith("text/html"):
+                return PlainTextResponse("Forecasting has stopped.", 503, _HEADERS)
+            file = _File.of(file.type, file.body.replace(RUNNING, STALLED, 1))
+        headers = _HEADERS | {"ETag": file.tag}
+        if request.headers.get("If-None-Match") == file.tag:
+            return Response(None, 304, headers)
+        if "gzip" in request.headers.get("Accept-Encoding", ""):
+            return Response(file.packed, 200, headers | {"Content-Encoding": "gzip"}, file.type)
+        return Response(file.body, 200, headers, file.type)
+
+    return Starlette(routes=[Route("/{path:path}", answer)])
+
+
+def _is_known(name: str, hosts: Sequence[str]) -> bool:
+    try:
+        return bool(ipaddress.ip_address(name))
+    except ValueError:
+        return name in hosts
+
+
+def serve(job: Job, host: str, port: int, other_hosts: Sequence[str]) -> None:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        raise InputError(
+            f"{host}, port {port}, cannot be listened on: {error.strerror or error}. "
+            "Choose another --host or --port."
+        ) from None
+    address, port = listener.getsockname()[:2]
+    is_local = ipaddress.ip_address(address).is_loopback
+    names = ["localhost", *(name.lower() for name in (host, *other_hosts))]
+    with listener:
+        (board := Board(job)).start()
+        threading.Thread(target=board.keep_running, daemon=True).start()
+        app = make_app(board, names if is_local or other_hosts else None)
+        shown = f"[{host}]" if ":" in host else host
+        print(f"Serving http://{shown}:{port}/ until Ctrl-C.", file=sys.stderr, flush=True)
+        if not is_local:
+            log.warning("Whoever can reach this address can read the page. It has no password.")
+        config = uvicorn.Config(
+            app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=2
+        )
+        try:
+            uvicorn.Server(config).run([listener])
+        finally:
+            board.close()

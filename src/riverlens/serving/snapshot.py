@@ -1,0 +1,36 @@
+"""What passes between the server and the process that forecasts."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+# In each page's <body>. The server changes it when no refresh has come for too long.
+RUNNING, STALLED = b'data-server="running"', b'data-server="stalled"'
+
+
+@dataclass(frozen=True)
+class Job:
+    """`at` holds the clock at a past time. With `plays`, it moves on a step at a time."""
+
+    runs: tuple[Path, ...]
+    at: str | None = None
+    plays: bool = False
+    log: Path | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One value of a Prometheus gauge."""
+
+    name: str
+    labels: dict[str, str]
+    value: float
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """`files` has a media type and a body by path. `troubles` is what makes it unhealthy."""
+
+    files: dict[str, tuple[str, bytes]] = field(default_factory=dict)
+    sites: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    troubles: tuple[str, ...] = ()
+    samples: tuple[Sample, ...] = ()

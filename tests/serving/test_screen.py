@@ -1,0 +1,78 @@
+"""The pages in Chromium, with names that try to be markup."""
+
+import pytest
+from playwright.sync_api import expect
+
+expect.set_options(timeout=30_000)
+
+ODD = "a b?#%é"
+STATES = {
+    "calm": (lambda basin: None, "No warning within 6 h", "No warning", "ok"),
+    "warned": (lambda basin: basin.flood(ODD), "Major warning at", "Major warning", "ok"),
+    "degraded": (
+        lambda basin: basin.write(flow_alderbrook=3),
+        *("Gauges in doubt at", "Degraded", "degraded"),
+    ),
+    "no forecast": (
+        lambda basin: basin.write(flow_alderbrook=2 * 24, rain_alderbrook=2 * 24),
+        *("No current forecast at", "No forecast", "no forecast"),
+    ),
+    "stale": (lambda basin: basin.write(hours_old=9), "No current forecast at", "Stale", "stale"),
+}
+
+
+def assert_fits(page):
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.locator("main :is(script, img, i), main b:has-text('minor')").count() == 0
+
+
+@pytest.mark.parametrize("state", STATES)
+def test_each_state_is_told_in_words_on_a_desktop_and_a_phone(basin, serve, open_page, state):
+    arrange, verdict, badge, condition = STATES[state]
+    arrange(basin)
+    url = serve(basin.run).url
+    for width in (1400, 320):
+        page = open_page(url, width)
+        expect(page.locator("h1")).to_contain_text(verdict)
+        assert page.get_by_role("alert").count() == (state == "stale")
+        row = page.locator("li", has_text=basin.names[ODD])
+        assert row.locator(".badge").inner_text().strip() == badge
+        assert row.get_attribute("data-condition") == condition
+        if state not in ("calm", "stale"):
+            assert page.locator("li").first.get_attribute("data-site") == ODD
+        assert page.locator(".river a").count() == 3
+        assert_fits(page)
+
+        row.click()
+        expect(page.locator("h1")).to_have_text(f"{basin.names[ODD]}: {badge.lower()}")
+        if condition in ("ok", "degraded"):
+            assert page.locator(".plot path.ahead").bounding_box()["width"] > 20
+            expect(page.locator(".now")).to_contain_text(" m ")
+        else:
+            expect(page.locator(".verdict")).to_contain_text("does not mean no flood")
+        assert_fits(page)
+        page.close()
+
+
+def test_the_page_updates_itself_and_says_when_it_cannot(basin, serve, open_page):
+    board = serve(basin.run)
+    page = open_page(f"{board.url}/sites/town", 320)
+    page.get_by_text("Each lead").click()
+    basin.flood("town")
+    board.refresh()
+    expect(page.locator("h1")).to_contain_text("major warning")
+    assert page.locator("#leads").get_attribute("open") is not None
+    assert_fits(page)
+
+    basin.write(hours_old=9)
+    board.refresh()
+    expect(page.get_by_role("alert")).to_contain_text("No new data are arriving")
+    expect(page.locator("h1")).to_contain_text("major warning")
+    expect(page.locator(".hydrograph")).to_contain_text("The last forecast, which is out of date")
+
+    board.heard -= 1000
+    expect(page.get_by_role("alert")).to_contain_text("Forecasting has stopped")
+    board.server.should_exit = True
+    expect(page.get_by_role("alert")).to_contain_text("No answer from the server")
+    assert page.title().startswith("STALE")
+    page.close()
