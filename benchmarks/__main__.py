@@ -37,6 +37,8 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "outages": partial(call, "duty", "print_outages"),
     "faults": partial(call, "faults", "print_faults"),
     "plausibility": partial(call, "plausibility", "print_plausibility"),
+    "routing": partial(call, "basin", "print_routing"),
+    "basin": partial(call, "basin", "print_times"),
     "radar": partial(call, "radar", "print_radar"),
     "storms": partial(call, "storms", "print_storms"),
     "lstm": partial(call, "lstm", "print_default"),

@@ -21,6 +21,8 @@ from riverlens.workflow import result
 from riverlens.workflow.result import Run
 
 FINISHED_TASKS = "tasks"
+# Fewer are fitted in threads, which start at once.
+_SITES_FOR_PROCESSES = 6
 
 
 def run(
@@ -52,12 +54,15 @@ def run(
     """
     # Imported here, so that `load` stays light.
     from riverlens.execution.cluster import connect
+    from riverlens.execution.processes import ProcessTasks
     from riverlens.execution.resuming import ResumedTasks
 
     study = study if isinstance(study, Study) else Study.load(study)
     if study.catchments and data is not None:
         raise InputError("With [catchments], series come from files. Leave out data.")
     study, tasks = study.model.kind.resolve(study), tasks or LocalTasks()
+    if len(study.sites) >= _SITES_FOR_PROCESSES and type(tasks) is LocalTasks:
+        tasks = ProcessTasks(tasks.watch)
     with ExitStack() as stack:
         work = None if out is None else stack.enter_context(claiming(Path(out)))
         if scheduler is not None:

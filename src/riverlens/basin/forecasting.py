@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 import pandas as pd
 
+from riverlens.basin.passing import IssuedForecasts
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError, NoForecastError
 from riverlens.exports.basin import basin_dict, basin_frame, basin_html, basin_table
@@ -17,6 +18,7 @@ from riverlens.issuing import Forecast, NoForecast, Situation
 from riverlens.issuing.freshness import usual_limit, wall_clock
 from riverlens.issuing.situation import newest_time
 from riverlens.issuing.striking import struck_out_gauges
+from riverlens.postprocess.forecaster import Forecaster
 from riverlens.records import Records
 from riverlens.records.objects import given_series
 from riverlens.records.sharing import SharedSeries
@@ -174,6 +176,9 @@ class SiteRun(Run):
     def of(cls, run: Run, site: str, network: Network) -> Self:
         return cls(**{f.name: getattr(run, f.name) for f in fields(Run)}, id=site, network=network)
 
+    def forecaster(self, situation: Situation, at: Time | None) -> Forecaster:
+        return self.forecasters[self._model_for(situation, at)]
+
     def _assess(self, at: Time | None, data: NewData, ignore: Names) -> Situation:
         records = self.network.read(at, data, self.network.down_to(self.id))
         return _Issue(self.network, records, at, ignore).situation(self.id)
@@ -199,8 +204,21 @@ class _Issue:
             at, now = self._at, None
             if at is None:
                 at, now = self._late.get(site), self._records.now
-            self._situations[site] = run.situation(records, at, now, struck_out)
+            situation = run.situation(records, at, now, struck_out)
+            above = {
+                self._network.study.sites[one].series: one for one in self._network.links[site]
+            }
+            heard = {name: passed for name, one in above.items() if (passed := self._passed(one))}
+            self._situations[site] = situation.hearing(heard)
         return self._situations[site]
+
+    def _passed(self, site: str) -> IssuedForecasts | None:
+        """A site that has no forecast says why itself. Those below go on without it."""
+        try:
+            situation = self.situation(site)
+            return IssuedForecasts(situation, self._network[site].forecaster(situation, self._at))
+        except (InputError, NoForecastError):
+            return None
 
     @cached_property
     def _late(self) -> dict[str, pd.Timestamp]:

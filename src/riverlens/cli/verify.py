@@ -32,6 +32,6 @@ def verify(
         return
     for site in tables["counts"].site.unique():
         own = {name: table[table.site == site] for name, table in tables.items()}
-        own = {name: table for name, table in own.items() if len(table)}
+        own = {name: table.drop(columns="site") for name, table in own.items() if len(table)}
         text = review_text(own, loaded[site].feature_set.target_gauge.unit)
         print(loaded[site].study.title, "-" * 80, text, sep="\n")

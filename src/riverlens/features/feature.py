@@ -12,7 +12,8 @@ from riverlens.records import Detail
 
 _Plain = Literal["value", "change", "rise", "surge", "sum", "mean"]
 _Texture = Literal["bend", "roughness", "motion"]
-Take = Literal[_Plain, _Texture, "snowfall", "snowpack", "melt", "ahead", "spread", "planned"]
+_Ahead = Literal["ahead", "spread", "planned"]
+Take = Literal[_Plain, _Texture, "snowfall", "snowpack", "melt", "routed", _Ahead]
 # Snow that has lain for longer is forgotten, since every feature has a finite window.
 SNOW_SEASON = 240 * DAY
 # Rain times wetness is mostly the rain's doing: without rain it is zero, whatever the wetness.
@@ -30,6 +31,7 @@ _PHRASES = {
     "snowfall": "last {}",
     "snowpack": "latest",
     "melt": "last {}",
+    "routed": "routed down",  # a term of an attribution, whose value is the latest reading
     "ahead": "next {}",
     "spread": "spread over the next {}",
     "planned": "change to come in {}",
@@ -96,7 +98,8 @@ class Feature:
         parts = [self.series if len(self.sources) == 1 else "catchment rain"]
         parts += [self.detail.key] if self.detail else []
         parts += ["scaled"] * self.scaled
-        parts += [self.take, format_duration(self.window)] * (self.take != "value")
+        parts += [self.take, format_duration(self.window)] * (self.take not in ("value", "routed"))
+        parts += ["routed"] * (self.take == "routed")
         parts += ["lag", format_duration(self.lag)]
         return " ".join([*parts, f"x ({self.wetness.name})"] if self.wetness else parts)
 

@@ -12,8 +12,10 @@ from riverlens.clock import DAY, HOUR, ZERO, Clock
 from riverlens.features.feature import Feature
 from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.known import Known
+from riverlens.features.upstream import Upstream, UpstreamForecasts
 from riverlens.quality import Doubts, Limits, Screening, screen
 from riverlens.records import Details, Outlook, Plan
+from riverlens.study.series import RIVER_KINDS
 
 _Column = Callable[[Feature], np.ndarray]
 
@@ -67,12 +69,17 @@ class Inputs:
     past: Past
     doubts: Doubts
     rows: np.ndarray
+    upstream: Upstream = field(default_factory=Upstream)  # for routing
 
     def __len__(self) -> int:
         return len(self.last_known)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Inputs":
         return Inputs(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def hearing(self, forecasts: Mapping[str, UpstreamForecasts]) -> "Inputs":
+        """With the forecasts of the sites upstream, by their series."""
+        return replace(self, upstream=replace(self.upstream, forecasts=forecasts))
 
     def without_features(self) -> "Inputs":
         """All that the bands need, which is far cheaper to take rows from."""
@@ -165,6 +172,9 @@ class FeatureSet:
             past=Past(record, places, values.index.as_unit("s").asi8, outlooks or {}),
             doubts=screening.doubts[rows].scaled(self._height_on_scale),
             rows=rows,
+            upstream=Upstream(
+                {n: known.series(n) for n, g in self.gauges.items() if g.kind in RIVER_KINDS}
+            ),
         )
 
     @property

@@ -12,6 +12,7 @@ from riverlens.study.series import RIVER_KINDS
 
 _AMOUNTS = ("value", "sum", "mean")  # every other take tells how a series moves
 RECENT, EARLIER, TREND, OTHER = "recent", "earlier", "trend", "other"
+ROUTED = "routed"
 PIXELS = "pixels"  # every other detail of a radar is an aspect of its own
 PIXEL_GROUP = "radar pixels"
 _DETAIL_GROUPS = {
@@ -33,6 +34,8 @@ def aspect(feature: Feature, gauge: Gauge, recent: pd.Timedelta) -> str:
     """Which side of its series a feature shows."""
     if feature.detail:
         return PIXELS if feature.detail.kind == "pixel" else feature.detail.key
+    if feature.take == ROUTED:
+        return ROUTED
     if gauge.kind not in (*RIVER_KINDS, "rain"):
         return OTHER
     if gauge.kind != "rain" and feature.take not in _AMOUNTS:

@@ -138,7 +138,7 @@ class Known:
         if feature.snow_from:
             return self._snow(feature)
         values, steps = self._base(feature), self._clock.steps(feature.window)
-        if feature.take == "value":
+        if feature.take in ("value", "routed"):
             return values
         if feature.take in ("sum", "mean"):
             return window_mean(values, steps) * (steps if feature.take == "sum" else 1)

@@ -18,6 +18,7 @@ from riverlens.features.groups import (
     EARLIER,
     PIXELS,
     RECENT,
+    ROUTED,
     TREND,
     as_read,
     describe_groups,
@@ -102,7 +103,8 @@ def _describe(
         value = situation.known.feature(Feature(source, "mean", longer))[-1]
         state = f"{gauge.amount(value)}, mean of {duration_words(longer)}"
     else:
-        label, value = gauge.label, situation.known.series(gauge.name)[-1]
+        label = gauge.label + ", routed down" * (aspect == ROUTED)
+        value = situation.known.series(gauge.name)[-1]
         state = gauge.amount(value)
     if np.isnan(value):
         return label, "no readings"

@@ -27,7 +27,7 @@ from riverlens.issuing.weather import Ahead, Change
 from riverlens.postprocess.analogues import Analogue
 from riverlens.postprocess.distribution import Distribution, chance_within
 from riverlens.postprocess.forecaster import Forecaster
-from riverlens.postprocess.hindcast import nwp_spread
+from riverlens.postprocess.hindcast import outside_doubts
 from riverlens.postprocess.intervals import QUANTILES
 from riverlens.quality import is_warned, severe_levels
 
@@ -116,7 +116,7 @@ def issue_forecast(
 def _answers(situation: Situation, forecaster: Forecaster) -> dict[pd.Timedelta, _Answer]:
     values, attributions, by_terms = predict_and_attribute(situation, forecaster)
     model, inputs = answering(situation, forecaster).model, situation.inputs
-    doubts, shares = nwp_spread(model, inputs, list(values)), by_terms.feature_set.series_shares()
+    doubts, shares = outside_doubts(model, inputs, values), by_terms.feature_set.series_shares()
     return {
         lead: _Answer(
             value=(value := float(values[lead][0])),
@@ -232,7 +232,7 @@ def _called_before(notice: Notice, situation: Situation, forecaster: Forecaster)
     if not (notice.levels and (age := int(situation.inputs.doubts.age[0]))):
         return set()
     then = situation.earlier(age)
-    if not (then.feature_set.can_issue(then.inputs)[0] or then.on_backup):
+    if not then.can_answer:
         return set()
     distributions = _with_weather(then, forecaster)[1]
     return {

@@ -93,6 +93,8 @@ def _cause(situation: Situation, name: str, contributions: np.ndarray, direction
     series = situation.known.series(name)
     if np.isnan(series[-1]):
         return f"the lack of readings of {gauge.label}"
+    if strongest.take == "routed":
+        return f"the {gauge.label}, now {gauge.amount(series[-1])}, on its way down"
     steps = min(3, len(series) - 1)
     change, now = series[-1] - series[-1 - steps], gauge.amount(series[-1])
     if change * direction > 0:

@@ -1,5 +1,6 @@
 """What is known at one issue time."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -10,6 +11,7 @@ import pandas as pd
 from riverlens.clock import DAY, Clock, duration_words
 from riverlens.errors import NoForecastError
 from riverlens.features import FeatureSet, Gauge, Inputs, Known
+from riverlens.features.upstream import UpstreamForecasts
 from riverlens.issuing.freshness import STALE, age_words
 from riverlens.postprocess.backup import LastObservation
 from riverlens.quality import LONGEST_FAULT, Fault, Screening, State, fault_words
@@ -45,7 +47,17 @@ class Situation:
 
     def earlier(self, steps: int) -> "Situation":
         time = self.time - steps * self.clock.step
-        return assess(self.records, self.feature_set, self.clock, time, struck_out=self.struck_out)
+        then = assess(self.records, self.feature_set, self.clock, time, struck_out=self.struck_out)
+        return then.hearing(self.history.upstream.forecasts)
+
+    def hearing(self, forecasts: Mapping[str, UpstreamForecasts]) -> "Situation":
+        """With the forecasts of the sites upstream, by their series."""
+        return replace(self, history=self.history.hearing(forecasts))
+
+    @property
+    def can_answer(self) -> bool:
+        """Whether enough is known for the model, or else for its backup."""
+        return bool(self.feature_set.can_issue(self.inputs)[0]) or self.on_backup
 
     def with_outlooks(self, outlooks: dict[str, Outlook | Plan]) -> "Situation":
         """With other weather forecasts or plans."""
@@ -179,7 +191,7 @@ def assess(
 
 
 def require_enough(situation: Situation) -> None:
-    if situation.feature_set.can_issue(situation.inputs)[0] or situation.on_backup:
+    if situation.can_answer:
         return
     feature_set, when = situation.feature_set, situation.clock.words(situation.time)
     silent = [

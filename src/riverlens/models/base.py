@@ -82,6 +82,10 @@ class Model(ABC):
         """
         return None
 
+    def doubts(self, inputs: Inputs, forecasts: ByLead) -> ByLead | None:
+        """How far the doubt in its inputs reaches above these forecasts, if it can tell."""
+        return None
+
     def flags(
         self, target: Gauge, inputs: Inputs, lead: pd.Timedelta, value: float
     ) -> Iterable[str]:

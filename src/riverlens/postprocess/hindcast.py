@@ -13,6 +13,7 @@ from riverlens.models.base import ByLead, FoldModel, Leads, Model
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.distribution import KNOTS, Distribution
 from riverlens.postprocess.forecaster import Forecaster
+from riverlens.postprocess.routing.model import RoutedModel
 from riverlens.postprocess.weather.stage import Knots, Outcome
 from riverlens.threads import thread_map
 
@@ -88,6 +89,9 @@ def hindcast_without(
     held = np.minimum(ages, feature_set.target_gauge.max_age // clock.step)
     needed = np.unique(np.clip([places, places - ages, places - ages + held], 0, None))
     inputs = feature_set.inputs(screening, clock, outlooks, dataset.records.details, needed)
+    inputs = inputs.hearing(
+        {n: f for n, f in dataset.inputs.upstream.forecasts.items() if n != name}
+    )
     usual, on_backup = feature_set.can_issue(inputs), feature_set.needs_backup(inputs, clock)
     wanted, result = np.isin(needed, places), _blank(dataset, len(needed))
     for validation, model in models.folds:
@@ -154,10 +158,18 @@ def _fill(
         for lead, values in fallback.predict(model, inputs, rows, last, leads).items():
             result.forecasts[lead][rows] = values
         answering.append((model.without_target(), on_backup))
-    has_ensemble = inputs.spread.any(axis=1)
+    is_doubted = inputs.spread.any(axis=1) | isinstance(model, RoutedModel)
     for own, mask in answering:
-        for lead, doubts in nwp_spread(own, inputs[mask & has_ensemble], leads).items():
-            result.doubts[lead][mask & has_ensemble] = doubts
+        if len(rows := np.flatnonzero(mask & is_doubted)):
+            made = {lead: values[rows] for lead, values in result.forecasts.items()}
+            for lead, doubts in outside_doubts(own, inputs[rows], made).items():
+                result.doubts[lead][rows] = doubts
+
+
+def outside_doubts(model: Model, inputs: Inputs, forecasts: ByLead) -> ByLead:
+    """The reach above these forecasts of a weather ensemble, and of the bands from upstream."""
+    weather, own = nwp_spread(model, inputs, list(forecasts)), model.doubts(inputs, forecasts)
+    return {lead: np.hypot(weather[lead], own[lead]) for lead in forecasts} if own else weather
 
 
 def nwp_spread(model: Model, inputs: Inputs, leads: Leads) -> ByLead:

@@ -5,7 +5,7 @@ import operator
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -42,10 +42,9 @@ def named_files(patterns: Sequence[Path]) -> list[Path]:
 
 def draft_study(paths: Sequence[Path], folder: Path) -> str:
     """The text of a study that is to lie in `folder`."""
-    guesses, skipped = _look_at(paths)
+    guesses, skipped = guesses_in(paths)
     for reason in skipped:
         log.warning("left out: %s", reason)
-    guesses = _with_distinct_names(list(_joined(guesses)))
     ranks = {"flow": 0, "level": 1}
     target = min(
         guesses, key=lambda g: (not g.used, ranks.get(g.kind, 2), g.is_open, g.name != g.kind)
@@ -65,10 +64,13 @@ def draft_study(paths: Sequence[Path], folder: Path) -> str:
         f"leads = [{', '.join(quoted(format_duration(lead)) for lead in leads)}]  # GUESS",
         "# warnings = { minor = 60, major = 300 }  # in the target's unit",
     ]
-    for guess in guesses:
-        table = [f"[series.{guess.name}]", _file_line(guess.paths, folder), *guess.lines]
-        lines.append("\n" + "\n".join(line if guess.used else f"# {line}" for line in table))
+    lines += [series_table(guess, folder) for guess in guesses]
     return "\n".join(filter(None, lines)) + "\n"
+
+
+def series_table(guess: Guess, folder: Path) -> str:
+    table = [f"[series.{guess.name}]", _file_line(guess.paths, folder), *guess.lines]
+    return "\n" + "\n".join(line if guess.used else f"# {line}" for line in table)
 
 
 def seen_from(folder: Path, path: Path) -> str:
@@ -78,12 +80,14 @@ def seen_from(folder: Path, path: Path) -> str:
     return (Path(os.path.relpath(path, folder)) if related else path).as_posix()
 
 
-def _look_at(paths: Sequence[Path]) -> tuple[list[Guess], list[str]]:
+def guesses_in(
+    paths: Sequence[Path], stations: Collection[str] = ()
+) -> tuple[list[Guess], list[str]]:
     """The files' series, and why some files have none."""
     guesses, errors = [], []
     for path in paths:
         try:
-            guesses += guess_series(path)
+            guesses += guess_series(path, stations)
         except NoSeriesError as error:
             errors.append(error)
     if not guesses:
@@ -92,7 +96,8 @@ def _look_at(paths: Sequence[Path]) -> tuple[list[Guess], list[str]]:
         guesses = [replace(guess, used=True) for guess in guesses]
     untimed = [guess for guess in guesses if guess.is_open and not guess.used]
     reasons = [f"{guess.paths[0]} has no column of dates." for guess in untimed]
-    return [guess for guess in guesses if guess not in untimed], [*map(str, errors), *reasons]
+    joined = _joined([guess for guess in guesses if guess not in untimed])
+    return _with_distinct_names(list(joined)), [*map(str, errors), *reasons]
 
 
 def _joined(guesses: list[Guess]) -> Iterator[Guess]:

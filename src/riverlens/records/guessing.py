@@ -1,7 +1,7 @@
 """Guess, from a look at one file, which series it holds."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -62,7 +62,8 @@ class NoSeriesError(InputError):
     """A file that holds no readings: an empty download, or a list of codes or stations."""
 
 
-def guess_series(path: Path) -> list[Guess]:
+def guess_series(path: Path, stations: Collection[str] = ()) -> list[Guess]:
+    """`stations` are ids that a table of sites has named, as `as_name` spells them."""
     request, table = _request("other"), None
     try:
         table = read_table(path, request)
@@ -88,9 +89,11 @@ def guess_series(path: Path) -> list[Guess]:
     columns = value_columns(table, time_columns)
     # A file's name tells what it holds if that is one thing, or a column for each station.
     is_alike = len(columns) == 1 or all(_ID.fullmatch(table.names[n]) for n in columns)
+    is_alike |= any(as_name(table.names[n]) in stations for n in columns)
+    most = _MOST_SERIES_A_FILE + 4 * len(stations)
     guesses = [
-        _guess(table, column, keys, rows, wall, path, is_alike)
-        for keys, rows in _stations(table)
+        _guess(table, column, keys, rows, wall, path, is_alike, stations)
+        for keys, rows in _stations(table, most)
         for column in columns
         if not keys or table.is_filled(column, rows).any()
     ]
@@ -98,7 +101,7 @@ def guess_series(path: Path) -> list[Guess]:
         raise NoSeriesError(f"{path} has no column of numbers. Check that it is the right file.")
     any_used = any(guess.used for guess in guesses)
     guesses = [replace(g, lines=g.lines + questions, used=g.used or not any_used) for g in guesses]
-    return sorted(guesses, key=lambda guess: not guess.used)[:_MOST_SERIES_A_FILE]
+    return sorted(guesses, key=lambda guess: not guess.used)[:most]
 
 
 def literal(text: str) -> str:
@@ -131,16 +134,14 @@ def _has_times(table: Table) -> bool:
     return any(map(headings.names_time, table.names)) or any(map(looks_like_time, firsts))
 
 
-def _stations(table: Table) -> Iterator[tuple[dict[str, str], np.ndarray]]:
+def _stations(table: Table, most: int) -> Iterator[tuple[dict[str, str], np.ndarray]]:
     """Each series of a long table: the values of its key columns, and its rows."""
     keys = pd.DataFrame({table.names[n]: as_text(table.cells[n]) for n in key_columns(table)})
     keys = keys[[name for name in keys if keys[name][keys[name] != ""].nunique() > 1]]
     if keys.empty:
         yield {}, np.ones(len(table.cells), bool)
         return
-    for _, key in (
-        keys[(keys != "").any(axis="columns")].drop_duplicates()[:_MOST_SERIES_A_FILE].iterrows()
-    ):
+    for _, key in keys[(keys != "").any(axis="columns")].drop_duplicates()[:most].iterrows():
         yield key[key != ""].to_dict(), (keys == key).all(axis="columns").to_numpy()
 
 
@@ -152,13 +153,18 @@ def _guess(
     wall: np.ndarray,
     path: Path,
     is_alike: bool,
+    stations: Collection[str],
 ) -> Guess:
     positions = np.flatnonzero(rows)
     heading = table.declared(column, positions)
     kind = heading.kind or _kind(table, column, positions, path.name if is_alike else "")
     words = core(heading.name)
     is_id = bool(_ID.fullmatch(heading.name)) and heading.name[0].isdigit()
+    is_id |= as_name(heading.name) in stations
     station = heading.name if is_id else _station(table, column, positions, path)
+    if stations and as_name(station) not in stations:
+        clues = (*keys.values(), *_words(heading.name), path.stem, *_words(path.stem))
+        station = next((clue for clue in clues if as_name(clue) in stations), station)
     if heading.kind or is_id or _VAGUE.fullmatch(words) or counts_tips(heading.name):
         words = kind
     own = keys.values() or [station] * (words == kind)

@@ -25,6 +25,7 @@ from riverlens.postprocess.forecaster import Backup, Forecaster
 from riverlens.postprocess.intervals import PredictionIntervals
 from riverlens.postprocess.predictors import ErrorPredictors
 from riverlens.postprocess.rain_response import RainResponse
+from riverlens.postprocess.routing import model as routing
 from riverlens.postprocess.weather.errors import ForecastError
 from riverlens.postprocess.weather.runoff import RunoffModel
 from riverlens.postprocess.weather.stage import Response, Source, Weather
@@ -68,6 +69,10 @@ SCHEMA: Schema = {
 _hints, _duration = cache(get_type_hints), cache(parse_duration)
 
 
+def _schema_of(kind: str) -> Schema:
+    return routing.SCHEMA if kind == routing.RoutedModel.kind else kind_named(kind).schema()
+
+
 @cache
 def fields_by_key(keys: str) -> dict[str, str]:
     return {key.partition("=")[0]: key.rpartition("=")[2] for key in keys.split()}
@@ -105,7 +110,7 @@ class Packer:
         if hasattr(value, "to_arrays"):
             return parts(value.to_arrays())
         tag = {"kind": value.kind} if isinstance(value, Model) else {}
-        schema = {**schema, **kind_named(value.kind).schema()} if tag else schema
+        schema = {**schema, **_schema_of(value.kind)} if tag else schema
         keys = fields_by_key(schema[type(value)])
         return tag | parts({key: getattr(value, name) for key, name in keys.items()})
 
@@ -128,7 +133,7 @@ def unpack(value: Any, hint: Any, arrays: Mapping[str, np.ndarray], schema: Sche
     if hasattr(hint, "from_arrays"):
         return hint.from_arrays({key: arrays[name] for key, name in value.items()})
     if hint is Model:
-        own = kind_named(value["kind"]).schema()
+        own = _schema_of(value["kind"])
         hint, schema = next(iter(own)), {**schema, **own}
     if hint is ErrorCorrection and "weights" not in value:
         hint = FadingCorrection

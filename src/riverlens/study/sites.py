@@ -28,6 +28,9 @@ class SiteSettings(Settings):
     warnings: Levels | None = Field(
         None, description="Its own warning levels. Default: those of [target]."
     )
+    explain: bool = Field(
+        False, description="Whether its report explains the model at length, as for one river."
+    )
     cap: CapSettings | None = Field(None, description="Its own keys of [duty.cap], such as area.")
     fews: FewsSettings | None = Field(None, description="Its own keys of [duty.fews].")
 

@@ -1,5 +1,6 @@
 """A whole run on one river, step by step, for any kind of model."""
 
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -9,13 +10,14 @@ from riverlens.dataset import build_dataset
 from riverlens.diagnostics import diagnostic_tables
 from riverlens.diagnostics.rain_maps import rain_map_tables
 from riverlens.models.base import Fit
-from riverlens.postprocess.calibration import calibrate
+from riverlens.postprocess.calibration import Calibrated, calibrate
 from riverlens.records import Records
 from riverlens.study import Study
 from riverlens.tasks import TaskMap
 from riverlens.verification.cautions import verdict_tables
 from riverlens.verification.duty import duty_tables
 from riverlens.verification.hindcast import verification_tables
+from riverlens.verification.routing import routing_tables
 from riverlens.workflow.describing import lag_tables, record_tables, vet_records
 from riverlens.workflow.result import Run
 
@@ -34,10 +36,18 @@ def run_on_records(
         return run_of_fit(study.model.kind.fit(dataset, tasks, checkpoints), given, tasks)
 
 
-def run_of_fit(fit: Fit, given: dict[str, pd.Series], tasks: TaskMap) -> Run:
-    """Calibrate, explain and verify fitted models."""
-    dataset, calibrated = fit.dataset, calibrate(fit, tasks)
-    tables = fit.tables | fit.explain(calibrated.usual.forecasts, tasks)
+def run_of_fit(
+    fit: Fit,
+    given: dict[str, pd.Series],
+    tasks: TaskMap,
+    calibrated: Calibrated | None = None,
+    *,
+    explains: bool = True,
+) -> Run:
+    """Calibrate, explain and verify fitted models. A site brings its own, routed, calibration."""
+    dataset, calibrated = fit.dataset, calibrated or calibrate(fit, tasks)
+    explain = fit.explain if explains else partial(Fit.explain, fit)
+    tables = fit.tables | explain(calibrated.usual.forecasts, tasks) | routing_tables(calibrated)
     tables |= diagnostic_tables(fit, tables["importance"])
     tables |= verification_tables(calibrated) | duty_tables(calibrated, tasks)
     tables |= lag_tables(dataset) | record_tables(dataset)

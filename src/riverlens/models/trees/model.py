@@ -140,7 +140,9 @@ class TreeModel(Model):
 
     def lime(
         self, inputs: Inputs, lead: pd.Timedelta, tables: Mapping[str, pd.DataFrame]
-    ) -> pd.DataFrame:
+    ) -> pd.DataFrame | None:
+        if "lime_bins" not in tables:
+            return None
         bins, settings = (
             tables[name][tables[name].lead_hours == lead / HOUR]
             for name in ("lime_bins", "lime_settings")

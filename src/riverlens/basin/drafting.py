@@ -1,0 +1,192 @@
+"""Draft the study of a basin from a table of its sites and the files of their records."""
+
+import csv
+import io
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from riverlens.clock import DAY, HOUR, format_duration
+from riverlens.errors import InputError
+from riverlens.files import read_text
+from riverlens.records.drafting import guesses_in, named_files, series_table
+from riverlens.records.guessing import Guess, as_name, literal
+from riverlens.records.headings import plain
+from riverlens.records.request import as_duration
+from riverlens.study.series import RIVER_KINDS
+
+log = logging.getLogger(__name__)
+
+_LARGEST_BYTES = 2_000_000
+_TITLE_ROWS = 10
+_HEADINGS = {
+    "id": r"(?:(?:site|station|gauge) )?(?:id|no|number|code)|site|station|gauge",
+    "name": r"(?:(?:site|station|gauge) )?name",
+    "latitude": r"lat(?:itude)?",
+    "longitude": r"lon(?:g|gitude)?|lng",
+    "area": r"(?:catchment )?area(?: km2)?",
+    "upstream": r"upstream(?: (?:sites?|gauges?|ids?))?",
+    "downstream": r"downstream(?: (?:site|gauge|id))?",
+    "rain": r"rain(?: gauges?)?",
+    "dam": r"dam",
+    "minor": "minor",
+    "moderate": "moderate",
+    "major": "major",
+}
+_LEVELS = ("minor", "moderate", "major")
+_YES = ("true", "yes", "y", "1", "x")
+
+
+@dataclass(frozen=True)
+class SiteTable:
+    """By id, a row's cells under the keys of `_HEADINGS`. `numbers` has each row's number."""
+
+    path: Path
+    rows: dict[str, dict[str, str]]
+    numbers: dict[str, int]
+
+    def fault(self, site: str, what: str) -> InputError:
+        return InputError(f"{self.path}, row {self.numbers[site]}: {what}")
+
+    def number(self, site: str, key: str) -> float | None:
+        if not (cell := self.rows[site].get(key, "")):
+            return None
+        # With three digits after it, a comma may as well part the thousands.
+        is_unclear = key not in ("latitude", "longitude") and re.fullmatch(r"\d+,\d{3}", cell)
+        if is_unclear or not re.fullmatch(r"[-+]?\d+(?:[.,]\d+)?", cell):
+            raise self.fault(site, f'{key} is "{cell}". Write a plain number, like 1234.5.')
+        return float(cell.replace(",", "."))
+
+    def ids(self, site: str, key: str) -> list[str]:
+        """Those that a cell lists, spelt as in the table's own column of ids if they are there."""
+        cell, spelt = self.rows[site].get(key, ""), {own.casefold(): own for own in self.rows}
+        parts = [part.strip() for part in re.split(r"[,;|]", cell)]
+        words = [
+            w for part in parts for w in ([part] if part.casefold() in spelt else part.split())
+        ]
+        return [spelt.get(word.casefold(), word) for word in words]
+
+    def above(self) -> dict[str, list[str]]:
+        above = {site: self.ids(site, "upstream") for site in self.rows}
+        for site in self.rows:
+            for below in self.ids(site, "downstream"):
+                if below not in above:
+                    raise self.fault(site, f'"{below}" lies downstream, and has no row. Add one.')
+                above[below].append(site)
+        return above
+
+
+def site_table(path: Path) -> SiteTable | None:
+    """The file's rows, if it lists ids with what lies upstream or downstream."""
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt") or not path.is_file():
+        return None
+    if path.stat().st_size > _LARGEST_BYTES:
+        return None
+    try:
+        text = read_text(path, _LARGEST_BYTES)
+        readings = [list(csv.reader(io.StringIO(text, ""), delimiter=mark)) for mark in ",;\t"]
+    except (InputError, csv.Error):
+        return None
+    for rows in readings:
+        for first, header in enumerate(rows[:_TITLE_ROWS], 1):
+            keys = [_key_of(heading) for heading in header]
+            is_timed = any(re.search("time|date", plain(heading)) for heading in header[:2])
+            if "id" in keys and {"upstream", "downstream"} & {*keys} and not is_timed:
+                return _table(path, keys, rows[first:], first + 1)
+    return None
+
+
+def _key_of(heading: str) -> str:
+    return next((key for key, form in _HEADINGS.items() if re.fullmatch(form, plain(heading))), "")
+
+
+def _table(path: Path, keys: list[str], rows: list[list[str]], first: int) -> SiteTable:
+    table = SiteTable(path, {}, {})
+    for number, cells in enumerate(rows, first):
+        row = {key: cell.strip() for key, cell in zip(keys, cells, strict=False) if key}
+        if not any(row.values()):
+            continue
+        if not row.get("id") or row["id"] in table.rows:
+            raise InputError(f"{path}, row {number} needs an id that no other row has.")
+        table.rows[row["id"]], table.numbers[row["id"]] = row, number
+    return table
+
+
+def draft_basin(table: SiteTable, paths: Sequence[Path], folder: Path) -> str:
+    """The text of a study in `folder`. With no `paths`, the records lie beside the table."""
+    paths = paths or [path for path in named_files([table.path.parent]) if path != table.path]
+    if not paths:
+        raise InputError(f"{table.path} lists sites. Name the files of their records too.")
+    above, rain = table.above(), {site: table.ids(site, "rain") for site in table.rows}
+    stations = {*table.rows, *(one for each in (*above.values(), *rain.values()) for one in each)}
+    guesses = guesses_in(paths, set(map(as_name, stations)))[0]
+    series: dict[str, Guess] = {}
+    missing: dict[str, None] = {}
+
+    def named(station: str, kinds: Sequence[str]) -> Iterator[str]:
+        """The station's series of the first of these kinds, which joins the study."""
+        own = [g for g in guesses if g.kind in kinds and as_name(g.station) == as_name(station)]
+        if not own:
+            missing[f"no {' or '.join(kinds)} of {station} is in the files"] = None
+            return
+        guess = min(own, key=lambda g: kinds.index(g.kind))
+        series.setdefault(guess.name, _described(guess, table, station))
+        yield guess.name
+
+    sites, steps = [], []
+    for site, row in table.rows.items():
+        is_dam = row.get("dam", "").lower() in _YES
+        for name in () if is_dam else named(site, RIVER_KINDS):
+            inputs = [n for station in above[site] for n in named(station, RIVER_KINDS)]
+            inputs += [n for station in rain[site] for n in named(station, ["rain"])]
+            sites.append(_site_lines(table, site, name, list(dict.fromkeys(inputs))))
+            steps += [
+                series[n].step for n in (name, *inputs) if n == name or series[n].kind == "rain"
+            ]
+    if not sites:
+        raise InputError(
+            f"{table.path} lists no site whose flow or level is in the files. Name each column or "
+            "file of records after its site's id."
+        )
+    for reason in missing:
+        log.warning("left out: %s", reason)
+    step = min(as_duration(max(steps) or 3600), DAY)
+    hours = (3, 6, 12, 18, 24, 36, 48) if not HOUR % step else ()
+    leads = [n * HOUR for n in hours] or [n * step for n in (1, 2, 3)]
+    lines = [
+        "# Check each line marked GUESS, then run: riverlens check STUDY",
+        *(f"# Left out: {''.join(filter(str.isprintable, reason))}" for reason in missing),
+        f"name = {literal(table.path.resolve().parent.name or 'Basin')}  # GUESS",
+        'timezone = "UTC"  # GUESS: of times that carry no zone, like "+10:00" or "Europe/Madrid"',
+        f'step = "{format_duration(step)}"',
+        "\n[target]",
+        f"leads = [{', '.join(literal(format_duration(lead)) for lead in leads)}]  # GUESS",
+        *sites,
+        *(series_table(guess, folder) for guess in series.values()),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _described(guess: Guess, table: SiteTable, station: str) -> Guess:
+    lines = []
+    if guess.kind in RIVER_KINDS and station in table.rows:
+        if name := table.rows[station].get("name"):
+            # Sentences say "flow at" before it.
+            lines.append(f"label = {literal(name.rpartition(' at ')[2])}")
+        if area := table.number(station, "area"):
+            lines.append(f"area = {area}")
+    return replace(guess, lines=(*guess.lines, *lines), used=True)
+
+
+def _site_lines(table: SiteTable, site: str, series: str, inputs: list[str]) -> str:
+    lines = [f"\n[sites.{site if re.fullmatch(r'[A-Za-z0-9_-]+', site) else literal(site)}]"]
+    if name := table.rows[site].get("name"):
+        lines.append(f"name = {literal(name)}")
+    lines += [f"series = {literal(series)}", f"inputs = [{', '.join(map(literal, inputs))}]"]
+    if None not in (place := [table.number(site, key) for key in ("latitude", "longitude")]):
+        lines.append(f"place = {place}")
+    levels = [f"{k} = {level}" for k in _LEVELS if (level := table.number(site, k)) is not None]
+    hint = "# warnings = { minor = 60, major = 300 }  # in the series' unit"
+    return "\n".join([*lines, f"warnings = {{ {', '.join(levels)} }}" if levels else hint])

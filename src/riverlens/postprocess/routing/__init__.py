@@ -1,0 +1,1 @@
+"""Channel routing: the flow from upstream, measured and forecast, carried down to the target."""

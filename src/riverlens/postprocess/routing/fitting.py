@@ -1,0 +1,213 @@
+"""Fit a channel to measured flows, and its share to out-of-fold forecasts."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import DAY, ZERO
+from riverlens.dataset import Dataset
+from riverlens.errors import InputError
+from riverlens.features import Gauge, shifted
+from riverlens.models.base import ByLead, Fit, FoldModel
+from riverlens.postprocess.regressions import TINY, nonnegative_fit
+from riverlens.postprocess.routing.channel import (
+    TREND_STEPS,
+    Channel,
+    Inflow,
+    Station,
+    chunks,
+    without_gaps,
+)
+from riverlens.postprocess.routing.model import RoutedModel
+from riverlens.records.levels import is_depth
+from riverlens.records.units import convert
+from riverlens.study.series import RIVER_KINDS
+
+# A response is a mix of so many Nash cascades, each of so many stores.
+_CASCADES, _STORES = 12, 6
+_LONGEST, _MOST_STEPS = 10 * DAY, 1000
+# What it costs, in shares of the variance, to double an inflow's volume, and to rest its response
+# on one cascade. Left free, a creek that was dry in training is given many times its flood.
+_VOLUME_COST, _PEAKED_COST = 0.1, 0.003
+_TREND_RIDGE = 0.05
+_ROWS_A_FOLD = 1200
+
+
+def with_routing(fit: Fit, sites: Collection[str]) -> Fit:
+    """The fit with every other river gauge routed down. `sites` are those that have forecasts."""
+    dataset = fit.dataset
+    gauges = [g for g in dataset.feature_set.gauges.values() if g.kind in RIVER_KINDS]
+    target = dataset.feature_set.target_gauge
+    if target not in gauges or not any(gauge.name in sites for gauge in gauges):
+        return fit
+    record, folds = (
+        _Record(dataset, [g for g in gauges if g != target], sites),
+        dataset.training_folds,
+    )
+    channels = [record.channel(fold.train) for fold in folds]
+    trials = [
+        list(_trials(dataset, fit.out_of_fold, channels, is_blind=is_blind))
+        for is_blind in (False, True)
+    ]
+    models = []
+    for model, channel, fold in zip(fit.models, channels, folds, strict=True):
+        shares, blind_shares = (
+            {lead: _share(each, lead, fold.train) for lead in (ZERO, *dataset.leads)}
+            for each in trials
+        )
+        models.append(RoutedModel(model, channel, shares, blind_shares))
+    return Fit(dataset, models, fit.tables, fit.max_rows)
+
+
+def _station(gauge: Gauge, dataset: Dataset) -> Station:
+    delay = dataset.clock.steps_to_cover(gauge.latency)
+    return Station(gauge.name, gauge.scale, gauge.kind == "level", delay)
+
+
+class _Record:
+    """The target's flow, and each inflow's after every cascade, for all rows of a dataset."""
+
+    def __init__(self, dataset: Dataset, above: list[Gauge], sites: Collection[str]) -> None:
+        from scipy.special import gammainc
+
+        self._dataset, self._above = dataset, above
+        feature_set, clock, inputs = dataset.feature_set, dataset.clock, dataset.inputs
+        self._target = _station(feature_set.target_gauge, dataset)
+        self._stations = [_station(gauge, dataset) for gauge in above]
+        size = min(
+            clock.steps_to_cover(min(feature_set.reach, max(_LONGEST, 10 * clock.step))),
+            _MOST_STEPS,
+        )
+        edges, means = (
+            (np.arange(size + 1) - 0.5).clip(min=0),
+            np.geomspace(min(size / 30, 1), size / 2.8, _CASCADES),
+        )
+        cascades = np.diff(gammainc(_STORES, _STORES * edges / means[:, None]))
+        self._cascades = cascades / cascades.sum(axis=1, keepdims=True)
+        self._routed = np.block(
+            [
+                [without_gaps(one.past(chunk, size)) @ self._cascades.T for one in self._stations]
+                for chunk in chunks(inputs)
+            ]
+        )
+        is_read = inputs.ages[:, feature_set.target_column] == 0
+        self._flow = np.where(is_read, self._target.flow(inputs.last_known), np.nan)
+        self._flows = np.hstack([one.past(inputs, 1) for one in self._stations])
+        self._growth = [
+            self._growth_of(flow) if gauge.name in sites else np.empty(0)
+            for gauge, flow in zip(above, self._flows.T, strict=True)
+        ]
+
+    def channel(self, train: np.ndarray) -> Channel:
+        dataset, flow = self._dataset, np.where(train, self._flow, np.nan)
+        gains = np.repeat(self._expected_gains(flow), _CASCADES)
+        mix = gains * self._mix(self._routed * gains, flow)
+        arriving, responses = self._routed @ mix, mix.reshape(-1, _CASCADES) @ self._cascades
+        known = ~np.isnan(flow)
+        slope, intercept = 1.0, 0.0
+        if known.any() and arriving[known].std() > TINY:
+            slope = max(float(np.polyfit(arriving[known], flow[known], 1)[0]), 0)
+            intercept = float(np.mean((flow - slope * arriving)[known]))
+        steps = {lead: dataset.clock.steps(lead) + self._target.delay for lead in dataset.leads}
+        return Channel(
+            target=self._target,
+            column=dataset.feature_set.target_column,
+            step=dataset.clock.step,
+            inflows=tuple(map(Inflow, self._stations, responses, self._growth)),
+            trends={lead: _trend(flow - arriving, flow, n) for lead, n in steps.items()},
+            intercept=intercept,
+            slope=slope,
+        )
+
+    def _expected_gains(self, flow: np.ndarray) -> np.ndarray:
+        """Those that conserve water, or equal ones where the units do not tell."""
+        target, gains = self._dataset.feature_set.target_gauge, np.full(len(self._above), np.nan)
+        for n, gauge in enumerate(self._above):
+            if gauge.kind == target.kind == "flow" and not any(
+                map(is_depth, (gauge.unit, target.unit))
+            ):
+                try:
+                    mean = convert(np.array([gauge.scale.span]), gauge.unit, target.unit, None)
+                except InputError:
+                    continue
+                gains[n] = mean[0] / target.scale.span
+        gains = np.nan_to_num(gains, nan=1 / len(gains))
+        if not (known := ~np.isnan(flow + self._flows.sum(axis=1))).any():
+            return gains
+        # Gauges one above the other carry the same water, which must not count twice.
+        own, theirs = np.quantile([flow[known], self._flows[known] @ gains], 0.99, axis=1)
+        return np.asarray(gains * np.clip(1.25 * own / max(theirs, TINY), TINY, 1))
+
+    def _mix(self, routed: np.ndarray, flow: np.ndarray) -> np.ndarray:
+        """The cascades' weights, from the changes of flow. High flows count more."""
+        count, horizon = len(self._above), self._dataset.clock.steps(self._dataset.horizon)
+        volumes = np.kron(np.eye(count), np.ones(_CASCADES)) * _VOLUME_COST**0.5
+        columns = [volumes, np.eye(count * _CASCADES) * _PEAKED_COST**0.5]
+        targets = [np.full(count, _VOLUME_COST**0.5), np.zeros(count * _CASCADES)]
+        spans = {max(horizon // 4, 1), max(horizon // 2, 1), 2 * horizon}
+        for span in sorted(spans):
+            rows = np.flatnonzero(~np.isnan(flow[span:] + flow[:-span]))
+            weights = np.sqrt(np.maximum(np.abs(flow[rows]), np.abs(flow[rows + span])))
+            change = weights * (flow[rows + span] - flow[rows])
+            size = np.sqrt(len(spans) * change @ change) + TINY
+            columns.append((routed[rows + span] - routed[rows]) * (weights / size)[:, None])
+            targets.append(change / size)
+        target = np.concatenate(targets)
+        return nonnegative_fit(np.vstack(columns), target, np.ones(len(target)))
+
+    def _growth_of(self, flow: np.ndarray) -> np.ndarray:
+        most = self._dataset.clock.steps(self._dataset.horizon) + self._target.delay
+        nodes = np.unique(np.geomspace(1, most, 8).round().astype(int))
+        flow = np.abs(np.where(self._dataset.holdout.train, flow, np.nan)) + 0.1
+        ratios = (flow[n:] / flow[:-n] for n in nodes)
+        factors = [np.quantile(np.append(one[~np.isnan(one)], 1), 0.95) for one in ratios]
+        return np.interp(np.arange(1, most + 1), nodes, factors).clip(min=1)
+
+
+def _trend(ungauged: np.ndarray, flow: np.ndarray, steps: int) -> float:
+    """The change of the ungauged inflow in so many steps, over its latest change."""
+    before, after = ungauged - shifted(ungauged, TREND_STEPS), shifted(ungauged, -steps) - ungauged
+    rows = ~np.isnan(before + after)
+    weighted = (np.abs(flow) * before)[rows]
+    factor = weighted @ after[rows] / ((1 + _TREND_RIDGE) * weighted @ before[rows] + TINY)
+    return float(np.clip(factor, -1, steps / TREND_STEPS))
+
+
+class _Trial(NamedTuple):
+    """By lead, the errors of a fold's own model and of its channel on a weighted sample of rows."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+    own: ByLead
+    routed: ByLead
+
+
+def _trials(
+    dataset: Dataset, folds: list[FoldModel], channels: list[Channel], *, is_blind: bool
+) -> Iterator[_Trial]:
+    leads = [ZERO] * is_blind + list(dataset.leads)
+    for (validation, model), channel in zip(folds, channels, strict=False):
+        rows = dataset.rows(validation, dataset.horizon)
+        if not len(rows) or (is_blind and not dataset.has_backup):
+            continue
+        rows, weights = dataset.eventful(rows, dataset.horizon, min(_ROWS_A_FOLD, len(rows)))
+        inputs, observed = dataset.inputs[rows], [dataset.observed(lead)[rows] for lead in leads]
+        own = (model.without_target() if is_blind else model).predict(inputs, leads)
+        routed = channel.forecast(inputs, leads, is_blind=is_blind).values.T
+        errors = np.array([[own[lead] for lead in leads], routed]) - observed
+        yield _Trial(rows, weights, *(dict(zip(leads, each, strict=True)) for each in errors))
+
+
+def _share(trials: list[_Trial], lead: pd.Timedelta, train: np.ndarray) -> float:
+    """Halfway between the least-squares weight and the steadier one by inverse mean squares."""
+    products = np.zeros((2, 2))
+    for trial in (trial for trial in trials if lead in trial.own):
+        errors = np.array([trial.own[lead], trial.routed[lead]])
+        rows = train[trial.rows] & ~np.isnan(errors).any(axis=0)
+        products += (errors[:, rows] * trial.weights[rows]) @ errors[:, rows].T
+    (own, both), (_, routed) = products
+    if own + routed - 2 * both <= TINY * (own + routed):
+        return 0.5
+    return float(np.clip((own - both) / (own + routed - 2 * both), 0, 1) + own / (own + routed)) / 2

@@ -1,0 +1,43 @@
+"""The tables of a site that gets forecasts from upstream: its channel, and what that gains."""
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import HOUR
+from riverlens.postprocess.calibration import Calibrated
+from riverlens.postprocess.routing.model import RoutedModel
+from riverlens.scores import rmse
+from riverlens.tables import Tables
+
+
+def routing_tables(calibrated: Calibrated) -> Tables:
+    if not isinstance(model := calibrated.verified.model, RoutedModel):
+        return {}
+    return {"routing": _inflow_table(calibrated, model), "routing_scores": _gain_table(calibrated)}
+
+
+def _inflow_table(calibrated: Calibrated, model: RoutedModel) -> pd.DataFrame:
+    """Each inflow's mean travel time, and its routed volume as a share of the target's."""
+    rows, channel = [], model.channel
+    for inflow in channel.inflows:
+        name, volume = inflow.station.name, inflow.response.sum()
+        steps = inflow.response @ np.arange(len(inflow.response)) / volume if volume else np.nan
+        hours = (steps + inflow.station.delay - channel.target.delay) * (channel.step / HOUR)
+        rows.append((name, calibrated.dataset.feature_set.gauges[name].label, hours, volume))
+    return pd.DataFrame(rows, columns=["series", "label", "travel_hours", "share"])
+
+
+def _gain_table(calibrated: Calibrated) -> pd.DataFrame:
+    """The error with routing and that of the site alone, where the main model answers."""
+    dataset, folds, table = calibrated.dataset, calibrated.models.folds, []
+    alone = {lead: np.full(len(dataset.inputs), np.nan) for lead in dataset.leads}
+    for validation, model in folds:
+        if isinstance(model, RoutedModel) and (own := validation & dataset.can_issue).any():
+            for lead, values in model.own.predict(dataset.inputs[own], dataset.leads).items():
+                alone[lead][own] = values
+    for part, models in (("validation", calibrated.models[:-1]), ("test", calibrated.models[-1:])):
+        for lead in dataset.leads if models.rows.any() else ():
+            rows, routed = dataset.rows(models.rows, lead), calibrated.usual.forecasts[lead]
+            errors = (rmse(dataset.observed(lead)[rows], f[rows]) for f in (routed, alone[lead]))
+            table.append((part, lead / HOUR, len(rows), *errors))
+    return pd.DataFrame(table, columns=["part", "lead_hours", "rows", "rmse", "rmse_alone"])

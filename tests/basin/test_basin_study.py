@@ -1,0 +1,110 @@
+"""The `[sites.ID]` tables, and `init` from a table of sites."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import riverlens as rl
+from riverlens.simulator import simulate_basin
+
+FLOW, RAIN = {"file": "a.csv", "kind": "flow"}, {"file": "a.csv", "kind": "rain"}
+
+
+def study(sites, **tables):
+    series = {"a": FLOW, "b": FLOW, "c": FLOW, "r": RAIN, "s": RAIN}
+    series["mean"] = {"kind": "rain", "mean_of": ["r", "s"]}
+    return rl.Study.from_dict(
+        {"target": {"leads": "3h"}, "series": series, "sites": sites} | tables
+    )
+
+
+def test_a_site_is_a_study_of_its_own_series_with_what_it_overrules(tmp_path):
+    low = {"series": "b", "inputs": ["a", "mean"], "leads": "6h", "cap": {"area": "Low Town"}}
+    rules = [{"series": ["a", "c"]}, {"kind": "rain"}]
+    whole = study(
+        {"low": low, "high": {"series": "a", "warnings": {"minor": 3}}},
+        duty={"cap": {"sender": "floods@agency.example", "status": "Actual"}},
+        features={"add": rules},
+    )
+    for basin in (whole, rl.Study.from_dict(whole.to_dict(tmp_path), tmp_path)):
+        assert list(basin.links.items()) == [("high", ()), ("low", ("high",))]
+        site = basin.site("low")
+        roles = {name: series.role for name, series in site.series.items()}
+        assert roles == {"b": "input", "a": "input", "mean": "input", "r": "probe", "s": "probe"}
+        assert (site.duty.cap.area, site.duty.cap.status) == ("Low Town", "Actual")
+        assert [lead.seconds for lead in site.target.leads] == [6 * 3600]
+        assert [rule.series for rule in basin.site("high").features.add] == [("a",)]
+        assert basin.site("high").target.levels == {"minor": 3}
+
+
+@given(st.permutations("abc"), st.sets(st.sampled_from(["ab", "ac", "bc"])))
+def test_every_site_comes_after_those_above_it(order, pairs):
+    sites = {key: {"series": key, "inputs": [a for a, b in pairs if b == key]} for key in order}
+    ids = list(study(sites).links)
+    assert sorted(ids) == list("abc")
+    assert all(ids.index(above) < ids.index(below) for above, below in pairs)
+
+
+@pytest.mark.parametrize(
+    ("sites", "tables", "words"),
+    [
+        ({"x": {"series": "a", "inputs": "b"}, "y": {"series": "b", "inputs": "a"}}, {}, "circle"),
+        ({"x": {"series": "a", "inputs": ["meen"]}}, {}, r'\[sites.x\] names "meen".*"mean"'),
+        ({"x": {"series": "a"}, "y": {"series": "a"}}, {}, "both forecast"),
+        ({"../x": {"series": "a"}}, {}, "no usable id"),
+        ({"x": {"series": "a", "place": [145, -37]}}, {}, r"\[sites.x\] place"),
+        ({"x": {"series": "a"}}, {"target": {}}, r"\[sites.x\] has no leads"),
+        ({"x": {"series": "a"}}, {"target": {"series": "a", "leads": "1h"}}, "names one river"),
+        ({}, {}, r"\[target\] needs series"),
+    ],
+)
+def test_a_fault_is_named(sites, tables, words):
+    with pytest.raises(rl.InputError, match=words):
+        study(sites, **tables)
+
+
+@pytest.fixture
+def records(tmp_path):
+    gauges = simulate_basin(0.1).records
+    for kind in ("flow", "rain"):
+        own = gauges.filter(like=kind).rename(columns=lambda name: name.partition("_")[2])
+        own.to_csv(tmp_path / f"{kind}.csv")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "id,name,lat,lon,upstream,rain,dam,minor\n"
+        'millbridge,"Mill ""Town""",46.5,7.25,highford alderbrook,millbridge,False,40\n'
+        "highford,,46.6,7.1,,highford,False,\nalderbrook,,,,,,True,\n",
+        "Our gauges\n\nStation;Name;Latitude;Longitude;Downstream;Rain gauges;Dam;Minor\r\n"
+        'millbridge;"Mill ""Town""";46,5;7,25;;millbridge;no;40\r\n;;;;;;;\r\n'
+        "highford;;46,6;7,1;Millbridge;highford;no;\r\nalderbrook;;;;millbridge;;yes;\r\n",
+    ],
+)
+def test_init_drafts_a_basin_from_a_table_of_sites(records, riverlens, table):
+    (records / "sites.csv").write_text(table, newline="")
+    status, out, err = riverlens("init", records / "sites.csv", "--out", records / "study.toml")
+    assert (status, err) == (0, "")
+    assert "2 sites and 5 series" in out
+    drafted = rl.Study.load(records / "study.toml")
+    assert drafted.links == {"highford": (), "millbridge": ("highford",)}
+    site = drafted.sites["millbridge"]
+    assert (site.name, site.place, site.warnings) == ('Mill "Town"', (46.5, 7.25), {"minor": 40})
+    assert site.inputs == ("flow_highford", "flow_alderbrook", "rain_millbridge")
+
+
+def test_init_names_the_row_of_a_fault_and_writes_nothing(records, riverlens):
+    (records / "sites.csv").write_text("id,upstream,lat,lon\nhighford,,north,7\n")
+    status, _, err = riverlens("init", records, "--out", records / "study.toml")
+    assert status == 2
+    assert 'sites.csv, row 2: latitude is "north"' in err
+    assert not (records / "study.toml").exists()
+
+
+def test_init_drafts_the_goulburn_and_the_loddon(real_records, riverlens, tmp_path):
+    assert riverlens("init", real_records / "network", "--out", tmp_path / "study.toml")[0] == 0
+    links = rl.Study.load(tmp_path / "study.toml").links
+    assert len(links) == 38
+    assert links["405204"] == ("405200", "405226", "405246")

@@ -1,0 +1,157 @@
+"""Forecasts pass down the river, the same in the hindcast and on duty, and nothing leaks."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter
+from support import hourly, quick_dataset
+
+import riverlens as rl
+from riverlens.features.upstream import PastForecasts
+from riverlens.models.base import Model
+from riverlens.postprocess.routing.fitting import with_routing
+from riverlens.postprocess.routing.model import RoutedModel
+from riverlens.tasks import in_turn
+
+HOUR = pd.Timedelta(hours=1)
+
+
+@pytest.fixture(scope="module")
+def basin(chain):
+    return rl.load(chain)
+
+
+@pytest.fixture(scope="module")
+def gauges(chain):
+    return pd.read_csv(chain.parent / "gauges.csv", index_col="time", parse_dates=True)
+
+
+def rising(run):
+    """The issue time in the test period before the largest rise."""
+    test = run.hindcast.query("part == 'test' and lead_hours == 12")
+    return test.issue_time[(test.observed - test.persistence).idxmax()]
+
+
+def assert_as_in_hindcast(run, forecast):
+    rows = run.hindcast[run.hindcast.issue_time == forecast.issue_time]
+    live = [(one.value, one.quantiles[0.05], one.quantiles[0.95]) for one in forecast.forecasts]
+    np.testing.assert_allclose(live, rows[["forecast", "q05", "q95"]], rtol=1e-9, atol=1e-9)
+
+
+@pytest.fixture(scope="module")
+def reach():
+    """A linear reach that SciPy routes, and its fit with perfect forecasts from upstream."""
+    random = np.random.default_rng(0)
+    storms = random.gamma(2, 40, 3000) * (random.random(3000) < 0.02)
+    above = 5 + lfilter([0.02], np.poly([0.85, 0.85]), storms)
+    below = 5 + lfilter([0] * 5 + [0.25], np.poly([0.5, 0.5]), above - 5)
+    dataset = quick_dataset(
+        hourly(flow=below, flow_up=above),
+        ["6h", "12h"],
+        model={"type": "persistence", "n_estimators": None},
+        explain={"rows": 1000},
+    )
+    leads, seconds = tuple(n * HOUR for n in range(1, 13)), dataset.target.index.as_unit("s").asi8
+    future = np.column_stack([np.roll(above, -n) for n in range(1, 13)])
+    heard = {"flow_up": PastForecasts(leads, seconds, future, future + 2)}
+    dataset = replace(dataset, inputs=dataset.inputs.hearing(heard))
+    return with_routing(dataset.study.model.kind.fit(dataset, in_turn, None), heard)
+
+
+def test_a_linear_reach_is_recovered(reach):
+    dataset, channel = reach.dataset, reach.verified.channel
+    (inflow,) = channel.inflows
+    volume = inflow.response.sum()
+    assert volume * channel.target.scale.span / inflow.station.scale.span == pytest.approx(1, 0.05)
+    assert inflow.response @ np.arange(len(inflow.response)) / volume == pytest.approx(7, abs=1.5)
+    rows = dataset.rows(dataset.holdout.validation, 12 * HOUR)
+    routed = channel.forecast(dataset.inputs[rows], [12 * HOUR], is_blind=False).values[:, 0]
+    observed, last = dataset.observed(12 * HOUR)[rows], dataset.inputs.last_known[rows]
+    assert np.std(routed - observed) < 0.1 * np.std(last - observed)
+
+
+@given(st.floats(1, 1000), st.integers(300, 2900))
+def test_a_flood_of_any_size_comes_down_in_proportion(reach, factor, row):
+    channel, inputs = reach.verified.channel, reach.dataset.inputs[row : row + 1].hearing({})
+    readings = {name: factor * own for name, own in inputs.upstream.readings.items()}
+    upstream = replace(inputs.upstream, readings=readings)
+    larger = replace(inputs, last_known=factor * inputs.last_known, upstream=upstream)
+    usual, flood = (channel.forecast(i, [6 * HOUR], is_blind=False) for i in (inputs, larger))
+    np.testing.assert_allclose(flood.values, factor * usual.values, rtol=1e-9)
+
+
+def test_the_band_from_upstream_reaches_down_once_its_water_can(reach):
+    model, inputs = reach.verified, reach.dataset.inputs[2500:2501]
+    doubts = model.doubts(inputs, model.predict(inputs, reach.dataset.leads))
+    near, far = (doubts[lead][0] / model.shares[lead] for lead in reach.dataset.leads)
+    assert near < 0.8
+    assert far == pytest.approx(2, abs=0.4)
+
+
+def test_routing_passes_on_every_question_that_a_model_answers():
+    methods = {name for name, value in vars(Model).items() if callable(value) and name[0] != "_"}
+    assert methods <= set(vars(RoutedModel))
+
+
+def test_forecasts_from_upstream_lower_the_error(basin):
+    scores = basin.tables["routing_scores"].query("part == 'test' and lead_hours == 12")
+    assert list(scores.site) == ["millbridge", "rivermouth"]
+    assert (scores.rmse < scores.rmse_alone).all()
+    travel = basin.tables["routing"].set_index("series").travel_hours
+    assert travel["flow_millbridge"] == pytest.approx(9, abs=3)
+
+
+def test_hindcast_and_duty_agree_at_every_site(basin, chain):
+    at = rising(basin["rivermouth"])
+    for site, forecast in basin.forecast(at).items():
+        assert_as_in_hindcast(basin[site], forecast)
+        for one in forecast.forecasts:
+            assert one.base + sum(one.contributions.values()) == pytest.approx(one.value)
+    own_folder = rl.load(chain / "sites" / "rivermouth")
+    assert_as_in_hindcast(own_folder, own_folder.forecast(at))
+    drivers = own_folder.explain(at).drivers
+    assert "flow at Millbridge, routed down" in set(drivers.label)
+
+
+def test_rain_at_the_headwater_reaches_a_site_that_does_not_read_it(basin, gauges):
+    at, wetter = rising(basin["rivermouth"]), gauges.copy()
+    wetter.loc[at - 4 * HOUR : at, "rain_highford"] += 4
+    usual, more = (basin.forecast(at, data=data)["millbridge"] for data in (gauges, wetter))
+    assert "rain_highford" not in usual.gauges
+    assert more.forecasts[-1].value > usual.forecasts[-1].value
+
+
+def test_outages_are_the_same_in_the_hindcast_and_nothing_is_learned_from_the_test(basin, gauges):
+    at, changed = rising(basin["rivermouth"]), gauges.copy()
+    changed.loc[at - 7 * HOUR : at, "flow_rivermouth"] = np.nan
+    changed.loc[at - 30 * HOUR : at + HOUR, "flow_millbridge"] = np.nan
+    changed.loc[at + 20 * HOUR :] *= 1.5
+    split = basin.study.split.model_copy(update={"test": basin["rivermouth"].study.split.test})
+    other = rl.run(basin.study.model_copy(update={"split": split}), data=changed)
+    for site, forecast in other.forecast(at).items():
+        assert_as_in_hindcast(other[site], forecast)
+        first, second = (run[site].hindcast for run in (basin, other))
+        first, second = (rows[rows.issue_time < at - 45 * HOUR] for rows in (first, second))
+        columns = ["forecast", "q05", "q95"]
+        np.testing.assert_allclose(first[columns], second[columns], rtol=1e-9)
+
+
+def test_a_site_whose_gauge_is_dead_is_carried_by_those_above(basin, gauges):
+    at = rising(basin["rivermouth"])
+    dead = basin.forecast(at, ignore="rivermouth")["rivermouth"]
+    assert dead.status == "degraded"
+    for one in dead.forecasts:
+        assert one.value == pytest.approx(gauges.flow_rivermouth[one.valid_time], rel=0.4)
+
+
+def test_a_site_away_from_its_basin_says_that_it_hears_nothing(basin, chain):
+    away = chain.parent / "elsewhere" / "sites" / "millbridge"
+    shutil.copytree(chain / "sites" / "millbridge", away)
+    flags = rl.load(away).forecast().forecasts[0].flags
+    assert any('no forecast of "flow_highford"' in flag for flag in flags)
+    assert not any("no forecast of" in f for f in basin.forecast()["millbridge"].forecasts[0].flags)
