@@ -43,6 +43,26 @@ def aspect(feature: Feature, gauge: Gauge, recent: pd.Timedelta) -> str:
     return RECENT if feature.window <= recent and feature.lag < recent else EARLIER
 
 
+def driver_shares(
+    feature_set: FeatureSet, recent: pd.Timedelta
+) -> tuple[list[tuple[str, str]], np.ndarray]:
+    """Each driver's series and aspect, and a matrix that takes contributions of features to theirs.
+
+    A river that stands for wetness in a feature of rain does so by its present height.
+    """
+    gauges, places, cells = feature_set.gauges, dict[tuple[str, str], int](), []
+    for row, feature in enumerate(feature_set.features):
+        own = gauges[feature.series]
+        side = aspect(feature, own, recent)
+        for name, share in feature.shares.items():
+            key = name, side if gauges[name].kind == own.kind else RECENT
+            cells.append((row, places.setdefault(key, len(places)), share))
+    shares = np.zeros((len(feature_set.features), len(places)))
+    for row, column, share in cells:
+        shares[row, column] = share
+    return list(places), shares
+
+
 def describe_groups(feature_set: FeatureSet, recent: pd.Timedelta) -> pd.DataFrame:
     """The features' table, with each one's `aspect`, `group` and, for rain, `accumulation`."""
     rows = []

@@ -65,12 +65,12 @@ def _history_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:
             f"{duration_words(feature_set.reach)} of history that the model uses"
         )
         return
-    shares = {}
+    shares, steps = {}, clock.steps_to_cover(feature_set.reach) + 1
     for name in (name for name in inputs if not feature_set.gauges[name].forecasts):
         # What is missing since its last reading is an outage, and has been said.
-        used = situation.recent[name].iloc[-clock.steps_to_cover(feature_set.reach) - 1 :]
-        if used.count():
-            shares[name] = used.loc[: used.last_valid_index()].notna().mean()
+        read = np.flatnonzero(~np.isnan(situation.recent[name].to_numpy()[-steps:]))
+        if len(read):
+            shares[name] = len(read) / (read[-1] + 1)
     if short := [name for name, share in shares.items() if share < _ENOUGH_HISTORY]:
         yield (
             f"too short a history of {some_words(_labels(situation, short), _MOST_NAMED)}: "

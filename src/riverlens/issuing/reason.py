@@ -7,13 +7,18 @@ import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
 from riverlens.features import Feature, Known, alone
+from riverlens.features.groups import TREND
+from riverlens.issuing.drivers import TREND_STEPS, describe_driver
 from riverlens.issuing.situation import Situation
+from riverlens.study.series import RIVER_KINDS
 from riverlens.words import amount_words
 
 # With less of the radar's push, its pixels or objects are not worth a mention.
 _TELLING_SHARE = 0.25
 # A change below this share of the river's height counts as none.
 STEADY = 0.02
+# With less of the change than this in the drivers, it comes from the model's base.
+_LEAST_EXPLAINED = 0.5
 _LEAST_RAIN_WINDOW = 6 * HOUR
 
 
@@ -53,41 +58,74 @@ def _of_details(situation: Situation, contributions: dict[Feature, float]) -> st
 
 
 def give_reason(situation: Situation, value: float, by_feature: np.ndarray) -> str:
-    """The change from persistence, and the series that pushes hardest in its direction."""
-    feature_set = situation.feature_set
-    # A radar's bands are one cause.
-    radars = {name: gauge.radar for name, gauge in feature_set.gauges.items() if gauge.radar}
-    shares = feature_set.series_shares().T.groupby(lambda n: radars.get(n, n), sort=False).sum().T
-    target, by_series = feature_set.target_gauge, by_feature @ shares
-    if feature_set.simulates:
-        opening, direction = f"Simulated at {target.amount(value)}", np.sign(by_feature.sum())
-    elif situation.on_backup:
-        opening, direction = f"Estimated at {target.amount(value)}", np.sign(by_feature.sum())
+    """The change from persistence and its cause, or that it has no clear one.
+
+    It always names the driver that pushes hardest in the direction of the change, as `explain`
+    lists them, and also the gauge that does so as a whole, if that is another.
+    """
+    feature_set, target = situation.feature_set, situation.feature_set.target_gauge
+    if feature_set.simulates or situation.on_backup:
+        verb = "Simulated" if feature_set.simulates else "Estimated"
+        opening, change = f"{verb} at {target.amount(value)}", float(by_feature.sum())
     else:
         last_known = float(situation.inputs.last_known[0])
         change, height = value - last_known, abs(last_known - target.scale.floor)
         if abs(change) <= STEADY * height:
             return f"Steady at about {target.amount(last_known)}."
-        verb = "Rising" if change > 0 else "Falling"
-        opening, direction = f"{verb} by {amount_words(abs(change), target.unit)}", np.sign(change)
+        opening = (
+            f"{'Rising' if change > 0 else 'Falling'} by {amount_words(abs(change), target.unit)}"
+        )
 
-    contributions = (direction * by_series).clip(lower=0)
-    if not contributions.any():
-        return f"{opening}, as is usual in these conditions."
-    name = str(contributions.idxmax())
-    extent = "mostly" if contributions[name] > contributions.sum() / 2 else "most of all"
-    own = direction * by_feature * shares[name].to_numpy()
-    if name not in radars.values():
-        return f"{opening}, {extent} from {_cause(situation, name, own, direction)}."
-    where = where_it_rained(situation, name, direction * by_feature) if direction > 0 else ""
-    return f"{opening}, {extent} from {_rain_cause(situation, name, own, direction)}{where}."
+    (keys, shares), direction = situation.drivers, float(np.sign(change))
+    pushes = direction * by_feature @ shares
+    if pushes.clip(min=0).sum() <= _LEAST_EXPLAINED * abs(change):
+        return f"{opening}, with no clear cause among the gauges."
+    # A radar's bands are one cause.
+    owners = np.array([feature_set.gauges[name].radar or name for name, _ in keys])
+    net = {owner: pushes[owners == owner].sum() for owner in dict.fromkeys(owners)}
+
+    def cause(driver: int) -> str | None:
+        """None where other drivers of the same gauge undo it, or where it makes no sense."""
+        (name, aspect), owner = keys[driver], str(owners[driver])
+        if net[owner] <= 0:
+            return None
+        if feature_set.gauges[name].radar:
+            return _radar_cause(situation, owner, by_feature, shares[:, owners == owner], direction)
+        return _cause(
+            situation, name, aspect, direction * by_feature * shares[:, driver], direction
+        )
+
+    largest, leader = int(pushes.argmax()), max(net, key=net.__getitem__)
+    first, leads = cause(largest), owners[largest] == leader
+    second = None if leads else cause(int(np.where(owners == leader, pushes, -np.inf).argmax()))
+    if first and second:
+        return f"{opening}, most of all from {first}, and from {second}."
+    if first:
+        is_most = pushes[largest] > pushes.clip(min=0).sum() / 2
+        return f"{opening}, {'mostly' if is_most else 'most of all'} from {first}."
+    term = "its largest term is {} ({})".format(*describe_driver(situation, *keys[largest]))
+    return (
+        f"{opening}, from {second}, though {term}."
+        if second
+        else f"{opening}, with no clear cause: {term}."
+    )
 
 
-def _cause(situation: Situation, name: str, contributions: np.ndarray, direction: float) -> str:
-    gauge, step = situation.feature_set.gauges[name], situation.clock.step
+def _radar_cause(
+    situation: Situation, radar: str, by_feature: np.ndarray, shares: np.ndarray, direction: float
+) -> str | None:
+    rain = _rain_cause(situation, radar, direction * by_feature * shares.sum(axis=1), direction)
+    return rain + where_it_rained(situation, radar, by_feature) if rain and direction > 0 else rain
+
+
+def _cause(
+    situation: Situation, name: str, aspect: str, pushes: np.ndarray, direction: float
+) -> str | None:
+    """A driver as a cause of a rise or a fall, if its gauge shows what would cause one."""
+    gauge = situation.feature_set.gauges[name]
     if gauge.kind == "rain":
-        return _rain_cause(situation, name, contributions, direction)
-    strongest = situation.feature_set.features[int(contributions.argmax())]
+        return _rain_cause(situation, name, pushes, direction)
+    strongest = situation.feature_set.features[int(pushes.argmax())]
     if strongest.looks_ahead or strongest.snow_from:
         return _feature_cause(situation, replace(strongest, wetness=None))
     series = situation.known.series(name)
@@ -95,14 +133,24 @@ def _cause(situation: Situation, name: str, contributions: np.ndarray, direction
         return f"the lack of readings of {gauge.label}"
     if strongest.take == "routed":
         return f"the {gauge.label}, now {gauge.amount(series[-1])}, on its way down"
-    steps = min(3, len(series) - 1)
+    steps = min(TREND_STEPS, len(series) - 1)
     change, now = series[-1] - series[-1 - steps], gauge.amount(series[-1])
-    if change * direction > 0:
-        movement = (
-            f"a {'rise' if change > 0 else 'fall'} of {amount_words(abs(change), gauge.unit)}"
-        )
-        return f"{movement} in {gauge.label} over the last {duration_words(steps * step)}"
-    return f"the {gauge.label}, now {now}"
+    if gauge.kind not in RIVER_KINDS:
+        return f"the {gauge.label}, now {now}"
+    if aspect == TREND:
+        move = f"a {'rise' if change > 0 else 'fall'} of {amount_words(abs(change), gauge.unit)}"
+        span = duration_words(steps * situation.clock.step)
+        return f"{move} in {gauge.label} over the last {span}" if change * direction > 0 else None
+    is_high = series[-1] > gauge.scale.floor + gauge.scale.span
+    if name == situation.feature_set.target:
+        # A river drains by itself, but its own height never lifts it.
+        if direction < 0 and change <= 0:
+            return f"the recession of {gauge.label}, now {now}"
+        return None
+    if is_high == (direction > 0):
+        return f"{'high' if is_high else 'low'} {gauge.label}, now {now}"
+    trend = "rising" if change > 0 else "falling"
+    return f"the {gauge.label}, now {now} and {trend}" if change * direction > 0 else None
 
 
 def _feature_cause(situation: Situation, feature: Feature) -> str:
@@ -113,29 +161,35 @@ def _feature_cause(situation: Situation, feature: Feature) -> str:
 
 
 def _rain_cause(
-    situation: Situation, name: str, contributions: np.ndarray, direction: float
-) -> str:
-    """The rain over the shortest window that holds most of the gauge's push."""
+    situation: Situation, name: str, pushes: np.ndarray, direction: float
+) -> str | None:
+    """The rain over the shortest window that holds most of the push."""
     feature_set, clock = situation.feature_set, situation.clock
-    reaches = [f.lag + max(f.window, clock.step) for f in feature_set.features]
-    order = np.argsort(reaches, kind="stable")
-    gathered = np.cumsum(contributions.clip(min=0)[order])
+    own = np.flatnonzero(pushes > 0)
+    reaches = [
+        f.lag + max(f.window, clock.step) for f in map(feature_set.features.__getitem__, own)
+    ]
+    order = sorted(range(len(own)), key=reaches.__getitem__)
+    gathered = np.cumsum(pushes[own][order])
     window = reaches[order[np.searchsorted(gathered, 2 / 3 * gathered[-1])]]
     window = max(window, clock.steps_to_cover(_LEAST_RAIN_WINDOW) * clock.step)
 
-    parts = feature_set.failing_with(name)
+    parts, known = feature_set.failing_with(name), situation.known
     gauge = replace(feature_set.gauges[parts[0]], name=name, band="")
-    known = Known(situation.recent, feature_set.gauges | {name: gauge}, clock)
-    depth = known.feature(Feature(alone(name), "sum", window))[-1]
+    if name not in feature_set.gauges:
+        known = Known(situation.recent, feature_set.gauges | {name: gauge}, clock)
+    depth, steps = known.feature(Feature(alone(name), "sum", window))[-1], clock.steps(window)
     when = f"in the last {duration_words(window)}"
     if np.isnan(depth):
         return f"the lack of readings of {gauge.label}"
     if all(map(situation.is_late, parts)):
         when += " (estimated from the other gauges)"
-    if depth == 0:
-        return f"no {gauge.label} {when}"
     rain = f"{amount_words(depth, gauge.unit)} of {gauge.label} {when}"
     if direction > 0:
-        return rain
-    is_little = depth < gauge.scale.span * clock.steps(window)
-    return f"only {rain}" if is_little else f"the passing of the {rain}"
+        return rain if depth > 0 else None
+    if depth == 0:
+        return f"no {gauge.label} {when}"
+    if depth < gauge.scale.span * steps:
+        return f"only {rain}"
+    has_eased = known.series(name)[-1] < depth / steps
+    return f"the passing of the {rain}" if has_eased else None

@@ -11,6 +11,7 @@ import pandas as pd
 from riverlens.clock import DAY, Clock, duration_words
 from riverlens.errors import NoForecastError
 from riverlens.features import FeatureSet, Gauge, Inputs, Known
+from riverlens.features.groups import driver_shares, recent_span
 from riverlens.features.upstream import UpstreamForecasts
 from riverlens.issuing.freshness import STALE, age_words
 from riverlens.postprocess.backup import LastObservation
@@ -40,6 +41,7 @@ class Situation:
     history: Inputs
     last_readings: dict[str, pd.Timestamp]
     struck_out: tuple[str, ...]
+    recent_setting: pd.Timedelta | None = None  # [explain] recent
 
     @property
     def recent(self) -> pd.DataFrame:
@@ -89,6 +91,15 @@ class Situation:
         return Known(self.recent, gauges, self.clock, records.outlooks, records.details)
 
     @property
+    def storm_span(self) -> pd.Timedelta:
+        """Rain within it is the storm, and rain before it the wetness that the storm met."""
+        return recent_span(self.recent_setting, self.clock)
+
+    @cached_property
+    def drivers(self) -> tuple[list[tuple[str, str]], np.ndarray]:
+        return driver_shares(self.feature_set, self.storm_span)
+
+    @property
     def record_start(self) -> pd.Timestamp:
         return self.records.values.index[0]
 
@@ -101,7 +112,7 @@ class Situation:
             else float(self.inputs.last_known[0])
         )
 
-    @property
+    @cached_property
     def on_backup(self) -> bool:
         """Whether the target is too old to forecast from, and the other gauges must answer."""
         return bool(self.feature_set.needs_backup(self.inputs, self.clock)[0])
@@ -257,4 +268,6 @@ def _last_known(
     if isinstance(outlook := records.outlooks.get(gauge.name), Outlook):
         known = outlook.issued[outlook.issued <= (time - gauge.latency).timestamp()]
         return pd.Timestamp(known[-1], unit="s", tz=time.tz) if len(known) else pd.NaT
-    return values[gauge.name].loc[: time - gauge.latency].last_valid_index() or pd.NaT
+    known = values.index.searchsorted(time - gauge.latency, side="right")
+    read = np.flatnonzero(~np.isnan(values[gauge.name].to_numpy()[:known]))
+    return values.index[read[-1]] if len(read) else pd.NaT

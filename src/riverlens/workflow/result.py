@@ -115,8 +115,7 @@ class Run(Contents, Reported):
         """What `issue` gives, explained."""
         forecast = self.issue(situation, at)
         forecaster = self.forecasters[self._model_for(situation, at)]
-        recent = self.study.explain.recent
-        explanation = explain_forecast(forecast, situation, forecaster, self.tables, recent)
+        explanation = explain_forecast(forecast, situation, forecaster, self.tables)
         return ShownExplanation(**vars(explanation))
 
     def no_forecast(self, reason: str, at: Time | None = None) -> NoForecast:
@@ -213,6 +212,7 @@ class Run(Contents, Reported):
         if now is not None and limit is not None:
             require_fresh(situation, now, limit)
         require_enough(situation)
+        situation = replace(situation, recent_setting=self.study.explain.recent)
         return situation.with_newest_issues(wall_clock()) if at is None else situation
 
     def _read(
