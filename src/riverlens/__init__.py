@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from riverlens.basin.result import BasinRun
     from riverlens.comparison import Comparison, compare
     from riverlens.regional.result import RegionalRun
+    from riverlens.replaying import Replay, replay
     from riverlens.study import Study
     from riverlens.workflow.result import Run
 
@@ -19,10 +20,12 @@ __all__ = [
     "InputError",
     "NoForecastError",
     "RegionalRun",
+    "Replay",
     "Run",
     "Study",
     "compare",
     "load",
+    "replay",
     "run",
 ]
 
@@ -36,6 +39,8 @@ _MODULE_OF = {
     "load": "api",
     "compare": "comparison",
     "Comparison": "comparison",
+    "replay": "replaying",
+    "Replay": "replaying",
 }
 
 

@@ -187,6 +187,11 @@ class Clock:
             return self.unlabel(stamp)
         return stamp + pd.DateOffset(days=1) if is_date else stamp
 
+    def first_instant(self, time: str | dt.date) -> pd.Timestamp:
+        """The same for the start of a span, where a bare date means that day's first step."""
+        instant, is_day = self.instant(time), _parse_time(time)[1] and self.step < DAY
+        return instant - pd.DateOffset(days=1) + self.step if is_day else instant
+
     def days(self, instants: pd.DatetimeIndex) -> np.ndarray:
         """The calendar day, in the study's zone, that each instant is labelled with."""
         return self.label(instants).tz_localize(None).to_numpy().astype("datetime64[D]")

@@ -23,6 +23,7 @@ from riverlens.verification.comparing import (
     comparison_scores,
     shared_hindcast,
 )
+from riverlens.verification.floods import flood_level
 from riverlens.words import list_words
 from riverlens.workflow.display import Reported
 from riverlens.workflow.result import Run
@@ -162,12 +163,13 @@ def compare(
     _check_units(opened)
     hindcast, revised = shared_hindcast({name: run.hindcast for name, run in opened.items()})
     target = first.feature_set.target_gauge
+    events = first.events.assign(is_flood=first.events.peak > flood_level(first.tables["periods"]))
     return Comparison(
         target=target,
         clock=first.clock,
         hindcast=hindcast,
         scores=comparison_scores(hindcast, max(run.clock.step for run in opened.values())),
-        floods=comparison_floods(hindcast, first.events, target.scale.floor),
+        floods=comparison_floods(hindcast, events, target.scale.floor),
         hydrograph=first.tables["hydrograph"],
         revised=revised,
         influence=_gathered(opened, "influence_seasons"),

@@ -91,6 +91,11 @@ class Dataset:
             return "test", self.holdout.validation
         return "train", self.holdout.train
 
+    @property
+    def out_of_sample(self) -> np.ndarray:
+        """The rows that some model forecasts without having learned from them."""
+        return np.asarray(np.any([fold.validation for fold in (*self.folds, self.holdout)], axis=0))
+
     @cached_property
     def flood_level(self) -> float:
         """The height above which an event's peak makes it a flood."""

@@ -37,7 +37,7 @@ def test_a_run_shows_its_findings_without_the_drawing_script(run, cell):
 def test_a_section_is_drawn_whole_at_its_lead_and_downloads_as_vectors(run, cell):
     frame = cell(run.show("floods", lead="1h"))
     assert frame.locator("h2").all_inner_texts() == ["Floods"]
-    assert "forecast 1 h ahead" in frame.inner_text("main")
+    assert "its peak, 1 h ahead" in frame.inner_text("main")
     frame.wait_for_function("innerHeight > 400 && innerHeight >= document.body.scrollHeight")
 
     plot = frame.locator(".plot:visible").first

@@ -64,8 +64,8 @@ def test_a_forecast_that_follows_the_river_gets_no_credit_for_the_peak():
     np.testing.assert_allclose(flattering, 0, atol=0.1)
     np.testing.assert_allclose(tables["floods"].query("lead_hours == 6").error_percent, -50, 0.01)
     assert cautions[0].startswith("Use the model at 1 h and 3 h for floods up to 200 m3/s")
-    assert "height of a flood at 6 h: it missed 10 of 10 peaks" in cautions[1]
-    assert "6 h ahead, was 50 % too low (100 m3/s)" in cautions[2]
+    assert "height of a flood at 6 h: it missed 10 of 10 peaks" in cautions[0]
+    assert "6 h ahead, was 50 % too low (100 m3/s)" in cautions[1]
     assert any("band is too narrow" in caution for caution in cautions)
 
 

@@ -7,11 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import hourly, quick_run, showers, simulated_records, study_tables
 
 import riverlens as rl
 from riverlens.clock import HOUR
 from riverlens.dataset import build_dataset
+from riverlens.diagnostics.gauges import link_p_value
 from riverlens.diagnostics.what_if import Record
 from riverlens.errors import InputError
 from riverlens.explain import effect_thresholds, partial_dependence, tornado
@@ -50,6 +53,14 @@ def record(run, catchment):
     return Record(build_dataset(run.study, read_records(run.study, data=run.given)))
 
 
+@pytest.fixture(scope="module")
+def moving(run):
+    """The records, and the test period's issue times from the largest forecast change down."""
+    rows = run.hindcast.query("part == 'test' and lead_hours == 6")
+    order = (rows.forecast - rows.persistence).abs().sort_values(ascending=False).index
+    return run.read(None, None), list(rows.issue_time[order])
+
+
 def test_importance_has_four_methods_whose_shares_add_up(run):
     table = run.importance
     assert list(table) == ["part", "lead_hours", "method", "feature", "series", "share"]
@@ -74,6 +85,49 @@ def test_travel_times_are_right_within_a_step(run, catchment):
     for name, truth in catchment.truth.travel_times.items():
         assert abs(found.travel_hours[name] - truth / HOUR) <= 1, name
     assert found.finding[catchment.truth.irrelevant_gauge] == "unclear"
+
+
+def test_a_gauge_of_pure_noise_gets_no_travel_time():
+    rain, noise = showers(1500), showers(1500, seed=5)
+    records = hourly(flow=1 + np.roll(rain, 6), rain=rain, flow_noise=5 + noise)
+    run = quick_run(records, ["2h"])
+    found = run.tables["travel_times"].set_index("series")
+    assert found.finding["flow_noise"] in ("chance", "unclear")
+    assert found.p_value["rain"] < 0.01 < found.p_value["flow_noise"]
+    assert "after flow at noise" not in run.report()
+
+
+def test_the_test_against_chance_passes_few_unrelated_series_and_most_related_ones():
+    random, passed = np.random.default_rng(0), []
+    for _ in range(200):
+        cause, other = (pd.Series(random.normal(size=3000)).rolling(6).mean() for _ in "ab")
+        effects = other, other + 0.4 * cause.shift(7)
+        passed.append([link_p_value(cause, effect, 24) <= 0.01 for effect in effects])
+    by_chance, truly = np.mean(passed, axis=0)
+    assert by_chance <= 0.04
+    assert truly >= 0.95
+
+
+@given(st.integers(0, 400))
+def test_a_reason_names_the_largest_driver_that_explain_lists(run, moving, rank):
+    explanation = run.explain_issue(run.situation(moving[0], at := moving[1][rank]), at)
+    for one in explanation.forecast.forecasts:
+        if one.reason.startswith("Steady") or "among the gauges" in one.reason:
+            continue
+        drivers = explanation.drivers[explanation.drivers.lead_hours == one.lead / HOUR]
+        way = np.sign(one.value - one.persistence)
+        top = drivers.loc[(way * drivers.contribution).idxmax()]
+        assert one.reason.startswith("Rising" if way > 0 else "Falling")
+        if "largest term" in one.reason:
+            assert f"{top.label} ({top.state})" in one.reason
+            continue
+        gauge, first = run.feature_set.gauges[top.series], one.reason.split(", and from")[0]
+        assert gauge.label in first
+        assert way * one.contributions[top.series] > 0
+        assert (top.aspect == "trend") == (f"a {'rise' if way > 0 else 'fall'} of" in first)
+        if top.aspect == "trend":
+            assert f"of {top.state.split()[1]} " in first
+            assert top.state.startswith("up") == (way > 0)
 
 
 def test_a_storm_adds_more_on_wet_ground_until_it_saturates(run, catchment):

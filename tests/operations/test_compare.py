@@ -50,6 +50,21 @@ def test_a_gain_is_claimed_only_when_it_is_clear(finished):
     assert "beyond chance" not in str(rl.compare([finished, finished]))
 
 
+def test_runs_are_ranked_on_the_rows_that_hold_floods(finished):
+    def spoilt(hindcast):
+        error = hindcast.forecast - hindcast.observed
+        factor = np.where(hindcast.part == "test", 0.8, 2.6)
+        return hindcast.assign(forecast=hindcast.observed + factor * error)
+
+    events = finished.events[finished.events.part != "test"].assign(peak=1e6)
+    quiet = replace(finished, tables=finished.tables | {"events": events})
+    text = str(rl.compare({"a": quiet, "b": with_hindcast(quiet, spoilt)}))
+    assert text.startswith("Rows from the folds")
+    assert "a is the best run" in text
+    assert "is beyond chance, and the error of b is 2.6 times that of a" in text
+    assert "But on the test rows (no flood), the error of a is 1.2" in text
+
+
 def test_zones_do_not_matter_and_revised_rows_are_left_out(finished):
     def change(hindcast):
         observed = hindcast.observed + (np.arange(len(hindcast)) < 5)

@@ -180,7 +180,8 @@ class SiteRun(Run):
         return self.forecasters[self._model_for(situation, at)]
 
     def _assess(self, at: Time | None, data: NewData, ignore: Names) -> Situation:
-        records = self.network.read(at, data, self.network.down_to(self.id))
+        sites = self.network.down_to(self.id)
+        records = data if isinstance(data, BasinRecords) else self.network.read(at, data, sites)
         return _Issue(self.network, records, at, ignore).situation(self.id)
 
 

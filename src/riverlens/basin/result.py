@@ -37,6 +37,10 @@ class BasinRun(RegionalRun):
         object.__setattr__(self, "_network", network)
         object.__setattr__(self, "runs", OnDemand(self.runs, network.__getitem__))
 
+    def sound_runs(self) -> dict[str, SiteRun]:
+        """Those of the sites that were fitted, and whose folders can be read."""
+        return self._network.sound()
+
     def read(self, at: Time | None = None, *, data: NewData = None) -> BasinRecords:
         """The series as they were known at a time or now, to `forecast` from more than once."""
         return self._network.read(at, data, self._network.links)

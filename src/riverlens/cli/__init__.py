@@ -9,7 +9,19 @@ import sys
 
 import typer
 
-from riverlens.cli import check, compare, demo, explain, forecast, init, radar, run, serve, verify
+from riverlens.cli import (
+    check,
+    compare,
+    demo,
+    explain,
+    forecast,
+    init,
+    radar,
+    replay,
+    run,
+    serve,
+    verify,
+)
 from riverlens.errors import InputError, NoForecastError
 
 INTERRUPTED = 130
@@ -29,6 +41,7 @@ app.command()(forecast.forecast)
 app.command()(serve.serve)
 app.command()(explain.explain)
 app.command()(verify.verify)
+app.command()(replay.replay)
 app.command()(compare.compare)
 app.command()(radar.radar)
 

@@ -10,8 +10,8 @@ from riverlens.diagnostics.physics import storm_tables
 from riverlens.diagnostics.what_if import Record
 from riverlens.models.base import Fit
 from riverlens.tables import Tables
+from riverlens.verification.floods import largest_floods
 
-FLOODS_EXPLAINED = 3
 # A flood is explained on at most this many rows around its peak.
 _FLOOD_ROWS = 240
 
@@ -23,24 +23,25 @@ def diagnostic_tables(fit: Fit, importance: pd.DataFrame) -> Tables:
     tables["features"] = dataset.feature_table()
     if fit.max_rows is None and len(shap := importance[importance.method == "shap"]):
         tables |= gauge_tables(record, fit.verified, shap.groupby("series").share.sum())
+    if fit.max_rows is None:
         tables["flood_contributions"] = dataset.clock.label_table(flood_contributions(fit))
     return tables
 
 
-def largest_floods(dataset: Dataset) -> pd.DataFrame:
-    """The test period's largest floods, and the largest of all that were forecast out of sample."""
-    scored = np.any([fold.validation for fold in (*dataset.folds, dataset.holdout)], axis=0)
-    events = dataset.events[scored[dataset.target.index.get_indexer(dataset.events.peak_time)]]
-    events = events.sort_values("peak", ascending=False)
-    ranked = pd.concat([events.head(1), events[events.part == "test"], events])
-    return ranked.drop_duplicates().head(FLOODS_EXPLAINED).sort_values("peak", ascending=False)
+def _explained_floods(dataset: Dataset) -> pd.DataFrame:
+    """The largest of those that were forecast out of sample."""
+    peaks = dataset.target.index.get_indexer(dataset.events.peak_time)
+    return largest_floods(dataset.events[dataset.out_of_sample[peaks]], dataset.floods)
 
 
 def flood_contributions(fit: Fit) -> pd.DataFrame:
-    """Each series' contribution to the hindcast of each large flood, by the model that made it."""
+    """Each series' contribution to the hindcast of each large flood, by the model that made it.
+
+    `reading` is the series' value at the issue time.
+    """
     dataset, feature_set, tables = fit.dataset, fit.dataset.feature_set, []
     times, shares = dataset.target.index, fit.verified.terms(feature_set).series_shares()
-    for flood in largest_floods(dataset).itertuples():
+    for flood in _explained_floods(dataset).itertuples():
         start, peak, end = times.get_indexer([flood.start, flood.peak_time, flood.end])
         margin = max((end - start) // 8, 3)
         first = max(start - margin, peak - _FLOOD_ROWS // 2)
@@ -59,7 +60,9 @@ def flood_contributions(fit: Fit) -> pd.DataFrame:
                 table = by_series.rename_axis(index="valid_time", columns="series").stack()
                 table = table.reset_index(name="contribution")
                 table["base"] = np.repeat(base, shares.shape[1])
+                readings = dataset.records.values.iloc[rows[inside]].reindex(columns=shares.columns)
+                table["reading"] = readings.to_numpy(float).ravel()
                 tables.append(table.assign(peak_time=flood.peak_time, lead_hours=lead / HOUR))
-    columns = ["peak_time", "lead_hours", "valid_time", "series", "contribution", "base"]
+    columns = ["peak_time", "lead_hours", "valid_time", "series", "contribution", "base", "reading"]
     whole = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
     return whole[columns]

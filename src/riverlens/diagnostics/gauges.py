@@ -22,6 +22,7 @@ _FEWEST_LAGS, _MOST_LAGS = 10, 48
 # Below this share of the strongest response of its kind, a peak's place is noise.
 _FAINT = 0.13
 _LEAST_RISE = 0.5  # of the response's highest value, below which a bump is no peak
+_SIGNIFICANT = 0.01
 _KM_A_DEGREE = 111.2
 
 
@@ -43,7 +44,9 @@ def gauge_tables(record: Record, model: Model, shares: pd.Series) -> Tables:
     if responses := thread_map(respond, [name for name in water if name != target]):
         response = _with_strength(pd.concat(responses, ignore_index=True), record)
         tables["lag_response"] = response
-        tables["travel_times"] = _travel_times(response, record.rain_gauges)
+        times = _travel_times(response, record.rain_gauges)
+        longest = round(response.travel_hours.max() * HOUR / dataset.clock.step)
+        tables["travel_times"] = _against_chance(times, record, longest)
     return tables
 
 
@@ -123,6 +126,35 @@ def _travel_times(response: pd.DataFrame, rain_gauges: list[str]) -> pd.DataFram
             peak = peaks.loc[peaks.rise.idxmax()]
             rows.append((name, peak.travel_hours, "peak", peak.lead_hours))
     return pd.DataFrame(rows, columns=["series", "travel_hours", "finding", "lead_hours"])
+
+
+def _against_chance(times: pd.DataFrame, record: Record, longest: int) -> pd.DataFrame:
+    """A model answers to noise too, so a claim stands only if the record itself shows a link."""
+
+    def steps(name: str) -> pd.Series:
+        values = record.values[name]
+        return values if name in record.rain_gauges else values.diff()
+
+    river = steps(record.feature_set.target)
+    p_values = times.series.map(lambda name: link_p_value(steps(name), river, longest))
+    by_chance = (p_values > _SIGNIFICANT) & (times.finding != "unclear")
+    times.loc[by_chance, ["travel_hours", "lead_hours"]] = np.nan
+    return times.assign(finding=times.finding.mask(by_chance, "chance"), p_value=p_values)
+
+
+def link_p_value(cause: pd.Series, effect: pd.Series, longest: int) -> float:
+    """How often a series, turned to another time, correlates as well at some lag up to `longest`.
+
+    Turning keeps each series' own memory and daily cycle. The best of all lags is taken each time,
+    since the model chose among them too. Signed roots keep one flood from deciding the test.
+    """
+    roots = (np.sign(series) * np.sqrt(series.abs()) for series in (cause, effect))
+    first, second = (np.fft.rfft((root - root.mean()).fillna(0).to_numpy()) for root in roots)
+    by_lag = pd.Series(np.fft.irfft(first.conj() * second, len(cause)))
+    best = by_lag.rolling(longest + 1).max().shift(-longest).dropna().to_numpy()
+    # Turns that overlap the true lags, or come just before them, share the link.
+    turned = best[2 * longest + 1 : -longest or None]
+    return float((1 + (turned >= best[:1]).sum()) / (1 + len(turned))) if len(turned) else 1.0
 
 
 def station_tables(study: Study) -> Tables:

@@ -17,6 +17,7 @@ class _Errors(NamedTuple):
     missing_share: float = math.nan
     missed: bool = False
     peak_in_gap: bool = False
+    error_at_peak_percent: float = math.nan
 
 
 def event_scores(
@@ -37,6 +38,8 @@ def event_scores(
         `events` with the errors. `missing_share` is that of a flood's observations without a
         forecast. A flood with no forecast at its peak has `missed` set and no errors. One whose
         highest reading borders a gap has `peak_in_gap` set, and no error of peak or timing.
+        `peak_error_percent` is of the highest forecast, whenever that came, and
+        `error_at_peak_percent` of the forecast for the time of the peak.
     """
     observed = observed.sort_index()
     borders_gap = observed.isna().rolling(3, center=True, min_periods=1).max() > 0
@@ -70,6 +73,7 @@ def _compare(times: pd.Index, observed: np.ndarray, forecast: np.ndarray, datum:
         (times[forecast_peak] - times[peak]) / HOUR,
         _percent_error(observed[issued].mean(), forecast[issued].mean(), datum),
         missing_share,
+        error_at_peak_percent=_percent_error(observed[peak], forecast[peak], datum),
     )
 
 

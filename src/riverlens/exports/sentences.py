@@ -112,7 +112,7 @@ def analogue_words(forecast: Forecast) -> list[str]:
         sentences.append(
             f"{forecast.clock.label_words(one.time)}: from {amount(one.value)}, at most "
             f"{amount(one.highest_within_horizon)} {within_words(forecast)}. "
-            f"That flood peaked at {amount(one.peak)}, {when if wait else 'just then'}."
+            f"That rise peaked at {amount(one.peak)}, {when if wait else 'just then'}."
         )
     return sentences
 

@@ -96,7 +96,7 @@ def forecast_table(forecast: Forecast | NoForecast) -> str:
         table + ["Each chance is that of being above the level at that time."] * bool(levels),
         outlook,
         aligned(reasons, "><"),
-        ["The most similar past floods:", *similar] if similar else [],
+        ["The most similar past rises:", *similar] if similar else [],
         flag_lines(forecast),
     )
 

@@ -17,6 +17,7 @@ from riverlens.words import amount_words, some_words
 _ENOUGH_HISTORY = 0.8
 _RECENT_STEPS = 3
 _MOST_NAMED = 4
+LEARNED_FROM = "the model learned from this time, so the forecast is no test of it"
 
 
 def situation_flags(
@@ -44,7 +45,7 @@ def situation_flags(
     ):
         yield "outside flood conditions, and the model learned from floods only"
     if forecaster.has_seen(situation.time + min(forecaster.leads)):
-        yield "the model learned from this time, so the forecast is no test of it"
+        yield LEARNED_FROM
 
 
 def range_flags(situation: Situation, forecaster: Forecaster, value: float) -> Iterator[str]:

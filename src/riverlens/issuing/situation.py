@@ -20,6 +20,9 @@ from riverlens.quality.verdicts import run_lengths
 from riverlens.records import Outlook, Plan, Records
 from riverlens.words import list_words
 
+# A screening that is kept also serves this many earlier issue times.
+_SPARE_STEPS = 200
+
 GaugeState = Literal["ok", "overdue", "suspect", "rejected"]
 
 
@@ -64,7 +67,8 @@ class Situation:
     def with_outlooks(self, outlooks: dict[str, Outlook | Plan]) -> "Situation":
         """With other weather forecasts or plans."""
         records = replace(self.records, outlooks=outlooks)
-        return assess(records, self.feature_set, self.clock, self.time, struck_out=self.struck_out)
+        now = assess(records, self.feature_set, self.clock, self.time, struck_out=self.struck_out)
+        return replace(now, recent_setting=self.recent_setting)
 
     def with_newest_issues(self, now: pd.Timestamp) -> "Situation":
         """A forecast of the present uses the issues that came after its newest readings, too."""
@@ -187,18 +191,38 @@ def assess(
     time = values.index[0] + (wanted - values.index[0]) // clock.step * clock.step
 
     steps = clock.steps(feature_set.history(clock)) + 1
-    # A fault that began long ago can still be going on.
-    reach = min(clock.steps_to_cover(LONGEST_FAULT), (time - values.index[0]) // clock.step)
-    readings = values.reindex(
-        pd.date_range(end=time, periods=steps + max(reach, 0), freq=clock.step)
-    )
-    screening = feature_set.screen(readings, clock, struck_out)
+    screening = _screened(records, feature_set, clock, time, steps, struck_out)
     values, screening = screening.values, screening.tail(steps)
     last_readings = {n: _last_known(records, values, gauge, time) for n, gauge in gauges.items()}
     history = feature_set.inputs(screening, clock, records.outlooks, records.details)
     return Situation(
         time, clock, feature_set, records, values, screening, history, last_readings, struck_out
     )
+
+
+def _screened(
+    records: Records,
+    feature_set: FeatureSet,
+    clock: Clock,
+    time: pd.Timestamp,
+    steps: int,
+    struck_out: tuple[str, ...],
+) -> Screening:
+    """Of the `steps` up to a time, and of more, since an old fault can still be going on."""
+
+    def window(end: pd.Timestamp, spare: int = 0) -> pd.DatetimeIndex:
+        held = (end - records.values.index[0]) // clock.step
+        reach = min(clock.steps_to_cover(LONGEST_FAULT) + spare, max(held, 0))
+        return pd.date_range(end=end, periods=steps + reach, freq=clock.step)
+
+    times, kept, key = window(time), records.screenings, (feature_set.target, struck_out)
+    if kept is None:
+        return feature_set.screen(records.values.reindex(times), clock, struck_out)
+    if key not in kept or not times[[0, -1]].isin(kept[key].readings.index).all():
+        readings = records.values.reindex(window(time, _SPARE_STEPS))
+        kept[key] = feature_set.screen(readings, clock, struck_out)
+    screening: Screening = kept[key]
+    return screening.head(screening.readings.index.get_loc(time) + 1).tail(len(times))
 
 
 def require_enough(situation: Situation) -> None:

@@ -77,6 +77,11 @@ class Screening:
                 masked[name] = np.where(is_used, table[name], np.nan)
         return table.assign(**masked) if masked else table
 
+    def head(self, count: int) -> Self:
+        """What screening the first rows alone gives, since no verdict looks ahead."""
+        verdicts = {name: own.before(count) for name, own in self.verdicts.items()}
+        return type(self)(self.readings.iloc[:count], self.limits, verdicts, self.doubts[:count])
+
     def tail(self, count: int) -> Self:
         start = max(len(self.readings) - count, 0)
         verdicts = {name: own.since(start) for name, own in self.verdicts.items()}

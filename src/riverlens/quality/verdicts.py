@@ -83,6 +83,13 @@ class Verdicts:
         own = {field.name: getattr(self, field.name)[start:] for field in fields(self)}
         return type(self)(**own | {"revised": own["revised"] - start})
 
+    def before(self, end: int) -> Self:
+        """The rows before `end`, as they stood then."""
+        own = {field.name: getattr(self, field.name)[:end] for field in fields(self)}
+        return type(self)(
+            **own | {"last": np.where(own["revised"] < end, own["last"], own["first"])}
+        )
+
     def used_at(self, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Whether each of some readings was in use at a time of its own."""
         return np.where(times >= self.revised[rows], self.last[rows], self.first[rows])

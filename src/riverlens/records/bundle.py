@@ -1,7 +1,7 @@
 """What reading a study's files gives."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -90,6 +90,8 @@ class Records:
     feed_ends: dict[str, pd.Timestamp | None] = field(default_factory=dict)
     file_faults: tuple[str, ...] = ()
     kept: dict[str, int] = field(default_factory=dict)  # Readings, before they were put in steps.
+    # Where many issue times use these values, quality control keeps its work here.
+    screenings: dict[Any, Any] | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         series = ", ".join(f"{name} ({self.units[name] or '?'})" for name in self.values)

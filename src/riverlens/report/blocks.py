@@ -11,7 +11,7 @@ from riverlens.report.results import Results
 @dataclass(frozen=True)
 class Text:
     text: str
-    style: str = ""  # "note" for small print, "alert" for what must not be missed
+    style: str = ""  # "note" for small print, "alert" and "verdict" for what must be read
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,15 @@ class AtLead:
     blocks: Sequence["Block"]
 
 
-Block = Text | Points | Heading | Table | Figure | Folded | AtLead
+@dataclass(frozen=True)
+class AtStep:
+    """Shown while the page's slider is at this step."""
+
+    step: int
+    blocks: Sequence["Block"]
+
+
+Block = Text | Points | Heading | Table | Figure | Folded | AtLead | AtStep
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,14 @@ from riverlens.report.results import lead_words, leads_to_draw
 from riverlens.report.wording import score_words
 from riverlens.sampling import sample_by_activity
 from riverlens.verification.comparing import GAINS, PERSISTENCE
-from riverlens.words import aligned, capitalised, number_words, printable
+from riverlens.verification.floods import largest_floods
+from riverlens.words import aligned, capitalised, count_words, number_words, printable
 
 PART_TITLES = {"test": "Test rows", "validation": "Rows from the folds"}
 TITLE = "Runs compared"
 _COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#999933")
-_MOST_POINTS, _MOST_FLOODS, _PANELS_ACROSS = 1500, 3, 3
+_WORTH_SAYING, _FAR_WORSE = 1.1, 1.5  # ratios of two runs' errors
+_MOST_POINTS, _PANELS_ACROSS = 1500, 3
 
 
 class Compared(Protocol):
@@ -62,7 +64,21 @@ def comparison_text(compared: Compared) -> str:
 
 
 def shared_parts(compared: Compared) -> list[str]:
-    return [part for part in PART_TITLES if (compared.scores.part == part).any()]
+    """The one to go by comes first: the test rows, unless only the folds hold a flood."""
+    parts = [part for part in PART_TITLES if (compared.scores.part == part).any()]
+    return sorted(parts, key=lambda part: not _flood_count(compared, part))
+
+
+def _flood_count(compared: Compared, part: str) -> int:
+    events = compared.floods
+    return int(events.peak_time[events.is_flood & (events.part == part)].nunique())
+
+
+def _rows_words(compared: Compared, part: str) -> str:
+    count = _flood_count(compared, part)
+    return (
+        f"the {PART_TITLES[part].lower()} ({count_words(count, 'flood') if count else 'no flood'})"
+    )
 
 
 def part_heading(compared: Compared, part: str) -> str:
@@ -79,31 +95,61 @@ def cautions(compared: Compared) -> Iterator[str]:
             "No row is in the test period of every run. These are from the folds, which flatter a "
             "run whose features or settings were chosen on them."
         )
-    elif not (compared.floods.part == "test").any():
-        yield "No flood peaks in the shared test rows, so these scores say little about floods."
+    elif shared_parts(compared)[0] != "test":
+        yield "The shared test rows hold no flood, so the runs are ranked on the folds, which do."
+    if not compared.floods.is_flood.any():
+        yield "No flood peaks in the shared rows, so these scores say little about floods."
     if compared.revised:
         yield f"{compared.revised:,} rows are left out, since the runs' observations differ there."
 
 
 def comparison_findings(compared: Compared) -> Iterator[str]:
-    scores = compared.scores[compared.scores.part == shared_parts(compared)[0]]
-    for lead in leads_to_draw(scores.lead_hours):
-        runs = scores[(scores.lead_hours == lead) & (scores.run != PERSISTENCE)]
-        first, ranked = runs.iloc[0], runs.sort_values("rmse", kind="stable")
-        best, at = ranked.iloc[0], f"At {lead_words(lead)}" if lead else "As a simulation"
+    trusted, *others = shared_parts(compared)
+    scores = compared.scores[compared.scores.run != PERSISTENCE]
+    for lead in leads_to_draw(scores.lead_hours[scores.part == trusted]):
+        runs = dict(list(scores[scores.lead_hours == lead].groupby("part")))
+        at = f"At {lead_words(lead)}" if lead else "As a simulation"
+        best = runs[trusted].sort_values("rmse", kind="stable").iloc[0]
         size = f"{score_words(best.rmse_ratio, 2)} times persistence's"
         size += ", so no run beats persistence" * bool(best.rmse_ratio >= 1)
-        if len(runs) == 1:
-            yield f"{at}, the error (RMSE) of {best.run} is {size}."
+        opening = f"{at}, on {_rows_words(compared, trusted)},"
+        if len(runs[trusted]) == 1:
+            yield f"{opening} the error (RMSE) of {best.run} is {size}."
             continue
-        # Intervals are against the first run, so that is one of the two that are weighed.
-        rival = ranked.iloc[1] if best.run == first.run else first
-        other = rival if best.run == first.run else best
-        is_clear = other.over_first_high < 1 or other.over_first_low > 1
-        gap = "is beyond chance" if is_clear else "could be chance"
-        verdict = f"{best.run} is the best run. Its error (RMSE) is {size}"
-        yield f"{at}, {verdict}. Its gain on {rival.run} {gap}."
+        words = f"{opening} {best.run} is the best run. Its error (RMSE) is {size}. "
+        words += _gain_words(runs[trusted], best)
+        for part in (part for part in others if part in runs):
+            words += _other_part_words(compared, part, runs[part].set_index("run").rmse, best.run)
+        yield words
     yield from insight_findings(compared.influence, compared.probes, compared.clock.step)
+
+
+def _gain_words(runs: pd.DataFrame, best: pd.Series) -> str:
+    # Intervals are against the first run, so that is one of the two that are weighed.
+    first = runs.iloc[0]
+    rival = runs.sort_values("rmse", kind="stable").iloc[1] if best.run == first.run else first
+    other = rival if best.run == first.run else best
+    is_clear = other.over_first_high < 1 or other.over_first_low > 1
+    errors = runs.set_index("run").rmse
+    worst = _times_words(errors, errors.idxmax(), best.run) if best.rmse > 0 else ""
+    chance = "is beyond chance" if is_clear else "could be chance"
+    return f"Its gain on {rival.run} {chance}" + f", and {worst}" * bool(worst) + "."
+
+
+def _other_part_words(compared: Compared, part: str, errors: pd.Series, best: str) -> str:
+    """What the other rows say, if they turn the order round or show a far wider gap."""
+    leader, where = errors.idxmin(), _rows_words(compared, part)
+    if errors[best] > _WORTH_SAYING * errors[leader] > 0:
+        return f" But on {where}, {_times_words(errors, best, leader)}."
+    if errors.max() > _FAR_WORSE * errors[best] > 0:
+        return f" On {where}, {_times_words(errors, errors.idxmax(), best)}."
+    return ""
+
+
+def _times_words(errors: pd.Series, worse: str, better: str) -> str:
+    ratio = errors[worse] / errors[better]
+    words = f"the error of {worse} is {number_words(ratio, 2)} times that of {better}"
+    return words * bool(ratio >= _WORTH_SAYING)
 
 
 def comparison_table(compared: Compared, part: str) -> Table:
@@ -192,8 +238,8 @@ def _scatter_figure(compared: Compared, rows: pd.DataFrame) -> go.Figure:
     colours, unit = _colours(compared), compared.target.unit
     across = min(len(colours), _PANELS_ACROSS)
     down = -(-len(colours) // across)
-    figure = new_figure(350 * down, showlegend=False)
-    make_subplots(down, across, figure=figure, subplot_titles=[*map(plain, colours)])
+    figure = new_figure(350 * down, showlegend=False, meta=drawing.panels(len(colours), 320))
+    make_subplots(down, across, figure=figure)
     ends, faint = [rows.observed.min(), rows.observed.max()], {"color": "#999", "width": 1}
     for number, (name, colour) in enumerate(colours.items()):
         own = rows[rows.run == name]
@@ -206,27 +252,32 @@ def _scatter_figure(compared: Compared, rows: pd.DataFrame) -> go.Figure:
             go.Scatter(x=ends, y=ends, mode="lines", line=faint, hoverinfo="skip"),
             go.Scatter(x=observed[drawn], y=forecast[drawn], mode="markers", marker=marker),
         ]
-        figure.add_traces(traces, 1 + number // across, 1 + number % across)
+        row, column = 1 + number // across, 1 + number % across
+        figure.add_traces(traces, row, column)
+        place = {"xref": "x domain", "yref": "y domain", "x": 0.5, "y": 1, "yanchor": "bottom"}
+        figure.add_annotation(text=plain(name), showarrow=False, row=row, col=column, **place)
     figure.update_traces(name="").update_xaxes(title=axis_title("observed", unit))
+    for spare in range(len(colours), down * across):
+        figure.update_xaxes(visible=False, row=down, col=1 + spare % across)
     return figure.update_yaxes(title=axis_title("forecast", unit), col=1)
 
 
 def _floods(compared: Compared, lead: float) -> Iterator[Block]:
     floods = compared.floods[compared.floods.lead_hours == lead]
     by_size = floods.drop_duplicates("peak_time").sort_values("peak", ascending=False)
-    ranked = pd.concat([by_size.head(1), by_size[by_size.part == "test"], by_size])
-    if floods.empty:
+    if not floods.is_flood.any():
         yield Text("No flood peaks in the shared rows.")
-    for flood in ranked.drop_duplicates("peak_time").head(_MOST_FLOODS).itertuples():
+    for flood in largest_floods(by_size, by_size[by_size.is_flood]).itertuples():
         when, size = compared.clock.label_words(flood.peak_time), compared.target.amount(flood.peak)
         yield Heading(f"{size} at {when}, in the {PART_TITLES[flood.part].lower()}")
         rows = [
             [
                 row.run,
-                compared.target.number(row.forecast_peak),
+                compared.target.amount(row.forecast_peak),
                 *(
                     score_words(v, 1)
                     for v in (
+                        row.error_at_peak_percent,
                         row.peak_error_percent,
                         row.timing_error_hours,
                         row.volume_error_percent,
@@ -235,8 +286,9 @@ def _floods(compared: Compared, lead: float) -> Iterator[Block]:
             ]
             for row in floods[floods.peak_time == flood.peak_time].itertuples()
         ]
-        yield Table(["Run", "Peak", "Peak error (%)", "Timing error (h)", "Volume error (%)"], rows)
-        caption = "Times are valid times. In the table, positive is too high, or late."
+        errors = ["At the peak's time (%)", "Of the highest (%)", "Timing (h)", "Volume (%)"]
+        yield Table(["Run", "Highest forecast", *errors], rows)
+        caption = "Times are valid times. The table has errors: positive is too high, or late."
         yield Figure(_flood_figure(compared, lead, flood.start, flood.end), caption)
 
 

@@ -93,6 +93,7 @@ def methods_side_by_side(
         grid={"rows": 1, "columns": len(methods), "xgap": 0.1},
         yaxis={"autorange": "reversed", "type": "category"},
         showlegend=False,
+        meta=panels(len(methods), 70 + 30 * len(shares)),
         **axes,
     )
     bars = [
@@ -145,6 +146,11 @@ def target_title(gauge: Gauge) -> str:
 
 def new_figure(height: int = 360, **layout: Any) -> go.Figure:
     return go.Figure(layout={"template": _LOOK, "height": height, **layout})
+
+
+def panels(count: int, height: int) -> dict[str, int]:
+    """A figure's `meta`, with which a phone sets its first panels above each other."""
+    return {"panels": count, "height": height}
 
 
 def stacked_panels(heights: list[int]) -> go.Figure:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from riverlens.report.drawing import OBSERVED, new_figure
+from riverlens.report.drawing import OBSERVED, new_figure, panels
 from riverlens.report.results import Results
 
 # ColorBrewer's YlGnBu, from white. The stops crowd the low end, where most rain lies.
@@ -124,6 +124,7 @@ def small_maps(
         annotations=titles,
         plot_bgcolor=NO_DATA,
         margin={"t": 46},
+        meta=panels(len(maps), tall),
         **axes,
     )
     return figure.add_traces(traces)

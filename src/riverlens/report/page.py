@@ -14,18 +14,25 @@ from plotly.offline import get_plotlyjs
 from riverlens.errors import InputError, suggest
 from riverlens.report.blocks import AtLead, Block, Figure, Folded, Section, Text
 from riverlens.report.notebook import framed
+from riverlens.report.terms import with_terms
 from riverlens.words import list_words
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Page:
-    """A report, or a part of one. `leads` names the buttons that switch the `AtLead` blocks."""
+    """A report, or a part of one.
+
+    `leads` names the buttons that switch the `AtLead` blocks, and `steps` the places of the slider
+    that switches the `AtStep` blocks.
+    """
 
     title: str
     subtitle: str
     sections: Sequence[Section]
     leads: dict[float, str] = field(default_factory=dict)
     chosen_lead: float | None = None
+    steps: Sequence[str] = ()
+    chosen_step: int = 0
 
     @property
     def titles(self) -> list[str]:
@@ -65,7 +72,8 @@ class Page:
     def html(self) -> str:
         has_figures = any(isinstance(block, Figure) for block in self._blocks(list(self.leads)))
         script = Markup(drawing_script() if has_figures else "")
-        return templates().get_template("page.html").render(**vars(self), plotly=script)
+        shown = vars(self) | {"sections": with_terms(self.sections), "plotly": script}
+        return templates().get_template("page.html").render(**shown)
 
     def _blocks(self, leads: Sequence[float | None]) -> Iterator[Block]:
         """Every block, with those inside folds and inside these leads."""

@@ -11,6 +11,10 @@ from riverlens.clock import HOUR, Clock, duration_words
 from riverlens.features import FeatureSet, Gauge
 from riverlens.study import Study
 from riverlens.verification import POOLED
+from riverlens.verification.cautions import part_words as part_words
+from riverlens.verification.fitness import judged_parts
+from riverlens.verification.floods import floods_among
+from riverlens.words import count_words
 
 # Figures are drawn for this many leads at most. The tables have them all.
 MOST_LEADS_DRAWN = 4
@@ -27,14 +31,14 @@ class Finished(Protocol):
     @property
     def feature_set(self) -> FeatureSet: ...
     @property
-    def tables(self) -> Mapping[str, pd.DataFrame]: ...
+    def judged(self) -> Mapping[str, pd.DataFrame]: ...
 
 
 class Results:
     """A finished run as a report sees it. Leads are in hours, as in the tables."""
 
     def __init__(self, run: Finished) -> None:
-        self.study, self.clock, self.tables = run.study, run.clock, run.tables
+        self.study, self.clock, self.tables = run.study, run.clock, run.judged
         self.gauges, self.simulates = run.feature_set.gauges, run.feature_set.simulates
         self.kind = run.study.model.kind
         self.target: Gauge = run.feature_set.target_gauge
@@ -54,7 +58,7 @@ class Results:
 
     @property
     def main_lead(self) -> float:
-        """The lead that the findings speak of, and that the page opens at."""
+        """The lead that the page opens at, and that `findings` speaks of."""
         return self.drawn_leads[len(self.drawn_leads) // 2]
 
     @cached_property
@@ -64,11 +68,26 @@ class Results:
     @cached_property
     def parts(self) -> list[str]:
         """The judged parts, the one to trust first: the test, unless it holds no flood."""
-        if "test" not in self.periods.index:
-            return ["validation"]
-        return (
-            ["test", "validation"] if self.periods.holds_floods["test"] else ["validation", "test"]
+        return judged_parts(self.tables["periods"], self.tables["floods"])
+
+    def flood_count(self, part: str) -> int:
+        floods = floods_among(self.tables["events"], self.tables["periods"])
+        floods = (
+            floods[floods.part != "test"] if part == "train" else self.select("floods", part=part)
         )
+        return int(floods.peak_time.nunique())
+
+    def rows_words(self, part: str) -> str:
+        """A part with its floods, since a figure from quiet rows says little."""
+        count = self.flood_count(part)
+        return f"{part_words(part)} ({count_words(count, 'flood') if count else 'no flood'})"
+
+    @cached_property
+    def by_chance(self) -> set[str]:
+        """The series whose link with the river could be chance."""
+        if (times := self.tables.get("travel_times")) is None:
+            return set()
+        return set(times.series[times.finding == "chance"])
 
     def select(self, table: str, **equal: object) -> pd.DataFrame:
         """The rows of a table whose columns have these values."""
@@ -102,7 +121,3 @@ def leads_to_draw(leads: Iterable[float]) -> list[float]:
 
 def lead_words(lead_hours: float) -> str:
     return duration_words(lead_hours * HOUR)
-
-
-def part_words(part: str) -> str:
-    return {"test": "the test period", "validation": "the folds", "train": "training"}[part]

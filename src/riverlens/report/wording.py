@@ -1,13 +1,13 @@
 """Words that the findings, the sections and the pages about several runs share."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from riverlens.report.results import Results, lead_words, part_words
-from riverlens.scores import SCORES, bias_words
-from riverlens.words import capitalised, list_words, number_words
+from riverlens.report.results import Results, lead_words
+from riverlens.scores import SCORES
+from riverlens.words import list_words, number_words
 
 
 def percent(share: float) -> str:
@@ -25,8 +25,8 @@ def metric_words(metric: str, value: float) -> str:
     return score_words(value, 1 if metric == "bias" else 3)
 
 
-def skill_words(results: Results, part: str) -> str:
-    scores, where = results.scores(part), f"In {part_words(part)}"
+def skill_words(results: Results, part: str, leads: Sequence[float]) -> str:
+    scores, where = results.scores(part), f"In {results.rows_words(part)}"
     if results.simulates:
         nse, reference = scores.nse.iloc[0], results.scores(part, "persistence").nse.iloc[0]
         return (
@@ -37,7 +37,7 @@ def skill_words(results: Results, part: str) -> str:
     verdicts = results.verdicts(part)
     clauses = [
         f"{_against_persistence(scores.rmse_ratio[lead], verdicts.loc[lead])} at {lead_words(lead)}"
-        for lead in results.drawn_leads
+        for lead in leads
     ]
     return f"{where}, against persistence, the error (RMSE) is {list_words(clauses)}."
 
@@ -64,31 +64,18 @@ def flood_size_words(results: Results) -> str:
     return f"{opening} {size} the highest in training, {amount(train)}{height}."
 
 
-def largest_flood_words(results: Results, part: str, lead: float) -> Iterator[str]:
-    floods = results.select("event_scores", part=part, lead_hours=lead)
-    if len(floods):
-        flood = floods.loc[floods.peak.idxmax()]
-        yield f"The largest flood of {part_words(part)}, {flood_words(results, flood)}"
-
-
-def flood_words(results: Results, flood: pd.Series) -> str:
-    """Its size and time, and how one lead's forecast did."""
-    what = f"{results.target.amount(flood.peak)} at {results.clock.label_words(flood.peak_time)}"
-    if flood.peak_in_gap:
-        return f"at least {what}, has no known peak: the gauge failed there."
-    if flood.missed:
-        return f"{what}, was missed: no forecast could be issued for its peak."
-    hours = flood.timing_error_hours
-    timing = f"{lead_words(abs(hours))} {'late' if hours > 0 else 'early'}" if hours else "on time"
-    how = "simulated" if results.simulates else f"forecast {lead_words(flood.lead_hours)} ahead"
-    return f"{what}, was {how} with its peak {bias_words(flood.peak_error_percent)} and {timing}."
-
-
-def importance_words(results: Results, lead: float) -> Iterator[str]:
+def importance_words(
+    results: Results, lead: float, *, only_with_floods: bool = False
+) -> Iterator[str]:
     rows = results.select("importance", method="shap", lead_hours=lead)
     shares = rows.groupby("series").share.sum().nlargest(3)
-    if shares.any():
-        at = "" if results.simulates else f"at {lead_words(lead)}, "
-        parts = [f"{results.series_label(name)} ({100 * s:.0f} %)" for name, s in shares.items()]
+    if shares.any() and (results.flood_count(rows.part.iloc[0]) or not only_with_floods):
+        at = "" if results.simulates else f" at {lead_words(lead)}"
+        parts = [
+            f"{results.series_label(name)} ({percent(share)}"
+            f"{', perhaps by chance' * (name in results.by_chance)})"
+            for name, share in shares.items()
+        ]
         what = "the forecast change" if results.explains_change else "the model"
-        yield capitalised(f"{at}{what} rests most on {list_words(parts)}.")
+        where = results.rows_words(rows.part.iloc[0])
+        yield f"Over all of {where}, {what}{at} rests most on {list_words(parts)}."

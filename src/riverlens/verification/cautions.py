@@ -36,8 +36,7 @@ def verdict_tables(tables: Mapping[str, pd.DataFrame], target: Gauge, clock: Clo
     floods = flood_table(tables, target.scale.floor)
     fitness = fitness_table(tables, floods, target.scale.floor)
     judge = _Judge(tables, floods, fitness, target, clock)
-    kinds = {"verdict": judge.verdict(), "evidence": judge.evidence()}
-    rows = [(kind, text) for kind, texts in kinds.items() for text in texts]
+    rows = [("verdict", " ".join(judge.verdict())), *(("evidence", s) for s in judge.evidence())]
     cautions = pd.DataFrame(rows, columns=["kind", "text"])
     return {"floods": floods, "fitness": fitness, "cautions": cautions}
 
@@ -189,7 +188,7 @@ class _Judge:
         elif len(self.floods) and not (self.floods.part == "test").any():
             yield (
                 "The test period holds no flood, so the final model is not verified on floods: "
-                "only those of the folds are."
+                "only the folds' models are."
             )
 
     def _other_losses(self) -> Iterator[str]:

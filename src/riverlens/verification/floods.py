@@ -11,7 +11,8 @@ from riverlens.files import TEXT
 
 # The foot of a flood, below this share of its height, is long and easy to forecast.
 _FOOT = 0.1
-_KEYS = ["peak_time", "start", "peak", "lead_hours", "part"]
+_DRAWN = 3
+_KEYS = ["peak_time", "peak", "lead_hours", "part"]
 
 
 class _Skill(NamedTuple):
@@ -30,6 +31,14 @@ def flood_level(periods: pd.DataFrame) -> float:
 def floods_among(events: pd.DataFrame, periods: pd.DataFrame) -> pd.DataFrame:
     """The events that peak above the flood level. Nothing else is called a flood."""
     return events[events.peak > flood_level(periods)]
+
+
+def largest_floods(events: pd.DataFrame, floods: pd.DataFrame) -> pd.DataFrame:
+    """The events that get figures: the largest, and among them the test period's largest flood."""
+    events = events.sort_values("peak", ascending=False, kind="stable")
+    own = events[events.peak_time.isin(floods.peak_time)]
+    ranked = pd.concat([own[own.part == "test"].head(1), own if len(own) else events])
+    return ranked.drop_duplicates("peak_time").head(_DRAWN).sort_values("peak", ascending=False)
 
 
 def flood_days(tables: Mapping[str, pd.DataFrame]) -> set[str]:
@@ -51,24 +60,29 @@ def flood_table(tables: Mapping[str, pd.DataFrame], datum: float) -> pd.DataFram
     judged = floods_among(tables["event_scores"], tables["periods"])
     judged = judged.drop_duplicates(["peak_time", "lead_hours"])
     judged = judged.sort_values(["peak", "lead_hours"], ascending=[False, True], ignore_index=True)
-    skills = {}
+    skills, starts = {}, {}
     for lead, floods in judged.groupby("lead_hours"):
         hindcast = tables["hindcast"]
         rows = hindcast[hindcast.lead_hours == lead].set_index("valid_time").sort_index()
         for flood in floods.itertuples():
-            skills[flood.Index] = _skill(rows.loc[flood.start : flood.peak_time], flood.peak_time)
+            rise = _rise(rows.loc[flood.start : flood.peak_time])
+            skills[flood.Index] = _skill(rise, flood.peak_time)
+            starts[flood.Index] = rise.index[0] if len(rise) else flood.peak_time
     found = pd.DataFrame([skills[n] for n in judged.index], columns=_Skill._fields)
     table = judged[[*_KEYS, "peak_in_gap"]].join(found.astype(_Skill.__annotations__))
+    table["rise_start"] = pd.Series(starts, dtype=table.peak_time.dtype)
     error = 100 * (table.forecast_for_peak - table.peak) / (table.peak - datum)
     return table.assign(error_percent=error).astype({"part": TEXT})
 
 
-def _skill(rows: pd.DataFrame, peak_time: pd.Timestamp) -> _Skill:
-    if rows.empty:
-        return _Skill(np.nan, np.nan, 0, 0, np.nan, np.nan)
+def _rise(rows: pd.DataFrame) -> pd.DataFrame:
     heights = rows.observed.to_numpy() - rows.observed.min()
-    foot = np.flatnonzero(heights < _FOOT * heights[-1])
-    rise = rows.iloc[foot.max(initial=-1) + 1 :]
+    return rows.iloc[np.flatnonzero(heights < _FOOT * heights[-1:]).max(initial=-1) + 1 :]
+
+
+def _skill(rise: pd.DataFrame, peak_time: pd.Timestamp) -> _Skill:
+    if rise.empty:
+        return _Skill(np.nan, np.nan, 0, 0, np.nan, np.nan)
     observed, low, high, *both = (
         rise[name].to_numpy() for name in ("observed", "q05", "q95", "forecast", "persistence")
     )

@@ -181,7 +181,7 @@ class Run(Contents, Reported):
             self.feature_set, ignore, self.study.duty.ignore_file
         )
         now = wall_clock() if at is None else None
-        records = self.read(at, now, data)
+        records = data if isinstance(data, Records) else self.read(at, now, data)
         records = replace(records, file_faults=(*records.file_faults, *faults))
         return self.situation(records, at, now, struck_out)
 
@@ -191,10 +191,14 @@ class Run(Contents, Reported):
         now: pd.Timestamp | None,
         data: NewData = None,
         shared: SharedSeries | None = None,
+        span: pd.Timedelta = ZERO,
     ) -> Records:
-        """The first step of a forecast: the series as known `at` a time, or else `now`."""
+        """The first step of a forecast: the series as known `at` a time, or else `now`.
+
+        Of a radar, enough is read for the issue times of a `span` before `at` too.
+        """
         if now is None or stale_limit(self.study, self.clock) is None:
-            return self._read(data, None if at is None else self.clock.instant(at), shared)
+            return self._read(data, None if at is None else self.clock.instant(at), shared, span)
         return self._read(data, now + clock_tolerance(self.clock), shared, until_is_now=True)
 
     def situation(
@@ -220,6 +224,7 @@ class Run(Contents, Reported):
         data: NewData,
         until: pd.Timestamp | None = None,
         shared: SharedSeries | None = None,
+        span: pd.Timedelta = ZERO,
         *,
         until_is_now: bool = False,
     ) -> Records:
@@ -230,7 +235,7 @@ class Run(Contents, Reported):
             read_study,
             folder=folder,
             until=until,
-            history=self.feature_set.radar_history(self.clock),
+            history=self.feature_set.radar_history(self.clock) + span,
             newest_of=observed if until is None or until_is_now else (),
             live=True,
             units={name: gauge.unit for name, gauge in self.feature_set.gauges.items()},

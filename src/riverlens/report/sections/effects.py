@@ -15,6 +15,7 @@ from riverlens.report.drawing import (
     axis_title,
     feature_column,
     new_figure,
+    panels,
     plain,
     signed_map,
 )
@@ -82,8 +83,8 @@ def _storms(results: Results, lead: float) -> Iterator[Block]:
 
 def _travel_words(results: Results) -> str:
     rows = results.tables["travel_times"].sort_values("travel_hours")
-    timed, latest, unclear = (
-        rows[rows.finding == finding] for finding in ("peak", "latest reading", "unclear")
+    timed, latest, unclear, chance = (
+        rows[rows.finding == finding] for finding in ("peak", "latest reading", "unclear", "chance")
     )
     times = [
         f"{lead_words(row.travel_hours)} after {results.series_label(row.series)}"
@@ -95,11 +96,16 @@ def _travel_words(results: Results) -> str:
         "For {}, the latest reading counts most at every lead, which shows no travel time.": [
             *map(results.series_label, latest.series)
         ],
+        "The model answers to {}, but the record shows no link with the river beyond chance.": [
+            *map(results.series_label, chance.series)
+        ],
         "The response to {} is too faint or too mixed to time.": [
             *map(results.series_label, unclear.series)
         ],
     }
-    return " ".join(text.format(list_words(items)) for text, items in sentences.items() if items)
+    said = [text.format(list_words(items)) for text, items in sentences.items() if items]
+    untested = "This run is too old to have had these tested against chance."
+    return " ".join(said + [untested] * ("p_value" not in rows))
 
 
 def _lag_map(results: Results, lead: float) -> Iterator[Block]:
@@ -140,6 +146,8 @@ def _threshold_words(results: Results, row: Any) -> str:
     output = "the forecast change" if results.explains_change else _output(results)
     if row.shape == "flat":
         return f"{what}: no effect."
+    if feature_column(results, [row.feature], "series")[0] in results.by_chance:
+        return f"{what}: moves {output} by {size} in all, perhaps by chance."
     if row.shape == "irregular":
         return f"{what}: moves {output} up and down, by {size} in all."
     text = f"{what}: {'raises' if row.shape == 'rises' else 'lowers'} {output} by {size} in all"
@@ -187,7 +195,9 @@ def _curve_figure(results: Results, curves: pd.DataFrame, found: pd.DataFrame) -
             | _points(ale.value, ale.effect)
             | on,
         ]
-    return new_figure(40 + 250 * n_rows, showlegend=False, **layout).add_traces(traces)
+    return new_figure(
+        40 + 250 * n_rows, showlegend=False, meta=panels(n, 220), **layout
+    ).add_traces(traces)
 
 
 def _points(x: pd.Series, y: pd.Series) -> dict[str, Any]:

@@ -19,8 +19,9 @@ from riverlens.report.drawing import (
     target_title,
     wall_clock,
 )
-from riverlens.report.results import Results, part_words
+from riverlens.report.results import Results
 from riverlens.report.wording import percent
+from riverlens.verification.floods import flood_level
 from riverlens.words import capitalised, list_words, number_words
 
 _FEATURES_DRAWN = 14
@@ -52,9 +53,12 @@ def local_section(results: Results) -> Section | None:
 def _at_lead(results: Results, lead: float) -> Iterator[Block]:
     floods = results.select("local_floods", lead_hours=lead)
     for peak_time, course in floods.groupby("peak_time", sort=False):
-        # The verified model has learned from the folds too.
-        part = {"test": part_words("test"), "train": "training"}.get(course.part.iloc[0])
-        yield Heading(f"{peak_time.day} {peak_time:%B %Y}" + (f", in {part}" if part else ""))
+        is_flood = course.observed.max() > flood_level(results.tables["periods"])
+        is_unseen = course.get("is_unseen", course.part == "test").iloc[0]
+        yield Heading(
+            f"{peak_time.day} {peak_time:%B %Y}" + ", a rise but no flood" * (not is_flood)
+        )
+        yield Text(f"By a model that had {'not seen' if is_unseen else 'learned from'} it.", "note")
         where = {"lead_hours": lead, "peak_time": peak_time}
         yield from _phases(results.select("phase_shares", by="kind", **where))
         details = results.select("local_features", **where)

@@ -18,19 +18,18 @@ def outages_section(results: Results) -> Section | None:
         return None
     part = part_words(results.tables["outages"].part.iloc[0])
     method = f"Each gauge in turn is dead throughout {part}, and the models stay as they are."
-    blocks: list[Block] = [Text(" ".join([*outage_findings(results), method]))]
-    blocks += [Text(alert, "alert") for alert in hindsight_alerts(results)]
-    return Section("Outages", [*blocks, *by_lead(results, _at_lead), *_perfect_rain(results)])
+    return Section("Outages", [Text(method), *by_lead(results, _at_lead), *_perfect_rain(results)])
 
 
-def outage_findings(results: Results) -> Iterator[str]:
+def outage_findings(results: Results, lead: float) -> Iterator[str]:
     """The gauge that is missed most, and the cost of the target's own."""
     if "outages" not in results.tables:
         return
-    rows = results.select("outages", lead_hours=results.main_lead).set_index("series")
+    rows = results.select("outages", lead_hours=lead).set_index("series")
     rows = rows[(rows.usual_rmse > 0) & rows.rmse.notna()]
     costs = rows.rmse / rows.usual_rmse
-    at = "" if results.simulates else f" at {lead_words(results.main_lead)}"
+    at = "" if results.simulates else f" at {lead_words(lead)}"
+    at += f" in {results.rows_words(results.tables['outages'].part.iloc[0])}"
     if len(others := costs.drop(results.target.name, errors="ignore")):
         name = others.idxmax()
         if others[name] < 1.005:
@@ -51,18 +50,8 @@ def outage_findings(results: Results) -> Iterator[str]:
         yield f"With the target's own gauge long dead, the error{at} is {times} times as large."
 
 
-def hindsight_alerts(results: Results) -> Iterator[str]:
-    """For observed rain that is passed off as a weather forecast."""
-    if "rain_forecasts" in results.tables:
-        for row in results.select("rain_forecasts", is_hindsight=True).itertuples():
-            yield (
-                f'"{row.series}" matches the rain gauges too well to be a real forecast '
-                f"(correlation {row.correlation:.3f}). The skill in this report is then that of "
-                "perfect future rain, and no forecast on duty will have it."
-            )
-
-
 def _at_lead(results: Results, lead: float) -> Iterator[Block]:
+    yield Text(" ".join(outage_findings(results, lead)))
     rows = results.select("outages", lead_hours=lead).sort_values("rmse", ascending=False)
     others = rows[(rows.series != results.target.name) & rows.rmse.notna()]
     if len(others):

@@ -51,7 +51,7 @@ def _error_by_lead(results: Results) -> go.Figure:
 
 
 def _part(results: Results, part: str) -> Iterator[Block]:
-    yield Text(skill_words(results, part))
+    yield Text(skill_words(results, part, results.drawn_leads))
     ours, theirs = results.scores(part), results.scores(part, "persistence")
     verdicts = results.verdicts(part)
     rows = [

@@ -29,6 +29,19 @@ CLASS_WORDS = {
 _OBJECTS = "#c51b7d"
 _MOVING = [0, 1, 2]  # the traces that a frame replaces: rain, edges and centres
 _STILL_KM_H = 0.05
+# The map goes above the hydrograph.
+_ON_A_PHONE = {
+    "narrow": {
+        "height": 860,
+        "xaxis": {"domain": [0, 1]},
+        "yaxis": {"domain": [0.56, 1]},
+        "xaxis2": {"domain": [0, 1]},
+        "yaxis2": {"domain": [0, 0.27]},
+        "yaxis3": {"domain": [0.3, 0.4]},
+        "legend": {"x": 0, "y": 0.41},
+        "coloraxis": {"colorbar": {"x": 1.02, "y": 0.78, "len": 0.44}},
+    }
+}
 
 
 def replay_figure(results: Results, chart: CatchmentMap, flood: pd.Series) -> go.Figure:
@@ -62,6 +75,7 @@ def replay_figure(results: Results, chart: CatchmentMap, flood: pd.Series) -> go
         coloraxis=colour_axis(f"Rain (mm in {step_words})", RAIN_COLOURS, top or 1, x=0.405),
         plot_bgcolor="rgba(0,0,0,0)",
         legend={"x": 0.59},
+        meta=_ON_A_PHONE,
         **_controls([results.clock.label_words(time) for time in steps.time], opening),
     )
     figure.add_traces(_styled(chart, frames[opening]["data"]))

@@ -160,7 +160,7 @@ def storms_section(results: Results) -> Section | None:
     for name in names:
         chart = CatchmentMap(results, name)
         whose = f" ({results.study.radar[name].label or name})" * (len(names) > 1)
-        blocks += [Heading(f"The rain of each flood{whose}"), *_floods(results, chart)]
+        blocks += [Heading(f"The rain of each event{whose}"), *_floods(results, chart)]
         blocks += [Heading(f"Where rain mattered{whose}"), *rain_importance_blocks(results, chart)]
         if len(chart.select("storm_skill")):
             blocks.append(Heading(f"Skill by class of storm{whose}"))
@@ -172,22 +172,22 @@ def storms_section(results: Results) -> Section | None:
 def _floods(results: Results, chart: CatchmentMap) -> Iterator[Block]:
     floods = chart.select("radar_floods")
     if floods.empty:
-        yield Text("The radar saw no rain in any flood.")
+        yield Text("The radar saw no rain in any event.")
         return
-    yield Text(f"The largest flood under the radar, {_flood_words(results, floods.iloc[0])}")
+    yield Text(f"The largest event under the radar, {_flood_words(results, floods.iloc[0])}")
     maps = [
         (_map_title(results, flood), chart.raster(rain, "rain_mm"))
         for _, flood in floods.iterrows()
         for rain in [chart.select("flood_rain", flood=flood.flood)]
     ]
     top = float(np.nan_to_num(chart.select("flood_rain").rain_mm.max())) or 1.0
-    caption = "The rain of each flood, largest peak first. Axes are in km; grey has no data."
+    caption = "The rain of each event, largest peak first. Axes are in km; grey has no data."
     if chart.facts.cells_merged > 1:
         caption += f" Each square is the mean of {chart.facts.cells_merged} cells of the grid."
     yield Figure(small_maps(chart, maps[:_MAPS_AT_FIRST], top), caption)
     if rest := maps[_MAPS_AT_FIRST:]:
         more = Figure(small_maps(chart, rest, top), caption)
-        yield Folded(f"Smaller floods, {len(rest)} more", [more])
+        yield Folded(f"Smaller events, {len(rest)} more", [more])
     caption = "Drag the slider. Lines enclose the rain objects, and crosses mark their centres."
     for _, flood in floods[floods.flood.isin(chart.select("storm_steps").flood)].iterrows():
         title = f"The storm of {flood.peak_time.day} {flood.peak_time:%B %Y}, step by step"
@@ -195,7 +195,7 @@ def _floods(results: Results, chart: CatchmentMap) -> Iterator[Block]:
         if flood.flood == 1:
             yield from (Heading(title), replay)
         else:
-            yield Folded(title, [Text(f"This flood, {_flood_words(results, flood)}"), replay])
+            yield Folded(title, [Text(f"This event, {_flood_words(results, flood)}"), replay])
 
 
 def _flood_words(results: Results, flood: pd.Series) -> str:

@@ -1,20 +1,31 @@
-"""Whether the bands hold what they promise, and how the warnings did flood by flood."""
+"""Whether the bands hold what they promise, and how the warnings did, crossing by crossing."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 import plotly.graph_objects as go
 
-from riverlens.report.blocks import Block, Figure, Folded, Heading, Points, Section, Table, Text
+from riverlens.report.blocks import (
+    Block,
+    Figure,
+    Folded,
+    Heading,
+    Points,
+    Section,
+    Table,
+    Text,
+    by_lead,
+)
 from riverlens.report.drawing import PERSISTENCE, new_figure, plain
 from riverlens.report.results import Results, lead_words, part_words
 from riverlens.report.wording import percent
-from riverlens.words import capitalised, count_words, number_words
+from riverlens.words import capitalised, count_words, list_words, number_words
 
-# With fewer floods than this, a ratio says more about luck than about the model.
+# With fewer crossings than this, a ratio says more about luck than about the model.
 _FEW_FLOODS = 10
 _MOST_EVENTS_LISTED = 40
 _LEVEL_COLOURS = ("#E69F00", "#D55E00", "#882255", "#332288")
+_OUTCOMES = ("hit", "miss", "false alarm")
 _SITUATIONS = {"all": "All", "high": "Highest 5 %", "rising": "Rising limbs"}
 
 
@@ -27,33 +38,39 @@ def warnings_section(results: Results) -> Section | None:
 
 
 def warning_findings(results: Results) -> Iterator[str]:
-    """A sentence for each level, on the most trusted part in which the river passed it."""
+    """A sentence for each level, with every miss and false alarm of the folds and the test."""
     if "warning_scores" not in results.tables:
         return
+    where = list_words([part_words(part) for part in sorted(results.parts, reverse=True)])
     for name in results.study.target.levels:
-        scores = results.select("warning_scores", level=name).set_index("part").loc[results.parts]
-        part = next((part for part in results.parts if scores.events[part]), None)
-        level = f"the {name} level ({results.target.amount(scores.threshold.iloc[0])})"
-        if part is None:
-            false = _counted(scores.false_alarms.sum(), "false alarm")
-            yield f"No judged flood passed {level}, so its warnings are not verified ({false})."
+        events = results.select("warning_events", level=name)
+        hits, misses, false = (int((events.outcome == kind).sum()) for kind in _OUTCOMES)
+        threshold = results.select("warning_scores", level=name).threshold.iloc[0]
+        level, alarms = (
+            f"the {name} level ({results.target.amount(threshold)})",
+            _counted(false, "false alarm"),
+        )
+        if not hits + misses:
+            yield f"In {where} the river never passed {level}, with {alarms}."
             continue
-        row = scores.loc[part]
-        ahead = row.hits and not results.simulates
-        gained = f", a median of {number_words(row.median_hours_gained)} h ahead" if ahead else ""
+        times = "once" if hits + misses == 1 else f"{hits + misses:,} times"
+        median = events.hours_gained.median() if hits and not results.simulates else None
+        ahead = f"{'a median of ' * (hits > 1)}{lead_words(median)} ahead" if median else ""
         yield (
-            f"In {part_words(part)}, {row.hits} of {_counted(row.events, 'flood')} above {level} "
-            f"had a warning{gained}, with {_counted(row.false_alarms, 'false alarm')}."
+            f"In {where} the river passed {level} {times}: {hits} "
+            f"warned of{f' ({ahead})' * bool(ahead)}, {misses} missed, and {alarms}."
         )
 
 
-def band_findings(results: Results) -> Iterator[str]:
-    part = "test" if "test" in results.parts else "validation"
-    shares = results.select("bands", part=part).groupby("situation").coverage.mean()
-    yield (
-        f"In {part_words(part)}, the 90 % band held {percent(shares['all'])} of the "
-        f"observations, and {percent(shares['high'])} where the forecast was in its top 5 %."
-    )
+def band_findings(results: Results, lead: float) -> Iterator[str]:
+    """The share on the floods' rises is the one that matters, so it comes first."""
+    floods, part = results.select("floods", lead_hours=lead), results.parts[0]
+    share = results.select("bands", part=part, lead_hours=lead, situation="all").coverage.iloc[0]
+    held = f"{percent(share)} of all readings in {results.rows_words(part)}"
+    if rows := floods.rise_rows.sum():
+        rises = f"on the rises of {count_words(len(floods), 'flood')}"
+        held = f"{floods.rise_in_band.sum():,} of {rows:,} readings {rises}, and {held}"
+    yield f"The 90 % band{f' at {lead_words(lead)}' * bool(lead)} held {held}."
 
 
 def _beside(ours: float, persistence: float) -> str:
@@ -65,7 +82,7 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _bands(results: Results) -> Iterator[Block]:
-    yield from map(Text, band_findings(results))
+    yield from by_lead(results, lambda _, lead: map(Text, band_findings(results, lead)))
     header = [
         "Lead",
         *(f"{name}: {what}" for name in _SITUATIONS.values() for what in ("held", "loss")),
@@ -87,7 +104,7 @@ def _bands(results: Results) -> Iterator[Block]:
         ]
         table = Table(header, rows)
         if part == "test":
-            yield table
+            yield from (Text(f"In {results.rows_words(part)}:"), table)
         else:
             caveat = Text("The bands were calibrated on these rows, so they are no test.", "note")
             yield Folded("In the folds", [table, caveat])
@@ -102,13 +119,13 @@ def _bands(results: Results) -> Iterator[Block]:
 def _warnings(results: Results) -> Iterator[Block]:
     yield Points(list(warning_findings(results)))
     scores = pd.concat(results.select("warning_scores", part=part) for part in results.parts)
-    header = ["Level", "Where", "Floods", "Warned of", "False alarms", "Detection"]
+    header = ["Level", "Where", "Times passed", "Warned of", "Missed", "False alarms", "Detection"]
     header += ["False alarm ratio", "CSI", "Median warning (h)", "Brier (persistence's)"]
     rows = [
         [
             row.level,
             part_words(row.part),
-            *map(str, (row.events, row.hits, row.false_alarms)),
+            *map(str, (row.events, row.hits, row.misses, row.false_alarms)),
             *map(percent, (row.detection, row.false_alarm_ratio, row.csi)),
             number_words(row.median_hours_gained),
             _beside(row.brier, row.persistence_brier),
@@ -116,7 +133,7 @@ def _warnings(results: Results) -> Iterator[Block]:
         for row in scores.itertuples()
     ]
     yield Table(header, rows, 2)
-    few = " So few floods make these ratios uncertain." * bool(scores.events.min() < _FEW_FLOODS)
+    few = " So few cases make these ratios uncertain." * bool(scores.events.min() < _FEW_FLOODS)
     within = "" if results.simulates else f" within {lead_words(results.leads[-1])}"
     yield Text(
         f"A warning is a chance of {percent(results.study.duty.warn_at)} or more of passing "
@@ -140,7 +157,7 @@ def _warnings(results: Results) -> Iterator[Block]:
             for row in events.sort_values("time").itertuples()
         ]
         header = ["Passed, or warned", "Level", "Outcome", "Highest", "Warning (h)"]
-        yield Folded("The largest floods and false alarms", [Table(header, listed, 3)])
+        yield Folded("The highest crossings and false alarms", [Table(header, listed, 3)])
 
 
 def _reliability(results: Results) -> go.Figure:

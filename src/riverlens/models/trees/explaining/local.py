@@ -10,8 +10,9 @@ from riverlens.explain.agreement import TOP, as_shares, shared_top
 from riverlens.explain.surrogate import Bins, lime, lime_search
 from riverlens.features import Inputs
 from riverlens.models.trees.explaining.sample import ExplainSample
+from riverlens.models.trees.model import LeadModel
 from riverlens.sampling import spread_over
-from riverlens.tables import Tables
+from riverlens.tables import Tables, joined_tables
 
 # A flood's foot, below this share of its height, is long and says little.
 _FOOT = 0.1
@@ -22,7 +23,7 @@ _BIN_ROWS = 4000
 def local_tables(sample: ExplainSample) -> Tables:
     """SHAP and LIME along floods. `lime_bins` is there without any, since `explain` needs it."""
     courses = [_course(sample, flood) for flood in _chosen_floods(sample).itertuples()]
-    courses = [course for course in courses if len(course)]
+    courses = [course for course in courses if course.is_moment.any()]
     settings, dataset = sample.settings, sample.dataset
     # Like the floods that it explains, LIME's training data is mostly of a river that moves.
     training = dataset.inputs[dataset.eventful(sample.training_rows, sample.lead, _BIN_ROWS)[0]]
@@ -36,8 +37,7 @@ def local_tables(sample: ExplainSample) -> Tables:
             count, width = int(search.bins[0]), search.width.dropna().get(0)
     bins = Bins.learn(training.X, count)
     if courses:
-        weights = lime(sample.model, moments, bins, width=width, **_lime_options(sample))
-        tables |= _along_floods(sample, course, weights)
+        tables |= joined_tables(_along_flood(sample, one, bins, width) for one in courses)
     own = {"width": width or np.nan} | _lime_options(sample)
     return tables | {
         "lime_bins": bins.to_table(list(sample.names)),
@@ -57,11 +57,17 @@ def _search(sample: ExplainSample, moments: Inputs, training: Inputs) -> pd.Data
 
 
 def _chosen_floods(sample: ExplainSample) -> pd.DataFrame:
-    """Those nearest the given dates, or the largest of the explained part, and then of the rest."""
+    """Those nearest the given dates, or the test's largest flood and then the largest unseen."""
     events, wanted = sample.dataset.events, sample.settings.floods
     if isinstance(wanted, int):
-        ranked = events.assign(is_own=events.part == sample.part)
-        return ranked.sort_values(["is_own", "peak"], ascending=False).head(wanted)
+        dataset, ranked = sample.dataset, events.sort_values("peak", ascending=False, kind="stable")
+        if sample.settings.on == "train":
+            return (
+                pd.concat([ranked[ranked.part == "train"], ranked]).drop_duplicates().head(wanted)
+            )
+        unseen = ranked[dataset.out_of_sample[dataset.target.index.get_indexer(ranked.peak_time)]]
+        first = unseen[(unseen.part == "test") & (unseen.peak > dataset.flood_level)].head(1)
+        return pd.concat([first, unseen, ranked]).drop_duplicates().head(wanted)
     times = [sample.dataset.clock.instant(day) for day in wanted if len(events)]
     nearest = [np.maximum(events.start - time, time - events.end).idxmin() for time in times]
     return events.loc[list(dict.fromkeys(nearest))]
@@ -97,9 +103,22 @@ def _course(sample: ExplainSample, flood: Any) -> pd.DataFrame:
     )
 
 
-def _along_floods(sample: ExplainSample, course: pd.DataFrame, weights: pd.DataFrame) -> Tables:
+def _model_for(sample: ExplainSample, course: pd.DataFrame) -> tuple[LeadModel, bool]:
+    """One that had not seen the flood, unless training is to be explained; and whether it is."""
+    dataset, row = sample.dataset, course.row[course.observed.idxmax()]
+    for fold, model in zip(dataset.folds, sample.fold_models, strict=True):
+        if fold.validation[row] and sample.settings.on != "train":
+            return model, True
+    return sample.model, not dataset.holdout.train[row]
+
+
+def _along_flood(
+    sample: ExplainSample, course: pd.DataFrame, bins: Bins, width: float | None
+) -> Tables:
+    model, is_unseen = _model_for(sample, course)
     inputs = sample.dataset.inputs[course.row.to_numpy()]
-    attribution, moments = sample.model.attribute(inputs), np.flatnonzero(course.is_moment)
+    attribution, moments = model.attribute(inputs), np.flatnonzero(course.is_moment)
+    weights = lime(model, inputs[moments], bins, width=width, **_lime_options(sample))
     shap, surrogate = attribution.contributions, np.zeros(inputs.X.shape)
     weights = weights.assign(row=moments[weights.row])
     surrogate[weights.row, weights.feature.to_numpy(int)] = weights.weight
@@ -109,24 +128,24 @@ def _along_floods(sample: ExplainSample, course: pd.DataFrame, weights: pd.DataF
         shared_top(np.abs(shap[row]), np.abs(surrogate[row])) for row in fits.index
     ]
     hydrograph = course[["peak_time", "valid_time", "part", "phase", "is_moment", "observed"]]
-    hydrograph = hydrograph.assign(forecast=sample.model.predict(inputs), base=attribution.base)
+    hydrograph = hydrograph.assign(
+        forecast=model.predict(inputs), base=attribution.base, is_unseen=is_unseen
+    )
 
-    details, shares = [], []
-    for peak_time, flood in course.groupby("peak_time", sort=False):
-        own = flood.index[flood.is_moment].to_numpy()
-        for method, values in (("shap", shap[own]), ("lime", surrogate[own])):
-            # Every feature that leads at some moment is followed through the whole flood.
-            leading = np.unique(np.argsort(-np.abs(values), axis=1, kind="stable")[:, :TOP])
-            leading = leading[values[:, leading].any(axis=0)]
-            rows, columns = (grid.ravel() for grid in np.meshgrid(own, leading, indexing="ij"))
-            table = course.loc[rows, ["peak_time", "valid_time"]].assign(
-                method=method,
-                feature=sample.names[columns],
-                model_value=inputs.X[rows, columns],
-                contribution=values[:, leading].ravel(),
-            )
-            details.append(table)
-        shares += [(peak_time, *row) for row in _phase_shares(sample, flood, shap)]
+    details = []
+    for method, values in (("shap", shap[moments]), ("lime", surrogate[moments])):
+        # Every feature that leads at some moment is followed through the whole flood.
+        leading = np.unique(np.argsort(-np.abs(values), axis=1, kind="stable")[:, :TOP])
+        leading = leading[values[:, leading].any(axis=0)]
+        rows, columns = (grid.ravel() for grid in np.meshgrid(moments, leading, indexing="ij"))
+        table = course.loc[rows, ["peak_time", "valid_time"]].assign(
+            method=method,
+            feature=sample.names[columns],
+            model_value=inputs.X[rows, columns],
+            contribution=values[:, leading].ravel(),
+        )
+        details.append(table)
+    shares = [(course.peak_time[0], *row) for row in _phase_shares(sample, course, shap)]
     return {
         "local_floods": hydrograph.join(fits.add_prefix("lime_").astype(float)),
         "local_features": pd.concat(details),

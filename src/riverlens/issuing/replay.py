@@ -1,0 +1,107 @@
+"""One site's successive forecasts beside what then happened, and the messages that they make."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import HOUR, ZERO, Clock
+from riverlens.issuing.alerts import Alert, lifetime, next_alert
+from riverlens.issuing.forecast import Forecast, NoForecast
+from riverlens.verification import LevelWatch
+from riverlens.windows import highest_ahead
+
+_FIRST_COLUMNS = [
+    *("issue_time", "lead_hours", "valid_time", "forecast", "observed", "q05", "q95", "status")
+]
+
+
+@dataclass(frozen=True, eq=False)
+class SiteReplay:
+    """`notices` are in the order of issue. `observed` is the river with hindsight, by instant."""
+
+    notices: tuple[Forecast | NoForecast, ...]
+    observed: pd.Series
+
+    @property
+    def clock(self) -> Clock:
+        return self.notices[0].clock
+
+    @cached_property
+    def forecasts(self) -> list[Forecast]:
+        return [notice for notice in self.notices if isinstance(notice, Forecast)]
+
+    @cached_property
+    def leads(self) -> list[pd.Timedelta]:
+        first = self.notices[0]
+        return (
+            [one.lead for one in first.forecasts] if isinstance(first, Forecast) else [*first.leads]
+        )
+
+    @cached_property
+    def river(self) -> pd.Series:
+        """`observed`, by label."""
+        return self.observed.set_axis(self.clock.label(self.observed.index))
+
+    @cached_property
+    def alerts(self) -> list[Alert]:
+        """The message of each issue time, on a chain that starts with no warning in force."""
+        chain: list[Alert] = []
+        for notice in self.notices:
+            # Older ones have expired.
+            recent = chain[-self.clock.steps_to_cover(lifetime(notice)) - 1 :]
+            chain.append(next_alert(notice, recent, self.clock.unlabel(notice.issue_time)))
+        return chain
+
+    @cached_property
+    def crossings(self) -> pd.DataFrame:
+        """Each level's hits, misses and false alarms, by the messages. Times are labels.
+
+        `is_from_start` marks a warning that the first message gave, which may have come earlier.
+        """
+        levels, clock, first = self.notices[0].levels, self.clock, self.notices[0].issue_time
+        issued = pd.DatetimeIndex([clock.unlabel(notice.issue_time) for notice in self.notices])
+        standing = pd.Series(
+            [levels.get(alert.level or "") for alert in self.alerts], issued, float
+        )
+        standing, horizon = standing.reindex(self.observed.index), max(self.leads, default=ZERO)
+        tables = []
+        for name, level in levels.items() if self.observed.count() else ():
+            watch = LevelWatch(
+                observed=self.observed,
+                highest_ahead=highest_ahead(self.observed, clock.steps(horizon)),
+                chance=np.full(len(standing), np.nan),
+                scored=self.observed.index.isin(issued),
+                level=level,
+                warned=(standing >= level).to_numpy(),
+                horizon=horizon,
+                clock=clock,
+            )
+            events = clock.label_table(watch.events())
+            is_from_start = events.hours_gained >= (events.time - first) / HOUR
+            tables.append(events.assign(level=name, threshold=level, is_from_start=is_from_start))
+        columns = ["level", "threshold", "time", "outcome", "peak", "hours_gained", "is_from_start"]
+        tables = [table[columns] for table in tables if len(table)]
+        return (
+            pd.concat(tables).sort_values("time", ignore_index=True)
+            if tables
+            else pd.DataFrame(columns=columns)
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """The columns of `forecast --format csv`, with the outcome, the states and the message."""
+        tables = []
+        for notice, alert in zip(self.notices, self.alerts, strict=True):
+            table = notice.to_frame().rename(columns={"value": "forecast"})
+            states = notice.inputs if isinstance(notice, Forecast) else ()
+            if isinstance(notice, NoForecast):
+                leads = pd.TimedeltaIndex(notice.leads)
+                table = table.loc[[0] * len(leads)].assign(
+                    lead_hours=leads / HOUR, valid_time=notice.issue_time + leads, forecast=np.nan
+                )
+            said = {"message": alert.type, "warning": alert.level or ""}
+            tables.append(table.assign(**said, **{f"state_{s.series}": s.state for s in states}))
+        whole = pd.concat(tables, ignore_index=True)
+        whole["observed"] = self.river.reindex(whole.valid_time).to_numpy()
+        return whole.reindex(columns=[*dict.fromkeys([*_FIRST_COLUMNS, *whole])])
