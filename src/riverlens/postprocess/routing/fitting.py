@@ -26,11 +26,11 @@ from riverlens.records.units import convert
 from riverlens.study.series import RIVER_KINDS
 
 # A response is a mix of so many Nash cascades, each of so many stores.
-_CASCADES, _STORES = 12, 6
+_CASCADES, _STORES = 12, 16
 _LONGEST, _MOST_STEPS = 10 * DAY, 1000
 # What it costs, in shares of the variance, to double an inflow's volume, and to rest its response
 # on one cascade. Left free, a creek that was dry in training is given many times its flood.
-_VOLUME_COST, _PEAKED_COST = 0.1, 0.003
+_VOLUME_COST, _PEAKED_COST = 0.1, 0.01
 _TREND_RIDGE = 0.05
 _ROWS_A_FOLD = 1200
 
