@@ -2,48 +2,47 @@
 
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import riverlens as rl
-from benchmarks.rivers import DATA, RECORD_FLOOD
+from benchmarks.rivers import DATA
 from riverlens.basin.drafting import draft_basin, site_table
 from riverlens.threads import thread_count
 
 GOULBURN = Path(__file__).resolve().parents[1] / "examples" / "goulburn.toml"
 TOWNS = ("seymour", "murchison", "shepparton")
-FLOOD = (f"{RECORD_FLOOD} 00:00+10:00", "2022-11-01 00:00+10:00")
+END_OF_FLOOD = "2022-10-31"
 LEAST_GAIN, MOST_FIT_SECONDS, MOST_REFRESH_SECONDS = 0.1, 8 * 60, 3
 
 
-def flood_errors(run: rl.Run) -> pd.DataFrame:
-    """By lead and issue time, the errors of the test forecasts that were issued in the flood."""
-    rows = run.hindcast.query("part == 'test' and lead_hours in (24, 48)")
-    rows = rows[rows.issue_time.between(*map(pd.Timestamp, FLOOD))]
-    rows = rows.set_index(["lead_hours", "issue_time"])
-    held = rows.observed.between(rows.q05, rows.q95)
-    return pd.DataFrame({"error": rows.forecast - rows.observed, "held": held})
-
-
 def print_routing() -> bool:
-    """Each town in its basin, against a run of that town alone with the same inputs."""
-    study = rl.Study.load(GOULBURN)
-    study = study.model_copy(update={"split": study.split.model_copy(update={"refit": False})})
-    basin, all_met = rl.run(study), True
-    print("Site, lead: RMSE in m3/s alone and in the basin; the 90 % band held, likewise")
-    for town in TOWNS:
-        both = flood_errors(rl.run(study.site(town))).join(flood_errors(basin[town]), rsuffix="_b")
-        for hours, rows in both.dropna().groupby("lead_hours"):
-            alone, routed = np.sqrt((rows[["error", "error_b"]] ** 2).mean())
-            all_met &= (met := routed <= (1 - LEAST_GAIN) * alone)
-            print(
-                f"{town}, {hours:.0f} h: {alone:.0f}, {routed:.0f} ({routed / alone - 1:+.0%}); "
-                f"{rows.held.mean():.0%}, {rows.held_b.mean():.0%}" + "  MISSED" * (not met),
-                flush=True,
-            )
-    return bool(all_met)
+    """The records end with the flood, which is then the whole test period.
+
+    A site alone is its own model before routing, which is what a study of that site fits.
+    """
+    tables = tomllib.loads(GOULBURN.read_text())
+    tables["target"]["leads"], tables["split"]["refit"] = ["6h", "12h", "24h", "48h"], False
+    records = [
+        pd.read_csv(DATA / "network" / f"{kind}.csv.gz", index_col="time", parse_dates=True)
+        .loc[:END_OF_FLOOD]
+        .add_prefix(f"{kind}_")
+        for kind in ("flow", "rain")
+    ]
+    basin = rl.run(rl.Study.from_dict(tables), data=pd.concat(records, axis=1))
+    scores = basin.tables["routing_scores"].merge(
+        basin.tables["overview"], on=["site", "part", "lead_hours"], suffixes=("", "_all")
+    )
+    scores["change"] = scores.rmse / scores.rmse_alone - 1
+    scores["missed"] = (
+        scores.site.isin(TOWNS) & (scores.part == "test") & (scores.lead_hours >= 24)
+    ) & (scores.change > -LEAST_GAIN)
+    columns = ["site", "part", "lead_hours", "persistence_rmse", "rmse_alone", "rmse", "change"]
+    print(scores[[*columns, "band_coverage", "missed"]].round(2).to_string(index=False))
+    return not scores.missed.any()
 
 
 def print_times() -> bool:

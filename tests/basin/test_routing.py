@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -104,6 +105,22 @@ def test_forecasts_from_upstream_lower_the_error(basin):
     assert (scores.rmse < scores.rmse_alone).all()
     travel = basin.tables["routing"].set_index("series").travel_hours
     assert travel["flow_millbridge"] == pytest.approx(9, abs=3)
+
+
+def test_a_site_alone_has_the_error_that_the_table_says(basin):
+    alone = rl.run(basin.study.site("millbridge")).hindcast.query("part == 'test'")
+    errors = ((alone.forecast - alone.observed) ** 2).groupby(alone.lead_hours).mean() ** 0.5
+    said = basin["millbridge"].tables["routing_scores"].query("part == 'test'").rmse_alone
+    np.testing.assert_allclose(errors, said, rtol=1e-9)
+
+
+def test_a_planned_release_is_passed_down_the_river(basin, gauges):
+    tables = basin.study.to_dict(Path.cwd()) | {"model": {"type": "persistence"}, "explain": {}}
+    tables["series"]["flow_alderbrook"]["known_ahead"] = True
+    dammed, at = rl.run(rl.Study.from_dict(tables)), gauges.index[-400]
+    usual, more = (dammed.forecast(at, plan=plan) for plan in (None, {"flow_alderbrook": 200}))
+    for site in ("millbridge", "rivermouth"):
+        assert more[site].forecasts[-1].value > usual[site].forecasts[-1].value + 5
 
 
 def test_hindcast_and_duty_agree_at_every_site(basin, chain):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,7 @@ from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError, NoForecastError
 from riverlens.exports.basin import basin_dict, basin_frame, basin_html, basin_table
 from riverlens.features import Gauge, Scale
-from riverlens.issuing import Forecast, NoForecast, Situation
+from riverlens.issuing import Forecast, NoForecast, Scenario, Situation
 from riverlens.issuing.freshness import usual_limit, wall_clock
 from riverlens.issuing.situation import newest_time
 from riverlens.issuing.striking import struck_out_gauges
@@ -29,6 +30,7 @@ from riverlens.workflow.result import Names, NewData, Run, Time
 log = logging.getLogger(__name__)
 
 Answer = TypeVar("Answer")
+Scenarios = Mapping[str, Scenario | None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -117,8 +119,8 @@ class Network:
                 run = self[site]
                 mine = {name: one for name, one in given.items() if name in run.study.series}
                 records[site] = run.read(at, now, folder or mine, shared)
-            except InputError as error:
-                records[site] = error
+            except Exception as error:
+                records[site] = InputError(_reason(site, error))
         return BasinRecords(records, now)
 
     def each(
@@ -127,19 +129,17 @@ class Network:
         at: Time | None,
         data: NewData | BasinRecords,
         ignore: Names,
+        scenarios: Scenarios | None = None,
     ) -> dict[str, Answer | NoForecast]:
         """Each site's answer to its situation, or why it has none."""
         records = data if isinstance(data, BasinRecords) else self.read(at, data, self.links)
-        issue, answers = _Issue(self, records, at, ignore), dict[str, Answer | NoForecast]()
+        issue = _Issue(self, records, at, ignore, scenarios or {})
+        answers: dict[str, Answer | NoForecast] = {}
         for site in self.links:
             try:
                 answers[site] = answer(self[site], issue.situation(site))
-            except (NoForecastError, InputError) as error:
-                answers[site] = self.no_forecast(site, str(error), at)
-            except Exception as error:  # One site's fault must not silence the whole basin.
-                log.warning("Site %s failed.", site, exc_info=True)
-                reason = f"riverlens failed on it ({type(error).__name__}: {error}). Report it."
-                answers[site] = self.no_forecast(site, reason, at)
+            except Exception as error:
+                answers[site] = self.no_forecast(site, _reason(site, error), at)
         return answers
 
     def no_forecast(self, site: str, reason: str, at: Time | None) -> NoForecast:
@@ -182,15 +182,21 @@ class SiteRun(Run):
     def _assess(self, at: Time | None, data: NewData, ignore: Names) -> Situation:
         sites = self.network.down_to(self.id)
         records = data if isinstance(data, BasinRecords) else self.network.read(at, data, sites)
-        return _Issue(self.network, records, at, ignore).situation(self.id)
+        return _Issue(self.network, records, at, ignore, {}).situation(self.id)
 
 
 class _Issue:
     """One round of forecasts. Each site's situation is assessed once, for all below it too."""
 
     def __init__(
-        self, network: Network, records: BasinRecords, at: Time | None, ignore: Names
+        self,
+        network: Network,
+        records: BasinRecords,
+        at: Time | None,
+        ignore: Names,
+        scenarios: Scenarios,
     ) -> None:
+        self._scenarios = scenarios
         self._network, self._records, self._at = network, records, at
         self._situations: dict[str, Situation] = {}
         self._struck_out, self._faults = _struck_out(network, ignore)
@@ -217,9 +223,12 @@ class _Issue:
         """A site that has no forecast says why itself. Those below go on without it."""
         try:
             situation = self.situation(site)
-            return IssuedForecasts(situation, self._network[site].forecaster(situation, self._at))
-        except (InputError, NoForecastError):
+            forecaster = self._network[site].forecaster(situation, self._at)
+            if scenario := self._scenarios.get(site):
+                situation = scenario.with_plans(situation, max(forecaster.leads))
+        except Exception:
             return None
+        return IssuedForecasts(situation, forecaster)
 
     @cached_property
     def _late(self) -> dict[str, pd.Timestamp]:
@@ -229,9 +238,10 @@ class _Issue:
         """
         newest = {}
         for site, records in self._records.sites.items():
-            if isinstance(records, Records) and records.values.count().any():
-                run = self._network[site]
-                newest[site] = newest_time(records.values, run.feature_set, run.clock)
+            if isinstance(records, Records):
+                with suppress(NoForecastError):
+                    run = self._network[site]
+                    newest[site] = newest_time(records.values, run.feature_set, run.clock)
         if not newest:
             return {}
         usual = sorted(newest.values())[len(newest) // 2]
@@ -241,6 +251,14 @@ class _Issue:
             for site, clock in clocks.items()
             if usual - newest[site] > usual_limit(clock)
         }
+
+
+def _reason(site: str, error: Exception) -> str:
+    """Whatever goes wrong at one site must not silence the whole basin."""
+    if isinstance(error, InputError | NoForecastError):
+        return str(error)
+    log.warning("Site %s failed.", site, exc_info=error)
+    return f"riverlens failed on it ({type(error).__name__}: {error}). Report it."
 
 
 def _struck_out(network: Network, ignore: Names) -> tuple[tuple[str, ...], list[str]]:

@@ -89,7 +89,9 @@ class BasinRun(RegionalRun):
         def issue(run: SiteRun, situation: Situation) -> Forecast:
             return run.issue(situation, at, scenarios.get(run.id))
 
-        return BasinForecast(self.study.title, self._network.each(issue, at, data, ignore))
+        return BasinForecast(
+            self.study.title, self._network.each(issue, at, data, ignore, scenarios)
+        )
 
     def explain(
         self, at: Time | None = None, *, data: NewData | BasinRecords = None, ignore: Names = ()

@@ -68,6 +68,7 @@ class Situation:
         """With other weather forecasts or plans."""
         records = replace(self.records, outlooks=outlooks)
         now = assess(records, self.feature_set, self.clock, self.time, struck_out=self.struck_out)
+        now = now.hearing(self.history.upstream.forecasts)
         return replace(now, recent_setting=self.recent_setting)
 
     def with_newest_issues(self, now: pd.Timestamp) -> "Situation":
