@@ -53,14 +53,14 @@ def calibrate(fit: Fit, tasks: TaskMap) -> Calibrated:
     dataset, folds, max_rows = fit.dataset, fit.out_of_fold, fit.max_rows
     fallback = Fallback.fit(dataset, folds[:-1], max_rows) if dataset.has_backup else None
     past = make_hindcast(dataset, models := FoldModels(folds, fallback))
-    verified = _forecaster(dataset, models[:-1], past, fit.verified, dataset.holdout.train)
+    verified = make_forecaster(dataset, models[:-1], past, fit.verified, dataset.holdout.train)
     inflation = learn_inflation(dataset, models[:-1], past, verified.bands, tasks, max_rows)
-    verified = _with_weather(dataset, models[:-1], past, verified, dataset.holdout.train, tasks)
+    verified = add_weather(dataset, models[:-1], past, verified, dataset.holdout.train, tasks)
     verified = _inflated(verified, inflation)
     refitted, everything = None, np.ones(len(dataset.inputs), bool)
     for model in fit.models[len(folds) :]:
-        refitted = _forecaster(dataset, models, past, model, everything)
-        refitted = _with_weather(dataset, models, past, refitted, everything, tasks)
+        refitted = make_forecaster(dataset, models, past, model, everything)
+        refitted = add_weather(dataset, models, past, refitted, everything, tasks)
         refitted = _inflated(refitted, inflation)
     rows = np.flatnonzero(everything)
     hindcast = hindcast_with_weather(dataset, verified, models, past, dataset.inputs, rows)
@@ -196,7 +196,7 @@ def fit_responses(
     return responses
 
 
-def _forecaster(
+def make_forecaster(
     dataset: Dataset, earlier: FoldModels, past: Hindcast, model: Model, train_mask: np.ndarray
 ) -> Forecaster:
     """A model, with bands from the errors of the `earlier` ones."""
@@ -222,7 +222,7 @@ def _forecaster(
     )
 
 
-def _with_weather(
+def add_weather(
     dataset: Dataset,
     earlier: FoldModels,
     past: Hindcast,
