@@ -40,6 +40,8 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "routing": partial(call, "basin", "print_routing"),
     "basin": partial(call, "basin", "print_times"),
     "radar": partial(call, "radar", "print_radar"),
+    "weather": partial(call, "weather", "print_weather"),
+    "nowcast": partial(call, "nowcast", "print_nowcast"),
     "storms": partial(call, "storms", "print_storms"),
     "lstm": partial(call, "lstm", "print_default"),
     "lstm_race": partial(call, "lstm", "print_race"),

@@ -68,10 +68,14 @@ def print_nowcast() -> bool:
         inside[(12.5 - cells.north_km).astype(int), (cells.east_km + 31.5).astype(int)] = True
         ahead = nowcasts(simulated.rain.astype(float), inside)
         print("Moving storms, a year: test RMSE over persistence's")
-        print(compare(study, simulated.records.index, ahead, folder).round(3).to_string(), flush=True)
+        print(
+            compare(study, simulated.records.index, ahead, folder).round(3).to_string(), flush=True
+        )
         study = Study.load(EXAMPLES / "cance.toml")
         with xr.open_dataset(study.radar["antilope"].file[0]) as grids:
-            ahead = nowcasts(grids.rain.fillna(0).to_numpy().astype(float), grids.mask.to_numpy() > 0)
+            ahead = nowcasts(
+                grids.rain.fillna(0).to_numpy().astype(float), grids.mask.to_numpy() > 0
+            )
             times = grids.indexes["time"].tz_localize("UTC")
         print("The Cance")
         print(compare(study, times, ahead, folder).round(3).to_string())

@@ -21,8 +21,8 @@ from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.hindcast import FoldModels, Hindcast, distribution_of, make_hindcast
 from riverlens.postprocess.weather.replaying import hindcast_with_weather
 from riverlens.records import Outlook, read_records
-from riverlens.study import Study
-from riverlens.tasks import local_tasks
+from riverlens.study import SeriesSettings, Study
+from riverlens.tasks import in_turn
 
 ABROAD = ("severn", "paute", "hupsel", "dornbirn", "washita")
 LEADS, SCORED = ["6h", "12h", "24h"], (12 * HOUR, 24 * HOUR)
@@ -34,8 +34,7 @@ LEVEL_SHARE = 0.5
 
 
 def with_series(study: Study, name: str, **settings: object) -> Study:
-    tables = study.model_dump(exclude_unset=True)
-    return Study.from_dict(tables | {"series": tables["series"] | {name: settings}})
+    return study.model_copy(update={"series": study.series | {name: SeriesSettings(**settings)}})
 
 
 def issues(dataset: Dataset, *, noisy: bool) -> Outlook:
@@ -52,12 +51,10 @@ def issues(dataset: Dataset, *, noisy: bool) -> Outlook:
 
 def fitted(dataset: Dataset) -> tuple[FoldModels, Hindcast, Forecaster]:
     """As in a run, without the backup, the outages and the explanations."""
-    with local_tasks() as tasks:
-        fit = dataset.study.model.kind.fit(dataset, tasks, None)
-        usual = make_hindcast(dataset, models := FoldModels(fit.out_of_fold, None))
-        train = dataset.holdout.train
-        forecaster = calibration.make_forecaster(dataset, models[:-1], usual, fit.verified, train)
-        forecaster = calibration.add_weather(dataset, models[:-1], usual, forecaster, train, tasks)
+    fit, train = dataset.study.model.kind.fit(dataset, in_turn, None), dataset.holdout.train
+    usual = make_hindcast(dataset, models := FoldModels(fit.out_of_fold, None))
+    forecaster = calibration.make_forecaster(dataset, models[:-1], usual, fit.verified, train)
+    forecaster = calibration.add_weather(dataset, models[:-1], usual, forecaster, train, in_turn)
     return models[-1:], usual, forecaster
 
 
@@ -77,7 +74,9 @@ def results(river: River) -> Iterator[dict]:
     for rain in ("none", "perfect", "noisy"):
         outlooks = {} if rain == "none" else {"rain_ahead": issues(dataset, noisy=rain == "noisy")}
         inputs = replace(dataset.inputs, past=replace(dataset.inputs.past, outlooks=outlooks))
-        inputs = replace(inputs, ages=inputs.ages * (np.array([*dataset.feature_set.gauges]) != "rain_ahead"))
+        inputs = replace(
+            inputs, ages=inputs.ages * (np.array([*dataset.feature_set.gauges]) != "rain_ahead")
+        )
         made = hindcast_with_weather(dataset, forecaster, models, usual, inputs, everyone)
         warning = hours_of_warning(dataset, forecaster, made)
         for lead in SCORED:
@@ -95,7 +94,9 @@ def results(river: River) -> Iterator[dict]:
                 "lead": lead / HOUR,
                 "ratio": ours / theirs,
                 "coverage": inside.mean(),
-                "coverage_in_rises": inside[np.argsort(dataset.persistence[rows] - observed)[: len(rows) // 20]].mean(),
+                "coverage_in_rises": inside[
+                    np.argsort(dataset.persistence[rows] - observed)[: len(rows) // 20]
+                ].mean(),
                 "warning": warning,
             }
 
@@ -107,7 +108,9 @@ def hours_of_warning(dataset: Dataset, forecaster: Forecaster, made: Hindcast) -
     crossing = np.flatnonzero(test[:peak] <= level).max(initial=0) + 1
     rows = np.arange(crossing - 1, crossing - 25, -1)
     rows = rows[: np.argmax(np.append(np.isnan(made.peak[rows]), True))]
-    bands = [distribution_of(forecaster, made, dataset.inputs, rows, k) for k in (None, *dataset.leads)]
+    bands = [
+        distribution_of(forecaster, made, dataset.inputs, rows, k) for k in (None, *dataset.leads)
+    ]
     return float(np.cumprod(chance_within(bands, level) >= dataset.study.duty.warn_at).sum())
 
 

@@ -5,7 +5,7 @@ from importlib.resources import files
 import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
-from riverlens.exports import fan_chart, sentences
+from riverlens.exports import fan_chart, rain, sentences
 from riverlens.issuing.forecast import Forecast, InputState, NoForecast
 from riverlens.issuing.freshness import age_words
 from riverlens.words import capitalised
@@ -37,6 +37,7 @@ def _content(forecast: Forecast) -> dict[str, object]:
         "chart": fan_chart.fan_chart(forecast),
         "frame": fan_chart,
         "say": sentences,
+        "rain": rain,
         "now": _now_words(forecast),
         "unit": f" ({forecast.unit})" * bool(forecast.unit),
         "tone": "plain"

@@ -1,19 +1,31 @@
 """Where everything lies in the bulletin's chart, in the units of its SVG."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import DAY, HOUR
+from riverlens.clock import DAY, HOUR, duration_words
 from riverlens.issuing.forecast import Forecast
 
 WIDTH, HEIGHT = 380, 250
 LEFT, RIGHT, TOP, BOTTOM = 52, 366, 22, 222
+# The rain has a strip of its own, above the top of the river's chart.
+RAIN_TOP, RAIN_BOTTOM = -46, -6
+_LEAST_PAST_STEPS = 36
 _TICK_HOURS = (0.25, 0.5, 1, 2, 3, 6, 12, 24, 48, 96, 168, 336, 720, 2160, 8760)
 
 Mark = tuple[float, str]
+
+
+@dataclass(frozen=True)
+class RainStrip:
+    """Outlines of bars, by what they show, and the words for the height of the strip."""
+
+    bars: dict[str, str]
+    height: str
+    unit: str
 
 
 @dataclass(frozen=True)
@@ -29,10 +41,13 @@ class FanChart:
     levels: list[Mark]
     heights: list[Mark]
     times: list[Mark]
+    rain: RainStrip | None
 
 
 def fan_chart(forecast: Forecast) -> FanChart:
     leads, issued, past = forecast.forecasts, forecast.issue_time, forecast.observed
+    # Long leads need the room more than the past does.
+    past = past.iloc[-max(forecast.clock.steps(forecast.horizon), _LEAST_PAST_STEPS) :]
     first, last = past.index[0], max(leads[-1].valid_time, issued + forecast.clock.step)
     values = [*past.dropna(), *(one.quantiles[q] for one in leads for q in (0.05, 0.95))]
     low, high = min(values), max(values)
@@ -76,7 +91,30 @@ def fan_chart(forecast: Forecast) -> FanChart:
         levels=[(y(v), name) for name, v in forecast.levels.items() if ticks[0] <= v <= ticks[-1]],
         heights=[(y(tick), f"{round(tick, 10):,.10g}") for tick in ticks],
         times=[(x(time), words) for time, words in _time_ticks(first, last, forecast.clock.step)],
+        rain=_rain_strip(forecast, first, x),
     )
+
+
+def _rain_strip(
+    forecast: Forecast, first: pd.Timestamp, x: Callable[[pd.Timestamp], float]
+) -> RainStrip | None:
+    rain, step = forecast.rainfall, forecast.clock.step
+    if rain.fallen.empty:
+        return None
+    parts = {"fallen": rain.fallen[rain.fallen.index > first].fillna(0)}
+    if len(rain.scenario):
+        parts["scenario"] = rain.scenario.add(rain.ahead["mean"], fill_value=0).astype(float)
+    if len(rain.ahead):
+        parts |= {"high": rain.ahead.high, "forecast": rain.ahead["mean"]}
+    top = _round_numbers(0, max(1, *(depths.max() for depths in parts.values())))[-1]
+
+    def outline(depths: pd.Series) -> str:
+        heights = (RAIN_BOTTOM + depths / top * (RAIN_TOP - RAIN_BOTTOM)).round(1)
+        steps = "".join(f"V{y}H{x(time)}" for time, y in heights.items())
+        return f"M{x(depths.index[0] - step)} {RAIN_BOTTOM}{steps}V{RAIN_BOTTOM}Z"
+
+    bars = {name: outline(depths) for name, depths in parts.items() if len(depths)}
+    return RainStrip(bars, f"{top:g}", f"mm in {duration_words(step)}")
 
 
 def _round_numbers(low: float, high: float) -> np.ndarray:

@@ -123,8 +123,13 @@ def flag_words(forecast: Forecast) -> list[str]:
     for one in forecast.forecasts:
         for flag in one.flags:
             leads.setdefault(flag, []).append(duration_words(one.lead))
+    every = [duration_words(one.lead) for one in forecast.forecasts]
+
+    def when(at: list[str]) -> str:
+        is_unbroken = len(at) > 3 and every.index(at[-1]) - every.index(at[0]) < len(at)
+        return f"from {at[0]} to {at[-1]}" if is_unbroken else f"at {', '.join(at)}"
+
     return [
-        capitalised(flag)
-        + ("." if len(at) == len(forecast.forecasts) else f", at {', '.join(at)}.")
+        capitalised(flag) + ("." if len(at) == len(every) else f", {when(at)}.")
         for flag, at in leads.items()
     ]

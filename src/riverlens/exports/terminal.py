@@ -6,11 +6,13 @@ from collections.abc import Mapping
 import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
+from riverlens.exports.rain import MOST_LEADS, rain_lines
 from riverlens.exports.sentences import (
     analogue_words,
     chance_words,
     flag_words,
     level_words,
+    main_reason,
     model_words,
     peak_words,
 )
@@ -95,7 +97,8 @@ def forecast_table(forecast: Forecast | NoForecast) -> str:
         caution_lines(forecast),
         table + ["Each chance is that of being above the level at that time."] * bool(levels),
         outlook,
-        aligned(reasons, "><"),
+        aligned(reasons, "><") if len(reasons) <= MOST_LEADS else [main_reason(forecast)],
+        rain_lines(forecast),
         ["The most similar past rises:", *similar] if similar else [],
         flag_lines(forecast),
     )

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import HOUR
+from riverlens.clock import HOUR, duration_words
 from riverlens.explain.surrogate import FIT_COLUMNS
 from riverlens.features.groups import (
+    OTHER,
     as_read,
     describe_groups,
 )
@@ -18,6 +19,7 @@ from riverlens.issuing.drivers import describe_driver
 from riverlens.issuing.forecast import Forecast
 from riverlens.issuing.situation import Situation
 from riverlens.postprocess.forecaster import Forecaster
+from riverlens.words import amount_words
 
 
 def sum_by_driver(situation: Situation, features: pd.DataFrame) -> pd.DataFrame:
@@ -72,6 +74,33 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return rows.astype(object).where(rows.notna(), None).to_dict("records")
 
 
+def _forecast_rain(forecast: Forecast, lead: pd.Timedelta) -> pd.DataFrame:
+    """What the weather stage adds after the model, as a feature and as a driver."""
+    parts = next(one.contributions for one in forecast.forecasts if one.lead == lead)
+    depth, within = (
+        forecast.rainfall.forecast_within(forecast.issue_time, lead / HOUR),
+        duration_words(lead),
+    )
+    return pd.DataFrame(
+        {
+            "lead_hours": lead / HOUR,
+            "feature": f"{name} ahead",
+            "series": name,
+            "label": gauge.label,
+        }
+        | {"group": "weather forecast", "aspect": OTHER, "value": depth, "reading": depth}
+        | {"unit": "mm", "state": f"{amount_words(depth, 'mm')} in the next {within}"}
+        | {"contribution": parts[name], "lime": np.nan}
+        for name, gauge in forecast.gauges.items()
+        if gauge.is_forcing and parts.get(name)
+    )
+
+
+def _with_rows(table: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
+    whole = pd.concat([table, more[table.columns]]) if len(more) else table
+    return whole.iloc[np.argsort(-whole.contribution.abs().to_numpy(), kind="stable")]
+
+
 def explain_forecast(
     forecast: Forecast,
     situation: Situation,
@@ -97,8 +126,9 @@ def explain_forecast(
             fit = found[FIT_COLUMNS].reindex([0])
         table = table.iloc[model.columns(lead)]
         table = table.iloc[np.argsort(-table.contribution.abs().to_numpy(), kind="stable")]
-        features.append(table[[*shown, "contribution", "lime"]])
-        drivers.append(sum_by_driver(situation, table))
+        ahead = _forecast_rain(forecast, lead)
+        features.append(_with_rows(table[[*shown, "contribution", "lime"]], ahead))
+        drivers.append(_with_rows(sum_by_driver(situation, table), ahead))
         fits.append(fit.assign(lead_hours=hours)[["lead_hours", *FIT_COLUMNS]])
     joined = (pd.concat(parts, ignore_index=True) for parts in (drivers, features, fits))
     return Explanation(forecast, model.method, *joined)

@@ -46,4 +46,6 @@ class Rainfall:
         }
 
     def forecast_within(self, issued: pd.Timestamp, hours: float) -> float:
-        return float(self.ahead["mean"].loc[: issued + hours * HOUR].sum())
+        return float(
+            sum(mm for time, mm in self.ahead["mean"].items() if time <= issued + hours * HOUR)
+        )
