@@ -13,6 +13,8 @@ from scipy import stats
 from support import hourly, showers, write_study
 
 import riverlens as rl
+from riverlens.clock import HOUR
+from riverlens.exports.rain import main_leads
 from riverlens.features import Scale
 from riverlens.postprocess.distribution import KNOTS, Distribution
 from riverlens.postprocess.weather.errors import ForecastError
@@ -255,3 +257,29 @@ def test_more_rain_never_gives_less_whatever_was_learned(seed):
     model = RunoffModel.fit(cases(rain), observed, np.ones(200))
     more = rain + showers(2400, seed + 1).reshape(200, 12) * 10
     assert (model.predict(cases(more)) >= model.predict(cases(rain)) - 1e-12).all()
+
+
+def test_the_bulletin_and_the_explanation_tell_fallen_from_forecast_rain(run, tmp_path):
+    forecast = forecast_on(run, tmp_path, steady(3))
+    page = forecast._repr_html_()
+    assert all(words in page for words in ("rain-fallen", "rain-forecast", "Rain needed"))
+    assert "Rain forecast: 36 mm in the next 12 h." in repr(forecast)
+    drivers = run.explain(FRAME.index[2103], data=tmp_path).drivers.query("lead_hours == 12")
+    assert (drivers.label.iloc[0], drivers.state.iloc[0]) == (
+        "forecast rain",
+        "36 mm in the next 12 h",
+    )
+    last = forecast.forecasts[-1]
+    assert last.base + drivers.contribution.sum() == pytest.approx(last.value)
+    assert run.tables["rain_forecasts"].is_hindsight.all()
+
+
+def test_many_leads_have_one_reason_and_a_short_table(run, tmp_path):
+    forecast = forecast_on(run, tmp_path, steady(3))
+    leads = [
+        replace(forecast.forecasts[0], lead=n * HOUR, value=20.0 - abs(n - 17))
+        for n in range(1, 49)
+    ]
+    many = replace(forecast, forecasts=tuple(leads))
+    assert [one.lead / HOUR for one in main_leads(many)] == [1, 6, 12, 17, 18, 24, 30, 36, 42, 48]
+    assert repr(many).count("mostly from") == 1

@@ -11,7 +11,7 @@ from riverlens.clock import ZERO, Clock
 from riverlens.errors import InputError, suggest
 from riverlens.features.defaults import RAIN_LAGS
 from riverlens.features.feature import Feature, alone
-from riverlens.features.gauge import Gauge
+from riverlens.features.gauge import Gauge, is_forcing
 from riverlens.lags import lag_analysis, suggested_lags
 from riverlens.radar.storm_classes import CLASSES, study_cutoffs
 from riverlens.records import Detail, Records
@@ -74,7 +74,8 @@ def correlograms(study: Study, training: pd.DataFrame, step: pd.Timedelta) -> pd
 
     Blank all but the training period in `training` first.
     """
-    kinds = {name: s.kind for name, s in study.every_series.items() if s.role == "input"}
+    inputs = {name: s for name, s in study.every_series.items() if s.role == "input"}
+    kinds = {name: s.kind for name, s in inputs.items() if not is_forcing(name, study)}
     threshold = study.features.correlation_threshold
     table = lag_analysis(training, study.target.series, kinds, step, threshold=threshold)
     suggested = {(name, lag) for name, lags in suggested_lags(table).items() for lag in lags}

@@ -25,6 +25,7 @@ from riverlens.records.sources import matching_files
 from riverlens.records.sparing import Sparing
 from riverlens.records.timeline import as_index, choose_clock, choose_grid
 from riverlens.study import SeriesSettings, Study
+from riverlens.words import count_words
 
 
 def read_records(
@@ -107,6 +108,8 @@ def _on_one_clock(
         outlooks[name], columns[name] = plan, np.where(times <= plan.end, plan.at(times), np.nan)
     for name, (outlook, units[name]) in found.outlooks.items():
         outlooks[name] = outlook
+        if len(outlook.issued):
+            requests[name].tell(_issue_words(outlook, clock))
         starts = grid.ends(np.arange(grid.count) - 1)
         latency = int(study.series[name].latency.total_seconds())
         columns[name] = outlook.ahead(starts, grid.step, latency, np.inf)[0]
@@ -125,6 +128,14 @@ def _on_one_clock(
     zoned = tuple(_in_zone(note, clock) for note in in_order)
     kept = {name: len(own.instants) for name, own in readings.items() if not own.tips}
     return Records(values, clock, units, zoned, outlooks, found.feed_faults, kept=kept)
+
+
+def _issue_words(outlook: Outlook, clock: Clock) -> str:
+    newest = outlook.rows(len(outlook.issued) - 1)
+    issued, end = (clock.words(as_timestamp(n)) for n in (outlook.issued[-1], newest.valid.max()))
+    members = count_words(newest.member.nunique(), "member")
+    count = count_words(len(outlook.issued), "issue")
+    return f"{count}; the newest, of {issued}, has {members} and reaches to {end}"
 
 
 def _resampled(found: Gathered, grid: Grid, request: Request) -> np.ndarray:

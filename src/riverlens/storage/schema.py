@@ -58,8 +58,8 @@ SCHEMA: Schema = {
     FadingCorrection: "scale step memory",
     TrainingSummary: "lowest highest signs=predictors states seconds values",
     RainResponse: "signs=predictors gains allowances relative_error deepest highest saturation",
-    Weather: "sources thermometer step scale highest usual_rain has_season responses bands "
-    "peak_bands",
+    Weather: "sources thermometer step scale highest usual_rain has_season linear responses "
+    "bands peak_bands",
     Source: "gauge error",
     ForecastError: "bias amount timing missed trust wet_days",
     Response: "learned weights",

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
-from riverlens.dataset import Dataset
 from riverlens.postprocess.calibration import Calibrated, outage_names
 from riverlens.postprocess.distribution import chance_within
 from riverlens.postprocess.hindcast import FoldModels, distribution_of, hindcast_without
@@ -21,7 +20,7 @@ from riverlens.verification import LevelWatch, warning_tables
 
 # No weather forecast correlates this well with a rain gauge.
 _TOO_GOOD = 0.99
-_OUTAGE_ROWS = 2500
+_OUTAGE_ROWS, _LEAST_WET_STEPS = 2500, 10
 
 
 def duty_tables(calibrated: Calibrated, tasks: TaskMap) -> Tables:
@@ -35,7 +34,7 @@ def duty_tables(calibrated: Calibrated, tasks: TaskMap) -> Tables:
         )
     if calibrated.verified.responses and calibrated.dataset.holdout.validation.any():
         tables["perfect_rain"] = _perfect_rain_table(calibrated)
-    if len(likeness := _outlook_table(calibrated.dataset)):
+    if len(likeness := _outlook_table(calibrated)):
         tables["rain_forecasts"] = likeness
     return tables
 
@@ -131,19 +130,24 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> float:
     return float(np.average(values[there], weights=weights[there])) if there.any() else np.nan
 
 
-def _outlook_table(dataset: Dataset) -> pd.DataFrame:
+def _outlook_table(calibrated: Calibrated) -> pd.DataFrame:
     """How well each rain forecast matches the gauges, step by step. A perfect one is hindsight."""
+    dataset, weather = calibrated.dataset, (calibrated.refitted or calibrated.verified).weather
     gauges, values = dataset.feature_set.gauges, dataset.records.values
     rain = values[[name for name, _ in dataset.feature_set.rain]]
     rain = pd.DataFrame(np.column_stack([rain, rain.mean(axis="columns")]), values.index)
     with np.errstate(invalid="ignore", divide="ignore"):
         matches = {
             name: rain.corrwith(values[name]).max()
+            if (values[name] > 0).sum() >= _LEAST_WET_STEPS
+            else np.nan
             for name, gauge in gauges.items()
             if gauge.forecasts == "rain" and dataset.feature_set.rain
         }
     table = pd.DataFrame(matches.items(), columns=["series", "correlation"])
-    return table.assign(is_hindsight=table.correlation > _TOO_GOOD)
+    table = table.assign(is_hindsight=table.correlation > _TOO_GOOD)
+    errors = {one.gauge.name: vars(one.error) for one in weather.sources} if weather else {}
+    return table.join(pd.DataFrame.from_dict(errors, orient="index"), "series") if errors else table
 
 
 def _perfect_rain_table(calibrated: Calibrated) -> pd.DataFrame:

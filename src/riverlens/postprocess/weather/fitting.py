@@ -25,6 +25,8 @@ GROUPS = 3
 _ROWS, _LEAST_ROWS, _ARCHIVE_ROWS = 4500, 10 * GROUPS, 2000
 # The weights of a response before any evidence, and the vote that they keep.
 _USUAL_WEIGHTS, _USUAL_VOTE = np.array([0.5, 0.25, 0.25]), 0.4
+# With so many spells of large errors to learn from, the learned models get half their weight.
+_SPELL, _HALF_TRUSTED_STORMS = 3 * DAY, 2.0
 
 BandFit = Callable[
     [ByLead, np.ndarray], tuple[dict[pd.Timedelta, PredictionIntervals], PredictionIntervals]
@@ -38,6 +40,7 @@ class _Job(NamedTuple):
     observed: np.ndarray
     physical: np.ndarray
     groups: np.ndarray
+    spells: np.ndarray
 
 
 def groups_of(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
@@ -74,6 +77,7 @@ def fit_weather(
         highest=max(float(scale.forward(forecaster.highest)), TINY),
         usual_rain=float(rain.mean()) if rain.size else 0.0,
         has_season=len(np.unique(seasons)) == 12,
+        linear=forecaster.responses,
         responses={},
         bands=forecaster.bands,
         peak_bands=forecaster.peak_bands,
@@ -98,6 +102,7 @@ def fit_weather(
                 scale.forward(dataset.observed(lead)[rows]),
                 physical[lead],
                 groups,
+                rows // dataset.clock.steps_to_cover(_SPELL + dataset.horizon),
             )
             for lead in leads
         ]
@@ -114,7 +119,7 @@ def fit_weather(
 
 def _fit_response(stage: Weather, job: _Job) -> tuple[Response, np.ndarray]:
     """And its forecast of each row, by the learned model that had not seen it."""
-    cases, observed, physical, groups = job
+    cases, observed, physical, groups, spells = job
     known = np.flatnonzero(~np.isnan(observed))
     signs = cases.rain[known].sum(axis=1), np.abs(observed - cases.usual)[known]
     activity = np.sum([sign / (sign.mean() + TINY) for sign in signs], axis=0)
@@ -134,6 +139,10 @@ def _fit_response(stage: Weather, job: _Job) -> tuple[Response, np.ndarray]:
     table = np.vstack([errors / (np.linalg.norm(errors) + TINY), np.ones(3)])
     shares = nonnegative_fit(table, np.append(np.zeros(len(rows)), 1), np.ones(len(table)))
     shares = _USUAL_VOTE * _USUAL_WEIGHTS + (1 - _USUAL_VOTE) * shares / shares.sum()
+    # The folds of a short record miss whole floods, and the rain that went on takes the blame.
+    by_spell = np.bincount(spells[rows], weights * (observed - cases.usual)[rows] ** 2)
+    storms = by_spell.sum() ** 2 / (by_spell @ by_spell + TINY)
+    shares[0] *= storms / (storms + _HALF_TRUSTED_STORMS)
     return Response(tuple(learned), shares), stage.blend(shares, size, physical, cases.state[:, 0])
 
 

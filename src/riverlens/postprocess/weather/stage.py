@@ -12,6 +12,7 @@ from riverlens.features import Gauge, Inputs, Scale
 from riverlens.features.melt import celsius
 from riverlens.models.base import ByLead, Model
 from riverlens.postprocess.intervals import PredictionIntervals
+from riverlens.postprocess.rain_response import RainResponse
 from riverlens.postprocess.weather.errors import LONGEST_SHIFT, ForecastError
 from riverlens.postprocess.weather.mixture import mixed_knots
 from riverlens.postprocess.weather.runoff import Cases, RunoffModel, span_sums
@@ -87,6 +88,7 @@ class Weather:
     highest: float
     usual_rain: float
     has_season: bool
+    linear: dict[pd.Timedelta, RainResponse]
     responses: dict[pd.Timedelta, Response]
     bands: dict[pd.Timedelta, PredictionIntervals]
     peak_bands: PredictionIntervals
@@ -172,21 +174,28 @@ class Weather:
         rain: np.ndarray,
         warmth: np.ndarray | None,
     ) -> ByLead:
-        """On the scale: the conceptual forecast, and the usual one plus the conceptual runoff."""
+        """On the scale: the conceptual forecast, and the usual one plus the conceptual runoff.
+
+        For a model without physics, both are those of the `linear` response.
+        """
         rows, which = np.unique(owners, return_inverse=True)
         both, dry = np.append(owners, rows), np.zeros((len(rows), rain.shape[1]))
+        own, pairs = inputs.without_features()[both], {}
         found = model.with_rain(
-            inputs.without_features()[both],
-            list(usual),
-            np.vstack([rain, dry]),
-            None if warmth is None else warmth[both],
+            own, list(usual), np.vstack([rain, dry]), None if warmth is None else warmth[both]
         )
-        pairs = {}
         for lead, values in (found or {}).items():
             wet = values[: len(owners)]
             added = usual[lead][owners] + np.nan_to_num(wet - values[len(owners) :][which])
             is_blind = np.isnan(wet + inputs.last_known[owners])
             pairs[lead] = self.scale.forward(np.array([np.where(is_blind, added, wet), added]))
+        if not found:
+            liquid = np.diff(self.totals(rain, None if warmth is None else warmth[owners]))
+            for lead, response in self.linear.items():
+                known = own[: len(owners)], usual[lead][owners], liquid[:, : lead // self.step]
+                pairs[lead] = np.tile(
+                    self.scale.forward(response.with_perfect_rain(*known)), (2, 1)
+                )
         return pairs
 
     @staticmethod
