@@ -41,6 +41,7 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "basin": partial(call, "basin", "print_times"),
     "radar": partial(call, "radar", "print_radar"),
     "weather": partial(call, "weather", "print_weather"),
+    "plans": partial(call, "plans", "print_plans"),
     "nowcast": partial(call, "nowcast", "print_nowcast"),
     "storms": partial(call, "storms", "print_storms"),
     "lstm": partial(call, "lstm", "print_default"),

@@ -119,8 +119,9 @@ def join_outlooks(parts: Sequence[Part], request: Request) -> tuple[Outlook, str
     rows = pd.concat(tables, ignore_index=True)
     rows = rows[rows.part == rows.groupby(_RUN).part.transform("min")]
     rows = rows.sort_values([*_RUN, "valid"])
-    # Some models give nothing for their first step.
+    # Some models give nothing for their first step. After that, a run ends at its first gap.
     rows = rows[rows.value.notna().groupby([rows.issued, rows.member]).cumsum() > 0]
+    rows = rows[rows.value.isna().groupby([rows.issued, rows.member]).cumsum() == 0]
     return Outlook.from_rows(rows, is_depth=request.settings.kind == "rain"), unit
 
 
