@@ -31,8 +31,10 @@ def call(module: str, function: str, **options: object) -> bool:
 
 
 BENCHMARKS: dict[str, Callable[[], bool]] = {
-    "skill": partial(call, "skill", "print_skill", development=False, peers=True),
-    "development": partial(call, "skill", "print_skill", development=True, peers=False),
+    "skill": partial(call, "skill", "print_skill"),
+    "peers": partial(call, "skill", "print_skill", with_peers=True),
+    "calibration": partial(call, "peers", "print_calibration"),
+    "development": partial(call, "skill", "print_skill", development=True),
     "bands": partial(call, "duty", "print_bands"),
     "outages": partial(call, "duty", "print_outages"),
     "faults": partial(call, "faults", "print_faults"),

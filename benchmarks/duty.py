@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from benchmarks.skill import TEST_CASES, Case, build, geometric_mean
+from benchmarks.examples import TEST_CASES, Case, build, geometric_mean
 from riverlens.clock import HOUR
 from riverlens.postprocess.calibration import Calibrated, calibrate
 from riverlens.scores import pinball_loss

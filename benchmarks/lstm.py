@@ -18,8 +18,8 @@ import pandas as pd
 from scipy.signal import lfilter
 
 import riverlens
+from benchmarks.examples import EXAMPLES
 from benchmarks.lstm_peer import VERSION, run_peer
-from benchmarks.skill import EXAMPLES
 from benchmarks.usage import usage_during
 from riverlens.models.lstm.training import train_job
 from riverlens.study import Study

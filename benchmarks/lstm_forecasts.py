@@ -3,7 +3,7 @@
 import numpy as np
 
 import riverlens as rl
-from benchmarks.skill import EXAMPLES
+from benchmarks.examples import EXAMPLES
 
 HOURLY, DAILY = ("loddon", "severn"), "27034"
 

@@ -6,7 +6,7 @@ from functools import cache, partial
 import numpy as np
 from sklearn.ensemble import RandomForestRegressor
 
-from benchmarks.skill import EXAMPLES
+from benchmarks.examples import EXAMPLES
 from benchmarks.speed import SCIKIT_LEARN
 from benchmarks.timing import Comparison, seconds
 from riverlens.clock import HOUR

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.skill import EXAMPLES
+from benchmarks.examples import EXAMPLES
 from benchmarks.usage import usage_of
 from riverlens.clock import HOUR
 from riverlens.dataset import build_dataset

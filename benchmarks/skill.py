@@ -1,147 +1,175 @@
-"""Forecast skill on real records: test RMSE over persistence's, beside simpler methods.
+"""Forecast skill on real records: test RMSE over persistence's, for the default and its peers.
 
 The development cases lie wholly before each record's first test day. Settings are chosen on
 those, and never on the test cases.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import HOUR
+from benchmarks import peers
+from benchmarks.examples import geometric_mean
+from benchmarks.rivers import RECORD_FLOOD, River, hourly_rivers, network_rivers
+from riverlens.clock import DAY, HOUR
 from riverlens.dataset import Dataset, build_dataset
-from riverlens.models.trees.config import default_configs, holdout_forecast
+from riverlens.models.base import ByLead
+from riverlens.models.trees.config import default_configs, fit_lead
 from riverlens.records import read_records
-from riverlens.study import Study
+from riverlens.tasks import LocalTasks
 
-EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
-REQUIRED = {"usual": 0.65, "record flood": 0.54}
+LEADS = ["1h", "3h", "6h", "12h", "24h"]
+ABROAD = ("severn", "paute", "hupsel", "dornbirn", "washita")
+REQUIRED = {"usual": 0.645, "record": 0.615, "short": 0.641, "abroad": 0.709}
+MOST_LOSSES, WORST = 12, 1.3
+DEFAULT = "ensemble (default)"
+# The peers are slow, so they get one case in so many.
+PEER_SAMPLE = 10
 
 
 @dataclass(frozen=True)
 class Case:
     group: str
-    record: str
+    river: River
     split: dict
 
 
-TEST_CASES = [
-    Case("usual", "loddon", {"test": "2023-01-01"}),
-    Case("usual", "acheron", {"test": "2023-01-01"}),
-    Case("usual", "severn", {"test": "2006-01-01"}),
-    Case("usual", "paute", {"test": "2006-07-01"}),
-    Case("usual", "hupsel", {"test": "2012-10-01"}),
-    Case("record flood", "loddon", {"test": "2022-10-11"}),
-    Case("record flood", "acheron", {"test": "2022-10-11"}),
-]
+def scored_cases() -> list[Case]:
+    splits = {
+        "usual": {"test": "2023-01-01"},
+        "record": {"test": RECORD_FLOOD},
+        "short": {"train": ["2022-07-11", "2022-10-10"], "test": RECORD_FLOOD},
+    }
+    cases = [Case(group, r, split) for group, split in splits.items() for r in network_rivers()]
+    return cases + [
+        Case("abroad", r, {"test": r.test}) for r in hourly_rivers() if r.name in ABROAD
+    ]
 
 
-def _development_cases(record: str, first: str, middle: str, last: str) -> list[Case]:
-    """Each half of the early record tests a model of the other."""
-    halves = [first, middle], [middle, last]
-    return [Case("development", record, {"train": [first, last], "test": h}) for h in halves]
+def development_cases() -> Iterator[Case]:
+    """A year held out, the largest flood held out, and three months before a flood."""
+
+    def days(*times: pd.Timestamp) -> list[str]:
+        return [str(time.date()) for time in times]
+
+    for number, whole in enumerate([*network_rivers(), *hourly_rivers()[2:]]):
+        table = whole.table[: pd.Timestamp(whole.test) - DAY].iloc[-6 * 8766 :]
+        river, times = replace(whole, table=table), table.index
+        train, middle = days(times[0], times[-1]), times[len(times) // 2]
+        halves = days(times[0], middle), days(middle, times[-1])
+        if whole.test != RECORD_FLOOD:
+            yield from (Case("abroad", river, {"train": train, "test": half}) for half in halves)
+        elif number % 2 == 0:
+            yield Case("usual", river, {"train": train, "test": halves[number % 4 // 2]})
+        else:
+            peak = river.target["2021-05":].idxmax()
+            test = days(peak - 3 * DAY, peak + 25 * DAY)
+            yield Case("record", river, {"train": train, "test": test})
+            yield Case(
+                "short", river, {"train": days(peak - 95 * DAY, peak - 4 * DAY), "test": test}
+            )
 
 
-DEVELOPMENT_CASES = [
-    *_development_cases("loddon", "2021-01-01", "2021-12-31", "2022-10-09"),
-    *_development_cases("acheron", "2021-01-01", "2021-12-31", "2022-10-09"),
-    *_development_cases("severn", "1999-01-01", "2002-06-30", "2005-12-30"),
-    *_development_cases("paute", "2004-06-01", "2005-06-30", "2006-06-29"),
-    *_development_cases("hupsel", "2011-01-01", "2011-11-30", "2012-09-29"),
-]
+class _WithoutBackup(Dataset):
+    """No row is scored while the target is dead, so fitting a backup would only cost time."""
+
+    has_backup = False
 
 
-def build(case: Case, model: str = "hybrid") -> Dataset:
-    tables = Study.load(EXAMPLES / f"{case.record}.toml").to_dict(EXAMPLES)
-    study = Study.from_dict(tables | {"split": case.split, "model": {"type": model}}, EXAMPLES)
-    return build_dataset(study, read_records(study))
+def build(case: Case, model: str) -> Dataset:
+    study = case.river.study(LEADS, split=case.split | {"refit": False}, model={"type": model})
+    dataset = build_dataset(study, read_records(study, data=case.river.table))
+    return _WithoutBackup(**{field.name: getattr(dataset, field.name) for field in fields(dataset)})
 
 
-def _ours(dataset: Dataset, lead: pd.Timedelta) -> np.ndarray:
-    return holdout_forecast(dataset, (lead, default_configs(dataset)[lead]))
+def _ensemble(dataset: Dataset, rows: np.ndarray) -> dict[str, ByLead]:
+    model, inputs = (
+        dataset.study.model.kind.fit(dataset, LocalTasks(), None).verified,
+        dataset.inputs[rows],
+    )
+    hybrid, physical = model.members(inputs, dataset.leads)
+    whole = {at: model.combine(inputs, at, hybrid[at], physical[at])[0] for at in dataset.leads}
+    return {DEFAULT: whole, "its hybrid member": hybrid, "its conceptual member": physical}
 
 
-def _peer_on_change(make: Callable[[], object]) -> Callable[[Dataset, pd.Timedelta], np.ndarray]:
-    def forecast(dataset: Dataset, lead: pd.Timedelta) -> np.ndarray:
-        train, test = (
-            dataset.rows(m, lead) for m in (dataset.holdout.train, dataset.holdout.validation)
-        )
-        inputs = dataset.inputs
-        change = dataset.observed(lead) - inputs.last_known
-        model = make().fit(inputs.X[train], change[train])
-        return np.maximum(inputs.last_known[test] + model.predict(inputs.X[test]), 0)
-
-    return forecast
+def _hybrid(dataset: Dataset, rows: np.ndarray) -> ByLead:
+    configs, inputs = default_configs(dataset), dataset.inputs[rows]
+    return {
+        at: fit_lead(dataset, (at, own, dataset.holdout)).predict(inputs)
+        for at, own in configs.items()
+    }
 
 
-def _lightgbm():
-    from lightgbm import LGBMRegressor
-
-    return LGBMRegressor(verbose=-1)
-
-
-def _ridge():
-    from sklearn.impute import SimpleImputer
-    from sklearn.linear_model import RidgeCV
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    return make_pipeline(SimpleImputer(), StandardScaler(), RidgeCV([10, 100, 1000]))
-
-
-# Each method's name, the model type whose features it gets, and its forecasts of the test rows.
-METHODS = {
-    "riverlens hybrid (default)": ("hybrid", _ours),
-    "riverlens plain forest": ("forest", _ours),
-    "LightGBM on the change": ("forest", _peer_on_change(_lightgbm)),
-    "scikit-learn ridge on the change": ("forest", _peer_on_change(_ridge)),
+# Each peer's name, the model type whose features it gets, and its forecasts of some rows.
+PEERS: dict[str, tuple[str, Callable[[Dataset, np.ndarray], ByLead]]] = {
+    "hybrid alone": ("hybrid", _hybrid),
+    "LightGBM on the change": ("forest", peers.lightgbm),
+    "scikit-learn ridge on the change": ("forest", peers.ridge),
+    "GR4H with error correction": ("forest", peers.gr4h),
 }
 
 
-def ratios(cases: list[Case], methods: list[str]) -> Iterator[dict]:
-    for case in cases:
-        problems = {model: build(case, model) for model in {METHODS[name][0] for name in methods}}
-        for name in methods:
-            model, forecast = METHODS[name]
-            dataset = problems[model]
-            for lead in dataset.leads:
-                rows = dataset.rows(dataset.holdout.validation, lead)
-                observed = dataset.observed(lead)[rows]
-                errors = forecast(dataset, lead), dataset.inputs.last_known[rows]
-                ours, persistence = (np.linalg.norm(values - observed) for values in errors)
-                yield {
-                    "method": name,
-                    "group": case.group,
-                    "record": case.record,
-                    "lead_hours": lead / HOUR,
-                    "ratio": ours / persistence,
-                }
+def issue_rows(dataset: Dataset) -> np.ndarray:
+    return np.flatnonzero(dataset.holdout.validation & dataset.can_issue)
 
 
-def geometric_mean(values: pd.Series) -> float:
-    return float(np.exp(np.log(values).mean()))
+def collapses(dataset: Dataset, rows: np.ndarray, lead: pd.Timedelta, forecast: np.ndarray) -> int:
+    """Forecasts of next to nothing for a river that is above its record, rising, and stays up."""
+    now, target = dataset.inputs.last_known[rows], dataset.target
+    is_flood = (now > target[dataset.holdout.train].max()) & (target.diff().to_numpy()[rows] > 0)
+    share = 0.1 if lead <= 12 * HOUR else 0.02
+    return int(np.sum(is_flood & (dataset.observed(lead)[rows] >= now) & (forecast < share * now)))
 
 
-def print_skill(*, development: bool, peers: bool) -> bool:
-    """Print the tables, and say whether the default model meets its targets."""
-    methods = list(METHODS) if peers else list(METHODS)[:1]
-    table = pd.DataFrame(ratios(DEVELOPMENT_CASES if development else TEST_CASES, methods))
-    summary = table.pivot_table("ratio", "method", "group", geometric_mean, sort=False)
-    by_method = table.groupby("method").ratio
-    summary["cases above 1"] = by_method.agg(lambda ratio: (ratio > 1).sum())
-    summary["worst case"] = by_method.max()
-    ours = table[table.method == methods[0]]
-    detail = ours.pivot_table(
-        "ratio", ["group", "record"], "lead_hours", geometric_mean, sort=False
+def results(case: Case, *, with_peers: bool = False) -> Iterator[dict]:
+    dataset = build(case, "ensemble")
+    forecasts = _ensemble(dataset, rows := issue_rows(dataset))
+    others = {model: build(case, model) for model, _ in PEERS.values() if with_peers}
+    forecasts |= {name: f(others[model], rows) for name, (model, f) in PEERS.items() if with_peers}
+    for method, by_lead in forecasts.items():
+        for lead, values in by_lead.items():
+            observed = dataset.observed(lead)[rows]
+            ours, persistence = (
+                np.nansum((own - observed) ** 2)
+                for own in (values, dataset.inputs.last_known[rows])
+            )
+            yield {
+                "method": method,
+                "group": case.group,
+                "river": case.river.name,
+                "lead_hours": lead / HOUR,
+                "ratio": np.sqrt(ours / persistence),
+                "collapses": collapses(dataset, rows, lead, values),
+            }
+
+
+def summary(table: pd.DataFrame) -> pd.DataFrame:
+    by_method = table.groupby("method", sort=False)
+    return table.pivot_table("ratio", "method", "group", geometric_mean, sort=False).assign(
+        all=by_method.ratio.agg(geometric_mean),
+        results=by_method.size(),
+        above_1=by_method.ratio.agg(lambda ratio: (ratio > 1).sum()),
+        worst=by_method.ratio.max(),
+        collapses=by_method.collapses.sum(),
     )
-    print("RMSE over persistence's, as a geometric mean", summary.round(3).to_string(), sep="\n")
-    print(f"\n{methods[0]}", detail.round(3).to_string(), sep="\n")
-    best = summary.loc[methods[0]]
-    return development or (
+
+
+def print_skill(*, development: bool = False, with_peers: bool = False) -> bool:
+    """Print the tables, and say whether the default model meets its targets."""
+    cases = list(development_cases()) if development else scored_cases()
+    cases = cases[4::PEER_SAMPLE] if with_peers else cases
+    table = pd.DataFrame(row for case in cases for row in results(case, with_peers=with_peers))
+    scores, ours = summary(table), table[table.method == DEFAULT]
+    by_lead = ours.pivot_table("ratio", "group", "lead_hours", geometric_mean, sort=False)
+    print("RMSE over persistence's, as a geometric mean", scores.round(3).to_string(), sep="\n")
+    print(f"\n{DEFAULT}", by_lead.round(3).to_string(), sep="\n")
+    print(ours.nlargest(5, "ratio").round(2).to_string(index=False))
+    best = scores.loc[DEFAULT]
+    return (development or with_peers) or bool(
         all(best[group] <= most for group, most in REQUIRED.items())
-        and best["cases above 1"] <= 1
-        and best["worst case"] <= 1.1
+        and best.above_1 <= MOST_LOSSES
+        and best.worst <= WORST
+        and not best.collapses
     )

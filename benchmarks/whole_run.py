@@ -10,7 +10,7 @@ import shap
 import sklearn
 from sklearn.ensemble import RandomForestRegressor
 
-from benchmarks.skill import EXAMPLES, TEST_CASES, build
+from benchmarks.examples import EXAMPLES, TEST_CASES, build
 from benchmarks.timing import Comparison
 from riverlens.models.trees.config import default_configs
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -61,8 +63,10 @@ def test_a_rise_beyond_the_record_is_less_sure_than_past_errors_say(bands):
     assert relative_width(400.0) > max(0.3, 5 * relative_width(9.0))
 
 
-def test_signs_far_beyond_training_leave_the_band_under_its_ceiling(bands):
+def test_beyond_the_record_no_ceiling_holds_the_band_down(bands):
     forecast, inputs = np.array([400.0]), inputs_of(np.array([100.0]), np.array([5000.0]))
+    assert bands.quantiles(inputs, forecast, 0.95) > 3 * 400
+    bands = replace(bands, surprise=None)  # as in a run saved by 0.2.0
     assert bands.quantiles(inputs, forecast, 0.95) == pytest.approx(2.25 * 400)
     assert bands.distribution(inputs, forecast, doubt=2000.0).quantiles(0.95) > 2400
 

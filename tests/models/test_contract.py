@@ -23,6 +23,7 @@ from riverlens.study.model import KINDS, kind_named
 SOURCE = Path(rl.__file__).parent
 TREES = {"model": {"n_estimators": 8}, "explain": {"rows": 100}}
 QUICK = {
+    "ensemble": TREES,
     "hybrid": TREES,
     "forest": TREES,
     "lstm": {

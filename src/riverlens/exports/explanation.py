@@ -48,7 +48,7 @@ def explanation_text(explanation: Explanation) -> str:
         lines = [*_way(forecast, one, drivers, has_lime), *_fit_words(fits.loc[one.lead / HOUR])]
         paragraphs.append([f"{when}. {one.reason}", *(f"    {line}" for line in lines)])
     key = _KEYS.get(explanation.method, ["The shares add up from the base to the forecast."])
-    opening = heading_lines(forecast), caution_lines(forecast)
+    opening = heading_lines(forecast), caution_lines(forecast), list(explanation.catchment)
     return join_paragraphs(*opening, *paragraphs, flag_lines(forecast), key)
 
 

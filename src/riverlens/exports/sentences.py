@@ -3,6 +3,7 @@
 import pandas as pd
 
 from riverlens.clock import ZERO, duration_words
+from riverlens.issuing.flags import FAR_TOO_LOW
 from riverlens.issuing.forecast import Forecast, Notice, Span, ThresholdExceedance
 from riverlens.quality.findings import UNCONFIRMED_RISE
 from riverlens.words import capitalised
@@ -94,13 +95,14 @@ def peak_words(forecast: Forecast) -> list[str]:
         return []
     peak, target = forecast.peak, forecast.target
     low, high = target.number(peak.quantiles[0.05]), target.amount(peak.quantiles[0.95])
+    is_open = any(flag.startswith(FAR_TOO_LOW) for flag in forecast.forecasts[0].flags)
     opening = {
         "not rising": "No rise is expected."
-        if forecast.status != "degraded"
+        if forecast.status != "degraded" and peak.sees_rain and not is_open
         else "The gauges in use show no rise.",
         "rising": f"Still rising at {short_time(forecast, peak.time)}: the peak may come later.",
         "peaking": f"Peak of about {target.amount(peak.value)} {span_words(forecast, peak.span)}.",
-    }[peak.trend]
+    }[peak.trend] + f" {capitalised(FAR_TOO_LOW)}." * is_open
     return [f"{opening} Highest {any_time_words(forecast)}: {low} to {high} (90 % band)."]
 
 

@@ -43,12 +43,12 @@ class Defaults:
             return
         yield Feature(alone(self.target))
         height = Feature(alone(self.target), scaled=True)
-        for window in self._spans(steps=[1, 3]):
+        for window in self.spans(steps=[1, 3]):
             yield replace(height, take="change", window=window, wetness=height)
         for name in (name for name, gauge in self.gauges.items() if gauge.kind in RIVER_KINDS):
-            for window in self._spans(steps=[1, 3, 6]):
+            for window in self.spans(steps=[1, 3, 6]):
                 yield Feature(alone(name), "rise", window, scaled=True)
-            for window in self._spans(steps=[1, 2, 3]):
+            for window in self.spans(steps=[1, 2, 3]):
                 yield Feature(alone(name), "surge", window, scaled=True)
 
     def wetnesses(self) -> Iterator[Feature]:
@@ -56,7 +56,7 @@ class Defaults:
         if self.longest_lead:
             yield Feature(alone(self.target), scaled=True)
         days = [1] if self.longest_lead else [1, 7, 30]
-        for window in self._spans(days=days, least_steps=3) if self.rain else ():
+        for window in self.spans(days=days, least_steps=3) if self.rain else ():
             yield Feature(self.rain, "sum", window)
 
     def rain_on(self, wetness: Feature, half_wet: float) -> Iterator[Feature]:
@@ -66,23 +66,23 @@ class Defaults:
         recent = Feature(self.rain, wetness=wetness, half_wet=half_wet)
         for lag in range(3 if self.longest_lead else RAIN_LAGS):
             yield replace(recent, lag=lag * self.step)
-        for window in self._spans(steps=[3, 6], hours=[3, 6, 12, 24]):
+        for window in self.spans(steps=[3, 6], hours=[3, 6, 12, 24]):
             yield replace(recent, take="sum", window=window)
 
     def volatility(self) -> Iterator[Feature]:
         """Signs that errors will be large, from which the bands take their width."""
         if self.longest_lead:
             for name in (name for name, gauge in self.gauges.items() if gauge.kind in RIVER_KINDS):
-                for window in self._spans(steps=[1, 3, 12]):
+                for window in self.spans(steps=[1, 3, 12]):
                     yield Feature(alone(name), "change", window, scaled=True)
-        for window in self._spans(steps=[1, 3, 12], hours=[48]) if self.rain else ():
+        for window in self.spans(steps=[1, 3, 12], hours=[48]) if self.rain else ():
             yield Feature(self.rain, "sum", window)
 
     def _river(self, latest: Feature) -> Iterator[Feature]:
         yield latest
-        for window in self._spans(steps=[1, 2, 3, 6], hours=[1, 2, 3, 6, 12, 24], leads=[2]):
+        for window in self.spans(steps=[1, 2, 3, 6], hours=[1, 2, 3, 6, 12, 24], leads=[2]):
             yield replace(latest, take="change", window=window)
-        for window in self._spans(days=[10]):
+        for window in self.spans(days=[10]):
             yield replace(latest, take="mean", window=window)
 
     def _rain(self, sources: tuple[tuple[str, float], ...]) -> Iterator[Feature]:
@@ -90,17 +90,17 @@ class Defaults:
             yield Feature(sources, lag=lag * self.step)
         # With no flow to go by, only long sums tell how full the catchment is.
         days = [2, 7] if self.longest_lead else [2, 4, 7, 14, 30, 60, 120]
-        for window in self._spans([3, 6, 12, 24], [3, 6, 12, 24], days, least_steps=2):
+        for window in self.spans([3, 6, 12, 24], [3, 6, 12, 24], days, least_steps=2):
             yield Feature(sources, "sum", window)
 
     def _other(self, name: str) -> Iterator[Feature]:
         yield Feature(alone(name))
-        for window in self._spans(days=[1]):
+        for window in self.spans(days=[1]):
             yield Feature(alone(name), "change", window)
-        for window in self._spans(days=[1, 7] if self.longest_lead else [1, 7, 30], least_steps=2):
+        for window in self.spans(days=[1, 7] if self.longest_lead else [1, 7, 30], least_steps=2):
             yield Feature(alone(name), "mean", window)
 
-    def _spans(
+    def spans(
         self,
         steps: Sequence[int] = (),
         hours: Sequence[int] = (),

@@ -118,8 +118,10 @@ class Feature:
             when = f"{when.removeprefix('last ')} up to {ago}" if ago else when
         if self.wetness is None:
             return f"{what}, {when}"
-        if self.wetness.take == "value":
-            return f"{what}, {when}, on a high river"
+        if self.wetness.take in ("value", "rise"):
+            return (
+                f"{what}, {when}, on a {'high' if self.wetness.take == 'value' else 'rising'} river"
+            )
         return f"{what}, {when}, after a wet {duration_words(self.wetness.window)}"
 
     def unit(self, gauges: Mapping[str, Gauge]) -> str:

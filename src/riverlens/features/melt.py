@@ -12,13 +12,13 @@ from riverlens.windows import shifted, window_sum
 
 MELT_PER_DEGREE_DAY = 3.0  # mm. The model scales it, so only the pack's life depends on it.
 # Freezing, and degrees to a kelvin.
-_THERMOMETERS = {"K": (273.15, 1.0), "°F": (32.0, 1.8)}
+THERMOMETERS = {"K": (273.15, 1.0), "°F": (32.0, 1.8)}
 # Below this share of the precipitation, snow is not worth its long history.
 _LEAST_SNOW = 0.03
 
 
 def celsius(values: np.ndarray, gauge: Gauge) -> np.ndarray:
-    freezing, size = _THERMOMETERS.get(gauge.unit, (0.0, 1.0))
+    freezing, size = THERMOMETERS.get(gauge.unit, (0.0, 1.0))
     return (values - freezing) / size
 
 

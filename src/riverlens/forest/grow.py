@@ -1,7 +1,7 @@
 """Fit a forest."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from riverlens.forest.bagging import Bags
 from riverlens.forest.draws import tree_keys
 from riverlens.forest.growth import grow_tree
 from riverlens.forest.inputs import as_features, as_row_values, as_weights
+from riverlens.forest.monotone import order_leaves, turning_rows
 from riverlens.forest.ranks import rank_columns
 from riverlens.forest.screening import make_screen
 from riverlens.forest.settings import ForestSettings
@@ -32,6 +33,7 @@ def grow_forest(
     weights: ArrayLike | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
+    rising: np.ndarray | None = None,
 ) -> Trees:
     """Grow a random forest with exact splits, the same for any number of threads.
 
@@ -43,6 +45,8 @@ def grow_forest(
         In each tree a row counts as its weight times the number of times that it was drawn.
     seed, n_jobs
         The seed of all draws, and the most threads. Default: all cores.
+    rising
+        A mask of the features whose rise must never lower a prediction.
 
     Returns
     -------
@@ -50,7 +54,8 @@ def grow_forest(
         The forest, as flat arrays.
     """
     table = as_features(X)
-    grow = tree_grower(table, y, settings, weights=weights, seed=seed, n_jobs=n_jobs)
+    options: dict[str, Any] = {"weights": weights, "seed": seed, "n_jobs": n_jobs}
+    grow = tree_grower(table, y, settings, rising=rising, **options)
     trees = thread_map(grow, range(settings.n_estimators), n_jobs)
     return join_trees(table.shape[1], trees, n_jobs)
 
@@ -63,14 +68,17 @@ def tree_grower(
     weights: ArrayLike | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
+    rising: np.ndarray | None = None,
 ) -> Callable[[int], dict[str, np.ndarray]]:
     """A function from an index to that tree's arrays, so that a forest need not be held whole."""
     table = as_features(X)
     bags = Bags(as_weights(weights, len(table)), settings, seed)
     target = as_row_values("y", y, len(table))
     if is_grown_by_kernel(settings):
-        grow = _kernel_grower(table, target, bags, n_jobs)
+        grow = _kernel_grower(table, target, bags, n_jobs, rising)
     else:
+        if rising is not None:
+            settings = replace(settings, monotonic_cst=rising.astype(int).tolist())
         grow = _scikit_learn_grower(table, target, settings)
     return lambda tree: grow(bags.row_weights(tree), tree_keys(seed, tree)[1])
 
@@ -81,7 +89,13 @@ def is_grown_by_kernel(settings: ForestSettings) -> bool:
     return settings.criterion == "squared_error" and not settings.ccp_alpha and not is_constrained
 
 
-def _kernel_grower(X: np.ndarray, y: np.ndarray, bags: Bags, n_jobs: int | None) -> Grower:
+def _kernel_grower(
+    X: np.ndarray, y: np.ndarray, bags: Bags, n_jobs: int | None, rising: np.ndarray | None
+) -> Grower:
+    n_free, columns = X.shape[1], None
+    if rising is not None and rising.any():
+        n_free, columns = int(np.count_nonzero(~rising)), np.argsort(rising, kind="stable")
+        X = X.take(columns, axis=1)
     settings, table, n_rows = bags.settings, rank_columns(X, n_jobs), len(bags.rows)
     screen = make_screen(table)
     most_leaves = max(n_rows // settings.rows_per_leaf(n_rows), 1)
@@ -95,6 +109,8 @@ def _kernel_grower(X: np.ndarray, y: np.ndarray, bags: Bags, n_jobs: int | None)
         weight_per_leaf=0.0,
         least_gain=0.0,
         noise=1e-13 * float(np.abs(y[bags.rows]).max()),
+        first_rising=n_free,
+        turning_rows=0,
     )
 
     def grow(weights: np.ndarray, key: np.uint64) -> dict[str, np.ndarray]:
@@ -103,7 +119,13 @@ def _kernel_grower(X: np.ndarray, y: np.ndarray, bags: Bags, n_jobs: int | None)
             weight_per_leaf=float(settings.min_weight_fraction_leaf) * total,
             least_gain=float(settings.min_impurity_decrease) * total,
         )
-        return grow_tree(table, screen, y, weights, own_limits, key)
+        if columns is None:
+            return grow_tree(table, screen, y, weights, own_limits, key)
+        turning = turning_rows(int(np.count_nonzero(weights)), key) if n_free else n_rows
+        tree = grow_tree(table, screen, y, weights, own_limits._replace(turning_rows=turning), key)
+        order_leaves(tree, turning)
+        tree["feature"] = np.where(tree["left"] < 0, -1, columns[tree["feature"]]).astype(np.int32)
+        return tree
 
     return grow
 

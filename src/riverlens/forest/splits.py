@@ -47,6 +47,8 @@ class Limits(NamedTuple):
     weight_per_leaf: float
     least_gain: float
     noise: float  # targets that differ by less are the same
+    first_rising: int  # this feature and the later ones must never lower the prediction
+    turning_rows: int  # nodes of at most so many rows split on those, and others never do
 
 
 @inlined
@@ -73,6 +75,7 @@ def _scan(
             residual * residual > bar * balance  # seldom true, and needs no division
             and min(count, node.n_rows - count) >= limits.rows_per_leaf
             and min(weight, total - weight) >= least_weight
+            and (residual < 0 or node.n_rows > limits.turning_rows)
         ):
             best, score = slot, residual * residual / balance
             bar = (math.sqrt(score) * (1 + _ROUNDING) + limits.noise) ** 2
@@ -144,13 +147,17 @@ def find_split(
     As in scikit-learn, drawing goes on while every feature so far is constant. `deck[0]` holds
     the features in order, and is put back, so that a node's draw depends on its key alone.
     """
-    order, picks = deck[0], deck[1]
+    low, high = 0, limits.first_rising
+    if node.n_rows <= limits.turning_rows:
+        low, high = high, deck.shape[1]
+    order, picks = deck[0, low:high], deck[1]
+    wanted = max(limits.features_per_split * (high - low) // deck.shape[1], 1)
     ceiling = _best_possible(y, rows, node, bins) if len(rows) <= _FEW_ROWS else np.inf
     bar, drawn, any_varies = -1.0, 0, False
     to_score = 0.0
     if screen is not None and is_worth_screening(screen, len(rows), limits.features_per_split):
         to_score = bound_scores(screen, rows, bins.row_sums, limits.rows_per_leaf)
-    while drawn < len(order) and (drawn < limits.features_per_split or not any_varies):
+    while drawn < len(order) and (drawn < wanted or not any_varies):
         # A key's first two numbers are the keys of the node's children.
         pick = drawn + draw_below(node.key, 2 + drawn, len(order) - drawn)
         feature = order[pick]
@@ -167,4 +174,4 @@ def find_split(
         if bar > ceiling:
             break
     for k in range(drawn):
-        order[picks[k]] = picks[k]
+        order[picks[k]] = low + picks[k]

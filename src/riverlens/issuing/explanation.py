@@ -48,7 +48,8 @@ class Explanation:
     `features` has them for every feature, with its `value` in the model and the `reading` behind
     that, in `unit`. `lime_fits` says how good each LIME model is.
     The `method` of the contributions is SHAP or, for an LSTM, which has no LIME, integrated
-    gradients. Its features are its inputs over spans of lags.
+    gradients. Its features are its inputs over spans of lags. `catchment` says, where there is a
+    conceptual model, how full the soil is and how much water is on its way.
     """
 
     forecast: Forecast
@@ -56,10 +57,12 @@ class Explanation:
     drivers: pd.DataFrame
     features: pd.DataFrame
     lime_fits: pd.DataFrame
+    catchment: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The explanation as `--format json` gives it: the forecast, with more for each lead."""
         whole: dict[str, Any] = self.forecast.to_dict() | {"method": self.method}
+        whole["catchment"] = list(self.catchment)
         for one in whole["forecasts"]:
             drivers, features, fits = (
                 _records(table[table.lead_hours == one["lead_hours"]])
@@ -131,4 +134,5 @@ def explain_forecast(
         drivers.append(_with_rows(sum_by_driver(situation, table), ahead))
         fits.append(fit.assign(lead_hours=hours)[["lead_hours", *FIT_COLUMNS]])
     joined = (pd.concat(parts, ignore_index=True) for parts in (drivers, features, fits))
-    return Explanation(forecast, model.method, *joined)
+    state = tuple(model.state(feature_set, situation.inputs))
+    return Explanation(forecast, model.method, *joined, catchment=state)  # type: ignore[misc]

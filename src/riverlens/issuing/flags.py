@@ -18,6 +18,7 @@ _ENOUGH_HISTORY = 0.8
 _RECENT_STEPS = 3
 _MOST_NAMED = 4
 LEARNED_FROM = "the model learned from this time, so the forecast is no test of it"
+FAR_TOO_LOW = "the forecast may be far too low"
 
 
 def situation_flags(
@@ -36,6 +37,7 @@ def situation_flags(
     yield from _note_flags(situation, [one.series for one in states if one.state == "ok"])
     yield from _leap_flags(situation, forecaster)
     yield from _input_range_flags(situation, forecaster)
+    yield from _too_low_flags(situation, forecaster)
     rule, last_known = forecaster.floods_only, situation.inputs.last_known[0]
     if (
         rule
@@ -54,6 +56,27 @@ def range_flags(situation: Situation, forecaster: Forecaster, value: float) -> I
     what = "value" if kind == "other" else kind.replace("_", " ")
     if value > forecaster.highest or situation.inputs.last_known[0] > forecaster.highest:
         yield f"above the highest {what} in training"
+
+
+def sees_rain(situation: Situation) -> bool:
+    """Whether any rain gauge of the model is reporting."""
+    gauges = situation.feature_set.gauges.values()
+    return any(gauge.kind == "rain" and not situation.is_late(gauge.name) for gauge in gauges)
+
+
+def _too_low_flags(situation: Situation, forecaster: Forecaster) -> Iterator[str]:
+    feature_set, now = situation.feature_set, situation.inputs.last_known[0]
+    if feature_set.simulates or feature_set.target_gauge.kind not in RIVER_KINDS:
+        return
+    rivers = (gauge for gauge in feature_set.gauges.values() if gauge.kind in RIVER_KINDS)
+    beyond = [g.name for g in rivers if situation.known.series(g.name)[-1] > g.highest]
+    if now > forecaster.highest:
+        yield f"{FAR_TOO_LOW}, since the model has never seen the river this high"
+    elif now > forecaster.flood_level and not sees_rain(situation):
+        yield f"{FAR_TOO_LOW}, since the river is in flood and the model has no rain to go by"
+    elif upstream := [name for name in beyond if name != feature_set.target]:
+        labels = some_words(_labels(situation, upstream), _MOST_NAMED)
+        yield f"{FAR_TOO_LOW}, since the model has never seen so high a {labels}"
 
 
 def _history_flags(situation: Situation, inputs: list[str]) -> Iterator[str]:

@@ -36,6 +36,7 @@ class Peak:
     span: Span
     trend: Literal["peaking", "rising", "not rising"]
     quantiles: dict[float, float]
+    sees_rain: bool = True
 
 
 @dataclass(frozen=True)

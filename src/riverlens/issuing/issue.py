@@ -9,7 +9,7 @@ import pandas as pd
 
 from riverlens.clock import HOUR
 from riverlens.issuing.attribution import answering, predict_and_attribute
-from riverlens.issuing.flags import range_flags, situation_flags
+from riverlens.issuing.flags import range_flags, sees_rain, situation_flags
 from riverlens.issuing.forecast import (
     Forecast,
     LeadForecast,
@@ -91,6 +91,7 @@ def issue_forecast(
         for level, value in _quantiles(of_peak).items()
     }
     peak = find_peak(times, values, _no_rise_up_to(situation, forecaster), highest)
+    peak = replace(peak, sees_rain=sees_rain(situation))
     shown = max(3 * clock.steps(max(answers)), 24)
     observed = (
         situation.recent[notice.target.name]

@@ -82,6 +82,10 @@ class Model(ABC):
         """
         return None
 
+    def state(self, feature_set: FeatureSet, inputs: Inputs) -> Iterable[str]:
+        """Sentences on the water in the catchment at the one row of `inputs`."""
+        return ()
+
     def doubts(self, inputs: Inputs, forecasts: ByLead) -> ByLead | None:
         """How far the doubt in its inputs reaches above these forecasts, if it can tell."""
         return None

@@ -39,6 +39,8 @@ _RECORD_ERROR, _RECORD_CHANGE = 0.6, 0.25
 _UPSTREAM_SHARE = 0.8
 # On the scale. Of a flow, 2.25 times: held-out floods needed no more, even at long leads.
 _HEADROOM = 0.5
+# The band opens between these shares of the record on the scale, with usable rain and without.
+_OPENING, _OPENING_BLIND = (0.85, 1.0), (0.4, 0.6)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class PredictionIntervals:
     Predictors far beyond training would carry the width along. So the 95 % quantile is at most the
     share `headroom` above the highest of the record, the river and the forecast, but for doubts
     from outside and missing gauges.
+
+    Near and beyond the record, or sooner without usable rain, that ceiling goes and the band opens
+    upward: by the present rise going on, and by `surprise`, about the largest rise that the folds
+    missed, for as long as the river is not falling.
     """
 
     predictors: ErrorPredictors
@@ -67,6 +73,7 @@ class PredictionIntervals:
     shape: np.ndarray = field(default_factory=lambda: np.empty(0))  # its columns by `KNOTS`
     inflation: np.ndarray = field(default_factory=lambda: np.empty(0))
     headroom: float | None = None
+    surprise: float | None = None
 
     @classmethod
     def fit(
@@ -83,6 +90,7 @@ class PredictionIntervals:
         errors = predictors.scale.forward(observed) - size
         high = size >= np.quantile(size, 0.95)
         flood_error = np.quantile(np.abs(errors[high]) / np.maximum(size[high], 1), 0.8)
+        surprise = max(float(np.quantile(errors, 0.999)), 0.0)
 
         activity = np.abs(errors) + np.abs(predictors.change(inputs, size))
         rows, weights = sample_by_activity(activity + activity.mean(), most_rows, 0)
@@ -111,6 +119,7 @@ class PredictionIntervals:
             highest=float(predictors.scale.forward(highest)),
             flood_error=float(flood_error),
             headroom=_HEADROOM if predictors.anchored else None,
+            surprise=surprise if predictors.anchored else None,
         )
         # One fit attends to floods and one to every hour. They err apart, so they vote.
         columns, standard = bands._shape_columns(inputs, size, width), errors / width
@@ -138,13 +147,19 @@ class PredictionIntervals:
         doubts = np.hypot(given, np.hypot(self._record_doubt(inputs, size), self._missed(inputs)))
         outward = (_SIDE * offsets).clip(min=0)
         offsets += _SIDE * (np.hypot(outward, doubts[:, None] * _DOUBT_REACH) - outward)
+        openness = self._openness(inputs, size)
         if self.headroom is not None:
             top = np.fmax(np.maximum(size, self.highest), size - predictors.change(inputs, size))
             room = (top - size + self.headroom * np.abs(top) + TINY) * self._inflation(inputs)
             limit = np.hypot(room, np.hypot(given, self._missed(inputs)))
             kept = limit / np.maximum(offsets[:, -2], limit)
+            kept += (1 - kept) * np.maximum(openness, self._lacks_rain(inputs))
             offsets = np.where(offsets > 0, offsets * kept[:, None], offsets)
         offsets = np.sort(offsets, axis=1)
+        if openness.any():
+            upper = offsets[:, -3:].clip(min=0)
+            unseen = (openness * self._unseen_rise(inputs, size))[:, None] * _DOUBT_REACH[-3:]
+            offsets[:, -3:] += np.hypot(upper, unseen) - upper
         offsets[:, -3:] += self._hidden(inputs.doubts)
         return Distribution(predictors.scale, size[:, None] + offsets)
 
@@ -175,6 +190,31 @@ class PredictionIntervals:
         novelty = (2 * size / max(self.highest, TINY) - 1).clip(0, 1.5)
         change = np.abs(self.predictors.change(inputs, size))
         return novelty * (_RECORD_ERROR * self.flood_error * size + _RECORD_CHANGE * change)
+
+    def _lacks_rain(self, inputs: Inputs) -> np.ndarray:
+        """Whether the model has no rain gauge, or none that has reported in the last steps."""
+        ages = inputs.ages[:, self.predictors.rain_gauges]
+        return np.asarray((ages > 2).all(axis=1) & (self.surprise is not None))
+
+    def _openness(self, inputs: Inputs, size: np.ndarray) -> np.ndarray:
+        """From 0 where past errors can be trusted, to 1."""
+        if self.surprise is None:
+            return np.zeros(len(size))
+        height = np.fmax(size, size - self.predictors.change(inputs, size)) / max(
+            self.highest, TINY
+        )
+        usual, blind = (np.interp(height, ends, (0, 1)) for ends in (_OPENING, _OPENING_BLIND))
+        return np.where(self._lacks_rain(inputs), blind, usual)
+
+    def _unseen_rise(self, inputs: Inputs, size: np.ndarray) -> np.ndarray:
+        pace = self.predictors.trend(inputs) * self.predictors.steps
+        change = np.nan_to_num(self.predictors.change(inputs, size))
+        surprise = (self.surprise or 0.0) * np.maximum(size / max(self.highest, TINY), 1)
+        # A fall that is both measured and forecast takes its size off the surprise.
+        fall = np.maximum(pace, change).clip(max=0)
+        return np.asarray(
+            (pace - change).clip(min=0) * (pace > 0) + (surprise + 2 * fall).clip(min=0)
+        )
 
     def _hidden(self, doubts: Doubts) -> np.ndarray:
         """What lost and doubted inputs add to the three upper knots, and to no others."""

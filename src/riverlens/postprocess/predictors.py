@@ -1,6 +1,6 @@
 """What tells, at the issue time, how large an error will be and which way it will lean."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,7 @@ class ErrorPredictors:
     own_trend: int  # the column of the target's latest change, or -1
     ignored: np.ndarray
     upstream: np.ndarray  # for a column of another river gauge its place in `Inputs.ages`, or -1
+    rain_gauges: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # their places there
 
     @classmethod
     def of(cls, feature_set: FeatureSet, steps: int) -> Self:
@@ -42,6 +43,7 @@ class ErrorPredictors:
             own_trend=next(own, -1),
             ignored=np.zeros(len(volatility), bool),
             upstream=np.array([places.get(f.series, -1) for f in volatility], int),
+            rain_gauges=np.flatnonzero([gauge.kind == "rain" for gauge in gauges.values()]),
         )
 
     def blind(self, feature_set: FeatureSet) -> Self:

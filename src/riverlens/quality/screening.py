@@ -165,7 +165,7 @@ def _verdicts(around: Surroundings, target: str) -> dict[str, Verdicts]:
     verdicts = {name: Verdicts.sound(around.count) for name in limits}
     gauges = {name: own for name, own in verdicts.items() if limits[name].kind == "rain"}
     for name in (name for name in verdicts if name not in gauges):
-        if limits[name].kind != "other":
+        if limits[name].kind not in ("other", "evaporation"):
             flat_lines.check_flat_lines(name, around, verdicts[name])
         leaps.check_leaps(name, around, verdicts[name])
     around = _used_on_arrival(around, verdicts)

@@ -54,7 +54,9 @@ class Results:
 
     @cached_property
     def drawn_leads(self) -> list[float]:
-        return leads_to_draw(self.leads)
+        """From those that were explained, since a model of many leads explains only some."""
+        explained = set(self.tables["importance"].lead_hours)
+        return leads_to_draw([lead for lead in self.leads if lead in explained] or self.leads)
 
     @property
     def main_lead(self) -> float:

@@ -48,8 +48,10 @@ SCHEMA: Schema = {
     Forecaster: "model bands highest learned floods_only flood_level peak_bands backup "
     "experience=training responses weather",
     PredictionIntervals: "signs=predictors target coefficients spare_coefficients log_width "
-    "usual_lean=usual_skew usual_rain highest flood_error shape stretches=inflation headroom",
-    ErrorPredictors: "scale anchored steps is_rain is_signed own_trend ignored upstream",
+    "usual_lean=usual_skew usual_rain highest flood_error shape stretches=inflation headroom "
+    "surprise",
+    ErrorPredictors: "scale anchored steps is_rain is_signed own_trend ignored upstream "
+    "rain_gauges",
     EventRule: "threshold flood_flow datum baseflow_hours interflow_hours overland_hours "
     "quick_share overland_share separation_hours trough_ratio before_hours after_hours windows",
     Backup: "fallback bands peak_bands",

@@ -11,7 +11,9 @@ from riverlens.study.fields import ANY_CASE, Duration, Settings
 
 # Each type of model, and its `ModelKind` under `riverlens.models`.
 KINDS = {
+    "ensemble": "ensemble.kind:EnsembleKind",
     "hybrid": "trees.kind:Hybrid",
+    "conceptual": "conceptual.kind:Conceptual",
     "forest": "trees.kind:Forest",
     "lstm": "lstm.kind:LstmKind",
     "persistence": "persistence:Persistence",
@@ -50,7 +52,9 @@ def _lstm(key: str, meaning: str) -> str:
 
 class ModelSettings(Settings):
     type: Annotated[KindName, ANY_CASE] = Field(
-        "hybrid", description="The hybrid, the plain forest, an LSTM or persistence."
+        "hybrid",
+        description="The ensemble of the hybrid and the conceptual model, either alone, the plain "
+        "forest, an LSTM or persistence.",
     )
     n_estimators: int | None = Field(None, le=10_000, description="Trees in the forest.")
     criterion: str | None = Field(

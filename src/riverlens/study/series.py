@@ -30,7 +30,7 @@ from riverlens.study.fields import (
     parse_day,
 )
 
-Kind = Literal["flow", "level", "rain", "temperature", "soil_moisture", "other"]
+Kind = Literal["flow", "level", "rain", "temperature", "evaporation", "soil_moisture", "other"]
 RIVER_KINDS = ("flow", "level")
 _SHARED_WITH_FEED = ("timezone", "shift", "missing", "trace", "issue_column", "member_column")
 

@@ -16,7 +16,7 @@ from riverlens.scores import (
     rmse_ratio_interval,
 )
 
-HIGH_SHARE = 0.05
+HIGH_SHARE, LARGEST_RISES = 0.05, 0.01
 # A forecast is on a rising limb if it lifts the river by this share of its height.
 _RISE = 0.05
 _COLUMNS = {0.05: "q05", 0.5: "q50", 0.95: "q95"}
@@ -24,14 +24,18 @@ POOLED = "all"
 
 
 def band_table(hindcast: pd.DataFrame, datum: float) -> pd.DataFrame:
-    """The bands' scores by part, lead and situation: all rows, the highest 5 %, and rises."""
+    """The bands' scores by part, lead and situation: all rows, high and rising forecasts, and the
+    largest rises that were observed. Those are chosen by their outcome, so no band holds 90 %.
+    """
     rows = []
     for (part, lead_hours), group in hindcast.groupby(["part", "lead_hours"]):
         height = np.abs(group.persistence - datum)
+        rise = group.observed - group.persistence
         situations = {
             "all": group,
             "high": group[group.forecast >= group.forecast.quantile(1 - HIGH_SHARE)],
             "rising": group[group.forecast - group.persistence > _RISE * height],
+            "largest rises": group[rise >= rise.quantile(1 - LARGEST_RISES)],
         }
         rows += [
             {"part": part, "lead_hours": lead_hours, "situation": situation} | _scores(chosen)

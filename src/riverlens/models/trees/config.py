@@ -10,7 +10,7 @@ import pandas as pd
 
 from riverlens.dataset import Dataset
 from riverlens.errors import blaming
-from riverlens.features import FeatureSet, Inputs, Scale
+from riverlens.features import Feature, FeatureSet, Inputs, Scale
 from riverlens.forest import ForestSettings, grow_forest
 from riverlens.models.trees.model import LeadModel, LinearPart, snapped
 from riverlens.models.trees.ridge import fit_ridge
@@ -26,12 +26,15 @@ _MOST_GAUGES = 50
 
 DEFAULT_FORESTS: dict[str, dict[str, Any]] = {
     "hybrid": {"n_estimators": 50, "max_features": 0.2, "min_samples_leaf": 8},
+    "ensemble": {"n_estimators": 30, "max_features": 0.3, "min_samples_leaf": 8},
     "forest": {"n_estimators": 100, "max_features": 1 / 3, "min_samples_leaf": 5},
 }
 # A forest on the ridge's residuals inherits the ridge's overshoots, and one on the change itself
 # cannot extrapolate. Halfway between beats both.
 RIDGE_SHARE = 0.5
 FOREST_WEIGHT = 0.75
+# The same for the ensemble's hybrid, whose trees are monotone and so follow less of the ridge.
+MONOTONE_SHARE, MONOTONE_WEIGHT = 0.7, 0.6
 # The hybrid's forest keeps every eventful row and thins the quiet ones down to about this many.
 FOREST_ROWS = 8000
 # A surge that varies this many times less than its change is penalised like any feature.
@@ -60,6 +63,22 @@ def fresh_rain_responses(feature_set: FeatureSet, columns: Sequence[int]) -> np.
     return np.unique(rows, axis=0)
 
 
+def water_directions(feature_set: FeatureSet) -> np.ndarray:
+    """For each feature, 1 if it rises with rain or upstream flow, -1 if it may also fall, or 0.
+
+    Snow and a radar's details count as 0: they tell where the water is, and not how much.
+    """
+
+    def direction(feature: Feature) -> int:
+        gauge = feature_set.gauges[feature.series]
+        is_water = gauge.kind in ("rain", *RIVER_KINDS) or gauge.forecasts == "rain"
+        if not is_water or gauge.name == feature_set.target or feature.detail:
+            return 0
+        return 1 if feature.take in ("value", "sum", "mean", "ahead") else -1
+
+    return np.array([direction(feature) for feature in feature_set.features])
+
+
 @dataclass(frozen=True)
 class DesignMatrix:
     """A model with all but its trees fitted, and what those are to be grown on."""
@@ -72,7 +91,10 @@ class DesignMatrix:
 
 @dataclass(frozen=True)
 class TreeConfig:
-    """The settings of one lead's model. `columns` are the features that it uses."""
+    """The settings of one lead's model. `columns` are the features that it uses.
+
+    The type "ensemble" is the hybrid of that model. It is monotone in rain and upstream flow.
+    """
 
     type: str
     forest: ForestSettings
@@ -85,15 +107,24 @@ class TreeConfig:
     ) -> LeadModel:
         """On some rows, or all. They are in time order, and `observed` has a value for each."""
         plan = self.plan(inputs, observed, rows)
-        trees = grow_forest(plan.X, plan.y, self.forest, weights=plan.weights, seed=self.seed)
+        trees = grow_forest(
+            plan.X, plan.y, self.forest, weights=plan.weights, seed=self.seed, rising=self._rising
+        )
         return LeadModel(plan.linear, trees)
+
+    @property
+    def _rising(self) -> np.ndarray | None:
+        """Which of the columns must never lower a forecast."""
+        if self.type != "ensemble":
+            return None
+        return water_directions(self.feature_set)[list(self.columns)] > 0
 
     def plan(
         self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray | None = None
     ) -> DesignMatrix:
         """The part of fitting that does not depend on the forest's settings."""
         rows = np.arange(len(inputs)) if rows is None else rows
-        if self.type == "hybrid":
+        if self.type != "forest":
             return self._plan_hybrid(inputs, observed, rows)
         scale = replace(self.feature_set.target_gauge.scale, root=False)
         linear = self._without_ridge(inputs.X, rows, scale, np.ones(len(rows)), anchored=False)
@@ -119,24 +150,32 @@ class TreeConfig:
         )
         narrowed = {key: getattr(linear, key)[in_ridge] for key in ("columns", "mean", "std")}
         filled = _standardised(replace(linear, **narrowed), inputs.X, rows, missing=0)
-        rising = fresh_rain_responses(self.feature_set, columns) / linear.std[in_ridge]
+        if (monotone := self._rising) is None:
+            rising = fresh_rain_responses(self.feature_set, columns) / linear.std[in_ridge]
+            share, forest_weight = RIDGE_SHARE, FOREST_WEIGHT
+        else:
+            rising = np.eye(len(columns))[monotone[in_ridge]]
+            share, forest_weight = MONOTONE_SHARE, MONOTONE_WEIGHT
         coefficients = np.zeros(len(self.columns))
         intercept, coefficients[in_ridge] = fit_ridge(
             filled, change, weights, penalty_factor, rising
         )
+        if monotone is not None:
+            coefficients[monotone] = coefficients[monotone].clip(min=0)  # of rounding
         ridge = intercept + filled @ coefficients[in_ridge]
         linear = replace(
             linear,
             intercept=intercept,
             coefficients=coefficients,
-            forest_share=1 - RIDGE_SHARE,
-            forest_weight=FOREST_WEIGHT,
+            forest_share=1 - share,
+            forest_weight=forest_weight,
             highest_anchor=float(np.abs(level).max()),
-            largest_ridge=float(np.abs(ridge).max()),
+            # A weight that faded with the ridge could let more rain lower the forecast.
+            largest_ridge=float(np.abs(ridge).max()) * (monotone is None),
         )
         activity = (np.abs(change) + np.abs(ridge)) * weights
         kept, stands_for = sample_by_activity(activity, FOREST_ROWS, self.seed)
-        left_over = snapped(change - RIDGE_SHARE * ridge)
+        left_over = snapped(change - share * ridge)
         standard = _standardised(linear, inputs.X, rows[kept])
         return DesignMatrix(linear, standard, left_over[kept], snapped(weights[kept] * stands_for))
 
@@ -210,6 +249,16 @@ def default_configs(dataset: Dataset, kind: str | None = None) -> TreeConfigs:
     """The study's own settings and all features, at every lead. `kind` overrides its type."""
     study, feature_set, kind = dataset.study, dataset.feature_set, kind or dataset.study.model.type
     columns = tuple(range(len(feature_set.features)))
+    if kind == "ensemble":
+        # Changes that a study adds itself stay, since its author wants them.
+        rules = [rule for rule in study.features.add if rule.take == "change"]
+        named = {
+            name
+            for name, gauge in feature_set.gauges.items()
+            if any(name in (rule.series or ()) or gauge.kind == rule.kind for rule in rules)
+        }
+        features, directions = feature_set.features, water_directions(feature_set)
+        columns = tuple(n for n in columns if directions[n] >= 0 or features[n].series in named)
     config = TreeConfig(kind, forest_settings(study, kind), feature_set, columns, study.seed)
     return dict.fromkeys(dataset.leads, config)
 

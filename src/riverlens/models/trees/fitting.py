@@ -72,6 +72,7 @@ def _fit_blind(dataset: Dataset, job: tuple[TreeConfig, Fold]) -> dict[pd.Timede
     (config, fold), feature_set = job, dataset.feature_set
     config = replace(
         config,
+        type=config.type.replace("ensemble", "hybrid"),
         forest=_BACKUP_FOREST,
         feature_set=replace(feature_set, simulates=True),
         columns=feature_set.columns_without_target(),

@@ -73,6 +73,9 @@ class RoutedModel(Model):
     ) -> ByLead | None:
         return self.own.with_rain(inputs, leads, rain, warmth)
 
+    def state(self, feature_set: FeatureSet, inputs: Inputs) -> Iterable[str]:
+        return self.own.state(feature_set, inputs)
+
     def flags(
         self, target: Gauge, inputs: Inputs, lead: pd.Timedelta, value: float
     ) -> Iterable[str]:

@@ -26,7 +26,12 @@ _FEW_FLOODS = 10
 _MOST_EVENTS_LISTED = 40
 _LEVEL_COLOURS = ("#E69F00", "#D55E00", "#882255", "#332288")
 _OUTCOMES = ("hit", "miss", "false alarm")
-_SITUATIONS = {"all": "All", "high": "Highest 5 %", "rising": "Rising limbs"}
+_SITUATIONS = {
+    "all": "All",
+    "high": "Highest 5 %",
+    "rising": "Rising limbs",
+    "largest rises": "Largest 1 % of observed rises",
+}
 
 
 def warnings_section(results: Results) -> Section | None:
@@ -83,9 +88,10 @@ def _counted(count: int, noun: str) -> str:
 
 def _bands(results: Results) -> Iterator[Block]:
     yield from by_lead(results, lambda _, lead: map(Text, band_findings(results, lead)))
+    shown = [_SITUATIONS[name] for name in results.tables["bands"].situation.unique()]
     header = [
         "Lead",
-        *(f"{name}: {what}" for name in _SITUATIONS.values() for what in ("held", "loss")),
+        *(f"{name}: {what}" for name in shown for what in ("held", "loss")),
     ]
     for part in sorted(results.parts):
         rows = [

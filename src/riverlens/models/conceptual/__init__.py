@@ -1,0 +1,1 @@
+"""The conceptual model: soil, lag, routing and updating, calibrated for forecasts."""

@@ -1,0 +1,74 @@
+"""The conceptual model as a kind of model."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from riverlens.clock import DAY
+from riverlens.dataset import Dataset
+from riverlens.errors import InputError
+from riverlens.features import Feature, alone
+from riverlens.features.learning import FeatureSource, ModelInputs
+from riverlens.features.melt import melt_features
+from riverlens.models.base import Fit, ModelKind, Schema
+from riverlens.study import Study
+from riverlens.study.series import RIVER_KINDS
+from riverlens.tasks import TaskMap
+
+# The river's low flow tells of earlier rain, so a forecast needs no longer a history than this.
+WINDOW, LEAST_STEPS = 10 * DAY, 24
+
+
+def suits(study: Study) -> bool:
+    """Whether the study forecasts a river, from which the model can be updated."""
+    target = study.series.get(study.target.series)
+    return bool(study.target.leads and target and target.kind in RIVER_KINDS)
+
+
+def conceptual_inputs(source: FeatureSource) -> ModelInputs:
+    """The latest readings as features, and the sequence in the order that `Layout` expects."""
+    gauges, clock, target = source.gauges, source.clock, source.study.target.series
+
+    def latest(*kinds: str) -> list[Feature]:
+        return [Feature(alone(n)) for n, g in gauges.items() if g.kind in kinds and n != target]
+
+    own = Feature(alone(target))
+    features = [own, replace(own, take="change", window=clock.step)]
+    features += [*(Feature(alone(name)) for name, _ in source.rain), *latest(*RIVER_KINDS)]
+    for pack in list(melt_features(gauges, source.rain, source.training, clock))[:1]:
+        features += [Feature(pack.sources), replace(pack, take="melt", window=clock.step), pack]
+    features += latest("evaporation")[:1]
+    return ModelInputs(
+        features, features, max(clock.steps_to_cover(WINDOW), LEAST_STEPS) * clock.step
+    )
+
+
+class Conceptual(ModelKind):
+    label, explains_change = "conceptual model", True
+
+    def check(self, study: Study) -> None:
+        super().check(study)
+        if not suits(study):
+            raise InputError(
+                "The conceptual model forecasts a flow or a level from its newest readings. Give "
+                '[target] such a series and leads = ["1h"], or change type in [model].'
+            )
+
+    def inputs(self, source: FeatureSource) -> ModelInputs:
+        return conceptual_inputs(source)
+
+    def fit(self, dataset: Dataset, tasks: TaskMap, checkpoints: Path | None) -> Fit:
+        from riverlens.models.conceptual.fitting import fit_conceptual, parameter_table
+
+        models = fit_conceptual(dataset, tasks)
+        return Fit(dataset, models, {"parameters": parameter_table(models[len(dataset.folds)])})
+
+    def schema(self) -> Schema:
+        from riverlens.models.conceptual.model import ConceptualModel, Layout
+        from riverlens.models.conceptual.parameters import Catchment
+
+        return {
+            ConceptualModel: "layout catchment vector blind updates",
+            Layout: "step edges nodes target rain upstream scales zones snow freezing evaporation "
+            "unit usual_flow low_flow usual_rain",
+            Catchment: "step_hours response_hours mean_flow mean_rain most_gain zones upstream",
+        }

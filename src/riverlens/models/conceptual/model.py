@@ -1,0 +1,352 @@
+"""The fitted conceptual model: from a study's gauges to the kernel's arrays, and back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import DAY, HOUR, duration_words
+from riverlens.features import Feature, FeatureSet, Inputs, Scale, alone
+from riverlens.features.feature_set import Past
+from riverlens.features.melt import MELT_PER_DEGREE_DAY
+from riverlens.models.base import Attribution, ByLead, Leads, Model
+from riverlens.models.conceptual import kernel
+from riverlens.models.conceptual.calibration import Grid, simulate
+from riverlens.models.conceptual.kernel import Parameters, Paths, Windows
+from riverlens.models.conceptual.parameters import Catchment, decode, prior
+from riverlens.words import amount_words
+
+# A channel's flow grows with about this power of its depth, as in Manning's formula.
+LEVEL_POWER = 1.6
+_ROWS_AT_ONCE = 512
+_RECENT = 12 * HOUR
+
+
+def as_flow(values: np.ndarray, scale: Scale) -> np.ndarray:
+    """A river's readings over their mean. A level counts as a flow through a made-up rating."""
+    relative = np.maximum((values - scale.floor) / scale.span, 0)
+    return relative if scale.root else relative**LEVEL_POWER
+
+
+class Weather(NamedTuple):
+    """Series by steps, with no gaps, and the place among those steps of each row."""
+
+    water: np.ndarray  # by rain gauge, without snowfall, and then any snowmelt
+    upstream: np.ndarray
+    drying: np.ndarray
+    flow: np.ndarray  # and the flow one step earlier, had the gauge not been out
+    snowpack: np.ndarray
+    ends: np.ndarray
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the model finds its series among the columns of `Inputs.past`.
+
+    They are the target and its change, the `rain` gauges and the `upstream` ones, then with `snow`
+    the temperature, melt and pack, and last any evaporation. `zones` mixes the rain gauges into a
+    few series. Flows are over `unit`, the flow-weighted mean, in which `usual` ones fill any gaps.
+    """
+
+    step: pd.Timedelta
+    edges: np.ndarray
+    nodes: np.ndarray
+    target: str
+    rain: tuple[str, ...]
+    upstream: tuple[str, ...]
+    scales: tuple[Scale, ...]  # of the target and the upstream gauges
+    zones: np.ndarray
+    snow: Feature | None
+    freezing: float
+    evaporation: float  # the mean, or zero without any
+    unit: float = 1.0
+    usual_flow: float = 1.0
+    low_flow: float = 0.0
+    usual_rain: float = 0.0
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.edges, self.nodes, DAY / self.step)
+
+    def places(self, leads: Leads) -> np.ndarray:
+        """Among the nodes."""
+        return self.nodes.searchsorted([lead // self.step for lead in leads])
+
+    def flow(self, values: np.ndarray) -> np.ndarray:
+        return as_flow(values, self.scales[0]) / self.unit
+
+    def reading(self, flow: np.ndarray) -> np.ndarray:
+        """The inverse of `flow`."""
+        scale = self.scales[0]
+        return scale.floor + scale.span * (flow * self.unit) ** (
+            1 if scale.root else 1 / LEVEL_POWER
+        )
+
+    def upstream_flow(self, values: np.ndarray, gauge: int) -> np.ndarray:
+        """Scaled so that its mean is the target's."""
+        return as_flow(values, self.scales[1 + gauge]) * self.usual_flow
+
+    def weather(self, past: Past, *, blind: bool = False) -> Weather:
+        """The part of the record that some rows read. The `blind` see a low, steady river."""
+        first = past.ends.min() - self.edges[-1]
+        record = past.record[max(first, 0) : past.ends.max() + 1].T
+        record = np.pad(record, ((0, 0), (max(-first, 0), 0)), constant_values=np.nan)
+        bounds = np.cumsum([2, len(self.rain), len(self.upstream), 3 * bool(self.snow)])
+        (level, change), water, rivers, snow, evaporation = np.split(record, bounds)
+        water = np.nan_to_num(water, nan=self.usual_rain).clip(min=0)
+        if self.snow:
+            water = np.vstack([water * ~(snow[0] <= self.freezing), np.nan_to_num(snow[1])])
+        upstream = np.reshape(
+            [self.upstream_flow(v, n) for n, v in enumerate(rivers)], rivers.shape
+        )
+        drying = (evaporation / (self.evaporation or 1)).clip(min=0)
+        flow = self.flow(np.array([level, level - np.nan_to_num(change)]))
+        return Weather(
+            np.ascontiguousarray(water),
+            np.nan_to_num(upstream, nan=self.usual_flow),
+            np.ascontiguousarray(np.nan_to_num(drying, nan=1.0)),
+            np.full(flow.shape, self.low_flow) if blind else flow,
+            np.nan_to_num(snow[2]) if self.snow else np.zeros(len(level)),
+            past.ends - first,
+        )
+
+    def windows(self, weather: Weather, rows: slice = slice(None)) -> Windows:
+        """With `rain` by gauge, which `zoned` turns into the kernel's."""
+        ends, window = weather.ends[rows], int(self.edges[-1])
+        flow = weather.flow[:, ends - np.arange(3)[:, None]]
+        now = np.nan_to_num(flow[0, 0], nan=self.low_flow)
+        before = (now - np.nan_to_num(flow[0] - flow[1]).cumsum(axis=0)).clip(min=0)
+        lows = [
+            np.fmin(kernel.lowest(weather.flow[0], ends, min(steps, window)), now)
+            for steps in (max(2 * DAY // self.step, 4), max(5 * DAY // self.step, 10))
+        ]
+        rain, upstream, drying = (kernel.block_sums(s, ends, self.edges) for s in weather[:3])
+        even = np.repeat(np.diff(self.edges)[:, None].astype(float), len(ends), axis=1)
+        flows = np.vstack([now, before, lows[0], lows[1] / self.usual_flow])
+        return Windows(rain, upstream, drying[0] if len(drying) else even, flows)
+
+    def zoned(self, past: Windows) -> Windows:
+        """Snowmelt falls on every zone."""
+        zones = np.column_stack([self.zones, np.ones(len(self.zones))]) if self.snow else self.zones
+        return past._replace(rain=np.einsum("zg,gbr->zbr", zones, past.rain, order="C"))
+
+    def between_nodes(self, ahead: np.ndarray) -> np.ndarray:
+        """Rows by steps as sums from node to node, by rows. Steps that it lacks are zero."""
+        short = max(self.nodes[-1] - ahead.shape[1], 0)
+        whole = np.pad(ahead[:, : self.nodes[-1]], ((0, 0), (0, short))).astype(float)
+        return np.ascontiguousarray(np.add.reduceat(whole, self.nodes[:-1], axis=1).T)
+
+
+@dataclass(frozen=True)
+class ConceptualModel(Model):
+    """`vector` has the parameters, and `blind` those of the backup, which `updates` nothing."""
+
+    layout: Layout
+    catchment: Catchment
+    vector: np.ndarray
+    blind: np.ndarray
+    updates: bool = True
+
+    kind, method = "conceptual", "withholding"
+
+    @cached_property
+    def parameters(self) -> tuple[Parameters, Paths]:
+        return decode(self.vector, self.catchment)
+
+    def predict(self, inputs: Inputs, leads: Leads) -> ByLead:
+        return self.forecast(inputs, leads)
+
+    def with_rain(
+        self, inputs: Inputs, leads: Leads, rain: np.ndarray, warmth: np.ndarray | None = None
+    ) -> ByLead | None:
+        return self.forecast(inputs, leads, rain, warmth) if self.layout.rain else None
+
+    def forecast(
+        self,
+        inputs: Inputs,
+        leads: Leads,
+        rain: np.ndarray | None = None,
+        warmth: np.ndarray | None = None,
+        upstream: dict[str, np.ndarray] | None = None,
+    ) -> ByLead:
+        """The forecast with what is known of the steps ahead, each as rows by steps.
+
+        `rain` is the catchment's in mm, `warmth` in degC, and `upstream` by gauge in its own unit.
+        Without rain the usual rain follows. Where an upstream flow is NaN, the one before it holds.
+        Members of an ensemble are rows that repeat.
+        """
+        layout, values = self.layout, np.empty((len(leads), len(inputs)))
+        weather = layout.weather(inputs.past, blind=not self.updates) if len(inputs) else None
+        for first in range(0, len(inputs), _ROWS_AT_ONCE):
+            assert weather is not None
+            rows = slice(first, first + _ROWS_AT_ONCE)
+            past, water = layout.zoned(layout.windows(weather, rows)), None
+            if rain is not None:
+                own = None if warmth is None else warmth[rows]
+                water = layout.between_nodes(self._liquid(weather, rows, rain[rows], own))
+            rivers = (
+                self._upstream(past, {n: v[rows] for n, v in upstream.items()})
+                if upstream
+                else None
+            )
+            values[:, rows] = self._run(past, leads, water, rivers)
+        return dict(zip(leads, values, strict=True))
+
+    def attribute(
+        self, feature_set: FeatureSet, inputs: Inputs, leads: Leads
+    ) -> dict[pd.Timedelta, Attribution]:
+        """Each upstream gauge is made steady in turn, and each gauge's rain is withheld.
+
+        What is left is the river's own draining and trend, with the rain that usually comes.
+        """
+        layout = self.layout
+        past = layout.windows(layout.weather(inputs.past, blind=not self.updates))
+
+        def run(windows: Windows) -> np.ndarray:
+            return self._run(layout.zoned(windows), leads)
+
+        values, parts, spans = run(past), [], np.diff(layout.edges)[:, None]
+        for gauge, lag in enumerate(self.parameters[1].upstream_lags):
+            # What passed there twice its lag ago has mostly arrived.
+            block, steady = layout.edges[1:-1].searchsorted(2 * lag), past.upstream.copy()
+            steady[gauge] = spans * steady[gauge, block] / spans[block]
+            parts.append(values - (values := run(past := past._replace(upstream=steady))))
+        dry, losses = run(past._replace(rain=0 * past.rain)), []
+        for gauge in range(len(past.rain)):
+            for blocks in (slice(self._recent_blocks), slice(self._recent_blocks, None)):
+                withheld = past.rain.copy()
+                withheld[gauge, blocks] = 0
+                losses.append((values - run(past._replace(rain=withheld))).clip(min=0))
+        total = np.maximum(sum(losses), 1e-300)
+        parts += [loss / total * (values - dry) for loss in losses]
+        whole = run(layout.windows(layout.weather(inputs.past, blind=not self.updates)))
+        rest = whole - sum(parts)
+        base = np.broadcast_to(inputs.last_known, rest.shape) if self.updates else rest
+        features = self.terms(feature_set).features
+        columns = [features.index(term) for term in self.own_terms]
+        found = {}
+        for n, lead in enumerate(leads):
+            contributions = np.zeros((len(inputs), len(features)))
+            contributions[:, columns] = np.transpose([rest[n] - base[n], *(p[n] for p in parts)])
+            found[lead] = Attribution(base[n], contributions)
+        return found
+
+    @cached_property
+    def own_terms(self) -> tuple[Feature, ...]:
+        """The target, each upstream gauge, and the recent and the earlier part of each rain."""
+        layout = self.layout
+        recent, window = (int(layout.edges[n]) * layout.step for n in (self._recent_blocks, -1))
+        terms = [Feature(alone(name)) for name in (layout.target, *layout.upstream)]
+        for water in (*(Feature(alone(name), "sum") for name in layout.rain), layout.snow):
+            if water:
+                terms += [replace(water, window=recent)]
+                terms += [replace(water, window=window - recent, lag=recent)]
+        return tuple(terms)
+
+    def terms(self, feature_set: FeatureSet) -> FeatureSet:
+        features = tuple(dict.fromkeys((*feature_set.features, *self.own_terms)))
+        return replace(feature_set, features=features)
+
+    def without_target(self) -> "ConceptualModel":
+        return replace(self, vector=self.blind, updates=False)
+
+    def state(self, feature_set: FeatureSet, inputs: Inputs) -> Iterator[str]:
+        layout, (p, paths) = self.layout, self.parameters
+        weather = layout.weather(inputs.past, blind=not self.updates)
+        past, spans = layout.zoned(layout.windows(weather)), np.diff(layout.edges).astype(float)
+        lags = layout.edges[:-1] + spans / 2 + 0.5
+        held, coming = np.zeros((2, len(paths.shares)))
+        for zone, lag in enumerate(paths.lags):
+            blocks = (
+                np.ascontiguousarray(own[::-1]) for own in (past.rain[zone], past.drying, spans)
+            )
+            runoff, _, (held[zone],) = kernel.soil(p, *blocks, past.flow[5])
+            odds = (lag / lags) ** p.lag_shape
+            slow = odds * kernel.SLOWER**p.lag_shape
+            left = (1 - p.slow_share) * odds / (1 + odds) + p.slow_share * slow / (1 + slow)
+            coming[zone] = paths.shares[zone] * (left @ runoff[::-1, 0])
+        if layout.rain:
+            room = p.capacity - paths.shares @ held
+            full = 1 - room / (p.capacity + p.initial_loss)
+            yield f"The soil is about {100 * full:.0f} % full, with room for {room:.0f} mm."
+        if (pack := weather.snowpack[weather.ends[0]]) >= 1:
+            yield f"About {pack:.0f} mm lie as snow."
+        for zone in np.argsort(-coming)[: np.count_nonzero(coming >= 0.05)]:
+            names = [layout.rain[n] for n in np.flatnonzero(layout.zones[zone])]
+            source = feature_set.gauges[names[0]].label if len(names) == 1 else "other rain"
+            yield (
+                f"Runoff of {amount_words(coming[zone], 'mm')} is on its way from the {source}, "
+                f"which takes about {self._time_words(paths.lags[zone])}."
+            )
+        for n, name in enumerate(layout.upstream):
+            gauge, value = feature_set.gauges[name], inputs.past.record[inputs.past.ends[0]]
+            if not np.isnan(now := value[2 + len(layout.rain) + n]):
+                yield (
+                    f"The {gauge.label}, now {gauge.amount(now)}, takes about "
+                    f"{self._time_words(paths.upstream_lags[n])} to arrive."
+                )
+
+    def validate(self) -> None:
+        layout, own = self.layout, self.catchment
+        steps = (layout.edges, layout.nodes)
+        if not (
+            all(s.dtype == np.int64 and s.ndim == 1 and len(s) > 1 and s[0] == 0 for s in steps)
+            and all((np.diff(s) > 0).all() and s[-1] < 10**7 for s in steps)
+            and layout.edges[-1] >= 4
+            and layout.zones.shape == (len(own.zones), len(layout.rain))
+            and len(own.upstream) == len(layout.upstream) == len(layout.scales) - 1
+            and self.vector.shape == self.blind.shape == prior(own)[0].shape
+        ):
+            raise ValueError("the conceptual model's arrays do not fit each other")
+
+    @property
+    def _recent_blocks(self) -> int:
+        return max(int(self.layout.edges[:-2].searchsorted(_RECENT / self.layout.step)), 2)
+
+    def _time_words(self, steps: float) -> str:
+        step = min(self.layout.step, HOUR) if steps < 2 else self.layout.step
+        return duration_words(max(round(steps * (self.layout.step / step)), 1) * step)
+
+    def _run(
+        self,
+        past: Windows,
+        leads: Leads,
+        rain: np.ndarray | None = None,
+        upstream: np.ndarray | None = None,
+    ) -> np.ndarray:
+        layout = self.layout
+        flow = simulate(*self.parameters, past, layout.grid, rain, upstream, updates=self.updates)
+        return layout.reading(flow[layout.places(leads)])
+
+    def _liquid(
+        self, weather: Weather, rows: slice, rain: np.ndarray, warmth: np.ndarray | None
+    ) -> np.ndarray:
+        """The rain ahead that does not freeze, and the melt. Unknown days melt like the last."""
+        rain, ends = np.nan_to_num(rain).clip(min=0), weather.ends[rows]
+        if not self.layout.snow:
+            return rain
+        day = max(DAY // self.layout.step, 1)
+        melt = kernel.block_sums(weather.water[-1:], ends, np.array([0, day]))[0].T / day
+        warmth = np.full(rain.shape, np.nan) if warmth is None else warmth
+        rate = MELT_PER_DEGREE_DAY * (self.layout.step / DAY)
+        melt = np.where(np.isnan(warmth), melt, rate * warmth.clip(min=0))
+        pack, water = weather.snowpack[ends], np.where(warmth <= 0, 0.0, rain)
+        for step in range(rain.shape[1]):
+            pack = pack + rain[:, step] - water[:, step]
+            water[:, step] += (melted := np.minimum(melt[:, step], pack))
+            pack = pack - melted
+        return water
+
+    def _upstream(self, past: Windows, ahead: dict[str, np.ndarray]) -> np.ndarray:
+        layout, flows = self.layout, []
+        for n, name in enumerate(layout.upstream):
+            steps = np.full((past.flow.shape[1], 1 + layout.nodes[-1]), np.nan)
+            if name in ahead:
+                given = ahead[name][:, : layout.nodes[-1]]
+                steps[:, 1 : 1 + given.shape[1]] = layout.upstream_flow(given, n)
+            steps[:, 0] = past.upstream[n, 0]
+            flows.append(layout.between_nodes(pd.DataFrame(steps).ffill(axis=1).to_numpy()[:, 1:]))
+        return np.reshape(flows, (len(flows), len(layout.nodes) - 1, past.flow.shape[1]))

@@ -1,0 +1,1 @@
+"""The default model: the hybrid and the conceptual model, combined."""
