@@ -156,7 +156,8 @@ class Node:
 
     @property
     def name(self) -> str:
-        title = self.place.notice.title
+        """Of "Goulburn River at Seymour", the place."""
+        title = self.place.notice.title.rpartition(" at ")[2]
         return title if len(title) <= _LONGEST_NAME else title[: _LONGEST_NAME - 1] + "…"
 
 

@@ -203,12 +203,17 @@ class Watch:
 
 
 def _flood(runs: Iterable[Run]) -> pd.Timestamp:
-    """The time of the highest reading that was tested, at the river with the most water."""
-    tested = [(run, run.hindcast.query("part == 'test'")) for run in runs]
-    if not (tested := [(run, rows) for run, rows in tested if rows.observed.count()]):
+    """The time in the test period at which the rivers together are nearest their records."""
+    heights = []
+    for run in runs:
+        rows, gauge = run.hindcast.query("part == 'test'"), run.feature_set.target_gauge
+        observed = rows.groupby("valid_time")["observed"].first().dropna()
+        height = (observed - gauge.scale.floor) / (gauge.highest - gauge.scale.floor)
+        if len(height):
+            heights.append(height.set_axis(run.clock.unlabel(height.index).tz_convert("UTC")))
+    if not heights:
         raise InputError("This run has no test period to play. Choose a time with --at.")
-    run, rows = max(tested, key=lambda pair: pair[1].observed.max())
-    return run.clock.unlabel(rows.valid_time[rows.observed.idxmax()])
+    return pd.concat(heights).groupby(level=0).sum().idxmax()
 
 
 def keep_watch(job: Job, server: Connection) -> None:
