@@ -8,11 +8,15 @@ from urllib.parse import urljoin
 from xml.etree import ElementTree
 
 import httpx
+import pandas as pd
 import psutil
 import pytest
 from cap_support import read_cap
 from local_server import local_server
 from prometheus_client.parser import text_string_to_metric_families
+from support import simulated_records, write_study
+
+import riverlens as rl
 
 
 def test_other_systems_get_json_cap_health_and_metrics(basin, serve, riverlens):
@@ -60,6 +64,25 @@ def test_one_river_at_a_past_time_is_its_own_page_and_leaves_no_log(basin, serve
     assert "Replay of a past time" in page
     assert page.count('class="earlier"') == 3 + 1
     assert not list(basin.folder.glob("*.db"))
+
+
+def test_a_play_starts_before_the_flood_of_the_test_period(basin, serve):
+    run = rl.load(folder := basin.run / "sites" / "town")
+    tested = run.hindcast[run.hindcast.part == "test"]
+    peak = tested.valid_time[tested.observed.idxmax()]
+    issued = httpx.get(f"{serve(folder, plays=True).url}/api/forecast").json()["issue_time"]
+    assert (peak - pd.Timestamp(issued)).total_seconds() == 1.5 * 6 * 3600
+
+
+@pytest.mark.parametrize("leads", [("1d", "2d"), ()])
+def test_an_old_daily_record_is_stale_as_a_forecast_and_as_a_simulation(tmp_path, serve, leads):
+    days = simulated_records(2)[["flow", "rain_forest"]].resample("D").mean().tz_localize(None)
+    quick = {"type": "hybrid", "n_estimators": 2}
+    rl.run(write_study(tmp_path, days, leads, model=quick), out=tmp_path / "mill")
+    page = httpx.get(f"{serve(tmp_path / 'mill').url}/sites/mill").text
+    assert "No new data are arriving" in page
+    assert "Data to <b>Thu 14 Nov 2024</b>" in page
+    assert "nan" not in page
 
 
 def test_runs_with_the_same_ids_and_a_log_that_fails_are_still_shown(basin, fitted, serve):

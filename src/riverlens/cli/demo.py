@@ -47,3 +47,5 @@ def demo(
     run(study, out / "run")
     print()
     forecast(out / "run")
+    if basin:
+        print(f"\nTo see a flood pass: riverlens serve {out / 'run'} --play", file=sys.stderr)

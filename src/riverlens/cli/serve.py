@@ -20,9 +20,7 @@ def serve(
     ] = None,
     play: Annotated[
         bool,
-        typer.Option(
-            "--play", help="Move on a step every 2 s, from --at or else the largest test flood."
-        ),
+        typer.Option("--play", help="Move on a step every 2 s, from --at or else a test flood."),
     ] = False,
     log: LogFile = None,
     allow_host: Annotated[

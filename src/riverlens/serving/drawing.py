@@ -17,7 +17,7 @@ from riverlens.serving.places import Place
 from riverlens.words import capitalised, number_words
 
 _TICK_STEPS = [n * HOUR for n in (1, 2, 3, 6, 12)] + [n * DAY for n in (1, 2, 4, 7, 14, 30, 90)]
-_MOST_TICKS = 8
+_MOST_TICKS, _MOST_UNCROWDED = 8, 12
 _WIDTH, _MARGIN, _ROW, _LETTER, _LONGEST_NAME = 400, 26, 30, 9.6, 20
 
 
@@ -129,7 +129,7 @@ class Hydrograph:
         most = max([1.0, *fallen, *ahead])
         bars = [
             "".join(
-                f"M{self.x(time - 0.92 * step)} 0V{100 * depth / most:.1f}H{self.x(time)}V0Z"
+                f"M{self.x(time - 0.92 * step)} 0V{70 * depth / most:.1f}H{self.x(time)}V0Z"
                 for time, depth in depths[depths > 0].items()
             )
             for depths in (fallen, ahead)
@@ -156,20 +156,19 @@ class Node:
 
     @property
     def name(self) -> str:
-        """Of "Goulburn River at Seymour", the place."""
-        title = self.place.notice.title.rpartition(" at ")[2]
+        title = self.place.name.partition(" (")[0]
         return title if len(title) <= _LONGEST_NAME else title[: _LONGEST_NAME - 1] + "…"
 
 
 class River:
     """A map if every place has a position, and else a diagram with a row for each."""
 
-    width = _WIDTH
-
     def __init__(self, places: Sequence[Place]) -> None:
         positions = {one.site.position for one in places}
         self.is_map = None not in positions and len(positions) > 1
-        self.nodes = _mapped(places) if self.is_map else _in_rows(places)
+        self.is_crowded = self.is_map and len(places) > _MOST_UNCROWDED
+        self.width = _WIDTH * 3 // 2 if self.is_crowded else _WIDTH
+        self.nodes = _mapped(places, self.width) if self.is_map else _in_rows(places)
         self.height = max(node.y for node in self.nodes.values()) + _MARGIN
 
     @property
@@ -184,27 +183,26 @@ class River:
                     yield f"M{start.x} {start.y}H{end.x}V{end.y}"
 
 
-def _mapped(places: Sequence[Place]) -> dict[str, Node]:
+def _mapped(places: Sequence[Place], width: int) -> dict[str, Node]:
     """North is up. Names are given room in the order of `places`, so the riskiest have theirs."""
     north, east = np.array([one.site.position for one in places]).T
     east = ((east - east[0] + 180) % 360) * np.cos(np.radians(north.mean()))
-    scale = (_WIDTH - 2 * _MARGIN) / max(np.ptp(east), np.ptp(north) / 1.3, 1e-9)
-    xs = _WIDTH / 2 + (east - (east.min() + east.max()) / 2) * scale
+    scale = (width - 2 * _MARGIN) / max(np.ptp(east), np.ptp(north) / 1.3, 1e-9)
+    xs = width / 2 + (east - (east.min() + east.max()) / 2) * scale
     ys = _MARGIN + (north.max() - north) * scale
     nodes = [Node(one, round(x, 1), round(y, 1)) for one, x, y in zip(places, xs, ys, strict=True)]
-    taken = [(node.x - 9, node.x + 9, node.y) for node in nodes]
+    named: list[tuple[float, float, float]] = []
     for node in nodes:
-        length = _LETTER * len(node.name)
-        sides = {
-            "start": (node.x + 16, node.x + 16 + length),
-            "end": (node.x - 16 - length, node.x - 16),
-        }
-        node.side = ""
-        for side, (left, right) in sides.items():
+        # A warned place's name may cover a calm place's mark.
+        marks = [one for one in nodes if one.place.kind != "calm" or not node.place.severity]
+        taken = [*named, *((one.x - 9, one.x + 9, one.y) for one in marks)]
+        length, node.side = _LETTER * len(node.name), ""
+        for side, left in (("start", node.x + 16), ("end", node.x - 16 - length)):
+            right = left + length
             is_free = all(abs(y - node.y) > 15 or b < left or right < a for a, b, y in taken)
-            if is_free and left >= 0 and right <= _WIDTH:
+            if is_free and left >= 0 and right <= width:
                 node.side = side
-                taken.append((left, right, node.y))
+                named.append((left, right, node.y))
                 break
     return {node.place.site.id: node for node in nodes}
 

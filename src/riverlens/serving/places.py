@@ -59,6 +59,15 @@ class Place:
     def forecast(self) -> Forecast | None:
         return self.notice if isinstance(self.notice, Forecast) else None
 
+    @property
+    def name(self) -> str:
+        """Of "Goulburn River at Seymour", the place."""
+        return self.notice.title.rpartition(" at ")[2]
+
+    @property
+    def river(self) -> str:
+        return self.notice.title.rpartition(" at ")[0]
+
     @cached_property
     def condition(self) -> Condition:
         if isinstance(notice := self.notice, NoForecast):
@@ -191,9 +200,11 @@ class Place:
         if one.is_above:
             return "above it now"
         if one.expected:
-            is_sooner = one.earliest and one.earliest != one.expected
-            sooner = f", possible {self._span(one.earliest)}" if one.earliest and is_sooner else ""
-            return f"expected {self._span(one.expected)}{sooner}"
+            words, first = f"expected {self._span(one.expected)}", one.earliest or one.expected
+            if first == one.expected:
+                return words
+            is_at_once = first.after == self.notice.issue_time
+            return f"{words}, possible from {'now' if is_at_once else self.time(first.after)}"
         return f"possible {self._span(one.earliest)}" if one.earliest else ""
 
     def _span(self, span: Span) -> str:
@@ -223,11 +234,11 @@ class Place:
         )
 
 
-def verdict(places: Sequence[Place]) -> tuple[str, str]:
-    """The whole screen in a line, and the line below it. `places` are ranked."""
+def verdict(places: Sequence[Place]) -> list[str]:
+    """The whole screen in a few lines, with the worst first. `places` are ranked."""
 
     def names(chosen: Sequence[Place]) -> str:
-        return some_words([one.notice.title for one in chosen], 4 if len(chosen) == 4 else 3)
+        return some_words([one.name for one in chosen], 4 if len(chosen) == 4 else 3)
 
     blind = [one for one in places if one.is_blind]
     degraded = [one for one in places if one.condition == "degraded"]
@@ -245,7 +256,7 @@ def verdict(places: Sequence[Place]) -> tuple[str, str]:
             lines.append(f"No warning{where}{within}")
         elif not lines:
             lines.append("No warning levels are set")
-    return lines[0], ". ".join(lines[1:])
+    return lines
 
 
 def gauge_words(place: Place) -> str:

@@ -46,12 +46,8 @@ class Station:
 
     def __init__(self, folder: Path, log: Path | None) -> None:
         self.folder, self._log = folder, log
-        self._open()
-
-    def _open(self) -> None:
-        self.run = load_for_duty(self.folder)
+        self.run, self.fault = load_for_duty(folder), ""
         self._opened = self._settings_now()
-        self.fault = ""
 
     @property
     def log(self) -> Path:
@@ -77,8 +73,8 @@ class Station:
     def keep_current(self) -> None:
         """A run that was replaced or edited is opened again. If that fails, the old one stays."""
         try:
-            if self._settings_now() != self._opened:
-                self._open()
+            if (settings := self._settings_now()) != self._opened:
+                self.run, self._opened, self.fault = load_for_duty(self.folder), settings, ""
         except InputError as error:
             self.fault = f"The run could not be opened again, so the earlier one is used. {error}"
 
@@ -235,7 +231,14 @@ def keep_watch(job: Job, server: Connection) -> None:
             threading.Thread(target=_keep_sending, args=(watch, news), daemon=True).start()
         while True:
             seen, began = watch.fingerprint(), time.monotonic()
-            server.send(watch.refresh())
+            try:
+                snapshot = watch.refresh()
+            except Exception:
+                # A page that cannot be drawn must not keep a warning from going out.
+                if watch.at is None:
+                    watch.send_messages()
+                raise
+            server.send(snapshot)
             news.set()
             polls = (one.run.study.duty.poll.total_seconds() for one in watch.stations)
             pause = min(_REFRESH_SECONDS, *polls)

@@ -62,7 +62,7 @@ class CatchmentSettings(Settings):
     def check_against(self, series: dict[str, SeriesSettings], optional: str | None) -> None:
         """An extra catchment may leave out the `optional` series."""
         for name, settings in series.items():
-            if settings.file:
+            if settings.has_source:
                 raise InputError(
                     f"[series.{name}] has a file, but with [catchments] it names a column of each "
                     "catchment's own. Remove its file."
@@ -71,7 +71,7 @@ class CatchmentSettings(Settings):
         for catchment, extra in self.extra.items():
             for name in needed:
                 own = extra.series.get(name)
-                if not (own.file or own.mean_of if own else name == optional):
+                if not (own.has_source or own.mean_of if own else name == optional):
                     raise InputError(
                         f'[catchments.extra.{catchment}] has no file for "{name}". Add '
                         f"[catchments.extra.{catchment}.series.{name}] with its file and unit."
