@@ -15,7 +15,7 @@ from riverlens.issuing.alerts import Alert
 from riverlens.issuing.forecast import InputState, Span, ThresholdExceedance
 from riverlens.issuing.freshness import STALE, age_words
 from riverlens.issuing.reason import STEADY
-from riverlens.words import capitalised, count_words, number_words, some_words
+from riverlens.words import capitalised, count_words, list_words, number_words, some_words
 
 Condition = Literal["ok", "degraded", "stale", "no forecast"]
 
@@ -122,18 +122,18 @@ class Place:
         if self.is_blind and forecast.age is not None:
             return f"The data are {age_words(forecast.age)} old. Then: {headline(forecast)}"
         if self.why_held:
-            return f"The {self.alert.level} warning stands, since {self.why_held}"
+            return f"The {self.alert.level} warning stands, since {list_words(self.why_held[:3])}"
         return headline(forecast)
 
     @property
-    def why_held(self) -> str:
+    def why_held(self) -> Sequence[str]:
         """Why a warning is in force that the forecast alone would no longer call for."""
         forecast, height = self.forecast, self.notice.levels.get(self.alert.level or "")
         if forecast is None or height is None:
-            return ""
+            return ()
         if any(one.is_warned and one.level >= height for one in forecast.warnings):
-            return ""
-        return some_words(forecast.unsettled, 2) or "it was called for only a short while ago"
+            return ()
+        return forecast.unsettled or ["the danger has not been low for long enough"]
 
     @property
     def reading(self) -> InputState | None:
