@@ -179,7 +179,7 @@ class _Source:
             if isinstance(records := read[_ONE_RIVER], InputError):
                 raise NoForecastError(str(records))
             data = BasinRecords(read, None) if isinstance(run, SiteRun) else records
-            return {_ONE_RIVER: run.forecast(at, data=data, ignore=self._ignore)}  # type: ignore[arg-type]
+            return {_ONE_RIVER: run.forecast(at, data=data, ignore=self._ignore)}
         except NoForecastError as error:
             return {_ONE_RIVER: run.no_forecast(str(error), at)}
 

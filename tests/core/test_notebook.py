@@ -44,7 +44,7 @@ def test_a_section_is_drawn_whole_at_its_lead_and_downloads_as_vectors(run, cell
     plot.hover()
     with frame.page.expect_download() as started:
         plot.locator(".modebar-btn[data-title^='Download']").click()
-    assert started.value.suggested_filename == "floods-1.svg"
+    assert started.value.suggested_filename == "floods-23-august-2024-flow-1h.svg"
     drawing = ElementTree.parse(started.value.path()).getroot()
     assert float(drawing.get("width")) == pytest.approx(plot.bounding_box()["width"], abs=1)
     assert "Observed" in drawing.itertext()

@@ -146,8 +146,7 @@ def _cause(
         # A river drains by itself, but its own height never lifts it.
         if direction < 0 and change <= 0:
             return f"the recession of {gauge.label}, now {now}"
-        return None
-    if is_high == (direction > 0):
+    elif is_high == (direction > 0):
         return f"{'high' if is_high else 'low'} {gauge.label}, now {now}"
     trend = "rising" if change > 0 else "falling"
     return f"the {gauge.label}, now {now} and {trend}" if change * direction > 0 else None

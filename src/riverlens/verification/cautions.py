@@ -212,7 +212,7 @@ class _Judge:
         held = (sums.rise_in_band / sums.rise_rows).dropna()
         if held.min() < _LEAST_HELD:
             lead, count = held.idxmin(), self.floods.peak_time.nunique()
-            rises = f"the rises of {count} floods" if count > 1 else "that flood's rise"
+            rises = f"the rises of {count} floods" if count > 1 else "the rise of its one flood"
             yield (
                 f"The 90 % band is too narrow while a flood rises:{self._at([lead])} it held "
                 f"{sums.rise_in_band[lead]:,} of {sums.rise_rows[lead]:,} readings on {rises}."

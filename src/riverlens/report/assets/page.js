@@ -26,7 +26,7 @@ function download(plot, layout) {
 
 function wrapped(text, letters) {
   const line = new RegExp(`\\S.{0,${Math.max(Math.floor(letters), 8)}}(?=\\s|$)|\\S+`, "g");
-  return (text.replaceAll("<br>", " ").match(line) ?? []).join("<br>");
+  return text.split("<br>").flatMap((part) => part.match(line) ?? []).join("<br>");
 }
 
 function merge(into, from) {
@@ -61,21 +61,26 @@ function fitPhone(figure, width) {
   const { data, layout } = figure;
   merge(layout, { font: { size: 11 } });
   merge(layout, layout.meta?.narrow ?? {});
-  if (layout.meta?.panels > 1) stack(figure);
+  if (layout.meta?.panels) stack(figure);
+  delete layout.width;
   for (const [key, axis] of Object.entries(layout).filter(([key]) => /^[xy]axis/.test(key))) {
     const [from, to] = axis.domain ?? [0, 1];
-    const room = (to - from) * (key[0] === "x" ? width - 170 : layout.height - 70);
+    const labels = layout.yaxis?.type === "category" || layout.yaxis?.ticktext ? 170 : 70;
+    const room = (to - from) * (key[0] === "x" ? width - labels : layout.height - 70);
     if (axis.title?.text) {
       merge(axis.title, { text: wrapped(axis.title.text, room / LETTER), font: { size: 11 } });
     }
+    if (axis.type === "date") merge(axis, { tickangle: 0, nticks: 4 });
     // Long names would leave no room for the bars.
     const names = key[0] === "y" && (axis.ticktext ?? (axis.type === "category" && data[0].y));
     if (Array.isArray(names)) {
-      axis.labelalias = Object.fromEntries(names.map((name) => [name, wrapped(name, 26)]));
+      axis.labelalias = Object.fromEntries(names.map((name) => [name, wrapped(name, 32)]));
       axis.tickfont = { size: 9 };
     }
   }
-  if (layout.title?.text) layout.title.text = wrapped(layout.title.text, width / 8);
+  for (const { title } of [layout, ...(figure.frames ?? []).map((frame) => frame.layout)]) {
+    if (title?.text) merge(title, { text: wrapped(title.text, width / LETTER), font: { size: 11 } });
+  }
 }
 
 // The same figure or fold at the other leads. A run of parts with rising leads is one group.
@@ -121,7 +126,7 @@ function draw(plot) {
   const figure = JSON.parse(plot.nextElementSibling.textContent);
   const config = { ...options, toImageButtonOptions: download(plot, figure.layout) };
   if (plot.clientWidth < NARROW) fitPhone(figure, plot.clientWidth);
-  plot.style.height = `${figure.layout.height}px`;
+  plot.style.height = plot.style.minHeight = `${figure.layout.height}px`;
   Plotly.newPlot(plot, { ...figure, config }).then(() => {
     applyZoom(plot);
     if (slider) applyStep(plot);

@@ -33,6 +33,8 @@ _STILL_KM_H = 0.05
 _ON_A_PHONE = {
     "narrow": {
         "height": 860,
+        "margin": {"t": 100},
+        "title": {"y": 0.98},
         "xaxis": {"domain": [0, 1]},
         "yaxis": {"domain": [0.56, 1]},
         "xaxis2": {"domain": [0, 1]},
@@ -124,8 +126,8 @@ def _shapes(time: pd.Timestamp) -> list[dict[str, Any]]:
     box = {"type": "rect", "xref": "x domain", "yref": "y domain", "x0": 0, "x1": 1}
     box |= {"fillcolor": NO_DATA, "line": {"width": 0}, "layer": "below"}
     now = f"{time:%Y-%m-%d %H:%M:%S}"
-    cursor: dict[str, Any] = {"type": "line", "xref": "x2", "yref": "paper", "x0": now, "x1": now}
-    cursor |= {"line": {"color": _OBJECTS, "width": 1.5, "dash": "dot"}}
+    cursor: dict[str, Any] = {"type": "line", "xref": "x2", "x0": now, "x1": now}
+    cursor |= {"yref": "y2 domain", "line": {"color": _OBJECTS, "width": 1.5, "dash": "dot"}}
     return [shape | {"y0": 0, "y1": 1} for shape in (box, cursor)]
 
 
