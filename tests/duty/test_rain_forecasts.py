@@ -13,9 +13,10 @@ from scipy import stats
 from support import hourly, showers, write_study
 
 import riverlens as rl
-from riverlens.clock import HOUR
+from riverlens.clock import HOUR, Clock
 from riverlens.exports.rain import main_leads
 from riverlens.features import Scale
+from riverlens.features.melt import snow_terms
 from riverlens.postprocess.distribution import KNOTS, Distribution
 from riverlens.postprocess.weather.errors import ForecastError
 from riverlens.postprocess.weather.mixture import mixed_knots
@@ -127,6 +128,7 @@ def test_a_late_or_short_issue_is_a_flag_and_a_wider_band(run, tmp_path):
     short = forecast_on(run, tmp_path, steady(0, hours=8))
     assert (fresh.status, late.status) == ("ok", "degraded")
     assert (widths(late) > widths(fresh)).all()
+    assert any("no issue of" in why for why in late.unsettled)
     assert [any("only 5 h" in f for f in one.flags) for one in short.forecasts] == [
         False,
         True,
@@ -283,3 +285,24 @@ def test_many_leads_have_one_reason_and_a_short_table(run, tmp_path):
     many = replace(forecast, forecasts=tuple(leads))
     assert [one.lead / HOUR for one in main_leads(many)] == [1, 6, 12, 17, 18, 24, 30, 36, 42, 48]
     assert repr(many).count("mostly from") == 1
+
+
+def test_a_daily_ensemble_takes_hourly_issues_and_snow_does_not_run_off(tmp_path):
+    days = np.arange(1100)
+    warmth, rain = 4 + 9 * np.sin(days / 58), 3 * showers(1100, 3)
+    terms = snow_terms(warmth, rain, Clock(24 * HOUR))
+    water = pd.Series(rain - terms["snowfall"] + terms["melt"]).ewm(alpha=0.4).mean().to_numpy()
+    frame = hourly("2021-01-01", "1D", flow=1 + water, rain=rain, temperature=warmth)
+    issued, found = frame.index[820] + 18 * HOUR, {}
+    times = pd.date_range(issued, periods=96, freq="h", name="time")
+    layout = {"file": f"{issued:%Y-%m-%dT%H}.csv", "issue_column": "file"}
+    series = {f"{kind}_ahead": layout | {"kind": kind} for kind in ("rain", "temperature")}
+    study = write_study(tmp_path, frame, ("1d", "2d"), series=series, model={"type": "ensemble"})
+    run = None
+    for degrees in (-8, 8):
+        weather = {"precipitation (mm)": 1.5, "temperature_2m (°C)": degrees}
+        pd.DataFrame(weather, times).to_csv(tmp_path / layout["file"])
+        run = run or rl.run(rl.Study.load(study))
+        found[degrees] = run.forecast(f"{issued:%Y-%m-%d}")
+    assert [*found[8].rainfall.ahead["mean"]] == [36, 36]
+    assert values(found[8])[1] > values(found[-8])[1] + 10

@@ -65,7 +65,11 @@ def unsettled(situation: Situation, states: Sequence[InputState]) -> Iterator[st
         gauge, is_target = gauges[one.series], one.series == feature_set.target
         is_missed = gauge.kind in RIVER_KINDS or (gauge.kind == "rain" and not sees_rain)
         is_given_up = one.series in situation.struck_out or not one.age_hours * HOUR <= _GIVEN_UP
-        if one.state != "ok" and (is_target or not is_given_up):
+        if gauge.is_forcing and gauge.forecasts == "rain":
+            # The storm that the last issue foresaw may still come.
+            if one.state != "ok" and not is_given_up and one.age_hours * HOUR <= 2 * gauge.max_age:
+                yield one.why
+        elif one.state != "ok" and (is_target or not is_given_up):
             if is_target or is_missed or (one.state != "overdue" and gauge.kind == "rain"):
                 yield one.why
         elif one.state == "ok" and gauge.kind in RIVER_KINDS:

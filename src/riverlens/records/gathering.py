@@ -12,7 +12,7 @@ import pandas as pd
 from riverlens.errors import InputError
 from riverlens.records.fetching import Source, fetch_all
 from riverlens.records.formats import read_table
-from riverlens.records.kept_issues import kept_issues
+from riverlens.records.kept_issues import EVERY_ISSUE, FOR_A_FORECAST, FOR_A_REPLAY, kept_issues
 from riverlens.records.live import Part, in_unit_of, live_request, read_feed
 from riverlens.records.objects import as_table
 from riverlens.records.outlook import Outlook
@@ -237,8 +237,12 @@ def with_kept_issues(
     found = replace(found, outlooks=dict(found.outlooks), outlook_parts=dict(found.outlook_parts))
     for name, (outlook, _) in found.outlooks.items():
         request = requests[name]
+        newest = EVERY_ISSUE
+        if sparing:
+            is_now = sparing.until_is_now or request.until is None
+            newest = FOR_A_FORECAST if is_now else FOR_A_REPLAY
         try:
-            kept = kept_issues(log, study.title, name, request.until, newest=sparing is not None)
+            kept = kept_issues(log, study.title, name, request.until, newest)
             kept = [(rows[~rows.issued.isin(outlook.issued)], unit) for rows, unit in kept]
             if any(len(rows) for rows, _ in kept):
                 found.add_outlook(found.outlook_parts[name] + kept, request)

@@ -17,8 +17,9 @@ _TABLE = (
     " digest TEXT, npz BLOB, UNIQUE (study, series, digest) ON CONFLICT IGNORE,"
     " UNIQUE (study, series, issued) ON CONFLICT REPLACE)"
 )
-# A forecast needs the issue in use, those that fill it up, and the waits between them.
-_NEWEST = 8
+# A forecast needs the issue in use, those that fill it up, and the waits between them. A replay
+# needs those of its whole span.
+FOR_A_FORECAST, FOR_A_REPLAY, EVERY_ISSUE = 8, 500, -1
 
 
 def keep_issue(
@@ -33,9 +34,9 @@ def keep_issue(
 
 
 def kept_issues(
-    path: Path, study: str, series: str, until: int | None, *, newest: bool
+    path: Path, study: str, series: str, until: int | None, newest: int
 ) -> list[tuple[pd.DataFrame, str]]:
-    """The rows of those issued by `until`, or of the `newest` few, for each unit."""
+    """For each unit, the rows of so many of the `newest` that were issued by `until`."""
     if not path.is_file():
         return []
     found: dict[str, list[pd.DataFrame]] = {}
@@ -46,7 +47,7 @@ def kept_issues(
             for issued, unit, packed in log.execute(
                 "SELECT issued, unit, npz FROM issues WHERE study = ? AND series = ?"
                 " AND issued <= ? ORDER BY issued DESC LIMIT ?",
-                (study, series, 2**62 if until is None else until, _NEWEST if newest else -1),
+                (study, series, 2**62 if until is None else until, newest),
             ):
                 rows = pd.DataFrame(np.load(io.BytesIO(packed))["rows"], columns=_COLUMNS)
                 rows = rows.astype(dict.fromkeys(_COLUMNS[:-1], np.int64)).assign(issued=issued)

@@ -24,7 +24,7 @@ from riverlens.tasks import TaskMap
 GROUPS = 3
 _ROWS, _LEAST_ROWS, _ARCHIVE_ROWS = 4500, 10 * GROUPS, 2000
 # The weights of a response before any evidence, and the vote that they keep.
-_USUAL_WEIGHTS, _USUAL_VOTE = np.array([0.5, 0.25, 0.25]), 0.4
+_USUAL_WEIGHTS, _USUAL_VOTE = np.array([0.6, 0.25, 0.15]), 0.4
 # With so many spells of large errors to learn from, the learned models get half their weight.
 _SPELL, _HALF_TRUSTED_STORMS = 3 * DAY, 2.0
 
