@@ -7,7 +7,7 @@ from ioos_qc import qartod
 from support import simulated_records, study_tables
 
 import riverlens as rl
-from riverlens.quality import Fault, State, learn_limits, quality_notes, screen
+from riverlens.quality import Fault, State, is_warned, learn_limits, quality_notes, screen
 from riverlens.records import read_records
 
 NAMES = ["flow", "flow_upstream", "rain_forest", "rain_valley"]
@@ -154,6 +154,27 @@ def test_each_row_sees_what_was_known_then_and_no_more(seed):
             np.testing.assert_array_equal(seen[known], then.values[name].to_numpy()[-41:][known])
         for field, own in vars(then.doubts).items():
             assert own[-1] == pytest.approx(getattr(whole.doubts, field)[row], abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("hours", "chance", "before", "is_severe", "expected"),
+    [
+        (1, 0.4, False, True, False),
+        (1, 0.6, False, True, True),
+        (1, 0.4, False, False, True),
+        (2, 0.4, False, True, True),
+        (2, 0.1, True, True, True),
+        (9, 0.1, True, True, False),
+    ],
+)
+def test_a_drop_out_holds_warnings_and_raises_no_severe_one_alone(
+    river, hours, chance, before, is_severe, expected
+):
+    doubts = river.screen(river.edited(FLOOD, hours, flow_upstream=lambda x: 0)).doubts
+    now = doubts[np.array([river.row(FLOOD) + hours - 1])]
+    assert (
+        is_warned(np.array([chance]), np.array([before]), now, 0.3, is_severe=is_severe) == expected
+    )
 
 
 def test_the_plain_tests_agree_with_ioos_qc(stage):

@@ -46,7 +46,7 @@ def any_time_words(forecast: Forecast) -> str:
 
 def is_unconfirmed(forecast: Forecast) -> bool:
     """Whether a gauge shows a rise that nothing has borne out yet."""
-    muted = any(one.doubt and not one.is_warned for one in forecast.warnings)
+    muted = any(UNCONFIRMED_RISE in one.doubt for one in forecast.warnings)
     return muted or any(UNCONFIRMED_RISE in one.why for one in forecast.inputs)
 
 

@@ -33,6 +33,7 @@ from riverlens.quality import is_warned, severe_levels
 
 _ANALOGUES = 3
 _HELD = "The warning is kept from before a gauge fell into doubt."
+_WIDENED = "One wrong reading has widened the band, so this waits for the next."
 _UNCONFIRMED = "It rests on an unconfirmed rise, and is warned of once that is borne out."
 
 
@@ -211,9 +212,10 @@ def _outlooks(
         is_called, is_severe = is_above or chance >= warn_at, name in severe_levels(notice.levels)
         # What a sound gauge has measured needs nothing to bear it out.
         is_seen = is_above and situation.state(notice.target.name)[0] != "suspect"
-        calls = np.array([is_called]), np.array([name in before])
-        warned = is_seen or bool(is_warned(*calls, doubts, is_severe=is_severe)[0])
-        doubt = "" if warned == is_called else _HELD if warned else _UNCONFIRMED
+        calls = np.array([max(chance, is_above)]), np.array([name in before])
+        warned = is_seen or bool(is_warned(*calls, doubts, warn_at, is_severe=is_severe)[0])
+        muted = _UNCONFIRMED if doubts.is_unconfirmed[0] else _WIDENED
+        doubt = "" if warned == is_called else _HELD if warned else muted
         chances = np.array([one.exceedance[name] for one in leads])
         # A peak between leads may call for a warning that none does. The likeliest says when.
         likely = chances >= (min(warn_at, chances.max()) if chance >= warn_at else warn_at)

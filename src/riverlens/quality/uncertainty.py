@@ -32,6 +32,8 @@ class Doubts:
         The most of it that can arrive in a step.
     is_unconfirmed
         Whether the forecast uses a rise or a burst of rain that nothing has borne out yet.
+    is_newly_wrong
+        Whether some gauge's newest reading is the first in a row to be left out.
     age
         The steps since the last issue time before the present doubts began, or 0 if there are
         none or they are hours old.
@@ -41,12 +43,14 @@ class Doubts:
     likely_rise: np.ndarray
     steepest: np.ndarray
     is_unconfirmed: np.ndarray
+    is_newly_wrong: np.ndarray
     age: np.ndarray
 
     @classmethod
     def none(cls, count: int) -> Self:
         possible, likely, steepest = np.zeros((3, count))
-        return cls(possible, likely, steepest, np.zeros(count, bool), np.zeros(count, np.int32))
+        is_unconfirmed, is_wrong = np.zeros((2, count), bool)
+        return cls(possible, likely, steepest, is_unconfirmed, is_wrong, np.zeros(count, np.int32))
 
     def scaled(self, factor: float) -> Self:
         """With the rises in another measure."""
@@ -62,14 +66,21 @@ class Doubts:
 
 
 def is_warned(
-    called: np.ndarray, called_before: np.ndarray, doubts: Doubts, *, is_severe: bool
+    chance: np.ndarray,
+    called_before: np.ndarray,
+    doubts: Doubts,
+    warn_at: float,
+    *,
+    is_severe: bool,
 ) -> np.ndarray:
-    """Whether a level is warned of, if the forecast calls for it now and did `doubts.age` ago.
+    """Whether a level is warned of, given whether that was called for `doubts.age` steps ago.
 
-    A doubt lowers no warning, and an unconfirmed reading raises no severe one.
+    A doubt lowers no warning. A severe one is raised neither by an unconfirmed reading, nor by the
+    width that a single wrong one adds to the band, which leaves the median where it is.
     """
-    is_muted = doubts.is_unconfirmed & (doubts.age > 0) & is_severe
-    return np.asarray((called & ~is_muted) | (called_before & (doubts.age > 0)))
+    is_muted = doubts.is_unconfirmed | (doubts.is_newly_wrong & (chance <= 0.5))
+    is_called = (chance >= warn_at) & ~(is_muted & (doubts.age > 0) & is_severe)
+    return np.asarray(is_called | (called_before & (doubts.age > 0)))
 
 
 def severe_levels(levels: Mapping[str, float]) -> list[str]:
@@ -86,6 +97,8 @@ def find_doubts(target: str, around: Surroundings, verdicts: Mapping[str, Verdic
         lost = run_lengths(np.isnan(readings))
         ages = run_lengths((lost > 0) | (own.state > 0))
         np.maximum(doubts.age, ages * (ages <= recent), out=doubts.age)
+        is_left_out = run_lengths((own.state > 0) & ~own.first) == 1
+        doubts.is_newly_wrong[is_left_out & (ages == 1)] = True
         is_leap = np.isin(own.fault, (Fault.RISE, Fault.BURST))
         onset = np.minimum(np.arange(around.count) - run_lengths(is_leap) + 1, around.count - 1)
         doubts.is_unconfirmed[is_leap & own.first[onset]] = True

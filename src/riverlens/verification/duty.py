@@ -63,7 +63,13 @@ def level_watches(calibrated: Calibrated) -> dict[tuple[str, str], LevelWatch]:
                 chance=chance,
                 scored=scored,
                 level=level,
-                warned=is_warned(called, before, doubts, is_severe=name in severe_levels(levels)),
+                warned=is_warned(
+                    chance,
+                    before,
+                    doubts,
+                    dataset.study.duty.warn_at,
+                    is_severe=name in severe_levels(levels),
+                ),
                 horizon=dataset.horizon,
                 clock=dataset.clock,
             )
