@@ -28,7 +28,7 @@ INTRODUCTIONS = {
     "series.NAME.live": "See [Live feeds](flood-duty.md#live-feeds).",
     "radar.NAME": "See [Radar](radar.md).",
     "split": "See [Periods and folds](study.md#periods-and-folds).",
-    "model": "See [The hybrid and the plain forest](model.md), and [LSTMs](lstm.md).",
+    "model": "See [The models](model.md), and [LSTMs](lstm.md).",
     "features": "See [Features](study.md#features).",
     "events": "See [Floods as events](events.md).",
     "explain": "See [Explanations](explanations.md), and [those of LSTMs](lstm-explanations.md).",
@@ -69,10 +69,14 @@ def default_words(field: FieldInfo) -> str:
 
 def forest_defaults() -> dict[str, str]:
     """These depend on the model's type, so their fields hold none."""
-    hybrid, plain = (asdict(ForestSettings(**DEFAULT_FORESTS[t])) for t in ("hybrid", "forest"))
+    each = {kind: asdict(ForestSettings(**own)) for kind, own in DEFAULT_FORESTS.items()}
+    usual = each.pop("ensemble")
     return {
-        key: as_toml(value) + f"; plain forest {as_toml(plain[key])}" * (plain[key] != value)
-        for key, value in hybrid.items()
+        key: as_toml(value)
+        + "".join(
+            f"; {kind} {as_toml(own[key])}" for kind, own in each.items() if own[key] != value
+        )
+        for key, value in usual.items()
     }
 
 

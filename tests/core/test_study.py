@@ -26,7 +26,7 @@ def test_a_minimal_study(tmp_path, encoding):
     study = load(tmp_path, MINIMAL, encoding)
     assert study.target.leads == tuple(n * MINUTE for n in (15, 30, 45, 60))
     assert study.series["flow"].file == (tmp_path / "data" / "río.csv",)
-    assert study.model.type == "hybrid"
+    assert study.model.type == "ensemble"
 
 
 @pytest.mark.parametrize(

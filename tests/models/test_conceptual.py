@@ -167,3 +167,15 @@ def test_snow_waits_for_warmth_and_evaporation_dries_the_soil():
 def test_it_refuses_to_simulate():
     with pytest.raises(InputError, match="leads"):
         fitted(simulated_records(), ())
+
+
+def test_a_release_that_is_known_ahead_is_routed_before_it_has_begun():
+    release = np.repeat(np.random.default_rng(0).uniform(5, 50, 100), 30)
+    flow = pd.Series(release).shift(2).bfill().ewm(span=2).mean().to_numpy()
+    records, errors = hourly(flow=flow, flow_dam=release), []
+    for is_known in (False, True):
+        dataset, model = fitted(records, series={"flow_dam": {"known_ahead": is_known}})
+        rows = dataset.rows(dataset.holdout.validation, lead := dataset.horizon)
+        forecast = model.predict(dataset.inputs[rows], [lead])[lead]
+        errors.append(np.std(forecast - dataset.observed(lead)[rows]))
+    assert errors[1] < 0.4 * errors[0]

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import quick_dataset, quick_run, simulated_records
+from support import quick_dataset, quick_run, simulated_records, study_tables
 
+import riverlens as rl
 from riverlens.diagnostics.what_if import Episodes, Record
 from riverlens.forest import ForestSettings, grow_forest
 from riverlens.tasks import LocalTasks
@@ -108,3 +109,15 @@ def test_monotone_trees_follow_a_rise_and_never_a_fall(criterion):
     assert gains[[0, 2]].min(axis=None) >= 0
     assert gains[0].mean() > 0.05
     assert gains[1].min() < -0.5
+
+
+def test_a_study_without_a_type_sends_its_forest_settings_and_searches_to_the_hybrid(tmp_path):
+    records = simulated_records(1)[["flow", "rain_forest"]]
+    daily = records.resample("D").agg({"flow": "mean", "rain_forest": "sum"})
+    searches = {"selection": {}, "tuning": {"grid": {"min_samples_leaf": [4, 16]}}}
+    tables = study_tables(daily, ["1d", "2d"], **searches) | {"model": {"n_estimators": 4}}
+    rl.run(rl.Study.from_dict(tables), data=daily).save(tmp_path / "run")
+    run = rl.load(tmp_path / "run")
+    assert run.study.model.type == "ensemble"
+    assert {"selection_curve", "tuning_grid", "members", "parameters"} <= set(run.tables)
+    assert np.isfinite([one.value for one in run.forecast(data=daily).forecasts]).all()

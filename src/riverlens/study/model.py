@@ -52,7 +52,7 @@ def _lstm(key: str, meaning: str) -> str:
 
 class ModelSettings(Settings):
     type: Annotated[KindName, ANY_CASE] = Field(
-        "hybrid",
+        "ensemble",
         description="The ensemble of the hybrid and the conceptual model, either alone, the plain "
         "forest, an LSTM or persistence.",
     )

@@ -43,11 +43,13 @@ class Grid(NamedTuple):
 class Sample(NamedTuple):
     """Issue times to learn from. `observed` is by the `leads`, which are places among the nodes.
 
-    `weights` is zero where nothing was observed. `rain` is what followed, from node to node.
+    `weights` is zero where nothing was observed. `rain` is what followed, and `upstream` what was
+    known of the flows to come, both from node to node.
     """
 
     past: Windows
     rain: np.ndarray
+    upstream: np.ndarray
     leads: np.ndarray
     observed: np.ndarray
     weights: np.ndarray
@@ -79,7 +81,7 @@ def calibrate(
     centre, spread = prior(catchment, updates=updates)
     free, root_weights = np.flatnonzero(spread), np.sqrt(sample.weights)
     observed = _transformed(sample.observed)
-    held = sample.past.upstream[:, :1] * np.diff(grid.nodes)[:, None]
+    past, upstream = sample.past, sample.upstream
     rains = [None, sample.rain] if len(catchment.zones) and updates else [None]
     shares = [1 - HINDSIGHT_WEIGHT, HINDSIGHT_WEIGHT] if len(rains) > 1 else [1.0]
 
@@ -90,7 +92,7 @@ def calibrate(
 
     def errors(scores: np.ndarray) -> np.ndarray:
         p, paths = decode(vector(scores), catchment)
-        flows = (simulate(p, paths, sample.past, grid, r, held, updates=updates) for r in rains)
+        flows = (simulate(p, paths, past, grid, r, upstream, updates=updates) for r in rains)
         return np.vstack([(_transformed(f[sample.leads]) - observed) * root_weights for f in flows])
 
     weights = np.repeat(shares, len(observed)) / len(observed)

@@ -164,6 +164,7 @@ def _sample(
     return Sample(
         past=past,
         rain=layout.between_nodes(water),
+        upstream=layout.upstream_ahead(past, dataset.inputs.past[rows]),
         leads=layout.places(leads),
         observed=np.nan_to_num(observed),
         weights=np.isfinite(observed) * weights / weights.sum(),

@@ -133,6 +133,19 @@ class Layout:
         zones = np.column_stack([self.zones, np.ones(len(self.zones))]) if self.snow else self.zones
         return past._replace(rain=np.einsum("zg,gbr->zbr", zones, past.rain, order="C"))
 
+    def upstream_ahead(
+        self, windows: Windows, past: Past, given: dict[str, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """Each gauge's flow from node to node: as `given`, as known ahead, or else as it is now."""
+        flows, horizon = windows.upstream[:, :1] * np.diff(self.nodes)[:, None], int(self.nodes[-1])
+        for n, name in enumerate(self.upstream):
+            if (known := (given or {}).get(name, past.ahead(name, horizon))) is not None:
+                steps = np.full((len(known), 1 + horizon), np.nan)
+                steps[:, 0] = windows.upstream[n, 0]
+                steps[:, 1 : 1 + known.shape[1]] = self.upstream_flow(known[:, :horizon], n)
+                flows[n] = self.between_nodes(pd.DataFrame(steps).ffill(axis=1).to_numpy()[:, 1:])
+        return flows
+
     def between_nodes(self, ahead: np.ndarray) -> np.ndarray:
         """Rows by steps as sums from node to node, by rows. Steps that it lacks are zero."""
         short = max(self.nodes[-1] - ahead.shape[1], 0)
@@ -178,20 +191,18 @@ class ConceptualModel(Model):
         Without rain the usual rain follows. Where an upstream flow is NaN, the one before it holds.
         Members of an ensemble are rows that repeat.
         """
+        if not len(inputs):
+            return dict.fromkeys(leads, np.empty(0))
         layout, values = self.layout, np.empty((len(leads), len(inputs)))
-        weather = layout.weather(inputs.past, blind=not self.updates) if len(inputs) else None
+        weather = layout.weather(inputs.past, blind=not self.updates)
         for first in range(0, len(inputs), _ROWS_AT_ONCE):
-            assert weather is not None
             rows = slice(first, first + _ROWS_AT_ONCE)
             past, water = layout.zoned(layout.windows(weather, rows)), None
             if rain is not None:
                 own = None if warmth is None else warmth[rows]
                 water = layout.between_nodes(self._liquid(weather, rows, rain[rows], own))
-            rivers = (
-                self._upstream(past, {n: v[rows] for n, v in upstream.items()})
-                if upstream
-                else None
-            )
+            given = {name: flows[rows] for name, flows in (upstream or {}).items()}
+            rivers = layout.upstream_ahead(past, inputs.past[rows], given)
             values[:, rows] = self._run(past, leads, water, rivers)
         return dict(zip(leads, values, strict=True))
 
@@ -205,15 +216,21 @@ class ConceptualModel(Model):
         layout = self.layout
         past = layout.windows(layout.weather(inputs.past, blind=not self.updates))
 
+        ahead = layout.upstream_ahead(past, inputs.past)
+
         def run(windows: Windows) -> np.ndarray:
-            return self._run(layout.zoned(windows), leads)
+            return self._run(layout.zoned(windows), leads, None, ahead)
 
         values, parts, spans = run(past), [], np.diff(layout.edges)[:, None]
+        whole = values
         for gauge, lag in enumerate(self.parameters[1].upstream_lags):
             # What passed there twice its lag ago has mostly arrived.
             block, steady = layout.edges[1:-1].searchsorted(2 * lag), past.upstream.copy()
             steady[gauge] = spans * steady[gauge, block] / spans[block]
-            parts.append(values - (values := run(past := past._replace(upstream=steady))))
+            ahead[gauge] = np.diff(layout.nodes)[:, None] * steady[gauge, 0]
+            past = past._replace(upstream=steady)
+            before, values = values, run(past)
+            parts.append(before - values)
         dry, losses = run(past._replace(rain=0 * past.rain)), []
         for gauge in range(len(past.rain)):
             for blocks in (slice(self._recent_blocks), slice(self._recent_blocks, None)):
@@ -222,7 +239,6 @@ class ConceptualModel(Model):
                 losses.append((values - run(past._replace(rain=withheld))).clip(min=0))
         total = np.maximum(sum(losses), 1e-300)
         parts += [loss / total * (values - dry) for loss in losses]
-        whole = run(layout.windows(layout.weather(inputs.past, blind=not self.updates)))
         rest = whole - sum(parts)
         base = np.broadcast_to(inputs.last_known, rest.shape) if self.updates else rest
         features = self.terms(feature_set).features
@@ -339,14 +355,3 @@ class ConceptualModel(Model):
             water[:, step] += (melted := np.minimum(melt[:, step], pack))
             pack = pack - melted
         return water
-
-    def _upstream(self, past: Windows, ahead: dict[str, np.ndarray]) -> np.ndarray:
-        layout, flows = self.layout, []
-        for n, name in enumerate(layout.upstream):
-            steps = np.full((past.flow.shape[1], 1 + layout.nodes[-1]), np.nan)
-            if name in ahead:
-                given = ahead[name][:, : layout.nodes[-1]]
-                steps[:, 1 : 1 + given.shape[1]] = layout.upstream_flow(given, n)
-            steps[:, 0] = past.upstream[n, 0]
-            flows.append(layout.between_nodes(pd.DataFrame(steps).ffill(axis=1).to_numpy()[:, 1:]))
-        return np.reshape(flows, (len(flows), len(layout.nodes) - 1, past.flow.shape[1]))

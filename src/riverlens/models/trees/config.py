@@ -74,7 +74,7 @@ def water_directions(feature_set: FeatureSet) -> np.ndarray:
         is_water = gauge.kind in ("rain", *RIVER_KINDS) or gauge.forecasts == "rain"
         if not is_water or gauge.name == feature_set.target or feature.detail:
             return 0
-        return 1 if feature.take in ("value", "sum", "mean", "ahead") else -1
+        return 1 if feature.take in ("value", "sum", "mean", "ahead", "planned") else -1
 
     return np.array([direction(feature) for feature in feature_set.features])
 
