@@ -1,6 +1,7 @@
 """The live page under many clients, and its memory over a year. All traffic stays on 127.0.0.1."""
 
 import asyncio
+import gc
 import os
 import re
 import subprocess
@@ -27,6 +28,7 @@ from riverlens.simulator import simulate_basin, simulate_catchment
 CLIENTS, ROUNDS, PAUSE_SECONDS, MOST_SECONDS = 50, 60, 0.1, 120
 PATHS = ("/", "/sites/rivermouth", "/api/forecast")
 TARGET_SECONDS, MOST_GROWTH = 0.1, 0.05
+LOOKS = (30, 120, 240, 365)
 DAY = pd.Timedelta(days=1)
 
 
@@ -113,7 +115,7 @@ def print_memory() -> bool:
     daily = hourly.resample("24h", closed="right", label="right")
     records = daily.agg({"flow": "mean", "rain_forest": "sum"}).iloc[:-1].tz_localize(None)
     records = records.set_axis(records.index.tz_localize("UTC") + DAY / 2).round(2)
-    now, sizes = [records.index[-366]], []
+    now, sizes, blocks = [records.index[-366]], [], []
     with tempfile.TemporaryDirectory() as scratch, _service(records, now) as (port, messages):
         records[: now[0]].to_csv((folder := Path(scratch)) / "archive.csv")
         own = {"file": "archive.csv", "stamp": "end", "live": {"url": f"http://127.0.0.1:{port}/"}}
@@ -136,11 +138,15 @@ def print_memory() -> bool:
                 watch.refresh()
                 watch.send_messages()
                 sizes.append(psutil.Process().memory_info().rss / 1e6)
+                if len(sizes) in LOOKS:
+                    gc.collect()
+                    blocks.append(f"{sys.getallocatedblocks():,}")
         [store] = folder.glob("fetched/*/*.parquet")
         stored = len(pd.read_parquet(store))
     print(
         "Resident MB after 30, 120, 240 and 365 refreshes: "
-        + ", ".join(f"{sizes[n - 1]:.0f}" for n in (30, 120, 240, 365))
+        + ", ".join(f"{sizes[n - 1]:.0f}" for n in LOOKS)
+        + f". Blocks that Python holds: {'; '.join(blocks)}"
         + f". {stored} of {365 + 7} days are in the store, and {len(messages)} messages arrived."
     )
     return sizes[-1] <= (1 + MOST_GROWTH) * sizes[119] and stored == 365 + 7
