@@ -243,6 +243,27 @@ def test_a_program_that_reads_often_asks_seldom(server, tmp_path):
     assert len(server.requests) == 1
 
 
+def test_a_run_from_a_url_keeps_no_key_and_forecasts_until_the_source_has_died(
+    server, clock, tmp_path, monkeypatch, riverlens
+):
+    monkeypatch.setenv("KEY", KEY)
+    (tmp_path / "study.toml").write_text(
+        '[target]\nseries = "flow"\nleads = ["3h"]\n[model]\ntype = "persistence"\n'
+        '[split]\nfolds = 2\n[duty]\nlog = "log.db"\n[series.flow]\nkind = "flow"\n'
+        f'url = "{spanned(server)}&token=${{KEY}}"\nsince = 2024-10-01\n'
+    )
+    assert riverlens("run", tmp_path / "study.toml", "--out", tmp_path / "run")[0] == 0
+    clock[0] += 5 * HOUR
+    assert rl.load(tmp_path / "run").forecast().issue_time == clock[0]
+    server.answer = lambda request: (403, request.path)
+    clock[0] += 5 * HOUR
+    status, out, err = riverlens("forecast", tmp_path / "run")
+    assert status == 3
+    assert "it answered 403 Forbidden" in err
+    written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert b"s3cr3t" not in written + (out + err).encode()
+
+
 def stamp(time):
     return f"{time:%Y-%m-%dT%H:%M:%SZ}"
 
