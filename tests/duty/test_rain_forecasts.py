@@ -237,9 +237,8 @@ def test_an_archive_of_noise_loses_its_trust():
     members = Members(np.arange(100), np.zeros(100), said, said >= 0)
     assert ForecastError.learn(members, fell, 1, 24).trust < 0.3
     perfect = ForecastError.learn(members._replace(values=fell), fell, 1, 24)
-    assert replace(perfect, amount=0, timing=0, missed=0, wet_days=0) == ForecastError(
-        1, 0, 0, 0, pytest.approx(1)
-    )
+    days = np.sum(fell.sum(axis=1) >= 2)  # The defaults stand for five more.
+    assert (perfect.bias, perfect.trust) == pytest.approx((1, (days + 5 * 0.8) / (days + 5)))
 
 
 @settings(max_examples=10, deadline=None)

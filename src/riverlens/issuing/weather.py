@@ -191,6 +191,9 @@ class Ahead:
         windows = sorted(count for count in counts if count <= steps) or [steps]
         shapes = np.array([(np.arange(steps) < count) / count for count in windows])
         found = self._respond((shapes[:, None] * _DEPTHS[:, None]).reshape(-1, steps))
+        # Without rain, the curve starts at the forecast that a dry issue would give.
+        doubted = 1 - self._outcome.trust if self._outcome else 0
+        found = {k: v + doubted * (self._usual.forecasts[k] - v[0]) for k, v in found.items()}
         peaks = np.max(list(found.values()), axis=0).reshape(len(windows), -1) if found else []
         is_above = {n: self._situation.inputs.last_known[0] > level for n, level in levels.items()}
         for name, level in sorted(levels.items(), key=lambda pair: pair[1]):

@@ -28,13 +28,16 @@ class ForecastError:
     of the logarithm of a day's total, and `timing` that of a storm's time, in hours. `missed` is
     the share of rain that comes unforeseen, and `trust` the slope of the observed rain on the
     corrected forecast. `wet_days` counts those that it was learned from.
+
+    A river answers a storm that is forecast too deep by more than it answers one that is forecast
+    too shallow. So `value` moves only by the share `trust` of what the members would add.
     """
 
     bias: float = 1.0
     amount: float = 0.5
     timing: float = 2.0
     missed: float = 0.1
-    trust: float = 1.0
+    trust: float = 0.8
     wet_days: float = 0.0
 
     @classmethod

@@ -70,6 +70,7 @@ class Outcome(NamedTuple):
     values: ByLead
     knots: Knots
     runs: Runs
+    trust: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Weather:
         runs = self.runs(inputs)
         rows, owners = np.unique(runs.owners, return_inverse=True)
         if not len(rows):
-            return Outcome(rows, {}, {}, runs)
+            return Outcome(rows, {}, {}, runs, np.empty(0))
         each = self.respond(model, inputs, usual, runs.owners, runs.rain, self.warmth(inputs))
 
         def mean(values: np.ndarray) -> np.ndarray:
@@ -136,7 +137,7 @@ class Weather:
             weights = np.append((runs.of_band * foreseen[owners])[banded], 1 - foreseen)
             parts = np.vstack([parts, usual_bands(rows, value, lead)])
             knots[lead] = _around(mixed_knots(parts, everyone, weights), self.scale.forward(value))
-        return Outcome(rows, values, knots, runs)
+        return Outcome(rows, values, knots, runs, trust)
 
     def respond(
         self,
