@@ -135,6 +135,6 @@ def test_damaged_files_give_values_or_one_message(folder, seed):
         "NUM_POSTE;AAAAMMJJ;RR\n1;20210713;10.0\n1;20210714;90.0\n1;20210715;1.0\n",
     ],
 )
-def test_a_rain_day_that_ends_next_morning_is_known_only_then(text):
+def test_a_rain_day_that_ends_next_morning_is_known_only_then(text, folder):
     known = read(text, "rain").values.rain.tz_convert("UTC")
     assert known.idxmax().isoformat() == "2021-07-15T06:00:00+00:00"
