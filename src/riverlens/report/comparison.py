@@ -132,8 +132,8 @@ def _gain_words(runs: pd.DataFrame, best: pd.Series) -> str:
     is_clear = other.over_first_high < 1 or other.over_first_low > 1
     errors = runs.set_index("run").rmse
     worst = _times_words(errors, errors.idxmax(), best.run) if best.rmse > 0 else ""
-    chance = "is beyond chance" if is_clear else "could be chance"
-    return f"Its gain on {rival.run} {chance}" + f", and {worst}" * bool(worst) + "."
+    chance, link = ("is beyond chance", "and") if is_clear else ("could be chance", "though")
+    return f"Its gain on {rival.run} {chance}" + f", {link} {worst}" * bool(worst) + "."
 
 
 def _other_part_words(compared: Compared, part: str, errors: pd.Series, best: str) -> str:

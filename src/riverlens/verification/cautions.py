@@ -108,6 +108,9 @@ class _Judge:
         }
         for use, rows in self.fitness.groupby("use", sort=False):
             yield say[str(use)](rows)
+        if "warning_scores" in self.tables and (self.fitness.use == NO_USE).any():
+            # Doubt of the model must not quieten an alarm.
+            yield "Heed a warning all the same."
 
     def evidence(self) -> Iterator[str]:
         yield from self._largest_flood()
