@@ -69,10 +69,11 @@ def _with_same_gauge(name: str, region: RegionalRun, rivers: Mapping[str, Run]) 
     if "hydrograph" not in river.tables:
         raise InputError(f"{river_name} has no observed flow to be judged by. Leave it out.")
     record = river.tables["hydrograph"].set_index("time").observed
-    rows = region.hindcast[region.hindcast.lead_hours == region.hindcast.lead_hours.min()]
+    rows = region.hindcast
+    rows = rows[rows.lead_hours == rows.groupby(region.part).lead_hours.transform("min")]
     pairs = rows[["observed"]].assign(river=record.reindex(rows.valid_time).to_numpy())
     likeness = pd.Series(
-        {key: own.corr(min_periods=3).iloc[0, 1] for key, own in pairs.groupby(rows.catchment)}
+        {key: own.corr(min_periods=3).iloc[0, 1] for key, own in pairs.groupby(rows[region.part])}
     )
     alike = likeness[likeness >= max(_SAME_GAUGE, likeness.max() - 1e-9)]
     if len(alike) == 1:

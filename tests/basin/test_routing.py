@@ -13,6 +13,7 @@ from scipy.signal import lfilter
 from support import hourly, quick_dataset
 
 import riverlens as rl
+from riverlens.comparison import of_one_catchment
 from riverlens.features.upstream import PastForecasts
 from riverlens.models.base import Model
 from riverlens.postprocess.routing.fitting import with_routing
@@ -108,7 +109,9 @@ def test_forecasts_from_upstream_lower_the_error(basin):
 
 
 def test_a_site_alone_has_the_error_that_the_table_says(basin):
-    alone = rl.run(basin.study.site("millbridge")).hindcast.query("part == 'test'")
+    run = rl.run(basin.study.site("millbridge"))
+    assert of_one_catchment({"alone": run, "basin": basin}, None)["basin"].id == "millbridge"
+    alone = run.hindcast.query("part == 'test'")
     errors = ((alone.forecast - alone.observed) ** 2).groupby(alone.lead_hours).mean() ** 0.5
     said = basin["millbridge"].tables["routing_scores"].query("part == 'test'").rmse_alone
     np.testing.assert_allclose(errors, said, rtol=1e-9)

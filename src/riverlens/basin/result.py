@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+import pandas as pd
+
 from riverlens.basin.forecasting import BasinForecast, BasinRecords, Network, SiteRun
 from riverlens.errors import InputError
 from riverlens.issuing import Forecast, NoForecast, Scenario, Situation
@@ -36,6 +38,12 @@ class BasinRun(RegionalRun):
         network = Network(self.study, self.runs, self.failures)
         object.__setattr__(self, "_network", network)
         object.__setattr__(self, "runs", OnDemand(self.runs, network.__getitem__))
+
+    @property
+    def hindcast(self) -> pd.DataFrame:
+        """That of all sites, which is gathered from their folders each time."""
+        tables = {site: run.hindcast for site, run in self.runs.items()}
+        return pd.concat(tables, names=["site"]).reset_index("site").reset_index(drop=True)
 
     def sound_runs(self) -> dict[str, SiteRun]:
         """Those of the sites that were fitted, and whose folders can be read."""

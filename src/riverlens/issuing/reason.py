@@ -132,7 +132,8 @@ def _cause(
     if np.isnan(series[-1]):
         return f"the lack of readings of {gauge.label}"
     if strongest.take == "routed":
-        return f"the {gauge.label}, now {gauge.amount(series[-1])}, on its way down"
+        water = f"{'more' if direction > 0 else 'less'} water coming from upstream"
+        return f"{water} ({gauge.label}, now {gauge.amount(series[-1])})"
     steps = min(TREND_STEPS, len(series) - 1)
     change, now = series[-1] - series[-1 - steps], gauge.amount(series[-1])
     if gauge.kind not in RIVER_KINDS:

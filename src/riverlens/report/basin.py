@@ -13,6 +13,7 @@ from riverlens.report.drawing import NEUTRAL, categories, new_figure, plain
 from riverlens.report.page import Page
 from riverlens.report.regional.figures import Overview, Tables
 from riverlens.report.results import lead_words, part_words
+from riverlens.report.sections.routing import INFLOW_HEADER, INFLOW_NOTE, inflow_cells
 from riverlens.report.wording import percent, score_words
 from riverlens.study import Study
 from riverlens.words import number_words
@@ -213,18 +214,7 @@ def _routing(view: _Basin) -> Iterator[Block]:
     )
     caption = f"The change in RMSE, in %, from that of the site alone, in {part_words(view.part)}."
     yield Figure(figure, f"{caption} Below zero is a gain.")
-    rows = [
-        [
-            view.title(row.site),
-            row.label,
-            "-" if np.isnan(row.travel_hours) else f"{row.travel_hours:.0f} h",
-            percent(row.share),
-        ]
-        for row in view.tables["routing"].itertuples()
-    ]
-    yield Table(["Site", "From", "Mean travel time", "Share of its flow"], rows, 2)
-    yield Text(
-        "Both are fitted to the training period. A gauge also stands for the ungauged streams that "
-        "rise with it, and gauges that rise together may share the flow out wrongly.",
-        "note",
-    )
+    inflows = view.tables["routing"]
+    pairs = zip(inflows.site, inflow_cells(inflows), strict=True)
+    yield Table(["Site", *INFLOW_HEADER], [[view.title(site), *cells] for site, cells in pairs], 2)
+    yield INFLOW_NOTE

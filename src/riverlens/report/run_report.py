@@ -22,6 +22,7 @@ from riverlens.report.sections.importance import importance_section
 from riverlens.report.sections.lags import lags_section
 from riverlens.report.sections.local import local_section
 from riverlens.report.sections.outages import outages_section
+from riverlens.report.sections.routing import routing_section
 from riverlens.report.sections.selection import selection_section
 from riverlens.report.sections.skill import skill_section
 from riverlens.report.sections.storms import storms_section
@@ -41,6 +42,7 @@ SECTIONS: tuple[Callable[[Results], Section | None], ...] = (
     hydrograph_section,
     ceiling_section,
     storms_section,
+    routing_section,
     outages_section,
     data_section,
     importance_section,

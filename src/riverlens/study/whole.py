@@ -81,8 +81,8 @@ class Study(Settings):
     selection: SelectionSettings | None = None
     tuning: TuningSettings | None = None
     catchments: CatchmentSettings | None = None
-    sites: dict[str, SiteSettings] = Field(default_factory=dict, max_length=MOST_SITES)
     duty: DutySettings = Field(default_factory=DutySettings)
+    sites: dict[str, SiteSettings] = Field(default_factory=dict, max_length=MOST_SITES)
 
     _source: str = PrivateAttr("the study")
     _origin: Origin | None = PrivateAttr(None)
