@@ -34,7 +34,7 @@ class _Job:
 def run_basin(sites: Sites, tasks: Tasks, scratch: Path | None) -> BasinRun:
     """Each site is one task, and its records and the forecasts from above travel with it."""
     study, links, status = sites.study, sites.study.links, RegionStatus(sites, scratch, "site")
-    status.combined += ["routing", "routing_scores"]
+    status.combined += ["fitness", "routing", "routing_scores"]
     status.combined.remove("hindcast")  # Millions of rows, which each site's folder has already.
     if not (readable := list(status.read(tasks.watch))):
         raise status.nothing_fitted()

@@ -137,7 +137,7 @@ def _river(view: _Basin, lead: float) -> Figure:
         y=places.y,
         mode="markers+text" if len(places) <= _MOST_LABELLED else "markers",
         text=short,
-        textposition="top center",
+        textposition="middle right" if is_map else "top center",
         textfont={"size": 11},
         cliponaxis=False,
         hovertext=[f"{t}: {score_words(r)}" for t, r in zip(titles, ratios, strict=True)],
@@ -172,7 +172,8 @@ def _diagram(links: Mapping[str, tuple[str, ...]]) -> pd.DataFrame:
 
 
 def _listing(view: _Basin, lead: float, pages: Mapping[str, Path]) -> Iterator[Block]:
-    scores, rows = view.at(lead), []
+    scores, rows, fitness = view.at(lead), [], view.tables["fitness"]
+    uses = fitness[fitness.lead_hours == lead].set_index("site").use
     for key, page in pages.items():
         cells = ["-"] * 4
         if key in scores.index:
@@ -183,9 +184,13 @@ def _listing(view: _Basin, lead: float, pages: Mapping[str, Path]) -> Iterator[B
                 f"{score_words(row.nse)} ({score_words(row.persistence_nse)})",
                 percent(row.band_coverage),
             ]
-        rows.append([_LINK.format(quote(page.as_posix()), view.title(key)), *cells])
-    yield Text("From the headwaters down. Each name leads to that site's own report.")
-    yield Table(["Site", view.metric_title, "RMSE", "NSE", "90 % band held"], rows)
+        rows.append(
+            [_LINK.format(quote(page.as_posix()), view.title(key)), uses.get(key, "-"), *cells]
+        )
+    yield Text("From the headwaters down. Each name leads to that site's report and verdict.")
+    yield Table(
+        ["Site", "Use in floods", view.metric_title, "RMSE", "NSE", "90 % band held"], rows, 2
+    )
     yield Text("Persistence's own scores are in brackets.", "note")
 
 
