@@ -12,7 +12,7 @@ from riverlens.dataset import build_dataset
 from riverlens.records import read_records
 from riverlens.tasks import in_turn
 
-LEADS = ["3h", "12h", "24h"]
+LEADS = ["3h", "12h", "24h", "48h"]
 
 
 def han() -> River:
