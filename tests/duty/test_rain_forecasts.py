@@ -169,6 +169,9 @@ def test_a_hyetograph_is_a_what_if(run, tmp_path, riverlens):
     np.testing.assert_allclose(widths(run.forecast(at, rain=file)), widths(split))
     with pytest.raises(rl.InputError, match="None of the scenario's rain falls"):
         run.forecast(FRAME.index[2200], rain=file)
+    file.write_text("hour,mm\n1,10\n2,20\n")
+    with pytest.raises(rl.InputError, match=r"no column of dates\. Give a column of times"):
+        run.forecast(at, rain=file)
 
 
 def test_the_log_builds_an_archive_that_teaches_the_bias(tmp_path, riverlens):

@@ -87,8 +87,9 @@ def test_a_rain_forecast_adds_skill_and_its_ensemble_widens_the_band(tmp_path):
     assert "forecast rain" in one.reason
     mean = outlook.groupby(["issued", "valid"]).mm.transform("mean")
     agreed, split = forecast_with(mean), forecast_with(2 * mean * outlook.run)
-    # Each member has its own hydrograph, and this river is linear.
-    assert agreed.value == pytest.approx(split.value, rel=0.05)
+    # Each member has its own hydrograph.
+    dry, double = forecast_with(0 * mean), forecast_with(2 * mean)
+    assert split.value == pytest.approx((dry.value + double.value) / 2)
     assert split.quantiles[0.95] > agreed.quantiles[0.95]
     assert split.quantiles[0.05] < agreed.quantiles[0.05]
 

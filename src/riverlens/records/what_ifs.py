@@ -59,5 +59,5 @@ def read_plan(path: Path, name: str, kind: Kind, unit: str, clock: Clock) -> pd.
 
 def _own_advice(error: InputError, unit: str) -> InputError:
     """A what-if has no table in the study that a line could be added to."""
-    fault = re.sub(r" [A-Z][^.]*?(?:\"[^\"]*\"[^.]*?)*\[series\.\w+\].*", "", str(error))
+    fault = re.sub(r" (?:Add|Check|Correct) [^\[]*\[series\.\w+\].*", "", str(error))
     return InputError(f"{fault} Give a column of times like 2024-11-11 09:00, and one of {unit}.")
