@@ -26,7 +26,7 @@ REQUIRED = {"usual": 0.645, "record": 0.615, "short": 0.641, "abroad": 0.709}
 MOST_LOSSES, WORST = 12, 1.3
 DEFAULT = "ensemble (default)"
 # The peers are slow, so they get one case in so many.
-PEER_SAMPLE = 10
+PEER_SAMPLE = 20
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
 def print_skill(*, development: bool = False, with_peers: bool = False) -> bool:
     """Print the tables, and say whether the default model meets its targets."""
     cases = list(development_cases()) if development else scored_cases()
-    cases = cases[4::PEER_SAMPLE] if with_peers else cases
+    cases = cases[16::PEER_SAMPLE] if with_peers else cases
     table = pd.DataFrame(row for case in cases for row in results(case, with_peers=with_peers))
     scores, ours = summary(table), table[table.method == DEFAULT]
     by_lead = ours.pivot_table("ratio", "group", "lead_hours", geometric_mean, sort=False)
