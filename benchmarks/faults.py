@@ -25,6 +25,7 @@ from riverlens.records import read_records
 from riverlens.tasks import LocalTasks
 from riverlens.verification import warning_tables
 from riverlens.verification.duty import level_watches
+from riverlens.verification.hindcast import verification_tables
 from riverlens.workflow.result import Run
 
 LEADS = ["1h", "3h", "6h", "12h"]
@@ -93,7 +94,7 @@ def fit(river: River) -> Run:
         feature_set=dataset.feature_set,
         record_end=dataset.target.index[-1],
         forecasters={"verified": calibrated.verified},
-        tables=tables | warning_tables(watches),
+        tables=tables | warning_tables(watches) | verification_tables(calibrated),
         given={},
     )
 

@@ -142,4 +142,4 @@ def _rain_rate(name: str, target: str, around: Surroundings, recent: int) -> np.
     storm = np.minimum(2 * lately / heavy + 2 * rising * (target in around.rivers), 1)
     is_blind = np.isnan(others) | (others == 0) & (around.readings[name] == 0)
     seen = np.maximum(_RAIN_MARGIN * lately, heavy / 10)
-    return np.where(is_blind, heavy * (0.7 + 5 * storm), seen) / len(around.rain_gauges)
+    return np.where(is_blind, heavy * (0.7 + 8 * storm), seen) / len(around.rain_gauges)
