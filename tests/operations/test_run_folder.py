@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -144,7 +145,7 @@ def test_pickled_arrays_are_not_loaded_even_with_a_right_checksum(copy, tmp_path
 
 def test_a_run_replaced_while_it_is_open_says_so(finished, copy):
     opened = rl.load(copy)
-    other = rl.Run(**vars(finished) | {"tables": {"scores": finished.scores.head(1)}})
+    other = replace(finished, tables={"scores": finished.scores.head(1)})
     write_run(copy, other, "")
     with pytest.raises(rl.InputError, match="Open it again"):
         len(opened.scores)
