@@ -34,7 +34,7 @@ def tables(**catchments):
             "rain": {"kind": "rain", "unit": "mm"},
         },
         "split": {"folds": 2},
-        "model": {"n_estimators": 8},
+        "model": {"type": "hybrid", "n_estimators": 8},
         "explain": {"rows": 100},
     }
 

@@ -159,7 +159,9 @@ def _needed_inflation(
     inflation = []
     for lead, band in bands.items():
         observed = dataset.observed(lead)[outage_rows]
+        # Without a witness, quality control may reject the target and leave a row to the backup.
         rows = ~np.isnan(without.forecasts[lead] + observed)
+        rows &= dataset.feature_set.simulates | ~np.isnan(inputs.last_known)
         if not rows.any():
             inflation.append(LEAST_INFLATION)
             continue

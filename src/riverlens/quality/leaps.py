@@ -148,9 +148,8 @@ class _Leaps:
         is_close = self.rows[place] - self.rows[anchor] <= max(self.day // 4, 1)
         if min(start, end) <= 0 or place - anchor > 1 or not (is_close or self.heights[place] > 2):
             return 0.0
-        leap = self.heights[place] - self.heights[anchor]
-        is_flood = self.heights[place] < 2 and self._is_rain_fed(anchor, place)
-        if end > start and (is_flood or leap < self.within_step[self.rows[place]]):
+        # To take a flood for a change of unit is the worse mistake, so rain gets the benefit.
+        if 0 < self.heights[place] - self.heights[anchor] < 3 * self.runoff[self.rows[place]]:
             return self._shared_factor(place)
         trend, tolerance = self._drift(anchor)
         ratio = abs(np.log(end / start) - trend)
@@ -175,10 +174,6 @@ class _Leaps:
                 return known
         return 0.0
 
-    def _is_rain_fed(self, anchor: int, place: int) -> bool:
-        """Whether the last day's rain could have caused a rise, however unlike the river it is."""
-        return bool(self.heights[place] - self.heights[anchor] < self.runoff[self.rows[place]])
-
     def _drift(self, anchor: int) -> tuple[float, float]:
         """The next change in the logarithm if the river goes on as it was, and its tolerance."""
         recent = self.values[max(anchor - 4, 0) : anchor + 1]
@@ -199,7 +194,9 @@ class _Leaps:
             return anchor, end
         if is_fall:
             return self._after_fall(anchor, place, fall)
-        is_wild = (rise > _WILD and not self._is_rain_fed(anchor, place)) or factor > 0
+        # A dry creek answers a cloudburst out of all proportion to its habits.
+        is_rain_fed = self.heights[place] - self.heights[anchor] < self.runoff[self.rows[place]]
+        is_wild = (rise > _WILD and not is_rain_fed) or factor > 0
         return self._after_rise(anchor, place, is_wild=is_wild)
 
     def _blames_earlier(self, anchor: int, place: int) -> bool:

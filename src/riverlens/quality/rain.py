@@ -76,7 +76,13 @@ def learn_rest(name: str, around: Surroundings) -> Limits:
     rest = float(np.clip(2 * usual, least, 1.5 * least))
     depths, day = around.readings[name], around.steps(DAY)
     own, others = (window_sum(np.nan_to_num(each), day)[::day] for each in (depths, caught))
-    if own.std() and others.std() and np.corrcoef(own, others)[0, 1] < _LEAST_CORRELATION:
+    is_open = own.sum() > others.sum() / 3
+    if (
+        is_open
+        and own.std()
+        and others.std()
+        and np.corrcoef(own, others)[0, 1] < _LEAST_CORRELATION
+    ):
         rest = _NEVER
     last = depths[(depths > 0) & (shifted(depths, -1) == 0)]
     sudden = max(quantile(last, 0.99), limits.high / 2)

@@ -1,5 +1,7 @@
 """Explanations of whole LSTM runs, and `compare` on them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -177,7 +179,7 @@ def test_catchments_that_no_asked_method_reaches_still_get_a_report(folder, tmp_
 @pytest.mark.parametrize("share", [0.0, 0.5])
 def test_influence_at_the_windows_edge_is_flagged_in_words(slow, share):
     summary = slow.tables["influence_summary"].assign(at_edge=share)
-    run = rl.Run(**vars(slow) | {"tables": slow.tables | {"influence_summary": summary}})
+    run = replace(slow, tables=slow.tables | {"influence_summary": summary})
     assert ("reaches the window's earliest tenth" in run.report().replace("&#39;", "'")) == (
         share > 0
     )
