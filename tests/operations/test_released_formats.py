@@ -11,9 +11,16 @@ from riverlens.storage.manifest import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 SAVED = sorted(path.parent for path in HERE.glob("format-*/**/pinned.json"))
-RIVERS = [folder for folder in SAVED if folder.name != "regional"]
+RIVERS = [folder for folder in SAVED if folder.name not in ("regional", "basin")]
 # Each kind of run, and the first format that could hold it.
-KINDS = {"hybrid": 1, "forest": 1, "lstm": 2, "radar": 2, "regional": 2, "persistence": 3}
+KINDS = {
+    "hybrid": 1,
+    "forest": 1,
+    "lstm": 2,
+    "radar": 2,
+    "regional": 2,
+}
+KINDS |= dict.fromkeys(("persistence", "conceptual", "ensemble", "basin"), 3)
 
 
 def test_every_format_has_a_run_of_each_model():

@@ -129,7 +129,10 @@ def test_the_tables_name_their_catchments(region, home):
 @pytest.mark.parametrize("inside", [".", "catchments/b", "catchments/dry"])
 def test_every_kind_of_page_draws_with_the_shared_script(home, open_page, inside):
     path = home / "run" / inside / "report.html"
-    open_page(path).wait_for_selector(".plot svg")
+    page = open_page(path)
+    # A figure is drawn only when it nears the screen.
+    page.locator(".plot").first.scroll_into_view_if_needed()
+    page.wait_for_selector(".plot svg")
     assert (path.stat().st_size < 2e6) == (inside != ".")
 
 
