@@ -61,9 +61,8 @@ def needed_rows(forecast: Forecast) -> list[list[str]]:
 
 
 def needed_key(forecast: Forecast) -> str:
-    return (
-        f"Even rain that takes the forecast to the level within {duration_words(forecast.horizon)}."
-    )
+    within = duration_words(forecast.horizon)
+    return f"Steady rain that would take the forecast to the level within {within}."
 
 
 def rain_lines(forecast: Forecast) -> list[str]:
@@ -73,7 +72,7 @@ def rain_lines(forecast: Forecast) -> list[str]:
 
 
 def _needed(one: RainNeeded) -> str:
-    return "out of reach" if one.mm is None else _mm(one.mm) if one.mm else "none"
+    return "out of reach" if one.mm is None else _mm(one.mm) if one.mm else "no more"
 
 
 def _mm(depth: float) -> str:
