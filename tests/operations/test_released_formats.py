@@ -76,9 +76,10 @@ def test_it_forecasts_the_same_through_outages_and_scenarios(folder):
 
 @pytest.mark.parametrize("folder", RIVERS, ids=named)
 def test_saving_it_again_in_the_newest_format_changes_no_forecast(folder, tmp_path):
-    run = rl.load(folder)
-    run.save(tmp_path / "run")
-    again = rl.load(tmp_path / "run")
+    # A site needs the forecasts of those above it, so its basin is saved whole.
+    whole = folder.parents[1] if folder.parent.name == "sites" else folder
+    rl.load(whole).save(tmp_path / "run")
+    run, again = rl.load(folder), rl.load(tmp_path / "run" / folder.relative_to(whole))
     for name, arguments in list(cases(run))[3:6]:
         assert issue(again, arguments) == issue(run, arguments), name
 
