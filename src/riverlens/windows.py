@@ -61,3 +61,23 @@ def highest_ahead(observed: pd.Series, steps: int) -> np.ndarray:
     """The highest of the `steps` values after each, if half are there. With none, the value."""
     highest = observed.rolling(max(steps, 1), min_periods=max(-(-steps // 2), 1)).max()
     return shifted(highest.to_numpy(), -steps)
+
+
+def run_lengths(marked: np.ndarray) -> np.ndarray:
+    """How many marks in a row end at each place."""
+    places = np.arange(len(marked), dtype=np.int32)
+    return places - np.maximum.accumulate(np.where(marked, -1, places))
+
+
+def held(values: np.ndarray, ages: np.ndarray, most: int) -> np.ndarray:
+    """The value of `ages` steps before each place, or NaN where that is more than `most`."""
+    return np.where(ages <= most, values[np.maximum(np.arange(len(ages)) - ages, 0)], np.nan)
+
+
+def mean_of(columns: list[np.ndarray], count: int) -> np.ndarray:
+    """The mean of those columns that have a value in each of `count` rows, or NaN."""
+    total, present = np.zeros((2, count))
+    for column in columns:
+        total += np.nan_to_num(column)
+        present += ~np.isnan(column)
+    return total / np.where(present, present, np.nan)

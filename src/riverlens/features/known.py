@@ -15,7 +15,7 @@ from riverlens.features.melt import celsius, snow_terms
 from riverlens.radar.storm_classes import Cutoffs, class_indicators
 from riverlens.records import Detail, Details, Outlook, Plan
 from riverlens.study.series import RIVER_KINDS
-from riverlens.windows import shifted, window_mean
+from riverlens.windows import held, mean_of, run_lengths, shifted, window_mean
 
 # Keeps a surge finite on a dry river, on the scale where the mean is 1.
 _SURGE_FLOOR = 0.3
@@ -25,9 +25,9 @@ class Known:
     """Latency delays a reading. A missing one is stood in for, never from the future.
 
     For a state such as flow, the last reading holds up to the gauge's `max_age`, and a river gauge
-    with donors follows those. For rain, the
-    mean of the gauges that did report stands in. A weather forecast that is not among `outlooks`
-    is missing. Where a radar is out, or not among `details`, its rain is taken to fall evenly.
+    with donors follows those. For rain, the mean of the gauges that did report stands in. A weather
+    forecast that is not among `outlooks` is missing. Where a radar is out, or not among `details`,
+    its rain is taken to fall evenly.
     """
 
     def __init__(
@@ -60,8 +60,7 @@ class Known:
             readings = self._readings[name]
             if self._gauges[name].forecasts:
                 readings = self._next_step(self._gauges[name])
-            rows = np.arange(len(readings), dtype=np.int32)
-            self._ages[name] = rows - np.maximum.accumulate(np.where(np.isnan(readings), -1, rows))
+            self._ages[name] = run_lengths(np.isnan(readings))
         return self._ages[name]
 
     def series(self, name: str) -> np.ndarray:
@@ -75,9 +74,8 @@ class Known:
         return self._series[name]
 
     def _held(self, name: str) -> np.ndarray:
-        age = self.age(name)
-        held = self._readings[name][np.maximum(np.arange(len(age)) - age, 0)]
-        return np.where(age <= self._gauges[name].max_age // self._clock.step, held, np.nan)
+        longest = self._gauges[name].max_age // self._clock.step
+        return held(self._readings[name], self.age(name), longest)
 
     def _infilled(self, gauge: Gauge) -> np.ndarray:
         """From the best donor that reports. Its miss at the last reading fades over `max_age`."""
@@ -127,8 +125,7 @@ class Known:
     @cached_property
     def _mean_rain(self) -> np.ndarray:
         rain = [self._readings[name] for name, g in self._gauges.items() if g.kind == "rain"]
-        count = sum(~np.isnan(readings) for readings in rain)
-        return sum(map(np.nan_to_num, rain)) / np.where(count, count, np.nan)
+        return mean_of(rain, len(self._times))
 
     def _take(self, feature: Feature) -> np.ndarray:
         if feature.looks_ahead:

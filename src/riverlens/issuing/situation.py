@@ -16,8 +16,8 @@ from riverlens.features.upstream import UpstreamForecasts
 from riverlens.issuing.freshness import STALE, age_words
 from riverlens.postprocess.backup import LastObservation
 from riverlens.quality import LONGEST_FAULT, Fault, Screening, State, fault_words
-from riverlens.quality.verdicts import run_lengths
 from riverlens.records import Outlook, Plan, Records
+from riverlens.windows import run_lengths
 from riverlens.words import list_words
 
 # A screening that is kept also serves this many earlier issue times.

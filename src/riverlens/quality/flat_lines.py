@@ -7,8 +7,8 @@ import numpy as np
 from riverlens.clock import HOUR
 from riverlens.quality.limits import Limits, quantile
 from riverlens.quality.surroundings import Surroundings
-from riverlens.quality.verdicts import Fault, Verdicts, run_lengths
-from riverlens.windows import shifted
+from riverlens.quality.verdicts import Fault, Verdicts
+from riverlens.windows import run_lengths, shifted
 
 # Two equal readings are a common crest.
 _LEAST_REPEATS = 2

@@ -6,9 +6,9 @@ import numpy as np
 
 from riverlens.clock import DAY, HOUR
 from riverlens.quality.limits import Limits, quantile
-from riverlens.quality.surroundings import Surroundings, mean_of
-from riverlens.quality.verdicts import Fault, State, Verdicts, run_lengths
-from riverlens.windows import shifted, window_max, window_sum
+from riverlens.quality.surroundings import Surroundings
+from riverlens.quality.verdicts import Fault, State, Verdicts
+from riverlens.windows import mean_of, run_lengths, shifted, window_max, window_sum
 
 # In heavy steps: a burst that is rejected unless borne out, and one that is not used till then.
 _TO_REJECT, _WILD = 2.5, 7.0

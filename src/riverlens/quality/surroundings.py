@@ -8,9 +8,8 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR, Clock
 from riverlens.quality.limits import Limits
-from riverlens.quality.verdicts import run_lengths
 from riverlens.study.series import RIVER_KINDS
-from riverlens.windows import shifted, window_max, window_sum
+from riverlens.windows import held, mean_of, run_lengths, shifted, window_max, window_sum
 
 # The columns of `predictors` that come from the gauge's own movement.
 _OWN = 2
@@ -43,9 +42,7 @@ class Surroundings:
         if name not in self._heights:
             heights = self.limits[name].height(self.readings[name])
             if (missing := np.isnan(heights)).any():
-                ages = run_lengths(missing)
-                held = heights[np.maximum(np.arange(self.count) - ages, 0)]
-                heights = np.where(ages <= self.steps(DAY, 2), held, np.nan)
+                heights = held(heights, run_lengths(missing), self.steps(DAY, 2))
             self._heights[name] = heights
         return self._heights[name]
 
@@ -113,12 +110,3 @@ class Surroundings:
             parts = [weight * column for weight, column in terms]
             self._expected[name] = np.asarray(sum(parts[:_OWN])), np.asarray(sum(parts[_OWN:]))
         return self._expected[name]
-
-
-def mean_of(columns: list[np.ndarray], count: int) -> np.ndarray:
-    """Of those that have a value in each row, or NaN."""
-    total, present = np.zeros((2, count))
-    for column in columns:
-        total += np.nan_to_num(column)
-        present += ~np.isnan(column)
-    return total / np.where(present, present, np.nan)

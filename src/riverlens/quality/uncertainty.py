@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from riverlens.clock import HOUR
-from riverlens.quality.surroundings import Surroundings, mean_of
-from riverlens.quality.verdicts import Fault, Verdicts, run_lengths
-from riverlens.windows import shifted, window_max
+from riverlens.quality.surroundings import Surroundings
+from riverlens.quality.verdicts import Fault, Verdicts
+from riverlens.windows import mean_of, run_lengths, shifted, window_max
 
 # Whatever a gauge missed before this has reached the other gauges by now.
 _HIDDEN = 6 * HOUR
@@ -93,7 +93,7 @@ def find_doubts(target: str, around: Surroundings, verdicts: Mapping[str, Verdic
     doubts, recent = Doubts.none(around.count), around.steps(_HIDDEN, 2)
     limits, (possible, likely) = around.limits[target], np.zeros((2, around.count))
     for name in (*around.rivers, *around.rain_gauges):
-        own, readings = verdicts.get(name) or Verdicts.sound(around.count), around.readings[name]
+        own, readings = verdicts[name], around.readings[name]
         lost = run_lengths(np.isnan(readings))
         ages = run_lengths((lost > 0) | (own.state > 0))
         np.maximum(doubts.age, ages * (ages <= recent), out=doubts.age)

@@ -93,9 +93,3 @@ class Verdicts:
     def used_at(self, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Whether each of some readings was in use at a time of its own."""
         return np.where(times >= self.revised[rows], self.last[rows], self.first[rows])
-
-
-def run_lengths(marked: np.ndarray) -> np.ndarray:
-    """How many marks in a row end at each place."""
-    places = np.arange(len(marked), dtype=np.int32)
-    return places - np.maximum.accumulate(np.where(marked, -1, places))
