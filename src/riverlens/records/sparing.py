@@ -28,6 +28,7 @@ _MOST_ATTEMPTS = 20
 _A_YEAR = 360 * SECONDS_A_DAY  # A little less, so that a year typed one too high counts.
 _LATELY = 7 * SECONDS_A_DAY
 _STEPS_APART = 3
+WRONG_CLOCK = "has readings stamped in the future"
 
 
 class Sparing:
@@ -84,12 +85,13 @@ class Sparing:
         except InputError:
             return True
         later = whole.present().take(whole.present().instants > (request.until or 0))
-        if not (count := len(later.instants)):
+        if not len(later.instants):
             return False
-        if not self.until_is_now or count > MOST_STRAYS or not len(known.instants):
+        if not self.until_is_now or not len(known.instants):
             return True
         # Under a wrong clock, readings run on through the present without a break.
         if later.instants[0] - known.instants[-1] <= _STEPS_APART * known.steps[-1] or known.tips:
+            self.faults.append(f"{table.source} {WRONG_CLOCK}. Check its timezone, and the clock")
             return True
         self.faults.append(_left_out(table.source, list(later.rows), "is stamped in the future"))
         return False
