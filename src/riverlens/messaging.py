@@ -1,75 +1,151 @@
-"""Deliver the log's waiting messages through Apprise."""
+"""Deliver each site's newest message through Apprise."""
 
+import hashlib
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from riverlens.environment import expand
 from riverlens.errors import InputError
-from riverlens.exports.messages import bundled
+from riverlens.exports.messages import Message, bundled, failure_message
 from riverlens.extras import require_extra
-from riverlens.files import writing
-from riverlens.storage.logbook import mark_sent, waiting_messages
+from riverlens.issuing.freshness import wall_clock
+from riverlens.storage.ledger import Ledger, Post, Record
+from riverlens.storage.logbook import opened
 from riverlens.words import count_words
 
-if TYPE_CHECKING:
-    from apprise import Apprise
+# After so many messages in a row are refused, the others wait. Those tried least go first.
+_MOST_REFUSALS = 3
+# After so many rounds in a row have failed, the other recipients are told.
+_FAILURES_TO_TELL = 3
+# Their lines hold addresses and servers' answers, and either may hold a password.
+_LIBRARIES = ("apprise", "urllib3", "requests", "requests_oauthlib", "oauthlib", "paho", "slixmpp")
 
-_WAIT_SECONDS = 30
 
-
-def deliver(log: Path, recipients: Sequence[str]) -> list[str]:
-    """Send each recipient its messages in order, up to the first that fails. Gives the faults.
+def deliver(ledger: Ledger, recipients: Sequence[str]) -> list[str]:
+    """Send each recipient what waits for it, side by side. Gives the faults.
 
     A message is marked only once it is accepted, so a kill at that very moment repeats it.
     """
-    from filelock import FileLock, Timeout
-
     if not recipients:
         return []
     try:
         require_extra("serve", "[duty] notify")
-        with writing(log):
-            try:
-                turn = FileLock(f"{log.resolve()}.lock").acquire(timeout=_WAIT_SECONDS)
-            except Timeout:
-                return ["Another process is still sending messages, so new ones wait."]
     except InputError as error:
         return [str(error)]
+    for name in _LIBRARIES:
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    with ledger.lock("sending") as is_free, ThreadPoolExecutor(len(recipients)) as pool:
+        if not is_free:
+            return ["Another process is still sending messages, so new ones wait."]
+        faults = list(pool.map(partial(_send_waiting, ledger, of_sites=True), recipients))
+        _note_failures(ledger, dict(zip(recipients, faults, strict=True)))
+        list(pool.map(partial(_send_waiting, ledger, of_sites=False), recipients))
+    return [f"Recipient {n} of [duty] notify: {one}" for n, one in enumerate(faults, 1) if one]
+
+
+def _note_failures(ledger: Ledger, faults: dict[str, str]) -> None:
+    """Queue a message about each recipient that keeps failing, once until it works again."""
+    with ledger.editing() as records:
+        for number, (recipient, fault) in enumerate(faults.items(), 1):
+            record = records.get(name := f"recipient {recipient}", Record())
+            failures = min(record.failures + 1, _FAILURES_TO_TELL) if fault else 0
+            posts = {}
+            if failures == _FAILURES_TO_TELL:
+                # An address may have several targets, of which some work.
+                own = (one.posts.get(recipient, Post()) for one in records.values() if one.key)
+                is_heard = any(post.reached for post in own)
+                post = Post(message=failure_message(number, fault))
+                posts = {to: record.posts.get(to, post) for to in faults}
+                posts = {to: one for to, one in posts.items() if to != recipient or is_heard}
+            records[name] = replace(record, failures=failures, posts=posts)
+
+
+def _send_waiting(ledger: Ledger, recipient: str, *, of_sites: bool) -> str:
+    """Send the messages about sites, or else those about recipients. Gives any fault."""
     from apprise import Apprise
 
-    # Its lines hold addresses and servers' answers, and either may hold a password.
-    logging.getLogger("apprise").disabled = True
-    faults, sending = {}, {}
-    with turn, ThreadPoolExecutor(len(recipients)) as pool:
-        for recipient in recipients:
-            try:
-                if not (service := Apprise()).add(expand(recipient)):
-                    raise InputError("Apprise does not understand its address")
-                sending[recipient] = pool.submit(_send_waiting, log, recipient, service)
-            except InputError as error:
-                faults[recipient] = f"{error}."
-    faults |= {recipient: one.result() for recipient, one in sending.items()}
-    return [
-        f"Recipient {number} of [duty] notify: {faults[recipient]}"
-        for number, recipient in enumerate(recipients, 1)
-        if faults[recipient]
-    ]
-
-
-def _send_waiting(log: Path, recipient: str, service: "Apprise") -> str:
-    """Gives the fault, if there is one."""
-    from apprise import NotifyFormat, NotifyType
-
     try:
-        waiting = waiting_messages(log, recipient)
-        for numbers, (title, body, tone) in bundled(waiting):
-            if not service.notify(body, title, NotifyType(tone), NotifyFormat.TEXT):
-                left = sum(number >= numbers[0] for number, _ in waiting)
-                return f"delivery failed. {count_words(left, 'message')} will be tried again."
-            mark_sent(log, numbers)
+        if not Apprise().add(address := expand(recipient)):
+            raise InputError("Apprise does not understand its address")
     except InputError as error:
-        return str(error)
-    return ""
+        return f"{error}."
+    posts = {
+        name: record.posts.get(recipient, Post())
+        for name, record in ledger.read().items()
+        if bool(record.key) == of_sites
+    }
+    waiting = [(name, post.message) for name, post in posts.items() if post.message]
+    waiting.sort(key=lambda pair: pair[1].tone != "warning")
+    left, refusals = len(waiting), 0
+    for names, message in sorted(bundled(waiting), key=lambda one: posts[one[0][0]].attempts):
+        before = set.intersection(*(set(posts[name].reached) for name in names))
+        is_sent, reached = _send(address, message, before)
+        _mark(ledger, recipient, {name: posts[name] for name in names}, is_sent, reached)
+        if is_sent:
+            left -= len(names)
+            _log_delivery(ledger, recipient, message)
+        refusals = 0 if is_sent or reached != before else refusals + 1
+        if refusals == _MOST_REFUSALS:
+            break
+    return f"delivery failed. {count_words(left, 'message')} will be tried again." if left else ""
+
+
+def _send(address: str, message: Message, before: set[str]) -> tuple[bool, set[str]]:
+    """Whether all of an address's targets have the message, and digests of those that do.
+
+    Apprise asks each service which targets to skip, but itself remembers them only for one call.
+    """
+    from apprise import Apprise, NotifyFormat, NotifyType, OverflowMode
+
+    def digest(number: int, target: Any) -> str:
+        return hashlib.sha256(repr((number, target)).encode()).hexdigest()[:16]
+
+    def has(number: int, target: Any, per_message: bool = False) -> bool:
+        return digest(number, target) in before
+
+    def mark(number: int, target: Any, per_message: bool = False) -> None:
+        if type(target) is not object:  # That is Apprise's own mark of a finished piece.
+            reached.add(digest(number, target))
+
+    reached, is_sent = set(before), True
+    service: Any
+    for number, service in enumerate(Apprise(address)):
+        if (whole := digest(number, None)) in before:
+            continue
+        service.is_delivered, service.mark_delivered = partial(has, number), partial(mark, number)
+        if service.overflow_mode == OverflowMode.UPSTREAM:  # It would send what is too long.
+            service.overflow_mode = OverflowMode.TRUNCATE
+        tone = NotifyType(message.tone)
+        with suppress(Exception):  # Its words may hold the address.
+            if Apprise(service).notify(message.body, message.title, tone, NotifyFormat.TEXT):
+                reached.add(whole)
+        is_sent &= whole in reached
+    return is_sent, reached
+
+
+def _mark(
+    ledger: Ledger, recipient: str, tried: dict[str, Post], is_sent: bool, reached: set[str]
+) -> None:
+    with ledger.editing() as records:
+        for name, old in tried.items():
+            if (post := records[name].posts.get(recipient)) is None:
+                continue
+            if post.message != old.message:  # A newer one was queued meanwhile.
+                continue
+            if is_sent:
+                post = Post(post.standing, post.standing)
+            else:
+                post = replace(post, reached=tuple(sorted(reached)), attempts=post.attempts + 1)
+            records[name] = replace(records[name], posts=records[name].posts | {recipient: post})
+
+
+def _log_delivery(ledger: Ledger, recipient: str, message: Message) -> None:
+    row = recipient, message.title, message.body, wall_clock().isoformat()
+    if ledger.log not in ledger.faults:
+        with suppress(InputError), opened(ledger.log, writes=True, seconds=1) as log:
+            log.execute("INSERT INTO deliveries VALUES (?, ?, ?, ?)", row)

@@ -46,7 +46,7 @@ def set_clock(monkeypatch):
 
     def set_to(time):
         now = pd.Timestamp(time, tz="+10:00").tz_convert("UTC")
-        for module in ("workflow.result", "storage.logbook", "exports.cap"):
+        for module in ("workflow.result", "storage.logbook", "workflow.publishing", "exports.cap"):
             monkeypatch.setattr(f"riverlens.{module}.wall_clock", lambda: now)
 
     return set_to

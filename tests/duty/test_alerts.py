@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from cap_support import read_cap
+from log_support import log_forecast
 
 import riverlens as rl
 from riverlens.exports import FORMATS
-from riverlens.storage.logbook import log_forecast
 from riverlens.study.duty import CapSettings, DutySettings
 
 HOUR = pd.Timedelta(hours=1)
@@ -25,7 +25,7 @@ def alert(run, local, set_clock, tmp_path):
         set_clock(time)
         data = (local if data is None else data)[:time]
         notice = run.no_forecast("stale.") if lost else run.forecast(data=data, **options)
-        return read_cap(log_forecast(tmp_path / "log.db", notice)[1])
+        return read_cap(log_forecast(tmp_path / "log.db", notice))
 
     return send
 
@@ -63,10 +63,10 @@ def test_a_warning_goes_down_a_level_at_a_time_and_cites_all_that_is_in_force(al
 
 def test_even_a_river_that_vanishes_is_cleared_through_minor(run, tmp_path):
     log, peak, calm = tmp_path / "log.db", run.forecast(PEAK), run.forecast(EARLIER)
-    levels = [read_cap(log_forecast(log, peak)[1])["value"]]
+    levels = [read_cap(log_forecast(log, peak))["value"]]
     for hours in range(1, 14):
         later = replace(calm, issue_time=peak.issue_time + hours * HOUR)
-        levels.append(read_cap(log_forecast(log, later)[1]).get("value"))
+        levels.append(read_cap(log_forecast(log, later)).get("value"))
     assert levels == ["major"] * 6 + ["minor"] * 6 + [None] * 2
 
 
@@ -93,11 +93,11 @@ def test_no_all_clear_while_a_gauge_is_in_doubt_or_rising(
     log_forecast(log, warned)
     for hours in range(2, 30, 2):
         later = replace(faulty, issue_time=warned.issue_time + hours * HOUR)
-        message = read_cap(log_forecast(log, later)[1])
+        message = read_cap(log_forecast(log, later))
         assert message["msgType"] == "Update"
     assert pd.Series([message["description"]]).str.count(f"^The warning stands, since .*{words}")[0]
     later = replace(sound, issue_time=warned.issue_time + 30 * HOUR)
-    assert RANKS[read_cap(log_forecast(log, later)[1]).get("value")] < RANKS[message["value"]]
+    assert RANKS[read_cap(log_forecast(log, later)).get("value")] < RANKS[message["value"]]
 
 
 def test_a_warning_stands_through_the_loss_of_forecasts(alert):

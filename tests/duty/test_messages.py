@@ -9,10 +9,11 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 from local_server import local_server
+from log_support import log_forecast
 
 import riverlens as rl
 from riverlens.messaging import deliver
-from riverlens.storage.logbook import log_forecast
+from riverlens.storage.ledger import Ledger
 from riverlens.study.duty import DutySettings
 
 HOUR = pd.Timedelta(hours=1)
@@ -39,12 +40,12 @@ def tell(run, local, set_clock, tmp_path):
         notice = run.no_forecast("stale.") if lost else run.forecast(data=local[:time])
         duty = notice.duty.model_copy(update={"notify": recipients})
         log_forecast(tmp_path / "log.db", replace(notice, duty=duty, title=title))
-        return deliver(tmp_path / "log.db", recipients)
+        return deliver(Ledger(tmp_path / "log.db"), recipients)
 
     return step
 
 
-def test_each_change_is_told_once_and_in_order_though_the_webhook_fails(tell, hook):
+def test_each_change_is_told_once_and_a_webhook_that_failed_gets_the_newest(tell, hook):
     with local_server(lambda _: (500, "")) as failing:
         both = hook.address, f"json://{failing.host}/floods"
         assert tell(PEAK - 72 * HOUR, *both) == []
@@ -60,10 +61,11 @@ def test_each_change_is_told_once_and_in_order_though_the_webhook_fails(tell, ho
             tell(time := time + 5 * HOUR, *both)
         failing.answer, failing.requests[:] = lambda _: "", []
         assert tell(time, *both) == tell(time, *both) == []
-    assert titles(hook) == titles(failing)
+    assert titles(failing) == ["minor warning cleared"]
     assert titles(hook) == [
         "major flood warning",
         "no forecast, and the major warning stands",
+        "A recipient is not getting flood messages",
         "forecasts are back, and the major warning stands",
         "warning lowered from major to minor",
         "minor warning cleared",
@@ -91,7 +93,7 @@ def test_many_places_that_fall_silent_make_one_message(run, hook, tmp_path):
     for number in range(5):
         log_forecast(tmp_path / "log.db", replace(notice, duty=duty, title=f"Weir {number}"))
     for _ in range(2):
-        deliver(tmp_path / "log.db", duty.notify)
+        deliver(Ledger(tmp_path / "log.db"), duty.notify)
     assert titles(hook) == ["No forecast at 5 places"]
     assert b"Weir 4: no forecast" in hook.requests[0].body
 
@@ -135,7 +137,7 @@ def test_a_scheduled_forecast_follows_edits_and_sends_messages(copy, hook, river
     assert [round(one["level"]) for one in json.loads(out)["warnings"]] == [25, 100, 110]
     assert titles(hook) == ["extreme flood warning"]
     with closing(sqlite3.connect(copy / "run.log.db")) as log:
-        assert log.execute("SELECT count(*) FROM alerts").fetchone() == (2,)
+        assert log.execute("SELECT count(*) FROM entries").fetchone() == (2,)
 
     (copy / "gauges.csv").unlink()
     assert riverlens("forecast", copy / "run")[0] == 2

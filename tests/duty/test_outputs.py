@@ -10,10 +10,10 @@ import fewsxml
 import pandas as pd
 import pytest
 from cap_support import read_cap
+from log_support import log_forecast
 
 from riverlens.exports import FORMATS
 from riverlens.exports.terminal import review_text
-from riverlens.storage.logbook import log_forecast, read_log
 
 
 def test_pi_xml_is_read_back_by_fewsxml(run, saved, riverlens, tmp_path):
@@ -48,10 +48,10 @@ def test_overlapping_runs_log_each_forecast_once_and_verify_as_the_hindcast(run,
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda forecast: log_forecast(log, forecast), forecasts * 3))
     with closing(sqlite3.connect(log)) as database:
-        assert database.execute("SELECT count(*) FROM notices").fetchone() == (9,)
-    assert len(read_log(log, run.study.title, "flow")) == 9
+        assert database.execute("SELECT count(*) FROM entries").fetchone() == (9,)
 
     tables = run.verify(log)
+    assert tables["counts"].forecasts.tolist() == [9]
     same = run.hindcast[run.hindcast.issue_time.isin(times) & (run.hindcast.lead_hours == 3)]
     error = tables["scores"].query("metric == 'mae' and lead_hours == 3").value.item()
     assert error == pytest.approx((same.forecast - same.observed).abs().mean())

@@ -107,7 +107,7 @@ def test_a_warning_outlasts_a_restart_with_stale_data_and_a_log_that_is_full(
     def full(*_):
         raise sqlite3.OperationalError("database or disk is full")
 
-    monkeypatch.setattr("riverlens.storage.logbook._add_notice", full)
+    monkeypatch.setattr("riverlens.workflow.publishing.add_entry", full)
     health = httpx.get(f"{serve(basin.run).url}/healthz").json()
     assert health["sites"]["town"] == {"status": "stale", "issue_time": None, "warning": "major"}
     assert any("disk is full" in words for words in health["troubles"])

@@ -13,6 +13,7 @@ from riverlens.cli import (
     check,
     compare,
     demo,
+    desk,
     explain,
     forecast,
     init,
@@ -41,6 +42,7 @@ app.command()(run.run)
 app.command()(report.report)
 app.command()(forecast.forecast)
 app.command()(serve.serve)
+app.command()(desk.desk)
 app.command()(explain.explain)
 app.command()(verify.verify)
 app.command()(replay.replay)

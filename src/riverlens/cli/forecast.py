@@ -1,7 +1,9 @@
 """`riverlens forecast`."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +14,11 @@ from riverlens.errors import InputError, NoForecastError
 
 if TYPE_CHECKING:
     from riverlens.basin.forecasting import BasinForecast
+    from riverlens.basin.result import BasinRun
     from riverlens.issuing import Forecast, NoForecast
+    from riverlens.workflow.result import Run
+
+    Issued = Forecast | NoForecast | BasinForecast
 
 
 def forecast(
@@ -34,6 +40,13 @@ def forecast(
         list[str] | None,
         typer.Option(
             metavar="NAME=VALUE", help="What if a series known ahead took a value, or a file's."
+        ),
+    ] = None,
+    live: Annotated[
+        bool | None,
+        typer.Option(
+            "--live/--drill",
+            help="A drill logs and sends nothing. Default: --data without --at is one.",
         ),
     ] = None,
 ) -> None:
@@ -61,39 +74,38 @@ def forecast(
             needed += [run, data, *study_files(loaded.study)]
         refuse_needed(out, "--out", filter(None, needed))
     log = None if rain or plans else log or loaded.study.duty.log
+    is_drill = bool(data and not at) if live is None else not live
+    if is_drill and log and live is None:
+        print("Warning: --data makes a drill. To log and send it, add --live.", file=sys.stderr)
+    log = None if is_drill else log
     if isinstance(loaded, BasinRun) and format not in BASIN_FORMATS:
         raise InputError(
             f"A {format.upper()} message is about one place. Give a site's own folder, like "
             f"{run / next(iter(loaded.folders(loaded.runs).values()))}."
         )
-    issued: Forecast | NoForecast | BasinForecast
+    issued: Issued
     try:
         issued = loaded.forecast(at, data=data, rain=rain, plan=plans, ignore=ignore or ())
     except NoForecastError as error:
         issued = loaded.no_forecast(str(error), at)
     except InputError as error:
         # Nobody reads a scheduled job's errors in time. A slip in an option is someone's own.
-        if log and loaded.study.duty.notify and not (at or data or ignore):
-            _send(log, _log(log, _each(loaded.no_forecast(str(error))))[0])
+        if log and loaded.study.duty.notify and (live or not (at or data or ignore)):
+            with suppress(InputError), _publishing(loaded, log, loaded.no_forecast(str(error), at)):
+                pass
         raise
-    notices, recipients = _each(issued), list[str]()
-    if isinstance(issued, BasinForecast):
-        text = BASIN_FORMATS[format](issued.title, issued)
-    else:
-        text = FORMATS[format](issued)
-    try:
-        if log:
-            recipients, cap = _log(log, notices)
-            text = cap if format == "cap" else text
-    finally:
-        # A log that fails is reported, but must not keep the forecast from whoever needs it.
-        try:
-            if out:
-                write_output(out, text, is_forecast)
-            else:
-                sys.stdout.write(text)
-        finally:
-            _send(log, recipients)
+    if is_drill and not isinstance(issued, BasinForecast):
+        issued = replace(issued, is_current=False)
+    with _publishing(loaded, log, issued) as cap:
+        if isinstance(issued, BasinForecast):
+            text = BASIN_FORMATS[format](issued.title, issued)
+        else:
+            text = cap if cap and format == "cap" else FORMATS[format](issued)
+        if out:
+            write_output(out, text, is_forecast)
+        else:
+            sys.stdout.write(text)
+    notices = list(issued.values()) if isinstance(issued, BasinForecast) else [issued]
     if lacking := [notice for notice in notices if isinstance(notice, NoForecast)]:
         which = f"{len(lacking)} of {len(notices)} sites. The first, {lacking[0].title}: "
         reason = which * isinstance(loaded, BasinRun) + lacking[0].reason
@@ -102,21 +114,21 @@ def forecast(
         print(f"No forecast, which does not mean no flood, at {reason}", file=sys.stderr)
 
 
-def _each(issued: "Forecast | NoForecast | BasinForecast") -> "list[Forecast | NoForecast]":
-    return list(issued.values()) if isinstance(issued, Mapping) else [issued]
+@contextmanager
+def _publishing(run: "Run | BasinRun", log: Path | None, issued: "Issued") -> Iterator[str]:
+    """Gives a site's logged CAP message. Messages go out afterwards, even if the output fails."""
+    if log is None:
+        yield ""
+        return
+    from riverlens.storage.ledger import Ledger
+    from riverlens.storage.site_keys import ONE_RIVER, site_keys
+    from riverlens.workflow.publishing import announce, publish
 
-
-def _log(path: Path, notices: "list[Forecast | NoForecast]") -> tuple[list[str], str]:
-    """Gives those who may have messages waiting, and the last CAP message."""
-    from riverlens.storage.logbook import log_forecast
-
-    caps = [log_forecast(path, notice)[1] for notice in notices]
-    recipients = (to for notice in notices if notice.is_current for to in notice.duty.notify)
-    return list(dict.fromkeys(recipients)), caps[-1]
-
-
-def _send(path: Path | None, recipients: list[str]) -> None:
-    from riverlens.messaging import deliver
-
-    for fault in deliver(path, recipients) if path else ():
-        print(f"Warning: {fault}", file=sys.stderr)
+    keys, ledger = site_keys(run.study, run.amendment, log), Ledger(log)
+    sites = issued if isinstance(issued, Mapping) else {ONE_RIVER: issued}
+    notices = {keys[site]: notice for site, notice in sites.items()}
+    published = publish(ledger, notices)
+    try:
+        yield published.popitem()[1].cap
+    finally:
+        announce(ledger, notices)

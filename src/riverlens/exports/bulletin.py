@@ -7,7 +7,7 @@ import pandas as pd
 from riverlens.clock import HOUR, duration_words
 from riverlens.exports import fan_chart, rain, sentences
 from riverlens.issuing.forecast import Forecast, InputState, NoForecast
-from riverlens.issuing.freshness import age_words
+from riverlens.issuing.freshness import age_words, is_stale
 from riverlens.words import capitalised
 
 
@@ -32,7 +32,8 @@ def bulletin_html(notice: Forecast | NoForecast) -> str:
 def _content(forecast: Forecast) -> dict[str, object]:
     warned = any(one.is_warned for one in forecast.warnings)
     # Green would promise more than an old forecast, or one from failing gauges, can.
-    is_sure = forecast.warnings and forecast.is_current and forecast.status == "ok"
+    is_fresh = forecast.is_current and not is_stale(forecast.age, forecast.duty, forecast.clock)
+    is_sure = forecast.warnings and is_fresh and forecast.status == "ok"
     return {
         "chart": fan_chart.fan_chart(forecast),
         "frame": fan_chart,

@@ -15,7 +15,7 @@ from riverlens.exports.sentences import (
     main_reason,
     peak_words,
 )
-from riverlens.issuing.alerts import Alert, cap_time, next_alert
+from riverlens.issuing.alerts import Alert, Status, cap_time, next_status
 from riverlens.issuing.forecast import Forecast, NoForecast, Notice
 from riverlens.issuing.freshness import wall_clock
 from riverlens.study.duty import CapSettings
@@ -28,6 +28,15 @@ _LONGEST_HEADLINE = 160
 
 Fields = dict[str, str | None]
 
+_ALL_CLEAR: Fields = {
+    "event": "Flood",
+    "response": "AllClear",
+    "urgency": "Past",
+    "severity": None,
+    "certainty": "Unlikely",
+    "headline": "All clear",
+}
+
 
 def cap_xml(notice: Forecast | NoForecast, alert: Alert | None = None) -> str:
     """Without an `alert` from a log, it knows of no earlier message."""
@@ -35,7 +44,7 @@ def cap_xml(notice: Forecast | NoForecast, alert: Alert | None = None) -> str:
         raise InputError(
             "A rain scenario is no forecast, so it makes no alert. Use another format."
         )
-    alert, settings = alert or next_alert(notice, (), wall_clock()), notice.duty.cap
+    alert, settings = alert or next_status(Status(), notice, wall_clock())[1], notice.duty.cap
     root = Element("alert", xmlns="urn:oasis:names:tc:emergency:cap:1.2")
     add_texts(
         root,
@@ -45,12 +54,13 @@ def cap_xml(notice: Forecast | NoForecast, alert: Alert | None = None) -> str:
         status=alert.status,
         msgType=alert.type,
         scope="Public",
-        note=None if notice.is_current else "This speaks of a past time.",
+        note=None if notice.is_current else "This is a drill, or speaks of another time.",
         references=alert.replaces,
     )
     said = (
         _of_forecast(notice, alert) if isinstance(notice, Forecast) else _of_outage(notice, alert)
     )
+    said |= _ALL_CLEAR if alert.type == "Cancel" else {}
     info = add(root, "info")
     add_texts(
         info,
@@ -103,14 +113,10 @@ def _of_forecast(forecast: Forecast, alert: Alert) -> Fields:
     issued = f"From the data up to {forecast.clock.label_words(forecast.issue_time)}."
     said: Fields = {"headline": headline(forecast), "description": " ".join([*sentences, issued])}
     warned = next((one for one in forecast.warnings if one.name == alert.level), None)
-    if alert.type == "Cancel":
-        over = {
-            "event": "Flood",
-            "response": "AllClear",
-            "urgency": "Past",
-            "certainty": "Unlikely",
-        }
-        return said | over | {"headline": "All clear"}
+    if warned is None and alert.level is not None:
+        # An edit has removed its level.
+        stands = {"event": "Flood", "headline": f"The warning of the {alert.level} level stands"}
+        return said | stands | {"response": "Monitor", "urgency": "Unknown", "certainty": "Unknown"}
     if warned is None:
         calm = {"event": "Flood outlook", "response": "None", "urgency": "Unknown"}
         if not forecast.is_target_sound or is_unconfirmed(forecast):

@@ -1,67 +1,117 @@
 """The short message that tells a person of a change in the warning, or of a loss of forecasts."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import Literal, NamedTuple
 
 from riverlens.exports.sentences import headline, level_words, peak_words
 from riverlens.issuing import Forecast, NoForecast
-from riverlens.words import printable
+from riverlens.issuing.freshness import age_words, is_stale
+from riverlens.warning_state import Decided, Level, WarningState, is_above
+from riverlens.words import list_words, printable
 
 _MOST_SINGLY = 3
+# A short message is cut at its end, so a long name must leave room for the news.
+_LONGEST_PLACE = 70
+
+Tone = Literal["info", "success", "warning", "failure"]
 
 
 class Standing(NamedTuple):
     """What a recipient knows of a place. Until the first message, that all is well."""
 
-    level: str | None = None
+    level: Level | None = None
     has_forecast: bool = True
+    rises: int = 0
+    questions: int = 0
+
+    @classmethod
+    def of(cls, warning: WarningState) -> "Standing":
+        return cls(warning.level, warning.has_forecast, warning.rises, warning.questions)
+
+    def is_news_after(self, before: "Standing") -> bool:
+        has_changed = (self.level, self.has_forecast) != (before.level, before.has_forecast)
+        return has_changed or self.rises > before.rises or self.questions > before.questions
 
 
 class Message(NamedTuple):
-    """`tone` is one of Apprise's types."""
+    """`tone` is one of Apprise's types. One that `is_routine` only says if there is a forecast."""
 
     title: str
     body: str
-    tone: Literal["info", "success", "warning", "failure"]
+    tone: Tone
+    is_routine: bool = False
 
 
-def message_of(notice: Forecast | NoForecast, before: Standing, level: str | None) -> Message:
-    """From what was said `before` to the `level` that is now in force."""
-    place, when = printable(notice.title), notice.clock.label_words(notice.issue_time)
-    stands = "" if level is None else f", and the {level} warning stands"
+def message_of(
+    notice: Forecast | NoForecast, before: Standing, now: Standing, decision: Decided | None = None
+) -> Message:
+    """The message that takes a recipient from what it knew `before` to what holds `now`."""
+    place = printable(notice.title)
+    place = place if len(place) <= _LONGEST_PLACE else f"{place[: _LONGEST_PLACE - 3]}..."
+    news, tone = _news(before, now)
+    lines = []
+    if decision:
+        lines.append(printable(f"Decided by {decision.by}. {decision.why}".strip()))
+    if now.level and now.questions > before.questions:
+        why = notice.unsettled if isinstance(notice, Forecast) else ["there is no forecast"]
+        lines += [f"It cannot end by itself, since {list_words(why[:3])}."] * bool(why)
+        lines.append("If the danger is over, clear it with: riverlens desk RUN set none")
+    when = notice.clock.label_words(notice.issue_time)
     if isinstance(notice, NoForecast):
-        return Message(f"{place}: no forecast{stands}", f"{notice.words}\nAs of {when}.", "failure")
-
-    heights = notice.levels
-    lines = [] if before.has_forecast else ["Forecasts are back."]
-    if level == before.level:
-        message = Message(f"forecasts are back{stands}", "", "info")
-        lines = []
-    elif level is None:
-        message = Message(f"{before.level} warning cleared", "", "success")
-    elif before.level is None or before.level not in heights:
-        message = Message(f"{level} flood warning", "", "warning")
+        lines += [notice.words, f"As of {when}."]
     else:
-        way = "raised" if heights[level] > heights[before.level] else "lowered"
-        message = Message(f"warning {way} from {before.level} to {level}", "", "warning")
-    lines += [
-        f"{headline(notice)}.",
-        *(level_words(notice, one) for one in notice.warnings if one.name == level),
-        *peak_words(notice),
-        *(["Not all gauges are sound."] if notice.status == "degraded" else []),
-        f"From the data up to {when}.",
-    ]
-    return Message(f"{place}: {message.title}", "\n".join(lines), message.tone)
+        is_old = notice.age is not None and is_stale(notice.age, notice.duty, notice.clock)
+        lines += [
+            *["Forecasts are back."] * (not before.has_forecast and tone != "info"),
+            f"{headline(notice)}.",
+            *(level_words(notice, one) for one in notice.warnings if _is_of(one.name, now)),
+            *peak_words(notice),
+            *["Not all gauges are sound."] * (notice.status == "degraded"),
+            f"From the data up to {when}" + (f", {age_words(notice.age)} ago." if is_old else "."),
+        ]
+    is_routine = not now._replace(has_forecast=before.has_forecast).is_news_after(before)
+    return Message(f"{place}: {news}", "\n".join(lines), tone, is_routine)
 
 
-def bundled(waiting: Sequence[tuple[int, Message]]) -> Iterator[tuple[list[int], Message]]:
+def _is_of(name: str, standing: Standing) -> bool:
+    return standing.level is not None and standing.level.name == name
+
+
+def _news(before: Standing, now: Standing) -> tuple[str, Tone]:
+    """Each says what is in force, since it may be the only one that arrives."""
+    was, level = (one.level.name if one.level else None for one in (before, now))
+    stands = "" if level is None else f", and the {level} warning stands"
+    if level is None and was is not None:
+        return f"{was} warning cleared" + ", and no forecast" * (not now.has_forecast), "success"
+    if now.level == before.level and now.rises > before.rises:
+        return f"new rise{stands}", "warning"
+    if now.level == before.level and now.questions > before.questions:
+        return f"should the {level} warning still stand?", "warning"
+    if not now.has_forecast:
+        return f"no forecast{stands}", "failure"
+    if now.level == before.level:
+        return f"forecasts are back{stands}", "info"
+    if was is None:
+        return f"{level} flood warning", "warning"
+    way = "raised" if is_above(now.level, before.level) else "lowered"
+    return f"warning {way} from {was} to {level}", "warning"
+
+
+def failure_message(number: int, fault: str) -> Message:
+    """The message that tells the staff of a recipient that keeps failing."""
+    body = f"Recipient {number} of [duty] notify: {fault}\nPass on its warnings another way."
+    return Message("A recipient is not getting flood messages", body, "failure")
+
+
+def bundled(waiting: Sequence[tuple[str, Message]]) -> Iterator[tuple[list[str], Message]]:
     """One dead service silences a whole basin, which is one piece of news. Warnings go singly."""
-    for tone, group in groupby(waiting, lambda pair: pair[1].tone):
-        numbers, messages = zip(*group, strict=True)
-        if tone in ("failure", "info") and len(messages) > _MOST_SINGLY:
-            what = "No forecast" if tone == "failure" else "Forecasts are back"
-            lines = [*(one.title for one in messages), f"The first: {messages[0].body}"]
-            yield list(numbers), Message(f"{what} at {len(numbers)} places", "\n".join(lines), tone)
-        else:
-            yield from (([number], one) for number, one in zip(numbers, messages, strict=True))
+    left = dict(waiting)
+    bundles = []
+    for tone, what in (("failure", "No forecast"), ("info", "Forecasts are back")):
+        own = {key: one for key, one in waiting if one.is_routine and one.tone == tone}
+        if len(own) > _MOST_SINGLY:
+            first, *_ = messages = [left.pop(key) for key in own]
+            body = "\n".join([*(one.title for one in messages), f"The first: {first.body}"])
+            bundles.append((list(own), Message(f"{what} at {len(own)} places", body, first.tone)))
+    yield from (([key], one) for key, one in left.items())
+    yield from bundles

@@ -1,28 +1,36 @@
-"""Which alert follows from a forecast and the alerts before it."""
+"""What a forecast does to the warning in force, and the CAP message that follows from both."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import pandas as pd
 
-from riverlens.clock import HOUR
 from riverlens.issuing.forecast import Forecast, NoForecast, Notice
-from riverlens.issuing.freshness import usual_limit
+from riverlens.issuing.freshness import FEED_FAILED, is_stale
+from riverlens.verification.in_force import warning_rules
+from riverlens.warning_state import (
+    KEEP_SHARE,
+    Assessed,
+    Decided,
+    Level,
+    Lost,
+    Rules,
+    Sign,
+    WarningState,
+    advance,
+)
 
-# A warning stands until its chance falls below this share of `warn_at`, so that it cannot flicker.
-_KEEP_SHARE = 0.5
-_USUAL_HOLD = 6 * HOUR
+# A feed's file is empty for a moment whenever it is rotated.
+_FEED_PATIENCE_SECONDS = 300
 
 
 @dataclass(frozen=True)
 class Alert:
-    """One CAP message. `level` is the one that it warns of, and `replaces` cites earlier ones.
+    """One CAP message. `level` is the one that it warns of, and times are ISO 8601 text.
 
     `as_of` is the issue instant of the last forecast behind it, and `content` a digest of that.
-    The hold time of its level counts from `held_from`. Times are ISO 8601 text. The last three
-    fields are empty in a log that release 0.2.0 wrote.
+    `earlier` has the citation and the expiry of each message that was still in force.
     """
 
     identifier: str
@@ -31,16 +39,29 @@ class Alert:
     status: str
     type: Literal["Alert", "Update", "Cancel"]
     level: str | None
-    replaces: str | None
     as_of: str
     has_forecast: bool
-    expires: str = ""
-    held_from: str = ""
+    expires: str
     content: str = ""
+    earlier: tuple[tuple[str, str], ...] = ()
 
     @property
-    def citation(self) -> str:
-        return f"{self.sender},{self.identifier},{self.sent}"
+    def replaces(self) -> str | None:
+        return None if self.type == "Alert" else " ".join(cited for cited, _ in self.earlier)
+
+    def in_force(self, now: pd.Timestamp) -> tuple[tuple[str, str], ...]:
+        """It and the `earlier` ones, unless they have expired or it cancels them."""
+        own = f"{self.sender},{self.identifier},{self.sent}", self.expires
+        every = () if self.type == "Cancel" else (*self.earlier, own)
+        return tuple(one for one in every if now.fromisoformat(one[1]) > now)
+
+
+@dataclass(frozen=True)
+class Status:
+    """A site's warning, and the newest CAP message about it."""
+
+    warning: WarningState = field(default_factory=WarningState)
+    alert: Alert | None = None
 
 
 def cap_time(time: pd.Timestamp) -> str:
@@ -48,90 +69,90 @@ def cap_time(time: pd.Timestamp) -> str:
     return time.isoformat(timespec="seconds").replace("+00:00", "-00:00")
 
 
-def alert_status(notice: Notice) -> str:
-    """A past time must never go out as a real alert."""
+def issue_seconds(notice: Notice) -> int:
+    return int(notice.clock.unlabel(notice.issue_time).timestamp())
+
+
+def rules_of(notice: Forecast | NoForecast) -> Rules:
+    horizon = notice.horizon if isinstance(notice, Forecast) else max(notice.leads)
+    return warning_rules(notice.levels, notice.duty, notice.clock, horizon)
+
+
+def next_status(
+    before: Status,
+    notice: Forecast | NoForecast,
+    now: pd.Timestamp,
+    decision: Decided | None = None,
+) -> tuple[WarningState, Alert]:
+    """The warning after a notice, and its alert. A notice of another time has its own `now`."""
+    issued = notice.clock.unlabel(notice.issue_time)
+    now = now.tz_convert(issued.tz) if notice.is_current else issued
+    warning, rules = before.warning, rules_of(notice)
+    for event in (decision, _event(notice)):
+        if event is not None:
+            warning = advance(warning, event, rules, int(now.timestamp()))
+    return warning, _next_alert(before.alert, notice, warning, now)
+
+
+def _event(notice: Forecast | NoForecast) -> Assessed | Lost:
+    if isinstance(notice, NoForecast):
+        return Lost(_FEED_PATIENCE_SECONDS if FEED_FAILED in notice.reason else 0)
+    signs = tuple(
+        Sign(
+            Level(one.level, one.name),
+            one.is_warned,
+            one.chance >= KEEP_SHARE * notice.duty.warn_at,
+            one.last_above and int(notice.clock.unlabel(one.last_above).timestamp()),
+        )
+        for one in notice.warnings
+    )
+    is_seen = notice.is_target_sound and not is_stale(notice.age, notice.duty, notice.clock)
+    return Assessed(issue_seconds(notice), signs, bool(notice.unsettled) or not is_seen, is_seen)
+
+
+def _next_alert(
+    before: Alert | None, notice: Forecast | NoForecast, warning: WarningState, now: pd.Timestamp
+) -> Alert:
+    """The one `before` itself, if nothing has changed or it rests on newer data."""
+    issued, content = notice.clock.unlabel(notice.issue_time), content_digest(notice)
+    level, standing = warning.level.name if warning.level else None, before and before.level
+    has_forecast, status = isinstance(notice, Forecast), _status(notice)
+    earlier = before.in_force(now) if before and before.status == status else ()
+    is_same_step = before is not None and pd.Timestamp(before.as_of) == issued
+    if before and (earlier or before.type == "Cancel") and level == standing:
+        is_outdated = has_forecast and issue_seconds(notice) < (warning.as_of or 0)
+        is_passing = warning.has_forecast and not has_forecast
+        is_repeat = is_same_step and before.content == content
+        if is_repeat or (before.has_forecast and (is_outdated or is_passing)):
+            return before
+    is_first = not earlier or (standing is None and (level is not None or not is_same_step))
+    is_over = standing is not None and level is None
+    essence = repr((notice.title, notice.target.name, issued, now, level, earlier, content))
+    return Alert(
+        identifier=f"riverlens-{hashlib.sha256(essence.encode()).hexdigest()[:20]}",
+        sender=notice.duty.cap.sender,
+        sent=cap_time(now),
+        status=status,
+        type="Alert" if is_first else "Cancel" if is_over else "Update",
+        level=level,
+        as_of=cap_time(issued),
+        has_forecast=has_forecast,
+        expires=cap_time(now + pd.Timedelta(seconds=rules_of(notice).lapse)),
+        content=content,
+        earlier=earlier,
+    )
+
+
+def _status(notice: Notice) -> str:
+    """A drill or another time must never go out as a real alert."""
     status = notice.duty.cap.status
     return "Exercise" if status == "Actual" and not notice.is_current else status
 
 
-def lifetime(notice: Forecast | NoForecast) -> pd.Timedelta:
-    """A message must outlast the wait for the next forecast, however short the leads are."""
-    horizon = notice.horizon if isinstance(notice, Forecast) else max(notice.leads)
-    return max(horizon, usual_limit(notice.clock))
-
-
-def next_alert(notice: Forecast | NoForecast, earlier: Sequence[Alert], now: pd.Timestamp) -> Alert:
-    """The last of the `earlier` alerts itself, if nothing has changed or it rests on newer data."""
-    issued, content = notice.clock.unlabel(notice.issue_time), _digest(notice)
-    sent, before = now.tz_convert(issued.tz) if notice.is_current else issued, [None, *earlier][-1]
-    in_force = _in_force(earlier, sent, lifetime(notice))
-    has_forecast, standing = isinstance(notice, Forecast), before.level if before else None
-    is_same_step = before is not None and pd.Timestamp(before.as_of) == issued
-    if before and (in_force or before.type == "Cancel"):
-        is_outdated = before.has_forecast and has_forecast and pd.Timestamp(before.as_of) > issued
-        if is_outdated or (is_same_step and before.content == content):
-            return before
-    level, held_from = (
-        standing,
-        pd.Timestamp(before.held_from or before.as_of) if before else issued,
-    )
-    if isinstance(notice, Forecast):
-        level, held_from = _warned_level(notice, standing, held_from, is_in_force=bool(in_force))
-    is_first = standing is None and (level is not None or not is_same_step)
-    replaces = None if is_first else " ".join(alert.citation for alert in in_force) or None
-    is_over = standing is not None and level is None
-    essence = repr((notice.title, notice.target.name, issued, sent, level, replaces, content))
-    return Alert(
-        identifier=f"riverlens-{hashlib.sha256(essence.encode()).hexdigest()[:20]}",
-        sender=notice.duty.cap.sender,
-        sent=cap_time(sent),
-        status=alert_status(notice),
-        type="Alert" if replaces is None else "Cancel" if is_over else "Update",
-        level=level,
-        replaces=replaces,
-        as_of=cap_time(issued),
-        has_forecast=has_forecast,
-        expires=cap_time(sent + lifetime(notice)),
-        held_from=cap_time(held_from),
-        content=content,
-    )
-
-
-def _in_force(earlier: Sequence[Alert], now: pd.Timestamp, usual: pd.Timedelta) -> list[Alert]:
-    """Those that have neither expired nor been cancelled."""
-    found: list[Alert] = []
-    for alert in earlier:
-        expires = pd.Timestamp(alert.expires) if alert.expires else pd.Timestamp(alert.sent) + usual
-        found = [] if alert.type == "Cancel" else [*found, alert] if expires > now else found
-    return found
-
-
-def _digest(notice: Forecast | NoForecast) -> str:
-    """Of all that the data decide, and of nothing that only the wall clock changes."""
+def content_digest(notice: Forecast | NoForecast) -> str:
+    """A digest of all that the data decide, and of nothing that only the wall clock changes."""
     said: tuple = ()
     if isinstance(notice, Forecast):
         numbers = [(one.value, one.quantiles) for one in notice.forecasts]
         said = numbers, notice.warnings, notice.inputs
     return hashlib.sha256(repr(said).encode()).hexdigest()[:20]
-
-
-def _warned_level(
-    forecast: Forecast, standing: str | None, held_from: pd.Timestamp, *, is_in_force: bool
-) -> tuple[str | None, pd.Timestamp]:
-    """The level to warn of, and when its hold time starts. It rises at once, and falls slowly."""
-    clock, outlooks = forecast.clock, forecast.warnings
-    issued, names = clock.unlabel(forecast.issue_time), [None, *(one.name for one in outlooks)]
-    called = max((rank for rank, one in enumerate(outlooks, 1) if one.is_warned), default=0)
-    rank = names.index(standing) if standing in names else 0
-    if called >= rank:
-        return names[called], issued
-    own = outlooks[rank - 1]
-    if own.chance >= _KEEP_SHARE * forecast.duty.warn_at:
-        return standing, issued
-    held_from = max(held_from, clock.unlabel(own.last_above) if own.last_above else held_from)
-    hold = max(_USUAL_HOLD, clock.step) if forecast.duty.hold is None else forecast.duty.hold
-    # A warning that has lapsed is not revived by a later rise, unless the river is not seen.
-    is_unsettled = forecast.unsettled if is_in_force else not forecast.is_target_sound
-    if issued - held_from < hold or is_unsettled:
-        return standing, held_from
-    return names[rank - 1 if is_in_force else called], issued

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, ZERO, Clock
-from riverlens.issuing.alerts import Alert, lifetime, next_alert
+from riverlens.issuing.alerts import Alert, Status, next_status
 from riverlens.issuing.forecast import Forecast, NoForecast
 from riverlens.verification import LevelWatch
+from riverlens.warning_state import WarningState
 from riverlens.windows import highest_ahead
 
 _FIRST_COLUMNS = [
@@ -45,14 +46,17 @@ class SiteReplay:
         return self.observed.set_axis(self.clock.label(self.observed.index))
 
     @cached_property
-    def alerts(self) -> list[Alert]:
-        """The message of each issue time, on a chain that starts with no warning in force."""
-        chain: list[Alert] = []
+    def _chain(self) -> list[tuple[WarningState, Alert]]:
+        """The warning and the message of each issue time, starting with no warning in force."""
+        chain: list[tuple[WarningState, Alert]] = []
         for notice in self.notices:
-            # Older ones have expired.
-            recent = chain[-self.clock.steps_to_cover(lifetime(notice)) - 1 :]
-            chain.append(next_alert(notice, recent, self.clock.unlabel(notice.issue_time)))
+            before = Status(*chain[-1]) if chain else Status()
+            chain.append(next_status(before, notice, self.clock.unlabel(notice.issue_time)))
         return chain
+
+    @cached_property
+    def alerts(self) -> list[Alert]:
+        return [alert for _, alert in self._chain]
 
     @cached_property
     def crossings(self) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from riverlens.errors import NoForecastError
 from riverlens.features import FeatureSet, Gauge, Inputs, Known
 from riverlens.features.groups import driver_shares, recent_span
 from riverlens.features.upstream import UpstreamForecasts
-from riverlens.issuing.freshness import STALE, age_words
+from riverlens.issuing.freshness import FEED_FAILED, STALE, age_words
 from riverlens.postprocess.backup import LastObservation
 from riverlens.quality import LONGEST_FAULT, Fault, Screening, State, fault_words
 from riverlens.records import Outlook, Plan, Records
@@ -266,7 +266,7 @@ def require_fresh(situation: Situation, now: pd.Timestamp, limit: pd.Timedelta) 
 
 def _feed_words(records: Records) -> str:
     """Sentences that say which feeds and files failed, each after a space."""
-    feeds = (f"A live feed failed: {fault}" for fault in records.feed_faults.values())
+    feeds = (f"{FEED_FAILED}: {fault}" for fault in records.feed_faults.values())
     return "".join(f" {fault}" for fault in dict.fromkeys([*feeds, *records.file_faults]))
 
 

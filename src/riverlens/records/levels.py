@@ -1,23 +1,58 @@
 """Warning levels, from however they were written to the target's unit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from riverlens.errors import InputError, blaming, suggest
 from riverlens.records import read_rating
+from riverlens.records.series.masking import LOW_CODES
 from riverlens.records.units import convert, measure_of
 from riverlens.study import SeriesSettings, Study
 from riverlens.study.target import TargetSettings, split_amount
 
+# Names whose order is known, from the lowest up.
+_LADDERS = (
+    ("action", "minor", "moderate", "major", "extreme"),
+    ("minor", "moderate", "severe", "extreme"),
+    ("yellow", "orange", "red"),
+    ("yellow", "amber", "red"),
+    ("low", "medium", "high"),
+)
+
+
+def order_fault(levels: Mapping[str, float]) -> str:
+    """Words for two levels whose heights contradict their names, or none."""
+    names = {name.casefold(): name for name in levels}
+    for ladder in _LADDERS:
+        for lower, higher in pairwise(names[name] for name in ladder if name in names):
+            if levels[higher] < levels[lower]:
+                return (
+                    f"{higher} ({levels[higher]:g}) is below {lower} ({levels[lower]:g}). "
+                    "Swap or correct them."
+                )
+    return ""
+
 
 def with_levels_resolved(study: Study, unit: str) -> TargetSettings:
-    """`[target]` with every level as a number in `unit`."""
+    """`[target]` with every level as a number in `unit`. What cannot be warned by is refused."""
     levels, settings = {}, study.series[study.target.series]
     for name, level in study.target.warnings.items():
         with blaming(f"[target] warnings.{name}"):
             levels[name] = _in_unit(level, unit, settings) if isinstance(level, str) else level
+            if levels[name] in LOW_CODES or (settings.kind == "flow" and levels[name] < 0):
+                raise InputError(f"{level} is no level, but a code for a missing one. Remove it.")
+    if fault := order_fault(levels):
+        raise InputError(f"[target] warnings: {fault}")
+    if corners := study.duty.cap.polygon:
+        from shapely import LinearRing
+
+        if not LinearRing(corners).is_simple:
+            raise InputError(
+                "[duty.cap] polygon crosses itself. List its corners in order around the area."
+            )
     for name in study.duty.cap.severities:
         if name not in levels:
             raise InputError(

@@ -97,7 +97,7 @@ def _health(place: Place) -> dict[str, str | None]:
 def _samples(place: Place) -> Iterator[Sample]:
     site, notice = {"site": place.site.id}, place.notice
     yield Sample("forecast_available", site, not place.is_blind)
-    for name in notice.levels:
+    for name in dict.fromkeys(filter(None, [*notice.levels, place.alert.level])):
         yield Sample("warning_in_force", site | {"level": name}, name == place.alert.level)
     if isinstance(notice, NoForecast):
         return

@@ -13,7 +13,7 @@ from riverlens.exports.sentences import chance_words, headline, is_unconfirmed
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.issuing.alerts import Alert
 from riverlens.issuing.forecast import InputState, Span, ThresholdExceedance
-from riverlens.issuing.freshness import STALE, age_words
+from riverlens.issuing.freshness import STALE, age_words, is_stale
 from riverlens.issuing.reason import STEADY
 from riverlens.words import capitalised, count_words, list_words, number_words, some_words
 
@@ -72,7 +72,7 @@ class Place:
     def condition(self) -> Condition:
         if isinstance(notice := self.notice, NoForecast):
             return "stale" if STALE in notice.reason else "no forecast"
-        if notice.age is not None and not notice.is_current:
+        if is_stale(notice.age, notice.duty, notice.clock):
             return "stale"
         return "degraded" if notice.status == "degraded" else "ok"
 

@@ -10,7 +10,7 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from importlib.resources import files
 from multiprocessing.connection import Connection
@@ -30,7 +30,8 @@ from riverlens.serving.snapshot import RUNNING, STALLED, Job, Sample, Snapshot
 
 log = logging.getLogger(__name__)
 
-_STALLED_SECONDS, _HUNG_SECONDS, _RESTART_SECONDS = 120, 600, 3
+# The first forecast may have to compile the kernels.
+_HUNG_SECONDS, _STARTING_SECONDS, _RESTART_SECONDS = 120, 600, 3
 _ASSETS = {"live.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _HEADERS = {
     "Cache-Control": "no-cache",
@@ -78,8 +79,13 @@ class Board(Collector):
         self.heard, self.refreshed, self.is_closed = float("-inf"), 0.0, False
 
     @property
+    def patience(self) -> float:
+        """The seconds of silence that mean a hang. A very large basin's refresh takes longer."""
+        return max(_HUNG_SECONDS, 2 * self.snapshot.seconds)
+
+    @property
     def is_stalled(self) -> bool:
-        return time.monotonic() - self.heard > _STALLED_SECONDS
+        return time.monotonic() - self.heard > self.patience
 
     def start(self) -> None:
         """Returns with the first snapshot."""
@@ -88,10 +94,10 @@ class Board(Collector):
         self._process = context.Process(target=_forecasting, args=(self.job, theirs), daemon=True)
         self._process.start()
         theirs.close()
-        self._receive()
+        self._receive(_STARTING_SECONDS)
 
-    def _receive(self) -> None:
-        if not self._pipe.poll(_HUNG_SECONDS):
+    def _receive(self, seconds: float | None = None) -> None:
+        if not self._pipe.poll(seconds or self.patience):
             raise EOFError
         if isinstance(news := self._pipe.recv(), str):
             raise InputError(news)
@@ -105,7 +111,7 @@ class Board(Collector):
         self.heard = time.monotonic()
 
     def keep_running(self) -> None:
-        step = self._receive
+        step: Callable[[], None] = self._receive
         while not self.is_closed:
             try:
                 step()
@@ -137,6 +143,7 @@ class Board(Collector):
         own = (
             Sample("up", {}, not self.is_stalled),
             Sample("refresh_time_seconds", {}, self.refreshed),
+            Sample("refresh_duration_seconds", {}, self.snapshot.seconds),
         )
         families = {n: GaugeMetricFamily(f"riverlens_{n}", words) for n, words in _METRICS.items()}
         for sample in (*own, *self.snapshot.samples):

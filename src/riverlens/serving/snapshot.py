@@ -34,3 +34,4 @@ class Snapshot:
     sites: dict[str, dict[str, str | None]] = field(default_factory=dict)
     troubles: tuple[str, ...] = ()
     samples: tuple[Sample, ...] = ()
+    seconds: float = 0  # how long it took to make

@@ -16,10 +16,7 @@ import pandas as pd
 from riverlens.api import load_for_duty
 from riverlens.basin.result import BasinRun
 from riverlens.errors import InputError, NoForecastError
-from riverlens.exports.cap import cap_xml
 from riverlens.issuing import Forecast, NoForecast
-from riverlens.issuing.alerts import Alert, next_alert
-from riverlens.issuing.freshness import wall_clock
 from riverlens.messaging import deliver
 from riverlens.radar.reading import study_files
 from riverlens.records.fetching import asking_at_most
@@ -28,8 +25,11 @@ from riverlens.serving.pages import take_snapshot
 from riverlens.serving.places import Place, Site
 from riverlens.serving.snapshot import Job, Sample, Snapshot
 from riverlens.storage.amendments import usual_log
-from riverlens.storage.logbook import forecast_before, log_forecast, logged_alerts
+from riverlens.storage.ledger import Ledger
+from riverlens.storage.logbook import forecast_before, opened
 from riverlens.storage.manifest import MANIFEST
+from riverlens.storage.site_keys import ONE_RIVER, SiteKey, site_keys
+from riverlens.workflow.publishing import Published, publish, recipients_of
 from riverlens.workflow.result import Run
 
 log = logging.getLogger(__name__)
@@ -91,6 +91,11 @@ class Station:
                 )
         return site
 
+    def keys(self) -> Mapping[str, SiteKey]:
+        """How the log knows each site, by its id here."""
+        keys = site_keys(self.run.study, self.run.amendment, self.log)
+        return keys if isinstance(self.run, BasinRun) else dict.fromkeys(self.runs, keys[ONE_RIVER])
+
     def notices(self, at: pd.Timestamp | None) -> Notices:
         """Whatever goes wrong, each place says so in place of its forecast."""
         try:
@@ -126,7 +131,7 @@ class Watch:
         self.places: dict[str, Place] = {}
         self.undelivered: list[str] = []
         self._recipients: dict[Path, dict[str, None]] = {}
-        self._unreadable: set[Path] = set()
+        self._ledgers: dict[Path, Ledger] = {}
         self.at: pd.Timestamp | None = None
         if is_past:
             runs = [run for station in self.stations for run in station.runs.values()]
@@ -149,9 +154,10 @@ class Watch:
             is_river=len(stations) == 1 and isinstance(stations[0].run, Run),
             is_past=self.at is not None,
         )
-        took = Sample("refresh_duration_seconds", {}, time.monotonic() - began)
         failing = Sample("delivery_faults", {}, len(self.undelivered))
-        return replace(snapshot, samples=(*snapshot.samples, took, failing))
+        return replace(
+            snapshot, samples=(*snapshot.samples, failing), seconds=time.monotonic() - began
+        )
 
     def _forecast(self) -> list[str]:
         """Gives the faults that are no place's own."""
@@ -164,47 +170,36 @@ class Watch:
             at = self.at
             if at is not None and (clock := next(iter(station.runs.values())).clock).dated:
                 at = clock.label(at)
-            notices = station.notices(at)
+            notices, keys = station.notices(at), station.keys()
+            ledger = self._ledgers.setdefault(station.log, Ledger(station.log))
+            keyed = {keys[key]: notice for key, notice in notices.items()}
+            published = publish(ledger, keyed)
+            faults += filter(None, [ledger.faults.get(ledger.log)])
+            recipients.setdefault(ledger.log, {}).update(dict.fromkeys(recipients_of(keyed)))
             prefix = f"{number}-" if places.keys() & notices.keys() else ""
             for key, notice in notices.items():
                 site = station.site(key)
                 site = replace(site, id=prefix + key, above=tuple(prefix + a for a in site.above))
-                places[site.id] = self._place(site, notice, station.log, faults)
-                recipients.setdefault(station.log, {}).update(dict.fromkeys(notice.duty.notify))
+                places[site.id] = self._place(site, notice, published[keys[key]], ledger)
         self.places, self._recipients = places, recipients
         return faults
 
     def _place(
-        self, site: Site, notice: Forecast | NoForecast, path: Path, faults: list[str]
+        self, site: Site, notice: Forecast | NoForecast, published: Published, ledger: Ledger
     ) -> Place:
         before, earlier = self.places.get(site.id), {}
         shown = notice if isinstance(notice, Forecast) else before.shown if before else None
-        try:
-            if any(str(path) in fault for fault in faults):  # Each attempt could wait for a lock.
-                raise InputError(faults[-1])
-            alert, cap = log_forecast(path, notice)
-            for share in _EARLIER:
-                if shown and (logged := forecast_before(path, shown, share * shown.horizon)):
-                    earlier[logged["issue_time"]] = logged
-        except InputError as error:
-            faults.append(str(error))
-            alert = next_alert(
-                notice, [before.alert] if before else self._logged(path, notice), wall_clock()
-            )
-            cap = cap_xml(notice, alert)
-        return Place(site, notice, alert, cap, shown, list(earlier.values()))
-
-    def _logged(self, path: Path, notice: Forecast | NoForecast) -> list[Alert]:
-        """So that a warning outlasts a restart on a full disk."""
-        try:
-            return [] if path in self._unreadable else logged_alerts(path, notice)
-        except InputError:
-            self._unreadable.add(path)
-            return []
+        if shown and ledger.log not in ledger.faults:  # Each attempt could wait for a lock.
+            with suppress(InputError), opened(ledger.log, writes=False) as logbook:
+                for wait in (share * shown.horizon.total_seconds() for share in _EARLIER):
+                    if logged := forecast_before(logbook, published.site, shown, wait):
+                        earlier[logged["issue_time"]] = logged
+        return Place(site, notice, published.alert, published.cap, shown, list(earlier.values()))
 
     def send_messages(self) -> None:
         logs = self._recipients.items()
-        self.undelivered = [fault for path, own in logs for fault in deliver(path, list(own))]
+        sent = (deliver(self._ledgers[path], list(own)) for path, own in logs)
+        self.undelivered = [fault for faults in sent for fault in faults]
 
     def fingerprint(self) -> list[object]:
         return [*(station.fingerprint() for station in self.stations), self.undelivered]

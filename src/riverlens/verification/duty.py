@@ -17,6 +17,7 @@ from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
 from riverlens.threads import thread_map
 from riverlens.verification import LevelWatch, warning_tables
+from riverlens.verification.in_force import heights_in_force
 
 # No weather forecast correlates this well with a rain gauge.
 _TOO_GOOD = 0.99
@@ -52,24 +53,24 @@ def level_watches(calibrated: Calibrated) -> dict[tuple[str, str], LevelWatch]:
         rows = np.flatnonzero(scored & ~np.isnan(made.peak))
         distribution_at = partial(distribution_of, forecaster, made, dataset.inputs, rows)
         distributions = thread_map(distribution_at, (None, *dataset.leads))
+        chances, calls = {}, {}
         for name, level in levels.items():
             chance = np.full(len(scored), np.nan)
             chance[rows] = chance_within(distributions, level)
             called, doubts = chance >= dataset.study.duty.warn_at, dataset.inputs.doubts
             before = called[(np.arange(len(called)) - doubts.age).clip(min=0)]
+            is_severe, warn_at = name in severe_levels(levels), dataset.study.duty.warn_at
+            chances[name] = chance
+            calls[name] = is_warned(chance, before, doubts, warn_at, is_severe=is_severe)
+        in_force = heights_in_force(dataset, chances, calls)
+        for name, level in levels.items():
             watches[part, name] = LevelWatch(
                 observed=dataset.target,
                 highest_ahead=dataset.highest_ahead,
-                chance=chance,
+                chance=chances[name],
                 scored=scored,
                 level=level,
-                warned=is_warned(
-                    chance,
-                    before,
-                    doubts,
-                    dataset.study.duty.warn_at,
-                    is_severe=name in severe_levels(levels),
-                ),
+                warned=in_force >= level,
                 horizon=dataset.horizon,
                 clock=dataset.clock,
             )

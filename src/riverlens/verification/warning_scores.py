@@ -19,6 +19,7 @@ class LevelWatch:
     """The watch kept on one level. Arrays follow `observed`, which is on the regular clock.
 
     `chance` is that of passing the level within the horizon, and NaN where none was issued.
+    `warned` marks where a warning of it, or of a higher level, was in force.
     `scored` marks the issue times that count, so a flood with no forecast is still a miss.
     """
 
@@ -40,8 +41,8 @@ class LevelWatch:
     def events(self) -> pd.DataFrame:
         """A row for each hit, miss and false alarm. Times are instants.
 
-        A flood is a hit if a warning was issued within the horizon before it first passed the
-        level. A warning is false if the river stayed below it until a horizon after its end.
+        A flood is a hit if a warning was in force when it first passed the level. A warning is
+        false if the river stayed below the level until a horizon after its end.
         """
         times, values = self.observed.index, self.observed.to_numpy()
         steps = max(self.clock.steps(self.horizon), 1)
@@ -51,17 +52,15 @@ class LevelWatch:
         own_time = not self.horizon
         rows = []
         for first, last in _spells(above, gap):
-            before = slice(first, first + 1) if own_time else slice(max(first - steps, 0), first)
-            if not (first and self.scored[first - 1 + own_time]):
+            start = first - 1 + own_time
+            if not (first and self.scored[start]):
                 continue
-            peak, raised = np.nanmax(values[first : last + 1]), np.flatnonzero(warned[before])
-            gained = np.nan
-            if len(raised):
-                start = before.start + raised[0]
-                while start and warned[start - 1] and not above[start - 1]:
-                    start -= 1
-                gained = (times[first] - times[start]) / HOUR
-            rows.append((first, "hit" if len(raised) else "miss", peak, gained))
+            is_hit = warned[start]
+            while is_hit and start and warned[start - 1] and not above[start - 1]:
+                start -= 1
+            gained = (times[first] - times[start]) / HOUR if is_hit else np.nan
+            peak = np.nanmax(values[first : last + 1])
+            rows.append((first, "hit" if is_hit else "miss", peak, gained))
         for first, last in _spells(warned, gap):
             span = slice(first, last + steps + 1)
             if not above[span].any() and not np.isnan(self.highest_ahead[last]):

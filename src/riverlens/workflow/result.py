@@ -2,7 +2,7 @@
 
 import datetime as dt
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,13 +24,21 @@ from riverlens.issuing import (
     require_fresh,
 )
 from riverlens.issuing.explanation import Explanation, explain_forecast
-from riverlens.issuing.freshness import clock_tolerance, stale_limit, usual_limit, wall_clock
+from riverlens.issuing.freshness import (
+    age_words,
+    clock_tolerance,
+    is_present,
+    is_stale,
+    stale_limit,
+    wall_clock,
+)
 from riverlens.issuing.scenario import Plans
 from riverlens.issuing.striking import struck_out_gauges
 from riverlens.radar.reading import read_study
 from riverlens.records import Records
 from riverlens.records.objects import Data, given_series
 from riverlens.records.sharing import SharedSeries
+from riverlens.records.sparing import WRONG_CLOCK
 from riverlens.records.weather import read_weather
 from riverlens.storage.contents import Contents
 from riverlens.storage.loading import read_run
@@ -38,6 +46,7 @@ from riverlens.storage.migrations import with_limits
 from riverlens.storage.saving import write_run
 from riverlens.study import Study
 from riverlens.tables import Tables
+from riverlens.verification.level_doubts import level_doubts
 from riverlens.workflow.display import Reported, ShownExplanation, ShownForecast, ShownNoForecast
 
 if TYPE_CHECKING:
@@ -122,7 +131,8 @@ class Run(Contents, Reported):
         """What to publish in place of a forecast that raised `NoForecastError`."""
         time = wall_clock() if at is None else self.clock.instant(at)
         time = self.record_end + (time - self.record_end) // self.clock.step * self.clock.step
-        notice = self._notice(time, is_current=at is None)
+        is_now = is_present(wall_clock() - time, self.study, self.clock, is_chosen=True)
+        notice = self._notice(time, is_current=at is None or (is_now and time > self.record_end))
         return ShownNoForecast(
             **vars(notice), reason=reason, leads=self.study.target.leads or (ZERO,)
         )
@@ -163,18 +173,25 @@ class Run(Contents, Reported):
         """The last step of a forecast, after `read` and `situation`."""
         is_replay, model = self._is_replay(situation, at), self._model_for(situation, at)
         age = wall_clock() - situation.time
-        limit = stale_limit(self.study, self.clock) or usual_limit(self.clock)
-        # A scheduler such as Delft-FEWS names the present with `at`.
-        notice = self._notice(situation.time, is_current=abs(age) <= limit and not is_replay)
+        is_now = is_present(age, self.study, self.clock, is_chosen=at is not None)
+        notice = self._notice(situation.time, is_current=is_now and not is_replay)
         shown_age = max(age, ZERO) if at is None else None
         name = self.study.split.model_name if model == "verified" else model
         forecast = issue_forecast(
             notice, situation, self.forecasters[model], name, shown_age, scenario
         )
+        unsettled = (*forecast.unsettled, *self._doubts(situation, shown_age))
+        cautions = (*self.cautions, *level_doubts(notice.levels, notice.target))
+        return ShownForecast(**vars(replace(forecast, unsettled=unsettled, cautions=cautions)))
+
+    def _doubts(self, situation: Situation, age: pd.Timedelta | None) -> Iterator[str]:
+        """Why no warning may be lowered, whatever the gauges say."""
         if self.amendment.faults:
-            unsettled = (*forecast.unsettled, "an edit to the study is not in use")
-            forecast = replace(forecast, unsettled=unsettled)
-        return ShownForecast(**vars(replace(forecast, cautions=self.cautions)))
+            yield "an edit to the study is not in use"
+        if any(WRONG_CLOCK in fault for fault in situation.records.file_faults):
+            yield "readings are stamped in the future"
+        if age is not None and is_stale(age, self.study.duty, self.clock):
+            yield f"the newest data are {age_words(age)} old"
 
     def _assess(self, at: Time | None, data: NewData, ignore: Names) -> Situation:
         struck_out, faults = struck_out_gauges(
@@ -197,7 +214,7 @@ class Run(Contents, Reported):
 
         Of a radar, enough is read for the issue times of a `span` before `at` too.
         """
-        if now is None or stale_limit(self.study, self.clock) is None:
+        if now is None:
             return self._read(data, None if at is None else self.clock.instant(at), shared, span)
         return self._read(data, now + clock_tolerance(self.clock), shared, until_is_now=True)
 
@@ -210,7 +227,7 @@ class Run(Contents, Reported):
     ) -> Situation:
         """The second step: what is known at the issue time, or `NoForecastError` if too little."""
         clock, limit = self.clock, stale_limit(self.study, self.clock)
-        until, now = None if at is None else clock.instant(at), None if limit is None else now
+        until = None if at is None else clock.instant(at)
         records = replace(records, file_faults=(*records.file_faults, *self.amendment.faults))
         situation = assess(records, with_limits(self, records), clock, until, now, struck_out)
         if now is not None and limit is not None:

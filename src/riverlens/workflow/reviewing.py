@@ -1,7 +1,8 @@
 """Verify the logged forecasts against what the river then did."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,110 +10,135 @@ import pandas as pd
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError
 from riverlens.storage.contents import Contents
-from riverlens.storage.logbook import read_log
+from riverlens.storage.ledger import Ledger
+from riverlens.storage.logbook import Entry, opened, site_entries
+from riverlens.storage.old_logs import old_entries
+from riverlens.storage.site_keys import ONE_RIVER, find_site, site_keys
 from riverlens.tables import Tables
 from riverlens.verification import LevelWatch, band_table, score_table, warning_tables
 from riverlens.windows import highest_ahead
 
-Entries = dict[pd.Timestamp, dict[str, Any]]
+
+class _Said(NamedTuple):
+    """What scores need of a forecast. `numbers` has a row for each lead, under the `columns`."""
+
+    status: str
+    columns: tuple[str, ...]
+    numbers: np.ndarray
+    chances: dict[float, float]
+
+
+class _Part(NamedTuple):
+    """By issue instant in seconds: the first forecast, and the height of the level in force."""
+
+    forecasts: dict[int, _Said]
+    outages: set[int]
+    heights: dict[int, float]
 
 
 def review_log(run: Contents, observed: pd.Series, path: Path) -> Tables:
     """Tables like a run's. Their `part` is "live", or "replay" for forecasts of a past time."""
-    parts: dict[str, Entries] = {}
-    outages: dict[str, list[pd.Timestamp]] = {}
-    for seconds, is_current, content in read_log(path, run.study.title, run.study.target.series):
-        part, time = (
-            "live" if is_current else "replay",
-            pd.Timestamp(seconds, unit="s", tz=run.clock.zone),
-        )
+    parts: dict[str, _Part] = {}
+    for issued, is_current, height, content in _entries(run, path):
         if content["unit"] != (unit := run.feature_set.target_gauge.unit):
             raise InputError(
                 f'{path} has forecasts in "{content["unit"]}", and this run is in "{unit}". '
                 "Give the run that issued them."
             )
-        parts.setdefault(part, {})
-        if content["forecasts"]:
-            parts[part][time] = content
-        else:
-            outages.setdefault(part, []).append(time)
-    if not any(parts.values()):
+        part = parts.setdefault("live" if is_current else "replay", _Part({}, set(), {}))
+        part.heights[issued] = -np.inf if height is None else height
+        if not content["forecasts"]:
+            part.outages.add(issued)
+        elif issued not in part.forecasts:
+            part.forecasts[issued] = _said(content)
+    if not any(part.forecasts for part in parts.values()):
         raise InputError(
             f'{path} holds no forecast for "{run.study.title}". Check the log and the run.'
         )
 
-    issued = pd.concat(
-        [_rows(part, each, observed, run.clock) for part, each in parts.items() if each],
-        ignore_index=True,
-    )
-    counts = [(part, len(each), len(outages.get(part, []))) for part, each in parts.items()]
+    rows = [_rows(n, one, observed, run.clock) for n, one in parts.items() if one.forecasts]
+    counts = [(name, len(part.forecasts), len(part.outages)) for name, part in parts.items()]
     tables = {
-        "issued": issued,
+        "issued": pd.concat(rows, ignore_index=True),
         "counts": pd.DataFrame(counts, columns=["part", "forecasts", "no_forecast"]),
     }
-    scored = issued.dropna(subset=["observed", "persistence"]).assign(fold="all")
+    scored = tables["issued"].dropna(subset=["observed", "persistence"]).assign(fold="all")
     if len(scored):
         datum = run.feature_set.target_gauge.scale.floor
         tables |= {"scores": score_table(scored), "bands": band_table(scored, datum)}
     watches = {
-        (part, name): _watch(run, observed, part, entries, outages.get(part, []), name, level)
-        for part, entries in parts.items()
+        (part, name): _watch(run, observed, own, level, is_live=part == "live")
+        for part, own in parts.items()
         for name, level in run.study.target.levels.items()
     }
     return tables | warning_tables(watches)
 
 
-def _rows(part: str, entries: Entries, observed: pd.Series, clock: Clock) -> pd.DataFrame:
-    table = pd.DataFrame(
-        {
-            "issue_time": time,
-            "lead_hours": float(one["lead_hours"]),
-            "valid_time": time + (one["lead_hours"] * HOUR).round("s"),
-            "part": part,
-            "forecast": one["value"],
-            "persistence": np.nan if one["persistence"] is None else one["persistence"],
-            **{f"q{100 * float(level):02.0f}": value for level, value in one["quantiles"].items()},
-            "status": content["status"],
-        }
-        for time, content in entries.items()
-        for one in content["forecasts"]
+def _entries(run: Contents, path: Path) -> Iterator[Entry]:
+    key = site_keys(run.study, run.amendment, path)[ONE_RIVER]
+    known = {site: record.key for site, record in Ledger(path).read().items() if record.key}
+    with opened(path, writes=False) as log:
+        yield from old_entries(log, key.title, key.series)
+        if site := find_site(key, known, path):
+            yield from site_entries(log, site)
+
+
+def _said(content: dict) -> _Said:
+    leads = content["forecasts"]
+    quantiles = (f"q{100 * float(level):02.0f}" for level in leads[0]["quantiles"])
+    numbers = [
+        [one["lead_hours"], one["value"], one["persistence"], *one["quantiles"].values()]
+        for one in leads
+    ]
+    return _Said(
+        content["status"],
+        ("lead_hours", "forecast", "persistence", *quantiles),
+        np.array(numbers, float),
+        {one["level"]: one["chance"] for one in content["warnings"]},
     )
+
+
+def _instants(seconds: list[int] | np.ndarray, clock: Clock) -> pd.DatetimeIndex:
+    return pd.to_datetime(seconds, unit="s", utc=True).tz_convert(clock.zone)
+
+
+def _rows(name: str, part: _Part, observed: pd.Series, clock: Clock) -> pd.DataFrame:
+    tables = []
+    for columns in {one.columns for one in part.forecasts.values()}:
+        own = {time: one for time, one in part.forecasts.items() if one.columns == columns}
+        counts = [len(one.numbers) for one in own.values()]
+        table = pd.DataFrame(np.vstack([one.numbers for one in own.values()]), columns=columns)
+        table.insert(0, "issue_time", _instants(np.repeat(list(own), counts), clock))
+        statuses = np.array([one.status for one in own.values()], object)
+        tables.append(table.assign(status=statuses.repeat(counts)))
+    table = pd.concat(tables).sort_values(["issue_time", "lead_hours"], ignore_index=True)
+    table.insert(2, "valid_time", table.issue_time + (table.lead_hours * HOUR).dt.round("s"))
+    table.insert(3, "part", name)
     table.insert(4, "observed", observed.reindex(table.valid_time).to_numpy())
     return clock.label_table(table)
 
 
 def _watch(
-    run: Contents,
-    observed: pd.Series,
-    part: str,
-    entries: Entries,
-    outages: list[pd.Timestamp],
-    name: str,
-    level: float,
+    run: Contents, observed: pd.Series, part: _Part, level: float, *, is_live: bool
 ) -> LevelWatch:
     """Each entry answers for its horizon. Live, so does the silence between two entries."""
-    said = {
-        time: one
-        for time, content in entries.items()
-        for one in content["warnings"]
-        if (one["name"], one["level"]) == (name, level)
-    }
-    issued = pd.DataFrame(said.values(), list(said), ["chance", "is_warned"]).reindex(
-        observed.index
-    )
-    times, horizon = [*entries, *outages], max(run.study.target.leads, default=ZERO)
-    logged = pd.Series(observed.index.isin(times))
-    scored = logged.rolling(max(run.clock.steps(horizon), 1), min_periods=1).max().to_numpy() > 0
-    if part == "live":
-        scored |= (observed.index >= min(times)) & (observed.index <= max(times))
+    clock, horizon = run.clock, max(run.study.target.leads, default=ZERO)
+    chances = [one.chances.get(level) for one in part.forecasts.values()]
+    chance = pd.Series(chances, _instants(list(part.forecasts), clock), float)
+    times = _instants(list(part.heights), clock)
+    heights = pd.Series(part.heights.values(), times, float).reindex(observed.index)
+    steps = max(clock.steps(horizon), 1)
+    scored = heights.notna().rolling(steps, min_periods=1).max().to_numpy() > 0
+    if is_live:
+        scored |= (observed.index >= times.min()) & (observed.index <= times.max())
     return LevelWatch(
         observed=observed,
-        highest_ahead=highest_ahead(observed, run.clock.steps(horizon)),
-        chance=issued.chance.to_numpy(float),
+        highest_ahead=highest_ahead(observed, clock.steps(horizon)),
+        chance=chance.reindex(observed.index).to_numpy(),
         scored=scored,
         level=level,
-        warned=issued.is_warned.eq(True).to_numpy(),
+        warned=(heights.ffill() >= level).to_numpy(),
         horizon=horizon,
-        clock=run.clock,
+        clock=clock,
         every_step=False,
     )
