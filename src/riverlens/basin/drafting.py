@@ -15,6 +15,7 @@ from riverlens.records.drafting import guesses_in, named_files, series_table
 from riverlens.records.guessing import Guess, as_name, literal
 from riverlens.records.headings import plain
 from riverlens.records.request import as_duration
+from riverlens.records.series.masking import LOW_CODES
 from riverlens.study.series import RIVER_KINDS
 
 log = logging.getLogger(__name__)
@@ -187,6 +188,7 @@ def _site_lines(table: SiteTable, site: str, series: str, inputs: list[str]) -> 
     lines += [f"series = {literal(series)}", f"inputs = [{', '.join(map(literal, inputs))}]"]
     if None not in (place := [table.number(site, key) for key in ("latitude", "longitude")]):
         lines.append(f"place = {place}")
-    levels = [f"{k} = {level}" for k in _LEVELS if (level := table.number(site, k)) is not None]
+    given = {key: table.number(site, key) for key in _LEVELS}
+    levels = [f"{k} = {n}" for k, n in given.items() if n not in (None, *LOW_CODES)]
     hint = "# warnings = { minor = 60, major = 300 }  # in the series' unit"
     return "\n".join([*lines, f"warnings = {{ {', '.join(levels)} }}" if levels else hint])

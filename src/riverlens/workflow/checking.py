@@ -6,15 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from riverlens.clock import HOUR, duration_words, format_duration
+from riverlens.clock import HOUR, ZERO, duration_words, format_duration
 from riverlens.errors import InputError, blaming
-from riverlens.features import learn_features
+from riverlens.features import Gauge, Scale, learn_features
 from riverlens.features.requested import correlograms, lags_taken, marked_lags
 from riverlens.plausibility import Balance, Finding, examine
 from riverlens.quality import Screening, quality_notes, screen_records
 from riverlens.records import Note, Records, coverage, notes_table
+from riverlens.records.levels import with_levels_resolved
 from riverlens.splits import divide_record, longest_lead_steps
 from riverlens.study import Study
+from riverlens.verification.level_doubts import level_doubts
 from riverlens.words import aligned, number_words
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,7 @@ def river_paragraphs(study: Study, records: Records, site: str = "") -> Iterator
     """The lines of each. What needs a second look is logged as a warning too, after `site`."""
     with blaming(study.source):
         longest_lead_steps(study, records.clock)
+        levels = with_levels_resolved(study, records.units[study.target.series]).levels
     screening = as_run = _screened(study, records)
     findings, balances = examine(study, records, screening.values)
     if false := [f.series for f in findings if f.stops and f.series != study.target.series]:
@@ -36,6 +39,7 @@ def river_paragraphs(study: Study, records: Records, site: str = "") -> Iterator
         _coverage_lines(records),
         _balance_lines(balances),
         _finding_lines(findings),
+        _level_lines(study, levels, records, site),
         _detail_lines(records),
         _note_lines(noted),
         _feed_lines(records),
@@ -97,6 +101,15 @@ def _finding_lines(findings: list[Finding]) -> Iterator[str]:
         if chosen := [finding for finding in findings if finding.stops == stops]:
             yield title
             yield from (f"  {finding}" for finding in chosen)
+
+
+def _level_lines(study: Study, levels: dict[str, float], records: Records, site: str) -> list[str]:
+    name, values = study.target.series, records.values[study.target.series]
+    kind, unit = study.series[name].kind, records.units[name]
+    gauge = Gauge(name, kind, unit, "", ZERO, ZERO, Scale.learn(values, kind), values.max())
+    for doubt in (doubts := list(level_doubts(levels, gauge))):
+        log.warning("%s%s", site, doubt)
+    return doubts
 
 
 def _detail_lines(records: Records) -> Iterator[str]:

@@ -13,6 +13,7 @@ from riverlens.plausibility import Finding, examine, large_losses
 from riverlens.quality import quality_notes
 from riverlens.records import Note, Records, coverage, coverage_timeline, notes_table
 from riverlens.tables import Tables, joined_tables
+from riverlens.verification.level_doubts import level_doubts
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,8 @@ def find_doubts(dataset: Dataset) -> list[object]:
     rejected = tuple(quality_notes(dataset.screening))
     as_read = replace(records, notes=tuple(note for note in records.notes if note not in rejected))
     screened = replace(records, notes=rejected, kept={})  # Its notes count steps, not readings.
-    return [*findings, *large_losses(as_read), *large_losses(screened)]
+    levels = level_doubts(dataset.study.target.levels, dataset.feature_set.target_gauge)
+    return [*findings, *large_losses(as_read), *large_losses(screened), *levels]
 
 
 def _findings(dataset: Dataset) -> list[Finding]:

@@ -55,6 +55,9 @@ def warning_findings(results: Results) -> Iterator[str]:
             f"the {name} level ({results.target.amount(threshold)})",
             _counted(false, "false alarm"),
         )
+        if threshold < results.target.scale.floor:
+            yield f"The river was always above {level}. Is it on another datum, or in another unit?"
+            continue
         if not hits + misses:
             yield f"In {where} the river never passed {level}, with {alarms}."
             continue
