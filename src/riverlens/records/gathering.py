@@ -99,15 +99,17 @@ class StudyFiles:
 
     def parts(self, read: Reader[Part], request: Request, sparing: Sparing | None) -> list[Part]:
         """What each of a series' files holds. With `sparing`, one bad file spares the others."""
-        parts, errors = [], []
+        parts, errors = [], list[InputError]()
         for table in self._openers(request, sparing):
             try:
                 parts.append(read(table(), request))
+                if request.settings.url:  # What a service once answered amiss is no fault now.
+                    errors.clear()
             except InputError as error:
-                if sparing is None:
+                if sparing is None and not request.settings.url:
                     raise
                 errors.append(error)
-        if errors and not parts:
+        if errors and not (parts and sparing):
             raise errors[0]
         if sparing:
             sparing.faults += map(_unread_words, errors)
