@@ -42,21 +42,38 @@ def spelled_out(what: str) -> InputError:
 
 
 def expand(text: str) -> str:
-    """With each variable's value, which is percent-encoded in a URL's query or password."""
+    """With each variable's value, which is percent-encoded in a URL's query, user or password."""
 
     def value(match: re.Match[str]) -> str:
         if not (found := os.environ.get(match[1], "").strip()):
             raise InputError(f"{match[1]} is not set in the environment")
-        is_part = "?" in text[: match.start()] or text[match.end() :].startswith("@")
-        return quote(found, safe="") if is_part else found
+        before, after = text[: match.start()], text[match.end() :]
+        is_login = re.search("://[^/?]*$", before) and re.match("[^/?]*@", after)
+        return quote(found, safe="") if "?" in before or is_login else found
 
     return _VARIABLE.sub(value, text)
 
 
-def conceal(content: bytes, template: str) -> bytes:
-    """With the names of the template's variables wherever a server has echoed their values."""
+def conceal(content: bytes, template: str, *, is_prose: bool = False) -> bytes:
+    """With the names of the template's variables wherever a server has echoed their values.
+
+    In prose, which holds no readings, short values and the parts of a long one go too.
+    """
     for name in _VARIABLE.findall(template):
-        if len(value := os.environ.get(name, "").strip()) >= _SHORTEST_KEY:
-            for spelling in (value, quote(value, safe=""), quote(value)):
-                content = content.replace(spelling.encode(), f"${{{name}}}".encode())
+        value = os.environ.get(name, "").strip()
+        parts = [value] if len(value) >= (1 if is_prose else _SHORTEST_KEY) else []
+        parts += re.findall(rf"[^/?&=:@ ]{{{_SHORTEST_KEY},}}", value) if is_prose else ()
+        for part in parts:
+            content = re.sub(
+                "".join(map(_spellings, part)).encode(), b"${%b}" % name.encode(), content
+            )
     return content
+
+
+def _spellings(character: str) -> str:
+    """A pattern for a character as it is, and as URLs, JSON, XML and HTML escape it."""
+    if character.isascii() and character.isalnum():
+        return character
+    code, percent = ord(character), "".join(f"%(?:25)?{byte:02x}" for byte in character.encode())
+    escapes = rf"{percent}|\\u{code:04x}|&#0*{code};|&#x0*{code:x};|&[a-z]+;"
+    return rf"(?:(?i:{escapes})|\\?{re.escape(character)}{'|[+]' * (character == ' ')})"

@@ -1,10 +1,13 @@
 import gzip
 import io
+import json
 import logging
 import re
+import ssl
 import threading
 import time
 import tomllib
+from email.utils import formatdate
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -240,15 +243,145 @@ def test_wrong_settings_are_refused_without_showing_a_key(tmp_path, keys, words)
     assert "s3cr3t" not in str(caught.value)
 
 
-def test_a_damaged_store_is_named_and_fetched_again_once_deleted(server, clock, tmp_path):
+def test_a_damaged_store_is_fetched_again(server, clock, tmp_path):
     own = study(tmp_path, spanned(server), since="2024-10-01")
     read_records(own)
     [stored] = tmp_path.glob("fetched/*/*.parquet")
     stored.write_bytes(stored.read_bytes()[:100])
-    with pytest.raises(rl.InputError, match=f"{stored.name} is damaged"):
+    records = read_records(own, live=True)
+    assert_flow(records, FLOW[: clock[0]])
+    assert records.file_faults == ()
+
+
+def test_a_damaged_store_keeps_what_the_service_no_longer_has(server, clock, tmp_path):
+    own, first = study(tmp_path, server.url), clock[0] - 3 * DAY
+    for _ in range(3):
         read_records(own)
-    stored.unlink()
+        clock[0] += DAY
+    [stored] = tmp_path.glob("fetched/*/*.parquet")
+    content = stored.read_bytes()
+    stored.write_bytes(content[:60] + bytes(40) + content[100:])
+    (stored.parent / "state.json").write_text('{"first": "x"}')
+    assert_flow(read_records(own), FLOW[first : clock[0]])
+
+
+@pytest.mark.parametrize("format", ["csv", "json", "parquet"])
+def test_empty_cells_erase_no_reading(server, clock, tmp_path, format):
+    own, first = study(tmp_path, server.url), clock[0] - 3 * DAY
+    for blanked in (0, 25, 73):
+        shown = FLOW[first : clock[0]].copy()
+        shown.iloc[len(shown) - blanked :] = np.nan
+        server.answer = lambda _, shown=shown: WRITERS[format](shown)
+        assert_flow(read_records(own, live=True), FLOW[first : clock[0]])
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_a_gap_is_asked_for_again_until_it_is_filled(server, clock, tmp_path, is_wide):
+    own = study(tmp_path, spanned(server), since="2024-10-01", column="flow")
+    shown = FLOW.to_frame().assign(other=FLOW)
+    server.answer = lambda r: shown[r.query["from"] : r.query["to"]].dropna(how="all").to_csv()
+    read_records(own)
+    hole = slice(clock[0] + HOUR, clock[0] + 36 * HOUR)
+    shown.loc[hole, ["flow"] if is_wide else ["flow", "other"]] = np.nan
+    clock[0] += 90 * HOUR
+    for _ in range(9):
+        assert read_records(own).values.flow.isna().sum() == 36
+    # A gap that stays is no longer asked for every time.
+    assert pd.Timestamp(server.requests[-1].query["from"]) == clock[0] - DAY
+    shown["flow"], clock[0] = FLOW, clock[0] + HOUR
     assert_flow(read_records(own), FLOW[: clock[0]])
+
+
+@pytest.mark.parametrize("text", ["Error, try again later", "busy; code 7\n", "Server busy"])
+def test_a_line_of_error_text_is_a_fault_and_is_asked_for_again(server, clock, tmp_path, text):
+    own, sound = study(tmp_path, spanned(server), since="2024-09-20", span="10d"), server.answer
+    server.answer = lambda r: text if r.query["from"].startswith("2024-10-10") else sound(r)
+    assert "/data failed" in read_records(own, live=True).file_faults[0]
+    server.answer = sound
+    assert_flow(read_records(own), FLOW[: clock[0]])
+
+
+def test_one_answer_with_other_columns_leaves_no_trace(server, clock, tmp_path):
+    own, sound = study(tmp_path, spanned(server), since="2024-10-01", column="flow"), server.answer
+    read_records(own)
+    clock[0] += 2 * DAY
+    server.answer = lambda request: sound(request).replace("flow", "battery")
+    assert read_records(own, live=True).file_faults
+    server.answer, clock[0] = sound, clock[0] + 2 * DAY
+    for _ in range(2):
+        records = read_records(own, live=True)
+    assert records.file_faults == ()
+    assert_flow(read_records(own), FLOW[: clock[0]])
+
+
+def test_a_clock_that_is_set_back_costs_no_stored_reading(server, clock, tmp_path):
+    own, right = study(tmp_path, server.url), clock[0]
+    read_records(own)
+    clock[0] -= DAY
+    assert_flow(read_records(own), FLOW[right - 4 * DAY : right])
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("ALL_PROXY", "socks5://{host}", "SOCKS proxy|cannot be"),
+        ("ALL_PROXY", "ftp://me:s3cr3t@{host}", "proxy is not understood"),
+        ("SSL_CERT_FILE", "missing.pem", "missing.pem cannot be read.*SSL_CERT_FILE"),
+    ],
+)
+def test_a_wrong_environment_gets_one_error(server, tmp_path, monkeypatch, name, value, words):
+    for other in ("all_proxy", "http_proxy", "no_proxy"):
+        monkeypatch.delenv(other, raising=False)
+        monkeypatch.delenv(other.upper(), raising=False)
+    monkeypatch.setenv(name, value.format(host=server.host))
+    with pytest.raises(rl.InputError, match=words) as caught:
+        read_records(study(tmp_path, server.url, timeout="1s"))
+    assert "s3cr3t" not in str(caught.value)
+
+
+def test_the_systems_certificates_are_trusted_unless_others_are_named(monkeypatch):
+    loaded, context = Mock(), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    monkeypatch.setattr(ssl.SSLContext, "load_default_certs", loaded)
+    monkeypatch.setattr(client.httpx, "create_ssl_context", lambda: context)
+    client._certificates.__wrapped__("agency.pem", None)
+    assert not loaded.called
+    client._certificates.__wrapped__(None, None)
+    assert loaded.called
+
+
+def test_a_refusal_gives_its_reason_and_no_key(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("KEY", "s3cr3t/")
+    server.answer = lambda r: (400, {"reason": "start is too early", "asked": r.path})
+    with pytest.raises(rl.InputError, match=r"400 Bad Request: .*start is too early") as caught:
+        read_records(study(tmp_path, server.url + "?key=${KEY}"))
+    assert "s3cr3t" not in str(caught.value)
+
+
+def test_a_date_to_retry_after_is_waited_for(server, tmp_path, monkeypatch):
+    sound, pauses = server.answer, []
+    monkeypatch.setattr("tenacity.nap.time", Mock(sleep=pauses.append))
+    later = {"Retry-After": formatdate(time.time() + 15, usegmt=True)}
+    server.answer = lambda r: sound(r) if len(server.requests) > 1 else (503, "", later)
+    read_records(study(tmp_path, server.url))
+    assert pauses == [pytest.approx(10, abs=5)]
+
+
+@pytest.mark.parametrize(
+    "escape",
+    [
+        lambda key: json.dumps(key).replace("/", "\\/"),
+        lambda key: json.dumps(key).replace("+", "\\u002B"),
+        lambda key: json.dumps(key.replace("+", "%2b").replace("/", "%2f")),
+    ],
+)
+def test_a_key_that_is_echoed_with_escapes_is_not_stored(server, tmp_path, monkeypatch, escape):
+    from pyarrow.parquet import read_schema
+
+    monkeypatch.setenv("KEY", KEY)
+    server.answer = lambda _: f'{{"key": {escape(KEY)}, "data": {WRITERS["json"](FLOW[:50])}}}'
+    assert_flow(read_records(study(tmp_path, server.url + "?key=${KEY}")), FLOW[:50])
+    [stored] = tmp_path.glob("fetched/*/*.parquet")
+    assert read_schema(stored).metadata[b"page"].startswith(b'{"key": "${KEY}"')
 
 
 def test_a_program_that_reads_often_asks_seldom(server, tmp_path):

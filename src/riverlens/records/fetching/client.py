@@ -2,11 +2,14 @@
 
 import json
 import logging
+import os
+import re
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
+from email.utils import parsedate_to_datetime
 from functools import cache
 
 import httpx
@@ -14,9 +17,11 @@ import tenacity
 
 from riverlens.errors import InputError
 from riverlens.records.limits import LARGEST_ANSWER_BYTES, MOST_PAGES
+from riverlens.words import printable
 
 _ATTEMPTS, _MOST_REDIRECTS = 3, 5
 _FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_REASON, _READ_FOR_A_REASON = 200, 20_000
 _WORTH_REPEATING = frozenset({408, 429, 500, 502, 503, 504})
 
 # httpx logs whole addresses and headers, keys included, for any program that asks for detail.
@@ -33,21 +38,66 @@ class _PassingError(InputError):
         self.pause = pause
 
 
+class _RefusalError(InputError):
+    """An answer of "no", whose `body` may say why, and may echo a key."""
+
+    def __init__(self, message: str, body: bytes) -> None:
+        super().__init__(message)
+        self.body = body
+
+
 @cache
-def _certificates() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
+def _certificates(file: str | None, folder: str | None) -> ssl.SSLContext:
+    """Those that the environment names, or else the usual ones and the system's."""
+    try:
+        context = httpx.create_ssl_context()
+    except OSError:
+        raise InputError(
+            f"the certificates in {file or folder} cannot be read. Correct or unset "
+            f"{'SSL_CERT_FILE' if file else 'SSL_CERT_DIR'}"
+        ) from None
+    if not (file or folder):
+        context.load_default_certs()
+    return context
 
 
-def pages(url: str, headers: dict[str, str], seconds: float) -> Iterator[bytes]:
-    """Each page's body. A page has `seconds` for all its attempts."""
+def _client() -> httpx.Client:
+    context = _certificates(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+    try:
+        return httpx.Client(verify=context, headers={"User-Agent": "riverlens"})
+    except ImportError:
+        raise InputError(
+            'the environment names a SOCKS proxy, which needs: pip install "httpx[socks]"'
+        ) from None
+    except (ValueError, httpx.InvalidURL):
+        raise InputError(
+            "the environment's proxy is not understood. Correct ALL_PROXY, HTTP_PROXY or "
+            "HTTPS_PROXY to an address like http://proxy:3128"
+        ) from None
+
+
+def pages(
+    url: str, headers: dict[str, str], seconds: float, conceal: Callable[[bytes], bytes]
+) -> Iterator[bytes]:
+    """Each page's body. A page has `seconds` for all its attempts. `conceal` cleans a refusal."""
     token = _is_fetching.set(True)
     try:
-        with httpx.Client(verify=_certificates(), headers={"User-Agent": "riverlens"}) as client:
+        with _client() as client:
             yield from _follow(client, httpx.URL(url), headers, seconds)
+    except _RefusalError as error:
+        reason = in_brief(conceal(error.body))
+        raise InputError(f"{error}: {reason}" if reason else str(error)) from None
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
         raise InputError(f"it cannot be asked or understood ({type(error).__name__})") from None
     finally:
         _is_fetching.reset(token)
+
+
+def in_brief(body: bytes) -> str:
+    """The opening words of a server's message, without markup or an echoed login."""
+    text = re.sub(r"(?is)<(style|script).*?</\1>|<[^>]*>", " ", body.decode(errors="replace"))
+    text = re.sub(r"Basic [\w+/=\\]{8,}", "Basic ...", text)
+    return printable(" ".join(text.split())[:_LONGEST_REASON])
 
 
 def _follow(
@@ -111,7 +161,11 @@ def _get(
     except httpx.TimeoutException:
         raise _PassingError("it did not answer in time") from None
     except (httpx.NetworkError, httpx.RemoteProtocolError) as error:
-        cause = "its certificate is not trusted" if "CERTIFICATE" in str(error) else ""
+        cause = (
+            "its certificate is not trusted (name your own in SSL_CERT_FILE)"
+            if "CERTIFICATE" in str(error)
+            else ""
+        )
         raise _PassingError(cause or "it cannot be reached, or broke off") from None
     raise InputError("it redirects without end")
 
@@ -120,10 +174,22 @@ def _check_status(response: httpx.Response) -> None:
     code = response.status_code
     words = f"it answered {code} {httpx.codes.get_reason_phrase(code)}".strip()
     if code in _WORTH_REPEATING:
-        pause = response.headers.get("Retry-After", "")
-        raise _PassingError(words, float(pause) if pause.isdecimal() else 0)
+        raise _PassingError(words, _seconds_until(response.headers.get("Retry-After", "")))
     if not response.is_success:
-        raise InputError(words)
+        body = b""
+        with suppress(httpx.HTTPError):
+            body = next(response.iter_bytes(_READ_FOR_A_REASON), b"")
+        # A key that is cut in two could not be recognised.
+        raise _RefusalError(words, body if len(body) < _READ_FOR_A_REASON else b"")
+
+
+def _seconds_until(retry_after: str) -> float:
+    """The header holds seconds, or a date."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0
 
 
 def _body(response: httpx.Response, deadline: float, room: int) -> bytes:

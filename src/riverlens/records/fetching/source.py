@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -27,6 +27,7 @@ from riverlens.words import printable
 _USUAL_SPAN, _USUAL_TIMEOUT, _USUAL_REACH = 365 * DAY, pd.Timedelta(seconds=20), 30 * DAY
 # Asked for again each time, since readings come late and are revised.
 _OVERLAP = SECONDS_A_DAY
+_GAP_REACH = 60 * SECONDS_A_DAY  # How far back a gap is asked for again.
 _AHEAD = 30 * SECONDS_A_DAY  # How much of a tide table or a release plan is asked for.
 # A forecast waits this many timeouts for all its sources together.
 _PATIENCE = 1.5
@@ -84,7 +85,11 @@ class Source:
 
     def table(self, layout: str) -> Table:
         if layout not in self._tables:
-            self._tables[layout] = self.store.table(layout, self.request)
+            try:
+                self._tables[layout] = self.store.table(layout, self.request)
+            except InputError:
+                _last_asked.pop(self.folder, None)  # The next request mends the store.
+                raise
         return self._tables[layout]
 
     def share_with(self, other: "Source") -> None:
@@ -115,6 +120,7 @@ class Source:
                 except Timeout:
                     raise InputError("an earlier request is still under way") from None
             with lock:
+                self.store.mend()
                 self._update(self.store.coverage())
             if not self.store.coverage().layouts:
                 raise InputError("it gave no readings")
@@ -131,6 +137,9 @@ class Source:
             if until is not None and until + _OVERLAP <= (known.newest or 0):
                 return
             start = max(min(known.last, known.newest or known.last) - _OVERLAP, start)
+            if known.gap is not None and known.is_gap_due(self.now):
+                start = max(min(start, max(known.gap, self.now - _GAP_REACH)), self.first)
+                asked.gap_asked = self.now
             asked.first = known.first
         held: list[list[Page]] = []
         try:
@@ -162,9 +171,10 @@ class Source:
 
         headers = self.settings.headers or {}
         url = expand(_PLACEHOLDER.sub(spelled, self.url))
-        for body in pages(url, {k: expand(v) for k, v in headers.items()}, self.seconds):
-            body = conceal(body, " ".join([self.url, *headers.values()]))
-            if page := read_page(body, self.name, self.request, self.now):
+        blank = partial(conceal, template=" ".join([self.url, *headers.values()]))
+        sent = {name: expand(value) for name, value in headers.items()}
+        for body in pages(url, sent, self.seconds, partial(blank, is_prose=True)):
+            if page := read_page(blank(body), self.name, self.request, self.now):
                 yield page
 
 

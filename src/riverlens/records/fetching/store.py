@@ -10,17 +10,20 @@ import io
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pydantic import TypeAdapter
 
 from riverlens.errors import InputError
-from riverlens.files import clear_drafts, write_atomically
-from riverlens.records.columns import find_column, key_columns
+from riverlens.files import clear_drafts, write_atomically, writing
+from riverlens.records.columns import find_column, key_columns, value_columns
 from riverlens.records.formats import parse_table
+from riverlens.records.headings import names_time
 from riverlens.records.request import SECONDS_A_DAY, Request, standard_offset
 from riverlens.records.table import Column, Content, Table, as_text, parsing
 from riverlens.records.times.time_columns import read_times
@@ -29,16 +32,32 @@ FETCHED = "fetched"  # As `issue_column`, it gives each forecast the time at whi
 
 _NO_TIME = np.iinfo(np.int64).min
 _STATE = "state.json"
+# A gap is asked for again until it has been over for this long.
+_GAP_WAIT = 10 * SECONDS_A_DAY
+# After so many requests for a gap, it is asked for only once in so many seconds.
+_GAP_TRIES, _GAP_PAUSE = 5, 3600
 
 
 @dataclass
 class Coverage:
-    """The span that has been asked for and the newest row, in seconds; the files, oldest first."""
+    """The span that has been asked for and the newest row, in seconds; the files, oldest first.
+
+    `gap` is where the oldest recent hole in the readings begins, which a source may yet fill.
+    """
 
     first: int | None = None
     last: int | None = None
     newest: int | None = None
     layouts: list[str] = field(default_factory=list)
+    gap: int | None = None
+    gap_asked: int | None = None
+    gap_tries: int = 0
+
+    def is_gap_due(self, now: int) -> bool:
+        return self.gap_tries < _GAP_TRIES or abs(now - (self.gap_asked or 0)) >= _GAP_PAUSE
+
+
+_COVERAGE = TypeAdapter(Coverage)
 
 
 @dataclass(frozen=True)
@@ -66,7 +85,14 @@ def read_page(content: bytes, source: str, request: Request, now: int) -> Page |
         cells = cells.copy()
         cells[len(table.columns)] = pd.Timestamp(now, unit="s", tz="UTC").isoformat()
         table = replace(table, columns=(*table.columns, Column(FETCHED)), cells=cells)
+    if not len(cells) and not _has_headings(table.names):
+        raise InputError(f"{source} holds no readings, and no heading of a time.")
     return Page(content, table) if len(cells) else None
+
+
+def _has_headings(cells: Sequence[str]) -> bool:
+    """A line of error text has none that names a time."""
+    return any(names_time(cell.strip(' "')) for cell in cells)
 
 
 def _is_empty(content: bytes) -> bool:
@@ -77,7 +103,11 @@ def _is_empty(content: bytes) -> bool:
     if text[:1] in (b"{", b"["):
         return bool(re.search(rb"\[\s*\]", text)) and text[-1:] in (b"}", b"]")
     rows = [row for row in text.splitlines() if not row.startswith((b"#", b"<"))]
-    return not rows or (len(rows) <= 2 and all(re.match(rb"\D.*[,;\t]|5s\t", row) for row in rows))
+    if not rows:
+        return True
+    is_heading = all(re.match(rb"\D.*[,;\t]|5s\t", row) for row in rows)
+    cells = re.split("[,;\t]", rows[0].decode("utf-8-sig", errors="replace"))
+    return len(rows) <= 2 and is_heading and _has_headings(cells)
 
 
 class Store:
@@ -89,14 +119,15 @@ class Store:
     def __init__(self, folder: Path, source: str) -> None:
         self.folder, self.source = folder, source
         self._unwritten: dict[str, bytes] = {}
+        self._opened: dict[str, tuple[pd.DataFrame, bytes]] = {}
 
     def coverage(self) -> Coverage:
         """Without the record of it, all is asked for again, and the rows are still there."""
         files = sorted(self.folder.glob("*.parquet"), key=lambda path: path.stat().st_mtime)
         layouts = [*dict.fromkeys([*(path.stem for path in files), *self._unwritten])]
         try:
-            found = Coverage(**json.loads((self.folder / _STATE).read_bytes()))
-        except (OSError, ValueError, TypeError):
+            found = _COVERAGE.validate_json((self.folder / _STATE).read_bytes())
+        except (OSError, ValueError):
             return Coverage(layouts=layouts)
         return found if set(found.layouts) == set(layouts) else Coverage(layouts=layouts)
 
@@ -108,31 +139,55 @@ class Store:
             raise self._damaged(layout)
         return replace(page.table, cells=cells)
 
+    def mend(self) -> None:
+        """Set each damaged file aside for its last version, and have all asked for again."""
+        for layout in self.coverage().layouts:
+            path = self.folder / f"{layout}.parquet"
+            while path.exists():
+                try:
+                    self._read(layout)
+                    break
+                except InputError:
+                    with writing(path):
+                        (self.folder / _STATE).unlink(missing_ok=True)
+                        path.replace(path.with_suffix(".damaged"))
+                        with suppress(FileNotFoundError):
+                            path.with_suffix(".last").replace(path)
+
     def add(
         self, answers: Sequence[Sequence[Page]], request: Request, asked: Coverage, now: int
     ) -> None:
-        """Of rows for one time and station, those of the latest answer are kept."""
+        """Of rows for one time and station, the latest is kept. An empty cell erases no reading."""
         by_layout: dict[str, list[tuple[int, Page]]] = {}
         for number, answer in enumerate(answers, 1):
             for page in answer:
                 by_layout.setdefault(_layout(page.table), []).append((number, page))
         known = self.coverage()
+        now = max(
+            now, known.newest or now
+        )  # The clock may have been set back.
         for layout, pages in sorted(by_layout.items(), key=lambda pair: pair[1][-1][0]):
-            newest = self._merge(layout, pages, request, now)
+            newest, gap = self._merge(layout, pages, request, asked.first or now, now)
+            known.gap, known.gap_tries = gap, known.gap_tries if gap == known.gap else 0
             known.newest = max(filter(None, (known.newest, newest)), default=None)
             known.layouts = [*(other for other in known.layouts if other != layout), layout]
         known.first, known.last = asked.first, asked.last
+        if asked.gap_asked:
+            known.gap_asked, known.gap_tries = asked.gap_asked, known.gap_tries + 1
         for layout in [*self._unwritten]:
             clear_drafts(path := self.folder / f"{layout}.parquet")
+            with suppress(OSError):  # A service may no longer have what a damaged file held.
+                path.with_suffix(".last").unlink(missing_ok=True)
+                path.with_suffix(".last").hardlink_to(path)
             write_atomically(path, self._unwritten[layout])
             del self._unwritten[layout]
         clear_drafts(self.folder / _STATE)
         write_atomically(self.folder / _STATE, json.dumps(vars(known)))
 
     def _merge(
-        self, layout: str, pages: list[tuple[int, Page]], request: Request, now: int
-    ) -> int | None:
-        """Gives the time of the newest row."""
+        self, layout: str, pages: list[tuple[int, Page]], request: Request, first: int, now: int
+    ) -> tuple[int | None, int | None]:
+        """Gives the time of the newest reading, and the start of any gap since the `first`."""
         from pyarrow.parquet import write_table
 
         is_known, latest = layout in self.coverage().layouts, pages[-1][1]
@@ -140,24 +195,30 @@ class Store:
         frames = [old, *(page.table.cells for _, page in pages)]
         answers = np.repeat([0, *(number for number, _ in pages)], [len(one) for one in frames])
         cells = _numbered(pd.concat(frames))
-        kept, times = _kept_rows(replace(latest.table, cells=cells), answers, request, now)
-        if not (cells := _numbered(cells.iloc[kept])).equals(old):
+        cells, reported = _merged(replace(latest.table, cells=cells), answers, request, now)
+        if not cells.equals(old):
             rows = pa.Table.from_pandas(cells.rename(columns=str), preserve_index=False)
             rows = rows.replace_schema_metadata({**rows.schema.metadata, "page": latest.content})
-            write_table(rows, content := io.BytesIO(), compression="zstd")
+            write_table(rows, content := io.BytesIO(), compression="zstd", write_page_checksum=True)
             self._unwritten[layout] = content.getvalue()
-        past = times[(times > _NO_TIME) & (times <= now)]
-        return int(past.max()) if len(past) else None
+            self._opened.pop(layout, None)
+        return _newest_and_gap(reported, first, now)
 
     def _read(self, layout: str) -> tuple[pd.DataFrame, bytes]:
         from pyarrow.parquet import ParquetFile
 
+        if layout in self._opened:
+            return self._opened[layout]
         held = self._unwritten.get(layout)
         place = io.BytesIO(held) if held else self.folder / f"{layout}.parquet"
         try:
-            with parsing(layout, "Parquet"), ParquetFile(place) as file:
+            with (
+                parsing(layout, "Parquet"),
+                ParquetFile(place, page_checksum_verification=True) as file,
+            ):
                 rows = file.read()
-                return _numbered(rows.to_pandas()), rows.schema.metadata[b"page"]
+                self._opened[layout] = _numbered(rows.to_pandas()), rows.schema.metadata[b"page"]
+                return self._opened[layout]
         except InputError:
             raise self._damaged(layout) from None
 
@@ -179,10 +240,10 @@ def _layout(table: Table) -> str:
     return hashlib.sha256(repr((meaning, types)).encode()).hexdigest()[:16]
 
 
-def _kept_rows(
+def _merged(
     table: Table, answers: np.ndarray, request: Request, now: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of the rows to keep, oldest first, and their times to within a zone's offset.
+) -> tuple[pd.DataFrame, list[np.ndarray]]:
+    """The rows to keep, oldest first, and when each series has readings, to within a zone's offset.
 
     `answers` numbers the answer of each row, with 0 for those that were stored.
     """
@@ -225,7 +286,36 @@ def _kept_rows(
     days = stamps.wall.view(np.int64) // SECONDS_A_DAY
     rank = np.where(is_timed, times if is_unique else days, np.iinfo(np.int64).max)
     order = order[np.argsort(rank[order], kind="stable")]
-    return order, times[order]
+
+    cells, reported = table.cells.copy(), []
+    stations = identity.drop(columns="time").assign(all=0)
+    stations = stations.groupby(list(stations), sort=False).ngroup().to_numpy()
+    # The two hours of a night when clocks go back share their stamps.
+    turns = pd.Series(groups).groupby([answers, groups]).cumcount().to_numpy()
+    for column in () if apart else value_columns(table, time_columns):
+        is_filled = table.is_filled(column, np.arange(len(times))) & is_timed
+        filled = pd.Series(np.where(is_filled, np.arange(len(times)), np.nan))
+        source = filled.groupby([groups, turns]).ffill().to_numpy()
+        has_reading = ~np.isnan(source)
+        rows = np.where(has_reading, source, np.arange(len(times))).astype(int)
+        cells[column] = cells[column].iloc[rows].set_axis(cells.index)
+        own = order[has_reading[order]]
+        reported += [one.to_numpy() for _, one in pd.Series(times[own]).groupby(stations[own])]
+    return _numbered(cells.iloc[order]), reported or [times[order][is_timed[order]]]
+
+
+def _newest_and_gap(
+    reported: list[np.ndarray], first: int, now: int
+) -> tuple[int | None, int | None]:
+    """A gap is a wait between readings of over one and a half times the series' usual one."""
+    newest, gaps = [], []
+    for times in (np.unique(times[times <= now]) for times in reported):
+        newest += times[-1:].tolist()
+        if len(times) > 1:
+            edges = np.r_[min(first, times[0]), times]
+            is_gap = np.diff(edges) > 1.5 * np.median(np.diff(times[-100:]))
+            gaps += edges[:-1][is_gap & (times > now - _GAP_WAIT)][:1].tolist()
+    return max(newest, default=None), min(gaps, default=None)
 
 
 def _repeats_last_issue(table: Table, time_columns: Sequence[int], answers: np.ndarray) -> bool:
