@@ -5,12 +5,14 @@ A saved run follows them in the study file that it came from, and in its own cop
 
 import json
 import os
-from functools import lru_cache
+import time
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from riverlens.errors import InputError, blaming
-from riverlens.files import read_text
+from riverlens.files import read_text, write_atomically
 from riverlens.records.levels import with_levels_resolved
 from riverlens.storage.contents import SITES, Amendment
 from riverlens.storage.manifest import SETUP, checksum, manifest_or_blank, reading
@@ -18,8 +20,21 @@ from riverlens.study import SeriesSettings, Study
 from riverlens.study.whole import LARGEST_STUDY_BYTES, Origin, duty_digest, parse_study
 
 _COPY = "study.toml"
+# In a run folder: the edit that was last in use, for when a later one is faulty.
+_LAST_GOOD = ".last-good-edit.json"
 _MEANING = ("kind", "unit", "convert_to")
 _PLACE = ("column", "station", "url")
+
+# The same, for a folder that cannot be written.
+_remembered: dict[Path, str] = {}
+
+
+class _Edit(NamedTuple):
+    """The study as edited, the number of the `file` that says so, and when that was changed."""
+
+    study: Study
+    file: int
+    time: float
 
 
 def usual_log(folder: Path) -> Path:
@@ -45,26 +60,72 @@ def origin_record(study: Study, place: Path) -> dict[str, Any]:
 def amended(study: Study, folder: Path, unit: str = "") -> tuple[Study, Amendment]:
     """With the edits of the file that was changed last. `unit` is the target's.
 
-    A slip in an edit must not stop a forecast, so it is only told of.
+    A slip in an edit must not stop a forecast. It is told of, and the last good edit stays in use.
     """
     folders = _folders(folder)
     files, top = [one / _COPY for one in folders], folders[-1]
     with reading(top / SETUP):
-        if saved := json.loads((top / SETUP).read_bytes()).get("origin"):
+        setup = (top / SETUP).read_bytes()
+        if saved := json.loads(setup).get("origin"):
             files.append(Path(os.path.normpath(top / saved["file"])))
             study = study.coming_from(Origin(files[-1], saved["digest"]))
-    now, faults = study, []
-    for file in sorted(filter(os.path.isfile, dict.fromkeys(files)), key=os.path.getmtime):
+    edits, faults, last_good = list[_Edit](), [], partial(_last_good, study, folder, setup, unit)
+    there = set(filter(os.path.isfile, files))
+    for number, file in enumerate(dict.fromkeys(files)):
+        if file not in there:  # An editor may remove it for a moment, as it saves it.
+            edits += last_good(number)
+            continue
         try:
             if edited := _edited(file, study.origin):
                 with blaming(str(file)):
-                    now = _with_edits(study, edited, unit) or now
+                    if own := _with_edits(study, edited, unit):
+                        edits.append(_Edit(own, number, _changed_at(file)))
         except InputError as error:
             faults.append(f"An edit to the study is not in use. {error}")
+            edits += last_good(number)
+    newest = max(reversed(edits), key=lambda edit: edit.time, default=None)
+    _keep(newest, folder, setup)
+    now = newest.study if newest else study
     if now.duty.notify and not now.duty.log:
         duty = now.duty.model_copy(update={"log": usual_log(folder)})
         now = now.model_copy(update={"duty": duty})
     return now, Amendment(study, tuple(files), tuple(faults))
+
+
+def _changed_at(file: Path) -> float:
+    with suppress(OSError):
+        return file.stat().st_mtime
+    return time.time()
+
+
+def _kept_text(folder: Path) -> str:
+    with suppress(OSError, UnicodeError):
+        return (folder / _LAST_GOOD).read_text(encoding="utf-8")
+    return ""
+
+
+def _last_good(study: Study, folder: Path, setup: bytes, unit: str, file: int) -> list[_Edit]:
+    """The edit that was in use, if it came from this file and was made to this fit."""
+    with suppress(ValueError, KeyError, TypeError):
+        kept = json.loads(_remembered.get(folder) or _kept_text(folder))
+        own = _with_edits(study, Study.from_dict(kept["study"], folder), unit)
+        if own and (kept["fit"], kept["file"]) == (checksum(setup), file):
+            return [_Edit(own, file, float(kept["time"]))]
+    return []
+
+
+def _keep(edit: _Edit | None, folder: Path, setup: bytes) -> None:
+    _remembered.pop(folder, None)
+    if edit is None:
+        with suppress(OSError):
+            (folder / _LAST_GOOD).unlink()
+        return
+    kept = edit._asdict() | {"study": edit.study.to_dict(folder), "fit": checksum(setup)}
+    try:
+        if (text := json.dumps(kept, default=str)) != _kept_text(folder):
+            write_atomically(folder / _LAST_GOOD, text)
+    except InputError:
+        _remembered[folder] = text
 
 
 def _edited(file: Path, origin: Origin | None) -> Study | None:
