@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+import tomlkit
 
 import riverlens as rl
 from riverlens.execution.processes import ProcessTasks
@@ -54,6 +55,24 @@ def test_the_other_formats_hold_every_site(chain, riverlens, tmp_path):
     for format in ("table", "json", "csv", "html", "fews", "table"):
         assert riverlens("forecast", chain, "--format", format, "--out", tmp_path / "out")[0] == 0
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_a_basins_edit_outlasts_a_typo_and_a_site_can_be_set_by_hand(chain, riverlens, tmp_path):
+    run = shutil.copytree(chain.parent, tmp_path / "basin") / "run"
+    tables = tomlkit.parse((file := run / "study.toml").read_text(encoding="utf-8"))
+    tables["sites"]["millbridge"]["warnings"] = {"high": 333}
+    for typo in ("", "= ="):
+        file.write_text(tomlkit.dumps(tables) + typo, encoding="utf-8")
+        basin = rl.load(run)
+        assert basin.study.sites["millbridge"].warnings == {"high": 333}
+        assert basin["millbridge"].study.target.levels == {"high": 333}
+    log = "--log", tmp_path / "log.db"
+    riverlens("forecast", run, *log)
+    assert "--site" in riverlens("desk", run, "set", "high", *log)[2]
+    assert riverlens("desk", run, "set", "high", "--site", "millbridge", *log)[0] == 0
+    for site in ("highford", "millbridge"):
+        cap = riverlens("forecast", run / "sites" / site, "--format", "cap", *log)[1]
+        assert ("<value>high</value>" in cap) == (site == "millbridge")
 
 
 def test_explain_the_log_and_verify_cover_every_site(chain, riverlens, tmp_path):

@@ -196,7 +196,12 @@ def test_every_table_of_a_run_is_in_the_manual(readers_folder):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_option_is_in_the_manual(command):
     [row] = re.findall(rf"^\| `riverlens {command} .*", read(DOCS / "commands.md"), re.MULTILINE)
-    options = {name for one in COMMANDS[command].params for name in one.opts if "--" in name}
+    options = {
+        name
+        for one in COMMANDS[command].params
+        for name in (*one.opts, *one.secondary_opts)
+        if "--" in name
+    }
     assert set(re.findall(r"--[a-z][a-z-]*", row)) == options
 
 

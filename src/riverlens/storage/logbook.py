@@ -149,6 +149,8 @@ def forecast_before(log: Log, site: str, notice: Forecast, seconds: float) -> di
 
 def site_entries(log: Log, site: str) -> Iterator[Entry]:
     """A site's entries in the order of writing, read as they are asked for."""
+    if not has_table(log, "entries"):
+        return
     for (packed,) in log.execute("SELECT xz FROM blocks WHERE site = ? ORDER BY rowid", (site,)):
         for issued, height, _, content, _ in json.loads(lzma.decompress(packed)):
             yield Entry(issued, True, height, content)

@@ -117,7 +117,9 @@ def _advanced(
 ) -> tuple[Record, Published]:
     warning, alert = next_status(record.status, notice, wall_clock(), decision)
     cap = record.cap if alert == record.status.alert and record.cap else cap_xml(notice, alert)
-    posts = {
+    # A recipient who is removed under a warning, and comes back, must hear that it has ended.
+    posts = {to: Post(one.told, one.told) for to, one in record.posts.items() if one.told.level}
+    posts |= {
         recipient: _posted(record.posts.get(recipient, Post()), notice, warning, decision)
         for recipient in notice.duty.notify
     }

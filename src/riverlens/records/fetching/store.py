@@ -163,9 +163,7 @@ class Store:
             for page in answer:
                 by_layout.setdefault(_layout(page.table), []).append((number, page))
         known = self.coverage()
-        now = max(
-            now, known.newest or now
-        )  # The clock may have been set back.
+        now = max(now, known.newest or now)  # The clock may have been set back.
         for layout, pages in sorted(by_layout.items(), key=lambda pair: pair[1][-1][0]):
             newest, gap = self._merge(layout, pages, request, asked.first or now, now)
             known.gap, known.gap_tries = gap, known.gap_tries if gap == known.gap else 0
