@@ -110,11 +110,19 @@ def lines_of(table: type[Settings], name: str, seen: dict[type, str]) -> Iterato
         span = "" if table in seen else f" from `{first}` to `{last}`"
         yield f"The keys of `[{listed}]`{span}."
         return
+    # Keys that it has from the same base as an earlier table are listed only there.
+    base = table.__mro__[1]
+    sibling = next((seen[other] for other in seen if issubclass(other, base)), None)
+    inherited = list(base.model_fields) if sibling else []
+    if inherited:
+        yield f"The keys of `[{sibling}]` from `{inherited[0]}` to `{inherited[-1]}`, and:\n"
     seen[table] = name
     yield "| Key | Meaning | Default |\n|---|---|---|"
     defaults = forest_defaults() if name == "model" else {}
     inner = []
     for key, field in sorted(table.model_fields.items(), key=lambda f: not f[1].is_required()):
+        if key in inherited:
+            continue
         key = field.alias or key
         if found := inner_table(field.annotation, f"{name}.{key}".lstrip(".")):
             inner.append(found)

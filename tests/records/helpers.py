@@ -9,6 +9,7 @@ from riverlens.records import read_records
 from riverlens.study import Study
 
 NAN = np.nan
+CASES = Path(__file__).parent / "cases"  # Publishers' layouts, with invented values.
 
 
 def study_of(series, **top):

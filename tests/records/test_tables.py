@@ -5,7 +5,6 @@ import subprocess
 import sys
 import zipfile
 
-import numpy as np
 import pandas as pd
 import pytest
 from records.helpers import NAN, assert_values, csv_of, read, reasons, study_of, utc
@@ -13,8 +12,8 @@ from records.workbooks import workbook
 
 from riverlens.errors import InputError
 from riverlens.records import gathering, read_records, sources
-from riverlens.records.formats import delimited, large
 from riverlens.records.formats import workbook as workbooks
+from riverlens.study.series import LayoutSettings
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -129,7 +128,9 @@ def test_points_beside_decimal_commas_are_asked_about():
 def test_dates_that_a_spreadsheet_half_swapped_are_refused():
     days = [dt.datetime(2022, 11, 9), dt.datetime(2022, 12, 9), "13/09/2022 00:00"]
     with pytest.raises(InputError, match=r"row 4.*swapped"):
-        workbooks._table([["time", "flow"], *([day, 1.0] for day in days)], "flow.xlsx")
+        workbooks._table(
+            [["time", "flow"], *([day, 1.0] for day in days)], "flow.xlsx", LayoutSettings()
+        )
 
 
 def test_decimals_or_thousands_are_asked_about():
@@ -251,28 +252,6 @@ def test_size_limits(monkeypatch, limit, content):
     monkeypatch.setattr(sources, limit, 1000)
     with pytest.raises(InputError, match="the limit is 1,000"):
         read(content)
-
-
-@pytest.mark.parametrize(
-    ("last_row", "shortcut"),
-    [
-        ("", True),
-        ("2021-03-09 00:00:00,007,Ice\n", False),
-        ("Total,,5\n", False),
-        ("2021-03-09 0", False),
-    ],
-)
-def test_the_shortcut_for_large_files_gives_the_same(monkeypatch, last_row, shortcut):
-    flows = np.random.default_rng(0).gamma(2, 5, 150)
-    flows[[3, 40]] = NAN, -999
-    text = "Report\n" + csv_of(site=["007"] * 150, flow=flows) + last_row
-    expected = read(text, station="007")
-    monkeypatch.setattr(large, "SMALLEST_BYTES", 0)
-    if shortcut:
-        monkeypatch.delattr(delimited, "from_text")
-    records = read(station="007")
-    pd.testing.assert_frame_equal(records.values, expected.values, check_exact=True)
-    assert records.notes == expected.notes
 
 
 def test_a_file_of_several_series_is_parsed_once(folder, monkeypatch):

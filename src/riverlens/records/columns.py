@@ -9,10 +9,11 @@ import pandas as pd
 from riverlens.errors import InputError, suggest
 from riverlens.records import headings
 from riverlens.records.decimals import is_number
-from riverlens.records.headings import core, kind_in, plain
+from riverlens.records.headings import core, kind_in, plain, split_unit
 from riverlens.records.request import Request, quoted
 from riverlens.records.table import Column, Table, as_text
 from riverlens.study import Kind
+from riverlens.study.fields import as_list
 
 _ID = re.compile(r"\d{4,}")
 DECIMAL = re.compile(r"-?\d{1,4}[.,]\d+")
@@ -69,6 +70,11 @@ def unheaded_hint(table: Table) -> str:
     )
 
 
+def labels(table: Table, pattern: re.Pattern[str], positions: np.ndarray) -> list[str]:
+    """What some rows hold in the columns whose heading is of a kind."""
+    return [cell for n in headed(table, pattern) for cell in table.distinct(n, positions)[:3]]
+
+
 def key_columns(table: Table) -> list[int]:
     """The columns that tell the series of a long table apart."""
     if table.keys:
@@ -83,15 +89,16 @@ def value_columns(table: Table, time_columns: Collection[int]) -> list[int]:
     others = {*time_columns, *key_columns(table), *headed(table, headings.FLAG)}
     if any(table.names):
         others.update(n for n in headed(table, headings.COUNTER) if not table.columns[n].unit)
-    # Météo-France flags RR in QRR.
-    others.update(
-        n
-        for n, name in enumerate(table.names)
-        if name[:1] == "Q" and name[1:] in table.names[n - 1 : n]
-    )
     columns = [n for n in table.values or range(len(table.columns)) if n not in others]
-    columns = [n for n in columns if _holds_numbers(table, n)]
+    columns = [n for n in columns if holds_numbers(table, n)]
+    if values := set(headed(table, headings.VALUE)).intersection(columns):
+        # Beside a column of "value", numbers with no kind or unit of their own describe it.
+        return [n for n in columns if n in values or _is_measured(table.names[n])]
     return [n for n in columns if not is_auxiliary(table.names[n])] or columns
+
+
+def _is_measured(heading: str) -> bool:
+    return bool(kind_in(heading) or split_unit(heading)[1]) and not is_auxiliary(heading)
 
 
 def is_auxiliary(heading: str) -> bool:
@@ -121,7 +128,7 @@ def _holds_ids(table: Table, column: int, time_columns: Collection[int]) -> bool
     )
 
 
-def _holds_numbers(table: Table, column: int) -> bool:
+def holds_numbers(table: Table, column: int) -> bool:
     sample = table.sample(column)
     return any(map(is_number, sample)) or "nan" in map(str.lower, sample)
 
@@ -138,10 +145,11 @@ def _select(
     settings = request.settings
     chosen = np.ones(len(table.cells), bool)
     if isinstance(settings.station, dict):
-        for key, value in settings.station.items():
-            chosen &= _rows_with(table, [find_column(table, key, request, "station")], value)
+        for key, values in settings.station.items():
+            keys = [find_column(table, key, request, "station")]
+            chosen &= np.any([_rows_with(table, keys, value) for value in as_list(values)], axis=0)
     elif settings.station is not None:
-        texts = [n for n in range(len(table.columns)) if not _holds_numbers(table, n)]
+        texts = [n for n in range(len(table.columns)) if not holds_numbers(table, n)]
         ids = headed(table, re.compile("id|code|name"))
         texts += [n for n in range(len(table.columns)) if _holds_ids(table, n, time_columns)]
         chosen &= _rows_with(table, [*key_columns(table), *ids, *texts], settings.station)
@@ -185,12 +193,12 @@ def _default_column(
     candidates = _filled(table, candidates, chosen) if len(candidates) > 1 else candidates
     if len(candidates) > 1 and table.values:
         candidates = [
-            n for n in candidates if _likely_kind(table.columns[n]) == request.settings.kind
+            n for n in candidates if likely_kind(table.columns[n]) == request.settings.kind
         ]
     return candidates[0] if len(candidates) == 1 else None
 
 
-def _likely_kind(column: Column) -> Kind | None:
+def likely_kind(column: Column) -> Kind | None:
     return column.kind or next(filter(None, map(kind_in, (column.name, *column.aliases))), None)
 
 
@@ -199,7 +207,7 @@ def _of_parameter(table: Table, chosen: np.ndarray, wanted: str, kind: Kind) -> 
     for n, describe in table.row_facts:
         codes = {code: describe(code) for code in table.distinct(n, np.flatnonzero(chosen))}
         suited = [code for code in codes if plain(code) == plain(wanted)]
-        if suited := suited or [code for code in codes if _likely_kind(codes[code]) == kind]:
+        if suited := suited or [code for code in codes if likely_kind(codes[code]) == kind]:
             chosen = chosen & as_text(table.cells[n]).isin(suited).to_numpy()
     return chosen
 

@@ -29,7 +29,7 @@ class Conventions:
 
     unit: str | None = None  # May hold a factor, as in "0.1 mm".
     timezone: str | None = None
-    stamp: Literal["start", "end"] | None = None  # Which end of its interval a time marks.
+    stamp: Literal["start", "middle", "end"] | None = None  # Where in its interval a time lies.
     period: int | None = None  # What each value covers, if not simply the time between stamps.
     day_start: int | None = None  # When the day of a date begins.
     missing: tuple[float, ...] = ()

@@ -1,16 +1,17 @@
 """Cells to numbers, exactly, whichever decimal mark they have."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from riverlens.errors import InputError
 from riverlens.files import TEXT
-from riverlens.records.table import BLANKS, as_text
+from riverlens.records.bundle import RowError
+from riverlens.records.request import Request
+from riverlens.records.table import BLANKS, Table, as_text, at
 
 _OTHER_GROUPING = " '\u2019"
 
@@ -29,24 +30,19 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def parse_numbers(
-    cells: pd.Series,
-    refuse: Callable[[int, str], InputError],
-    mark: str | None = None,
-    semicolons: bool = False,
-    neighbours: Callable[[], Iterable[str]] = list,
+def column_numbers(
+    table: Table, column: int, positions: np.ndarray, request: Request
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The cells' values, and which cells hold words. `refuse` is given a row like "1,234".
-
-    `neighbours` gives some cells of the table's other columns, whose mark may settle a doubt.
-    """
+    """The values in some rows of a column, and which of their cells hold words."""
+    cells = at(table.cells[column], positions)
+    mark: str | None = request.settings.decimal
     no_words = np.zeros(len(cells), bool)
     if cells.dtype == np.float32:  # Through text, so that 0.1 does not become 0.10000000149.
         cells = as_text(cells)
     if cells.dtype.kind in "fiub":
         return np.asarray(cells.astype(float).array), no_words
     text = as_text(cells)
-    if mark != "," and not (mark is None and semicolons):
+    if mark != "," and not (mark is None and table.semicolons):
         try:
             return _to_floats(text), no_words
         except pa.ArrowInvalid:
@@ -60,10 +56,14 @@ def parse_numbers(
     values = np.where(np.isnan(by_point), by_comma, by_point)
     doubtful = (by_point < by_comma) | (by_point > by_comma)
     if doubtful.any():
-        mark = mark or _evident_mark(by_point, by_comma, doubtful, semicolons, neighbours())
+        neighbours = (cell for other in table.cells.columns[:50] for cell in table.sample(other))
+        mark = mark or _evident_mark(by_point, by_comma, doubtful, table.semicolons, neighbours)
         if mark is None:
             first = int(np.argmax(doubtful[which]))
-            raise refuse(text.index[first], text.iloc[first])
+            row, cell = text.index[first], text.iloc[first]
+            advice = request.add('decimal = "," (or ".")')
+            fault = f"{table.place(column, row)}: {cell} may have decimals or thousands."
+            raise RowError(f"{fault} {advice}", row)
         values[doubtful] = (by_point if mark == "." else by_comma)[doubtful]
     words = np.isnan(values) & ~spellings.str.lower().isin(BLANKS).to_numpy()
     return values[which], words[which]

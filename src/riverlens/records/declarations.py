@@ -149,13 +149,14 @@ def _with_units(
         elif _PARAMETER_KEY.fullmatch(plain(key)) and (unit := unit_in_words(value)):
             stated.setdefault("", []).append(unit)
     for line in () if stated else lines:  # A title, such as "Discharge in l/s".
-        unit = None if re.search(r"[:=,] *-?[\d.,]+$", line) else unit_in_words(line)
-        if unit and (fits(unit, kind_in(line)) or _VALUES.search(line.lower())):
-            stated.setdefault("", []).append(unit)
+        for phrase in () if re.search(r"[:=,] *-?[\d.,]+$", line) else _phrases(line):
+            unit = unit_in_words(phrase)
+            if unit and (fits(unit, kind_in(phrase)) or _VALUES.search(phrase.lower())):
+                stated.setdefault("", []).append(unit)
     factors = [v for key, v, _ in facts if _FACTOR_KEY.fullmatch(plain(key)) and v[0].isdigit()]
 
     bare = [n for n, c in enumerate(columns) if not c.unit and not is_auxiliary(c.name)]
-    cues = {n: kind_in(columns[n].name) for n in bare}
+    cues = {n: columns[n].kind or kind_in(columns[n].name) for n in bare}
     taken: dict[int, list[str]] = {}
     for subject, texts in stated.items():
         for unit in _understood(texts) or [text for text in texts[:1] if not text.isdigit()]:
@@ -179,6 +180,11 @@ def _with_units(
     # A factor above 1 may as well be a divisor, so it is left to be asked about.
     form = "{1} {0}" if factor.startswith("0") else "{0} with a factor of {1}"
     return [replace(c, unit=form.format(c.unit or "?", factor)) for c in columns]
+
+
+def _phrases(line: str) -> list[str]:
+    """A line and its parts, since "Stage in feet, discharge in cfs" has two units."""
+    return [line, *re.split(r"[,;] | and | vs\.? | {2,}", line)]
 
 
 def _understood(texts: list[str]) -> list[str]:

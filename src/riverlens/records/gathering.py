@@ -26,10 +26,11 @@ from riverlens.records.sparing import Sparing
 from riverlens.records.table import Table
 from riverlens.records.units import standard_spelling
 from riverlens.study import Study
+from riverlens.study.series import LayoutSettings
 
 Reader = Callable[[Table, Request], Part]
 
-_OPENING_SETTINGS = ("format", "member", "sheet", "encoding", "decimal", "point", "outline")
+_OPENING_SETTINGS = (*LayoutSettings.model_fields, "point", "outline")
 
 
 @dataclass
@@ -71,7 +72,7 @@ class StudyFiles:
     def table(self, path: Path, request: Request) -> Table:
         def key() -> tuple:
             names = (*_OPENING_SETTINGS, *self._depends_on.get(path, ()))
-            return path, *(getattr(request.settings, name) for name in names)
+            return path, repr([getattr(request.settings, name) for name in names])
 
         if key() not in self._tables:
             table = read_table(path, request)

@@ -1,7 +1,10 @@
 """Guess, from a look at one file, which series it holds."""
 
+import logging
 import re
+import tomllib
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +16,8 @@ from riverlens.records import headings
 from riverlens.records.columns import (
     headed,
     key_columns,
+    labels,
+    likely_kind,
     matching_columns,
     unit_column,
     value_columns,
@@ -24,12 +29,18 @@ from riverlens.records.request import Request
 from riverlens.records.series.converting import unit_in_file
 from riverlens.records.series.rain import counts_tips
 from riverlens.records.table import Table, as_text
+from riverlens.records.times.dates import NO_TIME
 from riverlens.records.times.stamps import looks_like_time
-from riverlens.records.times.time_columns import find_time_columns, read_times
+from riverlens.records.times.time_columns import read_times
 from riverlens.records.units import measure_of
 from riverlens.study import Kind, SeriesSettings
 
+log = logging.getLogger(__name__)
+
 _MOST_SERIES_A_FILE = 40
+_MOST_QUESTIONS = 4
+# Their first answer is drafted, since a wrong one leaves no table. The others are left to do.
+_EVIDENT_SETTINGS = ("separator", "widths", "quoted_rows", "names", "year_offset")
 _LONGEST_NAME = 40
 _KIND_BY_MEASURE: dict[str | None, Kind] = {"flow": "flow", "temperature": "temperature"}
 # Too short to tell a column's kind when reading, but good enough for a guess that is marked.
@@ -55,6 +66,7 @@ class Guess:
     step: int = 0
     span: tuple[int, int] | None = None
     used: bool = True
+    is_constant: bool = False  # Such a column describes its station, unless it has a kind.
     is_open: bool = False  # Whether the file cannot be read until a question is answered.
 
 
@@ -64,28 +76,54 @@ class NoSeriesError(InputError):
 
 def guess_series(path: Path, stations: Collection[str] = ()) -> list[Guess]:
     """`stations` are ids that a table of sites has named, as `as_name` spells them."""
-    request, table = _request("other"), None
-    try:
-        table = read_table(path, request)
-        time_columns = find_time_columns(table, request)
-    except InputError as error:
-        if not path.is_file():
-            raise
-        if "[series.NAME]" not in str(error):
-            raise NoSeriesError(
-                str(error) if path.stat().st_size else f"{path} is empty."
-            ) from None
-        # A choice is open, such as the sheet. The study says which, and `check` asks again.
-        kind = kind_in(path.stem) or ("rain" if "point =" in str(error) else "flow")
-        lines = (f'kind = "{kind}"  # GUESS', _to_do(error))
-        is_timed = table is None or _has_times(table)
-        return [Guess(kind, kind, (path,), lines, used=is_timed, is_open=True)]
-    questions: tuple[str, ...] = ()
-    try:
-        wall = read_times(table, request)[1].wall
-    except InputError as error:
-        wall = np.full(len(table.cells), np.datetime64("NaT", "s"))
-        questions = (_to_do(error),)
+    request, table, answers = _request("other"), None, list[str]()
+    wall = None
+    while wall is None and len(answers) < _MOST_QUESTIONS:
+        try:
+            table = read_table(path, request)
+            wall = read_times(table, request)[1].wall
+        except InputError as error:
+            if not path.is_file():
+                raise
+            if "[series.NAME]" not in str(error):
+                reason = str(error) if path.stat().st_size else f"{path} is empty."
+                raise NoSeriesError(reason) from None
+            line = _try_answer(error, request)
+            is_evident = line.partition(" ")[0] in _EVIDENT_SETTINGS
+            answers.append(f"{line}  # GUESS" if is_evident else _to_do(error))
+            if not line:
+                break
+    if table is None or (wall is None and not _has_times(table)):
+        # A choice is open, such as a grid's point. The study says which, and `check` asks again.
+        kind = kind_in(path.stem) or ("rain" if "point =" in answers[-1] else "flow")
+        lines = (f'kind = "{kind}"  # GUESS', *answers)
+        return [Guess(kind, kind, (path,), lines, used=table is None, is_open=True)]
+    if wall is None:
+        time_columns = tuple(n for n, name in enumerate(table.names) if headings.names_time(name))
+        wall = np.full(len(table.cells), NO_TIME)
+    else:
+        time_columns = read_times(table, request)[0]
+    guesses = _series_in(table, time_columns, wall, path, stations)
+    return [replace(guess, lines=(*guess.lines, *answers)) for guess in guesses]
+
+
+def _try_answer(error: InputError, request: Request) -> str:
+    """Put the line that an error proposes into the request, so that the look can go on."""
+    with suppress(ValueError, InputError):
+        (line,) = re.findall(r"Add (.*?)(?: \(or .*\))? to \[series.NAME\]", str(error))
+        given = request.settings.model_dump(exclude_defaults=True)
+        request.settings = SeriesSettings.model_validate(given | tomllib.loads(line))
+        return str(line)
+    return ""
+
+
+def _series_in(
+    table: Table,
+    time_columns: Collection[int],
+    wall: np.ndarray,
+    path: Path,
+    stations: Collection[str],
+) -> list[Guess]:
     columns = value_columns(table, time_columns)
     # A file's name tells what it holds if that is one thing, or a column for each station.
     is_alike = len(columns) == 1 or all(_ID.fullmatch(table.names[n]) for n in columns)
@@ -93,14 +131,17 @@ def guess_series(path: Path, stations: Collection[str] = ()) -> list[Guess]:
     most = _MOST_SERIES_A_FILE + 4 * len(stations)
     guesses = [
         _guess(table, column, keys, rows, wall, path, is_alike, stations)
-        for keys, rows in _stations(table, most)
+        for keys, rows in _stations(table, most + 1)
         for column in columns
         if not keys or table.is_filled(column, rows).any()
     ]
     if not guesses:
         raise NoSeriesError(f"{path} has no column of numbers. Check that it is the right file.")
-    any_used = any(guess.used for guess in guesses)
-    guesses = [replace(g, lines=g.lines + questions, used=g.used or not any_used) for g in guesses]
+    if len(guesses) > most:
+        log.warning("left out: the series of %s after its first %d.", path, most)
+    if not any(guess.used for guess in guesses):
+        varying = [guess for guess in guesses if not guess.is_constant]
+        guesses = [replace(guess, used=True) for guess in varying or guesses]
     return sorted(guesses, key=lambda guess: not guess.used)[:most]
 
 
@@ -187,6 +228,8 @@ def _guess(
     instants = logged_instants(wall[timed].astype(np.int64), table.is_filled(column, timed))
     # Where the format names the usual inputs, the others are offered but left out.
     declared = any(other.kind for other in table.columns)
+    is_named = is_alike or likely_kind(table.columns[column])
+    is_constant = not is_named and len(table.distinct(column, positions)) < 2
     return Guess(
         as_name(" ".join([as_name(words) or kind, *own])),
         kind,
@@ -195,7 +238,8 @@ def _guess(
         station,
         step=0 if is_irregular(instants) else usual_step(instants),
         span=(int(instants[0]), int(instants[-1])) if len(instants) else None,
-        used=bool(heading.kind) if declared else kind != "other",
+        used=not is_constant and (bool(heading.kind) if declared else kind != "other"),
+        is_constant=is_constant,
     )
 
 
@@ -203,10 +247,8 @@ def _kind(table: Table, column: int, positions: np.ndarray, file_name: str) -> K
     """What the first clue says that suits the unit."""
     heading, units = table.declared(column, positions), unit_column(table, column)
     unit = heading.unit or ("" if units is None else "".join(table.distinct(units, positions)[:1]))
-    parameters = [
-        p for n in headed(table, headings.PARAMETER) for p in table.distinct(n, positions)
-    ]
-    hints = [kind_in(clue) for clue in (*parameters[:3], file_name, *heading.aliases)]
+    parameters = labels(table, headings.PARAMETER, positions)
+    hints = [kind_in(clue) for clue in (*parameters, file_name, *heading.aliases)]
     hints.append(_KIND_BY_PREFIX.get(re.split(r"[\s\d]", plain(heading.name))[0]))
     suited = (hint for hint in hints if hint and (not unit or fits(unit, hint)))
     kind = kind_in(heading.name) or next(suited, _KIND_BY_MEASURE.get(measure_of(unit)))

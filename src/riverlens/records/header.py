@@ -9,10 +9,11 @@ from typing import TypeVar
 
 from riverlens.errors import InputError
 from riverlens.records.decimals import is_number
-from riverlens.records.headings import names_time, split_unit, unit_in_words
+from riverlens.records.headings import REMARK, names_time, plain, split_unit, unit_in_words
 from riverlens.records.table import Column
 from riverlens.records.times.stamps import looks_like_time
 from riverlens.records.units import is_unit
+from riverlens.study.series import LayoutSettings
 
 OPENING_ROWS = 1000
 _MOST_HEADER_ROWS = 8
@@ -26,7 +27,8 @@ class NoTableError(InputError):
     def __init__(self, source: str) -> None:
         super().__init__(
             f"{source} has no rows with a time and a number among its first {OPENING_ROWS:,}. "
-            "Check that it is the right file, and that the export finished."
+            "Check that it is the right file, and that the export finished, or set its separator "
+            "and first_row."
         )
 
 
@@ -46,7 +48,9 @@ class Header:
             return [row[position] for row in rows if position < len(row) and row[position]]
 
         name, below, above = "".join(cells([self.names])), cells(self.below), cells(self.above)
-        units = (cell.strip("()[] ") for cell in below)
+        units = [cell.strip("()[] ") for cell in below]
+        if len(name) > 1 and is_unit(name):  # A lone letter is more often a gauge's name.
+            units.append(name)
         unit = split_unit(name)[1] or next(filter(None, map(_as_unit, units)), None)
         name = name or "".join(below[:1])
         return Column(name, (*above, *below, *(f"{group} {name}" for group in above)), unit=unit)
@@ -70,9 +74,35 @@ def might_be_data(row: Row) -> bool:
     return any(map(is_number, row)) and sum(any(map(str.isdigit, cell)) for cell in row) > 1
 
 
-def find_header(rows: Sequence[Row], source: str) -> Header:
-    """The header of the table in these trimmed rows."""
-    first = _first_data_row(rows, source)
+def opening_rows(layout: LayoutSettings) -> int:
+    """How many of a file's rows are searched for its header."""
+    return OPENING_ROWS + (layout.first_row or layout.header_row or 0)
+
+
+def find_header(rows: Sequence[Row], source: str, layout: LayoutSettings) -> Header:
+    """The header of the table in these trimmed rows, as far as the study leaves it open."""
+    at = layout.header_row or 0
+    first = layout.first_row - 1 if layout.first_row else at + _first_data_row(rows[at:], source)
+    if not any(map(any, rows[first:])):
+        raise NoTableError(source)
+    if at:
+        header = Header(first, rows[at - 1], rows[at:first], (), rows[: at - 1])
+    elif layout.header_row is None:
+        header = _header_above(rows, first)
+    else:
+        header = Header(first, (), (), (), rows[:first])
+    return Header(first, layout.names, (), (), header.preamble) if layout.names else header
+
+
+def has_slid(header: Header, rows: Sequence[Row]) -> bool:
+    """Whether the rows end before the headings do, so that cells may be under the wrong ones."""
+    body, named = rows[header.first_data_row :], header.names[: _filled_width(header.names)]
+    unfilled = len(named) - max(map(_filled_width, body))
+    is_short = not all(REMARK.fullmatch(plain(name)) for name in named[max(map(len, body)) :])
+    return is_short or 0 < unfilled == named[1:].count("")
+
+
+def _header_above(rows: Sequence[Row], first: int) -> Header:
     block: list[Row] = []
     for row in reversed(rows[:first]):
         # A title or a blank line ends the header. Units may fill a single cell below it.

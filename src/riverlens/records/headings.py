@@ -17,6 +17,7 @@ TIME = re.compile(
     r"|(?:yyyy|aaaa|jjjj)mm(?:dd|jj|tt|gg)(?:hh(?:m[min])?)?"
 )
 COMPACT_DATE = re.compile(r"(?:1[89]|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?:\d\d){0,3}")
+DATED = re.compile(r"\d[-/. ]\w+[-/. ]\d|\d{6}")  # A line that may hold a date.
 UNIX_TIME = re.compile(r"1\d{9}(?:\d{3})?")
 # When a file or a row was made, which is not when it was measured.
 MADE = re.compile(
@@ -41,17 +42,24 @@ STATION = re.compile(
     rf"|n sens|(?:sensor|pegel|exchange|ts) ?(?:{_ID})|feature ?of ?interest"
 )
 PARAMETER = re.compile(
-    r"(?:parameter|variable|measure|qualifier|element) ?(?:id|name|code)?|ensemble ?member ?index"
-    "|observed ?property"
+    r"(?:id ?)?(?:paramet(?:er|ro|re)|variable|measure|qualifier|element) ?(?:id|name\w*|code)?"
+    "|ensemble ?member ?index|observed ?property|item ?name|field"
 )
+STATISTIC = re.compile("method|statistic|aggregation")
+VALUE = re.compile("value|valeur|valor|valore|wert|waarde")
+# Columns that may name a place or an instrument, though they are no known ones of stations.
+IDENTIFIER = re.compile(rf"(?:{_ID})|.*(?:{_SITE}|pegel|logger|sensor|serial).*|loc|id\w+")
 FLAG = re.compile(
     r"(?:.* )?(?:qual|quality|qualitat|flags?|qc|qcode|cd|status|grade)(?: code)?|[mqs]flag"
 )
+# Columns that a row may leave out.
+REMARK = re.compile(rf"{FLAG.pattern}|(?:remar|note|comm?ent|bemerk|observac|opmerk)\w*")
 # Numbers that describe a reading or its station.
 AUXILIARY = re.compile(
     r"lat(?:itude)?|lon(?:g|gitude)?|alti(?:tude)?|easting|northing|ms|qn(?: \w+)?"
     r"|(?:code|statut|libelle|tipo|continuite) .*|.* (?:code|id|type)|statut|qualification"
-    r"|methode?|continuite|nivelconsistencia|precipitation hours.*|time ?zone|utc offset.*"
+    r"|methode?|continuite|nivelconsistencia|correction|precipitation hours.*"
+    r"|time ?zone|utc offset.*"
 )
 # How long a total was gathered for.
 PERIOD = re.compile(
@@ -60,11 +68,12 @@ PERIOD = re.compile(
 )
 _UNIT = r"units?(?: ?of measure(?:ment)?)?|uom|(?:mass|mess|parameter)?einheit"
 _UNIT += r"|(?:unidade?|unite|unita)s?(?: d[ei] \w+)?|eenheid|enhet|jednostka"
-UNIT = re.compile(rf"(?:(.*) )?(?:{_UNIT})(?: ?(?:symbol|name|code))?")
+UNIT = re.compile(rf"(.*?) ?(?:{_UNIT})(?: ?(?:symbol|name|code))?")
 ZONE = re.compile(
     r"(?:\w+ )?(?:time ?zone|zeitzone|tijdzone)(?: \w+)?|tz(?: cd| name| offset)?|gmt|time standard"
     r"|(?:utc|gmt) ?offset(?: \w+)?|fuseau(?: horaire)?|(?:zona|[fh]uso) h?orari[ao]|zeitbezug"
 )
+MEAN = re.compile(r"\b(?:mean|average|avg|\w*mittel\w*|moyen\w*)\b")
 START = re.compile(r"\b(?:start\w*|begin\w*|from|von|anfang|debut|inicio|desde|fran)\b")
 COUNTER = re.compile("record|no|nr|n|index|row|id|eor|unnamed 0|")
 
@@ -75,7 +84,8 @@ _KINDS: dict[Kind, str] = {
     "|chuva|opad",
     "flow": r"\w*flow|discharge|q|qobs|runoff|abfluss|durchfluss|caudal|debit|portata|afvoer"
     "|vazao|descarga",
-    "level": r"(?:water ?)?(?:level|lvl)|stage|ga[u]?ge height|wasserstand|nivel|niveau|hauteur",
+    "level": r"(?:water ?)?(?:level|lvl)|stage|ga[u]?ge height|wasserstand|nivel|niveau|hauteur"
+    "|livello|cota",
 }
 
 
@@ -156,7 +166,7 @@ def unit_of(heading: str) -> str | None:
     if not (found := UNIT.fullmatch(plain(heading))):
         return None
     return re.sub(
-        r"\b(?:values?|data ?type|data|ts|measurement|parameter|unit)\b", "", found[1] or ""
+        r"\b(?:values?|data ?type|data|ts|measurement|parameter|unit)\b", "", found[1]
     ).strip()
 
 

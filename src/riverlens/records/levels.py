@@ -85,7 +85,7 @@ def _in_unit(text: str, unit: str, settings: SeriesSettings) -> float:
 
 def across_rating(settings: SeriesSettings, unit: str) -> tuple[Callable[[float], float], str]:
     """The level of a flow, or the flow of a level, by the series' rating; and its unit."""
-    rating = read_rating(Path(settings.rating or ""))
+    rating = read_rating(settings.rating or Path())
     units, is_height = (rating.flow_unit, rating.level_unit), measure_of(unit) == "length"
     own, other = units[::-1] if is_height else units
     look_up = rating.flow_at if is_height else rating.level_at

@@ -151,7 +151,7 @@ def input_files(study: Study) -> list[Path]:
     """Every file that reading the study and its live feeds opens."""
     layouts = [one for series in study.series.values() for one in (series, series.live) if one]
     patterns = [path for one in layouts for path in (*one.file, one.outline)]
-    patterns += [series.rating for series in study.series.values()]
+    patterns += [series.rating.file for series in study.series.values() if series.rating]
     return [path for pattern in patterns if pattern for path in matching_files(pattern)]
 
 

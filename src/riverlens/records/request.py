@@ -42,6 +42,7 @@ class Request:
     until: int | None = None
     step: int | None = None  # The study's own, if it sets one.
     shares_file: bool = False  # If so, a column is never taken merely for being the only one.
+    is_timed: bool = True  # The rows of a rating are not.
     usual_time_format: str | None = None  # For a feed, that of its archive.
     notes: list[Note] = field(default_factory=list)
 

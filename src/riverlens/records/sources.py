@@ -1,5 +1,6 @@
 """From the paths in a study to bytes: globs, a folder of newer files, and archives."""
 
+import bz2
 import fnmatch
 import glob
 import gzip
@@ -7,7 +8,9 @@ import io
 import re
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from types import ModuleType
 
 from riverlens.errors import InputError, suggest
 from riverlens.records.limits import LARGEST_FILE_BYTES, LARGEST_UNPACKED_BYTES, refuse_above
@@ -52,7 +55,7 @@ def series_files(name: str, patterns: Sequence[Path], folder: Path | None = None
 
 
 def is_zip(content: Content) -> bool:
-    return content.start.startswith(b"PK\x03\x04")
+    return content.data.startswith(b"PK\x03\x04")
 
 
 def is_zipped_workbook(content: Content) -> bool:
@@ -72,24 +75,26 @@ def refuse_large_archive(members: Sequence[zipfile.ZipInfo], source: str) -> Non
 
 def load(path: Path) -> Content:
     try:
-        return Content(str(path), path)
+        refuse_above(LARGEST_FILE_BYTES, path.stat().st_size, str(path), "bytes")
+        return Content(str(path), path.read_bytes())
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
 
 
 def unpacked(content: Content, request: Request) -> Content:
-    """The content itself, or what it holds if it is an archive."""
-    refuse_above(LARGEST_FILE_BYTES, content.size, content.source, "bytes")
-    if content.start.startswith(b"\x1f\x8b"):
-        return _gunzip(content)
-    if is_zip(content) and not is_zipped_workbook(content):
-        return _unzip(content, request)
-    return content
+    """The content itself, or what it holds if it is an archive, in the series' encoding."""
+    if content.data.startswith(b"\x1f\x8b"):
+        content = _decompressed(content, gzip)
+    elif re.match(rb"BZh\d1AY&SY", content.data):
+        content = _decompressed(content, bz2)
+    elif is_zip(content) and not is_zipped_workbook(content):
+        content = _unzip(content, request)
+    return replace(content, encoding=request.settings.encoding)
 
 
-def _gunzip(content: Content) -> Content:
-    with parsing(content.source, "gzip"), gzip.open(io.BytesIO(content.data)) as file:
-        # The size that gzip declares can be wrong, so it is measured before anything is held.
+def _decompressed(content: Content, codec: ModuleType) -> Content:
+    with parsing(content.source, codec.__name__), codec.open(io.BytesIO(content.data)) as file:
+        # A declared size can be wrong, so it is measured before anything is held.
         size = file.seek(LARGEST_UNPACKED_BYTES + 1)
         refuse_above(LARGEST_UNPACKED_BYTES, size, content.source, "bytes or more when unpacked")
         file.seek(0)

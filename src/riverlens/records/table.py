@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -16,44 +15,30 @@ from riverlens.files import TEXT, decode
 from riverlens.records.conventions import Conventions
 from riverlens.study import Kind
 
-_START_BYTES = 200_000
+_HEAD_CHARACTERS = 50_000
 BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", ".", "missing")
 
 Cells = TypeVar("Cells", np.ndarray, pd.Series)
 
 
+@dataclass(frozen=True)
 class Content:
-    """The bytes of a file, read when they are first needed, or of one member of an archive."""
+    """The bytes of a file, of an answer, or of one member of an archive."""
 
-    def __init__(self, source: str, origin: Path | bytes) -> None:
-        self.source, self._origin = source, origin
-        self.path = origin if isinstance(origin, Path) else None
-        self.size = origin.stat().st_size if isinstance(origin, Path) else len(origin)
-        self.start = self._read(0, _START_BYTES)
-
-    def _read(self, offset: int, count: int) -> bytes:
-        if isinstance(self._origin, bytes):
-            return self._origin[offset : offset + count]
-        with self._origin.open("rb") as file:
-            file.seek(offset)
-            return file.read(count)
+    source: str
+    data: bytes
+    encoding: str | None = None
 
     @cached_property
-    def data(self) -> bytes:
-        return self.start if self.size <= _START_BYTES else self._read(0, self.size)
-
-    @cached_property
-    def head(self) -> bytes:
-        """The start, to recognise a format of text by. Without NULs, UTF-16 looks like ASCII."""
-        return self.start.replace(b"\0", b"")
-
-    def ends_with_newline(self) -> bool:
-        return self._read(max(self.size - 1, 0), 1) == b"\n"
-
-    def text(self, encoding: str | None = None) -> str:
+    def text(self) -> str:
         """The content as text, with one kind of line end."""
-        text = decode(self.data, self.source, encoding)
+        text = decode(self.data, self.source, self.encoding)
         return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+    @cached_property
+    def head(self) -> str:
+        """The start of the text, to recognise its format by."""
+        return self.text[:_HEAD_CHARACTERS]
 
 
 @dataclass(frozen=True)
@@ -97,6 +82,8 @@ class Table:
     misaligned: tuple[int, ...] = ()  # Rows whose cells may lie under the wrong headings.
     bad_flags: frozenset[str] = frozenset()
     doubtful_flags: frozenset[str] = frozenset()
+    worst_flag: int | None = None  # The highest code of a reading that may be used.
+    year_start: int | None = None  # The month in which its column of years turns.
     depends_on: tuple[str, ...] = ()  # Settings that shaped it, beside those for opening any file.
     # Work that all of a file's series share, by the settings that it depends on.
     shared: dict[object, Any] = field(default_factory=dict, init=False)
@@ -135,11 +122,6 @@ class Table:
         """The different things that a column holds, in these rows or in all."""
         cells = self.cells[column] if positions is None else at(self.cells[column], positions)
         return [text for text in as_text(pd.Series(cells.unique())).unique() if text]
-
-    def describe(self, facts: dict[str, Column], **changes: Any) -> Self:
-        """The same table, with what a format knows about the columns of some names."""
-        columns = tuple(facts.get(column.name, column) for column in self.columns)
-        return replace(self, columns=columns, **changes)
 
     def place(self, column: int, row: int | None = None) -> str:
         """Where a cell is, for a message."""

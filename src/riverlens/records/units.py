@@ -17,8 +17,9 @@ Measure = Literal["flow", "depth rate", "length", "temperature", "share"]
 # As shown to people: what it measures, pint's name, and other spellings.
 _UNITS: dict[str, tuple[Measure, str, str]] = {
     "m3/s": ("flow", "m**3/s", "cumec|cumecs|cms|m3s|cbm/s|mc/s|cubic m/s"),
-    "l/s": ("flow", "liter/s", "lps"),
+    "l/s": ("flow", "liter/s", "lps|ls"),
     "cfs": ("flow", "ft**3/s", "ft3/s|cusec|cusecs|cubic ft/s"),
+    "kcfs": ("flow", "kilocubic_foot/s", ""),
     "ML/d": ("flow", "megaliter/day", "mld"),
     "m3/h": ("flow", "m**3/hour", ""),
     "m3/d": ("flow", "m**3/day", ""),

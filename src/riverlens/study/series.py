@@ -3,6 +3,7 @@
 import codecs
 import datetime as dt
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
@@ -10,8 +11,10 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    NonNegativeInt,
     PlainSerializer,
     PlainValidator,
+    PositiveInt,
     model_validator,
 )
 
@@ -46,6 +49,20 @@ def _check_encoding(name: str) -> str:
     except (LookupError, ValueError):
         raise InputError(f'"{name}" is no encoding. Give one like "utf-8" or "cp1251".') from None
     return name
+
+
+def _check_separator(text: str) -> str:
+    if not re.fullmatch(r'[^"\r\n\0]+', text):
+        raise InputError('this cannot part cells. Give one like "#" or "\\t".')
+    return text.replace("\\t", "\t")  # As it is typed in single quotes.
+
+
+def _as_scale(given: Any) -> Any:
+    return given.strip().lower().replace("logarithmic", "log") if isinstance(given, str) else given
+
+
+def _as_rating(given: Any) -> Any:
+    return {"file": given} if isinstance(given, str | Path) else given
 
 
 def _check_reset(text: str) -> str:
@@ -90,7 +107,60 @@ class Point(Settings):
     lon: float = Field(ge=-180, le=360, description="Degrees east.")
 
 
-class FileSettings(Settings):
+class LayoutSettings(Settings):
+    """How a file holds its table."""
+
+    format: Annotated[str | None, ANY_CASE] = Field(
+        None, description="The file's format. Default: recognised from its content."
+    )
+    member: str | None = Field(None, description="Which file of a zip archive: a name or a glob.")
+    sheet: int | str | None = Field(None, description="A workbook's sheet, by name or number.")
+    encoding: Annotated[str, AfterValidator(_check_encoding)] | None = Field(
+        None, description='Like "cp1251", for text that is not Unicode or Western European.'
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, if in doubt.")
+    separator: Annotated[str, AfterValidator(_check_separator)] | None = Field(
+        None, description="What parts the cells. A space means any blanks."
+    )
+    widths: tuple[PositiveInt, ...] = Field((), description="The characters in each fixed column.")
+    quoted_rows: bool = Field(False, description="Whether each row is quoted whole.")
+    header_row: NonNegativeInt | None = Field(None, description="The row of headings, or 0.")
+    first_row: PositiveInt | None = Field(None, description="The first row of readings.")
+    names: Codes = Field((), description="Headings to use in place of the file's.")
+    records: str | None = Field(None, description="The path to a JSON or XML list.")
+    fields: dict[str, Code] | None = Field(None, description="Each column's path in a record.")
+    marks: Codes = Field((), description='Signs stuck to numbers, like "*", to drop.')
+
+    @model_validator(mode="after")
+    def _check_layout(self) -> Self:
+        if self.separator and self.widths:
+            raise InputError("has both separator and widths. Remove one.")
+        if self.first_row and self.first_row <= (self.header_row or 0):
+            raise InputError("needs a first_row below its header_row.")
+        return self
+
+
+class RatingSettings(LayoutSettings):
+    """A table of levels and their flows. A path alone is the short form."""
+
+    file: StudyPath = Field(description="The table.")
+    level: int | str | None = Field(None, description="The column of levels.")
+    flow: int | str | None = Field(None, description="The column of flows.")
+    level_unit: str | None = Field(None, description="The levels' unit.")
+    flow_unit: str | None = Field(None, description="The flows' unit.")
+    interpolation: Annotated[Literal["linear", "log"] | None, BeforeValidator(_as_scale)] = Field(
+        None, description="Between points. Default: the file's, or linear."
+    )
+    offset: float | None = Field(None, description='The level of zero flow. It implies "log".')
+
+    @model_validator(mode="after")
+    def _check_offset(self) -> Self:
+        if self.offset is not None and self.interpolation == "linear":
+            raise InputError('has an offset, which only interpolation = "log" uses. Remove one.')
+        return self
+
+
+class FileSettings(LayoutSettings):
     """Where readings are, and how they are laid out."""
 
     file: StudyPaths = Field((), description="A path, a glob, or a list of paths to join in time.")
@@ -124,16 +194,7 @@ class FileSettings(Settings):
         description="A heading, or a column's number counted from 1. Default: the series' name.",
     )
 
-    format: Annotated[str | None, ANY_CASE] = Field(
-        None, description="The file's format. Default: recognised from its content."
-    )
-    member: str | None = Field(None, description="Which file of a zip archive: a name or a glob.")
-    sheet: int | str | None = Field(None, description="A workbook's sheet, by name or number.")
-    encoding: Annotated[str, AfterValidator(_check_encoding)] | None = Field(
-        None, description='Like "cp1251", for text that is not Unicode or Western European.'
-    )
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, if in doubt.")
-    station: Code | dict[str, Code] | None = Field(
+    station: Code | dict[str, Code | tuple[Code, ...]] | None = Field(
         None, description="The rows to take from a long table: an id, or { heading = value }."
     )
     point: Point | None = Field(None, description="The grid cell to take: { lat = .., lon = .. }.")
@@ -146,8 +207,8 @@ class FileSettings(Settings):
     timezone: Zone | None = Field(
         None, description="The zone of stamps that carry none. Default: the file's, or the study's."
     )
-    stamp: Annotated[Literal["end", "start"] | None, ANY_CASE] = Field(
-        None, description="Which end of its interval a time marks. Default: the end."
+    stamp: Annotated[Literal["end", "start", "middle"] | None, ANY_CASE] = Field(
+        None, description="Which part of its interval a time marks. Default: the end."
     )
     shift: SignedDuration | None = Field(
         None, description='Added to every stamp, to correct a clock: "-9h" if it is 9 h late.'
@@ -156,6 +217,7 @@ class FileSettings(Settings):
     year_start: int | None = Field(
         None, ge=1, le=12, description="The month in which a column of water years turns: 10."
     )
+    year_offset: int | None = Field(None, description="Added to every year: -543 in Thailand.")
     duplicates: Annotated[Literal["first", "last"] | None, ANY_CASE] = Field(
         None, description="Which of two different readings at one time to keep. Default: refuse."
     )
@@ -232,7 +294,7 @@ class SeriesSettings(FileSettings):
     area: float | None = Field(
         None, gt=0, description="The catchment's area in km2, to convert flow to or from mm."
     )
-    rating: StudyPath | None = Field(
+    rating: Annotated[RatingSettings | None, BeforeValidator(_as_rating)] = Field(
         None, description="A file of levels and their flows, to convert one to the other."
     )
 

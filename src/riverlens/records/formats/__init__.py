@@ -1,5 +1,7 @@
 """One module for each format, with `recognises(content)` and `read(content, request) -> Table`."""
 
+import re
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -8,23 +10,18 @@ from riverlens.records import declarations
 from riverlens.records.formats import nwp, published, wide
 from riverlens.records.request import Request
 from riverlens.records.sources import load, unpacked
-from riverlens.records.table import Content, Table
+from riverlens.records.table import Content, Table, as_text
 
 # Each format's name in a study, and its module. The first that recognises a file reads it.
-FORMATS = {
-    "excel": "workbook",
-    "parquet": "parquet",
-    "netcdf": "netcdf",
+_BINARY = {"excel": "workbook", "parquet": "parquet", "netcdf": "netcdf"}
+FORMATS = _BINARY | {
     "fews": "fews",
     "json": "nested",
     "xml": "nested",
     "zrxp": "zrxp",
-    "ghcn": "ghcn",
-    "grdc": "grdc",
     "dwd": "dwd",
     "usgs": "usgs",
-    "camels-us": "camels_us",
-    "csv": "delimited",
+    **dict.fromkeys(("csv", "ghcn", "grdc", "camels-us"), "delimited"),
 }
 
 
@@ -41,8 +38,17 @@ def parse_table(content: Content, request: Request) -> Table:
         )
     if request.settings.issue_column is not None and nwp.recognises(content):
         return nwp.read(content, request)
-    modules = (import_module(f"{__name__}.{FORMATS[n]}") for n in ([wanted] if wanted else FORMATS))
-    module = next(module for module in modules if wanted or module.recognises(content))
-    return declarations.describe(
-        published.describe(wide.stack(module.read(content, request), request))
-    )
+    modules = {name: import_module(f"{__name__}.{module}") for name, module in FORMATS.items()}
+    name = wanted or next(name for name in modules if modules[name].recognises(content))
+    publishers = published.candidates("" if name in _BINARY else content.head, wanted)
+    table = modules[name].read(content, published.with_layout(request, publishers))
+    if marks := request.settings.marks:
+        table = _without_marks(table, marks)
+    return declarations.describe(published.describe(wide.stack(table, request), publishers))
+
+
+def _without_marks(table: Table, marks: tuple[str, ...]) -> Table:
+    signs = f"(?:{'|'.join(map(re.escape, marks))}| )*"
+    marked = rf"^{signs}([-+]?[\d.,]+){signs}$"
+    cells = table.cells.apply(lambda cells: as_text(cells).str.replace(marked, r"\1", regex=True))
+    return replace(table, cells=cells)

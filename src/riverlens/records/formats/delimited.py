@@ -1,10 +1,11 @@
-"""Text tables: CSV, TSV and columns set apart by spaces."""
+"""Text tables: CSV, TSV, columns set apart by spaces, and columns of fixed widths."""
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
+from statistics import mode
 
 import numpy as np
 import pandas as pd
@@ -12,30 +13,30 @@ import pyarrow as pa
 import pyarrow.csv
 
 from riverlens.files import TEXT
-from riverlens.records.conventions import Conventions
 from riverlens.records.decimals import is_number
-from riverlens.records.formats import large
 from riverlens.records.header import (
-    OPENING_ROWS,
     Header,
     NoTableError,
     find_header,
+    has_slid,
     is_data,
     might_be_data,
+    opening_rows,
     spread,
 )
+from riverlens.records.headings import DATED
 from riverlens.records.limits import MOST_CELLS, MOST_COLUMNS, refuse_above
-from riverlens.records.request import Request
+from riverlens.records.request import Request, quoted
 from riverlens.records.table import Content, Table, parsing
 from riverlens.records.times.stamps import CLOCK
 
+Separator = str | tuple[int, ...]  # What parts the cells, or their widths.
+
 _SEPARATORS = ("\t", ";", "|", ",", " ")
-# A Campbell logger stamps a day's values with the midnight that ends it, and writes the largest
-# number that it can hold for a sensor beyond its range.
-_CAMPBELL = Conventions(stamp="end", missing=(7999, 6999))
 _OPENING_CHARACTERS = 2_000_000
 # Between fields, spaces count except within quotes or before a bracketed unit.
 _SPACES = re.compile(r'("[^"\n]*")|(?<![ \t])[ \t]++(?![(\[])')
+_QUOTED_ROW = re.compile(r'(?m)^"((?:[^"\n]|"")*+)"[,;\t]*$')
 
 
 def recognises(content: Content) -> bool:
@@ -43,50 +44,13 @@ def recognises(content: Content) -> bool:
 
 
 def read(content: Content, request: Request) -> Table:
-    settings = request.settings
-    is_usual = not (settings.encoding or settings.decimal or settings.time_format)
-    if is_usual and content.size >= large.SMALLEST_BYTES and (table := _read_large(content)):
-        return table
-    return from_text(content.text(settings.encoding), content.source)
+    return from_text(content.text, content.source, request)
 
 
-def _read_large(content: Content) -> Table | None:
-    lines = content.start.decode("utf-8-sig", "replace").split("\n")[:-1][:OPENING_ROWS]
-    if not lines or any(re.search("[\ufffd\0]|\r.", line) for line in lines):
-        return None
-    if (separator := find_separator(lines)) not in ",\t|":
-        return None
-    try:
-        rows, header = _opening(lines, separator, content.source)
-    except NoTableError:
-        return None
-    first = header.first_data_row
-    if len(header.names) != len(rows[first]):
-        return None
-    refuse_above(
-        MOST_CELLS, content.size // len(lines[first]) * len(rows[first]), content.source, "cells"
-    )
-    if (cells := large.read_cells(content, rows[first:], first, separator)) is None:
-        return None
-    return _table(content.source, header, cells, rows)
-
-
-def _opening(lines: list[str], separator: str, source: str) -> tuple[list[list[str]], Header]:
-    refuse_above(MOST_COLUMNS, max(line.count(separator) for line in lines), source, "columns")
-    rows = [split(line, separator) for line in lines]
-    return rows, find_header(rows, source)
-
-
-def _table(source: str, header: Header, cells: pd.DataFrame, rows: list[list[str]]) -> Table:
-    table = Table(source, header.columns(cells.shape[1]), cells, preamble=header.preamble)
-    return replace(table, conventions=_CAMPBELL) if rows[0][:1] == ["TOA5"] else table
-
-
-def split(line: str, separator: str) -> list[str]:
+def split(line: str, separator: Separator) -> list[str]:
     """One line's trimmed cells."""
-    if separator == " ":
-        line, separator = _tabulate(line), "\t"
-    cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
+    line, delimiter = _delimited(line[:100_000], separator)
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     return [cell.strip() for cell in cells]
 
 
@@ -95,40 +59,60 @@ def find_separator(lines: Sequence[str]) -> str:
 
     def fitness(separator: str) -> float:
         rows = [split(line, separator) for line in sample]
-        score = sum(1 if is_data(row) else 0.1 * might_be_data(row) for row in rows)
+        if separator != " ":
+            return sum(1 if is_data(row) else 0.1 * might_be_data(row) for row in rows)
         # A space parts the date from the time in any table, so spaces must win clearly.
-        return score / 2 if separator == " " else score
+        return sum(0.5 if is_data(row) else 0.05 for row in rows if might_be_data(row))
 
     return max(_SEPARATORS, key=fitness)
 
 
-def from_text(text: str, source: str, lines_before: int = 0) -> Table:
-    lines = text[:_OPENING_CHARACTERS].split("\n", OPENING_ROWS)[:OPENING_ROWS]
-    separator = find_separator(lines)
-    rows, header = _opening(lines, separator, source)
+def from_text(text: str, source: str, request: Request, lines_before: int = 0) -> Table:
+    layout = request.settings
+    if layout.quoted_rows:
+        text = _QUOTED_ROW.sub(lambda row: row[1].replace('""', '"'), text)
+    lines = text[:_OPENING_CHARACTERS].split("\n")[: opening_rows(layout)]
+    separator = layout.widths or layout.separator or find_separator(lines)
+    rows = [split(line, separator) for line in lines]
+    refuse_above(MOST_COLUMNS, max(map(len, rows)), source, "columns")
+    try:
+        header = find_header(rows, source, layout)
+    except NoTableError as error:
+        dated = list(filter(DATED.search, lines))
+        if len(dated) <= max(1, sum(map(bool, lines)) / 3):
+            raise
+        fault = f"{source} has dated lines, but they do not part into a time and a number."
+        raise request.refusal(fault, _advice(dated[-1])) from error
     first = header.first_data_row
+    if not layout.names and has_slid(header, rows):
+        fault = f"{source}, row {first + lines_before + 1} has fewer cells than there are headings."
+        raise request.refusal(fault, _realigning(header, lines[first:], separator))
+
     body = text[sum(len(line) + 1 for line in lines[:first]) :]
-    width = Counter(len(row) for row in rows[first:] if len(row) > 1).most_common(1)[0][0]
-    if spaced := separator == " ":
-        if len(header.names) == width - 1 and any(map(CLOCK.fullmatch, rows[first])):
-            # One heading stands over both the date and the time.
-            body, width = re.sub(r"(?<=\d)[ \t]+(?=\d\d?:\d\d)", "T", body), width - 1
-        body, separator = _tabulate(body), "\t"
+    width = mode([len(row) for row in rows[first:] if len(row) > 1] or [1])
+    is_spaced = separator == " "
+    if is_spaced and len(header.names) == width - 1 and any(map(CLOCK.fullmatch, rows[first])):
+        # One heading stands over both the date and the time.
+        body = re.sub(r"(?<=\d)[ \t]+(?=\d\d?:\d\d)", "T", body)
+        width -= 1
+    if is_spaced or layout.widths:
+        header = replace(header, preamble=[[line] for line in lines[:first]])
     named = len(header.names) or width
+    body, delimiter = _delimited(body, separator)
     first_row = lines_before + first + 1
     line_count = body.count("\n") + (not body.endswith("\n"))
     refuse_above(MOST_CELLS, line_count * width, source, "cells")
-    cells, odd = _parse(body, separator, width, source, first_row)
+    cells, odd = _parse(body, delimiter, width, source, first_row)
     misaligned: list[int] = []
     if len(cells) + len(odd) < line_count:
-        body, misaligned = _without_open_quotes(body, separator, first_row)
-        cells, odd = _parse(body, separator, width, source, first_row)
+        body, misaligned = _without_open_quotes(body, delimiter, first_row)
+        cells, odd = _parse(body, delimiter, width, source, first_row)
 
     # A number beyond the last heading, or a field lost between spaces, shifts the whole row.
     misaligned += [
         number
         for number, row in odd.items()
-        if any(map(is_number, row[named : named + 1])) or (spaced and len(row) < width)
+        if any(map(is_number, row[named : named + 1])) or (is_spaced and len(row) < width)
     ]
     if width > named:
         misaligned += list(cells.index[cells[named].str.fullmatch(r"\s*[-+]?[\d.,]+\s*")])
@@ -139,17 +123,52 @@ def from_text(text: str, source: str, lines_before: int = 0) -> Table:
         size = max(width, min(named, max(map(len, odd.values()))))
         fitted = [(row + [""] * size)[:size] for row in odd.values()]
         cells = pd.concat([cells, pd.DataFrame(fitted, list(odd), dtype=TEXT)]).sort_index()
-    if spaced:
-        header = replace(header, preamble=[[line] for line in lines[:first]])
-    table = _table(source, header, cells, rows)
-    return replace(table, semicolons=separator == ";", misaligned=tuple(misaligned))
+    return Table(
+        source,
+        header.columns(cells.shape[1]),
+        cells,
+        preamble=header.preamble,
+        semicolons=separator == ";",
+        misaligned=tuple(misaligned),
+    )
 
 
-def _tabulate(text: str) -> str:
+def _advice(line: str) -> str:
+    """The setting that may make a row of this line."""
+    if _QUOTED_ROW.match(line):
+        return "quoted_rows = true"
+    marks = re.findall(r'[^\w\s.:/"+-]+', line)
+    likely = f"separator = {quoted(mode(marks))}" if marks else "widths = [...]"
+    return f"{likely} (or header_row, first_row, marks)"
+
+
+def _realigning(header: Header, lines: Sequence[str], separator: Separator) -> str:
+    """The setting that may put the cells of these lines under their own headings."""
+    dated = list(filter(DATED.search, lines))
+    if separator == " " and dated and all("  " in line for line in dated):
+        filled = {sign.start() for line in dated for sign in re.finditer(r"\S", line)}
+        ends = sorted(n + 1 for n in filled if n + 1 not in filled)
+        return f"widths = {np.diff([0, *ends]).tolist()} (or names = [...], one for each cell)"
+    columns = [column for column in header.columns(len(header.names)) if column.name]
+    names = (quoted(f"{c.name} ({c.unit})" if c.unit else c.name) for c in columns)
+    is_gapped = len(columns) == len(split(lines[0].rstrip("\t,; "), separator))
+    return f"names = [{', '.join(names) if is_gapped else '...'}] (or yours, one for each cell)"
+
+
+def _delimited(text: str, separator: Separator) -> tuple[str, str]:
+    """The text with one character between its cells, and that character."""
+    if isinstance(separator, tuple):
+        spans = list(pairwise([0, *accumulate(separator[:-1]), None]))
+        rows = ("\t".join(line[a:b] for a, b in spans) if line else "" for line in text.split("\n"))
+        return "\n".join(rows), "\t"
+    if len(separator.encode()) > 1:
+        return text.replace(separator, "\t"), "\t"
+    if separator != " ":
+        return text, separator
     if not re.search(r'["(\[#]', text):
-        return "\n".join("\t".join(line.split()) for line in text.split("\n"))
+        return "\n".join("\t".join(line.split()) for line in text.split("\n")), "\t"
     trimmed = re.sub(r"(?m)^[ \t]*(?:#[ \t]+)?|(?<![ \t])[ \t]++$", "", text)
-    return _SPACES.sub(lambda match: match[1] or "\t", trimmed)
+    return _SPACES.sub(lambda match: match[1] or "\t", trimmed), "\t"
 
 
 def _parse(

@@ -1,4 +1,4 @@
-"""Station files of the Deutscher Wetterdienst's Climate Data Center."""
+"""The times in station files of the Deutscher Wetterdienst's Climate Data Center."""
 
 import re
 from dataclasses import replace
@@ -11,26 +11,12 @@ from riverlens.records.conventions import Conventions
 from riverlens.records.formats import delimited
 from riverlens.records.limits import MOST_CELLS, refuse_above
 from riverlens.records.request import Request
-from riverlens.records.table import Column, Content, Table, as_text
+from riverlens.records.table import Content, Table, as_text
 from riverlens.records.times.stamps import parse_stamps
-from riverlens.study import Kind
-
-# Names, new and old; the unit; and the kind, for the columns that a series takes by default.
-_ELEMENTS: tuple[tuple[str, str, Kind | None], ...] = (
-    ("RSK R1 RS RWS_10 RS_01 RS_05 NIEDERSCHLAGSHOEHE", "mm", "rain"),
-    ("TMK TT_TU TT_10 LUFTTEMPERATUR", "°C", "temperature"),
-    ("TXK LUFTTEMPERATUR_MAXIMUM", "°C", None),
-    ("TNK LUFTTEMPERATUR_MINIMUM", "°C", None),
-    ("SHK_TAG SH_TAG SCHNEEHOEHE", "cm", None),
-)
-# A day's rain runs to about 06 UTC of the next day.
-_RAIN_DAY = 6 * 3600
 
 
 def recognises(content: Content) -> bool:
-    return (
-        re.search(rb"(?i)STATIONS_ID; *MESS_DATUM(?:_BEGINN)? *;", content.head[:200]) is not None
-    )
+    return bool(re.search(r"(?i)STATIONS_ID; *MESS_DATUM(?:_BEGINN)? *;", content.head[:200]))
 
 
 def read(content: Content, request: Request) -> Table:
@@ -45,24 +31,8 @@ def read(content: Content, request: Request) -> Table:
         # Files of minutes are in Central European Time before 2000.
         zones = (times < "2000").map({True: "+01:00", False: "Z"}).astype(TEXT)
         cells[1] = times.str[:8] + "T" + times.str[8:] + zones
-    rain_day = _RAIN_DAY if digits == len("20210403") else None
-    known = {
-        name: Column(
-            name,
-            tuple(names.split()),
-            kind,
-            unit=unit,
-            day_start=rain_day if kind == "rain" else None,
-        )
-        for names, unit, kind in _ELEMENTS
-        for name in names.split()
-    }
-    return table.describe(
-        known,
-        cells=cells,
-        time_columns=(1,),
-        conventions=Conventions(timezone="UTC", stamp="end" if digits > 10 else None),
-    )
+    conventions = Conventions(stamp="end" if digits > len("2021040313") else None)
+    return replace(table, cells=cells, time_columns=(1,), conventions=conventions)
 
 
 def _each_minute(table: Table) -> Table:

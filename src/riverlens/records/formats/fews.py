@@ -14,7 +14,6 @@ from riverlens.records.table import Content, Table, parsing
 from riverlens.records.times.zone_names import REGION_OF, fixed_zone
 
 _KEYS = ("locationId", "parameterId", "qualifierId", "ensembleMemberIndex", "units")
-BAD_FLAGS, DOUBTFUL_FLAGS = frozenset("6789"), frozenset("345")
 # FEWS names a zone with summer time as Java does: "MST" is Denver's clock, and "AST" Alaska's.
 _SUMMER_ZONES = REGION_OF | {
     "AET": "Australia/Sydney",
@@ -29,10 +28,8 @@ _SUMMER_ZONES = REGION_OF | {
 
 def recognises(content: Content) -> bool:
     # WaterML has elements of the same name, but never as its root.
-    root = re.search(
-        rb"<(?![?!])(?:\w+:)?(\w+)", re.sub(rb"(?s)<!--.*?-->", b"", content.head[:20_000])
-    )
-    return root is not None and root[1] == b"TimeSeries"
+    root = re.search(r"<(?![?!])(?:\w+:)?(\w+)", re.sub(r"(?s)<!--.*?-->", "", content.head))
+    return root is not None and root[1] == "TimeSeries"
 
 
 def read(content: Content, request: Request) -> Table:
@@ -54,9 +51,7 @@ def read(content: Content, request: Request) -> Table:
         content.source,
         pd.DataFrame(rows, columns=["time", *_KEYS, "value", "flag"], dtype=TEXT),
         time_columns=(0,),
-        conventions=Conventions(timezone=zone, stamp="end"),
-        bad_flags=BAD_FLAGS,
-        doubtful_flags=DOUBTFUL_FLAGS,
+        conventions=Conventions(timezone=zone),
     )
 
 

@@ -3,13 +3,14 @@
 What stands above the records, such as a station or a unit, is repeated in columns of its own.
 """
 
+import fnmatch
 import io
 import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
 import pandas as pd
@@ -26,39 +27,46 @@ from riverlens.records.table import Column, Content, Table, parsing
 from riverlens.records.times.stamps import looks_like_time
 
 Record = dict[str, str]
-# Under each path of names: runs of records, each with the fields above it.
-Lists = dict[str, list[tuple[Record, list[Record]]]]
+
+
+class Run(NamedTuple):
+    """One list of a document: the fields above it, its records, and those as they are written."""
+
+    above: Record
+    records: list[Record]
+    items: list[Any]
+
+
+Lists = dict[str, list[Run]]  # By their path of names.
 
 _OWN_VALUE = frozenset({"value", "@id", "#text"})
 _VAGUE = re.compile(r"(?i)id|code|name|identification|units?|uom")
 _WRAPPER = re.compile(r"(?i)properties|header|attributes|\w*tvp\w*")
 _SKIPPED = frozenset({"geometry", "bbox", "@context", "timeZoneInfo"})
-_JSON = re.compile(rb'\s*(?:\[\s*)*(?:\{\s*["}]|\[\s*["\d\]])')
-_XML = re.compile(rb"\s*<(?:[?!]|[\w:]+(?:>\s*<|\s+[\w:]+=))")
+_JSON = re.compile(r'(?!\[\d+[-/.])\s*(?:\[\s*)*(?:\{\s*["}]|\[\s*["\d\]])')
+# A bulletin has some lines of heading before its XML.
+_XML = re.compile(r"\s*<(?:[?!]|[\w:]+(?:>\s*<|\s+[\w:]+=))|[^<]{1,200}<\?xml")
 
 
 def recognises(content: Content) -> bool:
-    start = content.head.lstrip(b"\xef\xbb\xbf\xff\xfe")
-    return bool(_XML.match(start) or (_JSON.match(start) and not re.match(rb"\[\d+[-/.]", start)))
+    return bool(_JSON.match(content.head) or _XML.match(content.head))
 
 
 def read(content: Content, request: Request) -> Table:
-    is_xml = content.head.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"<")
+    is_xml = not _JSON.match(content.head) and request.settings.format != "json"
     name = "XML" if is_xml else "JSON"
     lists: Lists = defaultdict(list)
-    refuse_above(LARGEST_DOCUMENT_BYTES, content.size, content.source, f"bytes of {name}")
+    refuse_above(LARGEST_DOCUMENT_BYTES, len(content.data), content.source, f"bytes of {name}")
     with parsing(content.source, name):
-        document = _from_xml(content) if is_xml else _from_json(content, request)
+        document = _from_xml(content) if is_xml else _from_json(content)
         _collect([document] if isinstance(document, dict) else document, "", {}, lists)
-    timed = {path: runs for path, runs in lists.items() if _is_timed(runs, False)} or {
-        path: runs for path, runs in lists.items() if _is_timed(runs, True)
-    }
-    if not timed:
-        raise InputError(
-            f"{content.source} is {name} without a list of records that each have a time and a "
-            "number, and no other kind is read. Export the readings as CSV."
-        )
-    table = _table(timed[_choose(timed, content.source, request)], content.source)
+    runs = _choose(lists, f"{content.source} is {name}", request)
+    if fields := request.settings.fields:
+        runs = [
+            Run(above, [{key: _at(item, fields[key]) for key in fields} for item in items], items)
+            for above, _, items in runs
+        ]
+    table = _table(runs, content.source)
     if not is_xml and re.search(rb'"rel": *"next"|"next": *"http', content.data):
         return replace(table, notes=("the file is one page of several; list the others in file",))
     return table
@@ -68,11 +76,15 @@ def elements(content: Content) -> Iterator[tuple[str, Element]]:
     """Each element of an XML file as it closes, and its name without the namespace."""
     from defusedxml import DefusedXmlException, ElementTree
 
-    refuse_above(LARGEST_DOCUMENT_BYTES, content.size, content.source, "bytes of XML")
-    if re.search(rb"(?i)<!doctype html|<html", content.head[:500]):
-        raise InputError(f"{content.source} is a web page, not readings. Download it again.")
+    refuse_above(LARGEST_DOCUMENT_BYTES, len(content.data), content.source, "bytes of XML")
+    if re.search(r"(?i)<!doctype html|<html|<pre>", content.head[:500]):
+        raise InputError(
+            f"{content.source} is a web page. Download it again or, if it holds a table as plain "
+            'text, set format = "csv".'
+        )
+    document = io.BytesIO(content.data[max(content.data.find(b"<?xml", 0, 300), 0) :])
     try:
-        for _, element in ElementTree.iterparse(io.BytesIO(content.data), forbid_dtd=True):
+        for _, element in ElementTree.iterparse(document, forbid_dtd=True):
             yield element.tag.rpartition("}")[2], element
     except DefusedXmlException:
         raise InputError(
@@ -109,10 +121,10 @@ def _from_xml(content: Content) -> Any:
     return done[0][1]
 
 
-def _from_json(content: Content, request: Request) -> Any:
+def _from_json(content: Content) -> Any:
     """One document, or one on each line. Numbers stay as they are written."""
     decoder = json.JSONDecoder(parse_float=_decimal, parse_int=str, parse_constant=str)
-    text, documents, end = content.text(request.settings.encoding), [], 0
+    text, documents, end = content.text, [], 0
     while start := re.compile(r"\S").search(text, end):
         document, end = decoder.raw_decode(text, start.start())
         documents.append(document)
@@ -132,8 +144,8 @@ def _collect(items: list[Any], path: str, above: Record, lists: Lists) -> None:
         _flatten(item if isinstance(item, dict) else _numbered(item, above), "", record, inner)
         records.append(record)
         for name, children in inner:
-            _collect(children, f"{path}/{name}", above | record, lists)
-    lists[path].append((above, records))
+            _collect(children, path + name, above | record, lists)
+    lists[path].append(Run(above, records, items))
 
 
 def _numbered(row: Any, above: Record) -> dict[str, Any]:
@@ -142,10 +154,11 @@ def _numbered(row: Any, above: Record) -> dict[str, Any]:
     return dict(zip(names, row, strict=False)) if isinstance(row, list) else {}
 
 
-def _flatten(node: dict[str, Any], parent: str, record: Record, inner: list[Any]) -> None:
+def _flatten(node: dict[str, Any], path: str, record: Record, inner: list[Any]) -> None:
     """Put an object's fields into `record`, and its lists of records into `inner`."""
+    parent = path.rpartition("/")[2]
     if rows := _as_rows(node):
-        inner.append((parent, rows))
+        inner.append((path or "/", rows))
         node = {k: v for k, v in node.items() if k not in rows[0]} if len(node) < 999 else {}
     for key, value in node.items():
         if key in _SKIPPED:
@@ -159,11 +172,11 @@ def _flatten(node: dict[str, Any], parent: str, record: Record, inner: list[Any]
             elif _VAGUE.fullmatch(key) or key in record or parent.endswith("Date"):
                 name = f"{parent} {key}"
         if isinstance(value, dict):
-            _flatten(value, key, record, inner)
+            _flatten(value, f"{path}/{key}", record, inner)
         elif not isinstance(value, list):
             record["value" if name == "#text" else name] = "" if value is None else str(value)
         elif value and isinstance(value[0], dict | list):
-            inner.append((key, value))
+            inner.append((f"{path}/{key}", value))
             if len(value) == 1 and isinstance(value[0], dict) and not _has_list_or_time(value[0]):
                 _flatten(value[0], key, record, [])
         else:
@@ -193,9 +206,9 @@ def _is_time(text: str) -> bool:
     return bool(looks_like_time(text) or headings.COMPACT_DATE.fullmatch(text) or is_unix)
 
 
-def _is_timed(runs: list[tuple[Record, list[Record]]], from_above: bool) -> bool:
+def _is_timed(runs: list[Run], *, from_above: bool) -> bool:
     """Whether records hold readings. A station's own description is no list of them."""
-    sample = [(above, record) for above, records in runs[:40] for record in records[:40]]
+    sample = [(above, record) for above, records, _ in runs[:40] for record in records[:40]]
     timed = [r for above, r in sample if any(map(_is_time, (above if from_above else r).values()))]
     numbers = (
         value
@@ -206,40 +219,65 @@ def _is_timed(runs: list[tuple[Record, list[Record]]], from_above: bool) -> bool
     return any(is_number(value) and not _is_time(value) for value in numbers)
 
 
-def _choose(lists: Lists, source: str, request: Request) -> str:
-    sizes = {path: sum(len(records) for _, records in runs) for path, runs in lists.items()}
+def _choose(lists: Lists, about: str, request: Request) -> list[Run]:
+    """The lists that the study names, or else the only one of readings."""
+    settings = request.settings
+    sizes = {path: sum(len(run.records) for run in runs) for path, runs in lists.items()}
+    paths = sorted(sizes, key=lambda path: -sizes[path])
+    names = [path.strip("/") or "/" for path in paths]
+    if wanted := str(settings.records or settings.sheet or ""):
+        chosen = [path for path, name in zip(paths, names, strict=True) if name == wanted]
+        if not (chosen := chosen or fnmatch.filter(paths, f"*/{wanted.strip('/')}")):
+            fault = f"{about} with no list {quoted(wanted)}. {suggest(wanted, names)}"
+            raise request.refusal(fault, "another records = ...")
+        return [run for path in lists if path in chosen for run in lists[path]]
+    if request.is_timed and not settings.fields:
+        timed = [path for path in paths if _is_timed(lists[path], from_above=False)]
+        timed = timed or [path for path in paths if _is_timed(lists[path], from_above=True)]
+        if not timed:
+            fault = f"{about} without a list of records that each have a time and a number."
+            if sizes[paths[0]] < 2:
+                raise InputError(f"{fault} Check that it is the right file.")
+            example = 'fields = { time = "NAME", value = "LIST/1" }, with paths within a record,'
+            raise request.refusal(fault, f"records = {quoted(names[0])} and {example}")
+        paths = timed
     # A list that encloses another describes it, as does a single record beside it.
-    paths = [p for p in sizes if not any(other.startswith(f"{p}/") for other in sizes)]
-    names = {p.rpartition("/")[2]: p for p in paths if sizes[p] > 1} or {"": max(paths, key=len)}
-    if (sheet := request.settings.sheet) is not None:
-        if sheet not in names:
-            raise InputError(f"{source} has no list {quoted(sheet)}. {suggest(str(sheet), names)}")
-        return names[str(sheet)]
-    longest = sorted(names, key=lambda name: -sizes[names[name]])
-    if len(names) > 1:
-        fault = f"{source} has readings under {', '.join(map(quoted, longest[:8]))}."
-        raise request.refusal(fault, f"sheet = {quoted(longest[0])} (or another)")
-    return names[longest[0]]
+    paths = [p for p in paths if not any(other.startswith(f"{p}/") for other in paths)]
+    if len(several := [quoted(path.strip("/")) for path in paths if sizes[path] > 1]) > 1:
+        fault = f"{about} with records under {', '.join(several[:8])}."
+        raise request.refusal(fault, f"records = {several[0]} (or another)")
+    return lists[max(paths, key=lambda path: (sizes[path], len(path)))]
 
 
-def _table(runs: list[tuple[Record, list[Record]]], source: str) -> Table:
-    records = [record for _, run in runs for record in run]
-    width = len(set().union(*records, *(above for above, _ in runs)))
+def _at(node: Any, path: str) -> str:
+    """The text at a path of names, and of places in lists counted from 1."""
+    for step in path.split("/"):
+        children = (
+            {str(n): one for n, one in enumerate(node, 1)} if isinstance(node, list) else node
+        )
+        node = children.get(step) if isinstance(children, dict) else None
+    node = node.get("#text") if isinstance(node, dict) else node
+    return "" if node is None else str(node)
+
+
+def _table(runs: list[Run], source: str) -> Table:
+    records = [record for run in runs for record in run.records]
+    width = len(set().union(*records, *(run.above for run in runs)))
     refuse_above(MOST_COLUMNS, width, source, "fields")
     refuse_above(MOST_CELLS, width * len(records), source, "cells")
     own = pd.DataFrame(records, dtype=TEXT)
-    above = pd.DataFrame([above for above, _ in runs], dtype=TEXT)
-    if _is_timed(runs, False):  # Times above the records tell of the whole series.
+    above = pd.DataFrame([run.above for run in runs], dtype=TEXT)
+    if _is_timed(runs, from_above=False):  # Times above the records tell of the whole series.
         above = above[[n for n in above if not looks_like_time(str(above[n].iloc[0]))]]
-    above = above.loc[above.index.repeat([len(run) for _, run in runs])].reset_index(drop=True)
+    above = above.loc[above.index.repeat([len(run.records) for run in runs])].reset_index(drop=True)
     # WaterML gives defaults above, and exceptions in the records.
     own = own.fillna(above[[n for n in above if n in own and n != "value"]]).fillna("")
     frame = pd.concat([own, above[[n for n in above if n not in own]]], axis="columns")
     columns = [Column(name, unit=split_unit(name)[1]) for name in frame.columns]
     table = replace(Table.from_frame(source, frame), columns=tuple(columns))
     values = tuple(n for n in value_columns(table, ()) if n < own.shape[1])
-    for n in values:  # Solinst names its channels in headers like Ch1_data_header.
-        start = plain(columns[n].name) + " "
-        labels = [k for k in above if plain(k).startswith(start) and k.endswith("Identification")]
+    for n in values:  # A field above, like primaryName, may say what "primary" holds.
+        naming = rf"{plain(columns[n].name)}(?: .*)? ?(?:name|identification)"
+        labels = [key for key in above if re.fullmatch(naming, plain(key))]
         columns[n] = replace(columns[n], aliases=tuple(above[label].iloc[0] for label in labels))
     return replace(table, columns=tuple(columns), values=values)

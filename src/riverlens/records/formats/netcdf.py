@@ -30,8 +30,8 @@ _DEPENDS_ON = ("stamp", "day_start", "timezone", "cumulative")
 
 
 def recognises(content: Content) -> bool:
-    is_grib = content.start[:4] == b"GRIB" and content.start[7:8] in (b"\1", b"\2")
-    return is_grib or content.start.startswith(SIGNATURES)
+    is_grib = content.data[:4] == b"GRIB" and content.data[7:8] in (b"\1", b"\2")
+    return is_grib or content.data.startswith(SIGNATURES)
 
 
 def read(content: Content, request: Request) -> Table:
@@ -40,10 +40,10 @@ def read(content: Content, request: Request) -> Table:
     from riverlens.records import cf
 
     source = content.source
-    if content.start.startswith(b"GRIB"):
+    if content.data.startswith(b"GRIB"):
         raise InputError(
-            f"{source} is GRIB, which is not read as a series. Get it as NetCDF, or name GRIB2 "
-            "rain in a [radar.NAME] table."
+            f"{source} is GRIB, which is not read as a series. For a weather forecast, add "
+            'issue_column = "file". Name a radar\'s rain in a [radar.NAME] table.'
         )
     with parsing(source, "NetCDF"), netCDF4.Dataset("memory", memory=content.data) as file:
         dataset = cf.dataset_of(file)
@@ -68,13 +68,15 @@ def read(content: Content, request: Request) -> Table:
             elif series.starts is not None and (method == "sum" or (not method and unit == "mm")):
                 series = _end_to_end(series, request)
             every.append(_stamped(series, zone_named(times.zone, request.timezone), request))
-    return Table.from_frame(
+    table = Table.from_frame(
         source,
         _tabulate(every, stations),
         time_columns=(0,),
         conventions=Conventions(timezone=times.zone),
         depends_on=_DEPENDS_ON,
-    ).describe({series.column.name: series.column for series in every})
+    )
+    known = {series.column.name: series.column for series in every}
+    return replace(table, columns=tuple(known.get(one.name, one) for one in table.columns))
 
 
 def _times(dataset: Any, source: str) -> "Times":

@@ -31,11 +31,11 @@ _UNIT_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
 def recognises(content: Content) -> bool:
-    return content.start.startswith((b"GRIB", *SIGNATURES))
+    return content.data.startswith((b"GRIB", *SIGNATURES))
 
 
 def read(content: Content, request: Request) -> ForecastFields:
-    reader, name = (_grib, "GRIB2") if content.start.startswith(b"GRIB") else (_netcdf, "NetCDF")
+    reader, name = (_grib, "GRIB2") if content.data.startswith(b"GRIB") else (_netcdf, "NetCDF")
     with parsing(content.source, name):
         rows, unit = reader(content, request)
     kinds = {"issued": np.int64, "valid": np.int64, "start": float, "member": str, "value": float}
@@ -79,7 +79,7 @@ def _grib(content: Content, request: Request) -> tuple[pd.DataFrame, str]:
     require_extra("radar", f"{content.source} is GRIB, which")
     import rasterio.warp
 
-    if content.start[7:8] != b"\2":
+    if content.data[7:8] != b"\2":
         raise InputError(f"{content.source} is GRIB of edition 1. Get it as GRIB2 or NetCDF.")
     if not content.data[-4096:].rstrip(b"\0\r\n\3").endswith(b"7777"):
         raise InputError(f"{content.source} is cut short. Download it again.")

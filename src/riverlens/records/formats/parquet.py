@@ -12,7 +12,7 @@ from riverlens.records.table import Content, Table, parsing
 
 
 def recognises(content: Content) -> bool:
-    return content.start.startswith(b"PAR1")
+    return content.data.startswith(b"PAR1")
 
 
 def read(content: Content, request: Request) -> Table:

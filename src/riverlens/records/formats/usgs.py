@@ -1,7 +1,6 @@
 """Tab-delimited RDB files of the US Geological Survey, daily or instantaneous."""
 
 import re
-from dataclasses import replace
 
 import pandas as pd
 
@@ -10,15 +9,7 @@ from riverlens.records.formats import delimited
 from riverlens.records.header import NoTableError
 from riverlens.records.request import Request
 from riverlens.records.table import Column, Content, Table, as_text
-from riverlens.study import Kind
 
-_PARAMETERS: dict[str, tuple[Kind, str]] = {
-    "00060": ("flow", "cfs"),
-    "00065": ("level", "ft"),
-    "00045": ("rain", "in"),
-    "00010": ("temperature", "°C"),
-    "00020": ("temperature", "°C"),
-}
 _STANDARD_HOURS = {"A": -4, "E": -5, "C": -6, "M": -7, "P": -8, "AK": -9, "H": -10}
 _OFFSETS = {"GST": "+10", "ChST": "+10", "SST": "-11"} | {
     f"{zone}{season}T": f"{hours + saving:+03}"
@@ -28,16 +19,16 @@ _OFFSETS = {"GST": "+10", "ChST": "+10", "SST": "-11"} | {
 
 
 def recognises(content: Content) -> bool:
-    return re.search(rb"(?m)^agency_cd\tsite_no\t", content.head) is not None
+    return re.search(r"(?m)^agency_cd\tsite_no\t", content.head) is not None
 
 
 def read(content: Content, request: Request) -> Table:
-    text = re.sub(r"(?m)^(?:#.*|\d+s\t\d+s\t.*)", "", content.text(request.settings.encoding))
+    text = re.sub(r"(?m)^(?:#.*|\d+s\t\d+s\t.*)", "", content.text)
     blocks, lines_before = [], 0
     # Each site has its own header, with its own columns.
     for block in re.split(r"(?m)^(?=agency_cd\t)", text):
         if block.startswith("agency_cd") and "\n" in block.strip():
-            part = delimited.from_text(block, content.source, lines_before)
+            part = delimited.from_text(block, content.source, request, lines_before)
             cells = part.cells.set_axis(part.names, axis="columns")
             blocks.append(cells.loc[:, ~cells.columns.duplicated()])
         lines_before += block.count("\n")
@@ -50,20 +41,7 @@ def read(content: Content, request: Request) -> Table:
         cells["datetime"] = as_text(cells["datetime"]) + as_text(cells["tz_cd"]).replace(_OFFSETS)
     return Table(
         content.source,
-        tuple(map(_column, cells.columns)),
+        tuple(map(Column, cells.columns)),
         cells.set_axis(range(cells.shape[1]), axis="columns"),
         time_columns=(cells.columns.get_loc("datetime"),),
     )
-
-
-def parameter(code: str) -> Column:
-    kind, unit = _PARAMETERS.get(code, (None, None))
-    return Column("", (code,), kind, unit=unit)
-
-
-def _column(name: str) -> Column:
-    """Values are headed by the sensor, the parameter and, if daily, the statistic."""
-    if not (codes := re.fullmatch(r"\d+_((\d{5})(?:_(\d{5}))?)", name)):
-        return Column(name)
-    column = Column(name, (codes[1],)).joined(parameter(codes[2]))
-    return replace(column, kind=None) if codes[3] in ("00001", "00002") else column  # Extremes.

@@ -41,7 +41,7 @@ Group = dict[int, int]  # Columns, by the day or the month, or by the minute of 
 
 def stack(table: Table, request: Request) -> Table:
     """The table with one column of times, if its headings count through a month, day or year."""
-    if table.time_columns:
+    if table.time_columns or not request.is_timed:
         return table
     if len(dated := [n for n, name in enumerate(table.names) if looks_like_time(name)]) > 2:
         return _stack_dates(table, dated, request)

@@ -10,17 +10,18 @@ import pandas as pd
 
 from riverlens.errors import InputError, suggest
 from riverlens.files import TEXT
-from riverlens.records.header import OPENING_ROWS, NoTableError, find_header
+from riverlens.records.header import NoTableError, find_header, opening_rows
 from riverlens.records.headings import names_time
 from riverlens.records.limits import MOST_SHEET_CELLS, refuse_above
 from riverlens.records.request import Request, quoted
 from riverlens.records.sources import is_zip, is_zipped_workbook, refuse_large_archive
 from riverlens.records.table import Content, Table, parsing
 from riverlens.records.times.stamps import looks_like_time
+from riverlens.study.series import LayoutSettings
 
 
 def recognises(content: Content) -> bool:
-    return content.start.startswith(b"\xd0\xcf\x11\xe0") or is_zipped_workbook(content)
+    return content.data.startswith(b"\xd0\xcf\x11\xe0") or is_zipped_workbook(content)
 
 
 def read(content: Content, request: Request) -> Table:
@@ -39,7 +40,7 @@ def read(content: Content, request: Request) -> Table:
     tables = {}
     for name, rows in sheets.items():
         try:
-            tables[name] = _table(rows, f"{content.source}, sheet {quoted(name)}")
+            tables[name] = _table(rows, f"{content.source}, sheet {quoted(name)}", request.settings)
         except NoTableError:
             continue
     if not tables:
@@ -83,9 +84,9 @@ def _refuse_large_sheets(content: Content) -> None:
                 refuse_above(MOST_SHEET_CELLS, width * height, content.source, "cells on a sheet")
 
 
-def _table(values: list[list], source: str) -> Table:
+def _table(values: list[list], source: str, layout: LayoutSettings) -> Table:
     rows = [[_spell(value) for value in row] for row in values]
-    header = find_header(rows[:OPENING_ROWS], source)
+    header = find_header(rows[: opening_rows(layout)], source, layout)
     first = header.first_data_row
     _refuse_half_swapped_dates(values[first:], first, source)
     cells = pd.DataFrame(rows[first:], pd.RangeIndex(first + 1, len(rows) + 1), dtype=TEXT)

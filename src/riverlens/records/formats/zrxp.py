@@ -23,15 +23,12 @@ _KINDS = {"W": "level", "S": "level", "Q": "flow", "N": "rain", "LT": "temperatu
 
 
 def recognises(content: Content) -> bool:
-    return (
-        re.search(rb"(?m)^(?:\xef\xbb\xbf)?#[A-Z].*(?:\|\*\||;\*;)", content.head[:2000])
-        is not None
-    )
+    return bool(re.search(r"(?m)^#[A-Z].*(?:\|\*\||;\*;)", content.head[:2000]))
 
 
 def read(content: Content, request: Request) -> Table:
     blocks, row = [], 1
-    text = content.text(request.settings.encoding)
+    text = content.text
     for header, body in re.findall(
         r"((?:^[ \t]*(?:#.*)?\n)*+)((?:^[^#\n].*\n?|^\n)*+)", text, re.M
     ):

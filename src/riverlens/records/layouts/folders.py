@@ -79,7 +79,7 @@ def read_attributes(paths: Iterable[Path], folder: Path, ragged: bool = False) -
 
 
 def _read_attribute_file(path: Path, ragged: bool) -> pd.DataFrame:
-    text = unpacked(load(path), _request(path)).text()
+    text = unpacked(load(path), _request(path)).text
     first_line = text.partition("\n")[0]
     separator = max(",;\t", key=first_line.count)
     with parsing(str(path), "a table of attributes"):

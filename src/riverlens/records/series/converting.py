@@ -8,8 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from riverlens.errors import InputError
-from riverlens.records.columns import unit_column
-from riverlens.records.rating import Rating, read_rating
+from riverlens.records.columns import labels, unit_column
+from riverlens.records.headings import PARAMETER, split_unit
+from riverlens.records.rating import Rating
+from riverlens.records.rating_reading import read_rating
 from riverlens.records.readings import Readings
 from riverlens.records.request import Request, quoted
 from riverlens.records.table import Table
@@ -33,7 +35,7 @@ def naming_series(name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if f"[series.{name}]" in str(error):
+        if f"[series.{name}" in str(error):
             raise
         raise InputError(f"[series.{name}] {error}") from None
 
@@ -48,6 +50,8 @@ def unit_in_file(table: Table, column: int, positions: np.ndarray, request: Requ
             pair = f"{quoted(table.names[n])} = {quoted(table.distinct(n, positions)[0])}"
             raise request.refusal(fault, f"station = {{ {pair} }}")
         stated = next(iter(units), None)
+    if not stated:  # A parameter's name may end in one, as "flow_ls" does.
+        stated = split_unit("".join(labels(table, PARAMETER, positions)[:1]))[1]
     given, stated = standard_spelling(request.settings.unit or ""), standard_spelling(stated or "")
     if (
         not stated
@@ -106,7 +110,8 @@ def to_working_unit(readings: Readings, request: Request) -> Readings:
     size, base = split_factor(readings.unit)
     if size != 1 and settings.kind != "other" and is_unit(base):  # Nobody works in 0.1 °C.
         readings = replace(readings, values=(readings.values * size).round(9), unit=base)
-    rating = read_rating(settings.rating) if settings.rating else None
+    units = readings.unit, settings.convert_to or ""
+    rating = read_rating(settings.rating, request.name, units) if settings.rating else None
     crossing = (settings.kind, measure_of(readings.unit)) in (("flow", "length"), ("level", "flow"))
     if crossing and rating:
         readings = _through(rating, readings, request)

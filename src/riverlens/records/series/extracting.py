@@ -1,6 +1,5 @@
 """One series out of one table, as far as it is known by `until`."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +7,9 @@ import pandas as pd
 
 from riverlens.clock import duration_words
 from riverlens.errors import InputError
-from riverlens.records.bundle import ConflictError, RowError
+from riverlens.records.bundle import ConflictError
 from riverlens.records.columns import select
-from riverlens.records.decimals import parse_numbers
+from riverlens.records.decimals import column_numbers
 from riverlens.records.readings import (
     Readings,
     each,
@@ -44,7 +43,8 @@ def extract(table: Table, request: Request) -> Readings:
     if table.misaligned and (shifted := np.intersect1d(rows, table.misaligned)).size:
         raise InputError(
             f"{table.source}, row {shifted[0]}: the cells do not line up with the headings. Give "
-            "each column a heading and a cell in each row, and check quotes and decimal commas."
+            "each column a heading and a cell in each row, and check quotes and decimal commas. "
+            + request.add("names, or widths for columns that are aligned by spaces,")
         )
     if heading.remark and not (request.settings.stamp or request.settings.day_start):
         request.tell(heading.remark)
@@ -101,19 +101,8 @@ def column_values(
     table: Table, column: int, timing: Timing, request: Request
 ) -> tuple[np.ndarray, np.ndarray]:
     """The column's numbers, and which cells hold anything."""
-
-    def refuse(row: int, cell: str) -> InputError:
-        fault = f"{table.place(column, row)}: {cell} may have decimals or thousands."
-        advice = request.add('decimal = "," (or ".")')
-        return RowError(f"{fault} {advice}", row)
-
-    def neighbours() -> Iterator[str]:
-        for other in table.cells.columns[:50]:
-            yield from table.sample(other)
-
     cells = at(table.cells[column], timing.positions)
-    mark = request.settings.decimal
-    values, is_word = parse_numbers(cells, refuse, mark, table.semicolons, neighbours)
+    values, is_word = column_numbers(table, column, timing.positions, request)
     filled = is_word | ~np.isnan(values)
     if declared := [code.lower() for code in request.settings.missing]:
         coded = as_text(cells).str.lower().isin(declared).to_numpy()
@@ -132,8 +121,12 @@ def column_values(
         row, word = words.index[0], quoted(words.iloc[0])
         if words.nunique() > 10 and len(words) > np.count_nonzero(~np.isnan(values)):
             fault = f"{table.place(column, row)}: {word} is no number, and neither are most cells."
-            raise request.refusal(fault, "another column = ...")
-        request.note("masked", f"not a number, like {word} in row {row}", timing.instants[is_word])
+            raise request.refusal(
+                fault, 'another column = ..., or marks = ["*"] for signs to drop,'
+            )
+        advice = " (list signs to drop in marks)" if any(map(str.isdigit, word)) else ""
+        reason = f"not a number, like {word} in row {row}{advice}"
+        request.note("masked", reason, timing.instants[is_word])
     return values, filled
 
 

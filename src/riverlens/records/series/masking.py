@@ -4,6 +4,7 @@ Each rule looks at a reading and at most at those before it, never at a later on
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -40,7 +41,6 @@ _BAD_WORDS = frozenset({"missing", "bad", "invalid", "rejected", "unusable"})
 _DOUBTFUL_WORDS = frozenset(
     {"suspect", "doubtful", "poor", "questionable", "douteuse", "accumulated"}
 )
-_WORST_HYDSTRA_CODE = 150  # An extrapolated rating, which is where the largest floods are.
 
 _ALWAYS_POSSIBLE_MM = 8
 _ABSURD = 1e9
@@ -111,16 +111,14 @@ def mask_flagged(
         keep, reject = (
             [flag.lower() for flag in listed] for listed in (quality.keep, quality.reject)
         )
-        # One cell may hold several flags, as in "A:e" or "I,P".
-        bad = flags.map(lambda flag: bool({flag, *plain(flag).split()} & set(reject))).astype(bool)
-        bad |= (~flags.isin(keep) & bool(keep)) | (
-            codes > (np.inf if quality.max is None else quality.max)
-        )
+        bad = _hold_any(flags, reject) | (~flags.isin(keep) & bool(keep))
+        worst = quality.max
     else:
-        bad = flags.isin(table.bad_flags | _BAD_WORDS)
-        if plain(table.names[flag_column]) == "qual":
-            bad |= codes > _WORST_HYDSTRA_CODE
-    doubtful = flags.isin(table.doubtful_flags | _DOUBTFUL_WORDS) & ~bad
+        bad = _hold_any(flags, table.bad_flags | _BAD_WORDS)
+        worst = table.worst_flag
+    if worst is not None:
+        bad |= codes > worst
+    doubtful = _hold_any(flags, table.doubtful_flags | _DOUBTFUL_WORDS) & ~bad
 
     def reason(chosen: pd.Series) -> str:
         return f"quality flag {', '.join(map(quoted, distinct[chosen.to_numpy()][:8]))}"
@@ -128,6 +126,11 @@ def mask_flagged(
     listed = doubtful.to_numpy()[which] & ~np.isnan(readings.values)
     request.note("suspect", reason(doubtful), readings.instants[listed])
     return mask(readings, bad.to_numpy()[which], reason(bad), request)
+
+
+def _hold_any(flags: pd.Series, listed: Collection[str]) -> pd.Series:
+    """One cell may hold several flags, as in "A:e" or "ESTIMATED,ICE"."""
+    return flags.map(lambda flag: not {flag, *plain(flag).split()}.isdisjoint(listed)).astype(bool)
 
 
 def _flag_column(table: Table, column: int, request: Request) -> int | None:

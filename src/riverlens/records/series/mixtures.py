@@ -1,5 +1,6 @@
 """Refuse rows that hold more than one series, and name the column that parts them."""
 
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -7,23 +8,52 @@ import pandas as pd
 
 from riverlens.records import headings
 from riverlens.records.bundle import ConflictError
-from riverlens.records.columns import DECIMAL, headed, key_columns
-from riverlens.records.headings import plain
+from riverlens.records.columns import DECIMAL, find_column, headed, key_columns
+from riverlens.records.headings import kind_in, plain
 from riverlens.records.request import Request, quoted
-from riverlens.records.table import Table, as_text
+from riverlens.records.table import Table, as_text, at
 from riverlens.records.times.stamps import CLOCK, looks_like_time
+from riverlens.records.times.time_columns import read_times
+
+_ID = re.compile(r"\d{5,}|[A-Za-z]{1,5}[-_]?\d{3,}\w*")
+_FEWEST_ROWS = 3
 
 
 def refuse_mixed_series(table: Table, rows: np.ndarray, values: int, request: Request) -> None:
     """Readings of several stations or parameters must not pass for one series."""
-    for column in key_columns(table):
+    station, known = request.settings.station, key_columns(table)
+    named = station if isinstance(station, dict) else ()
+    settled = {values, *(find_column(table, key, request, "station") for key in named)}
+    times = table.cells.columns if table.is_stacked else read_times(table, request)[0]
+    others = [n for n in range(len(table.columns)) if n not in times and _may_be_ids(table, n)]
+    for column in (n for n in (*known, *others) if n not in settled):
         keys = table.distinct(column, rows)
-        if len(keys) > 1 and column != values:
-            fault = f"{table.place(column)} has rows of {', '.join(map(quoted, keys[:8]))}."
-            if request.settings.station is None:
-                raise request.refusal(fault, f"station = {quoted(keys[0])} (or another)")
-            pair = f"{quoted(table.names[column])} = {quoted(keys[0])}"
-            raise request.refusal(fault, f"station = {{ {pair}, ... }}, naming each such column,")
+        if len(keys) < 2 or (column not in known and not _is_in_blocks(table, column, rows, keys)):
+            continue
+        fault = f"{table.place(column)} has rows of {', '.join(map(quoted, keys[:8]))}."
+        label = quoted(table.names[column] or column + 1)
+        more = ", ..." if station else ""
+        line = f"station = {{ {label} = {quoted(keys[0])}{more} }}"
+        if column in known and not station:
+            line = f"station = {quoted(keys[0])}"
+        raise request.refusal(fault, f"{line} (or another, or {{ {label} = [...] }} to join them)")
+
+
+def _may_be_ids(table: Table, column: int) -> bool:
+    name, cells = plain(table.names[column]), table.sample(column, _FEWEST_ROWS)
+    if table.columns[column].unit or kind_in(name) or headings.FLAG.fullmatch(name):
+        return False
+    if headings.IDENTIFIER.fullmatch(name):
+        return not any(re.fullmatch(r"-?\d{1,3}|-?\d*[.,]\d+", cell) for cell in cells)
+    return all(_ID.fullmatch(cell) and not headings.COMPACT_DATE.match(cell) for cell in cells)
+
+
+def _is_in_blocks(table: Table, column: int, rows: np.ndarray, keys: list[str]) -> bool:
+    """Whether each id has one run of rows, or all take turns. A measured number does neither."""
+    which = pd.factorize(at(table.cells[column], rows))[0]
+    changes = np.count_nonzero(np.diff(which))
+    is_orderly = changes == len(keys) - 1 or (which[len(keys) :] == which[: -len(keys)]).all()
+    return bool(is_orderly and np.bincount(which + 1)[1:].min() >= _FEWEST_ROWS)
 
 
 def refuse_repeated_times(

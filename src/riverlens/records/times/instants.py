@@ -8,10 +8,12 @@ from riverlens.clock import ZERO, nearest_minute, parse_zone, standard_time
 from riverlens.errors import InputError
 from riverlens.files import TEXT
 from riverlens.records.bundle import RowError
+from riverlens.records.columns import labels
 from riverlens.records.decimals import is_number
-from riverlens.records.headings import START, plain
+from riverlens.records.headings import MEAN, START, STATISTIC, plain
 from riverlens.records.readings import (
     OPENING,
+    each,
     even_spacing,
     is_irregular,
     logged_instants,
@@ -27,7 +29,8 @@ from riverlens.records.times.zones import localize, on_the_wall
 
 _JITTER_SECONDS = 5
 _DAILY_STAMPS = (
-    'each daily value counts as known at its stamp; if that begins its day, add stamp = "start"'
+    'each daily value counts as known at its stamp; if that begins its day, add stamp = "start", '
+    'and if it is its noon, stamp = "middle"'
 )
 
 
@@ -56,6 +59,7 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
         declared.stamp,
         declared.day_start,
         settings.year_start,
+        settings.year_offset,
         settings.kind == "other",
         settings.time_column,
         settings.time_format,
@@ -70,7 +74,7 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
         request.tell(
             "its times are headed as starts, so each reading counts from its interval's end"
         )
-    if positions is not table.every_row or stamp == "start":
+    if positions is not table.every_row or stamp in ("start", "middle"):
         timing = _locate(table, positions, column, declared, request)
     elif key in table.shared:
         timing = table.shared[key]
@@ -79,6 +83,7 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
     if timing.rounded:
         request.tell(f"stamps within {_JITTER_SECONDS} s of a whole minute were rounded to it")
     if timing.is_off_midnight and not stamp:
+        _refuse_midday_means(timing, table, declared, request)
         request.tell(_DAILY_STAMPS)
     time_columns = read_times(table, request)[0]
     if (odd := timing.odd[table.is_filled(column, timing.odd)]).size:
@@ -87,6 +92,15 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
         )
     _check_untimed(table, time_columns, column, timing.untimed, timing.positions, request)
     return timing
+
+
+def _refuse_midday_means(timing: Timing, table: Table, declared: Column, request: Request) -> None:
+    """A day's mean that is stamped about noon would be known half a day early."""
+    is_midday = (np.abs(timing.instants % SECONDS_A_DAY - SECONDS_A_DAY / 2) <= 3600).all()
+    words = declared.name, *declared.aliases, *labels(table, STATISTIC, timing.positions)
+    if is_midday and MEAN.search(plain(" ".join(words))):
+        fault = f"{table.source} has daily means that are stamped about noon."
+        raise request.refusal(fault, 'stamp = "middle" (or "start", or "end")')
 
 
 def _stamp(table: Table, declared: Column, request: Request) -> str | None:
@@ -145,10 +159,9 @@ def _locate(
         instants += 0 if by_end else SECONDS_A_DAY
     elif daily:  # A reading at 09:00 each day stays 24 hours from the last when clocks change.
         instants, skipped = localize(stamps, standard_time(parse_zone(zone)))
-    if stamp == "start" and not dated and declared.period:
-        instants = instants + declared.period
-    elif stamp == "start" and not dated:
-        instants = _interval_ends(instants, table.is_filled(column, positions), request)
+    if stamp in ("start", "middle") and not dated:
+        lengths = declared.period or _lengths(instants, table.is_filled(column, positions), request)
+        instants = instants + (lengths if stamp == "start" else lengths // 2)
     if shift:
         instants = instants + shift
 
@@ -228,15 +241,15 @@ def _midnights_as_dates(instants: np.ndarray, timezone: str) -> np.ndarray:
     return np.where(wall % SECONDS_A_DAY, instants + standard_offset(timezone), wall)
 
 
-def _interval_ends(starts: np.ndarray, filled: np.ndarray, request: Request) -> np.ndarray:
+def _lengths(starts: np.ndarray, filled: np.ndarray, request: Request) -> np.ndarray:
     """Each interval lasts a step, or until the next one starts."""
     distinct = logged_instants(starts, filled)
     if len(distinct) < 2:
-        return starts + (request.step or 0)
+        return each(request.step or 0, len(starts))
     ends = distinct + logging_steps(distinct)
     ends[:-1] = np.minimum(ends[:-1], distinct[1:])
     nearest = np.searchsorted(distinct, starts).clip(max=len(distinct) - 1)
-    return starts + (ends - distinct)[nearest]
+    return (ends - distinct)[nearest]
 
 
 def _odd_stamp(

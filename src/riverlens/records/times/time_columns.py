@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from riverlens.records.headings import (
     plain,
 )
 from riverlens.records.request import Request, quoted
-from riverlens.records.table import Table, as_text
+from riverlens.records.table import Column, Table, as_text
 from riverlens.records.times.dates import (
     NO_TIME,
     AmbiguousOrderError,
@@ -41,24 +42,48 @@ from riverlens.records.times.zone_names import ZONE
 
 _ROWS_TO_JUDGE = 5000
 _YEAR = re.compile(r"\d{4}")
+_ANY_YEAR = re.compile(r"(?<![\d:])\d{3,4}")
+_HEADED_ORDERS = {"%d/%m/%Y": r"\b([dgjt])\1 mm [yaj]{2}", "%m/%d/%Y": r"\bmm ([dgjt])\1 [yaj]{2}"}
 _DIGITS_FROM_YEAR = re.compile(r"(?:19|20)\d{6,12}")
 
 
 def read_times(table: Table, request: Request) -> tuple[tuple[int, ...], Stamps]:
     """The time columns and every row's stamp, worked out once for all of a file's series."""
     settings = request.settings
-    if (
-        key := (settings.time_column, settings.time_format, settings.year_start)
-    ) not in table.shared:
+    key = settings.time_column, settings.time_format, settings.year_start, settings.year_offset
+    if key not in table.shared:
         columns = find_time_columns(table, request)
+        dated = _in_common_era(table, columns, request) if settings.year_offset else table
         try:
-            stamps = _combine(table, columns, request)
+            stamps = _combine(dated, columns, settings.time_format, request)
         except AmbiguousOrderError as doubt:
-            raise _ambiguous_order(table, columns, doubt, request) from None
+            if not (stated := _headed_format(table.columns[columns[0]])):
+                raise _ambiguous_order(table, columns, doubt, request) from None
+            stamps = _combine(dated, columns, stated, request)
         if np.isnat(stamps.wall[0]) and np.isnat(stamps.wall).all():
             raise unreadable_time(table, columns, 0, request)
         table.shared[key] = columns, stamps
     return table.shared[key]
+
+
+def _headed_format(heading: Column) -> str | None:
+    """The order of day and month, where a heading like "dd/mm/yyyy" or "TT.MM.JJJJ" gives it."""
+    words = plain(" ".join((heading.name, *heading.aliases)))
+    return next((form for form, cue in _HEADED_ORDERS.items() if re.search(cue, words)), None)
+
+
+def _in_common_era(table: Table, columns: tuple[int, ...], request: Request) -> Table:
+    """The years are changed in the text, since another era has its leap days in other years."""
+
+    def moved(year: re.Match[str]) -> str:
+        return str(int(year[0]) + (request.settings.year_offset or 0))
+
+    for column in columns:
+        if _mostly(_ANY_YEAR.search, table.sample(column)):
+            cells = table.cells.copy()
+            cells[column] = as_text(cells[column]).str.replace(_ANY_YEAR, moved, n=1, regex=True)
+            return replace(table, cells=cells)
+    raise InputError(f"{table.place(columns[0])} has no years in full, which year_offset needs.")
 
 
 def time_text(table: Table, columns: tuple[int, ...], rows: slice | list[int]) -> pd.Series:
@@ -72,12 +97,14 @@ def unreadable_time(
     table: Table, columns: tuple[int, ...], position: int, request: Request
 ) -> InputError:
     text = time_text(table, columns, [position])
-    return RowError(
-        f"{table.place(columns[0], text.index[0])}: {quoted(text.iloc[0])} is no time. Correct "
-        'it, or set time_column or a time_format like "%d/%m/%Y %H:%M" in '
-        f"[series.{request.name}].",
-        text.index[0],
+    fault = f"{table.place(columns[0], text.index[0])}: {quoted(text.iloc[0])} is no time."
+    advice = (
+        'Correct it, or set time_column, year_offset or a time_format like "%d/%m/%Y %H:%M" in '
+        f"[series.{request.name}]."
     )
+    if re.search(r"\b25\d\d", text.iloc[0]) and not request.settings.year_offset:
+        advice = "Its year may be Buddhist. " + request.add("year_offset = -543")
+    return RowError(f"{fault} {advice}", text.index[0])
 
 
 def find_time_columns(table: Table, request: Request) -> tuple[int, ...]:
@@ -164,8 +191,9 @@ def _date_column(
     return dates[0]
 
 
-def _combine(table: Table, columns: tuple[int, ...], request: Request) -> Stamps:
-    time_format = request.settings.time_format
+def _combine(
+    table: Table, columns: tuple[int, ...], time_format: str | None, request: Request
+) -> Stamps:
     if len(columns) == 1:
         return parse_stamps(table.cells[columns[0]], time_format)
     if time_format and re.search("%[HI]", time_format):
@@ -202,7 +230,7 @@ def _calendar_years(
     table: Table, column: int, years: np.ndarray, months: np.ndarray, request: Request
 ) -> np.ndarray:
     """A water year bears the number of the calendar year in which it ends."""
-    if (start := request.settings.year_start) is not None:
+    if start := request.settings.year_start or table.year_start:
         return years - (months >= start) if start > 1 else years
     turns, goes_on = np.diff(years), np.diff(months) == 1
     is_new_year = np.diff(months) == -11

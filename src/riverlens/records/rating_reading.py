@@ -1,0 +1,145 @@
+"""From a table of levels and flows, in columns or as a grid, to a `Rating`."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from riverlens.errors import InputError
+from riverlens.records.columns import find_column, holds_numbers, likely_kind
+from riverlens.records.decimals import column_numbers, is_number
+from riverlens.records.formats import read_table
+from riverlens.records.headings import fits
+from riverlens.records.rating import Rating
+from riverlens.records.request import Request, quoted
+from riverlens.records.table import Column, Table, as_text
+from riverlens.records.units import is_unit, known_unit, measure_of, standard_spelling
+from riverlens.study import Kind, SeriesSettings
+from riverlens.study.series import LayoutSettings, RatingSettings
+
+_USUAL_UNITS: dict[Kind, str] = {"level": "m", "flow": "m3/s"}
+_CUSTOMARY_UNITS = {"ft", "in", "cfs", "kcfs"}
+
+
+def read_rating(
+    rating: RatingSettings | Path, series: str = "NAME", series_units: Collection[str] = ()
+) -> Rating:
+    """A series' rating. One that states no unit is in m and m3/s, unless the series has others."""
+    given = RatingSettings(file=rating) if isinstance(rating, Path) else rating
+    layout = {key: getattr(given, key) for key in LayoutSettings.model_fields}
+    request = Request(f"{series}.rating", SeriesSettings.model_construct(kind="other", **layout))
+    request.is_timed = False
+    table = read_table(given.file, request)
+    table = replace(table, columns=tuple(map(_with_kind, table.columns)))
+    across = [n for n, name in enumerate(table.names) if is_number(name)]
+    if len(across) > 1 and given.flow is None:
+        level, flow = 0, across[0]
+        points = _grid_points(table, across, request)
+    else:
+        level, flow = _columns(table, given, request)
+        points = _points(table, level, flow, request)
+    points = points.dropna().drop_duplicates().sort_values("level")
+    backwards = (points.level.diff() <= 0) | (points.flow.diff() < 0)
+    if bad_rows := [*table.misaligned, *points.index[backwards]]:
+        raise InputError(
+            f"{table.source}, row {bad_rows[0]}: a rating needs one flow for each level, rising "
+            "with it."
+        )
+    if points.flow.nunique() < 2:
+        raise InputError(f"{table.source}: a rating needs two levels with different flows.")
+    stated = (
+        standard_spelling(given.level_unit or table.columns[level].unit or ""),
+        standard_spelling(given.flow_unit or table.columns[flow].unit or ""),
+    )
+    level_unit, flow_unit = (
+        _unit(kind, unit, {*stated, *map(standard_spelling, series_units)}, table, request)
+        for kind, unit in zip(_USUAL_UNITS, stated, strict=True)
+    )
+    levels, flows = points.level.to_numpy(), points.flow.to_numpy()
+    return Rating(levels, flows, level_unit, flow_unit, _offsets(table, given, levels))
+
+
+def _with_kind(column: Column) -> Column:
+    """Here, a heading like "m" is a unit, and a unit tells what its column holds."""
+    unit = column.name if is_unit(column.name) else column.unit
+    by_unit = (kind for kind in _USUAL_UNITS if fits(unit or "", kind))
+    return replace(column, unit=unit, kind=likely_kind(column) or next(by_unit, None))
+
+
+def _columns(table: Table, given: RatingSettings, request: Request) -> tuple[int, int]:
+    """The columns of levels and of flows. Of just two, the levels come first unless headed."""
+    numbers = [n for n in range(len(table.columns)) if holds_numbers(table, n)]
+    chosen = {}
+    for kind, wanted in (("level", given.level), ("flow", given.flow)):
+        if wanted is not None:
+            chosen[kind] = find_column(table, wanted, request, kind)
+        elif len(own := [n for n in numbers if table.columns[n].kind == kind]) == 1:
+            chosen[kind] = own[0]
+    unnamed = [kind for kind in _USUAL_UNITS if kind not in chosen]
+    others = [n for n in numbers if n not in chosen.values()]
+    if unnamed and len(others) != len(unnamed):
+        listed = ", ".join(quoted(table.names[n] or n + 1) for n in numbers)
+        fault = f"{table.source} has numbers under {listed}, which do not make one rating."
+        raise request.refusal(fault, " and ".join(f"{kind} = ..." for kind in unnamed))
+    chosen.update(zip(unnamed, others, strict=False))
+    return chosen["level"], chosen["flow"]
+
+
+def _points(table: Table, level: int, flow: int, request: Request) -> pd.DataFrame:
+    levels, _ = column_numbers(table, level, table.every_row, request)
+    flows, is_word = column_numbers(table, flow, table.every_row, request)
+    lost = as_text(table.cells[flow])[is_word & ~np.isnan(levels)]
+    if len(lost := lost[lost.str.contains(r"\d")]):
+        fault = f"{table.place(flow, lost.index[0])}: {quoted(lost.iloc[0])} is no number."
+        raise request.refusal(fault, 'marks = ["*"] (or yours)')
+    return pd.DataFrame({"level": levels, "flow": flows}, table.cells.index)
+
+
+def _grid_points(table: Table, across: list[int], request: Request) -> pd.DataFrame:
+    """Each heading is added to its row's level. It may count a smaller unit, as 0 to 9 do."""
+    parts = [_points(table, 0, n, request) for n in across]
+    added = np.array([float(table.names[n].replace(",", ".")) for n in across])
+    down = parts[0].level.dropna().diff().abs().median()
+    power = np.log10(down / (2 * added[-1] - added[-2] - added[0]))
+    if not np.isclose(power, np.round(power)):
+        fault = f"{table.source} has numbers for headings, which do not fill the steps of a grid."
+        raise request.refusal(fault, "level = 1 and flow = 2 (or yours)")
+    for part, amount in zip(parts, added * 10 ** np.round(power), strict=True):
+        part["level"] = (part.level + amount).round(9)
+    return pd.concat(parts)
+
+
+def _unit(kind: Kind, stated: str, others: set[str], table: Table, request: Request) -> str:
+    usual = _USUAL_UNITS[kind]
+    if stated and known_unit(stated):
+        return stated
+    rivals = {unit for unit in others if measure_of(unit) == measure_of(usual)} - {usual}
+    if stated:
+        fault = f"{table.source} has {kind}s in {quoted(stated)}, which is not understood."
+    elif rivals := rivals or others & _CUSTOMARY_UNITS:
+        fault = f"{table.source} states no unit of {kind}, and beside {min(rivals)} none is sure."
+    else:
+        return usual
+    raise request.refusal(fault, f'the unit of its {kind}s, like {kind}_unit = "{usual}",')
+
+
+def _offsets(table: Table, given: RatingSettings, levels: np.ndarray) -> np.ndarray | float:
+    """Each segment's offset. USGS's header numbers several, and the levels at which they change."""
+    header = " ".join(map(" ".join, table.preamble)).lower()
+
+    def stated(key: str) -> list[float]:
+        numbers = re.findall(rf"\b{key}(?: ?#? ?\d)?\W*?[=: ][ \"]*(-?[\d.,]*\d(?:e.\d+)?)", header)
+        return [float(number.replace(",", ".")) for number in numbers]
+
+    if given.offset is not None:
+        return given.offset
+    is_logarithmic = re.search(r"(?:expansion|interpolation)\W+log", header)
+    if given.interpolation == "linear" or not (given.interpolation or is_logarithmic):
+        return np.nan
+    offsets, breakpoints = stated("offset") or [0], stated("breakpoint")
+    if len(offsets) != len(breakpoints) + 1:
+        raise InputError(f"{table.source} has no breakpoint between its offsets. Set offset.")
+    return np.take(offsets, np.searchsorted(breakpoints, levels[:-1], "right"))

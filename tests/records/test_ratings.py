@@ -1,0 +1,118 @@
+"""Rating tables as agencies print them and people type them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from records.helpers import CASES, assert_values, csv_of, read, study_of
+from records.workbooks import workbook
+
+from riverlens.errors import InputError
+from riverlens.records import read_rating
+from riverlens.study import Study
+
+pytestmark = pytest.mark.usefixtures("folder")
+ROWS = "1,10\n2,40\n4,160\n"
+
+
+def flows(table, levels, unit="m", **keys):
+    """The record of some levels through a rating, which is a file or the content of one."""
+    if not isinstance(table, Path):
+        Path("r.csv").write_bytes(table if isinstance(table, bytes) else table.encode())
+    file = table if isinstance(table, Path) else "r.csv"
+    return read(csv_of(flow=levels), unit=unit, rating={"file": file, **keys})
+
+
+@pytest.mark.parametrize(
+    ("file", "levels", "expected"),
+    [
+        ("rating-usgs-base/rating.rdb", [11, 16, 21], [2000, 4500, 8000]),
+        ("rating-usgs-shifted/rating.rdb", [5, 11, 21], [320, 2000, 8000]),
+        ("rating-usgs-shifted/rating-with-shift.rdb", [5, 11, 21], [312, 2000, 8000]),
+    ],
+)
+def test_usgs_ratings(file, levels, expected):
+    records = flows(CASES / file, levels, "ft")
+    assert_values(records, expected)
+    assert records.units == {"flow": "cfs"}
+
+
+def test_a_rating_of_usgs_with_two_offsets():
+    """20 (h - 1)^2 up to 5 ft, and 320 ((h - 3) / 2)^1.5 from there on."""
+    text = (CASES / "rating-usgs-base/rating.rdb").read_text().partition("2.0\t")[0]
+    offsets = "BREAKPOINT1=5.000000E+00\n# //RATING OFFSET1=1.000000E+00 OFFSET2=3.000000E+00"
+    text = text.replace("OFFSET1=1.0", offsets) + "2\t20\t*\n5\t320\t*\n11\t2560\t*\n"
+    assert_values(flows(text, [3, 7.5, 21], "ft"), [80, 1080, 8640])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "Stage (ft),Flow (cfs)\n" + ROWS,
+        "ft,cfs\n" + ROWS,
+        "Weir 7\nstage,flow\nft,cfs\n" + ROWS,
+        "Stage in feet, discharge in cfs\n\nstage,discharge\n" + ROWS,
+        "Stage unit: ft\nFlow unit: cfs\n\nStage,Flow\n" + ROWS,
+        "No;Q [cfs];Area (m2);GH [ft]\n1;10,0;5;1,0\n2;40,0;6;2,0\n3;160,0;9;4,0\n",
+        "Stage (ft)   Discharge (cfs)\n1 10\n2 40\n4 160",
+        workbook(A=[["Weir 7"], [], ["H (ft)", "Q (cfs)"], [1, 10], [2, 40], [4, 160]]),
+    ],
+    ids=range(8),
+)
+def test_units_in_or_above_the_headings(table):
+    records = flows(table, [30.48, 91.44], "cm")
+    assert_values(records, [10, 100])
+    assert records.units == {"flow": "cfs"}
+
+
+def test_a_unit_is_not_assumed_beside_another():
+    with pytest.raises(InputError, match=r"level_unit = .* \[series.flow.rating\]"):
+        flows("stage,flow\n" + ROWS, [1, 3], "cm")
+    assert_values(flows("stage,flow\n" + ROWS, [100, 300], "cm", level_unit="m"), [10, 100])
+    table = CASES / "rating-bare-unit-heading/rating.csv"
+    with pytest.raises(InputError, match="flow_unit = "):
+        flows(table, [1, 2, 4], "ft")
+    assert_values(flows(table, [1, 2, 4], "ft", flow_unit="cfs"), [9, 30, 110])
+
+
+def test_columns_are_not_taken_by_position_among_three():
+    table = "h,old,new\n1,8,10\n2,30,40\n"
+    with pytest.raises(InputError, match=r'"h", "old", "new".* level = ... and flow = '):
+        flows(table, [1, 2])
+    assert_values(flows(table, [1, 2], level="h", flow=3), [10, 40])
+
+
+@pytest.mark.parametrize(
+    "headings", ["GH (m),0.00,0.02,0.04,0.06,0.08", ",.00,.02,.04,.06,.08", "m,0,2,4,6,8"]
+)
+def test_a_grid(headings):
+    rows = (CASES / "rating-grid/rating.csv").read_text().partition("\n")[2]
+    assert_values(flows(f"{headings}\n{rows}", [0.14, 0.26, 0.28]), [1.4, 3.8, 4.4])
+
+
+def test_a_marked_point_is_not_dropped():
+    table = "level,flow\n1,10\n2,40*\n4,160\n"
+    with pytest.raises(InputError, match=r"row 3: .* marks = "):
+        flows(table, [1, 2])
+    assert_values(flows(table, [1, 2], marks="*"), [10, 40])
+
+
+@pytest.mark.parametrize("keys", [{"offset": 0}, {"interpolation": "Logarithmic"}])
+def test_a_logarithmic_rating_is_a_power_law_both_ways(keys):
+    levels = np.array([0.5, 1.5, 3, 8])
+    assert_values(flows(ROWS, levels, **keys), 10 * levels**2)
+    rating = read_rating(
+        study_of({"flow": {"rating": {"file": "r.csv", **keys}}}).series["flow"].rating
+    )
+    np.testing.assert_allclose(rating.level_at(10 * levels**2), levels)
+
+
+def test_a_logarithmic_rating_that_starts_at_no_flow():
+    records = flows("0,0\n0.5,0\n" + ROWS, [0.2, 0.75, 3], interpolation="log")
+    assert_values(records, [0, 5, 90])
+
+
+def test_a_study_keeps_its_rating_when_saved(folder):
+    study = study_of({"flow": {"rating": {"file": "r.csv", "flow": 3, "offset": 0.5}}})
+    again = Study.from_dict(study.to_dict(folder), folder)
+    assert again.series["flow"].rating == study.series["flow"].rating
