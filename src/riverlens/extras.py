@@ -15,7 +15,17 @@ Extra = Literal["cluster", "lstm", "radar", "serve"]
 _MODULES: dict[Extra, tuple[str, ...]] = {
     "cluster": ("distributed",),
     "lstm": ("torch", "captum", "safetensors"),
-    "radar": ("h5py", "matplotlib", "pyogrio", "pyproj", "rasterio", "wradlib", "xradar", "zarr"),
+    "radar": (
+        "eccodes",
+        "h5py",
+        "matplotlib",
+        "pyogrio",
+        "pyproj",
+        "rasterio",
+        "wradlib",
+        "xradar",
+        "zarr",
+    ),
     "serve": ("apprise", "prometheus_client", "starlette", "uvicorn"),
 }
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from riverlens.files import TEXT
 from riverlens.records.bundle import RowError
 from riverlens.records.request import Request
-from riverlens.records.table import BLANKS, Table, as_text, at
+from riverlens.records.table import BLANKS, Table, as_text, at, cast
 
 _OTHER_GROUPING = " '\u2019"
 
@@ -41,12 +41,10 @@ def column_numbers(
         cells = as_text(cells)
     if cells.dtype.kind in "fiub":
         return np.asarray(cells.astype(float).array), no_words
+    has_points = mark == "." or not (mark or table.semicolons)
+    if has_points and (values := cast(cells, pa.float64())) is not None:
+        return values, no_words
     text = as_text(cells)
-    if mark != "," and not (mark is None and table.semicolons):
-        try:
-            return _to_floats(text), no_words
-        except pa.ArrowInvalid:
-            pass
     which, distinct = pd.factorize(text)
     spellings = pd.Series(distinct, dtype=TEXT)
     if not pc.all(pc.string_is_ascii(pa.array(spellings)), min_count=0).as_py():
@@ -95,12 +93,6 @@ def _evident_mark(
 
 
 def _read_as(spellings: pd.Series, pattern: str, mark: str) -> np.ndarray:
-    numbers = spellings.where(spellings.str.fullmatch(pattern), "")
+    numbers = spellings.where(spellings.str.fullmatch(pattern))
     digits = numbers.str.replace(rf"^\+|[^-+0-9eE{mark}]", "", regex=True)
-    return _to_floats(digits.str.replace(",", "."))
-
-
-def _to_floats(text: pd.Series) -> np.ndarray:
-    strings = pa.array(text)
-    filled = pc.if_else(pc.equal(strings, ""), None, strings)
-    return filled.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return digits.str.replace(",", ".").astype(float).to_numpy()

@@ -221,6 +221,10 @@ def _stamp(interpolation: str) -> Column:
     return Column("")
 
 
+def _missing(codes: str) -> Column:
+    return Column("", missing=_numbers([codes]))
+
+
 def _with_row_facts(table: Table) -> Table:
     """Facts that a column repeats are settled here if all rows agree, and else for each series."""
     zones = sorted(
@@ -236,10 +240,7 @@ def _with_row_facts(table: Table) -> Table:
         *table.row_facts,
         *((n, lambda text: Column("", timezone=text or None)) for n in zones[:1]),
         *((n, _stamp) for n in headed(table, _STAMP_KEY)),
-        *(
-            (n, lambda text: Column("", missing=_numbers([text])))
-            for n in headed(table, _MISSING_KEY)
-        ),
+        *((n, _missing) for n in headed(table, _MISSING_KEY)),
     ]
     if not facts:
         return table

@@ -30,9 +30,8 @@ from riverlens.records.series.converting import unit_in_file
 from riverlens.records.series.rain import counts_tips
 from riverlens.records.table import Table, as_text
 from riverlens.records.times.dates import NO_TIME
-from riverlens.records.times.stamps import looks_like_time
-from riverlens.records.times.time_columns import read_times
-from riverlens.records.units import measure_of
+from riverlens.records.times.time_columns import find_time_columns, read_times
+from riverlens.records.units import USUAL_UNITS, measure_of
 from riverlens.study import Kind, SeriesSettings
 
 log = logging.getLogger(__name__)
@@ -45,7 +44,6 @@ _LONGEST_NAME = 40
 _KIND_BY_MEASURE: dict[str | None, Kind] = {"flow": "flow", "temperature": "temperature"}
 # Too short to tell a column's kind when reading, but good enough for a guess that is marked.
 _KIND_BY_PREFIX: dict[str, Kind] = {"wl": "level", "h": "level", "fw": "flow", "rf": "rain"}
-_USUAL_UNITS = {"flow": "m3/s", "level": "m", "rain": "mm", "temperature": "°C"}
 _MOST_METRES_OF_RISE = 40
 _VAGUE = re.compile(r"|value|valeur|valor|wert|mean|total|point|event|calculated|period|ch\d")
 _KINDS = "flow | level | rain | temperature | soil_moisture | other"
@@ -76,11 +74,13 @@ class NoSeriesError(InputError):
 
 def guess_series(path: Path, stations: Collection[str] = ()) -> list[Guess]:
     """`stations` are ids that a table of sites has named, as `as_name` spells them."""
-    request, table, answers = _request("other"), None, list[str]()
-    wall = None
+    request = _request("other")
+    answers: list[str] = []
+    table = time_columns = wall = None
     while wall is None and len(answers) < _MOST_QUESTIONS:
         try:
             table = read_table(path, request)
+            time_columns = find_time_columns(table, request)
             wall = read_times(table, request)[1].wall
         except InputError as error:
             if not path.is_file():
@@ -93,16 +93,12 @@ def guess_series(path: Path, stations: Collection[str] = ()) -> list[Guess]:
             answers.append(f"{line}  # GUESS" if is_evident else _to_do(error))
             if not line:
                 break
-    if table is None or (wall is None and not _has_times(table)):
+    if table is None or not time_columns:
         # A choice is open, such as a grid's point. The study says which, and `check` asks again.
         kind = kind_in(path.stem) or ("rain" if "point =" in answers[-1] else "flow")
         lines = (f'kind = "{kind}"  # GUESS', *answers)
         return [Guess(kind, kind, (path,), lines, used=table is None, is_open=True)]
-    if wall is None:
-        time_columns = tuple(n for n, name in enumerate(table.names) if headings.names_time(name))
-        wall = np.full(len(table.cells), NO_TIME)
-    else:
-        time_columns = read_times(table, request)[0]
+    wall = np.full(len(table.cells), NO_TIME) if wall is None else wall
     guesses = _series_in(table, time_columns, wall, path, stations)
     return [replace(guess, lines=(*guess.lines, *answers)) for guess in guesses]
 
@@ -168,11 +164,6 @@ def _request(kind: Kind) -> Request:
 def _to_do(error: InputError) -> str:
     question = "".join(filter(str.isprintable, str(error)))
     return f"# TO DO: {question.replace('[series.NAME]', 'this table')}"
-
-
-def _has_times(table: Table) -> bool:
-    firsts = (cell for column in table.cells.columns[:60] for cell in table.sample(column, 3))
-    return any(map(headings.names_time, table.names)) or any(map(looks_like_time, firsts))
 
 
 def _stations(table: Table, most: int) -> Iterator[tuple[dict[str, str], np.ndarray]]:
@@ -278,9 +269,9 @@ def _unit_lines(table: Table, column: int, positions: np.ndarray, kind: Kind) ->
         return [_to_do(error)]
     if counts_tips(table.names[column]):
         return ['# unit = "0.2 mm"  # TO DO: the size of one tip']
-    if kind not in _USUAL_UNITS:
+    if kind not in USUAL_UNITS:
         return []
-    unit = _USUAL_UNITS[kind]
+    unit = USUAL_UNITS[kind]
     if kind == "level":
         cells = as_text(table.cells[column].iloc[positions]).str.replace(",", ".")
         levels = pd.to_numeric(cells, errors="coerce")

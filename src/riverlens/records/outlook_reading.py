@@ -38,9 +38,10 @@ def outlook_rows(table: Table, request: Request) -> Part:
     A grid's rows stay as they are until they are joined, since each step may have its own file.
     """
     settings = request.settings
+    until = np.inf if request.until is None else request.until
     if isinstance(table, ForecastFields):
-        rows = table.rows[table.rows.issued <= (np.inf if request.until is None else request.until)]
-        return rows, settings.unit or table.columns[0].unit or ""
+        rows = table.rows
+        return rows[rows.issued <= until], settings.unit or table.conventions.unit or ""
     issue = member = None
     if settings.issue_column != "file" or "file" in table.names:
         issue = find_column(table, settings.issue_column or "", request, "issue_column")
@@ -49,8 +50,7 @@ def outlook_rows(table: Table, request: Request) -> Part:
     rows, unit = member_rows(table, request, issue, member)
     if issue is None:
         rows["issued"] = _issue_of_file(table.source, request)
-    rows = rows[rows.issued <= (np.inf if request.until is None else request.until)]
-    return finished_rows(rows, unit, table, request)
+    return finished_rows(rows[rows.issued <= until], unit, table, request)
 
 
 def member_rows(
@@ -171,6 +171,7 @@ def _spans(rows: pd.DataFrame, alone: pd.Series | float) -> pd.Series:
 
 def _of_fields(parts: Sequence[Part], request: Request) -> Part:
     """The steps of grids, whose totals may run on from any earlier `start`, or state none."""
+    parts = [part for part in parts if len(part[0])] or parts[:1]
     unit, is_rain = parts[0][1], request.settings.kind == "rain"
     if any(own != unit for _, own in parts):
         raise InputError(f'its files are in several units, "{unit}" among them. Use one product.')

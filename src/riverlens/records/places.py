@@ -1,60 +1,69 @@
-"""Which cells of a latitude-longitude grid stand for a point or an outline."""
+"""Which cells of a grid, of any kind, stand for a series' point or outline."""
+
+from pathlib import Path
 
 import numpy as np
 
 from riverlens.errors import InputError
-from riverlens.records.limits import MOST_CELLS, refuse_above
 from riverlens.records.request import Request
 
 _LONE_CELL_DEGREES = 0.25
+_POINTS_A_SIDE = 240
+_LEAST_COVERED = 0.95
 
 
-def cell_weights(lats: np.ndarray, lons: np.ndarray, source: str, request: Request) -> np.ndarray:
-    """Each cell's weight, as (lat, lon): the nearest cell, or the area inside the outline."""
-    refuse_above(MOST_CELLS, len(lats) * len(lons), source, "grid cells")
-    point, outline = request.settings.point, request.settings.outline
-    half_lat, half_lon = _half_cell(lats), _half_cell(lons)
-    lons = _from_greenwich(lons)
+def cell_shares(
+    lats: np.ndarray, lons: np.ndarray, source: str, request: Request
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places of some cells among the flattened centres, and their shares of the catchment."""
+    from scipy.spatial import KDTree
+
+    lats, lons = lats.ravel(), _from_greenwich(lons.ravel())
     extent = (
         f"latitudes {lats.min():g} to {lats.max():g}, longitudes {lons.min():g} to {lons.max():g}"
     )
-    weights = np.zeros((len(lats), len(lons)))
-    if point:
-        off_lat, off_lon = np.abs(lats - point.lat), np.abs(_from_greenwich(lons - point.lon))
-        inside = off_lat.min() <= 1.01 * half_lat and off_lon.min() <= 1.01 * half_lon
-        weights[off_lat.argmin(), off_lon.argmin()] = inside
-    elif outline:
-        import shapely
-
-        from riverlens.records.geojson import as_one_area, read_geojson
-
-        shape = as_one_area(read_geojson(outline)[1])
-        west, south, east, north = shape.bounds
-        rows = (lats + half_lat > south) & (lats - half_lat < north)
-        columns = (lons + half_lon > west) & (lons - half_lon < east)
-        x, y = np.meshgrid(lons[columns], lats[rows])
-        cells = shapely.box(x - half_lon, y - half_lat, x + half_lon, y + half_lat)
-        areas = shapely.area(shapely.intersection(cells, shape))
-        if areas.sum() > 0.95 * shape.area:
-            weights[np.ix_(rows, columns)] = areas * np.cos(np.radians(y))
-    elif weights.size == 1:
-        weights += 1
+    if point := request.settings.point:
+        x, y = np.array([[point.lon], [point.lat]])
+    elif outline := request.settings.outline:
+        x, y = _lattice(outline)
+    elif len(lats) == 1:
+        x, y = lons, lats
     else:
         middle = f"point = {{ lat = {np.median(lats):g}, lon = {np.median(lons):g} }}"
         raise request.refusal(f"{source} is a grid of {extent}.", f'{middle} or outline = "FILE"')
-    if not weights.any():
+    # With a floor, so that a polar cell's nearest neighbours do not all lie in its own row.
+    narrowing = max(np.cos(np.radians(y[0])), 0.5)
+    centres = np.column_stack([_from_greenwich(lons - x[0]) * narrowing, lats])
+    tree = KDTree(centres, balanced_tree=False, compact_nodes=False)
+    away, nearest = tree.query(np.column_stack([(x - x[0]) * narrowing, y]))
+    spacing = tree.query(centres[nearest[away.argmin()]], [min(4, len(lats))])[0][0]
+    covered = away <= 0.75 * (spacing or _LONE_CELL_DEGREES)
+    if covered.mean() < _LEAST_COVERED:
+        what = "point" if point else "whole outline"
         raise InputError(
-            f"{source} covers {extent}, but not the {'point' if point else 'whole outline'} of "
-            f"[series.{request.name}]. Give it in degrees, or download a wider grid."
+            f"{source} covers {extent}, but not the {what} of [series.{request.name}]. Give it in "
+            f"degrees or, if this download does not cover the {what}, get a wider grid."
         )
-    return weights
+    areas = np.bincount(nearest[covered], np.cos(np.radians(y[covered])))
+    cells = np.flatnonzero(areas)
+    return cells, areas[cells] / areas.sum()
+
+
+def _lattice(outline: Path) -> np.ndarray:
+    """Longitudes and latitudes that fill an outline evenly."""
+    import shapely
+
+    from riverlens.records.geojson import as_one_area, read_geojson
+
+    shape = as_one_area(read_geojson(outline)[1])
+    if shape.is_empty or np.abs(shape.bounds).max() > 360:
+        raise InputError(f"{outline} holds no polygon in degrees. Save it so.")
+    west, south, east, north = shape.bounds
+    along = (np.arange(_POINTS_A_SIDE) + 0.5) / _POINTS_A_SIDE
+    lattice = np.array(np.meshgrid(west + along * (east - west), south + along * (north - south)))
+    inside = shapely.contains_xy(shape, *lattice)
+    return lattice[:, inside] if inside.any() else np.array(shape.point_on_surface().xy)
 
 
 def _from_greenwich(lons: np.ndarray) -> np.ndarray:
     return (lons + 180) % 360 - 180
-
-
-def _half_cell(centres: np.ndarray) -> float:
-    return (
-        float(np.median(np.abs(np.diff(centres))) if len(centres) > 1 else _LONE_CELL_DEGREES) / 2
-    )

@@ -16,11 +16,11 @@ from riverlens.records.headings import fits
 from riverlens.records.rating import Rating
 from riverlens.records.request import Request, quoted
 from riverlens.records.table import Column, Table, as_text
-from riverlens.records.units import is_unit, known_unit, measure_of, standard_spelling
+from riverlens.records.units import USUAL_UNITS, is_unit, known_unit, measure_of, standard_spelling
 from riverlens.study import Kind, SeriesSettings
 from riverlens.study.series import LayoutSettings, RatingSettings
 
-_USUAL_UNITS: dict[Kind, str] = {"level": "m", "flow": "m3/s"}
+_KINDS: tuple[Kind, ...] = ("level", "flow")
 _CUSTOMARY_UNITS = {"ft", "in", "cfs", "kcfs"}
 
 
@@ -56,7 +56,7 @@ def read_rating(
     )
     level_unit, flow_unit = (
         _unit(kind, unit, {*stated, *map(standard_spelling, series_units)}, table, request)
-        for kind, unit in zip(_USUAL_UNITS, stated, strict=True)
+        for kind, unit in zip(_KINDS, stated, strict=True)
     )
     levels, flows = points.level.to_numpy(), points.flow.to_numpy()
     return Rating(levels, flows, level_unit, flow_unit, _offsets(table, given, levels))
@@ -65,7 +65,7 @@ def read_rating(
 def _with_kind(column: Column) -> Column:
     """Here, a heading like "m" is a unit, and a unit tells what its column holds."""
     unit = column.name if is_unit(column.name) else column.unit
-    by_unit = (kind for kind in _USUAL_UNITS if fits(unit or "", kind))
+    by_unit = (kind for kind in _KINDS if fits(unit or "", kind))
     return replace(column, unit=unit, kind=likely_kind(column) or next(by_unit, None))
 
 
@@ -78,7 +78,7 @@ def _columns(table: Table, given: RatingSettings, request: Request) -> tuple[int
             chosen[kind] = find_column(table, wanted, request, kind)
         elif len(own := [n for n in numbers if table.columns[n].kind == kind]) == 1:
             chosen[kind] = own[0]
-    unnamed = [kind for kind in _USUAL_UNITS if kind not in chosen]
+    unnamed = [kind for kind in _KINDS if kind not in chosen]
     others = [n for n in numbers if n not in chosen.values()]
     if unnamed and len(others) != len(unnamed):
         listed = ", ".join(quoted(table.names[n] or n + 1) for n in numbers)
@@ -113,7 +113,7 @@ def _grid_points(table: Table, across: list[int], request: Request) -> pd.DataFr
 
 
 def _unit(kind: Kind, stated: str, others: set[str], table: Table, request: Request) -> str:
-    usual = _USUAL_UNITS[kind]
+    usual = USUAL_UNITS[kind]
     if stated and known_unit(stated):
         return stated
     rivals = {unit for unit in others if measure_of(unit) == measure_of(usual)} - {usual}

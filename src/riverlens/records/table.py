@@ -1,7 +1,7 @@
 """What every format gives: cells under headings, and what the format knows about them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -16,6 +16,7 @@ from riverlens.records.conventions import Conventions
 from riverlens.study import Kind
 
 _HEAD_CHARACTERS = 50_000
+_CELLS_TO_TRY = 100
 BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", ".", "missing")
 
 Cells = TypeVar("Cells", np.ndarray, pd.Series)
@@ -80,8 +81,8 @@ class Table:
     as_written: "Table | None" = None  # Before stacking, if its columns may as well be gauges.
     semicolons: bool = False
     misaligned: tuple[int, ...] = ()  # Rows whose cells may lie under the wrong headings.
-    bad_flags: frozenset[str] = frozenset()
-    doubtful_flags: frozenset[str] = frozenset()
+    bad_flags: Sequence[str] = ()
+    doubtful_flags: Sequence[str] = ()
     worst_flag: int | None = None  # The highest code of a reading that may be used.
     year_start: int | None = None  # The month in which its column of years turns.
     depends_on: tuple[str, ...] = ()  # Settings that shaped it, beside those for opening any file.
@@ -131,7 +132,7 @@ class Table:
 
     def is_filled(self, column: int, positions: np.ndarray) -> np.ndarray:
         """Which of these rows have something in the column."""
-        cells = self.cells[column].iloc[positions]
+        cells = self.cells[column].iloc[positions if len(positions) else slice(0)]
         if cells.dtype.kind in "fiub":
             return cells.notna().to_numpy()
         return ~as_text(cells).str.lower().isin(BLANKS).to_numpy()
@@ -147,14 +148,17 @@ class Table:
         return self.shared[key]
 
 
-@dataclass(frozen=True, eq=False)
 class ForecastFields(Table):
-    """A weather model's grids, as `rows` of `issued, member, valid, start, value` in seconds.
+    """A weather model's grids, as cells of `issued, member, valid, start, value`.
 
-    A value's `start` is NaN where the file does not state it. The one column has the unit.
+    A value's `start` is NaN where the file does not state it.
     """
 
-    rows: pd.DataFrame = field(default_factory=pd.DataFrame)
+    @property
+    def rows(self) -> pd.DataFrame:
+        """The cells under those names, with all times in seconds."""
+        rows = self.cells.set_axis(["issued", "member", "valid", "start", "value"], axis="columns")
+        return rows.assign(valid=rows.valid.astype("M8[s]").astype(np.int64))
 
 
 def at(column: Cells, positions: np.ndarray) -> Cells:
@@ -169,6 +173,18 @@ def as_text(cells: pd.Series) -> pd.Series:
     if cells.dtype.kind == "f":  # So that the id or the flag 2.0 is "2".
         cells = pd.Series(pa.array(cells).cast(pa.string()), index=cells.index, dtype=TEXT)
     return cells.astype(TEXT).fillna("").str.strip(' \t"\xa0\0\x1a')
+
+
+def cast(cells: pd.Series, kind: pa.DataType) -> np.ndarray | None:
+    """Cells of text as numbers or times, if all are spelt as Arrow spells them. It is fast."""
+    opening = as_text(cells.iloc[:_CELLS_TO_TRY]).replace("", None)
+    with suppress(pa.ArrowInvalid):
+        pa.array(opening).cast(kind)  # Arrow would go through all cells before it failed.
+        is_trimmed = opening.equals(cells.iloc[:_CELLS_TO_TRY])
+        return np.array(
+            pa.array(cells if is_trimmed else as_text(cells).replace("", None)).cast(kind)
+        )
+    return None
 
 
 @contextmanager

@@ -39,6 +39,7 @@ _UNITS: dict[str, tuple[Measure, str, str]] = {
     "%": ("share", "percent", "percent"),
     "m3/m3": ("share", "dimensionless", "fraction"),
 }
+USUAL_UNITS = {"flow": "m3/s", "level": "m", "rain": "mm", "temperature": "°C"}
 _SPELLINGS = {
     spelling: unit
     for unit, (_, _, others) in _UNITS.items()

@@ -67,7 +67,7 @@ def find_separator(lines: Sequence[str]) -> str:
     return max(_SEPARATORS, key=fitness)
 
 
-def from_text(text: str, source: str, request: Request, lines_before: int = 0) -> Table:
+def from_text(text: str, source: str, request: Request) -> Table:
     layout = request.settings
     if layout.quoted_rows:
         text = _QUOTED_ROW.sub(lambda row: row[1].replace('""', '"'), text)
@@ -85,44 +85,22 @@ def from_text(text: str, source: str, request: Request, lines_before: int = 0) -
         raise request.refusal(fault, _advice(dated[-1])) from error
     first = header.first_data_row
     if not layout.names and has_slid(header, rows):
-        fault = f"{source}, row {first + lines_before + 1} has fewer cells than there are headings."
+        fault = f"{source}, row {first + 1} has fewer cells than there are headings."
         raise request.refusal(fault, _realigning(header, lines[first:], separator))
 
-    body = text[sum(len(line) + 1 for line in lines[:first]) :]
     width = mode([len(row) for row in rows[first:] if len(row) > 1] or [1])
     is_spaced = separator == " "
     if is_spaced and len(header.names) == width - 1 and any(map(CLOCK.fullmatch, rows[first])):
         # One heading stands over both the date and the time.
-        body = re.sub(r"(?<=\d)[ \t]+(?=\d\d?:\d\d)", "T", body)
+        text = re.sub(r"(?<=\d)[ \t]+(?=\d\d?:\d\d)", "T", text)
         width -= 1
     if is_spaced or layout.widths:
         header = replace(header, preamble=[[line] for line in lines[:first]])
-    named = len(header.names) or width
-    body, delimiter = _delimited(body, separator)
-    first_row = lines_before + first + 1
-    line_count = body.count("\n") + (not body.endswith("\n"))
-    refuse_above(MOST_CELLS, line_count * width, source, "cells")
-    cells, odd = _parse(body, delimiter, width, source, first_row)
-    misaligned: list[int] = []
-    if len(cells) + len(odd) < line_count:
-        body, misaligned = _without_open_quotes(body, delimiter, first_row)
-        cells, odd = _parse(body, delimiter, width, source, first_row)
-
-    # A number beyond the last heading, or a field lost between spaces, shifts the whole row.
-    misaligned += [
-        number
-        for number, row in odd.items()
-        if any(map(is_number, row[named : named + 1])) or (is_spaced and len(row) < width)
-    ]
-    if width > named:
-        misaligned += list(cells.index[cells[named].str.fullmatch(r"\s*[-+]?[\d.,]+\s*")])
-    last = first_row + len(cells) + len(odd) - 1
-    if not text.endswith("\n") and len(odd.get(last, [""] * width)) < width:
-        odd[last] = odd[last][:-1]  # The file was read while its last field was being written.
-    if odd:
-        size = max(width, min(named, max(map(len, odd.values()))))
-        fitted = [(row + [""] * size)[:size] for row in odd.values()]
-        cells = pd.concat([cells, pd.DataFrame(fitted, list(odd), dtype=TEXT)]).sort_index()
+    refuse_above(
+        MOST_CELLS, len(text) * len(lines) // sum(map(len, lines)) * width, source, "cells"
+    )
+    with parsing(source, "a table"):
+        cells, misaligned = _cells(*_delimited(text, separator), header, width, is_spaced)
     return Table(
         source,
         header.columns(cells.shape[1]),
@@ -171,42 +149,76 @@ def _delimited(text: str, separator: Separator) -> tuple[str, str]:
     return _SPACES.sub(lambda match: match[1] or "\t", trimmed), "\t"
 
 
+def _cells(
+    text: str, delimiter: str, header: Header, width: int, is_spaced: bool
+) -> tuple[pd.DataFrame, list[int]]:
+    """The rows below the header by their numbers, and those whose cells may have shifted."""
+    first, named = header.first_data_row, len(header.names) or width
+    cells, odd = _parse(text, delimiter, first, width)
+    shifted: list[int] = []
+    if '"' in text and first + len(cells) + len(odd) < text.rstrip("\n").count("\n") + 1:
+        text, shifted = _without_open_quotes(text, delimiter, first)
+        cells, odd = _parse(text, delimiter, first, width)
+    # A number beyond the last heading, or a field lost between spaces, shifts the whole row.
+    shifted += [
+        number
+        for number, row in odd.items()
+        if any(map(is_number, row[named : named + 1])) or (is_spaced and len(row) < width)
+    ]
+    if width > named:
+        shifted += list(cells.index[cells[named].str.fullmatch(r"\s*[-+]?[\d.,]+\s*")])
+    last = first + len(cells) + len(odd)
+    if not text.endswith("\n") and len(odd.get(last, [""] * width)) < width:
+        odd[last] = odd[last][:-1]  # The file was read while its last field was being written.
+    if odd:
+        size = max(width, min(named, max(map(len, odd.values()))))
+        fitted = [(row + [""] * size)[:size] for row in odd.values()]
+        cells = pd.concat([cells, pd.DataFrame(fitted, list(odd), dtype=TEXT)]).sort_index()
+    return cells, shifted
+
+
 def _parse(
-    body: str, separator: str, width: int, source: str, first_row: int
+    text: str, delimiter: str, first: int, width: int
 ) -> tuple[pd.DataFrame, dict[int, list[str]]]:
-    """The rows of the usual width as text, and the others by their number."""
+    """From line `first` on, the rows of the usual width as text, and the others by their number."""
     odd: dict[int, list[str]] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        odd[first_row + row.number - 1] = split(row.text.replace("\n", "\0"), separator)
+        odd[row.number] = split(row.text.replace("\n", "\0"), delimiter)
         return "skip"
 
     names = [str(position) for position in range(width)]
-    with parsing(source, "a table"):
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(body.encode(errors="replace")),
-            # One thread, because only then does pyarrow know the number of an odd row.
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                ignore_empty_lines=False,
-                newlines_in_values='"' in body,
-                invalid_row_handler=set_aside,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-        )
-    numbers = pd.RangeIndex(first_row, first_row + len(table) + len(odd))
-    index = pd.Index(np.delete(numbers, np.array(list(odd)) - first_row)) if odd else numbers
+    table = pyarrow.csv.read_csv(
+        pa.py_buffer(text.encode(errors="replace")),
+        # One thread, because only then does pyarrow know the number of an odd row.
+        pyarrow.csv.ReadOptions(
+            column_names=names, skip_rows=first, use_threads=False, block_size=1 << 24
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter,
+            ignore_empty_lines=False,
+            newlines_in_values='"' in text,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.large_string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    numbers = pd.RangeIndex(first + 1, first + 1 + len(table) + len(odd))
+    index = numbers.drop(list(odd)) if odd else numbers
     return table.to_pandas().set_axis(range(width), axis="columns").set_axis(index), odd
 
 
-def _without_open_quotes(body: str, separator: str, first_row: int) -> tuple[str, list[int]]:
+def _without_open_quotes(text: str, delimiter: str, first: int) -> tuple[str, list[int]]:
     """A remark may run over lines, but a quote left open swallows readings. Also gives its rows."""
-    lines, opened, mended = body.split("\n"), None, []
-    for number, line in enumerate(lines):
-        if opened is not None and is_data(split(line, separator)):
+    lines, opened, mended = text.split("\n"), None, []
+    for number, line in enumerate(lines[first:], first):
+        if opened is not None and is_data(split(line, delimiter)):
             lines[opened] = lines[opened].replace('"', "")
-            mended.append(first_row + opened)
+            mended.append(opened + 1)
             opened = None
         if line.count('"') % 2:
             opened = number if opened is None else None

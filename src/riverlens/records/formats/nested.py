@@ -74,7 +74,7 @@ def read(content: Content, request: Request) -> Table:
 
 def elements(content: Content) -> Iterator[tuple[str, Element]]:
     """Each element of an XML file as it closes, and its name without the namespace."""
-    from defusedxml import DefusedXmlException, ElementTree
+    from defusedxml import ElementTree
 
     refuse_above(LARGEST_DOCUMENT_BYTES, len(content.data), content.source, "bytes of XML")
     if re.search(r"(?i)<!doctype html|<html|<pre>", content.head[:500]):
@@ -82,14 +82,13 @@ def elements(content: Content) -> Iterator[tuple[str, Element]]:
             f"{content.source} is a web page. Download it again or, if it holds a table as plain "
             'text, set format = "csv".'
         )
-    document = io.BytesIO(content.data[max(content.data.find(b"<?xml", 0, 300), 0) :])
-    try:
-        for _, element in ElementTree.iterparse(document, forbid_dtd=True):
-            yield element.tag.rpartition("}")[2], element
-    except DefusedXmlException:
+    if "<!DOCTYPE" in content.head:
         raise InputError(
             f"{content.source} has a DOCTYPE, whose entities are never expanded. Remove it."
-        ) from None
+        )
+    document = io.BytesIO(content.data[max(content.data.find(b"<?xml", 0, 300), 0) :])
+    for _, element in ElementTree.iterparse(document, forbid_dtd=True):
+        yield element.tag.rpartition("}")[2], element
 
 
 def _from_xml(content: Content) -> Any:

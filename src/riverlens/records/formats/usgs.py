@@ -9,12 +9,11 @@ from riverlens.records.formats import delimited
 from riverlens.records.header import NoTableError
 from riverlens.records.request import Request
 from riverlens.records.table import Column, Content, Table, as_text
+from riverlens.records.times.zone_names import HOURS, fixed_zone
 
-_STANDARD_HOURS = {"A": -4, "E": -5, "C": -6, "M": -7, "P": -8, "AK": -9, "H": -10}
-_OFFSETS = {"GST": "+10", "ChST": "+10", "SST": "-11"} | {
-    f"{zone}{season}T": f"{hours + saving:+03}"
-    for zone, hours in _STANDARD_HOURS.items()
-    for season, saving in (("S", 0), ("D", 1))
+# In the United States and its territories, each name has one meaning.
+_OFFSETS = {
+    name: fixed_zone(hours) for name, hours in (HOURS | {"GST": 10, "ChST": 10, "SST": -11}).items()
 }
 
 
@@ -28,8 +27,9 @@ def read(content: Content, request: Request) -> Table:
     # Each site has its own header, with its own columns.
     for block in re.split(r"(?m)^(?=agency_cd\t)", text):
         if block.startswith("agency_cd") and "\n" in block.strip():
-            part = delimited.from_text(block, content.source, request, lines_before)
+            part = delimited.from_text(block, content.source, request)
             cells = part.cells.set_axis(part.names, axis="columns")
+            cells.index += lines_before
             blocks.append(cells.loc[:, ~cells.columns.duplicated()])
         lines_before += block.count("\n")
     if not blocks:

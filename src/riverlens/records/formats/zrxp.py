@@ -1,13 +1,14 @@
 """WISKI's exchange format ZRXP: blocks of readings, each under a header of its own."""
 
 import re
+from dataclasses import replace
 
 import pandas as pd
 
 from riverlens.files import TEXT
 from riverlens.records.header import NoTableError
 from riverlens.records.request import Request
-from riverlens.records.table import Column, Content, Table
+from riverlens.records.table import Content, Table
 
 _FIELDS = {
     "SANR": "station",
@@ -19,7 +20,6 @@ _FIELDS = {
     "TZ": "time zone",
 }
 _FIELD = re.compile(rf"(?:#|\|\*\||;\*;) *({'|'.join(_FIELDS)}|LAYOUT)(.*?)(?=\|\*\||;\*;|$)", re.M)
-_KINDS = {"W": "level", "S": "level", "Q": "flow", "N": "rain", "LT": "temperature"}
 
 
 def recognises(content: Content) -> bool:
@@ -49,16 +49,5 @@ def read(content: Content, request: Request) -> Table:
             blocks.append(cells.set_axis(names[: cells.shape[1]], axis="columns").assign(**facts))
     if not blocks or "value" not in (cells := pd.concat(blocks)):
         raise NoTableError(content.source)
-    place = list(cells.columns).index
-    return Table(
-        content.source,
-        tuple(map(Column, cells.columns)),
-        cells.astype(TEXT).set_axis(range(cells.shape[1]), axis="columns"),
-        time_columns=(place("timestamp"),),
-        values=(place("value"),),
-        row_facts=((place("parameter"), _parameter),) if "parameter" in cells else (),
-    )
-
-
-def _parameter(name: str) -> Column:
-    return Column("", (name, _KINDS.get(name, name)))
+    table = Table.from_frame(content.source, cells.astype(TEXT))
+    return replace(table, cells=table.cells.set_axis(cells.index))

@@ -1,29 +1,20 @@
-"""Folders of many catchments, one module for each way of laying them out."""
+"""Folders of many catchments, by the way in which they are laid out."""
 
-from pathlib import Path
-from typing import Protocol
-
-import pandas as pd
-
-from riverlens.records.layouts import camels_gb, camels_us, caravan, plain
-
-
-class Layout(Protocol):
-    def catchment_ids(self, folder: Path) -> list[str]:
-        """The catchments that have series in the folder, sorted."""
-
-    def daily_table(self, folder: Path, catchment: str) -> pd.DataFrame:
-        """A float column for each series, by date, with `streamflow` in mm/d if there is flow."""
-
-    def attributes(self, folder: Path) -> pd.DataFrame:
-        """A row for each catchment that the set describes, by id as text."""
-
+from riverlens.records.layouts.camels_us import CamelsUS
+from riverlens.records.layouts.folders import Layout
 
 LAYOUTS: dict[str, Layout] = {
-    "camels-us": camels_us,
-    "camels-gb": camels_gb,
-    "caravan": caravan,
-    "plain": plain,
+    "camels-us": CamelsUS(
+        "**/basin_mean_forcing/*/**/*_forcing_leap.txt", r"(\d+)_.*", "**/camels_*.txt"
+    ),
+    # Version 2 also describes wells, and has commas in some remarks on gauges.
+    "camels-gb": Layout(
+        "**/*_hydromet_*timeseries_*.csv",
+        r"camels_gb_(?:v2_hydromet_daily|hydromet)_timeseries_(\d+)_.*",
+        "**/*_attributes.csv",
+        "camels_gb(?!.*groundwater).*",
+        is_ragged=True,
+    ),
+    "caravan": Layout("timeseries/*/*/*", r"([^.].*)\.(?:csv|nc)", "attributes/*/attributes_*.csv"),
+    "plain": Layout("*", r"(?!attributes\.|\.)(.+)\.csv", "*", r"attributes\.csv"),
 }
-
-__all__ = ["LAYOUTS", "Layout"]

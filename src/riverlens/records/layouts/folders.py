@@ -1,8 +1,9 @@
 """What the layouts share: finding a catchment's file, and reading series and attributes."""
 
+import glob
 import io
 import re
-from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -21,21 +22,58 @@ from riverlens.study import SeriesSettings
 _ID_HEADINGS = ("gauge_id", "id", "catchment", "station")
 
 
-def files_by_id(folder: Path, glob: str, name: str, optional: bool = False) -> dict[str, Path]:
+@dataclass(frozen=True)
+class Layout:
+    """Globs for the files of series and of attributes, and patterns for their names.
+
+    The group of `series_name` finds a catchment's id.
+    """
+
+    series: str
+    series_name: str
+    tables: str
+    table_name: str = ".*"
+    is_ragged: bool = False  # If so, a row of attributes with too many cells gives only its id.
+
+    def catchment_ids(self, folder: Path) -> list[str]:
+        """The catchments that have series in the folder, sorted."""
+        return list(files_by_id(folder, self.series, self.series_name))
+
+    def daily_table(self, folder: Path, catchment: str) -> pd.DataFrame:
+        """A float column for each series, by date, with `streamflow` in mm/d if there is flow."""
+        table = read_daily(self.file_of(folder, catchment))
+        if "streamflow" in table or "discharge_spec" not in table:
+            return table
+        return table.assign(streamflow=table["discharge_spec"])  # As CAMELS-GB calls it.
+
+    def attributes(self, folder: Path) -> pd.DataFrame:
+        """A row for each catchment that the set describes, by id as text."""
+        paths = (p for p in folder.glob(self.tables) if re.fullmatch(self.table_name, p.name, re.I))
+        if not (tables := [_read_attribute_file(path, self.is_ragged) for path in sorted(paths)]):
+            raise InputError(
+                f"{folder} has no table of attributes. Check the folder and its layout."
+            )
+        return pd.concat(tables).groupby(level=0).first()
+
+    def file_of(self, folder: Path, catchment: str) -> Path:
+        # A set may have thousands of files, so all are listed only to suggest an id.
+        own = re.sub(r"\*$", lambda _: f"{glob.escape(catchment)}.*", self.series)
+        files = files_by_id(folder, own, self.series_name, optional=True)
+        if catchment not in files:
+            advice = suggest(catchment, self.catchment_ids(folder))
+            raise InputError(f'{folder} has no catchment "{catchment}". {advice}')
+        return files[catchment]
+
+
+def files_by_id(folder: Path, pattern: str, name: str, optional: bool = False) -> dict[str, Path]:
     """The files whose names match, by the id that the pattern's group finds. The first one wins."""
     files: dict[str, Path] = {}
-    for path in sorted(folder.glob(glob)):
+    for path in sorted(folder.glob(pattern)):
         if (match := re.fullmatch(name, path.name, re.IGNORECASE)) and path.is_file():
             files.setdefault(match[1], path)
     if not files and not optional:
-        raise InputError(f"{folder} has no files like {glob}. Check the folder and its layout.")
+        raise InputError(f"{folder} has no files like {pattern}. Check the folder and its layout.")
     return dict(sorted(files.items()))
-
-
-def file_of(files: Mapping[str, Path], catchment: str, folder: Path) -> Path:
-    if catchment not in files:
-        raise InputError(f'{folder} has no catchment "{catchment}". {suggest(catchment, files)}')
-    return files[catchment]
 
 
 def read_daily(path: Path) -> pd.DataFrame:
@@ -44,8 +82,6 @@ def read_daily(path: Path) -> pd.DataFrame:
     table = read_table(path, request)
     columns = {}
     for column in value_columns(table, read_times(table, request)[0]):
-        if table.names[column] == "Hr":
-            continue
         readings = extract(table, _request(path, column + 1))
         if len(readings.instants) and not readings.dated:
             raise InputError(f"{path} is not daily. Give it one row for each date.")
@@ -53,29 +89,11 @@ def read_daily(path: Path) -> pd.DataFrame:
         columns[table.names[column]] = pd.Series(readings.values, dates.astype("datetime64[us]"))
     if not columns:
         raise InputError(f"{path} has no column of numbers. Check that it is the right file.")
-    return every_day(pd.DataFrame(columns))
-
-
-def every_day(table: pd.DataFrame) -> pd.DataFrame:
-    return table.sort_index().asfreq("D").rename_axis("date").astype(np.float64)
-
-
-def with_streamflow(table: pd.DataFrame) -> pd.DataFrame:
-    """CAMELS-GB calls the flow in mm/d `discharge_spec`."""
-    if "streamflow" in table or "discharge_spec" not in table:
-        return table
-    return table.assign(streamflow=table["discharge_spec"])
+    return pd.DataFrame(columns).sort_index().asfreq("D").rename_axis("date").astype(np.float64)
 
 
 def _request(path: Path, column: int | None = None) -> Request:
     return Request(path.stem, SeriesSettings.model_construct(kind="other", column=column))
-
-
-def read_attributes(paths: Iterable[Path], folder: Path, ragged: bool = False) -> pd.DataFrame:
-    """Tables of attributes as one. With `ragged`, a row with too many cells gives only its id."""
-    if not (tables := [_read_attribute_file(path, ragged) for path in sorted(paths)]):
-        raise InputError(f"{folder} has no table of attributes. Check the folder and its layout.")
-    return pd.concat(tables).groupby(level=0).first()
 
 
 def _read_attribute_file(path: Path, ragged: bool) -> pd.DataFrame:

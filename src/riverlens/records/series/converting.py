@@ -16,6 +16,7 @@ from riverlens.records.readings import Readings
 from riverlens.records.request import Request, quoted
 from riverlens.records.table import Table
 from riverlens.records.units import (
+    USUAL_UNITS,
     convert,
     is_unit,
     known_unit,
@@ -25,8 +26,6 @@ from riverlens.records.units import (
     standard_spelling,
 )
 from riverlens.study.series import RIVER_KINDS
-
-_USUAL_UNITS = {"flow": "m3/s", "level": "m", "rain": "mm", "temperature": "°C"}
 
 
 @contextmanager
@@ -84,7 +83,7 @@ def _measures_same(stated: str, given: str, kind: str) -> bool:
 
 def _refuse_unclear_unit(stated: str, table: Table, column: int, request: Request) -> None:
     """A unit that is not understood must not give way to a usual one."""
-    if (example := _USUAL_UNITS.get(request.settings.kind)) is None:
+    if (example := USUAL_UNITS.get(request.settings.kind)) is None:
         return
     size, base = split_factor(stated)
     if request.settings.kind == "rain":

@@ -114,11 +114,11 @@ def mask_flagged(
         bad = _hold_any(flags, reject) | (~flags.isin(keep) & bool(keep))
         worst = quality.max
     else:
-        bad = _hold_any(flags, table.bad_flags | _BAD_WORDS)
+        bad = _hold_any(flags, _BAD_WORDS.union(table.bad_flags))
         worst = table.worst_flag
     if worst is not None:
         bad |= codes > worst
-    doubtful = _hold_any(flags, table.doubtful_flags | _DOUBTFUL_WORDS) & ~bad
+    doubtful = _hold_any(flags, _DOUBTFUL_WORDS.union(table.doubtful_flags)) & ~bad
 
     def reason(chosen: pd.Series) -> str:
         return f"quality flag {', '.join(map(quoted, distinct[chosen.to_numpy()][:8]))}"

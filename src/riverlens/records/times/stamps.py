@@ -14,7 +14,7 @@ from riverlens.clock import parse_zone
 from riverlens.errors import InputError
 from riverlens.files import TEXT
 from riverlens.records.decimals import is_number
-from riverlens.records.table import as_text, at
+from riverlens.records.table import as_text, at, cast
 from riverlens.records.times.dates import (
     NO_TIME,
     YEARS,
@@ -73,7 +73,7 @@ def parse_stamps(cells: pd.Series, time_format: str | None = None) -> Stamps:
     elif time_format:
         stamps = _from_format(as_text(cells), time_format)
     else:
-        stamps = _from_text(as_text(cells))
+        stamps = _from_text(cells)
     first, end = np.datetime64(str(YEARS.start), "s"), np.datetime64(str(YEARS.stop), "s")
     seconds = stamps.wall.view(np.int64)
     if len(seconds) and (
@@ -111,14 +111,12 @@ def _from_format(text: pd.Series, time_format: str) -> Stamps:
     return Stamps(wall, offsets, has_clock or others.has_clock)
 
 
-def _from_text(text: pd.Series) -> Stamps:
-    opening = text.iloc[:50]
+def _from_text(cells: pd.Series) -> Stamps:
+    opening = as_text(cells.iloc[:50])
     if opening.str.fullmatch(r"\d+(?:[.,]\d+)?").sum() > (opening != "").sum() / 2:
-        return _from_numbers(text)
-    try:
-        wall = pa.array(text).cast(pa.timestamp("s")).to_numpy(zero_copy_only=False)
-    except pa.ArrowInvalid:
-        return _from_spellings(text, None)
+        return _from_numbers(as_text(cells))
+    if (wall := cast(cells, pa.timestamp("s"))) is None:
+        return _from_spellings(as_text(cells), None)
     return Stamps(wall, None, bool((opening.str.len() > len("2021-04-03")).any()))
 
 
