@@ -22,6 +22,7 @@ from riverlens.files import writing
 from riverlens.records.fetching.store import FETCHED, Coverage, Page, Store, read_page
 from riverlens.records.request import SECONDS_A_DAY, Request, as_timestamp
 from riverlens.records.table import Table
+from riverlens.study.series import LayoutSettings
 from riverlens.words import printable
 
 _USUAL_SPAN, _USUAL_TIMEOUT, _USUAL_REACH = 365 * DAY, pd.Timedelta(seconds=20), 30 * DAY
@@ -34,6 +35,13 @@ _PATIENCE = 1.5
 _AT_ONCE_PER_HOST, _MOST_HELD_BYTES = 8, 20_000_000
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(start|end)(?::([^{}]+))?\}")
 _OPENING_SETTINGS = ("member", "sheet", "point", "outline")
+# These name a folder only where they are set.
+_LAYOUT_SETTINGS = set(LayoutSettings.model_fields) - {
+    *_OPENING_SETTINGS,
+    "format",
+    "encoding",
+    "decimal",
+}
 
 _least_pause = ContextVar("least_pause", default=0.0)
 # When this process last asked each source, and the fault if there was one.
@@ -74,6 +82,9 @@ class Source:
         """Named after all that decides which rows a page gives."""
         opening = [getattr(self.settings, name) for name in _OPENING_SETTINGS]
         opening = [one.name if isinstance(one, Path) else one for one in opening]
+        is_grid = self.settings.issue_column and (self.settings.point or self.settings.outline)
+        keys = _LAYOUT_SETTINGS | {"kind", "column"} if is_grid else _LAYOUT_SETTINGS
+        opening += self.settings.model_dump(include=keys, exclude_defaults=True).items()
         essence = repr((self.url, opening, self.settings.issue_column == FETCHED))
         digest = hashlib.sha256(essence.encode()).hexdigest()[:12]
         host = re.sub(r"[^a-zA-Z0-9]+", "-", self.host).strip("-")[:60]
