@@ -30,7 +30,7 @@ def read(content: Content, request: Request) -> tuple[pd.DataFrame, str]:
     later = [message for message in _messages(content) if message["endStep:int"] > 0]
     messages, unit = _chosen(list(filter(_is_forecast, later)), request)
     if later and not messages:
-        names = suggest(str(wanted or ""), dict.fromkeys(one["shortName"] for one in later))
+        names = suggest(str(wanted or ""), sorted({one["shortName"] for one in later} - {wanted}))
         fault = f"{source} has no {quoted(wanted) if wanted else kind} at one level. {names}"
         raise request.refusal(fault, 'column = "NAME"')
     rows = [(*_times(one), _mean(one, source, request)) for one in messages]
