@@ -103,6 +103,22 @@ def test_the_gauge_in_the_wrong_unit_gets_the_blame(river, factor, stops):
     assert (finding.series, finding.stops) == ("rain_2", stops)
 
 
+def test_a_wet_year_of_whole_numbers_is_asked_about(river):
+    tenths = river[["flow"]].assign(rain=(river.rain * 10).round())
+    (finding,) = findings(tenths)
+    assert (finding.stops, 'unit = "0.1 mm"' in finding.advice) == (True, True)
+    assert not findings(tenths, rain={"unit": "0.1 mm"})
+    assert not findings(tenths, rain={"unit": "mm"})[0].stops
+
+
+@pytest.mark.parametrize(("scale", "fault"), [(1, None), (9, "above"), (0.2, "below")])
+def test_a_rating_is_set_against_the_record(river, tmp_path, scale, fault):
+    (file := tmp_path / "rating.csv").write_text("level,flow\n0.5,0\n2,4\n9,100\n")
+    levels = scale * river[["flow"]] ** 0.4
+    found = findings(levels, flow={"unit": "m", "rating": file})
+    assert [fault in finding.fault for finding in found] == ([True] if fault else [])
+
+
 def test_litres_taken_for_cubic_metres_are_more_than_the_rain(river):
     (finding,) = findings(river.assign(flow=river.flow * 1000), flow={"unit": "m3/s", "area": 150})
     assert "% of the rain" in finding.fault

@@ -118,6 +118,16 @@ def test_init_drafts_a_basin_from_a_table_of_sites(records, riverlens, table):
     assert site.inputs == ("flow_highford", "flow_alderbrook", "rain_millbridge")
 
 
+def test_init_takes_the_units_of_a_table_of_sites_and_tells_what_it_leaves(records, riverlens):
+    table = "id,upstream,Minor (cfs),major_m,area (mi2),owner\nhighford,,900,3,10,state\n"
+    (records / "sites.csv").write_text(table)
+    err = riverlens("init", records / "sites.csv", "--out", records / "study.toml")[2]
+    assert 'left out: column "owner" of sites.csv' in err
+    drafted = rl.Study.load(records / "study.toml")
+    assert drafted.sites["highford"].warnings == {"minor": "900.0 cfs", "major": "3.0 m"}
+    assert drafted.series["flow_highford"].area == pytest.approx(25.9, abs=0.01)
+
+
 def test_init_names_the_row_of_a_fault_and_writes_nothing(records, riverlens):
     (records / "sites.csv").write_text("id,upstream,lat,lon\nhighford,,north,7\n")
     status, _, err = riverlens("init", records, "--out", records / "study.toml")

@@ -93,8 +93,16 @@ def test_mutated_files_give_values_or_one_message(seed, edits):
     for where, length, splice in edits:
         start = int(where * len(content))
         content[start : start + length] = splice
-    with contextlib.suppress(InputError):
-        read(bytes(content), **options)
+    try:
+        values = read(bytes(content), **options).values
+    except InputError as error:
+        message = str(error)
+    else:
+        assert values.index.is_monotonic_increasing
+        assert values.notna().any(axis=None)
+        assert not np.isinf(values).any(axis=None)
+        return
+    assert "a.csv" in message or "[series." in message
 
 
 def messy_objects():

@@ -13,8 +13,8 @@ from riverlens.errors import InputError
 from riverlens.files import read_text
 from riverlens.records.drafting import guesses_in, named_files, series_table
 from riverlens.records.guessing import Guess, as_name, literal
-from riverlens.records.headings import plain
-from riverlens.records.request import as_duration
+from riverlens.records.headings import plain, split_unit
+from riverlens.records.request import as_duration, quoted
 from riverlens.records.series.masking import LOW_CODES
 from riverlens.study.series import RIVER_KINDS
 
@@ -22,31 +22,41 @@ log = logging.getLogger(__name__)
 
 _LARGEST_BYTES = 2_000_000
 _TITLE_ROWS = 10
+_LEVELS = ("minor", "moderate", "major")
 _HEADINGS = {
     "id": r"(?:(?:site|station|gauge) )?(?:id|no|number|code)|site|station|gauge",
     "name": r"(?:(?:site|station|gauge) )?name",
     "latitude": r"lat(?:itude)?",
     "longitude": r"lon(?:g|gitude)?|lng",
-    "area": r"(?:catchment )?area(?: km2)?",
+    "area": r"(?:(?:catchment|drainage) )?area",
     "upstream": r"upstream(?: (?:sites?|gauges?|ids?))?",
     "downstream": r"downstream(?: (?:site|gauge|id))?",
     "rain": r"rain(?: gauges?)?",
     "dam": r"dam",
-    "minor": "minor",
-    "moderate": "moderate",
-    "major": "major",
+    **{level: rf"{level}(?: flood)?(?: (?:level|stage|flow))?" for level in _LEVELS},
 }
-_LEVELS = ("minor", "moderate", "major")
+# In km2, by the plain words of a heading's end.
+_AREAS = {"": 1, "km2": 1, "sq km": 1, "m2": 1e-6, "ha": 0.01, "mi2": 2.589988, "sq mi": 2.589988}
+_ENDINGS = {
+    "area": tuple(_AREAS),
+    **dict.fromkeys(("latitude", "longitude"), ("deg", "degrees", "dd", "n", "e", "wgs84")),
+    **dict.fromkeys(_LEVELS, ("m",)),
+}
 _YES = ("true", "yes", "y", "1", "x")
 
 
 @dataclass(frozen=True)
 class SiteTable:
-    """By id, a row's cells under the keys of `_HEADINGS`. `numbers` has each row's number."""
+    """By id, a row's cells under the keys of `_HEADINGS`. `numbers` has each row's number.
+
+    `units` has what follows the key's words in its heading.
+    """
 
     path: Path
     rows: dict[str, dict[str, str]]
     numbers: dict[str, int]
+    units: dict[str, str]
+    unused: list[str]
 
     def fault(self, site: str, what: str) -> InputError:
         return InputError(f"{self.path}, row {self.numbers[site]}: {what}")
@@ -92,19 +102,39 @@ def site_table(path: Path) -> SiteTable | None:
         return None
     for rows in readings:
         for first, header in enumerate(rows[:_TITLE_ROWS], 1):
-            keys = [_key_of(heading) for heading in header]
+            keys = [_key_of(heading)[0] for heading in header]
             is_timed = any(re.search("time|date", plain(heading)) for heading in header[:2])
             if "id" in keys and {"upstream", "downstream"} & {*keys} and not is_timed:
-                return _table(path, keys, rows[first:], first + 1)
+                return _table(path, header, rows[first:], first + 1)
     return None
 
 
-def _key_of(heading: str) -> str:
-    return next((key for key, form in _HEADINGS.items() if re.fullmatch(form, plain(heading))), "")
+def _key_of(heading: str) -> tuple[str, str]:
+    """The key that a heading stands for, if any, and the unit that it gives."""
+    words, unit = split_unit(heading)
+    for key, form in _HEADINGS.items():
+        if key in _LEVELS and unit and re.fullmatch(form, plain(words)):
+            return key, unit
+        # split_unit takes no lone letter for a unit, and knows none of area.
+        if found := re.fullmatch(rf"(?:{form})(?: in)?((?: .*)?)", plain(heading)):
+            ending = found[1].strip()
+            if not ending or ending in _ENDINGS.get(key, ()):
+                return key, ending
+    return "", ""
 
 
-def _table(path: Path, keys: list[str], rows: list[list[str]], first: int) -> SiteTable:
-    table = SiteTable(path, {}, {})
+def _table(path: Path, header: list[str], rows: list[list[str]], first: int) -> SiteTable:
+    units: dict[str, str] = {}
+    keys, unused = [], []
+    for heading in header:
+        key, unit = _key_of(heading)
+        if key and key not in units:
+            keys.append(key)
+            units[key] = unit
+        else:
+            keys.append("")
+            unused.append(heading.strip())
+    table = SiteTable(path, {}, {}, units, list(filter(None, unused)))
     for number, cells in enumerate(rows, first):
         row = {key: cell.strip() for key, cell in zip(keys, cells, strict=False) if key}
         if not any(row.values()):
@@ -151,6 +181,8 @@ def draft_basin(table: SiteTable, paths: Sequence[Path], folder: Path) -> str:
             f"{table.path} lists no site whose flow or level is in the files. Name each column or "
             "file of records after its site's id."
         )
+    for heading in table.unused:
+        missing[f"column {quoted(heading)} of {table.path.name}, which is not understood"] = None
     for reason in missing:
         log.warning("left out: %s", reason)
     step = min(as_duration(max(steps) or 3600), DAY)
@@ -177,7 +209,7 @@ def _described(guess: Guess, table: SiteTable, station: str) -> Guess:
             # Sentences say "flow at" before it.
             lines.append(f"label = {literal(name.rpartition(' at ')[2])}")
         if area := table.number(station, "area"):
-            lines.append(f"area = {area}")
+            lines.append(f"area = {round(area * _AREAS[table.units['area']], 6)}")
     return replace(guess, lines=(*guess.lines, *lines), used=True)
 
 
@@ -188,7 +220,10 @@ def _site_lines(table: SiteTable, site: str, series: str, inputs: list[str]) -> 
     lines += [f"series = {literal(series)}", f"inputs = [{', '.join(map(literal, inputs))}]"]
     if None not in (place := [table.number(site, key) for key in ("latitude", "longitude")]):
         lines.append(f"place = {place}")
-    given = {key: table.number(site, key) for key in _LEVELS}
-    levels = [f"{k} = {n}" for k, n in given.items() if n not in (None, *LOW_CODES)]
+    levels = []
+    for key in _LEVELS:
+        if (level := table.number(site, key)) not in (None, *LOW_CODES):
+            unit = table.units[key]
+            levels.append(f"{key} = {literal(f'{level} {unit}') if unit else level}")
     hint = "# warnings = { minor = 60, major = 300 }  # in the series' unit"
     return "\n".join([*lines, f"warnings = {{ {', '.join(levels)} }}" if levels else hint])

@@ -6,5 +6,6 @@ Nothing here changes a value, or reaches a forecast.
 from riverlens.plausibility.balance import Balance
 from riverlens.plausibility.examining import examine, large_losses
 from riverlens.plausibility.finding import Finding
+from riverlens.plausibility.ratings import rating_uses
 
-__all__ = ["Balance", "Finding", "examine", "large_losses"]
+__all__ = ["Balance", "Finding", "examine", "large_losses", "rating_uses"]

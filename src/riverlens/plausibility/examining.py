@@ -10,6 +10,7 @@ from riverlens.clock import DAY, HOUR, ZERO, duration_words, format_duration
 from riverlens.plausibility.balance import YEAR, Balance, rain_names, water_balance
 from riverlens.plausibility.finding import Finding
 from riverlens.plausibility.jumps import find_jumps
+from riverlens.plausibility.ratings import rating_doubts
 from riverlens.plausibility.repeats import find_repeat
 from riverlens.plausibility.timing import Timing
 from riverlens.records import Records
@@ -20,7 +21,8 @@ from riverlens.study.series import RIVER_KINDS
 from riverlens.words import amount_words, number_words
 
 _WETTEST_YEARS = 15_000  # In mm a year. The wettest places average 12,000 to 13,000.
-_VERY_WET, _VERY_DRY, _USUAL = 8000, 60, 900
+_VERY_WET, _VERY_DRY, _USUAL = 5000, 60, 900
+_WET_FOR_WHOLE_NUMBERS = 3000  # Tenths of the 300 mm a year that most land exceeds.
 _FAR_FROM_OTHERS = 5
 _LEAST_COMPARED_MM = 100
 _SHARES = (0.002, 2)  # Gauges in a valley may catch only half of what falls on its mountains.
@@ -49,6 +51,7 @@ def examine(
     found += _shares(balances, study, records)
     found += _clocks([name for name in gauges if name not in unsound], study, records)
     found += _jumps(study, records, cleaned)
+    found += rating_doubts(study, records)
     used = [replace(f, stops=f.stops and _is_used(f.series, study)) for f in found]
     return sorted(used, key=lambda finding: not finding.stops), balances
 
@@ -119,9 +122,21 @@ def _amounts(
         )
     for name, rain in possible.items():
         others = records.values[[other for other in possible if other != name]]
-        if fault := _odd_amount(rain, records.values[name], others):
+        if name in study.series and _seems_in_tenths(rain, records.values[name]):
+            yield Finding(
+                name,
+                f"has {rain.yearly:,.0f} mm a year in whole numbers, as if they were tenths",
+                f'Set unit = "0.1 mm" in [series.{name}], or unit = "mm" if so much rain falls.',
+                stops=study.series[name].unit is None,
+            )
+        elif fault := _odd_amount(rain, records.values[name], others):
             advice = f"Check the gauge, and the unit in {_table(name, study)}."
             yield Finding(name, fault, advice)
+
+
+def _seems_in_tenths(rain: Balance, depths: pd.Series) -> bool:
+    is_wet = rain.is_long and rain.yearly > _WET_FOR_WHOLE_NUMBERS
+    return is_wet and bool((depths.dropna() % 1 == 0).all())
 
 
 def _odd_amount(rain: Balance, own: pd.Series, others: pd.DataFrame) -> str | None:
@@ -195,7 +210,7 @@ def _jumps(study: Study, records: Records, cleaned: pd.DataFrame) -> Iterator[Fi
             continue
         series, unit = records.values[name], records.units[name]
         values, is_level = series.to_numpy(), settings.kind == "level"
-        if not (jumps := find_jumps(values, records.clock.step, has_datum=is_level)):
+        if not (jumps := find_jumps(values, settings.kind, records.clock)):
             continue
         first = jumps[0]
         fault = (

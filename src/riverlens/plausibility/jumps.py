@@ -1,20 +1,22 @@
-"""Lasting jumps: a change of unit multiplies a record, and a change of datum adds to it."""
+"""Which of the leaps that quality control finds in a river's record prove to last."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from riverlens.clock import DAY
+from riverlens.clock import DAY, Clock
+from riverlens.quality import Fault, State
+from riverlens.quality.leaps import check_leaps, learn_leaps
+from riverlens.quality.limits import Limits
+from riverlens.quality.surroundings import Surroundings
+from riverlens.quality.verdicts import Verdicts
+from riverlens.study import Kind
 
-_NEIGHBOURS = 12
-_ABRUPT = 10  # Times the usual change among the neighbouring readings.
 _LEAST_FACTOR = 20  # Dams and dry creeks make smaller leaps by themselves.
-_UNIT_FACTORS = (28.3, 35.3, 86.4, 100, 1000)  # Between cfs, l/s, m3/s and ML/d; m, cm and mm.
-_MOST_TRIED = 40
-_SEASON, _LONG_GAP = 90 * DAY, 7 * DAY
 _SHORTEST, _FEWEST_READINGS = DAY, 5
+_SEASON, _LONG_GAP = 90 * DAY, 7 * DAY
+_CLEAR, _CLEAR_AFTER_GAP = 2, 12  # Times the usual range on either side.
+_MOST_IN_BETWEEN = 0.02
 
 
 @dataclass(frozen=True)
@@ -26,65 +28,55 @@ class Jump:
     divide: float | None
 
 
-def find_jumps(values: np.ndarray, step: pd.Timedelta, *, has_datum: bool) -> list[Jump]:
-    """Jumps from one reading to the next that dwarf how the river moves on either side."""
-    kinds = (True, False) if has_datum else (True,)
-    jumps = {jump.after: jump for kind in kinds for jump in _jumps(values, step, multiplies=kind)}
-    return [jumps[place] for place in sorted(jumps)]
-
-
-def _jumps(values: np.ndarray, step: pd.Timedelta, *, multiplies: bool) -> Iterator[Jump]:
-    places = np.flatnonzero(values > 0 if multiplies else ~np.isnan(values))
-    if len(places) < 2 * _FEWEST_READINGS:
-        return
-    heights = np.log(values[places]) if multiplies else values[places]
-    changes = np.diff(heights, prepend=heights[:1])
-    leaps = _leaps(changes, np.log(_LEAST_FACTOR) if multiplies else 0)
-    season, fewest = max(_SEASON // step, 30), max(_SHORTEST // step, _FEWEST_READINGS)
-    for leap in map(int, leaps):
-        size = float(changes[leap])
-        backs = leaps[np.abs(changes[leaps] / size + 1) < 0.3]
-        start = backs[backs < leap].max(initial=0)
-        stop = backs[backs > leap].min(initial=len(heights))
-        before, after = heights[start:leap], heights[leap:stop]
-        if min(len(before), len(after)) < fewest:
+def find_jumps(values: np.ndarray, kind: Kind, clock: Clock) -> list[Jump]:
+    """Changes of unit, and leaps after which the river keeps clear of where it was."""
+    rows = np.flatnonzero(values > 0 if kind == "flow" else ~np.isnan(values))
+    fewest = max(_SHORTEST // clock.step, _FEWEST_READINGS)
+    if len(rows) < 2 * fewest:
+        return []
+    verdicts = _verdicts(values, kind, clock)
+    heights = np.log(values[rows]) if kind == "flow" else values[rows]
+    is_rescaled = verdicts.cause[rows] == Fault.UNIT
+    # Quality control can say nothing of a leap across a long gap.
+    follows_gap = np.diff(rows, prepend=rows[0]) > _LONG_GAP // clock.step
+    is_doubted = verdicts.state[rows] != State.OK
+    season, jumps = max(_SEASON // clock.step, fewest), []
+    for place in np.flatnonzero(np.diff(is_doubted, prepend=False) | follows_gap):
+        old, new = heights[max(place - 1, 0)], heights[place]
+        size, middle = abs(new - old), (old + new) / 2
+        if kind == "flow" and size < np.log(_LEAST_FACTOR):
             continue
-        old, new = (np.quantile(s, [0.1, 0.5, 0.9]) for s in (before[-season:], after[:season]))
-        spreads = np.ptp(old), np.ptp(new)
+        before, after = _sides(heights, place, middle)
         # A gauge that rests at one value has dropped out, which is another fault.
-        if min(spreads) == 0 or (new[1] - old[1]) / size < 0.6:
+        if min(len(before), len(after)) < fewest or min(np.ptp(before), np.ptp(after)) == 0:
             continue
-        side = slice(start, leap) if len(before) < len(after) else slice(leap, stop)
-        lowest, highest = np.quantile(np.delete(heights, side), [0.01, 0.99])
-        spans_gap = (places[leap] - places[leap - 1]) * step > _LONG_GAP
-        is_unheard_of = not lowest <= np.median(heights[side]) <= highest
-        is_unheard_of &= bool(abs(size) > max(spreads) * (4 if spans_gap else 1))
-        low, high = (before, after) if size > 0 else (after, before)
-        top, bottom = low.max(), np.quantile(high, 0.001)
-        is_parted = is_unheard_of and bottom - top > abs(size) / 4
-        if not multiplies:
-            is_jump = is_unheard_of
-        elif size < 0:
-            is_jump = is_unheard_of or _is_near(-size, _UNIT_FACTORS)
-        else:  # A dry creek that starts to run leaps like this too, but does not then hold steady.
-            around = changes[leap - _FEWEST_READINGS + 1 : leap + _FEWEST_READINGS]
-            is_steady = np.sort(np.abs(around))[-2] < size / 20
-            is_jump = is_steady and (is_parted or _is_near(size, _UNIT_FACTORS))
-        if is_jump:
-            middle = np.exp((top + bottom) / 2) if multiplies else (top + bottom) / 2
-            yield Jump(places[leap - 1], places[leap], float(middle) if is_parted else None)
+        spread = max(_usual_range(before[-season:]), _usual_range(after[:season]))
+        in_between = np.mean(np.abs(heights - middle) < size / 8)
+        least = spread * (_CLEAR_AFTER_GAP if follows_gap[place] else _CLEAR)
+        is_apart = in_between < _MOST_IN_BETWEEN and size > least
+        if is_apart or is_rescaled[place - 1] != is_rescaled[place]:
+            divide = float(np.exp(middle) if kind == "flow" else middle)
+            jumps.append(Jump(rows[place - 1], rows[place], None if in_between else divide))
+    return jumps
 
 
-def _is_near(log_factor: float, factors: tuple[float, ...]) -> bool:
-    return bool(np.abs(log_factor - np.log(factors)).min() < 0.1)
+def _sides(heights: np.ndarray, place: int, middle: float) -> tuple[np.ndarray, np.ndarray]:
+    """The readings before and after a leap, as far as the river keeps to that side of it."""
+    crossings = np.flatnonzero(np.diff(heights > middle)) + 1
+    start = crossings[crossings < place].max(initial=0)
+    stop = crossings[crossings > place].min(initial=len(heights))
+    return heights[start:place], heights[place:stop]
 
 
-def _leaps(changes: np.ndarray, least: float) -> np.ndarray:
-    sizes = np.abs(changes)
-    largest = np.argpartition(-sizes, min(_MOST_TRIED, len(sizes) - 1))[:_MOST_TRIED]
+def _usual_range(heights: np.ndarray) -> float:
+    return float(np.ptp(np.quantile(heights, [0.1, 0.9])))
 
-    def is_abrupt(place: int) -> bool:
-        around = sizes[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS + 1]
-        return bool(sizes[place] > max(_ABRUPT * np.quantile(around, 0.75), least))
 
-    return np.array(sorted(filter(is_abrupt, largest)), int)
+def _verdicts(values: np.ndarray, kind: Kind, clock: Clock) -> Verdicts:
+    """The gauge alone, by limits from its whole record, so that a short one is judged too."""
+    limits = {"river": Limits(kind=kind).with_range(values, clock.step)}
+    around = Surroundings({"river": values}, limits, clock, len(values))
+    limits["river"] = learn_leaps("river", around)
+    verdicts = Verdicts.sound(len(values))
+    check_leaps("river", around, verdicts)
+    return verdicts

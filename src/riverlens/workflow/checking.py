@@ -10,7 +10,7 @@ from riverlens.clock import HOUR, ZERO, duration_words, format_duration
 from riverlens.errors import InputError, blaming
 from riverlens.features import Gauge, Scale, learn_features
 from riverlens.features.requested import correlograms, lags_taken, marked_lags
-from riverlens.plausibility import Balance, Finding, examine
+from riverlens.plausibility import Balance, Finding, examine, rating_uses
 from riverlens.quality import Screening, quality_notes, screen_records
 from riverlens.records import Note, Records, coverage, notes_table
 from riverlens.records.levels import with_levels_resolved
@@ -38,6 +38,7 @@ def river_paragraphs(study: Study, records: Records, site: str = "") -> Iterator
         _clock_lines(study.title, records),
         _coverage_lines(records),
         _balance_lines(balances),
+        _rating_lines(study, records),
         _finding_lines(findings),
         _level_lines(study, levels, records, site),
         _detail_lines(records),
@@ -91,6 +92,12 @@ def _balance_lines(balances: list[Balance]) -> Iterator[str]:
         depth = f"{one.yearly:,.0f} mm a year" if one.is_long else depth
         share = "" if one.share is None else f", {number_words(100 * one.share, 2)} % of the rain"
         yield f"  {one.series}: {depth}{'' if one.is_rain else ' runs off'}{share}"
+
+
+def _rating_lines(study: Study, records: Records) -> Iterator[str]:
+    if uses := list(rating_uses(study, records)):
+        yield "Ratings:"
+        yield from (f"  {use}" for use in uses)
 
 
 def _finding_lines(findings: list[Finding]) -> Iterator[str]:
