@@ -66,7 +66,7 @@ class SiteTable:
             return None
         # With three digits after it, a comma may as well part the thousands.
         is_unclear = key not in ("latitude", "longitude") and re.fullmatch(r"\d+,\d{3}", cell)
-        if is_unclear or not re.fullmatch(r"[-+]?\d+(?:[.,]\d+)?", cell):
+        if is_unclear or not re.fullmatch(r"[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?", cell):
             raise self.fault(site, f'{key} is "{cell}". Write a plain number, like 1234.5.')
         return float(cell.replace(",", "."))
 

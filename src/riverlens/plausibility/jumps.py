@@ -41,7 +41,7 @@ def find_jumps(values: np.ndarray, kind: Kind, clock: Clock) -> list[Jump]:
     follows_gap = np.diff(rows, prepend=rows[0]) > _LONG_GAP // clock.step
     is_doubted = verdicts.state[rows] != State.OK
     season, jumps = max(_SEASON // clock.step, fewest), []
-    for place in np.flatnonzero(np.diff(is_doubted, prepend=False) | follows_gap):
+    for place in np.flatnonzero(np.diff(is_doubted, prepend=False) | follows_gap).tolist():
         old, new = heights[max(place - 1, 0)], heights[place]
         size, middle = abs(new - old), (old + new) / 2
         if kind == "flow" and size < np.log(_LEAST_FACTOR):

@@ -15,6 +15,7 @@ from riverlens.errors import InputError
 from riverlens.records import headings
 from riverlens.records.columns import (
     headed,
+    holds_numbers,
     key_columns,
     labels,
     likely_kind,
@@ -121,6 +122,9 @@ def _series_in(
     stations: Collection[str],
 ) -> list[Guess]:
     columns = value_columns(table, time_columns)
+    for n, name in enumerate(table.names):
+        if kind_in(name) and not holds_numbers(table, n):
+            log.warning("left out: %s has no plain numbers. Does it need marks?", table.place(n))
     # A file's name tells what it holds if that is one thing, or a column for each station.
     is_alike = len(columns) == 1 or all(_ID.fullmatch(table.names[n]) for n in columns)
     is_alike |= any(as_name(table.names[n]) in stations for n in columns)

@@ -96,7 +96,8 @@ def find_header(rows: Sequence[Row], source: str, layout: LayoutSettings) -> Hea
 
 def has_slid(header: Header, rows: Sequence[Row]) -> bool:
     """Whether the rows end before the headings do, so that cells may be under the wrong ones."""
-    body, named = rows[header.first_data_row :], header.names[: _filled_width(header.names)]
+    body = rows[header.first_data_row :]
+    named = header.names[: _filled_width(header.names)]
     unfilled = len(named) - max(map(_filled_width, body))
     is_short = not all(REMARK.fullmatch(plain(name)) for name in named[max(map(len, body)) :])
     return is_short or 0 < unfilled == named[1:].count("")

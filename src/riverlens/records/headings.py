@@ -8,7 +8,7 @@ from riverlens.records.times import zone_names
 from riverlens.records.units import is_unit, measure_of, split_factor
 from riverlens.study import Kind
 
-_BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+_BRACKETED = re.compile(r"[(\[\uff08\uff3b]([^()\[\]\uff08\uff09]*)[)\]\uff09\uff3d]")
 
 _DATE = "date|datum|fecha|data|dato|dag|day"
 _TIME = "time|zeit|uhrzeit|hora|heure|ora|tijd|tid"
@@ -58,8 +58,8 @@ REMARK = re.compile(rf"{FLAG.pattern}|(?:remar|note|comm?ent|bemerk|observac|opm
 AUXILIARY = re.compile(
     r"lat(?:itude)?|lon(?:g|gitude)?|alti(?:tude)?|easting|northing|ms|qn(?: \w+)?"
     r"|(?:code|statut|libelle|tipo|continuite) .*|.* (?:code|id|type)|statut|qualification"
-    r"|methode?|continuite|nivelconsistencia|correction|precipitation hours.*"
-    r"|time ?zone|utc offset.*"
+    r"|methode?|continuite|nivel ?(?:consistencia|aprobacion)|correction"
+    r"|precipitation hours.*|time ?zone|utc offset.*"
 )
 # How long a total was gathered for.
 PERIOD = re.compile(
@@ -132,7 +132,7 @@ def unit_in_words(text: str) -> str | None:
     """The unit in a phrase, as in "rain (in 0.1 mm)" or "Abfluss in l/s, Tagesmittel"."""
     brackets = [bracket[1] for bracket in _BRACKETED.finditer(text) if "<" not in bracket[1]]
     stated = list(filter(None, map(_stated_unit, brackets)))
-    for phrase in re.findall(r"\b(?:in|en|em) (?=((?:[^,;()]|(?<=\d),(?=\d))+))", text):
+    for phrase in re.findall(r"\b(?:in|en|em)\s(?=((?:[^,;()]|(?<=\d),(?=\d))+))", text):
         words = phrase.split()[:5]
         starts = (" ".join(words[:count]).rstrip(".:") for count in range(len(words), 0, -1))
         stated += [start for start in starts if is_unit(split_factor(start)[1])][:1]

@@ -75,19 +75,8 @@ def from_text(text: str, source: str, request: Request) -> Table:
     separator = layout.widths or layout.separator or find_separator(lines)
     rows = [split(line, separator) for line in lines]
     refuse_above(MOST_COLUMNS, max(map(len, rows)), source, "columns")
-    try:
-        header = find_header(rows, source, layout)
-    except NoTableError as error:
-        dated = list(filter(DATED.search, lines))
-        if len(dated) <= max(1, sum(map(bool, lines)) / 3):
-            raise
-        fault = f"{source} has dated lines, but they do not part into a time and a number."
-        raise request.refusal(fault, _advice(dated[-1])) from error
+    header = _header(lines, rows, separator, source, request)
     first = header.first_data_row
-    if not layout.names and has_slid(header, rows):
-        fault = f"{source}, row {first + 1} has fewer cells than there are headings."
-        raise request.refusal(fault, _realigning(header, lines[first:], separator))
-
     width = mode([len(row) for row in rows[first:] if len(row) > 1] or [1])
     is_spaced = separator == " "
     if is_spaced and len(header.names) == width - 1 and any(map(CLOCK.fullmatch, rows[first])):
@@ -96,9 +85,8 @@ def from_text(text: str, source: str, request: Request) -> Table:
         width -= 1
     if is_spaced or layout.widths:
         header = replace(header, preamble=[[line] for line in lines[:first]])
-    refuse_above(
-        MOST_CELLS, len(text) * len(lines) // sum(map(len, lines)) * width, source, "cells"
-    )
+    line_length = sum(map(len, lines)) // len(lines) + 1
+    refuse_above(MOST_CELLS, len(text) // line_length * width, source, "cells")
     with parsing(source, "a table"):
         cells, misaligned = _cells(*_delimited(text, separator), header, width, is_spaced)
     return Table(
@@ -109,6 +97,28 @@ def from_text(text: str, source: str, request: Request) -> Table:
         semicolons=separator == ";",
         misaligned=tuple(misaligned),
     )
+
+
+def _header(
+    lines: list[str], rows: list[list[str]], separator: Separator, source: str, request: Request
+) -> Header:
+    """The header that the rows line up with, or else a refusal with the setting that may help."""
+    try:
+        header = find_header(rows, source, request.settings)
+    except NoTableError:
+        dated = list(filter(DATED.search, lines))
+        if len(dated) <= max(1, sum(map(bool, lines)) / 3):
+            raise
+        fault = f"{source} has dated lines, but they do not part into a time and a number."
+        raise request.refusal(fault, _advice(dated[-1])) from None
+    first = header.first_data_row
+    if any(is_data(row) and '"' in "".join(row) for row in header.below):
+        fault = f"{source}, row {first} seems to end a first row that has a line break in a cell."
+        raise request.refusal(fault, "first_row = ...")
+    if not request.settings.names and has_slid(header, rows):
+        fault = f"{source}, row {first + 1} has fewer cells than there are headings."
+        raise request.refusal(fault, _realigning(header, lines[first:], separator))
+    return header
 
 
 def _advice(line: str) -> str:
@@ -154,11 +164,12 @@ def _cells(
 ) -> tuple[pd.DataFrame, list[int]]:
     """The rows below the header by their numbers, and those whose cells may have shifted."""
     first, named = header.first_data_row, len(header.names) or width
-    cells, odd = _parse(text, delimiter, first, width)
+    has_quotes = text.count("\n", 0, text.rfind('"') + 1) >= first
+    cells, odd = _parse(text, delimiter, first, width, has_quotes)
     shifted: list[int] = []
-    if '"' in text and first + len(cells) + len(odd) < text.rstrip("\n").count("\n") + 1:
+    if has_quotes and first + len(cells) + len(odd) <= text.count("\n", 0, -1):
         text, shifted = _without_open_quotes(text, delimiter, first)
-        cells, odd = _parse(text, delimiter, first, width)
+        cells, odd = _parse(text, delimiter, first, width, has_quotes)
     # A number beyond the last heading, or a field lost between spaces, shifts the whole row.
     shifted += [
         number
@@ -178,7 +189,7 @@ def _cells(
 
 
 def _parse(
-    text: str, delimiter: str, first: int, width: int
+    text: str, delimiter: str, first: int, width: int, has_quotes: bool
 ) -> tuple[pd.DataFrame, dict[int, list[str]]]:
     """From line `first` on, the rows of the usual width as text, and the others by their number."""
     odd: dict[int, list[str]] = {}
@@ -197,7 +208,7 @@ def _parse(
         pyarrow.csv.ParseOptions(
             delimiter=delimiter,
             ignore_empty_lines=False,
-            newlines_in_values='"' in text,
+            newlines_in_values=has_quotes,
             invalid_row_handler=set_aside,
         ),
         pyarrow.csv.ConvertOptions(
