@@ -48,7 +48,7 @@ PARAMETER = re.compile(
 STATISTIC = re.compile("method|statistic|aggregation")
 VALUE = re.compile("value|valeur|valor|valore|wert|waarde")
 # Columns that may name a place or an instrument, though they are no known ones of stations.
-IDENTIFIER = re.compile(rf"(?:{_ID})|.*(?:{_SITE}|pegel|logger|sensor|serial).*|loc|id\w+")
+IDENTIFIER = re.compile(rf"name|loc|id\w*|.*(?:{_SITE}|pegel|logger|sensor|serial).*")
 FLAG = re.compile(
     r"(?:.* )?(?:qual|quality|qualitat|flags?|qc|qcode|cd|status|grade)(?: code)?|[mqs]flag"
 )

@@ -1,6 +1,6 @@
 """From a study's files to its series on one clock."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -25,6 +25,7 @@ from riverlens.records.sources import matching_files
 from riverlens.records.sparing import Sparing
 from riverlens.records.timeline import as_index, choose_clock, choose_grid
 from riverlens.study import SeriesSettings, Study
+from riverlens.study.series import RIVER_KINDS
 from riverlens.words import count_words
 
 
@@ -212,3 +213,26 @@ def _in_zone(note: Note, clock: Clock) -> Note:
     return replace(
         note, first=note.first.tz_convert(clock.zone), last=note.last.tz_convert(clock.zone)
     )
+
+
+def read_weather(
+    study: Study,
+    unit: str,
+    given: Mapping[str, pd.Series],
+    read: Callable[..., Records] = read_records,
+) -> Records:
+    """What `read` gives on the clock of the first input, and a target in `unit` with no values."""
+    target = study.target.series
+    series = {
+        name: settings
+        for name, settings in study.series.items()
+        if name != target and settings.kind not in RIVER_KINDS
+    }
+    inputs = [name for name, settings in series.items() if settings.role == "input"]
+    if not inputs:
+        raise InputError(f'Without "{target}", a simulation needs a [series.NAME] of the weather.')
+    leader = study.target.model_copy(update={"series": inputs[0]})
+    weather = study.model_copy(update={"series": series, "target": leader})
+    records = read(weather, data={name: each for name, each in given.items() if name in series})
+    values = records.values.assign(**{target: np.nan})
+    return replace(records, values=values, units=records.units | {target: unit})

@@ -91,10 +91,10 @@ class Table:
 
     @classmethod
     def from_frame(cls, source: str, frame: pd.DataFrame, **facts: Any) -> Self:
-        """A table from columns that already have names and types."""
+        """A table from columns that already have names and types, and rows counted from 0."""
         columns = tuple(Column(str(name)) for name in frame.columns)
         cells = frame.set_axis(range(len(columns)), axis="columns")
-        return cls(source, columns, cells.set_axis(pd.RangeIndex(1, len(frame) + 1)), **facts)
+        return cls(source, columns, cells.set_axis(frame.index + 1), **facts)
 
     @cached_property
     def every_row(self) -> np.ndarray:

@@ -15,11 +15,11 @@ from riverlens.records.columns import matching_columns
 from riverlens.records.formats import read_table
 from riverlens.records.layouts import LAYOUTS
 from riverlens.records.levels import with_levels_resolved
+from riverlens.records.reading import read_weather
 from riverlens.records.request import Request
 from riverlens.records.sources import series_files
 from riverlens.records.table import Table
 from riverlens.records.units import standard_spelling
-from riverlens.records.weather import read_weather
 from riverlens.study import SeriesSettings, Study
 from riverlens.study.catchments import CatchmentSettings, ExtraCatchment
 

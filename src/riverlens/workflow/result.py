@@ -37,9 +37,9 @@ from riverlens.issuing.striking import struck_out_gauges
 from riverlens.radar.reading import read_study
 from riverlens.records import Records
 from riverlens.records.objects import Data, given_series
+from riverlens.records.reading import read_weather
 from riverlens.records.sharing import SharedSeries
 from riverlens.records.sparing import WRONG_CLOCK
-from riverlens.records.weather import read_weather
 from riverlens.storage.contents import Contents
 from riverlens.storage.loading import read_run
 from riverlens.storage.migrations import with_limits

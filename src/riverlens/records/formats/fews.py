@@ -8,22 +8,14 @@ import pandas as pd
 from riverlens.files import TEXT
 from riverlens.records.conventions import Conventions
 from riverlens.records.formats.nested import elements
+from riverlens.records.formats.published import known
 from riverlens.records.header import NoTableError
 from riverlens.records.request import Request
 from riverlens.records.table import Content, Table, parsing
 from riverlens.records.times.zone_names import REGION_OF, fixed_zone
 
 _KEYS = ("locationId", "parameterId", "qualifierId", "ensembleMemberIndex", "units")
-# FEWS names a zone with summer time as Java does: "MST" is Denver's clock, and "AST" Alaska's.
-_SUMMER_ZONES = REGION_OF | {
-    "AET": "Australia/Sydney",
-    "AST": "America/Anchorage",
-    "BET": "America/Sao_Paulo",
-    "CNT": "America/St_Johns",
-    "ECT": "Europe/Paris",
-    "NST": "Pacific/Auckland",
-    "GMT": "UTC",
-}
+_SUMMER_ZONES = REGION_OF | known()["zones"]["fews"]
 
 
 def recognises(content: Content) -> bool:

@@ -22,7 +22,7 @@ _CELLS_TO_JUDGE = 200
 
 @cache
 def known() -> dict[str, Any]:
-    """The lists `publisher` and `grib`, and the tables of `codes`."""
+    """All that publishers.toml holds."""
     return tomllib.loads(files(__package__).joinpath("publishers.toml").read_text("utf-8"))
 
 

@@ -6,15 +6,11 @@ import pandas as pd
 
 from riverlens.errors import InputError
 from riverlens.records.formats import delimited
+from riverlens.records.formats.published import known
 from riverlens.records.header import NoTableError
 from riverlens.records.request import Request
-from riverlens.records.table import Column, Content, Table, as_text
+from riverlens.records.table import Content, Table, as_text
 from riverlens.records.times.zone_names import HOURS, fixed_zone
-
-# In the United States and its territories, each name has one meaning.
-_OFFSETS = {
-    name: fixed_zone(hours) for name, hours in (HOURS | {"GST": 10, "ChST": 10, "SST": -11}).items()
-}
 
 
 def recognises(content: Content) -> bool:
@@ -29,7 +25,7 @@ def read(content: Content, request: Request) -> Table:
         if block.startswith("agency_cd") and "\n" in block.strip():
             part = delimited.from_text(block, content.source, request)
             cells = part.cells.set_axis(part.names, axis="columns")
-            cells.index += lines_before
+            cells.index += lines_before - 1
             blocks.append(cells.loc[:, ~cells.columns.duplicated()])
         lines_before += block.count("\n")
     if not blocks:
@@ -38,10 +34,8 @@ def read(content: Content, request: Request) -> Table:
     if "datetime" not in cells:
         raise InputError(f'{content.source} has no column "datetime". Download a time series.')
     if "tz_cd" in cells:
-        cells["datetime"] = as_text(cells["datetime"]) + as_text(cells["tz_cd"]).replace(_OFFSETS)
-    return Table(
-        content.source,
-        tuple(map(Column, cells.columns)),
-        cells.set_axis(range(cells.shape[1]), axis="columns"),
-        time_columns=(cells.columns.get_loc("datetime"),),
-    )
+        offsets = {
+            name: fixed_zone(hours) for name, hours in (HOURS | known()["zones"]["usgs"]).items()
+        }
+        cells["datetime"] = as_text(cells["datetime"]) + as_text(cells["tz_cd"]).replace(offsets)
+    return Table.from_frame(content.source, cells)

@@ -1,24 +1,17 @@
 """WISKI's exchange format ZRXP: blocks of readings, each under a header of its own."""
 
 import re
-from dataclasses import replace
 
 import pandas as pd
 
 from riverlens.files import TEXT
+from riverlens.records.formats.published import known
 from riverlens.records.header import NoTableError
 from riverlens.records.request import Request
 from riverlens.records.table import Content, Table
 
-_FIELDS = {
-    "SANR": "station",
-    "SNAME": "station name",
-    "REXCHANGE": "exchange id",
-    "CNAME": "parameter",
-    "CUNIT": "unit",
-    "RINVAL": "missing value",
-    "TZ": "time zone",
-}
+_FIELDS = known()["zrxp"]
+_USUAL_LAYOUT = "(timestamp,value,status)"
 _FIELD = re.compile(rf"(?:#|\|\*\||;\*;) *({'|'.join(_FIELDS)}|LAYOUT)(.*?)(?=\|\*\||;\*;|$)", re.M)
 
 
@@ -27,18 +20,13 @@ def recognises(content: Content) -> bool:
 
 
 def read(content: Content, request: Request) -> Table:
-    blocks, row = [], 1
-    text = content.text
+    blocks, row = [], 0
     for header, body in re.findall(
-        r"((?:^[ \t]*(?:#.*)?\n)*+)((?:^[^#\n].*\n?|^\n)*+)", text, re.M
+        r"((?:^[ \t]*(?:#.*)?\n)*+)((?:^[^#\n].*\n?|^\n)*+)", content.text, re.M
     ):
         row += header.count("\n")
         stated = {key: value.strip() for key, value in _FIELD.findall(header)}
-        names = re.findall(r"\w+", stated.pop("LAYOUT", "").lower()) or [
-            "timestamp",
-            "value",
-            "status",
-        ]
+        names = re.findall(r"\w+", (stated.pop("LAYOUT", "") or _USUAL_LAYOUT).lower())
         lines = pd.Series(body.split("\n"), dtype=TEXT).str.strip()
         lines = lines.set_axis(lines.index + row)[(lines != "").to_numpy()]
         row += body.count("\n")
@@ -49,5 +37,4 @@ def read(content: Content, request: Request) -> Table:
             blocks.append(cells.set_axis(names[: cells.shape[1]], axis="columns").assign(**facts))
     if not blocks or "value" not in (cells := pd.concat(blocks)):
         raise NoTableError(content.source)
-    table = Table.from_frame(content.source, cells.astype(TEXT))
-    return replace(table, cells=table.cells.set_axis(cells.index))
+    return Table.from_frame(content.source, cells.astype(TEXT))

@@ -1,7 +1,6 @@
 """Folders of many catchments, by the way in which they are laid out."""
 
-from riverlens.records.layouts.camels_us import CamelsUS
-from riverlens.records.layouts.folders import Layout
+from riverlens.records.layouts.folders import CamelsUS, Layout
 
 LAYOUTS: dict[str, Layout] = {
     "camels-us": CamelsUS(

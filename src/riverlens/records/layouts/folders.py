@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError, suggest
+from riverlens.files import read_text
 from riverlens.records.columns import value_columns
 from riverlens.records.formats import delimited, read_table
+from riverlens.records.limits import LARGEST_SIDE_FILE_BYTES
 from riverlens.records.request import SECONDS_A_DAY, Request
 from riverlens.records.series.extracting import extract
 from riverlens.records.sources import load, unpacked
@@ -20,6 +22,7 @@ from riverlens.records.times.time_columns import read_times
 from riverlens.study import SeriesSettings
 
 _ID_HEADINGS = ("gauge_id", "id", "catchment", "station")
+_MM_A_DAY_ON_ONE_M2_PER_CFS = 0.3048**3 * 86_400 * 1000
 
 
 @dataclass(frozen=True)
@@ -119,3 +122,28 @@ def _read_attribute_file(path: Path, ragged: bool) -> pd.DataFrame:
         twice = table.index[table.index.duplicated()][0]
         raise InputError(f'{path} has two rows for "{twice}". Delete one.')
     return table
+
+
+class CamelsUS(Layout):
+    def daily_table(self, folder: Path, catchment: str) -> pd.DataFrame:
+        """The first forcing in alphabetical order, and the flow from its own file."""
+        path = self.file_of(folder, catchment)
+        # The three forcings spell their headings in different cases.
+        table = read_daily(path).drop(columns="Hr", errors="ignore").rename(columns=_in_one_case)
+        flows = files_by_id(folder, "**/*_streamflow_qc.txt", self.series_name, optional=True)
+        if catchment in flows and "streamflow" in (flow := read_daily(flows[catchment])):
+            cfs = flow["streamflow"].where(flow["streamflow"] >= 0)
+            table["streamflow"] = cfs * _MM_A_DAY_ON_ONE_M2_PER_CFS / _area_m2(path)
+        return table
+
+
+def _in_one_case(heading: str) -> str:
+    name, bracket, unit = heading.partition("(")
+    return name.lower() + bracket + unit
+
+
+def _area_m2(path: Path) -> float:
+    line = "".join(read_text(path, LARGEST_SIDE_FILE_BYTES).splitlines()[2:3]).strip()
+    if not line.replace(".", "", 1).isdecimal() or float(line) == 0:
+        raise InputError(f"{path}, row 3 should hold the area in m2. Download the file again.")
+    return float(line)

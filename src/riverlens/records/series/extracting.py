@@ -20,7 +20,6 @@ from riverlens.records.readings import (
 )
 from riverlens.records.request import SECONDS_A_DAY, Request, as_duration, quoted
 from riverlens.records.series import rain
-from riverlens.records.series.airports import routine_reports
 from riverlens.records.series.converting import naming_series, to_working_unit, unit_in_file
 from riverlens.records.series.joining import in_order, without_duplicates
 from riverlens.records.series.masking import mask_codes, mask_flagged, mask_impossible
@@ -70,7 +69,7 @@ def extract(table: Table, request: Request) -> Readings:
         readings = rain.mask_gathered(readings, table, column, positions, request)
     unsorted, readings = readings, in_order(readings, request)
     logged = timing.instants
-    if is_rain and (routine := routine_reports(readings, heading, request)) is not None:
+    if is_rain and (routine := rain.routine_reports(readings, heading, request)) is not None:
         readings = readings.take(routine)
         logged, filled = readings.instants, np.ones(len(readings.instants), bool)
     if is_rain and rain.is_tip_log(readings, heading.name, request):

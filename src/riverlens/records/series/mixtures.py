@@ -15,7 +15,8 @@ from riverlens.records.table import Table, as_text, at
 from riverlens.records.times.stamps import CLOCK, looks_like_time
 from riverlens.records.times.time_columns import read_times
 
-_ID = re.compile(r"\d{5,}|[A-Za-z]{1,5}[-_]?\d{3,}\w*")
+# Six digits may be a month, and eight a date.
+_ID = re.compile(r"(?!(?:19|20)\d\d[01]\d)\d{5,}|[A-Za-z]{1,5}[-_]?\d{3,}\w*")
 _FEWEST_ROWS = 3
 
 
@@ -41,11 +42,11 @@ def refuse_mixed_series(table: Table, rows: np.ndarray, values: int, request: Re
 
 def _may_be_ids(table: Table, column: int) -> bool:
     name, cells = plain(table.names[column]), table.sample(column, _FEWEST_ROWS)
-    if table.columns[column].unit or kind_in(name) or headings.FLAG.fullmatch(name):
+    if table.columns[column].unit or kind_in(name) or headings.REMARK.search(name):
         return False
     if headings.IDENTIFIER.fullmatch(name):
         return not any(re.fullmatch(r"-?\d{1,3}|-?\d*[.,]\d+", cell) for cell in cells)
-    return all(_ID.fullmatch(cell) and not headings.COMPACT_DATE.match(cell) for cell in cells)
+    return all(map(_ID.fullmatch, cells))
 
 
 def _is_in_blocks(table: Table, column: int, rows: np.ndarray, keys: list[str]) -> bool:

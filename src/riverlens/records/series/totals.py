@@ -15,7 +15,7 @@ from riverlens.records.headings import plain
 from riverlens.records.readings import Readings, gaps_before
 from riverlens.records.request import SECONDS_A_DAY, Request
 from riverlens.records.table import Column
-from riverlens.records.times.zones import on_the_wall
+from riverlens.records.times.stamps import on_the_wall
 
 _HOUR = 3600
 _SINCE = re.compile(r"(?:since|seit|depuis|desde|sinds) (?:las )?(\d\d?)")

@@ -22,10 +22,9 @@ from riverlens.records.readings import (
 )
 from riverlens.records.request import SECONDS_A_DAY, Request, quoted, standard_offset
 from riverlens.records.table import Column, Table, as_text, at
-from riverlens.records.times.stamps import Stamps
+from riverlens.records.times.stamps import Stamps, localize, on_the_wall
 from riverlens.records.times.time_columns import read_times, time_text, unreadable_time
 from riverlens.records.times.zone_names import fixed_zone, zone_in, zone_named
-from riverlens.records.times.zones import localize, on_the_wall
 
 _JITTER_SECONDS = 5
 _DAILY_STAMPS = (
