@@ -250,6 +250,6 @@ def test_a_flag_counts_beside_another():
 def test_every_publisher_has_a_source_and_only_keys_that_are_read():
     keys = {"source", "text", "format", "headings", "lacks", "cells", "layout", "columns", "codes"}
     keys |= {"conventions", *published._COLUMN_LISTS, *published._TABLE_FACTS}
-    for entry in published.known()["publisher"]:
+    for entry in published.PUBLISHERS["publisher"]:
         assert {"source"} < set(entry) <= keys
         assert {"text", "headings"} & set(entry)

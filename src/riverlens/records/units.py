@@ -5,47 +5,17 @@ import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, lru_cache
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from riverlens.clock import parse_duration
 from riverlens.errors import InputError
+from riverlens.records.known import SPELLINGS
 
-Measure = Literal["flow", "depth rate", "length", "temperature", "share"]
-
-# As shown to people: what it measures, pint's name, and other spellings.
-_UNITS: dict[str, tuple[Measure, str, str]] = {
-    "m3/s": ("flow", "m**3/s", "cumec|cumecs|cms|m3s|cbm/s|mc/s|cubic m/s"),
-    "l/s": ("flow", "liter/s", "lps|ls"),
-    "cfs": ("flow", "ft**3/s", "ft3/s|cusec|cusecs|cubic ft/s"),
-    "kcfs": ("flow", "kilocubic_foot/s", ""),
-    "ML/d": ("flow", "megaliter/day", "mld"),
-    "m3/h": ("flow", "m**3/hour", ""),
-    "m3/d": ("flow", "m**3/day", ""),
-    "mm/s": ("depth rate", "mm/s", ""),
-    "mm/h": ("depth rate", "mm/hour", "mmh"),
-    "mm/d": ("depth rate", "mm/day", "mmd"),
-    "in/h": ("depth rate", "inch/hour", ""),
-    "in/d": ("depth rate", "inch/day", ""),
-    "mm": ("length", "mm", ""),
-    "cm": ("length", "cm", ""),
-    "m": ("length", "m", ""),
-    "in": ("length", "inch", ""),
-    "ft": ("length", "ft", ""),
-    "°C": ("temperature", "degC", "c|oc|cel|celsius"),
-    "°F": ("temperature", "degF", "f|fahrenheit"),
-    "K": ("temperature", "kelvin", "kelvin"),
-    "%": ("share", "percent", "percent"),
-    "m3/m3": ("share", "dimensionless", "fraction"),
-}
+_UNITS = SPELLINGS["units"]
 USUAL_UNITS = {"flow": "m3/s", "level": "m", "rain": "mm", "temperature": "°C"}
-_SPELLINGS = {
-    spelling: unit
-    for unit, (_, _, others) in _UNITS.items()
-    for spelling in (unit.lower(), *others.split("|"))
-    if spelling
-}
+_SPELLINGS = {name: unit for unit in _UNITS for name in (unit.lower(), *_UNITS[unit]["also"])}
 _POWERS = (
     (r"\*\*|\^", ""),
     (r"[ .*·]([A-Za-z]+)[-\u2212]1\b", r"/\1"),
@@ -122,10 +92,10 @@ def is_unit(text: str) -> bool:
     return standard_spelling(text) in _UNITS
 
 
-def measure_of(unit: str) -> Measure | None:
+def measure_of(unit: str) -> str | None:
     """What an everyday unit measures."""
     known = _UNITS.get(standard_spelling(unit))
-    return known[0] if known else None
+    return known["measure"] if known else None
 
 
 def convert(values: np.ndarray, unit: str, to: str, area_km2: float | None = None) -> np.ndarray:
@@ -168,7 +138,7 @@ def rain_scale(unit: str) -> tuple[float, int | None]:
 def _quantity(unit: str) -> Any:
     size, base = split_factor(unit)
     if known := _UNITS.get(base):
-        return _registry().Quantity(size, known[1])
+        return _registry().Quantity(size, known["pint"])
     if _SIMPLE.fullmatch(names := _with_slashes(base)):
         import pint
 

@@ -8,14 +8,14 @@ import pandas as pd
 from riverlens.files import TEXT
 from riverlens.records.conventions import Conventions
 from riverlens.records.formats.nested import elements
-from riverlens.records.formats.published import known
 from riverlens.records.header import NoTableError
+from riverlens.records.known import PUBLISHERS
 from riverlens.records.request import Request
 from riverlens.records.table import Content, Table, parsing
 from riverlens.records.times.zone_names import REGION_OF, fixed_zone
 
 _KEYS = ("locationId", "parameterId", "qualifierId", "ensembleMemberIndex", "units")
-_SUMMER_ZONES = REGION_OF | known()["zones"]["fews"]
+_SUMMER_ZONES = REGION_OF | PUBLISHERS["zones"]["fews"]
 
 
 def recognises(content: Content) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from riverlens.errors import InputError, suggest
 from riverlens.files import read_text
-from riverlens.records.formats.published import known
+from riverlens.records.known import PUBLISHERS
 from riverlens.records.limits import LARGEST_SIDE_FILE_BYTES, MOST_CELLS, refuse_above
 from riverlens.records.places import cell_shares
 from riverlens.records.request import Request, quoted
@@ -57,7 +57,7 @@ def _is_forecast(message: Any) -> bool:
 def _chosen(messages: list[Any], request: Request) -> tuple[list[Any], str]:
     """The messages of the first known field that there is, or else of the one named."""
     wanted = str(request.settings.column or "").lower()
-    for field in known()["grib"]:
+    for field in PUBLISHERS["grib"]:
         is_asked = wanted in field["names"] if wanted else field["kind"] == request.settings.kind
         if is_asked and (found := [one for one in messages if _has(one, field["keys"])]):
             return found, field["unit"]

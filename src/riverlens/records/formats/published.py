@@ -1,15 +1,14 @@
 """Apply what `publishers.toml` knows of some publishers' files, which are ordinary tables."""
 
 import re
-import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cache, partial
-from importlib.resources import files
+from functools import partial
 from typing import Any
 
 from riverlens.records.conventions import Conventions
 from riverlens.records.headings import plain
+from riverlens.records.known import PUBLISHERS
 from riverlens.records.request import Request
 from riverlens.records.table import Column, Table
 
@@ -20,17 +19,11 @@ _TABLE_FACTS = ("bad_flags", "doubtful_flags", "worst_flag", "year_start")
 _CELLS_TO_JUDGE = 200
 
 
-@cache
-def known() -> dict[str, Any]:
-    """All that publishers.toml holds."""
-    return tomllib.loads(files(__package__).joinpath("publishers.toml").read_text("utf-8"))
-
-
 def candidates(head: str, wanted: str | None) -> list[Entry]:
     """The publishers that a file's first lines do not rule out."""
     return [
         entry
-        for entry in known()["publisher"]
+        for entry in PUBLISHERS["publisher"]
         if entry.get("format", "") == wanted or re.search(entry.get("text", ""), head, re.I | re.M)
     ]
 
@@ -80,7 +73,7 @@ def describe(table: Table, entries: Iterable[Entry]) -> Table:
 
 def _coded(codes: Entry | str, column: Column, name: str) -> Column:
     """The column with the facts of each pattern that this name or one of its aliases matches."""
-    for pattern, facts in (known()["codes"][codes] if isinstance(codes, str) else codes).items():
+    for pattern, facts in (PUBLISHERS["codes"][codes] if isinstance(codes, str) else codes).items():
         matches = (re.fullmatch(pattern, one, re.I) for one in (name, *column.aliases))
         if match := next(filter(None, matches), None):
             column = column.joined(Column("", **_fact(facts, match)))

@@ -6,8 +6,8 @@ import pandas as pd
 
 from riverlens.errors import InputError
 from riverlens.records.formats import delimited
-from riverlens.records.formats.published import known
 from riverlens.records.header import NoTableError
+from riverlens.records.known import PUBLISHERS
 from riverlens.records.request import Request
 from riverlens.records.table import Content, Table, as_text
 from riverlens.records.times.zone_names import HOURS, fixed_zone
@@ -35,7 +35,7 @@ def read(content: Content, request: Request) -> Table:
         raise InputError(f'{content.source} has no column "datetime". Download a time series.')
     if "tz_cd" in cells:
         offsets = {
-            name: fixed_zone(hours) for name, hours in (HOURS | known()["zones"]["usgs"]).items()
+            name: fixed_zone(hours) for name, hours in (HOURS | PUBLISHERS["zones"]["usgs"]).items()
         }
         cells["datetime"] = as_text(cells["datetime"]) + as_text(cells["tz_cd"]).replace(offsets)
     return Table.from_frame(content.source, cells)

@@ -5,12 +5,12 @@ import re
 import pandas as pd
 
 from riverlens.files import TEXT
-from riverlens.records.formats.published import known
 from riverlens.records.header import NoTableError
+from riverlens.records.known import PUBLISHERS
 from riverlens.records.request import Request
 from riverlens.records.table import Content, Table
 
-_FIELDS = known()["zrxp"]
+_FIELDS = PUBLISHERS["zrxp"]
 _USUAL_LAYOUT = "(timestamp,value,status)"
 _FIELD = re.compile(rf"(?:#|\|\*\||;\*;) *({'|'.join(_FIELDS)}|LAYOUT)(.*?)(?=\|\*\||;\*;|$)", re.M)
 

@@ -6,35 +6,13 @@ from contextlib import suppress
 
 from riverlens.clock import is_utc, parse_zone, standard_time
 from riverlens.errors import InputError
+from riverlens.records.known import SPELLINGS
 
-# A region, its hours east of UTC, and its names in winter and in summer.
-_REGIONS = (
-    ("Europe/London", 0, "GMT", "BST"),
-    ("Europe/Lisbon", 0, "WET WEZ", "WEST WESZ"),
-    ("Europe/Berlin", 1, "CET MEZ MET", "CEST MESZ MEST MEZT"),
-    ("Europe/Athens", 2, "EET OEZ", "EEST OESZ"),
-    ("Africa/Johannesburg", 2, "SAST", ""),
-    ("Asia/Jakarta", 7, "WIB", ""),
-    ("Australia/Perth", 8, "AWST", ""),
-    ("Asia/Tokyo", 9, "JST KST", ""),
-    ("Australia/Adelaide", 9.5, "ACST", "ACDT"),
-    ("Australia/Sydney", 10, "AEST", "AEDT"),
-    ("Pacific/Auckland", 12, "NZST", "NZDT"),
-    ("America/Sao_Paulo", -3, "BRT", "BRST"),
-    ("America/Halifax", -4, "AST", "ADT"),
-    ("America/New_York", -5, "EST", "EDT"),
-    ("America/Chicago", -6, "CST", "CDT"),
-    ("America/Denver", -7, "MST", "MDT"),
-    ("America/Los_Angeles", -8, "PST", "PDT"),
-    ("America/Anchorage", -9, "AKST", "AKDT"),
-    ("Pacific/Honolulu", -10, "HST", ""),
-)
-REGION_OF = {name: zone for zone, _, *seasons in _REGIONS for name in " ".join(seasons).split()}
+_REGIONS = SPELLINGS["zones"]
+REGION_OF = {name: zone for zone, own in _REGIONS.items() for name in own["winter"] + own["summer"]}
 HOURS = dict.fromkeys(("UTC", "UT", "TU", "CUT"), 0.0) | {
-    name: hours + saving
-    for _, hours, *seasons in _REGIONS
-    for saving, names in enumerate(seasons)
-    for name in names.split()
+    name: _REGIONS[zone]["hours"] + (name in _REGIONS[zone]["summer"])
+    for name, zone in REGION_OF.items()
 }
 # What a name means elsewhere. The study's zone decides; where it cannot, some are asked about.
 _ALSO = {"EST": (10,), "PST": (8,), "BST": (6,), "CST": (8, 9.5), "AST": (3,), "IST": (5.5, 2)}
