@@ -87,6 +87,12 @@ def test_a_constant_is_not_drafted_though_no_kind_is_known(folder):
     assert list(tomllib.loads(draft_study([folder / "a.csv"], folder))["series"]) == ["x"]
 
 
+def test_init_tells_of_a_column_whose_numbers_are_all_marked(folder, caplog):
+    (folder / "a.csv").write_text(csv_of(flow=FLOWS, rain=["0 mm", "2 mm", "1 mm"]))
+    draft_study([folder / "a.csv"], folder)
+    assert re.search('column "rain" .* marks', caplog.text)
+
+
 def test_init_tells_of_the_series_that_it_leaves_out(folder, caplog):
     (folder / "a.csv").write_text(csv_of(**{f"flow_{n}": FLOWS for n in range(41)}))
     draft_study([folder / "a.csv"], folder)

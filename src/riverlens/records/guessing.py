@@ -50,6 +50,7 @@ _VAGUE = re.compile(r"|value|valeur|valor|wert|mean|total|point|event|calculated
 _KINDS = "flow | level | rain | temperature | soil_moisture | other"
 UNSTATED = "# GUESS: the file does not say"
 _ID = re.compile(r"[A-Za-z]{0,3}\d{4,15}[A-Za-z]?")
+_MARKED = re.compile(r"\W?[\d.,]+ ?[^\d.,:/ -]")
 _DATE = re.compile(r"(?:1[89]|20)\d\d(?:(?:0[1-9]|1[0-2])(?:\d\d){0,4})?")
 
 
@@ -123,7 +124,11 @@ def _series_in(
 ) -> list[Guess]:
     columns = value_columns(table, time_columns)
     for n, name in enumerate(table.names):
-        if kind_in(name) and not holds_numbers(table, n):
+        if (
+            kind_in(name)
+            and not holds_numbers(table, n)
+            and any(map(_MARKED.match, table.sample(n)))
+        ):
             log.warning("left out: %s has no plain numbers. Does it need marks?", table.place(n))
     # A file's name tells what it holds if that is one thing, or a column for each station.
     is_alike = len(columns) == 1 or all(_ID.fullmatch(table.names[n]) for n in columns)

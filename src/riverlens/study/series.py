@@ -122,11 +122,11 @@ class LayoutSettings(Settings):
     separator: Annotated[str, AfterValidator(_check_separator)] | None = Field(
         None, description="What parts the cells. A space means any blanks."
     )
-    widths: tuple[PositiveInt, ...] = Field((), description="The characters in each fixed column.")
+    widths: tuple[PositiveInt, ...] = Field((), description="Those of fixed columns.")
     quoted_rows: bool = Field(False, description="Whether each row is quoted whole.")
     header_row: NonNegativeInt | None = Field(None, description="The row of headings, or 0.")
     first_row: PositiveInt | None = Field(None, description="The first row of readings.")
-    names: Codes = Field((), description="Headings to use in place of the file's.")
+    names: Codes = Field((), description="Headings to replace the file's.")
     records: str | None = Field(None, description="The path to a JSON or XML list.")
     fields: dict[str, Code] | None = Field(None, description="Each column's path in a record.")
     marks: Codes = Field((), description='Signs stuck to numbers, like "*", to drop.')
