@@ -90,11 +90,14 @@ class Table:
     shared: dict[object, Any] = field(default_factory=dict, init=False)
 
     @classmethod
-    def from_frame(cls, source: str, frame: pd.DataFrame, **facts: Any) -> Self:
-        """A table from columns that already have names and types, and rows counted from 0."""
+    def from_frame(
+        cls, source: str, frame: pd.DataFrame, rows: pd.Index | None = None, **facts: Any
+    ) -> Self:
+        """A table from columns that already have names and types. `rows` are the file's numbers."""
         columns = tuple(Column(str(name)) for name in frame.columns)
         cells = frame.set_axis(range(len(columns)), axis="columns")
-        return cls(source, columns, cells.set_axis(frame.index + 1), **facts)
+        rows = pd.RangeIndex(1, len(frame) + 1) if rows is None else rows
+        return cls(source, columns, cells.set_axis(rows), **facts)
 
     @cached_property
     def every_row(self) -> np.ndarray:

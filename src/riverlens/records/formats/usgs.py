@@ -25,7 +25,7 @@ def read(content: Content, request: Request) -> Table:
         if block.startswith("agency_cd") and "\n" in block.strip():
             part = delimited.from_text(block, content.source, request)
             cells = part.cells.set_axis(part.names, axis="columns")
-            cells.index += lines_before - 1
+            cells.index += lines_before
             blocks.append(cells.loc[:, ~cells.columns.duplicated()])
         lines_before += block.count("\n")
     if not blocks:
@@ -38,4 +38,4 @@ def read(content: Content, request: Request) -> Table:
             name: fixed_zone(hours) for name, hours in (HOURS | PUBLISHERS["zones"]["usgs"]).items()
         }
         cells["datetime"] = as_text(cells["datetime"]) + as_text(cells["tz_cd"]).replace(offsets)
-    return Table.from_frame(content.source, cells)
+    return Table.from_frame(content.source, cells, cells.index)

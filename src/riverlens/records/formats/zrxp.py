@@ -20,7 +20,7 @@ def recognises(content: Content) -> bool:
 
 
 def read(content: Content, request: Request) -> Table:
-    blocks, row = [], 0
+    blocks, row = [], 1
     for header, body in re.findall(
         r"((?:^[ \t]*(?:#.*)?\n)*+)((?:^[^#\n].*\n?|^\n)*+)", content.text, re.M
     ):
@@ -37,4 +37,4 @@ def read(content: Content, request: Request) -> Table:
             blocks.append(cells.set_axis(names[: cells.shape[1]], axis="columns").assign(**facts))
     if not blocks or "value" not in (cells := pd.concat(blocks)):
         raise NoTableError(content.source)
-    return Table.from_frame(content.source, cells.astype(TEXT))
+    return Table.from_frame(content.source, cells.astype(TEXT), cells.index)
