@@ -50,6 +50,7 @@ def test_a_rating_of_usgs_with_two_offsets():
     [
         "Stage (ft),Flow (cfs)\n" + ROWS,
         "ft,cfs\n" + ROWS,
+        "Stage in feet\nDischarge in cfs\n\nx,y\n" + ROWS,
         "Weir 7\nstage,flow\nft,cfs\n" + ROWS,
         "Stage in feet, discharge in cfs\n\nstage,discharge\n" + ROWS,
         "Stage unit: ft\nFlow unit: cfs\n\nStage,Flow\n" + ROWS,
@@ -57,7 +58,7 @@ def test_a_rating_of_usgs_with_two_offsets():
         "Stage (ft)   Discharge (cfs)\n1 10\n2 40\n4 160",
         workbook(A=[["Weir 7"], [], ["H (ft)", "Q (cfs)"], [1, 10], [2, 40], [4, 160]]),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_units_in_or_above_the_headings(table):
     records = flows(table, [30.48, 91.44], "cm")

@@ -5,7 +5,7 @@ from riverlens.errors import InputError
 LARGEST_FILE_BYTES = 1_000_000_000
 LARGEST_UNPACKED_BYTES = 1_000_000_000
 LARGEST_DOCUMENT_BYTES = 300_000_000  # XML and JSON.
-LARGEST_SIDE_FILE_BYTES = 50_000_000  # Ratings, outlines and attributes.
+LARGEST_SIDE_FILE_BYTES = 50_000_000  # Outlines and the like.
 LARGEST_ANSWER_BYTES = 200_000_000  # All pages of one request to a service.
 MOST_PAGES = 1_000
 MOST_COLUMNS = 5_000

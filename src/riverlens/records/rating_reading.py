@@ -114,11 +114,13 @@ def _grid_points(table: Table, across: list[int], request: Request) -> pd.DataFr
 
 def _unit(kind: Kind, stated: str, others: set[str], table: Table, request: Request) -> str:
     usual = USUAL_UNITS[kind]
-    if stated and known_unit(stated):
-        return stated
+    # Units above the table may have been given to both columns, as "ft or cfs".
+    named = filter(known_unit, stated.split(" or "))
+    if len(suited := [unit for unit in named if fits(unit, kind) or not is_unit(unit)]) == 1:
+        return standard_spelling(suited[0])
     rivals = {unit for unit in others if measure_of(unit) == measure_of(usual)} - {usual}
     if stated:
-        fault = f"{table.source} has {kind}s in {quoted(stated)}, which is not understood."
+        fault = f"{table.source} has {kind}s in {quoted(stated)}, which is no unit of {kind}."
     elif rivals := rivals or others & _CUSTOMARY_UNITS:
         fault = f"{table.source} states no unit of {kind}, and beside {min(rivals)} none is sure."
     else:
