@@ -91,6 +91,11 @@ def test_a_grid(headings):
     assert_values(flows(f"{headings}\n{rows}", [0.14, 0.26, 0.28]), [1.4, 3.8, 4.4])
 
 
+def test_a_mistyped_first_point_is_not_taken_for_headings():
+    with pytest.raises(InputError, match=r'"l\.0", "10" may be a mistyped first row'):
+        flows("level,flow\nl.0,10\n2,40\n4,160\n", [1, 2])
+
+
 def test_a_marked_point_is_not_dropped():
     table = "level,flow\n1,10\n2,40*\n4,160\n"
     with pytest.raises(InputError, match=r"row 3: .* marks = "):

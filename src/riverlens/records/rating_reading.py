@@ -35,7 +35,12 @@ def read_rating(
     table = read_table(given.file, request)
     table = replace(table, columns=tuple(map(_with_kind, table.columns)))
     across = [n for n, name in enumerate(table.names) if is_number(name)]
-    if len(across) > 1 and given.flow is None:
+    if len(across) == 1 and given.flow is None:
+        fault = (
+            f"{table.source}: {', '.join(map(quoted, table.names))} may be a mistyped first row."
+        )
+        raise request.refusal(f"{fault} Correct it, unless these are headings.", "flow = ...")
+    if across and given.flow is None:
         level, flow = 0, across[0]
         points = _grid_points(table, across, request)
     else:
