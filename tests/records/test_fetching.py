@@ -251,6 +251,7 @@ def test_a_damaged_store_is_fetched_again(server, clock, tmp_path):
     records = read_records(own, live=True)
     assert_flow(records, FLOW[: clock[0]])
     assert records.file_faults == ()
+    assert [path.stat().st_size for path in stored.parent.glob("*.damaged")] == [100]
 
 
 def test_a_damaged_store_keeps_what_the_service_no_longer_has(server, clock, tmp_path):

@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from riverlens.errors import InputError
 from riverlens.issuing import Forecast, NoForecast
@@ -67,7 +67,7 @@ def opened(path: Path, *, writes: bool, seconds: float = _WAIT_SECONDS) -> Itera
                 log.execute(f"CREATE {statement}")
             yield log
             log.execute("COMMIT")
-    except (sqlite3.Error, OSError, lzma.LZMAError, json.JSONDecodeError) as error:
+    except (sqlite3.Error, OSError, lzma.LZMAError, json.JSONDecodeError, ValidationError) as error:
         raise InputError(
             f"The log {path} cannot be used: {error}. If its disk is full, free some space. "
             "Otherwise move it away, or choose another file on a local disk."

@@ -8,6 +8,7 @@ which the format's reader learns again what the columns mean.
 import hashlib
 import io
 import json
+import logging
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,13 +21,15 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 
 from riverlens.errors import InputError
-from riverlens.files import clear_drafts, write_atomically, writing
+from riverlens.files import clear_drafts, kept_names, write_atomically, writing
 from riverlens.records.columns import find_column, key_columns, value_columns
 from riverlens.records.formats import parse_table
 from riverlens.records.headings import names_time
 from riverlens.records.request import SECONDS_A_DAY, Request, standard_offset
 from riverlens.records.table import Column, Content, Table, as_text, parsing
 from riverlens.records.times.time_columns import read_times
+
+log = logging.getLogger(__name__)
 
 FETCHED = "fetched"  # As `issue_column`, it gives each forecast the time at which it arrived.
 
@@ -85,7 +88,7 @@ def read_page(content: bytes, source: str, request: Request, now: int) -> Page |
         cells = cells.copy()
         cells[len(table.columns)] = pd.Timestamp(now, unit="s", tz="UTC").isoformat()
         table = replace(table, columns=(*table.columns, Column(FETCHED)), cells=cells)
-    if not len(cells) and not _has_headings(table.names):
+    if not (len(cells) or table.time_columns or _has_headings(table.names)):
         raise InputError(f"{source} holds no readings, and no heading of a time.")
     return Page(content, table) if len(cells) else None
 
@@ -149,10 +152,16 @@ class Store:
                     break
                 except InputError:
                     with writing(path):
-                        (self.folder / _STATE).unlink(missing_ok=True)
-                        path.replace(path.with_suffix(".damaged"))
-                        with suppress(FileNotFoundError):
-                            path.with_suffix(".last").replace(path)
+                        self._set_aside(path)
+
+    def _set_aside(self, path: Path) -> None:
+        path.open("rb").close()  # One that cannot be opened just now may well be sound.
+        (self.folder / _STATE).unlink(missing_ok=True)
+        kept = next(one for one in kept_names(path.with_suffix(".damaged")) if not one.exists())
+        path.replace(kept)
+        log.warning("%s was damaged. It is kept as %s, and fetched again.", path, kept.name)
+        with suppress(FileNotFoundError):
+            path.with_suffix(".last").replace(path)
 
     def add(
         self, answers: Sequence[Sequence[Page]], request: Request, asked: Coverage, now: int
