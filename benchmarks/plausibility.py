@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.rivers import DATA, River, hourly_rivers, network_rivers
-from riverlens.clock import DAY, HOUR
+from riverlens.clock import DAY, HOUR, Clock
 from riverlens.plausibility import examine
 from riverlens.plausibility.jumps import find_jumps
 from riverlens.plausibility.timing import Timing
@@ -80,4 +80,4 @@ def finds_jump(
     start = rng.choice(running[len(running) // 10 : -len(running) // 10])
     spoilt = flow.copy()
     spoilt[start : steps and start + steps] *= factor
-    return bool(find_jumps(spoilt, HOUR, has_datum=False))
+    return bool(find_jumps(spoilt, "flow", Clock(HOUR)))

@@ -142,6 +142,15 @@ def test_a_lasting_jump_stops_a_run_until_it_is_masked(river, span, name, factor
     assert list(kept.index) == list(river.index.delete(span))
 
 
+@pytest.mark.parametrize("gap", [0, 48])
+def test_a_new_datum_is_found_though_floods_reach_it(river, gap):
+    levels = river.flow**0.4
+    levels.iloc[12_000:] += 1.5 * np.ptp(np.quantile(levels, [0.1, 0.9]))
+    levels.iloc[12_000 - gap : 12_000] = np.nan
+    (finding,) = findings(levels.to_frame("level"))
+    assert f"{river.index[12_000]:%F %R}" in finding.fault
+
+
 def test_ten_days_in_another_unit_are_found_in_a_month():
     flow = [5020, 5057, 4, 5, 5, 4, 5, 5, 4, 5, 5, 4, *range(4800, 5160, 20)]
     frame = pd.DataFrame({"flow": flow}, pd.date_range("2022-03-14", periods=len(flow)))

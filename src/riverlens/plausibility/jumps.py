@@ -1,8 +1,10 @@
 """Which of the leaps that quality control finds in a river's record prove to last."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from riverlens.clock import DAY, Clock
 from riverlens.quality import Fault, State
@@ -12,11 +14,16 @@ from riverlens.quality.surroundings import Surroundings
 from riverlens.quality.verdicts import Verdicts
 from riverlens.study import Kind
 
+_MOST_TRIED = 40  # Of the largest changes. A jump that is lost among more does little harm.
+_STRICTER = 4  # Than in a forecast, since hindsight sorts out the floods that are doubted.
+_NEIGHBOURS = 12
+_ABRUPT = 10  # Times the usual change among the neighbouring readings.
+_STEADY = 20  # Times the largest change among the nearest readings.
 _LEAST_FACTOR = 20  # Dams and dry creeks make smaller leaps by themselves.
 _SHORTEST, _FEWEST_READINGS = DAY, 5
 _SEASON, _LONG_GAP = 90 * DAY, 7 * DAY
-_CLEAR, _CLEAR_AFTER_GAP = 2, 12  # Times the usual range on either side.
-_MOST_IN_BETWEEN = 0.02
+_CLEAR_AFTER_GAP = 4  # Times the usual range, since the season may have turned meanwhile.
+_LEAST_KEPT = 0.6  # Of a leap, in the median of the season after it.
 
 
 @dataclass(frozen=True)
@@ -29,54 +36,87 @@ class Jump:
 
 
 def find_jumps(values: np.ndarray, kind: Kind, clock: Clock) -> list[Jump]:
-    """Changes of unit, and leaps after which the river keeps clear of where it was."""
-    rows = np.flatnonzero(values > 0 if kind == "flow" else ~np.isnan(values))
-    fewest = max(_SHORTEST // clock.step, _FEWEST_READINGS)
-    if len(rows) < 2 * fewest:
+    """Changes of unit, and leaps after which the river stays where it has never been."""
+    if np.count_nonzero(~np.isnan(values)) < 2 * _FEWEST_READINGS:
         return []
     verdicts = _verdicts(values, kind, clock)
-    heights = np.log(values[rows]) if kind == "flow" else values[rows]
-    is_rescaled = verdicts.cause[rows] == Fault.UNIT
-    # Quality control can say nothing of a leap across a long gap.
-    follows_gap = np.diff(rows, prepend=rows[0]) > _LONG_GAP // clock.step
-    is_doubted = verdicts.state[rows] != State.OK
-    season, jumps = max(_SEASON // clock.step, fewest), []
-    for place in np.flatnonzero(np.diff(is_doubted, prepend=False) | follows_gap).tolist():
-        old, new = heights[max(place - 1, 0)], heights[place]
-        size, middle = abs(new - old), (old + new) / 2
-        if kind == "flow" and size < np.log(_LEAST_FACTOR):
+    # A change of unit multiplies a record, and a change of datum adds to it.
+    scales = (True, False) if kind == "level" else (True,)
+    jumps = {
+        jump.after: jump
+        for multiplies in scales
+        for jump in _lasting(values, verdicts, clock.step, multiplies=multiplies)
+    }
+    return [jumps[row] for row in sorted(jumps)]
+
+
+def _lasting(
+    values: np.ndarray, verdicts: Verdicts, step: pd.Timedelta, *, multiplies: bool
+) -> Iterator[Jump]:
+    rows = np.flatnonzero(values > 0 if multiplies else ~np.isnan(values))
+    heights = np.log(values[rows]) if multiplies else values[rows]
+    changes = np.diff(heights, prepend=heights[:1])
+    gaps = np.diff(rows, prepend=rows[:1])
+    is_rescaled = np.diff(verdicts.cause[rows] == Fault.UNIT, prepend=False)
+    is_doubted = np.diff(verdicts.state[rows], prepend=State.OK) != 0
+    # Quality control must allow for a flood within a gap, which hindsight need not.
+    is_leap = is_doubted | is_rescaled | (gaps > 1)
+    abrupt = _abrupt_changes(changes, np.log(_LEAST_FACTOR) if multiplies else 0)
+    season = max(_SEASON // step, 30)
+    for leap in abrupt[is_leap[abrupt]].tolist():
+        size = changes[leap]
+        backs = abrupt[np.abs(changes[abrupt] / size + 1) < 0.3]
+        start = backs[backs < leap].max(initial=0)
+        stop = backs[backs > leap].min(initial=len(heights))
+        before, after = heights[start:leap], heights[leap:stop]
+        if min(len(before), len(after)) < max(_SHORTEST // step, _FEWEST_READINGS):
             continue
-        before, after = _sides(heights, place, middle)
+        old, new = (np.quantile(s, [0.1, 0.5, 0.9]) for s in (before[-season:], after[:season]))
+        spreads = np.ptp(old), np.ptp(new)
         # A gauge that rests at one value has dropped out, which is another fault.
-        if min(len(before), len(after)) < fewest or min(np.ptp(before), np.ptp(after)) == 0:
+        if min(spreads) == 0 or (new[1] - old[1]) / size < _LEAST_KEPT:
             continue
-        spread = max(_usual_range(before[-season:]), _usual_range(after[:season]))
-        in_between = np.mean(np.abs(heights - middle) < size / 8)
-        least = spread * (_CLEAR_AFTER_GAP if follows_gap[place] else _CLEAR)
-        is_apart = in_between < _MOST_IN_BETWEEN and size > least
-        if is_apart or is_rescaled[place - 1] != is_rescaled[place]:
-            divide = float(np.exp(middle) if kind == "flow" else middle)
-            jumps.append(Jump(rows[place - 1], rows[place], None if in_between else divide))
-    return jumps
+        shorter = slice(start, leap) if len(before) < len(after) else slice(leap, stop)
+        follows_long_gap = gaps[leap] * step > _LONG_GAP
+        is_clear = abs(size) > max(spreads) * (_CLEAR_AFTER_GAP if follows_long_gap else 1)
+        is_new = is_clear and _is_unheard_of(heights, shorter)
+        low, high = (before, after) if size > 0 else (after, before)
+        top, bottom = low.max(), np.quantile(high, 0.001)
+        is_parted = is_new and bottom - top > abs(size) / 4
+        if multiplies and size > 0:  # So does a dry creek that starts to run, but not steadily.
+            is_new = is_parted and _is_steady(changes, leap)
+        if is_new or is_rescaled[leap]:
+            middle = np.exp((top + bottom) / 2) if multiplies else (top + bottom) / 2
+            yield Jump(rows[leap - 1], rows[leap], float(middle) if is_parted else None)
 
 
-def _sides(heights: np.ndarray, place: int, middle: float) -> tuple[np.ndarray, np.ndarray]:
-    """The readings before and after a leap, as far as the river keeps to that side of it."""
-    crossings = np.flatnonzero(np.diff(heights > middle)) + 1
-    start = crossings[crossings < place].max(initial=0)
-    stop = crossings[crossings > place].min(initial=len(heights))
-    return heights[start:place], heights[place:stop]
+def _abrupt_changes(changes: np.ndarray, least: float) -> np.ndarray:
+    """The places of the largest changes, if they dwarf those around them."""
+    sizes = np.abs(changes)
+
+    def is_abrupt(place: int) -> bool:
+        around = sizes[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS + 1]
+        return bool(sizes[place] > max(_ABRUPT * np.quantile(around, 0.75), least))
+
+    return np.array(sorted(filter(is_abrupt, np.argsort(sizes)[-_MOST_TRIED:])), int)
 
 
-def _usual_range(heights: np.ndarray) -> float:
-    return float(np.ptp(np.quantile(heights, [0.1, 0.9])))
+def _is_steady(changes: np.ndarray, place: int) -> bool:
+    around = np.abs(changes[place - _FEWEST_READINGS + 1 : place + _FEWEST_READINGS])
+    return bool(np.sort(around)[-2] < changes[place] / _STEADY)
+
+
+def _is_unheard_of(heights: np.ndarray, stretch: slice) -> bool:
+    lowest, highest = np.quantile(np.delete(heights, stretch), [0.01, 0.99])
+    return not lowest <= np.median(heights[stretch]) <= highest
 
 
 def _verdicts(values: np.ndarray, kind: Kind, clock: Clock) -> Verdicts:
     """The gauge alone, by limits from its whole record, so that a short one is judged too."""
     limits = {"river": Limits(kind=kind).with_range(values, clock.step)}
     around = Surroundings({"river": values}, limits, clock, len(values))
-    limits["river"] = learn_leaps("river", around)
+    learned = learn_leaps("river", around)
+    limits["river"] = replace(learned, rise=learned.rise / _STRICTER)
     verdicts = Verdicts.sound(len(values))
     check_leaps("river", around, verdicts)
     return verdicts
