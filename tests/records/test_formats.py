@@ -99,6 +99,15 @@ def test_era5_at_a_point_and_over_an_outline(folder, depths, flip):
     np.testing.assert_allclose(averaged.values["rain"], STORM * 4 / 3, atol=1e-9)
 
 
+def test_an_outlines_shares_of_cells_are_exact(folder):
+    rain = np.ones((3, 2, 2)) * [0, 6]
+    axes = {"time": pd.date_range("2021", periods=3, freq="h"), "lat": [-0.5, 0.5], "lon": [0, 1]}
+    xr.DataArray(rain, axes, name="rain").to_netcdf("a.nc")
+    ring = [[0, -0.3], [0.71, -0.3], [0.71, 0.3], [0, 0.3], [0, -0.3]]
+    (folder / "o.json").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
+    assert_values(read(None, "rain", file="a.nc", outline="o.json"), [6 * 0.21 / 0.71] * 3)
+
+
 def test_a_grid_needs_a_place_inside_it_and_loses_its_fill_values():
     dataset = era5(STORM)
     dataset["tp"][2] = 65535

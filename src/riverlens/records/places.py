@@ -1,6 +1,7 @@
 """Which cells of a grid, of any kind, stand for a series' point or outline."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def cell_shares(
     if point := request.settings.point:
         x, y = np.array([[point.lon], [point.lat]])
     elif outline := request.settings.outline:
-        x, y = _lattice(outline)
+        x, y = _lattice(_area(outline))
     elif len(lats) == 1:
         x, y = lons, lats
     else:
@@ -49,15 +50,41 @@ def cell_shares(
     return cells, areas[cells] / areas.sum()
 
 
-def _lattice(outline: Path) -> np.ndarray:
-    """Longitudes and latitudes that fill an outline evenly."""
+def cell_weights(lats: np.ndarray, lons: np.ndarray, source: str, request: Request) -> np.ndarray:
+    """The shares on a grid with these axes, as (lat, lon). Its cells' areas are known exactly."""
+    y, x = np.meshgrid(lats, _from_greenwich(lons), indexing="ij")
+    weights = np.zeros(y.shape)
+    weights.put(*cell_shares(y, x, source, request))
+    if request.settings.point or not request.settings.outline:
+        return weights
     import shapely
 
+    shape, high, wide = _area(request.settings.outline), _half_cell(lats), _half_cell(lons)
+    west, south, east, north = shape.bounds
+    near = (y + high > south) & (y - high < north) & (x + wide > west) & (x - wide < east)
+    y, x = y[near], x[near]
+    cells = shapely.box(x - wide, y - high, x + wide, y + high)
+    weights[near] = shapely.area(shapely.intersection(cells, shape)) * np.cos(np.radians(y))
+    return weights
+
+
+def _half_cell(centres: np.ndarray) -> float:
+    return (np.median(np.abs(np.diff(centres))) if len(centres) > 1 else _LONE_CELL_DEGREES) / 2
+
+
+def _area(outline: Path) -> Any:
     from riverlens.records.geojson import as_one_area, read_geojson
 
     shape = as_one_area(read_geojson(outline)[1])
     if shape.is_empty or np.abs(shape.bounds).max() > 360:
         raise InputError(f"{outline} holds no polygon in degrees. Save it so.")
+    return shape
+
+
+def _lattice(shape: Any) -> np.ndarray:
+    """Longitudes and latitudes that fill an outline evenly."""
+    import shapely
+
     west, south, east, north = shape.bounds
     along = (np.arange(_POINTS_A_SIDE) + 0.5) / _POINTS_A_SIDE
     lattice = np.array(np.meshgrid(west + along * (east - west), south + along * (north - south)))

@@ -12,7 +12,7 @@ from riverlens.files import TEXT
 from riverlens.records.conventions import Conventions
 from riverlens.records.formats import era5
 from riverlens.records.limits import MOST_CELLS, refuse_above
-from riverlens.records.places import cell_shares
+from riverlens.records.places import cell_weights
 from riverlens.records.readings import most_common
 from riverlens.records.request import SECONDS_A_DAY, Request, standard_offset
 from riverlens.records.table import Column, Content, Table, parsing
@@ -112,9 +112,8 @@ def _at_place(
     grid = [name for name in (*_LATITUDES, *_LONGITUDES) if name in variables.dims]
     if is_grid := len(grid) == 2:
         refuse_above(MOST_CELLS, variables[grid[0]].size * variables[grid[1]].size, source, "cells")
-        lats, lons = np.meshgrid(*(variables[name].astype(float) for name in grid), indexing="ij")
-        shares = np.zeros(lats.shape)
-        shares.put(*cell_shares(lats, lons, source, request))
+        lats, lons = (variables[name].to_numpy().astype(float) for name in grid)
+        shares = cell_weights(lats, lons, source, request)
         used = dict(zip(grid, map(np.unique, shares.nonzero()), strict=True))
         variables, weights = variables.isel(used), xr.DataArray(shares, dims=grid).isel(used)
     refuse_above(MOST_CELLS, sum(v.size for v in variables.values()), source, "values")
