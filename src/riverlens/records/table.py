@@ -184,9 +184,9 @@ def cast(cells: pd.Series, kind: pa.DataType) -> np.ndarray | None:
     with suppress(pa.ArrowInvalid):
         pa.array(opening).cast(kind)  # Arrow would go through all cells before it failed.
         is_trimmed = opening.equals(cells.iloc[:_CELLS_TO_TRY])
-        return np.array(
-            pa.array(cells if is_trimmed else as_text(cells).replace("", None)).cast(kind)
-        )
+        text = pa.array(cells if is_trimmed else as_text(cells).replace("", None))
+        # Arrow's own array would be read-only, and so be copied once more.
+        return np.concatenate(pa.chunked_array(text).cast(kind).chunks or [text.cast(kind)])
     return None
 
 

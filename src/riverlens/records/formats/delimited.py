@@ -43,10 +43,6 @@ def recognises(content: Content) -> bool:
     return True
 
 
-def read(content: Content, request: Request) -> Table:
-    return from_text(content.text, content.source, request)
-
-
 def split(line: str, separator: Separator) -> list[str]:
     """One line's trimmed cells."""
     line, delimiter = _delimited(line[:100_000], separator)
@@ -67,8 +63,8 @@ def find_separator(lines: Sequence[str]) -> str:
     return max(_SEPARATORS, key=fitness)
 
 
-def from_text(text: str, source: str, request: Request) -> Table:
-    layout = request.settings
+def read(content: Content, request: Request) -> Table:
+    text, source, layout = content.text, content.source, request.settings
     if layout.quoted_rows:
         text = _QUOTED_ROW.sub(lambda row: row[1].replace('""', '"'), text)
     lines = text[:_OPENING_CHARACTERS].split("\n")[: opening_rows(layout)]
@@ -87,8 +83,13 @@ def from_text(text: str, source: str, request: Request) -> Table:
         header = replace(header, preamble=[[line] for line in lines[:first]])
     line_length = sum(map(len, lines)) // len(lines) + 1
     refuse_above(MOST_CELLS, len(text) // line_length * width, source, "cells")
+    text, delimiter = _delimited(text, separator)
+    # A long file of plain ASCII is parsed where it lies, since copying it takes a tenth longer.
+    is_plain = text is content.text and len(text) == len(content.data) and text.isascii()
+    is_plain &= not content.encoding and b"\r" not in content.data
+    data = content.data if is_plain else text.encode(errors="replace")
     with parsing(source, "a table"):
-        cells, misaligned = _cells(*_delimited(text, separator), header, width, is_spaced)
+        cells, misaligned = _cells(data, delimiter, header, width, is_spaced)
     return Table(
         source,
         header.columns(cells.shape[1]),
@@ -160,16 +161,16 @@ def _delimited(text: str, separator: Separator) -> tuple[str, str]:
 
 
 def _cells(
-    text: str, delimiter: str, header: Header, width: int, is_spaced: bool
+    data: bytes, delimiter: str, header: Header, width: int, is_spaced: bool
 ) -> tuple[pd.DataFrame, list[int]]:
     """The rows below the header by their numbers, and those whose cells may have shifted."""
     first, named = header.first_data_row, len(header.names) or width
-    has_quotes = text.count("\n", 0, text.rfind('"') + 1) >= first
-    cells, odd = _parse(text, delimiter, first, width, has_quotes)
+    has_quotes = data.count(b"\n", 0, data.rfind(b'"') + 1) >= first
+    cells, odd = _parse(data, delimiter, first, width, has_quotes)
     shifted: list[int] = []
-    if has_quotes and first + len(cells) + len(odd) <= text.count("\n", 0, -1):
-        text, shifted = _without_open_quotes(text, delimiter, first)
-        cells, odd = _parse(text, delimiter, first, width, has_quotes)
+    if has_quotes and first + len(cells) + len(odd) <= data.count(b"\n", 0, -1):
+        text, shifted = _without_open_quotes(data.decode(), delimiter, first)
+        cells, odd = _parse(text.encode(), delimiter, first, width, has_quotes)
     # A number beyond the last heading, or a field lost between spaces, shifts the whole row.
     shifted += [
         number
@@ -179,7 +180,7 @@ def _cells(
     if width > named:
         shifted += list(cells.index[cells[named].str.fullmatch(r"\s*[-+]?[\d.,]+\s*")])
     last = first + len(cells) + len(odd)
-    if not text.endswith("\n") and len(odd.get(last, [""] * width)) < width:
+    if not data.endswith(b"\n") and len(odd.get(last, [""] * width)) < width:
         odd[last] = odd[last][:-1]  # The file was read while its last field was being written.
     if odd:
         size = max(width, min(named, max(map(len, odd.values()))))
@@ -189,7 +190,7 @@ def _cells(
 
 
 def _parse(
-    text: str, delimiter: str, first: int, width: int, has_quotes: bool
+    data: bytes, delimiter: str, first: int, width: int, has_quotes: bool
 ) -> tuple[pd.DataFrame, dict[int, list[str]]]:
     """From line `first` on, the rows of the usual width as text, and the others by their number."""
     odd: dict[int, list[str]] = {}
@@ -200,7 +201,7 @@ def _parse(
 
     names = [str(position) for position in range(width)]
     table = pyarrow.csv.read_csv(
-        pa.py_buffer(text.encode(errors="replace")),
+        pa.py_buffer(data),
         # One thread, because only then does pyarrow know the number of an odd row.
         pyarrow.csv.ReadOptions(
             column_names=names, skip_rows=first, use_threads=False, block_size=1 << 24

@@ -23,7 +23,7 @@ def read(content: Content, request: Request) -> Table:
     # Each site has its own header, with its own columns.
     for block in re.split(r"(?m)^(?=agency_cd\t)", text):
         if block.startswith("agency_cd") and "\n" in block.strip():
-            part = delimited.from_text(block, content.source, request)
+            part = delimited.read(Content(content.source, block.encode()), request)
             cells = part.cells.set_axis(part.names, axis="columns")
             cells.index += lines_before
             blocks.append(cells.loc[:, ~cells.columns.duplicated()])
