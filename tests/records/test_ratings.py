@@ -122,3 +122,41 @@ def test_a_study_keeps_its_rating_when_saved(folder):
     study = study_of({"flow": {"rating": {"file": "r.csv", "flow": 3, "offset": 0.5}}})
     again = Study.from_dict(study.to_dict(folder), folder)
     assert again.series["flow"].rating == study.series["flow"].rating
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        '{"stageUnit": "cm", "flowUnit": "l/s", "data": [{"stage": 100, "flow": 10},'
+        '{"stage": 200, "flow": 40}]}',
+        "stage,stage unit,flow,flow unit\n100,cm,10,l/s\n200,cm,40,l/s\n",
+        "H/cm,Q/(l/s)\n100,10\n200,40\n",
+    ],
+)
+def test_units_in_fields_or_after_a_slash(table):
+    records = flows(table, [1, 1.5, 2])
+    assert_values(records, [10, 25, 40])
+    assert records.units == {"flow": "l/s"}
+
+
+@pytest.mark.parametrize(
+    "header", ["Type: Logarithmic\nOffset: 0.5", "Interpolation: log-log\nZero flow level: 0.5 m"]
+)
+def test_an_offset_in_other_words(header):
+    """4 (h - 0.5)^2."""
+    assert_values(flows(f"{header}\nlevel,flow\n1,1\n2,9\n", [1, 1.5, 2]), [1, 4, 9])
+
+
+@pytest.mark.parametrize(
+    ("table", "advice"),
+    [
+        (f"StageFt,FlowCfs\n{ROWS}", "level_unit = "),
+        (f"stage,flow\n{ROWS}Stage is in feet\n", "level_unit = "),
+        (f"Offset: 0.5\nstage,flow\n{ROWS}", "interpolation = "),
+        (f"stage,flow\n{ROWS}5*,300\n", "marks = "),
+        (f"stage,flow\n0.5,-999\n{ROWS}", "row 2"),
+    ],
+)
+def test_what_a_rating_says_is_never_passed_over(table, advice):
+    with pytest.raises(InputError, match=advice):
+        flows(table, [1, 1.5, 2])

@@ -48,7 +48,7 @@ PARAMETER = re.compile(
 STATISTIC = re.compile("method|statistic|aggregation")
 VALUE = re.compile("value|valeur|valor|valore|wert|waarde")
 # Columns that may name a place or an instrument, though they are no known ones of stations.
-IDENTIFIER = re.compile(rf"name|loc|id\w*|.*(?:{_SITE}|pegel|logger|sensor|serial).*")
+IDENTIFIER = re.compile(rf"name|loc|river|id\w*|.*(?:{_SITE}|stasjon|pegel|logger|sensor|serial).*")
 FLAG = re.compile(
     r"(?:.* )?(?:qual|quality|qualitat|flags?|qc|qcode|cd|status|grade)(?: code)?|[mqs]flag"
 )
@@ -102,7 +102,7 @@ _BESIDE_A_UNIT = re.compile(
     r" (?:\d+ ?(?:h|hr|hour|min)|total|sum|mean|daily|hourly)$"
 )
 _UNIT_WORD = re.compile(
-    r"(?i)(?<![a-z])(?:[cm]m|mill?im\w+|inch\w*|points|m[3³]|k?cfs|mgd|gpm|[a-z]+/(?:s|min|h|d))"
+    r"(?i)(?<![a-z])(?:[cm]m|mill?im\w+|inch\w*|points|tenths|m[3³]|k?cfs|mgd|gpm|[a-z]+/(?:s|min|h|d))"
     r"(?![a-z])"
 )
 
@@ -151,7 +151,7 @@ def split_unit(heading: str) -> tuple[str, str | None]:
         if not measure_of(split_factor(unit)[1]) or fits(unit, kind_in(words) or "other"):
             return words, unit
     bare = _BRACKETED.sub("", heading).strip()
-    for gap in list(re.finditer("[ _,]+", bare))[-4:]:
+    for gap in list(re.finditer("[ _,/]+", bare))[-4:]:
         words, ending = bare[: gap.start()], bare[gap.end() :].replace("_", " ")
         size, unit = split_factor(ending)
         # A lone letter is more often a gauge's name, as in rain_m, than a unit.

@@ -9,17 +9,21 @@ import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
-from riverlens.records.columns import find_column, holds_numbers, likely_kind
+from riverlens.records.columns import find_column, holds_numbers, likely_kind, unit_column
 from riverlens.records.decimals import column_numbers, is_number
 from riverlens.records.formats import read_table
 from riverlens.records.headings import fits
 from riverlens.records.rating import Rating
 from riverlens.records.request import Request, quoted
+from riverlens.records.series.masking import LOW_CODES
 from riverlens.records.table import Column, Table, as_text
 from riverlens.records.units import USUAL_UNITS, is_unit, known_unit, measure_of, standard_spelling
 from riverlens.study import Kind, SeriesSettings
 from riverlens.study.series import LayoutSettings, RatingSettings
 
+_RARER_UNIT = re.compile(r"(?i:(?<![a-z])(?:ft|feet|cm|l/s|ml/d)\b|cfs)|(?:Ft|Feet|Cm)\b")
+_OFFSET = "(?:offset|ctf|pzf|(?:zero|cease to) flow(?: [a-z]+)?)"
+_SCALE = re.compile(r"(?:expansion|interpolation|scal\w+|type|method)\W+(log|linear)")
 _KINDS: tuple[Kind, ...] = ("level", "flow")
 _CUSTOMARY_UNITS = {"ft", "in", "cfs", "kcfs"}
 
@@ -33,7 +37,7 @@ def read_rating(
     request = Request(f"{series}.rating", SeriesSettings.model_construct(kind="other", **layout))
     request.is_timed = False
     table = read_table(given.file, request)
-    table = replace(table, columns=tuple(map(_with_kind, table.columns)))
+    table = replace(table, columns=tuple(_with_kind(table, n) for n in table.cells))
     across = [n for n, name in enumerate(table.names) if is_number(name)]
     if len(across) == 1 and given.flow is None:
         fault = (
@@ -47,11 +51,11 @@ def read_rating(
         level, flow = _columns(table, given, request)
         points = _points(table, level, flow, request)
     points = points.dropna().drop_duplicates().sort_values("level")
-    backwards = (points.level.diff() <= 0) | (points.flow.diff() < 0)
+    backwards = (points.level.diff() <= 0) | (points.flow.diff() < 0) | points.flow.isin(LOW_CODES)
     if bad_rows := [*table.misaligned, *points.index[backwards]]:
         raise InputError(
             f"{table.source}, row {bad_rows[0]}: a rating needs one flow for each level, rising "
-            "with it."
+            "with it. Correct it, or set widths if its columns are aligned by spaces."
         )
     if points.flow.nunique() < 2:
         raise InputError(f"{table.source}: a rating needs two levels with different flows.")
@@ -59,17 +63,21 @@ def read_rating(
         standard_spelling(given.level_unit or table.columns[level].unit or ""),
         standard_spelling(given.flow_unit or table.columns[flow].unit or ""),
     )
-    level_unit, flow_unit = (
-        _unit(kind, unit, {*stated, *map(standard_spelling, series_units)}, table, request)
-        for kind, unit in zip(_KINDS, stated, strict=True)
-    )
+    # A unit may be named where it is not read, as in "StageFt" or in a footnote.
+    mentioned = _RARER_UNIT.findall(" ".join([*table.names, *as_text(table.cells[0])]))
+    others = set(map(standard_spelling, [*stated, *series_units, *mentioned]))
+    level_unit = _unit("level", stated[0], others, table, request)
+    flow_unit = _unit("flow", stated[1], others, table, request)
     levels, flows = points.level.to_numpy(), points.flow.to_numpy()
-    return Rating(levels, flows, level_unit, flow_unit, _offsets(table, given, levels))
+    return Rating(levels, flows, level_unit, flow_unit, _offsets(table, given, levels, request))
 
 
-def _with_kind(column: Column) -> Column:
+def _with_kind(table: Table, position: int) -> Column:
     """Here, a heading like "m" is a unit, and a unit tells what its column holds."""
+    column, units = table.columns[position], unit_column(table, position)
     unit = column.name if is_unit(column.name) else column.unit
+    if not unit and units is not None:
+        unit = " or ".join(table.distinct(units))
     by_unit = (kind for kind in _KINDS if fits(unit or "", kind))
     return replace(column, unit=unit, kind=likely_kind(column) or next(by_unit, None))
 
@@ -95,11 +103,12 @@ def _columns(table: Table, given: RatingSettings, request: Request) -> tuple[int
 
 def _points(table: Table, level: int, flow: int, request: Request) -> pd.DataFrame:
     levels, _ = column_numbers(table, level, table.every_row, request)
-    flows, is_word = column_numbers(table, flow, table.every_row, request)
-    lost = as_text(table.cells[flow])[is_word & ~np.isnan(levels)]
-    if len(lost := lost[lost.str.contains(r"\d")]):
-        fault = f"{table.place(flow, lost.index[0])}: {quoted(lost.iloc[0])} is no number."
-        raise request.refusal(fault, 'marks = ["*"] (or yours)')
+    flows, _ = column_numbers(table, flow, table.every_row, request)
+    for column, own, other in ((level, levels, flows), (flow, flows, levels)):
+        lost = as_text(table.cells[column])[np.isnan(own) & ~np.isnan(other)]
+        if len(lost := lost[lost.str.contains(r"\d")]):
+            fault = f"{table.place(column, lost.index[0])}: {quoted(lost.iloc[0])} is no number."
+            raise request.refusal(fault, 'marks = ["*"] (or yours)')
     return pd.DataFrame({"level": levels, "flow": flows}, table.cells.index)
 
 
@@ -133,7 +142,9 @@ def _unit(kind: Kind, stated: str, others: set[str], table: Table, request: Requ
     raise request.refusal(fault, f'the unit of its {kind}s, like {kind}_unit = "{usual}",')
 
 
-def _offsets(table: Table, given: RatingSettings, levels: np.ndarray) -> np.ndarray | float:
+def _offsets(
+    table: Table, given: RatingSettings, levels: np.ndarray, request: Request
+) -> np.ndarray | float:
     """Each segment's offset. USGS's header numbers several, and the levels at which they change."""
     header = " ".join(map(" ".join, table.preamble)).lower()
 
@@ -143,10 +154,13 @@ def _offsets(table: Table, given: RatingSettings, levels: np.ndarray) -> np.ndar
 
     if given.offset is not None:
         return given.offset
-    is_logarithmic = re.search(r"(?:expansion|interpolation)\W+log", header)
-    if given.interpolation == "linear" or not (given.interpolation or is_logarithmic):
+    scale = given.interpolation or "".join(_SCALE.findall(header)[:1])
+    if not scale and any(stated(_OFFSET)):
+        fault = f"{table.source} gives a level of zero flow, but no scale between its points."
+        raise request.refusal(fault, 'interpolation = "log" (or "linear")')
+    if scale != "log":
         return np.nan
-    offsets, breakpoints = stated("offset") or [0], stated("breakpoint")
+    offsets, breakpoints = stated(_OFFSET) or [0], stated("breakpoint")
     if len(offsets) != len(breakpoints) + 1:
         raise InputError(f"{table.source} has no breakpoint between its offsets. Set offset.")
     return np.take(offsets, np.searchsorted(breakpoints, levels[:-1], "right"))
