@@ -255,7 +255,60 @@ def test_a_flag_counts_beside_another():
 
 def test_every_publisher_has_a_source_and_only_keys_that_are_read():
     keys = {"source", "text", "format", "headings", "lacks", "cells", "layout", "columns", "codes"}
+    keys |= {"checked"}
     keys |= {"conventions", *published._COLUMN_LISTS, *published._TABLE_FACTS}
     for entry in published.PUBLISHERS["publisher"]:
-        assert {"source"} < set(entry) <= keys
+        assert {"source", "checked"} < set(entry) <= keys
         assert {"text", "headings"} & set(entry)
+
+
+HOURS = [f"2021-03-01 0{hour}:00" for hour in (1, 2, 3)]
+
+
+def test_a_list_of_two_numbers_is_no_decimal_comma():
+    rows = "".join(f'<row t="{time}"><c>9</c><c>{n}</c></row>' for n, time in enumerate(HOURS))
+    with pytest.raises(InputError, match="fields = "):
+        read(f"<table>{rows}</table>")
+    assert_values(read(records="row", fields={"time": "t", "flow": "c/2"}), [0, 1, 2])
+
+
+def test_the_second_of_several_unnamed_cells_is_not_taken_for_the_value():
+    rows = [[time, 9, flow] for time, flow in zip(HOURS, FLOWS, strict=True)]
+    with pytest.raises(InputError, match="Set column"):
+        read(json.dumps({"rows": rows}))
+    assert_values(read(column=3), FLOWS)
+
+
+@pytest.mark.parametrize("records", [FLOWS, [{"level": 9, "flow": flow} for flow in FLOWS]])
+def test_json_with_times_for_keys(records):
+    assert_values(read(json.dumps(dict(zip(HOURS, records, strict=True)))), FLOWS)
+
+
+def test_a_whole_row_of_totals_does_not_hide_short_rows():
+    with pytest.raises(InputError, match="names = "):
+        read(CLEAN.replace("time,flow", "time,flow,level") + "Mean,2.7,1\n")
+
+
+@pytest.mark.parametrize(
+    ("heading", "ids"),
+    [
+        ("id", [11] * 4 + [12] * 4),
+        ("river", ["Avon"] * 6 + ["Tay"] * 2),
+        ("logger", ["X100"] * 3 + ["X200"] * 3 + ["X100"] * 3),
+    ],
+)
+def test_an_id_that_is_short_or_new_or_back(heading, ids):
+    with pytest.raises(InputError, match=f'station = {{ "{heading}"'):
+        read(csv_of(flow=range(len(ids)), **{heading: ids}))
+
+
+def test_marks_on_grouped_numbers():
+    text = csv_of(flow=["1 200.5*", "1 201.5", "900*"])
+    assert_values(read(text, marks="*"), [1200.5, 1201.5, 900])
+
+
+@pytest.mark.parametrize("cells", [[0.5, 0.7, 0.9], ["0.5*", "0.7*", "0.9*"]])
+def test_init_names_a_column_of_readings_that_it_leaves_out(folder, caplog, cells):
+    (file := folder / "b.csv").write_text(csv_of(value=FLOWS, Zulauf=cells))
+    draft_study([file], folder)
+    assert 'column "Zulauf"' in caplog.text

@@ -180,7 +180,9 @@ def _select(
             return chosen, default
     column = find_column(table, wanted, request, "column")
     if column in time_columns:
-        raise request.refusal(f"{table.place(column)} holds the times.", "another column = ...")
+        raise request.refusal(
+            f"{table.place(column)} holds the times.", "another column, or names,"
+        )
     return chosen, column
 
 

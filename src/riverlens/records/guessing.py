@@ -14,8 +14,9 @@ import pandas as pd
 from riverlens.errors import InputError
 from riverlens.records import headings
 from riverlens.records.columns import (
+    DECIMAL,
     headed,
-    holds_numbers,
+    is_auxiliary,
     key_columns,
     labels,
     likely_kind,
@@ -50,7 +51,8 @@ _VAGUE = re.compile(r"|value|valeur|valor|wert|mean|total|point|event|calculated
 _KINDS = "flow | level | rain | temperature | soil_moisture | other"
 UNSTATED = "# GUESS: the file does not say"
 _ID = re.compile(r"[A-Za-z]{0,3}\d{4,15}[A-Za-z]?")
-_MARKED = re.compile(r"\W?[\d.,]+ ?[^\d.,:/ -]")
+# A number with signs or a few letters stuck to it, as in "<0.5", "(12)" or "1.5E".
+_MARKED = re.compile(r"[^\w\s+.,-]+ ?-?\d[\d.,]*\S{0,5}|-?\d[\d.,]* ?[^\d\s.,:/-]\S{0,4}")
 _DATE = re.compile(r"(?:1[89]|20)\d\d(?:(?:0[1-9]|1[0-2])(?:\d\d){0,4})?")
 
 
@@ -123,13 +125,12 @@ def _series_in(
     stations: Collection[str],
 ) -> list[Guess]:
     columns = value_columns(table, time_columns)
-    for n, name in enumerate(table.names):
-        if (
-            kind_in(name)
-            and not holds_numbers(table, n)
-            and any(map(_MARKED.match, table.sample(n)))
-        ):
+    for n in sorted(set(table.cells) - {*columns, *time_columns}):
+        cells = set(table.sample(n))
+        if len(set(filter(_MARKED.fullmatch, cells))) > 2:
             log.warning("left out: %s has no plain numbers. Does it need marks?", table.place(n))
+        elif len(set(filter(DECIMAL.fullmatch, cells))) > 2 and not is_auxiliary(table.names[n]):
+            log.warning("left out: %s, which may only describe the values.", table.place(n))
     # A file's name tells what it holds if that is one thing, or a column for each station.
     is_alike = len(columns) == 1 or all(_ID.fullmatch(table.names[n]) for n in columns)
     is_alike |= any(as_name(table.names[n]) in stations for n in columns)

@@ -96,7 +96,10 @@ def find_header(rows: Sequence[Row], source: str, layout: LayoutSettings) -> Hea
 
 def has_slid(header: Header, rows: Sequence[Row]) -> bool:
     """Whether the rows end before the headings do, so that cells may be under the wrong ones."""
-    body = rows[header.first_data_row :]
+    first, *others = rows[header.first_data_row :]
+    # A row of totals, or the headings on a new page, may be whole where no reading's row is.
+    body = [first, *(row for row in others if not re.fullmatch(r"\D*[^\W\d]\D*", "".join(row[:1])))]
+    body = body if len(body) > 1 else [first, *others]
     named = header.names[: _filled_width(header.names)]
     unfilled = len(named) - max(map(_filled_width, body))
     is_short = not all(REMARK.fullmatch(plain(name)) for name in named[max(map(len, body)) :])

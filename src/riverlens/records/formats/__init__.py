@@ -49,6 +49,6 @@ def parse_table(content: Content, request: Request) -> Table:
 
 def _without_marks(table: Table, marks: tuple[str, ...]) -> Table:
     signs = f"(?:{'|'.join(map(re.escape, marks))}| )*"
-    marked = rf"^{signs}([-+]?[\d.,]+){signs}$"
+    marked = rf"^{signs}([-+]?[\d.,](?:[ ']?[\d.,])*){signs}$"
     cells = table.cells.apply(lambda cells: as_text(cells).str.replace(marked, r"\1", regex=True))
     return replace(table, cells=cells)

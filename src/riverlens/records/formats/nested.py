@@ -149,8 +149,11 @@ def _collect(items: list[Any], path: str, above: Record, lists: Lists) -> None:
 
 def _numbered(row: Any, above: Record) -> dict[str, Any]:
     """A record that is a bare list, under the names given above it, as by KiWIS."""
-    names = above.get("columns", "time,value").split(",")
-    return dict(zip(names, row, strict=False)) if isinstance(row, list) else {}
+    if not isinstance(row, list):
+        return {}
+    unnamed = ["value"] if len(row) == 2 else map(str, range(2, len(row) + 1))
+    names = above["columns"].split(",") if "columns" in above else ["time", *unnamed]
+    return dict(zip(names, row, strict=False))
 
 
 def _flatten(node: dict[str, Any], path: str, record: Record, inner: list[Any]) -> None:
@@ -158,7 +161,7 @@ def _flatten(node: dict[str, Any], path: str, record: Record, inner: list[Any]) 
     parent = path.rpartition("/")[2]
     if rows := _as_rows(node):
         inner.append((path or "/", rows))
-        node = {k: v for k, v in node.items() if k not in rows[0]} if len(node) < 999 else {}
+        node = {k: v for k, v in node.items() if k not in rows[0] and not _is_time(k)}
     for key, value in node.items():
         if key in _SKIPPED:
             continue
@@ -179,7 +182,9 @@ def _flatten(node: dict[str, Any], path: str, record: Record, inner: list[Any]) 
             if len(value) == 1 and isinstance(value[0], dict) and not _has_list_or_time(value[0]):
                 _flatten(value[0], key, record, [])
         else:
-            record[name] = ",".join(map(str, value[:MOST_COLUMNS]))
+            listed = ",".join(map(str, value[:MOST_COLUMNS]))
+            # So that [9, 1] does not pass for the number 9,1.
+            record[name] = f"[{listed}]" if len(value) > 1 and is_number(listed) else listed
 
 
 def _has_list_or_time(node: dict[str, Any]) -> bool:
@@ -188,6 +193,8 @@ def _has_list_or_time(node: dict[str, Any]) -> bool:
 
 def _as_rows(node: dict[str, Any]) -> list[dict[str, Any]]:
     """The records of an object that holds columns: as lists, or as objects with times for keys."""
+    if node and all(map(looks_like_time, node)):
+        return [{"time": t} | (v if isinstance(v, dict) else {"value": v}) for t, v in node.items()]
     first = next(iter(node.values()), None)
     if isinstance(first, dict) and first and _is_time(next(iter(first))):
         columns = {key: value for key, value in node.items() if isinstance(value, dict)}

@@ -9,6 +9,7 @@ import pandas as pd
 from riverlens.records import headings
 from riverlens.records.bundle import ConflictError
 from riverlens.records.columns import DECIMAL, find_column, headed, key_columns
+from riverlens.records.decimals import is_number
 from riverlens.records.headings import kind_in, plain
 from riverlens.records.request import Request, quoted
 from riverlens.records.table import Table, as_text, at
@@ -17,6 +18,7 @@ from riverlens.records.times.time_columns import read_times
 
 # Six digits may be a month, and eight a date.
 _ID = re.compile(r"(?!(?:19|20)\d\d[01]\d)\d{5,}|[A-Za-z]{1,5}[-_]?\d{3,}\w*")
+_OWN_ID = re.compile("id|loc|name|key")
 _FEWEST_ROWS = 3
 
 
@@ -44,6 +46,8 @@ def _may_be_ids(table: Table, column: int) -> bool:
     name, cells = plain(table.names[column]), table.sample(column, _FEWEST_ROWS)
     if table.columns[column].unit or kind_in(name) or headings.REMARK.search(name):
         return False
+    if _OWN_ID.fullmatch(name):
+        return True
     if headings.IDENTIFIER.fullmatch(name):
         return not any(re.fullmatch(r"-?\d{1,3}|-?\d*[.,]\d+", cell) for cell in cells)
     return all(map(_ID.fullmatch, cells))
@@ -52,9 +56,12 @@ def _may_be_ids(table: Table, column: int) -> bool:
 def _is_in_blocks(table: Table, column: int, rows: np.ndarray, keys: list[str]) -> bool:
     """Whether each id has one run of rows, or all take turns. A measured number does neither."""
     which = pd.factorize(at(table.cells[column], rows))[0]
-    changes = np.count_nonzero(np.diff(which))
-    is_orderly = changes == len(keys) - 1 or (which[len(keys) :] == which[: -len(keys)]).all()
-    return bool(is_orderly and np.bincount(which + 1)[1:].min() >= _FEWEST_ROWS)
+    changes, counts = np.count_nonzero(np.diff(which)), np.bincount(which + 1)[1:]
+    # A name is no measurement, so it may come back, or have only just taken over.
+    if not is_number(keys[0]) and changes <= len(keys):
+        return bool(counts.mean() >= _FEWEST_ROWS)
+    is_orderly = changes < len(keys) or (which[len(keys) :] == which[: -len(keys)]).all()
+    return bool(is_orderly and counts.min() >= _FEWEST_ROWS)
 
 
 def refuse_repeated_times(
