@@ -312,3 +312,12 @@ def test_init_names_a_column_of_readings_that_it_leaves_out(folder, caplog, cell
     (file := folder / "b.csv").write_text(csv_of(value=FLOWS, Zulauf=cells))
     draft_study([file], folder)
     assert 'column "Zulauf"' in caplog.text
+
+
+@pytest.mark.parametrize("title", ["Station: {}", "Site no,{}"])
+def test_a_second_header_may_not_name_another_station(title):
+    first, second = csv_of(flow=[1, 2, 3]), csv_of("2021-03-01 03:00", flow=[4, 5, 6])
+    pages = f"{title.format('A')}\n{first}\n{title}\n{second}"
+    assert_values(read(pages.format("A")), [1, 2, 3, 4, 5, 6])
+    with pytest.raises(InputError, match="row 7 begins the readings of another station"):
+        read(pages.format("B"))

@@ -10,7 +10,7 @@ from riverlens.files import TEXT
 from riverlens.records.bundle import RowError
 from riverlens.records.columns import labels
 from riverlens.records.decimals import is_number
-from riverlens.records.headings import MEAN, START, STATISTIC, plain
+from riverlens.records.headings import MEAN, START, STATION, STATISTIC, plain
 from riverlens.records.readings import (
     OPENING,
     each,
@@ -288,6 +288,11 @@ def _check_untimed(
     times = time_text(table, time_columns, list(untimed))
     cells = as_text(table.cells[column].iloc[untimed])
     for position, time, (row, cell) in zip(untimed, times, cells.items(), strict=True):
+        if position < last and _names_another_station(table, position, time):
+            raise InputError(
+                f"{table.source}, row {row} begins the readings of another station. Give each "
+                "station a file of its own."
+            )
         if is_number(cell):
             is_summary = not any(map(str.isdigit, time)) and (time or position > last)
             if not is_summary and position < len(table.cells) - 1:
@@ -299,3 +304,11 @@ def _check_untimed(
                 f"{table.source}, row {row}: a second header has the columns in another order. "
                 "Split the file there, and list both parts in file = [...]."
             )
+
+
+def _names_another_station(table: Table, position: int, first_cell: str) -> bool:
+    """Whether a row is like "Station: B", and not the file's own header on a new page."""
+    if not STATION.fullmatch(plain(first_cell.partition(":")[0])):
+        return False
+    stated = [plain(" ".join(row)) for row in table.preamble]
+    return bool(stated) and plain(" ".join(as_text(table.cells.iloc[position]))) not in stated
