@@ -24,6 +24,8 @@ _LEAST_NOISE, _LEAST_RISE = 0.02, 4.0
 _WILD = 3.0
 # In heights: far under the lowest reading of training, and a fall that no drought explains.
 _UNDER_RANGE, _GROSS = -0.15, 0.15
+# In heights: far above the record, and a flood at another gauge that makes that believable.
+_FAR_ABOVE, _BORNE_OUT = 2.0, 0.7
 # ML/d, cfs, l/s, m3/h and m3/d for m3/s; cm, mm and feet for m; a slipped decimal point.
 _UNIT_FACTORS = {"flow": (10, 35.31, 86.4, 100, 1000, 3600, 86400), "level": (3.281, 10, 100, 1000)}
 # In the logarithm of a ratio, which the river's own movement blurs.
@@ -93,6 +95,8 @@ class _Leaps:
         # Within a long step, a whole flood may come and go.
         self.within_step = 3 * self.runoff * (around.clock.step >= 6 * HOUR)
         self.others = [around.readings[other] for other in around.rivers if other != name]
+        heights = [around.heights(other) for other in around.rivers if other != name]
+        self.highest_of_others = np.fmax.reduce([np.zeros(around.count), *heights])
         self.step_up = (0, 0.0)  # The place and size of the last step onto a plateau.
 
     def check(self) -> None:
@@ -253,7 +257,7 @@ class _Leaps:
             verdicts.cause[rows[place]] = Fault.SPIKE
             return anchor, end
         leap = heights[place] - heights[anchor]
-        left = (heights[after] - heights[anchor]) / leap
+        left = (heights[after] - heights[anchor]) / (leap or np.inf)
         could_drain = self.is_river and self._fall(place, after) <= 1
         # A river that was rising, and now is not, has had its crest in between.
         is_crest = not is_wild and left < 0 and self.moved[anchor] > self.limits.noise
@@ -261,11 +265,15 @@ class _Leaps:
         if is_spike and self._fall(anchor, after) <= 1:
             verdicts.reject(rows[place], rows[after], Fault.SPIKE)
             return anchor, after
-        if not verdicts.first[rows[place]]:
+        is_plateau = is_wild and abs(left - 1) < 0.03
+        if is_plateau and (end := self._lone_plateau(anchor, place)):
+            return anchor, end
+        # If the next is the same, it serves as well, and can still be rejected as frozen.
+        if not verdicts.first[rows[place]] and self.values[after] != self.values[place]:
             verdicts.confirm(rows[place], rows[after])
         if self._fall(place, after) > 1:
             return place, after
-        if is_wild and abs(left - 1) < 0.03:
+        if is_plateau:
             # A gate that opens looks the same, so the readings are used, and may raise a warning.
             self.step_up = place, leap
             calm = (
@@ -273,6 +281,27 @@ class _Leaps:
             )
             verdicts.doubt(rows[after : after + _first(~calm)], Fault.DATUM)
         return after, after
+
+    def _lone_plateau(self, anchor: int, place: int) -> int:
+        """Reject a plateau far above the record that no other river gauge bears out.
+
+        It is used for a day after the last sound reading, since a dam may have opened. Gives the
+        place of the first reading that has come down again, or 0 if there is no such plateau.
+        """
+        if not self.others or self.heights[place] < _FAR_ABOVE:
+            return 0
+        rows, span = self.rows, slice(place, self._reach(place, self.longest))
+        halfway = (self.heights[anchor] + self.heights[place]) / 2
+        end = place + _first(self.heights[span] < halfway)
+        decided = max(self._reach(anchor, self.day), place + 1)
+        if decided >= end:
+            return 0
+        if (self.highest_of_others[rows[place] : rows[decided] + 1] > _BORNE_OUT).any():
+            return 0
+        self.verdicts.doubt(rows[place + 1 : decided], Fault.DATUM)
+        self.verdicts.reject(rows[place + 1 : decided], rows[decided], Fault.DATUM)
+        self.verdicts.withhold(rows[decided:end], Fault.DATUM)
+        return end
 
     def _after_fall(self, anchor: int, place: int, excess: float) -> tuple[int, int]:
         verdicts, rows = self.verdicts, self.rows
