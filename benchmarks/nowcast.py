@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from benchmarks.weather import fitted, with_series
+from benchmarks.traces import fitted
+from benchmarks.weather import with_series
 from riverlens.clock import HOUR
 from riverlens.dataset import build_dataset
-from riverlens.postprocess.weather.replaying import hindcast_with_weather
+from riverlens.postprocess.hindcast import make_hindcast
 from riverlens.radar.reading import read_study
 from riverlens.simulator import simulate_radar_catchment
 from riverlens.study import Study
+from riverlens.tasks import in_turn
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 HOURS = 6
@@ -36,12 +38,10 @@ def nowcasts(frames: np.ndarray, inside: np.ndarray) -> np.ndarray:
 def ratios(study: Study) -> pd.Series:
     """Test RMSE over persistence's, by lead in hours."""
     dataset, found = build_dataset(study, read_study(study)), {}
-    (models, usual, forecaster), rows = fitted(dataset), np.arange(len(dataset.inputs))
-    made = hindcast_with_weather(dataset, forecaster, models, usual, dataset.inputs, rows)
-    for lead, forecast in made.forecasts.items():
-        rows = dataset.rows(dataset.holdout.validation, lead)
-        errors = np.array([forecast, dataset.persistence]) - dataset.observed(lead)
-        found[lead / HOUR] = np.divide(*np.linalg.norm(errors[:, rows], axis=1))
+    forecaster, models, made = fitted(study.model.kind.fit(dataset, in_turn, None))
+    for lead, forecast in make_hindcast(dataset, forecaster, models, made).forecasts.items():
+        errors = [forecast, dataset.persistence[made.rows]] - dataset.observed(lead)[made.rows]
+        found[lead / HOUR] = np.divide(*np.sqrt(np.nansum(errors**2, axis=1)))
     return pd.Series(found)
 
 

@@ -12,6 +12,7 @@ from benchmarks.rivers import hourly_rivers
 from riverlens.clock import HOUR
 from riverlens.dataset import Dataset, build_dataset
 from riverlens.models.base import ByLead
+from riverlens.models.conceptual.calibration import simulate
 from riverlens.models.conceptual.fitting import fit_fold
 from riverlens.records import read_records
 
@@ -144,7 +145,11 @@ def print_calibration() -> bool:
         marks.append(time.process_time())
     seconds = np.diff(marks)
     rain = np.append(peer.rain, np.zeros(24))[peer.train[:, None] + np.arange(1, 25)]
-    ours = peer.score(model.with_rain(dataset.inputs[peer.train], dataset.leads, rain))
+    layout = model.layout
+    past = layout.zoned(layout.windows(layout.weather(dataset.inputs.past[peer.train])))
+    flow = simulate(*model.parameters, past, layout.grid, layout.between_nodes(rain))
+    given = layout.reading(flow[layout.places(dataset.leads)])
+    ours = peer.score(dict(zip(dataset.leads, given, strict=True)))
     rows = {"riverlens, with its backup": (seconds[0], ours)}
     rows[f"GR4H and SCE-UA, {peer.runs} runs"] = seconds[1], peer.best[0]
     print(pd.DataFrame(rows, ["CPU seconds", "RMSE over persistence's"]).T.round(3).to_string())

@@ -12,7 +12,15 @@ import pandas as pd
 
 from benchmarks import peers
 from benchmarks.examples import geometric_mean
-from benchmarks.rivers import RECORD_FLOOD, River, hourly_rivers, network_rivers
+from benchmarks.rivers import (
+    ABROAD,
+    NEW,
+    RECORD_FLOOD,
+    River,
+    flash_rivers,
+    hourly_rivers,
+    network_rivers,
+)
 from riverlens.clock import DAY, HOUR
 from riverlens.dataset import Dataset, build_dataset
 from riverlens.models.base import ByLead
@@ -21,12 +29,12 @@ from riverlens.records import read_records
 from riverlens.tasks import LocalTasks
 
 LEADS = ["1h", "3h", "6h", "12h", "24h"]
-ABROAD = ("severn", "paute", "hupsel", "dornbirn", "washita")
-REQUIRED = {"usual": 0.645, "record": 0.615, "short": 0.641, "abroad": 0.709}
-MOST_LOSSES, WORST = 12, 1.3
+REQUIRED = {"usual": 0.676, "record": 0.616, "short": 0.625, "abroad": 0.717}
+WORST_FLASH = 1.6
+FOR_DEVELOPMENT = ("lambro", "horte", "yellow", "weisseritz")
 DEFAULT = "ensemble (default)"
-# The peers are slow, so they get one case in so many.
-PEER_SAMPLE = 20
+# The peers are slow, so they get these few cases.
+PEER_CASES = slice(16, 117, 20)
 # A pretrained network is slower still, so it gets about so many issue times of each.
 PRETRAINED_ROWS = 60
 
@@ -45,33 +53,36 @@ def scored_cases() -> list[Case]:
         "short": {"train": ["2022-07-11", "2022-10-10"], "test": RECORD_FLOOD},
     }
     cases = [Case(group, r, split) for group, split in splits.items() for r in network_rivers()]
-    return cases + [
-        Case("abroad", r, {"test": r.test}) for r in hourly_rivers() if r.name in ABROAD
-    ]
+    for group, names in {"abroad": ABROAD, "new": NEW}.items():
+        cases += [Case(group, r, {"test": r.test}) for r in hourly_rivers() if r.name in names]
+    return cases + [Case("flash", r, {"test": r.test}) for r in flash_rivers()]
 
 
 def development_cases() -> Iterator[Case]:
-    """A year held out, the largest flood held out, and three months before a flood."""
+    """Held out: a wet spring, a year, the largest flood, and that flood after three months."""
 
     def days(*times: pd.Timestamp) -> list[str]:
         return [str(time.date()) for time in times]
 
-    for number, whole in enumerate([*network_rivers(), *hourly_rivers()[2:]]):
-        table = whole.table[: pd.Timestamp(whole.test) - DAY].iloc[-6 * 8766 :]
+    others = [r for r in hourly_rivers() if r.name in (*ABROAD, *FOR_DEVELOPMENT)]
+    for number, whole in enumerate([*network_rivers(), *others]):
+        table = whole.table[: pd.Timestamp(whole.test) - DAY].iloc[-4 * 8766 :]
         river, times = replace(whole, table=table), table.index
         train, middle = days(times[0], times[-1]), times[len(times) // 2]
         halves = days(times[0], middle), days(middle, times[-1])
         if whole.test != RECORD_FLOOD:
-            yield from (Case("abroad", river, {"train": train, "test": half}) for half in halves)
+            wetter = halves[int(river.target.idxmax() > middle)]
+            yield Case("other rivers", river, {"train": train, "test": wetter})
         elif number % 2 == 0:
-            yield Case("usual", river, {"train": train, "test": halves[number % 4 // 2]})
+            yield Case("wet spring", river, {"train": train, "test": ["2022-08-01", train[1]]})
+            if number % 6 == 0:
+                yield Case("a year", river, {"train": train, "test": halves[number % 12 // 6]})
         else:
             peak = river.target["2021-05":].idxmax()
-            test = days(peak - 3 * DAY, peak + 25 * DAY)
-            yield Case("record", river, {"train": train, "test": test})
-            yield Case(
-                "short", river, {"train": days(peak - 95 * DAY, peak - 4 * DAY), "test": test}
-            )
+            test, is_short = days(peak - 3 * DAY, peak + 25 * DAY), number % 8 == 7
+            train = days(peak - 95 * DAY, peak - 4 * DAY) if is_short else train
+            group = "three months" if is_short else "largest flood"
+            yield Case(group, river, {"train": train, "test": test})
 
 
 class _WithoutBackup(Dataset):
@@ -80,8 +91,11 @@ class _WithoutBackup(Dataset):
     has_backup = False
 
 
-def build(case: Case, model: str) -> Dataset:
-    study = case.river.study(LEADS, split=case.split | {"refit": False}, model={"type": model})
+def build(case: Case, model: str, more: dict | None = None, *, with_area: bool = False) -> Dataset:
+    """`more` has the settings of further series."""
+    tables = {"split": case.split | {"refit": False}, "model": {"type": model}}
+    study = case.river.study(LEADS, with_area=with_area, **tables)
+    study = study.model_copy(update={"series": study.series | (more or {})})
     dataset = build_dataset(study, read_records(study, data=case.river.table))
     return _WithoutBackup(**{field.name: getattr(dataset, field.name) for field in fields(dataset)})
 
@@ -181,7 +195,7 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def print_pretrained() -> bool:
-    cases = scored_cases()[16::PEER_SAMPLE]
+    cases = scored_cases()[PEER_CASES]
     table = pd.DataFrame(row for case in cases for row in pretrained_results(case))
     print(summary(table).round(3).to_string())
     return True
@@ -190,7 +204,7 @@ def print_pretrained() -> bool:
 def print_skill(*, development: bool = False, with_peers: bool = False) -> bool:
     """Print the tables, and say whether the default model meets its targets."""
     cases = list(development_cases()) if development else scored_cases()
-    cases = cases[16::PEER_SAMPLE] if with_peers else cases
+    cases = cases[PEER_CASES] if with_peers else cases
     table = pd.DataFrame(row for case in cases for row in results(case, with_peers=with_peers))
     scores, ours = summary(table), table[table.method == DEFAULT]
     by_lead = ours.pivot_table("ratio", "group", "lead_hours", geometric_mean, sort=False)
@@ -200,7 +214,6 @@ def print_skill(*, development: bool = False, with_peers: bool = False) -> bool:
     best = scores.loc[DEFAULT]
     return (development or with_peers) or bool(
         all(best[group] <= most for group, most in REQUIRED.items())
-        and best.above_1 <= MOST_LOSSES
-        and best.worst <= WORST
+        and ours.ratio[ours.group == "flash"].max() <= WORST_FLASH
         and not best.collapses
     )

@@ -1,9 +1,8 @@
-"""Skill, bands and warnings with rain forecasts that exist only in the test period.
+"""Skill and bands with rain forecasts that exist only in the test period.
 
 The forecasts are made from the rain that followed, so these figures bound what real ones can give.
 """
 
-import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,25 +11,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.rivers import River, hourly_rivers, network_rivers
-from riverlens.clock import HOUR
-from riverlens.dataset import Dataset, build_dataset
-from riverlens.postprocess import calibration
-from riverlens.postprocess.distribution import chance_within
-from riverlens.postprocess.forecaster import Forecaster
-from riverlens.postprocess.hindcast import FoldModels, Hindcast, distribution_of, make_hindcast
-from riverlens.postprocess.weather.replaying import hindcast_with_weather
-from riverlens.records import Outlook, read_records
+from benchmarks.examples import geometric_mean
+from benchmarks.skill import Case, build, development_cases, issue_rows, scored_cases
+from benchmarks.traces import beside_release, fitted
+from riverlens.clock import DAY, HOUR
+from riverlens.dataset import Dataset
+from riverlens.models.base import ByLead, Fit
+from riverlens.postprocess.hindcast import make_hindcast
+from riverlens.records import Outlook
 from riverlens.study import SeriesSettings, Study
 from riverlens.tasks import in_turn
 
-ABROAD = ("severn", "paute", "hupsel", "dornbirn", "washita")
-LEADS, SCORED = ["6h", "12h", "24h"], (12 * HOUR, 24 * HOUR)
-# The error with perfect rain, and the share of that with no forecast that noisy rain must save.
-REQUIRED = {"record": (0.54, 0.10), "abroad": (0.46, 0.15)}
+SCORED = (12 * HOUR, 24 * HOUR)
 EVERY, REACH, SIGMA, SHIFT = 6, 30, 0.4, 2
-# A flood is warned of while the river has not yet reached this share of its peak.
-LEVEL_SHARE = 0.5
+# The record flood is scored with so long after it, and its peak is sought within so many steps.
+AFTERMATH, NEAR_PEAK = 45 * DAY, 6
+MOST_OF_RELEASE, LEAST_PEAK, MOST_ABROAD, SAVED_ABROAD = 0.8, 0.65, 0.46, 0.15
 
 
 def with_series(study: Study, name: str, **settings: object) -> Study:
@@ -49,93 +45,73 @@ def issues(dataset: Dataset, *, noisy: bool) -> Outlook:
     return Outlook.from_rows(pd.DataFrame(rows), is_depth=True)
 
 
-def fitted(dataset: Dataset) -> tuple[FoldModels, Hindcast, Forecaster]:
-    """As in a run, without the backup, the outages and the explanations."""
-    fit, train = dataset.study.model.kind.fit(dataset, in_turn, None), dataset.holdout.train
-    usual = make_hindcast(dataset, models := FoldModels(fit.out_of_fold, None))
-    forecaster = calibration.make_forecaster(dataset, models[:-1], usual, fit.verified, train)
-    forecaster = calibration.add_weather(dataset, models[:-1], usual, forecaster, train, in_turn)
-    return models[-1:], usual, forecaster
-
-
-def build(river: River) -> Dataset:
+def build_with_forecast(case: Case, *, with_area: bool) -> Dataset:
     with tempfile.TemporaryDirectory() as folder:
-        file, last = Path(folder, "ahead.csv"), river.table.index[-2]
+        file, last = Path(folder, "ahead.csv"), case.river.table.index[-2]
         file.write_text(f"issued,valid,rain_ahead\n{last},{last + HOUR},0\n")
-        study = river.study(LEADS, split={"test": river.test, "refit": False})
-        study = with_series(study, "rain_ahead", file=file, kind="rain", issue_column="issued")
-        return build_dataset(study, read_records(study, data=river.table))
+        ahead = SeriesSettings(file=file, kind="rain", issue_column="issued")
+        return build(case, "ensemble", {"rain_ahead": ahead}, with_area=with_area)
 
 
-def results(river: River) -> Iterator[dict]:
-    dataset = build(river)
-    models, usual, forecaster = fitted(dataset)
-    everyone, test = np.arange(len(dataset.inputs)), dataset.holdout.validation
+def scored_places(case: Case, dataset: Dataset) -> np.ndarray:
+    """Among the test's issue times."""
+    times = dataset.target.index[issue_rows(dataset)]
+    return np.flatnonzero((times < times[0] + AFTERMATH) | (case.group != "record"))
+
+
+def measures(case: Case, dataset: Dataset, rain: str, forecasts: ByLead) -> Iterator[tuple]:
+    """Each lead's error, and the highest forecast near the peak over the peak, 24 h ahead."""
+    rows, name = issue_rows(dataset)[scored_places(case, dataset)], (case.group, case.river.name)
+    for lead in SCORED:
+        observed, now = dataset.observed(lead)[rows], dataset.inputs.last_known[rows]
+        ours, theirs = (np.nansum((own - observed) ** 2) for own in (forecasts[lead], now))
+        yield *name, lead / HOUR, rain, "rain error", np.sqrt(ours / theirs)
+    peak, floor = np.nanargmax(observed), dataset.feature_set.target_gauge.scale.floor
+    highest = forecasts[lead][max(peak - NEAR_PEAK, 0) : peak + NEAR_PEAK + 1].max()
+    yield *name, lead / HOUR, rain, "peak", (highest - floor) / (observed[peak] - floor)
+
+
+def results(case: Case, fit: Fit, coverage: list[float]) -> Iterator[tuple]:
+    dataset, (forecaster, models, made) = fit.dataset, fitted(fit)
+    made = made.take(scored_places(case, dataset))
     for rain in ("none", "perfect", "noisy"):
         outlooks = {} if rain == "none" else {"rain_ahead": issues(dataset, noisy=rain == "noisy")}
-        inputs = replace(dataset.inputs, past=replace(dataset.inputs.past, outlooks=outlooks))
-        inputs = replace(
-            inputs, ages=inputs.ages * (np.array([*dataset.feature_set.gauges]) != "rain_ahead")
-        )
-        made = hindcast_with_weather(dataset, forecaster, models, usual, inputs, everyone)
-        warning = hours_of_warning(dataset, forecaster, made)
-        for lead in SCORED:
-            rows = dataset.rows(test, lead)
-            observed = dataset.observed(lead)[rows]
-            band = distribution_of(forecaster, made, inputs, rows, lead).quantiles((0.05, 0.95))
-            ours, theirs = (
-                np.linalg.norm(values[rows] - observed)
-                for values in (made.forecasts[lead], dataset.persistence)
-            )
-            inside = (band[:, 0] <= observed) & (observed <= band[:, 1])
-            yield {
-                "river": river.name,
-                "rain": rain,
-                "lead": lead / HOUR,
-                "ratio": ours / theirs,
-                "coverage": inside.mean(),
-                "coverage_in_rises": inside[
-                    np.argsort(dataset.persistence[rows] - observed)[: len(rows) // 20]
-                ].mean(),
-                "warning": warning,
-            }
-
-
-def hours_of_warning(dataset: Dataset, forecaster: Forecaster, made: Hindcast) -> float:
-    """Of unbroken warning before the test's highest flood first passes half its peak."""
-    test = dataset.target.where(dataset.holdout.validation).to_numpy()
-    peak, level = np.nanargmax(test), LEVEL_SHARE * np.nanmax(test)
-    crossing = np.flatnonzero(test[:peak] <= level).max(initial=0) + 1
-    rows = np.arange(crossing - 1, crossing - 25, -1)
-    rows = rows[: np.argmax(np.append(np.isnan(made.peak[rows]), True))]
-    bands = [
-        distribution_of(forecaster, made, dataset.inputs, rows, k) for k in (None, *dataset.leads)
-    ]
-    return float(np.cumprod(chance_within(bands, level) >= dataset.study.duty.warn_at).sum())
+        inputs = replace(made.inputs, past=replace(made.inputs.past, outlooks=outlooks))
+        hindcast = make_hindcast(dataset, forecaster, models, made._replace(inputs=inputs))
+        yield from measures(case, dataset, rain, hindcast.forecasts)
+    for lead in SCORED:
+        observed, (low, _, high) = dataset.observed(lead)[made.rows], hindcast.bands[lead].T
+        coverage.append(np.mean(((low <= observed) & (observed <= high))[~np.isnan(observed)]))
 
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:
-    return table.groupby("rain", sort=False).agg(
-        ratio=("ratio", lambda values: np.exp(np.log(values).mean())),
-        coverage=("coverage", "mean"),
-        coverage_in_rises=("coverage_in_rises", "mean"),
-        median_hours_of_warning=("warning", "median"),
+    errors, peaks = (
+        table[table.measure == measure].groupby(["group", "situation"], sort=False)
+        for measure in ("rain error", "peak")
     )
+    columns = ["value", "value_released"]
+    found = pd.concat([errors[columns].agg(geometric_mean), peaks[columns].median()], axis=1)
+    return found.set_axis(["error", "0.3.0's", "peak", "0.3.0's peak"], axis="columns")
 
 
-def print_weather() -> bool:
-    """EVERY_SITE=3 in the environment takes every third site of the network."""
-    groups = {
-        "abroad": [river for river in hourly_rivers() if river.name in ABROAD],
-        "record": network_rivers()[:: int(os.environ.get("EVERY_SITE", "1"))],
-    }
-    met = True
-    for group, rivers in groups.items():
-        table = pd.DataFrame(row for river in rivers for row in results(river))
-        found, (perfect, saved) = summary(table), REQUIRED[group]
-        print(table.pivot_table("ratio", "river", ["rain", "lead"]).round(2).to_string())
-        print(f"{group}, {len(rivers)} rivers: perfect {perfect}, noisy {saved:.0%} below none")
-        print(found.round(3).to_string(), flush=True)
-        met &= found.ratio.perfect <= perfect and 0.85 <= found.coverage.noisy <= 0.95
-        met &= found.ratio.noisy <= (1 - saved) * found.ratio.none
-    return bool(met)
+def print_weather(*, development: bool = False, with_area: bool = True) -> bool:
+    cases = [case for case in scored_cases() if case.group in ("record", "abroad")]
+    rows, coverage = [], list[float]()
+    for case in development_cases() if development else cases:
+        dataset = build_with_forecast(case, with_area=with_area)
+        rows += results(case, dataset.study.model.kind.fit(dataset, in_turn, None), coverage)
+    found = summary(beside_release(rows))
+    print(
+        found.round(3).to_string(),
+        f"With noisy rain, in the band: {np.mean(coverage):.1%}",
+        sep="\n",
+    )
+    if development:
+        return True
+    record, abroad = found.loc["record", "perfect"], found.error["abroad"]
+    return bool(
+        record.error <= MOST_OF_RELEASE * record["0.3.0's"]
+        and record.peak >= LEAST_PEAK
+        and abroad.perfect <= MOST_ABROAD
+        and abroad.noisy <= (1 - SAVED_ABROAD) * abroad.none
+    )

@@ -42,7 +42,7 @@ def study_tables(records, leads=("3h",), **tables):
             for name, kind in kinds.items()
         },
         "split": {"folds": 2},
-        "model": {"type": "hybrid", "n_estimators": 8},
+        "model": {"n_estimators": 8},
         "explain": {"rows": 100},
     }
     return merged(quick, tables)

@@ -3,9 +3,9 @@
 import numpy as np
 
 TINY = 1e-9
-_ROUNDS = 12
-# Residuals below this are treated as smooth, so that reweighting converges in a few rounds.
-_SMOOTH = 0.05
+_ROUNDS = 15
+# In fitted sizes: the span over which the pinball loss bends, and the errors' density there.
+_SMOOTH, _DENSITY = 0.1, 0.2
 
 
 def nonnegative_fit(columns: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -21,18 +21,6 @@ def nonnegative_fit(columns: np.ndarray, target: np.ndarray, weights: np.ndarray
     return np.asarray(solution * norms[-1] / norms[:-1])
 
 
-def fit_width(predictors: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Non-negative coefficients for the expected size of an error, judged in relative terms."""
-    usual = float(np.average(sizes, weights=weights))
-    least = max(0.05 * usual, TINY)
-    width = np.full(len(sizes), least)
-    for _ in range(6):
-        coefficients = nonnegative_fit(predictors, sizes, weights * (least / width) ** 2)
-        width = predictors @ coefficients + least
-    coefficients[0] = max(coefficients[0], 0.01 * usual)
-    return coefficients
-
-
 def weighted_quantiles(values: np.ndarray, levels: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Interpolated, so that they change little when the weights do."""
     order = np.argsort(values, kind="stable")
@@ -40,26 +28,31 @@ def weighted_quantiles(values: np.ndarray, levels: np.ndarray, weights: np.ndarr
     return np.interp(levels * weights.sum(), middles, values[order])
 
 
-def fit_quantiles(
-    columns: np.ndarray, target: np.ndarray, weights: np.ndarray, levels: np.ndarray
+def fit_quantile(
+    columns: np.ndarray,
+    target: np.ndarray,
+    weights: np.ndarray,
+    level: float,
+    prior: np.ndarray,
+    penalty: float,
 ) -> np.ndarray:
-    """Linear quantile regression, as columns by levels. The first column is the constant.
+    """Positive coefficients for an upper quantile, for a stack of tables of rows by columns.
 
-    The others are penalised towards zero, and the more so the fewer rows there are.
+    The loss is the pinball loss over the target's mean size, plus `penalty` times the squared
+    distance from the `prior`. A fixed number of Fisher scoring steps in the logarithms makes the
+    result a smooth function of the data, which a linear program's is not.
     """
-    weights = weights / weights.sum()
-    norms = np.sqrt(weights @ columns**2) + 1e-6
-    columns = columns / norms
-    penalty = np.diag([0.0] + [0.003 + 20 / len(target)] * (len(norms) - 1))
-    solutions = np.zeros((len(levels), len(norms)))
-    solutions[:, 0] = weighted_quantiles(target, levels, weights)
-    for level, solution in zip(levels, solutions, strict=True):
-        # Rows beyond a quantile are what it is learned from, and the outer ones have few.
-        held = penalty * min(1.0, 20 * min(level, 1 - level))
-        for _ in range(_ROUNDS):
-            pull = weights / (2 * np.maximum(np.abs(target - columns @ solution), _SMOOTH))
-            solution[:] = np.linalg.solve(
-                (columns.T * pull) @ columns + held,
-                columns.T @ (pull * target + (level - 0.5) * weights),
-            )
-    return (solutions / norms).T
+    weights = weights / (np.sum(weights * np.abs(target), axis=1, keepdims=True) + TINY)
+    found, identity = np.array(prior), np.eye(prior.shape[1])
+    for _ in range(_ROUNDS):
+        size = (columns @ found[:, :, None])[:, :, 0] + TINY
+        is_below = (1 + np.tanh((size - target) / (_SMOOTH * size))) / 2
+        slope = ((weights * (is_below - level))[:, None] @ columns)[:, 0]
+        slope += 2 * penalty * (found - prior)
+        bend = (columns * (_DENSITY * weights / size)[:, :, None]).swapaxes(1, 2) @ columns
+        bend += 2 * penalty * identity
+        # This term keeps a coefficient that heads for zero from holding up the others.
+        bend += identity * (np.abs(slope) / found)[:, None]
+        stride = np.linalg.solve(bend, slope[:, :, None])[:, :, 0] / found
+        found *= np.exp(-stride.clip(-1, 1))
+    return found

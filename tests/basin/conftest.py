@@ -20,7 +20,7 @@ def write_basin(folder, years, sites, model):
 def chain(tmp_path_factory):
     """The saved run of a chain of three sites. Two more gauges flow into it."""
     folder = tmp_path_factory.mktemp("chain")
-    sites, model = ("highford", "millbridge", "rivermouth"), {"type": "hybrid", "n_estimators": 8}
+    sites, model = ("highford", "millbridge", "rivermouth"), {"n_estimators": 8}
     rl.run(write_basin(folder, 0.6, sites, model), out=folder / "run")
     return folder / "run"
 

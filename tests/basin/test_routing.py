@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from basin_support import assert_as_in_hindcast
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 from support import hourly, quick_dataset
 
 import riverlens as rl
 from riverlens.comparison import of_one_catchment
-from riverlens.features.upstream import PastForecasts
+from riverlens.features.upstream import Hydrographs, PastForecasts
 from riverlens.models.base import Model
 from riverlens.postprocess.routing.fitting import with_routing
 from riverlens.postprocess.routing.model import RoutedModel
@@ -55,8 +55,8 @@ def reach():
     )
     leads, seconds = tuple(n * HOUR for n in range(1, 13)), dataset.target.index.as_unit("s").asi8
     future = np.column_stack([np.roll(above, -n) for n in range(1, 13)])
-    heard = {"flow_up": PastForecasts(leads, seconds, future, future + 2)}
-    dataset = replace(dataset, inputs=dataset.inputs.hearing(heard))
+    heard = {"flow_up": PastForecasts(leads, seconds, future, None, None)}
+    dataset = replace(dataset, inputs=dataset.inputs.with_upstream_forecasts(heard))
     return with_routing(dataset.study.model.kind.fit(dataset, in_turn, None), heard)
 
 
@@ -75,7 +75,7 @@ def test_a_linear_reach_is_recovered(reach):
 @given(st.floats(1, 1000), st.integers(300, 2900))
 def test_a_flood_of_any_size_comes_down_in_proportion(reach, factor, row):
     channel = replace(reach.verified.channel, usual_surplus=0)
-    inputs = reach.dataset.inputs[row : row + 1].hearing({})
+    inputs = reach.dataset.inputs[row : row + 1].with_upstream_forecasts({})
     readings = {name: factor * own for name, own in inputs.upstream.readings.items()}
     upstream = replace(inputs.upstream, readings=readings)
     larger = replace(inputs, last_known=factor * inputs.last_known, upstream=upstream)
@@ -85,7 +85,7 @@ def test_a_flood_of_any_size_comes_down_in_proportion(reach, factor, row):
 
 def steady(reach, own, above):
     """One row after steady flows of 10, but for the last readings here and upstream."""
-    inputs = reach.dataset.inputs[2500:2501].hearing({})
+    inputs = reach.dataset.inputs[2500:2501].with_upstream_forecasts({})
     readings = {name: np.full(len(flow), 10.0) for name, flow in inputs.upstream.readings.items()}
     for name, last in (("flow", own), ("flow_up", above)):
         readings[name][inputs.past.ends[0] - 4 :] = last
@@ -114,12 +114,37 @@ def test_the_channel_weighs_more_beyond_the_record_and_more_water_never_gives_le
     np.testing.assert_allclose(((blended - 10) / (np.array(routed) - 10))[[0, -1]], [0.4, 0.7])
 
 
-def test_the_band_from_upstream_reaches_down_once_its_water_can(reach):
-    model, inputs = reach.verified, reach.dataset.inputs[2500:2501]
-    doubts = model.doubts(inputs, model.predict(inputs, reach.dataset.leads))
-    near, far = (doubts[lead][0] / model.shares[lead] for lead in reach.dataset.leads)
-    assert near < 0.8
-    assert far == pytest.approx(2, abs=0.4)
+def test_a_trace_from_upstream_comes_down_whole_once_its_water_can(reach):
+    channel, leads = reach.verified.channel, [n * HOUR for n in (1, 6, 60)]
+    above = Hydrographs([HOUR, 60 * HOUR], np.array([[[10.0, 12, 7]] * 2]))
+    near, _, far = channel.target.scale.span * channel.departures({"flow_up": above}, leads)[0]
+    np.testing.assert_allclose([near, far], [[0, 0], [2, -3]], atol=0.15)
+
+
+@settings(max_examples=8)
+@given(st.integers(-30, 30), st.integers(1, 150))
+def test_more_rain_lowers_no_trace_downstream_and_water_adds_up(basin, hours, depth):
+    at = rising(basin["rivermouth"]) + hours * HOUR
+    usual, none, wet = (basin.forecast(at, rain=r) for r in (None, "0mm/1h", f"{depth}mm/2h"))
+    for site in usual:
+        assert none[site].traces.equals(usual[site].traces)
+        assert (wet[site].traces >= usual[site].traces - 1e-9).all(axis=None)
+    # Trace k is the same storm throughout, so the wet ones above are the wet ones below.
+    volumes = {site: wet[site].traces.sum() for site in wet}
+    assert volumes["highford"].corr(volumes["millbridge"], method="spearman") > 0.5
+
+
+def test_over_a_flood_a_site_carries_what_its_inflows_bring(basin, gauges):
+    at, run = rising(basin["rivermouth"]), basin["rivermouth"]
+    rows = run.hindcast.query("lead_hours == 12").set_index("valid_time")[at : at + 120 * HOUR]
+    inflows = gauges.loc[rows.index, ["flow_millbridge", "flow_stonecreek"]].sum(axis=None)
+    assert rows.forecast.sum() / inflows == pytest.approx(rows.observed.sum() / inflows, abs=0.15)
+
+
+def test_a_gauge_in_doubt_degrades_every_site_below_it(basin):
+    sites = basin.forecast(rising(basin["rivermouth"]), ignore="highford")
+    assert {one.status for one in sites.values()} == {"degraded"}
+    assert "High Ford is struck out" in " ".join(sites["rivermouth"].forecasts[0].flags)
 
 
 def test_routing_passes_on_every_question_that_a_model_answers():

@@ -48,7 +48,7 @@ def test_a_reading_older_than_the_history_still_counts_as_in_the_hindcast(brook)
 
 def test_the_backup_starts_where_the_main_model_ends(run, river):
     forecaster, values = run.forecasters["verified"], river.loc[:"2024-11-11 06:00"]
-    fallback, inputs = forecaster.backup.fallback, run.feature_set.inputs(values, run.clock)
+    fallback, inputs = forecaster.fallback, run.feature_set.inputs(values, run.clock)
     last = np.flatnonzero(run.feature_set.can_issue(inputs))[-1:]
     model, leads = forecaster.model, forecaster.leads
     joined = fallback.predict(model, inputs, last, fallback.last_observation(inputs, last), leads)

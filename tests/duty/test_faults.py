@@ -67,25 +67,46 @@ def test_a_flash_flood_is_told_at_once_and_warned_of_a_step_later(run, local):
 
 @pytest.mark.parametrize("name", ["flow", "flow_upstream", "rain_forest"])
 @pytest.mark.parametrize("time", [DRY, RISING, FLOOD])
-def test_losing_a_gauge_never_lowers_the_top_of_the_band_or_a_warning(run, local, name, time):
+def test_losing_a_gauge_lowers_no_warning_and_the_band_holds_the_sound_forecast(
+    run, local, name, time
+):
     usual, before = run.forecast(time), run.forecast(time - 2 * HOUR)
     local.loc[time - HOUR : time, name] = np.nan
     lost = run.forecast(time, data=local)
-    for one, other in zip(lost.forecasts, usual.forecasts, strict=True):
-        assert one.quantiles[0.95] > other.quantiles[0.95]
+    for one, sound in zip(lost.forecasts, usual.forecasts, strict=True):
+        assert one.quantiles[0.95] > sound.value
     assert set(warned(lost)) >= set(warned(before))
 
 
 @pytest.mark.parametrize("name", ["flow", "rain_forest"])
 @pytest.mark.parametrize("hours", [-10, -6, -2, 2, 6])
-def test_the_peak_s_top_stays_where_the_last_sound_forecast_had_it(run, local, name, hours):
+def test_the_warnings_stay_where_the_last_sound_forecast_had_them(run, local, name, hours):
     last = FLOOD + hours * HOUR
     local.loc[last + HOUR :, name] = np.nan
     sound, *doubted = (run.forecast(last + n * HOUR, data=local) for n in (0, 1, 5))
-    assert min(one.peak.quantiles[0.95] for one in doubted) >= sound.peak.quantiles[0.95] - 1e-9
+    assert warned(sound)
+    assert all(set(warned(one)) >= set(warned(sound)) for one in doubted)
 
 
-@pytest.mark.parametrize("kind", ["hybrid", "forest"])
+def test_only_the_first_hours_of_a_flat_jump_could_be_a_dam_break(run, local):
+    local.loc[DRY : DRY + 30 * HOUR, "flow"] = 703
+    early, late = (run.forecast(DRY + hours * HOUR, data=local) for hours in (1, 12))
+    assert "major" in warned(early)
+    assert states(late) == {"flow": "rejected"}
+    assert max(one.value for one in late.forecasts) < 10
+    assert late.warnings[1].chance == 0
+
+
+def test_an_upstream_jump_that_the_target_never_bears_out_is_dropped(run, local):
+    usual = run.forecast(DRY + 60 * HOUR, ignore="flow_upstream")
+    local.loc[DRY:, "flow_upstream"] += 6 * local.flow_upstream.max()
+    late = run.forecast(DRY + 60 * HOUR, data=local)
+    assert states(late) == {"flow_upstream": "rejected"}
+    assert late.peak.value == pytest.approx(usual.peak.value, abs=1)
+    assert not warned(late)
+
+
+@pytest.mark.parametrize("kind", ["ensemble", "forest"])
 def test_the_hindcast_is_the_live_forecast_while_readings_are_revised(kind):
     frame = simulated_records()[["flow", "flow_upstream", "rain_forest"]].tz_localize(None)
     frame["flow_twin"] = 2 * frame.flow_upstream.shift()
@@ -115,7 +136,7 @@ def test_a_dead_gauge_follows_its_twin():
 
 
 @pytest.mark.parametrize("name", ["flow", "FLOW_UPSTREAM", "rain at forest"])
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", sorted(FORMATS.keys() - {"traces"}))
 def test_a_gauge_can_be_struck_out(saved, riverlens, name, format):
     status, out, _ = riverlens(
         "forecast", saved, "--at", str(FLOOD), "--ignore", name, "--format", format

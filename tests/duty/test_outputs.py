@@ -31,7 +31,13 @@ def test_pi_xml_is_read_back_by_fewsxml(run, saved, riverlens, tmp_path):
     assert (series[()].header.forecastDate.time, series[()].header.units) == ("18:00:00", "m3/s")
 
 
-@pytest.mark.parametrize("format", FORMATS)
+def test_no_forecast_has_no_traces(saved, riverlens):
+    status, out, err = riverlens("forecast", saved, "--at", "2025-06-01", "--format", "traces")
+    assert (status, out.strip()) == (3, "trace,valid_time,value")
+    assert "No forecast, which does not mean no flood" in err
+
+
+@pytest.mark.parametrize("format", sorted(FORMATS.keys() - {"traces"}))
 def test_every_format_says_that_there_is_no_forecast(saved, riverlens, format):
     status, out, err = riverlens("forecast", saved, "--at", "2025-06-01 12:00", "--format", format)
     assert status == 3
@@ -79,8 +85,8 @@ def test_the_bulletin_fits_a_phone_and_keeps_text_as_text(run, open_page, tmp_pa
 
 def test_pi_xml_headers_are_in_the_schemas_order(run):
     order = (
-        "type locationId parameterId( qualifierId)* timeStep startDate endDate forecastDate "
-        "missVal stationName units"
+        "type locationId parameterId( qualifierId)*( ensembleId ensembleMemberIndex)? timeStep "
+        "startDate endDate forecastDate missVal stationName units"
     )
     for notice in (run.forecast(rain="9mm in 2h"), run.no_forecast("stale.")):
         headers = ElementTree.fromstring(FORMATS["fews"](notice).encode()).findall(".//{*}header")

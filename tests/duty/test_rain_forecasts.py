@@ -7,20 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from scipy import stats
 from support import hourly, showers, write_study
 
 import riverlens as rl
 from riverlens.clock import HOUR, Clock
 from riverlens.exports.rain import main_leads
-from riverlens.features import Scale
 from riverlens.features.melt import snow_terms
-from riverlens.postprocess.distribution import KNOTS, Distribution
-from riverlens.postprocess.weather.errors import ForecastError
-from riverlens.postprocess.weather.mixture import mixed_knots
-from riverlens.postprocess.weather.runoff import Cases, RunoffModel, span_sums
+from riverlens.postprocess.rain.forecast_error import ForecastError
+from riverlens.postprocess.rain.forecasts import Issued, RainForecasts, Source
 from riverlens.records import read_records
 from riverlens.records.outlook import Members
 
@@ -88,7 +82,7 @@ def test_with_no_issue_the_answer_is_the_usual_one(run, tmp_path):
     np.testing.assert_allclose(values(missing), values(usual), atol=1e-9)
     assert missing.status == "degraded"
     assert "no issue of forecast rain" in " ".join(missing.forecasts[0].flags)
-    assert (widths(missing) > widths(usual)).all()
+    assert missing.traces.equals(usual.traces)
 
 
 def test_hindcast_equals_live_and_sees_no_later_issue(run, tmp_path):
@@ -127,7 +121,8 @@ def test_a_late_or_short_issue_is_a_flag_and_a_wider_band(run, tmp_path):
     late = forecast_on(run, tmp_path, steady(0, 2070, hours=60))
     short = forecast_on(run, tmp_path, steady(0, hours=8))
     assert (fresh.status, late.status) == ("ok", "degraded")
-    assert (widths(late) > widths(fresh)).all()
+    assert (late.traces >= fresh.traces).all(axis=None)
+    assert widths(late)[-1] > widths(fresh)[-1]
     assert any("no issue of" in why for why in late.unsettled)
     assert [any("only 5 h" in f for f in one.flags) for one in short.forecasts] == [
         False,
@@ -191,7 +186,7 @@ def test_the_log_builds_an_archive_that_teaches_the_bias(tmp_path, riverlens):
         values(again), [one["value"] for one in json.loads(out)["forecasts"]]
     )
     (tmp_path / "issued.db").unlink()
-    error = rl.run(study).forecasters["verified"].weather.sources[0].error
+    error = rl.run(study).forecasters["verified"].generator.forecasts.sources[0].error
     assert 1.7 < error.bias < 2
     assert error.amount < 0.25
 
@@ -214,21 +209,14 @@ def test_todays_download_counts_though_the_newest_reading_is_older(tmp_path):
     assert run.forecast().forecasts[0].contributions["rain_forecast"] == 0
 
 
-def test_a_mixture_has_the_quantiles_of_its_density():
-    parts = [stats.norm(0, 1), stats.norm(4, 0.5), stats.norm(1, 2)]
-    knots, weights = np.array([one.ppf(KNOTS) for one in parts]), np.array([0.5, 0.2, 0.3])
-    mixed = mixed_knots(knots[[0, 1, 2, 1]], np.array([0, 0, 0, 1]), np.append(weights, 1))
-    np.testing.assert_allclose(weights @ [one.cdf(mixed[0]) for one in parts], KNOTS, atol=1e-4)
-    np.testing.assert_allclose(mixed[1], knots[1])
-    assert Distribution(Scale(), mixed).exceedance(4)[1] == pytest.approx(0.5)
-
-
 @pytest.mark.parametrize("count", [1, 4, 50])
 def test_perturbed_rain_keeps_its_mean_and_has_the_stated_error(count):
     depths = np.zeros((count, 36))
     depths[:, 17] = 10
-    members = Members(np.zeros(count, int), np.zeros(count), depths, depths >= 0)
-    rain, share = ForecastError().perturbed(members, 6, 1.0)[0], (0.5 + 0.5 / count) ** 0.5
+    nothing, each = np.zeros(count, int), np.full(count, count)
+    issued = Issued(6, depths, nothing, nothing, 1 / each, each, nothing, 0 * each + 24)
+    forecasts = RainForecasts((Source(None, ForecastError(missed=0, trust=1)),), None, HOUR)
+    rain, share = forecasts.draw(issued, np.arange(25))[0].T, (0.5 + 0.5 / count) ** 0.5
     totals = rain.sum(axis=1)
     assert totals.mean() == pytest.approx(10, rel=0.02)
     assert np.log(totals).std() == pytest.approx(0.5 * share)
@@ -244,23 +232,10 @@ def test_an_archive_of_noise_loses_its_trust():
     assert (perfect.bias, perfect.trust) == pytest.approx((1, (days + 5 * 0.8) / (days + 5)))
 
 
-@settings(max_examples=10, deadline=None)
-@given(st.integers(0, 999))
-def test_more_rain_never_gives_less_whatever_was_learned(seed):
-    random = np.random.default_rng(seed)
-    rain, state, usual = (
-        showers(2400, seed).reshape(200, 12),
-        random.normal(size=(200, 3)),
-        random.gamma(2, 1, 200),
-    )
-
-    def cases(depths):
-        return Cases(span_sums(np.pad(depths.cumsum(axis=1), ((0, 0), (1, 0))), 12), state, usual)
-
-    observed = np.abs(usual + rain @ random.normal(0.02, 0.1, 12) + random.normal(0, 0.2, 200))
-    model = RunoffModel.fit(cases(rain), observed, np.ones(200))
-    more = rain + showers(2400, seed + 1).reshape(200, 12) * 10
-    assert (model.predict(cases(more)) >= model.predict(cases(rain)) - 1e-12).all()
+def test_a_trifle_of_a_what_if_moves_a_forecast_of_rain_by_a_trifle(run, tmp_path):
+    usual, more = (forecast_on(run, tmp_path, steady(3), rain=r) for r in (None, "0.01mm in 1h"))
+    added = more.traces - usual.traces
+    assert -1e-9 < added.min(axis=None) <= added.max(axis=None) < 0.02
 
 
 def test_the_bulletin_and_the_explanation_tell_fallen_from_forecast_rain(run, tmp_path):

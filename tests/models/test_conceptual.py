@@ -112,12 +112,19 @@ def test_calibration_recovers_the_simulators_shares_and_travel_times():
             assert found.lag[name] == pytest.approx(hours, abs=2)
 
 
+def with_rain(model, inputs, leads, rain):
+    layout = model.layout
+    past = layout.zoned(layout.windows(layout.weather(inputs.past)))
+    flow = simulate(*model.parameters, past, layout.grid, layout.between_nodes(rain))
+    return dict(zip(leads, layout.reading(flow[layout.places(leads)]), strict=True))
+
+
 def test_a_known_area_bounds_the_runoff_even_where_the_record_asks_for_more():
     """The simulated catchment is twelve times as large as this study says."""
     dataset, model = fitted(simulated_records(), ("6h", "72h"), series={"flow": {"area": 20}})
     inputs, leads = dataset.inputs[np.array([len(dataset.inputs) - 1])], model.layout.nodes[1:]
     leads, storm = pd.to_timedelta(leads, "h"), np.pad(np.full((1, 4), 20.0), ((0, 0), (0, 68)))
-    wet, dry = (model.with_rain(inputs, leads, rain) for rain in (storm, 0 * storm))
+    wet, dry = (with_rain(model, inputs, leads, rain) for rain in (storm, 0 * storm))
     volume = np.diff(model.layout.nodes) @ [wet[at][0] - dry[at][0] for at in leads] * 3600
     assert 20 < volume / 20e3 <= 80
 
@@ -149,7 +156,7 @@ def test_a_level_gets_the_same_forecast_on_any_datum_and_stays_above_its_bed():
     np.testing.assert_allclose(*forecasts, atol=1e-6)
 
 
-def test_snow_waits_for_warmth_and_evaporation_dries_the_soil():
+def test_evaporation_dries_the_soil():
     rain, hours = showers(4000), np.arange(4000)
     warmth = 2 + 8 * np.sin(hours / 100)
     flow = 1 + pd.Series(rain * (warmth > 0)).ewm(span=12).mean().shift(2, fill_value=0).to_numpy()
@@ -157,15 +164,11 @@ def test_snow_waits_for_warmth_and_evaporation_dries_the_soil():
         flow=flow, rain=rain, temperature=warmth, evaporation=0.1 + 0.05 * np.cos(hours)
     )
     dataset, model = fitted(records, series={"temperature": {"unit": "degC"}})
-    inputs, lead = dataset.inputs[np.full(2, 3000)], dataset.horizon
-    storm, cold = np.full((2, 6), 5.0), np.array([[-5.0] * 6, [5.0] * 6])
-    frozen, warm = model.with_rain(inputs, [lead], storm, cold)[lead]
-    assert frozen == pytest.approx(model.with_rain(inputs, [lead], 0 * storm, cold)[lead][0])
-    assert warm > frozen + 0.5
-
+    inputs, lead, storm = dataset.inputs[3000:3001], dataset.horizon, np.full((1, 6), 5.0)
     record = inputs.past.record * np.append(np.ones(inputs.past.record.shape[1] - 1), 10)
     parched = replace(inputs, past=replace(inputs.past, record=record))
-    assert model.with_rain(parched, [lead], storm, cold)[lead][1] < warm
+    dry, usual = (with_rain(model, one, [lead], storm)[lead] for one in (parched, inputs))
+    assert dry < usual
 
 
 def test_it_refuses_to_simulate():

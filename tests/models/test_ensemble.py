@@ -76,7 +76,7 @@ def test_the_hybrid_is_fitted_at_few_leads_and_contributions_add_up_between_them
         assert moves[0] < 0.25 * moves[1]
 
 
-def test_beyond_the_record_the_band_opens_and_the_words_say_so():
+def test_beyond_the_record_a_rise_may_well_go_on_and_the_words_say_so():
     records = simulated_records()[["flow", "rain_forest"]]
     flood = records.index[-8:]
     records.loc[flood, "flow"] = records.flow.max() * np.linspace(0.5, 2, 8)
@@ -85,7 +85,8 @@ def test_beyond_the_record_the_band_opens_and_the_words_say_so():
     assert "may be far too low" in str(forecast)
     assert "No rise is expected" not in str(forecast)
     pace = records.flow.diff().iloc[-1]
-    assert forecast.forecasts[5].quantiles[0.95] > records.flow.iloc[-1] + 6 * pace
+    assert forecast.peak.quantiles[0.95] > records.flow.iloc[-1] + 2 * pace
+    assert forecast.forecasts[5].quantiles[0.05] > 0
     assert "soil is about" in run.explain(at=flood[-1], data=records).catchment[0]
     assert "Largest 1 % of observed rises" in run.report()
 

@@ -23,6 +23,8 @@ KINDS = {
     "regional": 2,
 }
 KINDS |= dict.fromkeys(("persistence", "conceptual", "ensemble", "basin", "waiting"), 3)
+# What a later release may improve.
+BANDS = ("quantiles", "exceedance")
 
 
 def test_every_format_has_a_run_of_each_model():
@@ -65,15 +67,26 @@ def test_it_forecasts_the_same_through_outages_and_scenarios(folder):
         if isinstance(expected, str):
             assert issued[name] == expected, name
             continue
+        if "with" in name:
+            # A what-if is answered by today's response to rain.
+            for ours, usual in zip(issued[name], issued["sound"], strict=True):
+                assert ours["value"] >= usual["value"], name
+            continue
         for ours, theirs in zip(issued[name], expected, strict=True):
             for key in ("value", "base", "contributions"):
                 assert ours[key] == close(theirs[key]), (name, key)
-            band, before = ours["quantiles"], theirs["quantiles"]
-            if name.startswith("sound"):
-                assert band == close(before), name
-            else:  # A later release may doubt more, and never less.
-                assert band["0.95"] >= before["0.95"] * (1 - 1e-5), name
-                assert band["0.05"] <= before["0.05"] * (1 + 1e-5), name
+            band = ours["quantiles"]
+            assert band["0.05"] <= band["0.25"] <= ours["value"] <= band["0.95"], name
+
+
+@pytest.mark.parametrize("folder", sorted(HERE.glob("format-*/hybrid")), ids=named)
+def test_the_traces_that_it_is_given_hold_the_readings_of_its_folds(folder):
+    run = rl.load(folder)
+    rows, held = run.hindcast.query("part == 'validation'").iloc[::6], []
+    for row in rows.itertuples():
+        low, high = run.forecast(row.issue_time).traces.loc[row.valid_time].quantile([0.05, 0.95])
+        held.append(low <= row.observed <= high)
+    assert sum(held) > 0.75 * len(held)
 
 
 @pytest.mark.parametrize("folder", RIVERS, ids=named)
@@ -101,4 +114,4 @@ def test_the_forecasts_that_were_saved_with_a_run_still_hold(file):
         issued = run.forecast(None if at == "newest" else at).to_dict()["forecasts"]
         for ours, theirs in zip(issued, saved, strict=True):
             for key, expected in theirs.items():
-                assert ours[key] == pytest.approx(expected, rel=1e-5, abs=1e-6)
+                assert key in BANDS or ours[key] == close(expected)

@@ -10,13 +10,13 @@ from typing import Any, Self, TypeVar
 
 import pandas as pd
 
-from riverlens.basin.passing import IssuedForecasts
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError, NoForecastError
 from riverlens.exports.basin import basin_dict, basin_frame, basin_html, basin_table
 from riverlens.features import Gauge, Scale
 from riverlens.issuing import Forecast, NoForecast, Scenario, Situation
 from riverlens.issuing.freshness import usual_limit, wall_clock
+from riverlens.issuing.prediction import Prediction
 from riverlens.issuing.scenario import Plans
 from riverlens.issuing.situation import newest_time
 from riverlens.issuing.striking import struck_out_gauges
@@ -249,10 +249,10 @@ class _Issue:
                 self._network.study.sites[one].series: one for one in self._network.links[site]
             }
             heard = {name: passed for name, one in above.items() if (passed := self._passed(one))}
-            self._situations[site] = situation.hearing(heard)
+            self._situations[site] = situation.with_upstream_forecasts(heard)
         return self._situations[site]
 
-    def _passed(self, site: str) -> IssuedForecasts | None:
+    def _passed(self, site: str) -> Prediction | None:
         """A site that has no forecast says why itself. Those below go on without it."""
         try:
             situation, scenario = self.situation(site), self._scenarios.get(site)
@@ -261,7 +261,7 @@ class _Issue:
                 situation = scenario.with_plans(situation, max(forecaster.leads))
         except Exception:
             return None
-        return IssuedForecasts(situation, forecaster, scenario)
+        return Prediction(situation, forecaster, scenario)
 
     @cached_property
     def _late(self) -> dict[str, pd.Timestamp]:

@@ -5,14 +5,14 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
-from riverlens.basin.passing import past_forecasts, with_upstream_rain
 from riverlens.basin.result import BasinRun
 from riverlens.basin.sites import Sites, with_common_test
 from riverlens.dataset import build_dataset
 from riverlens.features.upstream import PastForecasts
-from riverlens.postprocess.calibration import calibrate
+from riverlens.postprocess.calibration import Calibrated, calibrate
 from riverlens.postprocess.routing.fitting import with_routing
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.status import Outcome, RegionStatus, attempt
@@ -71,6 +71,9 @@ def run_basin(sites: Sites, tasks: Tasks, scratch: Path | None) -> BasinRun:
             for position, (outcome, forecasts) in finished:
                 status.note(site := jobs[position].site.id, outcome)
                 passed[site] = forecasts
+        # Traces are large, so those that no later stage needs are let go.
+        needed = {above for later in stages[number:] for site in later for above in links[site]}
+        passed = {site: one for site, one in passed.items() if site in needed}
     return BasinRun(study, *status.gathered())
 
 
@@ -97,8 +100,10 @@ def run_site(_: None, job: _Job) -> tuple[Outcome, PastForecasts | None]:
         vet_records(dataset := build_dataset(site.study, site.records))
         heard = {name: forecasts for name, forecasts in job.above.items() if forecasts}
         fit = site.study.model.kind.fit(dataset, in_turn, None)
-        fit = replace(fit, dataset=replace(dataset, inputs=dataset.inputs.hearing(heard)))
-        calibrated = with_upstream_rain(calibrate(with_routing(fit, job.above), in_turn))
+        fit = replace(
+            fit, dataset=replace(dataset, inputs=dataset.inputs.with_upstream_forecasts(heard))
+        )
+        calibrated = calibrate(with_routing(fit, job.above), in_turn, passes_down=job.passes_down)
         passed.extend([past_forecasts(calibrated)] if job.passes_down else [])
         # Marked as costly, it is spared the diagnostics that need many predictions.
         fit = fit if job.explains else replace(fit, max_rows=len(dataset.inputs))
@@ -113,3 +118,15 @@ def run_site(_: None, job: _Job) -> tuple[Outcome, PastForecasts | None]:
     with threadpool_limits(1, "blas"):
         outcome = attempt(site, work)
     return outcome, passed[0] if passed and outcome.run else None
+
+
+def past_forecasts(calibrated: Calibrated) -> PastForecasts:
+    """Each is from a model that had not seen its time, and so errs as one on duty does."""
+    dataset, made = calibrated.dataset, calibrated.hindsight.made
+    return PastForecasts(
+        leads=dataset.leads,
+        seconds=dataset.target.index.as_unit("s").asi8,
+        values=np.column_stack(list(made.values.values())),
+        scale=dataset.feature_set.target_gauge.scale,
+        packed=calibrated.hindcast.packed,
+    )

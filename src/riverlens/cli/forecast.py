@@ -25,7 +25,9 @@ def forecast(
     run: RunFolder,
     at: At = None,
     data: DataFolder = None,
-    format: Annotated[str, typer.Option(help="table, json, csv, html, fews or cap.")] = "table",
+    format: Annotated[
+        str, typer.Option(help="table, json, csv, traces, html, fews or cap.")
+    ] = "table",
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Replace this file whole, and print nothing."),

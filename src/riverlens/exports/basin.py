@@ -81,7 +81,15 @@ def basin_dict(notices: Notices) -> dict[str, Any]:
 
 def basin_frame(notices: Notices) -> pd.DataFrame:
     """A site has empty cells for the levels and series of the others."""
-    frames = {site: notice.to_frame() for site, notice in notices.items()}
+    return _by_site({site: notice.to_frame() for site, notice in notices.items()})
+
+
+def basin_traces(notices: Notices) -> pd.DataFrame:
+    """A site without a forecast has no rows."""
+    return _by_site({site: notice.trace_table() for site, notice in notices.items()})
+
+
+def _by_site(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(frames, names=["site"]).reset_index("site").reset_index(drop=True)
 
 
@@ -115,6 +123,7 @@ BASIN_FORMATS: dict[str, Callable[[str, Notices], str]] = {
     "table": basin_table,
     "json": lambda _, notices: json.dumps(basin_dict(notices), indent=2, allow_nan=False) + "\n",
     "csv": lambda _, notices: csv_text(basin_frame(notices)),
+    "traces": lambda _, notices: csv_text(basin_traces(notices)),
     "html": basin_html,
     "fews": lambda _, notices: fews_xml(*notices.values()),
 }

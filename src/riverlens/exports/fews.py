@@ -13,13 +13,17 @@ from riverlens.issuing.forecast import Forecast, NoForecast, Notice
 MISSING = "NaN"
 # FEWS' flags for a reliable value, a doubtful one and a missing one.
 _RELIABLE, _DOUBTFUL, _ABSENT = "0", "3", "9"
+_ENSEMBLE = "riverlens"
 _PARAMETERS = {"flow": "Q.fcst", "level": "H.fcst"}
 
 Event = dict[str, str]
 
 
 def fews_xml(*notices: Forecast | NoForecast) -> str:
-    """Each forecast, its quantiles and each level's chance. With no forecast, missing values."""
+    """Each forecast, its quantiles, each level's chance and its traces.
+
+    With no forecast, missing values.
+    """
     # PI-XML has one fixed offset, so a change of the clocks within the horizon does not show.
     offset = notices[0].clock.unlabel(notices[0].issue_time).utcoffset()
     root = Element("TimeSeries", xmlns="http://www.wldelft.nl/fews/PI", version="1.23")
@@ -32,12 +36,30 @@ def fews_xml(*notices: Forecast | NoForecast) -> str:
         else:
             for qualifiers, is_chance, events in _series(notice):
                 _add_series(root, notice, issued, events, qualifiers, is_chance)
+            for member, events in _traces(notice):
+                _add_series(root, notice, issued, events, [*_marks(notice), "trace"], False, member)
     return xml_text(root)
 
 
+def _marks(forecast: Forecast) -> list[str]:
+    return ["scenario"] if forecast.scenario else []
+
+
+def _flag(forecast: Forecast) -> str:
+    return _RELIABLE if forecast.status == "ok" else _DOUBTFUL
+
+
+def _traces(forecast: Forecast) -> Iterator[tuple[int, dict[pd.Timedelta, Event]]]:
+    """Each trace's number, and its events at the leads."""
+    leads = [one.lead for one in forecast.forecasts]
+    at_leads = forecast.traces.loc[[one.valid_time for one in forecast.forecasts]]
+    for number, values in at_leads.items():
+        events = ({"value": repr(value), "flag": _flag(forecast)} for value in values.tolist())
+        yield int(number), dict(zip(leads, events, strict=True))
+
+
 def _series(forecast: Forecast) -> Iterator[tuple[list[str], bool, dict[pd.Timedelta, Event]]]:
-    leads, marks = forecast.forecasts, ["scenario"] * bool(forecast.scenario)
-    flag = _RELIABLE if forecast.status == "ok" else _DOUBTFUL
+    leads, marks, flag = forecast.forecasts, _marks(forecast), _flag(forecast)
 
     def events(
         values: Sequence[float], *, with_comments: bool = False
@@ -70,6 +92,7 @@ def _add_series(
     events: dict[pd.Timedelta, Event],
     qualifiers: list[str],
     is_chance: bool,
+    member: int | None = None,
 ) -> None:
     settings, target, leads = notice.duty.fews, notice.target, list(events)
     parameter = settings.parameter_id or _PARAMETERS.get(target.kind, f"{target.kind}.fcst")
@@ -83,6 +106,8 @@ def _add_series(
     )
     for qualifier in qualifiers:
         add(header, "qualifierId", qualifier)
+    if member is not None:
+        add_texts(header, ensembleId=_ENSEMBLE, ensembleMemberIndex=str(member))
     gaps = {later - earlier for earlier, later in zip([ZERO, *leads], leads, strict=False)}
     if len(gaps) == 1 and ZERO not in gaps:
         add(header, "timeStep", unit="second", multiplier=f"{gaps.pop().total_seconds():.0f}")

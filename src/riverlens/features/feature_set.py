@@ -14,6 +14,7 @@ from riverlens.features.feature import Feature
 from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.known import Known
 from riverlens.features.upstream import Upstream, UpstreamForecasts
+from riverlens.features.water import water_window
 from riverlens.quality import Doubts, Limits, Screening, screen
 from riverlens.records import Details, Outlook, Plan
 from riverlens.study.series import RIVER_KINDS
@@ -57,18 +58,21 @@ class Inputs:
 
     `X` has a column for each feature. `last_known` is the target's latest reading, which is also
     the forecast of persistence. `volatility` holds the signs of large errors that the bands use,
-    and `ages` the steps for which each gauge has been overdue. `spread` is that of a weather
-    ensemble, for each feature that looks ahead; those come last in `X`. `past` is for a model
-    that reads the rows before each row too, and has no columns for any other. `doubts` are
-    those of quality control, and `rows` the steps from the start of the record.
+    `ages` the steps for which each gauge has been overdue, and `lost` those for which it has been
+    overdue or stuck. `spread` is that of a weather ensemble, for each feature that looks ahead;
+    those come last in `X`. `past` is for a model that reads the rows before each row too, and has
+    no columns for any other. `water` is the same for the response to rain. `doubts` are those of
+    quality control, and `rows` the steps from the start of the record.
     """
 
     X: np.ndarray
     last_known: np.ndarray
     volatility: np.ndarray
     ages: np.ndarray
+    lost: np.ndarray
     spread: np.ndarray
     past: Past
+    water: Past
     doubts: Doubts
     rows: np.ndarray
     upstream: Upstream = field(default_factory=Upstream)  # for routing
@@ -79,7 +83,7 @@ class Inputs:
     def __getitem__(self, rows: np.ndarray | slice) -> "Inputs":
         return Inputs(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def hearing(self, forecasts: Mapping[str, UpstreamForecasts]) -> "Inputs":
+    def with_upstream_forecasts(self, forecasts: Mapping[str, UpstreamForecasts]) -> "Inputs":
         """With the forecasts of the sites upstream, by their series."""
         return replace(self, upstream=replace(self.upstream, forecasts=forecasts))
 
@@ -101,6 +105,7 @@ class FeatureSet:
     sequence: tuple[Feature, ...] = ()  # read at every step of the window
     window: pd.Timedelta = ZERO
     limits: dict[str, Limits] = field(default_factory=dict)  # of quality control
+    water: tuple[Feature, ...] = ()  # read by the response to rain
 
     @property
     def target_gauge(self) -> Gauge:
@@ -132,7 +137,8 @@ class FeatureSet:
         return self._history(clock, max(delays, default=ZERO))
 
     def _history(self, clock: Clock, delay: pd.Timedelta) -> pd.Timedelta:
-        steps = clock.steps_to_cover(self.reach + delay) + 4
+        reaches = [water_window(clock) + feature.reach for feature in self.water]
+        steps = clock.steps_to_cover(max([self.reach, *reaches]) + delay) + 4
         return (steps + (0 if self.simulates else memory_steps(clock))) * clock.step
 
     def screen(
@@ -165,25 +171,24 @@ class FeatureSet:
         planned = max((f.window for f in self.features if f.take == "planned"), default=ZERO)
         record = _table(known.feature, self.sequence, len(values))
         is_sequence = self.sequence == self.features
+        ages = np.array([known.overdue(n, planned)[places] for n in self.gauges], np.int32).T
+        stuck = np.array([screening.stuck(name)[rows] for name in self.gauges]).T
+        seconds = values.index.as_unit("s").asi8
         return Inputs(
             X=record[places] if is_sequence else table(known.feature, self.features),
             last_known=last_known[places],
             volatility=np.nan_to_num(table(known.at_last_reading, self.volatility)),
-            ages=np.array([known.overdue(n, planned)[places] for n in self.gauges], np.int32).T,
+            ages=ages,
+            lost=np.maximum(ages, stuck),
             spread=np.nan_to_num(table(known.feature, spreads)),
-            past=Past(record, places, values.index.as_unit("s").asi8, outlooks or {}),
-            doubts=screening.doubts[rows].scaled(self._height_on_scale),
+            past=Past(record, places, seconds, outlooks or {}),
+            water=Past(_table(known.feature, self.water, len(values)), places, seconds),
+            doubts=screening.doubts[rows],
             rows=rows,
             upstream=Upstream(
                 {n: known.series(n) for n, g in self.gauges.items() if g.kind in RIVER_KINDS}
             ),
         )
-
-    @property
-    def _height_on_scale(self) -> float:
-        """Quality control's unit of movement, on the target's scale."""
-        limits, scale = self.limits.get(self.target), self.target_gauge.scale
-        return float(scale.forward(limits.high) - scale.forward(limits.low)) if limits else 0.0
 
     def can_issue(self, inputs: Inputs) -> np.ndarray:
         """Whether the main model can answer: it needs the target or, to simulate, most inputs."""

@@ -10,7 +10,8 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR, ZERO
 from riverlens.records import Records
-from riverlens.study import Kind, Study
+from riverlens.records.levels import across_rating
+from riverlens.study import Kind, SeriesSettings, Study
 from riverlens.words import number_words
 
 Values = TypeVar("Values", float, np.ndarray)
@@ -20,6 +21,8 @@ Values = TypeVar("Values", float, np.ndarray)
 TARGET_MAX_AGE = 6 * HOUR
 OTHER_MAX_AGE = 10 * DAY
 OUTLOOK_MAX_AGE = 2 * DAY
+# A channel's flow grows with about this power of its depth, as in Manning's formula.
+MANNING_POWER = 1.6
 # Low enough to stand for an empty channel, and not set by one faulty reading.
 _FLOOR_QUANTILE = 0.001
 _MOST_DONORS, _LEAST_SHARED_ROWS, _LEAST_CORRELATION = 4, 100, 0.8
@@ -32,19 +35,21 @@ class Scale:
     """A series in a form free of its unit and datum: 0 at the floor and 1 at the mean.
 
     Flow is also taken to its square root, on which rises are about as large in a drought as in a
-    flood. A level already behaves like that root.
+    flood. A level already behaves like that root, and its flow grows with the `power` of its
+    height above the floor.
     """
 
     floor: float = 0.0
     span: float = 1.0
     root: bool = False
+    power: float = MANNING_POWER
 
     @classmethod
     def learn(cls, values: pd.Series, kind: Kind) -> Self:
         root = bool(kind in ("flow", "rain") and values.min() >= 0)
         floor = 0.0 if root else float(values.quantile(_FLOOR_QUANTILE))
         span = float(values.mean()) - floor
-        return cls(floor, span if span > 0 else 1.0, root)
+        return cls(floor, span if span > 0 else 1.0, root, MANNING_POWER if kind == "level" else 1)
 
     def forward(self, values: Values) -> Values:
         relative = (values - self.floor) / self.span
@@ -53,6 +58,24 @@ class Scale:
     def back(self, scaled: Values) -> Values:
         """The inverse of `forward`. A flow stops at zero."""
         return self.floor + self.span * (np.maximum(scaled, 0) ** 2 if self.root else scaled)
+
+    def flow(self, values: np.ndarray) -> np.ndarray:
+        """A river's readings as flows, which add up: 1 at its mean, negative below the floor."""
+        relative = (values - self.floor) / self.span
+        return relative if self.root else np.sign(relative) * np.abs(relative) ** self.power
+
+    def reading(self, flow: np.ndarray) -> np.ndarray:
+        """The inverse of `flow`."""
+        if self.root:
+            return np.asarray(self.span * np.maximum(flow, 0))
+        return np.asarray(self.floor + self.span * np.sign(flow) * np.abs(flow) ** (1 / self.power))
+
+    def raised(self, values: np.ndarray, flow: np.ndarray) -> np.ndarray:
+        """The readings that so much more flow gives."""
+        if self.root:
+            return np.asarray(np.maximum(values + self.span * flow, 0))
+        before = self.flow(values)
+        return np.asarray(values + (self.reading(before + flow) - self.reading(before)))
 
     def slope(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """(back(end) - back(start)) / (end - start), also where the two meet."""
@@ -178,8 +201,20 @@ def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) 
         is_forcing=is_forcing(name, study),
         known_ahead=settings.known_ahead,
     )
+    if settings.kind == "level" and settings.rating and gauge.highest > gauge.scale.floor:
+        gauge = replace(gauge, scale=_with_rated_power(gauge, settings))
     for radar, own in study.radar.items():
         if name in own.as_series(radar):
             rain = f"{own.label or (radar if len(study.radar) > 1 else 'radar')} rain"
             return replace(gauge, place=rain, radar=radar, band=records.bands.get(name, ""))
     return gauge
+
+
+def _with_rated_power(gauge: Gauge, settings: SeriesSettings) -> Scale:
+    """A level's scale, with its rating's power from half to twice the record's height."""
+    flow_at, floor = across_rating(settings, gauge.unit)[0], gauge.scale.floor
+    heights = (gauge.highest - floor) * np.array([0.5, 2])
+    low, high = (flow_at(floor + height) - flow_at(floor) for height in heights)
+    if not 0 < low < high:
+        return gauge.scale
+    return replace(gauge.scale, power=float(np.log(high / low) / np.log(heights[1] / heights[0])))

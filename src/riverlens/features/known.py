@@ -115,8 +115,10 @@ class Known:
         return values * wetness / (wetness + feature.half_wet)
 
     def at_last_reading(self, feature: Feature) -> np.ndarray:
-        """A river's feature as its last reading left it: a held value looks deceptively calm."""
+        """A feature as its last reading left it: a held or missing value looks deceptively calm."""
         values, gauge = self.feature(feature), self._gauges[feature.series]
+        if gauge.kind == "rain":
+            return held(values, run_lengths(np.isnan(values)), TARGET_MAX_AGE // self._clock.step)
         if gauge.kind not in RIVER_KINDS:
             return values
         age, step = self.age(gauge.name), self._clock.step

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from riverlens.features.requested import (
     requested_features,
     suggested_features,
 )
+from riverlens.features.water import water_features
 from riverlens.quality import Screening, screen_records
 from riverlens.records import Records
 from riverlens.study import Study
@@ -63,6 +65,12 @@ class FeatureSource:
         self.rain = _weigh_rain_gauges(self.known, self.every_gauge, target, self.clock)
         horizon = max(study.target.leads, default=ZERO)
         self.defaults = Defaults(self.gauges, target, self.rain, self.clock.step, horizon)
+
+    @cached_property
+    def water(self) -> tuple[Feature, ...]:
+        """The series of a water balance."""
+        snow = melt_features(self.gauges, self.rain, self.training, self.clock)
+        return water_features(self.study.target.series, self.rain, self.clock.step, snow)
 
     def lags(self, *, scaled: bool) -> list[Feature]:
         """Those of `[features]`. A linear model takes them `scaled`, with rain times wetness."""
@@ -110,6 +118,7 @@ def learn_features(
         *(_texture(target, source.clock.step) if leads else ()),
     )
     volatility += tuple(f for f in source.ahead() if gauges[f.series].forecasts == "rain")
+    is_rain_fed = leads and source.rain and gauges[target].kind in RIVER_KINDS
     return FeatureSet(
         gauges,
         target,
@@ -120,6 +129,7 @@ def learn_features(
         sequence,
         chosen.window,
         dict(screening.limits),
+        source.water if is_rain_fed else (),
     )
 
 

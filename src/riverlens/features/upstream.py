@@ -2,40 +2,62 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
+from riverlens.features.gauge import Scale
+
+
+class Hydrographs(NamedTuple):
+    """A site's readings to come, as issue times by `leads` by cases. NaN where it has none.
+
+    The first case is its model's own forecast, from which the others depart.
+    """
+
+    leads: Sequence[pd.Timedelta]
+    values: np.ndarray
+
 
 class UpstreamForecasts(Protocol):
-    """Those of a site above, without any rain to come."""
-
-    @property
-    def with_rain(self) -> "UpstreamForecasts | None":
-        """The same with rain forecasts and any what-if, if it or a site above it has some."""
+    """The forecasts of a site above, by Unix issue time."""
 
     @property
     def leads(self) -> Sequence[pd.Timedelta]: ...
 
-    def at(self, seconds: np.ndarray, *, high: bool) -> np.ndarray:
-        """Unix issue times by leads: the forecast or, if `high`, its 95 % quantile. NaN if none."""
+    def at(self, seconds: np.ndarray) -> np.ndarray:
+        """Its model's own forecasts, as issue times by leads. NaN where it has none."""
+
+    def traces(self, seconds: np.ndarray) -> Hydrographs:
+        """That forecast, the same with the rain to come, and then each of its traces."""
 
 
 @dataclass(frozen=True)
 class PastForecasts:
-    """A site's out-of-fold `UpstreamForecasts`, for its ascending issue times in `seconds`."""
+    """A site's out-of-fold `UpstreamForecasts`, for its ascending issue times in `seconds`.
+
+    Its traces are `packed`: on its `scale`, and in half precision.
+    """
 
     leads: tuple[pd.Timedelta, ...]
     seconds: np.ndarray
     values: np.ndarray
-    high: np.ndarray
-    with_rain: "PastForecasts | None" = None
+    scale: Scale
+    packed: Hydrographs
 
-    def at(self, seconds: np.ndarray, *, high: bool) -> np.ndarray:
+    def at(self, seconds: np.ndarray) -> np.ndarray:
+        return self._rows(self.values, seconds)
+
+    def traces(self, seconds: np.ndarray) -> Hydrographs:
+        values = self._rows(self.packed.values, seconds)
+        return Hydrographs(self.packed.leads, self.scale.back(values))
+
+    def _rows(self, table: np.ndarray, seconds: np.ndarray) -> np.ndarray:
         rows = self.seconds.searchsorted(seconds).clip(max=len(self.seconds) - 1)
-        values = (self.high if high else self.values)[rows]
-        return np.where((self.seconds[rows] == seconds)[:, None], values, np.nan)
+        found = table[rows].astype(float)
+        found[self.seconds[rows] != seconds] = np.nan
+        return found
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ from riverlens.features.groups import (
     as_read,
     describe_groups,
 )
-from riverlens.issuing.attribution import answering, predict_and_attribute
+from riverlens.issuing.attribution import answering, attribute, predict_values
 from riverlens.issuing.drivers import describe_driver
 from riverlens.issuing.forecast import Forecast
 from riverlens.issuing.situation import Situation
 from riverlens.postprocess.forecaster import Forecaster
-from riverlens.postprocess.routing.rain import UPSTREAM_RAIN
+from riverlens.postprocess.generator import UPSTREAM_RAIN
 from riverlens.words import amount_words
 
 
@@ -79,7 +79,7 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _forecast_rain(forecast: Forecast, lead: pd.Timedelta) -> pd.DataFrame:
-    """What the weather stage adds after the model, as a feature and as a driver."""
+    """What the rain to come adds to the model's forecast, as a feature and as a driver."""
     parts = next(one.contributions for one in forecast.forecasts if one.lead == lead)
     depth, within = (
         forecast.rainfall.forecast_within(forecast.issue_time, lead / HOUR),
@@ -111,8 +111,8 @@ def explain_forecast(
     tables: Mapping[str, pd.DataFrame],
 ) -> Explanation:
     """Explain a forecast. `tables` are the run's, which hold LIME's view of training."""
-    model = answering(situation, forecaster).model
-    _, shares, situation = predict_and_attribute(situation, forecaster)
+    model = answering(situation, forecaster)
+    shares, situation = attribute(situation, forecaster, predict_values(situation, forecaster))
     feature_set, known = situation.feature_set, situation.known
     described = describe_groups(feature_set, situation.storm_span).assign(
         value=[known.feature(feature)[-1] for feature in feature_set.features],

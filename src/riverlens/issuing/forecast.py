@@ -15,6 +15,8 @@ from riverlens.issuing.situation import GaugeState
 from riverlens.postprocess.analogues import Analogue
 from riverlens.study.duty import DutySettings
 
+TRACE_COLUMNS = ["trace", "valid_time", "value"]
+
 
 @dataclass(frozen=True)
 class Span:
@@ -155,6 +157,9 @@ class NoForecast(Notice):
     def to_dict(self) -> dict:
         return super().to_dict() | {"status": "no forecast", "reason": self.words, "forecasts": []}
 
+    def trace_table(self) -> pd.DataFrame:
+        return pd.DataFrame(columns=TRACE_COLUMNS)
+
     def to_frame(self) -> pd.DataFrame:
         row = {"issue_time": self.issue_time, "lead_hours": None, "valid_time": None, "value": None}
         return pd.DataFrame(
@@ -167,13 +172,15 @@ class Forecast(Notice):
     """A forecast for every lead, with its warnings and the state of its inputs.
 
     `model` says which one answered: "verified" on a test period, "untested" if the study has none,
-    or "refitted" on all the data. `observed` is the target's recent past, by label. `age` is the
-    wall clock's time since the issue, unless that was chosen. `unsettled` has the reasons why no
-    warning may be lowered now. `cautions` are about the model itself, with the verdict first.
+    or "refitted" on all the data. `traces` are the equally likely hydrographs, as times by traces,
+    from which every other number is read. `observed` is the target's recent past, by label. `age`
+    is the wall clock's time since the issue, unless that was chosen. `unsettled` has the reasons
+    why no warning may be lowered now. `cautions` are about the model itself, the verdict first.
     """
 
     model: str
     forecasts: tuple[LeadForecast, ...]
+    traces: pd.DataFrame
     peak: Peak
     warnings: tuple[ThresholdExceedance, ...]
     inputs: tuple[InputState, ...]
@@ -217,6 +224,10 @@ class Forecast(Notice):
             "similar_floods": _plain(self.analogues),
             **self.rainfall.to_dict(),
         }
+
+    def trace_table(self) -> pd.DataFrame:
+        """A row for each trace and time, as `--format traces` gives it."""
+        return self.traces.melt(ignore_index=False).reset_index()[TRACE_COLUMNS]
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each lead, as `--format csv` gives it."""

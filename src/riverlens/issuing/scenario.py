@@ -17,8 +17,6 @@ from riverlens.records import Outlook, Plan
 from riverlens.records.what_ifs import read_hyetograph, read_plan
 from riverlens.words import amount_words, list_words
 
-# Its key among a forecast's contributions.
-SCENARIO = "rain scenario"
 DEEPEST_MM = 2000
 
 Plans = Mapping[str, float | str | Path]

@@ -53,11 +53,11 @@ class Situation:
     def earlier(self, steps: int) -> "Situation":
         time = self.time - steps * self.clock.step
         then = assess(self.records, self.feature_set, self.clock, time, struck_out=self.struck_out)
-        return then.hearing(self.history.upstream.forecasts)
+        return then.with_upstream_forecasts(self.history.upstream.forecasts)
 
-    def hearing(self, forecasts: Mapping[str, UpstreamForecasts]) -> "Situation":
+    def with_upstream_forecasts(self, forecasts: Mapping[str, UpstreamForecasts]) -> "Situation":
         """With the forecasts of the sites upstream, by their series."""
-        return replace(self, history=self.history.hearing(forecasts))
+        return replace(self, history=self.history.with_upstream_forecasts(forecasts))
 
     @property
     def can_answer(self) -> bool:
@@ -68,7 +68,7 @@ class Situation:
         """With other weather forecasts or plans."""
         records = replace(self.records, outlooks=outlooks)
         now = assess(records, self.feature_set, self.clock, self.time, struck_out=self.struck_out)
-        now = now.hearing(self.history.upstream.forecasts)
+        now = now.with_upstream_forecasts(self.history.upstream.forecasts)
         return replace(now, recent_setting=self.recent_setting)
 
     def with_newest_issues(self, now: pd.Timestamp) -> "Situation":

@@ -72,23 +72,9 @@ class Model(ABC):
         """
         raise NotImplementedError
 
-    def with_rain(
-        self, inputs: Inputs, leads: Leads, rain: np.ndarray, warmth: np.ndarray | None = None
-    ) -> ByLead | None:
-        """The forecast of its conceptual model, if it has one, given the weather to come.
-
-        `rain` has the catchment's mm and `warmth` its degrees Celsius or NaN, as rows by steps.
-        Rows of the inputs may repeat, and come without `X`.
-        """
-        return None
-
     def state(self, feature_set: FeatureSet, inputs: Inputs) -> Iterable[str]:
         """Sentences on the water in the catchment at the one row of `inputs`."""
         return ()
-
-    def doubts(self, inputs: Inputs, forecasts: ByLead) -> ByLead | None:
-        """How far the doubt in its inputs reaches above these forecasts, if it can tell."""
-        return None
 
     def flags(
         self, target: Gauge, inputs: Inputs, lead: pd.Timedelta, value: float
@@ -169,12 +155,15 @@ class ModelKind(ABC):
     """What `[model] type` names. Reading a study imports its module, so keep that light.
 
     `family` names the group of settings that it takes, if any. It `explains_change` if its base is
-    the last known value. `words` are its own sentences in a report, by their place.
+    the last known value. One that `draws_rain` has traces that differ in the rain to come, and its
+    forecast may be moved to stay among them. `words` are its own sentences in a report, by their
+    place.
     """
 
     label: ClassVar[str]
     family: ClassVar[str] = ""
     explains_change: ClassVar[bool] = False
+    draws_rain: ClassVar[bool] = False
     is_regional: ClassVar[bool] = False
     words: ClassVar[Mapping[str, str]] = {"lags": "The model does not use them."}
 

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from riverlens.features import Inputs
-from riverlens.postprocess.predictors import ErrorPredictors
+from riverlens.features import FeatureSet, Inputs
 from riverlens.sampling import evenly
+from riverlens.windows import highest_ahead
 
 MOST_FLOODS = 200
 _ROWS_OF_A_FLOOD = 80
@@ -36,7 +36,6 @@ class TrainingSummary:
 
     lowest: np.ndarray
     highest: np.ndarray
-    predictors: ErrorPredictors
     states: np.ndarray
     seconds: np.ndarray
     values: np.ndarray
@@ -44,48 +43,47 @@ class TrainingSummary:
     @classmethod
     def gather(
         cls,
-        predictors: ErrorPredictors,
+        feature_set: FeatureSet,
+        steps: int,
         inputs: Inputs,
         target: pd.Series,
-        highest_ahead: np.ndarray,
         events: pd.DataFrame,
         train_mask: np.ndarray,
     ) -> Self:
         times, observed = target.index, target.to_numpy()
-        usable = train_mask & ~np.isnan(observed + highest_ahead + inputs.last_known)
+        ahead = highest_ahead(target, steps)
+        usable = train_mask & ~np.isnan(observed + ahead + inputs.last_known)
         places = np.column_stack(
             [times.get_indexer(events[c]) for c in ("start", "peak_time", "end")]
         )
         places = places[train_mask[places[:, 1]]]
         moments = [np.empty((0, 3), int)]
         for start, peak, end in places[np.argsort(-observed[places[:, 1]])[:MOST_FLOODS]]:
-            first = max(start - predictors.steps, 0)
+            first = max(start - steps, 0)
             own = evenly(first + np.flatnonzero(usable[first : end + 1]), _ROWS_OF_A_FLOOD)
-            needed = np.full(len(own), min(end + predictors.steps, len(times) - 1))
+            needed = np.full(len(own), min(end + steps, len(times) - 1))
             moments.append(np.column_stack([own, np.full(len(own), peak), needed]))
         table = np.concatenate(moments)
         rows, peaks = table[:, 0], table[:, 1]
         return cls(
             lowest=np.fmin.reduce(inputs.X, axis=0, where=train_mask[:, None], initial=np.inf),
             highest=np.fmax.reduce(inputs.X, axis=0, where=train_mask[:, None], initial=-np.inf),
-            predictors=predictors,
-            states=_states(predictors, inputs.without_features()[rows]),
+            states=_states(feature_set, inputs.without_features()[rows]),
             seconds=times.as_unit("s").asi8[table],
-            values=np.column_stack([observed[rows], highest_ahead[rows], observed[peaks]]),
+            values=np.column_stack([observed[rows], ahead[rows], observed[peaks]]),
         )
 
-    def analogues(self, now: Inputs, time: pd.Timestamp, count: int) -> list[Analogue]:
+    def analogues(
+        self, feature_set: FeatureSet, now: Inputs, time: pd.Timestamp, count: int
+    ) -> list[Analogue]:
         """From different floods that were over by `time`, the nearest first."""
         past = np.flatnonzero(self.seconds[:, 2] <= time.timestamp())
         if not len(past):
             return []
-        gaps = (self.states[past] - _states(self.predictors, now)) / (
-            self.states.std(axis=0) + 1e-9
-        )
+        gaps = (self.states[past] - _states(feature_set, now)) / (self.states.std(axis=0) + 1e-9)
         # The river's height counts twice, and its movement and the rain once each.
-        kinds = np.append(
-            0, 1 + self.predictors.is_rain[self.predictors.is_rain | self.predictors.is_signed]
-        )
+        kinds = _kinds(feature_set)
+        kinds = np.append(0, kinds[kinds > 0])
         weights = np.where(kinds, 1, 2) / np.bincount(kinds)[kinds]
         nearest = past[np.argsort(gaps**2 @ weights, kind="stable")]
         firsts = np.sort(np.unique(self.seconds[nearest, 1], return_index=True)[1])
@@ -97,6 +95,12 @@ class TrainingSummary:
         return found
 
 
-def _states(predictors: ErrorPredictors, inputs: Inputs) -> np.ndarray:
-    movement = inputs.volatility[:, predictors.is_rain | predictors.is_signed]
-    return np.column_stack([predictors.scale.forward(inputs.last_known), movement])
+def _kinds(feature_set: FeatureSet) -> np.ndarray:
+    """For each column of `Inputs.volatility`: 2 if it is rain, 1 if a movement, and else 0."""
+    gauges, features = feature_set.gauges, feature_set.volatility
+    return np.array([2 if gauges[f.series].kind == "rain" else f.is_signed for f in features], int)
+
+
+def _states(feature_set: FeatureSet, inputs: Inputs) -> np.ndarray:
+    height = feature_set.target_gauge.scale.forward(inputs.last_known)
+    return np.column_stack([height, inputs.volatility[:, _kinds(feature_set) > 0]])

@@ -1,43 +1,24 @@
 """Out-of-fold forecasts for every issue time, as they would have been issued, outages and all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from riverlens.dataset import Dataset
 from riverlens.features import Inputs, Known
-from riverlens.models.base import ByLead, FoldModel, Leads, Model
+from riverlens.features.upstream import Hydrographs
+from riverlens.models.base import ByLead, FoldModel
 from riverlens.postprocess.backup import Fallback
-from riverlens.postprocess.distribution import KNOTS, Distribution
 from riverlens.postprocess.forecaster import Forecaster
-from riverlens.postprocess.routing.model import RoutedModel
-from riverlens.postprocess.weather.stage import Knots, Outcome
+from riverlens.postprocess.traces import TRACES, passed_nodes
+from riverlens.scores import ensemble_crps
 from riverlens.threads import thread_map
 
-
-@dataclass(frozen=True)
-class Hindcast:
-    """Out-of-fold forecasts.
-
-    By lead, an entry for each row. A forecast is NaN where there is none. `doubts` are those of a
-    weather ensemble among the features. `knots` are the bands of rows that have a rain forecast.
-    """
-
-    forecasts: dict[pd.Timedelta, np.ndarray]
-    doubts: dict[pd.Timedelta, np.ndarray]
-    knots: Knots = field(default_factory=dict)
-
-    @property
-    def peak(self) -> np.ndarray:
-        """The highest forecast of any lead."""
-        return np.max(list(self.forecasts.values()), axis=0)
-
-    def __getitem__(self, rows: np.ndarray) -> "Hindcast":
-        parts: Any = self.forecasts, self.doubts, self.knots
-        return Hindcast(*({lead: each[rows] for lead, each in part.items()} for part in parts))
+BAND = (0.05, 0.5, 0.95)
+# Of rows times nodes times traces, which keeps the arrays in the processor's cache.
+_CELLS = 400_000
 
 
 @dataclass(frozen=True)
@@ -56,26 +37,49 @@ class FoldModels:
         return FoldModels(self.folds[which], self.fallback)
 
 
-def make_hindcast(dataset: Dataset, models: FoldModels) -> Hindcast:
-    """Forecast every row of the folds, also those with no outcome or with a dead target."""
-    result, usual, on_backup = (
-        _blank(dataset, len(dataset.inputs)),
-        dataset.can_issue,
-        dataset.on_backup,
-    )
+class ModelForecasts(NamedTuple):
+    """The models' own forecasts at some `rows` of a record, which are NaN where there is none."""
 
-    def fill(fold: FoldModel) -> None:
-        own, model = fold
-        _fill(result, model, models.fallback, dataset.inputs, own & usual, own & on_backup)
+    rows: np.ndarray
+    inputs: Inputs
+    values: ByLead
 
-    thread_map(fill, models.folds, 2)  # More at a time would only multiply the memory.
-    return result
+    @property
+    def is_made(self) -> np.ndarray:
+        return np.asarray(~np.isnan(sum(self.values.values())))
+
+    def take(self, places: np.ndarray) -> "ModelForecasts":
+        values = {lead: own[places] for lead, own in self.values.items()}
+        return ModelForecasts(self.rows[places], self.inputs[places], values)
 
 
-def hindcast_without(
+@dataclass(frozen=True)
+class Hindcast:
+    """What was read from the traces of some rows, by lead. It is NaN where there were none.
+
+    `bands` have a column for each of `BAND`. `ranks` count the traces under the observation.
+    `chances` are by warning level. `packed` are the traces for the sites below, if asked for.
+    """
+
+    forecasts: ByLead
+    bands: ByLead
+    crps: ByLead
+    ranks: ByLead
+    chances: dict[str, np.ndarray]
+    packed: Hydrographs
+
+
+def model_forecasts(dataset: Dataset, models: FoldModels) -> ModelForecasts:
+    """Those of every row of the folds, also of one with no outcome or with a dead target."""
+    inputs = dataset.inputs
+    values = _forecast(dataset, models, inputs, 0, dataset.can_issue, dataset.on_backup)
+    return ModelForecasts(np.arange(len(inputs)), inputs.without_features(), values)
+
+
+def forecasts_without(
     dataset: Dataset, models: FoldModels, name: str, rows: np.ndarray
-) -> tuple[Hindcast, Inputs]:
-    """Some ascending rows if one gauge were dead throughout the folds, and their bands' inputs."""
+) -> ModelForecasts:
+    """Those of some ascending rows, if one gauge were dead throughout the folds."""
     feature_set, clock = dataset.feature_set, dataset.clock
     dead, outlooks = models.rows, dict(dataset.records.outlooks)
     values = dataset.screening.readings.iloc[: rows[-1] + 1]
@@ -89,94 +93,89 @@ def hindcast_without(
     held = np.minimum(ages, feature_set.target_gauge.max_age // clock.step)
     needed = np.unique(np.clip([places, places - ages, places - ages + held], 0, None))
     inputs = feature_set.inputs(screening, clock, outlooks, dataset.records.details, needed)
-    inputs = inputs.hearing(
+    inputs = inputs.with_upstream_forecasts(
         {n: f for n, f in dataset.inputs.upstream.forecasts.items() if n != name}
     )
+    wanted = np.isin(needed, places)
     usual, on_backup = feature_set.can_issue(inputs), feature_set.needs_backup(inputs, clock)
-    wanted, result = np.isin(needed, places), _blank(dataset, len(needed))
-    for validation, model in models.folds:
-        own = wanted & validation[first + needed]
-        _fill(result, model, models.fallback, inputs, own & usual, own & on_backup)
-    return result[wanted], inputs.without_features()[wanted]
+    made = _forecast(dataset, models, inputs, first, wanted & usual, wanted & on_backup)
+    return ModelForecasts(first + needed, inputs.without_features(), made).take(wanted)
 
 
-def distribution_of(
+def make_hindcast(
+    dataset: Dataset,
     forecaster: Forecaster,
-    made: Hindcast,
-    inputs: Inputs,
-    rows: np.ndarray,
-    lead: pd.Timedelta | None,
-) -> Distribution:
-    """Around some rows' forecasts at a lead or, with none, around their peak."""
-    forecast = made.peak if lead is None else made.forecasts[lead]
-    doubt = np.max(list(made.doubts.values()), axis=0) if lead is None else made.doubts[lead]
-    blind = np.isnan(inputs.last_known[rows])
-    knots = np.empty((len(rows), len(KNOTS)))
-    knots[:] = made.knots[lead][rows] if made.knots else np.nan
-    usual = np.isnan(knots[:, 0])
-    for answering, mask in ((forecaster, usual & ~blind), (forecaster.on_backup(), usual & blind)):
-        bands, own = answering.peak_bands if lead is None else answering.bands[lead], rows[mask]
-        knots[mask] = bands.distribution(
-            inputs.without_features()[own], forecast[own], doubt[own]
-        ).knots
-    return Distribution(bands.predictors.scale, knots)
+    models: FoldModels,
+    made: ModelForecasts,
+    *,
+    passes_down: bool = False,
+) -> Hindcast:
+    """Each row's traces, from the model of its own fold."""
+    count, leads, levels = len(made.rows), dataset.leads, dataset.study.target.levels
+    forecasts, crps, ranks = np.full((3, count, len(leads)), np.nan)
+    bands = np.full((count, len(leads), len(BAND)), np.nan)
+    chances = {name: np.full(count, np.nan) for name in levels}
+    observed = np.column_stack([dataset.observed(lead)[made.rows] for lead in leads])
+    times = forecaster.generator.times
+    passed = [times[node] for node in passed_nodes(len(times))]
+    packed = np.full((count * passes_down, len(passed), 2 + TRACES), np.nan, np.float16)
 
+    def fill(job: tuple[Forecaster, np.ndarray]) -> None:
+        answering, rows = job
+        _, inputs, values = made.take(rows)
+        traces = answering.prospect(dataset.feature_set, inputs, values).traces()
+        places = traces.places(leads)
+        forecasts[rows] = traces.value[:, places]
+        bands[rows] = traces.quantiles(BAND)[:, places]
+        members, outcome = traces.ordered[:, places], observed[rows, :, None]
+        crps[rows] = ensemble_crps(observed[rows], members)
+        ranks[rows] = ((members < outcome).sum(axis=2) + (members <= outcome).sum(axis=2)) / 2
+        for name, level in levels.items():
+            chances[name][rows] = traces.chance(level)
+        if passes_down:
+            packed[rows] = traces.packed(dataset.feature_set.target_gauge.scale).values
 
-def with_weather(forecaster: Forecaster, usual: Hindcast, inputs: Inputs) -> Outcome | None:
-    """The forecasts of those rows at which a rain forecast is known, from their usual ones."""
-    if forecaster.weather is None:
-        return None
+    size, jobs = _CELLS // (len(times) * TRACES) + 1, []
+    for validation, model in models.folds:
+        rows = np.flatnonzero(validation[made.rows] & made.is_made)
+        answering = replace(forecaster, model=model)
+        jobs += [(answering, rows[first : first + size]) for first in range(0, len(rows), size)]
+    thread_map(fill, jobs)
 
-    def bands(rows: np.ndarray, values: np.ndarray, lead: pd.Timedelta | None) -> np.ndarray:
-        made = Hindcast(dict.fromkeys(usual.forecasts, values), usual[rows].doubts)
-        own = inputs.without_features()[rows]
-        return distribution_of(forecaster, made, own, np.arange(len(rows)), lead).knots
+    def by_lead(table: np.ndarray) -> ByLead:
+        return dict(zip(leads, table.swapaxes(0, 1), strict=True))
 
-    outcome = forecaster.weather.forecast(forecaster.model, inputs, usual.forecasts, bands)
-    return outcome if len(outcome.rows) else None
-
-
-def _blank(dataset: Dataset, size: int) -> Hindcast:
     return Hindcast(
-        *({lead: np.full(size, fill) for lead in dataset.leads} for fill in (np.nan, 0.0))
+        forecasts=by_lead(forecasts),
+        bands=by_lead(bands),
+        crps=by_lead(crps),
+        ranks=by_lead(ranks),
+        chances=chances,
+        packed=Hydrographs(passed, packed),
     )
 
 
-def _fill(
-    result: Hindcast,
-    model: Model,
-    fallback: Fallback | None,
+def _forecast(
+    dataset: Dataset,
+    models: FoldModels,
     inputs: Inputs,
+    first: int,
     usual: np.ndarray,
     on_backup: np.ndarray,
-) -> None:
-    leads, answering = list(result.forecasts), [(model, usual)]
-    for lead, values in model.predict(inputs[usual], leads).items() if usual.any() else ():
-        result.forecasts[lead][usual] = values
-    if fallback and len(rows := np.flatnonzero(on_backup)):
-        last = fallback.last_observation(inputs, rows)
-        for lead, values in fallback.predict(model, inputs, rows, last, leads).items():
-            result.forecasts[lead][rows] = values
-        answering.append((model.without_target(), on_backup))
-    is_doubted = inputs.spread.any(axis=1) | isinstance(model, RoutedModel)
-    for own, mask in answering:
-        if len(rows := np.flatnonzero(mask & is_doubted)):
-            made = {lead: values[rows] for lead, values in result.forecasts.items()}
-            for lead, doubts in outside_doubts(own, inputs[rows], made).items():
-                result.doubts[lead][rows] = doubts
+) -> ByLead:
+    """The forecasts of the marked inputs, whose rows count from the dataset's row `first`."""
+    leads, fallback = dataset.leads, models.fallback
+    found = {lead: np.full(len(inputs), np.nan) for lead in leads}
 
+    def fill(fold: FoldModel) -> None:
+        own, model = fold.validation[first + inputs.rows], fold.model
+        if len(rows := np.flatnonzero(own & usual)):
+            for lead, values in model.predict(inputs[rows], leads).items():
+                found[lead][rows] = values
+        if fallback and len(rows := np.flatnonzero(own & on_backup)):
+            last = fallback.last_observation(inputs, rows)
+            for lead, values in fallback.predict(model, inputs, rows, last, leads).items():
+                found[lead][rows] = values
 
-def outside_doubts(model: Model, inputs: Inputs, forecasts: ByLead) -> ByLead:
-    """The reach above these forecasts of a weather ensemble, and of the bands from upstream."""
-    weather, own = nwp_spread(model, inputs, list(forecasts)), model.doubts(inputs, forecasts)
-    return {lead: np.hypot(weather[lead], own[lead]) for lead in forecasts} if own else weather
-
-
-def nwp_spread(model: Model, inputs: Inputs, leads: Leads) -> ByLead:
-    """How far forecasts move, in the target's unit, with the spread of a weather ensemble."""
-    if not inputs.spread.any():
-        return {lead: np.zeros(len(inputs)) for lead in leads}
-    wetter = inputs.X.copy()
-    wetter[:, -inputs.spread.shape[1] :] += inputs.spread
-    low, high = model.predict(inputs, leads), model.predict(replace(inputs, X=wetter), leads)
-    return {lead: np.abs(high[lead] - low[lead]) for lead in leads}
+    thread_map(fill, models.folds, 2)  # More at a time would only multiply the memory.
+    return found

@@ -13,11 +13,11 @@ from riverlens.quality import flat_lines, leaps, rain
 from riverlens.quality.limits import Limits
 from riverlens.quality.surroundings import Surroundings
 from riverlens.quality.uncertainty import Doubts, find_doubts
-from riverlens.quality.verdicts import State, Verdicts
+from riverlens.quality.verdicts import STUCK, State, Verdicts
 from riverlens.records import Records
 from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
-from riverlens.windows import shifted
+from riverlens.windows import run_lengths, shifted
 
 # Fewer say too little of a gauge to doubt it by. Rain has limits that hold anywhere.
 _LEAST_READINGS = 50
@@ -37,6 +37,12 @@ class Screening:
         """The readings that are in use at the end of the record."""
         rows = np.arange(len(self.readings))
         return self._as_seen(self.readings, rows, np.full(len(rows), len(rows)))
+
+    def stuck(self, name: str) -> np.ndarray:
+        """The steps for which a gauge has been thought stuck, at each row."""
+        if name not in self.verdicts:
+            return np.zeros(len(self.readings), np.int32)
+        return run_lengths(np.isin(self.verdicts[name].fault, STUCK))
 
     def vintages(self, rows: np.ndarray, history: int) -> tuple[pd.DataFrame, np.ndarray]:
         """A table in which each of some rows has the past that it saw, and their places in it.
@@ -101,7 +107,7 @@ def screen(
     around, doubts = _surroundings(readings, limits, clock), Doubts.none(len(readings))
     verdicts = _verdicts(around, target)
     if target in limits and limits[target].kind in RIVER_KINDS:
-        doubts = find_doubts(target, _used_on_arrival(around, verdicts), verdicts)
+        doubts = find_doubts(_used_on_arrival(around, verdicts), verdicts)
     return Screening(readings, limits, verdicts, doubts)
 
 

@@ -33,6 +33,10 @@ class Fault(IntEnum):
     STOPPED = 12
 
 
+# A gauge with one of these faults reports, but does not follow the river or the rain.
+STUCK = (Fault.FROZEN, Fault.CLIPPED, Fault.BLOCKED, Fault.STOPPED, Fault.DATUM)
+
+
 @dataclass(frozen=True)
 class Verdicts:
     """A row for each step, in which the reading is the one that arrived then.

@@ -15,13 +15,13 @@ import pandas as pd
 from riverlens.clock import ZERO
 from riverlens.dataset import FLOOD_QUANTILE
 from riverlens.features import FeatureSet, Inputs, Scale, learn_features
-from riverlens.features.feature_set import Past
 from riverlens.models.base import Model, RegionalFit
 from riverlens.postprocess.analogues import TrainingSummary
+from riverlens.postprocess.error_paths import ErrorPaths
 from riverlens.postprocess.forecaster import Forecaster
-from riverlens.postprocess.intervals import PredictionIntervals
-from riverlens.postprocess.predictors import ErrorPredictors
-from riverlens.quality import Doubts, screen
+from riverlens.postprocess.generator import Prospect, TraceGenerator
+from riverlens.postprocess.hindcast import BAND
+from riverlens.quality import screen
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.enrolment import LEAST_READINGS
 from riverlens.splits import within
@@ -54,27 +54,12 @@ class Donors:
         simulated, observed = np.concatenate(pairs).T
         return cls(run.feature_set, simulated, observed, were_held_out)
 
-    def bands(self, feature_set: FeatureSet) -> PredictionIntervals:
-        """They follow the simulated flow alone, since the donors' weather is not this one's."""
-        predictors, count = ErrorPredictors.of(feature_set, 0), len(self.simulated)
-        predictors = replace(predictors, ignored=np.ones_like(predictors.ignored))
-        nothing = np.empty((count, 0))
-        calm = Inputs(
-            X=nothing,
-            last_known=np.full(count, np.nan),
-            volatility=np.zeros((count, len(feature_set.volatility)), np.float32),
-            ages=np.zeros((count, len(feature_set.gauges)), np.int8),
-            spread=nothing,
-            past=Past(nothing, np.arange(count), np.arange(count)),
-            doubts=Doubts.none(count),
-            rows=np.arange(count),
-        )
-        relative = replace(predictors, scale=Scale(root=predictors.scale.root))
-        errors = self.simulated, self.observed, self.observed.max()
-        return replace(
-            PredictionIntervals.fit(relative, feature_set.target_column, calm, *errors),
-            predictors=predictors,
-        )
+    def generator(self, feature_set: FeatureSet, step: pd.Timedelta) -> TraceGenerator:
+        """Its errors follow the simulated flow alone: the donors' weather is not this one's."""
+        relative = Scale(root=feature_set.target_gauge.scale.root)
+        pairs = relative.forward(self.simulated), relative.forward(self.observed)
+        errors = ErrorPaths.of_simulation(*pairs, len(feature_set.gauges))
+        return TraceGenerator(step, errors=errors)
 
 
 def simulate_ungauged(catchment: Catchment, trained: RegionalFit, donors: Donors) -> Run:
@@ -93,25 +78,26 @@ def simulate_ungauged(catchment: Catchment, trained: RegionalFit, donors: Donors
     limits = {name: own for name, own in feature_set.limits.items() if name != study.target.series}
     feature_set = replace(feature_set, limits=limits)
     inputs = feature_set.inputs(records.values, clock)
-    bands = donors.bands(feature_set)
+    generator = donors.generator(feature_set, clock.step)
     unknown = records.values[study.target.series] * np.nan
 
     def forecaster(model: Model) -> Forecaster:
         return Forecaster(
             model=model,
-            bands={ZERO: bands},
+            leads=(ZERO,),
+            generator=generator,
+            fallback=None,
             highest=feature_set.target_gauge.highest,
             learned=(),
             floods_only=None,
             flood_level=float(np.nanquantile(simulated, FLOOD_QUANTILE)),
-            peak_bands=bands,
-            backup=None,
             training=TrainingSummary.gather(
-                bands.predictors, inputs, unknown, unknown.to_numpy(), _NO_FLOODS, everything
+                feature_set, 0, inputs, unknown, _NO_FLOODS, everything
             ),
-            responses={},
         )
 
+    prospect = Prospect(generator, feature_set, None, inputs, {ZERO: simulated})
+    bands = prospect.traces().quantiles(BAND)[:, 0]
     return Run(
         study=study.model_copy(update={"step": clock.step}),
         clock=clock,
@@ -137,13 +123,13 @@ def _tables(
     catchment: Catchment,
     simulated: np.ndarray,
     inputs: Inputs,
-    bands: PredictionIntervals,
+    bands: np.ndarray,
     donors: Donors,
 ) -> Tables:
     study, records, clock = catchment.study, catchment.records, catchment.records.clock
     rows = np.flatnonzero(~np.isnan(simulated))
     instants, observed = records.values.index[rows], records.values[study.target.series].iloc[rows]
-    low, middle, high = bands.quantiles(inputs[rows], simulated[rows], (0.05, 0.5, 0.95)).T
+    low, middle, high = bands[rows].T
     times = clock.label(instants)
     values = {"observed": observed.to_numpy(), "forecast": simulated[rows]}
     hindcast = pd.DataFrame(

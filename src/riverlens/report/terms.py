@@ -31,6 +31,7 @@ _TERMS = {
     r"\bMAE\b": "MAE is the mean size of the errors.",
     r"\bCSI\b": "CSI, the critical success index, is hits over hits, misses and false alarms.",
     r"Brier": "The Brier score is the mean square error of a chance. 0 is perfect.",
+    r"CRPS": "The CRPS is the mean absolute error of a whole distribution.",
     r"pinball": "The pinball loss grows with a band's width and with its misses.",
     r"\b[Ff]eatures?\b": "A feature is one input of the model, such as a gauge's rain in 6 h.",
     r"SHAP": "SHAP shares a forecast out among the features, so that the parts add up.",

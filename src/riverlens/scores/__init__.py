@@ -3,6 +3,7 @@
 from riverlens.scores.catalogue import SCORES, Score, bias_words, moriasi_rating, ritter_rating
 from riverlens.scores.formulas import (
     bias,
+    ensemble_crps,
     kge,
     log_nse,
     mae,

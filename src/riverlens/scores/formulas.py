@@ -158,3 +158,13 @@ def pinball_loss(observed: ArrayLike, forecast: ArrayLike, quantile: float) -> f
     errors = rows.observed - rows.forecast
     losses = np.maximum(quantile * errors, (quantile - 1) * errors)
     return float(losses.mean()) if losses.size else math.nan
+
+
+def ensemble_crps(observed: ArrayLike, members: ArrayLike) -> np.ndarray:
+    """The continuous ranked probability score of each forecast, whose members are the last axis.
+
+    It is mean(|x - observed|) - mean(|x - x'|) / 2, which for one member is the absolute error.
+    """
+    errors = np.sort(members, axis=-1) - np.asarray(observed, float)[..., None]
+    levels = (np.arange(errors.shape[-1]) + 0.5) / errors.shape[-1]
+    return np.asarray(2 * np.mean(errors * ((errors > 0) - levels), axis=-1))

@@ -7,7 +7,7 @@ import os
 import textwrap
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -33,6 +33,7 @@ from riverlens.storage.manifest import (
     reading,
 )
 from riverlens.storage.migrations import migrate_features, migrate_forecaster
+from riverlens.storage.old_traces import with_traces, with_water
 from riverlens.storage.schema import SCHEMA, unpack
 from riverlens.storage.swapping import recover
 from riverlens.storage.table_files import parse_csv, parse_parquet
@@ -121,11 +122,12 @@ class RunFolder:
                 ) from None
             raise
 
-    def model(self, name: str) -> Forecaster:
-        def migrate(packed: Any) -> Any:
-            return migrate_forecaster(packed, self.manifest.format)
-
-        return self.unpacked(name, Forecaster, SCHEMA, lambda one: one.model.validate(), migrate)
+    def model(self, name: str, study: Study, feature_set: FeatureSet, clock: Clock) -> Forecaster:
+        migrate = partial(migrate_forecaster, number=self.manifest.format, step=clock.step)
+        forecaster = self.unpacked(name, Forecaster, SCHEMA, Forecaster.validate, migrate)
+        if self.manifest.format < 4:
+            return with_traces(forecaster, study, feature_set, clock, self.tables(clock.zone))
+        return forecaster
 
     def unpacked(
         self,
@@ -133,19 +135,19 @@ class RunFolder:
         kind: type[Value],
         schema: Schema,
         validate: Callable[[Value], None],
-        migrate: Callable[[Any], Any] = lambda packed: packed,
+        migrate: Callable[[Any, Mapping[str, np.ndarray]], Any] = lambda packed, _: packed,
     ) -> Value:
         """What `packed_files` wrote."""
         paths = [SETUP.with_name(f"{name}.{end}") for end in ("json", "npz", "safetensors")]
         description, archive = map(self.content, paths[:2])
         with reading(self.path / paths[0]):
-            packed = migrate(json.loads(description))
+            packed = json.loads(description)
         tensors = self._tensors(paths[2]) if paths[2].name in self.manifest.sha256 else {}
         with (
             reading(self.path / paths[1]),
             np.load(io.BytesIO(archive), allow_pickle=False) as arrays,
         ):
-            value: Value = unpack(packed, kind, ChainMap(tensors, arrays), schema)
+            value: Value = unpack(migrate(packed, arrays), kind, ChainMap(tensors, arrays), schema)
         with reading(self.path / paths[2 if tensors else 1]):
             validate(value)
         return value
@@ -185,6 +187,8 @@ def read_run(folder: Path, kind: type[Kind]) -> Kind:
         )
         features = migrate_features(setup["features"], saved.manifest.format)
         feature_set = unpack(features, FeatureSet, {})
+        feature_set = with_water(feature_set, clock) if saved.manifest.format < 4 else feature_set
+        model = partial(saved.model, study=study, feature_set=feature_set, clock=clock)
         study, amendment = amended(study, saved.path, feature_set.target_gauge.unit)
         return kind(
             study=study,
@@ -192,6 +196,6 @@ def read_run(folder: Path, kind: type[Kind]) -> Kind:
             clock=clock,
             feature_set=feature_set,
             record_end=pd.Timestamp(setup["record_end"]),
-            forecasters=OnDemand(saved.manifest.models, cache(saved.model)),
+            forecasters=OnDemand(saved.manifest.models, cache(model)),
             tables=saved.tables(clock.zone),
         )

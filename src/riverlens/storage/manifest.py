@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, StringConstraints
 
 from riverlens.errors import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = Path("model/manifest.json")
 SETUP = Path("model/setup.json")
 

@@ -1,7 +1,7 @@
 """All that serves only older formats: steps that bring their raw JSON up to the newest schema."""
 
-import sys
 from collections import ChainMap
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -69,24 +69,38 @@ def migrate_features(features: Json, number: int) -> Json:
     return features
 
 
-def migrate_forecaster(forecaster: Json, number: int) -> Json:
+def migrate_forecaster(
+    forecaster: Json, arrays: Mapping[str, np.ndarray], number: int, step: pd.Timedelta
+) -> Json:
     """A verified.json or refitted.json of the format `number`. Its arrays keep their names."""
     if number < 3:
         _to_format_3(forecaster)
+    if number < 4:
+        _to_format_4(forecaster, arrays, format_duration(step))
     return forecaster
+
+
+def _to_format_4(forecaster: Json, arrays: Mapping[str, np.ndarray], step: str) -> None:
+    """Format 4 has traces in place of bands. `old_traces` learns them once the rest is read."""
+    backup, weather = forecaster["backup"], forecaster.get("weather")
+    forecasts = weather and {key: weather[key] for key in ("sources", "thermometer", "step")}
+    forecaster["leads"] = list(forecaster["bands"])
+    forecaster["fallback"] = backup and backup["fallback"]
+    forecaster["generator"] = {"step": step, "forecasts": forecasts}
+    if channel := forecaster["model"].get("channel"):
+        for inflow in channel["inflows"]:
+            inflow["is_site"] = bool(len(arrays[inflow["growth"]]))
+        for station in (channel["target"], *(inflow["station"] for inflow in channel["inflows"])):
+            station["scale"]["power"] = 2 if station["is_level"] else 1
 
 
 def _to_format_3(forecaster: Json) -> None:
     """Format 3 has one model for all leads, which names its kind and holds its own backup.
 
-    Format 1 is format 2 without a bound on the response to rain and without a learned correction.
-    A run of format 1 that was saved again as format 2 lacks them too.
+    Format 1 is format 2 without a learned correction. A run of format 1 that was saved again as
+    format 2 lacks it too.
     """
     backup = forecaster["backup"]
-    for response in forecaster["responses"].values():
-        if response.get("highest") is None:
-            response |= dict.fromkeys(("highest", "saturation"), sys.float_info.max)
-        response.setdefault("saturation", 2 * response["deepest"] + 1e-9)
     by_lead, blind = forecaster.pop("models"), {}
     if backup:
         old = backup.pop("stand_in")

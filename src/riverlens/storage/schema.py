@@ -18,17 +18,18 @@ from riverlens.events import EventRule
 from riverlens.features import Feature, FeatureSet, Gauge, Scale
 from riverlens.features.gauge import Donor
 from riverlens.models.base import Model, Schema
+from riverlens.models.conceptual.kind import Conceptual
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.correction import ErrorCorrection
-from riverlens.postprocess.forecaster import Backup, Forecaster
-from riverlens.postprocess.intervals import PredictionIntervals
-from riverlens.postprocess.predictors import ErrorPredictors
-from riverlens.postprocess.rain_response import RainResponse
+from riverlens.postprocess.error_paths import ErrorPaths
+from riverlens.postprocess.forecaster import Forecaster
+from riverlens.postprocess.generator import TraceGenerator
+from riverlens.postprocess.rain.analogues import RainAnalogues
+from riverlens.postprocess.rain.forecast_error import ForecastError
+from riverlens.postprocess.rain.forecasts import RainForecasts, Source
+from riverlens.postprocess.rain.response import RainResponse
 from riverlens.postprocess.routing import model as routing
-from riverlens.postprocess.weather.errors import ForecastError
-from riverlens.postprocess.weather.runoff import RunoffModel
-from riverlens.postprocess.weather.stage import Response, Source, Weather
 from riverlens.quality import Limits
 from riverlens.records import Detail
 from riverlens.storage.migrations import FadingCorrection
@@ -36,36 +37,32 @@ from riverlens.study.model import kind_named
 
 # A model's own classes are in the `schema` of its kind, which its key "kind" names.
 SCHEMA: Schema = {
-    FeatureSet: "gauges target rain features unrest=volatility simulates sequence window limits",
+    FeatureSet: "gauges target rain features unrest=volatility simulates sequence window limits "
+    "water",
     Limits: "kind delay is_witness is_radar low high root noise resolution base weights rise "
     "fall steep rest repeats sudden response lag",
     Gauge: "name kind unit place latency max_age scale highest forecasts radar band donors "
     "is_forcing known_ahead",
     Donor: "name intercept slope",
-    Scale: "floor span root",
+    Scale: "floor span root power",
     Feature: "sources take window lag scaled wetness half_wet snow_from detail",
     Detail: "key kind words unit place per_mm cutoffs",
-    Forecaster: "model bands highest learned floods_only flood_level peak_bands backup "
-    "experience=training responses weather",
-    PredictionIntervals: "signs=predictors target coefficients spare_coefficients log_width "
-    "usual_lean=usual_skew usual_rain highest flood_error shape stretches=inflation headroom "
-    "surprise",
-    ErrorPredictors: "scale anchored steps is_rain is_signed own_trend ignored upstream "
-    "rain_gauges",
+    Forecaster: "model leads generator fallback highest learned floods_only flood_level "
+    "experience=training",
+    TraceGenerator: "step nodes recession errors response analogues forecasts",
+    ErrorPaths: "paths coefficients outages",
+    RainResponse: "layout catchment vectors whole_gain deepest",
+    RainAnalogues: "weights centres usual paths",
+    RainForecasts: "sources thermometer step",
     EventRule: "threshold flood_flow datum baseflow_hours interflow_hours overland_hours "
     "quick_share overland_share separation_hours trough_ratio before_hours after_hours windows",
-    Backup: "fallback bands peak_bands",
     Fallback: "memory target correction",
     ErrorCorrection: "scale held handover ages weights",
     FadingCorrection: "scale step memory",
-    TrainingSummary: "lowest highest signs=predictors states seconds values",
-    RainResponse: "signs=predictors gains allowances relative_error deepest highest saturation",
-    Weather: "sources thermometer step scale highest usual_rain has_season linear responses "
-    "bands peak_bands",
+    TrainingSummary: "lowest highest states seconds values",
     Source: "gauge error",
     ForecastError: "bias amount timing missed trust wet_days",
-    Response: "learned weights",
-    RunoffModel: "limits units ordinates gates recession",
+    **Conceptual().schema(),
 }
 
 _hints, _duration = cache(get_type_hints), cache(parse_duration)

@@ -5,6 +5,7 @@ from riverlens.verification.skill import (
     band_table,
     flood_score_table,
     period_table,
+    rank_table,
     score_table,
     verdict_table,
 )

@@ -1,21 +1,16 @@
 """The tables that say whether a model is fit for duty: its warnings, and what outages cost."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
 from riverlens.postprocess.calibration import Calibrated, outage_names
-from riverlens.postprocess.distribution import chance_within
-from riverlens.postprocess.hindcast import FoldModels, distribution_of, hindcast_without
-from riverlens.postprocess.weather.replaying import hindcast_with_weather
+from riverlens.postprocess.hindcast import FoldModels, forecasts_without, make_hindcast
 from riverlens.quality import is_warned, severe_levels
 from riverlens.sampling import sample_by_activity
 from riverlens.scores import rmse
 from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
-from riverlens.threads import thread_map
 from riverlens.verification import LevelWatch, warning_tables
 from riverlens.verification.in_force import heights_in_force
 
@@ -26,15 +21,14 @@ _OUTAGE_ROWS, _LEAST_WET_STEPS = 2500, 10
 
 def duty_tables(calibrated: Calibrated, tasks: TaskMap) -> Tables:
     tables = warning_tables(level_watches(calibrated))
-    names = outage_names(calibrated.dataset)
-    if calibrated.verified.backup:
-        names.insert(0, calibrated.dataset.feature_set.target)
+    target, has_backup = calibrated.dataset.feature_set.target, calibrated.verified.fallback
+    names = [name for name in outage_names(calibrated.dataset) if name != target or has_backup]
     if names:
         tables["outages"] = pd.concat(
             tasks(outage_table, calibrated, names, "Scoring outages"), ignore_index=True
         )
-    if calibrated.verified.responses and calibrated.dataset.holdout.validation.any():
-        tables["perfect_rain"] = _perfect_rain_table(calibrated)
+    if calibrated.verified.generator.response and calibrated.dataset.holdout.validation.any():
+        tables |= _perfect_rain_tables(calibrated)
     if len(likeness := _outlook_table(calibrated)):
         tables["rain_forecasts"] = likeness
     return tables
@@ -46,17 +40,13 @@ def _parts(calibrated: Calibrated) -> dict[str, FoldModels]:
 
 
 def level_watches(calibrated: Calibrated) -> dict[tuple[str, str], LevelWatch]:
-    dataset, made, forecaster = calibrated.dataset, calibrated.hindcast, calibrated.verified
+    dataset, made = calibrated.dataset, calibrated.hindcast
     levels, watches = dataset.study.target.levels, {}
     for part, models in _parts(calibrated).items() if levels else ():
         scored = models.rows
-        rows = np.flatnonzero(scored & ~np.isnan(made.peak))
-        distribution_at = partial(distribution_of, forecaster, made, dataset.inputs, rows)
-        distributions = thread_map(distribution_at, (None, *dataset.leads))
         chances, calls = {}, {}
-        for name, level in levels.items():
-            chance = np.full(len(scored), np.nan)
-            chance[rows] = chance_within(distributions, level)
+        for name in levels:
+            chance = np.where(scored, made.chances[name], np.nan)
             called, doubts = chance >= dataset.study.duty.warn_at, dataset.inputs.doubts
             before = called[(np.arange(len(called)) - doubts.age).clip(min=0)]
             is_severe, warn_at = name in severe_levels(levels), dataset.study.duty.warn_at
@@ -86,10 +76,8 @@ def outage_table(calibrated: Calibrated, name: str) -> pd.DataFrame:
     part, models = list(_parts(calibrated).items())[-1]
     scored, table = models.rows, []
     outage_rows, stands_for = _outage_rows(calibrated, scored)
-    without, inputs = hindcast_without(dataset, models, name, outage_rows)
-    without = hindcast_with_weather(
-        dataset, calibrated.verified, models, without, inputs, outage_rows
-    )
+    made = forecasts_without(dataset, models, name, outage_rows)
+    without = make_hindcast(dataset, calibrated.verified, models, made)
     for lead in dataset.leads:
         observed, usual = dataset.observed(lead), calibrated.hindcast.forecasts[lead]
         asked = dataset.rows(scored, lead)
@@ -110,8 +98,7 @@ def outage_table(calibrated: Calibrated, name: str) -> pd.DataFrame:
             row[f"{prefix}rmse"] = (
                 correction * _mean((values - observed[rows]) ** 2, weights)
             ) ** 0.5
-        distribution = distribution_of(calibrated.verified, without, inputs, places, lead)
-        low, high = distribution.quantiles((0.05, 0.95)).T
+        low, _, high = without.bands[lead][places].T
         row["coverage"] = _mean((low <= observed[rows]) & (observed[rows] <= high), weights)
         table.append(row)
     return pd.DataFrame(table)
@@ -139,7 +126,8 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> float:
 
 def _outlook_table(calibrated: Calibrated) -> pd.DataFrame:
     """How well each rain forecast matches the gauges, step by step. A perfect one is hindsight."""
-    dataset, weather = calibrated.dataset, (calibrated.refitted or calibrated.verified).weather
+    dataset = calibrated.dataset
+    forecasts = (calibrated.refitted or calibrated.verified).generator.forecasts
     gauges, values = dataset.feature_set.gauges, dataset.records.values
     rain = values[[name for name, _ in dataset.feature_set.rain]]
     rain = pd.DataFrame(np.column_stack([rain, rain.mean(axis="columns")]), values.index)
@@ -153,29 +141,29 @@ def _outlook_table(calibrated: Calibrated) -> pd.DataFrame:
         }
     table = pd.DataFrame(matches.items(), columns=["series", "correlation"])
     table = table.assign(is_hindsight=table.correlation > _TOO_GOOD)
-    errors = {one.gauge.name: vars(one.error) for one in weather.sources} if weather else {}
+    errors = {one.gauge.name: vars(one.error) for one in forecasts.sources} if forecasts else {}
     return table.join(pd.DataFrame.from_dict(errors, orient="index"), "series") if errors else table
 
 
-def _perfect_rain_table(calibrated: Calibrated) -> pd.DataFrame:
+def _perfect_rain_tables(calibrated: Calibrated) -> Tables:
     """A table of its own, since no forecast that can be issued has this skill."""
-    dataset, table = calibrated.dataset, []
-    for lead in dataset.leads:
-        rows = dataset.rows(dataset.holdout.validation, lead)
-        future = dataset.rain_ahead(rows, lead)
-        whole = ~np.isnan(future).any(axis=1)
-        rows, forecast = rows[whole], calibrated.usual.forecasts[lead][rows[whole]]
-        inputs, observed = dataset.inputs.without_features()[rows], dataset.observed(lead)[rows]
-        perfect = calibrated.verified.responses[lead].with_perfect_rain(
-            inputs, forecast, future[whole]
-        )
+    dataset, hindsight, table = calibrated.dataset, calibrated.hindsight, []
+    generator = calibrated.verified.generator
+    tested = np.flatnonzero(dataset.holdout.validation & dataset.can_issue)
+    rain, is_measured = hindsight.rain_after(tested)
+    made = hindsight.made.take(tested[is_measured])
+    if not len(made.rows):
+        return {}
+    given = hindsight.prospect(generator, made).given(rain[is_measured])
+    for lead, forecast in made.values.items():
+        observed, perfect = dataset.observed(lead)[made.rows], given[:, generator.times.index(lead)]
         table.append(
             {
                 "part": "test",
                 "lead_hours": lead / HOUR,
-                "rows": len(rows),
+                "rows": np.count_nonzero(~np.isnan(observed)),
                 "real_rmse": rmse(observed, forecast),
                 "rmse_if_rain_were_known": rmse(observed, perfect),
             }
         )
-    return pd.DataFrame(table)
+    return {"perfect_rain": pd.DataFrame(table)}

@@ -5,7 +5,7 @@ import pandas as pd
 
 from riverlens.clock import HOUR
 from riverlens.postprocess.calibration import Calibrated
-from riverlens.postprocess.hindcast import distribution_of
+from riverlens.postprocess.traces import TRACES
 from riverlens.tables import Tables
 from riverlens.threads import thread_map
 from riverlens.verification import (
@@ -13,6 +13,7 @@ from riverlens.verification import (
     band_table,
     flood_score_table,
     period_table,
+    rank_table,
     score_table,
     verdict_table,
 )
@@ -22,6 +23,7 @@ def verification_tables(calibrated: Calibrated) -> Tables:
     dataset = calibrated.dataset
     clock, holdout = dataset.clock, dataset.holdout
     hindcast = hindcast_table(calibrated)
+    ranks = hindcast.pop("rank")
     observed = dataset.target.set_axis(clock.label(dataset.target.index))
     events = clock.label_table(dataset.events)
     validated = calibrated.models[:-1].rows
@@ -41,6 +43,7 @@ def verification_tables(calibrated: Calibrated) -> Tables:
         "verdicts": verdict_table(hindcast, clock.step / HOUR, dataset.study.seed),
         "periods": periods.assign(rows_without_forecast=periods.part.map(unissued)),
         "bands": band_table(hindcast, datum),
+        "ranks": rank_table(hindcast, ranks, TRACES),
         "events": events,
         "event_scores": flood_score_table(hindcast, observed, events, datum),
     }
@@ -63,10 +66,7 @@ def _rows_of(
     observed = dataset.observed(lead)
     rows = np.flatnonzero(scored & ~np.isnan(forecast + observed))
     issued = dataset.clock.label(dataset.target.index[rows])
-    distribution = distribution_of(
-        calibrated.verified, calibrated.hindcast, dataset.inputs, rows, lead
-    )
-    low, middle, high = distribution.quantiles((0.05, 0.5, 0.95)).T
+    low, middle, high = calibrated.hindcast.bands[lead][rows].T
     return pd.DataFrame(
         {
             "issue_time": issued,
@@ -81,5 +81,7 @@ def _rows_of(
             "q50": middle,
             "on_backup": dataset.on_backup[rows],
             "fold": fold,
+            "crps": calibrated.hindcast.crps[lead][rows],
+            "rank": calibrated.hindcast.ranks[lead][rows],
         }
     )

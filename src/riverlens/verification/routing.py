@@ -37,7 +37,7 @@ def _gain_table(calibrated: Calibrated) -> pd.DataFrame:
                 alone[lead][own] = values
     for part, models in (("validation", calibrated.models[:-1]), ("test", calibrated.models[-1:])):
         for lead in dataset.leads if models.rows.any() else ():
-            rows, routed = dataset.rows(models.rows, lead), calibrated.usual.forecasts[lead]
+            rows, routed = dataset.rows(models.rows, lead), calibrated.hindsight.made.values[lead]
             errors = (rmse(dataset.observed(lead)[rows], f[rows]) for f in (routed, alone[lead]))
             table.append((part, lead / HOUR, len(rows), *errors))
     return pd.DataFrame(table, columns=["part", "lead_hours", "rows", "rmse", "rmse_alone"])

@@ -20,6 +20,7 @@ HIGH_SHARE, LARGEST_RISES = 0.05, 0.01
 # A forecast is on a rising limb if it lifts the river by this share of its height.
 _RISE = 0.05
 _COLUMNS = {0.05: "q05", 0.5: "q50", 0.95: "q95"}
+_RANK_BINS = 10
 POOLED = "all"
 
 
@@ -57,6 +58,20 @@ def _scores(rows: pd.DataFrame) -> dict[str, float]:
         "pinball": pinball(_COLUMNS),
         "persistence_pinball": pinball(dict.fromkeys(_COLUMNS, "persistence")),
     }
+
+
+def rank_table(hindcast: pd.DataFrame, ranks: pd.Series, traces: int) -> pd.DataFrame:
+    """The rank histogram: the share of the observations in each tenth of the traces.
+
+    `ranks` count the traces under each row's observation. Reliable traces give a tenth in each.
+    """
+    # Each of the possible ranks is spread over the bins that it overlaps.
+    edges, tables = np.linspace(0, traces + 1, _RANK_BINS + 1), []
+    for (part, lead_hours), own in ranks.groupby([hindcast.part, hindcast.lead_hours]):
+        below = (edges[:, None] - own.to_numpy()).clip(0, 1).mean(axis=1)
+        bins = {"bin": np.arange(1, _RANK_BINS + 1), "share": np.diff(below)}
+        tables.append(pd.DataFrame({"part": part, "lead_hours": lead_hours} | bins))
+    return pd.concat(tables, ignore_index=True)
 
 
 def flood_score_table(
@@ -113,6 +128,10 @@ def score_table(hindcast: pd.DataFrame) -> pd.DataFrame:
             reference = score.compute(observed, persistence, persistence)
             note = f"No value, because {score.undefined_when}." if np.isnan(value) else ""
             rows.append((*keys, metric, value, reference, note))
+        if "crps" in group:
+            # That of a single value, like persistence, is its absolute error.
+            reference = SCORES["mae"].compute(observed, persistence, persistence)
+            rows.append((*keys, "crps", group.crps.mean(), reference, ""))
         facts = {"rows": len(group)} | {
             f"observed_{name}": getattr(observed, name)() for name in ("min", "mean", "max", "std")
         }

@@ -47,7 +47,9 @@ def run_of_fit(
     """Calibrate, explain and verify fitted models. A site brings its own, routed, calibration."""
     dataset, calibrated = fit.dataset, calibrated or calibrate(fit, tasks)
     explain = fit.explain if explains else partial(Fit.explain, fit)
-    tables = fit.tables | explain(calibrated.usual.forecasts, tasks) | routing_tables(calibrated)
+    tables = (
+        fit.tables | explain(calibrated.hindsight.made.values, tasks) | routing_tables(calibrated)
+    )
     tables |= diagnostic_tables(fit, tables["importance"])
     tables |= verification_tables(calibrated) | duty_tables(calibrated, tasks)
     tables |= lag_tables(dataset) | record_tables(dataset)

@@ -96,16 +96,16 @@ def calibrate(
         return np.vstack([(_transformed(f[sample.leads]) - observed) * root_weights for f in flows])
 
     weights = np.repeat(shares, len(observed)) / len(observed)
-    scores = _minimise(errors, weights, PRIOR_WEIGHT / np.sqrt(sample.years), len(free), rounds)
-    return vector(np.rint(scores / _GRID) * _GRID)
+    scores = minimise(errors, weights, PRIOR_WEIGHT / np.sqrt(sample.years), len(free), rounds)
+    return vector(scores)
 
 
 def _transformed(flow: np.ndarray) -> np.ndarray:
-    """On the root, the largest flood does not decide everything."""
+    """The square-root transform, under which the largest flood does not decide everything."""
     return np.sqrt(flow + 1e-3)
 
 
-def _minimise(
+def minimise(
     errors: Callable[[np.ndarray], np.ndarray],
     weights: np.ndarray,
     penalty: float,
@@ -140,4 +140,4 @@ def _minimise(
             damping = 5 * damping + 1e-3
         if gain < _LEAST_GAIN:
             break
-    return x
+    return np.asarray(np.rint(x / _GRID) * _GRID)

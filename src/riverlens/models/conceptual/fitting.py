@@ -7,10 +7,10 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR, ZERO
 from riverlens.dataset import Dataset
-from riverlens.features import shifted
+from riverlens.features import Gauge, shifted
 from riverlens.features.melt import THERMOMETERS
 from riverlens.models.conceptual.calibration import Grid, Sample, calibrate
-from riverlens.models.conceptual.model import ConceptualModel, Layout, as_flow
+from riverlens.models.conceptual.model import ConceptualModel, Layout
 from riverlens.models.conceptual.parameters import PRIORS, Catchment
 from riverlens.records.units import convert, measure_of
 from riverlens.sampling import sample_by_activity
@@ -36,17 +36,9 @@ def fit_conceptual(dataset: Dataset, tasks: TaskMap) -> list[ConceptualModel]:
 def fit_fold(dataset: Dataset, fold: Fold) -> ConceptualModel:
     layout, known = _layout(dataset), dataset.inputs.last_known
     rows = np.flatnonzero(fold.train & dataset.can_issue)
-    flow = as_flow(known[rows], layout.scales[0])
-    unit = float((flow @ flow + _TINY) / (flow.sum() + _TINY))
     rain = dataset.catchment_rain[rows] if layout.rain else np.zeros(len(rows))
-    layout = replace(
-        layout,
-        unit=unit,
-        usual_flow=max(float(flow.mean()) / unit, 1e-6),
-        low_flow=float(np.median(flow)) / unit,
-        usual_rain=max(float(np.nansum(rain) / max(np.isfinite(rain).sum(), 1)), 1e-6),
-    )
-    catchment, leads = _catchment(dataset, layout, fold, rows), spaced(dataset.leads, MOST_LEADS)
+    layout = layout.with_means(known[rows], rain)
+    catchment, leads = _catchment(dataset, layout, fold), spaced(dataset.leads, MOST_LEADS)
     size, rounds = THOROUGH if fold.train[dataset.holdout.train].all() else QUICK
     sample = sample_of(dataset, layout, rows, leads, size)
     vector = blind = calibrate(catchment, layout.grid, sample, rounds)
@@ -105,23 +97,29 @@ def _layout(dataset: Dataset) -> Layout:
     )
 
 
-def _catchment(dataset: Dataset, layout: Layout, fold: Fold, rows: np.ndarray) -> Catchment:
+def _catchment(dataset: Dataset, layout: Layout, fold: Fold) -> Catchment:
     feature_set, step = dataset.feature_set, layout.step
-    span = max(HOUR // step, 1)
     known = np.where(fold.train, dataset.inputs.last_known, np.nan)
-    change = np.sqrt(np.nansum((known - shifted(known, span)) ** 2) / len(rows))
-    response = known[rows].std() / change if change else np.inf
+    area = dataset.study.series[feature_set.target].area
     upstream = like_shares(dataset, layout)
     zones = (layout.zones > 0) @ np.array([weight for _, weight in feature_set.rain])
     return Catchment(
         step_hours=step / HOUR,
-        response_hours=float(np.clip(response, 1, 100) * span * (step / HOUR)),
+        response_hours=response_hours(known, step),
         mean_flow=layout.usual_flow,
         mean_rain=layout.usual_rain,
-        most_gain=_most_gain(dataset, layout),
+        most_gain=gain_of_area(feature_set.target_gauge, area, layout),
         zones=(zones + 1 / max(len(zones), 1)) / 2,
         upstream=upstream / max(upstream.sum() / 0.9, 1),
     )
+
+
+def response_hours(readings: np.ndarray, step: pd.Timedelta) -> float:
+    """The time in which the river, at its usual pace, moves by its standard deviation."""
+    span, known = max(HOUR // step, 1), readings[~np.isnan(readings)]
+    change = np.sqrt(np.nansum((readings - shifted(readings, span)) ** 2) / len(known))
+    response = known.std() / change if change else np.inf
+    return float(np.clip(response, 1, 100) * span * (step / HOUR))
 
 
 def like_shares(dataset: Dataset, layout: Layout) -> np.ndarray:
@@ -137,10 +135,9 @@ def like_shares(dataset: Dataset, layout: Layout) -> np.ndarray:
     return np.array([max(share(name), _LEAST_SHARE) for name in layout.upstream])
 
 
-def _most_gain(dataset: Dataset, layout: Layout) -> float:
+def gain_of_area(target: Gauge, area: float | None, layout: Layout) -> float:
     """The flow of 1 mm a step on the whole area, or zero if that is not known."""
-    target = dataset.feature_set.target_gauge
-    area, measure = dataset.study.series[target.name].area, measure_of(target.unit)
+    measure = measure_of(target.unit)
     if target.kind != "flow" or not (measure == "depth rate" or (area and measure == "flow")):
         return 0.0
     flow = convert(np.array([HOUR / layout.step]), "mm/h", target.unit, area)

@@ -1,21 +1,16 @@
 """The conceptual model as a kind of model."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from riverlens.clock import DAY
 from riverlens.dataset import Dataset
 from riverlens.errors import InputError
 from riverlens.features import Feature, alone
 from riverlens.features.learning import FeatureSource, ModelInputs
-from riverlens.features.melt import melt_features
+from riverlens.features.water import water_window
 from riverlens.models.base import Fit, ModelKind, Schema
 from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
 from riverlens.tasks import TaskMap
-
-# The river's low flow tells of earlier rain, so a forecast needs no longer a history than this.
-WINDOW, LEAST_STEPS = 10 * DAY, 24
 
 
 def suits(study: Study) -> bool:
@@ -31,19 +26,15 @@ def conceptual_inputs(source: FeatureSource) -> ModelInputs:
     def latest(*kinds: str) -> list[Feature]:
         return [Feature(alone(n)) for n, g in gauges.items() if g.kind in kinds and n != target]
 
-    own = Feature(alone(target))
-    features = [own, replace(own, take="change", window=clock.step)]
-    features += [*(Feature(alone(name)) for name, _ in source.rain), *latest(*RIVER_KINDS)]
-    for pack in list(melt_features(gauges, source.rain, source.training, clock))[:1]:
-        features += [Feature(pack.sources), replace(pack, take="melt", window=clock.step), pack]
+    features = [*source.water[:2], *(Feature(alone(name)) for name, _ in source.rain)]
+    features += [*latest(*RIVER_KINDS), *source.water[3:]]
     features += latest("evaporation")[:1]
-    return ModelInputs(
-        features, features, max(clock.steps_to_cover(WINDOW), LEAST_STEPS) * clock.step
-    )
+    return ModelInputs(features, features, water_window(clock))
 
 
 class Conceptual(ModelKind):
     label, explains_change = "conceptual model", True
+    draws_rain = True
 
     def check(self, study: Study) -> None:
         super().check(study)

@@ -12,7 +12,6 @@ import pandas as pd
 from riverlens.clock import DAY, HOUR, duration_words
 from riverlens.features import Feature, FeatureSet, Inputs, Scale, alone
 from riverlens.features.feature_set import Past
-from riverlens.features.melt import MELT_PER_DEGREE_DAY
 from riverlens.models.base import Attribution, ByLead, Leads, Model
 from riverlens.models.conceptual import kernel
 from riverlens.models.conceptual.calibration import Grid, simulate
@@ -20,20 +19,13 @@ from riverlens.models.conceptual.kernel import Parameters, Paths, Windows
 from riverlens.models.conceptual.parameters import Catchment, decode, prior
 from riverlens.words import amount_words
 
-# A channel's flow grows with about this power of its depth, as in Manning's formula.
-LEVEL_POWER = 1.6
 # The river's lowest flow in so many days shows how dry the catchment is.
 DRY_DAYS = 5
 _ROWS_AT_ONCE = 512
 _RECENT = 12 * HOUR
+_TINY = 1e-9
 # From the past and the upstream flows ahead to forecasts in the target's unit, as leads by rows.
 Run = Callable[[Windows, Leads, np.ndarray], np.ndarray]
-
-
-def as_flow(values: np.ndarray, scale: Scale) -> np.ndarray:
-    """A river's readings over their mean. A level counts as a flow through a made-up rating."""
-    relative = np.maximum((values - scale.floor) / scale.span, 0)
-    return relative if scale.root else relative**LEVEL_POWER
 
 
 class Weather(NamedTuple):
@@ -76,23 +68,32 @@ class Layout:
     def grid(self) -> Grid:
         return Grid(self.edges, self.nodes, DAY / self.step)
 
+    def with_means(self, readings: np.ndarray, rain: np.ndarray) -> "Layout":
+        """The layout with the usual sizes of the target's readings and the rain in training."""
+        flow = self.scales[0].flow(readings).clip(min=0)
+        unit = float((flow @ flow + _TINY) / (flow.sum() + _TINY))
+        return replace(
+            self,
+            unit=unit,
+            usual_flow=max(float(flow.mean()) / unit, 1e-6),
+            low_flow=float(np.median(flow)) / unit,
+            usual_rain=max(float(np.nansum(rain) / max(np.isfinite(rain).sum(), 1)), 1e-6),
+        )
+
     def places(self, leads: Leads) -> np.ndarray:
-        """Among the nodes."""
+        """Each lead's index among the nodes."""
         return self.nodes.searchsorted([lead // self.step for lead in leads])
 
     def flow(self, values: np.ndarray) -> np.ndarray:
-        return as_flow(values, self.scales[0]) / self.unit
+        return self.scales[0].flow(values).clip(min=0) / self.unit
 
     def reading(self, flow: np.ndarray) -> np.ndarray:
         """The inverse of `flow`."""
-        scale = self.scales[0]
-        return scale.floor + scale.span * (flow * self.unit) ** (
-            1 if scale.root else 1 / LEVEL_POWER
-        )
+        return self.scales[0].reading(flow * self.unit)
 
     def upstream_flow(self, values: np.ndarray, gauge: int) -> np.ndarray:
         """Scaled so that its mean is the target's."""
-        return as_flow(values, self.scales[1 + gauge]) * self.usual_flow
+        return self.scales[1 + gauge].flow(values).clip(min=0) * self.usual_flow
 
     def weather(self, past: Past, *, blind: bool = False) -> Weather:
         """The part of the record that some rows read. The `blind` see a low, steady river."""
@@ -157,6 +158,16 @@ class Layout:
         whole = np.pad(ahead[:, : self.nodes[-1]], ((0, 0), (0, short))).astype(float)
         return np.ascontiguousarray(np.add.reduceat(whole, self.nodes[:-1], axis=1).T)
 
+    def validate(self) -> None:
+        """Raise ValueError if the kernel could read beyond its arrays."""
+        steps = (self.edges, self.nodes)
+        if not (
+            all(s.dtype == np.int64 and s.ndim == 1 and len(s) > 1 and s[0] == 0 for s in steps)
+            and all((np.diff(s) > 0).all() and s[-1] < 10**7 for s in steps)
+            and self.edges[-1] >= 4
+        ):
+            raise ValueError("the conceptual model's blocks and nodes are out of order")
+
 
 @dataclass(frozen=True)
 class ConceptualModel(Model):
@@ -175,40 +186,18 @@ class ConceptualModel(Model):
         return decode(self.vector, self.catchment)
 
     def predict(self, inputs: Inputs, leads: Leads) -> ByLead:
-        return self.forecast(inputs, leads)
+        return self.forecast(inputs, leads, self._run)
 
-    def with_rain(
-        self, inputs: Inputs, leads: Leads, rain: np.ndarray, warmth: np.ndarray | None = None
-    ) -> ByLead | None:
-        return self.forecast(inputs, leads, rain, warmth) if self.layout.rain else None
-
-    def forecast(
-        self,
-        inputs: Inputs,
-        leads: Leads,
-        rain: np.ndarray | None = None,
-        warmth: np.ndarray | None = None,
-        run: Run | None = None,
-    ) -> ByLead:
-        """The forecast with what is known of the steps ahead, each as rows by steps.
-
-        `rain` is the catchment's in mm, and `warmth` in degC. Without rain the usual rain follows.
-        Members of an ensemble are rows that repeat. `run` is another model of the same inputs.
-        """
+    def forecast(self, inputs: Inputs, leads: Leads, run: Run) -> ByLead:
+        """The forecasts of `run`, which is this model or another one of the same inputs."""
         if not len(inputs):
             return dict.fromkeys(leads, np.empty(0))
         layout, values = self.layout, np.empty((len(leads), len(inputs)))
         weather = layout.weather(inputs.past, blind=not self.updates)
         for first in range(0, len(inputs), _ROWS_AT_ONCE):
             rows = slice(first, first + _ROWS_AT_ONCE)
-            past, water = layout.zoned(layout.windows(weather, rows)), None
-            if rain is not None:
-                own = None if warmth is None else warmth[rows]
-                water = layout.between_nodes(self._liquid(weather, rows, rain[rows], own))
-            rivers = layout.upstream_ahead(past, inputs.past[rows])
-            values[:, rows] = (
-                run(past, leads, rivers) if run else self._run(past, leads, rivers, water)
-            )
+            past = layout.zoned(layout.windows(weather, rows))
+            values[:, rows] = run(past, leads, layout.upstream_ahead(past, inputs.past[rows]))
         return dict(zip(leads, values, strict=True))
 
     def attribute(
@@ -320,12 +309,9 @@ class ConceptualModel(Model):
 
     def validate(self) -> None:
         layout, own = self.layout, self.catchment
-        steps = (layout.edges, layout.nodes)
+        layout.validate()
         if not (
-            all(s.dtype == np.int64 and s.ndim == 1 and len(s) > 1 and s[0] == 0 for s in steps)
-            and all((np.diff(s) > 0).all() and s[-1] < 10**7 for s in steps)
-            and layout.edges[-1] >= 4
-            and layout.zones.shape == (len(own.zones), len(layout.rain))
+            layout.zones.shape == (len(own.zones), len(layout.rain))
             and len(own.upstream) == len(layout.upstream) == len(layout.scales) - 1
             and self.vector.shape == self.blind.shape == prior(own)[0].shape
         ):
@@ -339,31 +325,10 @@ class ConceptualModel(Model):
         step = min(self.layout.step, HOUR) if steps < 2 else self.layout.step
         return duration_words(max(round(steps * (self.layout.step / step)), 1) * step)
 
-    def _run(
-        self, past: Windows, leads: Leads, upstream: np.ndarray, rain: np.ndarray | None = None
-    ) -> np.ndarray:
+    def _run(self, past: Windows, leads: Leads, upstream: np.ndarray) -> np.ndarray:
         layout = self.layout
-        flow = simulate(*self.parameters, past, layout.grid, rain, upstream, updates=self.updates)
+        flow = simulate(*self.parameters, past, layout.grid, None, upstream, updates=self.updates)
         return layout.reading(flow[layout.places(leads)])
-
-    def _liquid(
-        self, weather: Weather, rows: slice, rain: np.ndarray, warmth: np.ndarray | None
-    ) -> np.ndarray:
-        """The rain ahead that does not freeze, and the melt. Unknown days melt like the last."""
-        rain, ends = np.nan_to_num(rain).clip(min=0), weather.ends[rows]
-        if not self.layout.snow:
-            return rain
-        day = max(DAY // self.layout.step, 1)
-        melt = kernel.block_sums(weather.water[-1:], ends, np.array([0, day]))[0].T / day
-        warmth = np.full(rain.shape, np.nan) if warmth is None else warmth
-        rate = MELT_PER_DEGREE_DAY * (self.layout.step / DAY)
-        melt = np.where(np.isnan(warmth), melt, rate * warmth.clip(min=0))
-        pack, water = weather.snowpack[ends], np.where(warmth <= 0, 0.0, rain)
-        for step in range(rain.shape[1]):
-            pack = pack + rain[:, step] - water[:, step]
-            water[:, step] += (melted := np.minimum(melt[:, step], pack))
-            pack = pack - melted
-        return water
 
 
 def _run_all(

@@ -9,13 +9,14 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR, ZERO
 from riverlens.dataset import Dataset
-from riverlens.features import Inputs
+from riverlens.features import Inputs, Scale
 from riverlens.models.base import ByLead, Fit
 from riverlens.models.conceptual.fitting import fit_fold, parameter_table, spaced
 from riverlens.models.conceptual.model import ConceptualModel
 from riverlens.models.ensemble.model import Ensemble, Members
 from riverlens.models.ensemble.transfer import TransferFunction, fit_transfer
 from riverlens.models.trees.fitting import TreeFit, fit_trees
+from riverlens.models.weighting import Trial, blend_weight
 from riverlens.splits import Fold
 from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
@@ -26,18 +27,14 @@ _MOST_LEADS, _FITTED_LEADS = 8, 6
 _NEAR, _FAR = 0.2, 0.45
 # A record of no length adds this to it, and one of half a year half as much.
 _SHORT = 0.1
-# The share of the weights that the folds decide, if they hold a long record, and the days that give
-# them half of that. A few floods decide their errors, so they never get it all.
-_LEARNED, _HALF_LEARNED = 0.7, 200
 _BACKUP_WEIGHT = 0.4
 # The transfer function's weight before any error is seen. A level has only a made-up rating.
 _OF_FLOWS, _OF_LEVELS = 0.6, 0.35
-_MOST_SLACK = 4.0
 _ROWS = 1000
 _STEEPEST = 0.0005
 
 
-class _Trial(NamedTuple):
+class _Sample(NamedTuple):
     """Some out-of-fold rows, with their weights, and the model that did not learn from them."""
 
     rows: np.ndarray
@@ -47,17 +44,8 @@ class _Trial(NamedTuple):
     members: Members
 
 
-class _Errors(NamedTuple):
-    """On the target's scale, one forecast's errors in a trial and how far another one differs."""
-
-    rows: np.ndarray
-    weights: np.ndarray
-    errors: np.ndarray
-    differences: np.ndarray
-
-
 # The two forecasts of a trial that a weight chooses between.
-_Pair = Callable[[_Trial, pd.Timedelta], tuple[np.ndarray, np.ndarray]]
+_Pair = Callable[[_Sample, pd.Timedelta], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -110,18 +98,18 @@ def _weighed(dataset: Dataset, models: list[Ensemble]) -> list[Ensemble]:
     scored = [pair for pair in zip(folds, models, strict=True) if pair[0].validation.any()]
 
     def learn(
-        priors: Sequence[dict[pd.Timedelta, float]], trials: list[_Trial], pair: _Pair
+        priors: Sequence[dict[pd.Timedelta, float]], trials: list[_Sample], pair: _Pair
     ) -> list[dict[pd.Timedelta, float]]:
         errors = {at: [_errors(dataset, one, at, pair) for one in trials] for at in priors[0]}
         return [
-            {at: _weight(dataset, errors[at], fold, prior[at]) for at in prior}
+            {at: blend_weight(errors[at], fold.train, prior[at], dataset.clock) for at in prior}
             for fold, prior in zip(folds, priors, strict=True)
         ]
 
-    def of_water(trial: _Trial, lead: pd.Timedelta) -> tuple[np.ndarray, np.ndarray]:
+    def of_water(trial: _Sample, lead: pd.Timedelta) -> tuple[np.ndarray, np.ndarray]:
         return trial.model.held(trial.inputs, trial.members, lead), trial.members.physical[lead]
 
-    def of_routing(trial: _Trial, lead: pd.Timedelta) -> tuple[np.ndarray, np.ndarray]:
+    def of_routing(trial: _Sample, lead: pd.Timedelta) -> tuple[np.ndarray, np.ndarray]:
         return trial.model.blend(trial.inputs, trial.members, lead).value, trial.members.routed[
             lead
         ]
@@ -131,16 +119,7 @@ def _weighed(dataset: Dataset, models: list[Ensemble]) -> list[Ensemble]:
     blind = [_trial(dataset, f, m.without_target(), blind_leads) for f, m in scored if blind_leads]
     routed = _OF_FLOWS if dataset.feature_set.target_gauge.kind == "flow" else _OF_LEVELS
     return [
-        replace(
-            model,
-            weights=weights,
-            backup_weights=backup,
-            transfer_weights=routing,
-            slack={
-                at: round(min(max(model.weights[at] / (own + 1e-9), 1), _MOST_SLACK), 3)
-                for at, own in weights.items()
-            },
-        )
+        replace(model, weights=weights, backup_weights=backup, transfer_weights=routing)
         for model, weights, backup, routing in zip(
             models,
             learn([model.weights for model in models], usual, of_water),
@@ -158,49 +137,32 @@ def _prior(lead: pd.Timedelta, days: float) -> float:
     return _NEAR + along * (_FAR - _NEAR) + _SHORT / (1 + days / 180)
 
 
-def _trial(dataset: Dataset, fold: Fold, model: Ensemble, leads: Sequence[pd.Timedelta]) -> _Trial:
+def _trial(dataset: Dataset, fold: Fold, model: Ensemble, leads: Sequence[pd.Timedelta]) -> _Sample:
     """High rivers count more, as in the hybrid's own fit."""
     rows, weights = dataset.eventful(
         dataset.rows(fold.validation, dataset.horizon), dataset.horizon, _ROWS
     )
     inputs, scale = dataset.inputs[rows], dataset.feature_set.target_gauge.scale
     heights = np.hypot(1, scale.forward(inputs.last_known)) if scale.root else 1
-    return _Trial(rows, weights * heights, model, inputs, model.members(inputs, leads))
+    return _Sample(rows, weights * heights, model, inputs, model.members(inputs, leads))
 
 
-def _errors(dataset: Dataset, trial: _Trial, lead: pd.Timedelta, pair: _Pair) -> _Errors:
+def _errors(dataset: Dataset, trial: _Sample, lead: pd.Timedelta, pair: _Pair) -> Trial:
     scale = dataset.feature_set.target_gauge.scale
     observed = dataset.observed(lead)[trial.rows] if lead else trial.inputs.last_known
     first, second = map(scale.forward, pair(trial, lead))
-    return _Errors(trial.rows, trial.weights, scale.forward(observed) - first, second - first)
-
-
-def _weight(dataset: Dataset, folds: Sequence[_Errors], fold: Fold, prior: float) -> float:
-    """The second forecast's weight of least squared error, shrunk towards the `prior`."""
-    along = squares = days = 0.0
-    for own in folds:
-        usable = fold.train[own.rows] & ~np.isnan(own.errors)
-        weighted = (own.weights * own.differences)[usable]
-        along += weighted @ own.errors[usable]
-        squares += weighted @ own.differences[usable]
-        if usable.any():
-            days += np.ptp(own.rows[usable]) * (dataset.clock.step / DAY)
-    if not squares:
-        return round(prior, 3)
-    learned = _LEARNED * days / (days + _HALF_LEARNED)
-    best = np.clip(along / squares, -0.3, 1.3)
-    return round(float(np.clip(prior + learned * (best - prior), 0, 1)), 3)
+    return Trial(trial.rows, trial.weights, scale.forward(observed) - first, second - first)
 
 
 def _kept(dataset: Dataset, fold: Fold) -> dict[pd.Timedelta, float]:
-    """The least share of its height that the river kept over each lead, when above its mean."""
-    scale, kept = dataset.feature_set.target_gauge.scale, {}
-    for lead in dataset.leads:
-        rows = dataset.rows(fold.train, lead)
-        rows = rows[dataset.inputs.last_known[rows] >= scale.floor + scale.span]
-        shares = (dataset.observed(lead)[rows] - scale.floor) / (
-            dataset.inputs.last_known[rows] - scale.floor
-        )
-        # A larger flood drains faster than any in a short record, so the pace is doubled.
-        kept[lead] = float(np.quantile(shares, _STEEPEST).clip(0, 0.95) ** 2) if len(rows) else 0.0
-    return kept
+    readings = np.where(fold.train, dataset.inputs.last_known, np.nan)
+    scale = dataset.feature_set.target_gauge.scale
+    return {lead: kept_share(readings, dataset.observed(lead), scale) for lead in dataset.leads}
+
+
+def kept_share(before: np.ndarray, after: np.ndarray, scale: Scale) -> float:
+    """The least share of its height that a river kept between two readings, when above its mean."""
+    rows = (before >= scale.floor + scale.span) & ~np.isnan(after)
+    shares = (after[rows] - scale.floor) / (before[rows] - scale.floor)
+    # A larger flood drains faster than any in a short record, so the pace is doubled.
+    return float(np.quantile(shares, _STEEPEST).clip(0, 0.95) ** 2) if rows.any() else 0.0

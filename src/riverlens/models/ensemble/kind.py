@@ -23,6 +23,7 @@ class EnsembleKind(Hybrid):
     """A simulation, or a target that is no river, has no conceptual model and gets the hybrid."""
 
     name, label = "ensemble", "ensemble of the hybrid and the conceptual model"
+    draws_rain = True
     words: ClassVar[Mapping[str, str]] = Hybrid.words | {  # type: ignore[operator]
         "shap": "its linear term plus its SHAP value in the forest, in the ensemble's hybrid member"
     }

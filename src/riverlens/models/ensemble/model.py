@@ -62,7 +62,7 @@ class Ensemble(Model):
     """`weights` are the conceptual model's, and `backup_weights` the same without the target.
 
     `highest` is the record. `kept` is the share of its height that the river kept over each lead in
-    its steepest recessions. `slack` widens the corridor where the folds preferred the hybrid.
+    its steepest recessions. A run of format 3 has a `slack` that widens its corridor.
     Between the leads that the hybrid has, it is interpolated.
     """
 
@@ -91,7 +91,7 @@ class Ensemble(Model):
         }
         physical = routed = water.predict(inputs, leads)
         if self.transfer:
-            routed = water.forecast(inputs, leads, run=self.transfer.run)
+            routed = water.forecast(inputs, leads, self.transfer.run)
         layout, low = water.layout, np.zeros(len(inputs))
         if len(inputs) and water.updates and not self.transfer:
             low = np.nan_to_num(layout.lowest(layout.weather(inputs.past), DRY_DAYS))
@@ -180,11 +180,6 @@ class Ensemble(Model):
 
     def terms(self, feature_set: FeatureSet) -> FeatureSet:
         return self.conceptual.terms(feature_set)
-
-    def with_rain(
-        self, inputs: Inputs, leads: Leads, rain: np.ndarray, warmth: np.ndarray | None = None
-    ) -> ByLead | None:
-        return self.conceptual.with_rain(inputs, leads, rain, warmth)
 
     def without_target(self) -> "Ensemble":
         return replace(

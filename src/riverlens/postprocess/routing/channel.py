@@ -5,6 +5,7 @@ record down at its full volume. Flows are over their own mean, and time is count
 readings become known.
 """
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from riverlens.features import Inputs, Scale
+from riverlens.features.upstream import Hydrographs
 from riverlens.models.base import Leads
 
 # The ungauged inflow's trend is taken over so many steps.
@@ -20,6 +22,7 @@ TREND_STEPS = 3
 # As shares of a response's length: the time over which the ungauged inflow has its recent mean,
 # and the time constant with which a surplus over that drains.
 _RECENT, _DRAINING = 0.5, 0.2
+_LEAST_LOCAL = 0.1
 _ROWS_AT_ONCE = 4096
 
 
@@ -29,24 +32,15 @@ class Station:
 
     name: str
     scale: Scale
-    is_level: bool
     delay: int
-
-    def flow(self, values: np.ndarray) -> np.ndarray:
-        """For a level, the square of its height stands in for a rating."""
-        height = (values - self.scale.floor) / self.scale.span
-        return np.asarray(height * np.abs(height) if self.is_level else height)
-
-    def reading(self, flow: np.ndarray) -> np.ndarray:
-        height = np.sign(flow) * np.sqrt(np.abs(flow)) if self.is_level else flow
-        height = height.clip(min=0) if self.scale.root else height
-        return np.asarray(self.scale.floor + self.scale.span * height)
 
     def past(self, inputs: Inputs, size: int, before: np.ndarray | int = 0) -> np.ndarray:
         """The flow up to some steps `before` each row, as rows by steps back. NaN if unknown."""
         ends = (inputs.past.ends - before).clip(min=-1)
         first = max(ends.min(initial=np.iinfo(ends.dtype).max) - size + 1, 0)
-        flows = self.flow(inputs.upstream.readings[self.name][first : ends.max(initial=0) + 1])
+        flows = self.scale.flow(
+            inputs.upstream.readings[self.name][first : ends.max(initial=0) + 1]
+        )
         padded = np.append(np.full(size, np.nan), flows)
         return sliding_window_view(padded, size)[ends - first + 1, ::-1]
 
@@ -66,13 +60,12 @@ def without_gaps(past: np.ndarray) -> np.ndarray:
 class Inflow:
     """`response` has the target's flow in each step after one step of this station's.
 
-    If the station is a site, `growth` has by step ahead the factor that its flow passes once in
-    twenty times, for when its forecast is lacking.
+    A station that `is_site` has forecasts of its own.
     """
 
     station: Station
     response: np.ndarray
-    growth: np.ndarray
+    is_site: bool
 
     def past(self, inputs: Inputs, before: np.ndarray | int = 0) -> np.ndarray:
         return without_gaps(self.station.past(inputs, len(self.response), before))
@@ -84,8 +77,8 @@ class Inflow:
         past, earlier = self.past(inputs, before), self.past(inputs, before + TREND_STEPS)
         return np.array([past @ self.response, earlier @ self.response, past @ of_mean])
 
-    def ahead(self, inputs: Inputs, steps: int, step: pd.Timedelta, *, high: bool) -> np.ndarray:
-        """The flow as rows by steps ahead or, if `high`, its 95 % quantile.
+    def ahead(self, inputs: Inputs, steps: int, step: pd.Timedelta) -> np.ndarray:
+        """The flow as rows by steps ahead.
 
         A forecast is joined by straight lines, and held after its last lead. Without one, or
         a plan of releases, the flow is held.
@@ -94,16 +87,17 @@ class Inflow:
         now = without_gaps(station.past(inputs, 1))
         flow = np.repeat(now, steps, axis=1)
         if (planned := inputs.past.ahead(station.name, steps)) is not None:
-            return np.where(np.isnan(planned), flow, station.flow(planned))
-        if high and len(self.growth):
-            flow += np.abs(now) * (self.growth[:steps] - 1)
+            return np.where(np.isnan(planned), flow, station.scale.flow(planned))
         if forecasts := inputs.upstream.forecasts.get(station.name):
-            values = station.flow(forecasts.at(inputs.past.times, high=high))
-            knots = [0, *(lead / step + station.delay for lead in forecasts.leads)]
-            along = [np.interp(np.arange(1, steps + 1), knots, one) for one in np.eye(len(knots))]
+            values = station.scale.flow(forecasts.at(inputs.past.times))
             has = ~np.isnan(values).any(axis=1)
-            flow[has] = np.hstack([now, values])[has] @ np.array(along)
+            flow[has] = np.hstack([now, values])[has] @ self.lines(forecasts.leads, steps, step)
         return flow
+
+    def lines(self, leads: Leads, steps: int, step: pd.Timedelta) -> np.ndarray:
+        """The weights of the present and of each lead on the flow in each step ahead."""
+        knots = [0, *(lead / step + self.station.delay for lead in leads)]
+        return np.array([np.interp(np.arange(1, steps + 1), knots, k) for k in np.eye(len(knots))])
 
     def weights(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of the flow in each step back, and in each step ahead, on that so many steps ahead."""
@@ -147,46 +141,39 @@ class Channel:
         """From the last reading on or, if blind, from the inflows alone."""
         flows = [self._flows(chunk, leads, is_blind) for chunk in chunks(inputs)]
         start, parts = map(np.concatenate, zip(*flows, strict=True))
-        base, change = self.target.reading(start), parts.sum(axis=2)
-        values = self.target.reading(start[:, None] + change)
+        base, change = self.target.scale.reading(start), parts.sum(axis=2)
+        values = self.target.scale.reading(start[:, None] + change)
         stretch = np.full(change.shape, self.target.scale.span)
         np.divide(values - base[:, None], change, out=stretch, where=change != 0)
         return ChannelForecast(values, base, parts * stretch[:, :, None])
 
-    def reach(
-        self, inputs: Inputs, leads: Leads, values: np.ndarray, *, is_blind: bool
-    ) -> np.ndarray:
-        """How far above these values, rows by leads, the bands from upstream reach."""
-        steps, squares = self._steps(leads), np.zeros(values.shape)
-        for inflow in self.inflows if steps.any() else ():
-            high, usual = (
-                inflow.ahead(inputs, steps.max(), self.step, high=h) for h in (True, False)
-            )
-            # One storm wets all the tributaries, but their forecasts err largely apart.
-            squares += ((high - usual).clip(min=0) @ inflow.weights(steps)[1]) ** 2
-        return self._rise(values, (self.slope if is_blind else 1) * np.sqrt(squares))
+    def departures(self, passed: Mapping[str, Hydrographs], leads: Leads) -> np.ndarray:
+        """The flow that arrives because the sites above depart from their models' forecasts.
 
-    def rain_above(self, inputs: Inputs, leads: Leads, values: np.ndarray) -> np.ndarray:
-        """How far the rain to come upstream lifts these values, and how far their 95 % quantile."""
-        steps, more = self._steps(leads), np.zeros((2, *values.shape))
+        It is by row, lead and case, without the first case.
+        """
+        steps, flows = self._steps(leads), []
         for inflow in self.inflows:
-            dry = inputs.upstream.forecasts.get(name := inflow.station.name)
-            if dry and (wet := dry.with_rain):
-                rises = [
-                    inflow.ahead(inputs.hearing({name: wet}), steps.max(), self.step, high=high)
-                    - inflow.ahead(inputs, steps.max(), self.step, high=high)
-                    for high in (False, True)
-                ]
-                is_wet = ~np.isnan(wet.at(inputs.past.times, high=False)[:, :1])
-                # All err with the same forecast of rain, so their bands add up in full.
-                flows = np.maximum.accumulate(np.clip(rises, 0, None))
-                more += (is_wet * flows) @ inflow.weights(steps)[1]
-        return self._rise(values, more)
+            if (above := passed.get(inflow.station.name)) is not None:
+                flow = inflow.station.scale.flow(above.values)
+                lines = inflow.lines(above.leads, steps.max(), self.step)[1:]
+                weights = (lines @ inflow.weights(steps)[1]).T
+                flows.append(weights @ np.nan_to_num(flow[:, :, 1:] - flow[:, :, :1]))
+        return np.asarray(sum(flows))
 
-    def _rise(self, values: np.ndarray, flow: np.ndarray) -> np.ndarray:
-        """What so much more flow adds to some values, in the target's unit."""
-        before = self.target.flow(values)
-        return np.asarray(self.target.reading(before + flow) - self.target.reading(before))
+    def lacking(self, inputs: Inputs) -> Iterator[tuple[str, np.ndarray]]:
+        """Each site above, with the rows at which it has no forecast."""
+        for name in (one.station.name for one in self.inflows if one.is_site):
+            if forecasts := inputs.upstream.forecasts.get(name):
+                yield name, np.isnan(forecasts.at(inputs.past.times)).any(axis=1)
+            else:
+                yield name, np.ones(len(inputs), bool)
+
+    @property
+    def local_share(self) -> float:
+        """The share of the mean flow that does not pass the sites above."""
+        above = sum(one.response.sum() for one in self.inflows if one.is_site)
+        return max(1 - above, _LEAST_LOCAL)
 
     def _steps(self, leads: Leads) -> np.ndarray:
         return np.array([lead // self.step + self.target.delay for lead in leads])
@@ -200,10 +187,10 @@ class Channel:
         for n, inflow in enumerate(self.inflows):
             of_past, of_future = inflow.weights(steps)
             parts[:, :, n] = inflow.past(inputs) @ of_past
-            parts[:, :, n] += inflow.ahead(inputs, steps.max(), self.step, high=False) @ of_future
+            parts[:, :, n] += inflow.ahead(inputs, steps.max(), self.step) @ of_future
         if is_blind:
             return np.full(len(inputs), self.intercept), self.slope * parts
-        start, ages = self.target.flow(inputs.last_known), inputs.ages[:, self.column]
+        start, ages = self.target.scale.flow(inputs.last_known), inputs.ages[:, self.column]
         arrivals = np.stack([inflow.arrivals(inputs, ages) for inflow in self.inflows], axis=2)
         size, (now, earlier, mean) = len(self.inflows[0].response), arrivals.sum(axis=2)
         own = self.target.past(inputs, max(recent_steps(size), TREND_STEPS + 1), ages)

@@ -1,7 +1,6 @@
 """Fit a channel to measured flows, and its share to out-of-fold forecasts."""
 
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,8 @@ from riverlens.clock import DAY, ZERO
 from riverlens.dataset import Dataset
 from riverlens.errors import InputError
 from riverlens.features import Gauge, shifted
-from riverlens.models.base import ByLead, Fit, FoldModel
+from riverlens.models.base import Fit, FoldModel
+from riverlens.models.weighting import Trial, blend_weight
 from riverlens.postprocess.routing.channel import (
     TREND_STEPS,
     Channel,
@@ -24,18 +24,22 @@ from riverlens.postprocess.routing.model import RoutedModel
 from riverlens.records.levels import is_depth
 from riverlens.records.units import convert
 from riverlens.regressions import TINY, nonnegative_fit
+from riverlens.splits import Fold
 from riverlens.study.series import RIVER_KINDS
 
 # A response is a mix of so many Nash cascades, each of so many stores.
 _CASCADES, _STORES = 12, 16
 _LONGEST, _MOST_STEPS = 10 * DAY, 1000
 # What it costs, in shares of the variance, to lose an inflow's whole volume, to double it, and to
-# rest its response on one cascade. A gauge may stand for ungauged streams too, but if that were
-# free, a creek that was dry in training would be given many times its flood.
-_LOSS_COST, _GAIN_COST, _PEAKED_COST = 0.1, 0.002, 0.003
+# give it another shape than all inflows have together. A gauge may stand for ungauged streams too,
+# but if that were free, a creek that was dry in training would be given many times its flood.
+_LOSS_COST, _GAIN_COST, _SHAPE_COST = 0.1, 0.02, 0.01
+# What it costs to rest that common shape on one cascade.
+_PEAKED_COST = 0.003
 _USUAL_QUANTILE = 0.99
 _TREND_RIDGE = 0.05
 _ROWS_A_FOLD = 1200
+_USUAL_SHARE = 0.5
 
 
 def with_routing(fit: Fit, sites: Collection[str]) -> Fit:
@@ -57,7 +61,7 @@ def with_routing(fit: Fit, sites: Collection[str]) -> Fit:
     models = []
     for model, channel, fold in zip(fit.models, channels, folds, strict=True):
         shares, blind_shares = (
-            {lead: _share(each, lead, fold.train) for lead in (ZERO, *dataset.leads)}
+            {lead: _share(dataset, each, lead, fold) for lead in (ZERO, *dataset.leads)}
             for each in trials
         )
         highest = float(dataset.target[fold.train].max())
@@ -67,7 +71,7 @@ def with_routing(fit: Fit, sites: Collection[str]) -> Fit:
 
 def _station(gauge: Gauge, dataset: Dataset) -> Station:
     delay = dataset.clock.steps_to_cover(gauge.latency)
-    return Station(gauge.name, gauge.scale, gauge.kind == "level", delay)
+    return Station(gauge.name, gauge.scale, delay)
 
 
 class _Record:
@@ -97,12 +101,9 @@ class _Record:
             ]
         )
         is_read = inputs.ages[:, feature_set.target_column] == 0
-        self._flow = np.where(is_read, self._target.flow(inputs.last_known), np.nan)
+        self._flow = np.where(is_read, self._target.scale.flow(inputs.last_known), np.nan)
         self._flows = np.hstack([one.past(inputs, 1) for one in self._stations])
-        self._growth = [
-            self._growth_of(flow) if gauge.name in sites else np.empty(0)
-            for gauge, flow in zip(above, self._flows.T, strict=True)
-        ]
+        self._is_site = [gauge.name in sites for gauge in above]
 
     def channel(self, train: np.ndarray) -> Channel:
         dataset, flow = self._dataset, np.where(train, self._flow, np.nan)
@@ -121,7 +122,7 @@ class _Record:
             target=self._target,
             column=dataset.feature_set.target_column,
             step=dataset.clock.step,
-            inflows=tuple(map(Inflow, self._stations, responses, self._growth)),
+            inflows=tuple(map(Inflow, self._stations, responses, self._is_site)),
             trends={lead: _trend(flow - arriving, flow, n) for lead, n in steps.items()},
             intercept=intercept,
             slope=slope,
@@ -159,21 +160,24 @@ class _Record:
             size = np.sqrt(len(spans) * change @ change) + TINY
             columns.append((routed[rows + span] - routed[rows]) * (weights / size)[:, None])
             targets.append(change / size)
-        # The last columns are each inflow's volume beyond the expected one.
-        volumes = np.hstack([np.kron(np.eye(count), np.ones(_CASCADES)), -np.eye(count)])
-        costs = np.repeat([_PEAKED_COST, _GAIN_COST], [count * _CASCADES, count])
-        changes = np.pad(np.vstack(columns), ((0, 0), (0, count)))
-        table = np.vstack([changes, _LOSS_COST**0.5 * volumes, np.diag(costs**0.5)])
-        target = np.concatenate([*targets, np.full(count, _LOSS_COST**0.5), 0 * costs])
-        return nonnegative_fit(table, target, np.ones(len(target)))[:-count]
+        changes, target = np.vstack(columns), np.concatenate(targets)
+        together = changes.reshape(len(changes), count, _CASCADES).sum(axis=1)
+        shape = _penalised_fit(together, target, _PEAKED_COST**0.5 * np.eye(_CASCADES))
+        shape /= shape.sum() + TINY
+        # Further columns are each inflow's volume beyond the expected one.
+        each, none = np.eye(count), np.zeros((count * _CASCADES, count))
+        volumes = np.hstack([np.kron(each, np.ones(_CASCADES)), -each])
+        table = np.vstack([np.pad(changes, ((0, 0), (0, count))), _LOSS_COST**0.5 * volumes])
+        shapes = _SHAPE_COST**0.5 * np.kron(each, np.eye(_CASCADES) - shape[:, None])
+        penalties = np.block([[shapes, none], [none.T, _GAIN_COST**0.5 * each]])
+        target = np.append(target, np.full(count, _LOSS_COST**0.5))
+        return _penalised_fit(table, target, penalties)[:-count]
 
-    def _growth_of(self, flow: np.ndarray) -> np.ndarray:
-        most = self._dataset.clock.steps(self._dataset.horizon) + self._target.delay
-        nodes = np.unique(np.geomspace(1, most, 8).round().astype(int))
-        flow = np.abs(np.where(self._dataset.holdout.train, flow, np.nan)) + 0.1
-        ratios = (flow[n:] / flow[:-n] for n in nodes)
-        factors = [np.quantile(np.append(one[~np.isnan(one)], 1), 0.95) for one in ratios]
-        return np.interp(np.arange(1, most + 1), nodes, factors).clip(min=1)
+
+def _penalised_fit(table: np.ndarray, target: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """The x >= 0 with the least |table x - target|^2 + |penalties x|^2."""
+    target = np.pad(target, (0, len(penalties)))
+    return nonnegative_fit(np.vstack([table, penalties]), target, np.ones(len(target)))
 
 
 def _trend(ungauged: np.ndarray, flow: np.ndarray, steps: int) -> float:
@@ -185,18 +189,10 @@ def _trend(ungauged: np.ndarray, flow: np.ndarray, steps: int) -> float:
     return float(np.clip(factor, -1, steps / TREND_STEPS))
 
 
-class _Trial(NamedTuple):
-    """By lead, the errors of a fold's own model and of its channel on a weighted sample of rows."""
-
-    rows: np.ndarray
-    weights: np.ndarray
-    own: ByLead
-    routed: ByLead
-
-
 def _trials(
     dataset: Dataset, folds: list[FoldModel], channels: list[Channel], *, is_blind: bool
-) -> Iterator[_Trial]:
+) -> Iterator[dict[pd.Timedelta, Trial]]:
+    """For each fold and lead, its own model's errors and how far its channel differs."""
     leads = [ZERO] * is_blind + list(dataset.leads)
     for (validation, model), channel in zip(folds, channels, strict=False):
         rows = dataset.rows(validation, dataset.horizon)
@@ -206,20 +202,16 @@ def _trials(
         inputs, observed = dataset.inputs[rows], [dataset.observed(lead)[rows] for lead in leads]
         own = (model.without_target() if is_blind else model).predict(inputs, leads)
         routed = channel.forecast(inputs, leads, is_blind=is_blind).values.T
-        errors = np.array([[own[lead] for lead in leads], routed]) - observed
         # High rivers count more, as in the channel's own fit.
-        weights = weights * np.abs(channel.target.flow(inputs.last_known))
-        yield _Trial(rows, weights, *(dict(zip(leads, each, strict=True)) for each in errors))
+        weights = weights * np.abs(channel.target.scale.flow(inputs.last_known))
+        yield {
+            lead: Trial(rows, weights, outcome - own[lead], other - own[lead])
+            for lead, outcome, other in zip(leads, observed, routed, strict=True)
+        }
 
 
-def _share(trials: list[_Trial], lead: pd.Timedelta, train: np.ndarray) -> float:
-    """Halfway between the least-squares weight and the steadier one by inverse mean squares."""
-    products = np.zeros((2, 2))
-    for trial in (trial for trial in trials if lead in trial.own):
-        errors = np.array([trial.own[lead], trial.routed[lead]])
-        rows = train[trial.rows] & ~np.isnan(errors).any(axis=0)
-        products += (errors[:, rows] * trial.weights[rows]) @ errors[:, rows].T
-    (own, both), (_, routed) = products
-    if own + routed - 2 * both <= TINY * (own + routed):
-        return 0.5
-    return float(np.clip((own - both) / (own + routed - 2 * both), 0, 1) + own / (own + routed)) / 2
+def _share(
+    dataset: Dataset, trials: list[dict[pd.Timedelta, Trial]], lead: pd.Timedelta, fold: Fold
+) -> float:
+    at_lead = [trial[lead] for trial in trials if lead in trial]
+    return blend_weight(at_lead, fold.train, _USUAL_SHARE, dataset.clock)

@@ -39,13 +39,9 @@ class RoutedModel(Model):
 
     def predict(self, inputs: Inputs, leads: Leads) -> ByLead:
         own = self.own.predict(inputs, leads)
-        return {lead: own[lead] + pull for lead, pull in self._pulls(inputs, own).items()}
-
-    def _pulls(self, inputs: Inputs, own: ByLead) -> ByLead:
-        """What the channel adds to the own model's forecasts."""
-        routed = self.channel.forecast(inputs, list(own), is_blind=self.is_blind).values.T
+        routed = self.channel.forecast(inputs, leads, is_blind=self.is_blind).values.T
         return {
-            lead: self._share(inputs, lead, values, others) * (others - values)
+            lead: values + self._share(inputs, lead, values, others) * (others - values)
             for (lead, values), others in zip(own.items(), routed, strict=True)
         }
 
@@ -54,18 +50,13 @@ class RoutedModel(Model):
     ) -> np.ndarray:
         """A routed flood counts only where it lifts the forecast, so more never gives less."""
         now = np.nan if self.is_blind else inputs.last_known
-        height, target = np.fmax(now, np.where(routed >= own, routed, np.nan)), self.channel.target
+        height, target = (
+            np.fmax(now, np.where(routed >= own, routed, np.nan)),
+            self.channel.target.scale,
+        )
         beyond = target.flow(height) / max(target.flow(np.array(self.highest)), TINY) - 1
         share = self.shares[lead]
         return np.asarray(share + (1 - share) * _BEYOND * np.nan_to_num(beyond.clip(0, 1)))
-
-    def doubts(self, inputs: Inputs, forecasts: ByLead) -> ByLead:
-        leads, values = list(forecasts), np.column_stack(list(forecasts.values()))
-        reach = self.channel.reach(inputs, leads, values, is_blind=self.is_blind)
-        return {
-            lead: self._share(inputs, lead, made, made) * reach[:, n]
-            for n, (lead, made) in enumerate(forecasts.items())
-        }
 
     def attribute(
         self, feature_set: FeatureSet, inputs: Inputs, leads: Leads
@@ -92,19 +83,6 @@ class RoutedModel(Model):
     def without_target(self) -> Self:
         return replace(self, own=self.own.without_target(), shares=self.blind_shares, is_blind=True)
 
-    def with_rain(
-        self, inputs: Inputs, leads: Leads, rain: np.ndarray, warmth: np.ndarray | None = None
-    ) -> ByLead | None:
-        """The blend in dry weather, and all that the rain adds to the own model's forecast."""
-        if not (wet := self.own.with_rain(inputs, leads, rain, warmth)):
-            return None
-        _, rows, places = np.unique(inputs.past.ends, return_index=True, return_inverse=True)
-        none, warmth = np.zeros(rain[rows].shape), None if warmth is None else warmth[rows]
-        pulls = self._pulls(
-            inputs[rows], self.own.with_rain(inputs[rows], leads, none, warmth) or {}
-        )
-        return {lead: wet[lead] + np.nan_to_num(pull)[places] for lead, pull in pulls.items()}
-
     def state(self, feature_set: FeatureSet, inputs: Inputs) -> Iterable[str]:
         return self.own.state(feature_set, inputs)
 
@@ -112,9 +90,8 @@ class RoutedModel(Model):
         self, target: Gauge, inputs: Inputs, lead: pd.Timedelta, value: float
     ) -> Iterable[str]:
         yield from self.own.flags(target, inputs, lead, value)
-        for name in (one.station.name for one in self.channel.inflows if len(one.growth)):
-            forecasts = inputs.upstream.forecasts.get(name)
-            if not forecasts or np.isnan(forecasts.at(inputs.past.times, high=False)).any():
+        for name, is_lacking in self.channel.lacking(inputs):
+            if is_lacking.any():
                 yield f'no forecast of "{name}" upstream, which is taken to stay as it is'
 
     def lime(
@@ -126,9 +103,13 @@ class RoutedModel(Model):
         self.own.validate()
 
 
+def channel_of(model: Model) -> Channel | None:
+    return model.channel if isinstance(model, RoutedModel) else None
+
+
 SCHEMA: Schema = {
     RoutedModel: "own channel shares blind_shares highest",
     Channel: "target column step inflows trends intercept slope usual_surplus",
-    Inflow: "station response growth",
-    Station: "name scale is_level delay",
+    Inflow: "station response is_site",
+    Station: "name scale delay",
 }

@@ -16,10 +16,10 @@ from riverlens.report.blocks import (
     Text,
     by_lead,
 )
-from riverlens.report.drawing import PERSISTENCE, new_figure, plain
+from riverlens.report.drawing import FORECAST, PERSISTENCE, new_figure, plain
 from riverlens.report.results import Results, lead_words, part_words
 from riverlens.report.wording import percent
-from riverlens.words import capitalised, count_words, list_words, number_words
+from riverlens.words import amount_words, capitalised, count_words, list_words, number_words
 
 # With fewer crossings than this, a ratio says more about luck than about the model.
 _FEW_FLOODS = 10
@@ -123,6 +123,27 @@ def _bands(results: Results) -> Iterator[Block]:
         "in brackets. Rows are high or rising by their forecast, never by their outcome.",
         "note",
     )
+    if "ranks" in results.tables:
+        yield from by_lead(results, _ranks)
+
+
+def _ranks(results: Results, lead: float) -> Iterator[Block]:
+    part, unit = results.parts[0], results.target.unit
+    ours, theirs = (results.scores(part, column).crps[lead] for column in ("value", "persistence"))
+    ranks = results.select("ranks", part=part, lead_hours=lead)
+    even = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 0.1, "y1": 0.1}
+    figure = new_figure(
+        240,
+        xaxis={"title": "Tenth of the traces, from the lowest", "dtick": 1},
+        yaxis={"title": "Share of readings", "tickformat": ".0%"},
+        shapes=[even | {"line": {"color": PERSISTENCE, "dash": "dot"}}],
+    )
+    figure.add_bar(x=ranks.bin.to_numpy(), y=ranks.share.to_numpy(), marker_color=FORECAST)
+    yield Text(
+        f"In {part_words(part)} the traces' CRPS is {amount_words(ours, unit)}, against "
+        f"{amount_words(theirs, unit)} for persistence."
+    )
+    yield Figure(figure, "Rank histogram. Reliable traces are level; a U shape is too narrow.")
 
 
 def _warnings(results: Results) -> Iterator[Block]:

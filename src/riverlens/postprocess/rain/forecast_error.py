@@ -6,10 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from riverlens.postprocess.traces import LEVELS, lattice
 from riverlens.records.outlook import Members
 
-# With fewer members than this, each is perturbed several times.
-_LEAST_RUNS = 15
 # Members are read for so many hours beyond both ends of the horizon, which bounds a shift.
 LONGEST_SHIFT = 6.0
 # The error of amount grows with this power of the days since the issue, from the first day on.
@@ -17,7 +16,9 @@ _GROWTH = 0.3
 # The defaults weigh as much as this many wet days of an archive.
 _PRIOR_DAYS = 5
 _WET_MM = 2.0
-_GOLDEN = (5**0.5 - 1) / 2
+_NORMAL = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
+_AMOUNTS = _NORMAL / _NORMAL.std()
+_TIMINGS = _AMOUNTS[lattice(3**0.5)]
 
 
 @dataclass(frozen=True)
@@ -86,43 +87,19 @@ class ForecastError:
             wet_days=float(days),
         )
 
-    def perturbed(
-        self, members: Members, margin: int, hours: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Rain of other amounts and times, and the member that each row of it comes from.
+    def shifts(self, members: np.ndarray) -> np.ndarray:
+        """The hours by which each trace's rain comes early, for issues of so many members."""
+        hours = _TIMINGS * self.timing * np.sqrt(_own_share(members))
+        return np.asarray(hours.clip(-LONGEST_SHIFT, LONGEST_SHIFT))
 
-        The members have `margin` more steps at each end, and no gaps. The draws are quantiles and
-        not random, so that a live forecast repeats its hindcast.
-        """
-        owners, steps = members.owners, members.values.shape[1] - 2 * margin
-        counts = np.bincount(owners)[owners]
-        copies = -(-_LEAST_RUNS // counts)
-        sources = np.repeat(np.arange(len(owners)), copies)
-        places = np.arange(len(sources)) - owners[sources].searchsorted(owners[sources])
-        size, normal = (
-            (counts * copies)[sources],
-            np.vectorize(NormalDist().inv_cdf, otypes=[float]),
-        )
-        scores = np.empty((2, len(sources)))
-        for count in np.unique(size):
-            # Neighbours in the order of the members get amounts and times that lie far apart.
-            ranks = np.argsort(np.outer([_GOLDEN, 2**0.5], np.arange(count)) % 1).argsort()
-            own = normal((ranks + 0.5) / count)
-            scores[:, size == count] = (own / own[0].std())[:, places[size == count]]
-        scores *= np.sqrt(_own_share(counts[sources]))
+    def factors(self, members: np.ndarray, days: np.ndarray) -> np.ndarray:
+        """Lognormal factors on each trace's rain, with a mean of 1, so many days after an issue."""
+        sigma = self.amount * days.clip(min=1) ** _GROWTH * np.sqrt(_own_share(members))
+        return np.asarray(np.exp(_AMOUNTS * sigma - sigma**2 / 2))
 
-        shifts = (scores[1] * self.timing).clip(-LONGEST_SHIFT, LONGEST_SHIFT) / hours
-        whole = np.floor(shifts).astype(int)
-        at = margin + whole[:, None] + np.arange(steps)
-        early, late = (
-            members.values[sources[:, None], (at + n).clip(max=steps + 2 * margin - 1)]
-            for n in (0, 1)
-        )
-        depths = early + (shifts - whole)[:, None] * (late - early)
-        days = (members.ages[sources, None] / 3600 + hours * np.arange(1, steps + 1)) / 24
-        sigma = self.amount * days.clip(min=1) ** _GROWTH
-        variance = sigma**2 * _own_share(counts[sources])[:, None]
-        return depths * np.exp(scores[0][:, None] * sigma - variance / 2), sources
+    def foreseen(self, days: np.ndarray) -> np.ndarray:
+        """The share of the traces that follow an issue which is so many days old."""
+        return np.asarray(min(1 - self.missed, self.trust) ** days.clip(min=1))
 
 
 def _own_share(members: np.ndarray) -> np.ndarray:

@@ -1,0 +1,154 @@
+"""The rain after the issue time, in numbers and words: as forecast, as a what-if, or at a level."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import DAY, HOUR, duration_words
+from riverlens.features import Feature
+from riverlens.issuing.prediction import Prediction, Storms
+from riverlens.issuing.rainfall import Rainfall, RainNeeded
+from riverlens.issuing.reason import STEADY
+from riverlens.issuing.scenario import Scenario
+from riverlens.postprocess.generator import SCENARIO, UPSTREAM_RAIN
+from riverlens.postprocess.rain.forecasts import Issued
+from riverlens.records import Outlook
+from riverlens.words import amount_words
+
+_WINDOWS = (6 * HOUR, 12 * HOUR, 24 * HOUR)
+_DEPTHS = (0.0, *np.geomspace(0.5, 500, 60).tolist())
+_TRACE_MM = 0.1
+
+
+class RainAhead:
+    def __init__(self, prediction: Prediction, scenario: Scenario | None) -> None:
+        self._prediction, self._scenario = prediction, scenario
+        self._situation, self._generator = prediction.situation, prediction.forecaster.generator
+        self._clock, self._target = self._situation.clock, self._situation.feature_set.target_gauge
+        self._horizon = max(prediction.leads)
+
+    def reason(self, lead: pd.Timedelta, own: str, usual: float, added: dict[str, float]) -> str:
+        """`own` is the reason for the `usual` value, to which the rain to come is `added`."""
+        unit, least = self._target.unit, STEADY * abs(usual - self._target.scale.floor)
+        upstream = added.get(UPSTREAM_RAIN, 0)
+        forecast = sum(added.values()) - upstream - added.get(SCENARIO, 0)
+        if SCENARIO in added:
+            more, before = (
+                amount_words(added[SCENARIO], unit),
+                self._target.amount(usual + forecast),
+            )
+            own = f"The scenario adds {more} to the forecast of {before}."
+        elif self._issued:
+            own = self._forecast_reason(lead, own, usual, forecast)
+        if upstream > least:
+            own += f" Rain yet to fall upstream adds {amount_words(upstream, unit)}."
+        return own
+
+    def flags(self, lead: pd.Timedelta) -> Iterator[str]:
+        steps, response = self._clock.steps(lead), self._generator.response
+        if self._issued and (reach := int(self._issued.covered.min())) < steps:
+            covered = duration_words(reach * self._clock.step)
+            yield f"the rain forecast covers only {covered} ahead, so the band is wider"
+        if response and self._what_if is not None:
+            deepest = response.deepest[self._generator.times.index(lead)]
+            if self._what_if[:, :steps].sum(axis=1).max() > deepest:
+                had = f"{amount_words(deepest, 'mm')} in {duration_words(lead)}"
+                yield f"more rain than any in training, which had {had}"
+
+    def rainfall(self, levels: Mapping[str, float], shown: int) -> Rainfall:
+        """With the rain of the last steps that are `shown`."""
+        situation, rain = self._situation, self._situation.feature_set.rain
+        needed = tuple(self._needed(levels)) if levels and self._prediction.responds_to_rain else ()
+        if not rain:
+            return Rainfall(needed=needed, issues=dict(self._issues()))
+        fallen = pd.Series(situation.known.feature(Feature(rain)), situation.recent.index)[-shown:]
+        added = pd.Series(dtype=float)
+        if self._what_if is not None:
+            added = pd.Series(self._what_if.mean(axis=0), self._labels)
+        return Rainfall(
+            fallen=fallen.set_axis(self._clock.label(fallen.index)),
+            ahead=self._forecast_rain,
+            scenario=added,
+            needed=needed,
+            issues=dict(self._issues()),
+        )
+
+    @cached_property
+    def _what_if(self) -> np.ndarray | None:
+        if not (self._scenario and self._scenario.has_rain):
+            return None
+        return self._scenario.future(self._situation.time, self._horizon, self._clock)
+
+    @cached_property
+    def _issued(self) -> Issued | None:
+        """The members of the rain forecasts that are in use, if any."""
+        if not (self._generator.response and (forecasts := self._generator.forecasts)):
+            return None
+        issued = forecasts.issued(self._situation.inputs, self._clock.steps(self._horizon))
+        return issued if len(issued.owners) else None
+
+    @property
+    def _labels(self) -> pd.DatetimeIndex:
+        time, step = self._situation.time, self._clock.step
+        return self._clock.label(pd.date_range(time + step, time + self._horizon, freq=step))
+
+    @cached_property
+    def _forecast_rain(self) -> pd.DataFrame:
+        if self._issued is None:
+            return Rainfall().ahead
+        rain = np.nan_to_num(self._issued.ahead)
+        low, high = np.quantile(rain, (0.1, 0.9), axis=0)
+        table = pd.DataFrame({"mean": self._issued.weights @ rain, "low": low, "high": high})
+        return table.set_axis(self._labels).iloc[: self._issued.covered.max()]
+
+    def _forecast_reason(self, lead: pd.Timedelta, own: str, usual: float, more: float) -> str:
+        """Rain that is forecast is never worded like rain that has fallen."""
+        target, now = self._target, self._situation.persistence
+        depth = float(self._forecast_rain["mean"].iloc[: self._clock.steps(lead)].sum())
+        least, ahead = STEADY * abs(now - target.scale.floor), f"in the next {duration_words(lead)}"
+        rain, rise = f"{amount_words(depth, 'mm')} of forecast rain {ahead}", usual + more - now
+        if abs(more) <= least:
+            return own
+        if depth >= _TRACE_MM and rise > least and more > rise / 2:
+            window = self._clock.steps_to_cover(DAY) * self._clock.step
+            feature = Feature(self._situation.feature_set.rain, "sum", window)
+            fell = self._situation.known.feature(feature)[-1]
+            fallen = f"{amount_words(fell, 'mm') if fell >= _TRACE_MM else 'None'} has fallen"
+            past = "" if np.isnan(fell) else f" {fallen} in the last {duration_words(window)}."
+            return f"Rising by {amount_words(rise, target.unit)}, mostly from {rain}.{past}"
+        rain = rain if depth >= _TRACE_MM else f"no rain forecast to fall {ahead}"
+        alone = f"On the gauges alone: {own[0].lower()}{own[1:]}"
+        return f"With {rain}: {target.amount(usual + more)}. {alone}"
+
+    def _needed(self, levels: Mapping[str, float]) -> Iterator[RainNeeded]:
+        """For the windows that the leads reach or, if they reach none, for the longest lead."""
+        step = self._clock.step
+        whole = sorted({self._clock.steps_to_cover(window) * step for window in _WINDOWS})
+        windows = tuple(window for window in whole if window <= self._horizon) or (self._horizon,)
+        times, (values,) = self._prediction.after_storms(Storms(windows, _DEPTHS))
+        at_leads = values[[times.index(lead) for lead in self._prediction.leads], 1:]
+        peaks = at_leads.max(axis=0).reshape(len(windows), -1)
+        for name, level in sorted(levels.items(), key=lambda pair: pair[1]):
+            is_above = self._situation.inputs.last_known[0] > level
+            for window, curve in zip(windows, peaks, strict=True):
+                mm = 0.0 if is_above else _depth_at(level, curve)
+                yield RainNeeded(name, level, window / HOUR, mm)
+
+    def _issues(self) -> Iterator[tuple[str, pd.DataFrame]]:
+        for name, outlook in self._situation.records.outlooks.items():
+            gauge = self._situation.feature_set.gauges.get(name)
+            if gauge and isinstance(outlook, Outlook):
+                known = np.array([(self._situation.time - gauge.latency).timestamp()])
+                if (issue := int(outlook.newest_issue(known, 0)[0])) >= 0:
+                    yield name, outlook.rows(issue)
+
+
+def _depth_at(level: float, peaks: np.ndarray) -> float | None:
+    """Rounded up, so that this much as a what-if does reach the level. None if no depth does."""
+    if not (peaks >= level).any():
+        return None
+    after = int(np.argmax(peaks >= level))
+    pair = slice(max(after - 1, 0), after + 1)
+    return float(np.ceil(10.02 * np.interp(level, peaks[pair], _DEPTHS[pair])) / 10)

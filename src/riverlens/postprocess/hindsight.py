@@ -1,0 +1,195 @@
+"""Learn a trace generator from out-of-fold forecasts, and from the rain and flows that followed."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from riverlens.clock import DAY, Clock
+from riverlens.features import FeatureSet, shifted
+from riverlens.features.upstream import Hydrographs
+from riverlens.models.conceptual.calibration import Grid
+from riverlens.models.conceptual.fitting import spaced
+from riverlens.models.conceptual.model import Layout
+from riverlens.models.ensemble.fitting import kept_share
+from riverlens.postprocess.error_paths import ErrorPaths, ErrorSample
+from riverlens.postprocess.generator import Prospect, TraceGenerator, recent_rain
+from riverlens.postprocess.hindcast import ModelForecasts
+from riverlens.postprocess.rain.analogues import RainAnalogues
+from riverlens.postprocess.rain.response import RainResponse, ResponseSample, lumped_layout
+from riverlens.postprocess.routing.channel import Channel
+from riverlens.regressions import TINY
+from riverlens.sampling import evenly, sample_by_activity
+from riverlens.study.series import RIVER_KINDS
+
+ERROR_ROWS, _RESPONSE_ROWS, _ANALOGUE_ROWS = 3000, 800, 50_000
+_LEAST_ROWS, _MOST_LEADS = 30, 5
+# A row teaches the response to rain if this share of the rain after it was measured.
+_MEASURED = 0.8
+
+
+@dataclass(frozen=True)
+class Hindsight:
+    """A record in full: the forecasts that were `made` at every row, and what then happened.
+
+    `observed` is the target at each row, where it counts.
+    """
+
+    feature_set: FeatureSet
+    clock: Clock
+    made: ModelForecasts
+    observed: np.ndarray
+    channel: Channel | None
+
+    @cached_property
+    def nodes(self) -> np.ndarray:
+        leads = [self.clock.steps(lead) for lead in self.made.values]
+        return Grid.of(1, leads, 1).nodes[int(max(leads) > 0) :]
+
+    def generator(
+        self, learns: np.ndarray, scored: np.ndarray, area: float | None, *, draws_rain: bool
+    ) -> TraceGenerator:
+        """It `learns` the river's habits from some rows, and errors from those `scored`."""
+        recession = self._recession(learns) * np.array([[1], [draws_rain]])
+        generator = TraceGenerator(self.clock.step, self.nodes, recession)
+        if self.feature_set.water:
+            generator = replace(generator, response=self._response(generator, learns, scored, area))
+        if generator.response and draws_rain:
+            generator = replace(generator, analogues=self._analogues(learns))
+        rows, stands_for = self.eventful(scored, ERROR_ROWS)
+        sample = self.errors(generator, self.made.take(rows), stands_for)
+        return replace(generator, errors=ErrorPaths.fit(sample, len(self.feature_set.gauges)))
+
+    def eventful(self, scored: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Mostly rows whose forecast moves or misses, or that rain follows, and their weights."""
+        made, scale = self.made, self.feature_set.target_gauge.scale
+        rows = np.flatnonzero(scored & made.is_made)
+        is_read = ~np.isnan(made.inputs.last_known[rows]) | self.feature_set.simulates
+        forecasts = scale.flow(np.column_stack([own[rows] for own in made.values.values()]))
+        steps = np.array([self.clock.steps(lead) for lead in made.values])
+        misses = np.abs(scale.flow(self._ahead(self.observed, rows, steps)) - forecasts)
+        moves = np.abs(forecasts - scale.flow(made.inputs.last_known[rows, None]))
+        usable = is_read & ~np.isnan(misses).all(axis=1)
+        activity = (np.nan_to_num(misses) + np.nan_to_num(moves))[usable] ** 0.75
+        activity = (activity / (activity.sum(axis=0) + TINY)).mean(axis=1)
+        if self.feature_set.water:
+            rain = self.rain_after(rows[usable])[0].sum(axis=1)
+            activity += rain / (rain.sum() + TINY)
+        chosen, stands_for = sample_by_activity(activity, size, 0)
+        return rows[usable][chosen], stands_for
+
+    def errors(
+        self, generator: TraceGenerator, made: ModelForecasts, stands_for: np.ndarray
+    ) -> ErrorSample:
+        """What is left of some forecasts' errors once their rain and inflows are known."""
+        scale, prospect = self.feature_set.target_gauge.scale, self.prospect(generator, made)
+        observed, local = self._ahead(self.observed, made.rows, self.nodes), prospect.dry
+        if generator.analogues:
+            rain, is_measured = self.rain_after(made.rows, prospect.unseen_steps)
+            local = np.maximum(prospect.given(rain), prospect.dry)
+            observed[~is_measured] = np.nan
+        whole = scale.raised(local, self._inflows(prospect, made))
+        runoff = scale.forward(local) - scale.forward(prospect.dry)
+        errors = scale.forward(observed) - scale.forward(whole)
+        # High rivers count more, as they do in any score.
+        weights = stands_for[:, None] * (1 + np.abs(scale.flow(np.maximum(whole, prospect.centre))))
+        return ErrorSample(
+            np.dstack([prospect.predictors, runoff]),
+            np.nan_to_num(errors),
+            weights * ~np.isnan(errors),
+        )
+
+    def prospect(self, generator: TraceGenerator, made: ModelForecasts) -> Prospect:
+        """As it would be without any rain forecast."""
+        plain = replace(generator, forecasts=None)
+        return Prospect(plain, self.feature_set, self.channel, made.inputs, made.values)
+
+    def rain_after(
+        self, rows: np.ndarray, unseen: np.ndarray | int = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rain and melt after some rows, by span, and whether enough of it was measured.
+
+        That of so many `unseen` steps before a row counts in its first span.
+        """
+        edges = (rows[:, None] + np.append(0, self.nodes)).clip(max=len(self.observed) - 1) + 1
+        water, measured = self._water_totals
+        is_measured = np.diff(measured[edges[:, [0, -1]]])[:, 0] >= _MEASURED * self.nodes[-1]
+        edges[:, 0] = (edges[:, 0] - unseen).clip(min=0)
+        return np.diff(water[edges]).round(9), is_measured
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return lumped_layout(self.feature_set, self.clock, self.nodes)
+
+    @cached_property
+    def _water_totals(self) -> np.ndarray:
+        """Running totals of the rain and melt, and of the steps in which the rain was measured."""
+        past, count = self.made.inputs.water, len(self.observed)
+        weather = self._layout.weather(replace(past, ends=np.array([0, count - 1])))
+        series = weather.water.sum(axis=0)[-count:], ~np.isnan(past.record[:count, 2])
+        return np.pad(np.cumsum(series, axis=1), ((0, 0), (1, 0)))
+
+    def _inflows(self, prospect: Prospect, made: ModelForecasts) -> np.ndarray:
+        """The flow that the sites above sent down beyond their forecasts, as rows by nodes."""
+        passed = {}
+        for name, (leads, values) in prospect.upstream_traces().items():
+            delay = self.clock.steps_to_cover(self.feature_set.gauges[name].latency)
+            steps = np.array([self.clock.steps(lead) + delay for lead in leads])
+            readings = self.made.inputs.upstream.readings[name][: len(self.observed)]
+            both = np.dstack([values[:, :, 0], self._ahead(readings, made.rows, steps)])
+            passed[name] = Hydrographs(leads, both)
+        return prospect.routed(passed)[:, :, 0]
+
+    def _response(
+        self, generator: TraceGenerator, learns: np.ndarray, scored: np.ndarray, area: float | None
+    ) -> RainResponse | None:
+        """None if too little rain was measured to learn from."""
+        inputs, scale = self.made.inputs, self.feature_set.target_gauge.scale
+        rain, is_measured = self.rain_after(np.arange(len(inputs)))
+        rows, stands_for = self.eventful(scored & is_measured, _RESPONSE_ROWS)
+        if len(rows) < _LEAST_ROWS or not rain[rows].any():
+            return None
+        readings = np.where(learns, inputs.last_known, np.nan)
+        fallen = inputs.water.record[: len(inputs), 2][learns]
+        layout = self._layout.with_means(readings[~np.isnan(readings)], fallen)
+        made = self.made.take(rows)
+        prospect = self.prospect(generator, made)
+        places = np.array(
+            [generator.times.index(at) for at in spaced((*made.values,), _MOST_LEADS)]
+        )
+        observed = self._ahead(self.observed, rows, self.nodes[places])
+        sample = ResponseSample(
+            inputs=made.inputs,
+            rain=rain[rows],
+            places=places,
+            centre=scale.raised(prospect.centre, self._inflows(prospect, made))[:, places],
+            observed=observed,
+            weights=stands_for[:, None] * ~np.isnan(observed),
+            years=stands_for.sum() * (self.clock.step / DAY) / 365,
+        )
+        response = RainResponse.of(layout, self.feature_set, readings, area)
+        response = response.calibrated(sample, self.channel.local_share if self.channel else 1)
+        return replace(response, deepest=rain[learns].cumsum(axis=1).max(axis=0))
+
+    def _analogues(self, learns: np.ndarray) -> RainAnalogues:
+        rows = evenly(np.flatnonzero(learns), _ANALOGUE_ROWS)
+        rain, is_measured = self.rain_after(rows)
+        recent = recent_rain(self.feature_set, self.made.inputs[rows[is_measured]])
+        return RainAnalogues.fit(recent, rain[is_measured], np.diff(self.nodes, prepend=0))
+
+    def _recession(self, learns: np.ndarray) -> np.ndarray:
+        gauge = self.feature_set.target_gauge
+        if self.feature_set.simulates or gauge.kind not in RIVER_KINDS:
+            return np.zeros((2, len(self.nodes)))
+        readings = np.where(learns, self.observed, np.nan)
+        steps = np.array([self.nodes, np.diff(self.nodes, prepend=0)])
+        kept = {
+            count: kept_share(readings, shifted(readings, -count), gauge.scale)
+            for count in np.unique(steps)
+        }
+        return np.asarray(np.vectorize(kept.__getitem__, otypes=[float])(steps))
+
+    @staticmethod
+    def _ahead(series: np.ndarray, rows: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Rows by steps ahead, with NaN beyond the end."""
+        return np.append(series, np.nan)[(rows[:, None] + steps).clip(max=len(series))]

@@ -1,0 +1,291 @@
+"""The river's response to rain after the issue time, for every kind of model.
+
+It is the conceptual model's water balance, lumped over the catchment, and calibrated on what the
+rain that followed explains of the out-of-fold errors. Its parameter sets agree inside the record
+and part beyond it. The first has a free gain. The second has the gain of the catchment's area, so
+that a full soil gives all its rain back.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import DAY, HOUR, Clock
+from riverlens.features import FeatureSet, Inputs
+from riverlens.features.melt import MELT_PER_DEGREE_DAY, THERMOMETERS
+from riverlens.features.water import water_window
+from riverlens.models.conceptual import kernel
+from riverlens.models.conceptual.calibration import Grid, minimise, simulate
+from riverlens.models.conceptual.fitting import gain_of_area, response_hours
+from riverlens.models.conceptual.kernel import Parameters, Paths, Windows
+from riverlens.models.conceptual.model import Layout, Weather
+from riverlens.models.conceptual.parameters import Catchment, decode, prior
+
+# Errors are taken on this power of the flow. The priors' weight is that with a year of record.
+POWER, PRIOR_WEIGHT = 0.75, 0.01
+# The present flow's share in the geometric mean from which the soil's wetness is read.
+PRESENT_SHARE = 0.6
+# The spread of the second set's log gain, with the area and with only an estimate of it.
+_WITH_AREA, _WITHOUT_AREA = 0.15, 0.4
+_ROUNDS = 8
+# A middling potential evaporation, in mm a year.
+_EVAPORATION = 1100.0
+_YEAR = 365.25 * DAY
+# Small enough for the kernel's arrays to stay in the cache.
+_RUNS_AT_ONCE = 1024
+
+
+class ResponseSample(NamedTuple):
+    """Issue times to learn from, with the `rain` that followed as rows by spans.
+
+    `centre` and `observed` are readings, as rows by the nodes at `places`. The `weights` are zero
+    where nothing was observed.
+    """
+
+    inputs: Inputs
+    rain: np.ndarray
+    places: np.ndarray
+    centre: np.ndarray
+    observed: np.ndarray
+    weights: np.ndarray
+    years: float
+
+
+class CatchmentState(NamedTuple):
+    """The catchment at some issue times. Flows are over the mean flow, as rows by nodes.
+
+    `dry` is each set's flow without further rain, and `usual` the sets' mean with the rain that
+    usually follows, which is `usual_rain`. `melt` is the last day's, in mm a step.
+    """
+
+    past: Windows
+    dry: np.ndarray
+    usual: np.ndarray
+    usual_rain: np.ndarray
+    melt: np.ndarray
+    snowpack: np.ndarray
+
+    @property
+    def allowance(self) -> np.ndarray:
+        """The runoff of the usual rain, for which a model's forecast already allows."""
+        return np.asarray(self.usual - self.dry.mean(axis=0))
+
+
+def lumped_layout(feature_set: FeatureSet, clock: Clock, nodes: np.ndarray) -> Layout:
+    """How the water balance reads `Inputs.water`."""
+    snow = next((feature for feature in feature_set.water if feature.take == "melt"), None)
+    thermometer = feature_set.gauges[snow.series].unit if snow else ""
+    return Layout(
+        step=clock.step,
+        edges=Grid.of(clock.steps(water_window(clock)), [1], DAY / clock.step).edges,
+        nodes=np.append(0, nodes),
+        target=feature_set.target,
+        rain=("catchment",),
+        upstream=(),
+        scales=(feature_set.target_gauge.scale,),
+        zones=np.ones((1, 1)),
+        snow=snow,
+        freezing=THERMOMETERS.get(thermometer, (0.0,))[0],
+        evaporation=0.0,
+    )
+
+
+@dataclass(frozen=True)
+class RainResponse:
+    """`vectors` are the parameter sets. `whole_gain` is that of the area, or zero if unknown.
+
+    `deepest` is the most rain that training had up to each node.
+    """
+
+    layout: Layout
+    catchment: Catchment
+    vectors: np.ndarray
+    whole_gain: float
+    deepest: np.ndarray
+
+    @classmethod
+    def of(
+        cls, layout: Layout, feature_set: FeatureSet, readings: np.ndarray, area: float | None
+    ) -> Self:
+        """A response with the priors of a river that has these readings, yet to be calibrated."""
+        catchment = Catchment(
+            step_hours=layout.step / HOUR,
+            response_hours=response_hours(readings, layout.step),
+            mean_flow=layout.usual_flow,
+            mean_rain=layout.usual_rain,
+            most_gain=0.0,
+            zones=np.ones(1),
+            upstream=np.empty(0),
+        )
+        whole_gain = gain_of_area(feature_set.target_gauge, area, layout)
+        return cls(layout, catchment, prior(catchment)[0][None], whole_gain, np.empty(0))
+
+    def calibrated(self, sample: ResponseSample, local_share: float) -> Self:
+        """`local_share` of the flow arises below the sites that route their own rain down."""
+        layout, (centre, spread) = self.layout, prior(self.catchment)
+        by_area, area_spread = centre.copy(), spread.copy()
+        if self.whole_gain:
+            gain, area_spread[0] = (
+                self.whole_gain * layout.usual_rain / layout.usual_flow,
+                _WITH_AREA,
+            )
+        else:
+            gain, area_spread[0] = 1 / runoff_ratio(layout.usual_rain, layout.step), _WITHOUT_AREA
+        by_area[0] = np.log(gain)
+        centre[0] += np.log(local_share)
+        by_area[0] += np.log(local_share)
+        priors = (centre, spread), (by_area, area_spread)
+        return replace(self, vectors=np.array([self._calibrated(sample, *one) for one in priors]))
+
+    @cached_property
+    def sets(self) -> list[tuple[Parameters, Paths]]:
+        return [self._decoded(vector) for vector in self.vectors]
+
+    def state(self, inputs: Inputs, estimate: np.ndarray) -> CatchmentState:
+        """`estimate` stands in for a reading of the river where there is none."""
+        layout = self.layout
+        weather = layout.weather(inputs.water)
+        past = self._windows(weather)
+        is_blind = np.isnan(inputs.last_known)
+        past.flow[:, is_blind] = layout.flow(estimate[is_blind])
+        past.flow[-1, is_blind] /= layout.usual_flow
+        usual_rain = [kernel.expected_rain(*one, past.rain, *layout.grid) for one in self.sets]
+        dry = [self._flow(one, past, 0 * usual_rain[0]) for one in self.sets]
+        usual = [
+            self._flow(one, past, rain) for one, rain in zip(self.sets, usual_rain, strict=True)
+        ]
+        day = max(DAY // layout.step, 1)
+        melt = kernel.block_sums(weather.water[-1:], weather.ends, np.array([0, day]))[0, 0] / day
+        return CatchmentState(
+            past=past,
+            dry=np.array(dry),
+            usual=np.mean(usual, axis=0),
+            usual_rain=np.mean(usual_rain, axis=0).T,
+            melt=melt * bool(layout.snow),
+            snowpack=weather.snowpack[weather.ends],
+        )
+
+    def runoff(self, state: CatchmentState, rows: np.ndarray, rain: np.ndarray) -> np.ndarray:
+        """The flow that each row of `rain` adds at its row of the state: the mean of the sets."""
+        each = [
+            self._added(one, state.past, dry, rows, rain)
+            for one, dry in zip(self.sets, state.dry, strict=True)
+        ]
+        return np.asarray(np.mean(each, axis=0))
+
+    def traces(self, state: CatchmentState, rain: np.ndarray) -> np.ndarray:
+        """The runoff of rain that is rows by spans by traces. The traces take the sets in turn."""
+        runoff, count = np.zeros(rain.shape), len(self.sets)
+        for number, (one, dry) in enumerate(zip(self.sets, state.dry, strict=True)):
+            own, found = rain[:, :, number::count], runoff[:, :, number::count]
+            rows, traces = np.nonzero(own.any(axis=1))
+            found[rows, :, traces] = self._added(one, state.past, dry, rows, own[rows, :, traces])
+        return runoff
+
+    def most_runoff(self, state: CatchmentState, rain: np.ndarray) -> np.ndarray:
+        """`traces` if the whole area gave all of the rain back. The area must be known."""
+        parameters, paths = self.sets[-1]
+        sealed = (
+            parameters._replace(gain=self.whole_gain, direct_share=1.0, least_active=1.0),
+            paths,
+        )
+        past = state.past._replace(rain=0 * state.past.rain)
+        dry = self._flow(sealed, past, np.zeros(state.usual_rain.T.shape))
+        runoff, (rows, traces) = np.zeros(rain.shape), np.nonzero(rain.any(axis=1))
+        runoff[rows, :, traces] = self._added(sealed, past, dry, rows, rain[rows, :, traces])
+        return runoff
+
+    def liquid(
+        self, state: CatchmentState, rows: np.ndarray, rain: np.ndarray, warmth: np.ndarray
+    ) -> np.ndarray:
+        """The rain that does not freeze, and the melt, as rows by spans by traces.
+
+        `warmth` is in degrees Celsius, by span. Where it is NaN, the snow melts like the last day.
+        """
+        water = np.where(warmth[:, :, None] <= 0, 0 * rain, rain)
+        if not self.layout.snow:
+            return water
+        rate = MELT_PER_DEGREE_DAY * (self.layout.step / DAY)
+        melt = np.where(np.isnan(warmth), state.melt[rows, None], rate * warmth.clip(min=0))
+        pack = state.snowpack[rows, None]
+        for span, steps in enumerate(np.diff(self.layout.nodes)):
+            pack = pack + np.nan_to_num(rain[:, span] - water[:, span])
+            melted = np.minimum(steps * melt[:, [span]], pack)
+            water[:, span] += melted
+            pack = pack - melted
+        return water
+
+    def validate(self) -> None:
+        self.layout.validate()
+        if not (
+            self.layout.zones.shape == (1, 1) == (len(self.catchment.zones), len(self.layout.rain))
+            and not (self.layout.upstream or len(self.catchment.upstream))
+            and self.vectors.shape[1:] == prior(self.catchment)[0].shape
+        ):
+            raise ValueError("the arrays of the response to rain do not fit each other")
+
+    def _windows(self, weather: Weather) -> Windows:
+        """The soil's wetness is read from the river's present flow and its recent lowest."""
+        past = self.layout.zoned(self.layout.windows(weather))
+        low, now = past.flow[-1], past.flow[0] / self.layout.usual_flow
+        past.flow[-1] = low ** (1 - PRESENT_SHARE) * now**PRESENT_SHARE
+        return past
+
+    def _decoded(self, vector: np.ndarray) -> tuple[Parameters, Paths]:
+        parameters, paths = decode(vector, self.catchment)
+        return parameters._replace(gain=min(parameters.gain, self.whole_gain or np.inf)), paths
+
+    def _flow(self, one: tuple[Parameters, Paths], past: Windows, rain: np.ndarray) -> np.ndarray:
+        """Rows by nodes, from rain that is spans by rows."""
+        return self.layout.unit * simulate(*one, past, self.layout.grid, rain)[1:].T
+
+    def _added(
+        self,
+        one: tuple[Parameters, Paths],
+        past: Windows,
+        dry: np.ndarray,
+        rows: np.ndarray,
+        rain: np.ndarray,
+    ) -> np.ndarray:
+        added = np.empty(rain.shape)
+        for first in range(0, len(rows), _RUNS_AT_ONCE):
+            part = slice(first, first + _RUNS_AT_ONCE)
+            own = Windows(*(block.take(rows[part], axis=-1) for block in past))
+            added[part] = self._flow(one, own, np.ascontiguousarray(rain[part].T)) - dry[rows[part]]
+        return added.clip(min=0)
+
+    def _calibrated(
+        self, sample: ResponseSample, centre: np.ndarray, spread: np.ndarray
+    ) -> np.ndarray:
+        layout, free = self.layout, np.flatnonzero(spread)
+        past = self._windows(layout.weather(sample.inputs.water))
+        rain, places = np.ascontiguousarray(sample.rain.T), 1 + sample.places
+        forecast = layout.flow(sample.centre.T)
+        observed = _transformed(layout.flow(np.nan_to_num(sample.observed.T)))
+        root_weights = np.sqrt(sample.weights.T / sample.weights.sum())
+
+        def vector(scores: np.ndarray) -> np.ndarray:
+            whole = centre.copy()
+            whole[free] += spread[free] * scores
+            return whole
+
+        def errors(scores: np.ndarray) -> np.ndarray:
+            one = self._decoded(vector(scores))
+            wet, usual = (simulate(*one, past, layout.grid, own)[places] for own in (rain, None))
+            return np.asarray((_transformed(forecast + wet - usual) - observed) * root_weights)
+
+        shares, penalty = np.full(len(places), 1 / len(places)), PRIOR_WEIGHT / sample.years**0.5
+        return vector(minimise(errors, shares, penalty, len(free), _ROUNDS))
+
+
+def runoff_ratio(mean_rain: float, step: pd.Timedelta) -> float:
+    """The share of the rain that runs off in the long run, by Zhang's curve (2001) with w = 1."""
+    dryness = _EVAPORATION / (mean_rain * (_YEAR / step))
+    return 1 - (1 + dryness) / (1 + dryness + 1 / dryness)
+
+
+def _transformed(flow: np.ndarray) -> np.ndarray:
+    return np.asarray((flow.clip(min=0) + 1e-3) ** POWER)

@@ -1,0 +1,90 @@
+"""A forecast as a set of equally likely hydrographs, and what is read from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from riverlens.features import Scale
+from riverlens.features.upstream import Hydrographs
+from riverlens.models.base import Leads
+from riverlens.sampling import spread_over
+
+# With this many, each of the `QUANTILES` is the value of one trace.
+TRACES = 61
+QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+# The quantile that each of the sorted traces stands for.
+LEVELS = np.linspace(0, 1, TRACES).clip(0.4 / TRACES, 1 - 0.4 / TRACES)
+_PASSED_NODES = 9
+
+
+def lattice(step: float) -> np.ndarray:
+    """An order of the traces in which neighbours lie far apart, for an irrational step.
+
+    Trace k has the k-th driest rain at every site. Each other source of spread takes an order of
+    its own, so that the sources are independent, and yet no draw is random.
+    """
+    return np.argsort(np.argsort(np.arange(1, TRACES + 1) * step % 1))
+
+
+def passed_nodes(count: int) -> np.ndarray:
+    """Those of so many nodes at which traces are passed down a basin."""
+    return spread_over(np.arange(count), _PASSED_NODES)
+
+
+@dataclass(frozen=True)
+class Traces:
+    """The forecasts of some issue times, in the target's unit.
+
+    Arrays are rows by `nodes`, which are times ahead and include the leads. `members` has a last
+    axis of traces. `centre` is the model's own forecast, and `added` has by name what rain
+    forecasts, a what-if and the rain upstream add to it.
+    """
+
+    nodes: tuple[pd.Timedelta, ...]
+    members: np.ndarray
+    centre: np.ndarray
+    added: dict[str, np.ndarray]
+
+    def places(self, leads: Leads) -> list[int]:
+        return [self.nodes.index(lead) for lead in leads]
+
+    @cached_property
+    def ordered(self) -> np.ndarray:
+        return np.sort(self.members, axis=2)
+
+    @cached_property
+    def expected(self) -> np.ndarray:
+        """The centre with all that is added."""
+        return np.asarray(sum(self.added.values(), self.centre))
+
+    @cached_property
+    def value(self) -> np.ndarray:
+        """The one forecast, which lies between the traces' 25 and 95 % quantiles."""
+        low, high = np.moveaxis(self.quantiles((0.25, 0.95)), 2, 0)
+        return np.asarray(self.expected.clip(low, high))
+
+    @cached_property
+    def peaks(self) -> np.ndarray:
+        """Each trace's highest value, as rows by traces."""
+        return np.asarray(self.members.max(axis=1))
+
+    def quantiles(self, levels: ArrayLike) -> np.ndarray:
+        """Rows by nodes by levels. Each level is rounded to that of the nearest trace."""
+        return self.ordered[:, :, np.rint(np.multiply(levels, TRACES - 1)).astype(int)]
+
+    def exceedance(self, level: float) -> np.ndarray:
+        """The share of the traces above a level, as rows by nodes."""
+        return np.asarray((self.members > level).mean(axis=2))
+
+    def chance(self, level: float) -> np.ndarray:
+        """Each row's share of traces that pass a level at any time."""
+        return np.asarray((self.peaks > level).mean(axis=1))
+
+    def packed(self, scale: Scale) -> Hydrographs:
+        """What a site passes down, made small enough to keep for every row of a long record."""
+        nodes = passed_nodes(len(self.nodes))
+        values = np.dstack([self.centre[:, nodes], self.expected[:, nodes], self.members[:, nodes]])
+        return Hydrographs([self.nodes[n] for n in nodes], scale.forward(values).astype(np.float16))

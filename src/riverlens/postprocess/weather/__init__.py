@@ -1,1 +1,0 @@
-"""The stage after the model that turns rain forecasts into hydrographs and bands."""
