@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 # Even a row where nothing happens keeps this share of an average row's chance.
 _QUIET_SHARE = 0.15
@@ -42,3 +43,12 @@ def middles(rows: np.ndarray, count: int) -> np.ndarray:
     """The middle one of each of `count` equal stretches."""
     count = min(count, len(rows))
     return rows[((np.arange(count) + 0.5) * len(rows) / max(count, 1)).astype(int)]
+
+
+def spaced(leads: tuple[pd.Timedelta, ...], most: int) -> list[pd.Timedelta]:
+    """At most so many of the leads, with the first and the last, and closer together at first."""
+    if len(leads) <= most:
+        return list(leads)
+    ordered = sorted(leads)
+    places = np.linspace(0, 1, most) ** 2 * (len(leads) - most) + np.arange(most)
+    return [ordered[round(place)] for place in places]

@@ -110,11 +110,9 @@ def test_a_damaged_site_costs_the_others_nothing(chain, tmp_path, riverlens):
 
 
 def test_a_site_fails_alone_and_is_never_left_unsaid(plain_study, riverlens, tmp_path, open_page):
-    edit(
-        plain_study,
-        '[series.rain_highford]\nfile = ["gauges.csv"]',
-        '[series.rain_highford]\nfile = "lost.csv"',
-    )
+    tables = tomlkit.parse(plain_study.read_text())
+    tables["series"]["rain_highford"]["file"] = "lost.csv"
+    plain_study.write_text(tomlkit.dumps(tables))
     edit(plain_study, 'name = "Stone Creek"', f'name = "{HOSTILE}"')
     status, out, err = riverlens("check", plain_study)
     assert (status, "millbridge, below highford" in out, "1 of 3 sites" in err) == (2, True, True)

@@ -83,8 +83,8 @@ def test_the_reason_gives_the_rise_and_the_rain_that_fell(saved, riverlens):
     six_hours = forecast_json(riverlens, saved)["forecasts"][1]
     rise = six_hours["value"] - six_hours["persistence"]
     assert six_hours["reason"].startswith(f"Rising by {rise:.3g} m3/s")
-    depth = simulated_records().rain_forest[-6:].sum()
-    assert f"{depth:.3g} mm of rain at forest in the last 6 h" in six_hours["reason"]
+    depth = simulated_records().rain_forest[-12:].sum()
+    assert f"{depth:.3g} mm of rain at forest in the last 12 h" in six_hours["reason"]
 
 
 def test_deleted_rows_are_the_same_as_empty_ones(saved):

@@ -17,7 +17,9 @@ from riverlens.verification.duty import outage_table
 
 
 def build(frame):
-    tables = study_tables(frame, ("3h",), model={"n_estimators": 5}, split={"folds": 2})
+    tables = study_tables(
+        frame, ("3h",), model={"type": "hybrid", "n_estimators": 5}, split={"folds": 2}
+    )
     study = Study.from_dict(tables)
     return build_dataset(study, read_records(study, data=frame))
 

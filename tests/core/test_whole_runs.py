@@ -72,11 +72,11 @@ def test_similar_names_and_a_leading_zero_survive_a_run_and_its_folder(flashy, t
 
 def test_a_river_in_litres_and_as_a_depth_gets_the_same_forecast(flashy):
     litres, depth = (
-        quick_run(flashy.assign(flow=flashy.flow * size), series={"flow": {"unit": unit}}).hindcast
-        for unit, size in (("l/s", 1e3), ("mm/h", 1e-5))
+        quick_run(flashy.assign(flow=flashy.flow * size), series={"flow": own}).hindcast
+        for own, size in (({"unit": "l/s", "area": 360}, 1e3), ({"unit": "mm/h"}, 1e-2))
     )
     columns = ["forecast", "q05", "q95"]
-    np.testing.assert_allclose(1e8 * depth[columns], litres[columns], rtol=1e-5, atol=1e-3)
+    np.testing.assert_allclose(1e5 * depth[columns], litres[columns], rtol=1e-5, atol=1e-3)
 
 
 def test_a_flood_with_no_forecast_is_a_miss_and_is_not_dropped():

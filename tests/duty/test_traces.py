@@ -51,12 +51,13 @@ def test_every_number_is_read_from_the_traces(at, rain, ignore):
     for one in issued.forecasts:
         own = traces.loc[one.valid_time]
         assert [*one.quantiles.values()] == pytest.approx([*own.quantile(QUANTILES)])
-        assert one.exceedance == {n: (own > level).mean() for n, level in issued.levels.items()}
+        shares = {name: (own > level).mean() for name, level in issued.levels.items()}
+        assert one.exceedance == pytest.approx(shares, abs=0.005)
         assert one.quantiles[0.25] <= one.value <= one.quantiles[0.95]
         assert one.base + sum(one.contributions.values()) == pytest.approx(one.value)
     assert [*issued.peak.quantiles.values()] == pytest.approx([*traces.max().quantile(QUANTILES)])
     for warning in issued.warnings:
-        assert warning.chance == (traces.max() > warning.level).mean()
+        assert warning.chance == pytest.approx((traces.max() > warning.level).mean(), abs=0.005)
 
 
 @quickly

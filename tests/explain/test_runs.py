@@ -36,7 +36,7 @@ def run(catchment):
     return quick_run(
         catchment.records,
         ("1h", "3h", "6h"),
-        model={"n_estimators": 15},
+        model={"type": "hybrid", "n_estimators": 15},
         split={"refit": False},
         series={"rain_forest": {"label": HOSTILE}},
         explain={"rows": 300, "places": places},
@@ -159,7 +159,7 @@ def test_physical_checks_pass_a_river_and_fail_one_that_rain_drains(run):
     check = "check == 'More rain does not lower the river'"
     assert run.tables["physical_checks"].query(check).passed.all()
     rain = showers(1500)
-    backwards = quick_run(hourly(flow=50 - np.roll(rain, 3), rain=rain))
+    backwards = quick_run(hourly(flow=50 - np.roll(rain, 3), rain=rain), model={"type": "hybrid"})
     assert not backwards.tables["physical_checks"].query(check).passed.any()
     assert "physical checks at some lead" in backwards.report()
 

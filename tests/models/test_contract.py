@@ -83,7 +83,7 @@ def run(saved):
 
 
 def has_backup(run):
-    return run.forecasters["verified"].backup is not None
+    return run.forecasters["verified"].fallback is not None
 
 
 def test_the_forecast_is_the_hindcast_whatever_follows(run, river):

@@ -48,7 +48,7 @@ def test_a_constrained_ridge_is_scikit_learns_positive_one(monkeypatch):
 
 def test_fresh_rain_never_lowers_the_ridge():
     frame = simulated_records()
-    run = quick_run(frame, ["1h"])
+    run = quick_run(frame, ["1h"], model={"type": "hybrid"})
     (model,) = run.forecasters["verified"].model.by_lead.values()
 
     def ridge_at_the_end(values):
@@ -129,7 +129,7 @@ def test_a_random_walk_has_a_high_nse_and_no_skill_is_claimed():
 
 @pytest.mark.parametrize("flow", [0.0, 5.0])
 def test_a_constant_river_stays_constant(flow):
-    run = quick_run(hourly(flow=np.full(600, flow), rain=showers(600)))
+    run = quick_run(hourly(flow=np.full(600, flow), rain=showers(600)), model={"type": "hybrid"})
     (forecast,) = run.forecast().forecasts
     assert forecast.value == pytest.approx(flow)
     assert set(forecast.contributions.values()) == {0}

@@ -74,7 +74,9 @@ def test_bad_catchments_are_reported_and_the_rest_are_fitted(region):
 
 
 def test_a_catchment_gets_what_a_study_of_its_own_gives(region):
-    alone = quick_run(daily(1), ("1d",), series={"flow": {"unit": "mm/d"}})
+    alone = quick_run(
+        daily(1), ("1d",), series={"flow": {"unit": "mm/d"}}, model={"type": "hybrid"}
+    )
     combined = region.hindcast[region.hindcast.catchment == "007"].drop(columns="catchment")
     assert_frame_equal(combined, alone.hindcast, check_exact=True, check_dtype=False)
     overview = region.tables["overview"].set_index(["catchment", "part"])

@@ -148,7 +148,9 @@ def test_every_score_can_be_the_objective():
 
 def test_with_no_score_to_go_by_the_forest_stays_untuned(caplog):
     records = hourly(flow=np.full(400, 2.0), rain=showers(400))
-    dataset = quick_dataset(records, selection={}, tuning={"objective": "nse"})
+    dataset = quick_dataset(
+        records, selection={}, tuning={"objective": "nse"}, model={"type": "hybrid"}
+    )
     configs = choose(dataset)[0]
     assert [config.forest for config in configs.values()] == [
         forest_settings(dataset.study, "hybrid")
@@ -217,7 +219,7 @@ def test_the_examples_state_their_papers_searches(real_records):
 def test_a_run_uses_its_choices_reports_them_and_repeats_from_its_folder(tmp_path):
     records = small_records()
     tuning = {"grid": GRID, "draws": 7, "use": "cheapest", "sensitivity": {"max_samples": 0.5}}
-    tables = study_tables(records, selection={"drop": 0.6}, tuning=tuning)
+    tables = study_tables(records, selection={"drop": 0.6}, tuning=tuning, model={"type": "hybrid"})
     run = rl.run(rl.Study.from_dict(tables), data=records)
     page = run.save(tmp_path / "run").read_text(encoding="utf-8")
     for words in ("Feature selection", "7 combinations were tried, drawn at random", "10 trees"):

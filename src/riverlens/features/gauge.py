@@ -25,6 +25,7 @@ OUTLOOK_MAX_AGE = 2 * DAY
 MANNING_POWER = 1.6
 # Low enough to stand for an empty channel, and not set by one faulty reading.
 _FLOOR_QUANTILE = 0.001
+_STEEPEST = 0.0005
 _MOST_DONORS, _LEAST_SHARED_ROWS, _LEAST_CORRELATION = 4, 100, 0.8
 # Names that say what is measured, where others say where.
 _NO_PLACE = re.compile(r"(t(emp)?|pr?cp)?_?(max|min|mean|avg)|dew_?point|pr?cp|precip\w*", re.I)
@@ -147,6 +148,14 @@ class Gauge:
     def amount(self, value: float) -> str:
         """The same, with the unit."""
         return f"{self.number(value)} {self.unit}".strip()
+
+
+def kept_share(before: np.ndarray, after: np.ndarray, scale: Scale) -> float:
+    """The least share of its height that a river kept between two readings, when above its mean."""
+    rows = (before >= scale.floor + scale.span) & ~np.isnan(after)
+    shares = (after[rows] - scale.floor) / (before[rows] - scale.floor)
+    # A larger flood drains faster than any in a short record, so the pace is doubled.
+    return float(np.quantile(shares, _STEEPEST).clip(0, 0.95) ** 2) if rows.any() else 0.0
 
 
 def learn_donors(

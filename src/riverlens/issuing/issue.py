@@ -26,7 +26,7 @@ from riverlens.issuing.situation import Situation
 from riverlens.issuing.states import input_states, unsettled
 from riverlens.postprocess.analogues import Analogue
 from riverlens.postprocess.forecaster import Forecaster
-from riverlens.postprocess.traces import QUANTILES, Traces
+from riverlens.postprocess.traces import QUANTILES, Traces, share
 from riverlens.quality import is_warned, severe_levels
 
 _ANALOGUES = 3
@@ -164,7 +164,7 @@ def _outlooks(
         muted = _UNCONFIRMED if doubts.is_unconfirmed[0] else _WIDENED
         doubt = "" if warned == is_called else _HELD if warned else muted
         # The share of the traces that have passed the level by each lead.
-        passed = np.maximum.accumulate(traces.members[0] > level).mean(axis=1)
+        passed = share(np.maximum.accumulate(traces.members[0] > level))
         likely = passed[traces.places(prediction.leads)] >= warn_at
         earliest, expected = (
             first_span(times, marks & (not is_above))

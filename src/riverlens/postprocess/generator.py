@@ -16,10 +16,10 @@ from riverlens.clock import HOUR, ZERO
 from riverlens.features import FeatureSet, Inputs
 from riverlens.features.upstream import Hydrographs
 from riverlens.models.base import ByLead
+from riverlens.models.response import RainResponse
 from riverlens.postprocess.error_paths import ErrorPaths, error_predictors
 from riverlens.postprocess.rain.analogues import RainAnalogues
 from riverlens.postprocess.rain.forecasts import RainForecasts
-from riverlens.postprocess.rain.response import RainResponse
 from riverlens.postprocess.routing.channel import Channel
 from riverlens.postprocess.traces import TRACES, Traces, lattice
 

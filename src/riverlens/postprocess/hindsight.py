@@ -7,19 +7,22 @@ import numpy as np
 
 from riverlens.clock import DAY, Clock
 from riverlens.features import FeatureSet, shifted
+from riverlens.features.gauge import kept_share
 from riverlens.features.upstream import Hydrographs
-from riverlens.models.conceptual.calibration import Grid
-from riverlens.models.conceptual.fitting import spaced
-from riverlens.models.conceptual.model import Layout
-from riverlens.models.ensemble.fitting import kept_share
+from riverlens.models.response import (
+    RainResponse,
+    ResponseSample,
+    lumped_layout,
+    nodes_ahead,
+    water_totals,
+)
 from riverlens.postprocess.error_paths import ErrorPaths, ErrorSample
 from riverlens.postprocess.generator import Prospect, TraceGenerator, recent_rain
 from riverlens.postprocess.hindcast import ModelForecasts
 from riverlens.postprocess.rain.analogues import RainAnalogues
-from riverlens.postprocess.rain.response import RainResponse, ResponseSample, lumped_layout
 from riverlens.postprocess.routing.channel import Channel
 from riverlens.regressions import TINY
-from riverlens.sampling import evenly, sample_by_activity
+from riverlens.sampling import evenly, sample_by_activity, spaced
 from riverlens.study.series import RIVER_KINDS
 
 ERROR_ROWS, _RESPONSE_ROWS, _ANALOGUE_ROWS = 3000, 800, 50_000
@@ -43,8 +46,7 @@ class Hindsight:
 
     @cached_property
     def nodes(self) -> np.ndarray:
-        leads = [self.clock.steps(lead) for lead in self.made.values]
-        return Grid.of(1, leads, 1).nodes[int(max(leads) > 0) :]
+        return nodes_ahead([self.clock.steps(lead) for lead in self.made.values])
 
     def generator(
         self, learns: np.ndarray, scored: np.ndarray, area: float | None, *, draws_rain: bool
@@ -118,16 +120,9 @@ class Hindsight:
         return np.diff(water[edges]).round(9), is_measured
 
     @cached_property
-    def _layout(self) -> Layout:
-        return lumped_layout(self.feature_set, self.clock, self.nodes)
-
-    @cached_property
     def _water_totals(self) -> np.ndarray:
-        """Running totals of the rain and melt, and of the steps in which the rain was measured."""
-        past, count = self.made.inputs.water, len(self.observed)
-        weather = self._layout.weather(replace(past, ends=np.array([0, count - 1])))
-        series = weather.water.sum(axis=0)[-count:], ~np.isnan(past.record[:count, 2])
-        return np.pad(np.cumsum(series, axis=1), ((0, 0), (1, 0)))
+        layout = lumped_layout(self.feature_set, self.clock, self.nodes)
+        return water_totals(layout, self.made.inputs)
 
     def _inflows(self, prospect: Prospect, made: ModelForecasts) -> np.ndarray:
         """The flow that the sites above sent down beyond their forecasts, as rows by nodes."""
@@ -151,7 +146,8 @@ class Hindsight:
             return None
         readings = np.where(learns, inputs.last_known, np.nan)
         fallen = inputs.water.record[: len(inputs), 2][learns]
-        layout = self._layout.with_means(readings[~np.isnan(readings)], fallen)
+        layout = lumped_layout(self.feature_set, self.clock, self.nodes)
+        layout = layout.with_means(readings[~np.isnan(readings)], fallen)
         made = self.made.take(rows)
         prospect = self.prospect(generator, made)
         places = np.array(

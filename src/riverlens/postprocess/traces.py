@@ -29,6 +29,11 @@ def lattice(step: float) -> np.ndarray:
     return np.argsort(np.argsort(np.arange(1, TRACES + 1) * step % 1))
 
 
+def share(marks: np.ndarray) -> np.ndarray:
+    """The share of the traces that are marked. It is whole per cents, as people are shown it."""
+    return np.asarray(marks.mean(axis=-1).round(2))
+
+
 def passed_nodes(count: int) -> np.ndarray:
     """Those of so many nodes at which traces are passed down a basin."""
     return spread_over(np.arange(count), _PASSED_NODES)
@@ -77,11 +82,11 @@ class Traces:
 
     def exceedance(self, level: float) -> np.ndarray:
         """The share of the traces above a level, as rows by nodes."""
-        return np.asarray((self.members > level).mean(axis=2))
+        return share(self.members > level)
 
     def chance(self, level: float) -> np.ndarray:
         """Each row's share of traces that pass a level at any time."""
-        return np.asarray((self.peaks > level).mean(axis=1))
+        return share(self.peaks > level)
 
     def packed(self, scale: Scale) -> Hydrographs:
         """What a site passes down, made small enough to keep for every row of a long record."""

@@ -17,8 +17,8 @@ from riverlens.clock import format_duration, parse_duration
 from riverlens.events import EventRule
 from riverlens.features import Feature, FeatureSet, Gauge, Scale
 from riverlens.features.gauge import Donor
+from riverlens.models import response
 from riverlens.models.base import Model, Schema
-from riverlens.models.conceptual.kind import Conceptual
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.correction import ErrorCorrection
@@ -28,7 +28,6 @@ from riverlens.postprocess.generator import TraceGenerator
 from riverlens.postprocess.rain.analogues import RainAnalogues
 from riverlens.postprocess.rain.forecast_error import ForecastError
 from riverlens.postprocess.rain.forecasts import RainForecasts, Source
-from riverlens.postprocess.rain.response import RainResponse
 from riverlens.postprocess.routing import model as routing
 from riverlens.quality import Limits
 from riverlens.records import Detail
@@ -51,7 +50,6 @@ SCHEMA: Schema = {
     "experience=training",
     TraceGenerator: "step nodes recession errors response analogues forecasts",
     ErrorPaths: "paths coefficients outages",
-    RainResponse: "layout catchment vectors whole_gain deepest",
     RainAnalogues: "weights centres usual paths",
     RainForecasts: "sources thermometer step",
     EventRule: "threshold flood_flow datum baseflow_hours interflow_hours overland_hours "
@@ -62,7 +60,7 @@ SCHEMA: Schema = {
     TrainingSummary: "lowest highest states seconds values",
     Source: "gauge error",
     ForecastError: "bias amount timing missed trust wet_days",
-    **Conceptual().schema(),
+    **response.SCHEMA,
 }
 
 _hints, _duration = cache(get_type_hints), cache(parse_duration)

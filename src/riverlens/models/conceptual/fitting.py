@@ -13,7 +13,7 @@ from riverlens.models.conceptual.calibration import Grid, Sample, calibrate
 from riverlens.models.conceptual.model import ConceptualModel, Layout
 from riverlens.models.conceptual.parameters import PRIORS, Catchment
 from riverlens.records.units import convert, measure_of
-from riverlens.sampling import sample_by_activity
+from riverlens.sampling import sample_by_activity, spaced
 from riverlens.splits import Fold
 from riverlens.study.series import RIVER_KINDS
 from riverlens.tasks import TaskMap
@@ -46,15 +46,6 @@ def fit_fold(dataset: Dataset, fold: Fold) -> ConceptualModel:
         sample = sample_of(dataset, layout, rows, [ZERO, dataset.horizon], QUICK[0])
         blind = calibrate(catchment, layout.grid, sample, QUICK[1], updates=False)
     return ConceptualModel(layout, catchment, vector, blind)
-
-
-def spaced(leads: tuple[pd.Timedelta, ...], most: int) -> list[pd.Timedelta]:
-    """At most so many of the leads, with the first and the last, and closer together at first."""
-    if len(leads) <= most:
-        return list(leads)
-    ordered = sorted(leads)
-    places = np.linspace(0, 1, most) ** 2 * (len(leads) - most) + np.arange(most)
-    return [ordered[round(place)] for place in places]
 
 
 def parameter_table(model: ConceptualModel) -> pd.DataFrame:

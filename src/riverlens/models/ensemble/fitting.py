@@ -9,14 +9,16 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR, ZERO
 from riverlens.dataset import Dataset
-from riverlens.features import Inputs, Scale
+from riverlens.features import Inputs
+from riverlens.features.gauge import kept_share
 from riverlens.models.base import ByLead, Fit
-from riverlens.models.conceptual.fitting import fit_fold, parameter_table, spaced
+from riverlens.models.conceptual.fitting import fit_fold, parameter_table
 from riverlens.models.conceptual.model import ConceptualModel
 from riverlens.models.ensemble.model import Ensemble, Members
 from riverlens.models.ensemble.transfer import TransferFunction, fit_transfer
 from riverlens.models.trees.fitting import TreeFit, fit_trees
 from riverlens.models.weighting import Trial, blend_weight
+from riverlens.sampling import spaced
 from riverlens.splits import Fold
 from riverlens.tables import Tables
 from riverlens.tasks import TaskMap
@@ -31,7 +33,6 @@ _BACKUP_WEIGHT = 0.4
 # The transfer function's weight before any error is seen. A level has only a made-up rating.
 _OF_FLOWS, _OF_LEVELS = 0.6, 0.35
 _ROWS = 1000
-_STEEPEST = 0.0005
 
 
 class _Sample(NamedTuple):
@@ -158,11 +159,3 @@ def _kept(dataset: Dataset, fold: Fold) -> dict[pd.Timedelta, float]:
     readings = np.where(fold.train, dataset.inputs.last_known, np.nan)
     scale = dataset.feature_set.target_gauge.scale
     return {lead: kept_share(readings, dataset.observed(lead), scale) for lead in dataset.leads}
-
-
-def kept_share(before: np.ndarray, after: np.ndarray, scale: Scale) -> float:
-    """The least share of its height that a river kept between two readings, when above its mean."""
-    rows = (before >= scale.floor + scale.span) & ~np.isnan(after)
-    shares = (after[rows] - scale.floor) / (before[rows] - scale.floor)
-    # A larger flood drains faster than any in a short record, so the pace is doubled.
-    return float(np.quantile(shares, _STEEPEST).clip(0, 0.95) ** 2) if rows.any() else 0.0

@@ -1,1 +1,1 @@
-"""Rain that is yet to fall: where its traces come from, and the river's response to them."""
+"""Where the traces' rain comes from: weather forecasts, or what followed similar moments."""

@@ -17,10 +17,12 @@ from riverlens.clock import DAY, HOUR, Clock
 from riverlens.features import FeatureSet, Inputs
 from riverlens.features.melt import MELT_PER_DEGREE_DAY, THERMOMETERS
 from riverlens.features.water import water_window
+from riverlens.models.base import Schema
 from riverlens.models.conceptual import kernel
 from riverlens.models.conceptual.calibration import Grid, minimise, simulate
 from riverlens.models.conceptual.fitting import gain_of_area, response_hours
 from riverlens.models.conceptual.kernel import Parameters, Paths, Windows
+from riverlens.models.conceptual.kind import Conceptual
 from riverlens.models.conceptual.model import Layout, Weather
 from riverlens.models.conceptual.parameters import Catchment, decode, prior
 
@@ -72,6 +74,19 @@ class CatchmentState(NamedTuple):
     def allowance(self) -> np.ndarray:
         """The runoff of the usual rain, for which a model's forecast already allows."""
         return np.asarray(self.usual - self.dry.mean(axis=0))
+
+
+def nodes_ahead(leads: list[int]) -> np.ndarray:
+    """The steps ahead at which the water balance is computed. They include the leads."""
+    return Grid.of(1, leads, 1).nodes[int(max(leads) > 0) :]
+
+
+def water_totals(layout: Layout, inputs: Inputs) -> np.ndarray:
+    """Running totals of a whole record's rain and melt, and of its steps with measured rain."""
+    past, count = inputs.water, len(inputs)
+    weather = layout.weather(replace(past, ends=np.array([0, count - 1])))
+    series = weather.water.sum(axis=0)[-count:], ~np.isnan(past.record[:count, 2])
+    return np.pad(np.cumsum(series, axis=1), ((0, 0), (1, 0)))
 
 
 def lumped_layout(feature_set: FeatureSet, clock: Clock, nodes: np.ndarray) -> Layout:
@@ -279,6 +294,12 @@ class RainResponse:
 
         shares, penalty = np.full(len(places), 1 / len(places)), PRIOR_WEIGHT / sample.years**0.5
         return vector(minimise(errors, shares, penalty, len(free), _ROUNDS))
+
+
+SCHEMA: Schema = {
+    RainResponse: "layout catchment vectors whole_gain deepest",
+    **Conceptual().schema(),
+}
 
 
 def runoff_ratio(mean_rain: float, step: pd.Timedelta) -> float:
