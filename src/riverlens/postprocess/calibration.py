@@ -30,7 +30,7 @@ from riverlens.tasks import TaskMap
 
 # Each outage costs a pass over the record. Among more gauges than this, none matters much.
 MOST_OUTAGES = 12
-_OUTAGE_ROWS, _ARCHIVE_ROWS = 1500, 2000
+_OUTAGE_ROWS, _ARCHIVE_ROWS = 1000, 2000
 
 
 @dataclass(frozen=True)

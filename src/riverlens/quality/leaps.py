@@ -95,8 +95,7 @@ class _Leaps:
         # Within a long step, a whole flood may come and go.
         self.within_step = 3 * self.runoff * (around.clock.step >= 6 * HOUR)
         self.others = [around.readings[other] for other in around.rivers if other != name]
-        heights = [around.heights(other) for other in around.rivers if other != name]
-        self.highest_of_others = np.fmax.reduce([np.zeros(around.count), *heights])
+        self.other_heights = [around.heights(other) for other in around.rivers if other != name]
         self.step_up = (0, 0.0)  # The place and size of the last step onto a plateau.
 
     def check(self) -> None:
@@ -296,7 +295,8 @@ class _Leaps:
         decided = max(self._reach(anchor, self.day), place + 1)
         if decided >= end:
             return 0
-        if (self.highest_of_others[rows[place] : rows[decided] + 1] > _BORNE_OUT).any():
+        meanwhile = slice(rows[place], rows[decided] + 1)
+        if any((heights[meanwhile] > _BORNE_OUT).any() for heights in self.other_heights):
             return 0
         self.verdicts.doubt(rows[place + 1 : decided], Fault.DATUM)
         self.verdicts.reject(rows[place + 1 : decided], rows[decided], Fault.DATUM)

@@ -16,7 +16,7 @@ from riverlens.verification.in_force import heights_in_force
 
 # No weather forecast correlates this well with a rain gauge.
 _TOO_GOOD = 0.99
-_OUTAGE_ROWS, _LEAST_WET_STEPS = 2500, 10
+_OUTAGE_ROWS, _LEAST_WET_STEPS = 1500, 10
 
 
 def duty_tables(calibrated: Calibrated, tasks: TaskMap) -> Tables:
