@@ -17,8 +17,8 @@ from riverlens.clock import format_duration, parse_duration
 from riverlens.events import EventRule
 from riverlens.features import Feature, FeatureSet, Gauge, Scale
 from riverlens.features.gauge import Donor
-from riverlens.models import response
 from riverlens.models.base import Model, Schema
+from riverlens.models.response import SCHEMA as RESPONSE_SCHEMA
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.correction import ErrorCorrection
@@ -60,7 +60,7 @@ SCHEMA: Schema = {
     TrainingSummary: "lowest highest states seconds values",
     Source: "gauge error",
     ForecastError: "bias amount timing missed trust wet_days",
-    **response.SCHEMA,
+    **RESPONSE_SCHEMA,
 }
 
 _hints, _duration = cache(get_type_hints), cache(parse_duration)
