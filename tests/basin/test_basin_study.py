@@ -136,6 +136,20 @@ def test_init_names_the_row_of_a_fault_and_writes_nothing(records, riverlens):
     assert not (records / "study.toml").exists()
 
 
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        ("id,name,upstream,minor,major\nhighford,Ford, High,,40,90\n", "6 cells under 5 headings"),
+        ("id,upstream,minor,major\nhighford,40,90\n", "3 cells under 4 headings"),
+        ("id,upstream,minor stage\nhighford,,3\n", "minor is a level, and the site has a flow"),
+    ],
+)
+def test_init_refuses_levels_that_would_land_in_the_wrong_place(records, riverlens, table, words):
+    (records / "sites.csv").write_text(table)
+    status, _, err = riverlens("init", records / "sites.csv", "--out", records / "study.toml")
+    assert (status, words in err) == (2, True)
+
+
 def test_init_drafts_the_goulburn_and_the_loddon(real_records, riverlens, tmp_path):
     assert riverlens("init", real_records / "network", "--out", tmp_path / "study.toml")[0] == 0
     links = rl.Study.load(tmp_path / "study.toml").links

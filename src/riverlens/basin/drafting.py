@@ -42,6 +42,9 @@ _ENDINGS = {
     **dict.fromkeys(("latitude", "longitude"), ("deg", "degrees", "dd", "n", "e", "wgs84")),
     **dict.fromkeys(_LEVELS, ("m",)),
 }
+# A "flood level" may be either.
+_KINDS = {"flow": "flow", "stage": "level"}
+_MISSING = re.compile(r"-9{2,}|9{4,}")
 _YES = ("true", "yes", "y", "1", "x")
 
 
@@ -49,7 +52,8 @@ _YES = ("true", "yes", "y", "1", "x")
 class SiteTable:
     """By id, a row's cells under the keys of `_HEADINGS`. `numbers` has each row's number.
 
-    `units` has what follows the key's words in its heading.
+    `units` has what follows the key's words in its heading, and `kinds` says of a warning level
+    whether its heading calls it a flow or a stage.
     """
 
     path: Path
@@ -57,6 +61,7 @@ class SiteTable:
     numbers: dict[str, int]
     units: dict[str, str]
     unused: list[str]
+    kinds: dict[str, str]
 
     def fault(self, site: str, what: str) -> InputError:
         return InputError(f"{self.path}, row {self.numbers[site]}: {what}")
@@ -125,20 +130,26 @@ def _key_of(heading: str) -> tuple[str, str]:
 
 def _table(path: Path, header: list[str], rows: list[list[str]], first: int) -> SiteTable:
     units: dict[str, str] = {}
-    keys, unused = [], []
+    keys, unused, kinds = [], [], {}
     for heading in header:
         key, unit = _key_of(heading)
         if key and key not in units:
             keys.append(key)
             units[key] = unit
+            kinds |= {key: _KINDS[word] for word in plain(heading).split() if word in _KINDS}
         else:
             keys.append("")
             unused.append(heading.strip())
-    table = SiteTable(path, {}, {}, units, list(filter(None, unused)))
+    table = SiteTable(path, {}, {}, units, list(filter(None, unused)), kinds)
     for number, cells in enumerate(rows, first):
         row = {key: cell.strip() for key, cell in zip(keys, cells, strict=False) if key}
         if not any(row.values()):
             continue
+        if len(cells) < len(header) or any(map(str.strip, cells[len(header) :])):
+            raise InputError(
+                f"{path}, row {number} has {len(cells)} cells under {len(header)} headings. Give "
+                "each heading one cell, and put quotes around a cell that holds the separator."
+            )
         if not row.get("id") or row["id"] in table.rows:
             raise InputError(f"{path}, row {number} needs an id that no other row has.")
         table.rows[row["id"]], table.numbers[row["id"]] = row, number
@@ -172,7 +183,9 @@ def draft_basin(table: SiteTable, paths: Sequence[Path], folder: Path) -> str:
         for name in () if is_dam else named(site, RIVER_KINDS):
             inputs = [n for station in above[site] for n in named(station, RIVER_KINDS)]
             inputs += [n for station in rain[site] for n in named(station, ["rain"])]
-            sites.append(_site_lines(table, site, name, list(dict.fromkeys(inputs))))
+            sites.append(
+                _site_lines(table, site, name, series[name].kind, list(dict.fromkeys(inputs)))
+            )
             steps += [
                 series[n].step for n in (name, *inputs) if n == name or series[n].kind == "rain"
             ]
@@ -213,7 +226,7 @@ def _described(guess: Guess, table: SiteTable, station: str) -> Guess:
     return replace(guess, lines=(*guess.lines, *lines), used=True)
 
 
-def _site_lines(table: SiteTable, site: str, series: str, inputs: list[str]) -> str:
+def _site_lines(table: SiteTable, site: str, series: str, kind: str, inputs: list[str]) -> str:
     lines = [f"\n[sites.{site if re.fullmatch(r'[A-Za-z0-9_-]+', site) else literal(site)}]"]
     if name := table.rows[site].get("name"):
         lines.append(f"name = {literal(name)}")
@@ -222,8 +235,11 @@ def _site_lines(table: SiteTable, site: str, series: str, inputs: list[str]) -> 
         lines.append(f"place = {place}")
     levels = []
     for key in _LEVELS:
-        if (level := table.number(site, key)) not in (None, *LOW_CODES):
-            unit = table.units[key]
+        level = table.number(site, key)
+        if level not in (None, *LOW_CODES) and not _MISSING.fullmatch(f"{level:g}"):
+            if not (unit := table.units[key]) and table.kinds.get(key, kind) != kind:
+                fault = f"{key} is a {table.kinds[key]}, and the site has a {kind}."
+                raise table.fault(site, f"{fault} Give the unit in the heading, like (m).")
             levels.append(f"{key} = {literal(f'{level} {unit}') if unit else level}")
     hint = "# warnings = { minor = 60, major = 300 }  # in the series' unit"
     return "\n".join([*lines, f"warnings = {{ {', '.join(levels)} }}" if levels else hint])
