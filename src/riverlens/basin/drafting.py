@@ -130,13 +130,14 @@ def _key_of(heading: str) -> tuple[str, str]:
 
 def _table(path: Path, header: list[str], rows: list[list[str]], first: int) -> SiteTable:
     units: dict[str, str] = {}
-    keys, unused, kinds = [], [], {}
+    keys, unused, kinds = [], [], dict[str, str]()
     for heading in header:
         key, unit = _key_of(heading)
         if key and key not in units:
             keys.append(key)
             units[key] = unit
-            kinds |= {key: _KINDS[word] for word in plain(heading).split() if word in _KINDS}
+            for word in _KINDS.keys() & plain(heading).split():
+                kinds[key] = _KINDS[word]
         else:
             keys.append("")
             unused.append(heading.strip())
