@@ -9,7 +9,7 @@ import numpy as np
 from riverlens.dataset import Dataset
 from riverlens.features import Inputs, Known
 from riverlens.features.upstream import Hydrographs
-from riverlens.models.base import ByLead, FoldModel
+from riverlens.models.base import ByLead, FoldModel, Leads
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.traces import TRACES, passed_nodes
@@ -72,7 +72,7 @@ class Hindcast:
 def model_forecasts(dataset: Dataset, models: FoldModels) -> ModelForecasts:
     """Those of every row of the folds, also of one with no outcome or with a dead target."""
     inputs = dataset.inputs
-    values = _forecast(dataset, models, inputs, 0, dataset.can_issue, dataset.on_backup)
+    values = fold_forecasts(dataset.leads, models, inputs, 0, dataset.can_issue, dataset.on_backup)
     return ModelForecasts(np.arange(len(inputs)), inputs.without_features(), values)
 
 
@@ -98,7 +98,7 @@ def forecasts_without(
     )
     wanted = np.isin(needed, places)
     usual, on_backup = feature_set.can_issue(inputs), feature_set.needs_backup(inputs, clock)
-    made = _forecast(dataset, models, inputs, first, wanted & usual, wanted & on_backup)
+    made = fold_forecasts(dataset.leads, models, inputs, first, wanted & usual, wanted & on_backup)
     return ModelForecasts(first + needed, inputs.without_features(), made).take(wanted)
 
 
@@ -135,11 +135,11 @@ def make_hindcast(
         if passes_down:
             packed[rows] = traces.packed(dataset.feature_set.target_gauge.scale).values
 
-    size, jobs = _CELLS // (len(times) * TRACES) + 1, []
+    jobs = []
     for validation, model in models.folds:
         rows = np.flatnonzero(validation[made.rows] & made.is_made)
         answering = replace(forecaster, model=model)
-        jobs += [(answering, rows[first : first + size]) for first in range(0, len(rows), size)]
+        jobs += [(answering, chunk) for chunk in chunked(rows, forecaster)]
     thread_map(fill, jobs)
 
     def by_lead(table: np.ndarray) -> ByLead:
@@ -155,8 +155,14 @@ def make_hindcast(
     )
 
 
-def _forecast(
-    dataset: Dataset,
+def chunked(rows: np.ndarray, forecaster: Forecaster) -> list[np.ndarray]:
+    """The rows in pieces, whose traces are made one piece at a time."""
+    size = _CELLS // (len(forecaster.generator.nodes) * TRACES) + 1
+    return [rows[first : first + size] for first in range(0, len(rows), size)]
+
+
+def fold_forecasts(
+    leads: Leads,
     models: FoldModels,
     inputs: Inputs,
     first: int,
@@ -164,7 +170,7 @@ def _forecast(
     on_backup: np.ndarray,
 ) -> ByLead:
     """The forecasts of the marked inputs, whose rows count from the dataset's row `first`."""
-    leads, fallback = dataset.leads, models.fallback
+    fallback = models.fallback
     found = {lead: np.full(len(inputs), np.nan) for lead in leads}
 
     def fill(fold: FoldModel) -> None:
