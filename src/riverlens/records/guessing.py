@@ -199,7 +199,7 @@ def _guess(
 ) -> Guess:
     positions = np.flatnonzero(rows)
     heading = table.declared(column, positions)
-    kind = heading.kind or _kind(table, column, positions, path.name if is_alike else "")
+    kind = heading.kind or guess_kind(table, column, positions, path.name if is_alike else "")
     words = core(heading.name)
     is_id = bool(_ID.fullmatch(heading.name)) and heading.name[0].isdigit()
     is_id |= as_name(heading.name) in stations
@@ -244,7 +244,7 @@ def _guess(
     )
 
 
-def _kind(table: Table, column: int, positions: np.ndarray, file_name: str) -> Kind:
+def guess_kind(table: Table, column: int, positions: np.ndarray, file_name: str) -> Kind:
     """What the first clue says that suits the unit."""
     heading, units = table.declared(column, positions), unit_column(table, column)
     unit = heading.unit or ("" if units is None else "".join(table.distinct(units, positions)[:1]))

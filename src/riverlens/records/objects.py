@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -20,8 +20,9 @@ def given_series(study: Study, data: Data | None) -> dict[str, pd.Series]:
     """The objects by series. A DataFrame may have other columns; a mapping's are misspelt."""
     if data is None:
         return {}
+    data = along_time(data) if is_dataset(data) else data
     if isinstance(data, pd.DataFrame):
-        data = {str(name): series for name, series in _by_time(data).items()}
+        data = {str(name): series for name, series in by_time(data).items()}
     elif not isinstance(data, Mapping):
         raise InputError('data must name its series, as in data={"flow": series}.')
     elif unknown := [name for name in data if name not in study.series]:
@@ -38,14 +39,31 @@ def given_series(study: Study, data: Data | None) -> dict[str, pd.Series]:
     return given
 
 
-def _by_time(frame: pd.DataFrame) -> pd.DataFrame:
+def is_dataset(data: object) -> bool:
+    """Whether it is xarray's, which is slow to import."""
+    return hasattr(data, "data_vars")
+
+
+def along_time(dataset: Any) -> pd.DataFrame:
+    """The variables of an xarray Dataset as columns."""
+    dataset = dataset.squeeze(drop=True)
+    if len(dataset.sizes) != 1:
+        raise InputError(
+            f"data has the dimensions {', '.join(map(str, dataset.sizes))}, and may have only "
+            "time. Select one place with .sel(), or make a variable of each."
+        )
+    series = [name for name, one in dataset.data_vars.items() if one.ndim]
+    return dataset.to_dataframe()[series]
+
+
+def by_time(frame: pd.DataFrame) -> pd.DataFrame:
     times = [name for name in frame if names_time(str(name))]
     return frame.set_index(times[0]) if times and frame.index.dtype.kind in "iu" else frame
 
 
 def _as_series(given: object, name: str, column: str) -> pd.Series:
     if isinstance(given, pd.DataFrame):
-        frame = _by_time(given)
+        frame = by_time(given)
         given = frame.iloc[:, 0] if frame.shape[1] == 1 else frame.get(name, frame.get(column))
     if (
         not isinstance(given, pd.Series)
