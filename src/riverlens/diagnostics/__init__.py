@@ -19,10 +19,15 @@ from riverlens.verification.floods import largest_floods
 _FLOOD_ROWS = 240
 
 
+def check_tables(fit: Fit) -> Tables:
+    """The physical checks of the verified model."""
+    return storm_tables(Record(fit.dataset), fit.verified)
+
+
 def diagnostic_tables(fit: Fit, importance: pd.DataFrame) -> Tables:
-    """The physical checks of the verified model and, if it is cheap to run, its use of gauges."""
+    """The verified model's features and, if it is cheap to run, its use of gauges."""
     dataset, record = fit.dataset, Record(fit.dataset)
-    tables = storm_tables(record, fit.verified) | station_tables(dataset.study)
+    tables = station_tables(dataset.study)
     tables["features"] = dataset.feature_table()
     if fit.max_rows is None and len(shap := importance[importance.method == "shap"]):
         tables |= gauge_tables(record, fit.verified, shap.groupby("series").share.sum())

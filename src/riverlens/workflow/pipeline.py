@@ -1,5 +1,6 @@
 """A whole run on one river, step by step, for any kind of model."""
 
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -7,12 +8,13 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from riverlens.dataset import build_dataset
-from riverlens.diagnostics import diagnostic_tables
+from riverlens.diagnostics import check_tables, diagnostic_tables
 from riverlens.diagnostics.rain_maps import rain_map_tables
 from riverlens.models.base import Fit
 from riverlens.postprocess.calibration import Calibrated, calibrate
 from riverlens.records import Records
 from riverlens.study import Study
+from riverlens.tables import DeferredTables, Tables
 from riverlens.tasks import TaskMap
 from riverlens.verification.cautions import verdict_tables
 from riverlens.verification.duty import duty_tables
@@ -28,12 +30,15 @@ def run_on_records(
     given: dict[str, pd.Series],
     tasks: TaskMap,
     checkpoints: Path | None = None,
+    *,
+    defers: bool = False,
 ) -> Run:
     """Run a study on its records. Only a radar's maps open files, so a worker can do this."""
     # As inside tasks: the number of BLAS threads would change the last digits of the results.
     with threadpool_limits(1, "blas"):
         vet_records(dataset := build_dataset(study, records))
-        return run_of_fit(study.model.kind.fit(dataset, tasks, checkpoints), given, tasks)
+        fit = study.model.kind.fit(dataset, tasks, checkpoints)
+        return run_of_fit(fit, given, tasks, defers=defers)
 
 
 def run_of_fit(
@@ -43,17 +48,16 @@ def run_of_fit(
     calibrated: Calibrated | None = None,
     *,
     explains: bool = True,
+    defers: bool = False,
 ) -> Run:
-    """Calibrate, explain and verify fitted models. A site brings its own, routed, calibration."""
+    """Calibrate, verify and explain fitted models. A site brings its own, routed, calibration.
+
+    A run that `defers` has its scores, and makes its other tables when one is asked for.
+    """
     dataset, calibrated = fit.dataset, calibrated or calibrate(fit, tasks)
-    explain = fit.explain if explains else partial(Fit.explain, fit)
-    tables = (
-        fit.tables | explain(calibrated.hindsight.made.values, tasks) | routing_tables(calibrated)
-    )
-    tables |= diagnostic_tables(fit, tables["importance"])
-    tables |= verification_tables(calibrated) | duty_tables(calibrated, tasks)
-    tables |= lag_tables(dataset) | record_tables(dataset)
-    tables |= verdict_tables(tables, dataset.feature_set.target_gauge, dataset.clock)
+    scored = fit.tables | verification_tables(calibrated) | record_tables(dataset)
+    later = _LaterSteps(fit, calibrated, tasks, explains)
+    tables = DeferredTables(scored, [later.judge, later.explain])
     forecasters = {"verified": calibrated.verified, "refitted": calibrated.refitted}
     return Run(
         study=dataset.study,
@@ -61,6 +65,32 @@ def run_of_fit(
         feature_set=dataset.feature_set,
         record_end=dataset.target.index[-1],
         forecasters={name: one for name, one in forecasters.items() if one},
-        tables=tables | rain_map_tables(dataset, tables),
+        tables=tables if defers else dict(tables),
         given=given,
     )
+
+
+@dataclass(frozen=True)
+class _LaterSteps:
+    """The steps after the scores. Each takes the tables so far, and gives more."""
+
+    fit: Fit
+    calibrated: Calibrated
+    tasks: TaskMap
+    explains: bool
+
+    def judge(self, tables: Tables) -> Tables:
+        """The verdict, which every forecast carries, and its evidence."""
+        dataset = self.fit.dataset
+        with threadpool_limits(1, "blas"):
+            found = check_tables(self.fit) | duty_tables(self.calibrated, self.tasks)
+        target = dataset.feature_set.target_gauge
+        return found | verdict_tables(tables | found, target, dataset.clock)
+
+    def explain(self, tables: Tables) -> Tables:
+        fit, forecasts = self.fit, self.calibrated.hindsight.made.values
+        explain = fit.explain if self.explains else partial(Fit.explain, fit)
+        with threadpool_limits(1, "blas"):
+            found = explain(forecasts, self.tasks) | routing_tables(self.calibrated)
+            found |= diagnostic_tables(fit, found["importance"]) | lag_tables(fit.dataset)
+            return found | rain_map_tables(fit.dataset, tables | found)
