@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from riverlens.api import load, run
     from riverlens.basin.result import BasinRun
     from riverlens.comparison import Comparison, compare
+    from riverlens.fitting import fit
     from riverlens.regional.result import RegionalRun
     from riverlens.replaying import Replay, replay
     from riverlens.study import Study
@@ -24,6 +25,7 @@ __all__ = [
     "Run",
     "Study",
     "compare",
+    "fit",
     "load",
     "replay",
     "run",
@@ -32,6 +34,7 @@ __all__ = [
 # Imported on first use, so that `riverlens --help` answers at once.
 _MODULE_OF = {
     "Study": "study",
+    "fit": "fitting",
     "run": "api",
     "Run": "workflow.result",
     "RegionalRun": "regional.result",

@@ -1,5 +1,6 @@
 """`riverlens.run` and `riverlens.load`, for one river or many, here or on a cluster."""
 
+import os
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -59,6 +60,11 @@ def run(
     from riverlens.execution.resuming import ResumedTasks
     from riverlens.regional.catchments import Region
 
+    if not isinstance(study, Study | str | os.PathLike):
+        raise InputError(
+            f"study is a {type(study).__name__}. Give a Study or its file. For a table of "
+            "readings, use fit(data, target, leads); for a dictionary, Study.from_dict(tables)."
+        )
     study = study if isinstance(study, Study) else Study.load(study)
     if study.catchments and data is not None:
         raise InputError("With [catchments], series come from files. Leave out data.")
