@@ -40,7 +40,6 @@ from riverlens.records.objects import Data, given_series
 from riverlens.records.reading import read_weather
 from riverlens.records.sharing import SharedSeries
 from riverlens.records.sparing import WRONG_CLOCK
-from riverlens.storage.contents import Contents
 from riverlens.storage.loading import read_run
 from riverlens.storage.migrations import with_limits
 from riverlens.storage.saving import write_run
@@ -48,6 +47,7 @@ from riverlens.study import Study
 from riverlens.tables import Tables
 from riverlens.verification.level_doubts import level_doubts
 from riverlens.workflow.display import Reported, ShownExplanation, ShownForecast, ShownNoForecast
+from riverlens.workflow.predicting import Predicting
 
 if TYPE_CHECKING:
     from riverlens.report.page import Page
@@ -58,14 +58,23 @@ log = logging.getLogger(__name__)
 Time = str | dt.date
 NewData = Data | str | Path | None
 Names = str | Iterable[str]
+# What a run offers its user. Its other members serve the commands.
+DOCUMENTED = (
+    *("study", "tables", "scores", "hindcast", "importance", "events", "cautions"),
+    *("findings", "report", "show", "save", "forecast", "explain", "verify"),
+    *("predict", "traces", "to_xarray", "features", "shap_values"),
+)
 
 
-class Run(Contents, Reported):
+class Run(Predicting, Reported):
     """What `run` and `load` give."""
 
     def __repr__(self) -> str:
         leads = ", ".join(map(duration_words, self.study.target.leads)) or "simulation"
         return f'<Run "{self.study.title}": {self.study.model.type}, {leads}>'
+
+    def __dir__(self) -> list[str]:
+        return list(DOCUMENTED)
 
     def findings(self) -> list[str]:
         """The report's main findings, in words."""
