@@ -22,7 +22,7 @@ from riverlens.words import amount_words, capitalised, list_words, number_words
 _CLOSE = 0.75
 _FIRM_RANKS = 0.7
 _NEEDLESS = 1.01  # an error that grows by no more than this factor has not grown
-_SUBJECTS = {"methods": "the four methods", "folds": "the folds' models", "seeds": "other seeds"}
+_SUBJECTS = {"methods": "the methods", "folds": "the folds' models", "seeds": "other seeds"}
 
 
 def trust_section(results: Results) -> Section | None:
