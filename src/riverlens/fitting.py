@@ -9,6 +9,7 @@ from riverlens.radar.reading import read_study
 from riverlens.records.frames import as_frame, series_tables, zone_of
 from riverlens.records.objects import given_copies
 from riverlens.study import Study
+from riverlens.study.estimators import ESTIMATORS, checked_estimator
 from riverlens.study.fields import parse_durations
 from riverlens.study.model import KINDS
 from riverlens.tasks import LocalTasks
@@ -89,10 +90,10 @@ def _leads(leads: Any) -> Any:
 
 
 def _model_table(model: Any) -> dict[str, Any]:
-    if not isinstance(model, str):
-        return {"type": "estimator", "estimator": model}
+    if not isinstance(model, str) or model in ESTIMATORS:
+        return {"type": "estimator", "estimator": checked_estimator(model)}
     if model.lower() not in KINDS:
-        raise InputError(f'model "{model}" is unknown. {suggest(model, KINDS)}')
+        raise InputError(f'model "{model}" is unknown. {suggest(model, [*KINDS, *ESTIMATORS])}')
     return {"type": model}
 
 

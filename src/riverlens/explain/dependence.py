@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from riverlens.errors import InputError
 from riverlens.explain.explainer import Explainer, as_explainer, require_count
+from riverlens.forest import Trees
 from riverlens.forest.sweeps import plan_sweep, sweep_changes
 from riverlens.threads import thread_map
 
@@ -130,21 +131,34 @@ def _curves(explainer: Explainer, grids: dict[int, np.ndarray]) -> list[np.ndarr
         for column in used:
             spare = len(padded) - len(grids[column])
             padded[:, column] = np.pad(grids[column], (0, spare), "edge")
-        swept = np.array([place[column] for column in used])
-        curves = dict(zip(used, _sweep(explainer, swept, explainer.for_trees(padded)), strict=True))
+        if isinstance(trees := explainer.trees, Trees):
+            swept = np.array([place[column] for column in used])
+            found = _sweep(explainer, trees, swept, explainer.for_trees(padded))
+        else:
+            found = np.transpose([_means_at(explainer, used, row) for row in padded])
+        curves = dict(zip(used, found, strict=True))
     flat = np.average(explainer.predict(), 0, explainer.weights) if len(used) < len(grids) else 0
     return [curves.get(key, np.full(len(grid), flat))[: len(grid)] for key, grid in grids.items()]
 
 
-def _sweep(explainer: Explainer, swept: np.ndarray, grid_rows: np.ndarray) -> np.ndarray:
+def _means_at(explainer: Explainer, columns: list[int], row: np.ndarray) -> np.ndarray:
+    """The mean prediction as each of some columns in turn takes its value in a row."""
+    others = explainer.X.copy()
+    others[:, columns] = row[columns]
+    return np.average(explainer.swapped(others)[:, columns], 0, explainer.weights)
+
+
+def _sweep(
+    explainer: Explainer, trees: Trees, swept: np.ndarray, grid_rows: np.ndarray
+) -> np.ndarray:
     """Curves by points, for some columns of a table that `for_trees` made."""
-    sweep = plan_sweep(explainer.trees, swept, grid_rows.T[swept])
+    sweep = plan_sweep(trees, swept, grid_rows.T[swept])
     grid_terms = explainer.ridge_terms(grid_rows).T[swept]
     size = min(_BLOCK_ROWS, _BLOCK_CELLS // grid_terms.size + 1)
 
     def add_up(first: int) -> np.ndarray:
         some = replace(explainer.take(slice(first, first + size)), n_jobs=1)
-        forest = sweep_changes(some.trees, sweep, some.table).reshape(len(some.X), -1)
+        forest = sweep_changes(trees, sweep, some.table).reshape(len(some.X), -1)
         ridge = grid_terms - some.ridge_terms(some.table)[:, swept, None]
         predictions = some.recombine(ridge.reshape(forest.shape), forest)
         return np.einsum("r,rc", some.weights, predictions)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riverlens.errors import InputError, suggest
+from riverlens.explain.regressor import Regressor
 from riverlens.features import Inputs
 from riverlens.forest import Trees, as_trees
 from riverlens.forest.detours import swap_changes
@@ -36,7 +37,7 @@ class Explainer:
     explained is the change that the model adds to it.
     """
 
-    trees: Trees
+    trees: Trees | Regressor
     X: np.ndarray
     names: list[Hashable]
     columns: np.ndarray
@@ -96,7 +97,11 @@ class Explainer:
         group_of = np.arange(self.X.shape[1]) if group_of is None else group_of
         own, table = group_of[self.columns], self.for_trees(others)
         forest, ridge = np.zeros((2, len(self.X), group_of.max() + 1))
-        forest[:, : own.max() + 1] = swap_changes(self.trees, self.table, table, own, self.n_jobs)
+        forest[:, : own.max() + 1] = (
+            swap_changes(self.trees, self.table, table, own, self.n_jobs)
+            if isinstance(self.trees, Trees)
+            else self.trees.swap_changes(self.table, table, own)
+        )
         if self.linear:
             changes = self.ridge_terms(table) - self.ridge_terms(self.table)
             for column in np.flatnonzero(changes.any(axis=0)):

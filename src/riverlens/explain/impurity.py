@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from riverlens.explain.explainer import as_explainer
-from riverlens.forest import Trees
+from riverlens.forest import Trees, as_trees
 
 
 def impurity_importance(model: Any, X: Any, *, as_shares: bool = True) -> np.ndarray:
@@ -26,7 +26,7 @@ def impurity_importance(model: Any, X: Any, *, as_shares: bool = True) -> np.nda
         A value for each column of X.
     """
     explainer = as_explainer(model, X)
-    trees, values = explainer.trees, np.zeros(explainer.X.shape[1])
+    trees, values = as_trees(explainer.trees), np.zeros(explainer.X.shape[1])
     gain = _gains_of_means(trees) if trees.gain is None else trees.gain
     if as_shares:
         values[explainer.columns] = replace(trees, gain=gain).impurity_importance()

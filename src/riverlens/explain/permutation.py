@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from riverlens.errors import InputError
 from riverlens.explain.explainer import Explainer, as_explainer, require_count
-from riverlens.forest import ForestSettings, Trees
+from riverlens.forest import ForestSettings, Trees, as_trees
 from riverlens.forest.bagging import Bags
 from riverlens.forest.detours import swap_errors
 from riverlens.forest.inputs import as_row_values
@@ -130,11 +130,11 @@ def permutation_importance(
     if explainer.linear:
         raise InputError("A riverlens model is shuffled as a whole. Pass out_of_bag=False.")
 
-    counts = bag_counts(model, settings, explainer.weights, seed)
+    trees, counts = as_trees(explainer.trees), bag_counts(model, settings, explainer.weights, seed)
     if getattr(settings or model, "criterion", None) != "absolute_error":
-        require_training_rows(explainer.trees, counts, target, explainer.weights)
+        require_training_rows(trees, counts, target, explainer.weights)
     rises = out_of_bag_rises(
-        explainer.trees,
+        trees,
         explainer.table,
         target,
         explainer.weights,

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from riverlens.errors import InputError
 from riverlens.study import Study
 from riverlens.study.fields import Settings
-from riverlens.study.model import LSTM_DEFAULTS
+from riverlens.study.model import ESTIMATOR_KEYS, LSTM_DEFAULTS
 
-FORESTS, LSTMS = "forests", "LSTMs"
+FORESTS, LSTMS, ESTIMATORS = "forests", "LSTMs", "estimators"
+# The family of each key of [model] that is no forest's.
+_OWNERS = dict.fromkeys(LSTM_DEFAULTS, LSTMS) | dict.fromkeys(ESTIMATOR_KEYS, ESTIMATORS)
 # By family and table.
 _KEYS = {
     FORESTS: {
@@ -33,22 +35,23 @@ def refuse_foreign_settings(study: Study, family: str) -> None:
         varied = tuning.sensitivity if isinstance(tuning.sensitivity, dict) else {}
         given["tuning"] = [*(tuning.grid or {}), *varied]
     for table, key in ((table, key) for table, keys in given.items() for key in keys):
-        if (owner := LSTMS if key in LSTM_DEFAULTS else FORESTS) != family:
+        if (owner := _OWNERS.get(key, FORESTS)) != family:
             raise InputError(
                 f"[{table}] {key} is a setting of {owner}, {this} it, or change type in [model]."
             )
+    like = FORESTS if family == ESTIMATORS else family  # in its features and explanations
     for owner, tables in _KEYS.items():
-        for table, names in tables.items() if owner != family else ():
+        for table, names in tables.items() if owner != like else ():
             if changed := first_changed(getattr(study, table), names):
                 raise InputError(f"[{table}] {changed} is for {owner}, {this} it.")
-    if tuning and not family:
+    if tuning and family not in _KEYS:
         raise InputError(f"[tuning] needs settings to search, {this} the table.")
     if study.selection and family != FORESTS:
         raise InputError(
             f"[selection] chooses among a forest's features, {this} the table. To do without an "
             "input, remove its [series.NAME]."
         )
-    for name, radar in study.radar.items() if family != FORESTS else ():
+    for name, radar in study.radar.items() if like != FORESTS else ():
         if "pixels" in radar.features or radar.lags:
             raise InputError(
                 f"[radar.{name}] has pixels or lags, which are for forests, {this} them."

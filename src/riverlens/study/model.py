@@ -3,10 +3,17 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from riverlens.clock import ZERO
 from riverlens.errors import InputError
+from riverlens.study.estimators import (
+    ESTIMATORS,
+    Option,
+    as_settings,
+    checked_estimator,
+    estimator_name,
+)
 from riverlens.study.fields import ANY_CASE, Duration, Settings
 
 # Each type of model, and its `ModelKind` under `riverlens.models`.
@@ -17,7 +24,9 @@ KINDS = {
     "forest": "trees.kind:Forest",
     "lstm": "lstm.kind:LstmKind",
     "persistence": "persistence:Persistence",
+    "estimator": "estimator.kind:EstimatorKind",
 }
+ESTIMATOR_KEYS = ("estimator", "options")
 
 if TYPE_CHECKING:
     from riverlens.models.base import ModelKind
@@ -26,6 +35,8 @@ if TYPE_CHECKING:
 else:
     KindName = Literal[*KINDS]
 Limit = Literal["none"] | None
+# In Python it may be a regressor itself.
+Estimator = Annotated[str, PlainValidator(checked_estimator), PlainSerializer(estimator_name)]
 
 # None stands for what suits the records.
 LSTM_DEFAULTS: dict[str, Any] = {
@@ -54,7 +65,11 @@ class ModelSettings(Settings):
     type: Annotated[KindName, ANY_CASE] = Field(
         "ensemble",
         description="The ensemble of the hybrid and the conceptual model, either alone, the plain "
-        "forest, an LSTM or persistence.",
+        "forest, an LSTM, persistence or an estimator.",
+    )
+    estimator: Estimator | None = Field(None, description=f"One of {', '.join(ESTIMATORS)}.")
+    options: dict[str, Option] | None = Field(
+        None, description="The estimator's parameters, like { alpha = 10 }."
     )
     n_estimators: int | None = Field(None, le=10_000, description="Trees in the forest.")
     criterion: str | None = Field(
@@ -116,6 +131,16 @@ class ModelSettings(Settings):
         ),
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _name_estimator(cls, given: Any) -> Any:
+        estimator = given.get("estimator") if isinstance(given, dict) else None
+        if estimator is None or isinstance(estimator, str):
+            return given
+        if given.get("options"):
+            raise InputError("has options beside a regressor. Set them on the regressor itself.")
+        return given | as_settings(estimator)
+
     @model_validator(mode="after")
     def _check_window(self) -> Self:
         if self.window == ZERO:
@@ -128,7 +153,8 @@ class ModelSettings(Settings):
 
     def forest_keywords(self) -> dict[str, Any]:
         """The forest settings that were given. TOML has no None, so "none" stands for it."""
-        given = self.model_dump(exclude={"type", *LSTM_DEFAULTS}, exclude_none=True)
+        others = {"type", *LSTM_DEFAULTS, *ESTIMATOR_KEYS}
+        given = self.model_dump(exclude=others, exclude_none=True)
         return {name: None if value == "none" else value for name, value in given.items()}
 
     def lstm_keywords(self) -> dict[str, Any]:

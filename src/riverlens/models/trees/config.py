@@ -130,17 +130,27 @@ class TreeConfig:
         scale = replace(self.feature_set.target_gauge.scale, root=False)
         linear = self._without_ridge(inputs.X, rows, scale, np.ones(len(rows)), anchored=False)
         return DesignMatrix(
-            linear, _standardised(linear, inputs.X, rows), snapped(scale.forward(observed))
+            linear, standardised(linear, inputs.X, rows), snapped(scale.forward(observed))
         )
 
-    def _plan_hybrid(self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray) -> DesignMatrix:
+    def anchored(
+        self, inputs: Inputs, rows: np.ndarray
+    ) -> tuple[LinearPart, np.ndarray, np.ndarray]:
+        """The start of a model of the change: no ridge yet, and each row's level and weight."""
         scale, anchored = self.feature_set.target_gauge.scale, not self.feature_set.simulates
         # An error in the root of flow is a larger one in the flow when the river is high. Weighing
         # that in fully would leave all to the largest flood, so it goes in by half.
         level = scale.forward(inputs.last_known[rows]) if anchored else np.zeros(len(rows))
         weights = snapped(np.hypot(1, level)) if scale.root else np.ones(len(rows))
-        linear = self._without_ridge(inputs.X, rows, scale, weights, anchored=anchored)
-        change = scale.forward(observed) - level
+        return (
+            self._without_ridge(inputs.X, rows, scale, weights, anchored=anchored),
+            level,
+            weights,
+        )
+
+    def _plan_hybrid(self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray) -> DesignMatrix:
+        linear, level, weights = self.anchored(inputs, rows)
+        change = linear.scale.forward(observed) - level
 
         # A radar's details go to the trees alone. Its basin mean is their linear summary, and a
         # ridge on 10,000 pixels would take gigabytes to find that out.
@@ -150,7 +160,7 @@ class TreeConfig:
             [self._penalty_factor(column, inputs.X, rows) for column in columns]
         )
         narrowed = {key: getattr(linear, key)[in_ridge] for key in ("columns", "mean", "std")}
-        filled = _standardised(replace(linear, **narrowed), inputs.X, rows, missing=0)
+        filled = standardised(replace(linear, **narrowed), inputs.X, rows, missing=0)
         if (monotone := self._rising) is None:
             rising = fresh_rain_responses(self.feature_set, columns) / linear.std[in_ridge]
             share, forest_weight, size = RIDGE_SHARE, FOREST_WEIGHT, FOREST_ROWS
@@ -177,7 +187,7 @@ class TreeConfig:
         activity = (np.abs(change) + np.abs(ridge)) * weights
         kept, stands_for = sample_by_activity(activity, size, self.seed)
         left_over = snapped(change - share * ridge)
-        standard = _standardised(linear, inputs.X, rows[kept])
+        standard = standardised(linear, inputs.X, rows[kept])
         return DesignMatrix(linear, standard, left_over[kept], snapped(weights[kept] * stands_for))
 
     def _without_ridge(
@@ -227,7 +237,7 @@ def _pieces(X: np.ndarray, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray
         yield some, X.take(rows[some], axis=0)
 
 
-def _standardised(
+def standardised(
     linear: LinearPart, X: np.ndarray, rows: np.ndarray, missing: float = np.nan
 ) -> np.ndarray:
     table = np.empty((len(rows), len(linear.columns)))

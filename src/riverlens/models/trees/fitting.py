@@ -48,34 +48,46 @@ class TreeFit(Fit):
 
 def fit_trees(dataset: Dataset, kind: str, tasks: TaskMap) -> TreeFit:
     """Select features, tune, and fit each lead and the backup on every fold."""
-    configs, folds = default_configs(dataset, kind), dataset.training_folds
+    configs = default_configs(dataset, kind)
     check_tuning(dataset, configs)  # a wrong grid must not wait for selection to end
     configs, selection = select_features(dataset, configs, tasks)
     configs, tuning = tune_forests(dataset, configs, tasks)
+    return replace(fit_configs(dataset, kind, configs, tasks), tables=selection | tuning)
+
+
+def fit_configs(
+    dataset: Dataset,
+    kind: str,
+    configs: TreeConfigs,
+    tasks: TaskMap,
+    holder: type[TreeModel] = TreeModel,
+) -> TreeFit:
+    """Fit each lead and the backup on every fold. A `holder` takes the models of one fold."""
+    folds = dataset.training_folds
     jobs = [(lead, config, fold) for lead, config in configs.items() for fold in folds]
     fitted = tasks(fit_lead, dataset, jobs, "Fitting models")
     spares = [(configs[dataset.horizon], fold) for fold in folds]
     blind = tasks(_fit_blind, dataset, spares, "Fitting backups") if dataset.has_backup else []
     models = [
-        TreeModel(
+        holder(
             kind,
             dict(zip(configs, fitted[number :: len(folds)], strict=True)),
             blind[number] if blind else {},
         )
         for number in range(len(folds))
     ]
-    return TreeFit(dataset, models, selection | tuning, configs=configs)
+    return TreeFit(dataset, models, configs=configs)
 
 
 def _fit_blind(dataset: Dataset, job: tuple[TreeConfig, Fold]) -> dict[pd.Timedelta, LeadModel]:
     """Small models of the target at each lead and now, from the other gauges alone."""
     (config, fold), feature_set = job, dataset.feature_set
-    config = replace(
-        config,
+    config = TreeConfig(
         type=config.type.replace("ensemble", "hybrid"),
         forest=_BACKUP_FOREST,
         feature_set=replace(feature_set, simulates=True),
         columns=feature_set.columns_without_target(),
+        seed=config.seed,
     )
     observed = {lead: dataset.observed(lead) for lead in dataset.leads}
     observed[ZERO] = dataset.target.to_numpy()

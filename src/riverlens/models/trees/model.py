@@ -94,6 +94,10 @@ class LeadModel:
         anchor, ridge, standard = self.linear.parts(inputs)
         return self.linear.combine(anchor, ridge, self.trees.predict(standard))
 
+    def shares(self, standard: np.ndarray) -> tuple[np.ndarray | float, np.ndarray]:
+        """The trees' expected value, and their SHAP values."""
+        return self.trees.expected_value, shap_values(self.trees, standard)
+
     def attribute(self, inputs: Inputs) -> Attribution:
         """Each feature's contribution, which for the plain forest is its SHAP value.
 
@@ -101,13 +105,14 @@ class LeadModel:
         value. The base is the last known value plus the model's constants, transformed back. One
         positive factor for each row then stretches the terms to span from the base to the value.
         """
-        linear, trees = self.linear, self.trees
+        linear = self.linear
         anchor, ridge, standard = linear.parts(inputs)
+        expected, shares = self.shares(standard)
         ridge_weight, forest_weight = linear.weights(anchor, ridge)
         terms = ridge_weight[:, None] * np.nan_to_num(standard) * linear.coefficients
-        terms += forest_weight[:, None] * shap_values(trees, standard)
+        terms += forest_weight[:, None] * shares
 
-        start = anchor + ridge_weight * linear.intercept + forest_weight * trees.expected_value
+        start = anchor + ridge_weight * linear.intercept + forest_weight * expected
         contributions = np.zeros(inputs.X.shape)
         factor = linear.scale.slope(start, start + terms.sum(axis=1))
         contributions[:, linear.columns] = terms * factor[:, None]

@@ -1,7 +1,8 @@
-"""Which series and features the model rests on, by four methods."""
+"""Which series and features the model rests on, by several methods."""
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
@@ -9,6 +10,7 @@ from riverlens.features.groups import PIXEL_GROUP
 from riverlens.report.blocks import Block, Figure, Folded, Points, Section, Text, by_lead
 from riverlens.report.drawing import (
     NEUTRAL,
+    axis_title,
     categories,
     feature_column,
     methods_side_by_side,
@@ -24,6 +26,7 @@ from riverlens.report.wording import importance_words, percent
 
 _SYMBOLS = {"rain": "circle", "flow": "triangle-down", "level": "triangle-down"}
 _TOP = 10
+_SLOTS = 100  # across a beeswarm
 _GROUPINGS = {
     "series": "By station. A feature of several gauges is shared among them.",
     "kind": 'By kind of feature. "Recent" means within {recent} of the issue time.',
@@ -78,7 +81,7 @@ def importance_section(results: Results) -> Section | None:
     note = f"Shares of the mean absolute contribution in {part}."
     if results.explains_change:
         note += (
-            " The hybrid starts from the last known value, so they describe the change from there."
+            " The model starts from the last known value, so they describe the change from there."
         )
     note += " They say what the model uses, which among similar gauges need not be the cause."
     blocks = [
@@ -91,15 +94,18 @@ def importance_section(results: Results) -> Section | None:
 
 
 def _method_words(results: Results, part: str) -> Iterator[str]:
-    trees, shap = results.kind.words["trees"], results.kind.words["shap"]
+    trees, shap = results.kind.words.get("trees"), results.kind.words["shap"]
     rows = "the training rows that it did not draw"
     yield f"SHAP: the mean size of a feature's contribution, {shap}. The whole model, in {part}."
-    yield (
-        f"Permutation: how much a tree's squared error grows, on "
-        f"{rows if results.study.model.bootstrap else 'its own training rows'}, when the feature "
-        f"is shuffled. {trees}."
-    )
-    yield f"Impurity: the training error that the splits on the feature removed. {trees}."
+    if trees:
+        yield (
+            f"Permutation: how much a tree's squared error grows, on "
+            f"{rows if results.study.model.bootstrap else 'its own training rows'}, when the "
+            f"feature is shuffled. {trees}."
+        )
+        yield f"Impurity: the training error that the splits on the feature removed. {trees}."
+    else:
+        yield "Permutation: how much the training error grows when the feature is shuffled."
     yield (
         "Tornado: how far the output moves as the feature goes from its lowest to its highest "
         f"value in {part}, with all others at their means. The whole model, on a row that may "
@@ -128,6 +134,9 @@ def _at_lead(results: Results, lead: float) -> Iterator[Block]:
         f"Every feature that some method puts in its first {_TOP}. Colours are those of the "
         "series above, and grey-blue marks a feature of several.",
     )
+    if "beeswarm" in results.tables and len(swarm := results.select("beeswarm", lead_hours=lead)):
+        caption = "A dot for each of some explained rows, of which most are of a moving river."
+        yield Folded("Beeswarm of SHAP values", [Figure(_beeswarm(results, swarm), caption)])
     yield from station_map(results, lead)
     yield Folded("By station, by kind and by accumulation window", list(_groups(results, lead)))
     caption = "The output as each feature goes from its mean to its lowest and its highest value."
@@ -169,6 +178,34 @@ def _groups(results: Results, lead: float) -> Iterator[Block]:
         else:
             figure = methods_side_by_side(shares, shares.index)
         yield Figure(figure, caption.format(recent=recent))
+
+
+def _beeswarm(results: Results, rows: pd.DataFrame) -> go.Figure:
+    places, names = pd.factorize(rows.feature)
+    # Dots that would overlap go to either side of their line in turn.
+    slots = (_SLOTS * rows.contribution / (np.ptp(rows.contribution) or 1)).round()
+    turns = rows.groupby([rows.feature, slots]).cumcount()
+    offsets = (turns + 1) // 2 * (-1) ** turns
+    offsets = 0.4 * offsets / offsets.abs().groupby(places).transform("max").clip(lower=5)
+    labels = {
+        "tickvals": list(range(len(names))),
+        "ticktext": categories(feature_column(results, names)),
+    }
+    figure = new_figure(
+        130 + 34 * len(names),
+        xaxis={"title": axis_title("contribution", results.target.unit), "zeroline": True},
+        yaxis={"autorange": "reversed", "zeroline": False} | labels,
+    )
+    key = {"title": "Value", "tickvals": [0, 1], "ticktext": ["low", "high"], "thickness": 10}
+    ranks = rows.groupby("feature").model_value.rank(pct=True)
+    marker = {"size": 4, "colorscale": "Bluered", "cmin": 0, "cmax": 1, "colorbar": key}
+    return figure.add_scatter(
+        x=rows.contribution.to_numpy(np.float32),
+        y=(places + offsets).to_numpy(np.float32),
+        mode="markers",
+        marker=marker | {"color": ranks.to_numpy(np.float32)},
+        hovertemplate="%{x:.3~r}<extra></extra>",
+    )
 
 
 def _tornado(results: Results, lead: float) -> go.Figure:

@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from riverlens.explain.agreement import as_shares, rank_correlation, shared_top
+from riverlens.explain.agreement import TOP, as_shares, rank_correlation, shared_top
 from riverlens.explain.extremes import tornado
 from riverlens.explain.impurity import impurity_importance
 from riverlens.explain.permutation import permutation_importance
 from riverlens.features import Inputs
+from riverlens.forest import Trees
 from riverlens.models.trees.explaining.sample import ExplainSample
 from riverlens.models.trees.model import LeadModel
+from riverlens.sampling import spread_over
 from riverlens.tables import Tables
 
 # These two are defined on the rows that the trees were grown on, whichever part is explained.
@@ -22,13 +24,18 @@ _MOST_CORRELATED = 35
 _CORRELATION_ROWS = 20_000
 _ROW_SHARE = 0.1  # of the explained rows, since every model is explained on them
 _LEAST_ROWS = 30
+_SWARM_ROWS = 200
 
 
 class Importance(NamedTuple):
-    """Each method's size for every feature of the run, used or not, and the tornado's ends."""
+    """Each method's size for every feature of the run, used or not, and the tornado's ends.
+
+    `contributions` are those of the sample's rows.
+    """
 
     sizes: dict[str, np.ndarray]
     tornado: pd.DataFrame
+    contributions: np.ndarray
 
 
 def mean_contributions(model: LeadModel, inputs: Inputs, weights: np.ndarray) -> np.ndarray:
@@ -38,13 +45,30 @@ def mean_contributions(model: LeadModel, inputs: Inputs, weights: np.ndarray) ->
 
 def measure_importance(sample: ExplainSample) -> Importance:
     ends = tornado(sample.model, sample.dataset.inputs[sample.all_rows])
-    sizes = {
-        "shap": mean_contributions(sample.model, sample.inputs, sample.weights),
-        "permutation": _out_of_bag(sample),
-        "impurity": impurity_importance(sample.model, sample.inputs),
-        "tornado": ends.span.to_numpy(),
-    }
-    return Importance(sizes, ends.assign(feature=sample.names).iloc[sample.model.linear.columns])
+    contributions = sample.model.attribute(sample.inputs).contributions
+    sizes = {"shap": np.average(np.abs(contributions), axis=0, weights=sample.weights)}
+    if isinstance(sample.model.trees, Trees):
+        sizes["permutation"] = _out_of_bag(sample)
+        sizes["impurity"] = impurity_importance(sample.model, sample.inputs)
+    else:
+        sizes["permutation"] = _of_whole_model(sample)
+    sizes["tornado"] = ends.span.to_numpy()
+    ends = ends.assign(feature=sample.names).iloc[sample.model.linear.columns]
+    return Importance(sizes, ends, contributions)
+
+
+def _of_whole_model(sample: ExplainSample) -> np.ndarray:
+    """A regressor has no bags, so it is scored on a sample of its own training rows."""
+    dataset = sample.dataset
+    rows, weights = dataset.eventful(sample.training_rows, sample.lead, sample.settings.rows)
+    return permutation_importance(
+        sample.model,
+        dataset.inputs[rows],
+        dataset.observed(sample.lead)[rows],
+        weights=weights,
+        seed=sample.config.seed,
+        out_of_bag=False,
+    )
 
 
 def _out_of_bag(sample: ExplainSample) -> np.ndarray:
@@ -70,7 +94,21 @@ def importance_tables(sample: ExplainSample, importance: Importance) -> Tables:
         "importance_groups": _by_group(sample, pd.DataFrame(shares)),
         "tornado": importance.tornado,
         "feature_correlations": _correlations(sample, shares["shap"]),
+        "beeswarm": _beeswarm(sample, importance),
     }
+
+
+def _beeswarm(sample: ExplainSample, importance: Importance) -> pd.DataFrame:
+    """The leading features' values and contributions, in some of the explained rows."""
+    sizes, rows = importance.sizes["shap"], spread_over(np.arange(len(sample.rows)), _SWARM_ROWS)
+    top = np.argsort(-sizes, kind="stable")[: min(TOP, np.count_nonzero(sizes))]
+    return pd.DataFrame(
+        {
+            "feature": sample.names[top].repeat(len(rows)),
+            "model_value": sample.inputs.X[np.ix_(rows, top)].T.ravel(),
+            "contribution": importance.contributions[np.ix_(rows, top)].T.ravel(),
+        }
+    )
 
 
 def _by_feature(sample: ExplainSample, shares: dict[str, np.ndarray]) -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""Any scikit-learn regressor as the model."""
