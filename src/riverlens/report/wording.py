@@ -3,11 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 
-import pandas as pd
-
 from riverlens.report.results import Results, lead_words
 from riverlens.scores import SCORES
+from riverlens.verification.fitness import error_ratios
 from riverlens.words import list_words, number_words
+
+_REFERENCE_WORDS = {
+    "persistence": "persistence",
+    "climatology": "climatology, the monthly mean, which beats persistence",
+}
 
 
 def percent(share: float) -> str:
@@ -34,22 +38,29 @@ def skill_words(results: Results, part: str, leads: Sequence[float]) -> str:
             f"{number_words(scores.kge.iloc[0], 2)}. Persistence, which knows the value one step "
             f"earlier, has an NSE of {number_words(reference, 2)}."
         )
-    verdicts = results.verdicts(part)
-    clauses = [
-        f"{_against_persistence(scores.rmse_ratio[lead], verdicts.loc[lead])} at {lead_words(lead)}"
-        for lead in leads
-    ]
-    return f"{where}, against persistence, the error (RMSE) is {list_words(clauses)}."
+    ratios = error_ratios(results.tables)
+    ratios = ratios[(ratios.part == part) & ratios.lead_hours.isin(leads)]
+    clauses = {
+        reference: [
+            f"{_gain_words(row.ratio, row.is_clear)} at {lead_words(row.lead_hours)}"
+            for row in rows.itertuples()
+        ]
+        for reference, rows in ratios.groupby("reference", sort=False)
+    }
+    return " ".join(
+        f"{where}, against {_REFERENCE_WORDS[reference]}, the error (RMSE) is {list_words(own)}."
+        for reference, own in clauses.items()
+    )
 
 
-def _against_persistence(ratio: float, verdict: pd.Series) -> str:
+def _gain_words(ratio: float, is_clear: bool) -> str:
     """A gain is claimed only if its whole interval is one."""
     if math.isnan(ratio):
         return "not comparable"
     if ratio >= 1:
         return f"{100 * (ratio - 1):,.0f} % higher" if ratio >= 1.005 else "no lower"
     gain = f"{100 * (1 - ratio):.0f} %"
-    return f"{gain} lower" if verdict.rmse_ratio_high < 1 else f"not clearly lower ({gain})"
+    return f"{gain} lower" if is_clear else f"not clearly lower ({gain})"
 
 
 def flood_size_words(results: Results) -> str:

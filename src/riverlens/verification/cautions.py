@@ -92,7 +92,6 @@ class _Judge:
         self.target, self.clock = target, clock
         self.periods, self.leads = tables["periods"].set_index("part"), list(fitness.lead_hours)
         self.ratios = error_ratios(tables)
-        self.reference = "persistence" if any(self.leads) else "the mean"
 
     def verdict(self) -> Iterator[str]:
         """A sentence for each use, from the shortest lead on."""
@@ -106,7 +105,8 @@ class _Judge:
             UNVERIFIED: self._unverified,
             NO_USE: self._no_use,
         }
-        for use, rows in self.fitness.groupby("use", sort=False):
+        beaten_by = self.fitness.reference.where(self.fitness.use == NO_USE, "")
+        for (use, _), rows in self.fitness.groupby(["use", beaten_by], sort=False):
             yield say[str(use)](rows)
         if "warning_scores" in self.tables and (self.fitness.use == NO_USE).any():
             # Doubt of the model must not quieten an alarm.
@@ -169,7 +169,7 @@ class _Judge:
         at = self._at([worst.lead_hours]) * (len(rows) > 1)
         return (
             f"Do not use the model{self._at(rows.lead_hours, ' at any lead')}: it does not beat "
-            f"{self.reference}. In {part_words(worst.part)}, its error{at} is "
+            f"{worst.reference}. In {part_words(worst.part)}, its error{at} is "
             f"{_excess_words(worst.rmse_ratio)}."
         )
 
@@ -198,17 +198,17 @@ class _Judge:
         """At leads that may be used all the same."""
         ratios, usable = self.ratios, self.fitness[self.fitness.use != NO_USE]
         lost = ratios[(ratios.ratio >= _LEAST_LOSS) & ratios.lead_hours.isin(usable.lead_hours)]
-        for part, rows in lost.groupby("part"):
+        for (part, reference), rows in lost.groupby(["part", "reference"]):
             where, at = part_words(str(part)), self._at(rows.lead_hours)
             excess = "up to " * (len(rows) > 1) + _excess_words(rows.ratio.max())
-            yield f"In {where} it loses to {self.reference}{at}: its error is {excess}."
+            yield f"In {where} it loses to {reference}{at}: its error is {excess}."
 
     def _unclear_gains(self) -> Iterator[str]:
         usable = self.fitness[self.fitness.use != NO_USE]
-        rows = usable.merge(self.ratios, on=["part", "lead_hours"]).query("~is_clear")
-        if len(rows):
+        unclear = usable[["part", "lead_hours"]].merge(self.ratios).query("~is_clear")
+        for reference, rows in unclear.groupby("reference", sort=False):
             where, at = part_words(rows.part.iloc[0]), self._at(rows.lead_hours)
-            yield f"In {where}, its gain on {self.reference} could be chance{at}."
+            yield f"In {where}, its gain on {reference} could be chance{at}."
 
     def _narrow_bands(self) -> Iterator[str]:
         sums = self.floods.groupby("lead_hours")[["rise_in_band", "rise_rows"]].sum()

@@ -10,7 +10,7 @@ from riverlens.verification.skill import POOLED
 # A peak is met if the forecast for its time is within this many per cent of its height.
 TOLERANCE = 25
 _SHARE_MET, _FEWEST_FLOODS = 2 / 3, 3
-# With this many times persistence's error, even a test period without a flood condemns a model.
+# With this many times the reference's error, even a test period without a flood condemns a model.
 _FAR_WORSE = 2
 PEAKS, TREND, UNVERIFIED, NO_USE = "peaks", "trend only", "not verified", "no use"
 
@@ -27,8 +27,8 @@ def fitness_table(
 ) -> pd.DataFrame:
     """A row for each lead: its `use`, the size of flood `up_to` which that holds, and why.
 
-    `part` and `rmse_ratio` are those of the worst loss to persistence at a lead of no use, and
-    otherwise those of the trusted part. The ratio of a simulation is to the error of the mean.
+    `part`, `rmse_ratio` and its `reference` are those of the worst loss at a lead of no use, and
+    otherwise those of the trusted part.
     """
     parts, rows, limit = judged_parts(tables["periods"], floods), [], np.inf
     for lead, ratios in error_ratios(tables).groupby("lead_hours"):
@@ -42,20 +42,42 @@ def fitness_table(
         # Luck with one flood must not make a longer lead look safer than a shorter one.
         limit = np.fmin(limit, size)
         up_to = limit if use == PEAKS else np.nan
-        rows.append((lead, use, up_to, len(own), int(is_met.sum()), part, ratios.ratio[part]))
-    columns = ["lead_hours", "use", "up_to", "floods", "peaks_met", "part", "rmse_ratio"]
+        against = ratios.ratio[part], ratios.reference[part]
+        rows.append((lead, use, up_to, len(own), int(is_met.sum()), part, *against))
+    columns = [
+        "lead_hours",
+        "use",
+        "up_to",
+        "floods",
+        "peaks_met",
+        "part",
+        "rmse_ratio",
+        "reference",
+    ]
     return pd.DataFrame(rows, columns=columns)
 
 
 def error_ratios(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """By part and lead, the `ratio` of RMSE to the reference's, and whether a gain `is_clear`."""
+    """By part and lead, the `ratio` of RMSE to the `reference`'s, and whether a gain `is_clear`.
+
+    That is the better of persistence and climatology, and for a simulation the mean.
+    """
     scores, verdicts = (t[t.fold == POOLED] for t in (tables["scores"], tables["verdicts"]))
     wide = scores.pivot(index=["part", "lead_hours"], columns="metric", values="value")
     table = verdicts.join(wide[["rmse_ratio", "nse"]], on=["part", "lead_hours"])
+    if "reference" not in table:  # Runs that were saved before format 4 have no climatology.
+        table = table.assign(
+            reference="persistence",
+            reference_ratio=table.rmse_ratio,
+            reference_ratio_high=table.rmse_ratio_high,
+        )
     simulates = table.lead_hours == 0
-    ratio = table.rmse_ratio.where(~simulates, np.sqrt(1 - table.nse))
-    is_clear = (table.rmse_ratio_high < 1).where(~simulates, ratio < 1)
-    return table[["part", "lead_hours"]].assign(ratio=ratio, is_clear=is_clear.astype(bool))
+    ratio = table.reference_ratio.where(~simulates, np.sqrt(1 - table.nse))
+    return table[["part", "lead_hours"]].assign(
+        reference=table.reference.where(~simulates, "the mean"),
+        ratio=ratio,
+        is_clear=(table.reference_ratio_high < 1).where(~simulates, ratio < 1).astype(bool),
+    )
 
 
 def _loses(ratios: pd.DataFrame, with_floods: set[str]) -> bool:

@@ -6,6 +6,7 @@ import pandas as pd
 from riverlens.clock import HOUR
 from riverlens.postprocess.calibration import Calibrated
 from riverlens.postprocess.traces import TRACES
+from riverlens.splits import Fold
 from riverlens.tables import Tables
 from riverlens.threads import thread_map
 from riverlens.verification import (
@@ -17,13 +18,16 @@ from riverlens.verification import (
     score_table,
     verdict_table,
 )
+from riverlens.verification.climatology import Climatology
 
 
 def verification_tables(calibrated: Calibrated) -> Tables:
     dataset = calibrated.dataset
     clock, holdout = dataset.clock, dataset.holdout
     hindcast = hindcast_table(calibrated)
+    scores = score_table(hindcast)
     ranks = hindcast.pop("rank")
+    del hindcast["climatology_crps"]
     observed = dataset.target.set_axis(clock.label(dataset.target.index))
     events = clock.label_table(dataset.events)
     validated = calibrated.models[:-1].rows
@@ -39,7 +43,7 @@ def verification_tables(calibrated: Calibrated) -> Tables:
     datum = dataset.feature_set.target_gauge.scale.floor
     return {
         "hindcast": hindcast,
-        "scores": score_table(hindcast),
+        "scores": scores,
         "verdicts": verdict_table(hindcast, clock.step / HOUR, dataset.study.seed),
         "periods": periods.assign(rows_without_forecast=periods.part.map(unissued)),
         "bands": band_table(hindcast, datum),
@@ -51,21 +55,37 @@ def verification_tables(calibrated: Calibrated) -> Tables:
 
 def hindcast_table(calibrated: Calibrated) -> pd.DataFrame:
     """Every forecast that has an observation, each from a model that had not seen it."""
-    (*folds, test), leads = calibrated.models.folds, calibrated.dataset.leads
-    parts = [(fold.validation, "validation", str(n)) for n, fold in enumerate(folds, 1)]
+    dataset, leads = calibrated.dataset, calibrated.dataset.leads
+
+    def named(fold: Fold, *names: str) -> list[tuple]:
+        return (
+            [(fold.validation, Climatology.of(dataset, fold), *names)]
+            if fold.validation.any()
+            else []
+        )
+
+    parts = [
+        one for n, fold in enumerate(dataset.folds, 1) for one in named(fold, "validation", str(n))
+    ]
     jobs = [(lead, *part) for lead in leads for part in parts]
-    jobs += [(lead, test.validation, "test", POOLED) for lead in leads if test.validation.any()]
+    jobs += [(lead, *part) for part in named(dataset.holdout, "test", POOLED) for lead in leads]
     tables = thread_map(lambda job: _rows_of(calibrated, *job), jobs)
     return pd.concat(tables, ignore_index=True)
 
 
 def _rows_of(
-    calibrated: Calibrated, lead: pd.Timedelta, scored: np.ndarray, part: str, fold: str
+    calibrated: Calibrated,
+    lead: pd.Timedelta,
+    scored: np.ndarray,
+    usual: Climatology,
+    part: str,
+    fold: str,
 ) -> pd.DataFrame:
     dataset, forecast = calibrated.dataset, calibrated.hindcast.forecasts[lead]
     observed = dataset.observed(lead)
     rows = np.flatnonzero(scored & ~np.isnan(forecast + observed))
     issued = dataset.clock.label(dataset.target.index[rows])
+    valid = rows + dataset.clock.steps(lead)
     low, middle, high = calibrated.hindcast.bands[lead][rows].T
     return pd.DataFrame(
         {
@@ -82,6 +102,8 @@ def _rows_of(
             "on_backup": dataset.on_backup[rows],
             "fold": fold,
             "crps": calibrated.hindcast.crps[lead][rows],
+            "climatology": usual.mean[valid],
+            "climatology_crps": usual.crps[valid],
             "rank": calibrated.hindcast.ranks[lead][rows],
         }
     )

@@ -13,6 +13,7 @@ from riverlens.scores import (
     moriasi_rating,
     pinball_loss,
     ritter_rating,
+    rmse,
     rmse_ratio_interval,
 )
 
@@ -22,6 +23,8 @@ _RISE = 0.05
 _COLUMNS = {0.05: "q05", 0.5: "q50", 0.95: "q95"}
 _RANK_BINS = 10
 POOLED = "all"
+REFERENCES = ("persistence", "climatology")
+_KEYS = ("part", "fold", "lead_hours")
 
 
 def band_table(hindcast: pd.DataFrame, datum: float) -> pd.DataFrame:
@@ -119,25 +122,33 @@ def period_table(
 
 
 def score_table(hindcast: pd.DataFrame) -> pd.DataFrame:
-    """The scores by part, fold, lead and metric, each with persistence's own and a note."""
-    rows = []
+    """The scores by part, fold, lead and metric, each with a note and those of the references."""
+    rows, references = [], [name for name in REFERENCES if name in hindcast]
     for keys, group in _groups(hindcast):
         observed, forecast, persistence = _columns(group)
+        found = []
         for metric, score in SCORES.items():
             value = score.compute(observed, forecast, persistence)
-            reference = score.compute(observed, persistence, persistence)
             note = f"No value, because {score.undefined_when}." if np.isnan(value) else ""
-            rows.append((*keys, metric, value, reference, note))
+            theirs = {
+                n: score.compute(observed, group[n].to_numpy(), persistence) for n in references
+            }
+            found.append({"metric": metric, "value": value, "note": note} | theirs)
         if "crps" in group:
             # That of a single value, like persistence, is its absolute error.
-            reference = SCORES["mae"].compute(observed, persistence, persistence)
-            rows.append((*keys, "crps", group.crps.mean(), reference, ""))
+            theirs = {"persistence": SCORES["mae"].compute(observed, persistence, persistence)}
+            if "climatology_crps" in group:
+                theirs["climatology"] = group.climatology_crps.mean()
+            found.append({"metric": "crps", "value": group.crps.mean(), "note": ""} | theirs)
         facts = {"rows": len(group)} | {
             f"observed_{name}": getattr(observed, name)() for name in ("min", "mean", "max", "std")
         }
-        rows += [(*keys, metric, value, np.nan, "") for metric, value in facts.items()]
-    columns = ["part", "fold", "lead_hours", "metric", "value", "persistence", "note"]
-    return pd.DataFrame(rows, columns=columns)
+        found += [{"metric": metric, "value": value, "note": ""} for metric, value in facts.items()]
+        rows += [dict(zip(_KEYS, keys, strict=True)) | row for row in found]
+    # A column that was added goes last, for programs that count them.
+    return pd.DataFrame(
+        rows, columns=[*_KEYS, "metric", "value", "persistence", "note", *references[1:]]
+    )
 
 
 def verdict_table(hindcast: pd.DataFrame, step_hours: float, seed: int) -> pd.DataFrame:
@@ -155,8 +166,24 @@ def verdict_table(hindcast: pd.DataFrame, step_hours: float, seed: int) -> pd.Da
             low, high = rmse_ratio_interval(observed, forecast, persistence, block=block, seed=seed)
             covered = group.observed.between(group.q05, group.q95).mean()
             row |= {"rmse_ratio_low": low, "rmse_ratio_high": high, "band_coverage": covered}
+            if "climatology" in group:
+                row |= _against_better_reference(group, (low, high), block, seed)
         rows.append(row)
     return pd.DataFrame(rows)
+
+
+def _against_better_reference(
+    group: pd.DataFrame, interval: tuple[float, float], block: int, seed: int
+) -> dict[str, object]:
+    """The `reference` of least error, and the RMSE over its own. `interval` is persistence's."""
+    observed, forecast, _ = _columns(group)
+    name = min(REFERENCES, key=lambda name: rmse(observed, group[name].to_numpy()))
+    reference = group[name].to_numpy()
+    if name != "persistence":
+        interval = rmse_ratio_interval(observed, forecast, reference, block=block, seed=seed)
+    ratios = SCORES["rmse_ratio"].compute(observed, forecast, reference), *interval
+    names = "reference_ratio", "reference_ratio_low", "reference_ratio_high"
+    return {"reference": name, **dict(zip(names, ratios, strict=True))}
 
 
 def _columns(group: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
