@@ -151,6 +151,24 @@ class Outlook:
             mean[rows], spread[rows] = by_row.mean().round(9), by_row.std(ddof=0).round(9)
         return mean, spread
 
+    def at(self, issues: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """The members' mean of a state such as flow, on straight lines between its valid times."""
+        runs, which = self._runs(issues)
+        wanted = runs.astype(np.int64) << 32 | (times[which] - self.origin).clip(0, 2**32 - 1)
+        after = np.searchsorted(self.keys, wanted).clip(1, len(self.keys) - 1)
+        before = (after - (self.keys[after] != wanted)).clip(min=1)
+        # A run's first key only opens the span of its first value.
+        inside = (self.keys[before - 1] >> 32 == runs) & (self.keys[after] >> 32 == runs)
+        inside &= (self.keys[before] <= wanted) & (wanted <= self.keys[after])
+        low, high = (
+            (self.totals[n] - self.totals[n - 1]) / np.maximum(self.keys[n] - self.keys[n - 1], 1)
+            for n in (before, after)
+        )
+        along = (wanted - self.keys[before]) / np.maximum(self.keys[after] - self.keys[before], 1)
+        values = np.where(inside, low + along * (high - low), 0)
+        counts = np.bincount(which, inside, len(times))
+        return np.bincount(which, values, len(times)) / np.where(counts > 0, counts, np.nan)
+
     def _total(self, runs: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Each run's curve at a time, or NaN outside it."""
         wanted = runs.astype(np.int64) << 32 | (times - self.origin).clip(0, 2**32 - 1)

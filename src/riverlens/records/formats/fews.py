@@ -15,6 +15,7 @@ from riverlens.records.table import Content, Table, parsing
 from riverlens.records.times.zone_names import REGION_OF, fixed_zone
 
 _KEYS = ("locationId", "parameterId", "qualifierId", "ensembleMemberIndex", "units")
+ISSUED = "forecastDate"
 _SUMMER_ZONES = REGION_OF | PUBLISHERS["zones"]["fews"]
 
 
@@ -39,9 +40,13 @@ def read(content: Content, request: Request) -> Table:
                 element.clear()
     if not rows:
         raise NoTableError(content.source)
+    cells = pd.DataFrame(rows, columns=["time", *_KEYS, "value", "flag", ISSUED], dtype=TEXT)
+    # What was observed often comes in the same file as the forecasts.
+    is_issued = (cells[ISSUED] != "") & (request.settings.issue_column is not None)
     return Table.from_frame(
         content.source,
-        pd.DataFrame(rows, columns=["time", *_KEYS, "value", "flag"], dtype=TEXT),
+        cells[is_issued] if is_issued.any() else cells.drop(columns=ISSUED),
+        depends_on=("issue_column",),
         time_columns=(0,),
         conventions=Conventions(timezone=zone),
     )
@@ -52,11 +57,14 @@ def _events(series: Element, offset: str) -> list[tuple[str, ...]]:
         return " ".join((e.text or "").strip() for e in series.iterfind(f"{{*}}header/{{*}}{name}"))
 
     keys, missing = [header(name) for name in _KEYS], float(header("missVal") or "nan")
-    rows = []
+
+    def stamp(element: Element) -> str:
+        return f"{element.get('date')}T{element.get('time', '00:00:00')}{offset}"
+
+    issued, rows = "".join(map(stamp, series.iterfind(f"{{*}}header/{{*}}{ISSUED}"))), []
     for event in series.iterfind("{*}event"):
         value = event.get("value", "")
         if re.fullmatch(r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?", value) and float(value) == missing:
             value = ""
-        time = f"{event.get('date')}T{event.get('time', '00:00:00')}{offset}"
-        rows.append((time, *keys, value, event.get("flag", "")))
+        rows.append((stamp(event), *keys, value, event.get("flag", ""), issued))
     return rows
