@@ -12,6 +12,7 @@ from riverlens.clock import DAY, HOUR, ZERO
 from riverlens.records import Records
 from riverlens.records.levels import across_rating
 from riverlens.study import Kind, SeriesSettings, Study
+from riverlens.study.series import RIVER_KINDS
 from riverlens.words import number_words
 
 Values = TypeVar("Values", float, np.ndarray)
@@ -127,6 +128,11 @@ class Gauge:
         return not (self.forecasts or self.known_ahead)
 
     @property
+    def is_outside(self) -> bool:
+        """Whether it is another model's forecast of the target, which is blended in."""
+        return self.is_forcing and self.forecasts in RIVER_KINDS
+
+    @property
     def label(self) -> str:
         """The series in a sentence: "rain at Yandoit"."""
         if self.radar:
@@ -176,13 +182,13 @@ def learn_donors(
 
 
 def is_forcing(name: str, study: Study) -> bool:
-    """Whether a weather forecast needs no archive, since gauges teach the response to it."""
+    """Whether a forecast acts after the model: another of the target, or one of gauged weather."""
     inputs = [one for one in study.every_series.values() if one.role == "input"]
     observed = {one.kind for one in inputs if one.issue_column is None}
     both = observed & {one.kind for one in inputs if one.issue_column is not None}
     own, target = study.every_series[name], study.every_series[study.target.series]
     is_weather = own.issue_column is not None and own.kind in both & {"rain", "temperature"}
-    return is_weather and "rain" in both and target.kind != "rain"
+    return bool(own.forecast_of) or (is_weather and "rain" in both and target.kind != "rain")
 
 
 def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) -> Gauge:

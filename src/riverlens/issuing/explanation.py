@@ -88,7 +88,7 @@ def _forecast_rain(forecast: Forecast, lead: pd.Timedelta) -> pd.DataFrame:
     rains = {
         name: (gauge.label, depth, f"{amount_words(depth, 'mm')} in the next {within}")
         for name, gauge in forecast.gauges.items()
-        if gauge.is_forcing
+        if gauge.is_forcing and not gauge.is_outside
     } | {UPSTREAM_RAIN: ("rain yet to fall upstream", np.nan, "routed down")}
     return pd.DataFrame(
         {"lead_hours": lead / HOUR, "feature": f"{name} ahead", "series": name, "label": label}

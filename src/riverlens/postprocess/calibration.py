@@ -139,7 +139,7 @@ def _outage_errors(
     """The errors' coefficients without a gauge, or None if its loss changes only the rain."""
     dataset, hindsight, models, generator, size = shared
     gauge = dataset.feature_set.gauges.get(name)
-    if gauge and gauge.is_forcing:
+    if gauge and gauge.is_forcing and not gauge.is_outside:
         return None
     rows, stands_for = hindsight.eventful(models.rows, size)
     without = forecasts_without(dataset, models, name, rows)

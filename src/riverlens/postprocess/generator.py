@@ -260,6 +260,8 @@ class Prospect:
         feature_set, inputs = self._feature_set, self._inputs
         lost = np.minimum(inputs.lost / self._generator.lost_steps, 1)
         lost[np.isnan(inputs.last_known), feature_set.target_column] = 1
+        is_outside = [gauge.is_outside for gauge in feature_set.gauges.values()]
+        lost[:, is_outside] = inputs.lost[:, is_outside] > 0
         for name, lacking in self._channel.lacking(inputs) if self._channel else ():
             lost[lacking, list(feature_set.gauges).index(name)] = 1
         return np.asarray(lost)

@@ -25,6 +25,7 @@ from riverlens.postprocess.correction import ErrorCorrection
 from riverlens.postprocess.error_paths import ErrorPaths
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.generator import TraceGenerator
+from riverlens.postprocess.outside import model as outside
 from riverlens.postprocess.rain.analogues import RainAnalogues
 from riverlens.postprocess.rain.forecast_error import ForecastError
 from riverlens.postprocess.rain.forecasts import RainForecasts, Source
@@ -67,7 +68,8 @@ _hints, _duration = cache(get_type_hints), cache(parse_duration)
 
 
 def _schema_of(kind: str) -> Schema:
-    return routing.SCHEMA if kind == routing.RoutedModel.kind else kind_named(kind).schema()
+    blends = {routing.RoutedModel.kind: routing.SCHEMA, outside.OutsideModel.kind: outside.SCHEMA}
+    return blends.get(kind) or kind_named(kind).schema()
 
 
 @cache

@@ -282,6 +282,9 @@ class SeriesSettings(FileSettings):
     known_ahead: bool = Field(
         False, description="A tide table or a release plan, whose future values may be used."
     )
+    forecast_of: str | None = Field(
+        None, description="The target, if this is another model's forecast of it, to blend in."
+    )
     role: Annotated[Literal["input", "probe"], ANY_CASE] = Field(
         "input", description="A probe is no input. An LSTM sets its cell states against it."
     )

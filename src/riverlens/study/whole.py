@@ -18,6 +18,7 @@ from riverlens.study.features import FeatureSettings
 from riverlens.study.fields import Duration, Settings, Zone
 from riverlens.study.messages import describe_fault
 from riverlens.study.model import ModelSettings
+from riverlens.study.outside import check_outside, with_outside_kinds
 from riverlens.study.radar import RadarSettings
 from riverlens.study.selection import SelectionSettings
 from riverlens.study.series import SeriesSettings
@@ -92,7 +93,7 @@ class Study(Settings):
     def _complete_extra_catchments(cls, given: Any) -> Any:
         if isinstance(given, dict) and given.get("sites"):
             given = {"target": {}} | given  # Each site may have its own leads.
-        return with_extras_completed(given)
+        return with_extras_completed(with_outside_kinds(given))
 
     @model_validator(mode="after")
     def _check_between_tables(self) -> Self:
@@ -110,6 +111,7 @@ class Study(Settings):
         if self.series[name].role != "input":
             raise InputError(f"[series.{name}] is the target, so it is no probe. Remove its role.")
         self._check_radars()
+        check_outside(self.series, self.target, has_catchments=bool(self.catchments))
         own, has_details = self.features, any(radar.has_details for radar in self.radar.values())
         if not (own.defaults or own.suggested_lags or own.add or has_details):
             raise InputError(

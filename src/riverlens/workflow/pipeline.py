@@ -12,6 +12,7 @@ from riverlens.diagnostics import check_tables, diagnostic_tables
 from riverlens.diagnostics.rain_maps import rain_map_tables
 from riverlens.models.base import Fit
 from riverlens.postprocess.calibration import Calibrated, calibrate
+from riverlens.postprocess.outside.fitting import outside_tables, with_outside_forecasts
 from riverlens.records import Records
 from riverlens.study import Study
 from riverlens.tables import DeferredTables, Tables
@@ -54,8 +55,9 @@ def run_of_fit(
 
     A run that `defers` has its scores, and makes its other tables when one is asked for.
     """
-    dataset, calibrated = fit.dataset, calibrated or calibrate(fit, tasks)
+    dataset, calibrated = fit.dataset, calibrated or calibrate(with_outside_forecasts(fit), tasks)
     scored = fit.tables | verification_tables(calibrated) | record_tables(dataset)
+    scored |= outside_tables(calibrated.verified.model)
     later = _LaterSteps(fit, calibrated, tasks, explains)
     tables = DeferredTables(scored, [later.judge, later.explain])
     forecasters = {"verified": calibrated.verified, "refitted": calibrated.refitted}

@@ -1,4 +1,4 @@
-"""Skill by lead and by fold, beside persistence."""
+"""Skill by lead and by fold, beside persistence and climatology."""
 
 from collections.abc import Iterator
 
@@ -7,23 +7,26 @@ import plotly.graph_objects as go
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text, by_lead
 from riverlens.report.drawing import FORECAST, PERSISTENCE, axis_title, new_figure
 from riverlens.report.results import Results, lead_words, part_words
-from riverlens.report.wording import metric_words, skill_words
+from riverlens.report.wording import metric_words, percent, skill_words
 from riverlens.scores import SCORES
 from riverlens.verification import POOLED
-from riverlens.words import capitalised
+from riverlens.words import capitalised, number_words
 
 _METRICS = ("persistence_index", "nse", "log_nse", "kge", "rmse", "mae", "r2_pearson", "bias")
+_CLIMATOLOGY = "#009E73"
 
 
 def skill_section(results: Results) -> Section:
     blocks: list[Block] = []
     if len(results.leads) > 1:
-        caption = "The error at each lead. The model is of use where it lies below persistence."
+        caption = "The error at each lead. The model is of use where it lies below the others."
         blocks.append(Figure(_error_by_lead(results), caption))
     for part in results.parts:
         period, words = results.periods.loc[part], results.clock.label_words
         span = f"{words(period['first'])} to {words(period['last'])}"
         blocks += [Heading(f"{capitalised(part_words(part))}, {span}"), *_part(results, part)]
+    if "outside_forecasts" in results.tables:
+        blocks += [Heading("Other models' forecasts"), *_outside(results)]
     return Section("Skill", [*blocks, Folded("Each fold", by_lead(results, _folds))])
 
 
@@ -33,11 +36,12 @@ def _error_by_lead(results: Results) -> go.Figure:
         xaxis={"title": "Lead (h)", "rangemode": "tozero"},
         yaxis={"title": axis_title("RMSE", results.target.unit), "rangemode": "tozero"},
     )
+    lines = [("value", "Model", FORECAST), ("persistence", "Persistence", PERSISTENCE)]
+    # At short leads its error is so large that it would flatten the others.
+    if "climatology" in set(results.tables["verdicts"].get("reference", ())):
+        lines.append(("climatology", "Climatology", _CLIMATOLOGY))
     for part, dash in zip(results.parts, ("solid", "dot"), strict=False):
-        for column, name, colour in (
-            ("value", "Model", FORECAST),
-            ("persistence", "Persistence", PERSISTENCE),
-        ):
+        for column, name, colour in lines:
             errors = results.scores(part, column).rmse
             figure.add_scatter(
                 x=errors.index,
@@ -65,7 +69,12 @@ def _part(results: Results, part: str) -> Iterator[Block]:
         ]
         for lead in results.leads
     ]
-    yield Table(["Lead", *(_metric_title(results, metric) for metric in _METRICS)], rows)
+    titles = ["Lead", *(_metric_title(results, metric) for metric in _METRICS)]
+    if "climatology" in results.tables["scores"]:
+        usual = results.scores(part, "climatology").rmse
+        rows = [[*row, metric_words("rmse", error)] for row, error in zip(rows, usual, strict=True)]
+        titles.append("RMSE of climatology")
+    yield Table(titles, rows)
     notes = results.select("scores", part=part, fold=POOLED)
     notes = notes[notes.note != ""]
     undefined = dict.fromkeys(f"{SCORES[n.metric].label}: {n.note}" for n in notes.itertuples())
@@ -88,6 +97,19 @@ def _part(results: Results, part: str) -> Iterator[Block]:
     header = ["Lead", "Moriasi", "Ritter", "RMSE over persistence's", "Its 95 % interval"]
     caveat = "The ratings were made for simulations, and persistence often earns the best of them."
     yield Folded("Ratings and intervals", [Table(header, ratings, 3), Text(caveat, "note")])
+
+
+def _outside(results: Results) -> Iterator[Block]:
+    rows = [
+        [
+            *(results.series_label(row.series), lead_words(row.lead_hours), percent(row.weight)),
+            *(number_words(row.slope), results.target.amount(row.intercept), percent(row.carry)),
+        ]
+        for row in results.tables["outside_forecasts"].itertuples()
+    ]
+    yield Table(["Forecast", "Lead", "Weight", "Times", "Plus", "Present miss kept"], rows, 2)
+    note = "The scores are of the blend. Importance, effects and checks are of the run's own model."
+    yield Text(note, "note")
 
 
 def _folds(results: Results, lead: float) -> Iterator[Block]:
