@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -13,12 +14,17 @@ from riverlens.clock import Clock
 from riverlens.errors import InputError
 from riverlens.features import Gauge
 from riverlens.files import write_atomically, writing
+from riverlens.records.outside import Outside, read_forecasts
+from riverlens.records.sources import matching_files
 from riverlens.regional.result import RegionalRun
 from riverlens.report.comparison import TITLE, comparison_text, side_by_side_page
 from riverlens.report.lstm.wording import series_words
 from riverlens.report.page import Page
+from riverlens.tables import at_hand
 from riverlens.verification.comparing import (
+    CLIMATOLOGY,
     PERSISTENCE,
+    as_hindcast,
     comparison_floods,
     comparison_scores,
     shared_hindcast,
@@ -31,7 +37,7 @@ from riverlens.workflow.result import Run
 # A correlation, so that a gauge is known in another unit too, and the fault that is named is that.
 _SAME_GAUGE = 0.995
 _MOST_NAMED = 5
-Given = Run | RegionalRun | str | Path
+Given = Run | RegionalRun | Outside
 
 
 def of_one_catchment(
@@ -94,6 +100,8 @@ def _how_to_choose(ids: list[str]) -> str:
 class Comparison(Reported):
     """What `compare` gives. In each table, persistence is one more run.
 
+    So is climatology, if it beats persistence at some lead.
+
     `hydrograph` is the first run's record. `revised` counts the rows that were left out because
     the runs disagree on what was observed. The last three are those of the LSTMs among the runs:
     the seasonal steps of `influence` of each one's leading series, its `probes`, and their means.
@@ -147,6 +155,8 @@ def compare(
     ----------
     runs
         Runs or their folders, as a list or by name. The others are measured against the first.
+        Another model's forecasts come as a DataFrame or a file of `issue_time`, `valid_time` and
+        `value`, as FEWS XML, or as a dictionary with the settings of a `[series.NAME]`.
     catchment
         The id to take from runs of many catchments. Default: the one that the runs share.
 
@@ -155,14 +165,23 @@ def compare(
     Comparison
         Their `scores`, `floods` and `hindcast`, and a page to `save`.
     """
-    if isinstance(runs, Given) or not len(runs):
+    if not isinstance(runs, Sequence | Mapping) or isinstance(runs, str | RegionalRun) or not runs:
         raise InputError('Give the runs as a list, like compare(["one", "other"]).')
     named = dict(runs) if isinstance(runs, Mapping) else dict(zip(_names(runs), runs, strict=True))
-    opened = of_one_catchment({_label(n): _open(run) for n, run in named.items()}, catchment)
+    named = {_label(name): run for name, run in named.items()}
+    ours = {name: _open(run) for name, run in named.items() if not _is_outside(run)}
+    if not ours:
+        raise InputError("None of these is a run, which brings the observations. Add one.")
+    opened = of_one_catchment(ours, catchment)
     first = next(iter(opened.values()))
     _check_gauged(opened)
     _check_units(opened)
-    hindcast, revised = shared_hindcast({name: run.hindcast for name, run in opened.items()})
+    hindcast, revised = shared_hindcast(
+        {
+            name: opened[name].hindcast if name in opened else _outside_hindcast(name, given, first)
+            for name, given in named.items()
+        }
+    )
     target = first.feature_set.target_gauge
     events = first.events.assign(is_flood=first.events.peak > flood_level(first.tables["periods"]))
     return Comparison(
@@ -179,9 +198,23 @@ def compare(
     )
 
 
+def _is_outside(given: Given) -> bool:
+    if isinstance(given, str | Path):
+        return not Path(given).is_dir() and any(map(Path.is_file, matching_files(Path(given))))
+    return isinstance(given, pd.DataFrame | Mapping) and not isinstance(given, RegionalRun)
+
+
+def _outside_hindcast(name: str, given: Any, run: Run) -> pd.DataFrame:
+    target = run.feature_set.target_gauge
+    forecasts = read_forecasts(name, given, target.kind, target.unit, run.clock)
+    return as_hindcast(name, forecasts, run.hindcast)
+
+
 def _open(run: Given) -> Run | RegionalRun:
-    if not isinstance(run, Given):
-        raise InputError(f"{run!r} is no run. Give what `run` returned, or a run's folder.")
+    if not isinstance(run, Run | RegionalRun | str | Path):
+        raise InputError(
+            f"{run!r} is no run. Give what `run` returned, a run's folder or a table of forecasts."
+        )
     return load(run) if isinstance(run, str | Path) else run
 
 
@@ -189,7 +222,7 @@ def _gathered(runs: Mapping[str, Run], name: str) -> pd.DataFrame:
     """A table of every run that has it, with the run's name and a `label` for each series."""
     parts = []
     for run_name, run in runs.items():
-        if (table := run.tables.get(name)) is not None:
+        if (table := at_hand(run.tables).get(name)) is not None:
             if name == "influence_seasons":
                 table = table[table.series == run.tables["influence_summary"].series.iloc[0]]
             labels = table.series.map(partial(series_words, run.study))
@@ -198,7 +231,7 @@ def _gathered(runs: Mapping[str, Run], name: str) -> pd.DataFrame:
 
 
 def _label(name: str) -> str:
-    return f"{name} (run)" if name == PERSISTENCE else str(name)
+    return f"{name} (run)" if name in (PERSISTENCE, CLIMATOLOGY) else str(name)
 
 
 def _names(runs: Sequence[Given]) -> list[str]:
@@ -207,6 +240,8 @@ def _names(runs: Sequence[Given]) -> list[str]:
     def name(run: Given, is_long: bool) -> str:
         if isinstance(run, str | Path):
             return str(run) if is_long else Path(run).resolve().name
+        if not isinstance(run, Run | RegionalRun):
+            return "outside"
         return run.study.title + f" ({run.study.model.type})" * is_long
 
     names = [name(run, False) for run in runs]
@@ -218,7 +253,7 @@ def _names(runs: Sequence[Given]) -> list[str]:
 
 def _check_gauged(runs: dict[str, Run]) -> None:
     for name, run in runs.items():
-        if "simulation" in run.tables:
+        if "simulation" in at_hand(run.tables):
             raise InputError(f"{name} was simulated as ungauged. Leave it out.")
 
 

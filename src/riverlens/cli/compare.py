@@ -14,7 +14,9 @@ _FORMATS = ("table", "csv")
 def compare(
     runs: Annotated[
         list[Path],
-        typer.Argument(metavar="RUN...", help="Run folders. The first is the reference."),
+        typer.Argument(
+            metavar="RUN...", help="Run folders, or files of forecasts. The first is the reference."
+        ),
     ],
     out: Annotated[
         Path | None,

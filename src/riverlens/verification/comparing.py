@@ -8,9 +8,10 @@ import pandas as pd
 from riverlens.errors import InputError
 from riverlens.events import event_scores
 from riverlens.scores import SCORES, flood_block, rmse_ratio_interval
+from riverlens.verification.skill import REFERENCES
 from riverlens.words import list_words
 
-PERSISTENCE = "persistence"
+PERSISTENCE, CLIMATOLOGY = REFERENCES
 GAINS = {"nse": 1, "kge": 1, "rmse": -1}  # the direction in which each is better
 _KEYS = ["lead_hours", "valid_time"]
 _METRICS = ("rmse_ratio", "rmse", "mae", "nse", "kge", "bias", "log_nse")
@@ -18,11 +19,28 @@ _METRICS = ("rmse_ratio", "rmse", "mae", "nse", "kge", "bias", "log_nse")
 _MOST_REVISED = 0.1
 
 
-def shared_hindcast(hindcasts: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, int]:
-    """The shared rows, once for each run and for persistence; and how many were revised.
+def as_hindcast(name: str, forecasts: pd.DataFrame, hindcast: pd.DataFrame) -> pd.DataFrame:
+    """A run's hindcast with another model's forecasts in the place of its own, where it has any."""
+    merged = hindcast.drop(columns="forecast").merge(forecasts, on=_KEYS)
+    if merged.empty:
+        spans = [
+            f"{table.valid_time.min()} to {table.valid_time.max()}, at leads of "
+            f"{table.lead_hours.min():g} to {table.lead_hours.max():g} h"
+            for table in (forecasts, hindcast)
+        ]
+        raise InputError(
+            f"{name} has no forecast with the issue time and lead of one of the run's. It spans "
+            f"{spans[0]}, and the run {spans[1]}. Check its times and their zone."
+        )
+    return merged
 
-    A row is a test row only if it is one in every run. Persistence is the first run's. Rows on
-    whose observation the runs disagree are left out.
+
+def shared_hindcast(hindcasts: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, int]:
+    """The shared rows, once for each run and for the references; and how many were revised.
+
+    A row is a test row only if it is one in every run. The references are the first run's, and
+    climatology is one only if it ever beats persistence. Rows on whose observation the runs
+    disagree are left out.
     """
     zone = next(iter(hindcasts.values())).valid_time.dt.tz
     tables = {
@@ -51,6 +69,11 @@ def shared_hindcast(hindcasts: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame
     is_test = np.all([table.part == "test" for table in tables.values()], axis=0)
     common = first[["observed"]].assign(part=np.where(is_test, "test", "validation"))
     forecasts = {name: t.forecast for name, t in tables.items()} | {PERSISTENCE: first.persistence}
+    if CLIMATOLOGY in first:
+        errors = first[list(REFERENCES)].sub(first.observed, axis="index") ** 2
+        errors = errors.groupby([common.part, "lead_hours"]).mean()
+        if (errors[CLIMATOLOGY] < errors[PERSISTENCE]).any():
+            forecasts[CLIMATOLOGY] = first[CLIMATOLOGY]
     whole = pd.concat(common.assign(run=name, forecast=f)[agreed] for name, f in forecasts.items())
     columns = ["run", "part", *_KEYS, "observed", "forecast"]
     return whole.reset_index()[columns], int((~agreed).sum())

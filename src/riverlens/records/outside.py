@@ -1,0 +1,86 @@
+"""Another model's forecasts of a river, from a table or a file, to be scored."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import ValidationError
+
+from riverlens.clock import HOUR, Clock
+from riverlens.errors import InputError
+from riverlens.records.formats import read_table
+from riverlens.records.formats.fews import ISSUED
+from riverlens.records.outlook_reading import outlook_rows
+from riverlens.records.request import Request
+from riverlens.records.sources import series_files
+from riverlens.records.table import Table
+from riverlens.records.units import convert
+from riverlens.study import Kind, SeriesSettings
+from riverlens.study.messages import describe_fault
+
+Outside = pd.DataFrame | str | Path | Mapping[str, Any]
+_COLUMNS = ("issue_time", "valid_time", "value")
+
+
+def read_forecasts(name: str, given: Outside, kind: Kind, unit: str, clock: Clock) -> pd.DataFrame:
+    """The `forecast` in `unit`, by `lead_hours` and `valid_time`. That of an ensemble is its mean.
+
+    A mapping holds the settings of a `[series.NAME]`, for a file of any other layout.
+    """
+    request = Request(name, _settings(name, given, kind), clock.timezone)
+    if isinstance(given, pd.DataFrame):
+        tables = [_as_table(name, given)]
+    else:
+        tables = [
+            read_table(path, request) for path in series_files(name, request.settings.file, None)
+        ]
+    parts = []
+    for table in tables:
+        own = request if isinstance(given, Mapping) else _in_usual_layout(table, request)
+        rows, stated = outlook_rows(table, own)
+        parts.append(
+            rows.assign(value=convert(rows.value.to_numpy(), stated or unit, unit or stated))
+        )
+    means = pd.concat(parts).groupby(["issued", "valid"]).value.mean().dropna().reset_index()
+    valid = pd.DatetimeIndex(pd.to_datetime(means.valid, unit="s", utc=True))
+    leads = (means.valid - means.issued) / HOUR.total_seconds()
+    return pd.DataFrame(
+        {"lead_hours": leads, "valid_time": clock.label(valid), "forecast": means.value}
+    )
+
+
+def _settings(name: str, given: Outside, kind: Kind) -> SeriesSettings:
+    own = (
+        given
+        if isinstance(given, Mapping)
+        else {"file": given if isinstance(given, str | Path) else name}
+    )
+    keys = {"kind": kind, "issue_column": _COLUMNS[0], **own}
+    try:
+        return SeriesSettings.model_validate(keys)
+    except ValidationError as error:
+        raise InputError(f"{name}: {describe_fault(error, keys)}") from None
+
+
+def _as_table(name: str, frame: pd.DataFrame) -> Table:
+    frame = frame.reset_index(drop=not any(frame.index.names))
+    if frame.empty:
+        raise InputError(f"{name} is empty. Give it a row for each issue time and lead.")
+    return Table.from_frame(name, frame)
+
+
+def _in_usual_layout(table: Table, request: Request) -> Request:
+    """That of Delft-FEWS, or else the three columns, with any `member` and `unit`."""
+    if ISSUED in table.names:
+        members = "ensembleMemberIndex"
+        keys: dict[str, Any] = {"issue_column": ISSUED}
+    elif missing := [name for name in _COLUMNS if name not in table.names]:
+        raise InputError(
+            f'{table.source} has no column "{missing[0]}". Give forecasts as a table of '
+            f"{', '.join(_COLUMNS)}, or as FEWS XML with a {ISSUED}."
+        )
+    else:
+        members, keys = "member", {"time_column": (_COLUMNS[1],)}
+    keys |= {"column": _COLUMNS[2], "member_column": members if members in table.names else None}
+    return Request(request.name, request.settings.model_copy(update=keys), request.timezone)
