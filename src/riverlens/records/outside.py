@@ -1,6 +1,7 @@
 """Another model's forecasts of a river, from a table or a file, to be scored."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,14 @@ from riverlens.records.formats.fews import ISSUED
 from riverlens.records.outlook_reading import outlook_rows
 from riverlens.records.request import Request
 from riverlens.records.sources import series_files
-from riverlens.records.table import Table
+from riverlens.records.table import Table, as_text
 from riverlens.records.units import convert
 from riverlens.study import Kind, SeriesSettings
 from riverlens.study.messages import describe_fault
 
 Outside = pd.DataFrame | str | Path | Mapping[str, Any]
 _COLUMNS = ("issue_time", "valid_time", "value")
+_MIDNIGHT = r"[T ]00:00(:00)?(Z|[-+]\d\d:\d\d)?$"
 
 
 def read_forecasts(name: str, given: Outside, kind: Kind, unit: str, clock: Clock) -> pd.DataFrame:
@@ -38,7 +40,7 @@ def read_forecasts(name: str, given: Outside, kind: Kind, unit: str, clock: Cloc
     parts = []
     for table in tables:
         own = request if isinstance(given, Mapping) else _in_usual_layout(table, request)
-        rows, stated = outlook_rows(table, own)
+        rows, stated = outlook_rows(_with_dates(table) if clock.dated else table, own)
         parts.append(
             rows.assign(value=convert(rows.value.to_numpy(), stated or unit, unit or stated))
         )
@@ -70,6 +72,15 @@ def _as_table(name: str, frame: pd.DataFrame) -> Table:
     return Table.from_frame(name, frame)
 
 
+def _with_dates(table: Table) -> Table:
+    """A run of days labels each with its midnight, as pandas does, and means the whole day."""
+    cells = table.cells.copy()
+    for column in (n for n, name in enumerate(table.names) if name in _COLUMNS[:2]):
+        days = as_text(cells[column]).str.replace(_MIDNIGHT, "", regex=True)
+        cells[column] = cells[column] if days.str.contains(":").any() else days
+    return replace(table, cells=cells)
+
+
 def _in_usual_layout(table: Table, request: Request) -> Request:
     """That of Delft-FEWS, or else the three columns, with any `member` and `unit`."""
     if ISSUED in table.names:
@@ -81,6 +92,6 @@ def _in_usual_layout(table: Table, request: Request) -> Request:
             f"{', '.join(_COLUMNS)}, or as FEWS XML with a {ISSUED}."
         )
     else:
-        members, keys = "member", {"time_column": (_COLUMNS[1],)}
+        members, keys = "member", {"time_column": (_COLUMNS[1],), "stamp": "end"}
     keys |= {"column": _COLUMNS[2], "member_column": members if members in table.names else None}
-    return Request(request.name, request.settings.model_copy(update=keys), request.timezone)
+    return replace(request, settings=request.settings.model_copy(update=keys))
