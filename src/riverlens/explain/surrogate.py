@@ -21,6 +21,8 @@ MISSING = -1
 EFFECTIVE_SHARE = 0.1
 # On fewer effective samples than this, a fit says little whatever its R².
 FEW_SAMPLES = 50
+# Nor does one that explains less than the first share, or has the second of its weight against SHAP.
+_LEAST_R2, _MOST_OPPOSED = 0.5, 0.25
 # The lasso's cost goes with the square of its columns, and a radar has thousands of pixels.
 _MOST_CANDIDATES = 500
 FIT_COLUMNS = ["intercept", "r2", "effective_samples", "width"]
@@ -157,6 +159,19 @@ def lime_search(
             rows.append((count, width or np.nan, fits.r2.mean(), fits.effective_samples.mean()))
     table = pd.DataFrame(rows, columns=["bins", "width", "r2", "effective_samples"])
     return table.sort_values("r2", ascending=False, kind="stable", ignore_index=True)
+
+
+def lime_doubt(r2: float, samples: float, weights: np.ndarray, shap: np.ndarray) -> str:
+    """Why a local fit is too poor to read, or nothing. The arrays are of the same inputs."""
+    weights = np.nan_to_num(weights)
+    is_opposed = weights * shap < 0
+    is_widely_opposed = np.abs(weights[is_opposed]).sum() > _MOST_OPPOSED * np.abs(weights).sum()
+    faults = {
+        "it rests on too few samples": samples < FEW_SAMPLES,
+        "it explains less than half of the model": r2 < _LEAST_R2,
+        "its signs contradict SHAP's": is_widely_opposed or is_opposed[np.abs(shap).argmax()],
+    }
+    return " and ".join(fault for fault, holds in faults.items() if holds)
 
 
 def _bins(explainer: Explainer, model: Any, training: Any, count: int) -> Bins:

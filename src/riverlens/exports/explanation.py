@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
-from riverlens.explain.surrogate import FEW_SAMPLES
 from riverlens.exports.terminal import (
     caution_lines,
     flag_lines,
@@ -20,7 +19,6 @@ from riverlens.issuing.explanation import Explanation
 from riverlens.words import aligned, capitalised, number_words
 
 _DRIVERS_SHOWN = 8
-_LEAST_R2 = 0.5
 # By the method of attribution.
 _KEYS = {
     "shap": [
@@ -79,9 +77,8 @@ def _fit_words(fit: pd.Series) -> list[str]:
     if np.isnan(fit.r2):
         return []
     samples = number_words(fit.effective_samples)
-    is_poor = fit.r2 < _LEAST_R2 or fit.effective_samples < FEW_SAMPLES
-    advice = " That is weak: go by SHAP." * bool(is_poor)
-    return [f"LIME's fit: R2 {fit.r2:.2f} on {samples} effective samples.{advice}"]
+    advice = [f"That is too poor to read, since {fit.doubt}. Go by SHAP."] * bool(fit.doubt)
+    return [f"LIME's fit: R2 {fit.r2:.2f} on {samples} effective samples.", *advice]
 
 
 EXPLANATION_FORMATS: dict[str, Callable[[Explanation], str]] = {

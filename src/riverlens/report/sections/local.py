@@ -67,6 +67,7 @@ def _at_lead(results: Results, lead: float) -> Iterator[Block]:
             Figure(_hydrograph(results, course), "The moments that are explained below."),
             *_moments(results, details[details.method == "shap"], moments, "SHAP"),
             *_moments(results, details[details.method == "lime"], moments, "LIME"),
+            *_poor_moments(moments),
         ]
         yield Folded("SHAP and LIME, moment by moment", blocks)
     if floods.lime_r2.notna().any():
@@ -127,6 +128,14 @@ def _moments(
     yield Figure(figure, f"{method}: red raises the output, and blue lowers it.")
 
 
+def _poor_moments(moments: pd.DataFrame) -> Iterator[Block]:
+    poor = [str(n) for n, is_poor in enumerate(moments.get("lime_is_poor", ()), 1) if is_poor == 1]
+    if poor:
+        where = "every moment" if len(poor) == len(moments) else f"moment {list_words(poor)}"
+        text = f"LIME is too poor to read at {where}: its fit is weak, or it contradicts SHAP."
+        yield Text(text, "alert")
+
+
 def _lime_quality(results: Results, floods: pd.DataFrame, lead: float) -> Iterator[Block]:
     samples = floods.lime_effective_samples.median()
     text = (
@@ -134,6 +143,8 @@ def _lime_quality(results: Results, floods: pd.DataFrame, lead: float) -> Iterat
         f"{number_words(samples)} effective samples of {results.study.explain.lime_samples:,}, and "
         f"{percent(floods.lime_shared_top.median())} of its features are among SHAP's first ten."
     )
+    if poor := floods.get("lime_is_poor", pd.Series()).sum():
+        text += f" At {poor:.0f} of {floods.lime_r2.count()} it is too poor to read: go by SHAP."
     if samples < FEW_SAMPLES:
         text += (
             " With so few, a high R² shows only that the moment itself is fitted. In [explain], "

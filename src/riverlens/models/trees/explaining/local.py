@@ -7,7 +7,7 @@ import pandas as pd
 
 from riverlens.events import PHASES, flood_phases
 from riverlens.explain.agreement import TOP, as_shares, shared_top
-from riverlens.explain.surrogate import Bins, lime, lime_search
+from riverlens.explain.surrogate import Bins, lime, lime_doubt, lime_search
 from riverlens.features import Inputs
 from riverlens.models.trees.explaining.sample import ExplainSample
 from riverlens.models.trees.model import LeadModel
@@ -127,6 +127,11 @@ def _along_flood(
     fits["shared_top"] = [
         shared_top(np.abs(shap[row]), np.abs(surrogate[row])) for row in fits.index
     ]
+    doubts = [
+        lime_doubt(fit.r2, fit.effective_samples, surrogate[fit.Index], shap[fit.Index])
+        for fit in fits.itertuples()
+    ]
+    fits["is_poor"] = [bool(doubt) for doubt in doubts]
     hydrograph = course[["peak_time", "valid_time", "part", "phase", "is_moment", "observed"]]
     hydrograph = hydrograph.assign(
         forecast=model.predict(inputs), base=attribution.base, is_unseen=is_unseen
