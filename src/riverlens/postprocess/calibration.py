@@ -1,6 +1,7 @@
 """Make forecasters of fitted models, by learning their traces from out-of-fold forecasts."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -43,10 +44,15 @@ class Calibrated:
     dataset: Dataset
     models: FoldModels
     hindsight: Hindsight
-    hindcast: Hindcast
     verified: Forecaster
     refitted: Forecaster | None
     max_rows: int | None
+    passes_down: bool = False
+
+    @cached_property
+    def hindcast(self) -> Hindcast:
+        parts = self.dataset, self.verified, self.models, self.hindsight.made
+        return make_hindcast(*parts, passes_down=self.passes_down)
 
 
 def calibrate(
@@ -73,8 +79,7 @@ def calibrate(
         everything = np.ones(len(dataset.inputs), bool)
         refitted = make_forecaster(dataset, hindsight, models, model, everything)
         refitted = _with_outages(refitted, outages)
-    hindcast = make_hindcast(dataset, verified, models, hindsight.made, passes_down=passes_down)
-    return Calibrated(dataset, models, hindsight, hindcast, verified, refitted, fit.max_rows)
+    return Calibrated(dataset, models, hindsight, verified, refitted, fit.max_rows, passes_down)
 
 
 def hindsight_of(dataset: Dataset, models: FoldModels) -> Hindsight:
