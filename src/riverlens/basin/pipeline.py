@@ -104,7 +104,7 @@ def run_site(_: None, job: _Job) -> tuple[Outcome, PastForecasts | None]:
         fit = replace(
             fit, dataset=replace(dataset, inputs=dataset.inputs.with_upstream_forecasts(heard))
         )
-        routed = with_routing(with_outside_forecasts(fit), job.above)
+        routed = with_outside_forecasts(with_routing(fit, job.above))
         calibrated = calibrate(routed, in_turn, passes_down=job.passes_down)
         passed.extend([past_forecasts(calibrated)] if job.passes_down else [])
         # Marked as costly, it is spared the diagnostics that need many predictions.

@@ -5,20 +5,24 @@ import pandas as pd
 
 from riverlens.clock import HOUR
 from riverlens.postprocess.calibration import Calibrated
-from riverlens.postprocess.routing.model import RoutedModel
+from riverlens.postprocess.routing.channel import Channel
+from riverlens.postprocess.routing.model import channel_of, without_routing
 from riverlens.scores import rmse
 from riverlens.tables import Tables
 
 
 def routing_tables(calibrated: Calibrated) -> Tables:
-    if not isinstance(model := calibrated.verified.model, RoutedModel):
+    if (channel := channel_of(calibrated.verified.model)) is None:
         return {}
-    return {"routing": _inflow_table(calibrated, model), "routing_scores": _gain_table(calibrated)}
+    return {
+        "routing": _inflow_table(calibrated, channel),
+        "routing_scores": _gain_table(calibrated),
+    }
 
 
-def _inflow_table(calibrated: Calibrated, model: RoutedModel) -> pd.DataFrame:
+def _inflow_table(calibrated: Calibrated, channel: Channel) -> pd.DataFrame:
     """Each inflow's mean travel time, and its routed volume as a share of the target's."""
-    rows, channel = [], model.channel
+    rows = []
     for inflow in channel.inflows:
         name, volume = inflow.station.name, inflow.response.sum()
         steps = inflow.response @ np.arange(len(inflow.response)) / volume if volume else np.nan
@@ -32,8 +36,9 @@ def _gain_table(calibrated: Calibrated) -> pd.DataFrame:
     dataset, folds, table = calibrated.dataset, calibrated.models.folds, []
     alone = {lead: np.full(len(dataset.inputs), np.nan) for lead in dataset.leads}
     for validation, model in folds:
-        if isinstance(model, RoutedModel) and (own := validation & dataset.can_issue).any():
-            for lead, values in model.own.predict(dataset.inputs[own], dataset.leads).items():
+        if (own := validation & dataset.can_issue).any():
+            made = without_routing(model).predict(dataset.inputs[own], dataset.leads)
+            for lead, values in made.items():
                 alone[lead][own] = values
     for part, models in (("validation", calibrated.models[:-1]), ("test", calibrated.models[-1:])):
         for lead in dataset.leads if models.rows.any() else ():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -104,7 +104,16 @@ class RoutedModel(Model):
 
 
 def channel_of(model: Model) -> Channel | None:
-    return model.channel if isinstance(model, RoutedModel) else None
+    """That of a routed model, which may be the `own` of a further blend."""
+    if isinstance(model, RoutedModel):
+        return model.channel
+    return channel_of(model.own) if hasattr(model, "own") else None
+
+
+def without_routing(model: Any) -> Model:
+    """What a model that has a channel would be without it."""
+    is_routed = isinstance(model, RoutedModel)
+    return model.own if is_routed else replace(model, own=without_routing(model.own))
 
 
 SCHEMA: Schema = {
