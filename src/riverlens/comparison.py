@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -37,7 +37,7 @@ from riverlens.workflow.result import Run
 # A correlation, so that a gauge is known in another unit too, and the fault that is named is that.
 _SAME_GAUGE = 0.995
 _MOST_NAMED = 5
-Given = Run | RegionalRun | Outside
+Given: TypeAlias = Run | RegionalRun | Outside
 
 
 def of_one_catchment(

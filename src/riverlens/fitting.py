@@ -1,4 +1,4 @@
-"""`riverlens.fit`: from a table of readings to a verified model, with no study file."""
+"""`riverlens.fit`: from a table of readings to a run, with no study file."""
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,7 @@ def fit(
     warnings: Mapping[str, float | str] | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Run:
-    """Fit and verify a model. Its explanations and its report are made when they are asked for.
+    """Fit a model and its traces. Scores, explanations and the report are made when asked for.
 
     Parameters
     ----------

@@ -21,7 +21,7 @@ MISSING = -1
 EFFECTIVE_SHARE = 0.1
 # On fewer effective samples than this, a fit says little whatever its R².
 FEW_SAMPLES = 50
-# Nor does one that explains less than the first share, or has the second of its weight against SHAP.
+# Nor does one with a lower R², or with more than this share of its weight against SHAP's signs.
 _LEAST_R2, _MOST_OPPOSED = 0.5, 0.25
 # The lasso's cost goes with the square of its columns, and a radar has thousands of pixels.
 _MOST_CANDIDATES = 500

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 from pydantic import ValidationError
@@ -20,7 +20,7 @@ from riverlens.records.units import convert
 from riverlens.study import Kind, SeriesSettings
 from riverlens.study.messages import describe_fault
 
-Outside = pd.DataFrame | str | Path | Mapping[str, Any]
+Outside: TypeAlias = pd.DataFrame | str | Path | Mapping[str, Any]
 _COLUMNS = ("issue_time", "valid_time", "value")
 _MIDNIGHT = r"[T ]00:00(:00)?(Z|[-+]\d\d:\d\d)?$"
 
@@ -39,7 +39,9 @@ def read_forecasts(name: str, given: Outside, kind: Kind, unit: str, clock: Cloc
         ]
     parts = []
     for table in tables:
-        own = request if isinstance(given, Mapping) else _in_usual_layout(table, request)
+        own = request
+        if not isinstance(given, Mapping):
+            table, own = _unqualified(table), _in_usual_layout(table, request)
         rows, stated = outlook_rows(_with_dates(table) if clock.dated else table, own)
         parts.append(
             rows.assign(value=convert(rows.value.to_numpy(), stated or unit, unit or stated))
@@ -79,6 +81,14 @@ def _with_dates(table: Table) -> Table:
         days = as_text(cells[column]).str.replace(_MIDNIGHT, "", regex=True)
         cells[column] = cells[column] if days.str.contains(":").any() else days
     return replace(table, cells=cells)
+
+
+def _unqualified(table: Table) -> Table:
+    """In FEWS XML, the quantiles and chances that may lie beside a forecast have a qualifier."""
+    if "qualifierId" not in table.names:
+        return table
+    is_plain = table.cells[table.names.index("qualifierId")] == ""
+    return replace(table, cells=table.cells[is_plain]) if is_plain.any() else table
 
 
 def _in_usual_layout(table: Table, request: Request) -> Request:

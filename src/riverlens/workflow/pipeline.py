@@ -1,5 +1,6 @@
 """A whole run on one river, step by step, for any kind of model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -53,13 +54,12 @@ def run_of_fit(
 ) -> Run:
     """Calibrate, verify and explain fitted models. A site brings its own, routed, calibration.
 
-    A run that `defers` has its scores, and makes its other tables when one is asked for.
+    A run that `defers` can forecast, and makes its tables when one is asked for.
     """
     dataset, calibrated = fit.dataset, calibrated or calibrate(with_outside_forecasts(fit), tasks)
-    scored = fit.tables | verification_tables(calibrated) | record_tables(dataset)
-    scored |= outside_tables(calibrated.verified.model)
     later = _LaterSteps(fit, calibrated, tasks, explains)
-    tables = DeferredTables(scored, [later.judge, later.explain])
+    steps = [partial(_on_one_thread, step) for step in (later.score, later.judge, later.explain)]
+    tables = DeferredTables(fit.tables | outside_tables(calibrated.verified.model), steps)
     forecasters = {"verified": calibrated.verified, "refitted": calibrated.refitted}
     return Run(
         study=dataset.study,
@@ -74,25 +74,31 @@ def run_of_fit(
 
 @dataclass(frozen=True)
 class _LaterSteps:
-    """The steps after the scores. Each takes the tables so far, and gives more."""
+    """The steps after calibration. Each takes the tables so far, and gives more."""
 
     fit: Fit
     calibrated: Calibrated
     tasks: TaskMap
     explains: bool
 
+    def score(self, tables: Tables) -> Tables:
+        return verification_tables(self.calibrated) | record_tables(self.fit.dataset)
+
     def judge(self, tables: Tables) -> Tables:
         """The verdict, which every forecast carries, and its evidence."""
-        dataset = self.fit.dataset
-        with threadpool_limits(1, "blas"):
-            found = check_tables(self.fit) | duty_tables(self.calibrated, self.tasks)
-        target = dataset.feature_set.target_gauge
-        return found | verdict_tables(tables | found, target, dataset.clock)
+        found = check_tables(self.fit) | duty_tables(self.calibrated, self.tasks)
+        target, clock = self.fit.dataset.feature_set.target_gauge, self.fit.dataset.clock
+        return found | verdict_tables(tables | found, target, clock)
 
     def explain(self, tables: Tables) -> Tables:
         fit, forecasts = self.fit, self.calibrated.hindsight.made.values
         explain = fit.explain if self.explains else partial(Fit.explain, fit)
-        with threadpool_limits(1, "blas"):
-            found = explain(forecasts, self.tasks) | routing_tables(self.calibrated)
-            found |= diagnostic_tables(fit, found["importance"]) | lag_tables(fit.dataset)
-            return found | rain_map_tables(fit.dataset, tables | found)
+        found = explain(forecasts, self.tasks) | routing_tables(self.calibrated)
+        found |= diagnostic_tables(fit, found["importance"]) | lag_tables(fit.dataset)
+        return found | rain_map_tables(fit.dataset, tables | found)
+
+
+def _on_one_thread(step: Callable[[Tables], Tables], tables: Tables) -> Tables:
+    """A step that was put off gives the very numbers that it would have given at once."""
+    with threadpool_limits(1, "blas"):
+        return step(tables)

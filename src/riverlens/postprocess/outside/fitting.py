@@ -91,7 +91,7 @@ class _Lead:
         # The first fold has only its own training to go by, which flatters the own model.
         is_tried = sum(np.count_nonzero(train[trial.rows]) for trial in unseen) >= _LEAST_ROWS
         trials = unseen if is_tried else [self._trial(correction, *self._sample(model, rows))]
-        weight = blend_weight(trials, train, _by_precision(trials, train), self._dataset.clock)
+        weight = blend_weight(trials, train, self._prior(trials, train), self._dataset.clock)
         return replace(correction, weight=weight)
 
     def _fitted(self, rows: np.ndarray) -> Correction:
@@ -109,6 +109,18 @@ class _Lead:
         carry = (weights * miss) @ errors / ((weights * miss) @ miss or 1)
         return replace(line, carry=float(np.clip(carry, 0, 1)))
 
+    def _prior(self, trials: list[Trial], train: np.ndarray) -> float:
+        """The best weight if the two errors were independent, times the gain on persistence.
+
+        Corrected, even a worthless forecast is as good as persistence, and must get no weight.
+        """
+        rows, weights, errors, differences = map(np.concatenate, zip(*trials, strict=True))
+        changes = self._observed[rows] - self._dataset.inputs.last_known[rows]
+        own, theirs, still = (
+            (weights * train[rows]) @ one**2 for one in (errors, errors - differences, changes)
+        )
+        return float(own / (own + theirs) * (1 - theirs / still)) if theirs < still and own else 0.0
+
     def _sample(self, model: Model, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Some of the rows, their weights, and a model's forecasts for them."""
         rows, weights = self._dataset.eventful(rows, self._lead, _TRIAL_ROWS)
@@ -123,10 +135,3 @@ class _Lead:
 
     def _at(self, rows: np.ndarray) -> Issued:
         return Issued(self._said.ahead[rows], self._said.now[rows])
-
-
-def _by_precision(trials: list[Trial], train: np.ndarray) -> float:
-    """The outside forecast's best weight if the two errors were independent."""
-    rows, weights, errors, differences = map(np.concatenate, zip(*trials, strict=True))
-    own, theirs = ((weights * train[rows]) @ one**2 for one in (errors, errors - differences))
-    return float(own / (own + theirs)) if own else 0.0

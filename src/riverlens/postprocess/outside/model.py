@@ -1,6 +1,6 @@
 """A model of any kind, blended with the corrected forecasts of another."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -70,7 +70,8 @@ class Correction:
 class OutsideModel(Model):
     """The run's `own` model, blended with the series `source` wherever that has a forecast.
 
-    `column` is the source's place among the gauges, and `term` among the terms.
+    `column` is the source's place among the gauges, and `term` among the terms. It has no LIME,
+    which could explain only the own model.
     """
 
     own: Model
@@ -116,7 +117,7 @@ class OutsideModel(Model):
 
     def columns(self, lead: pd.Timedelta) -> np.ndarray | slice:
         own = self.own.columns(lead)
-        return own if isinstance(own, slice) else np.append(own, self.term)
+        return own if isinstance(own, slice) else np.append(np.arange(self.term)[own], self.term)
 
     def without_target(self) -> Model:
         return self.own.without_target()
@@ -128,11 +129,6 @@ class OutsideModel(Model):
         self, target: Gauge, inputs: Inputs, lead: pd.Timedelta, value: float
     ) -> Iterable[str]:
         return self.own.flags(target, inputs, lead, value)
-
-    def lime(
-        self, inputs: Inputs, lead: pd.Timedelta, tables: Mapping[str, pd.DataFrame]
-    ) -> pd.DataFrame | None:
-        return self.own.lime(inputs, lead, tables)
 
     def validate(self) -> None:
         self.own.validate()
