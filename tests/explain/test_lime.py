@@ -6,7 +6,7 @@ from sklearn.linear_model import LinearRegression
 
 from riverlens.errors import InputError
 from riverlens.explain import lime, lime_search
-from riverlens.explain.surrogate import Bins
+from riverlens.explain.surrogate import Bins, lime_doubt
 from riverlens.forest import ForestRegressor
 
 
@@ -64,3 +64,18 @@ def test_bad_options_are_named(option):
     forest, X, _ = fitted_forest()
     with pytest.raises(InputError, match=next(iter(option))):
         lime(forest, X.head(1), X, **option)
+
+
+@pytest.mark.parametrize(
+    ("r2", "samples", "weights", "doubt"),
+    [
+        (0.9, 200, [5, 1, np.nan], ""),
+        (0.9, 200, [5, -1, 0], ""),
+        (0.9, 200, [-0.1, 5, 0], "its signs contradict SHAP's"),
+        (0.9, 200, [5, -1, 1], "its signs contradict SHAP's"),
+        (0.3, 200, [5, 1, -1], "it explains less than half of the model"),
+        (0.9, 2, [5, 1, -1], "it rests on too few samples"),
+    ],
+)
+def test_a_fit_that_is_too_poor_to_read_says_why(r2, samples, weights, doubt):
+    assert lime_doubt(r2, samples, np.array(weights), np.array([4, 2, -1])) == doubt

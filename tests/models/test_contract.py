@@ -26,6 +26,7 @@ QUICK = {
     "ensemble": TREES,
     "hybrid": TREES,
     "forest": TREES,
+    "estimator": {"model": {"estimator": "Ridge"}, "explain": {"rows": 100}},
     "lstm": {
         "model": {"window": "36h", "cells": 8, "members": 2, "updates": 60},
         "explain": {"days": 2, "methods": ["saliency"]},
