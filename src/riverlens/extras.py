@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from riverlens.errors import InputError
 
-Extra = Literal["cluster", "lstm", "radar", "serve"]
+Extra = Literal["cluster", "lstm", "radar", "serve", "shap"]
 
 _MODULES: dict[Extra, tuple[str, ...]] = {
     "cluster": ("distributed",),
@@ -27,6 +27,7 @@ _MODULES: dict[Extra, tuple[str, ...]] = {
         "zarr",
     ),
     "serve": ("apprise", "prometheus_client", "starlette", "uvicorn"),
+    "shap": ("matplotlib", "shap"),
 }
 
 
