@@ -77,8 +77,14 @@ def fit(
     study = Study.from_dict(_overlaid(tables, settings or {}), source="fit")
     study = study.model.kind.resolve(study)
     values = frame.values[list(series)]
-    records, given = read_study(study, data=values), given_copies(study, values)
-    return run_on_records(study, records, given, LocalTasks(), defers=True)
+    try:
+        records, given = read_study(study, data=values), given_copies(study, values)
+        return run_on_records(study, records, given, LocalTasks(), defers=True)
+    except InputError as error:
+        if "[series." not in str(error):
+            raise
+        hint = 'In fit, a series\' keys go in settings={"series": {NAME: {KEY: VALUE}}}.'
+        raise InputError(f"{error} {hint}") from None
 
 
 def _leads(leads: Any) -> Any:

@@ -1,5 +1,6 @@
 """Anybody's fitted regressor, with what the methods of explanation ask of trees."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,10 +33,9 @@ class Regressor:
         if library == "lightgbm" and not self.fitted.get_params().get("linear_tree"):
             return np.asarray(self.fitted.predict(X, pred_contrib=True))[:, :-1]
         if library == "xgboost":
-            from xgboost import DMatrix
-
-            booster = self.fitted.get_booster()
-            return np.asarray(booster.predict(DMatrix(X), pred_contribs=True), float)[:, :-1]
+            # The library came with the user's model, and is no dependency of riverlens.
+            booster, table = self.fitted.get_booster(), sys.modules[library].DMatrix(X)
+            return np.asarray(booster.predict(table, pred_contribs=True), float)[:, :-1]
         size = _CELLS_AT_ONCE // X.shape[1] ** 2 + 1
         return np.vstack([self._sampled(X[row : row + size]) for row in range(0, len(X), size)])
 

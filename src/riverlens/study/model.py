@@ -67,7 +67,9 @@ class ModelSettings(Settings):
         description="The ensemble of the hybrid and the conceptual model, either alone, the plain "
         "forest, an LSTM, persistence or an estimator.",
     )
-    estimator: Estimator | None = Field(None, description=f"One of {', '.join(ESTIMATORS)}.")
+    estimator: Estimator | None = Field(
+        None, description=f"With that type: {', '.join(ESTIMATORS)}."
+    )
     options: dict[str, Option] | None = Field(
         None, description="The estimator's parameters, like { alpha = 10 }."
     )

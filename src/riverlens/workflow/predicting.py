@@ -1,7 +1,8 @@
 """A run's forecasts of many issue times at once, as tables and in other libraries' forms."""
 
 import datetime as dt
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,6 +12,7 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR, ZERO, duration_words, parse_duration
 from riverlens.errors import InputError, NoForecastError, blaming
+from riverlens.extras import require_extra
 from riverlens.features import FeatureSet, Inputs
 from riverlens.models.base import FoldModel
 from riverlens.postprocess.forecaster import Forecaster
@@ -19,6 +21,7 @@ from riverlens.postprocess.routing.model import channel_of
 from riverlens.postprocess.traces import QUANTILES, TRACES, Traces
 from riverlens.records import Records
 from riverlens.records.frames import as_frame
+from riverlens.records.objects import is_dataset
 from riverlens.records.units import standard_spelling
 from riverlens.storage.contents import Contents
 from riverlens.storage.migrations import with_limits
@@ -43,9 +46,14 @@ class _Chunk(NamedTuple):
 
 
 class Batch:
-    """The issue times of some records from `start` to `end`, each as it was seen then."""
+    """The issue times of some records from `start` to `end`, each as it was seen then.
 
-    def __init__(self, run: Contents, records: Records, start: Time, end: Time) -> None:
+    Unless it `has_backup`, those without the target's own reading are left out.
+    """
+
+    def __init__(
+        self, run: Contents, records: Records, start: Time, end: Time, has_backup: bool
+    ) -> None:
         self._run, self._records, self._clock = run, records, run.clock
         self._feature_set = with_limits(run, records)
         self._screening = self._feature_set.screen(records.values, run.clock)
@@ -61,7 +69,9 @@ class Batch:
             first, last = (run.clock.words(self._times[n]) for n in (0, -1))
             raise InputError(f"No time lies from start to end. The data span {first} to {last}.")
         self._usual = wanted & self._feature_set.can_issue(self._inputs)
-        self._on_backup = wanted & self._feature_set.needs_backup(self._inputs, run.clock)
+        self._on_backup = (
+            has_backup & wanted & self._feature_set.needs_backup(self._inputs, run.clock)
+        )
 
     def table(self) -> pd.DataFrame:
         """A row for each issue time and lead."""
@@ -81,11 +91,6 @@ class Batch:
     def issue_times(self) -> pd.DatetimeIndex:
         """The labels of those that have a forecast."""
         return self._labels(np.concatenate([made.rows for _, _, made in self._made]))
-
-    def without_backup(self) -> "Batch":
-        """Only the issue times of the main model, since the backup has other features."""
-        self._on_backup = np.zeros_like(self._usual)
-        return self
 
     def features(self) -> pd.DataFrame:
         """The value of each term that the model's forecasts are shared among."""
@@ -173,15 +178,15 @@ def _refuse_site(forecaster: Forecaster) -> None:
         )
 
 
-class Predicting(Contents):
+class Predicting(Contents, ABC):
     """The methods of a run that take many issue times at once.
 
     Their `data` is a DataFrame, an xarray Dataset, Series by name or a folder of newer files, and
     by default the run's own. `start` and `end` bound the issue times.
     """
 
-    if TYPE_CHECKING:
-        read: Any
+    @abstractmethod
+    def _read(self, data: Any, *, span: pd.Timedelta) -> Records: ...
 
     def predict(self, data: Any = None, *, start: Time = None, end: Time = None) -> pd.DataFrame:
         """Forecast from every time in the data, each with only what was known then.
@@ -246,12 +251,11 @@ class Predicting(Contents):
         shap.Explanation
             With the rows of `features`. Each adds up from its base to the `value` of `predict`.
         """
-        try:
-            from shap import Explanation
-        except ImportError:
-            raise InputError("shap_values needs shap. Install it with: pip install shap") from None
+        require_extra("shap", "shap_values")
+        from shap import Explanation
+
         chosen = self._lead(lead)
-        batch = self._batch(data, start, end).without_backup()
+        batch = self._batch(data, start, end, has_backup=False)
         features, (values, parts) = batch.features(), batch.contributions(chosen)
         names = [*features, *parts.columns[features.shape[1] :]]
         return Explanation(
@@ -275,10 +279,10 @@ class Predicting(Contents):
             raise InputError(f"lead must be one of the run's, which are {known}.")
         return wanted[0]
 
-    def _batch(self, data: Any, start: Time, end: Time) -> Batch:
-        if not isinstance(data, dict | str | Path | None):
+    def _batch(self, data: Any, start: Time, end: Time, *, has_backup: bool = True) -> Batch:
+        if is_dataset(data) or not isinstance(data, Mapping | str | Path | None):
             data = self._checked(data)
-        return Batch(self, self.read(None, None, data, span=_WHOLE_RECORD), start, end)
+        return Batch(self, self._read(data, span=_WHOLE_RECORD), start, end, has_backup)
 
     def _checked(self, data: Any) -> pd.DataFrame:
         """A table must stand for all the readings, or old ones would quietly fill in."""
@@ -286,7 +290,9 @@ class Predicting(Contents):
         for name, settings in self.study.series.items():
             if name not in gauges or gauges[name].forecasts or settings.mean_of:
                 continue
-            if name not in frame.values:
+            if name not in frame.values and (
+                settings.has_source or settings.column not in frame.values
+            ):
                 raise InputError(
                     f'data has no column "{name}". Add it, filled with NaN if the gauge is out.'
                 )
