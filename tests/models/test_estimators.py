@@ -81,7 +81,7 @@ def test_a_regressor_learns_the_change_so_one_that_says_none_is_persistence():
     run = fitted(DummyRegressor(strategy="constant", constant=0))
     inputs = run.feature_set.inputs(pd.DataFrame(run.given), run.clock)
     (values,) = run.forecasters["verified"].model.predict(inputs, run.study.target.leads).values()
-    np.testing.assert_allclose(values, run.given["flow"])
+    np.testing.assert_allclose(values, inputs.last_known)
 
 
 def test_a_regressor_of_ones_own_forecasts_but_is_not_saved(tmp_path):
