@@ -15,7 +15,6 @@ from riverlens.errors import InputError
 from riverlens.features import Gauge
 from riverlens.files import write_atomically, writing
 from riverlens.records.outside import Outside, read_forecasts
-from riverlens.records.sources import matching_files
 from riverlens.regional.result import RegionalRun
 from riverlens.report.comparison import TITLE, comparison_text, side_by_side_page
 from riverlens.report.lstm.wording import series_words
@@ -200,7 +199,8 @@ def compare(
 
 def _is_outside(given: Given) -> bool:
     if isinstance(given, str | Path):
-        return not Path(given).is_dir() and any(map(Path.is_file, matching_files(Path(given))))
+        path = Path(given)  # A glob, or a file that is missing, has only its suffix to go by.
+        return path.is_file() or (path.suffix.lower() in (".csv", ".xml") and not path.is_dir())
     return isinstance(given, pd.DataFrame | Mapping) and not isinstance(given, RegionalRun)
 
 

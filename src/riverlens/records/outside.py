@@ -34,18 +34,16 @@ def read_forecasts(name: str, given: Outside, kind: Kind, unit: str, clock: Cloc
     if isinstance(given, pd.DataFrame):
         tables = [_as_table(name, given)]
     else:
-        tables = [
-            read_table(path, request) for path in series_files(name, request.settings.file, None)
-        ]
+        paths = series_files(name, request.settings.file, None)
+        tables = [read_table(path, request) for path in paths]
     parts = []
     for table in tables:
         own = request
         if not isinstance(given, Mapping):
             table, own = _unqualified(table), _in_usual_layout(table, request)
         rows, stated = outlook_rows(_with_dates(table) if clock.dated else table, own)
-        parts.append(
-            rows.assign(value=convert(rows.value.to_numpy(), stated or unit, unit or stated))
-        )
+        values = convert(rows.value.to_numpy(), stated or unit, unit or stated)
+        parts.append(rows.assign(value=values))
     means = pd.concat(parts).groupby(["issued", "valid"]).value.mean().dropna().reset_index()
     valid = pd.DatetimeIndex(pd.to_datetime(means.valid, unit="s", utc=True))
     leads = (means.valid - means.issued) / HOUR.total_seconds()
@@ -55,12 +53,11 @@ def read_forecasts(name: str, given: Outside, kind: Kind, unit: str, clock: Cloc
 
 
 def _settings(name: str, given: Outside, kind: Kind) -> SeriesSettings:
-    own = (
-        given
-        if isinstance(given, Mapping)
-        else {"file": given if isinstance(given, str | Path) else name}
-    )
-    keys = {"kind": kind, "issue_column": _COLUMNS[0], **own}
+    keys: dict[str, Any] = {"kind": kind, "issue_column": _COLUMNS[0]}
+    if isinstance(given, Mapping):
+        keys |= given
+    else:
+        keys["file"] = name if isinstance(given, pd.DataFrame) else given
     try:
         return SeriesSettings.model_validate(keys)
     except ValidationError as error:

@@ -22,10 +22,9 @@ class Climatology(NamedTuple):
         observed = dataset.target.to_numpy()
         months = dataset.clock.label(dataset.target.index).month.to_numpy()
         learns = fold.train & dataset.eligible & ~np.isnan(observed)
-        issued, (mean, crps) = np.flatnonzero(fold.validation), np.full((2, len(months)), np.nan)
-        valid = np.arange(len(months))[
-            issued[0] : issued[-1] + dataset.clock.steps(dataset.horizon) + 1
-        ]
+        issued, ahead = np.flatnonzero(fold.validation), dataset.clock.steps(dataset.horizon)
+        valid = np.arange(issued[0], min(issued[-1] + ahead + 1, len(months)))
+        mean, crps = np.full((2, len(months)), np.nan)
         for month in np.unique(months[valid]):
             own, rows = learns & (months == month), valid[months[valid] == month]
             values = observed[own if own.any() else learns]

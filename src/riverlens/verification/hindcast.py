@@ -6,7 +6,6 @@ import pandas as pd
 from riverlens.clock import HOUR
 from riverlens.postprocess.calibration import Calibrated
 from riverlens.postprocess.traces import TRACES
-from riverlens.splits import Fold
 from riverlens.tables import Tables
 from riverlens.threads import thread_map
 from riverlens.verification import (
@@ -56,19 +55,15 @@ def verification_tables(calibrated: Calibrated) -> Tables:
 def hindcast_table(calibrated: Calibrated) -> pd.DataFrame:
     """Every forecast that has an observation, each from a model that had not seen it."""
     dataset, leads = calibrated.dataset, calibrated.dataset.leads
-
-    def named(fold: Fold, *names: str) -> list[tuple]:
-        return (
-            [(fold.validation, Climatology.of(dataset, fold), *names)]
-            if fold.validation.any()
-            else []
-        )
-
-    parts = [
-        one for n, fold in enumerate(dataset.folds, 1) for one in named(fold, "validation", str(n))
-    ]
-    jobs = [(lead, *part) for lead in leads for part in parts]
-    jobs += [(lead, *part) for part in named(dataset.holdout, "test", POOLED) for lead in leads]
+    folds = [(fold, "validation", str(n)) for n, fold in enumerate(dataset.folds, 1)]
+    test = [(dataset.holdout, "test", POOLED)] if dataset.holdout.validation.any() else []
+    jobs = []
+    for group in (folds, test):
+        parts = [
+            (fold.validation, Climatology.of(dataset, fold), part, name)
+            for fold, part, name in group
+        ]
+        jobs += [(lead, *one) for lead in leads for one in parts]
     tables = thread_map(lambda job: _rows_of(calibrated, *job), jobs)
     return pd.concat(tables, ignore_index=True)
 
