@@ -184,7 +184,9 @@ def test_series_that_never_overlap_are_refused():
 def test_an_input_that_ends_early_gets_a_warning(caplog):
     frame = simulated_records()
     frame.loc["2024-11-01 01:00":, "rain_coast"] = np.nan
+    frame.loc[frame.index[-9] :, "rain_forest"] = np.nan
     run = quick_run(frame)
+    assert '"rain_forest" ends' not in caplog.text
     assert '"rain_coast" ends at 2024-11-01 00:00' in caplog.text
     assert run.hindcast.valid_time.max() == frame.index[-1]
 

@@ -138,11 +138,11 @@ class _Judge:
         best, rest = rows[rows.up_to == largest], rows[rows.up_to < largest]
         words = f"Use the model{self._at(best.lead_hours)} for floods up to {amount(largest)}"
         if largest >= self.floods.peak.max():
-            count = self.floods.peak_time.nunique()
+            count = int(best.floods.max())
             which = f"largest of the {count}" if count > 1 else "only one"
             words += f", the {which} that it was checked on"
-        if len(rest):
-            words += f", and{self._at(rest.lead_hours)} only up to {amount(rest.up_to.min())}"
+        for _, own in rest.groupby("up_to", sort=False):
+            words += f", and{self._at(own.lead_hours)} only up to {amount(own.up_to.min())}"
         return f"{words}."
 
     def _trend(self, rows: pd.DataFrame) -> str:

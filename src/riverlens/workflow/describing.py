@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from riverlens.clock import HOUR
+from riverlens.clock import DAY, HOUR
 from riverlens.dataset import Dataset
 from riverlens.errors import InputError
 from riverlens.features.requested import correlograms, lags_taken, pixel_curves
@@ -77,10 +77,11 @@ def vet_records(dataset: Dataset) -> None:
     """Stop on false numbers, and tell of other doubts and of inputs that end before the target."""
     for doubt in find_doubts(dataset):
         log.warning("%s", doubt)
-    end = dataset.target.last_valid_index()
+    # Files that were exported together still end some hours apart.
+    end = dataset.target.last_valid_index() - max(DAY, dataset.clock.step)
     for name, gauge in dataset.feature_set.gauges.items():
         last = dataset.records.values[name].last_valid_index()
-        if last + gauge.latency + dataset.clock.step < end:
+        if last + gauge.latency < end:
             log.warning(
                 '"%s" ends at %s, before the target does. Later forecasts do without it.',
                 name,
