@@ -12,6 +12,7 @@ from typing import Any
 from riverlens.environment import expand
 from riverlens.errors import InputError
 from riverlens.exports.messages import Message, bundled, failure_message
+from riverlens.exports.wording import SMS_LENGTH
 from riverlens.extras import require_extra
 from riverlens.issuing.freshness import wall_clock
 from riverlens.storage.ledger import Ledger, Post, Record
@@ -26,15 +27,21 @@ _FAILURES_TO_TELL = 3
 _LIBRARIES = ("apprise", "urllib3", "requests", "requests_oauthlib", "oauthlib", "paho", "slixmpp")
 
 
-def deliver(ledger: Ledger, recipients: Sequence[str]) -> list[str]:
+# The public's posts are kept under their address after this, apart from those of staff.
+PUBLIC = "public "
+
+
+def deliver(ledger: Ledger, staff: Sequence[str], public: Sequence[str] = ()) -> list[str]:
     """Send each recipient what waits for it, side by side. Gives the faults.
 
     A message is marked only once it is accepted, so a kill at that very moment repeats it.
     """
-    if not recipients:
+    names = {to: f"Recipient {n} of [duty] notify" for n, to in enumerate(staff, 1)}
+    names |= {PUBLIC + to: f"Recipient {n} of [duty] public" for n, to in enumerate(public, 1)}
+    if not (recipients := list(names)):
         return []
     try:
-        require_extra("serve", "[duty] notify")
+        require_extra("serve", "[duty] notify" if staff else "[duty] public")
     except InputError as error:
         return [str(error)]
     for name in _LIBRARIES:
@@ -43,15 +50,15 @@ def deliver(ledger: Ledger, recipients: Sequence[str]) -> list[str]:
         if not is_free:
             return ["Another process is still sending messages, so new ones wait."]
         faults = list(pool.map(partial(_send_waiting, ledger, of_sites=True), recipients))
-        _note_failures(ledger, dict(zip(recipients, faults, strict=True)))
-        list(pool.map(partial(_send_waiting, ledger, of_sites=False), recipients))
-    return [f"Recipient {n} of [duty] notify: {one}" for n, one in enumerate(faults, 1) if one]
+        _note_failures(ledger, dict(zip(recipients, faults, strict=True)), names)
+        list(pool.map(partial(_send_waiting, ledger, of_sites=False), staff))
+    return [f"{name}: {one}" for name, one in zip(names.values(), faults, strict=True) if one]
 
 
-def _note_failures(ledger: Ledger, faults: dict[str, str]) -> None:
-    """Queue a message about each recipient that keeps failing, once until it works again."""
+def _note_failures(ledger: Ledger, faults: dict[str, str], names: dict[str, str]) -> None:
+    """Tell the staff of each recipient that keeps failing, once until it works again."""
     with ledger.editing() as records:
-        for number, (recipient, fault) in enumerate(faults.items(), 1):
+        for recipient, fault in faults.items():
             record = records.get(name := f"recipient {recipient}", Record())
             failures = min(record.failures + 1, _FAILURES_TO_TELL) if fault else 0
             posts = {}
@@ -59,8 +66,10 @@ def _note_failures(ledger: Ledger, faults: dict[str, str]) -> None:
                 # An address may have several targets, of which some work.
                 own = (one.posts.get(recipient, Post()) for one in records.values() if one.key)
                 is_heard = any(post.reached for post in own)
-                post = Post(message=failure_message(number, fault))
-                posts = {to: record.posts.get(to, post) for to in faults}
+                post = Post(message=failure_message(names[recipient], fault))
+                posts = {
+                    to: record.posts.get(to, post) for to in faults if not to.startswith(PUBLIC)
+                }
                 posts = {to: one for to, one in posts.items() if to != recipient or is_heard}
             records[name] = replace(record, failures=failures, posts=posts)
 
@@ -70,7 +79,7 @@ def _send_waiting(ledger: Ledger, recipient: str, *, of_sites: bool) -> str:
     from apprise import Apprise
 
     try:
-        if not Apprise().add(address := expand(recipient)):
+        if not Apprise().add(address := expand(recipient.removeprefix(PUBLIC))):
             raise InputError("Apprise does not understand its address")
     except InputError as error:
         return f"{error}."
@@ -120,9 +129,11 @@ def _send(address: str, message: Message, before: set[str]) -> tuple[bool, set[s
         service.is_delivered, service.mark_delivered = partial(has, number), partial(mark, number)
         if service.overflow_mode == OverflowMode.UPSTREAM:  # It would send what is too long.
             service.overflow_mode = OverflowMode.TRUNCATE
-        tone = NotifyType(message.tone)
+        title, body, tone = message.title, message.body, NotifyType(message.tone)
+        if message.short and service.body_maxlen < max(len(title + body) + 2, SMS_LENGTH + 1):
+            title, body = "", message.short
         with suppress(Exception):  # Its words may hold the address.
-            if Apprise(service).notify(message.body, message.title, tone, NotifyFormat.TEXT):
+            if Apprise(service).notify(body, title, tone, NotifyFormat.TEXT):
                 reached.add(whole)
         is_sent &= whole in reached
     return is_sent, reached

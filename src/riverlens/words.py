@@ -46,6 +46,11 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def shortened(text: str, most: int) -> str:
+    """Cut to so many characters, with dots where it was cut."""
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
 def count_words(count: int, thing: str) -> str:
     """Like "1 scan" or "1,200 scans"."""
     return f"{count:,} {thing}{'s' * bool(count != 1)}"

@@ -66,7 +66,7 @@ def test_figures_are_those_of_the_lead_and_none_needs_webgl(run):
 
 
 def test_a_forecast_shows_as_its_bulletin(run, cell):
-    assert cell(run.forecast()).locator("svg polyline").count() >= 2
+    assert cell(run.forecast()).locator(".plot :is(.past, .ahead)").count() == 2
     assert "does not mean no flood" in cell(run.no_forecast("the feed is down")).inner_text("body")
 
 

@@ -11,6 +11,7 @@ from support import quick_run, simulated_records
 import riverlens as rl
 from riverlens.clock import HOUR, Clock
 from riverlens.exports import FORMATS
+from riverlens.exports.terminal import forecast_table
 from riverlens.features import Gauge, Scale
 from riverlens.verification import flood_score_table, period_table, score_table, verdict_table
 from riverlens.verification.cautions import verdict_tables
@@ -95,12 +96,15 @@ def test_only_a_peak_above_the_flood_level_verifies_anything():
     assert judged(good, level=500)[1][0].startswith("The model is not verified on floods")
 
 
-def test_the_cautions_travel_in_every_format():
+def test_the_cautions_travel_in_every_format_for_staff():
     run = quick_run(simulated_records())
     forecast = run.forecast()
     assert json.loads(FORMATS["json"](forecast))["cautions"] == list(run.cautions) != []
-    for name in FORMATS.keys() - {"traces"}:
-        text = " ".join(FORMATS[name](forecast).split())
+    assert run.cautions[0] not in FORMATS["cap"](forecast)  # It speaks to the public.
+    for name, write in (FORMATS | {"table": forecast_table}).items():
+        if name in ("traces", "cap"):
+            continue
+        text = " ".join(write(forecast).split())
         assert run.cautions[0] in text, name
         assert "verified model" not in text
 

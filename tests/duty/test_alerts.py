@@ -95,7 +95,7 @@ def test_no_all_clear_while_a_gauge_is_in_doubt_or_rising(
         later = replace(faulty, issue_time=warned.issue_time + hours * HOUR)
         message = read_cap(log_forecast(log, later))
         assert message["msgType"] == "Update"
-    assert pd.Series([message["description"]]).str.count(f"^The warning stands, since .*{words}")[0]
+    assert pd.Series([message["note"]]).str.count(f"The warning stands, since .*{words}")[0]
     later = replace(sound, issue_time=warned.issue_time + 30 * HOUR)
     assert RANKS[read_cap(log_forecast(log, later)).get("value")] < RANKS[message["value"]]
 
@@ -124,8 +124,8 @@ def test_later_data_for_the_same_step_are_issued_again(alert, local):
     second = alert(PEAK)
     assert (second["msgType"], second["references"]) == ("Update", cited(first))
     assert second["identifier"] != first["identifier"]
-    assert "No reading" in first["description"]
-    assert "No reading" not in second["description"]
+    assert "No reading" in first["note"]
+    assert "No reading" not in second.get("note", "")
 
 
 def test_an_alert_is_actual_only_if_configured_and_of_the_present(run, saved, riverlens):

@@ -80,7 +80,7 @@ def test_the_bulletin_fits_a_phone_and_keeps_text_as_text(run, open_page, tmp_pa
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert "<script>" in page.inner_text("h1")
     assert "17 h" in page.inner_text("tr.late")
-    assert page.locator("svg polygon").count() == 2
+    assert page.locator(".plot .band").count() == 2
 
 
 def test_pi_xml_headers_are_in_the_schemas_order(run):

@@ -12,6 +12,7 @@ from support import hourly, showers, write_study
 import riverlens as rl
 from riverlens.clock import HOUR, Clock
 from riverlens.exports.rain import main_leads
+from riverlens.exports.terminal import forecast_table
 from riverlens.features.melt import snow_terms
 from riverlens.postprocess.rain.forecast_error import ForecastError
 from riverlens.postprocess.rain.forecasts import Issued, RainForecasts, Source
@@ -242,7 +243,7 @@ def test_the_bulletin_and_the_explanation_tell_fallen_from_forecast_rain(run, tm
     forecast = forecast_on(run, tmp_path, steady(3))
     page = forecast._repr_html_()
     assert all(words in page for words in ("rain-fallen", "rain-forecast", "Rain needed"))
-    assert "Rain forecast: 36 mm in the next 12 h." in repr(forecast)
+    assert "Rain forecast: 36 mm in the next 12 h." in forecast_table(forecast)
     drivers = run.explain(FRAME.index[2103], data=tmp_path).drivers.query("lead_hours == 12")
     assert (drivers.label.iloc[0], drivers.state.iloc[0]) == (
         "forecast rain",

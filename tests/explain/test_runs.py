@@ -118,6 +118,10 @@ def test_a_reason_names_the_largest_driver_that_explain_lists(run, moving, rank)
         way = np.sign(one.value - one.persistence)
         top = drivers.loc[(way * drivers.contribution).idxmax()]
         assert one.reason.startswith("Rising" if way > 0 else "Falling")
+        if "as the river recedes" in one.reason:
+            assert way < 0
+            continue
+        assert way > 0 or "no clear cause" not in one.reason
         if "largest term" in one.reason:
             assert f"{top.label} ({top.state})" in one.reason
             continue

@@ -23,7 +23,7 @@ def test_scheduled_forecasts_warn_once_without_their_log(service, riverlens, fau
     with spoil(service, fault):
         for _ in range(3):
             status, out, err = riverlens("forecast", service.run, "--format", "cap")
-            assert (status, "Above the major" in out, "cannot be used" in err) == (2, True, True)
+            assert (status, "above the major" in out, "cannot be used" in err) == (2, True, True)
     if fault == "damaged log":
         service.log.unlink()
     assert riverlens("forecast", service.run)[0] == 0

@@ -64,13 +64,33 @@ def test_a_drill_sends_and_changes_nothing(service, riverlens, drill, options):
     status, out, err = riverlens(*drill, *options)
     assert (status, read_cap(out)["status"], read_cap(out)["value"]) == (0, "Exercise", "major")
     assert ("add --live" in err) == (not options)
-    assert not service.log.exists()
+    assert service.log.exists() == (not options)  # With the forecast of the run's own data.
     assert (service.cycle(), service.heard) == (None, {})
 
 
 @pytest.mark.parametrize("options", [["--live"], ["--at", CALM]])
 def test_a_scheduler_can_bring_real_data(service, riverlens, drill, options):
     assert read_cap(riverlens(*drill, *options)[1])["status"] == "Actual"
+    assert service.titles() == ["major flood warning"]
+
+
+@pytest.mark.parametrize("own", ["old", "gone", "the same"])
+def test_a_job_that_brings_its_data_as_in_0_3_0_still_warns(service, riverlens, tmp_path, own):
+    service.edit(cap={"status": "Actual"})
+    service.move_to(PEAK, data_to=CALM if own == "old" else PEAK - HOUR)
+    if own == "gone":
+        (service.folder / "gauges.csv").unlink()
+    (tmp_path / "new").mkdir()
+    service.river[:PEAK].to_csv(tmp_path / "new" / "gauges.csv")
+    out = riverlens("forecast", service.run, "--format", "cap", "--data", tmp_path / "new")[1]
+    assert (read_cap(out)["status"], service.titles()) == ("Actual", ["major flood warning"])
+
+
+def test_a_drill_of_a_calm_river_hides_no_real_flood(service, riverlens, tmp_path):
+    service.move_to(PEAK)
+    (tmp_path / "drill").mkdir()
+    service.river[:CALM].shift(freq=PEAK - CALM).to_csv(tmp_path / "drill" / "gauges.csv")
+    assert "a drill" in riverlens("forecast", service.run, "--data", tmp_path / "drill")[2]
     assert service.titles() == ["major flood warning"]
 
 

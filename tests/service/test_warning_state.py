@@ -104,11 +104,27 @@ def test_staff_can_clear_it_while_the_server_runs(stuck, riverlens):
     assert stuck.titles()[-1].endswith("flood warning")
 
 
-def test_staff_cannot_clear_what_the_gauge_shows(service, riverlens):
-    service.at(PEAK)
-    assert "major, since the forecast" in riverlens("desk", service.run, "set", "none")[1]
+def test_a_clearing_against_the_gauge_lasts_only_for_the_hold(service, riverlens):
+    service.at(PEAK - 3 * HOUR)
+    assert "none. The model advises major" in riverlens("desk", service.run, "set", "none")[1]
     assert 'mean "major"' in riverlens("desk", service.run, "set", "mayor")[2]
-    assert service.titles() == ["major flood warning"]
+    assert [service.at(PEAK + hours * HOUR) for hours in (0, 3)] == [None, "major"]
+    assert service.titles() == [
+        "major flood warning",
+        "major warning cleared",
+        "major flood warning",
+    ]
+
+
+@pytest.mark.parametrize("log", ["next.db", "logs/next.db"])
+def test_a_warning_follows_the_study_to_another_log(service, riverlens, log):
+    service.at(PEAK)
+    service.kill_gauges("flow", start=PEAK + HOUR, end=OVER)
+    service.move_to(OVER)
+    service.edit(log=log)
+    assert read_cap(riverlens("forecast", service.run, "--format", "cap")[1])["value"] == "major"
+    assert service.at(OVER + 2 * DAY) is None
+    assert service.titles() == ["major flood warning", "major warning cleared"]
 
 
 def test_two_rivers_of_one_name_share_a_log_and_no_warning(service, riverlens, tmp_path):

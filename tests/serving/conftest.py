@@ -3,6 +3,7 @@ import socket
 import threading
 import time
 from contextlib import contextmanager
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ import tomlkit
 import uvicorn
 
 import riverlens as rl
+from riverlens.serving.access import Access
 from riverlens.serving.server import Board, make_app
 from riverlens.serving.snapshot import Job
 from riverlens.serving.watching import Watch
@@ -98,7 +100,16 @@ def serve(tmp_path):
         watch = Watch(job, tmp_path)
         board.refresh = lambda: board.show(watch.refresh())
         board.refresh()
-        config = uvicorn.Config(make_app(board, ["localhost"]), log_config=None, lifespan="off")
+        board.watch, board.access = watch, Access(job.user_header) if job.has_desk else None
+        board._pipe = Mock(send=lambda asked: answer(*watch.act(*asked)))
+
+        def answer(snapshot, own):
+            watch.send_messages()
+            board.show(snapshot)
+            board._answers[own.id].set_result(own)
+
+        app = make_app(board, ["localhost"], board.access)
+        config = uvicorn.Config(app, log_config=None, lifespan="off")
         servers.append(server := uvicorn.Server(config))
         threading.Thread(target=server.run, args=([listener],), daemon=True).start()
         while not server.started:

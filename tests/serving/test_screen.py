@@ -1,7 +1,13 @@
 """The pages in Chromium, with names that try to be markup."""
 
+import re
+from dataclasses import replace
+
 import pytest
 from playwright.sync_api import expect
+
+import riverlens as rl
+from riverlens.exports.hydrograph import Hydrograph
 
 expect.set_options(timeout=30_000)
 
@@ -48,10 +54,32 @@ def test_each_state_is_told_in_words_on_a_desktop_and_a_phone(basin, serve, open
         if condition in ("ok", "degraded"):
             assert page.locator(".plot path.ahead").bounding_box()["width"] > 20
             expect(page.locator(".now")).to_contain_text(" m ")
+            assert page.locator(".now b").count() == (condition == "ok")
         else:
             expect(page.locator(".verdict")).to_contain_text("does not mean no flood")
         assert_fits(page)
         page.close()
+
+
+def test_a_wide_band_flattens_no_flood_and_the_level_in_force_is_drawn(basin):
+    forecast = rl.load(basin.run).forecast()["town"]
+    wide = [replace(one, quantiles=one.quantiles | {0.95: 1e6}) for one in forecast.forecasts]
+    graph = Hydrograph(replace(forecast, forecasts=tuple(wide), levels={}))
+    assert graph.y(max(*graph.observed.dropna(), forecast.peak.value)) < 35
+    assert Hydrograph(forecast, in_force="major").levels[0].label == "Major 2,000"
+
+
+def test_the_worst_come_first_and_the_page_says_what_changed(basin, serve):
+    basin.write(hours_old=1)
+    board = serve(basin.run)
+    with basin.editing() as tables:
+        for site, height in {"top": 0.002, "town": 0.00002}.items():
+            tables["sites"][site]["warnings"] = {"major": height}
+    basin.write()
+    board.refresh()
+    page = board.files["/"].body.decode()
+    assert re.findall('data-site="(t.*?)"', page) == ["town", "top"]
+    assert page.count("warning from none to major") == 2
 
 
 def test_the_page_updates_itself_and_says_when_it_cannot(basin, serve, open_page):

@@ -12,7 +12,7 @@ import pandas as pd
 
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError, NoForecastError
-from riverlens.exports.basin import basin_dict, basin_frame, basin_html, basin_table
+from riverlens.exports.basin import basin_dict, basin_frame, basin_html, basin_summary
 from riverlens.features import Gauge, Scale
 from riverlens.issuing import Forecast, NoForecast, Scenario, Situation
 from riverlens.issuing.freshness import usual_limit, wall_clock
@@ -51,7 +51,7 @@ class BasinForecast(Mapping[str, Forecast | NoForecast]):
         return len(self.sites)
 
     def __repr__(self) -> str:
-        return basin_table(self.title, self.sites)
+        return basin_summary(self.title, self.sites)
 
     def _repr_html_(self) -> str:
         from riverlens.report.notebook import framed

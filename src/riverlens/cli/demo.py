@@ -48,4 +48,6 @@ def demo(
     print()
     forecast(out / "run")
     if basin:
-        print(f"\nTo see a flood pass: riverlens serve {out / 'run'} --play", file=sys.stderr)
+        command = f"riverlens serve {out / 'run'} --play"
+        print(f"\nTo see a flood pass: {command}", file=sys.stderr)
+        print(f"To work it at the desk, which sends nothing: {command} --desk", file=sys.stderr)

@@ -27,6 +27,13 @@ def serve(
         list[str] | None,
         typer.Option(metavar="NAME", help="A name that a proxy passes on. May be repeated."),
     ] = None,
+    desk: Annotated[
+        bool, typer.Option("--desk", help="Let whoever has the printed token act on the page.")
+    ] = False,
+    user_header: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Instead, whoever a proxy names in this header may act."),
+    ] = None,
 ) -> None:
     """Show a live page, forecast whenever data arrive, and send messages on change."""
     from riverlens.extras import require_extra
@@ -37,4 +44,5 @@ def serve(
     from riverlens.serving import server
     from riverlens.serving.snapshot import Job
 
-    server.serve(Job(tuple(runs), at, play, log), host, port, allow_host or ())
+    job = Job(tuple(runs), at, play, log, desk or bool(user_header), user_header)
+    server.serve(job, host, port, allow_host or ())

@@ -5,15 +5,15 @@ import re
 from collections.abc import Callable
 
 from riverlens.exports.basin import is_basin_forecast
-from riverlens.exports.bulletin import bulletin_html
 from riverlens.exports.cap import cap_xml
 from riverlens.exports.fews import fews_xml
-from riverlens.exports.terminal import forecast_table
+from riverlens.exports.templating import bulletin_html
+from riverlens.exports.terminal import forecast_summary
 from riverlens.files import csv_text
 from riverlens.issuing import Forecast, NoForecast
 
 FORMATS: dict[str, Callable[[Forecast | NoForecast], str]] = {
-    "table": forecast_table,
+    "table": forecast_summary,
     "json": lambda forecast: json.dumps(forecast.to_dict(), indent=2, allow_nan=False) + "\n",
     "csv": lambda forecast: csv_text(forecast.to_frame()),
     "traces": lambda forecast: csv_text(forecast.trace_table()),

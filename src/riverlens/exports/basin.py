@@ -3,23 +3,26 @@
 import json
 import re
 from collections.abc import Callable, Mapping
-from importlib.resources import files
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from riverlens.exports.bulletin import bulletin_html
 from riverlens.exports.fews import fews_xml
-from riverlens.exports.sentences import headline
+from riverlens.exports.sentences import chance_words, headline, may_be_too_low, short_time
+from riverlens.exports.templating import render
 from riverlens.exports.terminal import forecast_table, join_paragraphs
 from riverlens.files import csv_text
 from riverlens.issuing import Forecast, NoForecast
-from riverlens.words import aligned
+from riverlens.issuing.flags import FAR_TOO_LOW
+from riverlens.issuing.freshness import age_words, is_stale
+from riverlens.words import aligned, capitalised, some_words
 
 Notices = Mapping[str, Forecast | NoForecast]
 
+_MOST_NOTES = 3
 _MARKS = (
-    r"\A.*: \d+ sites?, .*\n\nSite +Issued ",
+    r"\A.*: \d+ sites?, .*\n\nSite +(Issued|Last known) ",
     r'\A\{\n  "sites": ',
     r"\Asite,issue_time,lead_hours,",
     r'(?s)\A<!doctype html>.*<table class="sites">',
@@ -31,12 +34,21 @@ def by_urgency(notices: Notices) -> list[str]:
 
     def urgency(site: str) -> tuple:
         if isinstance(notice := notices[site], NoForecast):
-            return 0, True, 0, False
+            return 0, True
         warned = sum(one.is_warned for one in notice.warnings) / max(len(notice.warnings), 1)
-        chance = max((round(one.chance, 2) for one in notice.warnings), default=0)
-        return warned, False, chance, notice.status != "ok"
+        return warned, False, *danger(notice)
 
     return sorted(notices, key=urgency, reverse=True)
+
+
+def danger(forecast: Forecast) -> tuple[float, ...]:
+    """Ranks sites with one warning: above it now, then by how far the peak passes it, or chance."""
+    if not (warned := [one for one in forecast.warnings if one.is_warned]):
+        chance = max((round(one.chance, 2) for one in forecast.warnings), default=0)
+        return False, 0, chance, forecast.status != "ok"
+    top, floor = warned[-1], forecast.target.scale.floor
+    highest = np.fmax(forecast.peak.value, forecast.forecasts[0].persistence)
+    return top.is_above, (highest - floor) / max(top.level - floor, 1e-9), top.chance
 
 
 def is_warned(notice: Forecast | NoForecast) -> bool:
@@ -58,21 +70,49 @@ def count_words(notices: Notices) -> str:
 
 
 def _summary(notice: Forecast | NoForecast) -> list[str]:
-    """The site, its issue time, its last and its highest value, and its outlook."""
-    opening = [notice.title, notice.clock.label_words(notice.issue_time)]
+    """The site, its last value, its highest ahead with the time of that, and its outlook."""
     if isinstance(notice, NoForecast):
-        return [*opening, "-", "-", "No forecast, which does not mean no flood"]
-    values = notice.forecasts[0].persistence, notice.peak.value
-    outlook = headline(notice) + " (degraded)" * (notice.status == "degraded")
-    return [*opening, *map(notice.target.amount, values), outlook]
+        return [notice.title, "-", "-", "-", "No forecast, which does not mean no flood"]
+    peak, amount = notice.peak, notice.target.amount
+    when = "-" if peak.trend == "not rising" else short_time(notice, peak.time)
+    outlook = headline(notice)
+    if (top := next((w for w in notice.warnings[::-1] if w.is_warned), None)) and not top.is_above:
+        outlook += f", {chance_words(top.chance)}"
+    marks = ["degraded"] * (notice.status == "degraded") + ["by hand"] * bool(notice.overrides)
+    outlook += f" ({', '.join(marks)})" * bool(marks) + " *" * may_be_too_low(notice)
+    last_known = notice.forecasts[0].persistence
+    return [notice.title, amount(last_known), amount(peak.value), when, outlook]
+
+
+def _footnotes(notices: Notices) -> list[str]:
+    forecasts = [one for one in notices.values() if isinstance(one, Forecast)]
+    newest = max(notices.values(), key=lambda one: one.issue_time)
+    issued = f"Issued {newest.clock.label_words(newest.issue_time)} ({newest.issue_time.tzname()})"
+    if behind := [one for one in notices.values() if one.issue_time < newest.issue_time]:
+        earlier = (f"{one.title} at {short_time(newest, one.issue_time)}" for one in behind)
+        issued += f", but {some_words([*earlier], 3)}"
+    lines = [f"{issued}."]
+    if ages := [one.age for one in forecasts if one.age and is_stale(one.age, one.duty, one.clock)]:
+        lines.append(f"! The data are up to {age_words(max(ages))} old.")
+    lines += [f"* {capitalised(FAR_TOO_LOW)}."] * any(map(may_be_too_low, forecasts))
+    overrides = dict.fromkeys(words for one in forecasts for words in one.overrides)
+    faults = dict.fromkeys(state.why for one in forecasts for state in one.inputs if state.why)
+    lines += [f"! {words}" for words in [*overrides][:_MOST_NOTES]]
+    return lines + [f"! {capitalised(some_words([*faults], _MOST_NOTES))}."] * bool(faults)
+
+
+def basin_summary(title: str, notices: Notices) -> str:
+    """A line for each site, worst first."""
+    ranked = [notices[site] for site in by_urgency(notices)]
+    rows = [["Site", "Last known", "Highest ahead", "When", "Outlook"], *map(_summary, ranked)]
+    heading = f"{title}: {count_words(notices)}"
+    return join_paragraphs([heading], aligned(rows, "<>><<"), _footnotes(notices))
 
 
 def basin_table(title: str, notices: Notices) -> str:
-    """A line for each site, and then each one's own table."""
-    ranked = [notices[site] for site in by_urgency(notices)]
-    rows = [["Site", "Issued", "Last known", "Highest ahead", "Outlook"], *map(_summary, ranked)]
-    overview = join_paragraphs([f"{title}: {count_words(notices)}"], aligned(rows, "<<>><"))
-    return f"\n{'-' * 80}\n".join([overview, *map(forecast_table, ranked)])
+    """The summary, and then each site's own table, as `--details` gives them."""
+    tables = (forecast_table(notices[site]) for site in by_urgency(notices))
+    return f"\n{'-' * 80}\n".join([basin_summary(title, notices), *tables])
 
 
 def basin_dict(notices: Notices) -> dict[str, Any]:
@@ -95,32 +135,20 @@ def _by_site(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 
 def basin_html(title: str, notices: Notices) -> str:
     """One page with no script: the sites by urgency, and then each one's bulletin."""
-    from jinja2 import Environment, StrictUndefined
-    from markupsafe import Markup
-
-    ranked = [notices[site] for site in by_urgency(notices)]
-    pages = [bulletin_html(notice) for notice in ranked]
-
-    def inside(page: str, tag: str) -> Markup:
-        return Markup(page.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0])
-
     sites = [
         {
+            "notice": (notice := notices[site]),
             "cells": _summary(notice),
             "tone": "warned" * is_warned(notice) or "none" * isinstance(notice, NoForecast),
-            "bulletin": inside(page, "body"),
         }
-        for notice, page in zip(ranked, pages, strict=True)
+        for site in by_urgency(notices)
     ]
-    template = files(__package__).joinpath("basin.html").read_text(encoding="utf-8")
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    return environment.from_string(template).render(
-        title=title, counts=count_words(notices), style=inside(pages[0], "style"), sites=sites
-    )
+    notes = _footnotes(notices)
+    return render("basin.html", title=title, counts=count_words(notices), notes=notes, sites=sites)
 
 
 BASIN_FORMATS: dict[str, Callable[[str, Notices], str]] = {
-    "table": basin_table,
+    "table": basin_summary,
     "json": lambda _, notices: json.dumps(basin_dict(notices), indent=2, allow_nan=False) + "\n",
     "csv": lambda _, notices: csv_text(basin_frame(notices)),
     "traces": lambda _, notices: csv_text(basin_traces(notices)),

@@ -4,48 +4,48 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from riverlens.clock import HOUR
 from riverlens.errors import InputError
 from riverlens.exports.markup import add, add_texts, xml_text
-from riverlens.exports.sentences import (
-    flag_words,
-    headline,
-    is_unconfirmed,
-    level_words,
-    main_reason,
-    peak_words,
-)
-from riverlens.issuing.alerts import Alert, Status, cap_time, next_status
+from riverlens.exports.sentences import why_held
+from riverlens.exports.wording import Wording, word_notice, word_outlook, word_warning
+from riverlens.issuing.alerts import Alert, Status, needs_approval, next_status
 from riverlens.issuing.forecast import Forecast, NoForecast, Notice
 from riverlens.issuing.freshness import wall_clock
 from riverlens.study.duty import CapSettings
-from riverlens.words import list_words
+from riverlens.warning_state import Level
+from riverlens.words import capitalised, list_words
 
 _SEVERITIES = ("Minor", "Moderate", "Severe", "Extreme")
 # Without a setting, by the count of levels. Nothing is "Extreme" unless there are four.
 _BY_COUNT = {1: ["Moderate"], 2: ["Minor", "Severe"]}
 _LONGEST_HEADLINE = 160
-
-Fields = dict[str, str | None]
-
-_ALL_CLEAR: Fields = {
-    "event": "Flood",
-    "response": "AllClear",
-    "urgency": "Past",
-    "severity": None,
-    "certainty": "Unlikely",
-    "headline": "All clear",
-}
+_EVENTS = {"warning": "Flood", "cleared": "Flood", "lost": "No flood forecast"}
 
 
-def cap_xml(notice: Forecast | NoForecast, alert: Alert | None = None) -> str:
-    """Without an `alert` from a log, it knows of no earlier message."""
+def cap_xml(notice: Forecast | NoForecast) -> str:
+    """The message of a notice on its own, which knows of no earlier one."""
     if isinstance(notice, Forecast) and notice.scenario:
         raise InputError(
             "A rain scenario is no forecast, so it makes no alert. Use another format."
         )
-    alert, settings = alert or next_status(Status(), notice, wall_clock())[1], notice.duty.cap
-    root = Element("alert", xmlns="urn:oasis:names:tc:emergency:cap:1.2")
+    warning, alert = next_status(Status(), notice, wall_clock())
+    return alert_xml(notice, alert, warning.level)
+
+
+def alert_xml(
+    notice: Forecast | NoForecast,
+    alert: Alert,
+    level: Level | None,
+    approved: Wording | None = None,
+) -> str:
+    """The message of the `level` in force. Without `approved` words, the forecast gives them."""
+    if level or alert.type == "Cancel":
+        wording = approved or word_warning(notice, level)
+    else:
+        wording = word_notice(notice, "none") if needs_approval(notice) else word_outlook(notice)
+    notes = ["This is a drill, or speaks of another time."] * (not notice.is_current)
+    notes += [] if approved or needs_approval(notice) else _doubts(notice, level)
+    root, settings = Element("alert", xmlns="urn:oasis:names:tc:emergency:cap:1.2"), notice.duty.cap
     add_texts(
         root,
         identifier=alert.identifier,
@@ -54,35 +54,50 @@ def cap_xml(notice: Forecast | NoForecast, alert: Alert | None = None) -> str:
         status=alert.status,
         msgType=alert.type,
         scope="Public",
-        note=None if notice.is_current else "This is a drill, or speaks of another time.",
+        note=" ".join(notes),
         references=alert.replaces,
     )
-    said = (
-        _of_forecast(notice, alert) if isinstance(notice, Forecast) else _of_outage(notice, alert)
-    )
-    said |= _ALL_CLEAR if alert.type == "Cancel" else {}
-    info = add(root, "info")
-    add_texts(
-        info,
-        language="en",
-        category="Met",
-        event=said["event"],
-        responseType=said["response"],
-        urgency=said["urgency"],
-        severity=said.get("severity") or _severity(notice, alert.level),
-        certainty=said["certainty"],
-        effective=alert.sent,
-        onset=said.get("onset"),
-        expires=alert.expires,
-        senderName=settings.sender_name,
-        headline=f"{said['headline']}: {notice.title}"[:_LONGEST_HEADLINE],
-        description=said["description"],
-        instruction=None if alert.level is None else settings.instruction,
-    )
-    if alert.level is not None:
-        add_texts(add(info, "parameter"), valueName="warningLevel", value=alert.level)
-    _add_area(info, settings, notice.title)
+    is_unknown = level is None and wording.certainty == "Unknown"
+    for text in wording.texts:
+        add_texts(
+            info := add(root, "info"),
+            language=text.language,
+            category="Met",
+            event=_EVENTS.get(wording.kind, "Flood outlook"),
+            responseType=_response(wording),
+            urgency=wording.urgency,
+            severity="Unknown" if is_unknown else _severity(notice, alert.level),
+            certainty=wording.certainty,
+            effective=alert.sent,
+            onset=wording.onset,
+            expires=alert.expires,
+            senderName=settings.sender_name,
+            headline=text.headline[:_LONGEST_HEADLINE],
+            description=text.body,
+            instruction=text.instruction,
+        )
+        if alert.level is not None:
+            add_texts(add(info, "parameter"), valueName="warningLevel", value=alert.level)
+        _add_area(info, settings, notice.title)
     return xml_text(root)
+
+
+def _response(wording: Wording) -> str:
+    if wording.kind == "cleared":
+        return "AllClear"
+    if wording.certainty == "Unknown":
+        return "Monitor"
+    return "Prepare" if wording.level else "None"
+
+
+def _doubts(notice: Forecast | NoForecast, level: Level | None) -> list[str]:
+    """For those who relay the message. The public's words have none of this."""
+    if isinstance(notice, NoForecast):
+        return [notice.words]
+    if held := why_held(notice, level):
+        return [f"The warning stands, since {list_words(held)}.", *notice.overrides]
+    faults = dict.fromkeys(one.why for one in notice.inputs if one.why)
+    return [*(f"{capitalised(why)}." for why in faults), *notice.overrides]
 
 
 def _add_area(info: Element, settings: CapSettings, title: str) -> None:
@@ -99,62 +114,6 @@ def _add_area(info: Element, settings: CapSettings, title: str) -> None:
     for scheme, codes in settings.geocode.items():
         for code in codes:
             add_texts(add(area, "geocode"), valueName=scheme, value=code)
-
-
-def _of_forecast(forecast: Forecast, alert: Alert) -> Fields:
-    levels = [level_words(forecast, one) for one in forecast.warnings]
-    sentences = [
-        *levels,
-        *peak_words(forecast),
-        main_reason(forecast),
-        *flag_words(forecast),
-        *forecast.cautions,
-    ]
-    issued = f"From the data up to {forecast.clock.label_words(forecast.issue_time)}."
-    said: Fields = {"headline": headline(forecast), "description": " ".join([*sentences, issued])}
-    warned = next((one for one in forecast.warnings if one.name == alert.level), None)
-    if warned is None and alert.level is not None:
-        # An edit has removed its level.
-        stands = {"event": "Flood", "headline": f"The warning of the {alert.level} level stands"}
-        return said | stands | {"response": "Monitor", "urgency": "Unknown", "certainty": "Unknown"}
-    if warned is None:
-        calm = {"event": "Flood outlook", "response": "None", "urgency": "Unknown"}
-        if not forecast.is_target_sound or is_unconfirmed(forecast):
-            return (
-                said | calm | {"response": "Monitor", "certainty": "Unknown", "severity": "Unknown"}
-            )
-        if forecast.warnings:
-            return said | calm | {"certainty": "Unlikely"}
-        return said | calm | {"certainty": "Unknown", "severity": "Unknown"}
-    said |= {
-        "event": "Flood",
-        "response": "Prepare",
-        "certainty": "Likely" if warned.chance > 0.5 else "Possible",
-    }
-    if not any(one.is_warned and one.level >= warned.level for one in forecast.warnings):
-        said["headline"] = f"The warning of the {warned.name} level stands"
-        why = list_words(forecast.unsettled) or "it was called for only a short while ago"
-        said["description"] = f"The warning stands, since {why}. {said['description']}"
-    if warned.is_above:
-        return said | {"urgency": "Immediate", "certainty": "Observed"}
-    if warned.earliest is None:
-        return said | {"urgency": "Future"}
-    is_soon = warned.earliest.after - forecast.issue_time < HOUR
-    onset = cap_time(forecast.clock.unlabel(warned.earliest.after))
-    return said | {"urgency": "Expected" if is_soon else "Future", "onset": onset}
-
-
-def _of_outage(notice: NoForecast, alert: Alert) -> Fields:
-    stands = "" if alert.level is None else f" The warning of the {alert.level} level stands."
-    return {
-        "event": "Flood" if stands else "No flood forecast",
-        "response": "Monitor",
-        "urgency": "Unknown",
-        "severity": None if stands else "Unknown",
-        "certainty": "Unknown",
-        "headline": "No forecast, which does not mean no flood",
-        "description": notice.words + stands,
-    }
 
 
 def _severity(notice: Notice, level: str | None) -> str:

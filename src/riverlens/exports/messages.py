@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from riverlens.exports.sentences import headline, level_words, peak_words
+from riverlens.exports.wording import Wording
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.issuing.freshness import age_words, is_stale
-from riverlens.warning_state import Decided, Level, WarningState, is_above
-from riverlens.words import list_words, printable
+from riverlens.warning_state import Held, Level, WarningState, is_above
+from riverlens.words import capitalised, list_words, printable, shortened
 
 _MOST_SINGLY = 3
 # A short message is cut at its end, so a long name must leave room for the news.
@@ -17,41 +18,63 @@ Tone = Literal["info", "success", "warning", "failure"]
 
 
 class Standing(NamedTuple):
-    """What a recipient knows of a place. Until the first message, that all is well."""
+    """What a recipient knows of a place. Until the first message, that all is well.
+
+    The public knows only the `level`, and its `wording` by the code of that.
+    """
 
     level: Level | None = None
     has_forecast: bool = True
     rises: int = 0
     questions: int = 0
+    draft: Held | None = None
+    reminders: int = 0
+    wording: str = ""
 
     @classmethod
     def of(cls, warning: WarningState) -> "Standing":
-        return cls(warning.level, warning.has_forecast, warning.rises, warning.questions)
+        draft = warning.draft and Held(warning.draft.level)
+        counts = warning.rises, warning.questions
+        return cls(warning.level, warning.has_forecast, *counts, draft, warning.reminders)
 
     def is_news_after(self, before: "Standing") -> bool:
         has_changed = (self.level, self.has_forecast) != (before.level, before.has_forecast)
-        return has_changed or self.rises > before.rises or self.questions > before.questions
+        has_grown = self.rises > before.rises or self.questions > before.questions
+        return has_changed or has_grown or self.calls_for_approval(before) or self.drops(before)
+
+    def drops(self, before: "Standing") -> bool:
+        """Whether a draft that would have raised the warning is gone."""
+        return bool(before.draft and not self.draft and is_above(before.draft.level, self.level))
+
+    def calls_for_approval(self, before: "Standing") -> bool:
+        return bool(self.draft) and (
+            self.draft != before.draft or self.reminders > before.reminders
+        )
 
 
 class Message(NamedTuple):
-    """`tone` is one of Apprise's types. One that `is_routine` only says if there is a forecast."""
+    """`tone` is one of Apprise's types. One that `is_routine` only says if there is a forecast.
+
+    A service that cannot take all of it gets the `short` text alone, if there is one.
+    """
 
     title: str
     body: str
     tone: Tone
     is_routine: bool = False
+    short: str = ""
 
 
 def message_of(
-    notice: Forecast | NoForecast, before: Standing, now: Standing, decision: Decided | None = None
+    notice: Forecast | NoForecast, before: Standing, now: Standing, decided: str = ""
 ) -> Message:
     """The message that takes a recipient from what it knew `before` to what holds `now`."""
-    place = printable(notice.title)
-    place = place if len(place) <= _LONGEST_PLACE else f"{place[: _LONGEST_PLACE - 3]}..."
+    place = shortened(printable(notice.title), _LONGEST_PLACE)
     news, tone = _news(before, now)
-    lines = []
-    if decision:
-        lines.append(printable(f"Decided by {decision.by}. {decision.why}".strip()))
+    lines = [printable(decided)] * bool(decided)
+    if now.draft:
+        news, tone = f"{_draft_news(now, before)}. {capitalised(_in_force(before, now))}", "warning"
+        lines.append("Read it with: riverlens desk RUN status")
     if now.level and now.questions > before.questions:
         why = notice.unsettled if isinstance(notice, Forecast) else ["there is no forecast"]
         lines += [f"It cannot end by itself, since {list_words(why[:3])}."] * bool(why)
@@ -62,10 +85,11 @@ def message_of(
     else:
         is_old = notice.age is not None and is_stale(notice.age, notice.duty, notice.clock)
         lines += [
-            *["Forecasts are back."] * (not before.has_forecast and tone != "info"),
+            *["Forecasts are back."] * (not before.has_forecast and "are back" not in news),
             f"{headline(notice)}.",
             *(level_words(notice, one) for one in notice.warnings if _is_of(one.name, now)),
             *peak_words(notice),
+            *notice.overrides,
             *["Not all gauges are sound."] * (notice.status == "degraded"),
             f"From the data up to {when}" + (f", {age_words(notice.age)} ago." if is_old else "."),
         ]
@@ -74,7 +98,30 @@ def message_of(
 
 
 def _is_of(name: str, standing: Standing) -> bool:
-    return standing.level is not None and standing.level.name == name
+    levels = standing.level, standing.draft and standing.draft.level
+    return any(level and level.name == name for level in levels)
+
+
+def draft_words(level: Level | None) -> str:
+    return f"{level.name} flood warning" if level else "all-clear"
+
+
+def _draft_news(now: Standing, before: Standing) -> str:
+    still = "still " * (now.draft == before.draft)
+    return f"{draft_words(now.draft.level if now.draft else None)} {still}awaits approval"
+
+
+def _in_force(before: Standing, now: Standing) -> str:
+    """Beside a draft: any other news, or else what stands meanwhile."""
+    if now._replace(draft=None).is_news_after(before._replace(draft=None)):
+        return _news(before._replace(draft=None), now)[0]
+    return f"in force: {now.level.name if now.level else 'none'}"
+
+
+def public_message(wording: Wording) -> Message:
+    """Every language in turn. An SMS has room for the first only."""
+    first, body = wording.texts[0], "\n\n".join(text.body for text in wording.texts)
+    return Message(first.headline, body, "warning" if wording.level else "success", short=first.sms)
 
 
 def _news(before: Standing, now: Standing) -> tuple[str, Tone]:
@@ -87,6 +134,10 @@ def _news(before: Standing, now: Standing) -> tuple[str, Tone]:
         return f"new rise{stands}", "warning"
     if now.level == before.level and now.questions > before.questions:
         return f"should the {level} warning still stand?", "warning"
+    if now.level == before.level and now.drops(before):
+        return f"the draft is dropped{stands}" + ", and no forecast" * (
+            not now.has_forecast
+        ), "info"
     if not now.has_forecast:
         return f"no forecast{stands}", "failure"
     if now.level == before.level:
@@ -97,9 +148,9 @@ def _news(before: Standing, now: Standing) -> tuple[str, Tone]:
     return f"warning {way} from {was} to {level}", "warning"
 
 
-def failure_message(number: int, fault: str) -> Message:
+def failure_message(name: str, fault: str) -> Message:
     """The message that tells the staff of a recipient that keeps failing."""
-    body = f"Recipient {number} of [duty] notify: {fault}\nPass on its warnings another way."
+    body = f"{name}: {fault}\nPass on its warnings another way."
     return Message("A recipient is not getting flood messages", body, "failure")
 
 

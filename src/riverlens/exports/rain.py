@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from riverlens.clock import DAY, HOUR, duration_words
-from riverlens.exports.sentences import short_time
 from riverlens.issuing.forecast import Forecast, LeadForecast
 from riverlens.issuing.rainfall import RainNeeded
 from riverlens.words import aligned, amount_words, capitalised
@@ -20,13 +19,6 @@ def main_leads(forecast: Forecast) -> Sequence[LeadForecast]:
     every = next((n * HOUR for n in _EVERY_HOURS if 8 * n * HOUR >= forecast.horizon), 30 * DAY)
     kept = leads[0], max(leads, key=lambda one: one.value), leads[-1]
     return [one for one in leads if one in kept or not one.lead % every]
-
-
-def valid_words(forecast: Forecast, one: LeadForecast) -> str:
-    """Within the week, a weekday is shorter than a date, and as clear."""
-    is_later = one.valid_time.date() != forecast.issue_time.date()
-    is_near = is_later and one.lead < 6 * DAY and not forecast.clock.dated
-    return f"{one.valid_time:%a %H:%M}" if is_near else short_time(forecast, one.valid_time)
 
 
 def rain_words(forecast: Forecast) -> list[str]:

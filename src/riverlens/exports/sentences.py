@@ -1,13 +1,22 @@
 """What every format says of a forecast in words."""
 
+from collections.abc import Sequence
+from itertools import chain
+from typing import Literal
+
 import pandas as pd
 
 from riverlens.clock import ZERO, duration_words
-from riverlens.issuing.flags import FAR_TOO_LOW
-from riverlens.issuing.forecast import Forecast, Notice, Span, ThresholdExceedance
+from riverlens.issuing.flags import FAR_TOO_LOW, LEARNED_FROM
+from riverlens.issuing.forecast import Forecast, InputState, Notice, Span, ThresholdExceedance
 from riverlens.quality.findings import UNCONFIRMED_RISE
+from riverlens.verification.in_force import RISING_OVER, STEADY
+from riverlens.verification.level_doubts import level_doubts
+from riverlens.warning_state import Level
 from riverlens.words import capitalised
 
+# A past rise that peaked below this share of the present one is no guide to it.
+_SIMILAR = 0.5
 _MODELS = {
     "verified": "the model as fitted before its test period",
     "refitted": "the model as refitted on the whole record",
@@ -24,16 +33,18 @@ def chance_words(chance: float) -> str:
     return "<1 %" if chance < 0.01 else ">99 %" if chance > 0.99 else f"{100 * chance:.0f} %"
 
 
-def short_time(notice: Notice, label: pd.Timestamp) -> str:
-    """Without the date, if that is the issue's."""
-    is_today = not notice.clock.dated and label.date() == notice.issue_time.date()
-    return f"{label:%H:%M}" if is_today else notice.clock.label_words(label)
+def short_time(notice: Notice, label: pd.Timestamp, beside: pd.Timestamp | None = None) -> str:
+    """With the day, unless that is the issue's or that of the time `beside` it."""
+    if notice.clock.dated or abs((label - notice.issue_time).days) >= 6:
+        return notice.clock.label_words(label)
+    is_same_day = label.date() == (beside or notice.issue_time).date()
+    return f"{label:%H:%M}" if is_same_day else f"{label:%a %H:%M}"
 
 
 def span_words(notice: Notice, span: Span) -> str:
     if span.after == notice.issue_time:
         return f"by {short_time(notice, span.by)}"
-    return f"between {short_time(notice, span.after)} and {short_time(notice, span.by)}"
+    return f"between {short_time(notice, span.after)} and {short_time(notice, span.by, span.after)}"
 
 
 def within_words(forecast: Forecast) -> str:
@@ -48,6 +59,17 @@ def is_unconfirmed(forecast: Forecast) -> bool:
     """Whether a gauge shows a rise that nothing has borne out yet."""
     muted = any(UNCONFIRMED_RISE in one.doubt for one in forecast.warnings)
     return muted or any(UNCONFIRMED_RISE in one.why for one in forecast.inputs)
+
+
+def may_be_too_low(forecast: Forecast) -> bool:
+    return any(flag.startswith(FAR_TOO_LOW) for flag in forecast.forecasts[0].flags)
+
+
+def why_held(forecast: Forecast, level: Level | None) -> Sequence[str]:
+    """Why a level is advised that the forecast alone would no longer call for."""
+    if level is None or any(w.is_warned and w.level >= level.height for w in forecast.warnings):
+        return ()
+    return forecast.unsettled or ["the danger has not been low for long enough"]
 
 
 def headline(forecast: Forecast) -> str:
@@ -89,26 +111,91 @@ def level_words(forecast: Forecast, one: ThresholdExceedance) -> str:
     return f"{words}. {one.doubt}".rstrip()
 
 
+def crest_words(forecast: Forecast) -> str:
+    """How high and when, in one sentence."""
+    peak, amount = forecast.peak, forecast.target.amount(forecast.peak.value)
+    if not forecast.horizon:
+        return f"Simulated at {amount}."
+    if peak.trend == "rising":
+        return f"{amount} at {short_time(forecast, peak.time)}, and still rising."
+    if peak.trend == "peaking":
+        return f"Peak of about {amount} {span_words(forecast, peak.span)}."
+    if trend_of(forecast) == "rising":
+        return "Rising now, though the model shows no higher peak."
+    is_sure = forecast.status != "degraded" and peak.sees_rain and not may_be_too_low(forecast)
+    return "No rise is expected." if is_sure else "The gauges in use show no rise."
+
+
 def peak_words(forecast: Forecast) -> list[str]:
     """A simulation has no peak."""
     if not forecast.horizon:
         return []
-    peak, target = forecast.peak, forecast.target
-    low, high = target.number(peak.quantiles[0.05]), target.amount(peak.quantiles[0.95])
-    is_open = any(flag.startswith(FAR_TOO_LOW) for flag in forecast.forecasts[0].flags)
-    opening = {
-        "not rising": "No rise is expected."
-        if forecast.status != "degraded" and peak.sees_rain and not is_open
-        else "The gauges in use show no rise.",
-        "rising": f"Still rising at {short_time(forecast, peak.time)}: the peak may come later.",
-        "peaking": f"Peak of about {target.amount(peak.value)} {span_words(forecast, peak.span)}.",
-    }[peak.trend] + f" {capitalised(FAR_TOO_LOW)}." * is_open
-    return [f"{opening} Highest {any_time_words(forecast)}: {low} to {high} (90 % band)."]
+    too_low = f" {capitalised(FAR_TOO_LOW)}." * may_be_too_low(forecast)
+    return [f"{crest_words(forecast)}{too_low} {band_words(forecast)}"]
+
+
+def band_words(forecast: Forecast) -> str:
+    quantiles, target = forecast.peak.quantiles, forecast.target
+    low, high = target.number(quantiles[0.05]), target.amount(quantiles[0.95])
+    return f"Highest {any_time_words(forecast)}: {low} to {high} (90 % band)."
+
+
+def own_reading(forecast: Forecast) -> InputState | None:
+    """The target's newest reading."""
+    own = next((one for one in forecast.inputs if one.series == forecast.target.name), None)
+    return own if own and pd.notna(own.last_value) else None
+
+
+def trend_of(forecast: Forecast) -> Literal["rising", "falling", "steady", "not seen"]:
+    """That of the readings, by the rule that holds a warning up while the river is rising."""
+    reading, scale = own_reading(forecast), forecast.target.scale
+    recent = forecast.observed.dropna().iloc[-forecast.clock.steps_to_cover(RISING_OVER) - 1 :]
+    if not reading or reading.state in ("overdue", "rejected") or len(recent) < 2:
+        return "not seen"
+    *before, now = recent
+    least = STEADY * max(now - scale.floor, scale.span)
+    if now - min(before) > least and now >= before[-1]:
+        return "rising"
+    return "falling" if max(before) - now > least else "steady"
+
+
+def now_words(forecast: Forecast) -> str:
+    """The river's last reading in use, with its time."""
+    if (own := own_reading(forecast)) is None:
+        return "not measured"
+    state = trend_of(forecast) if own.state == "ok" else f"and the gauge is {own.state}"
+    when = short_time(forecast, own.last_time)
+    return f"{forecast.target.amount(own.last_value)} at {when}, {state}"
+
+
+def main_levels(forecast: Forecast) -> list[ThresholdExceedance]:
+    """From the top down: the next level, the highest warned of, and the highest passed."""
+    levels = forecast.warnings[::-1]
+    warned = next((n for n, one in enumerate(levels) if one.is_warned), len(levels))
+    passed = next((n for n, one in enumerate(levels) if one.is_above), None)
+    return [one for n, one in enumerate(levels) if n in (warned - 1, warned, passed)]
+
+
+def main_caution(forecast: Forecast) -> str:
+    """The caution that matters most now. The verdict on the model never changes, so it is last."""
+    flags = [flag for flag in flag_words(forecast) if flag not in forecast.overrides]
+
+    def opening(words: str) -> list[str]:
+        return [flag for flag in flags if flag.startswith(capitalised(words))]
+
+    old = opening("the newest data") if forecast.is_current else []
+    own = [f"{capitalised(one.why)}." for one in [own_reading(forecast)] if one and one.why]
+    levels = level_doubts(forecast.levels, forecast.target)
+    others = [flag for flag in flags if flag not in (*opening("a what-if"), *opening(LEARNED_FROM))]
+    return next(chain(old, own, levels, opening(FAR_TOO_LOW), others, forecast.cautions), "")
 
 
 def analogue_words(forecast: Forecast) -> list[str]:
+    """The nearest past rises, unless they were far smaller than this one."""
     amount, sentences = forecast.target.amount, []
-    for one in forecast.analogues:
+    floor = forecast.target.scale.floor
+    least = floor + _SIMILAR * (max(forecast.peak.value, forecast.forecasts[0].persistence) - floor)
+    for one in (one for one in forecast.analogues if not one.peak < least):
         wait = one.peak_time - one.time
         when = f"{duration_words(abs(wait))} {'later' if wait > ZERO else 'earlier'}"
         sentences.append(

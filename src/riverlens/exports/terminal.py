@@ -1,26 +1,34 @@
 """Forecasts and the review of their log, as text for a terminal."""
 
+import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
-from riverlens.exports.rain import MOST_LEADS, rain_lines
+from riverlens.exports.rain import MOST_LEADS, main_leads, rain_lines
 from riverlens.exports.sentences import (
     analogue_words,
     chance_words,
+    crest_words,
     flag_words,
+    headline,
     level_words,
+    main_caution,
+    main_levels,
     main_reason,
     model_words,
     peak_words,
 )
-from riverlens.issuing.forecast import Forecast, NoForecast
-from riverlens.words import aligned, number_words
+from riverlens.issuing.forecast import Forecast, LeadForecast, NoForecast
+from riverlens.words import aligned, count_words, number_words
 
+_CHANGE = re.compile(r"(?<=ing by )\S+|(?<=adds )\S+")
 _TITLES = {
     "live": "Issued live",
+    "model": "The model's own advice, without the desk",
     "replay": "Issued for a past time, which the model may have learned from",
 }
 
@@ -72,9 +80,23 @@ def _warning_lines(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     return aligned(rows, "<>>>>>")
 
 
-def forecast_table(forecast: Forecast | NoForecast) -> str:
+def forecast_summary(forecast: Forecast | NoForecast) -> str:
+    """Height, time and chance first, and then one reason and one caution."""
     if isinstance(forecast, NoForecast):
-        return join_paragraphs([f"{forecast.title}: {forecast.target.label}", forecast.words])
+        return forecast_table(forecast)
+    outlook = [
+        f"{headline(forecast)}. {crest_words(forecast)}",
+        *(level_words(forecast, one) for one in main_levels(forecast)),
+    ]
+    alarms = [*forecast.overrides[:1], *filter(None, [main_caution(forecast)])]
+    more = len(flag_words(forecast)) + len(forecast.cautions) - len(alarms)
+    closing = [main_reason(forecast), *(f"! {alarm}" for alarm in alarms)]
+    closing += [f"--details has {count_words(more, 'more caution')}."] * (more > 0)
+    table = _lead_lines(forecast, main_leads(forecast))
+    return join_paragraphs([*heading_lines(forecast), *outlook], table, closing)
+
+
+def _lead_lines(forecast: Forecast, leads: Sequence[LeadForecast]) -> list[str]:
     number = forecast.target.number
     levels = [f"{name} ({number(level)})" for name, level in forecast.levels.items()]
     rows = [["Lead", "Valid", "Forecast", "90 % band", *levels]]
@@ -86,22 +108,40 @@ def forecast_table(forecast: Forecast | NoForecast) -> str:
             f"{number(one.quantiles[0.05])} to {number(one.quantiles[0.95])}",
             *map(chance_words, one.exceedance.values()),
         ]
-        for one in forecast.forecasts
+        for one in leads
     ]
-    reasons = [[f"{duration_words(one.lead)}:", one.reason] for one in forecast.forecasts]
-    table = aligned(rows, "><>>" + ">" * len(levels))
+    return aligned(rows, "><>>" + ">" * len(levels))
+
+
+def forecast_table(forecast: Forecast | NoForecast) -> str:
+    """All that is known, as `--details` gives it."""
+    if isinstance(forecast, NoForecast):
+        return join_paragraphs([f"{forecast.title}: {forecast.target.label}", forecast.words])
+    key = ["Each chance is that of being above the level at that time."] * bool(forecast.levels)
     outlook = [*(level_words(forecast, one) for one in forecast.warnings), *peak_words(forecast)]
     similar = [f"  {line}" for line in analogue_words(forecast)]
     return join_paragraphs(
         heading_lines(forecast),
         caution_lines(forecast),
-        table + ["Each chance is that of being above the level at that time."] * bool(levels),
+        _lead_lines(forecast, forecast.forecasts) + key,
         outlook,
-        aligned(reasons, "><") if len(reasons) <= MOST_LEADS else [main_reason(forecast)],
+        _reason_lines(forecast),
         rain_lines(forecast),
         ["The most similar past rises:", *similar] if similar else [],
         flag_lines(forecast),
     )
+
+
+def _reason_lines(forecast: Forecast) -> list[str]:
+    """A cause is given once for the leads that share it, with the change at the last of them."""
+    if len(forecast.forecasts) > MOST_LEADS:
+        return [main_reason(forecast)]
+    rows = []
+    for _, group in groupby(forecast.forecasts, lambda one: _CHANGE.sub("", one.reason)):
+        *earlier, last = group
+        leads = " to ".join(duration_words(one.lead) for one in [*earlier[:1], last])
+        rows.append([f"{leads}:", last.reason])
+    return aligned(rows, "><")
 
 
 def heading_lines(forecast: Forecast) -> list[str]:

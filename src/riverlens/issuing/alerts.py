@@ -31,6 +31,7 @@ class Alert:
 
     `as_of` is the issue instant of the last forecast behind it, and `content` a digest of that.
     `earlier` has the citation and the expiry of each message that was still in force.
+    `wording` is a digest of words that a person has approved.
     """
 
     identifier: str
@@ -44,6 +45,7 @@ class Alert:
     expires: str
     content: str = ""
     earlier: tuple[tuple[str, str], ...] = ()
+    wording: str = ""
 
     @property
     def replaces(self) -> str | None:
@@ -79,19 +81,40 @@ def rules_of(notice: Forecast | NoForecast) -> Rules:
 
 
 def next_status(
-    before: Status,
+    before: Status, notice: Forecast | NoForecast, now: pd.Timestamp
+) -> tuple[WarningState, Alert]:
+    """The warning after a notice, and its alert, with nobody at the desk."""
+    warning = next_warning(before.warning, notice, now, needs_approval=needs_approval(notice))
+    return warning, next_alert(before.alert, notice, warning, now)
+
+
+def needs_approval(notice: Notice) -> bool:
+    """A drill or another time shows what the model would do, and reaches no public."""
+    return bool(notice.duty.public) and notice.is_current
+
+
+def present_of(notice: Notice, now: pd.Timestamp) -> pd.Timestamp:
+    """A notice of another time has its own `now`."""
+    issued = notice.clock.unlabel(notice.issue_time)
+    return now.tz_convert(issued.tz) if notice.is_current else issued
+
+
+def next_warning(
+    before: WarningState,
     notice: Forecast | NoForecast,
     now: pd.Timestamp,
     decision: Decided | None = None,
-) -> tuple[WarningState, Alert]:
-    """The warning after a notice, and its alert. A notice of another time has its own `now`."""
-    issued = notice.clock.unlabel(notice.issue_time)
-    now = now.tz_convert(issued.tz) if notice.is_current else issued
-    warning, rules = before.warning, rules_of(notice)
-    for event in (decision, _event(notice)):
-        if event is not None:
-            warning = advance(warning, event, rules, int(now.timestamp()))
-    return warning, _next_alert(before.alert, notice, warning, now)
+    *,
+    needs_approval: bool,
+) -> WarningState:
+    """The warning after a notice, or after a decision that was taken on it."""
+    wait = notice.duty.release_after
+    rules = rules_of(notice)._replace(
+        needs_approval=needs_approval,
+        release_after=None if wait is None else int(wait.total_seconds()),
+    )
+    seconds = int(present_of(notice, now).timestamp())
+    return advance(before, decision or _event(notice), rules, seconds)
 
 
 def _event(notice: Forecast | NoForecast) -> Assessed | Lost:
@@ -107,19 +130,27 @@ def _event(notice: Forecast | NoForecast) -> Assessed | Lost:
         for one in notice.warnings
     )
     is_seen = notice.is_target_sound and not is_stale(notice.age, notice.duty, notice.clock)
-    return Assessed(issue_seconds(notice), signs, bool(notice.unsettled) or not is_seen, is_seen)
+    above = (Level(one.level, one.name) for one in notice.warnings if one.is_above and is_seen)
+    is_in_doubt = bool(notice.unsettled) or not is_seen
+    return Assessed(issue_seconds(notice), signs, is_in_doubt, is_seen, max(above, default=None))
 
 
-def _next_alert(
-    before: Alert | None, notice: Forecast | NoForecast, warning: WarningState, now: pd.Timestamp
+def next_alert(
+    before: Alert | None,
+    notice: Forecast | NoForecast,
+    warning: WarningState,
+    now: pd.Timestamp,
+    wording: str = "",
 ) -> Alert:
     """The one `before` itself, if nothing has changed or it rests on newer data."""
     issued, content = notice.clock.unlabel(notice.issue_time), content_digest(notice)
+    now = present_of(notice, now)
     level, standing = warning.level.name if warning.level else None, before and before.level
     has_forecast, status = isinstance(notice, Forecast), _status(notice)
     earlier = before.in_force(now) if before and before.status == status else ()
+    said = standing, before and before.wording
     is_same_step = before is not None and pd.Timestamp(before.as_of) == issued
-    if before and (earlier or before.type == "Cancel") and level == standing:
+    if before and (earlier or before.type == "Cancel") and (level, wording) == said:
         is_outdated = has_forecast and issue_seconds(notice) < (warning.as_of or 0)
         is_passing = warning.has_forecast and not has_forecast
         is_repeat = is_same_step and before.content == content
@@ -140,6 +171,7 @@ def _next_alert(
         expires=cap_time(now + pd.Timedelta(seconds=rules_of(notice).lapse)),
         content=content,
         earlier=earlier,
+        wording=wording,
     )
 
 

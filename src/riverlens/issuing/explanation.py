@@ -17,6 +17,7 @@ from riverlens.features.groups import (
 from riverlens.issuing.attribution import answering, attribute, predict_values
 from riverlens.issuing.drivers import describe_driver
 from riverlens.issuing.forecast import Forecast
+from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.issuing.situation import Situation
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.generator import UPSTREAM_RAIN
@@ -90,6 +91,7 @@ def _forecast_rain(forecast: Forecast, lead: pd.Timedelta) -> pd.DataFrame:
         for name, gauge in forecast.gauges.items()
         if gauge.is_forcing and not gauge.is_outside
     } | {UPSTREAM_RAIN: ("rain yet to fall upstream", np.nan, "routed down")}
+    rains[ADJUSTMENT] = "the forecaster's adjustment", np.nan, "by hand"
     return pd.DataFrame(
         {"lead_hours": lead / HOUR, "feature": f"{name} ahead", "series": name, "label": label}
         | {"group": "weather forecast", "aspect": OTHER, "value": mm, "reading": mm, "unit": "mm"}

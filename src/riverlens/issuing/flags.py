@@ -7,7 +7,8 @@ import numpy as np
 from riverlens.clock import duration_words
 from riverlens.events import in_flood
 from riverlens.features import Feature
-from riverlens.issuing.forecast import InputState
+from riverlens.issuing.forecast import OVERRIDDEN, InputState
+from riverlens.issuing.prediction import Prediction
 from riverlens.issuing.situation import Situation
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.study.series import RIVER_KINDS
@@ -27,6 +28,7 @@ def situation_flags(
     """The flags that hold for every lead."""
     feature_set = situation.feature_set
     inputs = [n for n in feature_set.gauges if n != feature_set.target or not feature_set.simulates]
+    yield from (f"{OVERRIDDEN}{words}" for words in dict.fromkeys(_override_words(situation)))
     yield from dict.fromkeys(one.why for one in states if one.state != "ok")
     if situation.on_backup:
         yield "estimated from the other gauges alone, which is far less accurate"
@@ -48,6 +50,15 @@ def situation_flags(
         yield "outside flood conditions, and the model learned from floods only"
     if forecaster.has_seen(situation.time + min(forecaster.leads)):
         yield LEARNED_FROM
+
+
+def _override_words(situation: Situation) -> Iterator[str]:
+    """Those that bear on this forecast, here or at any site above."""
+    oldest = (situation.time - situation.feature_set.reach).timestamp()
+    yield from (one.words for one in situation.overrides if (one.time or np.inf) >= oldest)
+    for above in situation.inputs.upstream.forecasts.values():
+        if isinstance(above, Prediction):
+            yield from _override_words(above.situation)
 
 
 def range_flags(situation: Situation, forecaster: Forecaster, value: float) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """A forecast as it is handed to people and programs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -14,8 +14,11 @@ from riverlens.issuing.scenario import Scenario
 from riverlens.issuing.situation import GaugeState
 from riverlens.postprocess.analogues import Analogue
 from riverlens.study.duty import DutySettings
+from riverlens.study.target import Impacts
+from riverlens.words import capitalised
 
 TRACE_COLUMNS = ["trace", "valid_time", "value"]
+OVERRIDDEN = "by hand: "
 
 
 @dataclass(frozen=True)
@@ -128,6 +131,8 @@ class Notice:
     levels: dict[str, float]
     duty: DutySettings
     is_current: bool
+    impacts: Impacts = field(default_factory=dict, kw_only=True)
+    floods: dict[str, float] = field(default_factory=dict, kw_only=True)
 
     @property
     def unit(self) -> str:
@@ -191,6 +196,7 @@ class Forecast(Notice):
     age: pd.Timedelta | None
     rainfall: Rainfall
     cautions: tuple[str, ...] = ()
+    record: float = np.inf  # the highest reading that the model has learned from
 
     @property
     def status(self) -> str:
@@ -201,6 +207,12 @@ class Forecast(Notice):
     @property
     def horizon(self) -> pd.Timedelta:
         return self.forecasts[-1].lead
+
+    @property
+    def overrides(self) -> list[str]:
+        """A sentence on each change by a forecaster that bears on it."""
+        flags = self.forecasts[0].flags
+        return [f"{capitalised(flag)}." for flag in flags if flag.startswith(OVERRIDDEN)]
 
     @property
     def is_target_sound(self) -> bool:

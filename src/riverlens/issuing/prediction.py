@@ -11,6 +11,7 @@ from riverlens.errors import InputError
 from riverlens.features import memory_steps
 from riverlens.features.upstream import Hydrographs
 from riverlens.issuing.attribution import predict_values
+from riverlens.issuing.overrides import Override, adjusted
 from riverlens.issuing.scenario import Scenario
 from riverlens.issuing.situation import Situation
 from riverlens.models.base import ByLead
@@ -71,8 +72,22 @@ class Prediction:
     def own_traces(self, steps: int = 0) -> Traces | None:
         """Those of so many steps before the issue time, if a forecast could be made then."""
         if steps not in self._traces and (made := self._make(steps)):
-            self._traces[steps] = self._prospect(steps, made).traces(self._what_if(made.time))
+            traces = self._prospect(steps, made).traces(self._what_if(made.time))
+            scale = self.situation.feature_set.target_gauge.scale
+            for one in self._adjustments:
+                traces = adjusted(traces, one, scale, min(self.leads))
+            self._traces[steps] = traces
         return self._traces.get(steps)
+
+    @property
+    def _adjustments(self) -> list[Override]:
+        own = "adjust", self.situation.feature_set.target
+        return [one for one in self.situation.overrides if (one.action, one.series) == own]
+
+    @property
+    def is_adjusted(self) -> bool:
+        """Whether a forecaster has adjusted this forecast, or one above it."""
+        return bool(self._adjustments) or any(one.is_adjusted for one in self.above.values())
 
     def at(self, seconds: np.ndarray) -> np.ndarray:
         found = np.full((len(seconds), len(self.leads)), np.nan)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR, duration_words
 from riverlens.features import Feature
+from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.issuing.prediction import Prediction, Storms
 from riverlens.issuing.rainfall import Rainfall, RainNeeded
 from riverlens.issuing.reason import STEADY
@@ -32,8 +33,8 @@ class RainAhead:
     def reason(self, lead: pd.Timedelta, own: str, usual: float, added: dict[str, float]) -> str:
         """`own` is the reason for the `usual` value, to which the rain to come is `added`."""
         unit, least = self._target.unit, STEADY * abs(usual - self._target.scale.floor)
-        upstream = added.get(UPSTREAM_RAIN, 0)
-        forecast = sum(added.values()) - upstream - added.get(SCENARIO, 0)
+        upstream, by_hand = added.get(UPSTREAM_RAIN, 0), added.get(ADJUSTMENT, 0)
+        forecast = sum(added.values()) - upstream - by_hand - added.get(SCENARIO, 0)
         if SCENARIO in added:
             more, before = (
                 amount_words(added[SCENARIO], unit),
@@ -43,8 +44,9 @@ class RainAhead:
         elif self._issued:
             own = self._forecast_reason(lead, own, usual, forecast)
         if upstream > least:
-            own += f" Rain yet to fall upstream adds {amount_words(upstream, unit)}."
-        return own
+            also = ", with any adjustment there," * self._prediction.is_adjusted
+            own += f" Rain yet to fall upstream{also} adds {amount_words(upstream, unit)}."
+        return own + f" The adjustment adds {amount_words(by_hand, unit)}." * bool(by_hand)
 
     def flags(self, lead: pd.Timedelta) -> Iterator[str]:
         steps, response = self._clock.steps(lead), self._generator.response

@@ -78,8 +78,9 @@ def give_reason(situation: Situation, value: float, by_feature: np.ndarray) -> s
 
     (keys, shares), direction = situation.drivers, float(np.sign(change))
     pushes = direction * by_feature @ shares
+    recedes = "as the river recedes" * (direction < 0 and _can_recede(situation))
     if pushes.clip(min=0).sum() <= _LEAST_EXPLAINED * abs(change):
-        return f"{opening}, with no clear cause among the gauges."
+        return f"{opening}, {recedes or 'with no clear cause among the gauges'}."
     # A radar's bands are one cause.
     owners = np.array([feature_set.gauges[name].radar or name for name, _ in keys])
     net = {owner: pushes[owners == owner].sum() for owner in dict.fromkeys(owners)}
@@ -104,11 +105,16 @@ def give_reason(situation: Situation, value: float, by_feature: np.ndarray) -> s
         is_most = pushes[largest] > pushes.clip(min=0).sum() / 2
         return f"{opening}, {'mostly' if is_most else 'most of all'} from {first}."
     term = "its largest term is {} ({})".format(*describe_driver(situation, *keys[largest]))
-    return (
-        f"{opening}, from {second}, though {term}."
-        if second
-        else f"{opening}, with no clear cause: {term}."
-    )
+    if second:
+        return f"{opening}, from {second}, though {term}."
+    return f"{opening}, {recedes}." if recedes else f"{opening}, with no clear cause: {term}."
+
+
+def _can_recede(situation: Situation) -> bool:
+    """A river drains by itself, so its fall needs no cause among the gauges."""
+    feature_set = situation.feature_set
+    is_read = not (feature_set.simulates or situation.on_backup)
+    return is_read and feature_set.target_gauge.kind in RIVER_KINDS
 
 
 def _radar_cause(

@@ -14,6 +14,7 @@ from riverlens.features import FeatureSet, Gauge, Inputs, Known
 from riverlens.features.groups import driver_shares, recent_span
 from riverlens.features.upstream import UpstreamForecasts
 from riverlens.issuing.freshness import FEED_FAILED, STALE, age_words
+from riverlens.issuing.overrides import Override
 from riverlens.postprocess.backup import LastObservation
 from riverlens.quality import LONGEST_FAULT, Fault, Screening, State, fault_words
 from riverlens.records import Outlook, Plan, Records
@@ -45,6 +46,7 @@ class Situation:
     last_readings: dict[str, pd.Timestamp]
     struck_out: tuple[str, ...]
     recent_setting: pd.Timedelta | None = None  # [explain] recent
+    overrides: tuple[Override, ...] = ()
 
     @property
     def recent(self) -> pd.DataFrame:
@@ -69,7 +71,7 @@ class Situation:
         records = replace(self.records, outlooks=outlooks)
         now = assess(records, self.feature_set, self.clock, self.time, struck_out=self.struck_out)
         now = now.with_upstream_forecasts(self.history.upstream.forecasts)
-        return replace(now, recent_setting=self.recent_setting)
+        return replace(now, recent_setting=self.recent_setting, overrides=self.overrides)
 
     def with_newest_issues(self, now: pd.Timestamp) -> "Situation":
         """A forecast of the present uses the issues that came after its newest readings, too."""

@@ -2,40 +2,22 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import cache
 from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
-import jinja2
 import pandas as pd
 
-from riverlens.clock import HOUR, duration_words
-from riverlens.exports import sentences
+from riverlens.desk.handover import handover_html
 from riverlens.exports.markup import add, add_texts, xml_text
+from riverlens.exports.templating import templates
 from riverlens.issuing import NoForecast
-from riverlens.issuing.freshness import age_words
-from riverlens.serving.drawing import Hydrograph, River
-from riverlens.serving.places import Place, gauge_words, verdict
-from riverlens.serving.snapshot import Sample, Snapshot
+from riverlens.serving.drawing import River
+from riverlens.serving.places import Place, verdict
+from riverlens.serving.snapshot import Job, Sample, Snapshot
+from riverlens.storage.logbook import LoggedAct
 from riverlens.words import capitalised
 
 _HTML = "text/html; charset=utf-8"
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("riverlens.serving"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    templates.globals |= {"say": sentences, "Hydrograph": Hydrograph, "gauge_words": gauge_words}
-    templates.filters |= {"duration": duration_words, "capitalised": capitalised, "link": _link}
-    templates.filters["age"] = lambda hours: age_words(hours * HOUR)
-    return templates
 
 
 def _link(place: Place) -> str:
@@ -43,20 +25,30 @@ def _link(place: Place) -> str:
 
 
 def take_snapshot(
-    title: str, places: Sequence[Place], faults: Sequence[str], *, is_river: bool, is_past: bool
+    title: str,
+    places: Sequence[Place],
+    faults: Sequence[str],
+    acts: Sequence[LoggedAct],
+    shapes: Sequence[object],
+    *,
+    is_river: bool,
+    is_past: bool,
+    job: Job,
 ) -> Snapshot:
     """`faults` are the server's own, such as a log that fails. A lone river needs no overview."""
     ranked = sorted(places, key=lambda one: one.risk, reverse=True)
 
     def page(name: str, root: str, own: Sequence[Place], **more: object) -> tuple[str, bytes]:
         issued = [one.shown.issue_time for one in own if one.shown]
-        text = _templates().get_template(name).render(
+        text = templates(__package__).get_template(name).render(
             title=title,
             root=root,
             places=ranked,
             faults=faults,
             is_past=is_past,
-            is_stale=all(one.is_blind for one in own) and any(o.condition == "stale" for o in own),
+            job=job,
+            link=_link,
+            is_stale=all(one.is_blind for one in own),
             issued=_time_words(max(issued), own[0]) if issued else "",
             **more,
         )  # fmt: skip
@@ -70,8 +62,12 @@ def take_snapshot(
         files["/"] = page("site.html", "./", places, place=places[0])
     else:
         files["/"] = page(
-            "overview.html", "./", ranked, verdict=verdict(ranked), river=River(ranked)
+            "overview.html", "./", ranked, verdict=verdict(ranked), river=River(ranked, shapes)
         )
+    notices = {one.site.id: one.notice for one in places}
+    published = {one.site.id: one.published for one in places}
+    handover = handover_html(title, notices, published, acts, "assets/bulletin.css")
+    files["/handover"] = _HTML, handover.encode(errors="replace")
     by_site = {one.site.id: one.notice.to_dict() for one in places}
     content = by_site[places[0].site.id] if is_river else {"sites": by_site}
     files["/api/forecast"] = "application/json", json.dumps(content, allow_nan=False).encode()
@@ -115,12 +111,15 @@ def _feed(title: str, places: Sequence[Place]) -> str:
     add_texts(root, id=f"urn:riverlens:{quote(title, safe='')}", title=title, updated=newest)
     add_texts(add(root, "author"), name=places[0].alert.sender)
     for one in places:
+        badge, summary = one.badge, one.headline
+        if one.notice.duty.public or one.drafted:  # No draft or forecast reaches the public.
+            badge = summary = f"{capitalised(one.alert.level or 'no')} warning"
         add_texts(
             entry := add(root, "entry"),
             id=f"urn:riverlens:{one.alert.identifier}",
-            title=f"{one.badge}: {one.notice.title}",
+            title=f"{badge}: {one.notice.title}",
             updated=one.alert.sent,
-            summary=one.headline,
+            summary=summary,
         )
         link = {"rel": "alternate", "type": "application/cap+xml", "href": f"{_link(one)}/cap.xml"}
         add(entry, "link").attrib |= link

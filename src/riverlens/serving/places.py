@@ -1,25 +1,38 @@
 """A place as the page tells of it: its state, its rank by risk, and its words."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from riverlens.clock import HOUR, duration_words
-from riverlens.exports.sentences import chance_words, headline, is_unconfirmed
+from riverlens.clock import duration_words
+from riverlens.exports import sentences
+from riverlens.exports.basin import danger
+from riverlens.exports.hydrograph import Hydrograph
+from riverlens.exports.messages import draft_words
+from riverlens.exports.sentences import (
+    chance_words,
+    headline,
+    is_unconfirmed,
+    short_time,
+    span_words,
+)
+from riverlens.exports.wording import Wording, word_warning
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.issuing.alerts import Alert
-from riverlens.issuing.forecast import InputState, Span, ThresholdExceedance
+from riverlens.issuing.forecast import InputState, ThresholdExceedance
 from riverlens.issuing.freshness import STALE, age_words, is_stale
-from riverlens.issuing.reason import STEADY
+from riverlens.storage.logbook import LoggedAct
+from riverlens.warning_state import Level, is_above
 from riverlens.words import capitalised, count_words, list_words, number_words, some_words
+from riverlens.workflow.publishing import Published
 
 Condition = Literal["ok", "degraded", "stale", "no forecast"]
 
-_TREND_OVER = 3 * HOUR
+# A peak that moves by less than this share of its height has not changed.
+_SAME_PEAK = 0.05
 
 
 class LevelRow(NamedTuple):
@@ -45,15 +58,55 @@ class Site:
 class Place:
     """A site now. `shown` is its forecast or, if there is none, the last one that there was.
 
-    `earlier` has logged forecasts, as JSON gives them.
+    `earlier` has logged forecasts, as JSON gives them, and `last` the one just before this.
     """
 
     site: Site
     notice: Forecast | NoForecast
-    alert: Alert
-    cap: str
+    published: Published
     shown: Forecast | None
     earlier: Sequence[dict[str, Any]] = ()
+    last: dict[str, Any] | None = None
+    acts: Sequence[LoggedAct] = ()
+
+    @property
+    def alert(self) -> Alert:
+        return self.published.alert
+
+    @property
+    def cap(self) -> str:
+        return self.published.cap
+
+    @property
+    def level(self) -> Level | None:
+        """The one in force or, since an unanswered flood must not look calm, a higher draft."""
+        draft, in_force = self.published.draft, self.published.warning.level
+        return draft.level if draft and is_above(draft.level, in_force) else in_force
+
+    @property
+    def drafted(self) -> str:
+        return draft_words(draft.level) if (draft := self.published.draft) else ""
+
+    @property
+    def newer_words(self) -> Wording | None:
+        """What the warning in force would say now, if the public was last told otherwise."""
+        approved, level = self.published.approved, self.published.warning.level
+        if not (approved and level) or self.drafted:
+            return None
+        return newer if (newer := word_warning(self.notice, level)).code != approved.code else None
+
+    @property
+    def is_not_yet(self) -> bool:
+        """Whether the river is seen below the level that is warned of."""
+        outlooks = self.forecast.warnings if self.forecast and self.forecast.is_target_sound else ()
+        return any(
+            Level(one.level, one.name) == self.level and not one.is_above for one in outlooks
+        )
+
+    @property
+    def graph(self) -> Hydrograph | None:
+        level = self.level.name if self.level else None
+        return Hydrograph(self.shown, self.other, self.earlier, level) if self.shown else None
 
     @property
     def forecast(self) -> Forecast | None:
@@ -84,9 +137,9 @@ class Place:
     def severity(self) -> int:
         """0 without a warning, 3 for a place's highest level, 1 for its lowest, and 2 between."""
         names = sorted(self.notice.levels, key=self.notice.levels.__getitem__)
-        if (level := self.alert.level) is None:
+        if self.level is None:
             return 0
-        return 3 if level not in names[:-1] else 1 if level == names[0] else 2
+        return 3 if self.level.name not in names[:-1] else 1 if self.level.name == names[0] else 2
 
     @property
     def kind(self) -> str:
@@ -97,23 +150,21 @@ class Place:
 
     @property
     def badge(self) -> str:
-        if self.alert.level is not None:
-            return f"{capitalised(self.alert.level)} warning"
+        if self.level is not None:
+            what = "warning" if self.level == self.published.warning.level else "draft"
+            return f"{capitalised(self.level.name)} {what}"
         if self.condition != "ok":
             return capitalised(self.condition)
         return "No warning" if self.notice.levels else "No levels set"
 
     @property
     def risk(self) -> tuple[float, ...]:
-        """Warnings come first, then what cannot be seen, and then the chance of the next level."""
+        """Warnings come first, then what cannot be seen, and then the greatest danger."""
         if (forecast := self.forecast) is None:
             return self.severity, 2
         is_unseen = not forecast.is_target_sound or is_unconfirmed(forecast)
-        above = sum(one.is_above for one in forecast.warnings)
-        chance = next((one.chance for one in forecast.warnings if not one.is_above), 1)
         doubt = 2 if self.is_blind else is_unseen and not self.severity
-        is_rising = bool(self.severity) and forecast.peak.trend != "not rising"
-        return self.severity, doubt, above, round(chance, 2), is_rising, bool(self.ailing)
+        return self.severity, doubt, *danger(forecast)
 
     @property
     def headline(self) -> str:
@@ -121,39 +172,35 @@ class Place:
             return "No forecast, which does not mean no flood"
         if self.is_blind and forecast.age is not None:
             return f"The data are {age_words(forecast.age)} old. Then: {headline(forecast)}"
-        if self.why_held:
-            return f"The {self.alert.level} warning stands, since {list_words(self.why_held[:3])}"
+        if self.why_held and self.level:
+            stands = (
+                f"The {self.level.name} warning {'stands' if self.alert.level else 'is advised'}"
+            )
+            return f"{stands}, since {list_words(self.why_held[:3])}"
         return headline(forecast)
 
     @property
     def why_held(self) -> Sequence[str]:
         """Why a warning is in force that the forecast alone would no longer call for."""
-        forecast, height = self.forecast, self.notice.levels.get(self.alert.level or "")
-        if forecast is None or height is None:
+        warning = self.published.warning
+        if self.forecast is None or not (held := sentences.why_held(self.forecast, self.level)):
             return ()
-        if any(one.is_warned and one.level >= height for one in forecast.warnings):
-            return ()
-        return forecast.unsettled or ["the danger has not been low for long enough"]
+        if warning.draft and is_above(warning.level, warning.draft.level):
+            return ["its lowering awaits approval"]
+        return held if warning.advised.level == self.level else ["a forecaster keeps it"]
 
     @property
     def reading(self) -> InputState | None:
-        """The target's newest reading."""
-        own = self.forecast.inputs if self.forecast else ()
-        found = next((one for one in own if one.series == self.notice.target.name), None)
-        return found if found and math.isfinite(found.last_value) else None
+        return sentences.own_reading(self.forecast) if self.forecast else None
 
     @property
-    def trend(self) -> Literal["rising", "falling", "steady", "not seen"]:
-        if not (self.forecast and self.reading) or self.reading.state in ("overdue", "rejected"):
-            return "not seen"
-        steps, scale = self.notice.clock.steps_to_cover(_TREND_OVER), self.notice.target.scale
-        recent = self.forecast.observed.dropna().iloc[-steps - 1 :]
-        if len(recent) < 2:
-            return "not seen"
-        change, height = recent.iloc[-1] - recent.iloc[0], recent.iloc[-1] - scale.floor
-        if abs(change) <= STEADY * max(height, scale.span):
-            return "steady"
-        return "rising" if change > 0 else "falling"
+    def trend(self) -> str:
+        return sentences.trend_of(self.forecast) if self.forecast else "not seen"
+
+    @property
+    def is_seen(self) -> bool:
+        """Whether the `reading` shows the river as it is now."""
+        return bool(self.reading and self.reading.state in ("ok", "suspect")) and not self.is_blind
 
     @property
     def ailing(self) -> list[InputState]:
@@ -180,48 +227,61 @@ class Place:
 
     @property
     def main_levels(self) -> list[LevelRow]:
-        """Those that matter now: the highest that is passed, those warned of, and the next."""
-        rows = self.levels
-        top = next((n for n, row in enumerate(rows) if row.is_warned), len(rows))
-        passed = next((n for n, row in enumerate(rows) if not row.chance), len(rows))
-        return rows[max(top - 1, 0) : passed + 1]
+        """Those that matter now, with the one that is in force."""
+        main = sentences.main_levels(self.forecast) if self.forecast else []
+        names = {capitalised(one.name) for one in filter(None, [*main, self.level])}
+        return [row for row in self.levels if row.name in names]
 
     @property
     def peak(self) -> str:
         """Of a river that is warned of and has yet to crest."""
         if not (self.forecast and self.severity) or self.forecast.peak.trend == "not rising":
             return ""
-        peak, amount = self.forecast.peak, self.notice.target.amount(self.forecast.peak.value)
-        if peak.trend == "rising":
-            return f"{amount} at {self.time(peak.time)}, and still rising"
-        return f"Peak of about {amount}, {self._span(peak.span)}"
+        return sentences.crest_words(self.forecast)
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """What a reader's browser keeps, to say what has changed since they last looked."""
+        peak = self.notice.target.amount(self.forecast.peak.value) if self.forecast else "unknown"
+        gauges = some_words([self._gauge(one) for one in self.ailing], 3) or "none"
+        return {"warning": self.badge.lower(), "highest ahead": peak, "gauges in doubt": gauges}
+
+    @cached_property
+    def changes(self) -> list[str]:
+        """Since the last forecast."""
+        return [*self._changes(self.forecast, self.last)] if self.forecast and self.last else []
+
+    def _changes(self, now: Forecast, last: dict[str, Any]) -> Iterator[str]:
+        was, level = (last.get("in_force") or {}).get("name"), self.alert.level
+        if was != level:
+            yield f"warning from {was or 'none'} to {level or 'none'}"
+        before, peak, target = last["peak"]["value"], now.peak.value, now.target
+        least = _SAME_PEAK * max(peak - target.scale.floor, target.scale.span)
+        if abs(peak - before) > least:
+            way = "up" if peak > before else "down"
+            yield f"highest ahead {way} from {target.number(before)} to {target.amount(peak)}"
+        states = {one["series"]: one["state"] for one in last["inputs"]}
+        yield from (self._gauge(one) for one in now.inputs if one.state != states.get(one.series))
+
+    def _gauge(self, state: InputState) -> str:
+        return f"{self.notice.gauges[state.series].label} {state.state}"
 
     def _crossing(self, one: ThresholdExceedance) -> str:
         if one.is_above:
             return "above it now"
         if one.expected:
-            words, first = f"expected {self._span(one.expected)}", one.earliest or one.expected
-            if first == one.expected:
-                return words
-            is_at_once = first.after == self.notice.issue_time
-            return f"{words}, possible from {'now' if is_at_once else self.time(first.after)}"
-        return f"possible {self._span(one.earliest)}" if one.earliest else ""
+            return f"expected {span_words(self.notice, one.expected)}"
+        return f"possible {span_words(self.notice, one.earliest)}" if one.earliest else ""
 
-    def _span(self, span: Span) -> str:
-        if span.after == self.notice.issue_time:
-            return f"by {self.time(span.by)}"
-        return f"{self.time(span.after)} to {self.time(span.by, span.after)}"
+    def time(self, label: pd.Timestamp | str) -> str:
+        return short_time(self.notice, pd.Timestamp(label))
 
-    def time(self, label: pd.Timestamp, beside: pd.Timestamp | None = None) -> str:
-        """With the day, unless that is the issue's or that of the time `beside` it."""
-        apart = label - self.notice.issue_time
-        if self.notice.clock.dated:
-            words = f"{label:%a} {label.day} {label:%b}"
-        elif label.date() == (beside or self.notice.issue_time).date():
-            words = f"{label:%H:%M}"
-        else:
-            words = f"{label:%a %H:%M}" if abs(apart.days) < 6 else f"{label:%Y-%m-%d %H:%M}"
-        return words.replace(" ", "\xa0")
+    @property
+    def gauge_words(self) -> str:
+        """The health of its gauges."""
+        if self.forecast and not self.ailing:
+            return f"{count_words(len(self.forecast.inputs), 'gauge')} ok"
+        return capitalised(some_words([self._gauge(one) for one in self.ailing], 2))
 
     def other(self, value: float) -> str:
         """A flow's level or a level's flow, where there is a rating."""
@@ -242,10 +302,13 @@ def verdict(places: Sequence[Place]) -> list[str]:
 
     blind = [one for one in places if one.is_blind]
     degraded = [one for one in places if one.condition == "degraded"]
-    by_level: dict[str, list[Place]] = {}
+    by_level: dict[tuple[str, bool], list[Place]] = {}
     for one in (one for one in places if one.severity):
-        by_level.setdefault(one.badge, []).append(one)
-    lines = [f"{badge} at {names(own)}" for badge, own in by_level.items()]
+        by_level.setdefault((one.badge, one.is_not_yet), []).append(one)
+    lines = [
+        f"{badge}{', level not yet reached,' * is_not_yet} at {names(own)}"
+        for (badge, is_not_yet), own in by_level.items()
+    ]
     lines += [f"No current forecast at {names(blind)}"] * bool(blind)
     lines += [f"Gauges in doubt at {names(degraded)}"] * bool(degraded)
     if not by_level:
@@ -256,15 +319,5 @@ def verdict(places: Sequence[Place]) -> list[str]:
             lines.append(f"No warning{where}{within}")
         elif not lines:
             lines.append("No warning levels are set")
-    return lines
-
-
-def gauge_words(place: Place) -> str:
-    """The health of a place's gauges, in a few words."""
-    if place.forecast is None:
-        return ""
-    if not place.ailing:
-        return f"{count_words(len(place.forecast.inputs), 'gauge')} ok"
-    gauges = place.notice.gauges
-    words = [f"{gauges[one.series].label} {one.state}" for one in place.ailing]
-    return capitalised(some_words(words, 2))
+    drafts = [one for one in places if one.drafted]
+    return lines + [f"{count_words(len(drafts), 'draft')} to answer"] * bool(drafts)

@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from importlib.resources import files
 from multiprocessing.connection import Connection
@@ -21,18 +22,29 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from riverlens.desk.act import Act
 from riverlens.errors import InputError
-from riverlens.serving.snapshot import RUNNING, STALLED, Job, Sample, Snapshot
+from riverlens.serving.access import Access, RefusedError
+from riverlens.serving.snapshot import RUNNING, STALLED, Answer, Job, Sample, Snapshot
 
 log = logging.getLogger(__name__)
 
 # The first forecast may have to compile the kernels.
 _HUNG_SECONDS, _STARTING_SECONDS, _RESTART_SECONDS = 120, 600, 3
-_ASSETS = {"live.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_ANSWER_SECONDS, _KEPT_ANSWERS = 60, 1000
+_ASSETS = {
+    "exports/templates/bulletin.css": "text/css",
+    "exports/templates/hydrograph.css": "text/css",
+    "serving/assets/live.css": "text/css",
+    "serving/assets/live.js": "text/javascript",
+    "serving/assets/desk.js": "text/javascript",
+    "serving/assets/icon.svg": "image/svg+xml",
+}
 _HEADERS = {
     "Cache-Control": "no-cache",
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'",
@@ -77,6 +89,7 @@ class Board(Collector):
     def __init__(self, job: Job) -> None:
         self.job, self.snapshot, self.files = job, Snapshot(), dict[str, _File]()
         self.heard, self.refreshed, self.is_closed = float("-inf"), 0.0, False
+        self._answers, self._asking = dict[str, Future[Answer]](), threading.Lock()
 
     @property
     def patience(self) -> float:
@@ -101,7 +114,23 @@ class Board(Collector):
             raise EOFError
         if isinstance(news := self._pipe.recv(), str):
             raise InputError(news)
-        self.show(news)
+        if isinstance(news, Answer):
+            self._answers.get(news.id, Future()).set_result(news)
+        else:
+            self.show(news)
+
+    def ask(self, id: str, act: Act) -> Answer:
+        """Have the forecasting process act. An id that comes again gets the same answer."""
+        if self.is_stalled:
+            return Answer(id, False, "Forecasting has stopped, so nothing was done.")
+        try:
+            with self._asking:
+                if id not in self._answers:
+                    self._answers = dict([*self._answers.items()][-_KEPT_ANSWERS:]) | {id: Future()}
+                    self._pipe.send((id, act))
+            return self._answers[id].result(_ANSWER_SECONDS)
+        except OSError:  # A timeout is one too.
+            return Answer(id, False, "No answer came. Look at the history before you try again.")
 
     def show(self, news: Snapshot | None) -> None:
         """None is only a sign of life."""
@@ -152,11 +181,12 @@ class Board(Collector):
         yield from families.values()
 
 
-def make_app(board: Board, hosts: Sequence[str] | None) -> Starlette:
-    """With `hosts`, a request under any other name is refused."""
-    folder, registry = files("riverlens.serving") / "assets", CollectorRegistry()
+def make_app(board: Board, hosts: Sequence[str] | None, access: Access | None = None) -> Starlette:
+    """With `hosts`, a request under any other name is refused. Without `access`, none may act."""
+    folder, registry = files("riverlens"), CollectorRegistry()
     assets = {
-        f"/assets/{n}": _File.of(type, (folder / n).read_bytes()) for n, type in _ASSETS.items()
+        f"/assets/{n.rpartition('/')[2]}": _File.of(type, (folder / n).read_bytes())
+        for n, type in _ASSETS.items()
     }
     registry.register(board)
 
@@ -164,7 +194,12 @@ def make_app(board: Board, hosts: Sequence[str] | None) -> Starlette:
         # Else any web page could read this one, by pointing a name of its own at 127.0.0.1.
         if hosts is not None and not _is_known(request.url.hostname or "", hosts):
             return PlainTextResponse("This name is unknown. Add it with --allow-host.", 400)
-        if (path := request.scope["path"]) == "/healthz":
+        path = request.scope["path"]
+        if access and (
+            request.method == "POST" or (path == "/" and "token" in request.query_params)
+        ):
+            return await _at_the_desk(board, access, request)
+        if path == "/healthz":
             return board.health()
         if path == "/metrics":
             return Response(generate_latest(registry), 200, _HEADERS, CONTENT_TYPE_LATEST)
@@ -174,14 +209,28 @@ def make_app(board: Board, hosts: Sequence[str] | None) -> Starlette:
             if not file.type.startswith("text/html"):
                 return PlainTextResponse("Forecasting has stopped.", 503, _HEADERS)
             file = _File.of(file.type, file.body.replace(RUNNING, STALLED, 1))
-        headers = _HEADERS | {"ETag": file.tag}
+        # Another site could frame the desk, and have its buttons clicked unseen.
+        headers = _HEADERS | {"ETag": file.tag} | ({"X-Frame-Options": "DENY"} if access else {})
         if request.headers.get("If-None-Match") == file.tag:
             return Response(None, 304, headers)
         if "gzip" in request.headers.get("Accept-Encoding", ""):
             return Response(file.packed, 200, headers | {"Content-Encoding": "gzip"}, file.type)
         return Response(file.body, 200, headers, file.type)
 
-    return Starlette(routes=[Route("/{path:path}", answer)])
+    acts = [Route("/desk", answer, methods=["POST"])] if access else []
+    return Starlette(routes=[*acts, Route("/{path:path}", answer)])
+
+
+async def _at_the_desk(board: Board, access: Access, request: Request) -> Response:
+    try:
+        if request.method != "POST":
+            return access.sign_in(request)
+        answer = await run_in_threadpool(board.ask, *await access.read_act(request))
+    except InputError as error:
+        return PlainTextResponse(
+            str(error), 403 if isinstance(error, RefusedError) else 400, _HEADERS
+        )
+    return PlainTextResponse(answer.text, 200 if answer.is_done else 409, _HEADERS)
 
 
 def _is_known(name: str, hosts: Sequence[str]) -> bool:
@@ -204,12 +253,20 @@ def serve(job: Job, host: str, port: int, other_hosts: Sequence[str]) -> None:
     is_local = ipaddress.ip_address(address).is_loopback
     names = ["localhost", *(name.lower() for name in (host, *other_hosts))]
     with listener:
+        access = Access(job.user_header) if job.has_desk else None
         (board := Board(job)).start()
         threading.Thread(target=board.keep_running, daemon=True).start()
-        app = make_app(board, names if is_local or other_hosts else None)
+        app = make_app(board, names if is_local or other_hosts else None, access)
         shown = f"[{host}]" if ":" in host else host
         print(f"Serving http://{shown}:{port}/ until Ctrl-C.", file=sys.stderr, flush=True)
-        if not is_local:
+        if access and not job.user_header:
+            token = "$RIVERLENS_TOKEN" if access.is_given else access.token
+            print(f"The desk: http://{shown}:{port}/?token={token}", file=sys.stderr, flush=True)
+        if job.user_header and not is_local:
+            log.warning(
+                "Whoever can reach this address, and not only the proxy, can issue warnings."
+            )
+        elif not is_local:
             log.warning("Whoever can reach this address can read the page. It has no password.")
         config = uvicorn.Config(
             app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=2

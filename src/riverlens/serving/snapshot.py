@@ -9,12 +9,26 @@ RUNNING, STALLED = b'data-server="running"', b'data-server="stalled"'
 
 @dataclass(frozen=True)
 class Job:
-    """`at` holds the clock at a past time. With `plays`, it moves on a step at a time."""
+    """`at` holds the clock at a past time. With `plays`, it moves on a step at a time.
+
+    One that `has_desk` takes acts, from whoever has the token or is named in the `user_header`.
+    """
 
     runs: tuple[Path, ...]
     at: str | None = None
     plays: bool = False
     log: Path | None = None
+    has_desk: bool = False
+    user_header: str | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What came of the act that was sent under an `id`."""
+
+    id: str
+    is_done: bool
+    text: str
 
 
 @dataclass(frozen=True)

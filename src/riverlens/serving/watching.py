@@ -5,31 +5,29 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import lru_cache
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import pandas as pd
 
-from riverlens.api import load_for_duty
-from riverlens.basin.result import BasinRun
+from riverlens.desk.act import Act
+from riverlens.desk.acting import OVERRIDING, carry_out
+from riverlens.desk.station import Notices, Station
 from riverlens.errors import InputError, NoForecastError
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.messaging import deliver
-from riverlens.radar.reading import study_files
 from riverlens.records.fetching import asking_at_most
 from riverlens.records.levels import across_rating
 from riverlens.serving.pages import take_snapshot
 from riverlens.serving.places import Place, Site
-from riverlens.serving.snapshot import Job, Sample, Snapshot
-from riverlens.storage.amendments import usual_log
+from riverlens.serving.snapshot import Answer, Job, Sample, Snapshot
 from riverlens.storage.ledger import Ledger
-from riverlens.storage.logbook import forecast_before, opened
-from riverlens.storage.manifest import MANIFEST
-from riverlens.storage.site_keys import ONE_RIVER, SiteKey, site_keys
-from riverlens.workflow.publishing import Published, publish, recipients_of
+from riverlens.storage.logbook import LoggedAct, forecast_before, opened
+from riverlens.workflow.publishing import Published, recipients_of
 from riverlens.workflow.result import Run
 
 log = logging.getLogger(__name__)
@@ -38,100 +36,28 @@ _LOOK_SECONDS, _PLAY_SECONDS, _REFRESH_SECONDS, _RESEND_SECONDS = 0.5, 2, 60, 15
 # The earlier forecasts that a page shows were issued these shares of the horizon before.
 _EARLIER = (0.75, 0.5, 0.25)
 
-Notices = Mapping[str, Forecast | NoForecast]
-
-
-class Station:
-    """One run folder, of a river or a basin. `log` is given in place of the run's own."""
-
-    def __init__(self, folder: Path, log: Path | None) -> None:
-        self.folder, self._log = folder, log
-        self.run, self.fault = load_for_duty(folder), ""
-        self._opened = self._settings_now()
-
-    @property
-    def log(self) -> Path:
-        return self._log or self.run.study.duty.log or usual_log(self.folder)
-
-    @property
-    def runs(self) -> Mapping[str, Run]:
-        """Without any site whose folder is damaged, which says so in place of its forecast."""
-        if isinstance(self.run, BasinRun):
-            return self.run.sound_runs()
-        return {getattr(self.run, "id", self.folder.resolve().name): self.run}
-
-    def _settings_now(self) -> list[object]:
-        sites = self.folder.glob("sites/*/study.toml")
-        return _stamps([self.folder / MANIFEST, *self.run.amendment.files, *sites])
-
-    def fingerprint(self) -> list[object]:
-        """Changes whenever a file that a forecast reads does."""
-        study, paths = self.run.study, []
-        with suppress(InputError):
-            paths = study_files(study)
-        return self._settings_now() + _stamps(filter(None, [*paths, study.duty.ignore_file]))
-
-    def keep_current(self) -> None:
-        """A run that was replaced or edited is opened again. If that fails, the old one stays."""
-        try:
-            if (settings := self._settings_now()) != self._opened:
-                self.run, self._opened, self.fault = load_for_duty(self.folder), settings, ""
-        except InputError as error:
-            self.fault = f"The run could not be opened again, so the earlier one is used. {error}"
-
-    def site(self, key: str) -> Site:
-        site = Site(key)
-        if own := self.run.study.sites.get(key):
-            site = Site(key, own.place, self.run.study.links[key])
-        with suppress(InputError, KeyError):
-            run = self.runs[key]
-            if (settings := run.study.series[run.study.target.series]).rating:
-                return replace(
-                    site, rating=across_rating(settings, run.feature_set.target_gauge.unit)
-                )
-        return site
-
-    def keys(self) -> Mapping[str, SiteKey]:
-        """How the log knows each site, by its id here."""
-        keys = site_keys(self.run.study, self.run.amendment, self.log)
-        return keys if isinstance(self.run, BasinRun) else dict.fromkeys(self.runs, keys[ONE_RIVER])
-
-    def notices(self, at: pd.Timestamp | None) -> Notices:
-        """Whatever goes wrong, each place says so in place of its forecast."""
-        try:
-            with asking_at_most(self.run.study.duty.poll):
-                issued = self.run.forecast(at)
-            return issued if isinstance(issued, Mapping) else dict.fromkeys(self.runs, issued)
-        except (InputError, NoForecastError) as error:
-            reason = str(error)
-        except Exception as error:
-            log.warning("The forecast of %s failed.", self.folder, exc_info=True)
-            reason = f"riverlens failed ({type(error).__name__}: {error}). Please report it."
-        lacking = self.run.no_forecast(reason, at)
-        return lacking if isinstance(lacking, Mapping) else dict.fromkeys(self.runs, lacking)
-
-
-def _stamps(paths: Iterable[Path]) -> list[object]:
-    stamps: list[object] = []
-    for path in dict.fromkeys(paths):
-        with suppress(OSError):
-            stamps.append((path, (found := path.stat()).st_mtime_ns, found.st_size))
-    return stamps
-
 
 class Watch:
     """All that is served. A past time is logged in `scratch`, and so sends no message."""
 
     def __init__(self, job: Job, scratch: Path) -> None:
-        is_past = job.at is not None or job.plays
+        is_past, ledgers = job.at is not None or job.plays, dict[Path, Ledger]()
+        self.job, is_exercise = job, is_past and job.has_desk
         self.stations = [
-            Station(folder, scratch / f"{number}.db" if is_past else job.log)
-            for number, folder in enumerate(dict.fromkeys(run.resolve() for run in job.runs))
+            Station(
+                folder,
+                scratch / f"{n}.db" if is_past else job.log,
+                ledgers,
+                is_exercise=is_exercise,
+            )
+            for n, folder in enumerate(dict.fromkeys(run.resolve() for run in job.runs))
         ]
         self.places: dict[str, Place] = {}
         self.undelivered: list[str] = []
-        self._recipients: dict[Path, dict[str, None]] = {}
-        self._ledgers: dict[Path, Ledger] = {}
+        self._notices: dict[Station, Notices] = {}
+        self._homes: dict[str, tuple[Station, str]] = {}
+        self._recipients: dict[Ledger, tuple[list[str], list[str]]] = {}
+        self._acts: list[LoggedAct] = []
         self.at: pd.Timestamp | None = None
         if is_past:
             runs = [run for station in self.stations for run in station.runs.values()]
@@ -142,67 +68,129 @@ class Watch:
             for share in _EARLIER:
                 self.at = start - share * horizon
                 self._forecast()
+                self._publish()
             self.at = start
 
-    def refresh(self) -> Snapshot:
-        began, faults = time.monotonic(), self._forecast()
-        stations = self.stations
+    def refresh(self, *, forecasts: bool = True) -> Snapshot:
+        """A decision needs no new `forecasts`."""
+        began, stations = time.monotonic(), self.stations
+        if forecasts:
+            self._forecast()
+        faults, shapes = self._publish(), list[object]()
+        for file in dict.fromkeys(filter(None, (one.run.study.duty.map for one in stations))):
+            try:
+                shapes += _shapes(file, file.stat().st_mtime_ns)
+            except (InputError, OSError) as error:
+                faults.append(f"[duty] map is not drawn. {error}")
         snapshot = take_snapshot(
             ", ".join(one.run.study.title for one in stations),
             list(self.places.values()),
             list(dict.fromkeys([*faults, *self.undelivered])),
+            self._acts,
+            shapes,
             is_river=len(stations) == 1 and isinstance(stations[0].run, Run),
             is_past=self.at is not None,
+            job=self.job,
         )
         failing = Sample("delivery_faults", {}, len(self.undelivered))
         return replace(
             snapshot, samples=(*snapshot.samples, failing), seconds=time.monotonic() - began
         )
 
-    def _forecast(self) -> list[str]:
-        """Gives the faults that are no place's own."""
-        places: dict[str, Place] = {}
-        faults: list[str] = []
-        recipients: dict[Path, dict[str, None]] = {}
-        for number, station in enumerate(self.stations, 1):
+    def act(self, id: str, act: Act) -> tuple[Snapshot, Answer]:
+        """The pages after an act, and what came of it."""
+        try:
+            if act.site and act.site not in self._homes:
+                raise InputError("That site is no longer served. Load the page again.")
+            station, site = self._homes.get(act.site, (self.stations[0], ""))
+            with asking_at_most(station.run.study.duty.poll):
+                text = carry_out(replace(act, site=site), station, self._notices[station])
+            fault = station.ledger.faults.get(station.ledger.log)
+            answer = Answer(id, True, text + f" It is not in the history. {fault}" * bool(fault))
+        except (InputError, NoForecastError) as error:
+            answer = Answer(id, False, str(error))
+        return self.refresh(forecasts=answer.is_done and act.action in OVERRIDING), answer
+
+    def _forecast(self) -> None:
+        for station in self.stations:
             station.keep_current()
-            faults += filter(None, [station.fault, *station.run.amendment.faults])
             at = self.at
             if at is not None and (clock := next(iter(station.runs.values())).clock).dated:
                 at = clock.label(at)
-            notices, keys = station.notices(at), station.keys()
-            ledger = self._ledgers.setdefault(station.log, Ledger(station.log))
-            keyed = {keys[key]: notice for key, notice in notices.items()}
-            published = publish(ledger, keyed)
-            faults += filter(None, [ledger.faults.get(ledger.log)])
-            recipients.setdefault(ledger.log, {}).update(dict.fromkeys(recipients_of(keyed)))
+            with asking_at_most(station.run.study.duty.poll):
+                self._notices[station] = station.notices(at)
+
+    def _publish(self) -> list[str]:
+        """Gives the faults that are no place's own."""
+        places, faults, self._acts = dict[str, Place](), list[str](), []
+        keyed: dict[Ledger, dict] = {}
+        for number, (station, notices) in enumerate(self._notices.items(), 1):
+            published, ledger = station.publish(notices), station.ledger
+            faults += [station.fault, *station.run.amendment.faults]
+            faults += [ledger.faults.get(ledger.log, "")]
+            faults += (one.draft.fault for one in published.values() if one.draft)
+            keyed.setdefault(ledger, {}).update(station.keyed(notices))
             prefix = f"{number}-" if places.keys() & notices.keys() else ""
+            if ledger.log not in ledger.faults:  # Each attempt could wait for a lock.
+                with suppress(InputError):
+                    acts = station.history({prefix + k: one.site for k, one in published.items()})
+                    self._acts = list(dict.fromkeys([*self._acts, *acts]))
             for key, notice in notices.items():
-                site = station.site(key)
+                site = _site(station, key)
                 site = replace(site, id=prefix + key, above=tuple(prefix + a for a in site.above))
-                places[site.id] = self._place(site, notice, published[keys[key]], ledger)
-        self.places, self._recipients = places, recipients
-        return faults
+                places[site.id] = self._place(site, notice, published[key], ledger)
+                self._homes[site.id] = station, key
+        self.places = places
+        self._recipients = {ledger: recipients_of(own) for ledger, own in keyed.items()}
+        return [fault for fault in faults if fault]
 
     def _place(
         self, site: Site, notice: Forecast | NoForecast, published: Published, ledger: Ledger
     ) -> Place:
-        before, earlier = self.places.get(site.id), {}
+        before, earlier, last = self.places.get(site.id), {}, None
         shown = notice if isinstance(notice, Forecast) else before.shown if before else None
-        if shown and ledger.log not in ledger.faults:  # Each attempt could wait for a lock.
+        if shown and ledger.log not in ledger.faults:
             with suppress(InputError), opened(ledger.log, writes=False) as logbook:
+                last = forecast_before(logbook, published.site, shown, 1)
                 for wait in (share * shown.horizon.total_seconds() for share in _EARLIER):
                     if logged := forecast_before(logbook, published.site, shown, wait):
                         earlier[logged["issue_time"]] = logged
-        return Place(site, notice, published.alert, published.cap, shown, list(earlier.values()))
+        acts = [act for act in self._acts if act.site == site.id]
+        return Place(site, notice, published, shown, list(earlier.values()), last, acts)
 
     def send_messages(self) -> None:
-        logs = self._recipients.items()
-        sent = (deliver(self._ledgers[path], list(own)) for path, own in logs)
+        sent = (deliver(ledger, *own) for ledger, own in self._recipients.items())
         self.undelivered = [fault for faults in sent for fault in faults]
 
     def fingerprint(self) -> list[object]:
         return [*(station.fingerprint() for station in self.stations), self.undelivered]
+
+    @property
+    def may_move_on(self) -> bool:
+        """A play ends with the record, and waits while a draft does."""
+        is_waiting = any(place.drafted for place in self.places.values())
+        return self.job.plays and self.at is not None and self.at < self.last and not is_waiting
+
+
+def _site(station: Station, key: str) -> Site:
+    site, study = Site(key), station.run.study
+    if own := study.sites.get(key):
+        site = Site(key, own.place, study.links[key])
+    with suppress(InputError, KeyError):
+        run = station.runs[key]
+        if (settings := run.study.series[run.study.target.series]).rating:
+            return replace(site, rating=across_rating(settings, run.feature_set.target_gauge.unit))
+    return site
+
+
+@lru_cache(maxsize=8)
+def _shapes(file: Path, changed: int) -> list[object]:
+    from riverlens.records.geojson import read_geojson
+
+    projection, shapes = read_geojson(file)
+    if not projection.endswith(("4326", "CRS84")):
+        raise InputError(f"{file} is in {projection}. Save it in WGS 84.")
+    return list(shapes)
 
 
 def _flood(runs: Iterable[Run]) -> pd.Timestamp:
@@ -222,7 +210,7 @@ def _flood(runs: Iterable[Run]) -> pd.Timestamp:
 def keep_watch(job: Job, server: Connection) -> None:
     """The forecasting process. It sends snapshots, None as a sign of life, or why it cannot start.
 
-    It ends when the server's end of the pipe closes.
+    It answers each act that it is sent, and ends when the server's end of the pipe closes.
     """
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     logging.basicConfig(format="Warning: %(message)s", level=logging.WARNING)
@@ -238,26 +226,36 @@ def keep_watch(job: Job, server: Connection) -> None:
             threading.Thread(target=_keep_sending, args=(watch, news), daemon=True).start()
         while True:
             seen, began = watch.fingerprint(), time.monotonic()
-            try:
-                snapshot = watch.refresh()
-            except Exception:
-                # A page that cannot be drawn must not keep a warning from going out.
-                if watch.at is None:
-                    watch.send_messages()
-                raise
-            server.send(snapshot)
+            with _sending_if_it_fails(watch):
+                server.send(watch.refresh())
             news.set()
             polls = (one.run.study.duty.poll.total_seconds() for one in watch.stations)
-            pause = min(_REFRESH_SECONDS, *polls)
-            if job.plays and watch.at is not None and watch.at < watch.last:
-                watch.at, pause = watch.at + watch.step, _PLAY_SECONDS
-            is_due = False
+            pause, is_due = min(_REFRESH_SECONDS, *polls), False
             while not is_due:
-                is_due = time.monotonic() - began > pause or watch.fingerprint() != seen
+                waited = time.monotonic() - began
+                is_due = waited > pause or watch.fingerprint() != seen
+                if watch.may_move_on and waited > _PLAY_SECONDS:
+                    watch.at, is_due = watch.at + watch.step, True
                 # After a change, this last wait lets a file's writer finish.
                 if server.poll(_LOOK_SECONDS):
-                    return
+                    if (asked := server.recv()) is None:
+                        return
+                    with _sending_if_it_fails(watch):
+                        for part in watch.act(*asked):
+                            server.send(part)
+                    news.set()
                 server.send(None)
+
+
+@contextmanager
+def _sending_if_it_fails(watch: Watch) -> Iterator[None]:
+    """A page that cannot be drawn must not keep a warning from going out."""
+    try:
+        yield
+    except Exception:
+        if watch.at is None:
+            watch.send_messages()
+        raise
 
 
 def _keep_sending(watch: Watch, news: threading.Event) -> None:

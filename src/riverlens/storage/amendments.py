@@ -17,6 +17,7 @@ from riverlens.records.levels import with_levels_resolved
 from riverlens.storage.contents import SITES, Amendment
 from riverlens.storage.manifest import SETUP, checksum, manifest_or_blank, reading
 from riverlens.study import SeriesSettings, Study
+from riverlens.study.target import WARNING_KEYS, TargetSettings
 from riverlens.study.whole import LARGEST_STUDY_BYTES, Origin, duty_digest, parse_study
 
 _COPY = "study.toml"
@@ -38,9 +39,19 @@ class _Edit(NamedTuple):
 
 
 def usual_log(folder: Path) -> Path:
-    """The log of a run that needs one and names none. It lies beside the run, to outlast it."""
-    place = _folders(Path(os.path.realpath(folder)))[-1]
-    return place.with_name(f"{place.name}.log.db")
+    """The log of a run that needs one and names none."""
+    return beside_run(folder, "log.db")
+
+
+def beside_run(folder: Path, suffix: str) -> Path:
+    """A file named after a run, or after its basin, which a new fit leaves as it is."""
+    place = top_folder(folder)
+    return place.with_name(f"{place.name}.{suffix}")
+
+
+def top_folder(folder: Path) -> Path:
+    """A run's own folder or, for a site, its basin's."""
+    return _folders(Path(os.path.realpath(folder)))[-1]
 
 
 def _folders(folder: Path) -> list[Path]:
@@ -86,7 +97,7 @@ def amended(study: Study, folder: Path, unit: str = "") -> tuple[Study, Amendmen
     newest = max(reversed(edits), key=lambda edit: edit.time, default=None)
     _keep(newest, folder, setup)
     now = newest.study if newest else study
-    if now.duty.notify and not now.duty.log:
+    if (now.duty.notify or now.duty.public) and not now.duty.log:
         duty = now.duty.model_copy(update={"log": usual_log(folder)})
         now = now.model_copy(update={"duty": duty})
     return now, Amendment(study, tuple(files), tuple(faults))
@@ -150,12 +161,12 @@ def _with_edits(study: Study, edited: Study, unit: str) -> Study | None:
     if study.sites:
         if not study.sites.keys() & edited.sites.keys():
             raise InputError("it now has none of this run's sites.")
-        keys = ("warnings", "cap", "fews")
+        keys = (*WARNING_KEYS, "cap", "fews")
         sites = {
             key: site.model_copy(update={n: getattr(edited.sites.get(key, site), n) for n in keys})
             for key, site in study.sites.items()
         }
-        target = study.target.model_copy(update={"warnings": edited.target.warnings})
+        target = study.target.model_copy(update=_warning_keys(edited.target))
         return study.model_copy(update={"duty": edited.duty, "sites": sites, "target": target})
     name = study.target.series
     if edited.sites:
@@ -169,9 +180,12 @@ def _with_edits(study: Study, edited: Study, unit: str) -> Study | None:
             f'its target is no longer the "{name}" that this run learned. Run it again, or edit '
             f"the run's own {_COPY}."
         )
-    levels = with_levels_resolved(edited, unit).warnings
-    target = study.target.model_copy(update={"warnings": levels})
+    target = study.target.model_copy(update=_warning_keys(with_levels_resolved(edited, unit)))
     return study.model_copy(update={"duty": edited.duty, "target": target})
+
+
+def _warning_keys(target: TargetSettings) -> dict[str, Any]:
+    return {key: getattr(target, key) for key in WARNING_KEYS}
 
 
 def _is_same_gauge(edited: SeriesSettings, fitted: SeriesSettings) -> bool:

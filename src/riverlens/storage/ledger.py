@@ -17,6 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from riverlens.errors import InputError
 from riverlens.exports.messages import Message, Standing
+from riverlens.exports.wording import Wording
 from riverlens.issuing.alerts import Status
 from riverlens.locking import work_folder
 from riverlens.storage.logbook import has_table, opened
@@ -44,6 +45,8 @@ class Post:
 class Record:
     """A site, with its newest CAP message and its `posts` by recipient.
 
+    `approved` has the words in force, if they are not the newest forecast's own.
+    `draft` is the code of the words that wait, and `shown` that of those each account last saw.
     One without a `key` is about a recipient, whose deliveries have had so many `failures` in a row.
     """
 
@@ -53,15 +56,22 @@ class Record:
     posts: dict[str, Post] = field(default_factory=dict)
     failures: int = 0
     revision: int = 0
+    approved: Wording | None = None
+    shown: dict[str, str] = field(default_factory=dict)
+    draft: str = ""
 
 
 _RECORD = TypeAdapter(Record)
 
 
 class Ledger:
-    """The records of one log, by id. `faults` has each copy that failed since it was cleared."""
+    """The records of one log, by id. `faults` has each copy that failed since it was cleared.
 
-    def __init__(self, log: Path) -> None:
+    In one that `is_exercise`, past times count as the present, and every change needs approval.
+    """
+
+    def __init__(self, log: Path, *, is_exercise: bool = False) -> None:
+        self.is_exercise = is_exercise
         self.log, self.folder = log, work_folder(log)
         self.faults: dict[Path, str] = {}
         # The folder of each site that this process has published, which no other run may take.

@@ -6,7 +6,7 @@ A site's newest entries are rows. Older ones are packed into blocks, a hundred a
 import json
 import lzma
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,7 +31,8 @@ _SCHEMA = (
     " digest TEXT, has_forecast INTEGER, written TEXT, json TEXT, xml TEXT, status TEXT)",
     "INDEX IF NOT EXISTS entries_by_time ON entries (site, is_current, issued)",
     "TABLE IF NOT EXISTS blocks (site TEXT, xz BLOB)",
-    "TABLE IF NOT EXISTS decisions (site TEXT, written TEXT, level TEXT, person TEXT, why TEXT)",
+    "TABLE IF NOT EXISTS acts (site TEXT, time TEXT, person TEXT, action TEXT, what TEXT,"
+    " why TEXT)",
     "TABLE IF NOT EXISTS deliveries (recipient TEXT, title TEXT, body TEXT, sent TEXT)",
 )
 _STATUS = TypeAdapter(Status)
@@ -40,12 +41,26 @@ Log = sqlite3.Connection
 
 
 class Entry(NamedTuple):
-    """A logged forecast, as JSON gives it, and the `height` of the level that was then in force."""
+    """A logged forecast, as JSON gives it, and the `height` of the level that was then in force.
+
+    Its `content` also has the level `in_force` and the one that the model `advised`.
+    """
 
     issued: int
     is_current: bool
     height: float | None
     content: dict[str, Any]
+
+
+class LoggedAct(NamedTuple):
+    """What a person did at the desk. `time` is ISO 8601 text. A note may have no `site`."""
+
+    site: str
+    time: str
+    by: str
+    action: str
+    what: str
+    why: str
 
 
 @contextmanager
@@ -80,6 +95,8 @@ def has_table(log: Log, name: str) -> bool:
 
 def add_entry(log: Log, site: str, notice: Forecast | NoForecast, status: Status, xml: str) -> None:
     """Keep a forecast with its CAP message, unless it repeats one that is there."""
+    levels = {"in_force": status.warning.level, "advised": status.warning.advised.level}
+    said = {key: level and {"name": level[1], "level": level[0]} for key, level in levels.items()}
     digest = f"{content_digest(notice)} {status.alert and status.alert.identifier}"
     key = site, notice.is_current, issue_seconds(notice), digest
     same = "site = ? AND is_current = ? AND issued = ? AND digest = ?"
@@ -89,7 +106,7 @@ def add_entry(log: Log, site: str, notice: Forecast | NoForecast, status: Status
             status.warning.level.height if status.warning.level else None,
             isinstance(notice, Forecast),
             wall_clock().isoformat(),
-            json.dumps(notice.to_dict()),
+            json.dumps(notice.to_dict() | said),
             xml,
             None if notice.is_current else _STATUS.dump_json(status),
         )
@@ -100,6 +117,16 @@ def add_entry(log: Log, site: str, notice: Forecast | NoForecast, status: Status
         )
     for name, rows in notice.rainfall.issues.items() if isinstance(notice, Forecast) else ():
         keep_issue(log, notice.title, name, notice.gauges[name].unit, rows)
+
+
+def add_act(log: Log, act: LoggedAct) -> None:
+    log.execute("INSERT INTO acts VALUES (?, ?, ?, ?, ?, ?)", act)
+
+
+def logged_acts(log: Log, sites: Collection[str]) -> list[LoggedAct]:
+    """Those at some sites, and those at none, oldest first."""
+    rows = log.execute("SELECT * FROM acts ORDER BY rowid") if has_table(log, "acts") else ()
+    return [LoggedAct(*row) for row in rows if not row[0] or row[0] in sites]
 
 
 def status_then(log: Log, site: str, notice: Forecast | NoForecast) -> Status:

@@ -48,7 +48,8 @@ def old_standing(log: Log, notice: Forecast | NoForecast) -> tuple[Status, dict[
         alert = replace(alert, earlier=status.alert.in_force(sent) if status.alert else ())
         held = Held(level(alert.level), int(pd.Timestamp(since).timestamp()))
         as_of = int(pd.Timestamp(alert.as_of).timestamp())
-        status = Status(WarningState(held, held, as_of, has_forecast=alert.has_forecast), alert)
+        warning = WarningState(held.level, advised=held, undoubted=held, as_of=as_of)
+        status = Status(replace(warning, has_forecast=alert.has_forecast), alert)
 
     posts: dict[str, Post] = {}
     query = (

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,12 +23,13 @@ class SiteKey(NamedTuple):
     series: str
 
 
+def seen_from(home: Path, path: Path) -> str:
+    return Path(os.path.relpath(path, home) if path.drive == home.drive else path).as_posix()
+
+
 def site_keys(study: Study, amendment: Amendment, log: Path) -> dict[str, SiteKey]:
     """The key of each site of a run, or of its `ONE_RIVER`."""
-    home = Path(os.path.realpath(log)).parent
-
-    def seen_from_log(path: Path) -> str:
-        return Path(os.path.relpath(path, home) if path.drive == home.drive else path).as_posix()
+    seen_from_log = partial(seen_from, Path(os.path.realpath(log)).parent)
 
     def key(inside: Path, title: str, series: str) -> SiteKey:
         own, files = study.series[series], amendment.files

@@ -1,10 +1,17 @@
 """`[duty]`: when to warn, when data are too old, and how agencies know this forecast."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
-from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    field_validator,
+    model_validator,
+)
 
 from riverlens.clock import MINUTE, format_duration, parse_duration
 from riverlens.environment import names_variable, refuse_secrets, spelled_out
@@ -12,6 +19,7 @@ from riverlens.errors import InputError
 from riverlens.study.fields import Duration, Settings, StudyPath, as_list
 from riverlens.study.series import Codes
 
+LANGUAGES = ("en", "es", "fr", "de")
 Severity = Literal["Minor", "Moderate", "Severe", "Extreme"]
 _WITHOUT_TOKEN = re.compile(r"(?i)(json|xml|form|mailto|mqtt)s?|r?syslog|dbus|windows|macosx")
 _AS_IN_CAP = BeforeValidator(lambda word: word.strip().title() if isinstance(word, str) else word)
@@ -56,6 +64,9 @@ def _parse_recipients(given: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(urls))
 
 
+Recipients = Annotated[tuple[str, ...], BeforeValidator(_parse_recipients)]
+
+
 class CapSettings(Settings):
     sender: str = Field("riverlens", description='Who sends it, like "floods@agency.example".')
     sender_name: str | None = Field(None, description="The sender's name, for people to read.")
@@ -78,7 +89,9 @@ class CapSettings(Settings):
     severities: dict[str, Annotated[Severity, _AS_IN_CAP]] = Field(
         {}, description="CAP's severity for each warning level. Default: by the level's rank."
     )
-    instruction: str | None = Field(None, description="What people who are warned should do.")
+    instruction: str | dict[str, str] | None = Field(
+        None, description='What people who are warned should do, or by language: { en = "..." }.'
+    )
 
     @field_validator("polygon")
     @classmethod
@@ -125,11 +138,34 @@ class DutySettings(Settings):
     log: StudyPath | None = Field(
         None, description="An SQLite file that keeps every issued forecast."
     )
-    notify: Annotated[tuple[str, ...], BeforeValidator(_parse_recipients)] = Field(
+    notify: Recipients = Field(
         (),
         description="Apprise URLs that hear of each change in a warning, and of a loss of "
         "forecasts. ${NAME} is read from the environment.",
     )
+    public: Recipients = Field(
+        (), description="The same, for approved warnings only. CAP then carries only those too."
+    )
+    release_after: Duration | None = Field(
+        None, description="How long a draft that raises a warning waits unanswered. Default: ever."
+    )
+    languages: Annotated[tuple[str, ...], BeforeValidator(as_list)] = Field(
+        ("en",), min_length=1, description="Of public warnings: en, es, fr, de, or a template's."
+    )
+    template: StudyPath | None = Field(None, description="A Jinja file that words them instead.")
+    map: StudyPath | None = Field(
+        None, description="GeoJSON of rivers and catchments, in WGS 84, for the live page's map."
+    )
     poll: Duration = Field(5 * MINUTE, description="How often `serve` asks each url.")
     cap: CapSettings = Field(default_factory=CapSettings)
     fews: FewsSettings = Field(default_factory=FewsSettings)
+
+    @model_validator(mode="after")
+    def _check_languages(self) -> Self:
+        for language in self.languages:
+            if not re.fullmatch("[a-z]{2,3}(-[A-Za-z0-9]{2,8})*", language):
+                raise InputError(f'languages has "{language}". Use codes like "en" or "fr-CA".')
+            if not self.template and language.partition("-")[0] not in LANGUAGES:
+                built_in = ", ".join(LANGUAGES)
+                raise InputError(f'"{language}" needs a template. Built in are {built_in}.')
+        return self

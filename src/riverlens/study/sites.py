@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Self
 
-from pydantic import Field, field_serializer, model_validator
+from pydantic import Field, FiniteFloat, field_serializer, model_validator
 
 from riverlens.errors import InputError
 from riverlens.study.duty import CapSettings, FewsSettings, Place
 from riverlens.study.fields import Durations, Settings
 from riverlens.study.series import Code, Codes, SeriesSettings
-from riverlens.study.target import Levels, TargetSettings
+from riverlens.study.target import Impacts, Levels, TargetSettings
 
 MOST_SITES = 2000
 
@@ -29,6 +29,8 @@ class SiteSettings(Settings):
     warnings: Levels | None = Field(
         None, description="Its own warning levels. Default: those of [target]."
     )
+    impacts: Impacts | None = Field(None, description="As in [target].")
+    floods: dict[str, FiniteFloat] | None = Field(None, description="As in [target].")
     explain: bool = Field(
         False, description="Whether its report explains the model at length, as for one river."
     )

@@ -6,13 +6,15 @@ from numbers import Real
 from typing import Annotated, Any
 
 import pandas as pd
-from pydantic import Field, PlainValidator, field_validator
+from pydantic import Field, FiniteFloat, PlainValidator, field_validator
 
 from riverlens.clock import ZERO
 from riverlens.errors import InputError
 from riverlens.study.fields import Durations, Settings
 
 MOST_LEADS = 200
+# The keys of [target], and of a site, that may change without a new fit.
+WARNING_KEYS = ("warnings", "impacts", "floods")
 
 
 def split_amount(text: str) -> tuple[float, str]:
@@ -32,6 +34,8 @@ def _parse_level(given: Any) -> float | str:
 
 
 Levels = dict[str, Annotated[float | str, PlainValidator(_parse_level)]]
+# By level, and then by language if there are several.
+Impacts = dict[str, str | dict[str, str]]
 
 
 class TargetSettings(Settings):
@@ -47,6 +51,15 @@ class TargetSettings(Settings):
         {},
         description='Warning levels by name, like { minor = 60, major = "3.2 m" }. '
         "A bare number is in the target's unit.",
+    )
+    impacts: Impacts = Field(
+        {},
+        description='What each level means on the ground, like { major = "Roads flood." } or '
+        '{ major.en = "..." }.',
+    )
+    floods: dict[str, FiniteFloat] = Field(
+        {},
+        description='Past floods that warnings compare with, like { "1974" = 950 }.',
     )
 
     @property

@@ -24,7 +24,7 @@ from riverlens.study.selection import SelectionSettings
 from riverlens.study.series import SeriesSettings
 from riverlens.study.sites import MOST_SITES, SiteSettings, links_of, series_used
 from riverlens.study.split import SplitSettings
-from riverlens.study.target import TargetSettings
+from riverlens.study.target import WARNING_KEYS, TargetSettings
 from riverlens.study.tuning import TuningSettings
 from riverlens.words import printable
 
@@ -56,6 +56,8 @@ def duty_digest(tables: dict[str, Any]) -> str:
 
     sites = tables["sites"].values() if isinstance(tables.get("sites"), dict) else ()
     places = [own(one, "warnings", "cap", "fews") for one in (tables.get("target"), *sites)]
+    # Only where they are given, so that the digests of saved runs still hold.
+    places += filter(any, (own(one, "impacts", "floods") for one in (tables.get("target"), *sites)))
     return hashlib.sha256(repr((tables.get("duty"), places)).encode()).hexdigest()[:20]
 
 
@@ -186,7 +188,7 @@ class Study(Settings):
         site = site.model_copy(update={"inputs": (*site.inputs, *self._shared_forecasts(site))})
         own = {
             name: given
-            for name in ("series", "leads", "warnings")
+            for name in ("series", "leads", *WARNING_KEYS)
             if (given := getattr(site, name)) is not None
         }
         duty = {

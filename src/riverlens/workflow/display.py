@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from riverlens.clock import HOUR, parse_duration
-from riverlens.exports.bulletin import bulletin_html
-from riverlens.exports.terminal import forecast_table
+from riverlens.exports.templating import bulletin_html
+from riverlens.exports.terminal import forecast_summary
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.issuing.explanation import Explanation
 
@@ -51,14 +51,14 @@ def _bulletin_in_a_cell(notice: Forecast | NoForecast) -> str:
 class ShownForecast(Forecast):
     """Prints as the command's table, and shows in a notebook as the bulletin."""
 
-    __repr__ = forecast_table
+    __repr__ = forecast_summary
     _repr_html_ = _bulletin_in_a_cell
 
 
 class ShownNoForecast(NoForecast):
     """Prints as the command's message, and shows in a notebook as the bulletin."""
 
-    __repr__ = forecast_table
+    __repr__ = forecast_summary
     _repr_html_ = _bulletin_in_a_cell
 
 

@@ -2,24 +2,41 @@
 
 import logging
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from itertools import islice
 from typing import NamedTuple
 
 from riverlens.errors import InputError
-from riverlens.exports.cap import cap_xml
-from riverlens.exports.messages import Standing, message_of
+from riverlens.exports.cap import alert_xml
+from riverlens.exports.messages import Standing, message_of, public_message
+from riverlens.exports.wording import Wording, word_warning
 from riverlens.issuing import Forecast, NoForecast, Notice
-from riverlens.issuing.alerts import Alert, Status, next_status, rules_of
+from riverlens.issuing.alerts import (
+    Alert,
+    Status,
+    needs_approval,
+    next_alert,
+    next_status,
+    next_warning,
+    present_of,
+    rules_of,
+)
 from riverlens.issuing.freshness import STALE, age_words, wall_clock
-from riverlens.messaging import deliver
+from riverlens.messaging import PUBLIC, deliver
 from riverlens.storage.ledger import Ledger, Post, Record
-from riverlens.storage.logbook import add_entry, opened, pack_oldest, status_then
+from riverlens.storage.logbook import (
+    LoggedAct,
+    add_act,
+    add_entry,
+    opened,
+    pack_oldest,
+    status_then,
+)
 from riverlens.storage.old_logs import old_standing
 from riverlens.storage.site_keys import SiteKey, find_site
-from riverlens.warning_state import Decided, WarningState
+from riverlens.warning_state import Decided, Level, WarningState
 
 _log = logging.getLogger(__name__)
 
@@ -30,48 +47,97 @@ Notices = Mapping[SiteKey, Forecast | NoForecast]
 
 
 class Published(NamedTuple):
-    """A site's id in the log, its warning, and its CAP message as an alert and as text."""
+    """A site's id in the log, its warning, and its CAP message as an alert and as text.
+
+    `draft` has the words that wait for approval, and `approved` those that were given it.
+    """
 
     site: str
     warning: WarningState
     alert: Alert
     cap: str
+    draft: Wording | None = None
+    approved: Wording | None = None
 
 
-def publish(
-    ledger: Ledger, notices: Notices, decision: Decided | None = None
-) -> dict[SiteKey, Published]:
+class Decision(NamedTuple):
+    """To "approve" or "reject" the draft whose code was `seen`, or to "set" a `level`."""
+
+    action: str
+    by: str
+    why: str = ""
+    level: Level | None = None
+    seen: str = ""
+    texts: Sequence[str] = ()
+
+
+def publish(ledger: Ledger, notices: Notices) -> dict[SiteKey, Published]:
     """Only what speaks of the present changes a warning. A log that fails is left in `faults`."""
     ledger.faults.clear()
-    published: dict[SiteKey, Published] = {}
-    live = {key: own for key, notice in notices.items() if (own := _of_the_present(notice))}
+    published, acts, live = dict[SiteKey, Published](), list[LoggedAct](), _live(ledger, notices)
     with ledger.editing() as records:
-        ids = _identify(ledger, records, notices)
+        ids = identify(ledger, records, notices)
         for key, notice in live.items():
-            record = records[ids[key]]
-            record = record if record.status.alert else _inherited(ledger, record, notice)
-            records[ids[key]], published[key] = _advanced(ids[key], record, notice, decision)
-    try:
-        _write(ledger, ids, notices, live, published, decision)
-    except InputError as error:
-        ledger.faults[ledger.log] = str(error)
+            before = records[site := ids[key]]
+            before = before if before.status.alert else _inherited(ledger, before, notice)
+            records[site], published[key] = _advanced(ledger, site, before, notice)
+            if (approved := published[key].approved) not in (None, before.approved):
+                acts.append(_act(site, notice, Decision("release", "release_after"), approved))
+    _write(ledger, ids, notices, live, published, acts)
     for key in notices.keys() - published.keys():
         published[key] = _rehearsed(ids[key], Status(), notices[key])
     return published
 
 
-def recipients_of(notices: Notices) -> list[str]:
-    """Those who may have messages waiting once the notices are published."""
-    live = (notice for notice in notices.values() if _of_the_present(notice))
-    return list(dict.fromkeys(to for notice in live for to in notice.duty.notify))
+def decide(
+    ledger: Ledger, key: SiteKey, notice: Forecast | NoForecast, decision: Decision
+) -> Published:
+    """Apply a decision on a notice that was published. The first of two people to decide counts."""
+    if not (live := _live(ledger, {key: notice})):
+        raise InputError("A warning of another time cannot be changed.")
+    with ledger.editing() as records:
+        ids, notice = identify(ledger, records, live), live[key]
+        record, (site, *_, draft, _) = _advanced(ledger, ids[key], records[ids[key]], notice)
+        if decision.action != "set":
+            if draft is None:
+                raise InputError(f"No draft is waiting at {notice.title}.")
+            if draft.code != decision.seen:
+                raise ChangedDraftError(draft)
+            decision = decision._replace(level=draft.level)
+        records[site], published = _advanced(ledger, site, record, notice, decision)
+    act = _act(site, notice, decision, draft if decision.action == "reject" else published.approved)
+    _write(ledger, ids, {}, live, {key: published}, [act])
+    return published
+
+
+class ChangedDraftError(InputError):
+    """The draft is no longer the one that was seen."""
+
+    def __init__(self, draft: Wording) -> None:
+        words = " ".join(text.body for text in draft.texts)
+        super().__init__(f"The draft has changed, so nothing was done. It now reads: {words}")
+        self.code = draft.code
+
+
+def recipients_of(notices: Notices) -> tuple[list[str], list[str]]:
+    """The staff and the public who may have messages waiting once the notices are published."""
+    duties = [notice.duty for notice in notices.values() if _of_the_present(notice)]
+    staff = dict.fromkeys(to for duty in duties for to in duty.notify)
+    return list(staff), list(dict.fromkeys(to for duty in duties for to in duty.public))
 
 
 def announce(ledger: Ledger, notices: Notices) -> None:
     """Deliver what `publish` has queued. Only then is a log that failed an error."""
-    for fault in deliver(ledger, recipients_of(notices)):
+    for fault in deliver(ledger, *recipients_of(notices)):
         _log.warning("%s", fault)
     if ledger.log in ledger.faults:
         raise InputError(ledger.faults[ledger.log])
+
+
+def _live(ledger: Ledger, notices: Notices) -> Notices:
+    if ledger.is_exercise:
+        return notices
+    return {key: own for key, notice in notices.items() if (own := _of_the_present(notice))}
 
 
 def _of_the_present(notice: Forecast | NoForecast) -> Forecast | NoForecast | None:
@@ -91,13 +157,15 @@ def _of_the_present(notice: Forecast | NoForecast) -> Forecast | NoForecast | No
     )
 
 
-def _identify(ledger: Ledger, records: dict[str, Record], notices: Notices) -> dict[SiteKey, str]:
+def identify(
+    ledger: Ledger, records: dict[str, Record], keys: Collection[SiteKey]
+) -> dict[SiteKey, str]:
     """Each site's id, which a new site gets here."""
     known = {site: one.key for site, one in records.items() if one.key}
     by_key = {key: site for site, key in known.items()}
-    ids = {key: by_key[key] for key in notices if key in by_key}
+    ids = {key: by_key[key] for key in keys if key in by_key}
     ledger.claims |= {site: key.folder for key, site in ids.items()}
-    for key in (key for key in notices if key not in ids):
+    for key in (key for key in keys if key not in ids):
         free = {s: own for s, own in known.items() if ledger.claims.get(s, key[0]) == key.folder}
         site = ids[key] = find_site(key, free, ledger.log) or uuid.uuid4().hex[:16]
         records[site] = replace(records.get(site, Record()), key=key)
@@ -113,22 +181,58 @@ def _inherited(ledger: Ledger, record: Record, notice: Forecast | NoForecast) ->
 
 
 def _advanced(
-    site: str, record: Record, notice: Forecast | NoForecast, decision: Decided | None
+    ledger: Ledger,
+    site: str,
+    record: Record,
+    notice: Forecast | NoForecast,
+    decision: Decision | None = None,
 ) -> tuple[Record, Published]:
-    warning, alert = next_status(record.status, notice, wall_clock(), decision)
-    cap = record.cap if alert == record.status.alert and record.cap else cap_xml(notice, alert)
+    now, before = wall_clock(), record.status
+    is_gated = ledger.is_exercise or needs_approval(notice)
+    event = decision and Decided(decision.level, rejects=decision.action == "reject")
+    state = before.warning
+    if is_gated and not record.approved:  # It was set before there was a public to tell.
+        state = replace(state, is_approved=False)
+    warning = next_warning(state, notice, now, event, needs_approval=is_gated)
+    approved = _approved(record, notice, warning, decision, is_gated=is_gated)
+    alert = next_alert(before.alert, notice, warning, now, approved.code if approved else "")
+    is_same = alert == before.alert and record.cap
+    cap = record.cap if is_same else alert_xml(notice, alert, warning.level, approved)
     # A recipient who is removed under a warning, and comes back, must hear that it has ended.
     posts = {to: Post(one.told, one.told) for to, one in record.posts.items() if one.told.level}
-    posts |= {
-        recipient: _posted(record.posts.get(recipient, Post()), notice, warning, decision)
-        for recipient in notice.duty.notify
-    }
-    record = replace(record, status=Status(warning, alert), cap=cap, posts=posts)
-    return record, Published(site, warning, alert, cap)
+    for to in notice.duty.notify:
+        posts[to] = _posted(record.posts.get(to, Post()), notice, warning, decision)
+    for to in (PUBLIC + address for address in notice.duty.public):
+        posts[to] = _released(record.posts.get(to, Post()), warning, approved)
+    draft = word_warning(notice, warning.draft.level) if warning.draft else None
+    record = replace(record, status=Status(warning, alert), cap=cap, posts=posts, approved=approved)
+    record = replace(record, draft=draft.code if draft else "", shown={} if event else record.shown)
+    return record, Published(site, warning, alert, cap, draft, approved)
+
+
+def _approved(
+    record: Record,
+    notice: Forecast | NoForecast,
+    warning: WarningState,
+    decision: Decision | None,
+    *,
+    is_gated: bool,
+) -> Wording | None:
+    """Approved words stay as they are. Without a public, only those that a person wrote do."""
+    if not warning.is_approved:
+        return None
+    if decision and decision.action != "reject":
+        wording = word_warning(notice, warning.level).edited(decision.texts)
+        return wording if is_gated or wording.is_edited else None
+    before = record.status.warning
+    is_same = rules_of(notice).successor(before.level) == warning.level
+    if is_gated and not (is_same and record.approved):
+        return word_warning(notice, warning.level)
+    return record.approved
 
 
 def _posted(
-    post: Post, notice: Forecast | NoForecast, warning: WarningState, decision: Decided | None
+    post: Post, notice: Forecast | NoForecast, warning: WarningState, decision: Decision | None
 ) -> Post:
     """A new message replaces one that still waits, so nothing old can hold up the newest."""
     successor, now = rules_of(notice).successor, Standing.of(warning)
@@ -137,15 +241,34 @@ def _posted(
         return replace(post, standing=now, told=told if post.message else now)
     # Whoever missed a whole flood still hears that there was one.
     before = told if now.is_news_after(told) else last
-    message = message_of(notice, before, now, decision)
+    decided = f"Decided by {decision.by}. {decision.why}".strip() if decision else ""
+    message = message_of(notice, before, now, decided)
     if post.message and not post.message.is_routine:
         message = message._replace(is_routine=False)
     return Post(before, now, message)
 
 
+def _released(post: Post, warning: WarningState, approved: Wording | None) -> Post:
+    """The public hears of approved words, and of an all-clear only after a warning."""
+    now = Standing(warning.level, wording=approved.code if approved and warning.level else "")
+    if approved is None or now.wording == post.standing.wording:
+        return post
+    return Post(post.told, now, public_message(approved))
+
+
+def _act(
+    site: str, notice: Forecast | NoForecast, decision: Decision, wording: Wording | None
+) -> LoggedAct:
+    level = wording.level if wording else decision.level
+    bodies = [text.body for text in wording.texts] if wording else []
+    what = [level.name if level else "none", *bodies]
+    time = present_of(notice, wall_clock()).isoformat()
+    return LoggedAct(site, time, decision.by, decision.action, "\n".join(what), decision.why)
+
+
 def _rehearsed(site: str, before: Status, notice: Forecast | NoForecast) -> Published:
     warning, alert = next_status(before, notice, wall_clock())
-    return Published(site, warning, alert, cap_xml(notice, alert))
+    return Published(site, warning, alert, alert_xml(notice, alert, warning.level))
 
 
 def _write(
@@ -154,22 +277,23 @@ def _write(
     notices: Notices,
     live: Notices,
     published: dict[SiteKey, Published],
-    decision: Decided | None,
+    acts: Sequence[LoggedAct],
 ) -> None:
     """Log every notice, and add to `published` those of other times."""
-    with opened(ledger.log, writes=True) as log:
-        for key, notice in live.items():
-            site, warning, alert, cap = published[key]
-            add_entry(log, site, notice, Status(warning, alert), cap)
-            if decision:
-                name = decision.level.name if decision.level else None
-                row = site, wall_clock().isoformat(), name, decision.by, decision.why
-                log.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?)", row)
-        for key, notice in notices.items():
-            if not notice.is_current:
-                own = _rehearsed(ids[key], status_then(log, ids[key], notice), notice)
+    try:
+        with opened(ledger.log, writes=True) as log:
+            for key, notice in live.items():
+                own = published[key]
                 add_entry(log, own.site, notice, Status(own.warning, own.alert), own.cap)
-                if key not in published or published[key].warning.level is None:
-                    published[key] = own
-        packed = (site for site in ids.values() if pack_oldest(log, site))
-        list(islice(packed, 1 + int(_PACKED_SHARE * len(ids))))
+            for act in acts:
+                add_act(log, act)
+            for key, notice in notices.items():
+                if not (notice.is_current or ledger.is_exercise):
+                    own = _rehearsed(ids[key], status_then(log, ids[key], notice), notice)
+                    add_entry(log, own.site, notice, Status(own.warning, own.alert), own.cap)
+                    if key not in published or published[key].warning.highest is None:
+                        published[key] = own
+            packed = (site for site in ids.values() if pack_oldest(log, site))
+            list(islice(packed, 1 + int(_PACKED_SHARE * len(ids))))
+    except InputError as error:
+        ledger.faults[ledger.log] = str(error)

@@ -32,6 +32,7 @@ from riverlens.issuing.freshness import (
     stale_limit,
     wall_clock,
 )
+from riverlens.issuing.overrides import Override, corrected
 from riverlens.issuing.scenario import Plans
 from riverlens.issuing.striking import struck_out_gauges
 from riverlens.radar.reading import read_study
@@ -42,6 +43,7 @@ from riverlens.records.sharing import SharedSeries
 from riverlens.records.sparing import WRONG_CLOCK
 from riverlens.storage.loading import read_run
 from riverlens.storage.migrations import with_limits
+from riverlens.storage.override_file import override_file, read_overrides
 from riverlens.storage.saving import write_run
 from riverlens.study import Study
 from riverlens.tables import Tables
@@ -54,6 +56,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_OVERRIDES_LOST = "the forecasters' changes are not in use"
 
 Time = str | dt.date
 NewData = Data | str | Path | None
@@ -167,6 +170,8 @@ class Run(Predicting, Reported):
             levels=self.study.target.levels,
             duty=self.study.duty,
             is_current=is_current,
+            impacts=self.study.target.impacts,
+            floods=self.study.target.floods,
         )
 
     def _is_replay(self, situation: Situation, at: Time | None) -> bool:
@@ -191,12 +196,16 @@ class Run(Predicting, Reported):
         )
         unsettled = (*forecast.unsettled, *self._doubts(situation, shown_age))
         cautions = (*self.cautions, *level_doubts(notice.levels, notice.target))
-        return ShownForecast(**vars(replace(forecast, unsettled=unsettled, cautions=cautions)))
+        record = self.forecasters[model].highest
+        forecast = replace(forecast, unsettled=unsettled, cautions=cautions, record=record)
+        return ShownForecast(**vars(forecast))
 
     def _doubts(self, situation: Situation, age: pd.Timedelta | None) -> Iterator[str]:
         """Why no warning may be lowered, whatever the gauges say."""
         if self.amendment.faults:
             yield "an edit to the study is not in use"
+        if any(_OVERRIDES_LOST in fault for fault in situation.records.file_faults):
+            yield _OVERRIDES_LOST
         if any(WRONG_CLOCK in fault for fault in situation.records.file_faults):
             yield "readings are stamped in the future"
         if age is not None and is_stale(age, self.study.duty, self.clock):
@@ -237,13 +246,33 @@ class Run(Predicting, Reported):
         """The second step: what is known at the issue time, or `NoForecastError` if too little."""
         clock, limit = self.clock, stale_limit(self.study, self.clock)
         until = None if at is None else clock.instant(at)
-        records = replace(records, file_faults=(*records.file_faults, *self.amendment.faults))
+        overrides, faults = self._overrides(until)
+        faults += self.amendment.faults
+        records = replace(
+            corrected(records, overrides), file_faults=(*records.file_faults, *faults)
+        )
+        struck = (one.series for one in overrides if one.action == "strike")
+        struck_out += tuple(n for name in struck for n in self.feature_set.failing_with(name))
         situation = assess(records, with_limits(self, records), clock, until, now, struck_out)
         if now is not None and limit is not None:
             require_fresh(situation, now, limit)
         require_enough(situation)
-        situation = replace(situation, recent_setting=self.study.explain.recent)
+        situation = replace(
+            situation, recent_setting=self.study.explain.recent, overrides=overrides
+        )
         return situation.with_newest_issues(wall_clock()) if at is None else situation
+
+    def _overrides(self, at: pd.Timestamp | None) -> tuple[tuple[Override, ...], list[str]]:
+        """Those in force at a time or now, and any fault of their file, which stops no forecast."""
+        try:
+            every = read_overrides(override_file(self.amendment))
+        except InputError as error:
+            return (), [f"{_OVERRIDES_LOST}: {error}"]
+        time = wall_clock()
+        if at is not None and not is_present(time - at, self.study, self.clock, is_chosen=True):
+            time = at
+        own = (one for one in every if one.series in self.feature_set.gauges)
+        return tuple(one for one in own if one.counts_at(time.timestamp())), []
 
     def _read(
         self,

@@ -9,6 +9,7 @@ import pandas as pd
 
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError
+from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.storage.contents import Contents
 from riverlens.storage.ledger import Ledger
 from riverlens.storage.logbook import Entry, opened, site_entries
@@ -37,20 +38,30 @@ class _Part(NamedTuple):
 
 
 def review_log(run: Contents, observed: pd.Series, path: Path) -> Tables:
-    """Tables like a run's. Their `part` is "live", or "replay" for forecasts of a past time."""
-    parts: dict[str, _Part] = {}
+    """Tables like a run's. Their `part` is "live", or "replay" for forecasts of a past time.
+
+    Where forecasters have departed from the model, its own advice is the part "model".
+    """
+    parts, has_desk = dict[str, _Part](), False
     for issued, is_current, height, content in _entries(run, path):
         if content["unit"] != (unit := run.feature_set.target_gauge.unit):
             raise InputError(
                 f'{path} has forecasts in "{content["unit"]}", and this run is in "{unit}". '
                 "Give the run that issued them."
             )
-        part = parts.setdefault("live" if is_current else "replay", _Part({}, set(), {}))
-        part.heights[issued] = -np.inf if height is None else height
-        if not content["forecasts"]:
-            part.outages.add(issued)
-        elif issued not in part.forecasts:
-            part.forecasts[issued] = _said(content)
+        advised = content.get("advised", {"level": height}) or {"level": None}
+        is_adjusted = any(ADJUSTMENT in one["contributions"] for one in content["forecasts"])
+        has_desk |= is_adjusted or advised["level"] != height
+        views = {"live": height, "model": advised["level"]} if is_current else {"replay": height}
+        for name, standing in views.items():
+            part = parts.setdefault(name, _Part({}, set(), {}))
+            part.heights[issued] = -np.inf if standing is None else standing
+            if not content["forecasts"]:
+                part.outages.add(issued)
+            elif issued not in part.forecasts or (is_adjusted and name == "live"):
+                part.forecasts[issued] = _said(content, is_models=name == "model")
+    if not has_desk:
+        parts.pop("model", None)
     if not any(part.forecasts for part in parts.values()):
         raise InputError(
             f'{path} holds no forecast for "{run.study.title}". Check the log and the run.'
@@ -67,7 +78,7 @@ def review_log(run: Contents, observed: pd.Series, path: Path) -> Tables:
         datum = run.feature_set.target_gauge.scale.floor
         tables |= {"scores": score_table(scored), "bands": band_table(scored, datum)}
     watches = {
-        (part, name): _watch(run, observed, own, level, is_live=part == "live")
+        (part, name): _watch(run, observed, own, level, is_live=part != "replay")
         for part, own in parts.items()
         for name, level in run.study.target.levels.items()
     }
@@ -83,13 +94,14 @@ def _entries(run: Contents, path: Path) -> Iterator[Entry]:
             yield from site_entries(log, site)
 
 
-def _said(content: dict) -> _Said:
+def _said(content: dict, *, is_models: bool) -> _Said:
     leads = content["forecasts"]
     quantiles = (f"q{100 * float(level):02.0f}" for level in leads[0]["quantiles"])
-    numbers = [
-        [one["lead_hours"], one["value"], one["persistence"], *one["quantiles"].values()]
-        for one in leads
-    ]
+    numbers = []
+    for one in leads:
+        shift = one["contributions"].get(ADJUSTMENT, 0) * is_models
+        value, *band = (number - shift for number in (one["value"], *one["quantiles"].values()))
+        numbers.append([one["lead_hours"], value, one["persistence"], *band])
     return _Said(
         content["status"],
         ("lead_hours", "forecast", "persistence", *quantiles),

@@ -7,22 +7,73 @@ let tag = null, title = document.title, failures = 0, heard = new Date();
 
 const clock = time => time.toLocaleTimeString([], { hourCycle: "h23" });
 
-// Sections that the reader has opened stay open, and the focus stays where it is.
+// Changes only what differs, so that the focus, open folds and typed text stay as they are.
+function patch(node, next) {
+  if (node.nodeType !== Node.ELEMENT_NODE) {
+    if (node.nodeValue !== next.nodeValue) node.nodeValue = next.nodeValue;
+    return;
+  }
+  if (node.hasAttribute("data-own")) return;
+  const isNewDraft = node.dataset.code !== next.dataset.code;
+  for (const { name } of [...node.attributes]) {
+    if (!next.hasAttribute(name) && !["open", "disabled"].includes(name)) node.removeAttribute(name);
+  }
+  for (const { name, value } of next.attributes) {
+    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  }
+  const left = [...node.childNodes];
+  const children = [...next.childNodes].map(wanted => {
+    const found = left.findIndex(one => one.nodeName === wanted.nodeName && key(one) === key(wanted));
+    if (found < 0) return wanted;
+    const [kept] = left.splice(found, 1);
+    patch(kept, wanted);
+    return kept;
+  });
+  left.forEach(one => one.remove());
+  children.forEach((child, place) => {
+    if (node.childNodes[place] !== child) node.insertBefore(child, node.childNodes[place] ?? null);
+  });
+  if (isNewDraft) node.dispatchEvent(new Event("newdraft", { bubbles: true }));
+}
+
+const key = node => node.getAttribute?.("id");
+
 function show(page) {
-  const live = document.getElementById("live"), next = page.getElementById("live");
-  for (const section of live.querySelectorAll("details[open]")) {
-    page.getElementById(section.id)?.setAttribute("open", "");
-  }
-  if (!live.isEqualNode(next)) {
-    const link = document.activeElement?.getAttribute("href");
-    live.replaceWith(next);
-    if (link) {
-      [...next.querySelectorAll("a")].find(a => a.getAttribute("href") === link)
-        ?.focus({ preventScroll: true });
-    }
-  }
+  const focused = document.activeElement;
+  patch(document.getElementById("live"), page.getElementById("live"));
+  if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
   document.body.dataset.server = page.body.dataset.server;
   title = page.title;
+  showUnseen();
+}
+
+// A browser may refuse to keep anything.
+const kept = {
+  get(name) { try { return JSON.parse(localStorage.getItem(name)); } catch { return null; } },
+  set(name, value) { try { localStorage.setItem(name, JSON.stringify(value)); } catch {} },
+};
+const element = (name, textContent) => Object.assign(document.createElement(name), { textContent });
+
+// What differs from when the reader last marked each place as seen, or first opened it.
+function showUnseen(isSeen = false) {
+  const fold = document.getElementById("since-seen"), seen = kept.get("seen") ?? {}, lines = [];
+  if (!fold) return;
+  for (const place of document.querySelectorAll("[data-facts]")) {
+    const now = JSON.parse(place.dataset.facts);
+    const then = seen[place.value] = (isSeen ? null : seen[place.value]) ?? now;
+    const changes = Object.keys(now).filter(fact => now[fact] !== then[fact]);
+    const words = changes.map(fact => `${fact} from ${then[fact]} to ${now[fact]}`);
+    if (words.length) lines.push(`${place.value}: ${words.join("; ")}.`);
+  }
+  kept.set("seen", seen);
+  if (!fold.firstChild) {
+    const button = Object.assign(element("button", "Mark as seen"), { onclick: () => showUnseen(true) });
+    fold.append(element("summary"), element("ul"), button);
+  }
+  const [summary, list] = fold.children;
+  summary.textContent = `Since you last looked: ${lines.length} place${lines.length > 1 ? "s" : ""}`;
+  list.replaceChildren(...lines.map(line => element("li", line)));
+  fold.hidden = !lines.length;
 }
 
 async function look() {
@@ -44,7 +95,7 @@ async function look() {
   }
   const isCutOff = failures > FAILURES_ALLOWED;
   if (isCutOff && cutOff.hidden) {
-    const word = Object.assign(document.createElement("b"), { textContent: "Stale" });
+    const word = element("b", "Stale");
     const since = `${clock(heard)}, ${heard.toLocaleDateString()}`;
     cutOff.replaceChildren(word, ` No answer from the server since ${since}. What is shown is not current.`);
   }

@@ -1,0 +1,1 @@
+"""The forecaster's desk, which the commands and the live page share."""

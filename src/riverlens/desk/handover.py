@@ -1,0 +1,46 @@
+"""One printable page for the next shift: the situation, the decisions and the notes."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from riverlens.desk.station import Notices
+from riverlens.exports.basin import by_urgency
+from riverlens.exports.templating import render
+from riverlens.issuing import Forecast
+from riverlens.storage.logbook import LoggedAct
+from riverlens.workflow.publishing import Published
+
+_DAYS = 3
+
+
+def handover_html(
+    title: str,
+    notices: Notices,
+    published: Mapping[str, Published],
+    acts: Sequence[LoggedAct],
+    stylesheet: str = "",
+) -> str:
+    """Without the address of a `stylesheet`, the page holds its own style."""
+    issued = max(notice.issue_time for notice in notices.values())
+    since = issued - pd.Timedelta(days=_DAYS)
+    recent = [(time, act) for act in acts if (time := pd.Timestamp(act.time)) > since]
+    recent.sort(key=lambda pair: pair[0])
+    forecasts = [one for one in notices.values() if isinstance(one, Forecast)]
+    ranked = sorted(by_urgency(notices), key=lambda site: not published[site].warning.highest)
+    return render(
+        "handover.html",
+        title=title,
+        issued=issued,
+        days=_DAYS,
+        stylesheet=stylesheet,
+        sites=[(notices[site], published[site]) for site in ranked],
+        titles={site: notice.title for site, notice in notices.items()},
+        overrides=dict.fromkeys(words for one in forecasts for words in one.overrides),
+        doubts=dict.fromkeys(state.why for one in forecasts for state in one.inputs if state.why),
+        acts=recent[::-1],
+    )
+
+
+def is_handover(text: str) -> bool:
+    return '<body class="handover">' in text

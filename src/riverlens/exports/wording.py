@@ -1,0 +1,247 @@
+"""A warning in words for the public: what, where, how high, when, and what to do."""
+
+import hashlib
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.resources import files
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
+
+from riverlens.clock import DAY, HOUR
+from riverlens.errors import InputError
+from riverlens.exports.sentences import is_unconfirmed, may_be_too_low
+from riverlens.files import read_text
+from riverlens.issuing.alerts import cap_time
+from riverlens.issuing.forecast import Forecast, NoForecast, ThresholdExceedance
+from riverlens.warning_state import Level
+from riverlens.words import capitalised, printable, shortened
+
+MOST_WORDS, SMS_LENGTH = 60, 160
+_LARGEST_TEMPLATE_BYTES, _LONGEST_PLACE = 100_000, 70
+# A text that is too long does without these, in this order.
+_DISPENSABLE = ("comparison", "peak", "height")
+
+Kind = Literal["warning", "cleared", "none", "unconfirmed", "unseen", "lost"]
+
+
+class Text(NamedTuple):
+    """The words in one language."""
+
+    language: str
+    headline: str
+    body: str
+    sms: str
+    instruction: str
+
+
+@dataclass(frozen=True)
+class Wording:
+    """All that the public is told of a level, with CAP's terms for it.
+
+    `fault` says why the study's template was not used.
+    """
+
+    kind: Kind
+    level: Level | None
+    texts: tuple[Text, ...]
+    urgency: str = "Unknown"
+    certainty: str = "Unknown"
+    onset: str | None = None
+    is_edited: bool = False
+    fault: str = ""
+
+    @property
+    def code(self) -> str:
+        """Changes whenever a word does."""
+        return hashlib.sha256(repr((self.kind, self.texts)).encode()).hexdigest()[:8]
+
+    def edited(self, bodies: Sequence[str]) -> "Wording":
+        """With a forecaster's own words, in the order of the languages. An empty one is skipped."""
+        if len(bodies) > len(self.texts):
+            languages = ", ".join(text.language for text in self.texts)
+            raise InputError(f"Give one text at most for each language: {languages}.")
+        texts = list(self.texts)
+        for number, body in enumerate(map(_on_one_line, bodies)):
+            if (count := len(body.split())) > MOST_WORDS and body != texts[number].body:
+                raise InputError(f"The text has {count} words. Shorten it to {MOST_WORDS}.")
+            if body not in ("", texts[number].body):
+                # The draft's SMS could contradict the new words.
+                sms = body if len(body) <= SMS_LENGTH else f"{texts[number].headline}. {body}"
+                texts[number] = texts[number]._replace(body=body, sms=shortened(sms, SMS_LENGTH))
+        return replace(self, texts=tuple(texts), is_edited=tuple(texts) != self.texts)
+
+
+def word_warning(notice: Forecast | NoForecast, level: Level | None) -> Wording:
+    """The warning of a level, or with none, the all-clear."""
+    if level is None:
+        return replace(word_notice(notice, "cleared"), urgency="Past", certainty="Unlikely")
+    wording = word_notice(notice, "warning", level)
+    if (outlook := _outlook(notice, level)) is None:
+        return wording
+    if outlook.is_above:
+        return replace(wording, urgency="Immediate", certainty="Observed")
+    certainty = "Likely" if outlook.chance > 0.5 else "Possible"
+    if (earliest := outlook.earliest) is None:
+        return replace(wording, urgency="Future", certainty=certainty)
+    urgency = "Expected" if earliest.after - notice.issue_time < HOUR else "Future"
+    onset = cap_time(notice.clock.unlabel(earliest.after))
+    return replace(wording, urgency=urgency, certainty=certainty, onset=onset)
+
+
+def word_outlook(notice: Forecast | NoForecast) -> Wording:
+    """What is said while nothing is warned of. Doubt is never worded as calm."""
+    if isinstance(notice, NoForecast):
+        return word_notice(notice, "lost")
+    if is_unconfirmed(notice) or not notice.is_target_sound:
+        return word_notice(notice, "unconfirmed" if is_unconfirmed(notice) else "unseen")
+    is_calm = notice.warnings and not any(one.is_warned for one in notice.warnings)
+    return replace(word_notice(notice, "none"), certainty="Unlikely" if is_calm else "Unknown")
+
+
+def word_notice(notice: Forecast | NoForecast, kind: Kind, level: Level | None = None) -> Wording:
+    """A faulty template must not hold up a warning, so the built-in words stand in for it."""
+    texts, fault = [], ""
+    for language in notice.duty.languages:
+        phrases = _phrases().get(language.partition("-")[0], _phrases()["en"])
+        facts = _facts(notice, level, language, phrases)
+        text = _built_in(kind, facts, phrases)
+        if (file := notice.duty.template) and kind in ("warning", "cleared"):
+            try:
+                text = _rendered(read_text(file, _LARGEST_TEMPLATE_BYTES), facts, text)
+            except Exception as error:
+                fault = f"{file.name} is not in use, so the words are the built-in ones: {error}"
+        texts.append(text)
+    return Wording(kind, level, tuple(texts), fault=fault)
+
+
+@cache
+def _phrases() -> dict[str, dict[str, Any]]:
+    return tomllib.loads(files(__package__).joinpath("phrases.toml").read_text(encoding="utf-8"))
+
+
+def _outlook(notice: Forecast | NoForecast, level: Level) -> ThresholdExceedance | None:
+    outlooks = notice.warnings if isinstance(notice, Forecast) else ()
+    return next((one for one in outlooks if one.name == level.name), None)
+
+
+def _facts(
+    notice: Forecast | NoForecast, level: Level | None, language: str, phrases: dict[str, Any]
+) -> dict[str, str]:
+    """What phrases and templates may name. Whatever does not apply is empty."""
+    names = "level threshold state reading crossing peak peak_time trend"
+    facts = dict.fromkeys(f"{names} comparison flood flood_height open impact action".split(), "")
+    facts |= {"language": language, "place": shortened(printable(notice.title), _LONGEST_PLACE)}
+    if level is None:
+        return facts
+    say = _Locale(notice, language)
+    facts |= {
+        "level": phrases["levels"].get(level.name.casefold(), level.name),
+        "threshold": say.amount(level.height),
+        "state": "held",
+        "impact": _in_language(notice.impacts.get(level.name), language),
+        "action": _in_language(notice.duty.cap.instruction, language) or phrases["action"],
+    }
+    if isinstance(notice, NoForecast) or (outlook := _outlook(notice, level)) is None:
+        return facts
+    height = notice.forecasts[0].persistence if outlook.is_above else level.height
+    if outlook.is_above:
+        facts |= {"state": "above", "reading": say.amount(height)}
+    elif span := outlook.expected or outlook.earliest:
+        state = "expected" if outlook.expected else "possible"
+        facts |= {"state": state, "crossing": say.time(span.by)}
+    # A peak below the level would read as a contradiction of the warning.
+    if (peak := notice.peak).trend != "not rising" and peak.value > height and notice.horizon:
+        height = peak.value
+        facts |= {"trend": peak.trend, "peak": say.amount(height), "peak_time": say.time(peak.time)}
+    if (outlook.is_above or facts["peak"]) and (compared := _compared(notice, height)):
+        way, name, then = compared
+        facts |= {"comparison": way, "flood": name, "flood_height": say.amount(then)}
+    return facts | {"open": phrases["open"] * may_be_too_low(notice)}
+
+
+def _compared(forecast: Forecast, height: float) -> tuple[str, str, float] | None:
+    """The nearest of the named floods, or else the record if that is passed."""
+    if forecast.floods:
+        name, then = min(forecast.floods.items(), key=lambda flood: abs(flood[1] - height))
+        return "higher" if height > then else "lower", name, then
+    return ("record", "", forecast.record) if height > forecast.record else None
+
+
+def _built_in(kind: Kind, facts: dict[str, str], phrases: dict[str, Any]) -> Text:
+    def say(key: str) -> str:
+        return str(phrases[key].format(**facts, Level=capitalised(facts["level"]))) if key else ""
+
+    parts = {
+        "headline": f"{say(kind)}.",
+        "height": say(facts["state"]),
+        "peak": say(facts["trend"]),
+        "comparison": say(facts["comparison"]),
+        "open": facts["open"],
+        "impact": facts["impact"],
+        "action": say("after") if kind == "cleared" else facts["action"],
+    }
+    for key in _DISPENSABLE:
+        if len(" ".join(parts.values()).split()) > MOST_WORDS:
+            del parts[key]
+    body = sms = _on_one_line(" ".join(parts.values()))
+    if kind == "warning":
+        heights = say("short_peak") if facts["peak"] else say(facts["state"]), ""
+        short = (_on_one_line(f"{say(kind)}. {one} {say('short_action')}") for one in heights)
+        sms = next((one for one in short if len(one) <= SMS_LENGTH), sms)
+    return Text(facts["language"], say(kind), body, shortened(sms, SMS_LENGTH), facts["action"])
+
+
+def _rendered(template: str, facts: dict[str, str], usual: Text) -> Text:
+    """What the template prints is the body. It may also set `headline` and `sms`."""
+    from jinja2 import StrictUndefined
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    sandbox = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
+    module = sandbox.from_string(template).make_module(facts)
+    if not (body := _on_one_line(str(module))):
+        return usual
+    headline = _on_one_line(str(getattr(module, "headline", usual.headline)))
+    sms = shortened(_on_one_line(str(getattr(module, "sms", usual.sms))), SMS_LENGTH)
+    return usual._replace(headline=headline, body=body, sms=sms)
+
+
+def _on_one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def _in_language(given: str | Mapping[str, str] | None, language: str) -> str:
+    if isinstance(given, Mapping):
+        return given.get(language) or given.get(language.partition("-")[0], "")
+    return given or ""
+
+
+class _Locale:
+    """Amounts and times as a language writes them."""
+
+    def __init__(self, notice: Forecast | NoForecast, language: str) -> None:
+        from babel import Locale
+
+        self._notice = notice
+        try:
+            self._locale = Locale.parse(language, sep="-")
+        except Exception:  # Babel has several errors for a language that it lacks.
+            self._locale = Locale("en")
+
+    def amount(self, value: float) -> str:
+        from babel.numbers import format_decimal
+
+        # Without thousands' marks, which a reader of another language takes for decimal ones.
+        rounded = self._notice.target.number(value).replace(",", "")
+        number = format_decimal(rounded, "0.######", self._locale)
+        return f"{number} {self._notice.unit}".strip()
+
+    def time(self, label: pd.Timestamp) -> str:
+        from babel.dates import format_datetime, format_skeleton
+
+        wall = label.tz_localize(None).to_pydatetime()
+        if self._notice.clock.dated or label - self._notice.issue_time >= 6 * DAY:
+            return format_skeleton("MMMMd", wall, locale=self._locale)
+        return format_datetime(wall, "EEEE HH:mm", locale=self._locale)

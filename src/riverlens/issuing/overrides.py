@@ -1,0 +1,63 @@
+"""What a forecaster has changed about the readings or the forecast of a series."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from riverlens.features import Scale
+from riverlens.postprocess.traces import Traces
+from riverlens.records import Records
+
+ADJUSTMENT = "adjustment"
+
+
+@dataclass(frozen=True)
+class Override:
+    """One change, which counts from when it was `made` and `until` it lapses. Times are seconds.
+
+    To "correct" gives the reading at a `time` a `value`, or none. To "adjust" adds the `value` to
+    the forecast, in the series' unit or as a share of the river's height. `words` say what it does.
+    """
+
+    action: Literal["correct", "strike", "adjust"]
+    series: str
+    words: str
+    made: int
+    until: int | None = None
+    time: int | None = None
+    value: float | None = None
+    is_share: bool = False
+
+    def counts_at(self, seconds: float) -> bool:
+        return self.made <= seconds and (self.until is None or seconds < self.until)
+
+
+def corrected(records: Records, overrides: Sequence[Override]) -> Records:
+    """The records with the corrected readings. Their files stay as they are."""
+    if not (own := [one for one in overrides if one.action == "correct"]):
+        return records
+    values = records.values.copy()
+    for one in own:
+        if (time := pd.Timestamp(one.time or 0, unit="s", tz="UTC")) in values.index:
+            values.loc[time, one.series] = np.nan if one.value is None else one.value
+    return replace(records, values=values, screenings=None)
+
+
+def adjusted(traces: Traces, override: Override, scale: Scale, first: pd.Timedelta) -> Traces:
+    """The shift grows from nothing at the issue time to its whole size at the `first` lead."""
+    ramp = np.array([min(node / first, 1) if first else 1 for node in traces.nodes])
+    size = ramp[:, None] * (override.value or 0)
+
+    def shifted(values: np.ndarray) -> np.ndarray:
+        heights = np.maximum(values - scale.floor, 0)
+        return np.asarray(
+            values + np.maximum(size * heights if override.is_share else size, -heights)
+        )
+
+    added = traces.added | {
+        ADJUSTMENT: shifted(traces.expected[..., None])[..., 0] - traces.expected
+    }
+    return Traces(traces.nodes, shifted(traces.members), traces.centre, added)
