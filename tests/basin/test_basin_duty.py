@@ -75,6 +75,20 @@ def test_a_basins_edit_outlasts_a_typo_and_a_site_can_be_set_by_hand(chain, rive
         assert ("<value>high</value>" in cap) == (site == "millbridge")
 
 
+def test_an_adjustment_flows_downstream_and_is_marked_there(
+    chain, riverlens, tmp_path, monkeypatch
+):
+    run = shutil.copytree(chain.parent, tmp_path / "basin") / "run"
+    before, log = rl.load(run).forecast(), ("--log", tmp_path / "log.db")
+    monkeypatch.setattr(pd.Timestamp, "now", before["highford"].issue_time.tz_convert)
+    short = riverlens("forecast", run, *log)[1]
+    assert len(short.splitlines()) <= len(SITES) + 12
+    assert riverlens("desk", run, "adjust", "+100%", "--site", "highford", *log)[0] == 0
+    after = rl.load(run).forecast()
+    assert after["millbridge"].forecasts[-1].value > before["millbridge"].forecasts[-1].value
+    assert after["millbridge"].overrides == after["highford"].overrides != []
+
+
 def test_explain_the_log_and_verify_cover_every_site(chain, riverlens, tmp_path):
     explained = json.loads(riverlens("explain", chain, *AT, "--format", "json")[1])["sites"]
     assert all(explained[site]["forecasts"][0]["drivers"] for site in SITES)
@@ -126,7 +140,15 @@ def test_a_site_fails_alone_and_is_never_left_unsaid(plain_study, riverlens, tmp
     page.wait_for_selector(".js-plotly-plot")
     assert "1 of 3 sites could not be fitted" in page.inner_text("body")
     page.get_by_role("link", name=HOSTILE).first.click()
-    assert page.url.endswith("/sites/stonecreek/report.html")
+    assert page.url.endswith("/sites/stonecreek/report.html#lead=12.0")
+    page.wait_for_load_state()
+    page.get_by_role("button", name="3 h", exact=True).click()
+    page.get_by_role("link", name="All sites").click()
+    page.wait_for_url("**/run/report.html#lead=3.0")
+    assert page.locator("nav [aria-pressed=true]").inner_text() == "3 h"
+    listing = page.locator("[data-lead]:not([hidden]) table:has(a)")
+    listing.get_by_role("button", name="Site").click()
+    assert (names := listing.locator("a").all_inner_texts()) == sorted(names)
     riverlens("forecast", tmp_path / "run", "--format", "html", "--out", tmp_path / "now.html")
     page = open_page(tmp_path / "now.html", width=320)
     assert HOSTILE in page.inner_text(".sites")

@@ -72,6 +72,16 @@ def test_a_time_without_a_forecast_keeps_its_rows_and_the_warning(run, local, sp
     assert set(silent.warning) == {table.warning[silent.index[0] - 1]} != {""}
 
 
+def test_a_span_that_ends_on_the_rise_lists_what_follows_and_claims_no_peak(run, replayed):
+    passed = replayed.crossings.query("outcome == 'hit'").time.iloc[0]
+    early = repr(rl.replay(run, passed - 3 * HOUR, passed - 2 * HOUR))
+    assert f"was passed at {passed:%F %H:%M}, after the last forecast" in early
+    assert "Its readings break off there, so the peak may be higher" in early
+    earlier = repr(rl.replay(run, passed - 8 * HOUR, passed - 7 * HOUR))
+    assert "an end of the span, and may not be the peak" in earlier
+    assert "of warning, from 20" in repr(replayed)
+
+
 def test_the_page_follows_its_slider(replayed, open_page, tmp_path):
     (tmp_path / "replay.html").write_text(replayed.report(), encoding="utf-8")
     page = open_page(tmp_path / "replay.html", width=375)

@@ -1,6 +1,7 @@
 """The overview of a basin."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
@@ -16,10 +17,12 @@ from riverlens.report.results import lead_words, part_words
 from riverlens.report.sections.routing import INFLOW_HEADER, INFLOW_NOTE, inflow_cells
 from riverlens.report.wording import percent, score_words
 from riverlens.study import Study
-from riverlens.words import number_words
+from riverlens.verification.fitness import NO_USE, PEAKS, TREND, UNVERIFIED
+from riverlens.words import amount_words, number_words
 
 _LINK = Markup('<a href="{}">{}</a>')
 _MOST_LABELLED = 60
+_TRUST = (NO_USE, UNVERIFIED, TREND, PEAKS)
 # Better than persistence is blue, and worse is red.
 _RATIOS = {
     "colorscale": [[0, "#08519c"], [2 / 3, "#f7f7f7"], [1, "#b2182b"]],
@@ -38,6 +41,13 @@ class _Basin(Overview):
 
     def title(self, catchment: str) -> str:
         return str(self.catchments["name"][catchment] or catchment)
+
+    @cached_property
+    def fitness(self) -> pd.DataFrame:
+        """By lead and site, with the least trusted first."""
+        table = self.tables["fitness"]
+        table = table.assign(rank=table.use.map(_TRUST.index), met=table.peaks_met / table.floods)
+        return table.sort_values(["lead_hours", "rank", "met"]).set_index(["lead_hours", "site"])
 
     def judged(self, name: str) -> pd.DataFrame | None:
         """A table's rows of the part that is judged."""
@@ -62,6 +72,7 @@ def _alerts(view: _Basin) -> Iterator[str]:
 def _findings(view: _Basin) -> Iterator[str]:
     routing = view.judged("routing_scores")
     for lead in dict.fromkeys([view.drawn_leads[0], view.drawn_leads[-1]]):
+        yield from _distrust(view, lead)
         row = view.summary.loc[lead]
         yield (
             f"In {part_words(view.part)}, at {lead_words(lead)}, the model clearly beats "
@@ -84,6 +95,18 @@ def _findings(view: _Basin) -> Iterator[str]:
     rows = view.at(view.drawn_leads[0])
     if len(quiet := rows.index[~rows.holds_floods]):
         yield f"No flood falls in {part_words(view.part)} at {view.some(quiet)}."
+
+
+def _distrust(view: _Basin, lead: float) -> Iterator[str]:
+    uses = view.fitness.loc[lead].use
+    for use, words in (
+        (NO_USE, "do not use the model"),
+        (UNVERIFIED, "the model is not verified on floods"),
+        (TREND, "do not rely on a flood's height"),
+    ):
+        if len(sites := uses.index[uses == use]):
+            where = f"at {len(sites)} of {len(uses)} sites: {view.some(sites)}"
+            yield f"At {lead_words(lead)}, {words} {where}."
 
 
 def basin_page(study: Study, tables: Tables, pages: Mapping[str, Path]) -> Page:
@@ -134,7 +157,8 @@ def _river(view: _Basin, lead: float) -> Figure:
     )
     ratios = view.at(lead).rmse_ratio.reindex(places.index)
     titles = [plain(view.title(key)) for key in places.index]
-    short = titles if len(titles) <= 12 or not is_map else [plain(key) for key in places.index]
+    # Of "Goulburn River at Seymour", a crowded map has room for the place.
+    short = titles if len(titles) <= 12 or not is_map else [t.rpartition(" at ")[2] for t in titles]
     bar = {"title": {"text": view.metric_title, "side": "right"}, "thickness": 12}
     figure.add_scatter(
         x=places.x,
@@ -176,10 +200,11 @@ def _diagram(links: Mapping[str, tuple[str, ...]]) -> pd.DataFrame:
 
 
 def _listing(view: _Basin, lead: float, pages: Mapping[str, Path]) -> Iterator[Block]:
-    scores, rows, fitness = view.at(lead), [], view.tables["fitness"]
-    uses = fitness[fitness.lead_hours == lead].set_index("site").use
-    for key, page in pages.items():
-        cells = ["-"] * 4
+    scores, rows, fitness = view.at(lead), [], view.fitness.loc[lead]
+    for key in (key for key in dict.fromkeys([*fitness.index, *pages]) if key in pages):
+        use, cells = fitness.use.get(key, "-"), ["-"] * 4
+        if use == PEAKS:
+            use += f" up to {amount_words(fitness.up_to[key], view.catchments.unit[key])}"
         if key in scores.index:
             row, unit = scores.loc[key], view.catchments.unit[key]
             cells = [
@@ -188,10 +213,8 @@ def _listing(view: _Basin, lead: float, pages: Mapping[str, Path]) -> Iterator[B
                 f"{score_words(row.nse)} ({score_words(row.persistence_nse)})",
                 percent(row.band_coverage),
             ]
-        rows.append(
-            [_LINK.format(quote(page.as_posix()), view.title(key)), uses.get(key, "-"), *cells]
-        )
-    yield Text("From the headwaters down. Each name leads to that site's report and verdict.")
+        rows.append([_LINK.format(quote(pages[key].as_posix()), view.title(key)), use, *cells])
+    yield Text("The least trusted come first. A heading sorts, and a name leads to its report.")
     yield Table(
         ["Site", "Use in floods", view.metric_title, "RMSE", "NSE", "90 % band held"], rows, 2
     )

@@ -69,6 +69,11 @@ def _overview(sites: Mapping[str, SiteReplay]) -> Iterator[Block]:
     rows += [
         (-1, [one.notices[0].title, limit]) for one in sites.values() for limit in _limits(one)
     ]
+    rows += [
+        (len(_WORST_FIRST), [one.notices[0].title, words])
+        for one in sites.values()
+        for words in _later_crossings(one)
+    ]
     if not rows:
         yield Text("No warning level was passed or warned of.")
         return
@@ -89,6 +94,7 @@ def _limits(one: SiteReplay) -> Iterator[str]:
 def _findings(one: SiteReplay) -> Iterator[str]:
     rows = sorted(one.crossings.itertuples(), key=lambda row: _WORST_FIRST[row.outcome])
     yield from (_crossing_words(one, row) for row in rows)
+    yield from _later_crossings(one)
     yield from _peak_words(one)
     if doubted := sum(forecast.status != "ok" for forecast in one.forecasts):
         yield f"At {doubted} of {len(one.notices)} times, an input was overdue or in doubt."
@@ -104,7 +110,26 @@ def _crossing_words(one: SiteReplay, row: Any) -> str:
     if row.outcome == "miss":
         return f"The {level} was passed at {when} with no warning."
     gained = "at least " * bool(row.is_from_start) + lead_words(row.hours_gained)
-    return f"The {level} was passed at {when}, with {gained} of warning."
+    first = one.clock.label_words(row.time - row.hours_gained * HOUR)
+    return f"The {level} was passed at {when}, with {gained} of warning, from {first}."
+
+
+def _later_crossings(one: SiteReplay) -> Iterator[str]:
+    """Those that the figure shows after the last issue time, and that are neither hit nor miss."""
+    last, words = one.notices[-1], one.clock.label_words
+    river = one.river.ffill().loc[last.issue_time : _last_valid(one)]
+    heights = [last.levels.get(alert.level or "", -np.inf) for alert in one.alerts]
+    for name, level in last.levels.items():
+        above = river > level
+        if above.any() and not above.iloc[:2].any():
+            start = max((n + 1 for n, height in enumerate(heights) if height < level), default=0)
+            warning = (
+                f"It had been warned of since {words(one.notices[start].issue_time)}."
+                if start < len(heights)
+                else "It had not been warned of by then."
+            )
+            passed = f"({last.target.amount(level)}) was passed at {words(above.idxmax())}"
+            yield f"The {name} level {passed}, after the last forecast. {warning}"
 
 
 def _peak_words(one: SiteReplay) -> Iterator[str]:
@@ -125,6 +150,10 @@ def _peak_words(one: SiteReplay) -> Iterator[str]:
         for lead in (leads_to_draw(errors)[::-1] if errors else ())
     ]
     highest = f"The river was highest at {one.clock.label_words(time)}, at {target.amount(peak)}."
+    if time in (one.notices[0].issue_time, _last_valid(one)):
+        highest += " That is an end of the span, and may not be the peak."
+    elif time + one.clock.step not in river.index:
+        highest += " Its readings break off there, so the peak may be higher."
     yield highest + f" The forecast for that time was {list_words(said)}." * bool(said)
 
 

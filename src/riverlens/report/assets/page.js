@@ -161,6 +161,37 @@ for (const chosen of buttons) {
   });
 }
 
+// A site's report links back to its basin's, and the chosen lead goes along either way.
+if (/\/sites\/[^/]+\/report\.html$/.test(location.pathname)) {
+  const back = { href: "../../report.html", textContent: "← All sites" };
+  document.querySelector("nav .sections").prepend(Object.assign(document.createElement("a"), back));
+}
+for (const link of all(document, "a[href$='report.html']")) {
+  link.addEventListener("click", () => {
+    const chosen = buttons.find((button) => button.getAttribute("aria-pressed") === "true");
+    if (chosen) link.hash = `lead=${chosen.value}`;
+  });
+}
+buttons.find((button) => location.hash === `#lead=${button.value}`)?.click();
+
+// A table that lists reports is sorted by a click on a heading, and reversed by the next.
+for (const table of all(document, "table:has(td a[href$='report.html'])")) {
+  all(table, "th").forEach((heading, column) => {
+    const text = (row) => row.cells[column].textContent;
+    const number = (row) => parseFloat(text(row).replaceAll(",", "").replace("−", "-"));
+    const sort = () => {
+      const way = heading.ariaSort === "ascending" ? -1 : 1;
+      for (const other of all(table, "th")) other.ariaSort = null;
+      heading.ariaSort = way > 0 ? "ascending" : "descending";
+      const order = (a, b) => number(a) - number(b) || text(a).localeCompare(text(b), "en", { numeric: true });
+      table.tBodies[0].append(...all(table, "tbody tr").sort((a, b) => way * order(a, b)));
+    };
+    const button = Object.assign(document.createElement("button"), { onclick: sort });
+    button.append(...heading.childNodes);
+    heading.append(button);
+  });
+}
+
 slider?.addEventListener("input", () => {
   document.querySelector("nav output").value = JSON.parse(slider.dataset.labels)[slider.value];
   for (const part of all(document, "[data-step]")) part.hidden = part.dataset.step !== slider.value;

@@ -130,6 +130,9 @@ def _curves(results: Results, lead: float) -> Iterator[Block]:
     found = results.select("effect_thresholds", lead_hours=lead)
     if found.empty:
         return
+    # A reading and its root have one label, since both are drawn in the reading's unit.
+    named = found.label + " (feature " + found.feature + ")"
+    found = found.assign(label=named.where(found.label.duplicated(keep=False), found.label))
     yield Points([_threshold_words(results, row) for row in found.itertuples()])
     caption = (
         "Solid: accumulated local effect. Dotted: partial dependence. Both are of the whole model, "

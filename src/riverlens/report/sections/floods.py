@@ -208,7 +208,12 @@ def _flood_figure(
         line(times, record.observed, "Observed", OBSERVED, width=2),
     ]
     figure.add_traces(traces, row, 1)
-    return figure.update_yaxes(title=target_title(results.target), row=row, col=1)
+    # A wide band runs off the top, or it would flatten the flood.
+    heights = pd.concat([record.observed, hindcast.forecast])
+    low, high = heights.min(), heights.max()
+    size = (high - low) or results.target.scale.span
+    limits = [low - size / 20, high + size / 3]
+    return figure.update_yaxes(title=target_title(results.target), range=limits, row=row, col=1)
 
 
 def _with_contributions(results: Results, lead: float, contributions: pd.DataFrame) -> go.Figure:
