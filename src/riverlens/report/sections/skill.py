@@ -19,7 +19,9 @@ _CLIMATOLOGY = "#009E73"
 def skill_section(results: Results) -> Section:
     blocks: list[Block] = []
     if len(results.leads) > 1:
-        caption = "The error at each lead. The model is of use where it lies below the others."
+        caption = (
+            "The error at each lead. Lower is better, but the verdict also asks for the peaks."
+        )
         blocks.append(Figure(_error_by_lead(results), caption))
     for part in results.parts:
         period, words = results.periods.loc[part], results.clock.label_words
