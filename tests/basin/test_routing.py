@@ -111,7 +111,7 @@ def test_the_channel_weighs_more_beyond_the_record_and_more_water_never_gives_le
     blended = np.array([model.predict(inputs, [lead])[lead][0] for inputs in floods])
     routed = [model.channel.forecast(one, [lead], is_blind=False).values[0, 0] for one in floods]
     assert (np.diff(blended) > 0).all()
-    np.testing.assert_allclose(((blended - 10) / (np.array(routed) - 10))[[0, -1]], [0.4, 0.7])
+    np.testing.assert_allclose(((blended - 10) / (np.array(routed) - 10))[[0, -1]], [0.4, 0.94])
 
 
 def test_a_trace_from_upstream_comes_down_whole_once_its_water_can(reach):

@@ -65,7 +65,9 @@ def with_routing(fit: Fit, sites: Collection[str]) -> Fit:
             for each in trials
         )
         highest = float(dataset.target[fold.train].max())
-        models.append(RoutedModel(model, channel, shares, blind_shares, highest))
+        # The own model alone knows the rain that fell below the sites above.
+        beyond = 1 - channel.local_share
+        models.append(RoutedModel(model, channel, shares, blind_shares, highest, beyond))
     return Fit(dataset, models, fit.tables, fit.max_rows)
 
 

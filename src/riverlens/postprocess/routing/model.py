@@ -12,16 +12,14 @@ from riverlens.models.base import Attribution, ByLead, Leads, Model, Schema
 from riverlens.postprocess.routing.channel import TREND_STEPS, Channel, Inflow, Station
 from riverlens.regressions import TINY
 
-# From the record to twice the record, the channel takes this share of the own model's weight.
-_BEYOND = 0.5
-
 
 @dataclass(frozen=True)
 class RoutedModel(Model):
     """A site's `own` model, which also knows the rain, blended with its `channel`.
 
     `shares` has the channel's weight at each lead, and `blind_shares` that in the backup.
-    It grows above the `highest` reading of training, since the channel conserves water.
+    From the `highest` reading of training to twice that, the channel takes the share `beyond` of
+    the own model's weight too, since it conserves water.
     """
 
     own: Model
@@ -29,6 +27,7 @@ class RoutedModel(Model):
     shares: dict[pd.Timedelta, float]
     blind_shares: dict[pd.Timedelta, float]
     highest: float = np.inf
+    beyond: float = 0.5
     is_blind: bool = False
 
     kind = "routed"
@@ -56,7 +55,7 @@ class RoutedModel(Model):
         )
         beyond = target.flow(height) / max(target.flow(np.array(self.highest)), TINY) - 1
         share = self.shares[lead]
-        return np.asarray(share + (1 - share) * _BEYOND * np.nan_to_num(beyond.clip(0, 1)))
+        return np.asarray(share + (1 - share) * self.beyond * np.nan_to_num(beyond.clip(0, 1)))
 
     def attribute(
         self, feature_set: FeatureSet, inputs: Inputs, leads: Leads
@@ -117,7 +116,7 @@ def without_routing(model: Any) -> Model:
 
 
 SCHEMA: Schema = {
-    RoutedModel: "own channel shares blind_shares highest",
+    RoutedModel: "own channel shares blind_shares highest beyond",
     Channel: "target column step inflows trends intercept slope usual_surplus",
     Inflow: "station response is_site",
     Station: "name scale delay",
