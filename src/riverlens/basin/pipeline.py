@@ -13,8 +13,6 @@ from riverlens.basin.sites import Sites, with_common_test
 from riverlens.dataset import build_dataset
 from riverlens.features.upstream import PastForecasts
 from riverlens.postprocess.calibration import Calibrated, calibrate
-from riverlens.postprocess.outside.fitting import with_outside_forecasts
-from riverlens.postprocess.routing.fitting import with_routing
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.status import Outcome, RegionStatus, attempt
 from riverlens.tasks import Tasks, in_turn
@@ -104,8 +102,7 @@ def run_site(_: None, job: _Job) -> tuple[Outcome, PastForecasts | None]:
         fit = replace(
             fit, dataset=replace(dataset, inputs=dataset.inputs.with_upstream_forecasts(heard))
         )
-        routed = with_outside_forecasts(with_routing(fit, job.above))
-        calibrated = calibrate(routed, in_turn, passes_down=job.passes_down)
+        calibrated = calibrate(fit, in_turn, job.above, passes_down=job.passes_down)
         passed.extend([past_forecasts(calibrated)] if job.passes_down else [])
         # Marked as costly, it is spared the diagnostics that need many predictions.
         fit = fit if job.explains else replace(fit, max_rows=len(dataset.inputs))

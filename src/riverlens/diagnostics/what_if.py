@@ -83,7 +83,7 @@ class Record:
         if sequence := self.feature_set.sequence:
             record = self.features(turned, sequence, np.arange(len(values)))
             seconds = values.index.as_unit("s").asi8
-            inputs = replace(inputs, past=Past(record, rows - first, seconds))
+            inputs = replace(inputs, past=Past(record, rows - first, seconds, inputs.past.outlooks))
         return inputs
 
 
@@ -142,7 +142,8 @@ class Episodes:
             self.record.features(v, sequence, everywhere) for v in (values, self._values)
         )
         steps = np.where(rows.reshape(-1, 1) < 0, np.nan, past.record[places])
-        return Past(steps + np.nan_to_num(after - before), self._read, past.seconds[places])
+        record = steps + np.nan_to_num(after - before)
+        return Past(record, self._read, past.seconds[places], past.outlooks)
 
 
 def _with(values: pd.DataFrame, changed: Mapping[str, np.ndarray]) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from riverlens.issuing.forecast import Forecast
 from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.issuing.situation import Situation
 from riverlens.postprocess.forecaster import Forecaster
-from riverlens.postprocess.generator import UPSTREAM_RAIN
+from riverlens.postprocess.generator import UPSTREAM_RAIN, plan_key
 from riverlens.words import amount_words
 
 
@@ -92,6 +92,8 @@ def _forecast_rain(forecast: Forecast, lead: pd.Timedelta) -> pd.DataFrame:
         if gauge.is_forcing and not gauge.is_outside
     } | {UPSTREAM_RAIN: ("rain yet to fall upstream", np.nan, "routed down")}
     rains[ADJUSTMENT] = "the forecaster's adjustment", np.nan, "by hand"
+    for name, gauge in forecast.gauges.items():
+        rains[plan_key(name)] = f"planned {gauge.label}", np.nan, "routed down"
     return pd.DataFrame(
         {"lead_hours": lead / HOUR, "feature": f"{name} ahead", "series": name, "label": label}
         | {"group": "weather forecast", "aspect": OTHER, "value": mm, "reading": mm, "unit": "mm"}

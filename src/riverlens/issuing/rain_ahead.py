@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, duration_words
-from riverlens.features import Feature
+from riverlens.features import Feature, Gauge
 from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.issuing.prediction import Prediction, Storms
 from riverlens.issuing.rainfall import Rainfall, RainNeeded
 from riverlens.issuing.reason import STEADY
 from riverlens.issuing.scenario import Scenario
-from riverlens.postprocess.generator import SCENARIO, UPSTREAM_RAIN
+from riverlens.postprocess.generator import SCENARIO, UPSTREAM_RAIN, plan_key
 from riverlens.postprocess.rain.forecasts import Issued
 from riverlens.records import Outlook
 from riverlens.words import amount_words
@@ -34,7 +34,8 @@ class RainAhead:
         """`own` is the reason for the `usual` value, to which the rain to come is `added`."""
         unit, least = self._target.unit, STEADY * abs(usual - self._target.scale.floor)
         upstream, by_hand = added.get(UPSTREAM_RAIN, 0), added.get(ADJUSTMENT, 0)
-        forecast = sum(added.values()) - upstream - by_hand - added.get(SCENARIO, 0)
+        gauges = self._situation.feature_set.gauges
+        forecast = sum(part for name, part in added.items() if name in gauges)
         if SCENARIO in added:
             more, before = (
                 amount_words(added[SCENARIO], unit),
@@ -46,13 +47,35 @@ class RainAhead:
         if upstream > least:
             also = ", with any adjustment there," * self._prediction.is_adjusted
             own += f" Rain yet to fall upstream{also} adds {amount_words(upstream, unit)}."
+        for name, gauge in gauges.items():
+            if abs(part := added.get(plan_key(name), 0)) > least:
+                own = self._plan_reason(gauge, lead, part, own)
         return own + f" The adjustment adds {amount_words(by_hand, unit)}." * bool(by_hand)
+
+    def _plan_reason(self, gauge: Gauge, lead: pd.Timedelta, part: float, own: str) -> str:
+        now, plan = self._situation.last_value(gauge.name), self._plan(gauge, lead)
+        furthest = gauge.amount(plan[np.abs(plan - now).argmax()])
+        effect = (
+            f"{'adds' if part > 0 else 'takes off'} {amount_words(abs(part), self._target.unit)}"
+        )
+        planned = f"The planned {gauge.label}, from {gauge.number(now)} to {furthest}, {effect}."
+        return f"{planned} Without that: {own[0].lower()}{own[1:]}"
+
+    def _plan(self, gauge: Gauge, lead: pd.Timedelta) -> np.ndarray:
+        """A series that is known ahead, in each step up to a lead."""
+        ahead = self._situation.inputs.past.ahead(gauge.name, self._clock.steps(lead))
+        return np.empty(0) if ahead is None else ahead[~np.isnan(ahead)]
 
     def flags(self, lead: pd.Timedelta) -> Iterator[str]:
         steps, response = self._clock.steps(lead), self._generator.response
         if self._issued and (reach := int(self._issued.covered.min())) < steps:
             covered = duration_words(reach * self._clock.step)
             yield f"the rain forecast covers only {covered} ahead, so the band is wider"
+        for gauge in self._situation.feature_set.gauges.values():
+            is_release = gauge.known_ahead and gauge.kind == "flow"
+            if is_release and (self._plan(gauge, lead) > gauge.highest).any():
+                highest = gauge.amount(gauge.highest)
+                yield f"the plan passes the highest {gauge.label} in training, {highest}"
         if response and self._what_if is not None:
             deepest = response.deepest[self._generator.times.index(lead)]
             if self._what_if[:, :steps].sum(axis=1).max() > deepest:

@@ -1,5 +1,6 @@
 """Make forecasters of fitted models, by learning their traces from out-of-fold forecasts."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,8 +23,10 @@ from riverlens.postprocess.hindcast import (
     model_forecasts,
 )
 from riverlens.postprocess.hindsight import Hindsight
+from riverlens.postprocess.outside.fitting import with_outside_forecasts
 from riverlens.postprocess.rain.forecast_error import ForecastError
 from riverlens.postprocess.rain.forecasts import RainForecasts, Source
+from riverlens.postprocess.routing.fitting import with_routing
 from riverlens.postprocess.routing.model import channel_of
 from riverlens.records.timeline import runs
 from riverlens.sampling import evenly
@@ -56,12 +59,19 @@ class Calibrated:
 
 
 def calibrate(
-    fit: Fit, tasks: TaskMap, *, for_duty: bool = True, passes_down: bool = False
+    fit: Fit,
+    tasks: TaskMap,
+    above: Collection[str] = (),
+    *,
+    for_duty: bool = True,
+    passes_down: bool = False,
 ) -> Calibrated:
     """The verified model's traces come from the folds, and the refitted one's from the test too.
 
-    Unless it is `for_duty`, only what shows in the hindcast is learned.
+    `above` are the series of the sites upstream. Unless it is `for_duty`, only what shows in the
+    hindcast is learned.
     """
+    fit = with_outside_forecasts(with_routing(fit, above))
     dataset, folds = fit.dataset, fit.out_of_fold
     fallback = Fallback.fit(dataset, folds[:-1], fit.max_rows) if dataset.has_backup else None
     models = FoldModels(folds, fallback)

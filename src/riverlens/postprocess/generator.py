@@ -27,6 +27,13 @@ from riverlens.postprocess.traces import TRACES, Traces, lattice
 SCENARIO, UPSTREAM_RAIN = "rain scenario", "rain upstream"
 # A gauge that has been silent for this long counts as wholly lost.
 LOST_AFTER = 6 * HOUR
+# At the band's edges, the share by which the effect of a change of release may differ.
+_ROUTING_ERROR = 0.1
+
+
+def plan_key(series: str) -> str:
+    """The key of a release's plan among a forecast's contributions."""
+    return f"{series} as planned"
 
 
 @dataclass(frozen=True)
@@ -133,6 +140,9 @@ class Prospect:
             members = scale.raised(members, routed[:, :, 1:])
             if routed[:, :, 0].any():
                 flows[UPSTREAM_RAIN] = routed[:, :, 0]
+        for name, flow in self.released.items():
+            members = scale.raised(members, flow[..., None] * (1 + _ROUTING_ERROR * paths).clip(0))
+            flows[plan_key(name)] = flow
         added, value = {}, self.centre
         for name, flow in flows.items():
             added[name] = scale.raised(value, flow) - value
@@ -169,6 +179,13 @@ class Prospect:
         runoff = self._response.runoff(self._state, np.arange(count).repeat(len(more)), rain)
         runoff = runoff.reshape(count, *more.shape).swapaxes(1, 2)
         return np.asarray((runoff[:, :, 1:] - runoff[:, :, :1]).clip(min=0))
+
+    @cached_property
+    def released(self) -> dict[str, np.ndarray]:
+        """By series, the flow that the changes in a plan of releases add here."""
+        channel, times = self._channel, self._generator.times
+        names = channel.releases if channel else ()
+        return {name: channel.planned(name, self._inputs, times) for name in names if channel}
 
     def upstream_traces(self) -> dict[str, Hydrographs]:
         heard = self._inputs.upstream.forecasts if self._channel else {}

@@ -125,7 +125,7 @@ class Hindsight:
         return water_totals(layout, self.made.inputs)
 
     def _inflows(self, prospect: Prospect, made: ModelForecasts) -> np.ndarray:
-        """The flow that the sites above sent down beyond their forecasts, as rows by nodes."""
+        """The flow that sites and dams sent down beyond what was assumed, as rows by nodes."""
         passed = {}
         for name, (leads, values) in prospect.upstream_traces().items():
             delay = self.clock.steps_to_cover(self.feature_set.gauges[name].latency)
@@ -133,7 +133,7 @@ class Hindsight:
             readings = self.made.inputs.upstream.readings[name][: len(self.observed)]
             both = np.dstack([values[:, :, 0], self._ahead(readings, made.rows, steps)])
             passed[name] = Hydrographs(leads, both)
-        return prospect.routed(passed)[:, :, 0]
+        return np.asarray(sum(prospect.released.values(), prospect.routed(passed)[:, :, 0]))
 
     def _response(
         self, generator: TraceGenerator, learns: np.ndarray, scored: np.ndarray, area: float | None

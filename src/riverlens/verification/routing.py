@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
+from riverlens.models.base import ByLead
 from riverlens.postprocess.calibration import Calibrated
 from riverlens.postprocess.routing.channel import Channel
 from riverlens.postprocess.routing.model import channel_of, without_routing
@@ -16,7 +17,7 @@ def routing_tables(calibrated: Calibrated) -> Tables:
         return {}
     return {
         "routing": _inflow_table(calibrated, channel),
-        "routing_scores": _gain_table(calibrated),
+        "routing_scores": _gain_table(calibrated, channel),
     }
 
 
@@ -31,9 +32,10 @@ def _inflow_table(calibrated: Calibrated, channel: Channel) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["series", "label", "travel_hours", "share"])
 
 
-def _gain_table(calibrated: Calibrated) -> pd.DataFrame:
+def _gain_table(calibrated: Calibrated, channel: Channel) -> pd.DataFrame:
     """The error with routing and that of the site alone, where the main model answers."""
     dataset, folds, table = calibrated.dataset, calibrated.models.folds, []
+    with_plans = _with_plans(calibrated, channel)
     alone = {lead: np.full(len(dataset.inputs), np.nan) for lead in dataset.leads}
     for validation, model in folds:
         if (own := validation & dataset.can_issue).any():
@@ -42,7 +44,18 @@ def _gain_table(calibrated: Calibrated) -> pd.DataFrame:
                 alone[lead][own] = values
     for part, models in (("validation", calibrated.models[:-1]), ("test", calibrated.models[-1:])):
         for lead in dataset.leads if models.rows.any() else ():
-            rows, routed = dataset.rows(models.rows, lead), calibrated.hindsight.made.values[lead]
+            rows, routed = dataset.rows(models.rows, lead), with_plans[lead]
             errors = (rmse(dataset.observed(lead)[rows], f[rows]) for f in (routed, alone[lead]))
             table.append((part, lead / HOUR, len(rows), *errors))
     return pd.DataFrame(table, columns=["part", "lead_hours", "rows", "rmse", "rmse_alone"])
+
+
+def _with_plans(calibrated: Calibrated, channel: Channel) -> ByLead:
+    """The models' forecasts, with the changes of release that the channel adds."""
+    leads, made = calibrated.dataset.leads, calibrated.hindsight.made
+    flow = np.zeros((len(made.rows), len(leads)))
+    for name in channel.releases:
+        flow += channel.planned(name, made.inputs, leads)
+    return {
+        at: channel.target.scale.raised(made.values[at], flow[:, n]) for n, at in enumerate(leads)
+    }

@@ -13,7 +13,7 @@ from riverlens.diagnostics import check_tables, diagnostic_tables
 from riverlens.diagnostics.rain_maps import rain_map_tables
 from riverlens.models.base import Fit
 from riverlens.postprocess.calibration import Calibrated, calibrate
-from riverlens.postprocess.outside.fitting import outside_tables, with_outside_forecasts
+from riverlens.postprocess.outside.fitting import outside_tables
 from riverlens.records import Records
 from riverlens.study import Study
 from riverlens.tables import DeferredTables, Tables
@@ -56,7 +56,7 @@ def run_of_fit(
 
     A run that `defers` can forecast, and makes its tables when one is asked for.
     """
-    dataset, calibrated = fit.dataset, calibrated or calibrate(with_outside_forecasts(fit), tasks)
+    dataset, calibrated = fit.dataset, calibrated or calibrate(fit, tasks)
     later = _LaterSteps(fit, calibrated, tasks, explains)
     steps = [partial(_on_one_thread, step) for step in (later.score, later.judge, later.explain)]
     tables = DeferredTables(fit.tables | outside_tables(calibrated.verified.model), steps)

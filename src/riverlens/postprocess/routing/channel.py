@@ -125,6 +125,7 @@ class Channel:
     What they leave unexplained goes on with its trend, times that lead's factor in `trends`.
     Where that departs from its recent mean by more than the `usual_surplus`, the rest drains: it
     is a local flood, or a wave that came early or late, and to hold it would make or lose water.
+    The plans of the inflows that are `releases` are no part of its forecast, but are added to it.
     A target that has no reading is at `intercept` plus `slope` times what arrives.
     """
 
@@ -136,6 +137,7 @@ class Channel:
     intercept: float
     slope: float
     usual_surplus: float = np.inf
+    releases: tuple[str, ...] = ()
 
     def forecast(self, inputs: Inputs, leads: Leads, *, is_blind: bool) -> ChannelForecast:
         """From the last reading on or, if blind, from the inflows alone."""
@@ -161,6 +163,13 @@ class Channel:
                 flows.append(weights @ np.nan_to_num(flow[:, :, 1:] - flow[:, :, :1]))
         return np.asarray(sum(flows))
 
+    def planned(self, name: str, inputs: Inputs, leads: Leads) -> np.ndarray:
+        """The flow that arrives because an inflow's plan departs from its present flow."""
+        (inflow,) = (one for one in self.inflows if one.station.name == name)
+        steps, now = self._steps(leads), without_gaps(inflow.station.past(inputs, 1))
+        change = inflow.ahead(inputs, steps.max(), self.step) - now
+        return np.asarray(change @ inflow.weights(steps)[1])
+
     def lacking(self, inputs: Inputs) -> Iterator[tuple[str, np.ndarray]]:
         """Each site above, with the rows at which it has no forecast."""
         for name in (one.station.name for one in self.inflows if one.is_site):
@@ -171,8 +180,9 @@ class Channel:
 
     @property
     def local_share(self) -> float:
-        """The share of the mean flow that does not pass the sites above."""
-        above = sum(one.response.sum() for one in self.inflows if one.is_site)
+        """The share of the mean flow that passes no site or dam above."""
+        routed = (one for one in self.inflows if one.is_site or one.station.name in self.releases)
+        above = sum(one.response.sum() for one in routed)
         return max(1 - above, _LEAST_LOCAL)
 
     def _steps(self, leads: Leads) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Fit a channel to measured flows, and its share to out-of-fold forecasts."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -43,17 +44,24 @@ _USUAL_SHARE = 0.5
 
 
 def with_routing(fit: Fit, sites: Collection[str]) -> Fit:
-    """The fit with every other river gauge routed down. `sites` are those that have forecasts."""
-    dataset = fit.dataset
-    gauges = [g for g in dataset.feature_set.gauges.values() if g.kind in RIVER_KINDS]
-    target = dataset.feature_set.target_gauge
-    if target not in gauges or not any(gauge.name in sites for gauge in gauges):
+    """The fit with the other river gauges routed down, if one of them has a future to route.
+
+    That is a planned release, or one of the `sites`, which have forecasts.
+    """
+    dataset, target = fit.dataset, fit.dataset.feature_set.target_gauge
+    # A tide is no water from above, so the own model keeps it.
+    above = [
+        gauge
+        for gauge in dataset.feature_set.gauges.values()
+        if gauge != target and gauge.kind in (("flow",) if gauge.known_ahead else RIVER_KINDS)
+    ]
+    releases = tuple(gauge.name for gauge in above if gauge.known_ahead)
+    if target.kind not in RIVER_KINDS or not (releases or any(g.name in sites for g in above)):
         return fit
-    record, folds = (
-        _Record(dataset, [g for g in gauges if g != target], sites),
-        dataset.training_folds,
-    )
-    channels = [record.channel(fold.train) for fold in folds]
+    record, folds = _Record(dataset, above, sites), dataset.training_folds
+    channels = [replace(record.channel(fold.train), releases=releases) for fold in folds]
+    features = enumerate(dataset.feature_set.features)
+    planned = tuple(n for n, one in features if one.take == "planned" and one.series in releases)
     trials = [
         list(_trials(dataset, fit.out_of_fold, channels, is_blind=is_blind))
         for is_blind in (False, True)
@@ -67,7 +75,7 @@ def with_routing(fit: Fit, sites: Collection[str]) -> Fit:
         highest = float(dataset.target[fold.train].max())
         # The own model alone knows the rain that fell below the sites above.
         beyond = 1 - channel.local_share
-        models.append(RoutedModel(model, channel, shares, blind_shares, highest, beyond))
+        models.append(RoutedModel(model, channel, shares, blind_shares, highest, beyond, planned))
     return Fit(dataset, models, fit.tables, fit.max_rows)
 
 

@@ -20,6 +20,9 @@ class RoutedModel(Model):
     `shares` has the channel's weight at each lead, and `blind_shares` that in the backup.
     From the `highest` reading of training to twice that, the channel takes the share `beyond` of
     the own model's weight too, since it conserves water.
+
+    Both take the channel's releases to stay as they are. `planned` are the own model's features of
+    their plans.
     """
 
     own: Model
@@ -28,6 +31,7 @@ class RoutedModel(Model):
     blind_shares: dict[pd.Timedelta, float]
     highest: float = np.inf
     beyond: float = 0.5
+    planned: tuple[int, ...] = ()
     is_blind: bool = False
 
     kind = "routed"
@@ -37,12 +41,22 @@ class RoutedModel(Model):
         return self.own.method
 
     def predict(self, inputs: Inputs, leads: Leads) -> ByLead:
+        inputs = self._held(inputs)
         own = self.own.predict(inputs, leads)
         routed = self.channel.forecast(inputs, leads, is_blind=self.is_blind).values.T
         return {
             lead: values + self._share(inputs, lead, values, others) * (others - values)
             for (lead, values), others in zip(own.items(), routed, strict=True)
         }
+
+    def _held(self, inputs: Inputs) -> Inputs:
+        """The inputs if no release were to change."""
+        if not self.channel.releases:
+            return inputs
+        X, plans = inputs.X.copy(), inputs.past.outlooks
+        X[:, list(self.planned)] = 0
+        others = {name: one for name, one in plans.items() if name not in self.channel.releases}
+        return replace(inputs, X=X, past=replace(inputs.past, outlooks=others))
 
     def _share(
         self, inputs: Inputs, lead: pd.Timedelta, own: np.ndarray, routed: np.ndarray
@@ -60,6 +74,7 @@ class RoutedModel(Model):
     def attribute(
         self, feature_set: FeatureSet, inputs: Inputs, leads: Leads
     ) -> dict[pd.Timedelta, Attribution]:
+        inputs = self._held(inputs)
         own, attributions = self.own.attribute(feature_set, inputs, leads), {}
         routed = self.channel.forecast(inputs, leads, is_blind=self.is_blind)
         for n, lead in enumerate(leads):
@@ -116,8 +131,8 @@ def without_routing(model: Any) -> Model:
 
 
 SCHEMA: Schema = {
-    RoutedModel: "own channel shares blind_shares highest beyond",
-    Channel: "target column step inflows trends intercept slope usual_surplus",
+    RoutedModel: "own channel shares blind_shares highest beyond planned",
+    Channel: "target column step inflows trends intercept slope usual_surplus releases",
     Inflow: "station response is_site",
     Station: "name scale delay",
 }
