@@ -50,6 +50,7 @@ PARTS = {
     SHIPPED: None,
     "no drawn rain": (EnsembleKind, "draws_rain", False),
     "no recession floor": (Hindsight, "_recession", lambda self, _: np.zeros((2, len(self.nodes)))),
+    "no ceiling on dry traces": (generator.Prospect, "_dry_ceiling", lambda self, sizes: sizes),
     "soil from the low flow alone": (response, "PRESENT_SHARE", 0),
     "band fitted at 95 %": (error_paths, "FITTED_LEVEL", 0.95),
     **{

@@ -43,8 +43,8 @@ _RUNS_AT_ONCE = 1024
 class ResponseSample(NamedTuple):
     """Issue times to learn from, with the `rain` that followed as rows by spans.
 
-    `centre` and `observed` are readings, as rows by the nodes at `places`. The `weights` are zero
-    where nothing was observed.
+    `centre` and `observed` are readings, as rows by the nodes at `places`. Where there is no
+    centre, the water balance forecasts by itself. The `weights` are zero without an observation.
     """
 
     inputs: Inputs
@@ -201,12 +201,10 @@ class RainResponse:
         return runoff
 
     def most_runoff(self, state: CatchmentState, rain: np.ndarray) -> np.ndarray:
-        """`traces` if the whole area gave all of the rain back. The area must be known."""
+        """`traces` if the whole area gave all of the rain back. An unknown area is taken large."""
         parameters, paths = self.sets[-1]
-        sealed = (
-            parameters._replace(gain=self.whole_gain, direct_share=1.0, least_active=1.0),
-            paths,
-        )
+        gain = self.whole_gain or parameters.gain * np.exp(2 * _WITHOUT_AREA)
+        sealed = parameters._replace(gain=gain, direct_share=1.0, least_active=1.0), paths
         past = state.past._replace(rain=0 * state.past.rain)
         dry = self._flow(sealed, past, np.zeros(state.usual_rain.T.shape))
         runoff, (rows, traces) = np.zeros(rain.shape), np.nonzero(rain.any(axis=1))
@@ -290,7 +288,8 @@ class RainResponse:
         def errors(scores: np.ndarray) -> np.ndarray:
             one = self._decoded(vector(scores))
             wet, usual = (simulate(*one, past, layout.grid, own)[places] for own in (rain, None))
-            return np.asarray((_transformed(forecast + wet - usual) - observed) * root_weights)
+            flow = wet + np.nan_to_num(forecast - usual)
+            return np.asarray((_transformed(flow) - observed) * root_weights)
 
         shares, penalty = np.full(len(places), 1 / len(places)), PRIOR_WEIGHT / sample.years**0.5
         return vector(minimise(errors, shares, penalty, len(free), _ROUNDS))

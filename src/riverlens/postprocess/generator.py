@@ -22,6 +22,7 @@ from riverlens.postprocess.rain.analogues import RainAnalogues
 from riverlens.postprocess.rain.forecasts import RainForecasts
 from riverlens.postprocess.routing.channel import Channel
 from riverlens.postprocess.traces import TRACES, Traces, lattice
+from riverlens.study.series import RIVER_KINDS
 
 # Their keys among a forecast's contributions.
 SCENARIO, UPSTREAM_RAIN = "rain scenario", "rain upstream"
@@ -29,6 +30,8 @@ SCENARIO, UPSTREAM_RAIN = "rain scenario", "rain upstream"
 LOST_AFTER = 6 * HOUR
 # At the band's edges, the share by which the effect of a change of release may differ.
 _ROUTING_ERROR = 0.1
+# How far a river's bed may lie under its lowest readings, over its mean height above them.
+_BED_DEPTH = 0.25
 
 
 def plan_key(series: str) -> str:
@@ -129,6 +132,8 @@ class Prospect:
         below, above = generator.errors.sizes(self.predictors, self._lost)[..., None]
         sizes = scale.forward(self.dry)[..., None] + below * paths.clip(max=0)
         sizes += above * paths.clip(min=0)
+        if generator.analogues:
+            sizes = np.minimum(sizes, self._dry_ceiling(sizes))
         members, flows = scale.back(sizes), dict[str, np.ndarray]()
         if self._response:
             members = self._with_runoff(members, sizes, self._rain(what_if))
@@ -143,6 +148,9 @@ class Prospect:
         for name, flow in self.released.items():
             members = scale.raised(members, flow[..., None] * (1 + _ROUTING_ERROR * paths).clip(0))
             flows[plan_key(name)] = flow
+        if passed and self._channel:
+            least = self._channel.least(passed, self._inputs, generator.times)
+            members = np.maximum(members, least[:, :, 2:])
         added, value = {}, self.centre
         for name, flow in flows.items():
             added[name] = scale.raised(value, flow) - value
@@ -174,7 +182,7 @@ class Prospect:
         count = len(self._inputs)
         if self._response is None:
             return np.zeros((count, len(self._generator.nodes), len(storms)))
-        more = self._generator.by_span(np.vstack([0 * storms[0], storms]))
+        more = self._by_span(np.vstack([0 * storms[0], storms]))
         rain = (self._forecast.mean[:, None] + more).reshape(-1, more.shape[1])
         runoff = self._response.runoff(self._state, np.arange(count).repeat(len(more)), rain)
         runoff = runoff.reshape(count, *more.shape).swapaxes(1, 2)
@@ -204,6 +212,20 @@ class Prospect:
         columns = [gauges.index(name) for name, _ in self._feature_set.rain]
         return np.asarray(self._inputs.lost[:, columns].min(1, initial=self._generator.lost_steps))
 
+    @property
+    def _rain_delay(self) -> int:
+        """The steps by which the rain gauges report late. The response counts time as they do."""
+        gauges, step = self._feature_set.gauges, self._generator.step
+        delays = (
+            weight * -(-gauges[name].latency // step) for name, weight in self._feature_set.rain
+        )
+        return round(sum(delays))
+
+    def _by_span(self, storms: np.ndarray) -> np.ndarray:
+        """Rows of mm in each step ahead, as the gauges would report them from node to node."""
+        delayed = np.pad(storms, ((0, 0), (self._rain_delay, 0)))
+        return self._generator.by_span(delayed[:, : storms.shape[1]])
+
     def _between(self, now: np.ndarray, by_lead: ByLead) -> np.ndarray:
         """Straight lines from the present through the leads."""
         known = dict(sorted(({ZERO: now} | by_lead).items()))
@@ -216,7 +238,7 @@ class Prospect:
         traces = np.full((*state.usual_rain.shape, TRACES), np.nan)
         if not (self._response and (forecasts := generator.forecasts)):
             return _ForecastRain(traces, np.zeros((count, 1)), state.usual_rain, {})
-        issued = forecasts.issued(self._inputs, generator.nodes[-1])
+        issued = forecasts.issued(self._inputs, generator.nodes[-1], self._rain_delay)
         owners, rows = issued.owners, np.unique(issued.owners)
         warmth = generator.by_span(forecasts.warmth(self._inputs, generator.nodes[-1]))
         warmth /= np.diff(generator.nodes, prepend=0)
@@ -256,8 +278,17 @@ class Prospect:
             rain[:, 0] += np.einsum("rs,rsk->rk", missed, usual)
         if what_if is not None:
             members = lattice(5**0.5) * len(what_if) // TRACES
-            rain += generator.by_span(what_if)[members].T
+            rain += self._by_span(what_if)[members].T
         return rain
+
+    def _dry_ceiling(self, sizes: np.ndarray) -> np.ndarray:
+        """Without rain, a high river makes no new peak once its response time is past its crest."""
+        assert self._response
+        hours = self._generator.nodes * (self._generator.step / HOUR)
+        crest = np.maximum(self.dry.argmax(axis=1), self._state.dry.mean(axis=0).argmax(axis=1))
+        is_late = hours > hours[crest, None] + self._response.catchment.response_hours
+        peak = np.where(is_late[..., None], -np.inf, sizes).max(axis=1, keepdims=True)
+        return np.asarray(np.maximum(peak, self._scale.forward(self.dry).clip(min=1)[..., None]))
 
     def _with_runoff(self, members: np.ndarray, sizes: np.ndarray, rain: np.ndarray) -> np.ndarray:
         """The dry traces, which have these `sizes` on the scale, with the runoff of their rain."""
@@ -266,8 +297,6 @@ class Prospect:
         runoff = self._response.traces(self._state, rain)
         rise = scale.forward(scale.raised(dry, runoff)) - scale.forward(dry)
         wet = scale.back(sizes + rise * self._generator.errors.runoff_factors)
-        if not self._response.whole_gain:
-            return wet
         most = np.maximum(self._response.most_runoff(self._state, rain), runoff)
         return np.minimum(wet, scale.raised(members, most))
 
@@ -284,7 +313,7 @@ class Prospect:
         return np.asarray(lost)
 
     def _above_recession(self, members: np.ndarray) -> np.ndarray:
-        """No trace of a high river falls faster than it can, unless the model's forecast does."""
+        """No trace falls under the bed, or faster than the river can, unless the model's does."""
         floor, mean = self._scale.floor, self._scale.span
 
         def least(before: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -293,6 +322,8 @@ class Prospect:
 
         from_start, from_before = self._generator.recession
         lowest = np.minimum(least(self._inputs.last_known[:, None], from_start), self.centre)
+        if self._feature_set.target_gauge.kind in RIVER_KINDS:
+            lowest = np.maximum(lowest, np.minimum(self.centre, floor) - _BED_DEPTH * mean)
         members = np.maximum(members, lowest[..., None])
         for node in np.flatnonzero(from_before[1:]) + 1:
             lowest = least(members[:, node - 1], from_before[node])

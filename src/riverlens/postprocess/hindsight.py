@@ -29,13 +29,16 @@ ERROR_ROWS, _RESPONSE_ROWS, _ANALOGUE_ROWS = 3000, 800, 50_000
 _LEAST_ROWS, _MOST_LEADS = 30, 5
 # A row teaches the response to rain if this share of the rain after it was measured.
 _MEASURED = 0.8
+# The response to rain is calibrated at these leads too, if a study's are too short to show a crest.
+_CREST_LEADS = DAY / 2, DAY
 
 
 @dataclass(frozen=True)
 class Hindsight:
     """A record in full: the forecasts that were `made` at every row, and what then happened.
 
-    `observed` is the target at each row, where it counts.
+    `observed` is the target at each row, where it counts. If the forecasts `knew_rain` from a rain
+    forecast, their errors do not show what rain does.
     """
 
     feature_set: FeatureSet
@@ -43,6 +46,7 @@ class Hindsight:
     made: ModelForecasts
     observed: np.ndarray
     channel: Channel | None
+    knew_rain: bool = False
 
     @cached_property
     def nodes(self) -> np.ndarray:
@@ -107,15 +111,16 @@ class Hindsight:
         return Prospect(plain, self.feature_set, self.channel, made.inputs, made.values)
 
     def rain_after(
-        self, rows: np.ndarray, unseen: np.ndarray | int = 0
+        self, rows: np.ndarray, unseen: np.ndarray | int = 0, nodes: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The rain and melt after some rows, by span, and whether enough of it was measured.
 
         That of so many `unseen` steps before a row counts in its first span.
         """
-        edges = (rows[:, None] + np.append(0, self.nodes)).clip(max=len(self.observed) - 1) + 1
+        nodes = self.nodes if nodes is None else nodes
+        edges = (rows[:, None] + np.append(0, nodes)).clip(max=len(self.observed) - 1) + 1
         water, measured = self._water_totals
-        is_measured = np.diff(measured[edges[:, [0, -1]]])[:, 0] >= _MEASURED * self.nodes[-1]
+        is_measured = np.diff(measured[edges[:, [0, -1]]])[:, 0] >= _MEASURED * nodes[-1]
         edges[:, 0] = (edges[:, 0] - unseen).clip(min=0)
         return np.diff(water[edges]).round(9), is_measured
 
@@ -140,32 +145,40 @@ class Hindsight:
     ) -> RainResponse | None:
         """None if too little rain was measured to learn from."""
         inputs, scale = self.made.inputs, self.feature_set.target_gauge.scale
-        rain, is_measured = self.rain_after(np.arange(len(inputs)))
+        further = [n for n in map(self.clock.steps_to_cover, _CREST_LEADS) if n > self.nodes[-1]]
+        longer = nodes_ahead([self.nodes[-1], *further])
+        nodes = np.append(self.nodes, longer[longer > self.nodes[-1]])
+        rain, is_measured = self.rain_after(np.arange(len(inputs)), nodes=nodes)
         rows, stands_for = self.eventful(scored & is_measured, _RESPONSE_ROWS)
         if len(rows) < _LEAST_ROWS or not rain[rows].any():
             return None
         readings = np.where(learns, inputs.last_known, np.nan)
         fallen = inputs.water.record[: len(inputs), 2][learns]
-        layout = lumped_layout(self.feature_set, self.clock, self.nodes)
+        layout = lumped_layout(self.feature_set, self.clock, nodes)
         layout = layout.with_means(readings[~np.isnan(readings)], fallen)
-        made = self.made.take(rows)
-        prospect = self.prospect(generator, made)
-        places = np.array(
-            [generator.times.index(at) for at in spaced((*made.values,), _MOST_LEADS)]
-        )
-        observed = self._ahead(self.observed, rows, self.nodes[places])
+
+        made, centre = self.made.take(rows), np.full((len(rows), len(nodes)), np.nan)
+        if not self.knew_rain:
+            prospect = self.prospect(generator, made)
+            inflows = self._inflows(prospect, made)
+            centre[:, : len(self.nodes)] = scale.raised(prospect.centre, inflows)
+        leads = map(self.clock.steps, spaced((*made.values,), _MOST_LEADS))
+        places = nodes.searchsorted(np.unique([*leads, *further]))
+        observed = self._ahead(self.observed, rows, nodes[places])
         sample = ResponseSample(
             inputs=made.inputs,
             rain=rain[rows],
             places=places,
-            centre=scale.raised(prospect.centre, self._inflows(prospect, made))[:, places],
+            centre=centre[:, places],
             observed=observed,
             weights=stands_for[:, None] * ~np.isnan(observed),
             years=stands_for.sum() * (self.clock.step / DAY) / 365,
         )
         response = RainResponse.of(layout, self.feature_set, readings, area)
         response = response.calibrated(sample, self.channel.local_share if self.channel else 1)
-        return replace(response, deepest=rain[learns].cumsum(axis=1).max(axis=0))
+        deepest = rain[learns, : len(self.nodes)].cumsum(axis=1).max(axis=0)
+        layout = replace(layout, nodes=np.append(0, self.nodes))
+        return replace(response, layout=layout, deepest=deepest)
 
     def _analogues(self, learns: np.ndarray) -> RainAnalogues:
         rows = evenly(np.flatnonzero(learns), _ANALOGUE_ROWS)

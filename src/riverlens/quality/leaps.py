@@ -296,7 +296,9 @@ class _Leaps:
         if decided >= end:
             return 0
         meanwhile = slice(rows[place], rows[decided] + 1)
-        if any((heights[meanwhile] > _BORNE_OUT).any() for heights in self.other_heights):
+        others = np.array([heights[meanwhile] for heights in self.other_heights])
+        # A flood may have killed a gauge, so only one that goes on reporting speaks against it.
+        if (others > _BORNE_OUT).any() or np.isnan(others[:, others.shape[1] // 2 :]).all():
             return 0
         self.verdicts.doubt(rows[place + 1 : decided], Fault.DATUM)
         self.verdicts.reject(rows[place + 1 : decided], rows[decided], Fault.DATUM)

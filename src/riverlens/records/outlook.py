@@ -101,7 +101,8 @@ class Outlook:
         newest = self.newest_issue(times, latency)
         found = self._members(times, edges, newest, times - latency - max_age)
         for back in range(1, _ISSUES_TRIED):
-            if len(short := np.unique(found.owners[np.isnan(found.values[:, -1])])):
+            is_short = np.isnan(found.values[:, [0, -1]]).any(axis=1)
+            if len(short := np.unique(found.owners[is_short])):
                 oldest = times[short] - latency - max_age
                 older = self._members(times[short], edges, newest[short] - back, oldest)
                 means = np.full((len(times), len(edges) - 1), np.nan)

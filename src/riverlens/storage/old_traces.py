@@ -66,7 +66,8 @@ def _hindsight(
         own = hindcast[np.isclose(hindcast.lead_hours, lead / HOUR)].set_index("issue_time")
         values[lead] = own.forecast.reindex(record.index).to_numpy()
     made = ModelForecasts(np.arange(len(times)), plain.inputs(readings, clock), values)
-    return Hindsight(plain, clock, made, known[feature_set.target], None), times
+    knew_rain = forecaster.generator.forecasts is not None
+    return Hindsight(plain, clock, made, known[feature_set.target], None, knew_rain), times
 
 
 def _with_outages(errors: ErrorPaths, feature_set: FeatureSet, tables: Tables) -> ErrorPaths:

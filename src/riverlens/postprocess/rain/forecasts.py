@@ -56,11 +56,16 @@ class RainForecasts:
     thermometer: Gauge | None
     step: pd.Timedelta
 
-    def members(self, gauge: Gauge, inputs: Inputs, steps: int, margin: int = 0) -> Members:
-        """Those of the newest issue at each row, for some steps and a margin around them."""
+    def members(
+        self, gauge: Gauge, inputs: Inputs, steps: int, margin: int = 0, delay: int = 0
+    ) -> Members:
+        """Those of the newest issue at each row, for some steps and a margin around them.
+
+        The steps begin so many before the row as the `delay`.
+        """
         outlook = inputs.past.outlooks.get(gauge.name)
         outlook = outlook if isinstance(outlook, Outlook) else Outlook.empty()
-        edges = np.arange(-margin, steps + margin + 1) * int(self.step.total_seconds())
+        edges = (np.arange(-margin, steps + margin + 1) - delay) * int(self.step.total_seconds())
         latency, max_age = (int(d.total_seconds()) for d in (gauge.latency, gauge.max_age))
         return outlook.members(inputs.past.times, edges, latency, max_age)
 
@@ -71,11 +76,11 @@ class RainForecasts:
         members = self.members(self.thermometer, inputs, steps)
         return celsius(members.mean(members.values, len(inputs)), self.thermometer)
 
-    def issued(self, inputs: Inputs, steps: int) -> Issued:
+    def issued(self, inputs: Inputs, steps: int, delay: int = 0) -> Issued:
         """Several series of forecasts weigh the same, however many members each has."""
         margin, parts = int(np.ceil(LONGEST_SHIFT * HOUR / self.step)), []
         for place, source in enumerate(self.sources):
-            members = self.members(source.gauge, inputs, steps, margin)
+            members = self.members(source.gauge, inputs, steps, margin, delay)
             counts = np.bincount(members.owners)[members.owners]
             parts.append(
                 (

@@ -126,7 +126,8 @@ class Channel:
     Where that departs from its recent mean by more than the `usual_surplus`, the rest drains: it
     is a local flood, or a wave that came early or late, and to hold it would make or lose water.
     The plans of the inflows that are `releases` are no part of its forecast, but are added to it.
-    A target that has no reading is at `intercept` plus `slope` times what arrives.
+    A target that has no reading is at `intercept` plus `slope` times what arrives. A target
+    above its mean has at least the `least_share` of what arrives from sites.
     """
 
     target: Station
@@ -138,6 +139,7 @@ class Channel:
     slope: float
     usual_surplus: float = np.inf
     releases: tuple[str, ...] = ()
+    least_share: float = 0.0
 
     def forecast(self, inputs: Inputs, leads: Leads, *, is_blind: bool) -> ChannelForecast:
         """From the last reading on or, if blind, from the inflows alone."""
@@ -162,6 +164,20 @@ class Channel:
                 weights = (lines @ inflow.weights(steps)[1]).T
                 flows.append(weights @ np.nan_to_num(flow[:, :, 1:] - flow[:, :, :1]))
         return np.asarray(sum(flows))
+
+    def least(self, passed: Mapping[str, Hydrographs], inputs: Inputs, leads: Leads) -> np.ndarray:
+        """The lowest reading that each case of the sites above allows, by row, lead and case."""
+        steps, flows = self._steps(leads), []
+        for inflow in self.inflows:
+            if (above := passed.get(inflow.station.name)) is not None:
+                of_past, of_future = inflow.weights(steps)
+                weights = inflow.lines(above.leads, steps.max(), self.step) @ of_future
+                past = inflow.past(inputs)
+                measured = past @ of_past + past[:, :1] * weights[0]
+                forecast = weights[1:].T @ np.nan_to_num(inflow.station.scale.flow(above.values))
+                flows.append(measured[:, :, None] + forecast)
+        flow = self.least_share * np.asarray(sum(flows))
+        return np.where(flow > 1, self.target.scale.reading(flow), -np.inf)
 
     def planned(self, name: str, inputs: Inputs, leads: Leads) -> np.ndarray:
         """The flow that arrives because an inflow's plan departs from its present flow."""

@@ -137,6 +137,9 @@ class _Record:
             intercept=intercept,
             slope=slope,
             usual_surplus=float(np.nan_to_num(surplus.abs().quantile(_USUAL_QUANTILE))),
+            least_share=_least_share(
+                flow, self._routed @ (mix * np.repeat(self._is_site, _CASCADES))
+            ),
         )
 
     def _expected_gains(self, flow: np.ndarray) -> np.ndarray:
@@ -188,6 +191,13 @@ def _penalised_fit(table: np.ndarray, target: np.ndarray, penalties: np.ndarray)
     """The x >= 0 with the least |table x - target|^2 + |penalties x|^2."""
     target = np.pad(target, (0, len(penalties)))
     return nonnegative_fit(np.vstack([table, penalties]), target, np.ones(len(target)))
+
+
+def _least_share(flow: np.ndarray, arriving: np.ndarray) -> float:
+    """Of what arrives above the mean flow. A larger flood spills more, so the loss is doubled."""
+    rows = (arriving > 1) & ~np.isnan(flow)
+    shares = flow[rows] / arriving[rows]
+    return float(np.quantile(shares, 1 - _USUAL_QUANTILE).clip(0, 0.8) ** 2) if rows.any() else 0.0
 
 
 def _trend(ungauged: np.ndarray, flow: np.ndarray, steps: int) -> float:
