@@ -141,6 +141,12 @@ def test_over_a_flood_a_site_carries_what_its_inflows_bring(basin, gauges):
     assert rows.forecast.sum() / inflows == pytest.approx(rows.observed.sum() / inflows, abs=0.15)
 
 
+def test_no_trace_loses_the_flood_that_is_coming_down(basin):
+    sites = basin.forecast(rising(basin["rivermouth"]), rain="150mm/3h", ignore="rivermouth")
+    above, below = (sites[site].traces for site in ("millbridge", "rivermouth"))
+    assert (below.iloc[-1] > 0.2 * above.iloc[len(above) // 2 :].min()).all()
+
+
 def test_a_gauge_in_doubt_degrades_every_site_below_it(basin):
     sites = basin.forecast(rising(basin["rivermouth"]), ignore="highford")
     assert {one.status for one in sites.values()} == {"degraded"}

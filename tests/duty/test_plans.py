@@ -1,5 +1,7 @@
 """Series that are known ahead: a dam's planned release, and a tide table."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,3 +74,14 @@ def test_a_release_holds_between_its_rows_and_a_tide_does_not():
 def test_neither_rain_nor_the_target_is_known_ahead(tmp_path, name):
     with pytest.raises(rl.InputError, match="known_ahead"):
         rl.run(rl.Study.load(write_study(tmp_path, FRAME, series={name: {"known_ahead": True}})))
+
+
+def test_a_release_far_beyond_the_record_comes_down_whole_and_is_named(run):
+    plans = [run.forecast(AT, plan={"release": flow}) for flow in (60, 600, 6000)]
+    assert [one.forecasts[1].value for one in plans] == pytest.approx([61, 601, 6001], rel=0.1)
+    for less, more in pairwise(plans):
+        assert (more.traces >= less.traces).all(axis=None)
+    last = plans[-1].forecasts[1]
+    assert last.base + sum(last.contributions.values()) == pytest.approx(last.value)
+    assert "plan" in last.reason
+    assert any(flag.startswith("the plan passes the highest") for flag in last.flags)

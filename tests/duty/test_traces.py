@@ -153,3 +153,43 @@ def test_a_level_takes_the_power_of_its_rating(tmp_path):
     }
     run = rl.run(rl.Study.from_dict(tables), data=records)
     assert run.feature_set.target_gauge.scale.power == pytest.approx(2.5, abs=0.35)
+
+
+@cache
+def of_levels():
+    """It has no area, one short lead, and a rain gauge that reports late."""
+    records = pd.DataFrame({"level": 500 + 0.3 * RECORDS.flow**0.6, "rain": RECORDS.rain_forest})
+    return quick_run(records["2024-07-15":], ("6h",), series={"rain": {"latency": "2h"}})
+
+
+def test_no_trace_of_a_level_lies_far_under_the_lowest_reading():
+    lowest = 500 + 0.3 * RECORDS.flow["2024-07-15":].min() ** 0.6
+    blind = of_levels().forecast(RECORDS.flow[TESTED].idxmin(), ignore="level")
+    assert min(blind.traces.min(axis=None), of_levels().hindcast.q05.min()) > lowest - 0.25
+
+
+def test_the_response_to_rain_does_not_depend_on_the_leads():
+    records, at = RECORDS[["flow", "rain_forest"]]["2024-07-15":], TESTED[1000]
+    short, long = (
+        quick_run(records, leads).forecast(at, rain="40mm in 3h").forecasts[0]
+        for leads in (("6h",), ("6h", "24h"))
+    )
+    added = short.contributions["rain scenario"]
+    assert added == pytest.approx(long.contributions["rain scenario"], rel=0.4)
+
+
+def test_a_what_if_falls_now_and_not_when_a_late_gauge_last_reported():
+    at = TESTED[1000]
+    added = of_levels().forecast(at, rain="60mm in 1h").traces - of_levels().forecast(at).traces
+    assert not added.iloc[:2].any(axis=None)
+    assert added.iloc[-1].median() > 0.2
+
+
+@pytest.mark.parametrize(("upstream", "is_believed"), [(1.0, False), (np.nan, True)])
+def test_only_a_working_gauge_speaks_against_a_lasting_flood(upstream, is_believed):
+    start = pd.Timestamp("2024-10-24", tz="UTC")
+    records = RECORDS[: start + 30 * HOUR].copy()
+    records.loc[start:, "flow"] = 1200 + np.random.default_rng(0).normal(0, 3, 31)
+    records.loc[start - 2 * HOUR :, "flow_upstream"] *= upstream
+    value = forecast(records.index[-1], data=records).forecasts[0].value
+    assert (value > 600) == is_believed

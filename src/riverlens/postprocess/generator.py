@@ -132,7 +132,7 @@ class Prospect:
         below, above = generator.errors.sizes(self.predictors, self._lost)[..., None]
         sizes = scale.forward(self.dry)[..., None] + below * paths.clip(max=0)
         sizes += above * paths.clip(min=0)
-        if generator.analogues:
+        if self._response and generator.analogues:
             sizes = np.minimum(sizes, self._dry_ceiling(sizes))
         members, flows = scale.back(sizes), dict[str, np.ndarray]()
         if self._response:

@@ -296,9 +296,10 @@ class _Leaps:
         if decided >= end:
             return 0
         meanwhile = slice(rows[place], rows[decided] + 1)
-        others = np.array([heights[meanwhile] for heights in self.other_heights])
+        is_borne_out = any((one[meanwhile] > _BORNE_OUT).any() for one in self.other_heights)
         # A flood may have killed a gauge, so only one that goes on reporting speaks against it.
-        if (others > _BORNE_OUT).any() or np.isnan(others[:, others.shape[1] // 2 :]).all():
+        lately = slice((meanwhile.start + meanwhile.stop) // 2, meanwhile.stop)
+        if is_borne_out or all(np.isnan(readings[lately]).all() for readings in self.others):
             return 0
         self.verdicts.doubt(rows[place + 1 : decided], Fault.DATUM)
         self.verdicts.reject(rows[place + 1 : decided], rows[decided], Fault.DATUM)
