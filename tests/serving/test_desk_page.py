@@ -1,6 +1,8 @@
 """The desk on the page, from the first draft to the all-clear."""
 
 import json
+import os
+import shutil
 
 import httpx
 import pytest
@@ -12,6 +14,8 @@ from riverlens.serving.drawing import River
 from riverlens.serving.watching import _shapes
 
 expect.set_options(timeout=30_000)
+
+FIREFOX = shutil.which("firefox"), shutil.which("geckodriver")
 
 
 @pytest.fixture
@@ -61,9 +65,29 @@ def test_a_forecaster_works_a_flood(basin, public, serve, open_page, width):
     expect(page.get_by_role("status")).to_contain_text("none. The model advises major")
     assert public[1].startswith("Flood warning ended")
     page.get_by_role("link", name="Handover").click()
+    page.wait_for_url("**/handover")  # It returns once the stylesheet has loaded.
     expect(page.locator("body")).to_contain_text("Approve: major")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     page.close()
+
+
+@pytest.mark.skipif(not all(FIREFOX), reason="Firefox or geckodriver is not installed")
+def test_a_draft_is_approved_in_firefox(basin, public, serve):
+    """Playwright drives only its own build of Firefox, so this one goes through WebDriver."""
+    from selenium import webdriver
+    from selenium.webdriver.support.wait import WebDriverWait
+
+    board, options = serve(basin.run, has_desk=True), webdriver.FirefoxOptions()
+    options.binary_location = os.path.realpath(FIREFOX[0])
+    options.add_argument("-headless")
+    with webdriver.Firefox(options, webdriver.FirefoxService(FIREFOX[1])) as browser:
+        browser.get(f"{board.url}/?token={board.access.token}")
+        browser.find_element("id", "by").send_keys("Duty")
+        browser.get(f"{board.url}/sites/town")
+        browser.find_element("css selector", "[value=approve]").click()
+        WebDriverWait(browser, 30).until(lambda _: browser.title.startswith("Major warning"))
+        assert "Duty" in browser.find_element("id", "history").text
+    assert len(public) == 1
 
 
 def test_without_a_desk_the_page_shows_the_draft_and_takes_nothing(basin, public, serve):

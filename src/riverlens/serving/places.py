@@ -96,7 +96,7 @@ class Place:
         return newer if (newer := word_warning(self.notice, level)).code != approved.code else None
 
     @property
-    def is_not_yet(self) -> bool:
+    def is_below(self) -> bool:
         """Whether the river is seen below the level that is warned of."""
         outlooks = self.forecast.warnings if self.forecast and self.forecast.is_target_sound else ()
         return any(
@@ -304,10 +304,10 @@ def verdict(places: Sequence[Place]) -> list[str]:
     degraded = [one for one in places if one.condition == "degraded"]
     by_level: dict[tuple[str, bool], list[Place]] = {}
     for one in (one for one in places if one.severity):
-        by_level.setdefault((one.badge, one.is_not_yet), []).append(one)
+        by_level.setdefault((one.badge, one.is_below), []).append(one)
     lines = [
-        f"{badge}{', level not yet reached,' * is_not_yet} at {names(own)}"
-        for (badge, is_not_yet), own in by_level.items()
+        f"{badge}{', river below the level,' * is_below} at {names(own)}"
+        for (badge, is_below), own in by_level.items()
     ]
     lines += [f"No current forecast at {names(blind)}"] * bool(blind)
     lines += [f"Gauges in doubt at {names(degraded)}"] * bool(degraded)
