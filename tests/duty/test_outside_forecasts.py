@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import hourly, quick_run, simulated_records, study_tables
+from support import hourly, quick_run, showers, simulated_records, study_tables
 
 import riverlens as rl
 from riverlens.clock import HOUR
@@ -178,6 +178,46 @@ def test_when_it_is_late_the_rest_carry_on_with_their_own_band(own, blended, tmp
         widths = [one.quantiles[0.95] - one.quantiles[0.05] for one in (ours, theirs)]
         assert widths[0] == pytest.approx(widths[1], rel=0.5)
     assert (blended.tables["outages"].query("series == 'agency'").coverage > 0.8).all()
+
+
+def test_the_rain_that_it_foresaw_counts_once_and_a_what_if_in_full(tmp_path):
+    rain = showers(2400)
+    flow = 1 + pd.Series(rain).shift(fill_value=0).ewm(alpha=0.3).mean().to_numpy()
+    river = hourly(flow=flow, rain=rain)
+    forecasts(river.flow).to_csv(tmp_path / "agency.csv", index=False)
+    outlook = forecasts(river.rain / 0.75, noise=0)
+    outlook.to_csv(tmp_path / "outlook.csv", index=False)
+    agency = {"file": tmp_path / "agency.csv", "issue_column": "issue_time", "forecast_of": "flow"}
+    weather = {"file": tmp_path / "outlook.csv", "issue_column": "issue_time", "kind": "rain"}
+    given = {"agency": agency}, {"weather": weather}, {"agency": agency, "weather": weather}
+    names = "agency", "weather", "both"
+    runs = {n: quick_run(river, LEADS, series=one) for n, one in zip(names, given, strict=True)}
+    found = errors(rl.compare(runs))
+    assert (found["both"] < 1.1 * found["agency"]).all()
+
+    def added(run):
+        wet, dry = (run.forecast(river.index[2100], rain=one) for one in ("20mm/3h", None))
+        return wet.forecasts[-1].value - dry.forecasts[-1].value
+
+    assert added(runs["both"]) == pytest.approx(added(runs["weather"]), rel=0.1)
+
+
+def test_a_release_that_it_foresaw_counts_once_and_a_further_one_in_full(tmp_path):
+    release = np.repeat(np.random.default_rng(0).choice([5.0, 20, 60], 200), 9)
+    flow = 1 + pd.Series(release[:1500]).shift(2, fill_value=5).ewm(alpha=0.5).mean().to_numpy()
+    river = hourly(flow=flow, rain=showers(1500))
+    hourly(release=release).to_csv(tmp_path / "plan.csv")
+    forecasts(river.flow).to_csv(tmp_path / "agency.csv", index=False)
+    series = {
+        "agency": {"file": tmp_path / "agency.csv", "issue_column": "issue_time"}
+        | {"forecast_of": "flow"},
+        "release": {"file": tmp_path / "plan.csv", "kind": "flow", "known_ahead": True},
+    }
+    run = quick_run(river, LEADS, series=series)
+    test = run.hindcast.query("part == 'test' and lead_hours == 6")
+    assert (test.forecast - test.observed).std() < 0.15 * (test.persistence - test.observed).std()
+    low, high = (run.forecast(river.index[1400], plan={"release": flow}) for flow in (100, 200))
+    assert high.forecasts[-1].value - low.forecasts[-1].value == pytest.approx(100, rel=0.15)
 
 
 def test_a_site_of_a_basin_takes_one_too(folder, blended):

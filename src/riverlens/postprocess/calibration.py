@@ -24,6 +24,7 @@ from riverlens.postprocess.hindcast import (
 )
 from riverlens.postprocess.hindsight import Hindsight
 from riverlens.postprocess.outside.fitting import with_outside_forecasts
+from riverlens.postprocess.outside.model import blend_of, unblended
 from riverlens.postprocess.rain.forecast_error import ForecastError
 from riverlens.postprocess.rain.forecasts import RainForecasts, Source
 from riverlens.postprocess.routing.fitting import with_routing
@@ -93,12 +94,16 @@ def calibrate(
 
 
 def hindsight_of(dataset: Dataset, models: FoldModels) -> Hindsight:
+    blend = blend_of(models.folds[-1].model)
+    own = [fold._replace(model=unblended(fold.model)) for fold in models.folds]
     return Hindsight(
         feature_set=dataset.feature_set,
         clock=dataset.clock,
         made=model_forecasts(dataset, models),
         observed=np.where(dataset.eligible, dataset.target, np.nan),
         channel=channel_of(models.folds[-1].model),
+        blend=blend,
+        own=hindsight_of(dataset, replace(models, folds=own)) if blend else None,
     )
 
 

@@ -10,6 +10,7 @@ from riverlens.models.base import ByLead, Model
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.generator import Prospect, TraceGenerator
+from riverlens.postprocess.outside.model import blend_of
 from riverlens.postprocess.routing.model import channel_of
 
 
@@ -34,7 +35,8 @@ class Forecaster:
 
     def prospect(self, feature_set: FeatureSet, inputs: Inputs, forecasts: ByLead) -> Prospect:
         """What gives the traces around the model's `forecasts` for these inputs."""
-        return Prospect(self.generator, feature_set, channel_of(self.model), inputs, forecasts)
+        channel, blend = channel_of(self.model), blend_of(self.model)
+        return Prospect(self.generator, feature_set, channel, inputs, forecasts, blend)
 
     def has_seen(self, instant: pd.Timestamp) -> bool:
         return any(first <= instant <= last for first, last in self.learned)

@@ -18,6 +18,7 @@ from riverlens.features.upstream import Hydrographs
 from riverlens.models.base import ByLead
 from riverlens.models.response import RainResponse
 from riverlens.postprocess.error_paths import ErrorPaths, error_predictors
+from riverlens.postprocess.outside.model import OutsideModel, Parts
 from riverlens.postprocess.rain.analogues import RainAnalogues
 from riverlens.postprocess.rain.forecasts import RainForecasts
 from riverlens.postprocess.routing.channel import Channel
@@ -94,6 +95,9 @@ class Prospect:
 
     Arrays are rows by nodes, in the target's unit. `centre` is the model's forecast, `balance` the
     water balance's own, and `dry` the model's without any further rain.
+
+    The outside forecasts of a `blend` have their own rain to come, so the expected rain counts only
+    by the own model's share. A what-if, which they cannot know, counts in full.
     """
 
     def __init__(
@@ -103,10 +107,14 @@ class Prospect:
         channel: Channel | None,
         inputs: Inputs,
         forecasts: ByLead,
+        blend: OutsideModel | None = None,
     ) -> None:
         self._generator, self._feature_set, self._channel = generator, feature_set, channel
         self._inputs, self._scale = inputs, feature_set.target_gauge.scale
-        self._response = generator.response
+        self._response, self._by_lead = generator.response, forecasts
+        self._blend: dict[pd.Timedelta, Parts] = (
+            {lead: blend.parts(inputs, lead) for lead in forecasts} if blend else {}
+        )
         # The first forecast stands in for a reading that is missing, or that a simulation lacks.
         is_read = ~np.isnan(inputs.last_known) & (not feature_set.simulates)
         self._now = now = np.where(is_read, inputs.last_known, forecasts[min(forecasts)])
@@ -122,7 +130,7 @@ class Prospect:
         for lead, values in forecasts.items():
             self.centre[:, generator.times.index(lead)] = values
         self._forecast = self._forecast_rain()
-        replaced = 1.0 if generator.analogues else self._forecast.trust
+        replaced = self._own_share * (1.0 if generator.analogues else self._forecast.trust)
         self.dry = self._scale.raised(self.centre, -replaced * self._state.allowance)
 
     def traces(self, what_if: np.ndarray | None = None) -> Traces:
@@ -136,7 +144,7 @@ class Prospect:
             sizes = np.minimum(sizes, self._dry_ceiling(sizes))
         members, flows = scale.back(sizes), dict[str, np.ndarray]()
         if self._response:
-            members = self._with_runoff(members, sizes, self._rain(what_if))
+            members = self._with_runoff(members, sizes, what_if)
             flows |= self._forecast.added
             if what_if is not None:
                 flows[SCENARIO] = self.added_by(what_if).mean(axis=2)
@@ -172,7 +180,7 @@ class Prospect:
         if self._response is None:
             return self.centre
         runoff = self._response.runoff(self._state, np.arange(len(rain)), rain)
-        return self._scale.raised(self.centre, runoff - self._state.allowance)
+        return self._scale.raised(self.centre, self._own_share * (runoff - self._state.allowance))
 
     def added_by(self, storms: np.ndarray) -> np.ndarray:
         """The flow that each of some storms adds to the expected rain's: rows by nodes by storms.
@@ -193,7 +201,14 @@ class Prospect:
         """By series, the flow that the changes in a plan of releases add here."""
         channel, times = self._channel, self._generator.times
         names = channel.releases if channel else ()
-        return {name: channel.planned(name, self._inputs, times) for name in names if channel}
+        flows = {name: channel.planned(name, self._inputs, times) for name in names if channel}
+        if not (flows and self._blend):
+            return flows
+        # A plan may be a what-if, so only as much is left out as the outside forecasts show of it.
+        total, weight = sum(flows.values()), 1 - self._own_share
+        shown = self._outside_flow().clip(*np.sort([0 * total, weight * total], axis=0))
+        kept = 1 - np.divide(shown, total, out=np.zeros(shown.shape), where=total != 0)
+        return {name: kept * flow for name, flow in flows.items()}
 
     def upstream_traces(self) -> dict[str, Hydrographs]:
         heard = self._inputs.upstream.forecasts if self._channel else {}
@@ -211,6 +226,23 @@ class Prospect:
         gauges = list(self._feature_set.gauges)
         columns = [gauges.index(name) for name, _ in self._feature_set.rain]
         return np.asarray(self._inputs.lost[:, columns].min(1, initial=self._generator.lost_steps))
+
+    @cached_property
+    def _own_share(self) -> np.ndarray | float:
+        """The own model's weight in the centre."""
+        if not self._blend:
+            return 1.0
+        shares = {lead: parts.own_share for lead, parts in self._blend.items()}
+        return self._between(shares[min(shares)], shares)
+
+    def _outside_flow(self) -> np.ndarray:
+        """The flow that the outside forecasts add to the own model's."""
+        more = {}
+        for lead, (share, outside) in self._blend.items():
+            blended = self._by_lead[lead]
+            own = np.divide(blended - outside, share, out=self._now.copy(), where=share > 0)
+            more[lead] = self._scale.flow(blended) - self._scale.flow(own)
+        return self._between(np.zeros(len(self._inputs)), more)
 
     @property
     def _rain_delay(self) -> int:
@@ -257,7 +289,7 @@ class Prospect:
 
         more = self._response.runoff(state, owners, rain) - state.allowance[owners]
         added = {
-            source.gauge.name: total(more * (issued.sources == place)[:, None])
+            source.gauge.name: self._own_share * total(more * (issued.sources == place)[:, None])
             for place, source in enumerate(forecasts.sources)
         }
         mean = state.usual_rain + total(rain - state.usual_rain[owners])
@@ -290,11 +322,17 @@ class Prospect:
         peak = np.where(is_late[..., None], -np.inf, sizes).max(axis=1, keepdims=True)
         return np.asarray(np.maximum(peak, self._scale.forward(self.dry).clip(min=1)[..., None]))
 
-    def _with_runoff(self, members: np.ndarray, sizes: np.ndarray, rain: np.ndarray) -> np.ndarray:
+    def _with_runoff(
+        self, members: np.ndarray, sizes: np.ndarray, what_if: np.ndarray | None
+    ) -> np.ndarray:
         """The dry traces, which have these `sizes` on the scale, with the runoff of their rain."""
         assert self._response
-        scale, dry = self._scale, self.dry[..., None]
-        runoff = self._response.traces(self._state, rain)
+        scale, dry, rain = self._scale, self.dry[..., None], self._rain(what_if)
+        runoff = expected = self._response.traces(self._state, rain)
+        if self._blend:
+            if what_if is not None:
+                expected = self._response.traces(self._state, self._rain(None))
+            runoff = runoff - np.expand_dims(1 - self._own_share, -1) * expected
         rise = scale.forward(scale.raised(dry, runoff)) - scale.forward(dry)
         wet = scale.back(sizes + rise * self._generator.errors.runoff_factors)
         most = np.maximum(self._response.most_runoff(self._state, rain), runoff)

@@ -19,6 +19,7 @@ from riverlens.models.response import (
 from riverlens.postprocess.error_paths import ErrorPaths, ErrorSample
 from riverlens.postprocess.generator import Prospect, TraceGenerator, recent_rain
 from riverlens.postprocess.hindcast import ModelForecasts
+from riverlens.postprocess.outside.model import OutsideModel
 from riverlens.postprocess.rain.analogues import RainAnalogues
 from riverlens.postprocess.routing.channel import Channel
 from riverlens.regressions import TINY
@@ -38,7 +39,8 @@ class Hindsight:
     """A record in full: the forecasts that were `made` at every row, and what then happened.
 
     `observed` is the target at each row, where it counts. If the forecasts `knew_rain` from a rain
-    forecast, their errors do not show what rain does.
+    forecast, their errors do not show what rain does. Nor do those of a `blend` with outside
+    forecasts, so the response to rain is learned from the hindsight of its `own` model.
     """
 
     feature_set: FeatureSet
@@ -47,6 +49,8 @@ class Hindsight:
     observed: np.ndarray
     channel: Channel | None
     knew_rain: bool = False
+    blend: OutsideModel | None = None
+    own: "Hindsight | None" = None
 
     @cached_property
     def nodes(self) -> np.ndarray:
@@ -59,7 +63,8 @@ class Hindsight:
         recession = self._recession(learns) * np.array([[1], [draws_rain]])
         generator = TraceGenerator(self.clock.step, self.nodes, recession)
         if self.feature_set.water:
-            generator = replace(generator, response=self._response(generator, learns, scored, area))
+            response = (self.own or self)._response(generator, learns, scored, area)
+            generator = replace(generator, response=response)
         if generator.response and draws_rain:
             generator = replace(generator, analogues=self._analogues(learns))
         rows, stands_for = self.eventful(scored, ERROR_ROWS)
@@ -108,7 +113,7 @@ class Hindsight:
     def prospect(self, generator: TraceGenerator, made: ModelForecasts) -> Prospect:
         """As it would be without any rain forecast."""
         plain = replace(generator, forecasts=None)
-        return Prospect(plain, self.feature_set, self.channel, made.inputs, made.values)
+        return Prospect(plain, self.feature_set, self.channel, made.inputs, made.values, self.blend)
 
     def rain_after(
         self, rows: np.ndarray, unseen: np.ndarray | int = 0, nodes: np.ndarray | None = None

@@ -22,6 +22,13 @@ class Issued(NamedTuple):
     now: np.ndarray
 
 
+class Parts(NamedTuple):
+    """A blend is `own_share` times the own model's forecast, plus the part from `outside`."""
+
+    own_share: np.ndarray
+    outside: np.ndarray
+
+
 def issued(gauge: Gauge, column: int, inputs: Inputs, lead: pd.Timedelta) -> Issued:
     """From the issues that were known at each row. A late one counts as none."""
     outlook, times = inputs.past.outlooks.get(gauge.name), inputs.past.times
@@ -100,6 +107,13 @@ class OutsideModel(Model):
         values = correction.apply(said, inputs.last_known, self.target)
         return correction.weight * ~np.isnan(values), np.nan_to_num(values)
 
+    def parts(self, inputs: Inputs, lead: pd.Timedelta) -> Parts:
+        """Of all its outside forecasts, and with no need of features. The backup ignores them."""
+        weight, theirs = self._weighted(inputs, lead)
+        weight = weight * ~np.isnan(inputs.last_known)
+        share, rest = inner.parts(inputs, lead) if (inner := blend_of(self.own)) else (1.0, 0.0)
+        return Parts((1 - weight) * share, (1 - weight) * rest + weight * theirs)
+
     def attribute(
         self, feature_set: FeatureSet, inputs: Inputs, leads: Leads
     ) -> dict[pd.Timedelta, Attribution]:
@@ -132,6 +146,15 @@ class OutsideModel(Model):
 
     def validate(self) -> None:
         self.own.validate()
+
+
+def blend_of(model: Model) -> OutsideModel | None:
+    return model if isinstance(model, OutsideModel) else None
+
+
+def unblended(model: Model) -> Model:
+    """What a model would be without any outside forecast."""
+    return unblended(model.own) if isinstance(model, OutsideModel) else model
 
 
 SCHEMA: Schema = {
