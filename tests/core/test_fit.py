@@ -175,6 +175,7 @@ def test_the_zone_is_that_of_the_index(frame, zone):
         (lambda f: f.reset_index(drop=True), {}, "data has no times"),
         (lambda f: f[["flow", "flow"]], {}, 'two columns named "flow"'),
         (lambda f: pd.concat([f, f[-1:] + 1]), {}, "keys go in settings="),
+        (lambda f: pd.concat({"weir": f}, axis=1), {}, "several levels of column names"),
         (lambda f: f[:0], {}, "data is empty"),
         (lambda f: f.to_numpy(), {}, "data is a ndarray"),
     ],

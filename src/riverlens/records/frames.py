@@ -35,6 +35,8 @@ def as_frame(data: Any) -> Frame:
             f"data is a {type(data).__name__}. Give a pandas DataFrame or an xarray Dataset, "
             "with a column for each series."
         )
+    if data.columns.nlevels > 1:
+        raise InputError("data has several levels of column names. Give each column one name.")
     values = by_time(data).rename(columns=str)
     if values.empty:
         raise InputError("data is empty. Give it a row for each time and a column for each series.")
