@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from support import simulated_records
+from support import hourly, simulated_records
 
 import riverlens as rl
 from riverlens.records.frames import as_frame, series_tables, zone_of
@@ -200,3 +200,16 @@ def test_a_run_shows_only_what_the_manual_documents(run):
     page = (Path(__file__).parents[2] / "docs" / "python.md").read_text("utf-8")
     assert set(dir(run)) <= set(re.findall(r"(?:run|`)\.(\w+)", page))
     assert all(hasattr(run, name) for name in dir(run))
+
+
+@pytest.mark.parametrize("columns", [["flow", "flow_above", "rain"], ["flow", "flow_above"]])
+def test_a_flood_that_lifts_two_gauges_within_a_day_is_no_change_of_unit(columns):
+    random = np.random.default_rng(0)
+    rain = random.exponential(8, 900) * (random.random(900) < 0.25)
+    flow = 2 + pd.Series(rain).ewm(alpha=0.5).mean().to_numpy()
+    # The Loddon's daily means in October 2022.
+    flow[799:806] = 8.1, 7.5, 305.1, 369.9, 54.2, 23.7, 15.2
+    rain[799:806] = 0, 19, 90, 9, 0, 0, 0
+    days = hourly("2001-01-01", "1D", flow=flow, flow_above=0.4 * flow, rain=rain)
+    run = rl.fit(days[columns], "flow", "1d", model="persistence")
+    assert run.predict().value.max() == pytest.approx(369.9)

@@ -93,7 +93,8 @@ class _Leaps:
         self.support = around.rise_of_others(name, 2)[self.rows] * self.is_river
         self.runoff = self.limits.response * around.rain_sums[-1]
         # Within a long step, a whole flood may come and go.
-        self.within_step = 3 * self.runoff * (around.clock.step >= 6 * HOUR)
+        self.has_long_steps = around.clock.step >= 6 * HOUR
+        self.within_step = 3 * self.runoff * self.has_long_steps
         self.others = [around.readings[other] for other in around.rivers if other != name]
         self.other_heights = [around.heights(other) for other in around.rivers if other != name]
         self.step_up = (0, 0.0)  # The place and size of the last step onto a plateau.
@@ -157,8 +158,13 @@ class _Leaps:
         return self._shared_factor(place)
 
     def _shared_factor(self, place: int) -> float:
-        """A large factor by which another gauge leaps too. No flood does that to two at once."""
-        row = self.rows[place]
+        """A large factor by which another gauge leaps too.
+
+        A flood does that to two at once only within a long step, up to a hundredfold, and by rain.
+        """
+        row, rise = self.rows[place], self.heights[place] - self.heights[place - 1]
+        may_have_rained = not self.limits.response or rise < self.within_step[row]
+        least = 100 if self.has_long_steps and rise > 0 and may_have_rained else 30
         pairs = [readings[row - 1 : row + 1] for readings in self.others]
         with np.errstate(divide="ignore", invalid="ignore"):
             own, *others = (
@@ -166,7 +172,7 @@ class _Leaps:
             )
         for known in _UNIT_FACTORS.get(self.limits.kind, ()):
             is_near = np.abs(np.array([own, *others]) - np.sign(own) * np.log(known)) < _LOOSEST
-            if known > 30 and is_near[0] and is_near[1:].any():
+            if known > least and is_near[0] and is_near[1:].any():
                 return known
         return 0.0
 
