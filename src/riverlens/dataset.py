@@ -13,7 +13,7 @@ from riverlens.features import Feature, FeatureSet, Inputs, Known, learn_feature
 from riverlens.features.groups import describe_groups, recent_span
 from riverlens.quality import Screening, quality_notes, screen_records
 from riverlens.records import Records
-from riverlens.records.levels import with_levels_resolved
+from riverlens.records.levels import with_levels_resolved, with_rating
 from riverlens.sampling import sample_by_activity
 from riverlens.splits import (
     LEAST_TRAINING_ROWS,
@@ -172,11 +172,12 @@ def build_dataset(study: Study, records: Records, *, tested: bool = True) -> Dat
     with blaming(study.source):
         clock, gap = records.clock, longest_lead_steps(study, records.clock)
         target = records.values[study.target.series]
-        levels = with_levels_resolved(study, records.units[study.target.series])
         on_events = study.events.train == "events"
         split, periods = divide_record(study, records)
 
         require_rows(target[periods.train].count(), 2 * block_count(split), "The training period")
+        records = with_rating(study, records, slice(None) if split.refit else periods.train)
+        levels = with_levels_resolved(study, records.units[study.target.series], records.rating)
         screening = screen_records(study, records, periods.train)
         feature_set = learn_features(study, records, periods.train, screening)
         notes = (*records.notes, *quality_notes(screening))

@@ -7,6 +7,7 @@ from support import hourly, study_tables
 import riverlens as rl
 from riverlens.clock import HOUR, Clock
 from riverlens.records.levels import with_levels_resolved
+from riverlens.records.stage import GaugeRating
 from riverlens.verification import LevelWatch
 from riverlens.windows import highest_ahead
 
@@ -52,7 +53,9 @@ def resolved(level, unit="m3/s", **series):
     tables = study_tables(
         frame, target={"warnings": {"x": level}}, series={frame.columns[0]: series}
     )
-    return with_levels_resolved(rl.Study.from_dict(tables), unit).levels["x"]
+    study = rl.Study.from_dict(tables)
+    rating = GaugeRating.read(study.series[study.target.series], unit)
+    return with_levels_resolved(study, unit, rating).levels["x"]
 
 
 def test_levels_pass_through_the_rating_either_way(tmp_path):

@@ -66,7 +66,7 @@ def test_a_wide_band_flattens_no_flood_and_the_level_in_force_is_drawn(basin):
     wide = [replace(one, quantiles=one.quantiles | {0.95: 1e6}) for one in forecast.forecasts]
     graph = Hydrograph(replace(forecast, forecasts=tuple(wide), levels={}))
     assert graph.y(max(*graph.observed.dropna(), forecast.peak.value)) < 35
-    assert Hydrograph(forecast, in_force="major").levels[0].label == "Major 2,000"
+    assert Hydrograph(forecast, in_force="major").levels[0].label == "Major 55.27 m"
 
 
 def test_the_worst_come_first_and_the_page_says_what_changed(basin, serve):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from riverlens.radar.reading import read_study
-from riverlens.records.levels import with_levels_resolved
+from riverlens.records.levels import with_rating
 from riverlens.records.objects import Data, given_copies
 from riverlens.records.sharing import SharedSeries
 from riverlens.regional.catchments import Catchment
@@ -31,9 +31,8 @@ class Sites:
         study = self.study.model.kind.resolve(self.study.site(site))
         given = {name: own for name, own in self._given.items() if name in study.series}
         records = read_study(study, data=given, shared=self._shared, tries_feeds=tries_feeds)
-        # Here, since a level may need a rating's file, which a worker does not have.
-        target = with_levels_resolved(study, records.units[study.target.series])
-        return Catchment(site, study.model_copy(update={"target": target}), records, given)
+        # Here, since a worker does not have a rating's file.
+        return Catchment(site, study, with_rating(study, records), given)
 
 
 def with_common_test(study: Study, sites: list[Catchment]) -> list[Catchment]:

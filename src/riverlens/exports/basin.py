@@ -73,7 +73,7 @@ def _summary(notice: Forecast | NoForecast) -> list[str]:
     """The site, its last value, its highest ahead with the time of that, and its outlook."""
     if isinstance(notice, NoForecast):
         return [notice.title, "-", "-", "-", "No forecast, which does not mean no flood"]
-    peak, amount = notice.peak, notice.target.amount
+    peak, amount = notice.peak, notice.target.height
     when = "-" if peak.trend == "not rising" else short_time(notice, peak.time)
     outlook = headline(notice)
     if (top := next((w for w in notice.warnings[::-1] if w.is_warned), None)) and not top.is_above:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 import pandas as pd
@@ -9,6 +10,8 @@ import pandas as pd
 from riverlens.clock import ZERO
 from riverlens.exports.markup import add, add_texts, xml_text
 from riverlens.issuing.forecast import Forecast, NoForecast, Notice
+from riverlens.records.stage import GaugeRating
+from riverlens.study import Kind
 
 MISSING = "NaN"
 # FEWS' flags for a reliable value, a doubtful one and a missing one.
@@ -36,9 +39,34 @@ def fews_xml(*notices: Forecast | NoForecast) -> str:
         else:
             for qualifiers, is_chance, events in _series(notice):
                 _add_series(root, notice, issued, events, qualifiers, is_chance)
+            if notice.target.rating:
+                rated = _across_rating(notice, notice.target.rating)
+                for qualifiers, is_chance, events in _series(rated):
+                    _add_series(root, rated, issued, events, qualifiers, is_chance)
             for member, events in _traces(notice):
                 _add_series(root, notice, issued, events, [*_marks(notice), "trace"], False, member)
     return xml_text(root)
+
+
+def _across_rating(forecast: Forecast, rating: GaugeRating) -> Forecast:
+    """The values and quantiles as the other quantity, under its usual parameter."""
+    leads = tuple(
+        replace(
+            one,
+            value=float(rating.across(one.value)),
+            quantiles={level: float(rating.across(v)) for level, v in one.quantiles.items()},
+        )
+        for one in forecast.forecasts
+    )
+    kind: Kind = "level" if rating.gives == "stage" else "flow"
+    fews = forecast.duty.fews.model_copy(update={"parameter_id": None})
+    return replace(
+        forecast,
+        forecasts=leads,
+        target=replace(forecast.target, kind=kind, unit=rating.unit),
+        levels={},
+        duty=forecast.duty.model_copy(update={"fews": fews}),
+    )
 
 
 def _marks(forecast: Forecast) -> list[str]:

@@ -4,7 +4,7 @@ It is in per cent of its box, so that it stretches to any screen while its text 
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,18 +38,16 @@ class Tick(NamedTuple):
 class Hydrograph:
     """The river's past and its forecast. `x` and `y` run from 0 to 100, from the top left.
 
-    `other` words a value in a second unit, `earlier` has forecasts as JSON gives them, and the
-    level `in_force` is always in the picture.
+    `earlier` has forecasts as JSON gives them, and the level `in_force` is always in the picture.
     """
 
     def __init__(
         self,
         forecast: Forecast,
-        other: Callable[[float], str] = lambda _: "",
         earlier: Sequence[dict[str, Any]] = (),
         in_force: str | None = None,
     ) -> None:
-        self.forecast, self.leads, self._other = forecast, forecast.forecasts, other
+        self.forecast, self.leads = forecast, forecast.forecasts
         self._earlier = sorted(earlier, key=lambda one: pd.Timestamp(one["issue_time"]))
         self.end = self.leads[-1].valid_time
         past = max(1.5 * forecast.horizon, 12 * forecast.clock.step)
@@ -121,7 +119,8 @@ class Hydrograph:
     def levels(self) -> list[Tick]:
         """From the top down. Of close ones, the lowest is labelled below and the next aside."""
         levels = sorted(self.forecast.levels.items(), key=lambda pair: -pair[1])
-        words = self.forecast.target.number
+        target = self.forecast.target
+        words = target.other if target.rating and target.kind == "flow" else target.number
         ticks = [
             Tick(
                 self.y(level),
@@ -142,7 +141,8 @@ class Hydrograph:
         size = 10 ** math.floor(math.log10((self.high - self.low) / 5))
         step = next(n * size for n in (1, 2, 5, 10) if (self.high - self.low) / (n * size) <= 6)
         ticks = np.arange(math.ceil(self.low / step), self.high / step) * step
-        return [Tick(self.y(v), number_words(v, 1, beside=step), self._other(v)) for v in ticks]
+        other = self.forecast.target.other
+        return [Tick(self.y(v), number_words(v, 1, beside=step), other(v)) for v in ticks]
 
     @property
     def times(self) -> list[Tick]:

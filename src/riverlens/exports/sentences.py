@@ -86,7 +86,7 @@ def headline(forecast: Forecast) -> str:
     if not forecast.is_target_sound and forecast.warnings:
         return "The river is not seen, so a flood cannot be ruled out"
     if not forecast.warnings:
-        return f"Highest forecast {within}: {forecast.target.amount(forecast.peak.value)}"
+        return f"Highest forecast {within}: {forecast.target.height(forecast.peak.value)}"
     return f"No warning level is expected {within}"
 
 
@@ -98,7 +98,7 @@ def main_reason(forecast: Forecast) -> str:
 
 
 def level_words(forecast: Forecast, one: ThresholdExceedance) -> str:
-    opening = f"{capitalised(one.name)} ({forecast.target.amount(one.level)}):"
+    opening = f"{capitalised(one.name)} ({', '.join(forecast.target.amounts(one.level))}):"
     if one.is_above:
         last = forecast.forecasts[-1]
         still = f"{chance_words(last.exceedance[one.name])} chance that it still is"
@@ -113,7 +113,7 @@ def level_words(forecast: Forecast, one: ThresholdExceedance) -> str:
 
 def crest_words(forecast: Forecast) -> str:
     """How high and when, in one sentence."""
-    peak, amount = forecast.peak, forecast.target.amount(forecast.peak.value)
+    peak, amount = forecast.peak, forecast.target.height(forecast.peak.value)
     if not forecast.horizon:
         return f"Simulated at {amount}."
     if peak.trend == "rising":
@@ -135,9 +135,11 @@ def peak_words(forecast: Forecast) -> list[str]:
 
 
 def band_words(forecast: Forecast) -> str:
-    quantiles, target = forecast.peak.quantiles, forecast.target
-    low, high = target.number(quantiles[0.05]), target.amount(quantiles[0.95])
-    return f"Highest {any_time_words(forecast)}: {low} to {high} (90 % band)."
+    band, target = forecast.peak.quantiles, forecast.target
+    words = f"{target.number(band[0.05])} to {target.amount(band[0.95])}"
+    if rating := target.rating:
+        words += f", or {rating.number(band[0.05])} to {rating.amount(band[0.95])}"
+    return f"Highest {any_time_words(forecast)}: {words} (90 % band)."
 
 
 def own_reading(forecast: Forecast) -> InputState | None:
@@ -165,7 +167,7 @@ def now_words(forecast: Forecast) -> str:
         return "not measured"
     state = trend_of(forecast) if own.state == "ok" else f"and the gauge is {own.state}"
     when = short_time(forecast, own.last_time)
-    return f"{forecast.target.amount(own.last_value)} at {when}, {state}"
+    return f"{forecast.target.height(own.last_value)} at {when}, {state}"
 
 
 def main_levels(forecast: Forecast) -> list[ThresholdExceedance]:

@@ -23,7 +23,7 @@ from riverlens.exports.sentences import (
     peak_words,
 )
 from riverlens.issuing.forecast import Forecast, LeadForecast, NoForecast
-from riverlens.words import aligned, count_words, number_words
+from riverlens.words import aligned, capitalised, count_words, number_words
 
 _CHANGE = re.compile(r"(?<=ing by )\S+|(?<=adds )\S+")
 _TITLES = {
@@ -97,20 +97,23 @@ def forecast_summary(forecast: Forecast | NoForecast) -> str:
 
 
 def _lead_lines(forecast: Forecast, leads: Sequence[LeadForecast]) -> list[str]:
-    number = forecast.target.number
-    levels = [f"{name} ({number(level)})" for name, level in forecast.levels.items()]
-    rows = [["Lead", "Valid", "Forecast", "90 % band", *levels]]
+    number, rating = forecast.target.number, forecast.target.rating
+    height = rating.amount if rating and rating.gives == "stage" else number
+    levels = [f"{name} ({height(level)})" for name, level in forecast.levels.items()]
+    other = [capitalised(rating.gives)] if rating else []
+    rows = [["Lead", "Valid", "Forecast", "90 % band", *other, *levels]]
     rows += [
         [
             duration_words(one.lead),
             forecast.clock.label_words(one.valid_time),
             number(one.value),
             f"{number(one.quantiles[0.05])} to {number(one.quantiles[0.95])}",
+            *([rating.amount(one.value)] if rating else []),
             *map(chance_words, one.exceedance.values()),
         ]
         for one in leads
     ]
-    return aligned(rows, "><>>" + ">" * len(levels))
+    return aligned(rows, "><>>" + ">" * (len(other) + len(levels)))
 
 
 def forecast_table(forecast: Forecast | NoForecast) -> str:
@@ -151,7 +154,7 @@ def heading_lines(forecast: Forecast) -> list[str]:
     last_known = forecast.forecasts[0].persistence
     return [
         f"WHAT IF, with {forecast.scenario.words}. {title}" if forecast.scenario else title,
-        f"{when} by {model_words(forecast)}. Last known: {target.amount(last_known)}.",
+        f"{when} by {model_words(forecast)}. Last known: {target.height(last_known)}.",
     ]
 
 

@@ -224,7 +224,9 @@ class _Locale:
     def __init__(self, notice: Forecast | NoForecast, language: str) -> None:
         from babel import Locale
 
-        self._notice = notice
+        self._notice, rating = notice, notice.target.rating
+        # People are warned in metres.
+        self._scale = rating if rating and rating.gives == "stage" else notice.target
         try:
             self._locale = Locale.parse(language, sep="-")
         except Exception:  # Babel has several errors for a language that it lacks.
@@ -234,9 +236,9 @@ class _Locale:
         from babel.numbers import format_decimal
 
         # Without thousands' marks, which a reader of another language takes for decimal ones.
-        rounded = self._notice.target.number(value).replace(",", "")
+        rounded = self._scale.number(value).replace(",", "")
         number = format_decimal(rounded, "0.######", self._locale)
-        return f"{number} {self._notice.unit}".strip()
+        return f"{number} {self._scale.unit}".strip()
 
     def time(self, label: pd.Timestamp) -> str:
         from babel.dates import format_datetime, format_skeleton

@@ -10,8 +10,8 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR, ZERO
 from riverlens.records import Records
-from riverlens.records.levels import across_rating
-from riverlens.study import Kind, SeriesSettings, Study
+from riverlens.records.stage import GaugeRating
+from riverlens.study import Kind, Study
 from riverlens.study.series import RIVER_KINDS
 from riverlens.words import number_words
 
@@ -121,6 +121,7 @@ class Gauge:
     donors: tuple[Donor, ...] = ()  # the closest match first
     is_forcing: bool = False
     known_ahead: bool = False
+    rating: GaugeRating | None = None  # only the target has one
 
     @property
     def is_read(self) -> bool:
@@ -154,6 +155,20 @@ class Gauge:
     def amount(self, value: float) -> str:
         """The same, with the unit."""
         return f"{self.number(value)} {self.unit}".strip()
+
+    def other(self, value: float) -> str:
+        """A flow's stage or a level's flow, where there is a rating."""
+        return self.rating.amount(value) if self.rating else ""
+
+    def amounts(self, value: float) -> list[str]:
+        """A reading as stage and as flow, or as whichever is known."""
+        both = [one for one in (self.other(value), self.amount(value)) if one]
+        return both[::-1] if self.kind == "level" else both
+
+    def height(self, value: float) -> str:
+        """The same in a sentence: "3.20 m (156 m3/s)"."""
+        first, *others = self.amounts(value)
+        return first + "".join(f" ({one})" for one in others)
 
 
 def kept_share(before: np.ndarray, after: np.ndarray, scale: Scale) -> float:
@@ -215,9 +230,10 @@ def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) 
         forecasts=settings.kind if is_outlook else None,
         is_forcing=is_forcing(name, study),
         known_ahead=settings.known_ahead,
+        rating=records.rating if name == study.target.series else None,
     )
-    if settings.kind == "level" and settings.rating and gauge.highest > gauge.scale.floor:
-        gauge = replace(gauge, scale=_with_rated_power(gauge, settings))
+    if gauge.kind == "level" and gauge.rating and gauge.highest > gauge.scale.floor:
+        gauge = replace(gauge, scale=_with_rated_power(gauge, gauge.rating))
     for radar, own in study.radar.items():
         if name in own.as_series(radar):
             rain = f"{own.label or (radar if len(study.radar) > 1 else 'radar')} rain"
@@ -225,11 +241,11 @@ def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) 
     return gauge
 
 
-def _with_rated_power(gauge: Gauge, settings: SeriesSettings) -> Scale:
+def _with_rated_power(gauge: Gauge, rating: GaugeRating) -> Scale:
     """A level's scale, with its rating's power from half to twice the record's height."""
-    flow_at, floor = across_rating(settings, gauge.unit)[0], gauge.scale.floor
+    floor = gauge.scale.floor
     heights = (gauge.highest - floor) * np.array([0.5, 2])
-    low, high = (flow_at(floor + height) - flow_at(floor) for height in heights)
+    low, high = rating.across(floor + heights) - rating.across(floor)
     if not 0 < low < high:
         return gauge.scale
     return replace(gauge.scale, power=float(np.log(high / low) / np.log(heights[1] / heights[0])))

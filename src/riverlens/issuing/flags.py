@@ -67,6 +67,9 @@ def range_flags(situation: Situation, forecaster: Forecaster, value: float) -> I
     what = "value" if kind == "other" else kind.replace("_", " ")
     if value > forecaster.highest or situation.inputs.last_known[0] > forecaster.highest:
         yield f"above the highest {what} in training"
+    target = situation.feature_set.target_gauge
+    if target.rating and value > target.rating.top:
+        yield f"the rating is extrapolated above {target.height(target.rating.top)}"
 
 
 def sees_rain(situation: Situation) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from riverlens.clock import HOUR, Clock
 from riverlens.features import Gauge
@@ -226,20 +227,35 @@ class Forecast(Notice):
             "scenario": self.scenario.words if self.scenario else None,
             "data_age_hours": None if self.age is None else self.age // HOUR,
             "forecasts": [
-                {"lead_hours": _tidy(one.lead / HOUR)} | _plain(one, without="lead")
+                {"lead_hours": _tidy(one.lead / HOUR)} | _plain(one, "lead") | self._rated(one)
                 for one in self.forecasts
             ],
-            "peak": _plain(self.peak),
-            "warnings": _plain(self.warnings),
+            "peak": _plain(self.peak) | self._rated(self.peak),
+            "warnings": [_plain(one) | self._across(one.level) for one in self.warnings],
+            **({f"{rating.gives}_unit": rating.unit} if (rating := self.target.rating) else {}),
             "inputs": _plain(self.inputs),
             "unsettled": list(self.unsettled),
             "similar_floods": _plain(self.analogues),
             **self.rainfall.to_dict(),
         }
 
+    def _across(self, values: ArrayLike, suffix: str = "") -> dict[str, Any]:
+        """Some values as the rating gives them, under the name of that quantity."""
+        rating = self.target.rating
+        return {rating.gives + suffix: rating.across(values).tolist()} if rating else {}
+
+    def _rated(self, one: LeadForecast | Peak) -> dict[str, Any]:
+        """A rating keeps the traces' order, so the quantiles pass through it as they are."""
+        if (rating := self.target.rating) is None:
+            return {}
+        value, *band = rating.across([one.value, *one.quantiles.values()]).tolist()
+        quantiles = dict(zip(one.quantiles, band, strict=True))
+        return _plain({rating.gives: {"value": value, "quantiles": quantiles}})
+
     def trace_table(self) -> pd.DataFrame:
         """A row for each trace and time, as `--format traces` gives it."""
-        return self.traces.melt(ignore_index=False).reset_index()[TRACE_COLUMNS]
+        table = self.traces.melt(ignore_index=False).reset_index()[TRACE_COLUMNS]
+        return table.assign(**self._across(table.value))
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each lead, as `--format csv` gives it."""
@@ -260,6 +276,9 @@ class Forecast(Notice):
                 "flags": "; ".join(one.flags),
                 "status": self.status,
                 "cautions": " ".join(self.cautions),
+                **self._across(one.value),
+                **self._across(one.quantiles[0.05], "_q05"),
+                **self._across(one.quantiles[0.95], "_q95"),
             }
             for one in self.forecasts
         )

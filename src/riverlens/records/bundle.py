@@ -1,7 +1,7 @@
 """What reading a study's files gives."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
@@ -9,6 +9,9 @@ from riverlens.clock import Clock, duration_words
 from riverlens.errors import InputError
 from riverlens.records.outlook import Outlook
 from riverlens.records.plan import Plan
+
+if TYPE_CHECKING:
+    from riverlens.records.stage import GaugeRating
 
 
 class RowError(InputError):
@@ -90,6 +93,7 @@ class Records:
     feed_ends: dict[str, pd.Timestamp | None] = field(default_factory=dict)
     file_faults: tuple[str, ...] = ()
     kept: dict[str, int] = field(default_factory=dict)  # Readings, before they were put in steps.
+    rating: "GaugeRating | None" = None  # The target's, once `with_rating` has found it.
     # Where many issue times use these values, quality control keeps its work here.
     screenings: dict[Any, Any] | None = field(default=None, compare=False)
 

@@ -1,17 +1,18 @@
 """Warning levels, from however they were written to the target's unit."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 
 from riverlens.errors import InputError, blaming, suggest
-from riverlens.records import read_rating
+from riverlens.records import Records
 from riverlens.records.series.masking import LOW_CODES
+from riverlens.records.stage import GaugeRating
 from riverlens.records.units import convert, measure_of
 from riverlens.study import SeriesSettings, Study
-from riverlens.study.target import TargetSettings, split_amount
+from riverlens.study.target import Rated, TargetSettings, split_amount
 
 # Names whose order is known, from the lowest up.
 _LADDERS = (
@@ -36,12 +37,30 @@ def order_fault(levels: Mapping[str, float]) -> str:
     return ""
 
 
-def with_levels_resolved(study: Study, unit: str) -> TargetSettings:
+def with_rating(
+    study: Study, records: Records, learns: np.ndarray | slice | None = None
+) -> Records:
+    """With the target's table, or else the rating of its stage in the rows that it `learns`.
+
+    Without such rows, only a table is read.
+    """
+    name, stage, values = study.target.series, study.target.stage, records.values
+    rating = records.rating or GaugeRating.read(study.series[name], records.units[name])
+    if stage and learns is not None and not rating:
+        with blaming("[target] stage"):
+            pairs = values[name][learns], values[stage][learns]
+            rating = GaugeRating.learn(*pairs, records.units[stage] or "m")
+    return replace(records, rating=rating)
+
+
+def with_levels_resolved(study: Study, unit: str, rating: GaugeRating | None) -> TargetSettings:
     """`[target]` with every level as a number in `unit`. What cannot be warned by is refused."""
     levels, settings = {}, study.series[study.target.series]
     for name, level in study.target.warnings.items():
         with blaming(f"[target] warnings.{name}"):
-            levels[name] = _in_unit(level, unit, settings) if isinstance(level, str) else level
+            given = level.given if isinstance(level, Rated) else level
+            is_text = isinstance(given, str)
+            levels[name] = _in_unit(str(given), unit, settings, rating) if is_text else float(given)
             if levels[name] in LOW_CODES or (settings.kind == "flow" and levels[name] < 0):
                 raise InputError(f"{level} is no level, but a code for a missing one. Remove it.")
     if fault := order_fault(levels):
@@ -62,35 +81,22 @@ def with_levels_resolved(study: Study, unit: str) -> TargetSettings:
     return study.target.model_copy(update={"warnings": levels})
 
 
-def _in_unit(text: str, unit: str, settings: SeriesSettings) -> float:
+def _in_unit(text: str, unit: str, settings: SeriesSettings, rating: GaugeRating | None) -> float:
     number, given = split_amount(text)
     values = np.array([number])
     if not unit:
         raise InputError(f'"{text}" has a unit, and the target has none. Add unit to its series.')
     is_height = measure_of(given) == "length"
     if settings.kind in ("flow", "level") and is_height != (measure_of(unit) == "length"):
-        if settings.rating is None:
+        if rating is None:
             raise InputError(
                 f'"{text}" becomes {unit} only through a rating. Add rating = "FILE" to the '
-                f"target's series, or give the level in {unit}."
+                f"target's series, or stage to [target], or give the level in {unit}."
             )
-        rating = read_rating(settings.rating)
-        if is_height:
-            values = rating.flow_at(convert(values, given, rating.level_unit))
-        else:
-            values = rating.level_at(convert(values, given, rating.flow_unit, settings.area))
-        given = rating.flow_unit if is_height else rating.level_unit
+        found = Rated(rating.back(convert(values, given, rating.unit, settings.area))[0])
+        found.given = text
+        return float(found) if settings.rating else found
     return float(convert(values, given, unit, settings.area)[0])
-
-
-def across_rating(settings: SeriesSettings, unit: str) -> tuple[Callable[[float], float], str]:
-    """The level of a flow, or the flow of a level, by the series' rating; and its unit."""
-    rating = read_rating(settings.rating or Path())
-    units, is_height = (rating.flow_unit, rating.level_unit), measure_of(unit) == "length"
-    own, other = units[::-1] if is_height else units
-    look_up = rating.flow_at if is_height else rating.level_at
-    size = float(convert(np.ones(1), unit, own, settings.area)[0])
-    return lambda value: float(look_up(np.array([value * size]))[0]), other
 
 
 def is_depth(unit: str) -> bool:

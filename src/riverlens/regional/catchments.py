@@ -14,7 +14,7 @@ from riverlens.records import Records, read_records
 from riverlens.records.columns import matching_columns
 from riverlens.records.formats import read_table
 from riverlens.records.layouts import LAYOUTS
-from riverlens.records.levels import with_levels_resolved
+from riverlens.records.levels import with_levels_resolved, with_rating
 from riverlens.records.reading import read_weather
 from riverlens.records.request import Request
 from riverlens.records.sources import series_files
@@ -114,7 +114,8 @@ class Region:
         else:
             records = read_records(study, data=given)
         # Here, since a level may need a rating's file, which a worker does not have.
-        target = with_levels_resolved(study, records.units[study.target.series])
+        records = with_rating(study, records)
+        target = with_levels_resolved(study, records.units[study.target.series], records.rating)
         return Catchment(catchment, study.model_copy(update={"target": target}), records, given)
 
     def _has_no_gauge(self, study: Study, given: dict[str, pd.Series]) -> bool:

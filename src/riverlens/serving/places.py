@@ -1,6 +1,6 @@
 """A place as the page tells of it: its state, its rank by risk, and its words."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -26,7 +26,7 @@ from riverlens.issuing.forecast import InputState, ThresholdExceedance
 from riverlens.issuing.freshness import STALE, age_words, is_stale
 from riverlens.storage.logbook import LoggedAct
 from riverlens.warning_state import Level, is_above
-from riverlens.words import capitalised, count_words, list_words, number_words, some_words
+from riverlens.words import capitalised, count_words, list_words, some_words
 from riverlens.workflow.publishing import Published
 
 Condition = Literal["ok", "degraded", "stale", "no forecast"]
@@ -51,7 +51,6 @@ class Site:
     id: str
     position: tuple[float, float] | None = None
     above: tuple[str, ...] = ()
-    rating: tuple[Callable[[float], float], str] | None = None
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,7 @@ class Place:
     @property
     def graph(self) -> Hydrograph | None:
         level = self.level.name if self.level else None
-        return Hydrograph(self.shown, self.other, self.earlier, level) if self.shown else None
+        return Hydrograph(self.shown, self.earlier, level) if self.shown else None
 
     @property
     def forecast(self) -> Forecast | None:
@@ -217,7 +216,7 @@ class Place:
             LevelRow(
                 capitalised(one.name),
                 amount(one.level),
-                self.other(one.level),
+                self.notice.target.other(one.level),
                 "" if one.is_above else chance_words(one.chance).replace(" ", "\xa0"),
                 self._crossing(one),
                 one.is_warned,
@@ -282,16 +281,6 @@ class Place:
         if self.forecast and not self.ailing:
             return f"{count_words(len(self.forecast.inputs), 'gauge')} ok"
         return capitalised(some_words([self._gauge(one) for one in self.ailing], 2))
-
-    def other(self, value: float) -> str:
-        """A flow's level or a level's flow, where there is a rating."""
-        if self.site.rating is None:
-            return ""
-        convert, unit = self.site.rating
-        is_level = self.notice.target.kind == "flow"
-        return (
-            f"{convert(value):.2f} {unit}" if is_level else f"{number_words(convert(value))} {unit}"
-        )
 
 
 def verdict(places: Sequence[Place]) -> list[str]:

@@ -21,7 +21,6 @@ from riverlens.errors import InputError, NoForecastError
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.messaging import deliver
 from riverlens.records.fetching import asking_at_most
-from riverlens.records.levels import across_rating
 from riverlens.serving.pages import take_snapshot
 from riverlens.serving.places import Place, Site
 from riverlens.serving.snapshot import Answer, Job, Sample, Snapshot
@@ -173,14 +172,9 @@ class Watch:
 
 
 def _site(station: Station, key: str) -> Site:
-    site, study = Site(key), station.run.study
-    if own := study.sites.get(key):
-        site = Site(key, own.place, study.links[key])
-    with suppress(InputError, KeyError):
-        run = station.runs[key]
-        if (settings := run.study.series[run.study.target.series]).rating:
-            return replace(site, rating=across_rating(settings, run.feature_set.target_gauge.unit))
-    return site
+    study = station.run.study
+    own = study.sites.get(key)
+    return Site(key, own.place, study.links[key]) if own else Site(key)
 
 
 @lru_cache(maxsize=8)

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from riverlens.errors import InputError, blaming
+from riverlens.features import Gauge
 from riverlens.files import read_text, write_atomically
 from riverlens.records.levels import with_levels_resolved
+from riverlens.records.stage import GaugeRating
 from riverlens.storage.contents import SITES, Amendment
 from riverlens.storage.manifest import SETUP, checksum, manifest_or_blank, reading
 from riverlens.study import SeriesSettings, Study
@@ -68,8 +70,8 @@ def origin_record(study: Study, place: Path) -> dict[str, Any]:
     return {"origin": {"file": Path(file).as_posix(), "digest": origin.digest}}
 
 
-def amended(study: Study, folder: Path, unit: str = "") -> tuple[Study, Amendment]:
-    """With the edits of the file that was changed last. `unit` is the target's.
+def amended(study: Study, folder: Path, gauge: Gauge | None = None) -> tuple[Study, Amendment]:
+    """With the edits of the file that was changed last. `gauge` is the target.
 
     A slip in an edit must not stop a forecast. It is told of, and the last good edit stays in use.
     """
@@ -80,7 +82,7 @@ def amended(study: Study, folder: Path, unit: str = "") -> tuple[Study, Amendmen
         if saved := json.loads(setup).get("origin"):
             files.append(Path(os.path.normpath(top / saved["file"])))
             study = study.coming_from(Origin(files[-1], saved["digest"]))
-    edits, faults, last_good = list[_Edit](), [], partial(_last_good, study, folder, setup, unit)
+    edits, faults, last_good = list[_Edit](), [], partial(_last_good, study, folder, setup, gauge)
     there = set(filter(os.path.isfile, files))
     for number, file in enumerate(dict.fromkeys(files)):
         if file not in there:  # An editor may remove it for a moment, as it saves it.
@@ -89,7 +91,7 @@ def amended(study: Study, folder: Path, unit: str = "") -> tuple[Study, Amendmen
         try:
             if edited := _edited(file, study.origin):
                 with blaming(str(file)):
-                    if own := _with_edits(study, edited, unit):
+                    if own := _with_edits(study, edited, gauge):
                         edits.append(_Edit(own, number, _changed_at(file)))
         except InputError as error:
             faults.append(f"An edit to the study is not in use. {error}")
@@ -115,11 +117,13 @@ def _kept_text(folder: Path) -> str:
     return ""
 
 
-def _last_good(study: Study, folder: Path, setup: bytes, unit: str, file: int) -> list[_Edit]:
+def _last_good(
+    study: Study, folder: Path, setup: bytes, gauge: Gauge | None, file: int
+) -> list[_Edit]:
     """The edit that was in use, if it came from this file and was made to this fit."""
     with suppress(ValueError, KeyError, TypeError):
         kept = json.loads(_remembered.get(folder) or _kept_text(folder))
-        own = _with_edits(study, Study.from_dict(kept["study"], folder), unit)
+        own = _with_edits(study, Study.from_dict(kept["study"], folder), gauge)
         if own and (kept["fit"], kept["file"]) == (checksum(setup), file):
             return [_Edit(own, file, float(kept["time"]))]
     return []
@@ -156,9 +160,9 @@ def _parsed(text: str, file: Path, unchanged: str) -> Study | None:
     return Study.from_dict(tables, file.parent, str(file))
 
 
-def _with_edits(study: Study, edited: Study, unit: str) -> Study | None:
+def _with_edits(study: Study, edited: Study, gauge: Gauge | None) -> Study | None:
     """None if the edited study speaks of something else."""
-    if study.sites:
+    if gauge is None:
         if not study.sites.keys() & edited.sites.keys():
             raise InputError("it now has none of this run's sites.")
         keys = (*WARNING_KEYS, "cap", "fews")
@@ -180,7 +184,9 @@ def _with_edits(study: Study, edited: Study, unit: str) -> Study | None:
             f'its target is no longer the "{name}" that this run learned. Run it again, or edit '
             f"the run's own {_COPY}."
         )
-    target = study.target.model_copy(update=_warning_keys(with_levels_resolved(edited, unit)))
+    rating = GaugeRating.read(edited.series[name], gauge.unit) or gauge.rating
+    resolved = with_levels_resolved(edited, gauge.unit, rating)
+    target = study.target.model_copy(update=_warning_keys(resolved))
     return study.model_copy(update={"duty": edited.duty, "target": target})
 
 

@@ -7,6 +7,8 @@ import os
 import textwrap
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -22,6 +24,8 @@ from riverlens.files import safe_names
 from riverlens.locking import work_folder
 from riverlens.models.base import Schema
 from riverlens.postprocess.forecaster import Forecaster
+from riverlens.records.levels import with_levels_resolved
+from riverlens.records.stage import GaugeRating
 from riverlens.storage.amendments import amended
 from riverlens.storage.contents import CATCHMENTS, SITES, Contents
 from riverlens.storage.manifest import (
@@ -188,8 +192,13 @@ def read_run(folder: Path, kind: type[Kind]) -> Kind:
         features = migrate_features(setup["features"], saved.manifest.format)
         feature_set = unpack(features, FeatureSet, {})
         feature_set = with_water(feature_set, clock) if saved.manifest.format < 4 else feature_set
+        feature_set = _with_newest_table(feature_set, study)
+        if study.target.stage:
+            gauge = feature_set.target_gauge
+            target = with_levels_resolved(study, gauge.unit, gauge.rating)
+            study = study.model_copy(update={"target": target})
         model = partial(saved.model, study=study, feature_set=feature_set, clock=clock)
-        study, amendment = amended(study, saved.path, feature_set.target_gauge.unit)
+        study, amendment = amended(study, saved.path, feature_set.target_gauge)
         return kind(
             study=study,
             amendment=amendment,
@@ -199,3 +208,12 @@ def read_run(folder: Path, kind: type[Kind]) -> Kind:
             forecasters=OnDemand(saved.manifest.models, cache(model)),
             tables=saved.tables(clock.zone),
         )
+
+
+def _with_newest_table(feature_set: FeatureSet, study: Study) -> FeatureSet:
+    """A rating's file may have been revised since the fit. Without it, the saved one serves."""
+    gauge = feature_set.target_gauge
+    with suppress(InputError):
+        rating = GaugeRating.read(study.series[gauge.name], gauge.unit) or gauge.rating
+        gauge = replace(gauge, rating=rating)
+    return replace(feature_set, gauges=feature_set.gauges | {gauge.name: gauge})

@@ -32,6 +32,7 @@ from riverlens.postprocess.rain.forecasts import RainForecasts, Source
 from riverlens.postprocess.routing import model as routing
 from riverlens.quality import Limits
 from riverlens.records import Detail
+from riverlens.records.stage import GaugeRating
 from riverlens.storage.migrations import FadingCorrection
 from riverlens.study.model import kind_named
 
@@ -42,7 +43,8 @@ SCHEMA: Schema = {
     Limits: "kind delay is_witness is_radar low high root noise resolution base weights rise "
     "fall steep rest repeats sudden response lag",
     Gauge: "name kind unit place latency max_age scale highest forecasts radar band donors "
-    "is_forcing known_ahead",
+    "is_forcing known_ahead rating",
+    GaugeRating: "gives unit levels flows offsets top",
     Donor: "name intercept slope",
     Scale: "floor span root power",
     Feature: "sources take window lag scaled wetness half_wet snow_from detail",

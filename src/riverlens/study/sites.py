@@ -23,6 +23,7 @@ class SiteSettings(Settings):
         "another site's series lies upstream, and passes its forecast down. A rain forecast that "
         "no site names is an input of each site that has a rain gauge or a radar.",
     )
+    stage: Code | None = Field(None, description="As in [target].")
     name: str | None = Field(None, description="What outputs call it. Default: its id.")
     place: Place | None = Field(None, description="[latitude, longitude], for maps.")
     leads: Durations | None = Field(None, description="Its own leads. Default: those of [target].")
@@ -72,6 +73,9 @@ def series_used(
     """A site's own series and its inputs and, as probes, what those are made from."""
     names = [name for name in dict.fromkeys([site.series, *site.inputs]) if name in series]
     used = {name: series[name] for name in names}
+    if site.stage and site.stage in series:
+        names.append(site.stage)
+        used[site.stage] = series[site.stage].model_copy(update={"role": "probe"})
     for name in names:
         for other in (*series[name].mean_of, series[name].fallback):
             if other and other in series and other not in used:

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Annotated, Any
 
 import pandas as pd
-from pydantic import Field, FiniteFloat, PlainValidator, field_validator
+from pydantic import Field, FiniteFloat, PlainSerializer, PlainValidator, field_validator
 
 from riverlens.clock import ZERO
 from riverlens.errors import InputError
@@ -33,7 +33,14 @@ def _parse_level(given: Any) -> float | str:
     return given if unit else number
 
 
-Levels = dict[str, Annotated[float | str, PlainValidator(_parse_level)]]
+class Rated(float):
+    """A level as a flow, by a learned rating. It is saved as the stage that was `given`."""
+
+    given: str
+
+
+_AS_GIVEN = PlainSerializer(lambda level: level.given if isinstance(level, Rated) else level)
+Levels = dict[str, Annotated[float | str, PlainValidator(_parse_level), _AS_GIVEN]]
 # By level, and then by language if there are several.
 Impacts = dict[str, str | dict[str, str]]
 
@@ -41,6 +48,9 @@ Impacts = dict[str, str | dict[str, str]]
 class TargetSettings(Settings):
     series: str = Field(
         "", description="The name of the series to forecast. Required, unless there are sites."
+    )
+    stage: str | None = Field(
+        None, description="The level series at a flow's gauge, from which a rating is learned."
     )
     leads: Durations = Field(
         (),

@@ -112,6 +112,7 @@ class Study(Settings):
             )
         if self.series[name].role != "input":
             raise InputError(f"[series.{name}] is the target, so it is no probe. Remove its role.")
+        self._check_stage()
         self._check_radars()
         check_outside(self.series, self.target, has_catchments=bool(self.catchments))
         own, has_details = self.features, any(radar.has_details for radar in self.radar.values())
@@ -131,6 +132,7 @@ class Study(Settings):
             raise InputError("A study has [sites.ID] or [catchments], not both. Remove one.")
         for key, given in (
             ("[target] series", self.target.series),
+            ("[target] stage", self.target.stage),
             ("[duty.fews] location_id", self.duty.fews.location_id),
         ):
             if given:
@@ -188,7 +190,7 @@ class Study(Settings):
         site = site.model_copy(update={"inputs": (*site.inputs, *self._shared_forecasts(site))})
         own = {
             name: given
-            for name in ("series", "leads", *WARNING_KEYS)
+            for name in ("series", "stage", "leads", *WARNING_KEYS)
             if (given := getattr(site, name)) is not None
         }
         duty = {
@@ -213,6 +215,21 @@ class Study(Settings):
             "features": self.features.among(inputs, tuple(f"{name}_" for name in study.radar)),
         }
         return study.model_copy(update=changes)
+
+    def _check_stage(self) -> None:
+        if (stage := self.target.stage) is None:
+            return
+        if stage not in self.series:
+            advice = suggest(stage, self.series)
+            raise InputError(f'stage is "{stage}", but there is no [series.{stage}]. {advice}')
+        kinds = self.series[self.target.series].kind, self.series[stage].kind
+        if kinds != ("flow", "level") or self.catchments:
+            raise InputError(
+                'stage names a series of kind "level" beside a target of kind "flow", in a river '
+                "or a site. Correct the kinds, or remove stage."
+            )
+        # It fails with the flow that is derived from it, so it is no gauge to fall back on.
+        self.series[stage] = self.series[stage].model_copy(update={"role": "probe"})
 
     def _check_radars(self) -> None:
         if self.radar and self.catchments:

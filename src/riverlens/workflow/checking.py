@@ -13,7 +13,7 @@ from riverlens.features.requested import correlograms, lags_taken, marked_lags
 from riverlens.plausibility import Balance, Finding, examine, rating_uses
 from riverlens.quality import Screening, quality_notes, screen_records
 from riverlens.records import Note, Records, coverage, notes_table
-from riverlens.records.levels import with_levels_resolved
+from riverlens.records.levels import with_levels_resolved, with_rating
 from riverlens.splits import divide_record, longest_lead_steps
 from riverlens.study import Study
 from riverlens.verification.level_doubts import level_doubts
@@ -26,7 +26,8 @@ def river_paragraphs(study: Study, records: Records, site: str = "") -> Iterator
     """The lines of each. What needs a second look is logged as a warning too, after `site`."""
     with blaming(study.source):
         longest_lead_steps(study, records.clock)
-        levels = with_levels_resolved(study, records.units[study.target.series]).levels
+        rating = with_rating(study, records, slice(None)).rating
+        levels = with_levels_resolved(study, records.units[study.target.series], rating).levels
     screening = as_run = _screened(study, records)
     findings, balances = examine(study, records, screening.values)
     if false := [f.series for f in findings if f.stops and f.series != study.target.series]:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from riverlens.clock import ZERO, duration_words
 from riverlens.errors import InputError
+from riverlens.features import Gauge
 from riverlens.issuing import (
     Forecast,
     NoForecast,
@@ -37,6 +38,7 @@ from riverlens.issuing.scenario import Plans
 from riverlens.issuing.striking import struck_out_gauges
 from riverlens.radar.reading import read_study
 from riverlens.records import Records
+from riverlens.records.levels import with_levels_resolved
 from riverlens.records.objects import Data, given_series
 from riverlens.records.reading import read_weather
 from riverlens.records.sharing import SharedSeries
@@ -144,7 +146,8 @@ class Run(Predicting, Reported):
         time = wall_clock() if at is None else self.clock.instant(at)
         time = self.record_end + (time - self.record_end) // self.clock.step * self.clock.step
         is_now = is_present(wall_clock() - time, self.study, self.clock, is_chosen=True)
-        notice = self._notice(time, is_current=at is None or (is_now and time > self.record_end))
+        is_current = at is None or (is_now and time > self.record_end)
+        notice = self._notice(time, self.feature_set.target_gauge, is_current=is_current)
         return ShownNoForecast(
             **vars(notice), reason=reason, leads=self.study.target.leads or (ZERO,)
         )
@@ -160,19 +163,32 @@ class Run(Predicting, Reported):
         values = with_limits(self, records).screen(records.values, self.clock).values
         return review_log(self, values[self.study.target.series], log)
 
-    def _notice(self, time: pd.Timestamp, *, is_current: bool) -> Notice:
+    def _notice(self, time: pd.Timestamp, target: Gauge, *, is_current: bool) -> Notice:
+        is_extended = target.rating != self.feature_set.target_gauge.rating
+        resolve = partial(with_levels_resolved, self.study, target.unit, target.rating)
         return Notice(
             title=self.study.title,
             issue_time=self.clock.label(time),
-            target=self.feature_set.target_gauge,
+            target=target,
             gauges=self.feature_set.gauges,
             clock=self.clock,
-            levels=self.study.target.levels,
+            levels=(resolve() if is_extended else self.study.target).levels,
             duty=self.study.duty,
             is_current=is_current,
             impacts=self.study.target.impacts,
             floods=self.study.target.floods,
         )
+
+    def _with_newest_pairs(self, situation: Situation) -> Situation:
+        """In a record flood, the gauge itself shows how a learned rating goes on."""
+        feature_set, stage = situation.feature_set, self.study.target.stage
+        gauge = feature_set.target_gauge
+        if not (stage and gauge.rating) or self.study.series[gauge.name].rating:
+            return situation
+        flow = situation.recent[gauge.name].loc[: situation.time - gauge.latency]
+        rating = gauge.rating.extended(flow, situation.records.values[stage].reindex(flow.index))
+        gauges = feature_set.gauges | {gauge.name: replace(gauge, rating=rating)}
+        return replace(situation, feature_set=replace(feature_set, gauges=gauges))
 
     def _is_replay(self, situation: Situation, at: Time | None) -> bool:
         return at is not None and situation.time <= self.record_end
@@ -188,7 +204,9 @@ class Run(Predicting, Reported):
         is_replay, model = self._is_replay(situation, at), self._model_for(situation, at)
         age = wall_clock() - situation.time
         is_now = is_present(age, self.study, self.clock, is_chosen=at is not None)
-        notice = self._notice(situation.time, is_current=is_now and not is_replay)
+        situation = self._with_newest_pairs(situation)
+        target = situation.feature_set.target_gauge
+        notice = self._notice(situation.time, target, is_current=is_now and not is_replay)
         shown_age = max(age, ZERO) if at is None else None
         name = self.study.split.model_name if model == "verified" else model
         forecast = issue_forecast(

@@ -23,6 +23,8 @@ TREND_STEPS = 3
 # and the time constant with which a surplus over that drains.
 _RECENT, _DRAINING = 0.5, 0.2
 _LEAST_LOCAL = 0.1
+# A flood beyond the record may spill more than any before, but it keeps this share of its flow.
+_KEPT = 0.5
 _ROWS_AT_ONCE = 4096
 
 
@@ -126,8 +128,8 @@ class Channel:
     Where that departs from its recent mean by more than the `usual_surplus`, the rest drains: it
     is a local flood, or a wave that came early or late, and to hold it would make or lose water.
     The plans of the inflows that are `releases` are no part of its forecast, but are added to it.
-    A target that has no reading is at `intercept` plus `slope` times what arrives. A target
-    above its mean has at least the `least_share` of what arrives from sites.
+    A target that has no reading is at `intercept` plus `slope` times what arrives. In training, it
+    fell short of what arrives from sites by the `most_loss`.
     """
 
     target: Station
@@ -139,7 +141,7 @@ class Channel:
     slope: float
     usual_surplus: float = np.inf
     releases: tuple[str, ...] = ()
-    least_share: float = 0.0
+    most_loss: float = np.inf
 
     def forecast(self, inputs: Inputs, leads: Leads, *, is_blind: bool) -> ChannelForecast:
         """From the last reading on or, if blind, from the inflows alone."""
@@ -176,7 +178,7 @@ class Channel:
                 measured = past @ of_past + past[:, :1] * weights[0]
                 forecast = weights[1:].T @ np.nan_to_num(inflow.station.scale.flow(above.values))
                 flows.append(measured[:, :, None] + forecast)
-        flow = self.least_share * np.asarray(sum(flows))
+        flow = _KEPT * (np.asarray(sum(flows)) - self.most_loss)
         return np.where(flow > 1, self.target.scale.reading(flow), -np.inf)
 
     def planned(self, name: str, inputs: Inputs, leads: Leads) -> np.ndarray:

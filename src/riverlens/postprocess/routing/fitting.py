@@ -128,6 +128,7 @@ class _Record:
         steps = {lead: dataset.clock.steps(lead) + self._target.delay for lead in dataset.leads}
         ungauged = pd.Series(flow - arriving)
         surplus = ungauged - ungauged.rolling(recent_steps(responses.shape[1]), 1).mean()
+        from_sites = self._routed @ (mix * np.repeat(self._is_site, _CASCADES))
         return Channel(
             target=self._target,
             column=dataset.feature_set.target_column,
@@ -137,9 +138,7 @@ class _Record:
             intercept=intercept,
             slope=slope,
             usual_surplus=float(np.nan_to_num(surplus.abs().quantile(_USUAL_QUANTILE))),
-            least_share=_least_share(
-                flow, self._routed @ (mix * np.repeat(self._is_site, _CASCADES))
-            ),
+            most_loss=float(np.max((from_sites - flow)[known], initial=0)),
         )
 
     def _expected_gains(self, flow: np.ndarray) -> np.ndarray:
@@ -191,13 +190,6 @@ def _penalised_fit(table: np.ndarray, target: np.ndarray, penalties: np.ndarray)
     """The x >= 0 with the least |table x - target|^2 + |penalties x|^2."""
     target = np.pad(target, (0, len(penalties)))
     return nonnegative_fit(np.vstack([table, penalties]), target, np.ones(len(target)))
-
-
-def _least_share(flow: np.ndarray, arriving: np.ndarray) -> float:
-    """Of what arrives above the mean flow. A larger flood spills more, so the loss is doubled."""
-    rows = (arriving > 1) & ~np.isnan(flow)
-    shares = flow[rows] / arriving[rows]
-    return float(np.quantile(shares, 1 - _USUAL_QUANTILE).clip(0, 0.8) ** 2) if rows.any() else 0.0
 
 
 def _trend(ungauged: np.ndarray, flow: np.ndarray, steps: int) -> float:

@@ -132,7 +132,7 @@ def without_routing(model: Any) -> Model:
 
 SCHEMA: Schema = {
     RoutedModel: "own channel shares blind_shares highest beyond planned",
-    Channel: "target column step inflows trends intercept slope usual_surplus releases least_share",
+    Channel: "target column step inflows trends intercept slope usual_surplus releases most_loss",
     Inflow: "station response is_site",
     Station: "name scale delay",
 }

@@ -55,7 +55,8 @@ def answered(dataset: Dataset, lstm: Lstm, mask: np.ndarray) -> np.ndarray:
 def probes_of(dataset: Dataset) -> dict[str, np.ndarray]:
     """The probes that this catchment has any value of."""
     values = dataset.records.values
-    names = [name for name, series in dataset.study.series.items() if series.role == "probe"]
+    probes = (name for name, series in dataset.study.series.items() if series.role == "probe")
+    names = [name for name in probes if name != dataset.study.target.stage]
     return {
         name: values[name].to_numpy() for name in names if name in values and values[name].count()
     }

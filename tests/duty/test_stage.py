@@ -1,0 +1,118 @@
+"""Stage and flow are two readings of one set of traces."""
+
+import json
+
+import fewsxml
+import numpy as np
+import pandas as pd
+import pytest
+from support import simulated_records, study_tables, write_study
+
+import riverlens as rl
+from riverlens.exports import FORMATS
+from riverlens.records.stage import GaugeRating
+
+RECORDS = simulated_records()[["flow", "rain_forest"]]["2024-07-15":]
+FLOOD = RECORDS.flow.idxmax() - pd.Timedelta(hours=3)
+HIGHEST = RECORDS.flow.max()
+
+
+def true_stage(flow):
+    return 120 + (np.asarray(flow) / 8) ** 0.45
+
+
+def study(folder, stage=None, split=(), **target):
+    records = RECORDS.assign(level=true_stage(RECORDS.flow).round(3) if stage is None else stage)
+    target = {"stage": "level", "warnings": {"minor": "121.5 m"}} | target
+    tables = {"target": target, "series": {"level": {"unit": "m"}}, "split": dict(split)}
+    return write_study(folder, records, ("3h", "6h"), **tables)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stage")
+    rl.run(rl.Study.load(study(folder))).save(folder / "run")
+    return rl.load(folder / "run")
+
+
+def test_a_learned_rating_is_the_true_one_and_goes_on_as_a_power_law():
+    rating = GaugeRating.learn(RECORDS.flow, RECORDS.flow.map(true_stage), "m")
+    np.testing.assert_allclose(rating.across(RECORDS.flow), true_stage(RECORDS.flow), atol=0.03)
+    assert rating.across(1.4 * HIGHEST) == pytest.approx(true_stage(1.4 * HIGHEST), abs=0.05)
+    flows = np.linspace(1, 10 * HIGHEST, 200)
+    np.testing.assert_allclose(rating.back(rating.across(flows)), flows)
+
+
+def test_a_learned_rating_follows_a_bed_that_has_shifted():
+    flow = pd.concat([RECORDS.flow] * 2, ignore_index=True)
+    stage = flow.map(true_stage) + 0.3 * (flow.index >= len(RECORDS))
+    flows = RECORDS.flow.quantile([0.1, 0.5, 0.95])
+    found = GaugeRating.learn(flow, stage, "m").across(flows)
+    np.testing.assert_allclose(found, true_stage(flows) + 0.3, atol=0.03)
+
+
+def test_every_format_gives_the_stage_of_the_same_traces(run, tmp_path):
+    forecast = run.forecast(FLOOD)
+    said = json.loads(FORMATS["json"](forecast))
+    assert (said["stage_unit"], said["warnings"][0]["stage"]) == ("m", pytest.approx(121.5))
+    lead, traces = said["forecasts"][1], forecast.trace_table()
+    assert lead["stage"]["value"] == pytest.approx(true_stage(lead["value"]), abs=0.1)
+    stages = traces.stage[traces.valid_time == traces.valid_time.max()]
+    assert lead["stage"]["quantiles"]["0.95"] == pytest.approx(stages.quantile(0.95))
+    assert lead["exceedance"]["minor"] == pytest.approx((stages > 121.5).mean(), abs=0.005)
+    assert forecast.to_frame().stage[1] == lead["stage"]["value"]
+    for name in ("table", "html"):
+        assert "121.50 m" in FORMATS[name](forecast)
+    (tmp_path / "a.xml").write_text(FORMATS["fews"](forecast), encoding="utf-8")
+    series = fewsxml.read(str(tmp_path / "a.xml")).series
+    level = next(one for one in series if one.header.parameterId == "H.fcst")
+    assert float(level.event[1].value) == lead["stage"]["value"]
+
+
+def test_in_a_record_flood_the_rating_follows_the_gauge_and_levels_stay_in_metres(tmp_path):
+    """Above its banks, this river rises a fifth as fast."""
+    bank = true_stage(RECORDS.flow[: FLOOD - pd.Timedelta(days=3)].max())
+    stage = RECORDS.flow.map(true_stage)
+    stage = stage.where(stage < bank, bank + (stage - bank) / 5)
+    major = round((bank + stage.max()) / 2, 2)
+    split = {"test": str(FLOOD.date() - pd.Timedelta(days=3)), "refit": False}
+    path = study(tmp_path, stage, split, warnings={"major": f"{major} m"})
+    rl.run(rl.Study.load(path)).save(tmp_path / "run")
+    run = rl.load(tmp_path / "run")
+    assert "level" not in run.feature_set.gauges
+    crest = run.forecast(stage.idxmax())
+    assert crest.target.rating.across(HIGHEST) == pytest.approx(stage.max(), abs=0.15)
+    assert crest.to_dict()["warnings"][0]["stage"] == pytest.approx(major)
+    assert crest.warnings[0].is_above
+
+
+def test_a_stage_beyond_the_pairs_is_flagged(run):
+    def flags(forecast):
+        return " ".join(forecast.forecasts[1].flags)
+
+    assert "rating is extrapolated above" in flags(run.forecast(FLOOD, rain="300mm in 2h"))
+    assert "rating" not in flags(run.forecast())
+
+
+def test_a_level_with_a_table_gives_its_flow(tmp_path):
+    (tmp_path / "rating.csv").write_text("level (m),flow (m3/s)\n120,0\n130,500\n")
+    records = pd.DataFrame({"level": 100 * RECORDS.flow.map(true_stage)})
+    series = {"level": {"unit": "cm", "rating": str(tmp_path / "rating.csv")}}
+    tables = study_tables(records, ("3h",), series=series)
+    tables |= {"model": {"type": "persistence"}, "explain": {}}
+    said = rl.run(rl.Study.from_dict(tables), data=records).forecast().to_dict()
+    (lead,) = said["forecasts"]
+    assert said["flow_unit"] == "m3/s"
+    assert lead["flow"]["value"] == pytest.approx((lead["value"] - 12000) / 2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"stage": -RECORDS.flow}, "do not rise and fall together"),
+        ({"series": "level"}, "is the target|beside a target"),
+    ],
+)
+def test_a_stage_that_gives_no_rating_is_refused(tmp_path, settings, words):
+    with pytest.raises(rl.InputError, match=words):
+        rl.run(rl.Study.load(study(tmp_path, **settings)))
