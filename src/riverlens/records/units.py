@@ -1,6 +1,7 @@
 """Units in hydrologists' spellings. pint is loaded only when something must be converted."""
 
 import re
+import threading
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
@@ -147,8 +148,17 @@ def _quantity(unit: str) -> Any:
     raise InputError(f'"{unit}" is no unit. Write one like unit = "m3/s", "l/s", "cfs" or "mm/d".')
 
 
-@cache
+_MAKING = threading.Lock()
+
+
 def _registry() -> Any:
+    """Sites are fitted in threads, and the quantities of two registries do not mix."""
+    with _MAKING:
+        return _made_registry()
+
+
+@cache
+def _made_registry() -> Any:
     import pint
 
     return pint.UnitRegistry()
