@@ -47,6 +47,7 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "routing": partial(call, "basin", "print_routing"),
     "basin": partial(call, "basin", "print_times"),
     "basin_part": partial(call, "basin", "print_times", sites=LODDON),
+    "ungauged": partial(call, "new_sites", "print_ungauged"),
     "radar": partial(call, "radar", "print_radar"),
     "weather": partial(call, "weather", "print_weather"),
     "weather_no_area": partial(call, "weather", "print_weather", with_area=False),

@@ -8,6 +8,7 @@ from riverlens.basin.sites import Sites
 from riverlens.errors import InputError
 from riverlens.records import Records
 from riverlens.study import Study
+from riverlens.study.neighbours import is_ungauged, lenders, nearest
 from riverlens.words import list_words
 from riverlens.workflow.checking import river_paragraphs
 
@@ -40,7 +41,10 @@ class BasinCheck:
         for site in links:
             yield [f"[sites.{site}]", "-" * 80]
             try:
-                if site in self.records:
+                if site in self.records and is_ungauged(study, site):
+                    names = list_words([*nearest(study, site, lenders(study))])
+                    yield [f"No gauge, so unverified. It borrows from {names}."]
+                elif site in self.records:
                     yield from river_paragraphs(study.site(site), self.records[site], f"{site}: ")
             except InputError as error:
                 self.failures[site] = str(error)

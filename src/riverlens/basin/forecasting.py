@@ -240,7 +240,7 @@ class _Issue:
             if isinstance(records, InputError):
                 raise records
             records = replace(records, file_faults=(*records.file_faults, *self._faults))
-            struck_out = tuple(n for n in self._struck_out if n in run.feature_set.gauges)
+            struck_out = tuple(n for n in self._struck_out if n in run.gauges_used)
             at, now = self._at, None
             if at is None:
                 at, now = self._late.get(site), self._records.now

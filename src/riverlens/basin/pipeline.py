@@ -10,11 +10,14 @@ from threadpoolctl import threadpool_limits
 
 from riverlens.basin.result import BasinRun
 from riverlens.basin.sites import Sites, with_common_test
+from riverlens.basin.ungauged import LeftOut, fit_lenders, run_ungauged, transposition
 from riverlens.dataset import build_dataset
 from riverlens.features.upstream import PastForecasts
+from riverlens.models.conceptual.transposing import Transposition
 from riverlens.postprocess.calibration import Calibrated, calibrate
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.status import Outcome, RegionStatus, attempt
+from riverlens.study.neighbours import is_ungauged
 from riverlens.tasks import Tasks, in_turn
 from riverlens.workflow.describing import vet_records
 from riverlens.workflow.pipeline import run_of_fit
@@ -63,7 +66,7 @@ def run_basin(sites: Sites, tasks: Tasks, scratch: Path | None) -> BasinRun:
                 is_saved=scratch is not None,
             )
             for site in readable
-            if site.id in stage
+            if site.id in stage and not is_ungauged(study, site.id)
         ]
         label = "Fitting sites" + f", stage {number} of {len(stages)}" * (len(stages) > 1)
         with closing(tasks.stream(run_site, None, jobs, label)) as finished:
@@ -73,7 +76,18 @@ def run_basin(sites: Sites, tasks: Tasks, scratch: Path | None) -> BasinRun:
         # Traces are large, so those that no later stage needs are let go.
         needed = {above for later in stages[number:] for site in later for above in links[site]}
         passed = {site: one for site, one in passed.items() if site in needed}
+    if ungauged := [site for site in readable if is_ungauged(study, site.id)]:
+        fitted = fit_lenders(study, readable)
+        sources = [(s, transposition(study, s.id, fitted, s.records.clock.step)) for s in ungauged]
+        outcomes = tasks(_run_ungauged, LeftOut.of(study, fitted), sources, "Estimating sites")
+        for one, outcome in zip(ungauged, outcomes, strict=True):
+            status.note(one.id, outcome, "ungauged")
     return BasinRun(study, *status.gathered())
+
+
+def _run_ungauged(left_out: LeftOut, job: tuple[Catchment, Transposition | None]) -> Outcome:
+    with threadpool_limits(1, "blas"):
+        return attempt(job[0], lambda: run_ungauged(*job, left_out))
 
 
 def stages_of(links: Mapping[str, Sequence[str]]) -> list[list[str]]:

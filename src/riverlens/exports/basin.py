@@ -79,6 +79,7 @@ def _summary(notice: Forecast | NoForecast) -> list[str]:
     if (top := next((w for w in notice.warnings[::-1] if w.is_warned), None)) and not top.is_above:
         outlook += f", {chance_words(top.chance)}"
     marks = ["degraded"] * (notice.status == "degraded") + ["by hand"] * bool(notice.overrides)
+    marks += ["unverified"] * notice.target.is_estimated
     outlook += f" ({', '.join(marks)})" * bool(marks) + " *" * may_be_too_low(notice)
     last_known = notice.forecasts[0].persistence
     return [notice.title, amount(last_known), amount(peak.value), when, outlook]

@@ -21,6 +21,7 @@ _MODELS = {
     "verified": "the model as fitted before its test period",
     "refitted": "the model as refitted on the whole record",
     "untested": "an untested model",
+    "unverified": "an unverified model",
 }
 
 
@@ -166,6 +167,7 @@ def now_words(forecast: Forecast) -> str:
     if (own := own_reading(forecast)) is None:
         return "not measured"
     state = trend_of(forecast) if own.state == "ok" else f"and the gauge is {own.state}"
+    state += " (an unverified estimate)" * forecast.target.is_estimated
     when = short_time(forecast, own.last_time)
     return f"{forecast.target.height(own.last_value)} at {when}, {state}"
 
@@ -189,7 +191,9 @@ def main_caution(forecast: Forecast) -> str:
     own = [f"{capitalised(one.why)}." for one in [own_reading(forecast)] if one and one.why]
     levels = level_doubts(forecast.levels, forecast.target)
     others = [flag for flag in flags if flag not in (*opening("a what-if"), *opening(LEARNED_FROM))]
-    return next(chain(old, own, levels, opening(FAR_TOO_LOW), others, forecast.cautions), "")
+    first = next(chain(old, own, levels, opening(FAR_TOO_LOW), others, forecast.cautions), "")
+    is_unsaid = forecast.target.is_estimated and first not in forecast.cautions
+    return "Unverified: no gauge. " * is_unsaid + first
 
 
 def analogue_words(forecast: Forecast) -> list[str]:

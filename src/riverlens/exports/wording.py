@@ -82,7 +82,8 @@ def word_warning(notice: Forecast | NoForecast, level: Level | None) -> Wording:
     if (outlook := _outlook(notice, level)) is None:
         return wording
     if outlook.is_above:
-        return replace(wording, urgency="Immediate", certainty="Observed")
+        seen = "Likely" if notice.target.is_estimated else "Observed"
+        return replace(wording, urgency="Immediate", certainty=seen)
     certainty = "Likely" if outlook.chance > 0.5 else "Possible"
     if (earliest := outlook.earliest) is None:
         return replace(wording, urgency="Future", certainty=certainty)
@@ -134,6 +135,8 @@ def _facts(
     names = "level threshold state reading crossing peak peak_time trend"
     facts = dict.fromkeys(f"{names} comparison flood flood_height open impact action".split(), "")
     facts |= {"language": language, "place": shortened(printable(notice.title), _LONGEST_PLACE)}
+    if notice.target.is_estimated:
+        facts["place"] += f" ({phrases['unverified']})"
     if level is None:
         return facts
     say = _Locale(notice, language)

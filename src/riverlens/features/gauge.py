@@ -122,6 +122,7 @@ class Gauge:
     is_forcing: bool = False
     known_ahead: bool = False
     rating: GaugeRating | None = None  # only the target has one
+    is_estimated: bool = False  # at a site without a gauge
 
     @property
     def is_read(self) -> bool:
@@ -143,7 +144,7 @@ class Gauge:
             return f"{what} ({self.place})" if self.place else what
         if self.kind == "other":
             return self.place or self.name
-        what = self.kind.replace("_", " ")
+        what = "estimated " * self.is_estimated + self.kind.replace("_", " ")
         if _NO_PLACE.fullmatch(self.place):
             return f"{what} ({self.place})"
         return f"{what} at {self.place}" if self.place else what
@@ -231,6 +232,7 @@ def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) 
         is_forcing=is_forcing(name, study),
         known_ahead=settings.known_ahead,
         rating=records.rating if name == study.target.series else None,
+        is_estimated=settings.estimated,
     )
     if gauge.kind == "level" and gauge.rating and gauge.highest > gauge.scale.floor:
         gauge = replace(gauge, scale=_with_rated_power(gauge, gauge.rating))

@@ -16,7 +16,7 @@ import pandas as pd
 from riverlens.dataset import Dataset
 from riverlens.features import FeatureSet, Gauge, Inputs
 from riverlens.features.learning import FeatureSource, ModelInputs
-from riverlens.models.settings import refuse_foreign_settings
+from riverlens.models.settings import check_parameters, refuse_foreign_settings
 from riverlens.splits import Fold, make_folds
 from riverlens.study import Study
 from riverlens.study.split import SplitSettings
@@ -170,6 +170,7 @@ class ModelKind(ABC):
     def check(self, study: Study) -> None:
         """Refuse settings that the model would not use, in place of ignoring them."""
         refuse_foreign_settings(study, self.family)
+        check_parameters(study)
 
     def resolve(self, study: Study) -> Study:
         """The study with the model's defaults spelt out. A run starts with this."""

@@ -138,6 +138,10 @@ class RainResponse:
         whole_gain = gain_of_area(feature_set.target_gauge, area, layout)
         return cls(layout, catchment, prior(catchment)[0][None], whole_gain, np.empty(0))
 
+    def fixing(self, fixed: dict[str, float]) -> Self:
+        """With the values of `[model.parameters]`, which calibration then leaves alone."""
+        return replace(self, catchment=replace(self.catchment, fixed=fixed))
+
     def calibrated(self, sample: ResponseSample, local_share: float) -> Self:
         """`local_share` of the flow arises below the sites that route their own rain down."""
         layout, (centre, spread) = self.layout, prior(self.catchment)
@@ -150,6 +154,7 @@ class RainResponse:
         else:
             gain, area_spread[0] = 1 / runoff_ratio(layout.usual_rain, layout.step), _WITHOUT_AREA
         by_area[0] = np.log(gain)
+        area_spread[spread == 0] = 0
         centre[0] += np.log(local_share)
         by_area[0] += np.log(local_share)
         priors = (centre, spread), (by_area, area_spread)

@@ -6,6 +6,7 @@ from riverlens.errors import InputError
 from riverlens.study import Study
 from riverlens.study.fields import Settings
 from riverlens.study.model import ESTIMATOR_KEYS, LSTM_DEFAULTS
+from riverlens.study.series import RIVER_KINDS
 
 FORESTS, LSTMS, ESTIMATORS = "forests", "LSTMs", "estimators"
 # The family of each key of [model] that is no forest's.
@@ -30,7 +31,7 @@ _KEYS = {
 def refuse_foreign_settings(study: Study, family: str) -> None:
     """Refuse every setting that is neither common nor of this family."""
     this, tuning = f'and this model is of type "{study.model.type}". Remove', study.tuning
-    given = {"model": [*study.model.model_dump(exclude={"type"}, exclude_none=True)]}
+    given = {"model": [*study.model.model_dump(exclude={"type", "parameters"}, exclude_none=True)]}
     if tuning:
         varied = tuning.sensitivity if isinstance(tuning.sensitivity, dict) else {}
         given["tuning"] = [*(tuning.grid or {}), *varied]
@@ -56,6 +57,19 @@ def refuse_foreign_settings(study: Study, family: str) -> None:
             raise InputError(
                 f"[radar.{name}] has pixels or lags, which are for forests, {this} them."
             )
+
+
+def check_parameters(study: Study) -> None:
+    """Every model that forecasts a river has a response to rain, which they belong to."""
+    if not study.model.parameters:
+        return
+    from riverlens.models.conceptual.fixing import check_fixed
+
+    check_fixed(study.model.parameters)
+    if not study.target.leads or study.series[study.target.series].kind not in RIVER_KINDS:
+        raise InputError(
+            "[model.parameters] needs a flow or a level as the target, and leads. Remove the table."
+        )
 
 
 def first_changed(table: Settings | None, keys: Iterable[str]) -> str | None:

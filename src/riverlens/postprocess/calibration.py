@@ -104,6 +104,7 @@ def hindsight_of(dataset: Dataset, models: FoldModels) -> Hindsight:
         channel=channel_of(models.folds[-1].model),
         blend=blend,
         own=hindsight_of(dataset, replace(models, folds=own)) if blend else None,
+        fixed=dataset.study.model.parameters or {},
     )
 
 

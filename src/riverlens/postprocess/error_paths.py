@@ -138,6 +138,16 @@ class ErrorPaths:
         found = cls.fit(ErrorSample(predictors, errors, np.ones(errors.shape)), gauges)
         return replace(found, coefficients=found.coefficients * predictors.any(axis=(0, 1)))
 
+    @classmethod
+    def of_bias(cls, estimated: np.ndarray, observed: np.ndarray) -> Self:
+        """Errors that grow with the estimate, and are too large for the priors to bear on them."""
+        shares = ((observed - estimated) / (1 + estimated))[:, None]
+        edges = np.maximum(np.quantile(shares, [1 - FITTED_LEVEL, FITTED_LEVEL]) * [-1, 1], TINY)
+        coefficients = np.zeros((1, 2, 1, len(PRIORS)))
+        coefficients[..., :2] = edges[:, None, None] / _SMALL
+        standard = shares / np.where(shares > 0, edges[1], edges[0])
+        return cls(_paths(standard, np.ones(standard.shape)), coefficients, np.zeros((0, 0)))
+
     def refitted(self, sample: ErrorSample) -> np.ndarray:
         """The coefficients for the errors of a run without some gauges."""
         return _coefficients(sample, np.maximum(self.coefficients[0], [*PRIORS.values()]))
@@ -147,6 +157,16 @@ class ErrorPaths:
         found = self.coefficients[0].copy()
         found[:, :, :2] += _NORMAL_95 * share / _SMALL
         return found
+
+    def with_bias(self, bias: "ErrorPaths") -> Self:
+        """With the errors `of_bias` too, which last throughout each trace."""
+        found, names = self.coefficients[:1].copy(), list(PRIORS)
+        found += bias.coefficients
+        # They grow with the river, so with its rise and its runoff as with its height.
+        share = _SMALL * bias.coefficients[..., [names.index("height")]]
+        found[..., [names.index("rise"), names.index("runoff")]] += share
+        paths = np.repeat(bias.paths, len(self.paths), axis=0)
+        return replace(self, paths=paths, coefficients=found, outages=self.outages[:, :0])
 
     def with_outage(self, gauges: Sequence[int], coefficients: np.ndarray) -> Self:
         shares = np.isin(np.arange(len(self.outages)), gauges) / len(gauges)

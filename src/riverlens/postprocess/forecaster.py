@@ -7,6 +7,7 @@ import pandas as pd
 from riverlens.events import EventRule
 from riverlens.features import FeatureSet, Inputs
 from riverlens.models.base import ByLead, Model
+from riverlens.models.conceptual.transposing import Transposition
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.generator import Prospect, TraceGenerator
@@ -20,7 +21,8 @@ class Forecaster:
 
     `learned` holds the first and last issue time of each stretch that it learned from.
     `highest` is the target's highest value there. `floods_only` is set if only floods trained it.
-    The `fallback` answers while the target's own gauge is dead.
+    The `fallback` answers while the target's own gauge is dead. Where there is no gauge, the
+    `transposition` estimates its readings.
     """
 
     model: Model
@@ -32,6 +34,7 @@ class Forecaster:
     floods_only: EventRule | None
     flood_level: float
     training: TrainingSummary
+    transposition: Transposition | None = None
 
     def prospect(self, feature_set: FeatureSet, inputs: Inputs, forecasts: ByLead) -> Prospect:
         """What gives the traces around the model's `forecasts` for these inputs."""
@@ -44,3 +47,5 @@ class Forecaster:
     def validate(self) -> None:
         self.model.validate()
         self.generator.validate()
+        if self.transposition:
+            self.transposition.validate()

@@ -1,6 +1,6 @@
 """Learn a trace generator from out-of-fold forecasts, and from the rain and flows that followed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -41,6 +41,7 @@ class Hindsight:
     `observed` is the target at each row, where it counts. If the forecasts `knew_rain` from a rain
     forecast, their errors do not show what rain does. Nor do those of a `blend` with outside
     forecasts, so the response to rain is learned from the hindsight of its `own` model.
+    `fixed` is `[model.parameters]`.
     """
 
     feature_set: FeatureSet
@@ -51,6 +52,7 @@ class Hindsight:
     knew_rain: bool = False
     blend: OutsideModel | None = None
     own: "Hindsight | None" = None
+    fixed: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def nodes(self) -> np.ndarray:
@@ -179,7 +181,7 @@ class Hindsight:
             weights=stands_for[:, None] * ~np.isnan(observed),
             years=stands_for.sum() * (self.clock.step / DAY) / 365,
         )
-        response = RainResponse.of(layout, self.feature_set, readings, area)
+        response = RainResponse.of(layout, self.feature_set, readings, area).fixing(self.fixed)
         response = response.calibrated(sample, self.channel.local_share if self.channel else 1)
         deepest = rain[learns, : len(self.nodes)].cumsum(axis=1).max(axis=0)
         layout = replace(layout, nodes=np.append(0, self.nodes))

@@ -1,6 +1,7 @@
 """A study's records, with the series of its radars beside those of its gauges."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from riverlens.extras import require_extra
 from riverlens.records import Records, input_files, read_records
 from riverlens.records.sources import newer_files
+from riverlens.records.ungauged import read_without_target
 from riverlens.study import Study
 
 
@@ -27,6 +29,10 @@ def read_study(
     in `newest_of` or, with none, before `until`. With `live`, grids that cannot be read are
     missing, and `feed_faults` says why.
     """
+    if study.series[target := study.target.series].estimated:
+        options["newest_of"] = [name for name in newest_of if name != target]
+        read = partial(read_study, folder=folder, until=until, history=history, **options)
+        return read_without_target(study, read)
     if not study.radar:
         return read_records(study, folder=folder, until=until, **options)
     require_extra("radar", f"[radar.{next(iter(study.radar))}]")

@@ -65,6 +65,8 @@ def _alerts(view: _Basin) -> Iterator[str]:
     if len(failed := view.having("failed")):
         count = f"{len(failed)} of {len(view.links)} sites"
         yield f"{count} could not be fitted, and will have no forecast: {view.some(failed)}."
+    if len(ungauged := view.having("ungauged")):
+        yield f"Without a gauge, the forecast is unverified at {view.some(ungauged)}."
     if view.part != "test":
         yield "There is no test period, so all skill below comes from the folds."
 
@@ -203,6 +205,8 @@ def _listing(view: _Basin, lead: float, pages: Mapping[str, Path]) -> Iterator[B
     scores, rows, fitness = view.at(lead), [], view.fitness.loc[lead]
     for key in (key for key in dict.fromkeys([*fitness.index, *pages]) if key in pages):
         use, cells = fitness.use.get(key, "-"), ["-"] * 4
+        if view.catchments.status[key] == "ungauged":
+            use = "unverified: no gauge"
         if use == PEAKS:
             use += f" up to {amount_words(fitness.up_to[key], view.catchments.unit[key])}"
         if key in scores.index:

@@ -81,6 +81,8 @@ def _overview(sites: Mapping[str, SiteReplay]) -> Iterator[Block]:
 
 
 def _limits(one: SiteReplay) -> Iterator[str]:
+    if one.notices[0].target.is_estimated:
+        yield "Unverified: no gauge. The river shown here is the model's own estimate."
     seen = sum(LEARNED_FROM in forecast.forecasts[0].flags for forecast in one.forecasts)
     if seen:
         yield (

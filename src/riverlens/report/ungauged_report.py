@@ -14,10 +14,12 @@ _BANDS = {
 
 
 def is_ungauged(results: Results) -> bool:
-    return "simulation" in results.tables
+    return "simulation" in results.tables or results.target.is_estimated
 
 
 def ungauged_findings(results: Results) -> list[str]:
+    if results.target.is_estimated:
+        return list(results.tables["cautions"].text)
     table, amount = results.tables["simulation"], results.target.amount
     peak = table.loc[table.forecast.idxmax()]
     return [
@@ -39,7 +41,21 @@ def _verdict(results: Results) -> str:
     )
 
 
+def _estimate_sections(results: Results) -> list[Section]:
+    """Those of a site in a basin."""
+    flow, (alert, *others) = results.tables["estimate"], ungauged_findings(results)
+    figure = new_figure(420, xaxis={"type": "date"}, yaxis_title=target_title(results.target))
+    figure.add_trace(line(flow.time, flow.estimate, "Estimate", FORECAST, width=1.2))
+    return [
+        Section("Findings", [Text(alert, "alert"), Points(others)]),
+        Section("Estimate", [Figure(figure, "Forecasts start from this, in place of readings.")]),
+        data_section(results),
+    ]
+
+
 def ungauged_sections(results: Results) -> list[Section]:
+    if results.target.is_estimated:
+        return _estimate_sections(results)
     table = results.tables["simulation"].set_index("time")
     figure = new_figure(420, xaxis={"type": "date"}, yaxis_title=target_title(results.target))
     figure.add_traces(band(table.index, table.q05, table.q95))

@@ -18,6 +18,7 @@ from riverlens.events import EventRule
 from riverlens.features import Feature, FeatureSet, Gauge, Scale
 from riverlens.features.gauge import Donor
 from riverlens.models.base import Model, Schema
+from riverlens.models.conceptual import transposing
 from riverlens.models.response import SCHEMA as RESPONSE_SCHEMA
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
@@ -43,14 +44,14 @@ SCHEMA: Schema = {
     Limits: "kind delay is_witness is_radar low high root noise resolution base weights rise "
     "fall steep rest repeats sudden response lag",
     Gauge: "name kind unit place latency max_age scale highest forecasts radar band donors "
-    "is_forcing known_ahead rating",
+    "is_forcing known_ahead rating is_estimated",
     GaugeRating: "gives unit levels flows offsets top",
     Donor: "name intercept slope",
     Scale: "floor span root power",
     Feature: "sources take window lag scaled wetness half_wet snow_from detail",
     Detail: "key kind words unit place per_mm cutoffs",
     Forecaster: "model leads generator fallback highest learned floods_only flood_level "
-    "experience=training",
+    "experience=training transposition",
     TraceGenerator: "step nodes recession errors response analogues forecasts",
     ErrorPaths: "paths coefficients outages",
     RainAnalogues: "weights centres usual paths",
@@ -64,6 +65,7 @@ SCHEMA: Schema = {
     Source: "gauge error",
     ForecastError: "bias amount timing missed trust wet_days",
     **RESPONSE_SCHEMA,
+    **transposing.SCHEMA,
 }
 
 _hints, _duration = cache(get_type_hints), cache(parse_duration)

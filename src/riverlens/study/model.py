@@ -73,6 +73,9 @@ class ModelSettings(Settings):
     options: dict[str, Option] | None = Field(
         None, description="The estimator's parameters, like { alpha = 10 }."
     )
+    parameters: dict[str, float] | None = Field(
+        None, description="Conceptual parameters to fix, like { capacity = 120 }."
+    )
     n_estimators: int | None = Field(None, le=10_000, description="Trees in the forest.")
     criterion: str | None = Field(
         None, description='What a split lowers: "squared_error" or "absolute_error".'
@@ -155,7 +158,7 @@ class ModelSettings(Settings):
 
     def forest_keywords(self) -> dict[str, Any]:
         """The forest settings that were given. TOML has no None, so "none" stands for it."""
-        others = {"type", *LSTM_DEFAULTS, *ESTIMATOR_KEYS}
+        others = {"type", "parameters", *LSTM_DEFAULTS, *ESTIMATOR_KEYS}
         given = self.model_dump(exclude=others, exclude_none=True)
         return {name: None if value == "none" else value for name, value in given.items()}
 

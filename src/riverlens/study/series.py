@@ -282,6 +282,7 @@ class SeriesSettings(FileSettings):
     known_ahead: bool = Field(
         False, description="A tide table or a release plan, whose future values may be used."
     )
+    estimated: bool = Field(False, description="Marks the flow of a site without a gauge.")
     forecast_of: str | None = Field(
         None, description="The target, if this is another model's forecast of it, to blend in."
     )

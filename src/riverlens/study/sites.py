@@ -16,7 +16,8 @@ MOST_SITES = 2000
 
 
 class SiteSettings(Settings):
-    series: Code = Field(description="The name of the series to forecast here.")
+    series: Code = Field("", description="The series to forecast, if the site has a gauge.")
+    area: FiniteFloat | None = Field(None, gt=0, description="In km2. Default: its series'.")
     inputs: Codes = Field(
         (),
         description="The series and radars that it is forecast from, beside its own. One that is "

@@ -18,6 +18,7 @@ from riverlens.study.features import FeatureSettings
 from riverlens.study.fields import Duration, Settings, Zone
 from riverlens.study.messages import describe_fault
 from riverlens.study.model import ModelSettings
+from riverlens.study.neighbours import check_ungauged, lenders, nearest, with_estimated_series
 from riverlens.study.outside import check_outside, with_outside_kinds
 from riverlens.study.radar import RadarSettings
 from riverlens.study.selection import SelectionSettings
@@ -95,6 +96,7 @@ class Study(Settings):
     def _complete_extra_catchments(cls, given: Any) -> Any:
         if isinstance(given, dict) and given.get("sites"):
             given = {"target": {}} | given  # Each site may have its own leads.
+            given = with_estimated_series(given)
         return with_extras_completed(with_outside_kinds(given))
 
     @model_validator(mode="after")
@@ -154,6 +156,7 @@ class Study(Settings):
                 )
             if not (self.target.leads if site.leads is None else site.leads):
                 raise InputError(f'{where} has no leads. Add leads = ["6h"] to it, or to [target].')
+        check_ungauged(self)
         links_of(self.sites)
         self._check_radars()
         self.explain.check_places(self.every_series)
@@ -213,6 +216,28 @@ class Study(Settings):
         changes = {
             "explain": self.explain.model_copy(update={"places": places}),
             "features": self.features.among(inputs, tuple(f"{name}_" for name in study.radar)),
+        }
+        study = study.model_copy(update=changes)
+        if site.area:
+            study.series[site.series] = study.series[site.series].model_copy(
+                update={"area": site.area}
+            )
+        return self._ungauged(key, study) if self.series[site.series].estimated else study
+
+    def _ungauged(self, key: str, study: Self) -> Self:
+        """A site's study with its neighbours' series as probes, and the conceptual model."""
+        series = dict(study.series)
+        for other in nearest(self, key, lenders(self)):
+            for name, own in series_used(self.sites[other], self.series).items():
+                if name not in series and own.issue_column is None:
+                    series[name] = own.model_copy(update={"role": "probe"})
+        changes = {
+            "series": series,
+            "model": ModelSettings(type="conceptual", parameters=self.model.parameters),
+            "features": FeatureSettings(),
+            "explain": ExplainSettings(),
+            "selection": None,
+            "tuning": None,
         }
         return study.model_copy(update=changes)
 

@@ -54,6 +54,7 @@ from riverlens.workflow.display import Reported, ShownExplanation, ShownForecast
 from riverlens.workflow.predicting import Predicting
 
 if TYPE_CHECKING:
+    from riverlens.models.conceptual.transposing import Transposition
     from riverlens.report.page import Page
 
 log = logging.getLogger(__name__)
@@ -160,6 +161,8 @@ class Run(Predicting, Reported):
         """`verify`, against records that were `read`."""
         from riverlens.workflow.reviewing import review_log
 
+        if self._transposition:
+            raise InputError("It has no gauge to verify its forecasts by.")
         values = with_limits(self, records).screen(records.values, self.clock).values
         return review_log(self, values[self.study.target.series], log)
 
@@ -209,6 +212,7 @@ class Run(Predicting, Reported):
         notice = self._notice(situation.time, target, is_current=is_now and not is_replay)
         shown_age = max(age, ZERO) if at is None else None
         name = self.study.split.model_name if model == "verified" else model
+        name = "unverified" if self._transposition else name
         forecast = issue_forecast(
             notice, situation, self.forecasters[model], name, shown_age, scenario
         )
@@ -269,7 +273,9 @@ class Run(Predicting, Reported):
         records = replace(
             corrected(records, overrides), file_faults=(*records.file_faults, *faults)
         )
-        struck = (one.series for one in overrides if one.action == "strike")
+        struck = [one.series for one in overrides if one.action == "strike"]
+        if self._transposition and (overrides or struck_out):
+            records = self._estimated(records, (*struck, *struck_out))
         struck_out += tuple(n for name in struck for n in self.feature_set.failing_with(name))
         situation = assess(records, with_limits(self, records), clock, until, now, struck_out)
         if now is not None and limit is not None:
@@ -289,7 +295,7 @@ class Run(Predicting, Reported):
         time = wall_clock()
         if at is not None and not is_present(time - at, self.study, self.clock, is_chosen=True):
             time = at
-        own = (one for one in every if one.series in self.feature_set.gauges)
+        own = (one for one in every if one.series in self.gauges_used)
         return tuple(one for one in own if one.counts_at(time.timestamp())), []
 
     def _read(
@@ -327,7 +333,22 @@ class Run(Predicting, Reported):
                 log.warning("The simulation does without the river's own readings. %s", error)
         self._check_same_units(records)
         self._check_same_cells(records)
-        return records
+        return self._estimated(records)
+
+    @property
+    def _transposition(self) -> "Transposition | None":
+        is_estimated = self.feature_set.target_gauge.is_estimated
+        return self.forecasters["verified"].transposition if is_estimated else None
+
+    @property
+    def gauges_used(self) -> list[str]:
+        """The model's, and those that the flow at a site without a gauge is estimated from."""
+        source = self._transposition
+        return [*self.feature_set.gauges, *(source.series if source else ())]
+
+    def _estimated(self, records: Records, struck_out: tuple[str, ...] = ()) -> Records:
+        source = self._transposition
+        return source.filled(records, self.feature_set.target, struck_out) if source else records
 
     def _check_same_units(self, records: Records) -> None:
         for name, gauge in self.feature_set.gauges.items():

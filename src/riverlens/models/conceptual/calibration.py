@@ -125,7 +125,7 @@ def minimise(
 
     x, identity, damping = np.zeros(size), np.eye(size), 0.02
     least = loss(x, residuals := errors(x))
-    for _ in range(rounds):
+    for _ in range(rounds if size else 0):
         scale = np.sqrt(weights / squares(residuals))[:, None]
         slopes = [((errors(x + _NUDGE * one) - residuals) * scale).ravel() for one in identity]
         jacobian = np.array(slopes) / _NUDGE

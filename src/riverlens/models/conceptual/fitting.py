@@ -102,6 +102,7 @@ def _catchment(dataset: Dataset, layout: Layout, fold: Fold) -> Catchment:
         most_gain=gain_of_area(feature_set.target_gauge, area, layout),
         zones=(zones + 1 / max(len(zones), 1)) / 2,
         upstream=upstream / max(upstream.sum() / 0.9, 1),
+        fixed=dataset.study.model.parameters or {},
     )
 
 

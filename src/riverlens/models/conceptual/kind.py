@@ -61,5 +61,6 @@ class Conceptual(ModelKind):
             ConceptualModel: "layout catchment vector blind updates",
             Layout: "step edges nodes target rain upstream scales zones snow freezing evaporation "
             "unit usual_flow low_flow usual_rain",
-            Catchment: "step_hours response_hours mean_flow mean_rain most_gain zones upstream",
+            Catchment: "step_hours response_hours mean_flow mean_rain most_gain zones upstream "
+            "fixed",
         }

@@ -5,7 +5,7 @@ or for a share on its logit, whose centre moves with the river's response time. 
 learned on the development cases of the skill benchmark.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -74,7 +74,8 @@ class Catchment:
     """What the priors depend on. Rain is in mm a step.
 
     `most_gain` is the flow of 1 mm a step on the whole area, or zero if that is unknown.
-    `upstream` has a first guess of each gauge's share of the mean flow.
+    `upstream` has a first guess of each gauge's share of the mean flow. `fixed` has the values of
+    `[model.parameters]`, in the units of `parameters.csv`.
     """
 
     step_hours: float
@@ -84,6 +85,7 @@ class Catchment:
     most_gain: float
     zones: np.ndarray
     upstream: np.ndarray
+    fixed: dict[str, float] = field(default_factory=dict)
 
 
 def prior(catchment: Catchment, *, updates: bool = True) -> tuple[np.ndarray, np.ndarray]:
@@ -108,6 +110,7 @@ def prior(catchment: Catchment, *, updates: bool = True) -> tuple[np.ndarray, np
         spread[between("base_time", "curvature")] = 0
         # The unit hydrograph stands in for the routing store too.
         centre[[_NAMES.index(name) for name in ("lag", "slow_share", "lag_shape")]] += 0.7, 1, -0.4
+    spread[[_NAMES.index(name) for name in catchment.fixed]] = 0
     own = [np.log(catchment.zones), np.zeros(zones), np.log(catchment.upstream), np.zeros(gauges)]
     spreads = np.array([_ZONE_SHARE_SPREAD, _ZONE_LAG_SPREAD]) * (zones > 1)
     spreads = np.append(spreads, [_UPSTREAM_GAIN_SPREAD, _UPSTREAM_LAG_SPREAD])
@@ -122,7 +125,11 @@ def decode(vector: np.ndarray, catchment: Catchment) -> tuple[Parameters, Paths]
     gain = common[0] * catchment.mean_flow / catchment.mean_rain
     common[0] = gain / (1 + (gain / (catchment.most_gain or np.inf)) ** 4) ** 0.25
     common[_NAMES.index("usual_rain")] *= catchment.mean_rain
+    for name, value in catchment.fixed.items():
+        common[_NAMES.index(name)] = value / catchment.step_hours ** PRIORS[name].hours
     shares, lags = values[count : count + zones], values[count + zones : count + 2 * zones]
+    if "lag" in catchment.fixed:
+        lags = np.ones(zones)
     gains, upstream_lags = values[count + 2 * zones :].reshape(2, -1)
     paths = Paths(shares / shares.sum(), lags * common[-2], gains, upstream_lags * common[-1])
     return Parameters(*common[:-2].tolist()), paths
