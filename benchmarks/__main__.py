@@ -52,6 +52,7 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "weather": partial(call, "weather", "print_weather"),
     "weather_no_area": partial(call, "weather", "print_weather", with_area=False),
     "plans": partial(call, "plans", "print_plans"),
+    "reservoir": partial(call, "reservoir", "print_reservoir"),
     "nowcast": partial(call, "nowcast", "print_nowcast"),
     "storms": partial(call, "storms", "print_storms"),
     "lstm": partial(call, "lstm", "print_default"),

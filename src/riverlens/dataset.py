@@ -9,9 +9,10 @@ import pandas as pd
 from riverlens.clock import HOUR, ZERO, Clock, duration_words
 from riverlens.errors import blaming
 from riverlens.events import EventRule, find_events, learn_event_rule, require_events
-from riverlens.features import Feature, FeatureSet, Inputs, Known, learn_features, shifted
+from riverlens.features import Feature, FeatureSet, Inputs, Known, shifted
 from riverlens.features.groups import describe_groups, recent_span
-from riverlens.quality import Screening, quality_notes, screen_records
+from riverlens.features.lake_learning import screen_and_learn
+from riverlens.quality import Screening, quality_notes
 from riverlens.records import Records
 from riverlens.records.levels import with_levels_resolved, with_rating
 from riverlens.sampling import sample_by_activity
@@ -178,10 +179,10 @@ def build_dataset(study: Study, records: Records, *, tested: bool = True) -> Dat
         require_rows(target[periods.train].count(), 2 * block_count(split), "The training period")
         records = with_rating(study, records, slice(None) if split.refit else periods.train)
         levels = with_levels_resolved(study, records.units[study.target.series], records.rating)
-        screening = screen_records(study, records, periods.train)
-        feature_set = learn_features(study, records, periods.train, screening)
+        records, screening, feature_set = screen_and_learn(study, records, periods.train)
         notes = (*records.notes, *quality_notes(screening))
-        records = replace(records, values=screening.values, notes=notes)
+        values = feature_set.lakes.with_inflow(screening.values, clock)
+        records = replace(records, values=values, notes=notes)
         target = records.values[study.target.series]
         training = target.where(periods.train)
         rule = learn_event_rule(training, clock, study.events)
@@ -217,6 +218,28 @@ def build_dataset(study: Study, records: Records, *, tested: bool = True) -> Dat
         )
         _check_rows(dataset)
         return dataset
+
+
+def with_gauged_target(
+    dataset: Dataset, study: Study, feature_set: FeatureSet, inputs: Inputs
+) -> Dataset:
+    """The same rows and folds, with another of its series as the target."""
+    target, train = dataset.records.values[study.target.series], dataset.holdout.train
+    rule = learn_event_rule(target.where(train), dataset.clock, study.events)
+    periods = Periods(train=train, validation=np.zeros_like(train), test=dataset.in_test)
+    other = replace(
+        dataset,
+        study=study,
+        feature_set=feature_set,
+        inputs=inputs,
+        can_issue=feature_set.can_issue(inputs),
+        eligible=np.ones(len(target), bool),
+        event_rule=rule,
+        events=_with_parts(find_events(target, rule), target.index, periods),
+    )
+    with blaming(f"[series.{study.target.series}]"):
+        _check_rows(other)
+    return other
 
 
 def _with_parts(events: pd.DataFrame, times: pd.DatetimeIndex, periods: Periods) -> pd.DataFrame:

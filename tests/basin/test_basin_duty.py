@@ -174,7 +174,7 @@ def test_a_stopped_run_resumes_and_equals_one_in_processes(plain_study, tmp_path
 
 def test_the_demo_warns_of_the_flood_that_is_on_its_way(riverlens, tmp_path):
     status, out, _ = riverlens("demo", "--basin", "--out", tmp_path)
-    assert (status, "Simulated basin: 5 sites" in out) == (0, True)
+    assert (status, "Simulated basin: 6 sites" in out) == (0, True)
     mouth = rl.load(tmp_path / "run").forecast()["rivermouth"]
     assert mouth.warnings[0].is_warned
     assert not mouth.warnings[0].is_above

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 
 import pandas as pd
 
+from riverlens.basin.spills import heard_below
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError, NoForecastError
 from riverlens.exports.basin import basin_dict, basin_frame, basin_html, basin_summary
@@ -248,7 +249,8 @@ class _Issue:
             above = {
                 self._network.study.sites[one].series: one for one in self._network.links[site]
             }
-            heard = {name: passed for name, one in above.items() if (passed := self._passed(one))}
+            passed = {name: self._passed(one) for name, one in above.items()}
+            heard = {n: one for n, one in heard_below(run.feature_set.lakes, passed).items() if one}
             self._situations[site] = situation.with_upstream_forecasts(heard)
         return self._situations[site]
 

@@ -10,11 +10,13 @@ from threadpoolctl import threadpool_limits
 
 from riverlens.basin.result import BasinRun
 from riverlens.basin.sites import Sites, with_common_test
+from riverlens.basin.spills import heard_below
 from riverlens.basin.ungauged import LeftOut, fit_lenders, run_ungauged, transposition
 from riverlens.dataset import build_dataset
 from riverlens.features.upstream import PastForecasts
 from riverlens.models.conceptual.transposing import Transposition
 from riverlens.postprocess.calibration import Calibrated, calibrate
+from riverlens.postprocess.reservoir.fitting import fit_reservoir
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.status import Outcome, RegionStatus, attempt
 from riverlens.study.neighbours import is_ungauged
@@ -111,12 +113,15 @@ def run_site(_: None, job: _Job) -> tuple[Outcome, PastForecasts | None]:
 
     def work() -> Run:
         vet_records(dataset := build_dataset(site.study, site.records))
-        heard = {name: forecasts for name, forecasts in job.above.items() if forecasts}
-        fit = site.study.model.kind.fit(dataset, in_turn, None)
-        fit = replace(
-            fit, dataset=replace(dataset, inputs=dataset.inputs.with_upstream_forecasts(heard))
-        )
-        calibrated = calibrate(fit, in_turn, job.above, passes_down=job.passes_down)
+        above = heard_below(dataset.feature_set.lakes, job.above)
+        heard = {name: forecasts for name, forecasts in above.items() if forecasts}
+        hearing = replace(dataset, inputs=dataset.inputs.with_upstream_forecasts(heard))
+        if site.study.target.reservoir:
+            fit, calibrated = fit_reservoir(hearing, in_turn, None, above)
+            calibrated = replace(calibrated, passes_down=job.passes_down)
+        else:
+            fit = replace(site.study.model.kind.fit(dataset, in_turn, None), dataset=hearing)
+            calibrated = calibrate(fit, in_turn, above, passes_down=job.passes_down)
         passed.extend([past_forecasts(calibrated)] if job.passes_down else [])
         # Marked as costly, it is spared the diagnostics that need many predictions.
         fit = fit if job.explains else replace(fit, max_rows=len(dataset.inputs))

@@ -20,7 +20,7 @@ def demo(
         bool, typer.Option("--radar", help="Moving storms under a radar, in place of rain gauges.")
     ] = False,
     basin: Annotated[
-        bool, typer.Option("--basin", help="Five sites on one river, in place of one.")
+        bool, typer.Option("--basin", help="Five gauges and a dam, in place of one.")
     ] = False,
 ) -> None:
     """Simulate a catchment, run its study, and forecast the flood that ends its record."""
@@ -28,10 +28,8 @@ def demo(
 
     if radar and basin:
         raise InputError("There is a demo with --radar, and one with --basin. Choose one.")
-    simulate = (
-        simulate_basin if basin else simulate_radar_catchment if radar else simulate_catchment
-    )
-    catchment = simulate()
+    simulate = simulate_radar_catchment if radar else simulate_catchment
+    catchment = simulate_basin(dam=True) if basin else simulate()
     with tempfile.TemporaryDirectory() as scratch:
         for fresh in catchment.write(scratch).parent.iterdir():
             there = out / fresh.name

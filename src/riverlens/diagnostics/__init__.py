@@ -20,8 +20,10 @@ _FLOOD_ROWS = 240
 
 
 def check_tables(fit: Fit) -> Tables:
-    """The physical checks of the verified model."""
-    return storm_tables(Record(fit.dataset), fit.verified)
+    """The physical checks of the verified model. They are those of a river, and not of a lake."""
+    return (
+        {} if fit.dataset.feature_set.lakes.own else storm_tables(Record(fit.dataset), fit.verified)
+    )
 
 
 def diagnostic_tables(fit: Fit, importance: pd.DataFrame) -> Tables:

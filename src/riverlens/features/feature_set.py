@@ -13,6 +13,7 @@ from riverlens.clock import DAY, HOUR, ZERO, Clock
 from riverlens.features.feature import Feature
 from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.known import Known
+from riverlens.features.lakes import Lakes
 from riverlens.features.upstream import Upstream, UpstreamForecasts
 from riverlens.features.water import water_window
 from riverlens.quality import Doubts, Limits, Screening, screen
@@ -89,7 +90,8 @@ class Inputs:
 
     def without_features(self) -> "Inputs":
         """All that the bands need, which is far cheaper to take rows from."""
-        return replace(self, X=self.X[:, :0])
+        # A lake's bands come from the forecasts of its inflow, which are made again.
+        return self if self.upstream.feeds_lake else replace(self, X=self.X[:, :0])
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,7 @@ class FeatureSet:
     window: pd.Timedelta = ZERO
     limits: dict[str, Limits] = field(default_factory=dict)  # of quality control
     water: tuple[Feature, ...] = ()  # read by the response to rain
+    lakes: Lakes = field(default_factory=Lakes)
 
     @property
     def target_gauge(self) -> Gauge:
@@ -158,6 +161,7 @@ class FeatureSet:
         screening = readings if isinstance(readings, Screening) else self.screen(readings, clock)
         rows = np.arange(len(screening.readings))[rows]
         values, places = screening.vintages(rows, clock.steps(self.history(clock)))
+        values = self.lakes.with_inflow(values, clock)
         known = Known(values, self.gauges, clock, outlooks, details)
         last_known = known.series(self.target)
         if self.simulates:
@@ -186,7 +190,8 @@ class FeatureSet:
             doubts=screening.doubts[rows],
             rows=rows,
             upstream=Upstream(
-                {n: known.series(n) for n, g in self.gauges.items() if g.kind in RIVER_KINDS}
+                {n: known.series(n) for n, g in self.gauges.items() if g.kind in RIVER_KINDS},
+                feeds_lake=self.lakes.own is not None,
             ),
         )
 
@@ -213,6 +218,8 @@ class FeatureSet:
 
     def columns_without_target(self) -> tuple[int, ...]:
         """For the backup, which is too rough to gain from pixels if it has anything else."""
+        if self.lakes.own:
+            return ()  # No other gauge tells how full a lake is.
         blind = {n: f for n, f in enumerate(self.features) if self.target not in f.shares}
         few = [n for n, f in blind.items() if not (f.detail and f.detail.kind == "pixel")]
         return tuple(few or blind)

@@ -123,6 +123,11 @@ class Gauge:
     known_ahead: bool = False
     rating: GaugeRating | None = None  # only the target has one
     is_estimated: bool = False  # at a site without a gauge
+    is_release: bool = False  # of a reservoir
+
+    @property
+    def takes_plan(self) -> bool:
+        return self.known_ahead or self.is_release
 
     @property
     def is_read(self) -> bool:

@@ -66,6 +66,7 @@ class Upstream:
 
     readings: Mapping[str, np.ndarray] = field(default_factory=dict)
     forecasts: Mapping[str, UpstreamForecasts] = field(default_factory=dict)
+    feeds_lake: bool = False
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return self

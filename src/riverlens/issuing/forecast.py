@@ -86,6 +86,17 @@ def first_span(times: Sequence[pd.Timestamp], reached: np.ndarray) -> Span | Non
 
 
 @dataclass(frozen=True)
+class Outflow:
+    """A reservoir's flows at one lead. The `outflow` is the release plus the spill."""
+
+    outflow: float
+    outflow_quantiles: dict[float, float]
+    inflow: float
+    flow_unit: str
+    spill_chance: float
+
+
+@dataclass(frozen=True)
 class LeadForecast:
     """One lead's forecast: `base` plus `contributions` is `value`. `valid_time` is a label."""
 
@@ -99,6 +110,11 @@ class LeadForecast:
     exceedance: dict[str, float]
     reason: str
     flags: tuple[str, ...]
+    lake: Outflow | None = None
+
+    @property
+    def outflow(self) -> float | None:
+        return self.lake.outflow if self.lake else None
 
 
 @dataclass(frozen=True)
@@ -198,6 +214,7 @@ class Forecast(Notice):
     rainfall: Rainfall
     cautions: tuple[str, ...] = ()
     record: float = np.inf  # the highest reading that the model has learned from
+    spill: ThresholdExceedance | None = None  # the outlook for a spillway's crest
 
     @property
     def status(self) -> str:
@@ -227,12 +244,16 @@ class Forecast(Notice):
             "scenario": self.scenario.words if self.scenario else None,
             "data_age_hours": None if self.age is None else self.age // HOUR,
             "forecasts": [
-                {"lead_hours": _tidy(one.lead / HOUR)} | _plain(one, "lead") | self._rated(one)
+                {"lead_hours": _tidy(one.lead / HOUR)}
+                | _plain(one, ("lead", "lake"))
+                | (_plain(one.lake) if one.lake else {})
+                | self._rated(one)
                 for one in self.forecasts
             ],
             "peak": _plain(self.peak) | self._rated(self.peak),
             "warnings": [_plain(one) | self._across(one.level) for one in self.warnings],
             **({f"{rating.gives}_unit": rating.unit} if (rating := self.target.rating) else {}),
+            **({"spill": _plain(self.spill)} if self.spill else {}),
             "inputs": _plain(self.inputs),
             "unsettled": list(self.unsettled),
             "similar_floods": _plain(self.analogues),
@@ -270,6 +291,11 @@ class Forecast(Notice):
                 **{f"q{100 * level:02.0f}": value for level, value in one.quantiles.items()},
                 **{f"exceedance_{name}": chance for name, chance in one.exceedance.items()},
                 **{f"within_horizon_{level.name}": level.chance for level in self.warnings},
+                **(
+                    {"outflow": one.outflow, "spill_chance": one.lake.spill_chance}
+                    if one.lake
+                    else {}
+                ),
                 "base": one.base,
                 **{f"contribution_{name}": part for name, part in one.contributions.items()},
                 "reason": one.reason,
@@ -284,10 +310,10 @@ class Forecast(Notice):
         )
 
 
-def _plain(value: Any, without: str = "") -> Any:
+def _plain(value: Any, without: tuple[str, ...] = ()) -> Any:
     """As JSON can hold it, with null for what is missing."""
     if is_dataclass(value):
-        value = {f.name: getattr(value, f.name) for f in fields(value) if f.name != without}
+        value = {f.name: getattr(value, f.name) for f in fields(value) if f.name not in without}
     if isinstance(value, dict):
         return {
             key if isinstance(key, str) else f"{key:g}": _plain(part) for key, part in value.items()

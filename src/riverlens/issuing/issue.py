@@ -18,6 +18,7 @@ from riverlens.issuing.forecast import (
     first_span,
 )
 from riverlens.issuing.freshness import age_words
+from riverlens.issuing.lake import with_outflow
 from riverlens.issuing.prediction import Prediction
 from riverlens.issuing.rain_ahead import RainAhead
 from riverlens.issuing.reason import STEADY, give_reason
@@ -56,6 +57,7 @@ def issue_forecast(
     if scenario:
         flags = (f"a what-if with {scenario.words}, and no forecast", *flags)
     leads = tuple(_leads(notice, prediction, traces, rain, flags))
+    leads = tuple(with_outflow(leads, situation, traces))
     times = [notice.issue_time, *(one.valid_time for one in leads)]
     values = np.array([one.value for one in leads])
     highest = dict(zip(QUANTILES, np.quantile(traces.peaks[0], QUANTILES).tolist(), strict=True))
@@ -78,6 +80,7 @@ def issue_forecast(
         scenario=scenario,
         age=age,
         rainfall=rain.rainfall(notice.levels, shown),
+        spill=_spill(notice, prediction, traces, leads),
     )
 
 
@@ -175,6 +178,16 @@ def _outlooks(
         yield ThresholdExceedance(
             name, level, chance, is_above and warned, warned, earliest, expected, last_above, doubt
         )
+
+
+def _spill(
+    notice: Notice, prediction: Prediction, traces: Traces, leads: Sequence[LeadForecast]
+) -> ThresholdExceedance | None:
+    lake = prediction.situation.feature_set.lakes.own
+    if lake is None or lake.pool.crest is None:
+        return None
+    crest = replace(notice, levels={"spill": lake.pool.crest})
+    return next(_outlooks(crest, prediction, traces, leads))
 
 
 def _was_called(prediction: Prediction, level: float, warn_at: float) -> bool:

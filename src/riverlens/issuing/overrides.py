@@ -60,4 +60,4 @@ def adjusted(traces: Traces, override: Override, scale: Scale, first: pd.Timedel
     added = traces.added | {
         ADJUSTMENT: shifted(traces.expected[..., None])[..., 0] - traces.expected
     }
-    return Traces(traces.nodes, shifted(traces.members), traces.centre, added)
+    return replace(traces, members=shifted(traces.members), added=added)

@@ -17,6 +17,7 @@ from riverlens.issuing.situation import Situation
 from riverlens.models.base import ByLead
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.generator import Prospect
+from riverlens.postprocess.reservoir.prospect import LakeProspect
 from riverlens.postprocess.traces import TRACES, Traces, passed_nodes
 
 
@@ -48,9 +49,9 @@ class Prediction:
     def __init__(
         self, situation: Situation, forecaster: Forecaster, scenario: Scenario | None = None
     ) -> None:
-        self.situation, self.forecaster, self._scenario = situation, forecaster, scenario
+        self.situation, self.forecaster, self.scenario = situation, forecaster, scenario
         self._made: dict[int, _Made | None] = {}
-        self._prospects: dict[int, Prospect] = {}
+        self._prospects: dict[int, Prospect | LakeProspect] = {}
         self._traces: dict[int, Traces] = {}
         self._storms: dict[Storms, np.ndarray] = {}
 
@@ -115,12 +116,9 @@ class Prediction:
             cases = 1 + len(storms.windows) * len(storms.depths)
             return Hydrographs(generator.times, np.full((1, len(generator.times), cases), np.nan))
         if storms not in self._storms:
-            prospect = self._prospect(0, made)
-            flow = prospect.added_by(storms.by_step(generator.step, generator.nodes[-1]))
-            flow += prospect.routed({n: one.after_storms(storms) for n, one in self.above.items()})
-            flow = np.pad(flow, ((0, 0), (0, 0), (1, 0)))
-            scale = self.situation.feature_set.target_gauge.scale
-            self._storms[storms] = scale.raised(traces.expected[:, :, None], flow)
+            rain = storms.by_step(generator.step, generator.nodes[-1])
+            above = {name: one.after_storms(storms) for name, one in self.above.items()}
+            self._storms[storms] = self._prospect(0, made).after_storms(traces, rain, above)
         return Hydrographs(generator.times, self._storms[storms])
 
     @property
@@ -130,7 +128,7 @@ class Prediction:
         return self.forecaster.generator.response is not None or any(above)
 
     def require_response(self) -> None:
-        if self._scenario and self._scenario.has_rain and not self.responds_to_rain:
+        if self.scenario and self.scenario.has_rain and not self.responds_to_rain:
             raise InputError(
                 "This run has no model of future rain, which takes a river, leads and a rain gauge "
                 "that recorded some rain. Add those and run the study again, or leave out the "
@@ -161,7 +159,7 @@ class Prediction:
         values = predict_values(then, forecaster) if steps else self.values
         return _Made(time, values, then, len(then.history) - 1)
 
-    def _prospect(self, steps: int, made: _Made) -> Prospect:
+    def _prospect(self, steps: int, made: _Made) -> Prospect | LakeProspect:
         if steps not in self._prospects:
             inputs = made.situation.history[made.row : made.row + 1]
             feature_set = made.situation.feature_set
@@ -169,6 +167,6 @@ class Prediction:
         return self._prospects[steps]
 
     def _what_if(self, time: pd.Timestamp) -> np.ndarray | None:
-        if not (self._scenario and self._scenario.has_rain):
+        if not (self.scenario and self.scenario.has_rain):
             return None
-        return self._scenario.future(time, max(self.leads), self.situation.clock)
+        return self.scenario.future(time, max(self.leads), self.situation.clock)

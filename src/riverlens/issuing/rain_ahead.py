@@ -72,7 +72,7 @@ class RainAhead:
             covered = duration_words(reach * self._clock.step)
             yield f"the rain forecast covers only {covered} ahead, so the band is wider"
         for gauge in self._situation.feature_set.gauges.values():
-            is_release = gauge.known_ahead and gauge.kind == "flow"
+            is_release = gauge.takes_plan and gauge.kind == "flow"
             if is_release and (self._plan(gauge, lead) > gauge.highest).any():
                 highest = gauge.amount(gauge.highest)
                 yield f"the plan passes the highest {gauge.label} in training, {highest}"

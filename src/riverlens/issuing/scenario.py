@@ -43,7 +43,7 @@ class Scenario:
         if rain is None and not plans:
             return None
         scenario = cls() if rain is None else cls.parse(rain, clock)
-        words, known = [scenario.words], [name for name, g in gauges.items() if g.known_ahead]
+        words, known = [scenario.words], [name for name, g in gauges.items() if g.takes_plan]
         for name, given in plans.items():
             if name not in known:
                 advice = suggest(name, known) if known else "Give it known_ahead = true first."
@@ -114,6 +114,8 @@ class Scenario:
         outlooks = dict(situation.records.outlooks)
         for name, given in self.plans.items():
             gauge, plan = situation.feature_set.gauges[name], outlooks.get(name)
+            if gauge.is_release and not gauge.known_ahead:
+                plan = Plan(now, step, situation.known.series(name)[-1:])
             if not isinstance(plan, Plan) or np.isnan(plan.at(np.array(now))):
                 raise InputError(f"A what-if needs the present {gauge.label}, which is not known.")
             if not isinstance(given, pd.Series):

@@ -56,7 +56,8 @@ def _against_last_forecast(situation: Situation, forecaster: Forecaster) -> str:
     limits = situation.feature_set.limits.get(gauge.name)
     if row < 0 or not limits or (then := history[row : row + 1]).doubts.age[0]:
         return ""
-    if np.isnan(then.last_known[0]):
+    # A lake's level follows its gates, which may not have kept to the plan.
+    if np.isnan(then.last_known[0]) or situation.feature_set.lakes.own:
         return ""
     values, reading = forecaster.model.predict(then, [lead]), float(history.last_known[-1])
     value = values[lead]

@@ -12,6 +12,8 @@ from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.generator import Prospect, TraceGenerator
 from riverlens.postprocess.outside.model import blend_of
+from riverlens.postprocess.reservoir.model import Lake
+from riverlens.postprocess.reservoir.prospect import LakeProspect
 from riverlens.postprocess.routing.model import channel_of
 
 
@@ -36,8 +38,12 @@ class Forecaster:
     training: TrainingSummary
     transposition: Transposition | None = None
 
-    def prospect(self, feature_set: FeatureSet, inputs: Inputs, forecasts: ByLead) -> Prospect:
+    def prospect(
+        self, feature_set: FeatureSet, inputs: Inputs, forecasts: ByLead
+    ) -> Prospect | LakeProspect:
         """What gives the traces around the model's `forecasts` for these inputs."""
+        if isinstance(self.model, Lake):
+            return LakeProspect(self.generator, feature_set, self.model, inputs)
         channel, blend = channel_of(self.model), blend_of(self.model)
         return Prospect(self.generator, feature_set, channel, inputs, forecasts, blend)
 

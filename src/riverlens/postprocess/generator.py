@@ -196,6 +196,13 @@ class Prospect:
         runoff = runoff.reshape(count, *more.shape).swapaxes(1, 2)
         return np.asarray((runoff[:, :, 1:] - runoff[:, :, :1]).clip(min=0))
 
+    def after_storms(
+        self, traces: Traces, storms: np.ndarray, above: Mapping[str, Hydrographs]
+    ) -> np.ndarray:
+        """The expected forecast, and then the same after each storm here and `above`."""
+        flow = np.pad(self.added_by(storms) + self.routed(above), ((0, 0), (0, 0), (1, 0)))
+        return self._scale.raised(traces.expected[:, :, None], flow)
+
     @cached_property
     def released(self) -> dict[str, np.ndarray]:
         """By series, the flow that the changes in a plan of releases add here."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,15 @@ def passed_nodes(count: int) -> np.ndarray:
     return spread_over(np.arange(count), _PASSED_NODES)
 
 
+class LakeFlows(NamedTuple):
+    """A reservoir's expected flows, in its release's unit: at each node, and the means up to it."""
+
+    inflow: np.ndarray
+    release: np.ndarray
+    mean_inflow: np.ndarray
+    mean_outflow: np.ndarray
+
+
 @dataclass(frozen=True)
 class Traces:
     """The forecasts of some issue times, in the target's unit.
@@ -52,6 +62,7 @@ class Traces:
     members: np.ndarray
     centre: np.ndarray
     added: dict[str, np.ndarray]
+    flows: LakeFlows | None = None
 
     def places(self, leads: Leads) -> list[int]:
         return [self.nodes.index(lead) for lead in leads]

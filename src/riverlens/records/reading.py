@@ -153,6 +153,7 @@ def input_files(study: Study) -> list[Path]:
     layouts = [one for series in study.series.values() for one in (series, series.live) if one]
     patterns = [path for one in layouts for path in (*one.file, one.outline)]
     patterns += [series.rating.file for series in study.series.values() if series.rating]
+    patterns += [p for one in study.target.reservoirs.values() for p in (one.storage, one.spillway)]
     return [path for pattern in patterns if pattern for path in matching_files(pattern)]
 
 

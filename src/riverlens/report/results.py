@@ -110,7 +110,7 @@ class Results:
     def colour(self, series: str) -> str:
         """A series keeps one colour throughout."""
         colours = _PALETTE + _MORE
-        return colours[list(self.study.every_series).index(series) % len(colours)]
+        return colours[list(self.study.every_series | self.gauges).index(series) % len(colours)]
 
 
 def lead_words(lead_hours: float) -> str:

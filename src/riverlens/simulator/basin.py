@@ -12,6 +12,7 @@ import pandas as pd
 
 from riverlens.files import csv_text, write_atomically
 from riverlens.simulator import river
+from riverlens.simulator.dam import operate, tables
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,28 @@ inputs = [{inputs}]
 place = [{site.place[0]}, {site.place[1]}]
 warnings = {{ minor = {minor:g}, major = {major:g} }}  # m3/s
 """
+_DAMMED = "stonecreek"
+_DAM = """
+[series.level_stonelake]
+file = "gauges.csv"
+kind = "level"
+unit = "m"
+label = "Stone Lake"
+
+[series.release]
+file = "gauges.csv"
+kind = "flow"
+unit = "m3/s"
+label = "Stone Dam"
+
+[sites.stonelake]
+name = "Stone Lake"
+series = "level_stonelake"
+inputs = ["flow_stonecreek", "rain_stonecreek"]
+place = [46.41, 7.43]
+warnings = { minor = 412.3, major = 412.8 }  # m
+reservoir = { storage = "storage.csv", spillway = "spillway.csv", release = "release" }
+"""
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,19 +102,24 @@ class SimulatedBasin:
 
     def write(self, folder: str | Path) -> Path:
         """Write `gauges.csv` and `study.toml` into a folder, and return the study's path."""
-        study = _STUDY
+        study, has_dam = _STUDY, "release" in self.records
         for key, site in _SITES.items():
             names = [*(f"flow_{above}" for above in site.above), f"rain_{key}"]
             inputs = ", ".join(f'"{name}"' for name in names)
+            inputs = inputs.replace(f"flow_{_DAMMED}", "level_stonelake") if has_dam else inputs
             minor, major = river.warning_levels(self.flows[key])
             study += _SITE.format(key=key, site=site, inputs=inputs, minor=minor, major=major)
         path = Path(folder) / "study.toml"
         write_atomically(path.with_name("gauges.csv"), csv_text(self.records.reset_index()))
-        write_atomically(path, study)
+        for name, table in tables().items() if has_dam else ():
+            write_atomically(path.with_name(name), csv_text(table))
+        write_atomically(path, study + _DAM * has_dam)
         return path
 
 
-def simulate_basin(years: float = 2, seed: int = 0, *, noise: float = 0.01) -> SimulatedBasin:
+def simulate_basin(
+    years: float = 2, seed: int = 0, *, noise: float = 0.01, dam: bool = False
+) -> SimulatedBasin:
     """Simulate an hourly record of a basin that ends while a flood is on its way down.
 
     Parameters
@@ -100,6 +128,8 @@ def simulate_basin(years: float = 2, seed: int = 0, *, noise: float = 0.01) -> S
         The record's length, and the seed of its weather.
     noise
         The relative error of a flow reading.
+    dam
+        Whether a reservoir lies below Stone Creek.
 
     Returns
     -------
@@ -109,15 +139,22 @@ def simulate_basin(years: float = 2, seed: int = 0, *, noise: float = 0.01) -> S
     times = river.simulated_times(years, seed, noise, most_years=200)
     random = np.random.default_rng(seed)
     rain, flows = _rain(times, random), pd.DataFrame(index=times)
+    lake, leaving = pd.DataFrame(), dict[str, np.ndarray]()
     for key, site in _SITES.items():
         soil, share = river.soil_and_runoff_share(rain[key])
         depth = river.baseflow(soil) + river.routed(rain[key] * share, site.response_hours)
         flows[key] = depth * site.area / 3.6
         for above, hours in site.above.items():
-            flows[key] += _down_the_channel(flows[above].to_numpy(), hours)
+            flows[key] += _down_the_channel(leaving[above], hours)
+        leaving[key] = flows[key].to_numpy()
+        if dam and key == _DAMMED:
+            lake = operate(leaving[key]).set_axis(times)
+            leaving[key] = (lake.release + lake.spill).to_numpy()
     flows, tips = flows.iloc[river.WARM_UP_HOURS :], rain.cumsum() // _BUCKET_MM
     depths = (tips.diff() * _BUCKET_MM).round(1).add_prefix("rain_")
     records = river.measured(flows, noise, random).add_prefix("flow_").join(depths)
+    if dam:
+        records = records.assign(level_stonelake=lake.level.round(3), release=lake.release)
     travel = {a: pd.Timedelta(hours=h) for site in _SITES.values() for a, h in site.above.items()}
     return SimulatedBasin(records, flows, travel)
 

@@ -17,6 +17,7 @@ from riverlens.clock import format_duration, parse_duration
 from riverlens.events import EventRule
 from riverlens.features import Feature, FeatureSet, Gauge, Scale
 from riverlens.features.gauge import Donor
+from riverlens.features.lakes import Dam, Lakes, Reservoir
 from riverlens.models.base import Model, Schema
 from riverlens.models.conceptual import transposing
 from riverlens.models.response import SCHEMA as RESPONSE_SCHEMA
@@ -30,9 +31,11 @@ from riverlens.postprocess.outside import model as outside
 from riverlens.postprocess.rain.analogues import RainAnalogues
 from riverlens.postprocess.rain.forecast_error import ForecastError
 from riverlens.postprocess.rain.forecasts import RainForecasts, Source
+from riverlens.postprocess.reservoir import model as reservoir
 from riverlens.postprocess.routing import model as routing
 from riverlens.quality import Limits
 from riverlens.records import Detail
+from riverlens.records.level_pool import Curve, LevelPool
 from riverlens.records.stage import GaugeRating
 from riverlens.storage.migrations import FadingCorrection
 from riverlens.study.model import kind_named
@@ -40,11 +43,16 @@ from riverlens.study.model import kind_named
 # A model's own classes are in the `schema` of its kind, which its key "kind" names.
 SCHEMA: Schema = {
     FeatureSet: "gauges target rain features unrest=volatility simulates sequence window limits "
-    "water",
+    "water lakes",
+    Lakes: "own above",
+    Dam: "level release spillway",
+    Reservoir: "pool level release inflow release_size inflow_size gain loss weight window",
+    LevelPool: "storage spillway",
+    Curve: "levels values",
     Limits: "kind delay is_witness is_radar low high root noise resolution base weights rise "
     "fall steep rest repeats sudden response lag",
     Gauge: "name kind unit place latency max_age scale highest forecasts radar band donors "
-    "is_forcing known_ahead rating is_estimated",
+    "is_forcing known_ahead rating is_estimated is_release",
     GaugeRating: "gives unit levels flows offsets top",
     Donor: "name intercept slope",
     Scale: "floor span root power",
@@ -73,6 +81,7 @@ _hints, _duration = cache(get_type_hints), cache(parse_duration)
 
 def _schema_of(kind: str) -> Schema:
     blends = {routing.RoutedModel.kind: routing.SCHEMA, outside.OutsideModel.kind: outside.SCHEMA}
+    blends[reservoir.Lake.kind] = reservoir.SCHEMA
     return blends.get(kind) or kind_named(kind).schema()
 
 

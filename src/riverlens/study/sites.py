@@ -9,6 +9,7 @@ from pydantic import Field, FiniteFloat, field_serializer, model_validator
 from riverlens.errors import InputError
 from riverlens.study.duty import CapSettings, FewsSettings, Place
 from riverlens.study.fields import Durations, Settings
+from riverlens.study.reservoir import ReservoirSettings
 from riverlens.study.series import Code, Codes, SeriesSettings
 from riverlens.study.target import Impacts, Levels, TargetSettings
 
@@ -33,11 +34,17 @@ class SiteSettings(Settings):
     )
     impacts: Impacts | None = Field(None, description="As in [target].")
     floods: dict[str, FiniteFloat] | None = Field(None, description="As in [target].")
+    reservoir: ReservoirSettings | None = Field(None, description="As in [target].")
     explain: bool = Field(
         False, description="Whether its report explains the model at length, as for one river."
     )
     cap: CapSettings | None = Field(None, description="Its own keys of [duty.cap], such as area.")
     fews: FewsSettings | None = Field(None, description="Its own keys of [duty.fews].")
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """Its inputs and, for a reservoir, its flows."""
+        return (*self.inputs, *(self.reservoir.flows if self.reservoir else ()))
 
     @field_serializer("cap", "fews")
     def _only_own_keys(self, table: Settings | None) -> dict[str, Any] | None:
@@ -53,9 +60,10 @@ class SiteSettings(Settings):
 
 def links_of(sites: Mapping[str, SiteSettings]) -> dict[str, tuple[str, ...]]:
     """The sites directly above each. Every site comes after those above it."""
-    site_of = {site.series: key for key, site in sites.items()}
+    site_of = {site.reservoir.release: key for key, site in sites.items() if site.reservoir}
+    site_of |= {site.series: key for key, site in sites.items()}
     above = {
-        key: tuple(site_of[n] for n in dict.fromkeys(site.inputs) if site_of.get(n, key) != key)
+        key: tuple(dict.fromkeys(site_of[n] for n in site.sources if site_of.get(n, key) != key))
         for key, site in sites.items()
     }
     try:
@@ -66,6 +74,24 @@ def links_of(sites: Mapping[str, SiteSettings]) -> dict[str, tuple[str, ...]]:
             f"the sites' inputs lead in a circle, from {circle}. An input that is another site's "
             "series lies upstream, so remove the one that does not."
         ) from None
+
+
+def with_lakes(key: str, sites: Mapping[str, SiteSettings]) -> tuple[SiteSettings, dict[str, Any]]:
+    """A site with all the series of its lake and of the dams above, and their keys of [target]."""
+    site, own = sites[key], sites[key].reservoir
+    dams = {
+        other.series: other.reservoir.model_copy(update={"inflow": None})
+        for name, other in sites.items()
+        if other.reservoir
+        and name != key
+        and {other.series, other.reservoir.release} & {*site.sources}
+    }
+    inputs = (*site.sources, *dams, *(dam.release for dam in dams.values()))
+    foreseen = {one.series for one in sites.values()} | {dam.release for dam in dams.values()}
+    if own and own.inflow in foreseen:
+        # That flow has its forecast already, which is routed down as any site's is.
+        own = own.model_copy(update={"inflow": None})
+    return site.model_copy(update={"inputs": inputs}), {"reservoir": own, "dams": dams}
 
 
 def series_used(

@@ -11,6 +11,7 @@ from pydantic import Field, FiniteFloat, PlainSerializer, PlainValidator, field_
 from riverlens.clock import ZERO
 from riverlens.errors import InputError
 from riverlens.study.fields import Durations, Settings
+from riverlens.study.reservoir import ReservoirSettings
 
 MOST_LEADS = 200
 # The keys of [target], and of a site, that may change without a new fit.
@@ -71,6 +72,15 @@ class TargetSettings(Settings):
         {},
         description='Past floods that warnings compare with, like { "1974" = 950 }.',
     )
+    reservoir: ReservoirSettings | None = Field(None, description="The series is a lake's level.")
+    dams: dict[str, ReservoirSettings] = Field(
+        {}, description="Reservoirs upstream, by their level's series. A basin sets this."
+    )
+
+    @property
+    def reservoirs(self) -> dict[str, ReservoirSettings]:
+        """Its own and those upstream, by their level's series."""
+        return self.dams | ({self.series: self.reservoir} if self.reservoir else {})
 
     @property
     def levels(self) -> dict[str, float]:

@@ -21,9 +21,10 @@ from riverlens.study.model import ModelSettings
 from riverlens.study.neighbours import check_ungauged, lenders, nearest, with_estimated_series
 from riverlens.study.outside import check_outside, with_outside_kinds
 from riverlens.study.radar import RadarSettings
+from riverlens.study.reservoir import check_reservoirs
 from riverlens.study.selection import SelectionSettings
 from riverlens.study.series import SeriesSettings
-from riverlens.study.sites import MOST_SITES, SiteSettings, links_of, series_used
+from riverlens.study.sites import MOST_SITES, SiteSettings, links_of, series_used, with_lakes
 from riverlens.study.split import SplitSettings
 from riverlens.study.target import WARNING_KEYS, TargetSettings
 from riverlens.study.tuning import TuningSettings
@@ -115,6 +116,7 @@ class Study(Settings):
         if self.series[name].role != "input":
             raise InputError(f"[series.{name}] is the target, so it is no probe. Remove its role.")
         self._check_stage()
+        check_reservoirs(self)
         self._check_radars()
         check_outside(self.series, self.target, has_catchments=bool(self.catchments))
         own, has_details = self.features, any(radar.has_details for radar in self.radar.values())
@@ -135,6 +137,7 @@ class Study(Settings):
         for key, given in (
             ("[target] series", self.target.series),
             ("[target] stage", self.target.stage),
+            ("[target.reservoir]", self.target.reservoirs),
             ("[duty.fews] location_id", self.duty.fews.location_id),
         ):
             if given:
@@ -150,6 +153,9 @@ class Study(Settings):
                         f'{where} names "{name}", but there is no [series.{name}]. '
                         + suggest(name, known)
                     )
+            if site.reservoir:
+                with blaming(where):
+                    site.reservoir.check(site.series, self.series)
             if (owner := owners.setdefault(site.series, key)) != key:
                 raise InputError(
                     f'{where} and [sites.{owner}] both forecast "{site.series}". Remove one.'
@@ -189,7 +195,7 @@ class Study(Settings):
 
     def site(self, key: str) -> Self:
         """One site of a basin, as a study of one river."""
-        site = self.sites[key]
+        site, lakes = with_lakes(key, self.sites)
         site = site.model_copy(update={"inputs": (*site.inputs, *self._shared_forecasts(site))})
         own = {
             name: given
@@ -204,7 +210,7 @@ class Study(Settings):
         study = self.model_copy(
             update={
                 "name": site.name or key,
-                "target": self.target.model_copy(update=own),
+                "target": self.target.model_copy(update=own | lakes),
                 "series": series_used(site, self.series),
                 "radar": {name: self.radar[name] for name in site.inputs if name in self.radar},
                 "duty": self.duty.model_copy(update=duty),
@@ -346,7 +352,7 @@ class Study(Settings):
 
     def to_dict(self, folder: Path) -> dict[str, Any]:
         """Every setting, with paths relative to `folder`."""
-        unused = {"target": {"series"}} if self.sites else {"sites": True}
+        unused = {"target": {"series", "dams"}} if self.sites else {"sites": True}
         context = {"folder": folder}
         return self.model_dump(exclude=unused, exclude_none=True, by_alias=True, context=context)
 

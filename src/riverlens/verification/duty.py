@@ -27,7 +27,10 @@ def duty_tables(calibrated: Calibrated, tasks: TaskMap) -> Tables:
         tables["outages"] = pd.concat(
             tasks(outage_table, calibrated, names, "Scoring outages"), ignore_index=True
         )
-    if calibrated.verified.generator.response and calibrated.dataset.holdout.validation.any():
+    responds = (
+        calibrated.verified.generator.response and not calibrated.dataset.feature_set.lakes.own
+    )
+    if responds and calibrated.dataset.holdout.validation.any():
         tables |= _perfect_rain_tables(calibrated)
     if len(likeness := _outlook_table(calibrated)):
         tables["rain_forecasts"] = likeness

@@ -9,6 +9,7 @@ import numpy as np
 from riverlens.clock import HOUR, ZERO, duration_words, format_duration
 from riverlens.errors import InputError, blaming
 from riverlens.features import Gauge, Scale, learn_features
+from riverlens.features.lake_learning import learn_lakes, screen_and_learn
 from riverlens.features.requested import correlograms, lags_taken, marked_lags
 from riverlens.plausibility import Balance, Finding, examine, rating_uses
 from riverlens.quality import Screening, quality_notes, screen_records
@@ -28,6 +29,7 @@ def river_paragraphs(study: Study, records: Records, site: str = "") -> Iterator
         longest_lead_steps(study, records.clock)
         rating = with_rating(study, records, slice(None)).rating
         levels = with_levels_resolved(study, records.units[study.target.series], rating).levels
+        learn_lakes(study, records, np.ones(len(records.values), bool))
     screening = as_run = _screened(study, records)
     findings, balances = examine(study, records, screening.values)
     if false := [f.series for f in findings if f.stops and f.series != study.target.series]:
@@ -153,7 +155,10 @@ def _model_lines(study: Study, records: Records, screening: Screening, site: str
     try:
         with blaming(study.source):
             train = divide_record(study, records)[1].train
-            feature_set = learn_features(study, records, train, screening)
+            if study.target.reservoirs:
+                feature_set = screen_and_learn(study, records, train)[2]
+            else:
+                feature_set = learn_features(study, records, train, screening)
             table = correlograms(study, screening.values[train], records.clock.step)
     except InputError as error:
         # The files were read, which is what was asked; a sample too short to fit is no fault.

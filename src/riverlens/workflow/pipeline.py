@@ -14,6 +14,7 @@ from riverlens.diagnostics.rain_maps import rain_map_tables
 from riverlens.models.base import Fit
 from riverlens.postprocess.calibration import Calibrated, calibrate
 from riverlens.postprocess.outside.fitting import outside_tables
+from riverlens.postprocess.reservoir.fitting import fit_reservoir
 from riverlens.records import Records
 from riverlens.study import Study
 from riverlens.tables import DeferredTables, Tables
@@ -39,6 +40,9 @@ def run_on_records(
     # As inside tasks: the number of BLAS threads would change the last digits of the results.
     with threadpool_limits(1, "blas"):
         vet_records(dataset := build_dataset(study, records))
+        if study.target.reservoir:
+            fit, calibrated = fit_reservoir(dataset, tasks, checkpoints)
+            return run_of_fit(fit, given, tasks, calibrated, defers=defers)
         fit = study.model.kind.fit(dataset, tasks, checkpoints)
         return run_of_fit(fit, given, tasks, defers=defers)
 

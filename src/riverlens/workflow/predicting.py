@@ -17,6 +17,7 @@ from riverlens.features import FeatureSet, Inputs
 from riverlens.models.base import FoldModel
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.hindcast import FoldModels, ModelForecasts, chunked, fold_forecasts
+from riverlens.postprocess.reservoir.model import Lake
 from riverlens.postprocess.routing.model import channel_of
 from riverlens.postprocess.traces import QUANTILES, TRACES, Traces
 from riverlens.records import Records
@@ -171,7 +172,8 @@ class Batch:
 
 
 def _refuse_site(forecaster: Forecaster) -> None:
-    channel = channel_of(forecaster.model)
+    model = forecaster.model
+    channel = channel_of(model.inflow if isinstance(model, Lake) else model)
     if channel and any(inflow.is_site for inflow in channel.inflows):
         raise InputError(
             "This site's forecasts need those of the sites above it. Use its hindcast, or replay."

@@ -276,6 +276,7 @@ class Run(Predicting, Reported):
         struck = [one.series for one in overrides if one.action == "strike"]
         if self._transposition and (overrides or struck_out):
             records = self._estimated(records, (*struck, *struck_out))
+        records = self.feature_set.lakes.completed(records) if overrides else records
         struck_out += tuple(n for name in struck for n in self.feature_set.failing_with(name))
         situation = assess(records, with_limits(self, records), clock, until, now, struck_out)
         if now is not None and limit is not None:
@@ -331,6 +332,7 @@ class Run(Predicting, Reported):
             records = read_weather(self.study, self.feature_set.target_gauge.unit, objects, read)
             if self.study.series[self.study.target.series].file:
                 log.warning("The simulation does without the river's own readings. %s", error)
+        records = self.feature_set.lakes.completed(records)
         self._check_same_units(records)
         self._check_same_cells(records)
         return self._estimated(records)

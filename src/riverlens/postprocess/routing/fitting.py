@@ -55,7 +55,7 @@ def with_routing(fit: Fit, sites: Collection[str]) -> Fit:
         for gauge in dataset.feature_set.gauges.values()
         if gauge != target and gauge.kind in (("flow",) if gauge.known_ahead else RIVER_KINDS)
     ]
-    releases = tuple(gauge.name for gauge in above if gauge.known_ahead)
+    releases = tuple(gauge.name for gauge in above if gauge.takes_plan)
     if target.kind not in RIVER_KINDS or not (releases or any(g.name in sites for g in above)):
         return fit
     record, folds = _Record(dataset, above, sites), dataset.training_folds

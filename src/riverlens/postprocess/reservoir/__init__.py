@@ -1,0 +1,1 @@
+"""A reservoir as a site: the traces of its inflow, routed through the lake."""

@@ -1,0 +1,93 @@
+"""Level-pool routing by the storage-indication (modified Puls) method."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+_MOST_SUBSTEPS = 8
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A volume in m3, or a flow in m3/s, at rising levels. It goes on straight above the last."""
+
+    levels: tuple[float, ...]
+    values: tuple[float, ...]
+
+    @classmethod
+    def of(cls, levels: np.ndarray, values: np.ndarray) -> Self:
+        return cls(tuple(levels.tolist()), tuple(values.tolist()))
+
+    @cached_property
+    def _points(self) -> np.ndarray:
+        return np.array([self.levels, self.values], float)
+
+    def at(self, levels: np.ndarray) -> np.ndarray:
+        return _along(levels, *self._points)
+
+    def level_at(self, values: np.ndarray) -> np.ndarray:
+        return _along(values, *self._points[::-1])
+
+
+class Routing(NamedTuple):
+    """At the end of each step, the `volumes`. Over each step, the mean `spills` and `shortfalls`.
+
+    A shortfall is the flow that an empty lake could not give.
+    """
+
+    volumes: np.ndarray
+    spills: np.ndarray
+    shortfalls: np.ndarray
+
+
+@dataclass(frozen=True)
+class LevelPool:
+    """A lake with a level surface: dV/dt = inflow - release - spill(V)."""
+
+    storage: Curve
+    spillway: Curve | None = None
+
+    @property
+    def crest(self) -> float | None:
+        """The level above which the lake spills."""
+        return float(self.spillway.levels[0]) if self.spillway else None
+
+    def spill(self, levels: np.ndarray) -> np.ndarray:
+        return self.spillway.at(levels) if self.spillway else 0 * levels
+
+    def route(self, start: np.ndarray, net: np.ndarray, seconds: float) -> Routing:
+        """From a volume. `net` is inflow less release, with the steps on its first axis.
+
+        The trapezoidal rule overshoots on a lake that drains within a step. So such a step is
+        divided, and weighted towards its end. Then more water never gives a lower lake.
+        """
+        known, flows = self._spill_by_volume
+        pace = seconds * float(np.max(np.diff(flows) / np.diff(known)))
+        count = int(np.clip(np.ceil(2 * pace), 1, _MOST_SUBSTEPS))
+        span, weight = seconds / count, 1 - 1 / max(pace / count, 2)
+        indication = known + span * weight * flows
+        volume = np.broadcast_to(start, net.shape[1:])
+        spill, found = _along(volume, known, flows), Routing(*np.zeros((3, *net.shape)))
+        for step, flow in enumerate(net):
+            for _ in range(count):
+                water = volume + span * (flow - (1 - weight) * spill)
+                found.shortfalls[step] += (known[0] - water).clip(min=0) / seconds
+                later = _along(water, indication, flows) if self.spillway else spill
+                found.spills[step] += ((1 - weight) * spill + weight * later) / count
+                volume, spill = np.maximum(water - span * weight * later, known[0]), later
+            found.volumes[step] = volume
+        return found
+
+    @cached_property
+    def _spill_by_volume(self) -> tuple[np.ndarray, np.ndarray]:
+        own = self.storage.levels
+        levels = np.union1d(own, self.spillway.levels if self.spillway else own)
+        volumes, first = np.unique(self.storage.at(levels).round(3), return_index=True)
+        return volumes, self.spill(levels[first])
+
+
+def _along(x: np.ndarray, known_x: np.ndarray, known_y: np.ndarray) -> np.ndarray:
+    slope = (known_y[-1] - known_y[-2]) / (known_x[-1] - known_x[-2])
+    return np.asarray(np.interp(x, known_x, known_y) + slope * np.maximum(x - known_x[-1], 0))
