@@ -51,6 +51,7 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "radar": partial(call, "radar", "print_radar"),
     "weather": partial(call, "weather", "print_weather"),
     "weather_no_area": partial(call, "weather", "print_weather", with_area=False),
+    "quebec": partial(call, "quebec", "print_quebec"),
     "plans": partial(call, "plans", "print_plans"),
     "reservoir": partial(call, "reservoir", "print_reservoir"),
     "nowcast": partial(call, "nowcast", "print_nowcast"),

@@ -9,6 +9,7 @@ import pandas as pd
 from benchmarks.rivers import DATA, River, network_rivers
 from riverlens.clock import HOUR
 from riverlens.dataset import build_dataset
+from riverlens.postprocess.calibration import calibrate
 from riverlens.records import read_records
 from riverlens.tasks import in_turn
 
@@ -37,10 +38,11 @@ def ratios(river: River, planned: list[str]) -> pd.Series:
     }
     study = study.model_copy(update={"series": series})
     dataset, found = build_dataset(study, read_records(study, data=river.table)), {}
-    model = study.model.kind.fit(dataset, in_turn, None).verified
+    fit = study.model.kind.fit(dataset, in_turn, None)
+    hindcast = calibrate(fit, in_turn, for_duty=False).hindcast
     for lead in dataset.leads:
         rows = dataset.rows(dataset.holdout.validation, lead)
-        forecasts = model.predict(dataset.inputs[rows], [lead])[lead], dataset.persistence[rows]
+        forecasts = hindcast.forecasts[lead][rows], dataset.persistence[rows]
         found[lead / HOUR] = np.divide(
             *np.linalg.norm(forecasts - dataset.observed(lead)[rows], axis=1)
         )
