@@ -60,7 +60,8 @@ class CatchmentState(NamedTuple):
     """The catchment at some issue times. Flows are over the mean flow, as rows by nodes.
 
     `dry` is each set's flow without further rain, and `usual` the sets' mean with the rain that
-    usually follows, which is `usual_rain`. `melt` is the last day's, in mm a step.
+    usually follows, which is `usual_rain`. That includes `melt`, which is the mm in each span if
+    the snow goes on melting as on the last day.
     """
 
     past: Windows
@@ -82,10 +83,11 @@ def nodes_ahead(leads: list[int]) -> np.ndarray:
 
 
 def water_totals(layout: Layout, inputs: Inputs) -> np.ndarray:
-    """Running totals of a whole record's rain and melt, and of its steps with measured rain."""
+    """Running totals of a record's rain, its rain and melt, and its steps with measured rain."""
     past, count = inputs.water, len(inputs)
     weather = layout.weather(replace(past, ends=np.array([0, count - 1])))
-    series = weather.water.sum(axis=0)[-count:], ~np.isnan(past.record[:count, 2])
+    water = weather.water[:, -count:]
+    series = water[0], water.sum(axis=0), ~np.isnan(past.record[:count, 2])
     return np.pad(np.cumsum(series, axis=1), ((0, 0), (1, 0)))
 
 
@@ -172,19 +174,18 @@ class RainResponse:
         is_blind = np.isnan(inputs.last_known)
         past.flow[:, is_blind] = layout.flow(estimate[is_blind])
         past.flow[-1, is_blind] /= layout.usual_flow
-        usual_rain = [kernel.expected_rain(*one, past.rain, *layout.grid) for one in self.sets]
+        melt = self._melt_ahead(weather)
+        usual_rain = [self._usual_rain(one, past, melt) for one in self.sets]
         dry = [self._flow(one, past, 0 * usual_rain[0]) for one in self.sets]
         usual = [
             self._flow(one, past, rain) for one, rain in zip(self.sets, usual_rain, strict=True)
         ]
-        day = max(DAY // layout.step, 1)
-        melt = kernel.block_sums(weather.water[-1:], weather.ends, np.array([0, day]))[0, 0] / day
         return CatchmentState(
             past=past,
             dry=np.array(dry),
             usual=np.mean(usual, axis=0),
             usual_rain=np.mean(usual_rain, axis=0).T,
-            melt=melt * bool(layout.snow),
+            melt=melt.T,
             snowpack=weather.snowpack[weather.ends],
         )
 
@@ -226,12 +227,12 @@ class RainResponse:
         water = np.where(warmth[:, :, None] <= 0, 0 * rain, rain)
         if not self.layout.snow:
             return water
-        rate = MELT_PER_DEGREE_DAY * (self.layout.step / DAY)
-        melt = np.where(np.isnan(warmth), state.melt[rows, None], rate * warmth.clip(min=0))
+        rate = MELT_PER_DEGREE_DAY * (self.layout.step / DAY) * np.diff(self.layout.nodes)
+        melt = np.where(np.isnan(warmth), state.melt[rows], rate * warmth.clip(min=0))
         pack = state.snowpack[rows, None]
-        for span, steps in enumerate(np.diff(self.layout.nodes)):
+        for span in range(len(rate)):
             pack = pack + np.nan_to_num(rain[:, span] - water[:, span])
-            melted = np.minimum(steps * melt[:, [span]], pack)
+            melted = np.minimum(melt[:, [span]], pack)
             water[:, span] += melted
             pack = pack - melted
         return water
@@ -251,6 +252,19 @@ class RainResponse:
         low, now = past.flow[-1], past.flow[0] / self.layout.usual_flow
         past.flow[-1] = low ** (1 - PRESENT_SHARE) * now**PRESENT_SHARE
         return past
+
+    def _melt_ahead(self, weather: Weather) -> np.ndarray:
+        """Spans by rows: the last day's melt goes on, while there is snow."""
+        day = max(DAY // self.layout.step, 1)
+        rate = kernel.block_sums(weather.water[-1:], weather.ends, np.array([0, day]))[0, 0] / day
+        melted = np.minimum(np.outer(self.layout.nodes, rate), weather.snowpack[weather.ends])
+        return np.diff(melted, axis=0)
+
+    def _usual_rain(
+        self, one: tuple[Parameters, Paths], past: Windows, melt: np.ndarray
+    ) -> np.ndarray:
+        """A model's forecast allows for a thaw that is under way, as for the rain that follows."""
+        return np.asarray(kernel.expected_rain(*one, past.rain, *self.layout.grid) + melt)
 
     def _decoded(self, vector: np.ndarray) -> tuple[Parameters, Paths]:
         parameters, paths = decode(vector, self.catchment)
@@ -279,7 +293,8 @@ class RainResponse:
         self, sample: ResponseSample, centre: np.ndarray, spread: np.ndarray
     ) -> np.ndarray:
         layout, free = self.layout, np.flatnonzero(spread)
-        past = self._windows(layout.weather(sample.inputs.water))
+        weather = layout.weather(sample.inputs.water)
+        past, melt = self._windows(weather), self._melt_ahead(weather)
         rain, places = np.ascontiguousarray(sample.rain.T), 1 + sample.places
         forecast = layout.flow(sample.centre.T)
         observed = _transformed(layout.flow(np.nan_to_num(sample.observed.T)))
@@ -292,7 +307,8 @@ class RainResponse:
 
         def errors(scores: np.ndarray) -> np.ndarray:
             one = self._decoded(vector(scores))
-            wet, usual = (simulate(*one, past, layout.grid, own)[places] for own in (rain, None))
+            rains = rain, self._usual_rain(one, past, melt)
+            wet, usual = (simulate(*one, past, layout.grid, own)[places] for own in rains)
             flow = wet + np.nan_to_num(forecast - usual)
             return np.asarray((_transformed(flow) - observed) * root_weights)
 

@@ -308,6 +308,7 @@ class Prospect:
         if generator.analogues:
             recent = recent_rain(self._feature_set, self._inputs)
             usual = generator.analogues.draw(recent, self.unseen_steps > 0)
+            usual = usual + self._state.melt[:, :, None]
         else:
             usual = (forecast.trust * self._state.usual_rain)[:, :, None]
         rain = np.where(np.isnan(forecast.traces), usual, forecast.traces)

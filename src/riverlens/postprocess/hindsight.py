@@ -118,7 +118,12 @@ class Hindsight:
         return Prospect(plain, self.feature_set, self.channel, made.inputs, made.values, self.blend)
 
     def rain_after(
-        self, rows: np.ndarray, unseen: np.ndarray | int = 0, nodes: np.ndarray | None = None
+        self,
+        rows: np.ndarray,
+        unseen: np.ndarray | int = 0,
+        nodes: np.ndarray | None = None,
+        *,
+        melts: bool = True,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The rain and melt after some rows, by span, and whether enough of it was measured.
 
@@ -126,7 +131,7 @@ class Hindsight:
         """
         nodes = self.nodes if nodes is None else nodes
         edges = (rows[:, None] + np.append(0, nodes)).clip(max=len(self.observed) - 1) + 1
-        water, measured = self._water_totals
+        water, measured = self._water_totals[[1 if melts else 0, 2]]
         is_measured = np.diff(measured[edges[:, [0, -1]]])[:, 0] >= _MEASURED * nodes[-1]
         edges[:, 0] = (edges[:, 0] - unseen).clip(min=0)
         return np.diff(water[edges]).round(9), is_measured
@@ -189,7 +194,7 @@ class Hindsight:
 
     def _analogues(self, learns: np.ndarray) -> RainAnalogues:
         rows = evenly(np.flatnonzero(learns), _ANALOGUE_ROWS)
-        rain, is_measured = self.rain_after(rows)
+        rain, is_measured = self.rain_after(rows, melts=False)
         recent = recent_rain(self.feature_set, self.made.inputs[rows[is_measured]])
         return RainAnalogues.fit(recent, rain[is_measured], np.diff(self.nodes, prepend=0))
 
