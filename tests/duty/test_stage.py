@@ -90,7 +90,9 @@ def test_a_stage_beyond_the_pairs_is_flagged(run):
     def flags(forecast):
         return " ".join(forecast.forecasts[1].flags)
 
-    assert "rating is extrapolated above" in flags(run.forecast(FLOOD, rain="300mm in 2h"))
+    deluge = run.forecast(FLOOD, rain="300mm in 2h")
+    assert "rating is extrapolated above" in flags(deluge)
+    assert "The rating is extrapolated." in FORMATS["table"](deluge)
     assert "rating" not in flags(run.forecast())
 
 

@@ -117,10 +117,12 @@ def crest_words(forecast: Forecast) -> str:
     peak, amount = forecast.peak, forecast.target.height(forecast.peak.value)
     if not forecast.horizon:
         return f"Simulated at {amount}."
+    rating = forecast.target.rating
+    guess = " The rating is extrapolated." * bool(rating and peak.value > rating.top)
     if peak.trend == "rising":
-        return f"{amount} at {short_time(forecast, peak.time)}, and still rising."
+        return f"{amount} at {short_time(forecast, peak.time)}, and still rising.{guess}"
     if peak.trend == "peaking":
-        return f"Peak of about {amount} {span_words(forecast, peak.span)}."
+        return f"Peak of about {amount} {span_words(forecast, peak.span)}.{guess}"
     if trend_of(forecast) == "rising":
         return "Rising now, though the model shows no higher peak."
     is_sure = forecast.status != "degraded" and peak.sees_rain and not may_be_too_low(forecast)
