@@ -105,6 +105,13 @@ def test_a_plan_lowers_the_lake_by_the_volume_released(lake):
         assert (more.traces < less.traces).all(axis=None)
 
 
+def test_an_empty_lake_lets_go_only_what_comes_in(lake):
+    last = lake.forecast(a_test_time(lake), plan={"release": 5000}).forecasts[1]
+    assert last.value == pytest.approx(100)
+    assert last.outflow == pytest.approx(last.lake.inflow, rel=0.01)
+    assert any("runs empty" in flag for flag in last.flags)
+
+
 def test_without_a_plan_the_release_holds_and_the_forecast_says_so(lake):
     newest = lake.forecast()
     (release,) = (one.last_value for one in newest.inputs if one.series == "release")

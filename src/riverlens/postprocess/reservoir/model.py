@@ -182,7 +182,10 @@ class Lake(Model):
             yield "no plan of releases, so the present release is taken to hold"
         elif plan.end < now + max(self.leads).total_seconds():
             yield "the plan of releases ends early, so its last release is taken to hold"
-        if value > (top := self.reservoir.pool.storage.levels[-1]):
+        bottom, *_, top = self.reservoir.pool.storage.levels
+        if value <= bottom:
+            yield "the lake runs empty, so less is released than the sites below expect"
+        if value > top:
             yield f"above the storage table, which ends at {target.amount(top)}"
 
     def validate(self) -> None:
