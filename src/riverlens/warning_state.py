@@ -241,7 +241,9 @@ def _settled(state: WarningState, rules: Rules, now: int) -> WarningState:
     if not is_lower and rules.release_after is not None and now - since >= rules.release_after:
         return replace(state, level=advice, is_approved=True, draft=None, reminders=0)
     pause = max(rules.hold, _AN_HOUR) if is_lower else _REMINDER
-    return replace(state, draft=Held(advice, since), reminders=(now - since) // pause)
+    # On the clock's own beat, so that all of a basin's reminders come together.
+    reminders = max(now // pause - (since + pause // 2) // pause, 0)
+    return replace(state, draft=Held(advice, since), reminders=reminders)
 
 
 def _still_stands(overruled: Overruled, state: WarningState, rules: Rules, now: int) -> bool:

@@ -12,6 +12,9 @@ import riverlens as rl
 from riverlens.desk.act import Act
 from riverlens.desk.acting import carry_out
 from riverlens.desk.station import Station
+from riverlens.exports.messages import Standing, bundled, message_of
+from riverlens.issuing.alerts import rules_of
+from riverlens.warning_state import Assessed, Sign, WarningState, advance
 
 MINUTE = pd.Timedelta(minutes=1)
 
@@ -221,6 +224,9 @@ def test_a_damaged_file_of_changes_stops_no_forecast_and_lowers_nothing(service)
         (["adjust", "none"], "nothing to undo"),
         (["correct", "flw", str(PEAK), "3"], 'mean "flow"'),
         (["correct", "flow", str(PEAK + DAY), "3"], "no past step"),
+        (["correct", "flow", "1900-01-01 00:00", "3"], "no past step"),
+        (["correct", "flow", str(PEAK), "-3"], "cannot be negative"),
+        (["adjust", "-200%"], "no river"),
     ],
 )
 def test_a_slip_does_nothing(service, desk, words, error):
@@ -237,3 +243,72 @@ def test_the_handover_has_the_situation_the_decisions_and_the_notes(service, des
     page = (tmp_path / "handover.html").read_text(encoding="utf-8")
     for words in ("The model advises major", "Set: minor", "reads high", "the &lt;b&gt;dam"):
         assert words in page
+
+
+def test_someone_elses_decision_does_not_make_a_new_draft_seen(service, desk, monkeypatch):
+    service.at(PEAK)
+    desk("status")
+    with monkeypatch.context() as other:
+        other.setattr("getpass.getuser", lambda: "other")
+        assert "It reads: Major flood warning" in desk("approve")
+    service.at(OVER)
+    assert "It now reads: Flood warning ended" in desk("approve", status=2)
+    assert told(service) == ["Major flood warning: Mill"]
+
+
+def test_newer_words_do_not_undo_a_decision_that_came_between(service, desk):
+    service.at(PEAK)
+    desk("set", "minor", "--text", "Take care.")
+    service.cycle()
+    code = service.place.newer_words.code
+    desk("set", "major")
+    assert "has changed" in desk("set", "minor", "--draft", code, status=2)
+    assert desk.state()[2] == "major"
+
+
+def test_staff_are_asked_once_for_newer_words_when_the_approved_are_overtaken(service, desk):
+    service.at(PEAK - 8 * HOUR)
+    desk("approve")
+    service.cycle()
+    assert not service.place.published.is_outdated
+    for hours in (2, 3):
+        service.at(PEAK + hours * HOUR)
+    assert service.titles().count("the words of the major warning are out of date") == 1
+    assert b"words are out of date" in service.snapshot.files["/"][1]
+    assert read_cap(service.place.cap)["description"] == service.heard["public"][0][1]
+    command = desk("status").split('"')[1]
+    desk(*command.split())
+    service.cycle()
+    assert (service.place.published.is_outdated, len(told(service))) == (False, 2)
+
+
+@pytest.mark.parametrize("hours_silent", [0, 2])
+def test_a_reading_by_hand_counts_however_odd_and_after_the_last_row(service, desk, hours_silent):
+    service.at(CALM, data_to=CALM - hours_silent * HOUR)
+    desk("correct", "flow", str(CALM), "180")
+    forecast = rl.load(service.run).forecast()
+    assert (forecast.forecasts[0].persistence, forecast.is_target_sound) == (180, True)
+    assert desk.state() == ("major", "major", None)
+
+
+def test_a_struck_gauge_takes_no_reading_that_would_go_unused(service, desk):
+    service.at(PEAK)
+    desk("strike", "flow")
+    assert "Restore it first" in desk("correct", "flow", str(PEAK), "180", status=2)
+
+
+def test_the_reminders_of_a_basin_are_one_message(service, desk):
+    service.at(PEAK)
+    notice, rules = service.place.notice, rules_of(service.place.notice)
+    rules, level = rules._replace(needs_approval=True), rules.levels[-1]
+    calls = Assessed(0, (Sign(level, True, True, None),), False, True)
+    drafts, reminders = [], []
+    for since in range(0, 600, 120):
+        states = [advance(WarningState(), calls, rules, since)]
+        states.append(advance(states[0], calls, rules, 1800))
+        first, second = map(Standing.of, states)
+        drafts.append((str(since), message_of(notice, Standing(), first)))
+        reminders.append((str(since), message_of(notice, first, second)))
+        assert second.is_news_after(first)
+    [(_, message)] = bundled(reminders)
+    assert (message.title, len([*bundled(drafts)])) == ("The desk needs an answer at 5 places", 5)

@@ -105,3 +105,43 @@ def test_the_terminal_leads_with_the_danger_and_keeps_the_rest_for_details(servi
     assert (short.count("\n!"), "Cautions:" in short, "Cautions:" in long) == (1, False, True)
     assert re.search("recede|recession", long)
     assert "no clear cause" not in long
+
+
+def test_words_promise_no_more_than_the_forecast(forecast):
+    own = forecast(RISING)
+    for chance, words in ((0.9, "is expected to pass"), (0.4, "may pass")):
+        outlooks = tuple(replace(one, chance=chance) for one in own.warnings)
+        assert words in word_warning(replace(own, warnings=outlooks), MAJOR).texts[0].body
+    rising = replace(own, peak=replace(own.peak, trend="rising"))
+    assert "or more by" in word_warning(rising, MAJOR).texts[0].sms
+
+
+def test_a_record_since_the_fit_is_the_record(service, forecast):
+    service.river.loc[RISING - 30 * HOUR :, ["flow", "flow_upstream", "rain_forest"]] *= 1.5
+    assert forecast(OVER).record == pytest.approx(service.river.flow.max(), rel=1e-4)
+
+
+def test_a_draft_of_another_level_has_another_code_whatever_the_template(service, forecast):
+    (service.folder / "words.txt").write_text("{% set headline = 'Flood' %}{% set sms = 'Go' %}Go")
+    service.edit(template="words.txt")
+    own = forecast(PEAK)
+    assert word_warning(own, MAJOR).code != word_warning(own, Level(40, "minor")).code
+
+
+def test_a_river_that_is_falling_is_not_said_to_go_much_higher(forecast, monkeypatch):
+    monkeypatch.setattr("riverlens.exports.wording.may_be_too_low", lambda _: True)
+    assert "much higher" in word_warning(forecast(RISING), MAJOR).texts[0].body
+    assert "much higher" not in word_warning(forecast(PEAK + 30 * HOUR), MAJOR).texts[0].body
+
+
+def test_a_dead_gauges_last_reading_is_not_given_as_the_present(service, forecast):
+    service.kill_gauges("flow", start=PEAK - 4 * HOUR)
+    own = forecast(PEAK)
+    assert "The last good reading was" in word_warning(own, MAJOR).texts[0].body
+
+
+def test_long_impacts_are_cut_and_what_to_do_is_kept(service, forecast):
+    service.tables["target"]["impacts"] = {"major": "Streets flood. " * 40}
+    service.edit()
+    body = word_warning(forecast(PEAK), MAJOR).texts[0].body
+    assert (len(body.split()), body.endswith("floodwater.")) == (60, True)

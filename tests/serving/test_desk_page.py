@@ -40,7 +40,8 @@ def test_a_forecaster_works_a_flood(basin, public, serve, open_page, width):
 
     words = page.locator("#draft [name=texts]")
     words.fill("Leave <img src=x onerror=alert(1)> now.")
-    basin.write(hours_old=1)
+    with basin.editing() as tables:  # An hour's change of the river is under a centimetre.
+        tables["sites"]["town"]["warnings"]["major"] = 0.5
     board.refresh()
     expect(page.get_by_role("status")).to_contain_text("The draft has changed")
     expect(words).to_be_focused()
@@ -51,6 +52,12 @@ def test_a_forecaster_works_a_flood(basin, public, serve, open_page, width):
     expect(page.locator("#since-seen")).to_contain_text("warning from major draft to major warning")
     assert page.locator("main :is(img, i)").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+    page.get_by_role("status").click()
+    page.get_by_text("Send the warning in newer words").click()
+    page.get_by_role("button", name="Send", exact=True).click()
+    expect(page.get_by_role("status")).to_contain_text("It reads: Major flood warning")
+    assert public.pop().startswith("Major flood warning")
 
     page.get_by_role("status").click()
     page.get_by_text("Adjust the forecast").click()

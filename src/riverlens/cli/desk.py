@@ -110,10 +110,12 @@ def _act(station: "Station", data: Path | None, act: Act) -> None:
     before = station.ledger.read()
     published = station.publish(notices := station.notices(data=data))
     logged = published[act.site or next(iter(published))].site
-    if not act.draft and (record := before.get(logged)):
-        act = replace(act, draft=record.shown.get(_account(), record.draft))
+    if act.action != "set" and not act.draft and (record := before.get(logged)):
+        act = replace(act, draft=record.shown.get(_account()) or record.draft)
     try:
         print(carry_out(act, station, notices).rstrip())
+        if act.action in ("approve", "reject", "set"):  # What others have seen stays so.
+            _note_shown(station, {logged: ""})
         station.wake_servers()
         if act.action in OVERRIDING:
             station.publish(notices := station.notices(data=data))

@@ -77,10 +77,12 @@ def _decide(act: Act, station: Station, site: str, notice: Notice) -> str:
             raise InputError(f'"{name}" is no level. {suggest(name, [*notice.levels, "none"])}')
         level = Level(notice.levels[name], name)
     decision = Decision(act.action, act.by, act.why, level, act.draft, act.texts)
-    warning = decide(station.ledger, station.keys()[site], notice, decision).warning
+    published = decide(station.ledger, station.keys()[site], notice, decision)
+    warning, words = published.warning, published.approved
     in_force, advised = (one.name if one else "none" for one in (warning.level, warning.advised[0]))
     against = f" The model advises {advised}." * (advised != in_force)
-    return f"In force at {notice.title}: {in_force}.{against}"
+    said = f"\nIt reads: {words.texts[0].body}" if words and act.action != "reject" else ""
+    return f"In force at {notice.title}: {in_force}.{against}{said}"
 
 
 def _override(act: Act, station: Station, notice: Notice, now: pd.Timestamp) -> str:
@@ -93,10 +95,16 @@ def _override(act: Act, station: Station, notice: Notice, now: pd.Timestamp) -> 
         ended = [
             one for one in standing if one.series == gauge.name and _is_ended_by(one, act, new)
         ]
+        if act.action == "correct" and ("strike", gauge.name) in map(_kind, standing):
+            raise InputError(f"{capitalised(gauge.label)} is struck out. Restore it first.")
         if not (new or ended):
             raise InputError(f"There is nothing to undo for {gauge.label}.")
         overrides[:] = [*(one for one in standing if one not in ended), *filter(None, [new])]
     return new.words if new else f"undone: {'; '.join(one.words for one in ended)}"
+
+
+def _kind(override: Override) -> tuple[str, str]:
+    return override.action, override.series
 
 
 def _is_ended_by(old: Override, act: Act, new: Override | None) -> bool:
@@ -116,14 +124,18 @@ def _correction(act: Act, gauge: Gauge, notice: Notice, now: pd.Timestamp) -> Ov
     time = clock.instant(when)
     if not gauge.is_read or gauge.radar:
         raise InputError(f"{capitalised(gauge.label)} has no single readings. Strike it out.")
-    if time > now or (time - clock.unlabel(notice.issue_time)) % clock.step:
+    if (
+        not ZERO <= now - time <= 365 * DAY
+        or (time - clock.unlabel(notice.issue_time)) % clock.step
+    ):
         example = clock.label_words(notice.issue_time)
-        raise InputError(f'{when} is no past step of the record. Give one like "{example}".')
+        raise InputError(f'{when} is no past step within a year. Give one like "{example}".')
     value = None if given == "none" else _number(given, 'a reading, or "none" to reject it')
     if value is not None and abs(value - gauge.scale.floor) > _MOST_TIMES * _range_of(gauge):
         raise InputError(f"{given} is far beyond the record of {gauge.label}. Check it.")
-    if value is not None and value < 0 and gauge.kind == "rain":
-        raise InputError("Rain cannot be negative.")
+    is_positive = gauge.kind == "rain" or (gauge.kind == "flow" and gauge.scale.floor >= 0)
+    if value is not None and value < 0 and is_positive:
+        raise InputError(f"{capitalised(gauge.label)} cannot be negative.")
     result = "rejected" if value is None else f"corrected to {gauge.amount(value)}"
     words = f"the {gauge.label} of {clock.words(time)} is {result}"
     made, seconds = int(now.timestamp()), int(time.timestamp())
@@ -147,6 +159,8 @@ def _adjustment(act: Act, gauge: Gauge, notice: Notice, now: pd.Timestamp) -> Ov
     size = _number(change.removesuffix("%"), "a change, like +20% or -0.3")
     if abs(size) > _MOST_TIMES * (100 if is_share else _range_of(gauge)):
         raise InputError(f"{change} is far beyond the record of {gauge.label}. Check it.")
+    if is_share and size <= -100:
+        raise InputError(f"{change} would leave no river. Check it.")
     until, ending = _end(act.lasts or f"{max(rules_of(notice).hold, 3600)}s", notice, now)
     amount = f"{size:+g} {'%' if is_share else gauge.unit}".strip()
     words = f"the forecast of {gauge.label} is adjusted by {amount} {ending}"

@@ -28,6 +28,7 @@ def status_dict(published: Mapping[str, Published]) -> dict[str, Any]:
                 "in_force": _name(one.warning.level),
                 "waiting": _words(one.draft),
                 "approved": _words(one.approved),
+                "outdated": one.is_outdated,
             }
             for site, one in published.items()
         }
@@ -48,7 +49,8 @@ def status_text(notices: Notices, published: Mapping[str, Published]) -> str:
     """A line for each site, worst first, and then each draft in full."""
     rows, paragraphs = [["Site", "In force", "Model", "Draft"]], []
     for site in by_urgency(notices):
-        notice, (_, warning, _, _, draft, _) = notices[site], published[site]
+        notice, own = notices[site], published[site]
+        warning, draft = own.warning, own.draft
         advice = _name(warning.advised.level) or "none"
         advice += "" if isinstance(notice, Forecast) else " (no forecast)"
         waiting = draft_words(draft.level) if draft else "-"
@@ -56,6 +58,10 @@ def status_text(notices: Notices, published: Mapping[str, Published]) -> str:
         if draft:
             lines = [*(text.body for text in draft.texts), *filter(None, [draft.fault])]
             paragraphs.append([f"Draft {draft.code} at {site}:", *map(_indented, lines)])
+        elif own.is_outdated and (newer := own.newer_words(notice)):
+            rows[-1][-1], command = "newer words", f"set {_name(newer.level)} --draft {newer.code}"
+            opening = f'The words in force at {site} are out of date. "{command}" sends:'
+            paragraphs.append([opening, *(_indented(text.body) for text in newer.texts)])
     found = (one.overrides for one in notices.values() if isinstance(one, Forecast))
     overrides = list(dict.fromkeys(words for own in found for words in own))
     return join_paragraphs(aligned(rows, "<<<<"), *paragraphs, overrides)

@@ -16,11 +16,18 @@ _LONGEST_PLACE = 70
 
 Tone = Literal["info", "success", "warning", "failure"]
 
+_BUNDLES: dict[Tone, str] = {
+    "warning": "The desk needs an answer",
+    "failure": "No forecast",
+    "info": "Forecasts are back",
+}
+
 
 class Standing(NamedTuple):
     """What a recipient knows of a place. Until the first message, that all is well.
 
-    The public knows only the `level`, and its `wording` by the code of that.
+    The public knows only the `level`, and its `wording` by the code of that. Staff know the code
+    of words in force that are `outdated`.
     """
 
     level: Level | None = None
@@ -30,6 +37,7 @@ class Standing(NamedTuple):
     draft: Held | None = None
     reminders: int = 0
     wording: str = ""
+    outdated: str = ""
 
     @classmethod
     def of(cls, warning: WarningState) -> "Standing":
@@ -40,7 +48,11 @@ class Standing(NamedTuple):
     def is_news_after(self, before: "Standing") -> bool:
         has_changed = (self.level, self.has_forecast) != (before.level, before.has_forecast)
         has_grown = self.rises > before.rises or self.questions > before.questions
-        return has_changed or has_grown or self.calls_for_approval(before) or self.drops(before)
+        calls = self.calls_for_approval(before) or self.calls_for_words(before)
+        return has_changed or has_grown or calls or self.drops(before)
+
+    def calls_for_words(self, before: "Standing") -> bool:
+        return self.outdated not in ("", before.outdated)
 
     def drops(self, before: "Standing") -> bool:
         """Whether a draft that would have raised the warning is gone."""
@@ -53,7 +65,7 @@ class Standing(NamedTuple):
 
 
 class Message(NamedTuple):
-    """`tone` is one of Apprise's types. One that `is_routine` only says if there is a forecast.
+    """`tone` is one of Apprise's types. One that `is_routine` changes no warning or draft.
 
     A service that cannot take all of it gets the `short` text alone, if there is one.
     """
@@ -75,6 +87,8 @@ def message_of(
     if now.draft:
         news, tone = f"{_draft_news(now, before)}. {capitalised(_in_force(before, now))}", "warning"
         lines.append("Read it with: riverlens desk RUN status")
+    if now.outdated:
+        lines.append("Read newer words for the public with: riverlens desk RUN status")
     if now.level and now.questions > before.questions:
         why = notice.unsettled if isinstance(notice, Forecast) else ["there is no forecast"]
         lines += [f"It cannot end by itself, since {list_words(why[:3])}."] * bool(why)
@@ -93,7 +107,8 @@ def message_of(
             *["Not all gauges are sound."] * (notice.status == "degraded"),
             f"From the data up to {when}" + (f", {age_words(notice.age)} ago." if is_old else "."),
         ]
-    is_routine = not now._replace(has_forecast=before.has_forecast).is_news_after(before)
+    same = now._replace(has_forecast=before.has_forecast, reminders=0, outdated="")
+    is_routine = not same.is_news_after(before)
     return Message(f"{place}: {news}", "\n".join(lines), tone, is_routine)
 
 
@@ -138,6 +153,9 @@ def _news(before: Standing, now: Standing) -> tuple[str, Tone]:
         return f"the draft is dropped{stands}" + ", and no forecast" * (
             not now.has_forecast
         ), "info"
+    is_as_before = (now.level, now.has_forecast) == (before.level, before.has_forecast)
+    if now.calls_for_words(before) and is_as_before:
+        return f"the words of the {level} warning are out of date", "warning"
     if not now.has_forecast:
         return f"no forecast{stands}", "failure"
     if now.level == before.level:
@@ -155,10 +173,10 @@ def failure_message(name: str, fault: str) -> Message:
 
 
 def bundled(waiting: Sequence[tuple[str, Message]]) -> Iterator[tuple[list[str], Message]]:
-    """One dead service silences a whole basin, which is one piece of news. Warnings go singly."""
+    """A basin's silence is one piece of news, and so are its reminders. Warnings go singly."""
     left = dict(waiting)
     bundles = []
-    for tone, what in (("failure", "No forecast"), ("info", "Forecasts are back")):
+    for tone, what in _BUNDLES.items():
         own = {key: one for key, one in waiting if one.is_routine and one.tone == tone}
         if len(own) > _MOST_SINGLY:
             first, *_ = messages = [left.pop(key) for key in own]

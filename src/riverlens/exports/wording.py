@@ -12,7 +12,7 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR
 from riverlens.errors import InputError
-from riverlens.exports.sentences import is_unconfirmed, may_be_too_low
+from riverlens.exports.sentences import is_unconfirmed, may_be_too_low, own_reading, trend_of
 from riverlens.files import read_text
 from riverlens.issuing.alerts import cap_time
 from riverlens.issuing.forecast import Forecast, NoForecast, ThresholdExceedance
@@ -23,6 +23,8 @@ MOST_WORDS, SMS_LENGTH = 60, 160
 _LARGEST_TEMPLATE_BYTES, _LONGEST_PLACE = 100_000, 70
 # A text that is too long does without these, in this order.
 _DISPENSABLE = ("comparison", "peak", "height")
+# Words that name no time are good for this long, and a height until it is passed by this share.
+_GOOD_FOR, _SAME_HEIGHT = 12 * HOUR, 0.1
 
 Kind = Literal["warning", "cleared", "none", "unconfirmed", "unseen", "lost"]
 
@@ -41,7 +43,8 @@ class Text(NamedTuple):
 class Wording:
     """All that the public is told of a level, with CAP's terms for it.
 
-    `fault` says why the study's template was not used.
+    `fault` says why the study's template was not used. The words are good `until` an instant in
+    seconds, and `up_to` a height of the river.
     """
 
     kind: Kind
@@ -52,11 +55,21 @@ class Wording:
     onset: str | None = None
     is_edited: bool = False
     fault: str = ""
+    until: float | None = None
+    up_to: float | None = None
 
     @property
     def code(self) -> str:
-        """Changes whenever a word does."""
-        return hashlib.sha256(repr((self.kind, self.texts)).encode()).hexdigest()[:8]
+        """Changes whenever a word does, or the level, which a template need not name."""
+        level = self.level and self.level.name
+        return hashlib.sha256(repr((self.kind, level, self.texts)).encode()).hexdigest()[:8]
+
+    def is_overtaken(self, notice: Forecast | NoForecast, now: pd.Timestamp) -> bool:
+        if self.until is not None and now.timestamp() > self.until:
+            return True
+        if self.up_to is None or isinstance(notice, NoForecast):
+            return False
+        return notice.is_target_sound and notice.forecasts[0].persistence > self.up_to
 
     def edited(self, bodies: Sequence[str]) -> "Wording":
         """With a forecaster's own words, in the order of the languages. An empty one is skipped."""
@@ -78,7 +91,8 @@ def word_warning(notice: Forecast | NoForecast, level: Level | None) -> Wording:
     """The warning of a level, or with none, the all-clear."""
     if level is None:
         return replace(word_notice(notice, "cleared"), urgency="Past", certainty="Unlikely")
-    wording = word_notice(notice, "warning", level)
+    until, up_to = _bounds(notice, level)
+    wording = replace(word_notice(notice, "warning", level), until=until, up_to=up_to)
     if (outlook := _outlook(notice, level)) is None:
         return wording
     if outlook.is_above:
@@ -90,6 +104,22 @@ def word_warning(notice: Forecast | NoForecast, level: Level | None) -> Wording:
     urgency = "Expected" if earliest.after - notice.issue_time < HOUR else "Future"
     onset = cap_time(notice.clock.unlabel(earliest.after))
     return replace(wording, urgency=urgency, certainty=certainty, onset=onset)
+
+
+def _bounds(notice: Forecast | NoForecast, level: Level) -> tuple[float, float]:
+    """The last time that a warning names, and a little above its greatest height."""
+    times, height = [], level.height
+    if isinstance(notice, Forecast) and (outlook := _outlook(notice, level)):
+        if outlook.is_above:
+            height = notice.forecasts[0].persistence
+        elif span := outlook.expected or outlook.earliest:
+            times.append(span.by)
+        if (peak := notice.peak).trend != "not rising" and peak.value > height and notice.horizon:
+            height = peak.value
+            times.append(peak.time)
+    issued = notice.clock.unlabel(notice.issue_time)
+    until = max(map(notice.clock.unlabel, times), default=issued + _GOOD_FOR)
+    return until.timestamp(), height + _SAME_HEIGHT * abs(height - notice.target.scale.floor)
 
 
 def word_outlook(notice: Forecast | NoForecast) -> Wording:
@@ -151,9 +181,11 @@ def _facts(
         return facts
     height = notice.forecasts[0].persistence if outlook.is_above else level.height
     if outlook.is_above:
-        facts |= {"state": "above", "reading": say.amount(height)}
+        own = own_reading(notice)
+        is_old = own is not None and own.state in ("overdue", "rejected")
+        facts |= {"state": "last_above" if is_old else "above", "reading": say.amount(height)}
     elif span := outlook.expected or outlook.earliest:
-        state = "expected" if outlook.expected else "possible"
+        state = "expected" if outlook.expected and outlook.chance > 0.5 else "possible"
         facts |= {"state": state, "crossing": say.time(span.by)}
     # A peak below the level would read as a contradiction of the warning.
     if (peak := notice.peak).trend != "not rising" and peak.value > height and notice.horizon:
@@ -162,7 +194,8 @@ def _facts(
     if (outlook.is_above or facts["peak"]) and (compared := _compared(notice, height)):
         way, name, then = compared
         facts |= {"comparison": way, "flood": name, "flood_height": say.amount(then)}
-    return facts | {"open": phrases["open"] * may_be_too_low(notice)}
+    is_ebbing = peak.trend == "not rising" and trend_of(notice) in ("falling", "steady")
+    return facts | {"open": phrases["open"] * (may_be_too_low(notice) and not is_ebbing)}
 
 
 def _compared(forecast: Forecast, height: float) -> tuple[str, str, float] | None:
@@ -189,9 +222,14 @@ def _built_in(kind: Kind, facts: dict[str, str], phrases: dict[str, Any]) -> Tex
     for key in _DISPENSABLE:
         if len(" ".join(parts.values()).split()) > MOST_WORDS:
             del parts[key]
+    if (excess := len(" ".join(parts.values()).split()) - MOST_WORDS) > 0:
+        longest = max(("impact", "action"), key=lambda key: len(parts[key].split()))
+        parts[longest] = " ".join(parts[longest].split()[:-excess]) + "..."
     body = sms = _on_one_line(" ".join(parts.values()))
     if kind == "warning":
-        heights = say("short_peak") if facts["peak"] else say(facts["state"]), ""
+        is_open = facts["trend"] == "rising" or facts["open"]
+        peak = "short_open" if is_open else "short_peak"
+        heights = say(peak if facts["peak"] else facts["state"]), ""
         short = (_on_one_line(f"{say(kind)}. {one} {say('short_action')}") for one in heights)
         sms = next((one for one in short if len(one) <= SMS_LENGTH), sms)
     return Text(facts["language"], say(kind), body, shortened(sms, SMS_LENGTH), facts["action"])

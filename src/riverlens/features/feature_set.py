@@ -145,9 +145,13 @@ class FeatureSet:
         return (steps + (0 if self.simulates else memory_steps(clock))) * clock.step
 
     def screen(
-        self, readings: pd.DataFrame, clock: Clock, struck_out: Collection[str] = ()
+        self,
+        readings: pd.DataFrame,
+        clock: Clock,
+        struck_out: Collection[str] = (),
+        vouched: Mapping[str, Collection[pd.Timestamp]] | None = None,
     ) -> Screening:
-        return screen(readings, self.limits, self.target, clock, struck_out)
+        return screen(readings, self.limits, self.target, clock, struck_out, vouched)
 
     def inputs(
         self,

@@ -36,14 +36,18 @@ class Override:
 
 
 def corrected(records: Records, overrides: Sequence[Override]) -> Records:
-    """The records with the corrected readings. Their files stay as they are."""
+    """The records with the corrected readings, which may be their newest. No file is changed."""
     if not (own := [one for one in overrides if one.action == "correct"]):
         return records
-    values = records.values.copy()
-    for one in own:
-        if (time := pd.Timestamp(one.time or 0, unit="s", tz="UTC")) in values.index:
+    index, vouched = records.values.index, dict[str, list[pd.Timestamp]]()
+    times = [pd.Timestamp(one.time or 0, unit="s", tz=index.tz) for one in own]
+    later = pd.date_range(index[-1], max(times), freq=records.clock.step, name=index.name)[1:]
+    values = records.values.reindex(index.append(later)) if len(later) else records.values.copy()
+    for one, time in zip(own, times, strict=True):
+        if time in values.index:
             values.loc[time, one.series] = np.nan if one.value is None else one.value
-    return replace(records, values=values, screenings=None)
+            vouched.setdefault(one.series, []).extend([time] * (one.value is not None))
+    return replace(records, values=values, vouched=vouched, screenings=None)
 
 
 def adjusted(traces: Traces, override: Override, scale: Scale, first: pd.Timedelta) -> Traces:

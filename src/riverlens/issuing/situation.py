@@ -23,6 +23,7 @@ from riverlens.words import list_words
 
 # A screening that is kept also serves this many earlier issue times.
 _SPARE_STEPS = 200
+_ONE_FLOOD = 7 * DAY
 
 GaugeState = Literal["ok", "overdue", "suspect", "rejected"]
 
@@ -139,9 +140,20 @@ class Situation:
         is_read = pd.notna(last) and not self.feature_set.gauges[name].forecasts
         return float(self.values[name].loc[last]) if is_read else np.nan
 
+    def highest_before(self, learned: float) -> float:
+        """The target's record, which may be newer than the `learned` one, without this rise."""
+        readings = self.values[self.feature_set.target].dropna()
+        is_rising = len(readings) > 0 and readings.iloc[-1] == readings.max()
+        earlier = readings.loc[: self.time - _ONE_FLOOD] if is_rising else readings
+        return float(np.fmax(learned, earlier.max()))
+
     def is_late(self, name: str) -> bool:
         """Whether a reading that should have arrived by now has not."""
         return bool(self.inputs.ages[0, list(self.feature_set.gauges).index(name)])
+
+    def is_vouched(self, name: str) -> bool:
+        """Whether a person has given the gauge's last reading."""
+        return self.last_readings[name] in self.records.vouched.get(name, ())
 
     def state(self, name: str) -> tuple[GaugeState, str]:
         """A gauge's state, and the reason for it in words."""
@@ -156,7 +168,7 @@ class Situation:
             state: GaugeState = "suspect" if verdicts.state[-1] == State.SUSPECT else "rejected"
             return state, f"{gauge.label} is {state}: {fault_words(verdicts.fault[-1], reading)}"
         newest = self.time - gauge.latency - self.clock.step
-        for note in self.records.notes:
+        for note in () if self.is_vouched(name) else self.records.notes:
             is_own = name in self.feature_set.failing_with(note.series)
             is_new = is_own and note.last is not None and note.last > newest
             if is_new and note.action == ("masked" if self.is_late(name) else "suspect"):
@@ -221,10 +233,10 @@ def _screened(
 
     times, kept, key = window(time), records.screenings, (feature_set.target, struck_out)
     if kept is None:
-        return feature_set.screen(records.values.reindex(times), clock, struck_out)
+        return feature_set.screen(records.values.reindex(times), clock, struck_out, records.vouched)
     if key not in kept or not times[[0, -1]].isin(kept[key].readings.index).all():
         readings = records.values.reindex(window(time, _SPARE_STEPS))
-        kept[key] = feature_set.screen(readings, clock, struck_out)
+        kept[key] = feature_set.screen(readings, clock, struck_out, records.vouched)
     screening: Screening = kept[key]
     return screening.head(screening.readings.index.get_loc(time) + 1).tail(len(times))
 

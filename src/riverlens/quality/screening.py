@@ -100,12 +100,17 @@ def screen(
     target: str,
     clock: Clock,
     struck_out: Collection[str] = (),
+    vouched: Mapping[str, Collection[pd.Timestamp]] | None = None,
 ) -> Screening:
-    """Judge each reading by those that had arrived with it or before it."""
+    """Judge each reading by those that had arrived with it or before it, unless it is `vouched`."""
     if struck_out:
         readings = readings.assign(**dict.fromkeys(struck_out, np.nan))
     around, doubts = _surroundings(readings, limits, clock), Doubts.none(len(readings))
     verdicts = _verdicts(around, target)
+    for name, times in (vouched or {}).items():
+        if name in verdicts:
+            rows = np.flatnonzero(readings.index.isin(times)) + limits[name].delay
+            verdicts[name].accept(rows[rows < len(readings)])
     if target in limits and limits[target].kind in RIVER_KINDS:
         doubts = find_doubts(_used_on_arrival(around, verdicts), verdicts)
     return Screening(readings, limits, verdicts, doubts)

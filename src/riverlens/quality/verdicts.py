@@ -82,6 +82,11 @@ class Verdicts:
         """Use a reading that was withheld, from the row `at` on."""
         self.last[row], self.revised[row] = True, at
 
+    def accept(self, rows: Rows) -> None:
+        """Use readings from their arrival, whatever the tests have found."""
+        self.state[rows] = self.fault[rows] = self.cause[rows] = 0
+        self.first[rows] = self.last[rows] = True
+
     def since(self, start: int) -> Self:
         """The rows from `start` on, counted from there."""
         own = {field.name: getattr(self, field.name)[start:] for field in fields(self)}

@@ -94,6 +94,8 @@ class Records:
     file_faults: tuple[str, ...] = ()
     kept: dict[str, int] = field(default_factory=dict)  # Readings, before they were put in steps.
     rating: "GaugeRating | None" = None  # The target's, once `with_rating` has found it.
+    # The times of each series' readings that a person has given, which quality control accepts.
+    vouched: dict[str, list[pd.Timestamp]] = field(default_factory=dict)
     # Where many issue times use these values, quality control keeps its work here.
     screenings: dict[Any, Any] | None = field(default=None, compare=False)
 

@@ -19,7 +19,7 @@ from riverlens.exports.sentences import (
     short_time,
     span_words,
 )
-from riverlens.exports.wording import Wording, word_warning
+from riverlens.exports.wording import Wording
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.issuing.alerts import Alert
 from riverlens.issuing.forecast import InputState, ThresholdExceedance
@@ -88,11 +88,7 @@ class Place:
 
     @property
     def newer_words(self) -> Wording | None:
-        """What the warning in force would say now, if the public was last told otherwise."""
-        approved, level = self.published.approved, self.published.warning.level
-        if not (approved and level) or self.drafted:
-            return None
-        return newer if (newer := word_warning(self.notice, level)).code != approved.code else None
+        return self.published.newer_words(self.notice)
 
     @property
     def is_below(self) -> bool:
@@ -269,7 +265,8 @@ class Place:
         if one.is_above:
             return "above it now"
         if one.expected:
-            return f"expected {span_words(self.notice, one.expected)}"
+            word = "expected" if one.chance > 0.5 else "possible"
+            return f"{word} {span_words(self.notice, one.expected)}"
         return f"possible {span_words(self.notice, one.earliest)}" if one.earliest else ""
 
     def time(self, label: pd.Timestamp | str) -> str:
@@ -309,4 +306,6 @@ def verdict(places: Sequence[Place]) -> list[str]:
         elif not lines:
             lines.append("No warning levels are set")
     drafts = [one for one in places if one.drafted]
+    if outdated := [one for one in places if one.published.is_outdated]:
+        lines.append(f"The warning's words are out of date at {names(outdated)}")
     return lines + [f"{count_words(len(drafts), 'draft')} to answer"] * bool(drafts)

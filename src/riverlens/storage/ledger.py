@@ -47,6 +47,7 @@ class Record:
 
     `approved` has the words in force, if they are not the newest forecast's own.
     `draft` is the code of the words that wait, and `shown` that of those each account last saw.
+    `outdated` is that of the words in force, once they are overtaken.
     One without a `key` is about a recipient, whose deliveries have had so many `failures` in a row.
     """
 
@@ -59,6 +60,7 @@ class Record:
     approved: Wording | None = None
     shown: dict[str, str] = field(default_factory=dict)
     draft: str = ""
+    outdated: str = ""
 
 
 _RECORD = TypeAdapter(Record)

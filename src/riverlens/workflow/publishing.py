@@ -49,7 +49,8 @@ Notices = Mapping[SiteKey, Forecast | NoForecast]
 class Published(NamedTuple):
     """A site's id in the log, its warning, and its CAP message as an alert and as text.
 
-    `draft` has the words that wait for approval, and `approved` those that were given it.
+    `draft` has the words that wait for approval, and `approved` those that were given it. Once time
+    or the river has overtaken these, the warning `is_outdated`.
     """
 
     site: str
@@ -58,10 +59,21 @@ class Published(NamedTuple):
     cap: str
     draft: Wording | None = None
     approved: Wording | None = None
+    is_outdated: bool = False
+
+    def newer_words(self, notice: Forecast | NoForecast) -> Wording | None:
+        """What the warning in force would say now, if the public was last told otherwise."""
+        if not (self.approved and self.warning.level) or self.draft:
+            return None
+        newer = word_warning(notice, self.warning.level)
+        return newer if newer.code != self.approved.code else None
 
 
 class Decision(NamedTuple):
-    """To "approve" or "reject" the draft whose code was `seen`, or to "set" a `level`."""
+    """To "approve" or "reject" the draft whose code was `seen`, or to "set" a `level`.
+
+    To set one in newer words that were `seen` is only possible while nothing else has changed.
+    """
 
     action: str
     by: str
@@ -97,13 +109,18 @@ def decide(
         raise InputError("A warning of another time cannot be changed.")
     with ledger.editing() as records:
         ids, notice = identify(ledger, records, live), live[key]
-        record, (site, *_, draft, _) = _advanced(ledger, ids[key], records[ids[key]], notice)
+        record, before = _advanced(ledger, ids[key], records[ids[key]], notice)
+        site, draft = before.site, before.draft
         if decision.action != "set":
             if draft is None:
                 raise InputError(f"No draft is waiting at {notice.title}.")
             if draft.code != decision.seen:
                 raise ChangedDraftError(draft)
             decision = decision._replace(level=draft.level)
+        elif decision.seen:
+            newer = before.newer_words(notice)
+            if not newer or (newer.code, newer.level) != (decision.seen, decision.level):
+                raise InputError("The warning has changed, so nothing was done. Read it again.")
         records[site], published = _advanced(ledger, site, record, notice, decision)
     act = _act(site, notice, decision, draft if decision.action == "reject" else published.approved)
     _write(ledger, ids, {}, live, {key: published}, [act])
@@ -200,14 +217,16 @@ def _advanced(
     cap = record.cap if is_same else alert_xml(notice, alert, warning.level, approved)
     # A recipient who is removed under a warning, and comes back, must hear that it has ended.
     posts = {to: Post(one.told, one.told) for to, one in record.posts.items() if one.told.level}
+    outdated = _outdated(record, notice, warning, approved)
+    standing = Standing.of(warning)._replace(outdated=outdated)
     for to in notice.duty.notify:
-        posts[to] = _posted(record.posts.get(to, Post()), notice, warning, decision)
+        posts[to] = _posted(record.posts.get(to, Post()), notice, standing, decision)
     for to in (PUBLIC + address for address in notice.duty.public):
         posts[to] = _released(record.posts.get(to, Post()), warning, approved)
     draft = word_warning(notice, warning.draft.level) if warning.draft else None
     record = replace(record, status=Status(warning, alert), cap=cap, posts=posts, approved=approved)
-    record = replace(record, draft=draft.code if draft else "", shown={} if event else record.shown)
-    return record, Published(site, warning, alert, cap, draft, approved)
+    record = replace(record, draft=draft.code if draft else "", outdated=outdated)
+    return record, Published(site, warning, alert, cap, draft, approved, bool(outdated))
 
 
 def _approved(
@@ -231,11 +250,23 @@ def _approved(
     return record.approved
 
 
+def _outdated(
+    record: Record, notice: Forecast | NoForecast, warning: WarningState, approved: Wording | None
+) -> str:
+    """The code of the words in force, from when they are overtaken. A draft would replace them."""
+    if not (approved and warning.level) or warning.draft:
+        return ""
+    is_known = record.outdated == approved.code and record.approved == approved
+    is_overtaken = is_known or approved.is_overtaken(notice, present_of(notice, wall_clock()))
+    is_news = is_overtaken and word_warning(notice, warning.level).code != approved.code
+    return approved.code if is_news else ""
+
+
 def _posted(
-    post: Post, notice: Forecast | NoForecast, warning: WarningState, decision: Decision | None
+    post: Post, notice: Forecast | NoForecast, now: Standing, decision: Decision | None
 ) -> Post:
     """A new message replaces one that still waits, so nothing old can hold up the newest."""
-    successor, now = rules_of(notice).successor, Standing.of(warning)
+    successor = rules_of(notice).successor
     told, last = (one._replace(level=successor(one.level)) for one in (post.told, post.standing))
     if not now.is_news_after(last):
         return replace(post, standing=now, told=told if post.message else now)

@@ -218,7 +218,7 @@ class Run(Predicting, Reported):
         )
         unsettled = (*forecast.unsettled, *self._doubts(situation, shown_age))
         cautions = (*self.cautions, *level_doubts(notice.levels, notice.target))
-        record = self.forecasters[model].highest
+        record = situation.highest_before(self.forecasters[model].highest)
         forecast = replace(forecast, unsettled=unsettled, cautions=cautions, record=record)
         return ShownForecast(**vars(forecast))
 
