@@ -202,6 +202,10 @@ def test_a_dam_in_a_basin_foresees_its_spill(dammed):
     spill = run.forecast(at).spill
     assert (spill.is_above, spill.chance > 0.8) == (False, True)
     assert at <= spill.expected.after < spill.expected.by
+    assert re.search(
+        r"(?s)Spill \(412 m\): .* chance .* expected .* Outflow", str(run.forecast(at))
+    )
+    assert "The lake is spilling" in str(run.forecast(rows.issue_time[rows.persistence.idxmax()]))
     assert run.forecast(rows.issue_time[rows.observed.idxmin()]).spill.chance < 0.1
     forecasts = dammed.forecast(a_test_time(run))
     for site in ("stonelake", "rivermouth"):

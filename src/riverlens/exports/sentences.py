@@ -112,6 +112,16 @@ def level_words(forecast: Forecast, one: ThresholdExceedance) -> str:
     return f"{words}. {one.doubt}".rstrip()
 
 
+def spill_words(forecast: Forecast) -> list[str]:
+    """A sentence on the chance and time of spilling, if there is a spillway."""
+    if not ((spill := forecast.spill) and (last := forecast.forecasts[-1].lake)):
+        return []
+    if not spill.is_above:
+        return [level_words(forecast, spill)]
+    still = f"{chance_words(last.spill_chance)} chance that it still is"
+    return [f"The lake is spilling, with a {still} in {duration_words(forecast.horizon)}."]
+
+
 def crest_words(forecast: Forecast) -> str:
     """How high and when, in one sentence."""
     peak, amount = forecast.peak, forecast.target.height(forecast.peak.value)

@@ -21,9 +21,10 @@ from riverlens.exports.sentences import (
     main_reason,
     model_words,
     peak_words,
+    spill_words,
 )
 from riverlens.issuing.forecast import Forecast, LeadForecast, NoForecast
-from riverlens.words import aligned, capitalised, count_words, number_words
+from riverlens.words import aligned, amount_words, capitalised, count_words, number_words
 
 _CHANGE = re.compile(r"(?<=ing by )\S+|(?<=adds )\S+")
 _TITLES = {
@@ -87,6 +88,7 @@ def forecast_summary(forecast: Forecast | NoForecast) -> str:
     outlook = [
         f"{headline(forecast)}. {crest_words(forecast)}",
         *(level_words(forecast, one) for one in main_levels(forecast)),
+        *spill_words(forecast),
     ]
     alarms = [*forecast.overrides[:1], *filter(None, [main_caution(forecast)])]
     more = len(flag_words(forecast)) + len(forecast.cautions) - len(alarms)
@@ -101,6 +103,7 @@ def _lead_lines(forecast: Forecast, leads: Sequence[LeadForecast]) -> list[str]:
     height = rating.amount if rating and rating.gives == "stage" else number
     levels = [f"{name} ({height(level)})" for name, level in forecast.levels.items()]
     other = [capitalised(rating.gives)] if rating else []
+    other += ["Outflow"] if leads[0].lake else []
     rows = [["Lead", "Valid", "Forecast", "90 % band", *other, *levels]]
     rows += [
         [
@@ -109,6 +112,7 @@ def _lead_lines(forecast: Forecast, leads: Sequence[LeadForecast]) -> list[str]:
             number(one.value),
             f"{number(one.quantiles[0.05])} to {number(one.quantiles[0.95])}",
             *([rating.amount(one.value)] if rating else []),
+            *([amount_words(one.lake.outflow, one.lake.flow_unit)] if one.lake else []),
             *map(chance_words, one.exceedance.values()),
         ]
         for one in leads
@@ -127,7 +131,7 @@ def forecast_table(forecast: Forecast | NoForecast) -> str:
         heading_lines(forecast),
         caution_lines(forecast),
         _lead_lines(forecast, forecast.forecasts) + key,
-        outlook,
+        outlook + spill_words(forecast),
         _reason_lines(forecast),
         rain_lines(forecast),
         ["The most similar past rises:", *similar] if similar else [],
