@@ -48,6 +48,7 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "basin": partial(call, "basin", "print_times"),
     "basin_part": partial(call, "basin", "print_times", sites=LODDON),
     "ungauged": partial(call, "new_sites", "print_ungauged"),
+    "new_gauges": partial(call, "new_sites", "print_new_gauges"),
     "radar": partial(call, "radar", "print_radar"),
     "weather": partial(call, "weather", "print_weather"),
     "weather_no_area": partial(call, "weather", "print_weather", with_area=False),

@@ -12,6 +12,7 @@ from riverlens.events import EventRule, find_events, learn_event_rule, require_e
 from riverlens.features import Feature, FeatureSet, Inputs, Known, shifted
 from riverlens.features.groups import describe_groups, recent_span
 from riverlens.features.lake_learning import screen_and_learn
+from riverlens.features.start import Start
 from riverlens.quality import Screening, quality_notes
 from riverlens.records import Records
 from riverlens.records.levels import with_levels_resolved, with_rating
@@ -40,7 +41,8 @@ class Dataset:
 
     `study` has its step and its test date resolved. `holdout` is the training and the test period.
     `eligible` marks the valid times that count: all, or those in floods. `records` lack the
-    readings that quality control rejected, and `screening` has them all.
+    readings that quality control rejected, and `screening` has them all. A short record in a
+    basin has a `start` from its neighbours.
     """
 
     study: Study
@@ -55,6 +57,7 @@ class Dataset:
     folds: list[Fold]
     event_rule: EventRule
     events: pd.DataFrame
+    start: Start | None = None
 
     @property
     def clock(self) -> Clock:

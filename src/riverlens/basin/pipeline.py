@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from riverlens.basin.new_gauges import starts_of
 from riverlens.basin.result import BasinRun
 from riverlens.basin.sites import Sites, with_common_test
 from riverlens.basin.spills import heard_below
 from riverlens.basin.ungauged import LeftOut, fit_lenders, run_ungauged, transposition
 from riverlens.dataset import build_dataset
+from riverlens.features.start import Start
 from riverlens.features.upstream import PastForecasts
 from riverlens.models.conceptual.transposing import Transposition
 from riverlens.postprocess.calibration import Calibrated, calibrate
@@ -35,6 +37,7 @@ class _Job:
     passes_down: bool
     explains: bool
     is_saved: bool
+    start: Start | None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -58,6 +61,7 @@ def run_basin(sites: Sites, tasks: Tasks, scratch: Path | None) -> BasinRun:
     upstream, stages = {site for above in links.values() for site in above}, stages_of(links)
     # The longest tasks go first, so that no core is left waiting for one at the end.
     readable.sort(key=lambda site: -len(site.study.series))
+    starts = starts_of(study, readable, tasks)
     for number, stage in enumerate(stages, 1):
         jobs = [
             _Job(
@@ -66,6 +70,7 @@ def run_basin(sites: Sites, tasks: Tasks, scratch: Path | None) -> BasinRun:
                 site.id in upstream,
                 study.sites[site.id].explain,
                 is_saved=scratch is not None,
+                start=starts.get(site.id),
             )
             for site in readable
             if site.id in stage and not is_ungauged(study, site.id)
@@ -113,6 +118,7 @@ def run_site(_: None, job: _Job) -> tuple[Outcome, PastForecasts | None]:
 
     def work() -> Run:
         vet_records(dataset := build_dataset(site.study, site.records))
+        dataset = replace(dataset, start=job.start)
         above = heard_below(dataset.feature_set.lakes, job.above)
         heard = {name: forecasts for name, forecasts in above.items() if forecasts}
         hearing = replace(dataset, inputs=dataset.inputs.with_upstream_forecasts(heard))

@@ -19,7 +19,7 @@ from riverlens.features.melt import MELT_PER_DEGREE_DAY, THERMOMETERS
 from riverlens.features.water import water_window
 from riverlens.models.base import Schema
 from riverlens.models.conceptual import kernel
-from riverlens.models.conceptual.calibration import Grid, minimise, simulate
+from riverlens.models.conceptual.calibration import Borrowed, Grid, minimise, simulate
 from riverlens.models.conceptual.fitting import gain_of_area, response_hours
 from riverlens.models.conceptual.kernel import Parameters, Paths, Windows
 from riverlens.models.conceptual.kind import Conceptual
@@ -144,9 +144,10 @@ class RainResponse:
         """With the values of `[model.parameters]`, which calibration then leaves alone."""
         return replace(self, catchment=replace(self.catchment, fixed=fixed))
 
-    def calibrated(self, sample: ResponseSample, local_share: float) -> Self:
+    def calibrated(self, sample: ResponseSample, local_share: float, borrowed: Borrowed) -> Self:
         """`local_share` of the flow arises below the sites that route their own rain down."""
         layout, (centre, spread) = self.layout, prior(self.catchment)
+        centre = borrowed.centre(centre)
         by_area, area_spread = centre.copy(), spread.copy()
         if self.whole_gain:
             gain, area_spread[0] = (
@@ -160,7 +161,9 @@ class RainResponse:
         centre[0] += np.log(local_share)
         by_area[0] += np.log(local_share)
         priors = (centre, spread), (by_area, area_spread)
-        return replace(self, vectors=np.array([self._calibrated(sample, *one) for one in priors]))
+        penalty = borrowed.penalty(PRIOR_WEIGHT / sample.years**0.5)
+        vectors = [self._calibrated(sample, *one, penalty) for one in priors]
+        return replace(self, vectors=np.array(vectors))
 
     @cached_property
     def sets(self) -> list[tuple[Parameters, Paths]]:
@@ -290,7 +293,7 @@ class RainResponse:
         return added.clip(min=0)
 
     def _calibrated(
-        self, sample: ResponseSample, centre: np.ndarray, spread: np.ndarray
+        self, sample: ResponseSample, centre: np.ndarray, spread: np.ndarray, penalty: float
     ) -> np.ndarray:
         layout, free = self.layout, np.flatnonzero(spread)
         weather = layout.weather(sample.inputs.water)
@@ -312,7 +315,7 @@ class RainResponse:
             flow = wet + np.nan_to_num(forecast - usual)
             return np.asarray((_transformed(flow) - observed) * root_weights)
 
-        shares, penalty = np.full(len(places), 1 / len(places)), PRIOR_WEIGHT / sample.years**0.5
+        shares = np.full(len(places), 1 / len(places))
         return vector(minimise(errors, shares, penalty, len(free), _ROUNDS))
 
 

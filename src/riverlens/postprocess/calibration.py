@@ -105,6 +105,7 @@ def hindsight_of(dataset: Dataset, models: FoldModels) -> Hindsight:
         blend=blend,
         own=hindsight_of(dataset, replace(models, folds=own)) if blend else None,
         fixed=dataset.study.model.parameters or {},
+        start=dataset.start,
     )
 
 

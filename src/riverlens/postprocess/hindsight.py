@@ -8,7 +8,9 @@ import numpy as np
 from riverlens.clock import DAY, Clock
 from riverlens.features import FeatureSet, shifted
 from riverlens.features.gauge import kept_share
+from riverlens.features.start import Start
 from riverlens.features.upstream import Hydrographs
+from riverlens.models.conceptual.calibration import NOTHING_BORROWED, Borrowed
 from riverlens.models.response import (
     RainResponse,
     ResponseSample,
@@ -41,7 +43,7 @@ class Hindsight:
     `observed` is the target at each row, where it counts. If the forecasts `knew_rain` from a rain
     forecast, their errors do not show what rain does. Nor do those of a `blend` with outside
     forecasts, so the response to rain is learned from the hindsight of its `own` model.
-    `fixed` is `[model.parameters]`.
+    `fixed` is `[model.parameters]`, and `start` is the dataset's.
     """
 
     feature_set: FeatureSet
@@ -53,6 +55,7 @@ class Hindsight:
     blend: OutsideModel | None = None
     own: "Hindsight | None" = None
     fixed: dict[str, float] = field(default_factory=dict)
+    start: Start | None = None
 
     @cached_property
     def nodes(self) -> np.ndarray:
@@ -167,7 +170,11 @@ class Hindsight:
         readings = np.where(learns, inputs.last_known, np.nan)
         fallen = inputs.water.record[: len(inputs), 2][learns]
         layout = lumped_layout(self.feature_set, self.clock, nodes)
-        layout = layout.with_means(readings[~np.isnan(readings)], fallen)
+        layout = layout.with_means(known := readings[~np.isnan(readings)], fallen)
+        borrowed = NOTHING_BORROWED
+        if self.start:
+            borrowed = Borrowed(self.start.vector, self.start.share(known, layout.step))
+            layout = layout.towards(self.start, borrowed.share)
 
         made, centre = self.made.take(rows), np.full((len(rows), len(nodes)), np.nan)
         if not self.knew_rain:
@@ -187,7 +194,9 @@ class Hindsight:
             years=stands_for.sum() * (self.clock.step / DAY) / 365,
         )
         response = RainResponse.of(layout, self.feature_set, readings, area).fixing(self.fixed)
-        response = response.calibrated(sample, self.channel.local_share if self.channel else 1)
+        response = response.calibrated(
+            sample, self.channel.local_share if self.channel else 1, borrowed
+        )
         deepest = rain[learns, : len(self.nodes)].cumsum(axis=1).max(axis=0)
         layout = replace(layout, nodes=np.append(0, self.nodes))
         return replace(response, layout=layout, deepest=deepest)

@@ -16,6 +16,8 @@ from riverlens.models.conceptual.parameters import Catchment, decode, prior
 
 # The priors' weight with a year of record. It falls with the root of the record's length.
 PRIOR_WEIGHT = 0.03
+# That of the neighbours' parameters, before a site has had any flood of its own.
+BORROWED_WEIGHT = 0.3
 HINDSIGHT_WEIGHT = 0.3
 _TRIES, _LEAST_GAIN, _LONGEST_STRIDE, _NUDGE = 6, 2e-3, 1.5, 1e-4
 # Vectors are rounded to this, so that a change of unit does not show in their last digits.
@@ -74,11 +76,36 @@ def simulate(
     return kernel.forecast(p, paths, past, grid.edges, grid.nodes, rain, upstream, updates)
 
 
+class Borrowed(NamedTuple):
+    """The neighbours' parameters, and their `share` in the priors."""
+
+    vector: np.ndarray
+    share: float
+
+    def centre(self, usual: np.ndarray) -> np.ndarray:
+        centre, count = usual.copy(), len(self.vector)
+        centre[:count] += self.share * (self.vector - usual[:count])
+        return centre
+
+    def penalty(self, usual: float) -> float:
+        return usual + self.share * BORROWED_WEIGHT
+
+
+NOTHING_BORROWED = Borrowed(np.empty(0), 0.0)
+
+
 def calibrate(
-    catchment: Catchment, grid: Grid, sample: Sample, rounds: int = 10, *, updates: bool = True
+    catchment: Catchment,
+    grid: Grid,
+    sample: Sample,
+    rounds: int = 10,
+    *,
+    updates: bool = True,
+    borrowed: Borrowed = NOTHING_BORROWED,
 ) -> np.ndarray:
     """The most probable vector of parameters, for `decode`."""
     centre, spread = prior(catchment, updates=updates)
+    centre = borrowed.centre(centre)
     free, root_weights = np.flatnonzero(spread), np.sqrt(sample.weights)
     observed = _transformed(sample.observed)
     past, upstream = sample.past, sample.upstream
@@ -96,7 +123,8 @@ def calibrate(
         return np.vstack([(_transformed(f[sample.leads]) - observed) * root_weights for f in flows])
 
     weights = np.repeat(shares, len(observed)) / len(observed)
-    scores = minimise(errors, weights, PRIOR_WEIGHT / np.sqrt(sample.years), len(free), rounds)
+    penalty = borrowed.penalty(PRIOR_WEIGHT / np.sqrt(sample.years))
+    scores = minimise(errors, weights, penalty, len(free), rounds)
     return vector(scores)
 
 

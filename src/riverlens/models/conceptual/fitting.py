@@ -9,7 +9,13 @@ from riverlens.clock import DAY, HOUR, ZERO
 from riverlens.dataset import Dataset
 from riverlens.features import Gauge, shifted
 from riverlens.features.melt import THERMOMETERS
-from riverlens.models.conceptual.calibration import Grid, Sample, calibrate
+from riverlens.models.conceptual.calibration import (
+    NOTHING_BORROWED,
+    Borrowed,
+    Grid,
+    Sample,
+    calibrate,
+)
 from riverlens.models.conceptual.model import ConceptualModel, Layout
 from riverlens.models.conceptual.parameters import PRIORS, Catchment
 from riverlens.records.units import convert, measure_of
@@ -38,13 +44,20 @@ def fit_fold(dataset: Dataset, fold: Fold) -> ConceptualModel:
     rows = np.flatnonzero(fold.train & dataset.can_issue)
     rain = dataset.catchment_rain[rows] if layout.rain else np.zeros(len(rows))
     layout = layout.with_means(known[rows], rain)
+    borrowed = for_backup = NOTHING_BORROWED
+    if start := dataset.start:
+        share = start.share(known[rows], layout.step)
+        layout = layout.towards(start, share)
+        borrowed, for_backup = Borrowed(start.vector, share), Borrowed(start.blind, share)
     catchment, leads = _catchment(dataset, layout, fold), spaced(dataset.leads, MOST_LEADS)
     size, rounds = THOROUGH if fold.train[dataset.holdout.train].all() else QUICK
     sample = sample_of(dataset, layout, rows, leads, size)
-    vector = blind = calibrate(catchment, layout.grid, sample, rounds)
+    vector = blind = calibrate(catchment, layout.grid, sample, rounds, borrowed=borrowed)
     if dataset.has_backup:
         sample = sample_of(dataset, layout, rows, [ZERO, dataset.horizon], QUICK[0])
-        blind = calibrate(catchment, layout.grid, sample, QUICK[1], updates=False)
+        blind = calibrate(
+            catchment, layout.grid, sample, QUICK[1], updates=False, borrowed=for_backup
+        )
     return ConceptualModel(layout, catchment, vector, blind)
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from riverlens.clock import DAY, HOUR, duration_words
 from riverlens.features import Feature, FeatureSet, Inputs, Scale, alone
 from riverlens.features.feature_set import Past
+from riverlens.features.start import Start
 from riverlens.models.base import Attribution, ByLead, Leads, Model
 from riverlens.models.conceptual import kernel
 from riverlens.models.conceptual.calibration import Grid, simulate
@@ -78,6 +79,15 @@ class Layout:
             usual_flow=max(float(flow.mean()) / unit, 1e-6),
             low_flow=float(np.median(flow)) / unit,
             usual_rain=max(float(np.nansum(rain) / max(np.isfinite(rain).sum(), 1)), 1e-6),
+        )
+
+    def towards(self, start: Start, share: float) -> "Layout":
+        """With usual sizes that lie a share of the way to the neighbours'."""
+        own = self.unit * np.array([1, self.usual_flow, self.low_flow])
+        unit, mean, low = own + share * (self.scales[0].flow(start.flows).clip(min=_TINY) - own)
+        rain = self.usual_rain + share * (start.mean_rain - self.usual_rain)
+        return replace(
+            self, unit=unit, usual_flow=mean / unit, low_flow=low / unit, usual_rain=rain
         )
 
     def places(self, leads: Leads) -> np.ndarray:

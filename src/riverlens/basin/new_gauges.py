@@ -1,0 +1,100 @@
+"""The start of a headwater site with a short record: its neighbours' parameters, scaled by area."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import DAY
+from riverlens.dataset import build_dataset
+from riverlens.errors import InputError
+from riverlens.features.start import Start
+from riverlens.models.conceptual.fitting import fit_fold
+from riverlens.models.conceptual.model import ConceptualModel
+from riverlens.models.conceptual.parameters import PRIORS
+from riverlens.models.conceptual.transposing import LAG_POWER
+from riverlens.records.units import convert, measure_of
+from riverlens.regional.catchments import Catchment
+from riverlens.splits import divide_record
+from riverlens.study import Study
+from riverlens.study.model import ModelSettings
+from riverlens.study.neighbours import area_of, is_headwater, lenders, nearest
+from riverlens.tasks import TaskMap
+
+# A record is short until it has seen every season.
+LONG_RECORD = 365 * DAY
+
+
+class Established(NamedTuple):
+    """A site's model of its training period, and its flows as in a `Start`, in mm an hour."""
+
+    model: ConceptualModel
+    flows: np.ndarray
+
+
+def starts_of(study: Study, sites: Sequence[Catchment], tasks: TaskMap) -> dict[str, Start]:
+    """For each site with a short record that has neighbours with long ones."""
+    able = {key for key in lenders(study) if is_headwater(study, key)}
+    by_id = {site.id: site for site in sites if site.id in able and _is_convertible(site)}
+    long = [key for key, site in by_id.items() if _training(site) >= LONG_RECORD]
+    near = {key: nearest(study, key, long) for key in by_id if key not in long}
+    if not (needed := [key for key in long if any(key in own for own in near.values())]):
+        return {}
+    models = tasks(fit_established, None, [by_id[key] for key in needed], "Fitting neighbours")
+    fitted = {key: one for key, one in zip(needed, models, strict=True) if one}
+    starts = {key: start_of(study, by_id[key], fitted) for key in near}
+    return {key: start for key, start in starts.items() if start}
+
+
+def fit_established(_: None, site: Catchment) -> Established | None:
+    """None if it cannot be fitted. Its own run will say why."""
+    model = ModelSettings(type="conceptual", parameters=site.study.model.parameters)
+    try:
+        dataset = build_dataset(site.study.model_copy(update={"model": model}), site.records)
+    except InputError:
+        return None
+    layout = (fitted := fit_fold(dataset, dataset.holdout)).layout
+    flows = layout.reading(np.array([1, layout.usual_flow, layout.low_flow]))
+    return Established(fitted, flows / _flow_of_depth(site))
+
+
+def start_of(study: Study, site: Catchment, fitted: Mapping[str, Established]) -> Start | None:
+    if not (weights := nearest(study, site.id, [*fitted])):
+        return None
+    shares = np.array([*weights.values()]) / sum(weights.values())
+    models = [fitted[key].model for key in weights]
+    areas = np.array([area_of(study, key) for key in weights])
+    vectors = np.array([[one.vector[: len(PRIORS)], one.blind[: len(PRIORS)]] for one in models])
+    slower = LAG_POWER * np.log(area_of(study, site.id) / areas)
+    vectors[:, :, [*PRIORS].index("lag")] += slower[:, None]
+    vector, blind = np.tensordot(shares, vectors, 1)
+    step = site.records.clock.step
+    return Start(
+        flows=shares @ np.array([fitted[key].flows for key in weights]) * _flow_of_depth(site),
+        mean_rain=float(
+            shares @ [one.layout.usual_rain * step / one.layout.step for one in models]
+        ),
+        vector=vector,
+        blind=blind,
+    )
+
+
+def _training(site: Catchment) -> pd.Timedelta:
+    """The time that has readings in its training period."""
+    try:
+        train = divide_record(site.study, site.records)[1].train
+    except InputError:
+        return 0 * DAY
+    return site.records.values[site.study.target.series][train].count() * site.records.clock.step
+
+
+def _is_convertible(site: Catchment) -> bool:
+    return measure_of(site.records.units[site.study.target.series]) in ("flow", "depth rate")
+
+
+def _flow_of_depth(site: Catchment) -> float:
+    """That of 1 mm an hour, in the site's unit."""
+    name = site.study.target.series
+    unit, area = site.records.units[name], site.study.series[name].area
+    return float(convert(np.ones(1), "mm/h", unit, area)[0])

@@ -1,0 +1,30 @@
+"""What a site with a short record takes over from its neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from riverlens.clock import DAY
+
+# With the floods of so many usual years, a site's own record counts as much as its neighbours'.
+HALF_OWN_YEARS = 0.25
+
+
+@dataclass(frozen=True)
+class Start:
+    """The neighbours' usual sizes and conceptual parameters, scaled to the site's area.
+
+    `flows` are in its unit: the flow-weighted mean, the mean and the median. `mean_rain` is in mm a
+    step. `vector` and `blind` have the parameters that no one series owns.
+    """
+
+    flows: np.ndarray
+    mean_rain: float
+    vector: np.ndarray
+    blind: np.ndarray
+
+    def share(self, readings: np.ndarray, step: pd.Timedelta) -> float:
+        """The neighbours' weight. It falls as the squares of the site's own flows add up."""
+        years = (readings @ readings) * (step / DAY / 365) / (self.flows[0] * self.flows[1])
+        return float(HALF_OWN_YEARS / (HALF_OWN_YEARS + years))
