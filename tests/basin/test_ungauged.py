@@ -22,7 +22,7 @@ FORD = {"area": 140, "inputs": ["rain_alderbrook"], "warnings": {"minor": 5}}
 
 def study_of(folder, areas=(210, 120), **more):
     tables = tomllib.loads(BASIN.write(folder).read_text())
-    tables |= {"model": {"type": "conceptual"}, "split": {"folds": 2}}
+    tables |= {"model": {"n_estimators": 8}, "split": {"folds": 2}}
     tables["target"]["leads"] = ["3h", "12h"]
     gauged = zip(("highford", "stonecreek"), areas, strict=False)
     tables["sites"] = {key: tables["sites"][key] | {"area": area} for key, area in gauged} | more

@@ -28,7 +28,8 @@ class Sites:
         return table.astype({"latitude": float, "longitude": float})
 
     def read(self, site: str, *, tries_feeds: bool = False) -> Catchment:
-        study = self.study.model.kind.resolve(self.study.site(site))
+        study = self.study.site(site)
+        study = study.model.kind.resolve(study)
         given = {name: own for name, own in self._given.items() if name in study.series}
         records = read_study(study, data=given, shared=self._shared, tries_feeds=tries_feeds)
         # Here, since a worker does not have a rating's file.
