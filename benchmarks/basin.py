@@ -23,7 +23,7 @@ from riverlens.threads import thread_count
 
 GOULBURN = Path(__file__).resolve().parents[1] / "examples" / "goulburn.toml"
 TOWNS = ("seymour", "murchison", "shepparton")
-END_OF_FLOOD = "2022-10-31"
+END_OF_FLOOD = "2022-11-15"
 LEAST_GAIN, MOST_FIT_SECONDS, MOST_REFRESH_SECONDS = 0.1, 8 * 60, 3
 
 
@@ -33,12 +33,12 @@ def print_routing() -> bool:
     A site alone is its own model before routing, which is what a study of that site fits.
     """
     tables = tomllib.loads(GOULBURN.read_text())
-    tables["target"]["leads"], tables["split"]["refit"] = ["6h", "12h", "24h", "48h"], False
+    tables["split"]["refit"] = False
     records = [
         pd.read_csv(DATA / "network" / f"{kind}.csv.gz", index_col="time", parse_dates=True)
         .loc[:END_OF_FLOOD]
         .add_prefix(f"{kind}_")
-        for kind in ("flow", "rain")
+        for kind in ("flow", "rain", "level")
     ]
     basin = rl.run(rl.Study.from_dict(tables), data=pd.concat(records, axis=1))
     scores = basin.tables["routing_scores"].merge(
