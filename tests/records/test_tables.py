@@ -244,7 +244,7 @@ def test_zip_archives():
     [
         ("LARGEST_FILE_BYTES", CLEAN * 20),
         ("LARGEST_UNPACKED_BYTES", zipped(a=CLEAN * 20)),
-        ("LARGEST_UNPACKED_BYTES", gzip.compress(CLEAN.encode() * 20)),
+        ("LARGEST_UNPACKED_BYTES", gzip.compress(CLEAN.encode() * 20, mtime=0)),
     ],
     ids=["file", "zip", "gzip"],
 )

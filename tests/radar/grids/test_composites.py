@@ -110,7 +110,7 @@ def test_odim_that_holds_no_rain_grid(tmp_path, about, message):
     ("start", "message"),
     [
         (b"PK\3\4", "is an archive"),
-        (gzip.compress(b"CDF\1"), "is compressed"),
+        (gzip.compress(b"CDF\1", mtime=0), "is compressed"),
         (b"BUFR", "is BUFR"),
         (b"GRIB\0\0\0\1", "GRIB of edition 1"),
         (b"GIF89a", "is a picture"),
