@@ -1,6 +1,7 @@
 """Stage and flow are two readings of one set of traces."""
 
 import json
+from dataclasses import replace
 
 import fewsxml
 import numpy as np
@@ -11,6 +12,9 @@ from support import simulated_records, study_tables, write_study
 import riverlens as rl
 from riverlens.exports import FORMATS
 from riverlens.records.stage import GaugeRating
+from riverlens.storage.ledger import Ledger
+from riverlens.storage.site_keys import site_keys
+from riverlens.workflow.publishing import publish
 
 RECORDS = simulated_records()[["flow", "rain_forest"]]["2024-07-15":]
 FLOOD = RECORDS.flow.idxmax() - pd.Timedelta(hours=3)
@@ -118,3 +122,93 @@ def test_a_level_with_a_table_gives_its_flow(tmp_path):
 def test_a_stage_that_gives_no_rating_is_refused(tmp_path, settings, words):
     with pytest.raises(rl.InputError, match=words):
         rl.run(rl.Study.load(study(tmp_path, **settings)))
+
+
+def spoilt(series, rows, value):
+    series = series.copy()
+    series.iloc[rows] = value
+    return series
+
+
+FLOW, STAGE, CREST = RECORDS.flow, RECORDS.flow.map(true_stage), RECORDS.flow.argmax()
+
+
+@pytest.mark.parametrize(
+    ("flow", "stage"),
+    [
+        (spoilt(FLOW, 300, 400), STAGE),
+        (spoilt(FLOW, 300, 5000), STAGE),
+        (FLOW, spoilt(STAGE, slice(CREST + 6, None), STAGE.iloc[CREST + 6])),
+    ],
+)
+def test_neither_a_spike_of_flow_nor_a_frozen_stage_is_learned(flow, stage):
+    rating = GaugeRating.learn(flow, stage, "m")
+    np.testing.assert_allclose(rating.across(FLOW[:CREST]), STAGE[:CREST], atol=0.03)
+    assert rating.top == HIGHEST
+
+
+def test_neither_a_spike_nor_a_frozen_stage_extends_a_rating():
+    rating = GaugeRating.learn(FLOW[: CREST - 72], STAGE[: CREST - 72], "m")
+    second = FLOW.gt(rating.top).argmax() + 1
+    spiked = rating.extended(FLOW[: second + 1], spoilt(STAGE, second, 126)[: second + 1])
+    assert spiked.across(FLOW.iloc[second]) == pytest.approx(STAGE.iloc[second], abs=0.1)
+    frozen = rating.extended(FLOW, spoilt(STAGE, slice(second, None), STAGE.iloc[second]))
+    assert frozen.top < 1.1 * FLOW.iloc[second]
+
+
+@pytest.fixture(scope="module")
+def before_flood(tmp_path_factory):
+    """As the flood extends its rating, major falls from 194 to 119 m3/s, and so below moderate."""
+    folder = tmp_path_factory.mktemp("before_flood")
+    split = {"test": str(FLOOD.date() - pd.Timedelta(days=3)), "refit": False}
+    path = study(folder, None, split, warnings={"moderate": 150, "major": "123.37 m"})
+    rl.run(rl.Study.load(path)).save(folder / "run")
+    return rl.load(folder / "run")
+
+
+def test_a_rating_that_puts_levels_out_of_order_stops_no_forecast(before_flood):
+    forecast = before_flood.forecast(FLOOD)
+    assert all(one.is_warned for one in forecast.warnings)
+    assert "out of order" in " ".join(forecast.cautions)
+
+
+def test_a_level_that_the_rating_moves_is_no_news_and_is_verified(before_flood, tmp_path):
+    run, log = before_flood, tmp_path / "log.db"
+    (key,) = site_keys(run.study, run.amendment, log).values()
+    ledger, messages, heights = Ledger(log), set(), set()
+    duty = run.study.duty.model_copy(update={"notify": ("staff",), "public": ("town",)})
+    for at in FLOW.index[CREST - 15 : CREST - 9]:
+        forecast = run.forecast(at)
+        levels = {"major": forecast.levels["major"]}
+        forecast = replace(forecast, levels=levels, warnings=(major_of(forecast),))
+        publish(ledger, {key: forecast})
+        publish(
+            desk := Ledger(tmp_path / "desk.db"),
+            {key: replace(forecast, duty=duty, is_current=True)},
+        )
+        messages |= {one.posts["staff"].message for one in desk.read().values()}
+        heights.add(levels["major"])
+    assert len(heights) > 1
+    assert len(messages - {None}) == 1
+    scores = run.verify(log)["warning_scores"].set_index("level").loc["major"]
+    assert true_stage(scores.threshold) == pytest.approx(123.37, abs=0.01)
+    assert (scores.hits, scores.brier) == (1, pytest.approx(0, abs=0.05))
+
+
+def major_of(forecast):
+    return next(one for one in forecast.warnings if one.name == "major")
+
+
+def test_a_level_in_metres_follows_a_table_that_is_revised(tmp_path):
+    table = tmp_path / "rating.csv"
+    table.write_text("level (m),flow (m3/s)\n120,0\n130,500\n")
+    tables = {
+        "series": {"flow": {"rating": str(table)}},
+        "target": {"warnings": {"minor": "122 m"}},
+    }
+    path = write_study(tmp_path, RECORDS[["flow"]], **tables)
+    rl.run(rl.Study.load(path)).save(tmp_path / "run")
+    table.write_text("level (m),flow (m3/s)\n120,0\n130,400\n")
+    assert rl.load(tmp_path / "run").forecast().levels == {"minor": pytest.approx(80)}
+    table.unlink()
+    assert rl.load(tmp_path / "run").study.target.levels == {"minor": pytest.approx(100)}

@@ -7,7 +7,7 @@ from riverlens.exports.sentences import headline, level_words, peak_words
 from riverlens.exports.wording import Wording
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.issuing.freshness import age_words, is_stale
-from riverlens.warning_state import Held, Level, WarningState, is_above
+from riverlens.warning_state import Held, Level, Rules, WarningState, is_above
 from riverlens.words import capitalised, list_words, printable, shortened
 
 _MOST_SINGLY = 3
@@ -44,6 +44,11 @@ class Standing(NamedTuple):
         draft = warning.draft and Held(warning.draft.level)
         counts = warning.rises, warning.questions
         return cls(warning.level, warning.has_forecast, *counts, draft, warning.reminders)
+
+    def under(self, rules: Rules) -> "Standing":
+        """With its levels as they now are, since an edit or a rating may have moved them."""
+        draft = self.draft and Held(rules.successor(self.draft.level))
+        return self._replace(level=rules.successor(self.level), draft=draft)
 
     def is_news_after(self, before: "Standing") -> bool:
         has_changed = (self.level, self.has_forecast) != (before.level, before.has_forecast)

@@ -81,6 +81,16 @@ def with_levels_resolved(study: Study, unit: str, rating: GaugeRating | None) ->
     return study.target.model_copy(update={"warnings": levels})
 
 
+def with_levels_moved(study: Study, unit: str, rating: GaugeRating | None) -> TargetSettings:
+    """A resolved `[target]`, by a newer rating. Nothing is refused, since a flood may be on."""
+    settings = study.series[study.target.series]
+    levels = {
+        name: _in_unit(level.given, unit, settings, rating) if isinstance(level, Rated) else level
+        for name, level in study.target.warnings.items()
+    }
+    return study.target.model_copy(update={"warnings": levels})
+
+
 def _in_unit(text: str, unit: str, settings: SeriesSettings, rating: GaugeRating | None) -> float:
     number, given = split_amount(text)
     values = np.array([number])
@@ -93,9 +103,7 @@ def _in_unit(text: str, unit: str, settings: SeriesSettings, rating: GaugeRating
                 f'"{text}" becomes {unit} only through a rating. Add rating = "FILE" to the '
                 f"target's series, or stage to [target], or give the level in {unit}."
             )
-        found = Rated(rating.back(convert(values, given, rating.unit, settings.area))[0])
-        found.given = text
-        return float(found) if settings.rating else found
+        return Rated.of(rating.back(convert(values, given, rating.unit, settings.area))[0], text)
     return float(convert(values, given, unit, settings.area)[0])
 
 

@@ -26,6 +26,12 @@ _UPPER = 0.25
 # a wide channel, by Manning. A far larger flood spreads over the plain, and so rises less.
 _BEYOND = (1.5, 5 / 3), (2.0, 4.0)
 _MOST_EXPONENT = 8.0
+# A stage that stays the same while the flow changes by this factor is frozen.
+_FROZEN = 1.1
+# A flow this many times that of the record's floods is a spike, unless the stage is higher too.
+_SPIKE = 1.5
+# Depth grows no faster than flow. A stage that passes that by this factor is a spike.
+_STEEPEST = 1.1
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,9 @@ class GaugeRating:
         """At each height it follows the latest pairs, since a river's bed shifts."""
         from scipy.optimize import isotonic_regression
 
-        pairs = pd.DataFrame({"flow": flow, "level": stage}).dropna().query("flow > 0")
+        pairs = _live_pairs(flow, stage)
+        floods = pairs.nlargest(max(len(pairs) // 100, _LATEST), "flow").median()
+        pairs = pairs[(pairs.flow < _SPIKE * floods.flow) | (pairs.level > floods.level)]
         points = _latest_points(pairs) if len(pairs) >= _LEAST_PAIRS else pairs[:0]
         if len(points) < 4 or points.flow.corr(points.level, "spearman") < _LEAST_CORRELATION:
             raise InputError(
@@ -86,8 +94,12 @@ class GaugeRating:
     def extended(self, flow: pd.Series, stage: pd.Series) -> Self:
         """A learned rating, with the pairs of a flood that has passed it since."""
         levels, flows = (np.array(one[: -len(_BEYOND)]) for one in (self.levels, self.flows))
-        pairs = pd.DataFrame({"flow": flow, "level": stage})
-        if (pairs := pairs[(flow > self.top) & (stage > levels[-1])]).empty:
+        if not (flow > self.top).any():
+            return self
+        pairs = _live_pairs(flow, stage)
+        most = levels[0] + _STEEPEST * (levels[-1] - levels[0]) * pairs.flow / flows[-1]
+        pairs = pairs[(pairs.flow > self.top) & pairs.level.between(levels[-1], most, "right")]
+        if pairs.empty:
             return self
         points = _latest_points(pairs)
         points = points.assign(level=points.level.cummax()).drop_duplicates("level")
@@ -127,6 +139,14 @@ class GaugeRating:
 
     def amount(self, value: float) -> str:
         return f"{self.number(value)} {self.unit}".strip()
+
+
+def _live_pairs(flow: pd.Series, stage: pd.Series) -> pd.DataFrame:
+    """The readings of a running river, without those of a frozen stage."""
+    pairs = pd.DataFrame({"flow": flow, "level": stage}, dtype=float).dropna().query("flow > 0")
+    has_moved = pairs.level.diff() != 0
+    flows = pairs.flow.groupby(has_moved.cumsum())
+    return pairs[has_moved | (flows.transform("max") < _FROZEN * flows.transform("min"))]
 
 
 def _latest_points(pairs: pd.DataFrame) -> pd.DataFrame:

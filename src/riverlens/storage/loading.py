@@ -24,7 +24,7 @@ from riverlens.files import safe_names
 from riverlens.locking import work_folder
 from riverlens.models.base import Schema
 from riverlens.postprocess.forecaster import Forecaster
-from riverlens.records.levels import with_levels_resolved
+from riverlens.records.levels import with_levels_moved, with_levels_resolved
 from riverlens.records.stage import GaugeRating
 from riverlens.storage.amendments import amended
 from riverlens.storage.contents import CATCHMENTS, SITES, Contents
@@ -192,10 +192,11 @@ def read_run(folder: Path, kind: type[Kind]) -> Kind:
         features = migrate_features(setup["features"], saved.manifest.format)
         feature_set = unpack(features, FeatureSet, {})
         feature_set = with_water(feature_set, clock) if saved.manifest.format < 4 else feature_set
-        feature_set = _with_newest_table(feature_set, study)
-        if study.target.stage:
-            gauge = feature_set.target_gauge
-            target = with_levels_resolved(study, gauge.unit, gauge.rating)
+        fitted, feature_set = feature_set.target_gauge, _with_newest_table(feature_set, study)
+        if fitted.rating:
+            target = with_levels_resolved(study, fitted.unit, fitted.rating)
+            study = study.model_copy(update={"target": target})
+            target = with_levels_moved(study, fitted.unit, feature_set.target_gauge.rating)
             study = study.model_copy(update={"target": target})
         model = partial(saved.model, study=study, feature_set=feature_set, clock=clock)
         study, amendment = amended(study, saved.path, feature_set.target_gauge)

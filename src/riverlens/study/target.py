@@ -35,9 +35,15 @@ def _parse_level(given: Any) -> float | str:
 
 
 class Rated(float):
-    """A level as a flow, by a learned rating. It is saved as the stage that was `given`."""
+    """A level in the target's unit, by a rating. It is saved as it was `given`."""
 
     given: str
+
+    @classmethod
+    def of(cls, value: float, given: str) -> "Rated":
+        level = cls(value)
+        level.given = given
+        return level
 
 
 _AS_GIVEN = PlainSerializer(lambda level: level.given if isinstance(level, Rated) else level)

@@ -266,8 +266,7 @@ def _posted(
     post: Post, notice: Forecast | NoForecast, now: Standing, decision: Decision | None
 ) -> Post:
     """A new message replaces one that still waits, so nothing old can hold up the newest."""
-    successor = rules_of(notice).successor
-    told, last = (one._replace(level=successor(one.level)) for one in (post.told, post.standing))
+    told, last = (one.under(rules_of(notice)) for one in (post.told, post.standing))
     if not now.is_news_after(last):
         return replace(post, standing=now, told=told if post.message else now)
     # Whoever missed a whole flood still hears that there was one.

@@ -38,11 +38,12 @@ from riverlens.issuing.scenario import Plans
 from riverlens.issuing.striking import struck_out_gauges
 from riverlens.radar.reading import read_study
 from riverlens.records import Records
-from riverlens.records.levels import with_levels_resolved
+from riverlens.records.levels import with_levels_moved
 from riverlens.records.objects import Data, given_series
 from riverlens.records.reading import read_weather
 from riverlens.records.sharing import SharedSeries
 from riverlens.records.sparing import WRONG_CLOCK
+from riverlens.records.stage import GaugeRating
 from riverlens.storage.loading import read_run
 from riverlens.storage.migrations import with_limits
 from riverlens.storage.override_file import override_file, read_overrides
@@ -164,32 +165,36 @@ class Run(Predicting, Reported):
         if self._transposition:
             raise InputError("It has no gauge to verify its forecasts by.")
         values = with_limits(self, records).screen(records.values, self.clock).values
-        return review_log(self, values[self.study.target.series], log)
+        observed = values[self.study.target.series]
+        return review_log(self, self._extended(observed, records), observed, log)
 
     def _notice(self, time: pd.Timestamp, target: Gauge, *, is_current: bool) -> Notice:
-        is_extended = target.rating != self.feature_set.target_gauge.rating
-        resolve = partial(with_levels_resolved, self.study, target.unit, target.rating)
         return Notice(
             title=self.study.title,
             issue_time=self.clock.label(time),
             target=target,
             gauges=self.feature_set.gauges,
             clock=self.clock,
-            levels=(resolve() if is_extended else self.study.target).levels,
+            levels=with_levels_moved(self.study, target.unit, target.rating).levels,
             duty=self.study.duty,
             is_current=is_current,
             impacts=self.study.target.impacts,
             floods=self.study.target.floods,
         )
 
-    def _with_newest_pairs(self, situation: Situation) -> Situation:
+    def _extended(self, flow: pd.Series, records: Records) -> GaugeRating | None:
         """In a record flood, the gauge itself shows how a learned rating goes on."""
-        feature_set, stage = situation.feature_set, self.study.target.stage
-        gauge = feature_set.target_gauge
+        gauge, stage = self.feature_set.target_gauge, self.study.target.stage
         if not (stage and gauge.rating) or self.study.series[gauge.name].rating:
+            return gauge.rating
+        return gauge.rating.extended(flow, records.values[stage].reindex(flow.index))
+
+    def _with_newest_pairs(self, situation: Situation) -> Situation:
+        feature_set, gauge = situation.feature_set, situation.feature_set.target_gauge
+        if not self.study.target.stage:
             return situation
         flow = situation.recent[gauge.name].loc[: situation.time - gauge.latency]
-        rating = gauge.rating.extended(flow, situation.records.values[stage].reindex(flow.index))
+        rating = self._extended(flow, situation.records)
         gauges = feature_set.gauges | {gauge.name: replace(gauge, rating=rating)}
         return replace(situation, feature_set=replace(feature_set, gauges=gauges))
 

@@ -1,5 +1,6 @@
 """Verify the logged forecasts against what the river then did."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,8 @@ import pandas as pd
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError
 from riverlens.issuing.overrides import ADJUSTMENT
+from riverlens.records.levels import with_levels_moved
+from riverlens.records.stage import GaugeRating
 from riverlens.storage.contents import Contents
 from riverlens.storage.ledger import Ledger
 from riverlens.storage.logbook import Entry, opened, site_entries
@@ -37,29 +40,34 @@ class _Part(NamedTuple):
     heights: dict[int, float]
 
 
-def review_log(run: Contents, observed: pd.Series, path: Path) -> Tables:
+def review_log(
+    run: Contents, rating: GaugeRating | None, observed: pd.Series, path: Path
+) -> Tables:
     """Tables like a run's. Their `part` is "live", or "replay" for forecasts of a past time.
 
     Where forecasters have departed from the model, its own advice is the part "model".
     """
     parts, has_desk = dict[str, _Part](), False
+    levels = with_levels_moved(run.study, run.feature_set.target_gauge.unit, rating).levels
+    moved: dict[float | None, float] = {}
     for issued, is_current, height, content in _entries(run, path):
         if content["unit"] != (unit := run.feature_set.target_gauge.unit):
             raise InputError(
                 f'{path} has forecasts in "{content["unit"]}", and this run is in "{unit}". '
                 "Give the run that issued them."
             )
+        moved |= _moved(content, levels, rating)
         advised = content.get("advised", {"level": height}) or {"level": None}
         is_adjusted = any(ADJUSTMENT in one["contributions"] for one in content["forecasts"])
         has_desk |= is_adjusted or advised["level"] != height
         views = {"live": height, "model": advised["level"]} if is_current else {"replay": height}
         for name, standing in views.items():
             part = parts.setdefault(name, _Part({}, set(), {}))
-            part.heights[issued] = -np.inf if standing is None else standing
+            part.heights[issued] = -np.inf if standing is None else moved.get(standing, standing)
             if not content["forecasts"]:
                 part.outages.add(issued)
             elif issued not in part.forecasts or (is_adjusted and name == "live"):
-                part.forecasts[issued] = _said(content, is_models=name == "model")
+                part.forecasts[issued] = _said(content, moved, is_models=name == "model")
     if not has_desk:
         parts.pop("model", None)
     if not any(part.forecasts for part in parts.values()):
@@ -80,7 +88,7 @@ def review_log(run: Contents, observed: pd.Series, path: Path) -> Tables:
     watches = {
         (part, name): _watch(run, observed, own, level, is_live=part != "replay")
         for part, own in parts.items()
-        for name, level in run.study.target.levels.items()
+        for name, level in levels.items()
     }
     return tables | warning_tables(watches)
 
@@ -94,7 +102,19 @@ def _entries(run: Contents, path: Path) -> Iterator[Entry]:
             yield from site_entries(log, site)
 
 
-def _said(content: dict, *, is_models: bool) -> _Said:
+def _moved(
+    content: dict, levels: dict[str, float], rating: GaugeRating | None
+) -> dict[float | None, float]:
+    """By their logged heights, the `levels` that only a change of the rating has moved."""
+    return {
+        one["level"]: levels[one["name"]]
+        for one in content.get("warnings", ())
+        if rating and rating.gives in one and one["name"] in levels
+        if math.isclose(one[rating.gives], rating.across(levels[one["name"]]), rel_tol=1e-5)
+    }
+
+
+def _said(content: dict, moved: dict[float | None, float], *, is_models: bool) -> _Said:
     leads = content["forecasts"]
     quantiles = (f"q{100 * float(level):02.0f}" for level in leads[0]["quantiles"])
     numbers = []
@@ -106,7 +126,7 @@ def _said(content: dict, *, is_models: bool) -> _Said:
         content["status"],
         ("lead_hours", "forecast", "persistence", *quantiles),
         np.array(numbers, float),
-        {one["level"]: one["chance"] for one in content["warnings"]},
+        {moved.get(one["level"], one["level"]): one["chance"] for one in content["warnings"]},
     )
 
 
