@@ -212,3 +212,11 @@ def test_a_level_in_metres_follows_a_table_that_is_revised(tmp_path):
     assert rl.load(tmp_path / "run").forecast().levels == {"minor": pytest.approx(80)}
     table.unlink()
     assert rl.load(tmp_path / "run").study.target.levels == {"minor": pytest.approx(100)}
+
+
+def test_a_replay_tells_of_the_flood_in_metres(run):
+    passed = FLOW[CREST - 30 :].gt(run.study.target.levels["minor"]).idxmax()
+    hours = pd.Timedelta(hours=2)
+    said = " ".join(repr(rl.replay(run, passed - hours, passed + hours)).split())
+    assert "minor level (121.50 m, " in said
+    assert " m (" in said.partition("was highest at")[2]

@@ -103,11 +103,12 @@ def _findings(one: SiteReplay) -> Iterator[str]:
 
 
 def _crossing_words(one: SiteReplay, row: Any) -> str:
-    amount, when = one.notices[0].target.amount, one.clock.label_words(row.time)
-    level = f"{row.level} level ({amount(row.threshold)})"
+    target, when = one.notices[0].target, one.clock.label_words(row.time)
+    level = f"{row.level} level ({', '.join(target.amounts(row.threshold))})"
     if row.outcome == "false alarm":
         return (
-            f"The warning of the {level} at {when} was false: the river reached {amount(row.peak)}."
+            f"The warning of the {level} at {when} was false: "
+            f"the river reached {target.height(row.peak)}."
         )
     if row.outcome == "miss":
         return f"The {level} was passed at {when} with no warning."
@@ -130,7 +131,8 @@ def _later_crossings(one: SiteReplay) -> Iterator[str]:
                 if start < len(heights)
                 else "It had not been warned of by then."
             )
-            passed = f"({last.target.amount(level)}) was passed at {words(above.idxmax())}"
+            both = ", ".join(last.target.amounts(level))
+            passed = f"({both}) was passed at {words(above.idxmax())}"
             yield f"The {name} level {passed}, after the last forecast. {warning}"
 
 
@@ -139,7 +141,7 @@ def _peak_words(one: SiteReplay) -> Iterator[str]:
     if river.empty:
         yield "The river was not measured in this span."
         return
-    target, time, peak = one.notices[0].target, river.idxmax(), river.max()
+    target, time, peak = one.notices[-1].target, river.idxmax(), river.max()
     height = peak - target.scale.floor
     errors = {
         lead.lead / HOUR: 100 * (lead.value - peak) / height
@@ -151,7 +153,7 @@ def _peak_words(one: SiteReplay) -> Iterator[str]:
         bias_words(errors[lead]) + f" {lead_words(lead)} ahead" * bool(lead)
         for lead in (leads_to_draw(errors)[::-1] if errors else ())
     ]
-    highest = f"The river was highest at {one.clock.label_words(time)}, at {target.amount(peak)}."
+    highest = f"The river was highest at {one.clock.label_words(time)}, at {target.height(peak)}."
     if time in (one.notices[0].issue_time, _last_valid(one)):
         highest += " That is an end of the span, and may not be the peak."
     elif time + one.clock.step not in river.index:
