@@ -18,7 +18,7 @@ from riverlens.dataset import Dataset, build_dataset
 from riverlens.errors import InputError
 from riverlens.features import Scale
 from riverlens.models.conceptual.fitting import fit_fold
-from riverlens.models.conceptual.transposing import mean_rain
+from riverlens.models.transposing import mean_rain
 from riverlens.postprocess.error_paths import ErrorPaths
 from riverlens.regional.catchments import Catchment
 from riverlens.study import Study

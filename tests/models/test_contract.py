@@ -226,7 +226,7 @@ def asks_for_a_kind(tree):
     """The lines that name a kind, look one up by the study's type, or reach into a kind's code."""
     for node in ast.walk(tree):
         text = ast.unparse(node) if isinstance(node, ast.ImportFrom | ast.Import) else ""
-        if re.search(r"riverlens\.models\b(?!\.(base|response|weighting)\b)", text):
+        if re.search(r"riverlens\.models\b(?!\.(base|response|transposing|weighting)\b)", text):
             yield node.lineno
         parts, asked = [], r"model\.(type|kind)$"
         if isinstance(node, ast.Compare):

@@ -78,12 +78,13 @@ def test_a_forecaster_works_a_flood(basin, public, serve, open_page, width):
     page.close()
 
 
-@pytest.mark.skipif(not all(FIREFOX), reason="Firefox or geckodriver is not installed")
+@pytest.mark.firefox
 def test_a_draft_is_approved_in_firefox(basin, public, serve):
     """Playwright drives only its own build of Firefox, so this one goes through WebDriver."""
     from selenium import webdriver
     from selenium.webdriver.support.wait import WebDriverWait
 
+    assert all(FIREFOX), "Install Firefox and geckodriver."
     board, options = serve(basin.run, has_desk=True), webdriver.FirefoxOptions()
     options.binary_location = os.path.realpath(FIREFOX[0])
     options.add_argument("-headless")

@@ -1,7 +1,6 @@
 """The start of a headwater site with a short record: its neighbours' parameters, scaled by area."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,10 +9,7 @@ from riverlens.clock import DAY
 from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
 from riverlens.features.start import Start
-from riverlens.models.conceptual.fitting import fit_fold
-from riverlens.models.conceptual.model import ConceptualModel
-from riverlens.models.conceptual.parameters import PRIORS
-from riverlens.models.conceptual.transposing import LAG_POWER
+from riverlens.models.transposing import Established, borrowed_start
 from riverlens.records.units import convert, measure_of
 from riverlens.regional.catchments import Catchment
 from riverlens.splits import divide_record
@@ -24,13 +20,6 @@ from riverlens.tasks import TaskMap
 
 # A record is short until it has seen every season.
 LONG_RECORD = 365 * DAY
-
-
-class Established(NamedTuple):
-    """A site's model of its training period, and its flows as in a `Start`, in mm an hour."""
-
-    model: ConceptualModel
-    flows: np.ndarray
 
 
 def starts_of(study: Study, sites: Sequence[Catchment], tasks: TaskMap) -> dict[str, Start]:
@@ -54,30 +43,16 @@ def fit_established(_: None, site: Catchment) -> Established | None:
         dataset = build_dataset(site.study.model_copy(update={"model": model}), site.records)
     except InputError:
         return None
-    layout = (fitted := fit_fold(dataset, dataset.holdout)).layout
-    flows = layout.reading(np.array([1, layout.usual_flow, layout.low_flow]))
-    return Established(fitted, flows / _flow_of_depth(site))
+    return Established.fit(dataset, _flow_of_depth(site))
 
 
 def start_of(study: Study, site: Catchment, fitted: Mapping[str, Established]) -> Start | None:
     if not (weights := nearest(study, site.id, [*fitted])):
         return None
     shares = np.array([*weights.values()]) / sum(weights.values())
-    models = [fitted[key].model for key in weights]
-    areas = np.array([area_of(study, key) for key in weights])
-    vectors = np.array([[one.vector[: len(PRIORS)], one.blind[: len(PRIORS)]] for one in models])
-    slower = LAG_POWER * np.log(area_of(study, site.id) / areas)
-    vectors[:, :, [*PRIORS].index("lag")] += slower[:, None]
-    vector, blind = np.tensordot(shares, vectors, 1)
-    step = site.records.clock.step
-    return Start(
-        flows=shares @ np.array([fitted[key].flows for key in weights]) * _flow_of_depth(site),
-        mean_rain=float(
-            shares @ [one.layout.usual_rain * step / one.layout.step for one in models]
-        ),
-        vector=vector,
-        blind=blind,
-    )
+    sizes = np.array([area_of(study, site.id) / area_of(study, key) for key in weights])
+    neighbours = [fitted[key] for key in weights]
+    return borrowed_start(neighbours, shares, sizes, _flow_of_depth(site), site.records.clock.step)
 
 
 def _training(site: Catchment) -> pd.Timedelta:

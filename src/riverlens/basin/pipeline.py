@@ -16,7 +16,7 @@ from riverlens.basin.ungauged import LeftOut, fit_lenders, run_ungauged, transpo
 from riverlens.dataset import build_dataset
 from riverlens.features.start import Start
 from riverlens.features.upstream import PastForecasts
-from riverlens.models.conceptual.transposing import Transposition
+from riverlens.models.transposing import Transposition
 from riverlens.postprocess.calibration import Calibrated, calibrate
 from riverlens.postprocess.reservoir.fitting import fit_reservoir
 from riverlens.regional.catchments import Catchment

@@ -16,7 +16,7 @@ from riverlens.clock import DAY, HOUR
 from riverlens.dataset import Dataset, build_dataset
 from riverlens.errors import InputError
 from riverlens.features import Scale
-from riverlens.models.conceptual.transposing import Neighbour, Transposition, mean_rain
+from riverlens.models.transposing import Neighbour, Transposition, mean_rain
 from riverlens.postprocess.calibration import calibrate
 from riverlens.postprocess.error_paths import ErrorPaths
 from riverlens.postprocess.forecaster import Forecaster

@@ -1,6 +1,7 @@
 """What a site with a short record takes over from its neighbours."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ from riverlens.clock import DAY
 
 # With the floods of so many usual years, a site's own record counts as much as its neighbours'.
 HALF_OWN_YEARS = 0.25
+# That of the neighbours' parameters, before a site has had any flood of its own.
+BORROWED_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -28,3 +31,21 @@ class Start:
         """The neighbours' weight. It falls as the squares of the site's own flows add up."""
         years = (readings @ readings) * (step / DAY / 365) / (self.flows[0] * self.flows[1])
         return float(HALF_OWN_YEARS / (HALF_OWN_YEARS + years))
+
+
+class Borrowed(NamedTuple):
+    """The neighbours' parameters, and their `share` in the priors."""
+
+    vector: np.ndarray
+    share: float
+
+    def centre(self, usual: np.ndarray) -> np.ndarray:
+        centre, count = usual.copy(), len(self.vector)
+        centre[:count] += self.share * (self.vector - usual[:count])
+        return centre
+
+    def penalty(self, usual: float) -> float:
+        return usual + self.share * BORROWED_WEIGHT
+
+
+NOTHING_BORROWED = Borrowed(np.empty(0), 0.0)

@@ -16,10 +16,11 @@ import pandas as pd
 from riverlens.clock import DAY, HOUR, Clock
 from riverlens.features import FeatureSet, Inputs
 from riverlens.features.melt import MELT_PER_DEGREE_DAY, THERMOMETERS
+from riverlens.features.start import Borrowed
 from riverlens.features.water import water_window
 from riverlens.models.base import Schema
 from riverlens.models.conceptual import kernel
-from riverlens.models.conceptual.calibration import Borrowed, Grid, minimise, simulate
+from riverlens.models.conceptual.calibration import Grid, minimise, simulate
 from riverlens.models.conceptual.fitting import gain_of_area, response_hours
 from riverlens.models.conceptual.kernel import Parameters, Paths, Windows
 from riverlens.models.conceptual.kind import Conceptual

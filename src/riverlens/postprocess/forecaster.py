@@ -7,7 +7,7 @@ import pandas as pd
 from riverlens.events import EventRule
 from riverlens.features import FeatureSet, Inputs
 from riverlens.models.base import ByLead, Model
-from riverlens.models.conceptual.transposing import Transposition
+from riverlens.models.transposing import Transposition
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.generator import Prospect, TraceGenerator

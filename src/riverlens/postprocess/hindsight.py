@@ -8,9 +8,8 @@ import numpy as np
 from riverlens.clock import DAY, Clock
 from riverlens.features import FeatureSet, shifted
 from riverlens.features.gauge import kept_share
-from riverlens.features.start import Start
+from riverlens.features.start import NOTHING_BORROWED, Borrowed, Start
 from riverlens.features.upstream import Hydrographs
-from riverlens.models.conceptual.calibration import NOTHING_BORROWED, Borrowed
 from riverlens.models.response import (
     RainResponse,
     ResponseSample,

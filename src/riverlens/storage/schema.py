@@ -19,8 +19,8 @@ from riverlens.features import Feature, FeatureSet, Gauge, Scale
 from riverlens.features.gauge import Donor
 from riverlens.features.lakes import Dam, Lakes, Reservoir
 from riverlens.models.base import Model, Schema
-from riverlens.models.conceptual import transposing
 from riverlens.models.response import SCHEMA as RESPONSE_SCHEMA
+from riverlens.models.transposing import SCHEMA as TRANSPOSING_SCHEMA
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.correction import ErrorCorrection
@@ -73,7 +73,7 @@ SCHEMA: Schema = {
     Source: "gauge error",
     ForecastError: "bias amount timing missed trust wet_days",
     **RESPONSE_SCHEMA,
-    **transposing.SCHEMA,
+    **TRANSPOSING_SCHEMA,
 }
 
 _hints, _duration = cache(get_type_hints), cache(parse_duration)

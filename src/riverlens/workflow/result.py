@@ -55,7 +55,7 @@ from riverlens.workflow.display import Reported, ShownExplanation, ShownForecast
 from riverlens.workflow.predicting import Predicting
 
 if TYPE_CHECKING:
-    from riverlens.models.conceptual.transposing import Transposition
+    from riverlens.models.transposing import Transposition
     from riverlens.report.page import Page
 
 log = logging.getLogger(__name__)

@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from riverlens.features.start import NOTHING_BORROWED, Borrowed
 from riverlens.models.conceptual import kernel
 from riverlens.models.conceptual.kernel import Parameters, Paths, Windows
 from riverlens.models.conceptual.parameters import Catchment, decode, prior
 
 # The priors' weight with a year of record. It falls with the root of the record's length.
 PRIOR_WEIGHT = 0.03
-# That of the neighbours' parameters, before a site has had any flood of its own.
-BORROWED_WEIGHT = 0.3
 HINDSIGHT_WEIGHT = 0.3
 _TRIES, _LEAST_GAIN, _LONGEST_STRIDE, _NUDGE = 6, 2e-3, 1.5, 1e-4
 # Vectors are rounded to this, so that a change of unit does not show in their last digits.
@@ -74,24 +73,6 @@ def simulate(
     if upstream is None:
         upstream = past.upstream[:, :1] * np.diff(grid.nodes)[:, None]
     return kernel.forecast(p, paths, past, grid.edges, grid.nodes, rain, upstream, updates)
-
-
-class Borrowed(NamedTuple):
-    """The neighbours' parameters, and their `share` in the priors."""
-
-    vector: np.ndarray
-    share: float
-
-    def centre(self, usual: np.ndarray) -> np.ndarray:
-        centre, count = usual.copy(), len(self.vector)
-        centre[:count] += self.share * (self.vector - usual[:count])
-        return centre
-
-    def penalty(self, usual: float) -> float:
-        return usual + self.share * BORROWED_WEIGHT
-
-
-NOTHING_BORROWED = Borrowed(np.empty(0), 0.0)
 
 
 def calibrate(

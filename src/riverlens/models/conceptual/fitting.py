@@ -9,9 +9,8 @@ from riverlens.clock import DAY, HOUR, ZERO
 from riverlens.dataset import Dataset
 from riverlens.features import Gauge, shifted
 from riverlens.features.melt import THERMOMETERS
+from riverlens.features.start import NOTHING_BORROWED, Borrowed
 from riverlens.models.conceptual.calibration import (
-    NOTHING_BORROWED,
-    Borrowed,
     Grid,
     Sample,
     calibrate,

@@ -1,4 +1,4 @@
-"""The flow at a site without a gauge, from its own rain and its neighbours' parameters.
+"""What neighbours lend a site under any kind of model: its flow if it has no gauge, or a start.
 
 Each neighbour's conceptual model is calibrated in mm, so that it carries over by area. It is run
 with the site's own rain, and the neighbour's low flow tells how wet the soil is. Its present error
@@ -7,22 +7,24 @@ at the neighbour carries over too, since storms and seasons that the model misse
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, Clock
+from riverlens.dataset import Dataset
 from riverlens.features import Scale
 from riverlens.features.feature_set import Past
 from riverlens.features.gauge import OTHER_MAX_AGE, TARGET_MAX_AGE
+from riverlens.features.start import Start
 from riverlens.features.water import water_window
 from riverlens.models.base import Schema
 from riverlens.models.conceptual.calibration import Grid, Sample, calibrate, simulate
-from riverlens.models.conceptual.fitting import THOROUGH, response_hours
+from riverlens.models.conceptual.fitting import THOROUGH, fit_fold, response_hours
 from riverlens.models.conceptual.kernel import Windows
-from riverlens.models.conceptual.model import Layout
-from riverlens.models.conceptual.parameters import Catchment, decode, prior
+from riverlens.models.conceptual.model import ConceptualModel, Layout
+from riverlens.models.conceptual.parameters import PRIORS, Catchment, decode, prior
 from riverlens.quality import Limits, screen
 from riverlens.records import Records
 from riverlens.sampling import sample_by_activity
@@ -168,6 +170,41 @@ SCHEMA: Schema = {
     Transposition: "neighbours weights area rain limits",
     Neighbour: "series rain area depth layout catchment vector",
 }
+
+
+class Established(NamedTuple):
+    """A site's model of its training period, and its flows as in a `Start`, in mm an hour."""
+
+    model: ConceptualModel
+    flows: np.ndarray
+
+    @classmethod
+    def fit(cls, dataset: Dataset, flow_of_depth: float) -> "Established":
+        """`flow_of_depth` is that of 1 mm an hour, in the site's unit."""
+        layout = (fitted := fit_fold(dataset, dataset.holdout)).layout
+        flows = layout.reading(np.array([1, layout.usual_flow, layout.low_flow]))
+        return cls(fitted, flows / flow_of_depth)
+
+
+def borrowed_start(
+    neighbours: Sequence[Established],
+    shares: np.ndarray,
+    sizes: np.ndarray,
+    flow_of_depth: float,
+    step: pd.Timedelta,
+) -> Start:
+    """For a site with a short record. `sizes` are its area over each neighbour's."""
+    models = [one.model for one in neighbours]
+    vectors = np.array([[one.vector[: len(PRIORS)], one.blind[: len(PRIORS)]] for one in models])
+    vectors[:, :, [*PRIORS].index("lag")] += LAG_POWER * np.log(sizes)[:, None]
+    vector, blind = np.tensordot(shares, vectors, 1)
+    rains = [one.layout.usual_rain * step / one.layout.step for one in models]
+    return Start(
+        flows=shares @ np.array([one.flows for one in neighbours]) * flow_of_depth,
+        mean_rain=float(shares @ rains),
+        vector=vector,
+        blind=blind,
+    )
 
 
 def mean_rain(values: pd.DataFrame, gauges: Sequence[str]) -> np.ndarray:
