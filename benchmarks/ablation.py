@@ -16,6 +16,7 @@ from benchmarks.examples import geometric_mean
 from benchmarks.skill import Case, build, development_cases, issue_rows
 from benchmarks.traces import KEYS, Read, measures, with_levels
 from riverlens.clock import HOUR
+from riverlens.common.tasks import in_turn
 from riverlens.models import response
 from riverlens.models.base import Fit
 from riverlens.models.ensemble import model as ensemble
@@ -24,7 +25,6 @@ from riverlens.postprocess import error_paths, generator
 from riverlens.postprocess.calibration import hindsight_of, make_forecaster
 from riverlens.postprocess.hindcast import FoldModels, make_hindcast
 from riverlens.postprocess.hindsight import Hindsight
-from riverlens.tasks import in_turn
 
 SHIPPED = "as shipped"
 GUARDS = {

@@ -13,8 +13,8 @@ from riverlens.models.lstm.network.batches import Record
 from riverlens.models.lstm.network.settings import TrainingSettings
 from riverlens.models.lstm.network.training import train_network
 from riverlens.models.lstm.network.weights import Weights
+from riverlens.numerics.threads import thread_count
 from riverlens.simulator import simulate_catchment
-from riverlens.threads import thread_count
 from tests.six_attributions import Results, captum_six, converged_integral, our_six, plain_function
 
 DAYS, WINDOW, INPUTS, ATTRIBUTES, CELLS = 16, 365, 5, 11, 64

@@ -17,9 +17,9 @@ import riverlens as rl
 from benchmarks.rivers import DATA
 from benchmarks.timing import seconds
 from riverlens.basin.drafting import draft_basin, site_table
+from riverlens.numerics.threads import thread_count
 from riverlens.serving.snapshot import Job
 from riverlens.serving.watching import Watch
-from riverlens.threads import thread_count
 
 GOULBURN = Path(__file__).resolve().parents[1] / "examples" / "goulburn.toml"
 TOWNS = ("seymour", "murchison", "shepparton")

@@ -8,9 +8,9 @@ import pandas as pd
 
 from benchmarks.examples import TEST_CASES, Case, build, geometric_mean
 from riverlens.clock import HOUR
+from riverlens.common.tasks import LocalTasks
 from riverlens.postprocess.calibration import Calibrated, calibrate
 from riverlens.scores import pinball_loss
-from riverlens.tasks import LocalTasks
 from riverlens.verification import band_table
 from riverlens.verification.duty import outage_table
 from riverlens.verification.hindcast import hindcast_table

@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestRegressor
 from benchmarks.speed import SCIKIT_LEARN, TER_FOREST, river_table
 from benchmarks.timing import Comparison, seconds
 from riverlens.explain import partial_dependence, permutation_importance
-from riverlens.threads import thread_count
+from riverlens.numerics.threads import thread_count
 
 POINTS = 20
 PEER_FEATURES = 2  # that scikit-learn sweeps; its time is proportional to their number

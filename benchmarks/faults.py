@@ -17,12 +17,12 @@ import pandas as pd
 import riverlens as rl
 from benchmarks.rivers import River, hourly_rivers, network_rivers
 from riverlens.clock import DAY, HOUR
+from riverlens.common.tasks import LocalTasks
 from riverlens.dataset import build_dataset
 from riverlens.issuing import Forecast
 from riverlens.issuing.alerts import Alert, next_alert
 from riverlens.postprocess.calibration import calibrate
 from riverlens.records import read_records
-from riverlens.tasks import LocalTasks
 from riverlens.verification import warning_tables
 from riverlens.verification.duty import level_watches
 from riverlens.verification.hindcast import verification_tables

@@ -24,10 +24,10 @@ import riverlens
 from benchmarks.examples import EXAMPLES
 from benchmarks.lstm_peer import SETUPS, VERSION, run_peer
 from benchmarks.usage import usage_during, usage_of
+from riverlens.common.tasks import LocalTasks
 from riverlens.models.lstm.training import train_job
 from riverlens.records.layouts import LAYOUTS
 from riverlens.study import Study
-from riverlens.tasks import LocalTasks
 
 REQUIRED_NSE, MOST_GIGABYTES = 0.74, 4
 CAMELS_NSE, CAMELS_MINUTES, CAMELS_MEGABYTES = 0.76, 30, 500

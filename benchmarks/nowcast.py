@@ -11,12 +11,12 @@ import xarray as xr
 from benchmarks.traces import fitted
 from benchmarks.weather import with_series
 from riverlens.clock import HOUR
+from riverlens.common.tasks import in_turn
 from riverlens.dataset import build_dataset
 from riverlens.postprocess.hindcast import make_hindcast
 from riverlens.radar.reading import read_study
 from riverlens.simulator import simulate_radar_catchment
 from riverlens.study import Study
-from riverlens.tasks import in_turn
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 HOURS = 6

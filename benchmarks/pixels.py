@@ -12,9 +12,9 @@ from benchmarks.timing import Comparison, seconds
 from riverlens.clock import HOUR
 from riverlens.dataset import build_dataset
 from riverlens.forest import ForestRegressor
+from riverlens.numerics.threads import thread_count
 from riverlens.radar.reading import read_study
 from riverlens.study import Study
-from riverlens.threads import thread_count
 
 # The paper has 23 floods of 25 hours, and 1,210 pixels at 8 lags. The Cance has 383 pixels.
 ROWS, LAST_LAG, LEAD = 575, "24h", 3 * HOUR

@@ -8,10 +8,10 @@ import pandas as pd
 
 from benchmarks.rivers import DATA, River, network_rivers
 from riverlens.clock import HOUR
+from riverlens.common.tasks import in_turn
 from riverlens.dataset import build_dataset
 from riverlens.postprocess.calibration import calibrate
 from riverlens.records import read_records
-from riverlens.tasks import in_turn
 
 LEADS = ["3h", "12h", "24h", "48h"]
 

@@ -11,8 +11,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from benchmarks.speed import SCIKIT_LEARN, river_table
 from benchmarks.timing import Comparison
+from riverlens.numerics.threads import thread_count
 from riverlens.study.selection import SelectionSettings
-from riverlens.threads import thread_count
 from riverlens.tuning import backward_elimination, grid_search
 from riverlens.tuning.elimination import set_sizes
 from riverlens.tuning.grids import PAPER_RANGES

@@ -10,7 +10,7 @@ import tomlkit
 from scipy.signal import lfilter
 
 from riverlens import Study
-from riverlens.files import csv_text
+from riverlens.common.files import csv_text
 from riverlens.simulator import simulate_basin, simulate_catchment
 
 _ROOT = Path(__file__).resolve().parents[1]

@@ -22,11 +22,11 @@ from benchmarks.rivers import (
     network_rivers,
 )
 from riverlens.clock import DAY, HOUR
+from riverlens.common.tasks import LocalTasks
 from riverlens.dataset import Dataset, build_dataset
 from riverlens.models.base import ByLead
 from riverlens.models.trees.config import default_configs, fit_lead
 from riverlens.records import read_records
-from riverlens.tasks import LocalTasks
 
 LEADS = ["1h", "3h", "6h", "12h", "24h"]
 REQUIRED = {"usual": 0.676, "record": 0.616, "short": 0.625, "abroad": 0.717}

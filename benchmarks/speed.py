@@ -15,7 +15,7 @@ from sklearn.ensemble import RandomForestRegressor
 from benchmarks.timing import Comparison, seconds
 from riverlens.explain import shap_values
 from riverlens.forest import ForestRegressor, as_trees
-from riverlens.threads import thread_count
+from riverlens.numerics.threads import thread_count
 
 RECORD = Path(__file__).resolve().parents[2] / "shared" / "data" / "hourly" / "loddon.csv"
 SCIKIT_LEARN = f"scikit-learn {sklearn.__version__}"

@@ -15,13 +15,13 @@ import pandas as pd
 from benchmarks.examples import geometric_mean
 from benchmarks.skill import Case, build, development_cases, issue_rows, scored_cases
 from riverlens.clock import HOUR
+from riverlens.common.tasks import in_turn
 from riverlens.dataset import Dataset
 from riverlens.models.base import ByLead, Fit
+from riverlens.numerics.windows import window_sum
 from riverlens.postprocess.calibration import hindsight_of, make_forecaster
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.hindcast import FoldModels, ModelForecasts, make_hindcast
-from riverlens.tasks import in_turn
-from riverlens.windows import window_sum
 
 RELEASED = Path(__file__).with_name("release-0.3.0.csv")
 KEYS = ["group", "river", "lead_hours", "situation", "measure"]

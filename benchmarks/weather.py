@@ -15,12 +15,12 @@ from benchmarks.examples import geometric_mean
 from benchmarks.skill import Case, build, development_cases, issue_rows, scored_cases
 from benchmarks.traces import beside_release, fitted
 from riverlens.clock import DAY, HOUR
+from riverlens.common.tasks import in_turn
 from riverlens.dataset import Dataset
 from riverlens.models.base import ByLead, Fit
 from riverlens.postprocess.hindcast import make_hindcast
 from riverlens.records import Outlook
 from riverlens.study import SeriesSettings, Study
-from riverlens.tasks import in_turn
 
 SCORED = (12 * HOUR, 24 * HOUR)
 EVERY, REACH, SIGMA, SHIFT = 6, 30, 0.4, 2

@@ -11,7 +11,7 @@ from riverlens.models.lstm.explaining import attributions
 from riverlens.models.lstm.explaining.integrated import Explained, integrated_gradients
 from riverlens.models.lstm.network.learner import Network
 from riverlens.models.lstm.network.weights import Weights
-from riverlens.threads import thread_map
+from riverlens.numerics.threads import thread_map
 
 Results = dict[str, np.ndarray]
 

@@ -152,7 +152,9 @@ def test_each_row_sees_what_was_known_then_and_no_more(seed):
             known = slice(None, 41 - river.limits[name].delay)
             seen = table[name].to_numpy()[place - 40 : place + 1]
             np.testing.assert_array_equal(seen[known], then.values[name].to_numpy()[-41:][known])
-        assert vars(then.doubts[-1]) == pytest.approx(vars(whole.doubts[row]), abs=1e-12)
+        assert vars(then.quality_flags[-1]) == pytest.approx(
+            vars(whole.quality_flags[row]), abs=1e-12
+        )
 
 
 @pytest.mark.parametrize(
@@ -169,8 +171,10 @@ def test_each_row_sees_what_was_known_then_and_no_more(seed):
 def test_a_drop_out_holds_warnings_and_raises_no_severe_one_alone(
     river, hours, chance, before, is_severe, expected
 ):
-    doubts = river.screen(river.edited(FLOOD, hours, flow_upstream=lambda x: 0)).doubts
-    now = doubts[np.array([river.row(FLOOD) + hours - 1])]
+    quality_flags = river.screen(
+        river.edited(FLOOD, hours, flow_upstream=lambda x: 0)
+    ).quality_flags
+    now = quality_flags[np.array([river.row(FLOOD) + hours - 1])]
     assert (
         is_warned(np.array([chance]), np.array([before]), now, 0.3, is_severe=is_severe) == expected
     )

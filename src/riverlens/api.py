@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from riverlens.basin.result import BasinRun
+from riverlens.common.files import writing
+from riverlens.common.tasks import LocalTasks, Tasks
 from riverlens.errors import InputError
-from riverlens.files import writing
 from riverlens.radar.reading import read_study
 from riverlens.records.objects import Data, given_copies
 from riverlens.regional.result import RegionalRun
@@ -18,7 +19,6 @@ from riverlens.storage.loading import RunFolder
 from riverlens.storage.manifest import manifest_or_blank
 from riverlens.storage.swapping import claiming
 from riverlens.study import Study
-from riverlens.tasks import LocalTasks, Tasks
 from riverlens.workflow import result
 from riverlens.workflow.result import Run
 

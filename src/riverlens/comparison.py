@@ -11,15 +11,16 @@ import pandas as pd
 
 from riverlens.api import load
 from riverlens.clock import Clock
+from riverlens.common.files import write_atomically, writing
+from riverlens.common.tables import at_hand
+from riverlens.common.words import list_words
 from riverlens.errors import InputError
 from riverlens.features import Gauge
-from riverlens.files import write_atomically, writing
 from riverlens.records.outside import Outside, read_forecasts
 from riverlens.regional.result import RegionalRun
 from riverlens.report.comparison import TITLE, comparison_text, side_by_side_page
 from riverlens.report.lstm.wording import series_words
 from riverlens.report.page import Page
-from riverlens.tables import at_hand
 from riverlens.verification.comparing import (
     CLIMATOLOGY,
     PERSISTENCE,
@@ -29,7 +30,6 @@ from riverlens.verification.comparing import (
     shared_hindcast,
 )
 from riverlens.verification.floods import flood_level
-from riverlens.words import list_words
 from riverlens.workflow.display import Reported
 from riverlens.workflow.result import Run
 

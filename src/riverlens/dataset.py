@@ -13,10 +13,11 @@ from riverlens.features import Feature, FeatureSet, Inputs, Known, shifted
 from riverlens.features.groups import describe_groups, recent_span
 from riverlens.features.lake_learning import screen_and_learn
 from riverlens.features.start import Start
+from riverlens.numerics.sampling import sample_by_activity
+from riverlens.numerics.windows import highest_ahead
 from riverlens.quality import Screening, quality_notes
 from riverlens.records import Records
 from riverlens.records.levels import with_levels_resolved, with_rating
-from riverlens.sampling import sample_by_activity
 from riverlens.splits import (
     LEAST_TRAINING_ROWS,
     Fold,
@@ -28,7 +29,6 @@ from riverlens.splits import (
     require_rows,
 )
 from riverlens.study import Study
-from riverlens.windows import highest_ahead
 
 LEAST_SCORED_ROWS = 3
 # A flood peaks above what training passed 1 % of the time.

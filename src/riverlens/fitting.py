@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from riverlens.common.tasks import LocalTasks
 from riverlens.errors import InputError, suggest
 from riverlens.radar.reading import read_study
 from riverlens.records.frames import as_frame, series_tables, zone_of
@@ -12,7 +13,6 @@ from riverlens.study import Study
 from riverlens.study.estimators import ESTIMATORS, checked_estimator
 from riverlens.study.fields import parse_durations
 from riverlens.study.model import KINDS
-from riverlens.tasks import LocalTasks
 from riverlens.workflow.pipeline import run_on_records
 from riverlens.workflow.result import Run
 

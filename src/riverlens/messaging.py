@@ -9,15 +9,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from riverlens.environment import expand
+from riverlens.common.environment import expand
+from riverlens.common.extras import require_extra
+from riverlens.common.words import count_words
 from riverlens.errors import InputError
 from riverlens.exports.messages import Message, bundled, failure_message
 from riverlens.exports.wording import SMS_LENGTH
-from riverlens.extras import require_extra
 from riverlens.issuing.freshness import wall_clock
 from riverlens.storage.ledger import Ledger, Post, Record
 from riverlens.storage.logbook import opened
-from riverlens.words import count_words
 
 # After so many messages in a row are refused, the others wait. Those tried least go first.
 _MOST_REFUSALS = 3

@@ -11,10 +11,10 @@ import pytest
 import tomlkit
 
 import riverlens as rl
+from riverlens.common.tasks import LocalTasks
 from riverlens.execution.processes import ProcessTasks
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.records import gathering, sharing
-from riverlens.tasks import LocalTasks
 
 SITES = ["highford", "millbridge", "rivermouth"]
 AT = ("--at", "2024-11-12 00:00")

@@ -9,8 +9,8 @@ import riverlens as rl
 from riverlens.basin.new_gauges import starts_of
 from riverlens.basin.sites import Sites
 from riverlens.clock import HOUR
+from riverlens.common.tasks import in_turn
 from riverlens.simulator import simulate_basin
-from riverlens.tasks import in_turn
 
 BASIN = simulate_basin(1.5)
 FLOW = BASIN.records.flow_alderbrook

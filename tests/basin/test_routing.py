@@ -14,12 +14,12 @@ from scipy.signal import lfilter
 from support import hourly, quick_dataset
 
 import riverlens as rl
+from riverlens.common.tasks import in_turn
 from riverlens.comparison import of_one_catchment
 from riverlens.features.upstream import Hydrographs, PastForecasts
 from riverlens.models.base import Model
 from riverlens.postprocess.routing.fitting import with_routing
 from riverlens.postprocess.routing.model import RoutedModel
-from riverlens.tasks import in_turn
 
 HOUR = pd.Timedelta(hours=1)
 

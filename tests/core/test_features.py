@@ -8,8 +8,8 @@ from support import hourly, showers, simulated_records, study_tables
 from riverlens import InputError, Study
 from riverlens.clock import HOUR
 from riverlens.features import learn_features
+from riverlens.numerics.windows import window_mean
 from riverlens.records import read_records
-from riverlens.windows import window_mean
 
 NAN = np.nan
 

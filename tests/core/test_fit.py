@@ -11,8 +11,8 @@ import xarray as xr
 from support import hourly, simulated_records
 
 import riverlens as rl
+from riverlens.common.tables import DeferredTables
 from riverlens.records.frames import as_frame, series_tables, zone_of
-from riverlens.tables import DeferredTables
 
 QUICK = {"split": {"folds": 2}, "model": {"n_estimators": 8}, "explain": {"rows": 100}}
 TEST, END = "2024-10-01", "2024-11-12 23:00"

@@ -7,12 +7,12 @@ import pytest
 from support import simulated_records, study_tables
 
 from riverlens import Study
+from riverlens.common.tasks import in_turn
 from riverlens.dataset import build_dataset
 from riverlens.execution.resuming import fingerprint
 from riverlens.models.trees.config import default_configs
 from riverlens.postprocess.calibration import calibrate
 from riverlens.records import read_records
-from riverlens.tasks import in_turn
 from riverlens.verification.duty import outage_table
 
 

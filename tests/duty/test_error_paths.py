@@ -5,9 +5,9 @@ import pytest
 from scipy.stats import norm
 from sklearn.linear_model import QuantileRegressor
 
+from riverlens.numerics.regressions import fit_quantile
 from riverlens.postprocess.error_paths import FITTED_LEVEL, PRIORS, ErrorPaths, ErrorSample
 from riverlens.postprocess.rain.analogues import RainAnalogues
-from riverlens.regressions import fit_quantile
 
 RAIN = list(PRIORS).index("recent rain")
 

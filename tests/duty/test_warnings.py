@@ -6,10 +6,10 @@ from support import hourly, study_tables
 
 import riverlens as rl
 from riverlens.clock import HOUR, Clock
+from riverlens.numerics.windows import highest_ahead
 from riverlens.records.levels import with_levels_resolved
 from riverlens.records.stage import GaugeRating
 from riverlens.verification import LevelWatch
-from riverlens.windows import highest_ahead
 
 
 def watch(flow, chance):

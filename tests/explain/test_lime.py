@@ -6,7 +6,7 @@ from sklearn.linear_model import LinearRegression
 
 from riverlens.errors import InputError
 from riverlens.explain import lime, lime_search
-from riverlens.explain.surrogate import Bins, lime_doubt
+from riverlens.explain.surrogate import Bins, lime_caution
 from riverlens.forest import ForestRegressor
 
 
@@ -78,4 +78,4 @@ def test_bad_options_are_named(option):
     ],
 )
 def test_a_fit_that_is_too_poor_to_read_says_why(r2, samples, weights, doubt):
-    assert lime_doubt(r2, samples, np.array(weights), np.array([4, 2, -1])) == doubt
+    assert lime_caution(r2, samples, np.array(weights), np.array([4, 2, -1])) == doubt

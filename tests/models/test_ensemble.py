@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from support import quick_dataset, quick_run, simulated_records, study_tables
 
 import riverlens as rl
+from riverlens.common.tasks import LocalTasks
 from riverlens.diagnostics.what_if import Episodes, Record
 from riverlens.forest import ForestSettings, grow_forest
-from riverlens.tasks import LocalTasks
 
 ENSEMBLE = {"type": "ensemble"}
 HOURS = [f"{hours}h" for hours in range(1, 13)]

@@ -10,7 +10,7 @@ from support import hourly, quick_run, showers, simulated_records
 
 from riverlens.features import Scale
 from riverlens.models.trees import ridge
-from riverlens.sampling import sample_by_activity
+from riverlens.numerics.sampling import sample_by_activity
 
 
 def skill(run, metric="rmse_ratio"):

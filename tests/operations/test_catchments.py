@@ -8,10 +8,10 @@ from pandas.testing import assert_frame_equal
 from support import quick_run, showers
 
 import riverlens as rl
+from riverlens.common.tasks import LocalTasks
 from riverlens.records.layouts import LAYOUTS
 from riverlens.regional import pipeline as regional
 from riverlens.regional.catchments import Region
-from riverlens.tasks import LocalTasks
 
 AREA = 43.2  # So that 2 mm/d is 1 m3/s.
 OWN = "=Mill & Co"

@@ -13,13 +13,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from riverlens import InputError, compiling, extras, files
+from riverlens import InputError
+from riverlens.common import extras, files
+from riverlens.numerics import compiling
 
 ROOT = Path(__file__).parents[2]
 # Prints what a kernel gives, and how often Numba found it compiled.
 KERNEL = """
 import os
-from riverlens import compiling
+from riverlens.numerics import compiling
 compiling._installation = lambda: os.environ["MARK"]
 from helper import offset
 

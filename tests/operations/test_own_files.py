@@ -12,8 +12,8 @@ import pytest
 from support import write_study
 
 import riverlens as rl
+from riverlens.common.files import write_atomically
 from riverlens.exports import FORMATS, is_forecast
-from riverlens.files import write_atomically
 
 POSIX = sys.platform != "win32"
 

@@ -17,11 +17,11 @@ from support import write_study
 
 import riverlens as rl
 from riverlens.cli import progress
+from riverlens.common.tasks import LocalTasks
 from riverlens.execution import resuming
 from riverlens.execution.codec import UnsupportedError, decode, encode
 from riverlens.execution.resuming import ResumedTasks, Store, fingerprint
 from riverlens.storage.swapping import work_folder
-from riverlens.tasks import LocalTasks
 
 TIMES = pd.date_range("2021-03-28", periods=3, freq="h", tz="Europe/Madrid", name="time")
 TABLE = pd.DataFrame(
@@ -95,8 +95,8 @@ def test_a_whole_run_comes_back(finished, tmp_path):
     [
         ["own", "pathlib", "Path", {}],
         ["own", "riverlens.__main__", "main", {}],
-        ["own", "riverlens.files", "Path", {}],
-        ["own", "riverlens.files", "write_durably", {"path": "x", "content": "y"}],
+        ["own", "riverlens.common.files", "Path", {}],
+        ["own", "riverlens.common.files", "write_durably", {"path": "x", "content": "y"}],
         ["function", "os", "getcwd"],
     ],
 )

@@ -16,7 +16,7 @@ from pandas.testing import assert_frame_equal
 from support import simulated_records, study_tables
 
 import riverlens as rl
-from riverlens.files import csv_text, restore_text, safe_names
+from riverlens.common.files import csv_text, restore_text, safe_names
 from riverlens.records import read_records
 from riverlens.storage.contents import Contents
 from riverlens.storage.saving import write_run

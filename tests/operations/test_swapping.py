@@ -171,7 +171,7 @@ def test_a_second_writer_is_refused_while_the_first_goes_on(run):
 
 def test_the_lock_of_a_killed_process_is_free(run):
     script = (
-        "import sys, pathlib; from riverlens.locking import locked\n"
+        "import sys, pathlib; from riverlens.common.locking import locked\n"
         "with locked(pathlib.Path(sys.argv[1])): print(flush=True); sys.stdin.read()"
     )
     command = [sys.executable, "-c", script, work_folder(run) / "lock"]

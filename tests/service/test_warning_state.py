@@ -11,8 +11,8 @@ from support import hourly
 
 import riverlens as rl
 from riverlens.clock import Clock
+from riverlens.numerics.windows import highest_ahead
 from riverlens.verification import LevelWatch
-from riverlens.windows import highest_ahead
 
 
 @pytest.mark.parametrize(

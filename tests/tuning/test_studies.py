@@ -10,6 +10,7 @@ import pytest
 from support import hourly, quick_dataset, showers, simulated_records, study_tables
 
 import riverlens as rl
+from riverlens.common.tasks import LocalTasks
 from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
 from riverlens.forest import ForestSettings
@@ -18,7 +19,6 @@ from riverlens.models.trees.search import select_features, tune_forests
 from riverlens.records import read_records
 from riverlens.scores import SCORES
 from riverlens.study.tuning import Objective, TuningSettings
-from riverlens.tasks import LocalTasks
 from riverlens.tuning import Elimination
 from riverlens.tuning.ranking import Ranking
 from riverlens.tuning.search import plan_search

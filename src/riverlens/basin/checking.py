@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from riverlens.basin.sites import Sites
+from riverlens.common.words import list_words
 from riverlens.errors import InputError
 from riverlens.records import Records
 from riverlens.study import Study
 from riverlens.study.neighbours import is_ungauged, lenders, nearest
-from riverlens.words import list_words
 from riverlens.workflow.checking import river_paragraphs
 
 

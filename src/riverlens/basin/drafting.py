@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from riverlens.clock import DAY, HOUR, format_duration
+from riverlens.common.files import read_text
 from riverlens.errors import InputError
-from riverlens.files import read_text
 from riverlens.records.drafting import guesses_in, named_files, series_table
 from riverlens.records.guessing import Guess, as_name, literal
 from riverlens.records.headings import plain, split_unit

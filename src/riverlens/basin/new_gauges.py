@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
 from riverlens.features.start import Start
@@ -16,7 +17,6 @@ from riverlens.splits import divide_record
 from riverlens.study import Study
 from riverlens.study.model import ModelSettings
 from riverlens.study.neighbours import area_of, is_headwater, lenders, nearest
-from riverlens.tasks import TaskMap
 
 # A record is short until it has seen every season.
 LONG_RECORD = 365 * DAY

@@ -13,6 +13,7 @@ from riverlens.basin.result import BasinRun
 from riverlens.basin.sites import Sites, with_common_test
 from riverlens.basin.spills import heard_below
 from riverlens.basin.ungauged import LeftOut, fit_lenders, run_ungauged, transposition
+from riverlens.common.tasks import Tasks, in_turn
 from riverlens.dataset import build_dataset
 from riverlens.features.start import Start
 from riverlens.features.upstream import PastForecasts
@@ -22,7 +23,6 @@ from riverlens.postprocess.reservoir.fitting import fit_reservoir
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.status import Outcome, RegionStatus, attempt
 from riverlens.study.neighbours import is_ungauged
-from riverlens.tasks import Tasks, in_turn
 from riverlens.workflow.describing import vet_records
 from riverlens.workflow.pipeline import run_of_fit
 from riverlens.workflow.result import Run
@@ -121,12 +121,12 @@ def run_site(_: None, job: _Job) -> tuple[Outcome, PastForecasts | None]:
         dataset = replace(dataset, start=job.start)
         above = heard_below(dataset.feature_set.lakes, job.above)
         heard = {name: forecasts for name, forecasts in above.items() if forecasts}
-        hearing = replace(dataset, inputs=dataset.inputs.with_upstream_forecasts(heard))
+        with_upstream = replace(dataset, inputs=dataset.inputs.with_upstream_forecasts(heard))
         if site.study.target.reservoir:
-            fit, calibrated = fit_reservoir(hearing, in_turn, None, above)
+            fit, calibrated = fit_reservoir(with_upstream, in_turn, None, above)
             calibrated = replace(calibrated, passes_down=job.passes_down)
         else:
-            fit = replace(site.study.model.kind.fit(dataset, in_turn, None), dataset=hearing)
+            fit = replace(site.study.model.kind.fit(dataset, in_turn, None), dataset=with_upstream)
             calibrated = calibrate(fit, in_turn, above, passes_down=job.passes_down)
         passed.extend([past_forecasts(calibrated)] if job.passes_down else [])
         # Marked as costly, it is spared the diagnostics that need many predictions.

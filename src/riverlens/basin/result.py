@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, ClassVar
 import pandas as pd
 
 from riverlens.basin.forecasting import BasinForecast, BasinRecords, Network, SiteRun
+from riverlens.common.tables import Tables, joined_tables
 from riverlens.errors import InputError
 from riverlens.issuing import Forecast, NoForecast, Situation
 from riverlens.issuing.explanation import Explanation
 from riverlens.issuing.scenario import Plans
 from riverlens.regional.result import RegionalRun
 from riverlens.storage.loading import OnDemand
-from riverlens.tables import Tables, joined_tables
 from riverlens.workflow.result import Names, NewData, Run, Time, log_path
 
 if TYPE_CHECKING:

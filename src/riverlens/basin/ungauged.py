@@ -13,24 +13,24 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR
+from riverlens.common.tables import Tables
+from riverlens.common.tasks import in_turn
+from riverlens.common.words import count_words, some_words
 from riverlens.dataset import Dataset, build_dataset
 from riverlens.errors import InputError
 from riverlens.features import Scale
 from riverlens.models.transposing import Neighbour, Transposition, mean_rain
+from riverlens.numerics.sampling import sample_by_activity
 from riverlens.postprocess.calibration import calibrate
 from riverlens.postprocess.error_paths import ErrorPaths
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.quality import Limits, screen_records
 from riverlens.records.units import convert
 from riverlens.regional.catchments import Catchment
-from riverlens.sampling import sample_by_activity
 from riverlens.splits import divide_record
 from riverlens.study import Study
 from riverlens.study.neighbours import area_of, lenders, nearest
-from riverlens.tables import Tables
-from riverlens.tasks import in_turn
 from riverlens.verification.hindcast import verification_tables
-from riverlens.words import count_words, some_words
 from riverlens.workflow.describing import coverage_tables
 from riverlens.workflow.result import Run
 

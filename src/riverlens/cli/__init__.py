@@ -89,7 +89,7 @@ def main(arguments: list[str] | None = None) -> None:
                 file=sys.stderr,
             )
             sys.exit(2)
-        from riverlens.files import is_full_disk
+        from riverlens.common.files import is_full_disk
 
         if not (isinstance(error, OSError) and is_full_disk(error)):
             raise

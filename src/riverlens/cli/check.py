@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from riverlens.common.words import printable
 from riverlens.errors import InputError
-from riverlens.words import printable
 
 if TYPE_CHECKING:
     from riverlens.records import Records

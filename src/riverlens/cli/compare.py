@@ -30,7 +30,7 @@ def compare(
 ) -> None:
     """Set runs side by side, on the rows that they share."""
     from riverlens import comparison
-    from riverlens.files import csv_text
+    from riverlens.common.files import csv_text
 
     format = known_format(format, _FORMATS)
     if out:

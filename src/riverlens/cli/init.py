@@ -18,7 +18,7 @@ def init(
 ) -> None:
     """Look at the files and write a commented study to edit."""
     from riverlens.basin.drafting import draft_basin, site_table
-    from riverlens.files import write_atomically
+    from riverlens.common.files import write_atomically
     from riverlens.radar.drafting import draft_radar
     from riverlens.radar.reading import read_study
     from riverlens.records.drafting import draft_study, named_files

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from riverlens.common.files import csv_text, drafted, kept_names, writing
 from riverlens.errors import InputError
-from riverlens.files import csv_text, drafted, kept_names, writing
 
 log = logging.getLogger(__name__)
 

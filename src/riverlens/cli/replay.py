@@ -32,7 +32,7 @@ def replay(
     from riverlens import replaying
     from riverlens.api import load_for_duty
     from riverlens.cli.outputs import is_foreign, refuse_needed, write_output
-    from riverlens.files import csv_text
+    from riverlens.common.files import csv_text
     from riverlens.radar.reading import study_files
 
     format = known_format(

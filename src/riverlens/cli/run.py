@@ -23,8 +23,8 @@ def run(
     try:
         from riverlens import api
         from riverlens.cli.progress import show_progress, tell
+        from riverlens.common.tasks import LocalTasks
         from riverlens.study import Study
-        from riverlens.tasks import LocalTasks
 
         tasks = LocalTasks(show_progress)
         result = api.run(Study.load(study), out=out, scheduler=scheduler, tasks=tasks, tell=tell)

@@ -36,7 +36,7 @@ def serve(
     ] = None,
 ) -> None:
     """Show a live page, forecast whenever data arrive, and send messages on change."""
-    from riverlens.extras import require_extra
+    from riverlens.common.extras import require_extra
 
     if log and (at or play):
         raise InputError("A past time is not logged. Leave out --log.")

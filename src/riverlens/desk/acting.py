@@ -8,6 +8,7 @@ from dataclasses import replace
 import pandas as pd
 
 from riverlens.clock import DAY, ZERO, parse_duration
+from riverlens.common.words import capitalised, printable
 from riverlens.desk.act import Act
 from riverlens.desk.station import Notices, Station
 from riverlens.errors import InputError, suggest
@@ -20,7 +21,6 @@ from riverlens.issuing.overrides import Override
 from riverlens.storage.logbook import LoggedAct, add_act, opened
 from riverlens.storage.override_file import editing_overrides, overrides_in
 from riverlens.warning_state import Level
-from riverlens.words import capitalised, printable
 from riverlens.workflow.publishing import Decision, decide
 
 # These change what a forecast reads, so a new one must follow.

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from riverlens.common.words import aligned, printable
 from riverlens.desk.station import Notices
 from riverlens.exports.basin import by_urgency
 from riverlens.exports.messages import draft_words
@@ -14,7 +15,6 @@ from riverlens.exports.wording import Wording
 from riverlens.issuing import Forecast
 from riverlens.storage.logbook import LoggedAct
 from riverlens.warning_state import Level
-from riverlens.words import aligned, printable
 from riverlens.workflow.publishing import Published
 
 

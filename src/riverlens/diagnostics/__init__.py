@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
+from riverlens.common.tables import Tables
 from riverlens.dataset import Dataset
 from riverlens.diagnostics.gauges import gauge_tables, station_tables
 from riverlens.diagnostics.physics import storm_tables
 from riverlens.diagnostics.what_if import Record
 from riverlens.models.base import Fit
-from riverlens.sampling import leads_to_draw
-from riverlens.tables import Tables
+from riverlens.numerics.sampling import leads_to_draw
 from riverlens.verification.floods import largest_floods
 
 # A flood is explained on at most this many rows around its peak.

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR
+from riverlens.common.tables import Tables
 from riverlens.diagnostics.what_if import Episodes, Record
 from riverlens.features import Inputs
 from riverlens.models.base import ByLead, Model
+from riverlens.numerics.threads import thread_map
 from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
-from riverlens.tables import Tables
-from riverlens.threads import thread_map
 
 MOST_GAUGES = 16
 # Shares of the period, chosen so that no turn is likely to be a whole number of years.

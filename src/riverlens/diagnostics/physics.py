@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR
+from riverlens.common.tables import Tables
 from riverlens.diagnostics.what_if import Episodes, Record
 from riverlens.explain.thresholds import effect_thresholds
 from riverlens.features import Inputs
 from riverlens.models.base import Model
-from riverlens.sampling import spread_over
+from riverlens.numerics.sampling import spread_over
 from riverlens.study.series import RIVER_KINDS
-from riverlens.tables import Tables
 
 _CASES = 100
 _UPSTREAM_RISE = np.array([0.1, 0.2, 0.3])  # of the height above the floor, over the last steps

@@ -14,7 +14,7 @@ import pandas as pd
 from riverlens.dataset import Dataset
 from riverlens.features import Feature, Inputs, Known
 from riverlens.features.feature_set import Past
-from riverlens.sampling import spread_over
+from riverlens.numerics.sampling import spread_over
 
 # Bounds on the stitched record, which long windows or many series would blow up.
 _MOST_STEPS, _MOST_CELLS, _MOST_COPIES = 200_000, 4_000_000, 10

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from riverlens.compiling import compiled
+from riverlens.numerics.compiling import compiled
 
 
 @compiled()

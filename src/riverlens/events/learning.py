@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, Clock
+from riverlens.common.words import count_words
 from riverlens.errors import InputError
 from riverlens.events.rule import EventRule, step_hours
 from riverlens.events.windows import find_events, flood_phases, independent_peaks
 from riverlens.study.events import EventSettings
-from riverlens.words import count_words
 
 # A stretch still counts as falling if gauge noise lifts it by this factor.
 WOBBLE = 1.03

@@ -14,10 +14,10 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from riverlens.common.extras import require_extra
+from riverlens.common.tasks import Finished, Item, Result, Shared, Tasks, Watch, unwatched
 from riverlens.errors import InputError
 from riverlens.execution.resuming import code_version
-from riverlens.extras import require_extra
-from riverlens.tasks import Finished, Item, Result, Shared, Tasks, Watch, unwatched
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 from threadpoolctl import threadpool_limits
 
-from riverlens.tasks import Finished, Item, Result, Shared, Tasks
-from riverlens.threads import thread_count
+from riverlens.common.tasks import Finished, Item, Result, Shared, Tasks
+from riverlens.numerics.threads import thread_count
 
 # Each holds a whole fit in memory, and its kernels' threads fill any further cores.
 _MOST_WORKERS = 8

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from riverlens.common.tasks import Finished, Item, Result, Shared, Tasks
 from riverlens.execution.codec import UnsupportedError, decode, encode
-from riverlens.tasks import Finished, Item, Result, Shared, Tasks
 
 log = logging.getLogger(__name__)
 # The libraries whose version can change a number.

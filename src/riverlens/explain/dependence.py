@@ -12,7 +12,7 @@ from riverlens.errors import InputError
 from riverlens.explain.explainer import Explainer, as_explainer, require_count
 from riverlens.forest import Trees
 from riverlens.forest.sweeps import plan_sweep, sweep_changes
-from riverlens.threads import thread_map
+from riverlens.numerics.threads import thread_map
 
 _BLOCK_ROWS, _BLOCK_CELLS = 128, 2**17  # the most in one task, whose curves should stay in cache
 

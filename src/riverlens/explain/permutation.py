@@ -13,7 +13,7 @@ from riverlens.forest import ForestSettings, Trees, as_trees
 from riverlens.forest.bagging import Bags
 from riverlens.forest.detours import swap_errors
 from riverlens.forest.inputs import as_row_values
-from riverlens.threads import thread_map
+from riverlens.numerics.threads import thread_map
 
 Counts = Callable[[int], np.ndarray]
 """How often a tree drew each row."""

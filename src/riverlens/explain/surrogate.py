@@ -161,7 +161,7 @@ def lime_search(
     return table.sort_values("r2", ascending=False, kind="stable", ignore_index=True)
 
 
-def lime_doubt(r2: float, samples: float, weights: np.ndarray, shap: np.ndarray) -> str:
+def lime_caution(r2: float, samples: float, weights: np.ndarray, shap: np.ndarray) -> str:
     """Why a local fit is too poor to read, or nothing. The arrays are of the same inputs."""
     weights = np.nan_to_num(weights)
     is_opposed = weights * shap < 0

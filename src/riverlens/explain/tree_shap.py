@@ -10,7 +10,7 @@ from riverlens.forest import Trees, as_trees
 from riverlens.forest.inputs import as_features, fitted_order
 from riverlens.forest.lanes import WIDE
 from riverlens.forest.walk import paired_columns
-from riverlens.threads import thread_count, thread_map
+from riverlens.numerics.threads import thread_count, thread_map
 
 _BLOCK = 128  # rows explained together: enough to share a split's set-up, few enough to cache
 _MOST_PATH_CELLS = 2**22  # rows x levels x points, which narrows the block for very deep trees

@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Callable
 
+from riverlens.common.files import csv_text
 from riverlens.exports.basin import is_basin_forecast
 from riverlens.exports.cap import cap_xml
 from riverlens.exports.fews import fews_xml
 from riverlens.exports.templating import bulletin_html
 from riverlens.exports.terminal import forecast_summary
-from riverlens.files import csv_text
 from riverlens.issuing import Forecast, NoForecast
 
 FORMATS: dict[str, Callable[[Forecast | NoForecast], str]] = {

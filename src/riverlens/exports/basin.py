@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riverlens.common.files import csv_text
+from riverlens.common.words import aligned, capitalised, some_words
 from riverlens.exports.fews import fews_xml
 from riverlens.exports.sentences import chance_words, headline, may_be_too_low, short_time
 from riverlens.exports.templating import render
 from riverlens.exports.terminal import forecast_table, join_paragraphs
-from riverlens.files import csv_text
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.issuing.flags import FAR_TOO_LOW
 from riverlens.issuing.freshness import age_words, is_stale
-from riverlens.words import aligned, capitalised, some_words
 
 Notices = Mapping[str, Forecast | NoForecast]
 

@@ -4,6 +4,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from riverlens.common.words import capitalised, list_words
 from riverlens.errors import InputError
 from riverlens.exports.markup import add, add_texts, xml_text
 from riverlens.exports.sentences import why_held
@@ -13,7 +14,6 @@ from riverlens.issuing.forecast import Forecast, NoForecast, Notice
 from riverlens.issuing.freshness import wall_clock
 from riverlens.study.duty import CapSettings
 from riverlens.warning_state import Level
-from riverlens.words import capitalised, list_words
 
 _SEVERITIES = ("Minor", "Moderate", "Severe", "Extreme")
 # Without a setting, by the count of levels. Nothing is "Extreme" unless there are four.

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
+from riverlens.common.words import aligned, capitalised, number_words
 from riverlens.exports.terminal import (
     caution_lines,
     flag_lines,
@@ -16,7 +17,6 @@ from riverlens.exports.terminal import (
 )
 from riverlens.issuing import Forecast, LeadForecast, NoForecast
 from riverlens.issuing.explanation import Explanation
-from riverlens.words import aligned, capitalised, number_words
 
 _DRIVERS_SHOWN = 8
 # By the method of attribution.
@@ -77,7 +77,7 @@ def _fit_words(fit: pd.Series) -> list[str]:
     if np.isnan(fit.r2):
         return []
     samples = number_words(fit.effective_samples)
-    advice = [f"That is too poor to read, since {fit.doubt}. Go by SHAP."] * bool(fit.doubt)
+    advice = [f"That is too poor to read, since {fit.caution}. Go by SHAP."] * bool(fit.caution)
     return [f"LIME's fit: R2 {fit.r2:.2f} on {samples} effective samples.", *advice]
 
 

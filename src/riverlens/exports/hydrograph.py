@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR
+from riverlens.common.words import capitalised, number_words
 from riverlens.issuing import Forecast
-from riverlens.words import capitalised, number_words
 
 _TICK_STEPS = [n * HOUR for n in (1, 2, 3, 6, 12)] + [n * DAY for n in (1, 2, 4, 7, 14, 30, 90)]
 _MOST_TICKS, _MOST_ON_A_PHONE, _LONGEST_NAME = 8, 5, 12

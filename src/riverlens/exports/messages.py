@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from riverlens.common.words import capitalised, list_words, printable, shortened
 from riverlens.exports.sentences import headline, level_words, peak_words
 from riverlens.exports.wording import Wording
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.issuing.freshness import age_words, is_stale
 from riverlens.warning_state import Held, Level, Rules, WarningState, is_above
-from riverlens.words import capitalised, list_words, printable, shortened
 
 _MOST_SINGLY = 3
 # A short message is cut at its end, so a long name must leave room for the news.

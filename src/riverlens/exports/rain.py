@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from riverlens.clock import DAY, HOUR, duration_words
+from riverlens.common.words import aligned, amount_words, capitalised
 from riverlens.issuing.forecast import Forecast, LeadForecast
 from riverlens.issuing.rainfall import RainNeeded
-from riverlens.words import aligned, amount_words, capitalised
 
 MOST_LEADS = 12
 _EVERY_HOURS = (0.5, 1, 2, 3, 6, 12, 24, 48, 168)

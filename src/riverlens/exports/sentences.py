@@ -7,13 +7,13 @@ from typing import Literal
 import pandas as pd
 
 from riverlens.clock import ZERO, duration_words
+from riverlens.common.words import capitalised
 from riverlens.issuing.flags import FAR_TOO_LOW, LEARNED_FROM
 from riverlens.issuing.forecast import Forecast, InputState, Notice, Span, ThresholdExceedance
 from riverlens.quality.findings import UNCONFIRMED_RISE
 from riverlens.verification.in_force import RISING_OVER, STEADY
-from riverlens.verification.level_doubts import level_doubts
+from riverlens.verification.level_cautions import level_cautions
 from riverlens.warning_state import Level
-from riverlens.words import capitalised
 
 # A past rise that peaked below this share of the present one is no guide to it.
 _SIMILAR = 0.5
@@ -201,7 +201,7 @@ def main_caution(forecast: Forecast) -> str:
 
     old = opening("the newest data") if forecast.is_current else []
     own = [f"{capitalised(one.why)}." for one in [own_reading(forecast)] if one and one.why]
-    levels = level_doubts(forecast.levels, forecast.target)
+    levels = level_cautions(forecast.levels, forecast.target)
     others = [flag for flag in flags if flag not in (*opening("a what-if"), *opening(LEARNED_FROM))]
     first = next(chain(old, own, levels, opening(FAR_TOO_LOW), others, forecast.cautions), "")
     is_unsaid = forecast.target.is_estimated and first not in forecast.cautions

@@ -4,11 +4,11 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from riverlens.clock import HOUR, duration_words
+from riverlens.common.words import capitalised
 from riverlens.exports import rain, sentences
 from riverlens.exports.hydrograph import Hydrograph
 from riverlens.issuing.forecast import Forecast, NoForecast
 from riverlens.issuing.freshness import age_words, is_stale
-from riverlens.words import capitalised
 
 if TYPE_CHECKING:
     from jinja2 import Environment

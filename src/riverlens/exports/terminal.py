@@ -8,6 +8,7 @@ from itertools import groupby
 import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
+from riverlens.common.words import aligned, amount_words, capitalised, count_words, number_words
 from riverlens.exports.rain import MOST_LEADS, main_leads, rain_lines
 from riverlens.exports.sentences import (
     analogue_words,
@@ -24,7 +25,6 @@ from riverlens.exports.sentences import (
     spill_words,
 )
 from riverlens.issuing.forecast import Forecast, LeadForecast, NoForecast
-from riverlens.words import aligned, amount_words, capitalised, count_words, number_words
 
 _CHANGE = re.compile(r"(?<=ing by )\S+|(?<=adds )\S+")
 _TITLES = {

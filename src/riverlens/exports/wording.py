@@ -11,13 +11,13 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR
+from riverlens.common.files import read_text
+from riverlens.common.words import capitalised, printable, shortened
 from riverlens.errors import InputError
 from riverlens.exports.sentences import is_unconfirmed, may_be_too_low, own_reading, trend_of
-from riverlens.files import read_text
 from riverlens.issuing.alerts import cap_time
 from riverlens.issuing.forecast import Forecast, NoForecast, ThresholdExceedance
 from riverlens.warning_state import Level
-from riverlens.words import capitalised, printable, shortened
 
 MOST_WORDS, SMS_LENGTH = 60, 160
 _LARGEST_TEMPLATE_BYTES, _LONGEST_PLACE = 100_000, 70

@@ -5,4 +5,4 @@ from riverlens.features.feature_set import FeatureSet, Inputs, memory_steps
 from riverlens.features.gauge import Gauge, Scale
 from riverlens.features.known import Known
 from riverlens.features.learning import learn_features
-from riverlens.windows import shifted
+from riverlens.numerics.windows import shifted

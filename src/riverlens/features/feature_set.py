@@ -16,7 +16,7 @@ from riverlens.features.known import Known
 from riverlens.features.lakes import Lakes
 from riverlens.features.upstream import Upstream, UpstreamForecasts
 from riverlens.features.water import water_window
-from riverlens.quality import Doubts, Limits, Screening, screen
+from riverlens.quality import Limits, QualityFlags, Screening, screen
 from riverlens.records import Details, Outlook, Plan
 from riverlens.study.series import RIVER_KINDS
 
@@ -62,8 +62,8 @@ class Inputs:
     `ages` the steps for which each gauge has been overdue, and `lost` those for which it has been
     overdue or stuck. `spread` is that of a weather ensemble, for each feature that looks ahead;
     those come last in `X`. `past` is for a model that reads the rows before each row too, and has
-    no columns for any other. `water` is the same for the response to rain. `doubts` are those of
-    quality control, and `rows` the steps from the start of the record.
+    no columns for any other. `water` is the same for the response to rain. `quality_flags` are
+    those of quality control, and `rows` the steps from the start of the record.
     """
 
     X: np.ndarray
@@ -74,7 +74,7 @@ class Inputs:
     spread: np.ndarray
     past: Past
     water: Past
-    doubts: Doubts
+    quality_flags: QualityFlags
     rows: np.ndarray
     upstream: Upstream = field(default_factory=Upstream)  # for routing
 
@@ -191,7 +191,7 @@ class FeatureSet:
             spread=np.nan_to_num(table(known.feature, spreads)),
             past=Past(record, places, seconds, outlooks or {}),
             water=Past(_table(known.feature, self.water, len(values)), places, seconds),
-            doubts=screening.doubts[rows],
+            quality_flags=screening.quality_flags[rows],
             rows=rows,
             upstream=Upstream(
                 {n: known.series(n) for n, g in self.gauges.items() if g.kind in RIVER_KINDS},

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, ZERO
+from riverlens.common.words import number_words
 from riverlens.records import Records
 from riverlens.records.stage import GaugeRating
 from riverlens.study import Kind, Study
 from riverlens.study.series import RIVER_KINDS
-from riverlens.words import number_words
 
 Values = TypeVar("Values", float, np.ndarray)
 

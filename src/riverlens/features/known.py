@@ -12,10 +12,10 @@ from riverlens.clock import Clock
 from riverlens.features.feature import Feature
 from riverlens.features.gauge import TARGET_MAX_AGE, Gauge
 from riverlens.features.melt import celsius, snow_terms
+from riverlens.numerics.windows import held, mean_of, run_lengths, shifted, window_mean
 from riverlens.radar.storm_classes import Cutoffs, class_indicators
 from riverlens.records import Detail, Details, Outlook, Plan
 from riverlens.study.series import RIVER_KINDS
-from riverlens.windows import held, mean_of, run_lengths, shifted, window_mean
 
 # Keeps a surge finite on a dry river, on the scale where the mean is 1.
 _SURGE_FLOOR = 0.3

@@ -11,11 +11,11 @@ from riverlens.features.feature_set import FeatureSet
 from riverlens.features.gauge import learn_gauge
 from riverlens.features.lakes import Dam, Lakes, Reservoir
 from riverlens.features.learning import learn_features
+from riverlens.numerics.regressions import TINY
 from riverlens.quality import Screening, screen_records
 from riverlens.records import Records
 from riverlens.records.pool_reading import read_pool
 from riverlens.records.units import convert
-from riverlens.regressions import TINY
 from riverlens.study import SeriesSettings, Study
 from riverlens.study.reservoir import ReservoirSettings
 

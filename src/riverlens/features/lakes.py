@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import Clock
+from riverlens.numerics.windows import window_mean
 from riverlens.records import Records
 from riverlens.records.level_pool import Curve, LevelPool
-from riverlens.windows import window_mean
 
 
 @dataclass(frozen=True)

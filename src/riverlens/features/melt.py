@@ -8,7 +8,7 @@ import pandas as pd
 from riverlens.clock import DAY, Clock
 from riverlens.features.feature import SNOW_SEASON, Feature, alone
 from riverlens.features.gauge import Gauge
-from riverlens.windows import shifted, window_sum
+from riverlens.numerics.windows import shifted, window_sum
 
 MELT_PER_DEGREE_DAY = 3.0  # mm. The model scales it, so only the pack's life depends on it.
 # Freezing, and degrees to a kelvin.

@@ -8,7 +8,7 @@ from riverlens.forest.inputs import as_features, as_weights
 from riverlens.forest.settings import ForestSettings
 from riverlens.forest.trees import Trees
 from riverlens.forest.walk import mean_of_leaves
-from riverlens.threads import thread_count, thread_map
+from riverlens.numerics.threads import thread_count, thread_map
 
 
 class Bags:

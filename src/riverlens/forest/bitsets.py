@@ -16,7 +16,7 @@ import numpy as np
 from riverlens.forest.compiled import inlined, kernel
 from riverlens.forest.lanes import load, spread, store
 from riverlens.forest.walk import Nodes
-from riverlens.threads import thread_map
+from riverlens.numerics.threads import thread_map
 
 _WORDS, _BITS = 32, 16  # of a set. Row r is bit r // 32 of word r % 32.
 _ROWS = _WORDS * _BITS

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from riverlens.compiling import compiled
+from riverlens.numerics.compiling import compiled
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 

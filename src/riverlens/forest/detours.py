@@ -9,7 +9,7 @@ import numpy as np
 from riverlens.forest.compiled import inlined, kernel, read_only
 from riverlens.forest.trees import Trees
 from riverlens.forest.walk import Nodes
-from riverlens.threads import thread_map
+from riverlens.numerics.threads import thread_map
 
 _BLOCK_ROWS = 256
 _NOTHING = read_only(np.empty(0))

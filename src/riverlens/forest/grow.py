@@ -17,7 +17,7 @@ from riverlens.forest.screening import make_screen
 from riverlens.forest.settings import ForestSettings
 from riverlens.forest.splits import Limits
 from riverlens.forest.trees import ABOVE_ALL, Trees, join_trees
-from riverlens.threads import thread_map
+from riverlens.numerics.threads import thread_map
 
 Grower = Callable[[np.ndarray, np.uint64], dict[str, np.ndarray]]
 """Makes a tree's arrays from its rows' weights and its root's key."""

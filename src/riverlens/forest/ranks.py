@@ -6,7 +6,7 @@ import numpy as np
 
 from riverlens.forest.compiled import inlined, kernel
 from riverlens.forest.trees import ABOVE_ALL
-from riverlens.threads import thread_map
+from riverlens.numerics.threads import thread_map
 
 NO_RANK = 2**31 - 1
 _CELLS_PER_TASK = 2**16

@@ -13,7 +13,7 @@ from riverlens.forest.bitsets import are_bitsets_quicker, mean_by_bitsets
 from riverlens.forest.compiled import read_only
 from riverlens.forest.inputs import as_features
 from riverlens.forest.walk import Nodes, Routes, average_leaves, mean_of_leaves, plan_routes
-from riverlens.threads import thread_map
+from riverlens.numerics.threads import thread_map
 
 SAVED_PER_NODE = {
     "feature": np.int32,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from riverlens.forest.compiled import inlined, kernel
-from riverlens.threads import thread_map
+from riverlens.numerics.threads import thread_map
 
 _GROUP = 8
 _BLOCK_ROWS, _BLOCK_CELLS = 2048, 2**15  # the most in one task: every tree reads it, from L2 cache

@@ -7,10 +7,10 @@ the sum of one side of a gauge, such as its trend, which a hydrologist can check
 import numpy as np
 
 from riverlens.clock import duration_words
+from riverlens.common.words import amount_words
 from riverlens.features import Feature, alone
 from riverlens.features.groups import EARLIER, PIXELS, ROUTED, TREND
 from riverlens.issuing.situation import Situation
-from riverlens.words import amount_words
 
 TREND_STEPS = 3
 # The earlier past is described over so many recent spans, if the features look that far.

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
-from riverlens.explain.surrogate import FIT_COLUMNS, lime_doubt
+from riverlens.common.words import amount_words
+from riverlens.explain.surrogate import FIT_COLUMNS, lime_caution
 from riverlens.features.groups import (
     OTHER,
     as_read,
@@ -21,7 +22,6 @@ from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.issuing.situation import Situation
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.generator import UPSTREAM_RAIN, plan_key
-from riverlens.words import amount_words
 
 
 def sum_by_driver(situation: Situation, features: pd.DataFrame) -> pd.DataFrame:
@@ -48,7 +48,7 @@ class Explanation:
 
     `drivers` has them for each side of each series, such as its recent rain or its trend.
     `features` has them for every feature, with its `value` in the model and the `reading` behind
-    that, in `unit`. `lime_fits` says how good each LIME model is, and any `doubt` of it.
+    that, in `unit`. `lime_fits` says how good each LIME model is, and any `caution` of it.
     The `method` of the contributions is SHAP or, for an LSTM, which has no LIME, integrated
     gradients. Its features are its inputs over spans of lags. `catchment` says, where there is a
     conceptual model, how full the soil is and how much water is on its way.
@@ -137,8 +137,8 @@ def explain_forecast(
         features.append(_with_rows(table[[*shown, "contribution", "lime"]], ahead))
         drivers.append(_with_rows(sum_by_driver(situation, table), ahead))
         sums = drivers[-1][["lime", "contribution"]].to_numpy(float).T
-        fit["doubt"] = lime_doubt(fit.r2[0], fit.effective_samples[0], *sums)
-        fits.append(fit.assign(lead_hours=hours)[["lead_hours", *FIT_COLUMNS, "doubt"]])
+        fit["caution"] = lime_caution(fit.r2[0], fit.effective_samples[0], *sums)
+        fits.append(fit.assign(lead_hours=hours)[["lead_hours", *FIT_COLUMNS, "caution"]])
     joined = (pd.concat(parts, ignore_index=True) for parts in (drivers, features, fits))
     state = tuple(model.state(feature_set, situation.inputs))
     return Explanation(forecast, model.method, *joined, catchment=state)  # type: ignore[misc]

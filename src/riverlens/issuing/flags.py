@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from riverlens.clock import duration_words
+from riverlens.common.words import amount_words, some_words
 from riverlens.events import in_flood
 from riverlens.features import Feature
 from riverlens.issuing.forecast import OVERRIDDEN, InputState
@@ -12,7 +13,6 @@ from riverlens.issuing.prediction import Prediction
 from riverlens.issuing.situation import Situation
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.study.series import RIVER_KINDS
-from riverlens.words import amount_words, some_words
 
 # With less than this share of its history, a gauge's long sums and means cannot be trusted.
 _ENOUGH_HISTORY = 0.8

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from riverlens.clock import HOUR, Clock
+from riverlens.common.words import capitalised
 from riverlens.features import Gauge
 from riverlens.issuing.rainfall import Rainfall
 from riverlens.issuing.scenario import Scenario
@@ -16,7 +17,6 @@ from riverlens.issuing.situation import GaugeState
 from riverlens.postprocess.analogues import Analogue
 from riverlens.study.duty import DutySettings
 from riverlens.study.target import Impacts
-from riverlens.words import capitalised
 
 TRACE_COLUMNS = ["trace", "valid_time", "value"]
 OVERRIDDEN = "by hand: "

@@ -152,7 +152,7 @@ def _outlooks(
     situation, warn_at = prediction.situation, notice.duty.warn_at
     times = [notice.issue_time, *(one.valid_time for one in leads)]
     values = np.array([one.value for one in leads])
-    doubts, observed = situation.inputs.doubts, situation.recent[notice.target.name]
+    quality_flags, observed = situation.inputs.quality_flags, situation.recent[notice.target.name]
     observed = observed.loc[: situation.time - notice.target.latency]
     for name, level in sorted(notice.levels.items(), key=lambda pair: pair[1]):
         chance, is_above = float(traces.chance(level)[0]), _present(situation) > level
@@ -163,8 +163,8 @@ def _outlooks(
             np.array([max(chance, is_above)]),
             np.array([_was_called(prediction, level, warn_at)]),
         )
-        warned = is_seen or bool(is_warned(*calls, doubts, warn_at, is_severe=is_severe)[0])
-        muted = _UNCONFIRMED if doubts.is_unconfirmed[0] else _WIDENED
+        warned = is_seen or bool(is_warned(*calls, quality_flags, warn_at, is_severe=is_severe)[0])
+        muted = _UNCONFIRMED if quality_flags.is_unconfirmed[0] else _WIDENED
         doubt = "" if warned == is_called else _HELD if warned else muted
         # The share of the traces that have passed the level by each lead.
         passed = share(np.maximum.accumulate(traces.members[0] > level))
@@ -191,8 +191,8 @@ def _spill(
 
 
 def _was_called(prediction: Prediction, level: float, warn_at: float) -> bool:
-    """Whether the last forecast before the present, fresh doubts called for a level."""
-    age = int(prediction.situation.inputs.doubts.age[0])
+    """Whether the last forecast before the present, fresh quality flags called for a level."""
+    age = int(prediction.situation.inputs.quality_flags.age[0])
     if not (age and (before := prediction.own_traces(age))):
         return False
     return bool(_present(prediction.situation, age) > level or before.chance(level)[0] >= warn_at)

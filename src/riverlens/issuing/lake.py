@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from riverlens.common.words import amount_words
 from riverlens.features.lakes import Reservoir
 from riverlens.issuing.forecast import LeadForecast, Outflow
 from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.issuing.situation import Situation
 from riverlens.postprocess.generator import SCENARIO, plan_key
 from riverlens.postprocess.traces import Traces
-from riverlens.words import amount_words
 
 
 def with_outflow(

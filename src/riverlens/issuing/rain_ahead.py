@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, duration_words
+from riverlens.common.words import amount_words
 from riverlens.features import Feature, Gauge
 from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.issuing.prediction import Prediction, Storms
@@ -16,7 +17,6 @@ from riverlens.issuing.scenario import Scenario
 from riverlens.postprocess.generator import SCENARIO, UPSTREAM_RAIN, plan_key
 from riverlens.postprocess.rain.forecasts import Issued
 from riverlens.records import Outlook
-from riverlens.words import amount_words
 
 _WINDOWS = (6 * HOUR, 12 * HOUR, 24 * HOUR)
 _DEPTHS = (0.0, *np.geomspace(0.5, 500, 60).tolist())

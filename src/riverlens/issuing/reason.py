@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
+from riverlens.common.words import amount_words
 from riverlens.features import Feature, Known, alone
 from riverlens.features.groups import TREND
 from riverlens.issuing.drivers import TREND_STEPS, describe_driver
 from riverlens.issuing.situation import Situation
 from riverlens.study.series import RIVER_KINDS
-from riverlens.words import amount_words
 
 # With less of the radar's push, its pixels or objects are not worth a mention.
 _TELLING_SHARE = 0.25

@@ -9,9 +9,9 @@ import pandas as pd
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.issuing.alerts import Alert, Status, next_status
 from riverlens.issuing.forecast import Forecast, NoForecast
+from riverlens.numerics.windows import highest_ahead
 from riverlens.verification import LevelWatch
 from riverlens.warning_state import WarningState
-from riverlens.windows import highest_ahead
 
 _FIRST_COLUMNS = [
     *("issue_time", "lead_hours", "valid_time", "forecast", "observed", "q05", "q95", "status")

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import ZERO, Clock, duration_words, parse_duration
+from riverlens.common.words import amount_words, list_words
 from riverlens.errors import InputError, blaming, suggest
 from riverlens.features import Gauge
 from riverlens.issuing.situation import Situation
 from riverlens.records import Outlook, Plan
 from riverlens.records.what_ifs import read_hyetograph, read_plan
-from riverlens.words import amount_words, list_words
 
 DEEPEST_MM = 2000
 

@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, Clock, duration_words
+from riverlens.common.words import list_words
 from riverlens.errors import NoForecastError
 from riverlens.features import FeatureSet, Gauge, Inputs, Known
 from riverlens.features.groups import driver_shares, recent_span
 from riverlens.features.upstream import UpstreamForecasts
 from riverlens.issuing.freshness import FEED_FAILED, STALE, age_words
 from riverlens.issuing.overrides import Override
+from riverlens.numerics.windows import run_lengths
 from riverlens.postprocess.backup import LastObservation
 from riverlens.quality import LONGEST_FAULT, Fault, Screening, State, fault_words
 from riverlens.records import Outlook, Plan, Records
-from riverlens.windows import run_lengths
-from riverlens.words import list_words
 
 # A screening that is kept also serves this many earlier issue times.
 _SPARE_STEPS = 200

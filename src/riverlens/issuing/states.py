@@ -54,7 +54,7 @@ def _against_last_forecast(situation: Situation, forecaster: Forecaster) -> str:
     lead = min(forecaster.leads)
     row = len(history) - 1 - situation.clock.steps_to_cover(lead + gauge.latency)
     limits = situation.feature_set.limits.get(gauge.name)
-    if row < 0 or not limits or (then := history[row : row + 1]).doubts.age[0]:
+    if row < 0 or not limits or (then := history[row : row + 1]).quality_flags.age[0]:
         return ""
     # A lake's level follows its gates, which may not have kept to the plan.
     if np.isnan(then.last_known[0]) or situation.feature_set.lakes.own:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from riverlens.common.files import read_text
+from riverlens.common.words import printable, some_words
 from riverlens.errors import InputError
 from riverlens.features import FeatureSet
-from riverlens.files import read_text
-from riverlens.words import printable, some_words
 
 _LARGEST_BYTES = 1_000_000
 

@@ -13,6 +13,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
+from riverlens.common.tables import Tables
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.features import FeatureSet, Gauge, Inputs
 from riverlens.features.learning import FeatureSource, ModelInputs
@@ -20,8 +22,6 @@ from riverlens.models.settings import check_parameters, refuse_foreign_settings
 from riverlens.splits import Fold, make_folds
 from riverlens.study import Study
 from riverlens.study.split import SplitSettings
-from riverlens.tables import Tables
-from riverlens.tasks import TaskMap
 
 Leads = Sequence[pd.Timedelta]
 ByLead = dict[pd.Timedelta, np.ndarray]

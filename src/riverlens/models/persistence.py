@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.errors import InputError
 from riverlens.features import Feature, FeatureSet, Inputs, alone
 from riverlens.features.learning import FeatureSource, ModelInputs
 from riverlens.models.base import Attribution, ByLead, Fit, Leads, Model, ModelKind, Schema
 from riverlens.study import Study
-from riverlens.tasks import TaskMap
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,9 @@ from riverlens.models.conceptual.fitting import THOROUGH, fit_fold, response_hou
 from riverlens.models.conceptual.kernel import Windows
 from riverlens.models.conceptual.model import ConceptualModel, Layout
 from riverlens.models.conceptual.parameters import PRIORS, Catchment, decode, prior
+from riverlens.numerics.sampling import sample_by_activity
 from riverlens.quality import Limits, screen
 from riverlens.records import Records
-from riverlens.sampling import sample_by_activity
 
 # A catchment's lag grows with about this power of its area.
 LAG_POWER = 0.3

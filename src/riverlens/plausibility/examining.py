@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, ZERO, duration_words, format_duration
+from riverlens.common.words import amount_words, number_words
 from riverlens.plausibility.balance import YEAR, Balance, rain_names, water_balance
 from riverlens.plausibility.finding import Finding
 from riverlens.plausibility.jumps import find_jumps
-from riverlens.plausibility.ratings import rating_doubts
+from riverlens.plausibility.ratings import rating_findings
 from riverlens.plausibility.repeats import find_repeat
 from riverlens.plausibility.timing import Timing
 from riverlens.records import Records
@@ -18,7 +19,6 @@ from riverlens.records.series.combining import ingredients
 from riverlens.records.series.masking import greatest_rain
 from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
-from riverlens.words import amount_words, number_words
 
 _WETTEST_YEARS = 15_000  # In mm a year. The wettest places average 12,000 to 13,000.
 _VERY_WET, _VERY_DRY, _USUAL = 5000, 60, 900
@@ -51,7 +51,7 @@ def examine(
     found += _shares(balances, study, records)
     found += _clocks([name for name in gauges if name not in unsound], study, records)
     found += _jumps(study, records, cleaned)
-    found += rating_doubts(study, records)
+    found += rating_findings(study, records)
     used = [replace(f, stops=f.stops and _is_used(f.series, study)) for f in found]
     return sorted(used, key=lambda finding: not finding.stops), balances
 

@@ -58,9 +58,9 @@ def _lasting(
     changes = np.diff(heights, prepend=heights[:1])
     gaps = np.diff(rows, prepend=rows[:1])
     is_rescaled = np.diff(verdicts.cause[rows] == Fault.UNIT, prepend=False)
-    is_doubted = np.diff(verdicts.state[rows], prepend=State.OK) != 0
+    is_flagged = np.diff(verdicts.state[rows], prepend=State.OK) != 0
     # Quality control must allow for a flood within a gap, which hindsight need not.
-    is_leap = is_doubted | is_rescaled | (gaps > 1)
+    is_leap = is_flagged | is_rescaled | (gaps > 1)
     abrupt = _abrupt_changes(changes, np.log(_LEAST_FACTOR) if multiplies else 0)
     season = max(_SEASON // step, 30)
     for leap in abrupt[is_leap[abrupt]].tolist():

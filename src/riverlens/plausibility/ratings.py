@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from riverlens.common.words import amount_words, number_words
 from riverlens.errors import InputError
 from riverlens.plausibility.finding import Finding
 from riverlens.records import Rating, Records, read_rating
 from riverlens.records.units import convert
 from riverlens.study import Study
-from riverlens.words import amount_words, number_words
 
 # Only floods pass the top of a sound table, whereas a creek may mostly lie dry at its bottom.
 _MOST_ABOVE, _MOST_BELOW = 0.05, 0.8
@@ -58,7 +58,7 @@ def rating_uses(study: Study, records: Records) -> Iterator[RatingUse]:
         yield RatingUse(name, rating, levels)
 
 
-def rating_doubts(study: Study, records: Records) -> Iterator[Finding]:
+def rating_findings(study: Study, records: Records) -> Iterator[Finding]:
     for use in rating_uses(study, records):
         if use.above > _MOST_ABOVE:
             where = f"{100 * use.above:.0f} % of the time above"

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.features import FeatureSet, Inputs
-from riverlens.sampling import evenly
-from riverlens.windows import highest_ahead
+from riverlens.numerics.sampling import evenly
+from riverlens.numerics.windows import highest_ahead
 
 MOST_FLOODS = 200
 _ROWS_OF_A_FLOOD = 80

@@ -11,8 +11,8 @@ from riverlens.clock import ZERO
 from riverlens.dataset import Dataset
 from riverlens.features import Inputs, memory_steps
 from riverlens.models.base import Attribution, ByLead, FoldModel, Leads, Model
+from riverlens.numerics.sampling import sample_by_activity
 from riverlens.postprocess.correction import ErrorCorrection, Estimates, fit_weights, learning_ages
-from riverlens.sampling import sample_by_activity
 
 _ROWS, _LEAST_ROWS = 3000, 500
 

@@ -7,9 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from riverlens.clock import DAY, HOUR
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.features import Gauge
 from riverlens.models.base import Fit, Model
+from riverlens.numerics.sampling import evenly
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.error_paths import ErrorPaths
@@ -30,8 +32,6 @@ from riverlens.postprocess.rain.forecasts import RainForecasts, Source
 from riverlens.postprocess.routing.fitting import with_routing
 from riverlens.postprocess.routing.model import channel_of
 from riverlens.records.timeline import runs
-from riverlens.sampling import evenly
-from riverlens.tasks import TaskMap
 
 # Each outage costs a pass over the record. Among more gauges than this, none matters much.
 MOST_OUTAGES = 12

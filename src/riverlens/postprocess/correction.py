@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.features import Scale
-from riverlens.regressions import TINY, nonnegative_fit
+from riverlens.numerics.regressions import TINY, nonnegative_fit
 
 # The ages at which weights are learned, in memories. By the last, the reading counts for nothing.
 _AGES = np.array([1 / 16, 1 / 6, 0.4, 0.8, 1, 4, 16])

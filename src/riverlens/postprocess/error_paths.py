@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.features import FeatureSet, Inputs
+from riverlens.numerics.regressions import TINY, fit_quantile, weighted_quantiles
 from riverlens.postprocess.traces import LEVELS, TRACES, lattice
-from riverlens.regressions import TINY, fit_quantile, weighted_quantiles
 from riverlens.study.series import RIVER_KINDS
 
 # Each predictor's coefficient before any error is seen.

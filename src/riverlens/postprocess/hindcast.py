@@ -10,11 +10,11 @@ from riverlens.dataset import Dataset
 from riverlens.features import Inputs, Known
 from riverlens.features.upstream import Hydrographs
 from riverlens.models.base import ByLead, FoldModel, Leads
+from riverlens.numerics.threads import thread_map
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.traces import TRACES, passed_nodes
 from riverlens.scores import ensemble_crps
-from riverlens.threads import thread_map
 
 BAND = (0.05, 0.5, 0.95)
 # Of rows times nodes times traces, which keeps the arrays in the processor's cache.

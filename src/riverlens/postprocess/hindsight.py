@@ -17,14 +17,14 @@ from riverlens.models.response import (
     nodes_ahead,
     water_totals,
 )
+from riverlens.numerics.regressions import TINY
+from riverlens.numerics.sampling import evenly, sample_by_activity, spaced
 from riverlens.postprocess.error_paths import ErrorPaths, ErrorSample
 from riverlens.postprocess.generator import Prospect, TraceGenerator, recent_rain
 from riverlens.postprocess.hindcast import ModelForecasts
 from riverlens.postprocess.outside.model import OutsideModel
 from riverlens.postprocess.rain.analogues import RainAnalogues
 from riverlens.postprocess.routing.channel import Channel
-from riverlens.regressions import TINY
-from riverlens.sampling import evenly, sample_by_activity, spaced
 from riverlens.study.series import RIVER_KINDS
 
 ERROR_ROWS, _RESPONSE_ROWS, _ANALOGUE_ROWS = 3000, 800, 50_000

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from riverlens.features import Scale
 from riverlens.features.upstream import Hydrographs
 from riverlens.models.base import Leads
-from riverlens.sampling import spread_over
+from riverlens.numerics.sampling import spread_over
 
 # With this many, each of the `QUANTILES` is the value of one trace.
 TRACES = 61

@@ -8,14 +8,14 @@ from riverlens.quality.findings import fault_words, quality_notes
 from riverlens.quality.leaps import LONGEST_FAULT
 from riverlens.quality.limits import Limits
 from riverlens.quality.screening import Screening, learn_limits, screen, screen_records
-from riverlens.quality.uncertainty import Doubts, is_warned, severe_levels
+from riverlens.quality.uncertainty import QualityFlags, is_warned, severe_levels
 from riverlens.quality.verdicts import Fault, State
 
 __all__ = [
     "LONGEST_FAULT",
-    "Doubts",
     "Fault",
     "Limits",
+    "QualityFlags",
     "Screening",
     "State",
     "fault_words",

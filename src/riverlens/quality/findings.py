@@ -44,10 +44,10 @@ def quality_notes(screening: Screening) -> Iterator[Note]:
         rows = np.flatnonzero(~np.isnan(readings))
         is_used, state = verdicts.last[rows + delay], verdicts.state[rows + delay]
         faults = np.where(is_used, verdicts.fault[rows + delay], verdicts.cause[rows + delay])
-        is_doubted = (state == State.SUSPECT) & ~np.isin(faults, _PASSING)
+        is_flagged = (state == State.SUSPECT) & ~np.isin(faults, _PASSING)
         kinds: tuple[tuple[Literal["masked", "suspect"], np.ndarray], ...] = (
             ("masked", ~is_used),
-            ("suspect", is_used & is_doubted),
+            ("suspect", is_used & is_flagged),
         )
         for action, marked in kinds:
             for fault in np.unique(faults[marked]).tolist():

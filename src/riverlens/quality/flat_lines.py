@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from riverlens.clock import HOUR
+from riverlens.numerics.windows import run_lengths, shifted
 from riverlens.quality.limits import Limits, quantile
 from riverlens.quality.surroundings import Surroundings
 from riverlens.quality.verdicts import Fault, Verdicts
-from riverlens.windows import run_lengths, shifted
 
 # Two equal readings are a common crest.
 _LEAST_REPEATS = 2
@@ -49,7 +49,7 @@ def check_flat_lines(name: str, around: Surroundings, verdicts: Verdicts) -> Non
         own = slice(*np.searchsorted(rows - repeats, [start, start + 1]))
         was_rising = heights[start] - heights[max(start - 2, 0)] > limits.noise
         fault = Fault.CLIPPED if was_rising else Fault.FROZEN
-        verdicts.doubt(rows[own][is_suspect[own]], fault)
+        verdicts.flag(rows[own][is_suspect[own]], fault)
         if len(rejected := rows[own][is_rejected[own]]):
             verdicts.withhold(rejected, fault)
             verdicts.reject(slice(start + 1, rejected[0]), rejected[0], fault)

@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from riverlens.clock import DAY, HOUR
+from riverlens.numerics.regressions import nonnegative_fit
+from riverlens.numerics.windows import shifted, window_max
 from riverlens.quality.limits import TAIL, Limits, quantile
 from riverlens.quality.surroundings import Surroundings
 from riverlens.quality.verdicts import Fault, State, Verdicts
-from riverlens.regressions import nonnegative_fit
 from riverlens.study.series import RIVER_KINDS
-from riverlens.windows import shifted, window_max
 
 # No lasting fault is remembered for longer, so a forecast need not look further back.
 LONGEST_FAULT = 365 * DAY
@@ -253,7 +253,7 @@ class _Leaps:
         else:
             # If the gauge then falls silent, a flood may have taken it, so the doubt is short.
             until = min(rows[after : after + 1].min(initial=rows[place] + 2), rows[place] + 2)
-            verdicts.doubt(slice(rows[place], until), Fault.RISE)
+            verdicts.flag(slice(rows[place], until), Fault.RISE)
         if after == len(rows):
             return anchor, after
         if self.values[after] == self.values[place] and (is_code or heights[place] > 10):
@@ -284,7 +284,7 @@ class _Leaps:
             calm = (
                 np.abs(heights[after : self._reach(place, self.day)] - heights[place]) < leap / 10
             )
-            verdicts.doubt(rows[after : after + _first(~calm)], Fault.DATUM)
+            verdicts.flag(rows[after : after + _first(~calm)], Fault.DATUM)
         return after, after
 
     def _lone_plateau(self, anchor: int, place: int) -> int:
@@ -307,7 +307,7 @@ class _Leaps:
         lately = slice((meanwhile.start + meanwhile.stop) // 2, meanwhile.stop)
         if is_borne_out or all(np.isnan(readings[lately]).all() for readings in self.others):
             return 0
-        self.verdicts.doubt(rows[place + 1 : decided], Fault.DATUM)
+        self.verdicts.flag(rows[place + 1 : decided], Fault.DATUM)
         self.verdicts.reject(rows[place + 1 : decided], rows[decided], Fault.DATUM)
         self.verdicts.withhold(rows[decided:end], Fault.DATUM)
         return end
@@ -351,7 +351,7 @@ class _Leaps:
         if is_gross:
             # The gauge may have a new datum. It is used again, but is no ground for an all-clear.
             until = min(back, _first(ages > 10 * self.day))
-            verdicts.doubt(rows[place + end : place + until], Fault.DATUM)
+            verdicts.flag(rows[place + end : place + until], Fault.DATUM)
             verdicts.withhold(rows[place + end : place + back][is_proven[end:back]], Fault.DATUM)
             end = max(end, int(np.flatnonzero(is_proven[:back]).max(initial=-1)) + 1)
         elif end == 1:

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from riverlens.clock import DAY, HOUR
+from riverlens.numerics.windows import run_lengths, shifted, window_max, window_sum
 from riverlens.quality.limits import Limits, quantile
 from riverlens.quality.surroundings import Surroundings
 from riverlens.quality.verdicts import Fault, State, Verdicts
-from riverlens.windows import run_lengths, shifted, window_max, window_sum
 
 # In heavy steps: a burst that is rejected unless borne out, and one that is not used till then.
 _TO_REJECT, _WILD = 2.5, 7.0
@@ -42,7 +42,7 @@ def check_bursts(name: str, around: Surroundings, verdicts: Verdicts) -> None:
         if borne_out[0]:
             continue
         decided = row + (int(borne_out.argmax()) if borne_out.any() else patience)
-        verdicts.doubt(slice(row, decided), Fault.BURST)
+        verdicts.flag(slice(row, decided), Fault.BURST)
         if is_wild:
             verdicts.withhold(row, Fault.BURST, State.SUSPECT)
         if decided >= around.count:
@@ -97,12 +97,12 @@ def _repeats(name: str, around: Surroundings) -> np.ndarray:
 def check_standstill(name: str, around: Surroundings, verdicts: Verdicts) -> None:
     """Zeros in the midst of rain, and a depth that repeats, give way to the other gauges' mean."""
     limits, (caught, missed) = around.limits[name], _missed(name, around)
-    verdicts.doubt(missed > limits.rest, Fault.BLOCKED)
+    verdicts.flag(missed > limits.rest, Fault.BLOCKED)
     # A storm may well catch one gauge and miss another.
     is_blocked = missed > limits.rest * np.where(around.reporting(name) > 1, 1, 3)
     verdicts.withhold(is_blocked & (caught > 0), Fault.BLOCKED)
     repeats = _repeats(name, around)
-    verdicts.doubt(is_stuck := repeats >= limits.repeats, Fault.FROZEN)
+    verdicts.flag(is_stuck := repeats >= limits.repeats, Fault.FROZEN)
     depths, others = around.readings[name], around.mean_rain(name)
     verdicts.withhold(is_stuck & ((others == 0) | (repeats >= 3 * limits.repeats)), Fault.FROZEN)
     # With no other gauge to ask, a downpour that stops dead may have choked the funnel.
@@ -110,7 +110,7 @@ def check_standstill(name: str, around: Surroundings, verdicts: Verdicts) -> Non
     was_pouring = depths[np.arange(around.count) - dry] > limits.sudden
     is_recent = (dry > 0) & (dry <= around.clock.steps_to_cover(_CHOKED))
     is_choked = was_pouring & is_recent & np.isnan(others) & (dry <= np.arange(around.count))
-    verdicts.doubt(is_choked & (around.clock.step < _CHOKED), Fault.STOPPED)
+    verdicts.flag(is_choked & (around.clock.step < _CHOKED), Fault.STOPPED)
 
 
 def _speeding_up(river: str, around: Surroundings) -> tuple[np.ndarray, np.ndarray]:
@@ -140,9 +140,9 @@ def check_dry_rises(river: str, around: Surroundings, verdicts: dict[str, Verdic
     if lag := around.limits[river].lag:
         quickens, dry = _speeding_up(river, around)
         since = run_lengths(~(quickens & (dry >= lag)))
-        is_doubted = since < np.minimum(dry, around.steps(_LONGEST_LAG))
+        is_flagged = since < np.minimum(dry, around.steps(_LONGEST_LAG))
         # Two gauges are hardly blocked at once.
-        is_doubted &= around.reporting() == 1
+        is_flagged &= around.reporting() == 1
         for name in verdicts.keys() & around.rain_gauges:
-            own = is_doubted & (around.readings[name] == 0)
-            verdicts[name].doubt(own, Fault.BLOCKED)
+            own = is_flagged & (around.readings[name] == 0)
+            verdicts[name].flag(own, Fault.BLOCKED)

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import Clock
+from riverlens.numerics.windows import run_lengths, shifted
 from riverlens.quality import flat_lines, leaps, rain
 from riverlens.quality.limits import Limits
 from riverlens.quality.surroundings import Surroundings
-from riverlens.quality.uncertainty import Doubts, find_doubts
+from riverlens.quality.uncertainty import QualityFlags, find_quality_flags
 from riverlens.quality.verdicts import STUCK, State, Verdicts
 from riverlens.records import Records
 from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
-from riverlens.windows import run_lengths, shifted
 
 # Fewer say too little of a gauge to doubt it by. Rain has limits that hold anywhere.
 _LEAST_READINGS = 50
@@ -30,7 +30,7 @@ class Screening:
     readings: pd.DataFrame
     limits: Mapping[str, Limits]
     verdicts: Mapping[str, Verdicts]
-    doubts: Doubts
+    quality_flags: QualityFlags
 
     @cached_property
     def values(self) -> pd.DataFrame:
@@ -86,12 +86,16 @@ class Screening:
     def head(self, count: int) -> Self:
         """What screening the first rows alone gives, since no verdict looks ahead."""
         verdicts = {name: own.before(count) for name, own in self.verdicts.items()}
-        return type(self)(self.readings.iloc[:count], self.limits, verdicts, self.doubts[:count])
+        return type(self)(
+            self.readings.iloc[:count], self.limits, verdicts, self.quality_flags[:count]
+        )
 
     def tail(self, count: int) -> Self:
         start = max(len(self.readings) - count, 0)
         verdicts = {name: own.since(start) for name, own in self.verdicts.items()}
-        return type(self)(self.readings.iloc[start:], self.limits, verdicts, self.doubts[start:])
+        return type(self)(
+            self.readings.iloc[start:], self.limits, verdicts, self.quality_flags[start:]
+        )
 
 
 def screen(
@@ -105,15 +109,15 @@ def screen(
     """Judge each reading by those that had arrived with it or before it, unless it is `vouched`."""
     if struck_out:
         readings = readings.assign(**dict.fromkeys(struck_out, np.nan))
-    around, doubts = _surroundings(readings, limits, clock), Doubts.none(len(readings))
+    around, quality_flags = _surroundings(readings, limits, clock), QualityFlags.none(len(readings))
     verdicts = _verdicts(around, target)
     for name, times in (vouched or {}).items():
         if name in verdicts:
             rows = np.flatnonzero(readings.index.isin(times)) + limits[name].delay
             verdicts[name].accept(rows[rows < len(readings)])
     if target in limits and limits[target].kind in RIVER_KINDS:
-        doubts = find_doubts(_used_on_arrival(around, verdicts), verdicts)
-    return Screening(readings, limits, verdicts, doubts)
+        quality_flags = find_quality_flags(_used_on_arrival(around, verdicts), verdicts)
+    return Screening(readings, limits, verdicts, quality_flags)
 
 
 def screen_records(study: Study, records: Records, learns: np.ndarray) -> Screening:
@@ -141,7 +145,7 @@ def learn_limits(study: Study, records: Records, learns: np.ndarray) -> dict[str
     span = records.values.index[rows.min(initial=len(learns) - 1) : rows.max(initial=0) + 1]
     training = records.values.loc[learns, list(limits)].reindex(span)
     around = _learn(training, limits, clock)
-    cleaned = Screening(training, limits, _verdicts(around, target), Doubts.none(0)).values
+    cleaned = Screening(training, limits, _verdicts(around, target), QualityFlags.none(0)).values
     if cleaned is not training:
         _learn(cleaned, limits, clock)
     return limits

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, Clock
+from riverlens.numerics.windows import held, mean_of, run_lengths, shifted, window_max, window_sum
 from riverlens.quality.limits import Limits
 from riverlens.study.series import RIVER_KINDS
-from riverlens.windows import held, mean_of, run_lengths, shifted, window_max, window_sum
 
 # The columns of `predictors` that come from the gauge's own movement.
 _OWN = 2

@@ -7,16 +7,16 @@ from typing import Self
 import numpy as np
 
 from riverlens.clock import HOUR
+from riverlens.numerics.windows import run_lengths
 from riverlens.quality.surroundings import Surroundings
 from riverlens.quality.verdicts import Fault, Verdicts
-from riverlens.windows import run_lengths
 
 # Whatever a gauge missed before this has reached the other gauges by now.
 _HIDDEN = 6 * HOUR
 
 
 @dataclass(frozen=True)
-class Doubts:
+class QualityFlags:
     """What the gauges' states mean for the forecast at each of some issue times.
 
     Attributes
@@ -26,7 +26,7 @@ class Doubts:
     is_newly_wrong
         Whether some gauge's newest reading is the first in a row to be left out.
     age
-        The steps since the last issue time before the present doubts began, or 0 if there are
+        The steps since the last issue time before the present flags were raised, or 0 if there are
         none or they are hours old.
     """
 
@@ -46,19 +46,19 @@ class Doubts:
 def is_warned(
     chance: np.ndarray,
     called_before: np.ndarray,
-    doubts: Doubts,
+    quality_flags: QualityFlags,
     warn_at: float,
     *,
     is_severe: bool,
 ) -> np.ndarray:
-    """Whether a level is warned of, given whether that was called for `doubts.age` steps ago.
+    """Whether a level is warned of, given whether that was called for before the flags.
 
     A doubt lowers no warning. A severe one is raised neither by an unconfirmed reading, nor by the
     width that a single wrong one adds to the band, which leaves the median where it is.
     """
-    is_muted = doubts.is_unconfirmed | (doubts.is_newly_wrong & (chance <= 0.5))
-    is_called = (chance >= warn_at) & ~(is_muted & (doubts.age > 0) & is_severe)
-    return np.asarray(is_called | (called_before & (doubts.age > 0)))
+    is_muted = quality_flags.is_unconfirmed | (quality_flags.is_newly_wrong & (chance <= 0.5))
+    is_called = (chance >= warn_at) & ~(is_muted & (quality_flags.age > 0) & is_severe)
+    return np.asarray(is_called | (called_before & (quality_flags.age > 0)))
 
 
 def severe_levels(levels: Mapping[str, float]) -> list[str]:
@@ -66,17 +66,17 @@ def severe_levels(levels: Mapping[str, float]) -> list[str]:
     return sorted(levels, key=levels.__getitem__)[len(levels) > 1 :]
 
 
-def find_doubts(around: Surroundings, verdicts: Mapping[str, Verdicts]) -> Doubts:
+def find_quality_flags(around: Surroundings, verdicts: Mapping[str, Verdicts]) -> QualityFlags:
     """`around` has the readings that were used on arrival."""
-    doubts, recent = Doubts.none(around.count), around.steps(_HIDDEN, 2)
+    quality_flags, recent = QualityFlags.none(around.count), around.steps(_HIDDEN, 2)
     for name in (*around.rivers, *around.rain_gauges):
         own, readings = verdicts[name], around.readings[name]
         lost = run_lengths(np.isnan(readings))
         ages = run_lengths((lost > 0) | (own.state > 0))
-        np.maximum(doubts.age, ages * (ages <= recent), out=doubts.age)
+        np.maximum(quality_flags.age, ages * (ages <= recent), out=quality_flags.age)
         is_left_out = run_lengths((own.state > 0) & ~own.first) == 1
-        doubts.is_newly_wrong[is_left_out & (ages == 1)] = True
+        quality_flags.is_newly_wrong[is_left_out & (ages == 1)] = True
         is_leap = np.isin(own.fault, (Fault.RISE, Fault.BURST))
         onset = np.minimum(np.arange(around.count) - run_lengths(is_leap) + 1, around.count - 1)
-        doubts.is_unconfirmed[is_leap & own.first[onset]] = True
-    return doubts
+        quality_flags.is_unconfirmed[is_leap & own.first[onset]] = True
+    return quality_flags

@@ -58,7 +58,7 @@ class Verdicts:
         first, last = np.ones((2, count), bool)
         return cls(state, fault, first, last, np.zeros(count, np.int32), cause)
 
-    def doubt(self, rows: Rows, fault: Fault, state: State = State.SUSPECT) -> None:
+    def flag(self, rows: Rows, fault: Fault, state: State = State.SUSPECT) -> None:
         """Give the gauge a state, unless it has a worse one."""
         worse = self.state[rows] > state
         self.fault[rows] = np.where(worse, self.fault[rows], fault)
@@ -66,7 +66,7 @@ class Verdicts:
 
     def withhold(self, rows: Rows, fault: Fault, state: State = State.REJECTED) -> None:
         """Leave readings out from their arrival."""
-        self.doubt(rows, fault, state)
+        self.flag(rows, fault, state)
         self.first[rows] = self.last[rows] = False
         self.cause[rows] = fault
 

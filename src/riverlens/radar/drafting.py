@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from riverlens.common.extras import require_extra
 from riverlens.errors import InputError
-from riverlens.extras import require_extra
 from riverlens.records.drafting import literal, seen_from
 
 _OUTLINES = (".geojson", ".shp", ".gpkg")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from riverlens.compiling import compiled
+from riverlens.numerics.compiling import compiled
 
 
 @compiled()

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from riverlens.extras import require_extra
+from riverlens.common.extras import require_extra
 from riverlens.records import Records, input_files, read_records
 from riverlens.records.sources import newer_files
 from riverlens.records.ungauged import read_without_target

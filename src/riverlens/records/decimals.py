@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from riverlens.files import TEXT
+from riverlens.common.files import TEXT
 from riverlens.records.bundle import RowError
 from riverlens.records.request import Request
 from riverlens.records.table import BLANKS, Table, as_text, at, cast

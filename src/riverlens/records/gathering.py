@@ -13,6 +13,7 @@ from riverlens.errors import InputError
 from riverlens.records.fetching import Source, fetch_all
 from riverlens.records.formats import read_table
 from riverlens.records.kept_issues import EVERY_ISSUE, FOR_A_FORECAST, FOR_A_REPLAY, kept_issues
+from riverlens.records.lenient import LenientReader
 from riverlens.records.live import Part, in_unit_of, live_request, read_feed
 from riverlens.records.objects import as_table
 from riverlens.records.outlook import Outlook
@@ -22,7 +23,6 @@ from riverlens.records.request import Request
 from riverlens.records.series.extracting import extract
 from riverlens.records.series.joining import join
 from riverlens.records.sources import newer_files, series_files
-from riverlens.records.sparing import Sparing
 from riverlens.records.table import Table
 from riverlens.records.units import standard_spelling
 from riverlens.study import Study
@@ -87,40 +87,44 @@ class StudyFiles:
             self._sources.setdefault(source.folder, source).share_with(source)
         fetch_all([one for one in self._sources.values() if not one.is_asked], self._is_live)
 
-    def _openers(self, request: Request, sparing: Sparing | None) -> list[Callable[[], Table]]:
+    def _openers(
+        self, request: Request, lenient: LenientReader | None
+    ) -> list[Callable[[], Table]]:
         if not request.settings.url:
             return [partial(self.table, path, request) for path in self.paths(request)]
         source = self._sources[Source(request).folder]
         request.shares_file = len(source.users) > 1
-        if source.fault and not (sparing and source.layouts):
+        if source.fault and not (lenient and source.layouts):
             raise InputError(source.fault)
-        if source.fault and sparing:
-            sparing.faults.append(source.fault)
+        if source.fault and lenient:
+            lenient.faults.append(source.fault)
         return [partial(source.table, layout) for layout in source.layouts]
 
-    def parts(self, read: Reader[Part], request: Request, sparing: Sparing | None) -> list[Part]:
-        """What each of a series' files holds. With `sparing`, one bad file spares the others."""
+    def parts(
+        self, read: Reader[Part], request: Request, lenient: LenientReader | None
+    ) -> list[Part]:
+        """What each of a series' files holds. With `lenient`, one bad file spares the others."""
         parts, errors = [], list[InputError]()
-        for table in self._openers(request, sparing):
+        for table in self._openers(request, lenient):
             try:
                 parts.append(read(table(), request))
                 if request.settings.url:  # What a service once answered amiss is no fault now.
                     errors.clear()
             except InputError as error:
-                if sparing is None and not request.settings.url:
+                if lenient is None and not request.settings.url:
                     raise
                 errors.append(error)
-        if errors and not (parts and sparing):
+        if errors and not (parts and lenient):
             raise errors[0]
-        if sparing:
-            sparing.faults += map(_unread_words, errors)
+        if lenient:
+            lenient.faults += map(_unread_words, errors)
         return parts
 
-    def feed(self, read: Reader[Part], archive: Request, sparing: Sparing) -> list[Part]:
+    def feed(self, read: Reader[Part], archive: Request, lenient: LenientReader) -> list[Part]:
         def read_one(table: Table, feed: Request) -> Part:
             return read_feed(read, table, feed, archive)
 
-        return self.parts(read_one, live_request(archive), sparing)
+        return self.parts(read_one, live_request(archive), lenient)
 
 
 def gather(
@@ -128,12 +132,12 @@ def gather(
     requests: dict[str, Request],
     given: dict[str, pd.Series],
     files: StudyFiles,
-    sparing: Sparing | None,
+    lenient: LenientReader | None,
     units: Mapping[str, str],
 ) -> Gathered:
-    """Each series' archive. With `sparing`, one that cannot be read is a dead gauge in `units`."""
+    """Each series' archive. With `lenient`, one that cannot be read is a dead gauge in `units`."""
     found = Gathered()
-    read = sparing.extract if sparing else extract
+    read = lenient.extract if lenient else extract
     files.fetch((request for name, request in requests.items() if name not in given), {})
     for name, request in requests.items():
         settings = request.settings
@@ -145,12 +149,12 @@ def gather(
             found.readings[name] = read(*as_table(given[name], request))
         elif settings.has_source:
             try:
-                _add_archive(found, request, files, sparing)
+                _add_archive(found, request, files, lenient)
             except InputError as error:
-                if sparing is None:
+                if lenient is None:
                     raise
                 found.unread[name] = error
-                sparing.faults.append(_unread_words(error))
+                lenient.faults.append(_unread_words(error))
                 _add_nothing(found, request, units.get(name, ""))
         elif not settings.mean_of:
             raise request.refusal(f'{study.source}: "{name}" has no readings.', 'file = "FILE"')
@@ -158,14 +162,14 @@ def gather(
 
 
 def _add_archive(
-    found: Gathered, request: Request, files: StudyFiles, sparing: Sparing | None
+    found: Gathered, request: Request, files: StudyFiles, lenient: LenientReader | None
 ) -> None:
     if request.settings.issue_column is not None:
-        read = partial(sparing.read, outlook_rows) if sparing else outlook_rows
-        found.add_outlook(files.parts(read, request, sparing), request)
-    elif sparing:
-        parts = files.parts(sparing.extract, request, sparing)
-        found.readings[request.name] = sparing.revising(partial(join, parts), request)
+        read = partial(lenient.read, outlook_rows) if lenient else outlook_rows
+        found.add_outlook(files.parts(read, request, lenient), request)
+    elif lenient:
+        parts = files.parts(lenient.extract, request, lenient)
+        found.readings[request.name] = lenient.revising(partial(join, parts), request)
     else:
         found.readings[request.name] = join(files.parts(extract, request, None), request)
 
@@ -186,43 +190,43 @@ def _unread_words(error: InputError) -> str:
 
 
 def fetch_feeds(
-    found: Gathered, requests: dict[str, Request], files: StudyFiles, sparing: Sparing
+    found: Gathered, requests: dict[str, Request], files: StudyFiles, lenient: LenientReader
 ) -> None:
     """Each from where its archive ends. A replay within the archive needs none."""
     ends = {name: int(r.instants[-1]) for name, r in found.readings.items() if len(r.instants)}
-    replayed = {n for n, r in found.readings.items() if r.goes_on and not sparing.until_is_now}
+    replayed = {n for n, r in found.readings.items() if r.goes_on and not lenient.until_is_now}
     fed = (one for name, one in requests.items() if one.settings.live and name not in replayed)
     files.fetch(map(live_request, fed), ends)
 
 
 def add_feeds(
-    found: Gathered, requests: dict[str, Request], files: StudyFiles, sparing: Sparing
+    found: Gathered, requests: dict[str, Request], files: StudyFiles, lenient: LenientReader
 ) -> None:
     """A feed that cannot be read at all is a dead gauge, and must not stop a forecast."""
     found.is_live = True
-    fetch_feeds(found, requests, files, sparing)
+    fetch_feeds(found, requests, files, lenient)
     for name, request in requests.items():
         try:
             if request.settings.live:
-                _add_feed(found, request, files, sparing)
+                _add_feed(found, request, files, lenient)
         except InputError as error:
             found.feed_faults[name] = str(error).replace(
                 f"[series.{name}]", f"[series.{name}.live]"
             )
 
 
-def _add_feed(found: Gathered, request: Request, files: StudyFiles, sparing: Sparing) -> None:
+def _add_feed(found: Gathered, request: Request, files: StudyFiles, lenient: LenientReader) -> None:
     if (name := request.name) in found.outlooks:
-        issues = files.feed(partial(sparing.read, outlook_rows), request, sparing)
+        issues = files.feed(partial(lenient.read, outlook_rows), request, lenient)
         found.add_outlook(found.outlook_parts[name] + issues, request)
         return
-    if sparing.until_is_now:  # What an archive says of the future cannot stand in for a feed.
+    if lenient.until_is_now:  # What an archive says of the future cannot stand in for a feed.
         found.readings[name] = replace(found.readings[name], goes_on=False)
     if found.readings[name].goes_on:
         return
-    parts = files.feed(sparing.extract, request, sparing)
-    feed = sparing.revising(partial(join, parts), live_request(request))
-    if feed.goes_on and sparing.until_is_now:
+    parts = files.feed(lenient.extract, request, lenient)
+    feed = lenient.revising(partial(join, parts), live_request(request))
+    if feed.goes_on and lenient.until_is_now:
         # Cut at the wall clock, its old readings would pass for new ones.
         raise InputError(
             f"{feed.source} has readings stamped in the future. Check timezone in "
@@ -232,7 +236,7 @@ def _add_feed(found: Gathered, request: Request, files: StudyFiles, sparing: Spa
 
 
 def with_kept_issues(
-    found: Gathered, requests: dict[str, Request], study: Study, sparing: Sparing | None
+    found: Gathered, requests: dict[str, Request], study: Study, lenient: LenientReader | None
 ) -> Gathered:
     """With those issues of weather forecasts that only the log still has."""
     if (log := study.duty.log) is None:
@@ -241,8 +245,8 @@ def with_kept_issues(
     for name, (outlook, _) in found.outlooks.items():
         request = requests[name]
         newest = EVERY_ISSUE
-        if sparing:
-            is_now = sparing.until_is_now or request.until is None
+        if lenient:
+            is_now = lenient.until_is_now or request.until is None
             newest = FOR_A_FORECAST if is_now else FOR_A_REPLAY
         try:
             kept = kept_issues(log, study.title, name, request.until, newest)
@@ -250,9 +254,9 @@ def with_kept_issues(
             if any(len(rows) for rows, _ in kept):
                 found.add_outlook(found.outlook_parts[name] + kept, request)
         except InputError as error:
-            if sparing is None:
+            if lenient is None:
                 raise
-            sparing.faults.append(_unread_words(error))
+            lenient.faults.append(_unread_words(error))
     return found
 
 

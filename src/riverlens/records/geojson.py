@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from riverlens.files import read_text
+from riverlens.common.files import read_text
 from riverlens.records.limits import LARGEST_SIDE_FILE_BYTES
 from riverlens.records.table import parsing
 

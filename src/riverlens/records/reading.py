@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import Clock
+from riverlens.common.words import count_words
 from riverlens.errors import InputError
 from riverlens.records.bundle import Note, Records
 from riverlens.records.gathering import Gathered, StudyFiles, add_feeds, with_kept_issues
+from riverlens.records.lenient import LenientReader
 from riverlens.records.live import carried_on, live_request
 from riverlens.records.objects import Data, given_series
 from riverlens.records.outlook import Outlook
@@ -22,11 +24,9 @@ from riverlens.records.series.combining import combine, combining_order, ingredi
 from riverlens.records.series.resampling import Grid, resample
 from riverlens.records.sharing import SharedSeries
 from riverlens.records.sources import matching_files
-from riverlens.records.sparing import Sparing
 from riverlens.records.timeline import as_index, choose_clock, choose_grid
 from riverlens.study import SeriesSettings, Study
 from riverlens.study.series import RIVER_KINDS
-from riverlens.words import count_words
 
 
 def read_records(
@@ -65,16 +65,16 @@ def read_records(
     }
     given = given_series(study, data)
     shared = shared or SharedSeries(study, folder, live=live)
-    sparing = Sparing(until_is_now)
-    found = shared.gather(study, requests, given, sparing, units or {})
-    found = with_kept_issues(found, requests, study, sparing if live else None)
+    lenient = LenientReader(until_is_now)
+    found = shared.gather(study, requests, given, lenient, units or {})
+    found = with_kept_issues(found, requests, study, lenient if live else None)
     records = _on_one_clock(study, found, requests, order, last)
     if tries_feeds and (fed := [name for name, series in study.series.items() if series.live]):
-        add_feeds(found, requests, StudyFiles(study, None, live=True), sparing)
+        add_feeds(found, requests, StudyFiles(study, None, live=True), lenient)
         values = _on_one_clock(study, found, requests, order, last).values
         ends = {name: values[name].last_valid_index() for name in fed}
         records = replace(records, feed_faults=found.feed_faults, feed_ends=ends)
-    return replace(records, file_faults=tuple(dict.fromkeys(sparing.faults)))
+    return replace(records, file_faults=tuple(dict.fromkeys(lenient.faults)))
 
 
 def _known_by(until: int | None, settings: SeriesSettings, step: pd.Timedelta | None) -> int | None:

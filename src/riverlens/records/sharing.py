@@ -12,8 +12,8 @@ import pandas as pd
 from riverlens.errors import InputError
 from riverlens.records.bundle import Note
 from riverlens.records.gathering import Gathered, StudyFiles, add_feeds, fetch_feeds, gather
+from riverlens.records.lenient import LenientReader
 from riverlens.records.request import Request
-from riverlens.records.sparing import Sparing
 from riverlens.study import Study
 
 
@@ -39,20 +39,20 @@ class SharedSeries:
         study: Study,
         requests: dict[str, Request],
         given: dict[str, pd.Series],
-        sparing: Sparing,
+        lenient: LenientReader,
         units: Mapping[str, str],
     ) -> Gathered:
         """Each series' archive and, if live, its feed. Its notes go to its request."""
-        self._fetch(study, requests, given, sparing.until_is_now)
+        self._fetch(study, requests, given, lenient.until_is_now)
         whole = Gathered(is_live=self._live)
         for name, request in requests.items():
-            key = name, request.until, request.step, sparing.until_is_now
+            key = name, request.until, request.step, lenient.until_is_now
             if key not in self._read:
-                self._read[key] = self._one(study, request, given, sparing.until_is_now, units)
+                self._read[key] = self._one(study, request, given, lenient.until_is_now, units)
             if isinstance(read := self._read[key], InputError):
                 raise deepcopy(read)
             request.notes += read.notes
-            sparing.faults += read.faults
+            lenient.faults += read.faults
             for field, by_series in vars(read.found).items():
                 if isinstance(by_series, dict):
                     getattr(whole, field).update(by_series)
@@ -68,13 +68,13 @@ class SharedSeries:
         """Ask all urls side by side, so that the waits for dead ones do not add up."""
         like = max(requests.values(), key=lambda request: request.until or 0)
         every = {n: replace(like, name=n, settings=s, notes=[]) for n, s in self._unfetched.items()}
-        self._unfetched, sparing = {}, Sparing(until_is_now)
+        self._unfetched, lenient = {}, LenientReader(until_is_now)
         self._files.fetch((one for name, one in every.items() if name not in given), {})
         fed = {n: one for n, one in every.items() if one.settings.live and one.settings.live.url}
         if self._live and fed:
             with suppress(InputError):  # It is raised again for the study that asks.
-                archives = gather(study, fed, given, self._files, sparing, {})
-                fetch_feeds(archives, fed, self._files, sparing)
+                archives = gather(study, fed, given, self._files, lenient, {})
+                fetch_feeds(archives, fed, self._files, lenient)
 
     def _one(
         self,
@@ -84,11 +84,11 @@ class SharedSeries:
         until_is_now: bool,
         units: Mapping[str, str],
     ) -> _Read | InputError:
-        own, sparing = {request.name: replace(request, notes=[])}, Sparing(until_is_now)
+        own, lenient = {request.name: replace(request, notes=[])}, LenientReader(until_is_now)
         try:
-            found = gather(study, own, given, self._files, sparing if self._live else None, units)
+            found = gather(study, own, given, self._files, lenient if self._live else None, units)
         except InputError as error:
             return error
         if self._live:
-            add_feeds(found, own, self._files, sparing)
-        return _Read(found, own[request.name].notes, sparing.faults)
+            add_feeds(found, own, self._files, lenient)
+        return _Read(found, own[request.name].notes, lenient.faults)

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from riverlens.common.words import number_words
 from riverlens.errors import InputError
 from riverlens.records.rating import Rating
 from riverlens.records.rating_reading import read_rating
 from riverlens.records.units import convert, measure_of
 from riverlens.study import SeriesSettings
-from riverlens.words import number_words
 
 # A learned rating has a point for each of so many bins of flow, from the latest pairs in that bin.
 _BINS, _LATEST = 40, 9

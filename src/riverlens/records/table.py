@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from riverlens.common.files import TEXT, decode
 from riverlens.errors import InputError
-from riverlens.files import TEXT, decode
 from riverlens.records.conventions import Conventions
 from riverlens.study import Kind
 
@@ -50,7 +50,7 @@ class Column(Conventions):
     aliases: tuple[str, ...] = ()
     kind: Kind | None = None  # Set only where the format says so; its unit is then certain too.
     remark: str | None = None  # About its times, for those who have set no stamp or day_start.
-    doubt: str | None = None  # A warning for whoever reads it.
+    caution: str | None = None  # A warning for whoever reads it.
     may_run: bool = False  # ERA5's tp, which is a running total in some products.
 
     def joined(self, other: "Column") -> Self:
@@ -76,7 +76,7 @@ class Table:
     # Columns whose cells tell about their row's value, such as a parameter's code.
     row_facts: tuple[tuple[int, Callable[[str], Column]], ...] = ()
     preamble: Sequence[Sequence[str]] = ()  # The rows above the readings, but for the headings.
-    notes: tuple[str, ...] = ()  # Doubts about the whole file.
+    notes: tuple[str, ...] = ()  # Cautions about the whole file.
     is_stacked: bool = False  # Whether the file has a column for each day or hour.
     as_written: "Table | None" = None  # Before stacking, if its columns may as well be gauges.
     semicolons: bool = False

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from riverlens.common.files import TEXT
 from riverlens.errors import InputError, blaming, suggest
-from riverlens.files import TEXT
 from riverlens.records import Records, read_records
 from riverlens.records.columns import matching_columns
 from riverlens.records.formats import read_table

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import duration_words
+from riverlens.common.words import number_words
 from riverlens.dataset import Dataset, build_dataset
 from riverlens.errors import InputError, blaming, suggest
 from riverlens.records import Records
@@ -20,7 +21,6 @@ from riverlens.splits import resolve_test, within
 from riverlens.study import Study
 from riverlens.study.catchments import CatchmentSettings
 from riverlens.study.split import TestPeriod
-from riverlens.words import number_words
 
 log = logging.getLogger(__name__)
 

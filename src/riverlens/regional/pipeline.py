@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from riverlens.common.tasks import Tasks, Watch, in_turn
 from riverlens.errors import InputError
 from riverlens.models.base import Fit, RegionalFit
 from riverlens.postprocess.calibration import calibrate
@@ -28,9 +29,8 @@ from riverlens.regional.ungauged import Donors, simulate_ungauged
 from riverlens.regional.waiting import Waiting, shared_files
 from riverlens.storage.loading import OnDemand
 from riverlens.study import Study
-from riverlens.tasks import Tasks, Watch, in_turn
 from riverlens.verification.hindcast import verification_tables
-from riverlens.workflow.describing import find_doubts, vet_records
+from riverlens.workflow.describing import record_cautions, vet_records
 from riverlens.workflow.pipeline import run_of_fit, run_on_records
 from riverlens.workflow.result import Run
 
@@ -160,7 +160,7 @@ def prepare(_: None, enrolled: Enrolled) -> Any:
     """A catchment's training data, or the reason why it has none."""
     try:
         # False numbers must not train the model of every other catchment.
-        find_doubts(dataset := enrolled.build())
+        record_cautions(dataset := enrolled.build())
         return dataset.study.model.kind.training_data(dataset)
     except InputError as error:
         return reason_of(error, enrolled.catchment)

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import pandas as pd
 
 from riverlens.clock import parse_zone, standard_time
+from riverlens.common.files import safe_names
+from riverlens.common.tasks import Watch, unwatched
 from riverlens.errors import InputError, suggest
-from riverlens.files import safe_names
 from riverlens.regional.waiting import StillWaiting, Waiting, open_catchment, shared_checksums
 from riverlens.storage.amendments import amended, origin_record
 from riverlens.storage.contents import Amendment, MainTables
@@ -21,7 +22,6 @@ from riverlens.storage.manifest import SETUP, checksum, reading
 from riverlens.storage.saving import json_bytes, page_files, run_files, with_manifest
 from riverlens.storage.swapping import Files, replace_folder
 from riverlens.study import Study
-from riverlens.tasks import Watch, unwatched
 from riverlens.workflow.display import Reported
 from riverlens.workflow.result import Run
 

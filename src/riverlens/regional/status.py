@@ -11,14 +11,14 @@ from typing import Generic, Protocol, TypeVar
 
 import pandas as pd
 
+from riverlens.common.files import is_full_disk
+from riverlens.common.tasks import Watch
 from riverlens.errors import InputError, is_out_of_memory
 from riverlens.execution.resuming import Store
-from riverlens.files import is_full_disk
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.result import RegionalRun
 from riverlens.storage.loading import OnDemand
 from riverlens.study import Study
-from riverlens.tasks import Watch
 from riverlens.verification.regional import (
     attribute_column,
     combine_tables,

@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import ZERO
+from riverlens.common.tables import Tables
+from riverlens.common.words import list_words
 from riverlens.dataset import FLOOD_QUANTILE
 from riverlens.features import FeatureSet, Inputs, Scale, learn_features
 from riverlens.models.base import Model, RegionalFit
@@ -25,9 +27,7 @@ from riverlens.quality import screen
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.enrolment import LEAST_READINGS
 from riverlens.splits import within
-from riverlens.tables import Tables
 from riverlens.verification import POOLED, score_table
-from riverlens.words import list_words
 from riverlens.workflow.describing import coverage_tables
 from riverlens.workflow.result import Run
 

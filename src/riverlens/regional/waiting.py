@@ -19,6 +19,7 @@ import pandas as pd
 from markupsafe import Markup
 from threadpoolctl import threadpool_limits
 
+from riverlens.common.tasks import LocalTasks
 from riverlens.errors import InputError
 from riverlens.models.base import RegionalFit, Schema
 from riverlens.records import read_records
@@ -30,7 +31,6 @@ from riverlens.storage.swapping import Files
 from riverlens.study import Study
 from riverlens.study.attributions import ATTRIBUTIONS
 from riverlens.study.explain import ExplainSettings
-from riverlens.tasks import LocalTasks
 from riverlens.workflow.result import Run, load
 
 log = logging.getLogger(__name__)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from riverlens.common.words import amount_words, number_words
 from riverlens.report.blocks import AtLead, Block, Figure, Points, Section, Table, Text
 from riverlens.report.drawing import NEUTRAL, categories, new_figure, plain
 from riverlens.report.page import Page
@@ -18,7 +19,6 @@ from riverlens.report.sections.routing import INFLOW_HEADER, INFLOW_NOTE, inflow
 from riverlens.report.wording import percent, score_words
 from riverlens.study import Study
 from riverlens.verification.fitness import NO_USE, PEAKS, TREND, UNVERIFIED
-from riverlens.words import amount_words, number_words
 
 _LINK = Markup('<a href="{}">{}</a>')
 _MOST_LABELLED = 60

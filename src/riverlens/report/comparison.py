@@ -10,7 +10,9 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from riverlens.clock import Clock, duration_words
+from riverlens.common.words import aligned, capitalised, count_words, number_words, printable
 from riverlens.features import Gauge
+from riverlens.numerics.sampling import leads_to_draw, sample_by_activity
 from riverlens.report import drawing
 from riverlens.report.blocks import AtLead, Block, Figure, Heading, Points, Section, Table, Text
 from riverlens.report.drawing import axis_title, line, new_figure, plain
@@ -18,10 +20,8 @@ from riverlens.report.lstm.comparison import influence_blocks, insight_findings,
 from riverlens.report.page import Page
 from riverlens.report.results import lead_words
 from riverlens.report.wording import score_words
-from riverlens.sampling import leads_to_draw, sample_by_activity
 from riverlens.verification.comparing import GAINS, PERSISTENCE
 from riverlens.verification.floods import largest_floods
-from riverlens.words import aligned, capitalised, count_words, number_words, printable
 
 PART_TITLES = {"test": "Test rows", "validation": "Rows from the folds"}
 TITLE = "Runs compared"

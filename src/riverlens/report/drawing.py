@@ -11,9 +11,9 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
+from riverlens.common.words import capitalised
 from riverlens.features import Gauge
 from riverlens.report.results import Results
-from riverlens.words import capitalised
 
 NEUTRAL = "#5b7f95"
 DIVERGING = [[0, "#2166ac"], [0.5, "#ffffff"], [1, "#b2182b"]]

@@ -11,11 +11,11 @@ from markupsafe import Markup
 from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
+from riverlens.common.words import list_words
 from riverlens.errors import InputError, suggest
 from riverlens.report.blocks import AtLead, Block, Figure, Folded, Section, Text
 from riverlens.report.notebook import framed
 from riverlens.report.terms import with_terms
-from riverlens.words import list_words
 
 
 @dataclass(frozen=True, repr=False, eq=False)

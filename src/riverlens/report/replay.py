@@ -8,20 +8,20 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from riverlens.clock import HOUR, duration_words
+from riverlens.common.words import capitalised, count_words, list_words
 from riverlens.exports import sentences
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.issuing.alerts import Alert
 from riverlens.issuing.flags import LEARNED_FROM
 from riverlens.issuing.replay import SiteReplay
+from riverlens.numerics.sampling import leads_to_draw
 from riverlens.records.timeline import runs
 from riverlens.report import drawing
 from riverlens.report.blocks import AtStep, Block, Figure, Folded, Points, Section, Table, Text
 from riverlens.report.drawing import FORECAST, line, plain, wall_clock
 from riverlens.report.page import Page
 from riverlens.report.results import lead_words
-from riverlens.sampling import leads_to_draw
 from riverlens.scores import bias_words
-from riverlens.words import capitalised, count_words, list_words
 
 _LEVEL, _FAINT, _WARNED = "#00598c", "rgba(213,94,0,0.3)", "rgba(230,159,0,0.13)"
 _WORST_FIRST = {"miss": 0, "false alarm": 1, "hit": 2}

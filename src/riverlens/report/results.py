@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, Clock, duration_words
+from riverlens.common.words import count_words
 from riverlens.features import FeatureSet, Gauge
-from riverlens.sampling import leads_to_draw
+from riverlens.numerics.sampling import leads_to_draw
 from riverlens.study import Study
 from riverlens.verification import POOLED
 from riverlens.verification.cautions import part_words as part_words
 from riverlens.verification.fitness import judged_parts
 from riverlens.verification.floods import floods_among
-from riverlens.words import count_words
 
 # Okabe and Ito's colours, then Tol's: told apart with any colour vision.
 _PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from riverlens.clock import duration_words
+from riverlens.common.words import capitalised
 from riverlens.report.blocks import Section
 from riverlens.report.lstm.importance import attribution_shares_section
 from riverlens.report.lstm.influence import influence_section
@@ -30,7 +31,6 @@ from riverlens.report.sections.trust import trust_section
 from riverlens.report.sections.tuning import tuning_section
 from riverlens.report.sections.warnings import warnings_section
 from riverlens.report.ungauged_report import is_ungauged, ungauged_findings, ungauged_sections
-from riverlens.words import capitalised
 
 # What a newcomer needs comes first, and the papers' methods after it.
 # A section gives None when the run has nothing for it.

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from riverlens.common.words import list_words, number_words
 from riverlens.report.results import Results, lead_words
 from riverlens.scores import SCORES
 from riverlens.verification.fitness import error_ratios
-from riverlens.words import list_words, number_words
 
 _REFERENCE_WORDS = {
     "persistence": "persistence",

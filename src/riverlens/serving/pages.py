@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 
 import pandas as pd
 
+from riverlens.common.words import capitalised
 from riverlens.desk.handover import handover_html
 from riverlens.exports.markup import add, add_texts, xml_text
 from riverlens.exports.templating import templates
@@ -15,7 +16,6 @@ from riverlens.serving.drawing import River
 from riverlens.serving.places import Place, verdict
 from riverlens.serving.snapshot import Job, Sample, Snapshot
 from riverlens.storage.logbook import LoggedAct
-from riverlens.words import capitalised
 
 _HTML = "text/html; charset=utf-8"
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 
 from riverlens.clock import duration_words
+from riverlens.common.words import capitalised, count_words, list_words, some_words
 from riverlens.exports import sentences
 from riverlens.exports.basin import danger
 from riverlens.exports.hydrograph import Hydrograph
@@ -26,7 +27,6 @@ from riverlens.issuing.forecast import InputState, ThresholdExceedance
 from riverlens.issuing.freshness import STALE, age_words, is_stale
 from riverlens.storage.logbook import LoggedAct
 from riverlens.warning_state import Level, is_above
-from riverlens.words import capitalised, count_words, list_words, some_words
 from riverlens.workflow.publishing import Published
 
 Condition = Literal["ok", "degraded", "stale", "no forecast"]

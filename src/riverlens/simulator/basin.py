@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from riverlens.files import csv_text, write_atomically
+from riverlens.common.files import csv_text, write_atomically
 from riverlens.simulator import river
 from riverlens.simulator.dam import operate, tables
 

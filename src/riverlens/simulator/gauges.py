@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
+from riverlens.common.files import csv_text, write_atomically
 from riverlens.errors import InputError
-from riverlens.files import csv_text, write_atomically
 from riverlens.simulator import river
 
 

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riverlens.extras import require_extra
-from riverlens.files import csv_text, drafted, write_atomically
+from riverlens.common.extras import require_extra
+from riverlens.common.files import csv_text, drafted, write_atomically
 from riverlens.simulator import river
 
 _HOURS_BETWEEN_STORMS = 40

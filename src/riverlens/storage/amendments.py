@@ -11,9 +11,9 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from riverlens.common.files import read_text, write_atomically
 from riverlens.errors import InputError, blaming
 from riverlens.features import Gauge
-from riverlens.files import read_text, write_atomically
 from riverlens.records.levels import with_levels_resolved
 from riverlens.records.stage import GaugeRating
 from riverlens.storage.contents import SITES, Amendment

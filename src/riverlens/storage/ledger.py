@@ -15,11 +15,11 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from riverlens.common.locking import work_folder
 from riverlens.errors import InputError
 from riverlens.exports.messages import Message, Standing
 from riverlens.exports.wording import Wording
 from riverlens.issuing.alerts import Status
-from riverlens.locking import work_folder
 from riverlens.storage.logbook import has_table, opened
 from riverlens.storage.site_keys import SiteKey
 

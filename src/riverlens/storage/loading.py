@@ -17,11 +17,11 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import Clock, parse_duration
+from riverlens.common.extras import require_extra
+from riverlens.common.files import safe_names
+from riverlens.common.locking import work_folder
 from riverlens.errors import InputError
-from riverlens.extras import require_extra
 from riverlens.features import FeatureSet
-from riverlens.files import safe_names
-from riverlens.locking import work_folder
 from riverlens.models.base import Schema
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.records.levels import with_levels_moved, with_levels_resolved

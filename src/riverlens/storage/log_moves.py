@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from riverlens.common.files import write_atomically
+from riverlens.common.locking import work_folder
 from riverlens.errors import InputError
-from riverlens.files import write_atomically
-from riverlens.locking import work_folder
 from riverlens.storage.amendments import top_folder, usual_log
 from riverlens.storage.ledger import Ledger
 from riverlens.storage.site_keys import seen_from

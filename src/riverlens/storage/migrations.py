@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, format_duration
+from riverlens.common.tables import Tables
 from riverlens.features import FeatureSet
 from riverlens.postprocess.correction import ErrorCorrection, Estimates
 from riverlens.quality import learn_limits
 from riverlens.records import Records
 from riverlens.storage.contents import Contents
-from riverlens.tables import Tables
 
 _LEAST_LIMIT_ROWS, _MOST_LIMIT_ROWS = 100, 20_000
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from riverlens.common.files import read_text, write_atomically, writing
+from riverlens.common.locking import work_folder
 from riverlens.errors import InputError
-from riverlens.files import read_text, write_atomically, writing
 from riverlens.issuing.overrides import Override
-from riverlens.locking import work_folder
 from riverlens.storage.amendments import beside_run
 from riverlens.storage.contents import Amendment
 

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from riverlens.clock import format_duration
-from riverlens.files import TEXT, safe_names
+from riverlens.common.files import TEXT, safe_names
 from riverlens.models.base import Schema
 from riverlens.storage.amendments import origin_record
 from riverlens.storage.contents import Contents

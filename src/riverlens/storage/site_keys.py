@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from riverlens.files import safe_names
+from riverlens.common.files import safe_names
 from riverlens.storage.contents import SITES, Amendment
 from riverlens.study import Study
 

@@ -16,9 +16,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
+from riverlens.common.files import kept_names, patiently, write_durably, writing
+from riverlens.common.locking import HeldError, locked, sole_writer, work_folder
 from riverlens.errors import InputError
-from riverlens.files import kept_names, patiently, write_durably, writing
-from riverlens.locking import HeldError, locked, sole_writer, work_folder
 from riverlens.storage.manifest import MANIFEST, is_run, manifest_or_blank, refuse_newer
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from riverlens.files import TEXT, csv_text, restore_text
-from riverlens.threads import thread_map
+from riverlens.common.files import TEXT, csv_text, restore_text
+from riverlens.numerics.threads import thread_map
 
 # Each lead adds over a megabyte of text for every year of hours.
 MOST_LEADS_AS_CSV = 12

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from riverlens.clock import MINUTE, format_duration, parse_duration
-from riverlens.environment import names_variable, refuse_secrets, spelled_out
+from riverlens.common.environment import names_variable, refuse_secrets, spelled_out
 from riverlens.errors import InputError
 from riverlens.study.fields import Duration, Settings, StudyPath, as_list
 from riverlens.study.series import Codes

@@ -3,10 +3,10 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from riverlens.common.words import printable
 from riverlens.errors import InputError
 from riverlens.study.series import RIVER_KINDS
 from riverlens.study.sites import SiteSettings
-from riverlens.words import printable
 
 if TYPE_CHECKING:
     from riverlens.study.whole import Study

@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from riverlens.clock import DAY, ZERO, format_duration, parse_duration
-from riverlens.environment import refuse_secret_headers, refuse_secrets
+from riverlens.common.environment import refuse_secret_headers, refuse_secrets
 from riverlens.errors import InputError
 from riverlens.study.fields import (
     ANY_CASE,

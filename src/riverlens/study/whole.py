@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, Self
 from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from riverlens.clock import ZERO, duration_words
+from riverlens.common.files import read_text
+from riverlens.common.words import printable
 from riverlens.errors import InputError, blaming, suggest
-from riverlens.files import read_text
 from riverlens.study.catchments import CatchmentSettings, with_extras_completed
 from riverlens.study.duty import DutySettings
 from riverlens.study.events import EventSettings
@@ -28,7 +29,6 @@ from riverlens.study.sites import MOST_SITES, SiteSettings, links_of, series_use
 from riverlens.study.split import SplitSettings
 from riverlens.study.target import WARNING_KEYS, TargetSettings
 from riverlens.study.tuning import TuningSettings
-from riverlens.words import printable
 
 LARGEST_STUDY_BYTES = 5_000_000
 

@@ -9,13 +9,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
+from riverlens.common.tasks import LocalTasks, TaskMap, in_turn
 from riverlens.errors import InputError, suggest
 from riverlens.forest import ForestSettings
 from riverlens.forest.inputs import as_features, as_row_values, as_weights
 from riverlens.scores import SCORES
 from riverlens.study.messages import describe_fault
 from riverlens.study.selection import DEFAULT_DROP, SelectionSettings
-from riverlens.tasks import LocalTasks, TaskMap, in_turn
 from riverlens.tuning.cv_tasks import ArraySearch, Split
 from riverlens.tuning.elimination import Elimination, eliminate
 from riverlens.tuning.families import Shape

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riverlens.common.tasks import TaskMap
 from riverlens.errors import InputError
 from riverlens.explain.explainer import Combiner
 from riverlens.forest import grow_forest
 from riverlens.scores import rmse
 from riverlens.study.selection import SelectionSettings
-from riverlens.tasks import TaskMap
 from riverlens.tuning.cv_tasks import Searchable, Split
 
 MOST_STEPS = 2000

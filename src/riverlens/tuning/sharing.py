@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from riverlens.common.tasks import TaskMap
 from riverlens.forest import ForestSettings
 from riverlens.forest.grow import tree_grower
+from riverlens.numerics.threads import thread_count, thread_map
 from riverlens.scores import SCORES
-from riverlens.tasks import TaskMap
-from riverlens.threads import thread_count, thread_map
 from riverlens.tuning.cv_tasks import CVTask, Searchable
 from riverlens.tuning.families import Family, Shape, form_families
 from riverlens.tuning.pruning import add_cut_trees

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, Clock, duration_words
+from riverlens.common.tables import Tables
+from riverlens.common.words import count_words, list_words, number_words
 from riverlens.features import Gauge
 from riverlens.scores import bias_words
-from riverlens.tables import Tables
 from riverlens.verification.fitness import (
     NO_USE,
     PEAKS,
@@ -20,7 +21,6 @@ from riverlens.verification.fitness import (
     fitness_table,
 )
 from riverlens.verification.floods import flood_level, flood_table
-from riverlens.words import count_words, list_words, number_words
 
 # A 90 % band that holds less than this share of the floods' rises is too narrow there.
 _LEAST_HELD = 0.7

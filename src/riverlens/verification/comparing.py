@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from riverlens.common.words import list_words
 from riverlens.errors import InputError
 from riverlens.events import event_scores
 from riverlens.scores import SCORES, flood_block, rmse_ratio_interval
 from riverlens.verification.skill import REFERENCES
-from riverlens.words import list_words
 
 PERSISTENCE, CLIMATOLOGY = REFERENCES
 GAINS = {"nse": 1, "kge": 1, "rmse": -1}  # the direction in which each is better

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
+from riverlens.common.tables import Tables
+from riverlens.common.tasks import TaskMap
+from riverlens.numerics.sampling import sample_by_activity
 from riverlens.postprocess.calibration import Calibrated, outage_names
 from riverlens.postprocess.hindcast import FoldModels, forecasts_without, make_hindcast
 from riverlens.quality import is_warned, severe_levels
-from riverlens.sampling import sample_by_activity
 from riverlens.scores import rmse
-from riverlens.tables import Tables
-from riverlens.tasks import TaskMap
 from riverlens.verification import LevelWatch, warning_tables
 from riverlens.verification.in_force import heights_in_force
 
@@ -50,11 +50,14 @@ def level_watches(calibrated: Calibrated) -> dict[tuple[str, str], LevelWatch]:
         chances, calls = {}, {}
         for name in levels:
             chance = np.where(scored, made.chances[name], np.nan)
-            called, doubts = chance >= dataset.study.duty.warn_at, dataset.inputs.doubts
-            before = called[(np.arange(len(called)) - doubts.age).clip(min=0)]
+            called, quality_flags = (
+                chance >= dataset.study.duty.warn_at,
+                dataset.inputs.quality_flags,
+            )
+            before = called[(np.arange(len(called)) - quality_flags.age).clip(min=0)]
             is_severe, warn_at = name in severe_levels(levels), dataset.study.duty.warn_at
             chances[name] = chance
-            calls[name] = is_warned(chance, before, doubts, warn_at, is_severe=is_severe)
+            calls[name] = is_warned(chance, before, quality_flags, warn_at, is_severe=is_severe)
         in_force = heights_in_force(dataset, chances, calls)
         for name, level in levels.items():
             watches[part, name] = LevelWatch(

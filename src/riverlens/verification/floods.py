@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR
-from riverlens.files import TEXT
+from riverlens.common.files import TEXT
 
 # The foot of a flood, below this share of its height, is long and easy to forecast.
 _FOOT = 0.1

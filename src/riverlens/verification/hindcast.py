@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
+from riverlens.common.tables import Tables
+from riverlens.numerics.threads import thread_map
 from riverlens.postprocess.calibration import Calibrated
 from riverlens.postprocess.traces import TRACES
-from riverlens.tables import Tables
-from riverlens.threads import thread_map
 from riverlens.verification import (
     POOLED,
     band_table,

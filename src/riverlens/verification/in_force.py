@@ -7,10 +7,10 @@ import pandas as pd
 
 from riverlens.clock import HOUR, Clock
 from riverlens.dataset import Dataset
+from riverlens.numerics.windows import run_lengths, shifted
 from riverlens.study.duty import DutySettings
 from riverlens.study.series import RIVER_KINDS
 from riverlens.warning_state import KEEP_SHARE, Assessed, Level, Rules, Sign, WarningState, advance
-from riverlens.windows import run_lengths, shifted
 
 _USUAL_HOLD = 6 * HOUR
 # A rise of less than this share of the river's height, over the time below, counts as none.

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
+from riverlens.common.tables import Tables
 from riverlens.models.base import ByLead
 from riverlens.postprocess.calibration import Calibrated
 from riverlens.postprocess.routing.channel import Channel
 from riverlens.postprocess.routing.model import channel_of, without_routing
 from riverlens.scores import rmse
-from riverlens.tables import Tables
 
 
 def routing_tables(calibrated: Calibrated) -> Tables:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, Clock
+from riverlens.common.files import TEXT
 from riverlens.features import shifted
-from riverlens.files import TEXT
 
 CHANCE_EDGES = np.array([0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
 # Crossings, or warnings, with less than this between them are one.

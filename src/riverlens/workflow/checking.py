@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from riverlens.clock import HOUR, ZERO, duration_words, format_duration
+from riverlens.common.words import aligned, number_words
 from riverlens.errors import InputError, blaming
 from riverlens.features import Gauge, Scale, learn_features
 from riverlens.features.lake_learning import learn_lakes, screen_and_learn
@@ -17,8 +18,7 @@ from riverlens.records import Note, Records, coverage, notes_table
 from riverlens.records.levels import with_levels_resolved, with_rating
 from riverlens.splits import divide_record, longest_lead_steps
 from riverlens.study import Study
-from riverlens.verification.level_doubts import level_doubts
-from riverlens.words import aligned, number_words
+from riverlens.verification.level_cautions import level_cautions
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +117,7 @@ def _level_lines(study: Study, levels: dict[str, float], records: Records, site:
     name, values = study.target.series, records.values[study.target.series]
     kind, unit = study.series[name].kind, records.units[name]
     gauge = Gauge(name, kind, unit, "", ZERO, ZERO, Scale.learn(values, kind), values.max())
-    for doubt in (doubts := list(level_doubts(levels, gauge))):
+    for doubt in (doubts := list(level_cautions(levels, gauge))):
         log.warning("%s%s", site, doubt)
     return doubts
 

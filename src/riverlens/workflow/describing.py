@@ -6,14 +6,14 @@ from dataclasses import replace
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR
+from riverlens.common.tables import Tables, joined_tables
 from riverlens.dataset import Dataset
 from riverlens.errors import InputError
 from riverlens.features.requested import correlograms, lags_taken, pixel_curves
 from riverlens.plausibility import Finding, examine, large_losses
 from riverlens.quality import quality_notes
 from riverlens.records import Note, Records, coverage, coverage_timeline, notes_table
-from riverlens.tables import Tables, joined_tables
-from riverlens.verification.level_doubts import level_doubts
+from riverlens.verification.level_cautions import level_cautions
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +23,8 @@ def record_tables(dataset: Dataset) -> Tables:
     hydrograph = pd.DataFrame({"time": records.values.index, "observed": dataset.target.to_numpy()})
     if feature_set.rain:
         hydrograph["rain"] = dataset.catchment_rain
-    doubts = (Note(f.series, "suspect", f"{f.fault}. {f.advice}") for f in _findings(dataset))
-    records = replace(records, notes=(*doubts, *records.notes))
+    cautions = (Note(f.series, "suspect", f"{f.fault}. {f.advice}") for f in _findings(dataset))
+    records = replace(records, notes=(*cautions, *records.notes))
     return {"hydrograph": dataset.clock.label_table(hydrograph)} | coverage_tables(records)
 
 
@@ -56,15 +56,15 @@ def _pixel_lags(dataset: Dataset, radar: str) -> pd.DataFrame:
     return table[["radar", "pixel", "lag_hours", "value", "chosen"]]
 
 
-def find_doubts(dataset: Dataset) -> list[object]:
-    """The large doubts about the records. Numbers that would make the scores false are refused."""
+def record_cautions(dataset: Dataset) -> list[object]:
+    """The main cautions about the records. Numbers that would falsify the scores are refused."""
     findings, records = _findings(dataset), dataset.records
     if faults := [str(finding) for finding in findings if finding.stops]:
         raise InputError(f"{dataset.study.source}: the scores would be false. {' '.join(faults)}")
     rejected = tuple(quality_notes(dataset.screening))
     as_read = replace(records, notes=tuple(note for note in records.notes if note not in rejected))
     screened = replace(records, notes=rejected, kept={})  # Its notes count steps, not readings.
-    levels = level_doubts(dataset.study.target.levels, dataset.feature_set.target_gauge)
+    levels = level_cautions(dataset.study.target.levels, dataset.feature_set.target_gauge)
     return [*findings, *large_losses(as_read), *large_losses(screened), *levels]
 
 
@@ -74,9 +74,9 @@ def _findings(dataset: Dataset) -> list[Finding]:
 
 
 def vet_records(dataset: Dataset) -> None:
-    """Stop on false numbers, and tell of other doubts and of inputs that end before the target."""
-    for doubt in find_doubts(dataset):
-        log.warning("%s", doubt)
+    """Stop on false numbers, and log other cautions and inputs that end before the target."""
+    for caution in record_cautions(dataset):
+        log.warning("%s", caution)
     # Files that were exported together still end some hours apart.
     end = dataset.target.last_valid_index() - max(DAY, dataset.clock.step)
     for name, gauge in dataset.feature_set.gauges.items():

@@ -8,6 +8,8 @@ from pathlib import Path
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from riverlens.common.tables import DeferredTables, Tables
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import build_dataset
 from riverlens.diagnostics import check_tables, diagnostic_tables
 from riverlens.diagnostics.rain_maps import rain_map_tables
@@ -17,8 +19,6 @@ from riverlens.postprocess.outside.fitting import outside_tables
 from riverlens.postprocess.reservoir.fitting import fit_reservoir
 from riverlens.records import Records
 from riverlens.study import Study
-from riverlens.tables import DeferredTables, Tables
-from riverlens.tasks import TaskMap
 from riverlens.verification.cautions import verdict_tables
 from riverlens.verification.duty import duty_tables
 from riverlens.verification.hindcast import verification_tables

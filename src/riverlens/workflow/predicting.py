@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, ZERO, duration_words, parse_duration
+from riverlens.common.extras import require_extra
+from riverlens.common.words import list_words
 from riverlens.errors import InputError, NoForecastError, blaming
-from riverlens.extras import require_extra
 from riverlens.features import FeatureSet, Inputs
 from riverlens.models.base import FoldModel
+from riverlens.numerics.threads import thread_map
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.hindcast import FoldModels, ModelForecasts, chunked, fold_forecasts
 from riverlens.postprocess.reservoir.model import Lake
@@ -26,8 +28,6 @@ from riverlens.records.objects import is_dataset
 from riverlens.records.units import standard_spelling
 from riverlens.storage.contents import Contents
 from riverlens.storage.migrations import with_limits
-from riverlens.threads import thread_map
-from riverlens.words import list_words
 
 if TYPE_CHECKING:
     import shap

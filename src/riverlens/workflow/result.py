@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from riverlens.clock import ZERO, duration_words
+from riverlens.common.tables import Tables
 from riverlens.errors import InputError
 from riverlens.features import Gauge
 from riverlens.issuing import (
@@ -38,19 +39,18 @@ from riverlens.issuing.scenario import Plans
 from riverlens.issuing.striking import struck_out_gauges
 from riverlens.radar.reading import read_study
 from riverlens.records import Records
+from riverlens.records.lenient import WRONG_CLOCK
 from riverlens.records.levels import with_levels_moved
 from riverlens.records.objects import Data, given_series
 from riverlens.records.reading import read_weather
 from riverlens.records.sharing import SharedSeries
-from riverlens.records.sparing import WRONG_CLOCK
 from riverlens.records.stage import GaugeRating
 from riverlens.storage.loading import read_run
 from riverlens.storage.migrations import with_limits
 from riverlens.storage.override_file import override_file, read_overrides
 from riverlens.storage.saving import write_run
 from riverlens.study import Study
-from riverlens.tables import Tables
-from riverlens.verification.level_doubts import level_doubts
+from riverlens.verification.level_cautions import level_cautions
 from riverlens.workflow.display import Reported, ShownExplanation, ShownForecast, ShownNoForecast
 from riverlens.workflow.predicting import Predicting
 
@@ -222,7 +222,7 @@ class Run(Predicting, Reported):
             notice, situation, self.forecasters[model], name, shown_age, scenario
         )
         unsettled = (*forecast.unsettled, *self._doubts(situation, shown_age))
-        cautions = (*self.cautions, *level_doubts(notice.levels, notice.target))
+        cautions = (*self.cautions, *level_cautions(notice.levels, notice.target))
         record = situation.highest_before(self.forecasters[model].highest)
         forecast = replace(forecast, unsettled=unsettled, cautions=cautions, record=record)
         return ShownForecast(**vars(forecast))

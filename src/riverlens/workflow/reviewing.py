@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, ZERO, Clock
+from riverlens.common.tables import Tables
 from riverlens.errors import InputError
 from riverlens.issuing.overrides import ADJUSTMENT
+from riverlens.numerics.windows import highest_ahead
 from riverlens.records.levels import with_levels_moved
 from riverlens.records.stage import GaugeRating
 from riverlens.storage.contents import Contents
@@ -18,9 +20,7 @@ from riverlens.storage.ledger import Ledger
 from riverlens.storage.logbook import Entry, opened, site_entries
 from riverlens.storage.old_logs import old_entries
 from riverlens.storage.site_keys import ONE_RIVER, find_site, site_keys
-from riverlens.tables import Tables
 from riverlens.verification import LevelWatch, band_table, score_table, warning_tables
-from riverlens.windows import highest_ahead
 
 
 class _Said(NamedTuple):

@@ -11,7 +11,7 @@ from six_attributions import captum_six, converged_integral, our_six, plain_func
 from riverlens.models.lstm.explaining import attributions
 from riverlens.models.lstm.explaining.integrated import Explained, integrated_gradients
 from riverlens.models.lstm.network.weights import initial_weights
-from riverlens.threads import thread_map
+from riverlens.numerics.threads import thread_map
 
 ATTRIBUTES = np.array([0.7, -1.2], np.float32)
 

@@ -228,7 +228,7 @@ def test_a_rain_forecast_adds_skill_and_its_ensemble_widens_the_band(tmp_path):
 
 
 def test_a_saved_lstm_without_its_extra_is_not_called_damaged(saved, monkeypatch, riverlens):
-    monkeypatch.setattr("riverlens.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("riverlens.common.extras.find_spec", lambda name: None)
     status, _, err = riverlens("forecast", saved)
     assert status == 2
     assert err.startswith(f"Error: {saved.resolve()} holds an LSTM, which needs an extra.")

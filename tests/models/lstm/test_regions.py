@@ -6,13 +6,13 @@ import pytest
 from lstm_regions import DAYS, TEST, YIELDS, catchment, region_study, write_region
 
 import riverlens as rl
+from riverlens.common.files import csv_text
+from riverlens.common.tasks import LocalTasks
 from riverlens.errors import InputError
-from riverlens.files import csv_text
 from riverlens.models.lstm import training
 from riverlens.regional import result as regional_result
 from riverlens.scores import SCORES
 from riverlens.storage import table_files
-from riverlens.tasks import LocalTasks
 
 DRY = catchment("dry", 0.55)
 

@@ -6,7 +6,7 @@ import pytest
 from lstm_regions import QUICK, catchment, region_study, single_study, write_region
 
 import riverlens as rl
-from riverlens import extras
+from riverlens.common import extras
 from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
 from riverlens.models.lstm.network import training

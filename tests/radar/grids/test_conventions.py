@@ -50,7 +50,7 @@ def read(request, tmp_path):
             place = {"point": {"lat": 50, "lon": 7}, "outline": "o.json"}[request.param]
             tables["series"]["r"] = settings | {"kind": "rain", request.param: place}
         records = read_study(Study.from_dict(tables, tmp_path), data={"flow": flow})
-        read.doubts = [note.reason for note in records.notes if note.action == "suspect"]
+        read.cautions = [note.reason for note in records.notes if note.action == "suspect"]
         rain = records.values.r.dropna()
         hours = (rain.index - pd.Timestamp("2024-01-01", tz="UTC")) / pd.Timedelta("1h")
         return dict(zip(hours, rain.round(4), strict=True))
@@ -83,7 +83,7 @@ def test_bounds_that_stop_a_second_short_or_are_reversed(read, nc):
 def test_lost_bounds_are_warned_of(read, nc):
     write(nc, RAIN, N, time={"bounds": "gone"})
     read()
-    assert any('stamp = "start"' in doubt for doubt in read.doubts)
+    assert any('stamp = "start"' in caution for caution in read.cautions)
     assert read(stamp="start") == by_hour(RAIN)
 
 
@@ -254,7 +254,7 @@ def test_era5_land_in_a_file_for_each_day(read, tmp_path):
 def test_where_the_values_cannot_tell_the_study_or_the_name_does(read, nc):
     write(nc, np.array([0, 2, 5, 9]) / 1000, N[:4] + 1, name="tp", dtype="f8", units="m")
     assert read() == by_hour([0, 2, 5, 9])
-    assert any("cumulative = true" in doubt for doubt in read.doubts)
+    assert any("cumulative = true" in caution for caution in read.cautions)
     assert read(cumulative=True) == by_hour([0, 2, 3, 4])
     nc.rename(nc.with_name("ERA5_Land.nc"))
     assert read() == by_hour([0, 2, 3, 4])

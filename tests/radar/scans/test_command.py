@@ -26,7 +26,7 @@ from shapely import box, to_geojson
 
 from riverlens import InputError, Study
 from riverlens.clock import Clock
-from riverlens.locking import sole_writer
+from riverlens.common.locking import sole_writer
 from riverlens.radar.grids.source import open_grids
 from riverlens.radar.scans import converting, scans_to_rain, workers
 

@@ -1,7 +1,7 @@
 """What the radar saw of each flood, where rain mattered, and skill by class of storm."""
 
+from riverlens.common.tables import Tables, joined_tables
 from riverlens.dataset import Dataset
-from riverlens.tables import Tables, joined_tables
 
 
 def rain_map_tables(dataset: Dataset, made: Tables) -> Tables:

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR
+from riverlens.common.tables import Tables, joined_tables
 from riverlens.diagnostics.rain_maps.view import RadarView, class_names
 from riverlens.features import Feature
 from riverlens.radar.objects import find_objects
 from riverlens.radar.storm_classes import class_numbers, main_storms
 from riverlens.scores import SCORES
-from riverlens.tables import Tables, joined_tables
 
 _METRICS = ("rmse", "nse", "kge")
 # These bound the page. Several radars share the floods among them.

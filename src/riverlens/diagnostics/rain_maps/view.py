@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from riverlens.common.tables import Tables
 from riverlens.dataset import Dataset
 from riverlens.radar.basin import Basin
 from riverlens.radar.grids.reducing import object_rule
@@ -14,7 +15,6 @@ from riverlens.radar.grids.source import open_grids
 from riverlens.radar.storm_classes import CLASSES, Cutoffs, study_cutoffs
 from riverlens.radar.tracking import Tracker
 from riverlens.splits import divide_record
-from riverlens.tables import Tables
 
 MOST_CELLS_A_SIDE = 50
 _TRACKED = ["area", "volume", "distance", "duration", "extent", "speed"]

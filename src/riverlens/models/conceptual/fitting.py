@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, ZERO
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.features import Gauge, shifted
 from riverlens.features.melt import THERMOMETERS
@@ -17,12 +18,11 @@ from riverlens.models.conceptual.calibration import (
 )
 from riverlens.models.conceptual.model import ConceptualModel, Layout
 from riverlens.models.conceptual.parameters import PRIORS, Catchment
+from riverlens.numerics.sampling import sample_by_activity, spaced
+from riverlens.numerics.windows import window_mean
 from riverlens.records.units import convert, measure_of
-from riverlens.sampling import sample_by_activity, spaced
 from riverlens.splits import Fold
 from riverlens.study.series import RIVER_KINDS
-from riverlens.tasks import TaskMap
-from riverlens.windows import window_mean
 
 # The rows and rounds of a calibration. A model that only cross-validates, or a backup, gets fewer.
 THOROUGH, QUICK = (500, 10), (240, 5)

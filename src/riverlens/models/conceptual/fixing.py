@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from riverlens.common.words import printable
 from riverlens.errors import InputError, suggest
 from riverlens.models.conceptual.kernel import Parameters
 from riverlens.models.conceptual.parameters import PRIORS
-from riverlens.words import printable
 
 NAMES = (*Parameters._fields, "lag")
 # Zero switches these off. The equations divide by the others.

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riverlens.compiling import compiled
+from riverlens.numerics.compiling import compiled
 
 # No value is NaN here: `Windows` are filled.
 _kernel = compiled(error_model="numpy", fastmath={"reassoc", "contract", "nnan", "ninf", "nsz"})

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.errors import InputError
 from riverlens.features import Feature, alone
@@ -10,7 +11,6 @@ from riverlens.features.water import water_window
 from riverlens.models.base import Fit, ModelKind, Schema
 from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
-from riverlens.tasks import TaskMap
 
 
 def suits(study: Study) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, duration_words
+from riverlens.common.words import amount_words
 from riverlens.features import Feature, FeatureSet, Inputs, Scale, alone
 from riverlens.features.feature_set import Past
 from riverlens.features.start import Start
@@ -18,7 +19,6 @@ from riverlens.models.conceptual import kernel
 from riverlens.models.conceptual.calibration import Grid, simulate
 from riverlens.models.conceptual.kernel import Parameters, Paths, Windows
 from riverlens.models.conceptual.parameters import Catchment, decode, prior
-from riverlens.words import amount_words
 
 # The river's lowest flow in so many days shows how dry the catchment is.
 DRY_DAYS = 5

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, ZERO
+from riverlens.common.tables import Tables
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.features import Inputs
 from riverlens.features.gauge import kept_share
@@ -18,10 +20,8 @@ from riverlens.models.ensemble.model import Ensemble, Members
 from riverlens.models.ensemble.transfer import TransferFunction, fit_transfer
 from riverlens.models.trees.fitting import TreeFit, fit_trees
 from riverlens.models.weighting import Trial, blend_weight
-from riverlens.sampling import spaced
+from riverlens.numerics.sampling import spaced
 from riverlens.splits import Fold
-from riverlens.tables import Tables
-from riverlens.tasks import TaskMap
 
 # With more leads than the first of these, the hybrid is fitted at only the second many.
 _MOST_LEADS, _FITTED_LEADS = 8, 6

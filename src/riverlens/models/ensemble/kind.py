@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from riverlens.clock import DAY
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.features import Feature, alone
 from riverlens.features.learning import FeatureSource, ModelInputs
@@ -16,7 +17,6 @@ from riverlens.models.conceptual.kind import Conceptual, conceptual_inputs, suit
 from riverlens.models.trees.kind import Hybrid
 from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
-from riverlens.tasks import TaskMap
 
 
 class EnsembleKind(Hybrid):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.errors import InputError, blaming
 from riverlens.models.base import Fit, Schema
@@ -11,7 +12,6 @@ from riverlens.models.settings import ESTIMATORS
 from riverlens.models.trees.kind import Hybrid
 from riverlens.study import Study
 from riverlens.study.estimators import UNLISTED, named_estimator
-from riverlens.tasks import TaskMap
 
 
 class EstimatorKind(Hybrid):

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from riverlens.common.words import list_words
 from riverlens.errors import InputError
 from riverlens.explain.regressor import Regressor
 from riverlens.forest import Trees
 from riverlens.study.estimators import estimator_class
-from riverlens.words import list_words
 
 # Beside those of skops itself. Each only restores its own state.
 _TRUSTED = (

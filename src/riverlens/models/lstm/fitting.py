@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
+from riverlens.common.tables import Tables
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.models.base import ByLead, Fit
 from riverlens.models.lstm.explaining.probes import probe_tables
@@ -17,8 +19,6 @@ from riverlens.models.lstm.explaining.tables import influence_tables
 from riverlens.models.lstm.model import Lstm
 from riverlens.models.lstm.network.weights import Weights, in_catchment
 from riverlens.models.lstm.scaler import Scaler
-from riverlens.tables import Tables
-from riverlens.tasks import TaskMap
 
 # Every row of a simulated outage costs a window, so a run's catchments share this many.
 _OUTAGE_ROWS, _LEAST_OUTAGE_ROWS = 2000, 100

@@ -10,9 +10,10 @@ import pandas as pd
 from pydantic import ValidationError
 
 from riverlens.clock import DAY, duration_words
+from riverlens.common.extras import require_extra
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.errors import InputError, blaming
-from riverlens.extras import require_extra
 from riverlens.features import Feature, alone
 from riverlens.features.learning import FeatureSource, ModelInputs
 from riverlens.models.base import Fit, ModelKind, RegionalFit, Schema
@@ -23,7 +24,6 @@ from riverlens.study.model import ModelSettings
 from riverlens.study.series import RIVER_KINDS
 from riverlens.study.split import SplitSettings
 from riverlens.study.tuning import TuningSettings
-from riverlens.tasks import TaskMap
 
 SEARCHABLE = ("cells", "dropout", "learning_rate", "batch", "updates")
 MOST_NETWORKS_SEARCHED, MOST_WINDOW_STEPS = 200, 10_000

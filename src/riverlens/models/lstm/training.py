@@ -10,9 +10,11 @@ import pandas as pd
 from scipy.special import ndtri
 
 from riverlens.clock import ZERO
+from riverlens.common.files import writing
+from riverlens.common.tables import Tables
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.errors import blaming
-from riverlens.files import writing
 from riverlens.models.lstm.fitting import TrainedNetworks, held_out_fold
 from riverlens.models.lstm.network.batches import Record
 from riverlens.models.lstm.network.settings import TrainingSettings
@@ -24,8 +26,6 @@ from riverlens.splits import Fold, apart_from
 from riverlens.study import Study
 from riverlens.study.model import LSTM_DEFAULTS
 from riverlens.study.tuning import TuningSettings
-from riverlens.tables import Tables
-from riverlens.tasks import TaskMap
 from riverlens.tuning.grids import combinations
 
 # A refit goes on from the verified weights, for these shares of their training and learning rate.

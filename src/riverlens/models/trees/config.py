@@ -14,7 +14,7 @@ from riverlens.features import Feature, FeatureSet, Inputs, Scale
 from riverlens.forest import ForestSettings, grow_forest
 from riverlens.models.trees.model import LeadModel, LinearPart, snapped
 from riverlens.models.trees.ridge import fit_ridge
-from riverlens.sampling import sample_by_activity
+from riverlens.numerics.sampling import sample_by_activity
 from riverlens.splits import Fold
 from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import ZERO
+from riverlens.common.tables import Tables, joined_tables
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.forest import ForestSettings
 from riverlens.models.base import ByLead, Fit
@@ -21,10 +23,8 @@ from riverlens.models.trees.explaining.local import local_tables
 from riverlens.models.trees.explaining.sample import ExplainSample
 from riverlens.models.trees.model import LeadModel, TreeModel
 from riverlens.models.trees.search import check_tuning, select_features, tune_forests
-from riverlens.sampling import evenly
+from riverlens.numerics.sampling import evenly
 from riverlens.splits import Fold
-from riverlens.tables import Tables, joined_tables
-from riverlens.tasks import TaskMap
 
 # A backup's error is mostly what the other gauges cannot know, which no more trees or rows mend.
 _BACKUP_FOREST = ForestSettings(n_estimators=10, max_features=0.2, min_samples_leaf=10)

@@ -5,13 +5,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import ClassVar
 
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.features.learning import FeatureSource, ModelInputs
 from riverlens.models.base import Fit, ModelKind, Schema
 from riverlens.models.settings import FORESTS
 from riverlens.study import Study
 from riverlens.study.model import ModelSettings
-from riverlens.tasks import TaskMap
 
 
 class Forest(ModelKind):

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import duration_words
+from riverlens.common.tables import Tables, with_leads
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.errors import blaming
 from riverlens.features import Inputs
@@ -15,8 +17,6 @@ from riverlens.forest import ForestSettings
 from riverlens.models.trees.config import DEFAULT_FORESTS, TreeConfig, TreeConfigs, holdout_forecast
 from riverlens.scores import SCORES, flood_block, rmse, rmse_ratio, rmse_ratio_interval
 from riverlens.study.tuning import TuningSettings
-from riverlens.tables import Tables, with_leads
-from riverlens.tasks import TaskMap
 from riverlens.tuning.cv_tasks import CVTask, Split
 from riverlens.tuning.elimination import Elimination, eliminate, set_sizes
 from riverlens.tuning.search import Search, plan_search

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
+from riverlens.common.tables import Tables
 from riverlens.errors import InputError
 from riverlens.features import Gauge
 from riverlens.models.base import Fit, Model
 from riverlens.models.weighting import Trial, blend_weight
+from riverlens.numerics.regressions import TINY
 from riverlens.postprocess.outside.model import Correction, Issued, OutsideModel, issued
-from riverlens.regressions import TINY
-from riverlens.tables import Tables
 
 _LEAST_ROWS, _TRIAL_ROWS = 30, 3000
 # Errors are taken to grow with the river from this share of its mean height up.

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from riverlens.numerics.regressions import TINY, nonnegative_fit
 from riverlens.postprocess.traces import LEVELS
-from riverlens.regressions import TINY, nonnegative_fit
 
 # Each class holds half of the moments that are left, until the wettest has so many.
 _SMALLEST_CLASS = 60

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset, with_gauged_target
 from riverlens.features.lake_learning import gauged_study
 from riverlens.models.base import Fit, FoldModel, Model
+from riverlens.numerics.sampling import evenly
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.calibration import Calibrated, calibrate, hindsight_of
 from riverlens.postprocess.error_paths import ErrorPaths, ErrorSample
@@ -19,8 +21,6 @@ from riverlens.postprocess.hindsight import ERROR_ROWS
 from riverlens.postprocess.reservoir.model import Lake, inflow_features, inflow_inputs
 from riverlens.postprocess.reservoir.prospect import LakeProspect
 from riverlens.postprocess.routing.channel import Station
-from riverlens.sampling import evenly
-from riverlens.tasks import TaskMap
 
 # Bounds each simulated outage, and spares the diagnostics that are made for rivers.
 _OUTAGE_ROWS = 1500

@@ -12,6 +12,7 @@ from riverlens.errors import InputError
 from riverlens.features import Gauge, shifted
 from riverlens.models.base import Fit, FoldModel
 from riverlens.models.weighting import Trial, blend_weight
+from riverlens.numerics.regressions import TINY, nonnegative_fit
 from riverlens.postprocess.routing.channel import (
     TREND_STEPS,
     Channel,
@@ -24,7 +25,6 @@ from riverlens.postprocess.routing.channel import (
 from riverlens.postprocess.routing.model import RoutedModel
 from riverlens.records.levels import is_depth
 from riverlens.records.units import convert
-from riverlens.regressions import TINY, nonnegative_fit
 from riverlens.splits import Fold
 from riverlens.study.series import RIVER_KINDS
 

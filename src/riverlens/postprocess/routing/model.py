@@ -9,8 +9,8 @@ import pandas as pd
 
 from riverlens.features import Feature, FeatureSet, Gauge, Inputs, alone
 from riverlens.models.base import Attribution, ByLead, Leads, Model, Schema
+from riverlens.numerics.regressions import TINY
 from riverlens.postprocess.routing.channel import TREND_STEPS, Channel, Inflow, Station
-from riverlens.regressions import TINY
 
 
 @dataclass(frozen=True)

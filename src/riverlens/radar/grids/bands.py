@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from riverlens.common.words import number_words
 from riverlens.errors import InputError
 from riverlens.radar.grids.clipping import Clip
 from riverlens.radar.grids.formats import open_grid
 from riverlens.radar.grids.layout import Layout, mover
 from riverlens.study.radar import BandSettings
-from riverlens.words import number_words
 
 _SAMPLES_A_CELL = 100
 # A raster that was cut to the outline leaves out some cells on its edge.

@@ -61,7 +61,7 @@ class Catalogue:
         return int(self.clock.step.total_seconds())
 
     @contextmanager
-    def sparing(self, *paths: Path) -> Iterator[None]:
+    def skipping_faults(self, *paths: Path) -> Iterator[None]:
         """What stops a run costs a forecast only the frames of these files."""
         try:
             yield
@@ -169,7 +169,7 @@ class Catalogue:
         for path, span in spans.items():
             if (other := seen.setdefault(span, path)) != path and not _are_copies(other, path):
                 twins |= {other, path}
-                with self.sparing(other, path):
+                with self.skipping_faults(other, path):
                     raise InputError(
                         f"{other} and {path} are for the same time. In [{self.table}], narrow "
                         'file to one product, like "rain_*.tif", or say how the names give their '
@@ -187,7 +187,7 @@ class Catalogue:
                 self.faults[path], ends, starts = str(error), [], None
             if ends is None:
                 ends = []
-                with self.sparing(path):
+                with self.skipping_faults(path):
                     end, start = self._time_in_name(path)
                     ends, starts = [end], start and [start]
             self._stamps[path] = in_seconds(ends), None if starts is None else in_seconds(starts)
@@ -246,7 +246,7 @@ def open_catalogue(
     for pattern, paths in zip(radar.file, archive, strict=True):
         if not paths and not newer:
             fault = f"holds no {FORMAT_NAMES}" if pattern.is_dir() else "is not there"
-            with catalogue.sparing(pattern):
+            with catalogue.skipping_faults(pattern):
                 raise InputError(
                     f"[radar.{name}] file: {pattern} {fault}. Paths are relative to the study file."
                 )

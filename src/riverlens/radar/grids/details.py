@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from riverlens.common.words import place_words
 from riverlens.radar.basin import CUBIC_METRES_PER_MM_KM2
 from riverlens.radar.grids.source import Grids
 from riverlens.records.bundle import Detail
-from riverlens.words import place_words
 
 
 def object_details(grids: Grids) -> Iterator[Detail]:

@@ -32,13 +32,13 @@ _CELLS_TO_JUDGE = 30
 class Habits:
     """`empty` is the value of a dry cell that is left empty, and `restarts` are ERA5-Land's.
 
-    `remarks` and `doubts` say how the values were understood.
+    `remarks` and `cautions` say how the values were understood.
     """
 
     empty: float | None = None
     restarts: Restarts | None = None
     remarks: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
 
 
 def learn_habits(
@@ -56,8 +56,8 @@ def learn_habits(
             f"[{table}] is in {unit}, which cannot be a running total. Remove cumulative, or "
             "correct unit."
         )
-    if file.doubt and not radar.stamp:
-        habits.doubts.append(file.doubt)
+    if file.caution and not radar.stamp:
+        habits.cautions.append(file.caution)
     if radar.empty == "dry" and not file.declared.zero:
         habits.empty = _empty_code(opening(False), amount)
         if not np.isnan(habits.empty):
@@ -71,8 +71,8 @@ def learn_habits(
         habits.remarks += [] if radar.stamp else [era5.MIDNIGHTS]
     else:
         evidence, times = _era5_evidence(opening(True), metres)
-        habits.restarts, doubt = era5.settle(evidence, radar.cumulative, first.path.name, times)
-        habits.doubts += [doubt] if doubt else []
+        habits.restarts, caution = era5.settle(evidence, radar.cumulative, first.path.name, times)
+        habits.cautions += [caution] if caution else []
         habits.remarks += [era5.TAKEN_APART] if habits.restarts else []
     return habits
 

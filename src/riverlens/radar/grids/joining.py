@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import duration_words, format_duration
+from riverlens.common.words import number_words
 from riverlens.errors import InputError
 from riverlens.radar.grids.catalogue import FAR_AHEAD, LONG_AGO, Catalogue, open_catalogue
 from riverlens.radar.grids.layout import crs_words
@@ -19,7 +20,6 @@ from riverlens.records import Note, Records
 from riverlens.records.limits import MOST_STEPS, refuse_above
 from riverlens.records.request import as_duration, as_timestamp
 from riverlens.study import Study
-from riverlens.words import number_words
 
 _MOST_FAULTS_NAMED = 3
 _FEWEST_TO_TELL, _HARDLY_DRY = 48, 0.05  # steps, and a share of the cells with values
@@ -54,7 +54,7 @@ class Radars:
         records = self._records
         read, faults = {}, dict(records.feed_faults)
         for name, catalogue in self._catalogues.items():
-            with self._sparing(name, faults):
+            with self._skipping_faults(name, faults):
                 grids = Grids(catalogue, since)
                 span = self._span(grids, since)
                 read[name] = grids, span, reduce_frames(grids, span)
@@ -90,7 +90,7 @@ class Radars:
         )
 
     @contextmanager
-    def _sparing(self, name: str, faults: dict[str, str]) -> Iterator[None]:
+    def _skipping_faults(self, name: str, faults: dict[str, str]) -> Iterator[None]:
         try:
             yield
         except InputError as error:
@@ -180,7 +180,7 @@ def _notes(name: str, grids: Grids, reduced: Reduced, span: pd.DatetimeIndex) ->
         f"{grids.catalogue.zone}",
     )
     yield from (Note(name, "info", remark) for remark in grids.habits.remarks)
-    yield from (Note(name, "suspect", doubt) for doubt in grids.habits.doubts)
+    yield from (Note(name, "suspect", caution) for caution in grids.habits.cautions)
     if not radar.outline:
         yield Note(name, "suspect", "has no outline, so the whole grid counts as the catchment")
     if clip.covered < 0.99:

@@ -82,7 +82,7 @@ class GridFile:
     `declared` has the unit, the zone, and the codes and limits that are still to be applied.
     `times` has the frames' stamps if the file holds any, and `starts` the start of their intervals
     if it says. `packing` is the scale and offset that `read` has applied. `name` is the variable's,
-    `words` its descriptions, and `doubt` a warning about its stamps.
+    `words` its descriptions, and `caution` a warning about its stamps.
     """
 
     layout: Layout
@@ -93,7 +93,7 @@ class GridFile:
     packing: tuple[float, float] = (1.0, 0.0)
     name: str = ""
     words: str = ""
-    doubt: str | None = None
+    caution: str | None = None
 
     @property
     def unit(self) -> str | None:

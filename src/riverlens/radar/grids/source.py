@@ -51,7 +51,7 @@ class Grids:
             with ExitStack() as stack:
                 if file := self._open(path, stack):
                     self.clip = clip_grid(file.layout, self.radar, str(path), self._table)
-                    with catalogue.sparing(path):
+                    with catalogue.skipping_faults(path):
                         self.amount = Amount.of(file.unit, self.radar, str(path), self._table)
                         self.unit = self.radar.unit or file.unit
                         self._clips = {file.layout.key: self.clip}
@@ -148,7 +148,7 @@ class Grids:
         positions = plan.position.to_numpy()
         for path, rows in plan.groupby("path", sort=False).indices.items():
             frames = None
-            with ExitStack() as stack, self.catalogue.sparing(path):
+            with ExitStack() as stack, self.catalogue.skipping_faults(path):
                 if file := self._open(path, stack):
                     clip, amount = self._clip_of(file, path), self._amount_of(file, path)
                     frames = self._take(file, clip, positions[rows], path)

@@ -1,6 +1,6 @@
 """Native radar scans to rain grids. Needs the extra `radar`."""
 
-from riverlens.extras import require_extra
+from riverlens.common.extras import require_extra
 
 require_extra("radar", "Reading radar scans")
 

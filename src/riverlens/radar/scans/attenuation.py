@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from riverlens.compiling import compiled
+from riverlens.numerics.compiling import compiled
 from riverlens.radar.scans.sweep import DRY_DBZ
 
 MOST_DBZ = 59.0

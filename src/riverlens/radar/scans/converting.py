@@ -16,9 +16,10 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, parse_duration
+from riverlens.common.files import clear_drafts, drafted, writing
+from riverlens.common.locking import sole_writer
+from riverlens.common.tasks import Watch, unwatched
 from riverlens.errors import InputError, blaming
-from riverlens.files import clear_drafts, drafted, writing
-from riverlens.locking import sole_writer
 from riverlens.radar.scans import reading
 from riverlens.radar.scans.gridding import Grid, grid_around, nearness, usual_cell_size
 from riverlens.radar.scans.options import Options
@@ -30,7 +31,6 @@ from riverlens.radar.scans.sources import Source, close_archives, find_files, so
 from riverlens.radar.scans.summary import Ledger, Summary
 from riverlens.radar.scans.workers import spread
 from riverlens.radar.scans.writing import is_our_output, rain_file
-from riverlens.tasks import Watch, unwatched
 
 log = logging.getLogger(__name__)
 

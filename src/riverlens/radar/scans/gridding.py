@@ -13,8 +13,8 @@ from functools import lru_cache
 import numpy as np
 from pyproj import CRS, Transformer
 
-from riverlens.compiling import compiled
 from riverlens.errors import InputError
+from riverlens.numerics.compiling import compiled
 from riverlens.radar.scans.sweep import Sweep
 
 Site = tuple[float, float]

@@ -8,12 +8,12 @@ import pandas as pd
 from pyproj import Geod
 
 from riverlens.clock import DAY, MINUTE
+from riverlens.common.words import list_words
 from riverlens.errors import InputError, suggest
 from riverlens.radar.scans.gridding import Site
 from riverlens.radar.scans.options import Options, is_on_earth
 from riverlens.radar.scans.reading import Radar, Scan
 from riverlens.radar.scans.sweep import REFLECTIVITIES, miss
-from riverlens.words import list_words
 
 log = logging.getLogger(__name__)
 

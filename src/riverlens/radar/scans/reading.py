@@ -10,8 +10,8 @@ import numpy as np
 import xarray as xr
 
 from riverlens.clock import HOUR
+from riverlens.common.files import is_full_disk
 from riverlens.errors import InputError
-from riverlens.files import is_full_disk
 from riverlens.radar.radolan import read_radolan
 from riverlens.radar.scans.correcting import correct, rain_rate
 from riverlens.radar.scans.formats import FORMATS, format_of

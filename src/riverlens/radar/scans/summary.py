@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import duration_words
+from riverlens.common.words import count_words, list_words, number_words
 from riverlens.errors import InputError
 from riverlens.radar.scans.attenuation import COEFFICIENTS
 from riverlens.radar.scans.gridding import Grid
 from riverlens.radar.scans.reading import Radar, Scan, Skipped
-from riverlens.words import count_words, list_words, number_words
 
 log = logging.getLogger(__name__)
 

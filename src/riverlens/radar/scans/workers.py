@@ -6,7 +6,7 @@ from typing import Any
 
 from joblib import Parallel, delayed
 
-from riverlens.threads import thread_count
+from riverlens.numerics.threads import thread_count
 
 _WAITING_BYTES = 100_000_000
 _LARGEST_ROUND = 2000

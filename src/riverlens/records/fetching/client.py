@@ -15,9 +15,9 @@ from functools import cache
 import httpx
 import tenacity
 
+from riverlens.common.words import printable
 from riverlens.errors import InputError
 from riverlens.records.limits import LARGEST_ANSWER_BYTES, MOST_PAGES
-from riverlens.words import printable
 
 _ATTEMPTS, _MOST_REDIRECTS = 3, 5
 _FIRST_PAUSE_SECONDS = 0.5

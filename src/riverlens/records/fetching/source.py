@@ -16,14 +16,14 @@ from urllib.parse import quote
 import pandas as pd
 
 from riverlens.clock import DAY, parse_zone
-from riverlens.environment import conceal, expand
+from riverlens.common.environment import conceal, expand
+from riverlens.common.files import writing
+from riverlens.common.words import printable
 from riverlens.errors import InputError
-from riverlens.files import writing
 from riverlens.records.fetching.store import FETCHED, Coverage, Page, Store, read_page
 from riverlens.records.request import SECONDS_A_DAY, Request, as_timestamp
 from riverlens.records.table import Table
 from riverlens.study.series import LayoutSettings
-from riverlens.words import printable
 
 _USUAL_SPAN, _USUAL_TIMEOUT, _USUAL_REACH = 365 * DAY, pd.Timedelta(seconds=20), 30 * DAY
 # Asked for again each time, since readings come late and are revised.

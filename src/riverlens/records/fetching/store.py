@@ -20,8 +20,8 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import TypeAdapter
 
+from riverlens.common.files import clear_drafts, kept_names, write_atomically, writing
 from riverlens.errors import InputError
-from riverlens.files import clear_drafts, kept_names, write_atomically, writing
 from riverlens.records.columns import find_column, key_columns, value_columns
 from riverlens.records.formats import parse_table
 from riverlens.records.headings import names_time

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from riverlens.files import TEXT
+from riverlens.common.files import TEXT
 from riverlens.records.decimals import is_number
 from riverlens.records.header import (
     Header,

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from riverlens.files import TEXT
+from riverlens.common.files import TEXT
 from riverlens.records.conventions import Conventions
 from riverlens.records.formats import delimited
 from riverlens.records.limits import MOST_CELLS, refuse_above

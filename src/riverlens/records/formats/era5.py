@@ -76,9 +76,9 @@ def in_steps(readings: Readings, request: Request) -> Readings:
     times = readings.instants - int((request.settings.shift or ZERO).total_seconds())
     evidence = judge(times, readings.values[:, None] / 1000)
     name = PurePath(readings.source).name
-    restarts, doubt = settle(evidence, request.settings.cumulative, name, times)
-    if doubt:
-        request.tell(doubt, "suspect")
+    restarts, caution = settle(evidence, request.settings.cumulative, name, times)
+    if caution:
+        request.tell(caution, "suspect")
     if restarts is None:
         return replace(readings, may_run=False)
     request.tell(TAKEN_APART)

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 import pandas as pd
 
-from riverlens.files import TEXT
+from riverlens.common.files import TEXT
 from riverlens.records.conventions import Conventions
 from riverlens.records.formats.nested import elements
 from riverlens.records.header import NoTableError

@@ -7,8 +7,8 @@ import eccodes
 import numpy as np
 import pandas as pd
 
+from riverlens.common.files import read_text
 from riverlens.errors import InputError, suggest
-from riverlens.files import read_text
 from riverlens.records.known import PUBLISHERS
 from riverlens.records.limits import LARGEST_SIDE_FILE_BYTES, MOST_CELLS, refuse_above
 from riverlens.records.places import cell_shares

@@ -15,8 +15,8 @@ from xml.etree.ElementTree import Element
 
 import pandas as pd
 
+from riverlens.common.files import TEXT
 from riverlens.errors import InputError, suggest
-from riverlens.files import TEXT
 from riverlens.records import headings
 from riverlens.records.columns import value_columns
 from riverlens.records.decimals import is_number

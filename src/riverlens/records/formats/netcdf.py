@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from riverlens.common.files import TEXT
 from riverlens.errors import InputError
-from riverlens.files import TEXT
 from riverlens.records.conventions import Conventions
 from riverlens.records.formats import era5
 from riverlens.records.limits import MOST_CELLS, refuse_above
@@ -181,7 +181,7 @@ class _Series:
         if values.dtype == np.float32:
             column = _as_printed(column)
         if times.has_lost_bounds and not request.settings.stamp:
-            column = replace(column, doubt=LOST_BOUNDS)
+            column = replace(column, caution=LOST_BOUNDS)
         # A study that sets when its days start speaks of the file's own stamps.
         if times.starts is None or times.ends is None or request.settings.day_start:
             stamps, starts = times.stamps, None

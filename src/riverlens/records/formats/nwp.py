@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riverlens.common.extras import require_extra
+from riverlens.common.files import TEXT
 from riverlens.errors import InputError, suggest
-from riverlens.extras import require_extra
-from riverlens.files import TEXT
 from riverlens.records.conventions import Conventions
 from riverlens.records.formats.netcdf import SIGNATURES
 from riverlens.records.limits import MOST_CELLS, refuse_above

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from riverlens.common.files import TEXT
 from riverlens.errors import InputError
-from riverlens.files import TEXT
 from riverlens.records import headings
 from riverlens.records.declarations import stated_facts
 from riverlens.records.headings import TIME_PARTS, plain, split_unit

@@ -8,8 +8,8 @@ import zipfile
 
 import pandas as pd
 
+from riverlens.common.files import TEXT
 from riverlens.errors import InputError, suggest
-from riverlens.files import TEXT
 from riverlens.records.header import NoTableError, find_header, opening_rows
 from riverlens.records.headings import names_time
 from riverlens.records.limits import MOST_SHEET_CELLS, refuse_above

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from riverlens.files import TEXT
+from riverlens.common.files import TEXT
 from riverlens.records.header import NoTableError
 from riverlens.records.known import PUBLISHERS
 from riverlens.records.request import Request

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from riverlens.common.files import read_text
 from riverlens.errors import InputError, suggest
-from riverlens.files import read_text
 from riverlens.records.columns import value_columns
 from riverlens.records.formats import delimited, read_table
 from riverlens.records.limits import LARGEST_SIDE_FILE_BYTES

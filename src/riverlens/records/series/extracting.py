@@ -47,8 +47,8 @@ def extract(table: Table, request: Request) -> Readings:
         )
     if heading.remark and not (request.settings.stamp or request.settings.day_start):
         request.tell(heading.remark)
-    for doubt in filter(None, (*table.notes, heading.doubt)):
-        request.tell(doubt, "suspect")
+    for caution in filter(None, (*table.notes, heading.caution)):
+        request.tell(caution, "suspect")
 
     values, filled = column_values(table, column, timing, request)
     readings = Readings(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riverlens.files import TEXT
+from riverlens.common.files import TEXT
 from riverlens.records import headings
 from riverlens.records.columns import find_column, headed, value_columns
 from riverlens.records.headings import plain

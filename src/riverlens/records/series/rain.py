@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from riverlens.files import TEXT
+from riverlens.common.files import TEXT
 from riverlens.records.columns import headed
 from riverlens.records.headings import PERIOD, plain
 from riverlens.records.readings import OPENING, Readings, gaps_before, is_irregular, most_common

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from riverlens.clock import ZERO, nearest_minute, parse_zone, standard_time
+from riverlens.common.files import TEXT
 from riverlens.errors import InputError
-from riverlens.files import TEXT
 from riverlens.records.bundle import RowError
 from riverlens.records.columns import labels
 from riverlens.records.decimals import is_number

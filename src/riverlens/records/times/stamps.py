@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from riverlens.clock import parse_zone
+from riverlens.common.files import TEXT
 from riverlens.errors import InputError
-from riverlens.files import TEXT
 from riverlens.records.decimals import is_number
 from riverlens.records.request import SECONDS_A_DAY, standard_offset
 from riverlens.records.table import as_text, at, cast

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from riverlens.common.files import TEXT
 from riverlens.errors import InputError
-from riverlens.files import TEXT
 from riverlens.records.bundle import RowError
 from riverlens.records.columns import find_column, headed, unheaded_hint
 from riverlens.records.decimals import is_number

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from riverlens.common.words import capitalised, list_words
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Table, Text
 from riverlens.report.drawing import axis_title, line, new_figure
@@ -19,7 +20,6 @@ from riverlens.report.lstm.wording import (
     season_words,
 )
 from riverlens.study.attributions import densest_method
-from riverlens.words import capitalised, list_words
 
 
 def insight_findings(

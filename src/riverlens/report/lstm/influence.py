@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from riverlens.clock import DAY
+from riverlens.common.words import capitalised, list_words, number_words
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text
 from riverlens.report.drawing import axis_title, line, new_figure, wall_clock
@@ -26,7 +27,6 @@ from riverlens.report.lstm.wording import (
 from riverlens.report.results import Results, lead_words, part_words
 from riverlens.report.wording import percent
 from riverlens.study.attributions import densest_method
-from riverlens.words import capitalised, list_words, number_words
 
 _MOST_POINTS = 1500
 CELL = "#009E73"

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from riverlens.common.words import capitalised
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Heading, Section, Table, Text
 from riverlens.report.drawing import NEUTRAL, axis_title, line, new_figure
 from riverlens.report.lstm.influence import CELL, thinned
 from riverlens.report.lstm.wording import correlation_words, series_words
 from riverlens.report.results import Results, part_words
-from riverlens.words import capitalised
 
 ESTIMATES = {
     "best_cell": "Best cell",

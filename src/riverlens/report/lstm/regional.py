@@ -6,6 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from riverlens.clock import DAY
+from riverlens.common.words import capitalised, count_words
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Heading, Section, Table, Text
 from riverlens.report.drawing import new_figure, plain
@@ -23,7 +24,6 @@ from riverlens.report.results import part_words
 from riverlens.report.wording import percent
 from riverlens.study import Study
 from riverlens.study.attributions import densest_method
-from riverlens.words import capitalised, count_words
 
 Tables = Mapping[str, pd.DataFrame]
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 import plotly.graph_objects as go
 
+from riverlens.common.words import capitalised, list_words, number_words
 from riverlens.report.blocks import Block, Figure, Heading, Section, Table, Text
 from riverlens.report.drawing import FORECAST, PERSISTENCE, new_figure
 from riverlens.report.results import Results, lead_words
 from riverlens.study import Study
-from riverlens.words import capitalised, list_words, number_words
 
 _OUTCOME = ("validation_loss", "kept_update", "chosen")
 

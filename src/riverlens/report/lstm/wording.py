@@ -9,10 +9,10 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from riverlens.clock import DAY
+from riverlens.common.words import number_words
 from riverlens.report.drawing import new_figure, plain
 from riverlens.study import Study
 from riverlens.study.attributions import ATTRIBUTIONS
-from riverlens.words import number_words
 
 
 class Look(NamedTuple):

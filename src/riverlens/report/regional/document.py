@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pandas as pd
 from markupsafe import Markup
 
+from riverlens.common.words import number_words
 from riverlens.report.blocks import AtLead, Block, Points, Section, Table, Text
 from riverlens.report.lstm.regional import insight_findings, insight_sections
 from riverlens.report.lstm.training import networks_section
@@ -15,7 +16,6 @@ from riverlens.report.regional.figures import Overview, Tables, skill_figures
 from riverlens.report.results import lead_words, part_words
 from riverlens.report.wording import percent, score_words
 from riverlens.study import Study
-from riverlens.words import number_words
 
 _LINK = Markup('<a href="{}">{}</a>')
 

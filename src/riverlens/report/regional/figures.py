@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from riverlens.common.words import some_words
+from riverlens.numerics.sampling import leads_to_draw
 from riverlens.report.blocks import Block, Figure, Folded
 from riverlens.report.drawing import FORECAST, PERSISTENCE, RAIN, new_figure, plain
-from riverlens.sampling import leads_to_draw
 from riverlens.study import Study
 from riverlens.verification.regional import attribute_column
-from riverlens.words import some_words
 
 Tables = Mapping[str, pd.DataFrame]
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from riverlens.common.words import amount_words, list_words, number_words
 from riverlens.report.blocks import Block, Heading, Table, Text
 from riverlens.report.drawing import OBSERVED
 from riverlens.report.results import Results, lead_words
-from riverlens.words import amount_words, list_words, number_words
 
 # Marks what was chosen.
 RING = {"symbol": "circle-open", "size": 14, "color": OBSERVED, "line_width": 2}

@@ -9,6 +9,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.colors import sample_colorscale
 
+from riverlens.common.words import amount_words, capitalised, list_words, number_words
 from riverlens.report.blocks import Block, Figure, Heading, Points, Section, Text, by_lead
 from riverlens.report.drawing import (
     PERSISTENCE,
@@ -20,7 +21,6 @@ from riverlens.report.drawing import (
     signed_map,
 )
 from riverlens.report.results import Results, lead_words
-from riverlens.words import amount_words, capitalised, list_words, number_words
 
 _ACROSS = 3
 # With fewer of the rows than this beyond it, a plateau may be the end of the data.

@@ -8,6 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from riverlens.clock import HOUR, duration_words
+from riverlens.common.words import capitalised, count_words, list_words, number_words
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text, by_lead
 from riverlens.report.drawing import (
     FORECAST,
@@ -28,7 +29,6 @@ from riverlens.scores import bias_words
 from riverlens.verification.cautions import flood_name, peak_error_words
 from riverlens.verification.fitness import PEAKS, TOLERANCE
 from riverlens.verification.floods import flood_level, floods_among, largest_floods
-from riverlens.words import capitalised, count_words, list_words, number_words
 
 _MOST_NAMED = 3
 _MOST_LISTED = 25

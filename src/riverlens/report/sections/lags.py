@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from riverlens.common.words import list_words
 from riverlens.report.blocks import Block, Figure, Folded, Section, Text
 from riverlens.report.drawing import OBSERVED, PERSISTENCE, RAIN, SHADE, new_figure, plain
 from riverlens.report.results import Results, lead_words
-from riverlens.words import list_words
 
 _CAPTIONS = {
     "ccf": "Correlation of the target with each series a lag earlier. Dashed: the threshold.",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 import plotly.graph_objects as go
 
+from riverlens.common.words import capitalised, list_words, number_words
 from riverlens.events import PHASES
 from riverlens.explain.surrogate import FEW_SAMPLES
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text, by_lead
@@ -22,7 +23,6 @@ from riverlens.report.drawing import (
 from riverlens.report.results import Results
 from riverlens.report.wording import percent
 from riverlens.verification.floods import flood_level
-from riverlens.words import capitalised, list_words, number_words
 
 _FEATURES_DRAWN = 14
 _MARKS = dict(zip(PHASES, ("triangle-up", "circle", "triangle-down"), strict=True))

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from riverlens.common.words import capitalised, number_words
 from riverlens.report.blocks import Block, Figure, Folded, Section, Table, Text, by_lead
 from riverlens.report.drawing import OBSERVED, PERSISTENCE, axis_title, new_figure, plain
 from riverlens.report.results import Results, lead_words, part_words
 from riverlens.report.wording import percent
-from riverlens.words import capitalised, number_words
 
 
 def outages_section(results: Results) -> Section | None:

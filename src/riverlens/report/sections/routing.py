@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from riverlens.common.words import capitalised, number_words
 from riverlens.report.blocks import Section, Table, Text
 from riverlens.report.results import Results, lead_words, part_words
 from riverlens.report.wording import percent
-from riverlens.words import capitalised, number_words
 
 INFLOW_HEADER = ["From", "Mean travel time", "Share of its flow"]
 INFLOW_NOTE = Text(

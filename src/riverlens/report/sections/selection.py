@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 import plotly.graph_objects as go
 
+from riverlens.common.words import amount_words, capitalised, list_words
 from riverlens.report.blocks import Block, Figure, Folded, Section, Table, Text, by_lead
 from riverlens.report.drawing import FORECAST, PERSISTENCE, axis_title, new_figure
 from riverlens.report.results import Results
@@ -15,7 +16,6 @@ from riverlens.report.sections.contrast import (
     contrast_words,
     fold_caveat,
 )
-from riverlens.words import amount_words, capitalised, list_words
 
 _MODELS = {"selected": "Selected features", "all": "All features"}
 _FEATURES_LISTED = 100

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import plotly.graph_objects as go
 
+from riverlens.common.words import capitalised, number_words
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text, by_lead
 from riverlens.report.drawing import FORECAST, PERSISTENCE, axis_title, new_figure
 from riverlens.report.results import Results, lead_words, part_words
 from riverlens.report.wording import metric_words, percent, skill_words
 from riverlens.scores import SCORES
 from riverlens.verification import POOLED
-from riverlens.words import capitalised, number_words
 
 _METRICS = ("persistence_index", "nse", "log_nse", "kge", "rmse", "mae", "r2_pearson", "bias")
 _CLIMATOLOGY = "#009E73"

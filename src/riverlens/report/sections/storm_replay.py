@@ -7,6 +7,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from riverlens.clock import duration_words
+from riverlens.common.words import number_words
 from riverlens.report.drawing import (
     FORECAST,
     OBSERVED,
@@ -17,7 +18,6 @@ from riverlens.report.drawing import (
 )
 from riverlens.report.maps import NO_DATA, RAIN_COLOURS, CatchmentMap, Trace, colour_axis
 from riverlens.report.results import Results, lead_words
-from riverlens.words import number_words
 
 CLASS_WORDS = {
     "local_short": "local and short",

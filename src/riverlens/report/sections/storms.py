@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import duration_words
+from riverlens.common.words import capitalised, number_words
 from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text, by_lead
 from riverlens.report.drawing import new_figure, plain
 from riverlens.report.maps import NO_DATA, CatchmentMap, colour_axis, small_maps
 from riverlens.report.results import Results, lead_words, part_words
 from riverlens.report.sections.storm_replay import CLASS_WORDS, replay_figure
 from riverlens.report.wording import metric_words
-from riverlens.words import capitalised, number_words
 
 _WEIGHT_COLOURS = [[0, "#ffffff"], [0.3, "#fdd49e"], [0.65, "#ef6548"], [1, "#7f0000"]]
 _COMPASS = (

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from riverlens.common.words import amount_words, capitalised, list_words, number_words
 from riverlens.report.blocks import Block, Figure, Folded, Points, Section, Table, Text, by_lead
 from riverlens.report.drawing import (
     METHOD_NAMES,
@@ -16,7 +17,6 @@ from riverlens.report.drawing import (
 )
 from riverlens.report.results import Results, lead_words, part_words
 from riverlens.report.wording import percent
-from riverlens.words import amount_words, capitalised, list_words, number_words
 
 # Two sets of shares overlap by the sum of the smaller of each pair.
 _CLOSE = 0.75

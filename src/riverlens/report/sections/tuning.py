@@ -9,6 +9,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
+from riverlens.common.words import amount_words, capitalised, list_words, number_words
 from riverlens.report.blocks import Block, Figure, Heading, Section, Table, Text, by_lead
 from riverlens.report.drawing import FORECAST, OBSERVED, PERSISTENCE, axis_title, new_figure
 from riverlens.report.results import Results
@@ -21,7 +22,6 @@ from riverlens.report.sections.contrast import (
 )
 from riverlens.scores import SCORES, Score
 from riverlens.study.tuning import TuningSettings
-from riverlens.words import amount_words, capitalised, list_words, number_words
 
 SETTING_LABELS = {
     "n_estimators": "trees",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 import plotly.graph_objects as go
 
+from riverlens.common.words import amount_words, capitalised, count_words, list_words, number_words
 from riverlens.report.blocks import (
     Block,
     Figure,
@@ -19,7 +20,6 @@ from riverlens.report.blocks import (
 from riverlens.report.drawing import FORECAST, PERSISTENCE, new_figure, plain
 from riverlens.report.results import Results, lead_words, part_words
 from riverlens.report.wording import percent
-from riverlens.words import amount_words, capitalised, count_words, list_words, number_words
 
 # With fewer crossings than this, a ratio says more about luck than about the model.
 _FEW_FLOODS = 10

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.signal import find_peaks
 
+from riverlens.common.tables import Tables
 from riverlens.explain.agreement import rank_correlation
 from riverlens.models.lstm.explaining.sample import Period, probes_of
 from riverlens.study.attributions import densest_method
-from riverlens.tables import Tables
 
 YEAR_DAYS = 365
 SEASON_POINTS = np.arange(3, YEAR_DAYS + 1, 5)

@@ -10,13 +10,13 @@ import pandas as pd
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 
+from riverlens.common.tables import Tables, joined_tables
+from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.models.lstm.explaining.sample import Budget, answered, probes_of
 from riverlens.models.lstm.model import Lstm
 from riverlens.models.lstm.network.weights import Weights, initial_weights
-from riverlens.sampling import middles
-from riverlens.tables import Tables, joined_tables
-from riverlens.tasks import TaskMap
+from riverlens.numerics.sampling import middles
 
 _PENALTIES = 10.0 ** np.arange(-4, 1.5)  # for each row, on standardised states
 _FOLDS = 4

@@ -10,7 +10,7 @@ import pandas as pd
 
 from riverlens.dataset import Dataset
 from riverlens.models.lstm.model import Lstm
-from riverlens.sampling import middles
+from riverlens.numerics.sampling import middles
 from riverlens.study.attributions import ATTRIBUTIONS, Attribution
 from riverlens.study.explain import ExplainSettings
 

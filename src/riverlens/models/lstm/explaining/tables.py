@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
+from riverlens.common.tables import Tables
+from riverlens.common.tasks import TaskMap
+from riverlens.common.words import list_words
 from riverlens.dataset import Dataset
 from riverlens.explain.agreement import as_shares
 from riverlens.features import Inputs
@@ -23,11 +26,8 @@ from riverlens.models.lstm.explaining.influence import (
 from riverlens.models.lstm.explaining.integrated import Explained, integrated_gradients
 from riverlens.models.lstm.explaining.sample import Budget, Period, nested_samples
 from riverlens.models.lstm.model import Lstm
-from riverlens.sampling import middles
+from riverlens.numerics.sampling import middles
 from riverlens.study.attributions import ATTRIBUTIONS
-from riverlens.tables import Tables
-from riverlens.tasks import TaskMap
-from riverlens.words import list_words
 
 _MOST_VALUES = 2**19  # in the windows of one task
 _MOST_LAG_BINS = 92

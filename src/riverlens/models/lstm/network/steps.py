@@ -15,8 +15,8 @@ from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 
-from riverlens.compiling import compiled
 from riverlens.models.lstm.network.weights import Weights
+from riverlens.numerics.compiling import compiled
 
 LANES = 32
 ROWS_AT_ONCE = 4

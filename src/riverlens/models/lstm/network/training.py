@@ -20,8 +20,8 @@ import pandas as pd
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from riverlens.common.files import write_atomically
 from riverlens.errors import InputError
-from riverlens.files import write_atomically
 from riverlens.models.lstm.network.batches import Batch, Hide, Record, Sequences
 from riverlens.models.lstm.network.learner import Learner, one_fast_thread, starting_arrays
 from riverlens.models.lstm.network.settings import TrainingSettings

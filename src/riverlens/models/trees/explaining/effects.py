@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from riverlens.common.tables import Tables
 from riverlens.explain.ale import accumulated_local_effects
 from riverlens.explain.dependence import partial_dependence
 from riverlens.explain.thresholds import effect_thresholds
 from riverlens.features.groups import EARLIER, RECENT, in_own_unit
 from riverlens.models.trees.explaining.sample import ExplainSample
-from riverlens.sampling import spread_over
-from riverlens.tables import Tables
+from riverlens.numerics.sampling import spread_over
 
 _COLUMNS = ["feature", "method", "value", "model_value", "effect", "centred", "density"]
 _EXTREMES = 10  # rows at each end of a feature's range that the sample must not miss

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from riverlens.common.tables import Tables
 from riverlens.explain.agreement import TOP, as_shares, rank_correlation, shared_top
 from riverlens.explain.extremes import tornado
 from riverlens.explain.impurity import impurity_importance
@@ -15,8 +16,7 @@ from riverlens.features import Inputs
 from riverlens.forest import Trees
 from riverlens.models.trees.explaining.sample import ExplainSample
 from riverlens.models.trees.model import LeadModel
-from riverlens.sampling import spread_over
-from riverlens.tables import Tables
+from riverlens.numerics.sampling import spread_over
 
 # These two are defined on the rows that the trees were grown on, whichever part is explained.
 _ON_TRAINING = ("permutation", "impurity")

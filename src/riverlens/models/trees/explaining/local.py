@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from riverlens.common.tables import Tables, joined_tables
 from riverlens.events import PHASES, flood_phases
 from riverlens.explain.agreement import TOP, as_shares, shared_top
-from riverlens.explain.surrogate import Bins, lime, lime_doubt, lime_search
+from riverlens.explain.surrogate import Bins, lime, lime_caution, lime_search
 from riverlens.features import Inputs
 from riverlens.models.trees.explaining.sample import ExplainSample
 from riverlens.models.trees.model import LeadModel
-from riverlens.sampling import spread_over
-from riverlens.tables import Tables, joined_tables
+from riverlens.numerics.sampling import spread_over
 
 # A flood's foot, below this share of its height, is long and says little.
 _FOOT = 0.1
@@ -127,11 +127,11 @@ def _along_flood(
     fits["shared_top"] = [
         shared_top(np.abs(shap[row]), np.abs(surrogate[row])) for row in fits.index
     ]
-    doubts = [
-        lime_doubt(fit.r2, fit.effective_samples, surrogate[fit.Index], shap[fit.Index])
+    cautions = [
+        lime_caution(fit.r2, fit.effective_samples, surrogate[fit.Index], shap[fit.Index])
         for fit in fits.itertuples()
     ]
-    fits["is_poor"] = [bool(doubt) for doubt in doubts]
+    fits["is_poor"] = [bool(caution) for caution in cautions]
     hydrograph = course[["peak_time", "valid_time", "part", "phase", "is_moment", "observed"]]
     hydrograph = hydrograph.assign(
         forecast=model.predict(inputs), base=attribution.base, is_unseen=is_unseen

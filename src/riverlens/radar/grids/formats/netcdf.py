@@ -119,7 +119,7 @@ def _describe(dataset: Any, field: Any, source: str) -> GridFile:
         declared=replace(declared, timezone=times.zone),
         times=pd.DatetimeIndex(times.stamps if times.ends is None else times.ends),
         starts=None if times.starts is None else pd.DatetimeIndex(times.starts),
-        doubt=cf.LOST_BOUNDS if times.has_lost_bounds else None,
+        caution=cf.LOST_BOUNDS if times.has_lost_bounds else None,
     )
 
 

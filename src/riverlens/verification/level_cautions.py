@@ -9,7 +9,7 @@ from riverlens.records.levels import order_fault
 _FAR_FOR_A_FLOW, _FAR_FOR_OTHERS = 300, 20
 
 
-def level_doubts(levels: Mapping[str, float], gauge: Gauge) -> Iterator[str]:
+def level_cautions(levels: Mapping[str, float], gauge: Gauge) -> Iterator[str]:
     """A sentence on each level that lies far outside the record, and on levels out of order."""
     low, high = gauge.scale.floor, gauge.highest
     far = _FAR_FOR_A_FLOW if gauge.kind == "flow" else _FAR_FOR_OTHERS

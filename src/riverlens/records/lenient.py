@@ -31,7 +31,7 @@ _STEPS_APART = 3
 WRONG_CLOCK = "has readings stamped in the future"
 
 
-class Sparing:
+class LenientReader:
     """Reads what can be read, and keeps a sentence in `faults` on each thing that it leaves out.
 
     In a replay, a row without a sound time is known once the row after the one before it is due.
@@ -81,7 +81,9 @@ class Sparing:
     def _has_later(self, table: Table, known: Readings, request: Request) -> bool:
         """Whether readings follow `until`. Rows that are empty or masked are none."""
         try:
-            whole = Sparing(False).read(extract, table, replace(request, until=None, notes=[]))
+            whole = LenientReader(False).read(
+                extract, table, replace(request, until=None, notes=[])
+            )
         except InputError:
             return True
         later = whole.present().take(whole.present().instants > (request.until or 0))

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from riverlens.threads import thread_count
+from riverlens.numerics.threads import thread_count
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")

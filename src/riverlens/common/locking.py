@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from riverlens.common.files import writing
 from riverlens.errors import InputError
-from riverlens.files import writing
 
 # How a file system says that it has no locks. Some clusters' have none, and must still take a run.
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of rivers: files, locks, tasks and words."""
