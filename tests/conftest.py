@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["run_fixtures", "service_fixtures"]
+
 REAL_RECORDS = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)

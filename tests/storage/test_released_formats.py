@@ -11,7 +11,7 @@ import riverlens as rl
 from riverlens.scores import nse
 from riverlens.storage.manifest import FORMAT_VERSION
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).parent / "released"
 SAVED = sorted(path.parent for path in HERE.glob("format-*/**/pinned.json"))
 RIVERS = [folder for folder in SAVED if folder.name not in ("regional", "waiting", "basin")]
 # Each kind of run, and the first format that could hold it.

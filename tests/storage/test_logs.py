@@ -19,7 +19,7 @@ import riverlens as rl
 from riverlens.records import read_records
 from riverlens.storage import logbook
 
-RELEASED = Path(__file__).parent / "release-0.3.0"
+RELEASED = Path(__file__).parent / "released" / "release-0.3.0"
 
 
 def rows(path, query):

@@ -11,9 +11,9 @@ import riverlens as rl
 
 
 @pytest.fixture(scope="module")
-def forest(river):
+def forest(short_river):
     """Another model, with a shorter test period and another set of leads."""
-    return quick_run(river, ("3h", "4h"), model={"type": "forest"}, split={"test": 0.15})
+    return quick_run(short_river, ("3h", "4h"), model={"type": "forest"}, split={"test": 0.15})
 
 
 def with_hindcast(run, change):
@@ -98,17 +98,19 @@ def test_another_unit_is_refused(finished):
         rl.compare({"a": finished, "b": other})
 
 
-def test_the_command_prints_a_table_and_replaces_only_its_own_page(saved, tmp_path, riverlens):
+def test_the_command_prints_a_table_and_replaces_only_its_own_page(
+    finished_folder, tmp_path, riverlens
+):
     page = tmp_path / "page.html"
     for _ in range(2):
-        status, out, _ = riverlens("compare", saved, saved, "--out", page)
+        status, out, _ = riverlens("compare", finished_folder, finished_folder, "--out", page)
         assert status == 0
     assert all(word in out for word in ("1: ", "2: ", "persistence", "RMSE (m3/s)"))
-    table = pd.read_csv(io.StringIO(riverlens("compare", saved, "--format", "csv")[1]))
+    table = pd.read_csv(io.StringIO(riverlens("compare", finished_folder, "--format", "csv")[1]))
     assert set(table.run) == {"hybrid", "persistence"}
 
     page.write_text("mine")
-    status, _, err = riverlens("compare", saved, "--out", page)
+    status, _, err = riverlens("compare", finished_folder, "--out", page)
     assert (status, page.read_text()) == (2, "mine")
     assert "no comparison" in err
 

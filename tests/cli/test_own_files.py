@@ -19,11 +19,11 @@ POSIX = sys.platform != "win32"
 
 
 @pytest.fixture(scope="module")
-def template(river, tmp_path_factory):
+def template(short_river, tmp_path_factory):
     folder = tmp_path_factory.mktemp("desk")
-    river[-5:].to_csv(folder / "feed.csv")
+    short_river[-5:].to_csv(folder / "feed.csv")
     series = {"flow": {"live": {"file": "feed.csv"}}}
-    study = write_study(folder, river, series=series, duty={"stale_after": "none"})
+    study = write_study(folder, short_river, series=series, duty={"stale_after": "none"})
     rl.run(study).save(folder / "run")
     (folder / "new").mkdir()
     shutil.copy(folder / "gauges.csv", folder / "new")
@@ -89,8 +89,10 @@ def test_every_format_is_known_again(finished, format):
         assert is_forecast(FORMATS[format](notice))
 
 
-def test_no_file_of_a_run_passes_for_a_forecast(saved):
-    assert not any(is_forecast(text.decode("latin-1")) for text in contents(saved).values())
+def test_no_file_of_a_run_passes_for_a_forecast(finished_folder):
+    assert not any(
+        is_forecast(text.decode("latin-1")) for text in contents(finished_folder).values()
+    )
 
 
 def test_a_replaced_file_keeps_its_link_and_permissions(tmp_path):
@@ -111,26 +113,26 @@ def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
     assert stat.S_ISFIFO(pipe.stat().st_mode)
 
 
-def test_standard_output_on_a_full_disk_gets_one_message(saved, riverlens, monkeypatch):
+def test_standard_output_on_a_full_disk_gets_one_message(finished_folder, riverlens, monkeypatch):
     class Full(io.StringIO):
         def flush(self):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", Full())
-        status, _, err = riverlens("forecast", saved)
+        status, _, err = riverlens("forecast", finished_folder)
     assert status == 2
     assert "No space left on device. Free some space" in err
 
 
 @pytest.mark.skipif(not POSIX, reason="Windows has no limit on a file's size")
-def test_unbuffered_output_is_not_cut_short_unnoticed(saved, tmp_path):
+def test_unbuffered_output_is_not_cut_short_unnoticed(finished_folder, tmp_path):
     script = (
         "import resource; from riverlens.cli import main\n"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50)); main()"
     )
     with (tmp_path / "forecast.txt").open("w") as file:
-        command = [sys.executable, "-uBc", script, "forecast", saved]
+        command = [sys.executable, "-uBc", script, "forecast", finished_folder]
         ended = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True, check=False)
     assert ended.returncode == 2
     assert "Free some space" in ended.stderr

@@ -12,7 +12,7 @@ import riverlens as rl
 from riverlens.clock import HOUR
 from riverlens.simulator import simulate_basin
 
-SAVED = Path(__file__).parents[1] / "operations"
+SAVED = Path(__file__).parents[1] / "storage" / "released"
 
 
 @pytest.fixture(scope="module")

@@ -1,3 +1,5 @@
+"""A site on duty, with its log and a webhook, for the tests of several packages."""
+
 import shutil
 
 import pytest
@@ -14,19 +16,19 @@ def fit(folder, **tables):
     return folder
 
 
-@pytest.fixture(scope="package")
-def fitted(tmp_path_factory):
+@pytest.fixture(scope="session")
+def fitted_on_a_file(tmp_path_factory):
     """A study of the default model on one file, and its run."""
     return fit(tmp_path_factory.mktemp("on-a-file"))
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def source():
     with local_server() as server:
         yield server
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def fitted_on_feeds(tmp_path_factory, source):
     """The same with feeds: the target's from the `source`, and the others' in feed.csv."""
     series = {name: {"live": {"file": "feed.csv"}} for name in PAST}
@@ -42,8 +44,8 @@ def on_duty(fitted, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def service(fitted, tmp_path, monkeypatch):
-    yield from on_duty(fitted, tmp_path, monkeypatch)
+def service(fitted_on_a_file, tmp_path, monkeypatch):
+    yield from on_duty(fitted_on_a_file, tmp_path, monkeypatch)
 
 
 @pytest.fixture

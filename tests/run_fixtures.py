@@ -1,13 +1,15 @@
+"""Fitted runs that the tests of several packages share."""
+
 import pandas as pd
 import pytest
-from support import simulated_records, write_study
+from support import quick_run, simulated_records, write_study
 
 import riverlens as rl
 
 NAME = "Bend <script>alert(1)</script> & \x07 weir"
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def river():
     """The target has a long gap in the test period, on the way up to the last flood."""
     frame = simulated_records()[["flow", "flow_upstream", "rain_forest", "rain_valley"]]
@@ -15,7 +17,7 @@ def river():
     return frame
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def saved(river, tmp_path_factory):
     folder = tmp_path_factory.mktemp("duty")
     tables = {
@@ -30,7 +32,7 @@ def saved(river, tmp_path_factory):
     return folder / "run"
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def run(saved):
     return rl.load(saved)
 
@@ -50,3 +52,21 @@ def set_clock(monkeypatch):
             monkeypatch.setattr(f"riverlens.{module}.wall_clock", lambda: now)
 
     return set_to
+
+
+@pytest.fixture(scope="session")
+def short_river():
+    return simulated_records(0.25)[["flow", "rain_summit"]].rename(columns={"rain_summit": "rain"})
+
+
+@pytest.fixture(scope="session")
+def finished(short_river):
+    return quick_run(short_river, ("3h", "6h"))
+
+
+@pytest.fixture(scope="session")
+def finished_folder(finished, tmp_path_factory):
+    """A run folder that no test may change."""
+    folder = tmp_path_factory.mktemp("saved") / "hybrid"
+    finished.save(folder)
+    return folder

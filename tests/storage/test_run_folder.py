@@ -23,12 +23,12 @@ from riverlens.storage.saving import write_run
 
 
 @pytest.fixture
-def copy(saved, tmp_path):
-    return shutil.copytree(saved, tmp_path / "run")
+def copy(finished_folder, tmp_path):
+    return shutil.copytree(finished_folder, tmp_path / "run")
 
 
-def test_a_loaded_run_has_the_same_tables_and_forecast(finished, saved):
-    loaded = rl.load(saved)
+def test_a_loaded_run_has_the_same_tables_and_forecast(finished, finished_folder):
+    loaded = rl.load(finished_folder)
     assert list(loaded.tables) == list(finished.tables)
     for name in ("hindcast", "scores", "importance", "events", "hydrograph"):
         assert_frame_equal(
@@ -190,9 +190,9 @@ def test_a_failed_write_keeps_the_earlier_run(finished, copy, monkeypatch):
     assert {path: path.read_bytes() for path in copy.parent.rglob("*") if path.is_file()} == before
 
 
-def test_a_bad_destination_is_refused_before_any_reading(river, tmp_path):
+def test_a_bad_destination_is_refused_before_any_reading(short_river, tmp_path):
     (tmp_path / "flows.csv").write_text("mine")
-    study = rl.Study.from_dict(study_tables(river), tmp_path)  # Its file is not there.
+    study = rl.Study.from_dict(study_tables(short_river), tmp_path)  # Its file is not there.
     with pytest.raises(rl.InputError, match="something other than a run"):
         rl.run(study, out=tmp_path)
 

@@ -49,10 +49,10 @@ def dask(tmp_path_factory):
 
 
 def test_a_run_outlives_a_worker_and_equals_the_local_one(
-    dask, river, tmp_path, riverlens, monkeypatch
+    dask, short_river, tmp_path, riverlens, monkeypatch
 ):
     address, workers = dask
-    study = write_study(tmp_path, river, ("3h", "6h"))
+    study = write_study(tmp_path, short_river, ("3h", "6h"))
     assert riverlens("run", study, "--out", tmp_path / "local")[0] == 0
 
     def sabotage(results, total, label):
@@ -98,9 +98,9 @@ def test_a_workers_refusal_and_another_version_reach_the_user(dask, monkeypatch)
 
 @pytest.mark.parametrize("is_listening", [False, True])
 def test_an_unreachable_scheduler_is_one_error(
-    river, tmp_path, riverlens, monkeypatch, is_listening
+    short_river, tmp_path, riverlens, monkeypatch, is_listening
 ):
-    study = write_study(tmp_path, river)
+    study = write_study(tmp_path, short_river)
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))

@@ -163,14 +163,14 @@ class Counter:
             raise KeyboardInterrupt
 
 
-def test_an_interrupted_run_redoes_nothing_and_gives_the_same(river, finished, tmp_path):
+def test_an_interrupted_run_redoes_nothing_and_gives_the_same(short_river, finished, tmp_path):
     study, out = finished.study, tmp_path / "run"
     first, second = Counter("Explaining"), Counter()
     with pytest.raises(KeyboardInterrupt):
-        rl.run(study, data=river, out=out, tasks=LocalTasks(first))
+        rl.run(study, data=short_river, out=out, tasks=LocalTasks(first))
     with pytest.raises(rl.InputError, match="not finished"):
         rl.load(out)
-    result = rl.run(study, data=river, out=out, tasks=LocalTasks(second))
+    result = rl.run(study, data=short_river, out=out, tasks=LocalTasks(second))
     assert len(first.jobs) > 1
     assert not set(first.jobs) & set(second.jobs)
     for name, table in finished.tables.items():
@@ -179,8 +179,8 @@ def test_an_interrupted_run_redoes_nothing_and_gives_the_same(river, finished, t
 
 
 @pytest.mark.parametrize("change", ["data", "settings"])
-def test_a_changed_run_reuses_nothing(river, finished, tmp_path, change):
-    studies, data = [finished.study] * 2, [river, river.copy()]
+def test_a_changed_run_reuses_nothing(short_river, finished, tmp_path, change):
+    studies, data = [finished.study] * 2, [short_river, short_river.copy()]
     if change == "data":
         data[1].iloc[100, 0] += 0.001
     else:
@@ -192,8 +192,8 @@ def test_a_changed_run_reuses_nothing(river, finished, tmp_path, change):
     assert counters[0].jobs == counters[1].jobs
 
 
-def test_ctrl_c_exits_cleanly_and_another_process_resumes(river, tmp_path, riverlens):
-    study, out = write_study(tmp_path, river), tmp_path / "run"
+def test_ctrl_c_exits_cleanly_and_another_process_resumes(short_river, tmp_path, riverlens):
+    study, out = write_study(tmp_path, short_river), tmp_path / "run"
     # Windows can send Ctrl-C only to a whole console, so the process presses it itself.
     script = (
         "import _thread, signal; from threading import Thread; from riverlens.cli import main\n"

@@ -18,7 +18,7 @@ from riverlens.verification.cautions import verdict_tables
 
 GAUGE = Gauge("flow", "flow", "m3/s", "", 0 * HOUR, HOUR, Scale(), 0.0)
 TIMES = pd.date_range("2021-01-01", periods=2000, freq="h", tz="UTC")
-SAVED = Path(__file__).parents[1] / "operations"
+SAVED = Path(__file__).parents[1] / "storage" / "released"
 
 
 def judged(forecast, peaks=(40, 60, 50, 70, 80, 100, 200, 90, 60, 50), level=30):
