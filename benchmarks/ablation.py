@@ -21,6 +21,7 @@ from riverlens.models import response
 from riverlens.models.base import Fit
 from riverlens.models.ensemble import model as ensemble
 from riverlens.models.ensemble.kind import EnsembleKind
+from riverlens.models.kinds import kind_of
 from riverlens.postprocess import error_paths, generator
 from riverlens.postprocess.calibration import hindsight_of, make_forecaster
 from riverlens.postprocess.hindcast import FoldModels, make_hindcast
@@ -99,7 +100,7 @@ def print_ablation() -> bool:
     guards, parts = [], []
     for case in development_cases():
         dataset = with_levels(build(case, "ensemble"))
-        fit = dataset.study.model.kind.fit(dataset, in_turn, None)
+        fit = kind_of(dataset.study).fit(dataset, in_turn, None)
         guards += guard_errors(case, fit)
         parts += part_scores(case, fit)
     errors = over_shipped(guards).groupby("variant", sort=False).ratio

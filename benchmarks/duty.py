@@ -9,6 +9,7 @@ import pandas as pd
 from benchmarks.examples import TEST_CASES, Case, build, geometric_mean
 from riverlens.clock import HOUR
 from riverlens.common.tasks import LocalTasks
+from riverlens.models.kinds import kind_of
 from riverlens.postprocess.calibration import Calibrated, calibrate
 from riverlens.scores import pinball_loss
 from riverlens.verification import band_table
@@ -27,7 +28,7 @@ def fitted(number: int) -> Calibrated:
     """The default model of a test case. The refit for duty has no part in the test."""
     case = TEST_CASES[number]
     dataset = build(replace(case, split=case.split | {"refit": False}))
-    return calibrate(dataset.study.model.kind.fit(dataset, LocalTasks(), None), LocalTasks())
+    return calibrate(kind_of(dataset.study).fit(dataset, LocalTasks(), None), LocalTasks())
 
 
 def lightgbm_pinball(case: Case) -> dict[float, float]:

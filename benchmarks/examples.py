@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from riverlens.dataset import Dataset, build_dataset
+from riverlens.dataset import Dataset
+from riverlens.models.kinds import build_dataset
 from riverlens.records import read_records
 from riverlens.study import Study
 

@@ -18,9 +18,9 @@ import riverlens as rl
 from benchmarks.rivers import River, hourly_rivers, network_rivers
 from riverlens.clock import DAY, HOUR
 from riverlens.common.tasks import LocalTasks
-from riverlens.dataset import build_dataset
 from riverlens.issuing import Forecast
 from riverlens.issuing.alerts import Alert, next_alert
+from riverlens.models.kinds import build_dataset, kind_of
 from riverlens.postprocess.calibration import calibrate
 from riverlens.records import read_records
 from riverlens.verification import warning_tables
@@ -77,9 +77,9 @@ def fit(river: River) -> Run:
     minor, major = river.target[: river.test].quantile([0.99, 0.999])
     split = {"test": river.test, "refit": False, "folds": 3}
     study = river.study(LEADS, {"minor": minor, "major": major}, split=split)
-    study, tasks = study.model.kind.resolve(study), LocalTasks()
+    study, tasks = kind_of(study).resolve(study), LocalTasks()
     dataset = build_dataset(study, read_records(study, data=river.table))
-    calibrated = calibrate(study.model.kind.fit(dataset, tasks, None), tasks)
+    calibrated = calibrate(kind_of(study).fit(dataset, tasks, None), tasks)
     watches = {key: one for key, one in level_watches(calibrated).items() if key[0] == "test"}
     hindcast = calibrated.hindcast.forecasts
     errors = {lead: hindcast[lead] - dataset.observed(lead) for lead in dataset.leads}

@@ -14,10 +14,11 @@ from riverlens.basin.new_gauges import fit_established, start_of
 from riverlens.basin.sites import Sites
 from riverlens.basin.ungauged import LeftOut, fit_lenders, transposition
 from riverlens.clock import HOUR
-from riverlens.dataset import Dataset, build_dataset
+from riverlens.dataset import Dataset
 from riverlens.errors import InputError
 from riverlens.features import Scale
 from riverlens.models.conceptual.fitting import fit_fold
+from riverlens.models.kinds import build_dataset
 from riverlens.models.transposing import mean_rain
 from riverlens.postprocess.error_paths import ErrorPaths
 from riverlens.regional.catchments import Catchment

@@ -12,7 +12,7 @@ from benchmarks.traces import fitted
 from benchmarks.weather import with_series
 from riverlens.clock import HOUR
 from riverlens.common.tasks import in_turn
-from riverlens.dataset import build_dataset
+from riverlens.models.kinds import build_dataset, kind_of
 from riverlens.postprocess.hindcast import make_hindcast
 from riverlens.radar.reading import read_study
 from riverlens.simulator import simulate_radar_catchment
@@ -38,7 +38,7 @@ def nowcasts(frames: np.ndarray, inside: np.ndarray) -> np.ndarray:
 def ratios(study: Study) -> pd.Series:
     """Test RMSE over persistence's, by lead in hours."""
     dataset, found = build_dataset(study, read_study(study)), {}
-    forecaster, models, made = fitted(study.model.kind.fit(dataset, in_turn, None))
+    forecaster, models, made = fitted(kind_of(study).fit(dataset, in_turn, None))
     for lead, forecast in make_hindcast(dataset, forecaster, models, made).forecasts.items():
         errors = [forecast, dataset.persistence[made.rows]] - dataset.observed(lead)[made.rows]
         found[lead / HOUR] = np.divide(*np.sqrt(np.nansum(errors**2, axis=1)))

@@ -10,10 +10,11 @@ import pandas as pd
 
 from benchmarks.rivers import hourly_rivers
 from riverlens.clock import HOUR
-from riverlens.dataset import Dataset, build_dataset
+from riverlens.dataset import Dataset
 from riverlens.models.base import ByLead
 from riverlens.models.conceptual.calibration import simulate
 from riverlens.models.conceptual.fitting import fit_fold
+from riverlens.models.kinds import build_dataset
 from riverlens.records import read_records
 
 MOST_RUNS, REQUIRED_SPEED = 1000, 10

@@ -10,8 +10,8 @@ from benchmarks.examples import EXAMPLES
 from benchmarks.speed import SCIKIT_LEARN
 from benchmarks.timing import Comparison, seconds
 from riverlens.clock import HOUR
-from riverlens.dataset import build_dataset
 from riverlens.forest import ForestRegressor
+from riverlens.models.kinds import build_dataset
 from riverlens.numerics.threads import thread_count
 from riverlens.radar.reading import read_study
 from riverlens.study import Study

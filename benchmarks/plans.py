@@ -9,7 +9,7 @@ import pandas as pd
 from benchmarks.rivers import DATA, River, network_rivers
 from riverlens.clock import HOUR
 from riverlens.common.tasks import in_turn
-from riverlens.dataset import build_dataset
+from riverlens.models.kinds import build_dataset, kind_of
 from riverlens.postprocess.calibration import calibrate
 from riverlens.records import read_records
 
@@ -38,7 +38,7 @@ def ratios(river: River, planned: list[str]) -> pd.Series:
     }
     study = study.model_copy(update={"series": series})
     dataset, found = build_dataset(study, read_records(study, data=river.table)), {}
-    fit = study.model.kind.fit(dataset, in_turn, None)
+    fit = kind_of(study).fit(dataset, in_turn, None)
     hindcast = calibrate(fit, in_turn, for_duty=False).hindcast
     for lead in dataset.leads:
         rows = dataset.rows(dataset.holdout.validation, lead)

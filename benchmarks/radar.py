@@ -10,7 +10,7 @@ import pandas as pd
 from benchmarks.examples import EXAMPLES
 from benchmarks.usage import usage_of
 from riverlens.clock import HOUR
-from riverlens.dataset import build_dataset
+from riverlens.models.kinds import build_dataset
 from riverlens.models.trees.config import default_configs, holdout_forecast
 from riverlens.radar.reading import read_study
 from riverlens.study import Study

@@ -23,8 +23,9 @@ from benchmarks.rivers import (
 )
 from riverlens.clock import DAY, HOUR
 from riverlens.common.tasks import LocalTasks
-from riverlens.dataset import Dataset, build_dataset
+from riverlens.dataset import Dataset
 from riverlens.models.base import ByLead
+from riverlens.models.kinds import build_dataset, kind_of
 from riverlens.models.trees.config import default_configs, fit_lead
 from riverlens.records import read_records
 
@@ -102,7 +103,7 @@ def build(case: Case, model: str, more: dict | None = None, *, with_area: bool =
 
 def _ensemble(dataset: Dataset, rows: np.ndarray) -> dict[str, ByLead]:
     model, inputs = (
-        dataset.study.model.kind.fit(dataset, LocalTasks(), None).verified,
+        kind_of(dataset.study).fit(dataset, LocalTasks(), None).verified,
         dataset.inputs[rows],
     )
     members = model.members(inputs, dataset.leads)

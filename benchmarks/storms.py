@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from riverlens.clock import duration_words
-from riverlens.dataset import build_dataset
+from riverlens.models.kinds import build_dataset
 from riverlens.models.trees.config import default_configs, holdout_forecast
 from riverlens.radar.reading import read_study
 from riverlens.scores import rmse_ratio

@@ -18,6 +18,7 @@ from riverlens.clock import HOUR
 from riverlens.common.tasks import in_turn
 from riverlens.dataset import Dataset
 from riverlens.models.base import ByLead, Fit
+from riverlens.models.kinds import kind_of
 from riverlens.numerics.windows import window_sum
 from riverlens.postprocess.calibration import hindsight_of, make_forecaster
 from riverlens.postprocess.forecaster import Forecaster
@@ -89,7 +90,7 @@ def measures(case: Case, dataset: Dataset, read: Read) -> Iterator[tuple]:
 
 def results(case: Case) -> Iterator[tuple]:
     dataset = with_levels(build(case, "ensemble"))
-    made = make_hindcast(dataset, *fitted(dataset.study.model.kind.fit(dataset, in_turn, None)))
+    made = make_hindcast(dataset, *fitted(kind_of(dataset.study).fit(dataset, in_turn, None)))
     return measures(case, dataset, Read(made.forecasts, made.bands, made.crps, made.chances))
 
 

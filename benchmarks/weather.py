@@ -18,6 +18,7 @@ from riverlens.clock import DAY, HOUR
 from riverlens.common.tasks import in_turn
 from riverlens.dataset import Dataset
 from riverlens.models.base import ByLead, Fit
+from riverlens.models.kinds import kind_of
 from riverlens.postprocess.hindcast import make_hindcast
 from riverlens.records import Outlook
 from riverlens.study import SeriesSettings, Study
@@ -99,7 +100,7 @@ def print_weather(*, development: bool = False, with_area: bool = True) -> bool:
     rows, coverage = [], list[float]()
     for case in development_cases() if development else cases:
         dataset = build_with_forecast(case, with_area=with_area)
-        rows += results(case, dataset.study.model.kind.fit(dataset, in_turn, None), coverage)
+        rows += results(case, kind_of(dataset.study).fit(dataset, in_turn, None), coverage)
     found = summary(beside_release(rows))
     print(
         found.round(3).to_string(),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import riverlens as rl
-from riverlens.dataset import build_dataset
+from riverlens.models.kinds import build_dataset
 from riverlens.records import read_records
 from riverlens.simulator import simulate_catchment
 

@@ -10,6 +10,7 @@ from riverlens.basin.result import BasinRun
 from riverlens.common.files import writing
 from riverlens.common.tasks import LocalTasks, Tasks
 from riverlens.errors import InputError
+from riverlens.models.kinds import kind_of
 from riverlens.radar.reading import read_study
 from riverlens.records.objects import Data, given_copies
 from riverlens.regional.result import RegionalRun
@@ -69,7 +70,7 @@ def run(
     if study.catchments and data is not None:
         raise InputError("With [catchments], series come from files. Leave out data.")
     # What suits a basin's sites depends on each one's target.
-    study, tasks = study if study.sites else study.model.kind.resolve(study), tasks or LocalTasks()
+    study, tasks = study if study.sites else kind_of(study).resolve(study), tasks or LocalTasks()
     parts = Region(study, study.catchments).ids if study.catchments else study.sites
     if len(parts) >= _PARTS_FOR_PROCESSES and type(tasks) is LocalTasks:
         tasks = ProcessTasks(tasks.watch)

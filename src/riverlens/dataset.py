@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from riverlens.events import EventRule, find_events, learn_event_rule, require_e
 from riverlens.features import Feature, FeatureSet, Inputs, Known, shifted
 from riverlens.features.groups import describe_groups, recent_span
 from riverlens.features.lake_learning import screen_and_learn
+from riverlens.features.learning import FeatureSource, ModelInputs
 from riverlens.features.start import Start
 from riverlens.numerics.sampling import sample_by_activity
 from riverlens.numerics.windows import highest_ahead
@@ -29,6 +31,7 @@ from riverlens.splits import (
     require_rows,
 )
 from riverlens.study import Study
+from riverlens.study.split import SplitSettings
 
 LEAST_SCORED_ROWS = 3
 # A flood peaks above what training passed 1 % of the time.
@@ -168,7 +171,19 @@ class Dataset:
         return describe_groups(self.feature_set, recent).assign(recent_hours=recent / HOUR)
 
 
-def build_dataset(study: Study, records: Records, *, tested: bool = True) -> Dataset:
+class DatasetDesign(Protocol):
+    """What a `ModelKind` decides of its dataset."""
+
+    def inputs(self, source: FeatureSource) -> ModelInputs: ...
+
+    def folds(
+        self, study: Study, split: SplitSettings, train: np.ndarray, units: np.ndarray, gap: int
+    ) -> list[Fold]: ...
+
+
+def assemble_dataset(
+    study: Study, records: Records, kind: DatasetDesign, *, tested: bool = True
+) -> Dataset:
     """Check that the study fits its records, and learn features and floods without the test.
 
     Unless `tested`, the test period is kept out of training, but nothing is scored on it.
@@ -182,7 +197,9 @@ def build_dataset(study: Study, records: Records, *, tested: bool = True) -> Dat
         require_rows(target[periods.train].count(), 2 * block_count(split), "The training period")
         records = with_rating(study, records, slice(None) if split.refit else periods.train)
         levels = with_levels_resolved(study, records.units[study.target.series], records.rating)
-        records, screening, feature_set = screen_and_learn(study, records, periods.train)
+        records, screening, feature_set = screen_and_learn(
+            study, records, periods.train, kind.inputs
+        )
         notes = (*records.notes, *quality_notes(screening))
         values = feature_set.lakes.with_inflow(screening.values, clock)
         records = replace(records, values=values, notes=notes)
@@ -202,7 +219,7 @@ def build_dataset(study: Study, records: Records, *, tested: bool = True) -> Dat
                 starts = require_events(training, rule, block_count(split)).start
                 units = target.index.searchsorted(starts) - gap
             require_rows(len(units), block_count(split), "The training period")
-            folds = study.model.kind.folds(study, split, train, units, gap)
+            folds = kind.folds(study, split, train, units, gap)
 
         resolved = study.model_copy(update={"step": clock.step, "split": split, "target": levels})
         dataset = Dataset(

@@ -6,13 +6,13 @@ from typing import Any
 
 from riverlens.common.tasks import LocalTasks
 from riverlens.errors import InputError, suggest
+from riverlens.models.kinds import KINDS, kind_of
 from riverlens.radar.reading import read_study
 from riverlens.records.frames import as_frame, series_tables, zone_of
 from riverlens.records.objects import given_copies
 from riverlens.study import Study
 from riverlens.study.estimators import ESTIMATORS, checked_estimator
 from riverlens.study.fields import parse_durations
-from riverlens.study.model import KINDS
 from riverlens.workflow.pipeline import run_on_records
 from riverlens.workflow.result import Run
 
@@ -75,7 +75,7 @@ def fit(
         "model": _model_table(model),
     }
     study = Study.from_dict(_overlaid(tables, settings or {}), source="fit")
-    study = study.model.kind.resolve(study)
+    study = kind_of(study).resolve(study)
     values = frame.values[list(series)]
     try:
         records, given = read_study(study, data=values), given_copies(study, values)

@@ -18,6 +18,7 @@ from riverlens.common.tasks import in_turn
 from riverlens.comparison import of_one_catchment
 from riverlens.features.upstream import Hydrographs, PastForecasts
 from riverlens.models.base import Model
+from riverlens.models.kinds import kind_of
 from riverlens.postprocess.routing.fitting import with_routing
 from riverlens.postprocess.routing.model import RoutedModel
 
@@ -57,7 +58,7 @@ def reach():
     future = np.column_stack([np.roll(above, -n) for n in range(1, 13)])
     heard = {"flow_up": PastForecasts(leads, seconds, future, None, None)}
     dataset = replace(dataset, inputs=dataset.inputs.with_upstream_forecasts(heard))
-    return with_routing(dataset.study.model.kind.fit(dataset, in_turn, None), heard)
+    return with_routing(kind_of(dataset.study).fit(dataset, in_turn, None), heard)
 
 
 def test_a_linear_reach_is_recovered(reach):

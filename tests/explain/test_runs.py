@@ -13,11 +13,11 @@ from support import hourly, quick_run, showers, simulated_records, study_tables
 
 import riverlens as rl
 from riverlens.clock import HOUR
-from riverlens.dataset import build_dataset
 from riverlens.diagnostics.gauges import link_p_value
 from riverlens.diagnostics.what_if import Record
 from riverlens.errors import InputError
 from riverlens.explain import effect_thresholds, partial_dependence, tornado
+from riverlens.models.kinds import build_dataset
 from riverlens.records import read_records
 from riverlens.simulator import simulate_catchment
 

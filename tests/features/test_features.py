@@ -8,6 +8,7 @@ from support import hourly, showers, simulated_records, study_tables
 from riverlens import InputError, Study
 from riverlens.clock import HOUR
 from riverlens.features import learn_features
+from riverlens.models.kinds import kind_of
 from riverlens.numerics.windows import window_mean
 from riverlens.records import read_records
 
@@ -18,7 +19,7 @@ def learn(frame, leads=("3h",), train_mask=None, **tables):
     study = Study.from_dict(study_tables(frame, leads, **tables))
     records = read_records(study, data=frame)
     mask = np.arange(len(records.values)) < (train_mask or len(records.values))
-    return learn_features(study, records, mask), records
+    return learn_features(study, records, mask, kind_of(study).inputs), records
 
 
 def column(frame, rule, **tables):

@@ -11,6 +11,7 @@ import riverlens as rl
 from riverlens.clock import DAY, HOUR, Clock
 from riverlens.features import learn_features
 from riverlens.features.melt import snow_terms
+from riverlens.models.kinds import kind_of
 from riverlens.records import read_records
 
 OUTLOOK = {"file": "outlook.csv", "kind": "rain", "column": "mm", "issue_column": "issued"}
@@ -113,7 +114,7 @@ def test_melt_is_a_feature_only_where_it_snows(mean, unit, melts):
     frame = hourly(step="1D", flow=np.arange(800.0), rain=showers(800), temperature=warmth)
     study = rl.Study.from_dict(study_tables(frame, ("1d",), series={"temperature": {"unit": unit}}))
     records = read_records(study, data=frame)
-    feature_set = learn_features(study, records, np.ones(800, bool))
+    feature_set = learn_features(study, records, np.ones(800, bool), kind_of(study).inputs)
     assert ("snowmelt, last 24 h" in set(feature_set.describe().label)) == melts
     recent = records.values.iloc[-feature_set.history(records.clock) // (24 * HOUR) :]
     whole, short = (feature_set.inputs(v, records.clock).X[-1] for v in (records.values, recent))

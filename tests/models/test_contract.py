@@ -13,12 +13,11 @@ from composite_kind import Composite
 from support import simulated_records, study_tables
 
 import riverlens as rl
-from riverlens.dataset import build_dataset
 from riverlens.diagnostics.what_if import Episodes, Record
 from riverlens.exports import FORMATS
+from riverlens.models.kinds import KINDS, build_dataset, kind_of
 from riverlens.records import read_records
 from riverlens.storage.schema import SCHEMA, fields_by_key
-from riverlens.study.model import KINDS, kind_named
 
 SOURCE = Path(rl.__file__).parent
 TREES = {"model": {"n_estimators": 8}, "explain": {"rows": 100}}
@@ -201,7 +200,7 @@ def test_a_saved_run_is_the_run_that_was_saved(fresh, run, saved):
 
 def test_it_has_a_report_and_every_format(riverlens, run, saved):
     page = (saved / "report.html").read_text("utf-8")
-    assert f"by the {run.study.model.kind.label}." in page
+    assert f"by the {kind_of(run.study).label}." in page
     assert "A falling river does not rise in dry weather" in page
     assert ("LSTM" in re.sub(r"(?s)<script.*?</script>", "", page)) == ("training" in run.tables)
     value = run.forecast(IN_FLOOD).forecasts[0].value
@@ -214,7 +213,7 @@ def test_it_has_a_report_and_every_format(riverlens, run, saved):
     assert "Base" in riverlens("explain", saved, "--at", IN_FLOOD)[1]
 
 
-@pytest.mark.parametrize("schema", [SCHEMA, *(kind_named(name).schema() for name in KINDS)])
+@pytest.mark.parametrize("schema", [SCHEMA, *(KINDS[name].schema() for name in KINDS)])
 def test_the_schema_leaves_no_field_out(schema):
     for saved_class, keys in schema.items():
         unsaved = {"held", "handover", "ages", "weights"} if "Fading" in str(saved_class) else set()

@@ -13,6 +13,7 @@ import riverlens as rl
 from riverlens.common.tasks import LocalTasks
 from riverlens.diagnostics.what_if import Episodes, Record
 from riverlens.forest import ForestSettings, grow_forest
+from riverlens.models.kinds import kind_of
 
 ENSEMBLE = {"type": "ensemble"}
 HOURS = [f"{hours}h" for hours in range(1, 13)]
@@ -21,7 +22,7 @@ HOURS = [f"{hours}h" for hours in range(1, 13)]
 @pytest.fixture(scope="module")
 def fit():
     dataset = quick_dataset(simulated_records(), HOURS, model=ENSEMBLE, split={"refit": False})
-    return dataset.study.model.kind.fit(dataset, LocalTasks(), None)
+    return kind_of(dataset.study).fit(dataset, LocalTasks(), None)
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +103,7 @@ def routed_river(years=0.5):
 def test_the_transfer_function_routes_a_wave_and_a_dry_creek_adds_no_more_than_it_carries():
     dataset = quick_dataset(routed_river(), ["3h"], model=ENSEMBLE, split={"refit": False})
     model, (lead,) = (
-        dataset.study.model.kind.fit(dataset, LocalTasks(), None).verified,
+        kind_of(dataset.study).fit(dataset, LocalTasks(), None).verified,
         dataset.leads,
     )
     rows = dataset.rows(dataset.holdout.validation, lead)

@@ -4,7 +4,10 @@ import pytest
 
 import riverlens as rl
 from riverlens.errors import InputError
+from riverlens.models.conceptual.kernel import Parameters
+from riverlens.models.conceptual.parameters import PRIORS
 from riverlens.simulator import simulate_catchment
+from riverlens.study.model import FIXABLE
 
 FIXED = {"capacity": 77.0, "lag": 5.0, "linear_rate": 0.03, "direct_share": 0.0}
 
@@ -47,3 +50,9 @@ def test_an_unknown_name_or_an_impossible_value_is_refused(parameters, words):
 def test_a_simulation_has_no_parameters_to_fix():
     with pytest.raises(InputError, match="needs a flow or a level as the target, and leads"):
         fitted({"capacity": 100}, "hybrid", ())
+
+
+def test_a_study_may_fix_every_parameter_and_a_share_only_from_0_to_1():
+    assert {*FIXABLE} == {*Parameters._fields, "lag"}
+    for name, ends in FIXABLE.items():
+        assert (ends == (0, 1)) == PRIORS[name].is_share

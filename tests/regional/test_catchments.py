@@ -9,6 +9,7 @@ from support import quick_run, showers
 
 import riverlens as rl
 from riverlens.common.tasks import LocalTasks
+from riverlens.models.kinds import kind_of
 from riverlens.records.layouts import LAYOUTS
 from riverlens.regional import pipeline as regional
 from riverlens.regional.catchments import Region
@@ -91,7 +92,7 @@ def test_an_extra_catchment_is_brought_to_the_others_unit(region):
 
 def test_the_saved_study_is_the_same_study(region, home):
     first = rl.Study.load(home / "study.toml")
-    first = first.model.kind.resolve(first)
+    first = kind_of(first).resolve(first)
     assert rl.Study.load(home / "run/study.toml").to_dict(home) == first.to_dict(home)
 
 

@@ -11,9 +11,9 @@ from support import hourly, quick_dataset, showers, simulated_records, study_tab
 
 import riverlens as rl
 from riverlens.common.tasks import LocalTasks
-from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
 from riverlens.forest import ForestSettings
+from riverlens.models.kinds import build_dataset
 from riverlens.models.trees.config import default_configs, fit_lead, forest_settings
 from riverlens.models.trees.search import select_features, tune_forests
 from riverlens.records import read_records

@@ -8,8 +8,8 @@ from support import simulated_records, study_tables
 
 from riverlens import Study
 from riverlens.common.tasks import in_turn
-from riverlens.dataset import build_dataset
 from riverlens.execution.resuming import fingerprint
+from riverlens.models.kinds import build_dataset, kind_of
 from riverlens.models.trees.config import default_configs
 from riverlens.postprocess.calibration import calibrate
 from riverlens.records import read_records
@@ -47,7 +47,7 @@ def test_a_plan_read_in_pieces_standardises_its_own_rows(dataset):
 
 
 def test_a_sample_of_rows_gives_the_cost_of_an_outage(dataset):
-    fitted = calibrate(dataset.study.model.kind.fit(dataset, in_turn, None), in_turn)
+    fitted = calibrate(kind_of(dataset.study).fit(dataset, in_turn, None), in_turn)
     for name in dataset.feature_set.gauges:
         whole, sampled = (
             outage_table(replace(fitted, max_rows=rows), name).iloc[0] for rows in (10**6, 700)

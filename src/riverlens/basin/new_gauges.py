@@ -7,9 +7,9 @@ import pandas as pd
 
 from riverlens.clock import DAY
 from riverlens.common.tasks import TaskMap
-from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
 from riverlens.features.start import Start
+from riverlens.models.kinds import build_dataset
 from riverlens.models.transposing import Established, borrowed_start
 from riverlens.records.units import convert, measure_of
 from riverlens.regional.catchments import Catchment

@@ -14,9 +14,9 @@ from riverlens.basin.sites import Sites, with_common_test
 from riverlens.basin.spills import heard_below
 from riverlens.basin.ungauged import LeftOut, fit_lenders, run_ungauged, transposition
 from riverlens.common.tasks import Tasks, in_turn
-from riverlens.dataset import build_dataset
 from riverlens.features.start import Start
 from riverlens.features.upstream import PastForecasts
+from riverlens.models.kinds import build_dataset, kind_of
 from riverlens.models.transposing import Transposition
 from riverlens.postprocess.calibration import Calibrated, calibrate
 from riverlens.postprocess.reservoir.fitting import fit_reservoir
@@ -126,7 +126,7 @@ def run_site(_: None, job: _Job) -> tuple[Outcome, PastForecasts | None]:
             fit, calibrated = fit_reservoir(with_upstream, in_turn, None, above)
             calibrated = replace(calibrated, passes_down=job.passes_down)
         else:
-            fit = replace(site.study.model.kind.fit(dataset, in_turn, None), dataset=with_upstream)
+            fit = replace(kind_of(site.study).fit(dataset, in_turn, None), dataset=with_upstream)
             calibrated = calibrate(fit, in_turn, above, passes_down=job.passes_down)
         passed.extend([past_forecasts(calibrated)] if job.passes_down else [])
         # Marked as costly, it is spared the diagnostics that need many predictions.

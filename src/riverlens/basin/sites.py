@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from riverlens.models.kinds import kind_of
 from riverlens.radar.reading import read_study
 from riverlens.records.levels import with_rating
 from riverlens.records.objects import Data, given_copies
@@ -29,7 +30,7 @@ class Sites:
 
     def read(self, site: str, *, tries_feeds: bool = False) -> Catchment:
         study = self.study.site(site)
-        study = study.model.kind.resolve(study)
+        study = kind_of(study).resolve(study)
         given = {name: own for name, own in self._given.items() if name in study.series}
         records = read_study(study, data=given, shared=self._shared, tries_feeds=tries_feeds)
         # Here, since a worker does not have a rating's file.

@@ -16,9 +16,10 @@ from riverlens.clock import DAY, HOUR
 from riverlens.common.tables import Tables
 from riverlens.common.tasks import in_turn
 from riverlens.common.words import count_words, some_words
-from riverlens.dataset import Dataset, build_dataset
+from riverlens.dataset import Dataset
 from riverlens.errors import InputError
 from riverlens.features import Scale
+from riverlens.models.kinds import build_dataset, kind_of
 from riverlens.models.transposing import Neighbour, Transposition, mean_rain
 from riverlens.numerics.sampling import sample_by_activity
 from riverlens.postprocess.calibration import calibrate
@@ -151,7 +152,7 @@ def run_ungauged(site: Catchment, source: Transposition | None, left_out: LeftOu
     # The habits of an estimate are no ground for doubting it, and its floods are no analogues.
     own = {name: one for name, one in dataset.feature_set.limits.items() if name != target}
     feature_set = replace(dataset.feature_set, limits=own)
-    calibrated = calibrate(study.model.kind.fit(dataset, in_turn, None), in_turn)
+    calibrated = calibrate(kind_of(study).fit(dataset, in_turn, None), in_turn)
 
     def widened(forecaster: Forecaster) -> Forecaster:
         generator, training = forecaster.generator, forecaster.training

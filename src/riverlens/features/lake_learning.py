@@ -10,7 +10,7 @@ from riverlens.errors import InputError, blaming
 from riverlens.features.feature_set import FeatureSet
 from riverlens.features.gauge import learn_gauge
 from riverlens.features.lakes import Dam, Lakes, Reservoir
-from riverlens.features.learning import learn_features
+from riverlens.features.learning import InputChooser, learn_features
 from riverlens.numerics.regressions import TINY
 from riverlens.quality import Screening, screen_records
 from riverlens.records import Records
@@ -42,7 +42,7 @@ def learn_lakes(study: Study, records: Records, train: np.ndarray) -> Lakes:
 
 
 def screen_and_learn(
-    study: Study, records: Records, train: np.ndarray
+    study: Study, records: Records, train: np.ndarray, choose: InputChooser
 ) -> tuple[Records, Screening, FeatureSet]:
     """The records with the flows of any lakes, their quality control, and the features.
 
@@ -57,7 +57,7 @@ def screen_and_learn(
     river = gauged_study(study, lakes, records.clock)
     # A rating is the target's, and so not that of its inflow.
     rated = replace(records, rating=None) if lakes.own else records
-    feature_set = learn_features(river, rated, train, screening)
+    feature_set = learn_features(river, rated, train, choose, screening)
     gauges = dict(feature_set.gauges)
     if own := lakes.own:
         training = screening.head(np.flatnonzero(train).max() + 1).values

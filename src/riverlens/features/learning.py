@@ -1,7 +1,7 @@
 """Decide a study's features from its settings and its training rows."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -104,13 +104,21 @@ class FeatureSource:
         return [*planned, *ahead_features(gauges, leads, self.clock, height)]
 
 
+# `ModelKind.inputs`, of the study's model.
+InputChooser = Callable[[FeatureSource], ModelInputs]
+
+
 def learn_features(
-    study: Study, records: Records, train_mask: np.ndarray, screening: Screening | None = None
+    study: Study,
+    records: Records,
+    train_mask: np.ndarray,
+    choose: InputChooser,
+    screening: Screening | None = None,
 ) -> FeatureSet:
     """The features of the study's model and of its bands, from the rows of `train_mask` alone."""
     screening = screening or screen_records(study, records, train_mask)
     source, target = FeatureSource(study, records, train_mask, screening), study.target.series
-    chosen, gauges, leads = study.model.kind.inputs(source), source.every_gauge, study.target.leads
+    chosen, gauges, leads = choose(source), source.every_gauge, study.target.leads
     features, sequence = (tuple(dict.fromkeys(each)) for each in (chosen.features, chosen.sequence))
     _check_size(len(features), len(records.values))
     volatility = (

@@ -1,7 +1,7 @@
 """The interface of every kind of model, and all that the rest of riverlens knows of one.
 
 A `ModelKind` chooses its inputs and fits a `Model` for each fold, which together are a `Fit`.
-`study.model.KINDS` lists the kinds, and `persistence` is the smallest example.
+`kinds.KINDS` lists the kinds, and `persistence` is the smallest example.
 """
 
 from abc import ABC, abstractmethod
@@ -18,7 +18,6 @@ from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.features import FeatureSet, Gauge, Inputs
 from riverlens.features.learning import FeatureSource, ModelInputs
-from riverlens.models.settings import check_parameters, refuse_foreign_settings
 from riverlens.splits import Fold, make_folds
 from riverlens.study import Study
 from riverlens.study.split import SplitSettings
@@ -152,25 +151,17 @@ class RegionalFit(Protocol):
 
 
 class ModelKind(ABC):
-    """What `[model] type` names. Reading a study imports its module, so keep that light.
+    """What `[model] type` names. Every run imports its module, so keep that light.
 
-    `family` names the group of settings that it takes, if any. It `explains_change` if its base is
-    the last known value. One that `draws_rain` has traces that differ in the rain to come, and its
-    forecast may be moved to stay among them. `words` are its own sentences in a report, by their
-    place.
+    It `explains_change` if its base is the last known value. One that `draws_rain` has traces that
+    differ in the rain to come, and its forecast may be moved to stay among them. `words` are its
+    own sentences in a report, by their place.
     """
 
     label: ClassVar[str]
-    family: ClassVar[str] = ""
     explains_change: ClassVar[bool] = False
     draws_rain: ClassVar[bool] = False
-    is_regional: ClassVar[bool] = False
     words: ClassVar[Mapping[str, str]] = {"lags": "The model does not use them."}
-
-    def check(self, study: Study) -> None:
-        """Refuse settings that the model would not use, in place of ignoring them."""
-        refuse_foreign_settings(study, self.family)
-        check_parameters(study)
 
     def resolve(self, study: Study) -> Study:
         """The study with the model's defaults spelt out. A run starts with this."""
@@ -195,7 +186,7 @@ class ModelKind(ABC):
         """The classes that a saved model is made of, with the `Model` itself first."""
 
     def training_data(self, dataset: Dataset) -> Any:
-        """If `is_regional`: the little of one catchment that `fit_region` needs."""
+        """For a regional model: the little of one catchment that `fit_region` needs."""
         raise NotImplementedError
 
     def fit_region(
@@ -206,9 +197,9 @@ class ModelKind(ABC):
         tasks: TaskMap,
         checkpoints: Path | None,
     ) -> RegionalFit:
-        """If `is_regional`: one model for all the catchments that have a row of `attributes`."""
+        """For a regional model: the fit to all catchments that have a row of `attributes`."""
         raise NotImplementedError
 
     def regional_fit(self) -> type[RegionalFit]:
-        """If `is_regional`: the dataclass that `fit_region` gives."""
+        """For a regional model: the dataclass that `fit_region` gives."""
         raise NotImplementedError

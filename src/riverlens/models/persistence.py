@@ -8,11 +8,9 @@ import pandas as pd
 
 from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
-from riverlens.errors import InputError
 from riverlens.features import Feature, FeatureSet, Inputs, alone
 from riverlens.features.learning import FeatureSource, ModelInputs
 from riverlens.models.base import Attribution, ByLead, Fit, Leads, Model, ModelKind, Schema
-from riverlens.study import Study
 
 
 @dataclass(frozen=True)
@@ -30,11 +28,6 @@ class LastValue(Model):
 
 class Persistence(ModelKind):
     label, explains_change = "persistence model", True
-
-    def check(self, study: Study) -> None:
-        super().check(study)
-        if not study.target.leads:
-            raise InputError('Persistence cannot simulate. Add leads = ["1h"] to [target].')
 
     def inputs(self, source: FeatureSource) -> ModelInputs:
         return ModelInputs([Feature(alone(source.study.target.series))])

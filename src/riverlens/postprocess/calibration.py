@@ -11,6 +11,7 @@ from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.features import Gauge
 from riverlens.models.base import Fit, Model
+from riverlens.models.kinds import kind_of
 from riverlens.numerics.sampling import evenly
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
@@ -114,7 +115,7 @@ def make_forecaster(
 ) -> Forecaster:
     """A model that `learns` from some rows, with traces from the errors of the `earlier` ones."""
     study, target = dataset.study, dataset.target
-    area, draws_rain = study.series[study.target.series].area, study.model.kind.draws_rain
+    area, draws_rain = study.series[study.target.series].area, kind_of(study).draws_rain
     generator = hindsight.generator(learns, earlier.rows, area, draws_rain=draws_rain)
     spans = zip(*runs(learns), strict=True)
     return Forecaster(

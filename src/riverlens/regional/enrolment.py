@@ -11,8 +11,9 @@ import pandas as pd
 
 from riverlens.clock import duration_words
 from riverlens.common.words import number_words
-from riverlens.dataset import Dataset, build_dataset
+from riverlens.dataset import Dataset
 from riverlens.errors import InputError, blaming, suggest
+from riverlens.models.kinds import build_dataset
 from riverlens.records import Records
 from riverlens.records.levels import is_depth
 from riverlens.records.series.masking import LOW_CODES
@@ -202,9 +203,9 @@ def enrol(catchment: Catchment, test: TestPeriod, is_held_out: bool) -> Enrolled
 
 def region_lines(study: Study, settings: CatchmentSettings) -> Iterator[str]:
     """What `riverlens check` says of many catchments."""
-    region, kind = Region(study, settings), study.model.kind
+    region = Region(study, settings)
     yield from region.describe()
-    if kind.is_regional:
+    if study.model.is_regional:
         count = len(check_region(region).columns)
         yield ""
-        yield f"The {kind.label} reads {count} attributes, and every catchment has them all."
+        yield f"The LSTM reads {count} attributes, and every catchment has them all."

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from riverlens.common.tasks import Tasks, Watch, in_turn
 from riverlens.errors import InputError
 from riverlens.models.base import Fit, RegionalFit
+from riverlens.models.kinds import kind_of
 from riverlens.postprocess.calibration import calibrate
 from riverlens.regional import enrolment
 from riverlens.regional.catchments import Catchment, Region
@@ -45,7 +46,7 @@ def run_catchments(
 ) -> RegionalRun:
     """Unless the model is regional, each catchment is one task, and its records travel with it."""
     study, status = region.study, RegionStatus(region, scratch)
-    if study.model.kind.is_regional:
+    if study.model.is_regional:
         return run_region(status, tasks, checkpoints)
     readable = list(status.read(tasks.watch))
     with closing(tasks.stream(run_catchment, None, readable, "Fitting catchments")) as finished:
@@ -76,7 +77,7 @@ def run_region(status: RegionStatus[Region], tasks: Tasks, checkpoints: Path | N
     with threadpool_limits(1, "blas"):
         taking_part = _enrol_all(status, tasks)
         study, roles, cache = taking_part.study, taking_part.roles, taking_part.cache
-        trained = study.model.kind.fit_region(
+        trained = kind_of(study).fit_region(
             study, taking_part.training_data, attributes.loc[list(roles)], tasks, checkpoints
         )
         taking_part.training_data.clear()
@@ -161,7 +162,7 @@ def prepare(_: None, enrolled: Enrolled) -> Any:
     try:
         # False numbers must not train the model of every other catchment.
         record_cautions(dataset := enrolled.build())
-        return dataset.study.model.kind.training_data(dataset)
+        return kind_of(dataset.study).training_data(dataset)
     except InputError as error:
         return reason_of(error, enrolled.catchment)
 

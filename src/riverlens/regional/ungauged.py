@@ -18,6 +18,7 @@ from riverlens.common.words import list_words
 from riverlens.dataset import FLOOD_QUANTILE
 from riverlens.features import FeatureSet, Inputs, Scale, learn_features
 from riverlens.models.base import Model, RegionalFit
+from riverlens.models.kinds import kind_of
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.error_paths import ErrorPaths
 from riverlens.postprocess.forecaster import Forecaster
@@ -73,7 +74,8 @@ def simulate_ungauged(catchment: Catchment, trained: RegionalFit, donors: Donors
         donors.feature_set.can_issue(weather), models[0].predict(weather, [ZERO])[ZERO], np.nan
     )
     as_if = replace(records, values=records.values.assign(**{study.target.series: simulated}))
-    feature_set = learn_features(study, as_if, everything := np.ones(len(simulated), bool))
+    everything = np.ones(len(simulated), bool)
+    feature_set = learn_features(study, as_if, everything, kind_of(study).inputs)
     # A simulation's habits are no ground for doubting real readings.
     limits = {name: own for name, own in feature_set.limits.items() if name != study.target.series}
     feature_set = replace(feature_set, limits=limits)

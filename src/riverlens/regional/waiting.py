@@ -22,6 +22,7 @@ from threadpoolctl import threadpool_limits
 from riverlens.common.tasks import LocalTasks
 from riverlens.errors import InputError
 from riverlens.models.base import RegionalFit, Schema
+from riverlens.models.kinds import build_dataset, kind_of
 from riverlens.records import read_records
 from riverlens.storage.loading import RunFolder
 from riverlens.storage.manifest import SETUP, manifest_or_blank, reading
@@ -67,7 +68,6 @@ class Waiting:
         return cls(key, study, tested, pd.DataFrame(given).to_parquet(compression="zstd"))
 
     def run(self, trained: RegionalFit) -> Run:
-        from riverlens.dataset import build_dataset
         from riverlens.workflow.pipeline import run_of_fit
 
         given: dict[str, pd.Series] = {}
@@ -142,7 +142,7 @@ def shared_checksums(checksums: dict[str, str]) -> dict[str, str]:
 
 
 def _schema(study: Study) -> Schema:
-    kind = study.model.kind
+    kind = kind_of(study)
     return {**SCHEMA, **kind.schema(), kind.regional_fit(): kind.regional_fit().keys}
 
 
@@ -151,7 +151,7 @@ def shared_files(trained: RegionalFit, study: Study) -> list[tuple[Path, bytes]]
 
 
 def shared_model(region: RunFolder, study: Study) -> RegionalFit:
-    kind = study.model.kind.regional_fit()
+    kind = kind_of(study).regional_fit()
     trained: Any = region.unpacked(SHARED, kind, _schema(study), lambda one: one.validate())
     tables = region.tables(dt.UTC)
     own = {name: tables[name] for name in kind.own_tables if name in tables}

@@ -10,6 +10,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from riverlens.common.words import amount_words, number_words
+from riverlens.models.kinds import kind_of
 from riverlens.report.blocks import AtLead, Block, Figure, Points, Section, Table, Text
 from riverlens.report.drawing import NEUTRAL, categories, new_figure, plain
 from riverlens.report.page import Page
@@ -123,7 +124,7 @@ def basin_page(study: Study, tables: Tables, pages: Mapping[str, Path]) -> Page:
     if len(noted := view.catchments[view.catchments.message != ""].sort_values("status")):
         rows = [[view.title(key), row.status, row.message] for key, row in noted.iterrows()]
         sections.append(Section("Problems", [Table(["Site", "Status", "Reason"], rows, 3)]))
-    subtitle = f"The {study.model.kind.label} at each of {len(pages)} sites."
+    subtitle = f"The {kind_of(study).label} at each of {len(pages)} sites."
     return Page(study.title, subtitle, sections, leads, view.drawn_leads[-1])
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from riverlens.clock import HOUR, Clock, duration_words
 from riverlens.common.words import count_words
 from riverlens.features import FeatureSet, Gauge
+from riverlens.models.kinds import kind_of
 from riverlens.numerics.sampling import leads_to_draw
 from riverlens.study import Study
 from riverlens.verification import POOLED
@@ -39,7 +40,7 @@ class Results:
     def __init__(self, run: Finished) -> None:
         self.study, self.clock, self.tables = run.study, run.clock, run.judged
         self.gauges, self.simulates = run.feature_set.gauges, run.feature_set.simulates
-        self.kind = run.study.model.kind
+        self.kind = kind_of(run.study)
         self.target: Gauge = run.feature_set.target_gauge
 
     @property

@@ -19,6 +19,7 @@ from riverlens.features import Feature, FeatureSet, Gauge, Scale
 from riverlens.features.gauge import Donor
 from riverlens.features.lakes import Dam, Lakes, Reservoir
 from riverlens.models.base import Model, Schema
+from riverlens.models.kinds import KINDS
 from riverlens.models.response import SCHEMA as RESPONSE_SCHEMA
 from riverlens.models.transposing import SCHEMA as TRANSPOSING_SCHEMA
 from riverlens.postprocess.analogues import TrainingSummary
@@ -38,7 +39,6 @@ from riverlens.records import Detail
 from riverlens.records.level_pool import Curve, LevelPool
 from riverlens.records.stage import GaugeRating
 from riverlens.storage.migrations import FadingCorrection
-from riverlens.study.model import kind_named
 
 # A model's own classes are in the `schema` of its kind, which its key "kind" names.
 SCHEMA: Schema = {
@@ -82,7 +82,7 @@ _hints, _duration = cache(get_type_hints), cache(parse_duration)
 def _schema_of(kind: str) -> Schema:
     blends = {routing.RoutedModel.kind: routing.SCHEMA, outside.OutsideModel.kind: outside.SCHEMA}
     blends[reservoir.Lake.kind] = reservoir.SCHEMA
-    return blends.get(kind) or kind_named(kind).schema()
+    return blends.get(kind) or KINDS[kind].schema()
 
 
 @cache

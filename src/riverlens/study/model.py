@@ -1,12 +1,13 @@
 """`[model]`: which model, and its settings. A forest's carry scikit-learn's names."""
 
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from riverlens.clock import ZERO
-from riverlens.errors import InputError
+from riverlens.common.words import printable
+from riverlens.errors import InputError, suggest
 from riverlens.study.estimators import (
     ESTIMATORS,
     Option,
@@ -16,24 +17,10 @@ from riverlens.study.estimators import (
 )
 from riverlens.study.fields import ANY_CASE, Duration, Settings
 
-# Each type of model, and its `ModelKind` under `riverlens.models`.
-KINDS = {
-    "ensemble": "ensemble.kind:EnsembleKind",
-    "hybrid": "trees.kind:Hybrid",
-    "conceptual": "conceptual.kind:Conceptual",
-    "forest": "trees.kind:Forest",
-    "lstm": "lstm.kind:LstmKind",
-    "persistence": "persistence:Persistence",
-    "estimator": "estimator.kind:EstimatorKind",
-}
+ModelType = Literal[
+    "ensemble", "hybrid", "conceptual", "forest", "lstm", "persistence", "estimator"
+]
 ESTIMATOR_KEYS = ("estimator", "options")
-
-if TYPE_CHECKING:
-    from riverlens.models.base import ModelKind
-
-    KindName = str
-else:
-    KindName = Literal[*KINDS]
 Limit = Literal["none"] | None
 # In Python it may be a regressor itself.
 Estimator = Annotated[str, PlainValidator(checked_estimator), PlainSerializer(estimator_name)]
@@ -50,11 +37,32 @@ LSTM_DEFAULTS: dict[str, Any] = {
     "patience": 5,
 }
 
+# The conceptual parameters that may be fixed, by their range. `PRIORS` says what each means.
+_PARAMETERS_BY_RANGE = {
+    # The equations divide by these.
+    (1e-6, 1e6): "gain capacity drying_time recovery_time half_wet burst_rate half_active "
+    "linear_rate quadratic_rate base_time rise_time inflow_time continuing_time cloudburst lag",
+    # Zero switches these off.
+    (0, 1e6): "initial_loss wetting damping curvature lingering usual_rain",
+    (0, 1): "direct_share burst_share least_active slow_share base_share trust smoothing "
+    "continuing",
+    # A unit hydrograph raises times to its shape, which would overflow.
+    (1e-6, 20): "lag_shape upstream_shape",
+}
+FIXABLE = {name: ends for ends, names in _PARAMETERS_BY_RANGE.items() for name in names.split()}
 
-def kind_named(name: str) -> "ModelKind":
-    """Imported by name, since the models lie above the study that they check."""
-    kind: ModelKind = resolve_name(f"riverlens.models.{KINDS[name]}")()
-    return kind
+
+def check_fixed(fixed: Mapping[str, float]) -> None:
+    """Check `[model.parameters]`: the values that a hydrologist fixes."""
+    for name, value in fixed.items():
+        where = f"[model.parameters] {printable(name)}"
+        if name == "share":
+            raise InputError(f"{where} is learned for each series, and cannot be fixed. Remove it.")
+        if name not in FIXABLE:
+            raise InputError(f"{where} is no name in parameters.csv. {suggest(name, FIXABLE)}")
+        least, most = FIXABLE[name]
+        if not least <= value <= most:
+            raise InputError(f"{where} is {value:g}. Give a value from {least:g} to {most:g}.")
 
 
 def _lstm(key: str, meaning: str) -> str:
@@ -62,7 +70,7 @@ def _lstm(key: str, meaning: str) -> str:
 
 
 class ModelSettings(Settings):
-    type: Annotated[KindName, ANY_CASE] = Field(
+    type: Annotated[ModelType, ANY_CASE] = Field(
         "ensemble",
         description="The ensemble of the hybrid and the conceptual model, either alone, the plain "
         "forest, an LSTM, persistence or an estimator.",
@@ -153,8 +161,9 @@ class ModelSettings(Settings):
         return self
 
     @property
-    def kind(self) -> "ModelKind":
-        return kind_named(self.type)
+    def is_regional(self) -> bool:
+        """Whether one model learns from all the catchments of a region."""
+        return self.type == "lstm"
 
     def forest_keywords(self) -> dict[str, Any]:
         """The forest settings that were given. TOML has no None, so "none" stands for it."""

@@ -19,12 +19,13 @@ from riverlens.study.features import FeatureSettings
 from riverlens.study.fields import Duration, Settings, Zone
 from riverlens.study.messages import describe_fault
 from riverlens.study.model import ModelSettings
+from riverlens.study.model_checks import check_model
 from riverlens.study.neighbours import check_ungauged, lenders, nearest, with_estimated_series
 from riverlens.study.outside import check_outside, with_outside_kinds
 from riverlens.study.radar import RadarSettings
 from riverlens.study.reservoir import check_reservoirs
 from riverlens.study.selection import SelectionSettings
-from riverlens.study.series import SeriesSettings
+from riverlens.study.series import RIVER_KINDS, SeriesSettings
 from riverlens.study.sites import MOST_SITES, SiteSettings, links_of, series_used, with_lakes
 from riverlens.study.split import SplitSettings
 from riverlens.study.target import WARNING_KEYS, TargetSettings
@@ -128,7 +129,7 @@ class Study(Settings):
         if self.catchments:
             optional = name if self.simulates_ungauged else None
             self.catchments.check_against(self.series, optional)
-        self.model.kind.check(self)
+        check_model(self)
         return self
 
     def _check_sites(self) -> Self:
@@ -338,7 +339,13 @@ class Study(Settings):
     @property
     def simulates_ungauged(self) -> bool:
         """Whether a catchment can do without the target: a regional simulation carries over."""
-        return self.model.kind.is_regional and not self.target.leads
+        return self.model.is_regional and not self.target.leads
+
+    @property
+    def forecasts_river(self) -> bool:
+        """Whether the study forecasts a flow or a level, whose readings can update a model."""
+        target = self.series.get(self.target.series)
+        return bool(self.target.leads and target and target.kind in RIVER_KINDS)
 
     @property
     def title(self) -> str:

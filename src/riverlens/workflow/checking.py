@@ -12,6 +12,7 @@ from riverlens.errors import InputError, blaming
 from riverlens.features import Gauge, Scale, learn_features
 from riverlens.features.lake_learning import learn_lakes, screen_and_learn
 from riverlens.features.requested import correlograms, lags_taken, marked_lags
+from riverlens.models.kinds import kind_of
 from riverlens.plausibility import Balance, Finding, examine, rating_uses
 from riverlens.quality import Screening, quality_notes, screen_records
 from riverlens.records import Note, Records, coverage, notes_table
@@ -156,9 +157,11 @@ def _model_lines(study: Study, records: Records, screening: Screening, site: str
         with blaming(study.source):
             train = divide_record(study, records)[1].train
             if study.target.reservoirs:
-                feature_set = screen_and_learn(study, records, train)[2]
+                feature_set = screen_and_learn(study, records, train, kind_of(study).inputs)[2]
             else:
-                feature_set = learn_features(study, records, train, screening)
+                feature_set = learn_features(
+                    study, records, train, kind_of(study).inputs, screening
+                )
             table = correlograms(study, screening.values[train], records.clock.step)
     except InputError as error:
         # The files were read, which is what was asked; a sample too short to fit is no fault.

@@ -10,10 +10,10 @@ from threadpoolctl import threadpool_limits
 
 from riverlens.common.tables import DeferredTables, Tables
 from riverlens.common.tasks import TaskMap
-from riverlens.dataset import build_dataset
 from riverlens.diagnostics import check_tables, diagnostic_tables
 from riverlens.diagnostics.rain_maps import rain_map_tables
 from riverlens.models.base import Fit
+from riverlens.models.kinds import build_dataset, kind_of
 from riverlens.postprocess.calibration import Calibrated, calibrate
 from riverlens.postprocess.outside.fitting import outside_tables
 from riverlens.postprocess.reservoir.fitting import fit_reservoir
@@ -43,7 +43,7 @@ def run_on_records(
         if study.target.reservoir:
             fit, calibrated = fit_reservoir(dataset, tasks, checkpoints)
             return run_of_fit(fit, given, tasks, calibrated, defers=defers)
-        fit = study.model.kind.fit(dataset, tasks, checkpoints)
+        fit = kind_of(study).fit(dataset, tasks, checkpoints)
         return run_of_fit(fit, given, tasks, defers=defers)
 
 

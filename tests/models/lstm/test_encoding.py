@@ -8,7 +8,7 @@ from captum.attr import IntegratedGradients
 from support import hourly, showers, study_tables
 
 import riverlens as rl
-from riverlens.dataset import build_dataset
+from riverlens.models.kinds import build_dataset
 from riverlens.models.lstm.model import Lstm
 from riverlens.models.lstm.network.learner import Network
 from riverlens.models.lstm.network.weights import initial_weights

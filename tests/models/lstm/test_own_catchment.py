@@ -5,8 +5,8 @@ import pytest
 from lstm_regions import catchment, region_study, single_study, write_region
 
 import riverlens as rl
-from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
+from riverlens.models.kinds import build_dataset
 from riverlens.models.lstm.training import TrainingData
 from riverlens.records import read_records
 from riverlens.regional import enrolment

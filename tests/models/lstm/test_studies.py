@@ -7,8 +7,8 @@ from lstm_regions import QUICK, catchment, region_study, single_study, write_reg
 
 import riverlens as rl
 from riverlens.common import extras
-from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
+from riverlens.models.kinds import build_dataset
 from riverlens.models.lstm.network import training
 from riverlens.records import read_records
 

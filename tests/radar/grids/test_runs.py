@@ -10,8 +10,8 @@ import xarray as xr
 from grid_support import OUTLET, as_dataset, grid_study, write_outline, write_tiffs
 
 import riverlens as rl
-from riverlens.dataset import build_dataset
 from riverlens.errors import InputError
+from riverlens.models.kinds import build_dataset
 from riverlens.radar.grids.clipping import Clip
 from riverlens.radar.reading import read_study
 

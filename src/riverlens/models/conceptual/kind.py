@@ -4,19 +4,11 @@ from pathlib import Path
 
 from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
-from riverlens.errors import InputError
 from riverlens.features import Feature, alone
 from riverlens.features.learning import FeatureSource, ModelInputs
 from riverlens.features.water import water_window
 from riverlens.models.base import Fit, ModelKind, Schema
-from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
-
-
-def suits(study: Study) -> bool:
-    """Whether the study forecasts a river, from which the model can be updated."""
-    target = study.series.get(study.target.series)
-    return bool(study.target.leads and target and target.kind in RIVER_KINDS)
 
 
 def conceptual_inputs(source: FeatureSource) -> ModelInputs:
@@ -35,14 +27,6 @@ def conceptual_inputs(source: FeatureSource) -> ModelInputs:
 class Conceptual(ModelKind):
     label, explains_change = "conceptual model", True
     draws_rain = True
-
-    def check(self, study: Study) -> None:
-        super().check(study)
-        if not suits(study):
-            raise InputError(
-                "The conceptual model forecasts a flow or a level from its newest readings. Give "
-                '[target] such a series and leads = ["1h"], or change type in [model].'
-            )
 
     def inputs(self, source: FeatureSource) -> ModelInputs:
         return conceptual_inputs(source)

@@ -13,7 +13,7 @@ from riverlens.dataset import Dataset
 from riverlens.features import Feature, alone
 from riverlens.features.learning import FeatureSource, ModelInputs
 from riverlens.models.base import Fit, Schema
-from riverlens.models.conceptual.kind import Conceptual, conceptual_inputs, suits
+from riverlens.models.conceptual.kind import Conceptual, conceptual_inputs
 from riverlens.models.trees.kind import Hybrid
 from riverlens.study import Study
 from riverlens.study.series import RIVER_KINDS
@@ -29,14 +29,14 @@ class EnsembleKind(Hybrid):
     }
 
     def resolve(self, study: Study) -> Study:
-        if suits(study):
+        if study.forecasts_river:
             return super().resolve(study)
         model = study.model.model_copy(update={"type": Hybrid.name})
         return Hybrid().resolve(study.model_copy(update={"model": model}))
 
     def inputs(self, source: FeatureSource) -> ModelInputs:
         features = super().inputs(source).features
-        if not suits(source.study):
+        if not source.study.forecasts_river:
             return ModelInputs(features)
         return conceptual_inputs(source)._replace(
             features=sorted(

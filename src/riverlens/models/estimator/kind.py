@@ -8,7 +8,6 @@ from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.errors import InputError, blaming
 from riverlens.models.base import Fit, Schema
-from riverlens.models.settings import ESTIMATORS
 from riverlens.models.trees.kind import Hybrid
 from riverlens.study import Study
 from riverlens.study.estimators import UNLISTED, named_estimator
@@ -17,16 +16,11 @@ from riverlens.study.estimators import UNLISTED, named_estimator
 class EstimatorKind(Hybrid):
     """It has the hybrid's features and backup."""
 
-    name, label, family = "estimator", "scikit-learn regressor", ESTIMATORS
+    name, label = "estimator", "scikit-learn regressor"
     words: ClassVar[Mapping[str, str]] = {
         "shap": "its SHAP value, which is sampled unless the regressor is a forest, LightGBM or "
         "XGBoost",
     }
-
-    def check(self, study: Study) -> None:
-        super().check(study)
-        if study.model.estimator is None:
-            raise InputError('[model] needs an estimator. Add one like estimator = "Ridge".')
 
     def resolve(self, study: Study) -> Study:
         _estimator(study)  # A wrong option must not wait for the records to be read.

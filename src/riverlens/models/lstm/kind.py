@@ -1,13 +1,11 @@
 """The LSTM as a kind of model: its settings, its inputs and its folds."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
 
 from riverlens.clock import DAY, duration_words
 from riverlens.common.extras import require_extra
@@ -17,47 +15,25 @@ from riverlens.errors import InputError, blaming
 from riverlens.features import Feature, alone
 from riverlens.features.learning import FeatureSource, ModelInputs
 from riverlens.models.base import Fit, ModelKind, RegionalFit, Schema
-from riverlens.models.settings import LSTMS, first_changed
 from riverlens.splits import Fold, make_folds, require_rows
 from riverlens.study import Study
-from riverlens.study.model import ModelSettings
 from riverlens.study.series import RIVER_KINDS
 from riverlens.study.split import SplitSettings
-from riverlens.study.tuning import TuningSettings
 
-SEARCHABLE = ("cells", "dropout", "learning_rate", "batch", "updates")
-MOST_NETWORKS_SEARCHED, MOST_WINDOW_STEPS = 200, 10_000
+MOST_WINDOW_STEPS = 10_000
 _BLOCKS, _MOST_FOLDS = 8, 4
 _YEAR = 365 * DAY
 # A year of hours would cost 24 times a year of days. The flow tells a forecast how wet the
 # catchment is, so it needs less of the past than a simulation.
 _FORECAST_STEPS, _SIMULATION_STEPS = 120, 720
-# By table: the keys that it has no use for, and what it does instead.
-_UNUSED = {
-    "split": (("folds", "scheme"), "has its members take turns to validate"),
-    "events": (("train",), "learns from the whole record"),
-}
 
 
 class LstmKind(ModelKind):
-    label, family, is_regional = "LSTM", LSTMS, True
+    label = "LSTM"
     words: ClassVar[Mapping[str, str]] = {
         "lags": "The LSTM does not use them: it reads every step of its window.",
         "folds": "The folds also chose when training stopped, so their skill is too hopeful.",
     }
-
-    def check(self, study: Study) -> None:
-        super().check(study)
-        for table, (keys, instead) in _UNUSED.items():
-            if key := first_changed(getattr(study, table), keys):
-                raise InputError(f"[{table}] {key} is for forests. An LSTM {instead}. Remove it.")
-        if study.tuning:
-            _check_grid(study.tuning)
-        if study.catchments and study.catchments.hold_out and study.target.leads:
-            raise InputError(
-                "[catchments] hold_out simulates catchments without their flow, and a forecast "
-                "with leads reads the flow. Remove hold_out, or leads from [target]."
-            )
 
     def resolve(self, study: Study) -> Study:
         require_extra("lstm", 'type = "lstm"')
@@ -135,24 +111,3 @@ def _window_steps(study: Study, step: pd.Timedelta) -> int:
             f"{duration_words(step)}, from 2 to {MOST_WINDOW_STEPS:,}."
         )
     return window // step
-
-
-def _check_grid(tuning: TuningSettings) -> None:
-    grid = tuning.grid or {}
-    for key, values in grid.items():
-        if key not in SEARCHABLE:
-            raise InputError(
-                f"[tuning] grid cannot vary {key}. It can vary {', '.join(SEARCHABLE)}."
-            )
-        for value in values:
-            try:
-                ModelSettings.model_validate({"type": "lstm", key: value}, strict=True)
-            except ValidationError as error:
-                fault = error.errors()[0]["msg"]
-                raise InputError(f"[tuning] grid, {key}: {fault}, not {value!r}.") from None
-    size = math.prod(map(len, grid.values()))
-    if min(size, tuning.draws or size) > MOST_NETWORKS_SEARCHED:
-        raise InputError(
-            f"[tuning] grid has {size:,} combinations, each a network to train, and the limit is "
-            f"{MOST_NETWORKS_SEARCHED}. Give fewer values, or set draws = 20 to try a sample."
-        )

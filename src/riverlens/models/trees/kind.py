@@ -9,7 +9,6 @@ from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.features.learning import FeatureSource, ModelInputs
 from riverlens.models.base import Fit, ModelKind, Schema
-from riverlens.models.settings import FORESTS
 from riverlens.study import Study
 from riverlens.study.model import ModelSettings
 
@@ -17,7 +16,7 @@ from riverlens.study.model import ModelSettings
 class Forest(ModelKind):
     """A random forest on the target itself: the hybrid with no anchor and no ridge."""
 
-    name, label, family, is_linear = "forest", "plain forest", FORESTS, False
+    name, label, is_linear = "forest", "plain forest", False
     words: ClassVar[Mapping[str, str]] = {"trees": "The whole model", "shap": "its SHAP value"}
 
     def resolve(self, study: Study) -> Study:

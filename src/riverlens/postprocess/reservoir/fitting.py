@@ -10,6 +10,7 @@ from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset, with_gauged_target
 from riverlens.features.lake_learning import gauged_study
 from riverlens.models.base import Fit, FoldModel, Model
+from riverlens.models.kinds import kind_of
 from riverlens.numerics.sampling import evenly
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.calibration import Calibrated, calibrate, hindsight_of
@@ -40,7 +41,7 @@ def fit_reservoir(
     )
     # The model's own fit knows nothing of the sites above, as for any site.
     unheard = replace(river, inputs=river.inputs.with_upstream_forecasts({}))
-    fit = river.study.model.kind.fit(unheard, tasks, checkpoints)
+    fit = kind_of(river.study).fit(unheard, tasks, checkpoints)
     inflow = calibrate(replace(fit, dataset=river), tasks, above)
     gauges = dataset.feature_set.gauges
     release = Station(reservoir.release, gauges[reservoir.release].scale, 0)

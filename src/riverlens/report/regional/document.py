@@ -8,6 +8,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from riverlens.common.words import number_words
+from riverlens.models.kinds import kind_of
 from riverlens.report.blocks import AtLead, Block, Points, Section, Table, Text
 from riverlens.report.lstm.regional import insight_findings, insight_sections
 from riverlens.report.lstm.training import networks_section
@@ -99,9 +100,9 @@ def overview_page(
         rows = [[view.title(key), row.status, row.message] for key, row in noted.iterrows()]
         sections.append(Section("Problems", [Table(["Catchment", "Status", "Reason"], rows, 3)]))
     subtitle = f"A {study.model.type} model for each of {len(pages)} catchments."
-    if study.model.kind.is_regional:
+    if study.model.is_regional:
         subtitle = (
-            f"One {study.model.kind.label}, trained on {len(view.having('fitted'))} catchments."
+            f"One {kind_of(study).label}, trained on {len(view.having('fitted'))} catchments."
         )
     leads = {lead: lead_words(lead) for lead in view.drawn_leads}
     return Page(study.title, subtitle, sections, leads, view.drawn_leads[0])
