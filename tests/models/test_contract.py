@@ -63,7 +63,7 @@ def study(request, river, tmp_path_factory):
     tables["model"] = {"type": request.param} | tables["model"]
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "composite":
-            patch.setattr("riverlens.models.persistence.Persistence", Composite)
+            patch.setitem(KINDS, "persistence", Composite())
         yield rl.Study.from_dict(tables, folder)
 
 
@@ -213,7 +213,7 @@ def test_it_has_a_report_and_every_format(riverlens, run, saved):
     assert "Base" in riverlens("explain", saved, "--at", IN_FLOOD)[1]
 
 
-@pytest.mark.parametrize("schema", [SCHEMA, *(KINDS[name].schema() for name in KINDS)])
+@pytest.mark.parametrize("schema", [SCHEMA, *(kind.schema() for kind in KINDS.values())])
 def test_the_schema_leaves_no_field_out(schema):
     for saved_class, keys in schema.items():
         unsaved = {"held", "handover", "ages", "weights"} if "Fading" in str(saved_class) else set()
