@@ -91,6 +91,23 @@ def test_a_feed_that_changes_its_unit_is_not_borne_out_by_itself(river):
     assert {river.states(values, name, RISING, 6) for name in larger} == {"?XXXX."}
 
 
+@pytest.mark.parametrize(
+    ("hours", "rain", "is_used"), [(30, 0, False), (30, 1, True), (200, 0, True)]
+)
+@pytest.mark.parametrize("factor", [1000, 2000])
+def test_a_river_that_may_have_flooded_in_a_gap_is_believed(river, hours, rain, is_used, factor):
+    """It comes back far above its record: by the factor between two units, or on a lone plateau."""
+    start = river.row("2024-05-28")
+    end = start + hours
+    values = river.values.iloc[: end + 48].copy()
+    values.iloc[start + 1 :, 0] = np.nan
+    values.iloc[end:, 0] = factor * values.flow.iloc[start] * np.linspace(1, 0.9, 48)
+    values.iloc[start - 24 :, 2:] = 0
+    values.iloc[start : start + 15, 2:] = rain * np.linspace(0.5, 1.5, 15)[:, None]
+    kept = river.screen(values).values.flow.iloc[end + 1 :]
+    assert set(kept.notna()) == {is_used}
+
+
 @pytest.mark.parametrize("change", [lambda x: x - 1.2, lambda x: -9.999, lambda x: 100 * x])
 def test_a_level_stays_rejected_while_it_is_off(stage, change):
     values = stage.edited(DRY, 200, level=change)

@@ -8,8 +8,9 @@ import pandas as pd
 
 from riverlens.clock import DAY, Clock
 from riverlens.quality import Fault, State
-from riverlens.quality.leaps import check_leaps, learn_leaps
+from riverlens.quality.leaps import check_leaps
 from riverlens.quality.limits import Limits
+from riverlens.quality.movement import LONG_GAP, learn_movement
 from riverlens.quality.surroundings import Surroundings
 from riverlens.quality.verdicts import Verdicts
 from riverlens.study import Kind
@@ -21,7 +22,7 @@ _ABRUPT = 10  # Times the usual change among the neighbouring readings.
 _STEADY = 20  # Times the largest change among the nearest readings.
 _LEAST_FACTOR = 20  # Dams and dry creeks make smaller leaps by themselves.
 _SHORTEST, _FEWEST_READINGS = DAY, 5
-_SEASON, _LONG_GAP = 90 * DAY, 7 * DAY
+_SEASON = 90 * DAY
 _CLEAR_AFTER_GAP = 4  # Times the usual range, since the season may have turned meanwhile.
 _LEAST_KEPT = 0.6  # Of a leap, in the median of the season after it.
 
@@ -77,7 +78,7 @@ def _lasting(
         if min(spreads) == 0 or (new[1] - old[1]) / size < _LEAST_KEPT:
             continue
         shorter = slice(start, leap) if len(before) < len(after) else slice(leap, stop)
-        follows_long_gap = gaps[leap] * step > _LONG_GAP
+        follows_long_gap = gaps[leap] * step > LONG_GAP
         is_clear = abs(size) > max(spreads) * (_CLEAR_AFTER_GAP if follows_long_gap else 1)
         is_new = is_clear and _is_unheard_of(heights, shorter)
         low, high = (before, after) if size > 0 else (after, before)
@@ -115,7 +116,7 @@ def _verdicts(values: np.ndarray, kind: Kind, clock: Clock) -> Verdicts:
     """The gauge alone, by limits from its whole record, so that a short one is judged too."""
     limits = {"river": Limits(kind=kind).with_range(values, clock.step)}
     around = Surroundings({"river": values}, limits, clock, len(values))
-    learned = learn_leaps("river", around)
+    learned = learn_movement("river", around)
     limits["river"] = replace(learned, rise=learned.rise / _STRICTER)
     verdicts = Verdicts.sound(len(values))
     check_leaps("river", around, verdicts)

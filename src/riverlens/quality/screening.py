@@ -12,6 +12,7 @@ from riverlens.clock import Clock
 from riverlens.numerics.windows import run_lengths, shifted
 from riverlens.quality import flat_lines, leaps, rain
 from riverlens.quality.limits import Limits
+from riverlens.quality.movement import learn_movement
 from riverlens.quality.surroundings import Surroundings
 from riverlens.quality.uncertainty import QualityFlags, find_quality_flags
 from riverlens.quality.verdicts import STUCK, State, Verdicts
@@ -160,7 +161,7 @@ def _learn(training: pd.DataFrame, limits: dict[str, Limits], clock: Clock) -> S
         if own.kind == "rain":
             limits[name] = rain.learn_rest(name, around)
             continue
-        limits[name] = leaps.learn_leaps(name, around)
+        limits[name] = learn_movement(name, around)
         limits[name] = flat_lines.learn_rest(name, around)
         if own.kind in RIVER_KINDS:
             limits[name] = rain.learn_response(name, around)
