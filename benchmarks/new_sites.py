@@ -14,12 +14,12 @@ from riverlens.basin.new_gauges import fit_established, start_of
 from riverlens.basin.sites import Sites
 from riverlens.basin.ungauged import LeftOut, fit_lenders, transposition
 from riverlens.clock import HOUR
+from riverlens.common.tasks import in_turn
 from riverlens.dataset import Dataset
-from riverlens.errors import InputError
 from riverlens.features import Scale
-from riverlens.models.conceptual.fitting import fit_fold
-from riverlens.models.kinds import build_dataset
+from riverlens.models.kinds import build_dataset, kind_of
 from riverlens.models.transposing import mean_rain
+from riverlens.postprocess.calibration import calibrate
 from riverlens.postprocess.error_paths import ErrorPaths
 from riverlens.regional.catchments import Catchment
 from riverlens.study import Study
@@ -33,7 +33,7 @@ DRY_MONTHS, LEAD, HUGHES = ("2022-02-01", "2022-03-31"), 6 * HOUR, "405228"
 def headwaters(test: str = RECORD_FLOOD) -> tuple[Study, dict[str, Catchment]]:
     folder = DATA / "network"
     tables = tomllib.loads(draft_basin(site_table(folder / "sites.csv"), [], folder))
-    tables |= {"split": {"test": test}, "model": {"type": "conceptual"}}
+    tables |= {"split": {"test": test, "folds": 3, "refit": False}}
     tables["target"]["leads"] = ["3h", "6h", "12h", "24h"]
     sites = Sites(study := Study.from_dict(tables, folder))
     return study, {key: sites.read(key) for key in lenders(study)}
@@ -80,52 +80,48 @@ def print_ungauged() -> bool:
     return bool(wins >= LEAST_WINS * len(scores))
 
 
-def with_short_record(site: Catchment, months: tuple[str, str]) -> Catchment:
-    """It learns from those months alone."""
-    days = tuple(pd.Timestamp(day).date() for day in months)
-    split = site.study.split.model_copy(update={"train": days})
-    return replace(site, study=site.study.model_copy(update={"split": split}))
+def with_readings(site: Catchment, end: str, months: tuple[str, str] | None = None) -> Catchment:
+    """The site up to an `end`. With `months`, its gauge has no other readings before the test."""
+    values, series = site.records.values[:end].copy(), site.study.target.series
+    if months:
+        days = values.index.strftime("%F")
+        is_read = ((days >= months[0]) & (days <= months[1])) | (days >= str(site.study.split.test))
+        values.loc[~is_read, series] = np.nan
+    return replace(site, records=replace(site.records, values=values))
 
 
-def flood_errors(dataset: Dataset, whole: Dataset, rows: np.ndarray) -> dict[str, float]:
-    """Of the conceptual model. Both records' forecasts are scored on the same readings."""
-    forecast = fit_fold(dataset, dataset.holdout).predict(dataset.inputs[rows], [LEAD])[LEAD]
-    observed = whole.observed(LEAD)[rows]
-    rmse = np.sqrt(np.mean((forecast - observed) ** 2))
-    return {"rmse": rmse, "peak": forecast.max() / observed.max() - 1}
+def hindcast_of(dataset: Dataset) -> np.ndarray:
+    """The default model's forecasts as they are issued, from its traces or from its backup."""
+    fit = kind_of(dataset.study).fit(dataset, in_turn, None)
+    return calibrate(fit, in_turn, for_duty=False).hindcast.forecasts[LEAD]
 
 
 def print_new_gauges(
     months: tuple[str, str] = DRY_MONTHS, test: str = RECORD_FLOOD, end: str = END_OF_FLOOD
 ) -> bool:
-    """Two dry months of record, and then the record flood, at 6 h."""
+    """Two dry months of record, no readings until the test, and then its flood, at 6 h."""
     study, sites = headwaters(test)
     fitted = {key: fit_established(None, site) for key, site in sites.items()}
-    scores = {}
+    scores, rejected = {}, {}
     for key, site in sites.items():
-        short = with_short_record(site, months)
-        try:
-            alone = build_dataset(short.study, short.records)
-        except InputError as error:
-            print(f"{key} is left out. {error}")
-            continue
-        whole = build_dataset(site.study, site.records)
+        short = with_readings(site, end, months)
+        whole = build_dataset(site.study, with_readings(site, end).records)
+        alone = build_dataset(site.study, short.records)
         started = replace(alone, start=start_of(study, short, fitted))
-        rows = whole.rows(
-            whole.in_test & (whole.target.index.date <= pd.Timestamp(end).date()), LEAD
-        )
-        if not alone.can_issue[rows].all():
-            print(
-                f"{key}: quality control left {np.sum(~alone.can_issue[rows])} times to the backup"
-            )
-        if not len(rows := rows[alone.can_issue[rows]]):
-            continue
+        rejected[key] = whole.target[test:].count() - alone.target[test:].count()
+        rows = whole.rows(whole.in_test & (alone.can_issue | alone.on_backup), LEAD)
+        observed = whole.observed(LEAD)[rows]
         for name, dataset in (("whole", whole), ("alone", alone), ("started", started)):
-            scores[name, key] = flood_errors(dataset, whole, rows)
+            forecast = hindcast_of(dataset)[rows]
+            scores[name, key] = {
+                "rmse": np.sqrt(np.mean(np.square(forecast - observed))),
+                "peak": forecast.max() / observed.max() - 1,
+            }
     table = pd.DataFrame(scores).T
     ratios = (table.rmse.unstack(0).T / table.rmse["whole"]).T
     print(f"RMSE over that with the whole record, at {len(ratios)} sites")
-    print(ratios.agg(["mean", "median", "max"]).round(2))
+    print(ratios.agg(["mean", "median", "max"], skipna=False).round(2))
     peaks = table.peak.unstack(0)
     print(pd.DataFrame({"median peak": peaks.median(), "Hughes Creek": peaks.loc[HUGHES]}).round(2))
-    return bool(ratios.started.mean() <= MOST_RATIO)
+    print(f"A short record costs a site at most {max(rejected.values())} readings of the test")
+    return bool(ratios.started.mean(skipna=False) <= MOST_RATIO)

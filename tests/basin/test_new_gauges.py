@@ -23,7 +23,7 @@ SHORT = FLOW.where((FLOW.index > DRY - 1000 * HOUR) & (FLOW.index <= DRY) | (FLO
 def study_of(folder, **areas):
     tables = tomllib.loads(BASIN.write(folder).read_text())
     split = {"folds": 2, "test": TEST.date(), "refit": False}
-    tables |= {"model": {"type": "conceptual"}, "split": split}
+    tables |= {"model": {"n_estimators": 8}, "split": split}
     tables["target"]["leads"] = ["6h"]
     tables["sites"] = {key: tables["sites"][key] | {"area": area} for key, area in areas.items()}
     return rl.Study.from_dict(tables, folder)
@@ -40,12 +40,16 @@ def test_its_model_and_its_response_to_rain_start_from_the_neighbour(tmp_path):
         return {key: run[key].forecasters["verified"] for key in areas}
 
     def distances(own, other):
-        vectors = own.model.vector, own.generator.response.vectors[0]
-        return np.array([np.abs(one - other.model.vector).mean() for one in vectors])
+        vectors = own.model.conceptual.vector, own.generator.response.vectors[0]
+        return np.array([np.abs(one - other.model.conceptual.vector).mean() for one in vectors])
 
     alone, basin = fitted(alderbrook=140), fitted(alderbrook=140, highford=210)
     before, after = (distances(one["alderbrook"], basin["highford"]) for one in (alone, basin))
     assert (after < 0.5 * before).all()
+    # The hybrid has seen no flood, and learns nothing from the neighbour.
+    for weights in ("weights", "backup_weights"):
+        assert getattr(basin["alderbrook"].model, weights)[6 * HOUR] > 0.9
+        assert getattr(alone["alderbrook"].model, weights)[6 * HOUR] < 0.8
 
 
 def test_a_start_scales_with_the_area_and_fades_with_floods(tmp_path):

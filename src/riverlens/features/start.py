@@ -29,7 +29,7 @@ class Start:
 
     def share(self, readings: np.ndarray, step: pd.Timedelta) -> float:
         """The neighbours' weight. It falls as the squares of the site's own flows add up."""
-        years = (readings @ readings) * (step / DAY / 365) / (self.flows[0] * self.flows[1])
+        years = np.nansum(readings**2) * (step / DAY / 365) / (self.flows[0] * self.flows[1])
         return float(HALF_OWN_YEARS / (HALF_OWN_YEARS + years))
 
 

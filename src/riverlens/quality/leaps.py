@@ -248,7 +248,7 @@ class _LeapTest(Movement):
         return place + end, place + end
 
     def _reject_at_once(self, anchor: int, place: int, fault: Fault) -> None:
-        """Reject a plain fault, and the step before if a dying logger had spoilt that one's mean."""
+        """Reject a plain fault, and the step before if a dying logger spoilt that one's mean."""
         self.verdicts.withhold(self.rows[place], fault)
         usual = self.limits.noise + _USUAL_PACES * abs(self.pace[max(anchor - 1, 0)])
         if anchor == place - 1 and self.pace[anchor] < -usual:

@@ -70,7 +70,9 @@ def fit_ensemble(dataset: Dataset, tasks: TaskMap) -> EnsembleFit:
             folds, hybrid.models, tasks(_fit_physics, dataset, folds, "Calibrating"), strict=True
         )
     ]
-    models = _weighed(dataset, models)
+    models = [
+        _with_start(dataset, *pair) for pair in zip(folds, _weighed(dataset, models), strict=True)
+    ]
     verified = models[len(dataset.folds)]
     weights = {
         "conceptual_weight": verified.weights,
@@ -131,6 +133,18 @@ def _weighed(dataset: Dataset, models: list[Ensemble]) -> list[Ensemble]:
             strict=True,
         )
     ]
+
+
+def _with_start(dataset: Dataset, fold: Fold, model: Ensemble) -> Ensemble:
+    """At a new gauge, the neighbours' share goes to the only member that has learned from them."""
+    if not dataset.start:
+        return model
+    share = dataset.start.share(dataset.inputs.last_known[fold.train], dataset.clock.step)
+    weights, backup = (
+        {lead: round(weight + share * (1 - weight), 3) for lead, weight in by_lead.items()}
+        for by_lead in (model.weights, model.backup_weights)
+    )
+    return replace(model, weights=weights, backup_weights=backup)
 
 
 def _prior(lead: pd.Timedelta, days: float) -> float:
