@@ -32,7 +32,13 @@ def test_a_linear_reservoir_follows_its_exponential():
 def test_a_constant_release_lowers_the_lake_evenly_until_it_is_empty():
     routing = LevelPool(PRISM).route(np.array([9e5]), np.full((4, 1), -100.0), 3600)
     assert routing.volumes[:, 0] == pytest.approx([5.4e5, 1.8e5, 0, 0])
-    assert routing.shortfalls[:, 0] == pytest.approx([0, 0, 50, 100])
+    assert routing.withheld[:, 0] == pytest.approx([0, 0, 50, 100])
+
+
+def test_the_spare_part_of_a_release_stops_at_the_volume_that_is_kept():
+    routing = LevelPool(PRISM).route(np.array([2e6]), np.full((4, 1), -100.0), 3600, 80, 1.46e6)
+    assert routing.withheld[:, 0] == pytest.approx([0, 50, 80, 80])
+    assert routing.volumes[:, 0] == pytest.approx([1.64e6, 1.46e6, 1.388e6, 1.316e6])
 
 
 @pytest.mark.parametrize("seconds", [600, 3600, 86_400, 864_000])
@@ -40,11 +46,11 @@ def test_routing_conserves_water_and_more_of_it_lowers_no_lake(seconds):
     pool = LevelPool(PRISM, Curve((5, 6, 8), (0, 100, 900)))
     random = np.random.default_rng(0)
     net, start = random.gamma(0.5, 800, (30, 50)) - 300, random.uniform(0, 7 * AREA, 50)
-    found = pool.route(start, net, seconds)
+    found = pool.route(start, net, seconds, 100, 4 * AREA)
     assert found.spills.any()
-    gained = seconds * (net - found.spills + found.shortfalls).sum(axis=0)
+    gained = seconds * (net - found.spills + found.withheld).sum(axis=0)
     np.testing.assert_allclose(found.volumes[-1] - start, gained, atol=1)
-    wetter = pool.route(start, net + random.gamma(0.1, 500, net.shape), seconds)
+    wetter = pool.route(start, net + random.gamma(0.1, 500, net.shape), seconds, 100, 4 * AREA)
     assert (wetter.volumes >= found.volumes - 1e-3).all()
 
 
@@ -140,6 +146,44 @@ def test_a_spike_in_the_level_is_no_inflow(lake):
     assert spiked.forecasts[1].value == pytest.approx(usual.forecasts[1].value, abs=0.1)
 
 
+def test_the_water_balance_carries_a_dead_level_gauge_on(lake):
+    path, last = lake.study.series["level"].file[0], lake.hindcast.query("lead_hours == 12")
+    levels = pd.read_csv(path, index_col=0, parse_dates=True).level
+    at = last.issue_time[(last.persistence - last.persistence.shift(20))[-250:].abs().idxmax()]
+    died = at.tz_localize(None) - pd.Timedelta(hours=20)
+    live = lake.forecast(at).forecasts[0]
+    carried = lake.forecast(at, data={"level": levels[:died]})
+    first = carried.forecasts[0]
+    assert carried.status == "degraded"
+    assert any("water balance carries the last level on" in flag for flag in first.flags)
+    assert first.quantiles[0.05] < live.quantiles[0.05] < live.quantiles[0.95]
+    assert live.quantiles[0.95] < first.quantiles[0.95]
+    assert first.base + sum(first.contributions.values()) == pytest.approx(first.value)
+    if lake.feature_set.lakes.own.is_gauged:
+        assert abs(first.value - live.value) < 0.02 * abs(live.persistence - levels[died])
+    with pytest.raises(rl.NoForecastError, match="no reading of level"):
+        lake.forecast(at, data={"level": levels[: died - pd.Timedelta(days=5)]})
+
+
+def test_a_lake_has_importance_and_physical_checks(lake):
+    shares = lake.tables["importance"].query("lead_hours == 12").set_index("series").share
+    assert (shares.sum(), shares["release"] > 0.2) == (pytest.approx(1), True)
+    checks = lake.tables["physical_checks"].groupby("check").passed.all()
+    assert checks["More rain does not lower the river"]
+    closes = checks.filter(like="balance").tolist()
+    assert closes == ([True] if lake.feature_set.lakes.own.is_gauged else [])
+    assert all(title in lake.report() for title in ("Importance", "Physical checks"))
+
+
+def test_a_gauge_that_drifts_fails_the_check_of_the_balance(tmp_path):
+    study = lake_study(tmp_path, model={"type": "persistence"})
+    table = pd.read_csv(tmp_path / "gauges.csv", index_col=0)
+    table.assign(release=table.release * np.linspace(0.5, 1.5, HOURS)).to_csv(
+        tmp_path / "gauges.csv"
+    )
+    assert not rl.run(study).tables["physical_checks"].passed.any()
+
+
 def test_more_rain_raises_the_lake_and_the_explanation_adds_up(lake):
     at = a_test_time(lake)
     usual, wet = lake.explain(at), lake.forecast(at, rain="30mm in 3h")
@@ -195,7 +239,7 @@ def test_a_dam_in_a_basin_foresees_its_spill(dammed):
     run = dammed["stonelake"]
     rows = run.hindcast.query("lead_hours == 12")
     # The release changes with each shift, which only a plan can foretell.
-    share = 0.6 if run.study.series["release"].known_ahead else 1
+    share = 0.6 if run.study.series["release"].known_ahead else 0.8
     assert rmse(rows.observed, rows.forecast) < share * rmse(rows.observed, rows.persistence)
     rising = rows[rows.persistence < CREST]
     at = rising.issue_time[rising.observed.idxmax()]
@@ -226,17 +270,54 @@ def test_a_release_and_a_spill_reach_the_town_below(dammed):
     assert high.forecasts[1].contributions["rain upstream"] > 10
 
 
-def test_hapcheon_beats_persistence_for_two_days(real_records, tmp_path):
-    path = real_records / "reservoir" / "hapcheon.csv.gz"
+def test_the_town_gets_no_more_water_than_the_lake_has(dammed):
+    rows = dammed["stonelake"].hindcast.query("lead_hours == 12")
+    at = rows.issue_time[rows.observed.idxmin()]
+    shut, opened = (dammed.forecast(at, plan={"release": flow}) for flow in (0, 3000))
+    stored = dammed["stonelake"].feature_set.lakes.own.pool.storage.at(
+        shut["stonelake"].traces.iloc[-1].to_numpy()
+    )
+    more = opened["rivermouth"].traces - shut["rivermouth"].traces
+    assert 3600 * more.sum().median() == pytest.approx(np.median(stored), rel=0.25)
+    last = opened["rivermouth"].forecasts[1]
+    assert last.value < 100
+    assert "the lake cannot keep up takes off" in last.reason
+    assert last.base + sum(last.contributions.values()) == pytest.approx(last.value)
+
+
+def test_less_spill_under_a_plan_is_not_called_rain(dammed):
+    rows = dammed["stonelake"].hindcast.query("lead_hours == 12")
+    full = rows.issue_time[rows.persistence.idxmax()]
+    last = dammed.forecast(full, plan={"release": 100})["rivermouth"].forecasts[1]
+    assert last.contributions["flows upstream as planned"] < -10
+    assert "rain upstream" not in last.contributions
+
+
+@pytest.fixture(scope="module")
+def hapcheon(real_records, tmp_path_factory):
+    folder, path = tmp_path_factory.mktemp("hapcheon"), real_records / "reservoir/hapcheon.csv.gz"
     record = pd.read_csv(path)
     table = record.groupby(record.level // 0.5)[["level", "storage"]].median()
     storage = table.to_csv(index=False, header=["level (m)", "volume (million m3)"])
-    tables = lake_study(tmp_path, storage, planned=False).to_dict(tmp_path)
+    tables = lake_study(folder, storage, planned=False).to_dict(folder)
     for series in tables["series"].values():
         series["file"] = str(path)
-    tables["target"]["leads"], tables["split"]["test"] = ["1d", "2d"], "2018-01-01"
-    run = rl.run(rl.Study.from_dict(tables, tmp_path))
-    for _, rows in run.hindcast.query("part == 'test'").groupby("lead_hours"):
+    tables["target"]["leads"], tables["split"]["test"] = ["1d", "2d", "7d"], "2018-01-01"
+    return rl.run(rl.Study.from_dict(tables, folder))
+
+
+def test_hapcheon_beats_persistence_for_a_week(hapcheon):
+    for _, rows in hapcheon.hindcast.groupby(["part", "lead_hours"]):
         assert rmse(rows.observed, rows.forecast) < rmse(rows.observed, rows.persistence)
         assert rows.observed.between(rows.q05, rows.q95).mean() > 0.85
-    assert run.feature_set.lakes.own.gain == pytest.approx(1, abs=0.05)
+    assert hapcheon.feature_set.lakes.own.gain == pytest.approx(1, abs=0.05)
+
+
+def test_a_flood_release_holds_for_a_day_and_a_planned_one_throughout(hapcheon):
+    """On 8 August 2020, the dam let go 1,696 m3/s. The lake had stood at 174.8 m before."""
+    day, _, week = hapcheon.forecast("2020-08-08").forecasts
+    assert day.outflow == pytest.approx(1695.8)
+    assert (week.value, week.outflow < 500) == (pytest.approx(174.8, abs=0.3), True)
+    assert any("taken to ease" in flag for flag in week.flags)
+    planned = hapcheon.forecast("2020-08-08", plan={"release": 1000}).forecasts[-1]
+    assert (planned.outflow, planned.value < 170) == (pytest.approx(1000), True)

@@ -153,4 +153,5 @@ def past_forecasts(calibrated: Calibrated) -> PastForecasts:
         values=np.column_stack(list(made.values.values())),
         scale=dataset.feature_set.target_gauge.scale,
         packed=calibrated.hindcast.packed,
+        packed_withheld=calibrated.hindcast.withheld,
     )

@@ -9,10 +9,11 @@ from riverlens.clock import HOUR
 from riverlens.common.tables import Tables
 from riverlens.dataset import Dataset
 from riverlens.diagnostics.gauges import gauge_tables, station_tables
-from riverlens.diagnostics.physics import storm_tables
+from riverlens.diagnostics.physics import Check, check_table, storm_tables
 from riverlens.diagnostics.what_if import Record
 from riverlens.models.base import Fit
 from riverlens.numerics.sampling import leads_to_draw
+from riverlens.postprocess.reservoir.fitting import CLOSURE, LakeFit
 from riverlens.verification.floods import largest_floods
 
 # A flood is explained on at most this many rows around its peak.
@@ -20,10 +21,20 @@ _FLOOD_ROWS = 240
 
 
 def check_tables(fit: Fit) -> Tables:
-    """The physical checks of the verified model. They are those of a river, and not of a lake."""
-    return (
-        {} if fit.dataset.feature_set.lakes.own else storm_tables(Record(fit.dataset), fit.verified)
+    """The physical checks of the verified model. A lake has its inflow's, and its balance."""
+    if not isinstance(fit, LakeFit):
+        return storm_tables(Record(fit.dataset), fit.verified)
+    name = f"The recorded flows close the lake's balance within {100 * CLOSURE:.0f} %"
+    closes = fit.balance_closes()
+    checks = [Check(name, closes, 0.5)] if closes.size else []
+    table = pd.concat(
+        [
+            check_tables(fit.inflow).get("physical_checks"),
+            check_table(dict.fromkeys(fit.dataset.leads, checks)),
+        ]
     )
+    table = table[table.lead_hours.isin([lead / HOUR for lead in fit.dataset.leads])]
+    return {"physical_checks": table.reset_index(drop=True).infer_objects()} if len(table) else {}
 
 
 def diagnostic_tables(fit: Fit, importance: pd.DataFrame) -> Tables:

@@ -50,7 +50,7 @@ class Past:
         """A series that is known ahead, in each step after each row. NaN where it is silent."""
         if not isinstance(plan := self.outlooks.get(name), Plan):
             return None
-        return plan.at(self.times[:, None] + plan.step * np.arange(1, steps + 1))
+        return plan.ahead(self.times, steps)
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Inputs:
     def without_features(self) -> "Inputs":
         """All that the bands need, which is far cheaper to take rows from."""
         # A lake's bands come from the forecasts of its inflow, which are made again.
-        return self if self.upstream.feeds_lake else replace(self, X=self.X[:, :0])
+        return self if self.upstream.every_row else replace(self, X=self.X[:, :0])
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,7 @@ class FeatureSet:
         ages = np.array([known.overdue(n, planned)[places] for n in self.gauges], np.int32).T
         stuck = np.array([screening.stuck(name)[rows] for name in self.gauges]).T
         seconds = values.index.as_unit("s").asi8
-        return Inputs(
+        inputs = Inputs(
             X=record[places] if is_sequence else table(known.feature, self.features),
             last_known=last_known[places],
             volatility=np.nan_to_num(table(known.at_last_reading, self.volatility)),
@@ -195,9 +195,11 @@ class FeatureSet:
             rows=rows,
             upstream=Upstream(
                 {n: known.series(n) for n, g in self.gauges.items() if g.kind in RIVER_KINDS},
-                feeds_lake=self.lakes.own is not None,
             ),
         )
+        if self.lakes.own:
+            return replace(inputs, upstream=replace(inputs.upstream, every_row=inputs))
+        return inputs
 
     def can_issue(self, inputs: Inputs) -> np.ndarray:
         """Whether the main model can answer: it needs the target or, to simulate, most inputs."""

@@ -14,6 +14,7 @@ from riverlens.features.learning import InputChooser, learn_features
 from riverlens.numerics.regressions import TINY
 from riverlens.quality import Screening, screen_records
 from riverlens.records import Records
+from riverlens.records.level_pool import LevelPool
 from riverlens.records.pool_reading import read_pool
 from riverlens.records.units import convert
 from riverlens.study import SeriesSettings, Study
@@ -26,19 +27,22 @@ _NOISE = 0.25
 # Beside the study's leads, the inflow is forecast at these shares of the longest.
 _BETWEEN = (1 / 8, 1 / 4, 1 / 2, 3 / 4)
 _ENOUGH_LEADS = 6
+# A release above this quantile of training is one for a flood.
+_FLOOD_QUANTILE = 0.95
+# The water balance carries a dead level gauge on for so long, which a forecast's history covers.
+_LONGEST_CARRY = 5 * DAY
+# In seconds of the mean flow. A table that holds less is in the wrong unit.
+_LEAST_STORAGE = 600
 
 
 def learn_lakes(study: Study, records: Records, train: np.ndarray) -> Lakes:
+    """The target's reservoir and the dams above it, from their tables and the training rows."""
     dams = tuple(
-        Dam(
-            level,
-            own.release,
-            read_pool(own, records.values[level], _unit(records, level)).spillway,
-        )
-        for level, own in study.target.dams.items()
+        Dam(level, settings.release, _pool(settings, records, level).spillway)
+        for level, settings in study.target.dams.items()
     )
-    own = study.target.reservoir
-    return Lakes(_reservoir(study, own, records, train) if own else None, dams)
+    settings = study.target.reservoir
+    return Lakes(_reservoir(study, settings, records, train) if settings else None, dams)
 
 
 def screen_and_learn(
@@ -49,20 +53,25 @@ def screen_and_learn(
     A reservoir has the features of its inflow, and its level and release as two last gauges.
     """
     lakes = learn_lakes(study, records, train)
-    records, whole = lakes.completed(records), _with_made_series(study, lakes)
+    lake, records = lakes.own, lakes.completed(records)
     # Gates and spillways move as no river does, and a water balance is screened by its level.
-    gated = [*lakes.releases, *(dam.spill for dam in lakes.spilling.values())]
-    unscreened = [*gated, lakes.own.inflow] if lakes.own and lakes.own.window else gated
-    screening = screen_records(_with_settings(whole, unscreened, role="probe"), records, train)
+    gated = [*lakes.releases, *(dam.spill for dam in lakes.spilling)]
+    unscreened = [*gated, lake.inflow] if lake and not lake.is_gauged else gated
+    screened = _as_probes(_with_made_series(study, lakes), unscreened)
+    screening = screen_records(screened, records, train)
     river = gauged_study(study, lakes, records.clock)
     # A rating is the target's, and so not that of its inflow.
-    rated = replace(records, rating=None) if lakes.own else records
+    rated = replace(records, rating=None) if lake else records
     feature_set = learn_features(river, rated, train, choose, screening)
     gauges = dict(feature_set.gauges)
-    if own := lakes.own:
+    if lake:
         training = screening.head(np.flatnonzero(train).max() + 1).values
         training = training[train[: len(training)]]
-        gauges |= {n: learn_gauge(n, study, records, training[n]) for n in (own.level, own.release)}
+        for name in (lake.level, lake.release):
+            gauges[name] = learn_gauge(name, study, records, training[name])
+        if study.series[lake.level].max_age is None:
+            level = gauges[lake.level]
+            gauges[lake.level] = replace(level, max_age=max(_LONGEST_CARRY, level.max_age))
     # No river gauge tells of what a dam lets go.
     gauges |= {n: replace(gauges[n], donors=(), is_release=n in lakes.releases) for n in gated}
     feature_set = replace(feature_set, gauges=gauges, target=study.target.series, lakes=lakes)
@@ -72,21 +81,22 @@ def screen_and_learn(
 def gauged_study(study: Study, lakes: Lakes, clock: Clock) -> Study:
     """The study of the river that is modelled: the target itself, or a reservoir's inflow."""
     study = _with_made_series(study, lakes)
-    if (own := lakes.own) is None:
+    if (lake := lakes.own) is None:
         return study
     leads = set(study.target.leads)
     if len(leads) < _ENOUGH_LEADS:
         leads |= {clock.steps_to_cover(share * max(leads)) * clock.step for share in _BETWEEN}
-    target = type(study.target)(series=own.inflow, leads=tuple(sorted(leads)))
-    study = _with_settings(study, [own.level, own.release], role="probe")
+    target = type(study.target)(series=lake.inflow, leads=tuple(sorted(leads)))
+    study = _as_probes(study, [lake.level, lake.release])
     kinds = {n: s.kind for n, s in study.every_series.items() if s.role == "input"}
     features = study.features.among(kinds, tuple(f"{name}_" for name in study.radar))
     changes = {"target": target, "features": features, "events": type(study.events)()}
     return study.model_copy(update=changes)
 
 
-def _with_settings(study: Study, names: list[str], **settings: object) -> Study:
-    changed = {name: study.series[name].model_copy(update=settings) for name in names}
+def _as_probes(study: Study, names: list[str]) -> Study:
+    """With some series read, but neither screened nor used as inputs."""
+    changed = {name: study.series[name].model_copy(update={"role": "probe"}) for name in names}
     return study.model_copy(update={"series": study.series | changed})
 
 
@@ -98,10 +108,10 @@ def _with_made_series(study: Study, lakes: Lakes) -> Study:
         latency = max(study.series[name].latency for name in sources)
         return SeriesSettings(kind="flow", unit="m3/s", label=f"{what} of {place}", latency=latency)
 
-    series = {dam.spill: made("the spillway", dam.level) for dam in lakes.spilling.values()}
-    if (own := lakes.own) and own.window:
-        series[own.inflow] = made("the inlet", own.level, own.release)
-    study = _with_settings(study, [dam.level for dam in lakes.above], role="probe")
+    series = {dam.spill: made("the spillway", dam.level) for dam in lakes.spilling}
+    if (lake := lakes.own) and not lake.is_gauged:
+        series[lake.inflow] = made("the inlet", lake.level, lake.release)
+    study = _as_probes(study, [dam.level for dam in lakes.above])
     return study.model_copy(update={"series": study.series | series})
 
 
@@ -109,6 +119,10 @@ def _unit(records: Records, name: str) -> str:
     if not (unit := records.units[name]):
         raise InputError(f"A reservoir's water balance needs a unit. Add one to [series.{name}].")
     return unit
+
+
+def _pool(settings: ReservoirSettings, records: Records, level: str) -> LevelPool:
+    return read_pool(settings, records.values[level], _unit(records, level))
 
 
 def _reservoir(
@@ -120,18 +134,25 @@ def _reservoir(
             return float(convert(np.ones(1), unit, "m3/s", study.series[name].area)[0])
 
     level, clock = study.target.series, records.clock
-    pool = read_pool(settings, records.values[level], _unit(records, level))
-    inflow = settings.inflow or f"{level} inflow"
-    lake = Reservoir(pool, level, settings.release, inflow, size(settings.release))
+    pool = _pool(settings, records, level)
     training = records.values[train].reindex(records.values.index)
-    seconds, day = clock.step.total_seconds(), max(clock.steps_to_cover(DAY), 3)
+    seconds = clock.step.total_seconds()
+    day = max(clock.steps_to_cover(DAY), 3)
     if training[[level, *settings.flows]].dropna().shape[0] <= day:
         raise InputError(
             "The reservoir's level and flows have too few readings at the same times in the "
             "training period. Check their files, or change [split]."
         )
-    if settings.inflow:
-        lake = replace(lake, inflow_size=size(inflow))
+    lake = Reservoir(
+        pool=pool,
+        level=level,
+        release=settings.release,
+        inflow=settings.inflow or f"{level} inflow",
+        release_size=size(settings.release),
+        mean_release=float(training[settings.release].mean()),
+        flood_release=float(training[settings.release].quantile(_FLOOD_QUANTILE)),
+        inflow_size=size(settings.inflow) if settings.inflow else 1.0,
+    )
     _require_balance(lake, settings, training, seconds, day)
     if settings.inflow:
         return _closed(lake, training, seconds, day)
@@ -150,11 +171,14 @@ def _closed(lake: Reservoir, training: pd.DataFrame, seconds: float, day: int) -
     def closing(weight: float) -> tuple[float, Reservoir]:
         timed = replace(lake, weight=weight)
         measured = lake.inflow_size * timed.step_means(training[lake.inflow].to_numpy())
-        both = pd.DataFrame({"x": measured, "y": timed.balance(training, seconds).to_numpy()[1:]})
-        means = both.rolling(day).mean().dropna()
-        gain = float(means.x.cov(means.y) / means.x.var()) if means.x.var() > TINY else 1.0
-        misses = max(gain, TINY) * both.x - both.y
-        return misses.var(), replace(timed, gain=max(gain, TINY), loss=float(misses.mean()))
+        balance = timed.balance(training, seconds).to_numpy()[1:]
+        daily = (
+            pd.DataFrame({"measured": measured, "balance": balance}).rolling(day).mean().dropna()
+        )
+        variance = daily.measured.var()
+        gain = max(daily.measured.cov(daily.balance) / variance, TINY) if variance > TINY else 1.0
+        misses = pd.Series(gain * measured - balance)
+        return misses.var(), replace(timed, gain=float(gain), loss=float(misses.mean()))
 
     # Readings are means of the step before, means of a day or instants, or hold for the next step.
     return min(map(closing, (1.0, 0.5, 0.0)), key=lambda pair: pair[0])[1]
@@ -168,14 +192,15 @@ def _require_balance(
     volumes = pd.Series(lake.pool.storage.at(levels.to_numpy()), levels.index)
     outflow = lake.release_size * training[lake.release] + lake.pool.spill(levels.to_numpy())
     stored = (volumes.diff(day) / (day * seconds)).abs().mean()
-    moved = outflow.mean() + (
-        lake.inflow_size * training[lake.inflow].mean() if settings.inflow else 0
-    )
+    inflow = lake.inflow_size * training[lake.inflow] if settings.inflow else 0 * outflow
+    moved = outflow.mean() + inflow.mean()
     # A lake that is held steady stores little, so the table's own size shows one that is too small.
-    is_tiny = lake.pool.storage.values[-1] < moved * 600
+    is_tiny = lake.pool.storage.values[-1] < _LEAST_STORAGE * moved
     if settings.inflow:
-        net = (lake.inflow_size * training[lake.inflow] - outflow).rolling(day).mean()
-        is_tiny |= _WRONG_UNIT**1.5 * stored < (net - net.median()).abs().mean() > 0.1 * moved
+        net = (inflow - outflow).rolling(day).mean()
+        swing = (net - net.median()).abs().mean()
+        # A swing of under a tenth of the flows may be no more than their gauges' error.
+        is_tiny |= swing > max(_WRONG_UNIT**1.5 * stored, 0.1 * moved)
     if is_tiny or stored > _WRONG_UNIT * moved > 0:
         raise InputError(
             f"{settings.storage}: its volumes are far too {'small' if is_tiny else 'large'}. "

@@ -30,7 +30,8 @@ class Reservoir:
 
     The lake gets `gain` times the inflow, less a steady `loss`. A step's mean flow has the share
     `weight` of the reading at its end, and the rest from the one before. An inflow that is not
-    measured is the water balance over the last `window` steps.
+    measured is the water balance over the last `window` steps. A release above `flood_release` is
+    one for a flood.
     """
 
     pool: LevelPool
@@ -38,14 +39,21 @@ class Reservoir:
     release: str
     inflow: str
     release_size: float
+    mean_release: float
+    flood_release: float
     inflow_size: float = 1.0
     gain: float = 1.0
     loss: float = 0.0
     weight: float = 1.0
     window: int = 0
 
+    @property
+    def is_gauged(self) -> bool:
+        """Whether the inflow is measured."""
+        return not self.window
+
     def step_means(self, flows: np.ndarray) -> np.ndarray:
-        """Of readings along the first axis, which has one fewer."""
+        """The mean over each step between readings, which are along the first axis."""
         return np.asarray(self.weight * flows[1:] + (1 - self.weight) * flows[:-1])
 
     def arriving(self, inflow: np.ndarray) -> np.ndarray:
@@ -55,10 +63,11 @@ class Reservoir:
     def balance(self, values: pd.DataFrame, seconds: float) -> pd.Series:
         """The mean inflow over each step, in m3/s: the change of storage plus the outflow."""
         levels = values[self.level].to_numpy()
-        spill, release = self.pool.spill(levels), values[self.release].to_numpy()
-        outflow = (spill[1:] + spill[:-1]) / 2 + self.release_size * self.step_means(release)
+        release = self.release_size * self.step_means(values[self.release].to_numpy())
         stored = np.diff(self.pool.storage.at(levels)) / seconds
-        return pd.Series(np.append(np.nan, stored + outflow), values.index)
+        return pd.Series(
+            np.append(np.nan, stored + release + self.pool.mean_spill(levels)), values.index
+        )
 
 
 @dataclass(frozen=True)
@@ -73,9 +82,9 @@ class Lakes:
         return [lake.release for lake in (self.own, *self.above) if lake]
 
     @property
-    def spilling(self) -> dict[str, Dam]:
-        """The dams above that have a spillway, by their level's series."""
-        return {dam.level: dam for dam in self.above if dam.spillway}
+    def spilling(self) -> list[Dam]:
+        """The dams above that have a spillway."""
+        return [dam for dam in self.above if dam.spillway]
 
     def completed(self, records: Records) -> Records:
         """The records with the spills and the inflow that no gauge measures."""
@@ -90,7 +99,7 @@ class Lakes:
 
     def with_inflow(self, values: pd.DataFrame, clock: Clock) -> pd.DataFrame:
         """An inflow that is not measured follows from these levels, which may be screened ones."""
-        if not (self.own and self.own.window):
+        if self.own is None or self.own.is_gauged:
             return values
         balance = self.own.balance(values, clock.step.total_seconds())
         inflow = window_mean(balance.to_numpy(), self.own.window).clip(min=0)

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
 from riverlens.features.gauge import Scale
+
+if TYPE_CHECKING:
+    from riverlens.features.feature_set import Inputs
 
 
 class Hydrographs(NamedTuple):
@@ -30,14 +33,18 @@ class UpstreamForecasts(Protocol):
         """Its model's own forecasts, as issue times by leads. NaN where it has none."""
 
     def traces(self, seconds: np.ndarray) -> Hydrographs:
-        """That forecast, the same with the rain to come, and then each of its traces."""
+        """That forecast, the same with the rain to come, with any plans too, and each trace."""
+
+    def withheld(self, seconds: np.ndarray) -> Hydrographs:
+        """The release that a lake does not give, between leads: as expected, and in each trace."""
 
 
 @dataclass(frozen=True)
 class PastForecasts:
     """A site's out-of-fold `UpstreamForecasts`, for its ascending issue times in `seconds`.
 
-    Its traces are `packed`: on its `scale`, and in half precision.
+    Its traces are `packed`: on its `scale`, and in half precision. A lake also passes down the
+    release that it withholds.
     """
 
     leads: tuple[pd.Timedelta, ...]
@@ -45,6 +52,7 @@ class PastForecasts:
     values: np.ndarray
     scale: Scale
     packed: Hydrographs
+    packed_withheld: np.ndarray | None = None
 
     def at(self, seconds: np.ndarray) -> np.ndarray:
         return self._rows(self.values, seconds)
@@ -52,6 +60,10 @@ class PastForecasts:
     def traces(self, seconds: np.ndarray) -> Hydrographs:
         values = self._rows(self.packed.values, seconds)
         return Hydrographs(self.packed.leads, self.scale.back(values))
+
+    def withheld(self, seconds: np.ndarray) -> Hydrographs:
+        assert self.packed_withheld is not None
+        return Hydrographs(self.packed.leads, self._rows(self.packed_withheld, seconds))
 
     def _rows(self, table: np.ndarray, seconds: np.ndarray) -> np.ndarray:
         rows = self.seconds.searchsorted(seconds).clip(max=len(self.seconds) - 1)
@@ -62,11 +74,15 @@ class PastForecasts:
 
 @dataclass(frozen=True)
 class Upstream:
-    """By series: `readings` at the instants of `Past`, as they were known, and any `forecasts`."""
+    """By series: `readings` at the instants of `Past`, as they were known, and any `forecasts`.
+
+    Those of a lake above are under the name of its release. A lake keeps `every_row` of the inputs
+    that its own were taken from, to estimate the inflow while its gauges were silent.
+    """
 
     readings: Mapping[str, np.ndarray] = field(default_factory=dict)
     forecasts: Mapping[str, UpstreamForecasts] = field(default_factory=dict)
-    feeds_lake: bool = False
+    every_row: "Inputs | None" = None
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return self

@@ -18,6 +18,7 @@ from riverlens.features.groups import (
 from riverlens.issuing.attribution import answering, attribute, predict_values
 from riverlens.issuing.drivers import describe_driver
 from riverlens.issuing.forecast import Forecast
+from riverlens.issuing.lake import DAM_CAUSES
 from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.issuing.situation import Situation
 from riverlens.postprocess.forecaster import Forecaster
@@ -92,6 +93,7 @@ def _forecast_rain(forecast: Forecast, lead: pd.Timedelta) -> pd.DataFrame:
         if gauge.is_forcing and not gauge.is_outside
     } | {UPSTREAM_RAIN: ("rain yet to fall upstream", np.nan, "routed down")}
     rains[ADJUSTMENT] = "the forecaster's adjustment", np.nan, "by hand"
+    rains |= {key: (cause.lower(), np.nan, "routed down") for key, cause in DAM_CAUSES.items()}
     for name, gauge in forecast.gauges.items():
         rains[plan_key(name)] = f"planned {gauge.label}", np.nan, "routed down"
     return pd.DataFrame(

@@ -18,7 +18,7 @@ from riverlens.models.base import ByLead
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.generator import Prospect
 from riverlens.postprocess.reservoir.prospect import LakeProspect
-from riverlens.postprocess.traces import TRACES, Traces, passed_nodes
+from riverlens.postprocess.traces import PASSED_CASES, TRACES, Traces, passed_nodes
 
 
 class Storms(NamedTuple):
@@ -103,11 +103,20 @@ class Prediction:
             self.situation.feature_set.target_gauge.scale,
         )
         leads = [times[node] for node in passed_nodes(len(times))]
-        found = np.full((len(seconds), len(leads), 2 + TRACES), np.nan)
+        found = np.full((len(seconds), len(leads), PASSED_CASES), np.nan)
         for row, steps in self._steps_back(seconds).items():
             if traces := self.own_traces(steps):
                 found[row] = traces.packed(scale).values[0]
         return Hydrographs(leads, scale.back(found))
+
+    def withheld(self, seconds: np.ndarray) -> Hydrographs:
+        generator = self.forecaster.generator
+        leads = [generator.times[node] for node in passed_nodes(len(generator.times))]
+        found = np.zeros((len(seconds), len(leads), 1 + TRACES))
+        for row, steps in self._steps_back(seconds).items():
+            if (traces := self.own_traces(steps)) and traces.flows:
+                found[row] = traces.flows.passed_withheld(generator.nodes)[0]
+        return Hydrographs(leads, found)
 
     def after_storms(self, storms: Storms) -> Hydrographs:
         """The forecast, and then the same after each storm here and upstream."""

@@ -9,6 +9,7 @@ import pandas as pd
 from riverlens.clock import DAY, HOUR, duration_words
 from riverlens.common.words import amount_words
 from riverlens.features import Feature, Gauge
+from riverlens.issuing.lake import DAM_CAUSES
 from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.issuing.prediction import Prediction, Storms
 from riverlens.issuing.rainfall import Rainfall, RainNeeded
@@ -50,6 +51,10 @@ class RainAhead:
         for name, gauge in gauges.items():
             if abs(part := added.get(plan_key(name), 0)) > least:
                 own = self._plan_reason(gauge, lead, part, own)
+        for key, cause in DAM_CAUSES.items():
+            if abs(part := added.get(key, 0)) > least:
+                effect = "adds" if part > 0 else "takes off"
+                own += f" {cause} {effect} {amount_words(abs(part), unit)}."
         return own + f" The adjustment adds {amount_words(by_hand, unit)}." * bool(by_hand)
 
     def _plan_reason(self, gauge: Gauge, lead: pd.Timedelta, part: float, own: str) -> str:

@@ -22,7 +22,7 @@ from riverlens.postprocess.outside.model import OutsideModel, Parts
 from riverlens.postprocess.rain.analogues import RainAnalogues
 from riverlens.postprocess.rain.forecasts import RainForecasts
 from riverlens.postprocess.routing.channel import Channel
-from riverlens.postprocess.traces import TRACES, Traces, lattice
+from riverlens.postprocess.traces import PLANNED, TRACES, UPSTREAM_PLANS, WITHHELD, Traces, lattice
 from riverlens.study.series import RIVER_KINDS
 
 # Their keys among a forecast's contributions.
@@ -37,7 +37,7 @@ _BED_DEPTH = 0.25
 
 def plan_key(series: str) -> str:
     """The key of a release's plan among a forecast's contributions."""
-    return f"{series} as planned"
+    return series + PLANNED
 
 
 @dataclass(frozen=True)
@@ -150,15 +150,20 @@ class Prospect:
                 flows[SCENARIO] = self.added_by(what_if).mean(axis=2)
         if passed := self.upstream_traces():
             routed = self.routed(passed)
-            members = scale.raised(members, routed[:, :, 1:])
-            if routed[:, :, 0].any():
-                flows[UPSTREAM_RAIN] = routed[:, :, 0]
-        for name, flow in self.released.items():
-            members = scale.raised(members, flow[..., None] * (1 + _ROUTING_ERROR * paths).clip(0))
-            flows[plan_key(name)] = flow
+            members = scale.raised(members, routed[:, :, 2:])
+            with_rain, with_plans = routed[:, :, 0], routed[:, :, 1]
+            upstream = {UPSTREAM_RAIN: with_rain, UPSTREAM_PLANS: with_plans - with_rain}
+            flows |= {name: flow for name, flow in upstream.items() if flow.any()}
+        if self._channel and self.released:
+            flows |= {plan_key(name): flow for name, flow in self.released.items()}
+            withheld = self._channel.withheld(self._inputs, generator.times)
+            if withheld[:, :, 0].any():
+                flows[WITHHELD] = -withheld[:, :, 0]
+            made = np.dstack([sum(self.released.values())]) - withheld[:, :, 1:]
+            members = scale.raised(members, made * (1 + _ROUTING_ERROR * paths).clip(0))
         if passed and self._channel:
             least = self._channel.least(passed, self._inputs, generator.times)
-            members = np.maximum(members, least[:, :, 2:])
+            members = np.maximum(members, least[:, :, -TRACES:])
         added, value = {}, self.centre
         for name, flow in flows.items():
             added[name] = scale.raised(value, flow) - value
@@ -218,8 +223,7 @@ class Prospect:
         return {name: kept * flow for name, flow in flows.items()}
 
     def upstream_traces(self) -> dict[str, Hydrographs]:
-        heard = self._inputs.upstream.forecasts if self._channel else {}
-        return {name: one.traces(self._inputs.past.times) for name, one in heard.items()}
+        return self._channel.passed(self._inputs) if self._channel else {}
 
     def routed(self, passed: Mapping[str, Hydrographs]) -> np.ndarray:
         """The flow that the departures of the sites above add here: rows by nodes by cases."""

@@ -13,7 +13,7 @@ from riverlens.models.base import ByLead, FoldModel, Leads
 from riverlens.numerics.threads import thread_map
 from riverlens.postprocess.backup import Fallback
 from riverlens.postprocess.forecaster import Forecaster
-from riverlens.postprocess.traces import TRACES, passed_nodes
+from riverlens.postprocess.traces import PASSED_CASES, TRACES, passed_nodes
 from riverlens.scores import ensemble_crps
 
 BAND = (0.05, 0.5, 0.95)
@@ -58,7 +58,8 @@ class Hindcast:
     """What was read from the traces of some rows, by lead. It is NaN where there were none.
 
     `bands` have a column for each of `BAND`. `ranks` count the traces under the observation.
-    `chances` are by warning level. `packed` are the traces for the sites below, if asked for.
+    `chances` are by warning level. `packed` are the traces for the sites below, if asked for,
+    and `withheld` is what a lake then does not release.
     """
 
     forecasts: ByLead
@@ -67,6 +68,7 @@ class Hindcast:
     ranks: ByLead
     chances: dict[str, np.ndarray]
     packed: Hydrographs
+    withheld: np.ndarray | None = None
 
 
 def model_forecasts(dataset: Dataset, models: FoldModels) -> ModelForecasts:
@@ -118,7 +120,9 @@ def make_hindcast(
     observed = np.column_stack([dataset.observed(lead)[made.rows] for lead in leads])
     times = forecaster.generator.times
     passed = [times[node] for node in passed_nodes(len(times))]
-    packed = np.full((count * passes_down, len(passed), 2 + TRACES), np.nan, np.float16)
+    packed = np.full((count * passes_down, len(passed), PASSED_CASES), np.nan, np.float16)
+    is_dam = passes_down and dataset.feature_set.lakes.own is not None
+    withheld = np.zeros((count if is_dam else 0, len(passed), 1 + TRACES), np.float32)
 
     def fill(job: tuple[Forecaster, np.ndarray]) -> None:
         answering, rows = job
@@ -134,6 +138,8 @@ def make_hindcast(
             chances[name][rows] = traces.chance(level)
         if passes_down:
             packed[rows] = traces.packed(dataset.feature_set.target_gauge.scale).values
+            if traces.flows:
+                withheld[rows] = traces.flows.passed_withheld(forecaster.generator.nodes)
 
     jobs = []
     for validation, model in models.folds:
@@ -152,6 +158,7 @@ def make_hindcast(
         ranks=by_lead(ranks),
         chances=chances,
         packed=Hydrographs(passed, packed),
+        withheld=withheld if is_dam else None,
     )
 
 

@@ -19,6 +19,11 @@ QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 # The quantile that each of the sorted traces stands for.
 LEVELS = np.linspace(0, 1, TRACES).clip(0.4 / TRACES, 1 - 0.4 / TRACES)
 _PASSED_NODES = 9
+# What is passed down has the centre, that with rain, that with plans too, and then the traces.
+PASSED_CASES = 3 + TRACES
+# The key of a plan among a forecast's contributions ends like this, and so do those that follow.
+PLANNED = " as planned"
+UPSTREAM_PLANS, WITHHELD = f"flows upstream{PLANNED}", f"releases not made{PLANNED}"
 
 
 def lattice(step: float) -> np.ndarray:
@@ -41,12 +46,24 @@ def passed_nodes(count: int) -> np.ndarray:
 
 
 class LakeFlows(NamedTuple):
-    """A reservoir's expected flows, in its release's unit: at each node, and the means up to it."""
+    """A reservoir's level at the `start`, and its flows as rows by nodes, in its release's unit.
 
+    The means are up to each node, and `withheld` is summed over the steps up to it. That and the
+    `release` have a last axis: the expected one, and then each trace's.
+    """
+
+    start: np.ndarray
     inflow: np.ndarray
-    release: np.ndarray
     mean_inflow: np.ndarray
     mean_outflow: np.ndarray
+    release: np.ndarray
+    withheld: np.ndarray
+
+    def passed_withheld(self, steps: np.ndarray) -> np.ndarray:
+        """The mean withheld flow between the nodes that are passed down, from all nodes' steps."""
+        nodes = passed_nodes(len(steps))
+        spans = np.diff(steps[nodes], prepend=0)[:, None]
+        return (np.diff(self.withheld[:, nodes], axis=1, prepend=0) / spans).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -102,5 +119,7 @@ class Traces:
     def packed(self, scale: Scale) -> Hydrographs:
         """What a site passes down, made small enough to keep for every row of a long record."""
         nodes = passed_nodes(len(self.nodes))
-        values = np.dstack([self.centre[:, nodes], self.expected[:, nodes], self.members[:, nodes]])
+        with_rain = sum((v for k, v in self.added.items() if not k.endswith(PLANNED)), self.centre)
+        cases = self.centre, with_rain, self.expected, self.members
+        values = np.dstack([case[:, nodes] for case in cases])
         return Hydrographs([self.nodes[n] for n in nodes], scale.forward(values).astype(np.float16))

@@ -32,14 +32,14 @@ class Curve:
 
 
 class Routing(NamedTuple):
-    """At the end of each step, the `volumes`. Over each step, the mean `spills` and `shortfalls`.
+    """A lake's `volumes` at the end of each step, and its mean `spills` over each step.
 
-    A shortfall is the flow that an empty lake could not give.
+    `withheld` is the part of the release that it did not give.
     """
 
     volumes: np.ndarray
     spills: np.ndarray
-    shortfalls: np.ndarray
+    withheld: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -57,33 +57,52 @@ class LevelPool:
     def spill(self, levels: np.ndarray) -> np.ndarray:
         return self.spillway.at(levels) if self.spillway else 0 * levels
 
-    def route(self, start: np.ndarray, net: np.ndarray, seconds: float) -> Routing:
-        """From a volume. `net` is inflow less release, with the steps on its first axis.
+    def mean_spill(self, levels: np.ndarray) -> np.ndarray:
+        """The spill over each step between levels, which are along the first axis."""
+        spill = self.spill(levels)
+        return np.asarray((spill[1:] + spill[:-1]) / 2)
+
+    def route(
+        self,
+        start: np.ndarray,
+        net: np.ndarray,
+        seconds: float,
+        spare: np.ndarray | float = 0,
+        kept: np.ndarray | float = 0,
+    ) -> Routing:
+        """Route from a volume. `net` is inflow less release, with the steps on its first axis.
+
+        The `spare` part of the release draws the lake no lower than the volume `kept`, and no
+        release draws it below its bed.
 
         The trapezoidal rule overshoots on a lake that drains within a step. So such a step is
         divided, and weighted towards its end. Then more water never gives a lower lake.
         """
-        known, flows = self._spill_by_volume
-        pace = seconds * float(np.max(np.diff(flows) / np.diff(known)))
-        count = int(np.clip(np.ceil(2 * pace), 1, _MOST_SUBSTEPS))
-        span, weight = seconds / count, 1 - 1 / max(pace / count, 2)
-        indication = known + span * weight * flows
+        volumes, spills = self._spill_by_volume
+        pace = seconds * float(np.max(np.diff(spills) / np.diff(volumes)))
+        substeps = int(np.clip(np.ceil(2 * pace), 1, _MOST_SUBSTEPS))
+        span = seconds / substeps
+        weight = 1 - 1 / max(pace / substeps, 2)
+        indication = volumes + span * weight * spills
+        spare = np.broadcast_to(spare, net.shape)
         volume = np.broadcast_to(start, net.shape[1:])
-        spill, found = _along(volume, known, flows), Routing(*np.zeros((3, *net.shape)))
+        spill = _along(volume, volumes, spills)
+        found = Routing(*np.zeros((3, *net.shape)))
         for step, flow in enumerate(net):
-            for _ in range(count):
-                water = volume + span * (flow - (1 - weight) * spill)
-                found.shortfalls[step] += (known[0] - water).clip(min=0) / seconds
-                later = _along(water, indication, flows) if self.spillway else spill
-                found.spills[step] += ((1 - weight) * spill + weight * later) / count
-                volume, spill = np.maximum(water - span * weight * later, known[0]), later
+            for _ in range(substeps):
+                drawn = volume + span * (flow - (1 - weight) * spill)
+                water = np.clip(kept, drawn, drawn + span * spare[step]).clip(min=volumes[0])
+                later = _along(water, indication, spills) if self.spillway else spill
+                found.withheld[step] += (water - drawn) / seconds
+                found.spills[step] += ((1 - weight) * spill + weight * later) / substeps
+                volume = water - span * weight * later
+                spill = later
             found.volumes[step] = volume
         return found
 
     @cached_property
     def _spill_by_volume(self) -> tuple[np.ndarray, np.ndarray]:
-        own = self.storage.levels
-        levels = np.union1d(own, self.spillway.levels if self.spillway else own)
+        levels = np.union1d(self.storage.levels, (self.spillway or self.storage).levels)
         volumes, first = np.unique(self.storage.at(levels).round(3), return_index=True)
         return volumes, self.spill(levels[first])
 

@@ -22,10 +22,11 @@ class Plan:
     @classmethod
     def filled(cls, start: int, step: int, values: np.ndarray, *, holds: bool) -> Self:
         """Between its rows a release `holds`, and anything else goes in a straight line."""
-        given, gaps = pd.Series(values), np.isnan(values)
+        given, is_given = pd.Series(values), ~np.isnan(values)
         fill = given.ffill if holds else given.interpolate
-        lengths = np.bincount(np.cumsum(~gaps))[np.cumsum(~gaps)] * step
-        is_bridged = ~gaps | (lengths <= (_LONGEST_HOLD if holds else _LONGEST_LINE))
+        last_rows = np.cumsum(is_given)
+        gaps = step * np.bincount(last_rows)[last_rows]
+        is_bridged = is_given | (gaps <= (_LONGEST_HOLD if holds else _LONGEST_LINE))
         return cls(start, step, np.where(is_bridged, fill(limit_area="inside"), np.nan))
 
     @cached_property
@@ -37,6 +38,10 @@ class Plan:
         """Past its end, the last value holds."""
         places = (np.minimum(times, self.end) - self.start) // self.step
         return np.where(places >= 0, self.values[places.clip(min=0)], np.nan)
+
+    def ahead(self, times: np.ndarray, steps: int) -> np.ndarray:
+        """The values as times by the steps after each."""
+        return self.at(times[:, None] + self.step * np.arange(1, steps + 1))
 
     def replaced(self, after: int, values: np.ndarray) -> Self:
         """With other values in the steps after a time, but for those that are NaN."""

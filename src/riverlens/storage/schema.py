@@ -46,7 +46,8 @@ SCHEMA: Schema = {
     "water lakes",
     Lakes: "own above",
     Dam: "level release spillway",
-    Reservoir: "pool level release inflow release_size inflow_size gain loss weight window",
+    Reservoir: "pool level release inflow release_size mean_release flood_release inflow_size gain "
+    "loss weight window",
     LevelPool: "storage spillway",
     Curve: "levels values",
     Limits: "kind delay is_witness is_radar low high root noise resolution base weights rise "

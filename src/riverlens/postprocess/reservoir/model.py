@@ -2,21 +2,29 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import ZERO
+from riverlens.clock import DAY, ZERO
 from riverlens.features import Feature, FeatureSet, Gauge, Inputs, alone
 from riverlens.features.lakes import Reservoir
 from riverlens.models.base import Attribution, ByLead, Leads, Model, Schema
 from riverlens.postprocess.error_paths import ErrorPaths
-from riverlens.postprocess.routing.channel import Station
+from riverlens.postprocess.routing.channel import line_weights
+from riverlens.postprocess.routing.model import channel_of
 from riverlens.records import Plan
 from riverlens.records.level_pool import Routing
 
 # The level and the release follow the inflow's own gauges.
 LEVEL_COLUMN = -2
+# Without a plan, any release holds for this long. A flood release then goes on only while the lake
+# is above its level before the flood, which is the lowest of the time before.
+SURE_HOLD, BEFORE_FLOOD = DAY, 14 * DAY
+# The band's edges, as shares of the water that came in while the level gauge was silent.
+_MEASURED_ERROR, _ESTIMATED_ERROR = 0.1, 1.0
 
 
 def inflow_features(feature_set: FeatureSet) -> FeatureSet:
@@ -32,19 +40,19 @@ def inflow_features(feature_set: FeatureSet) -> FeatureSet:
 
 
 def inflow_inputs(reservoir: Reservoir, inputs: Inputs) -> Inputs:
-    """The same for its inputs."""
+    """A reservoir's inputs, as the model of its inflow knows them."""
     return replace(
         inputs,
         last_known=inputs.upstream.readings[reservoir.inflow][inputs.past.ends],
         ages=inputs.ages[:, :LEVEL_COLUMN],
         lost=inputs.lost[:, :LEVEL_COLUMN],
-        upstream=replace(inputs.upstream, feeds_lake=False),
+        upstream=replace(inputs.upstream, every_row=None),
     )
 
 
 @dataclass(frozen=True)
 class Lake(Model):
-    """The level if the release stays as it is. The `inflow` model answers at its own `leads`.
+    """The forecast of a lake's level without a plan. The `inflow` model answers at its own `leads`.
 
     The level is known `delay` steps late. Without an inflow reading, the model's backup answers if
     it `has_backup`, and else the inflow is taken to match the release. `errors` are those of the
@@ -53,7 +61,6 @@ class Lake(Model):
 
     inflow: Model
     reservoir: Reservoir
-    release: Station
     leads: tuple[pd.Timedelta, ...]
     step: pd.Timedelta
     delay: int
@@ -71,136 +78,196 @@ class Lake(Model):
         return int(max(self.leads) // self.step)
 
     def predict(self, inputs: Inputs, leads: Leads) -> ByLead:
-        inflow = self.by_step(self.inflows(inputs))
-        volumes = self.route(inputs, inflow, self.held(inputs)).volumes
-        storage = self.reservoir.pool.storage
-        return {lead: storage.level_at(volumes[lead // self.step - 1]) for lead in leads}
+        balance = WaterBalance(self, inputs)
+        volumes = balance.route(balance.inflow, balance.held).volumes
+        levels = self.reservoir.pool.storage.level_at(volumes)
+        return {lead: levels[lead // self.step - 1] for lead in leads}
 
-    def inflows(self, inputs: Inputs) -> ByLead:
-        """The inflow now, at lead zero, and at its own leads."""
-        own, lake = inflow_inputs(self.reservoir, inputs), self.reservoir
-        steady = self.held(inputs)[0] * lake.release_size / lake.inflow_size
-        found = {lead: steady.copy() for lead in (ZERO, *self.leads)}
-        is_read = ~np.isnan(own.last_known)
-        found[ZERO][is_read] = own.last_known[is_read]
-        for rows, model, leads in self._answering(own):
-            for lead, values in model.predict(own[rows], leads).items():
-                found[lead][rows] = values
-        return found
-
-    def by_step(self, by_lead: ByLead) -> np.ndarray:
-        """Straight lines between leads, as steps from zero by whatever each lead holds."""
-        knots = [lead / self.step for lead in by_lead]
-        steps = np.arange(self.steps + 1)
-        weights = np.array([np.interp(steps, knots, one) for one in np.eye(len(knots))])
-        return np.tensordot(weights.T, np.array(list(by_lead.values())), 1)
-
-    def held(self, inputs: Inputs) -> np.ndarray:
-        """The present release, or else its mean, as steps from zero by rows."""
-        now = inputs.upstream.readings[self.release.name][inputs.past.ends]
-        now = np.where(np.isnan(now), self.release.scale.back(1.0), now)
-        return np.tile(now, (self.steps + 1, 1))
-
-    def planned(self, inputs: Inputs) -> np.ndarray:
-        """The same with the plan, where there is one."""
-        release = self.held(inputs)
-        if (plan := inputs.past.ahead(self.release.name, self.steps)) is not None:
-            np.copyto(release[1:], plan.T, where=~np.isnan(plan.T))
-        return release
-
-    def net(self, inflow: np.ndarray, release: np.ndarray) -> np.ndarray:
-        """Inflow less release in m3/s, from their readings."""
-        return self.reservoir.arriving(inflow) - self.reservoir.release_size * release
-
-    def start(self, inputs: Inputs, net: np.ndarray) -> np.ndarray:
-        """The volume at the issue time. An old reading is carried on with the present flows."""
-        pool, ages = self.reservoir.pool, inputs.ages[:, LEVEL_COLUMN] + self.delay
-        volume = pool.storage.at(inputs.last_known)
-        for age in range(ages[~np.isnan(volume)].max(initial=0)):
-            later = pool.route(volume, net[None], self.step.total_seconds()).volumes[0]
-            volume = np.where(ages > age, later, volume)
-        return volume
-
-    def route(
-        self, inputs: Inputs, inflow: np.ndarray, release: np.ndarray, more: np.ndarray | float = 0
-    ) -> Routing:
-        """Flows are steps from zero by rows, and the inflow may have cases on a last axis.
-
-        `more` is in m3/s over each step.
-        """
-        cases = (..., *(None,) * (inflow.ndim - 2))
-        net = self.net(inflow, release[cases])
-        start = self.start(inputs, net[0].reshape(len(inputs), -1)[:, 0])[cases]
-        means = self.reservoir.step_means(net) + more
-        return self.reservoir.pool.route(start, means, self.step.total_seconds())
-
-    def attribute(
-        self, feature_set: FeatureSet, inputs: Inputs, leads: Leads
-    ) -> dict[pd.Timedelta, Attribution]:
-        """Each term's volume, as a share of the change of level. Spill and loss are the level's."""
-        lake, seconds = self.reservoir, self.step.total_seconds()
-        own, features = inflow_inputs(lake, inputs), inflow_features(feature_set)
-        count = len(self.inflow.terms(features).features)
-        terms = {lead: np.zeros((len(inputs), count)) for lead in (ZERO, *self.leads)}
-        for rows, model, _ in self._answering(own):
-            for lead, shares in model.attribute(features, own[rows], self.leads).items():
-                terms[lead][rows] = shares.contributions
-        inflow, release = self.by_step(self.inflows(inputs)), self.held(inputs)
-        by_term = self.by_step(terms)
-        flows = lake.gain * lake.inflow_size * np.dstack([by_term, inflow - by_term.sum(axis=2)])
-        flows = np.dstack([flows, -lake.release_size * release])
-        volumes = seconds * lake.step_means(flows).cumsum(axis=0)
-        now, storage, found = inputs.last_known, lake.pool.storage, {}
-        ends = self.route(inputs, inflow, release).volumes
-        for lead in leads:
-            end, parts = ends[lead // self.step - 1], volumes[lead // self.step - 1]
-            change = end - storage.at(now)
-            parts = np.column_stack([parts, change - parts.sum(axis=1)])
-            # A lake that ends where it began still needs the height of one m3.
-            change = np.where(np.abs(change) < 1, 1, change)
-            height = (storage.level_at(storage.at(now) + change) - now) / change
-            parts *= height[:, None]
-            found[lead] = Attribution(storage.level_at(end) - parts.sum(axis=1), parts)
-        return found
-
-    def terms(self, feature_set: FeatureSet) -> FeatureSet:
-        lake, own = self.reservoir, self.inflow.terms(inflow_features(feature_set))
-        routed = (Feature(alone(n), "routed") for n in (lake.inflow, lake.release, lake.level))
-        return replace(feature_set, features=(*own.features, *routed))
-
-    def state(self, feature_set: FeatureSet, inputs: Inputs) -> Iterable[str]:
-        own = inflow_inputs(self.reservoir, inputs)
-        if np.isnan(own.last_known[0]):
-            return ()
-        return self.inflow.state(inflow_features(feature_set), own)
-
-    def flags(
-        self, target: Gauge, inputs: Inputs, lead: pd.Timedelta, value: float
-    ) -> Iterable[str]:
-        plan, now = inputs.past.outlooks.get(self.release.name), inputs.past.times[0]
-        if not isinstance(plan, Plan) or plan.end <= now:
-            yield "no plan of releases, so the present release is taken to hold"
-        elif plan.end < now + max(self.leads).total_seconds():
-            yield "the plan of releases ends early, so its last release is taken to hold"
-        bottom, *_, top = self.reservoir.pool.storage.levels
-        if value <= bottom:
-            yield "the lake runs empty, so less is released than the sites below expect"
-        if value > top:
-            yield f"above the storage table, which ends at {target.amount(top)}"
-
-    def validate(self) -> None:
-        self.inflow.validate()
-
-    def _answering(self, own: Inputs) -> Iterator[tuple[np.ndarray, Model, Leads]]:
+    def answering(self, river: Inputs) -> Iterator[tuple[np.ndarray, Model, Leads]]:
         """The rows with an inflow reading and those without, with the model and leads of each."""
-        is_blind = np.isnan(own.last_known)
+        is_blind = np.isnan(river.last_known)
         if not is_blind.all():
             yield np.flatnonzero(~is_blind), self.inflow, self.leads
         if is_blind.any() and self.has_backup:
             yield np.flatnonzero(is_blind), self.inflow.without_target(), (ZERO, *self.leads)
 
+    def by_step(self, by_lead: ByLead) -> np.ndarray:
+        """Values on straight lines between the leads, with a first axis of steps from zero."""
+        weights = line_weights([lead / self.step for lead in by_lead], np.arange(self.steps + 1))
+        return np.tensordot(weights.T, np.array(list(by_lead.values())), 1)
 
-SCHEMA: Schema = {
-    Lake: "inflow reservoir release leads step delay has_backup errors",
-    Station: "name scale delay",
-}
+    def attribute(
+        self, feature_set: FeatureSet, inputs: Inputs, leads: Leads
+    ) -> dict[pd.Timedelta, Attribution]:
+        """Each term's volume, as a share of the change of level. Spill and loss are the level's."""
+        reservoir, storage = self.reservoir, self.reservoir.pool.storage
+        balance = WaterBalance(self, inputs)
+        routing = balance.route(balance.inflow, balance.held)
+        terms = self._inflow_terms(feature_set, inputs)
+        terms = np.dstack([terms, balance.inflow - terms.sum(axis=2)])
+        inflows = reservoir.gain * reservoir.inflow_size * reservoir.step_means(terms)
+        flows = np.dstack([inflows, routing.withheld - balance.held.means])
+        volumes = balance.seconds * flows.cumsum(axis=0)
+        start, found = storage.at(inputs.last_known), {}
+        for lead in leads:
+            place = lead // self.step - 1
+            change = routing.volumes[place] - start
+            parts = np.column_stack([volumes[place], change - volumes[place].sum(axis=1)])
+            # A lake that ends where it began still needs the height of one m3.
+            change[np.abs(change) < 1] = 1
+            parts *= ((storage.level_at(start + change) - inputs.last_known) / change)[:, None]
+            level = storage.level_at(routing.volumes[place])
+            found[lead] = Attribution(level - parts.sum(axis=1), parts)
+        return found
+
+    def _inflow_terms(self, feature_set: FeatureSet, inputs: Inputs) -> np.ndarray:
+        """The contributions to the inflow, as steps from zero by rows by terms."""
+        river, features = inflow_inputs(self.reservoir, inputs), inflow_features(feature_set)
+        count = len(self.inflow.terms(features).features)
+        terms = {lead: np.zeros((len(inputs), count)) for lead in (ZERO, *self.leads)}
+        for rows, model, _ in self.answering(river):
+            for lead, shares in model.attribute(features, river[rows], self.leads).items():
+                terms[lead][rows] = shares.contributions
+        return self.by_step(terms)
+
+    def terms(self, feature_set: FeatureSet) -> FeatureSet:
+        reservoir, river = self.reservoir, self.inflow.terms(inflow_features(feature_set))
+        names = reservoir.inflow, reservoir.release, reservoir.level
+        routed = (Feature(alone(name), "routed") for name in names)
+        return replace(feature_set, features=(*river.features, *routed))
+
+    def state(self, feature_set: FeatureSet, inputs: Inputs) -> Iterable[str]:
+        river = inflow_inputs(self.reservoir, inputs)
+        if np.isnan(river.last_known[0]):
+            return ()
+        return self.inflow.state(inflow_features(feature_set), river)
+
+    def flags(
+        self, target: Gauge, inputs: Inputs, lead: pd.Timedelta, value: float
+    ) -> Iterable[str]:
+        plan, now = inputs.past.outlooks.get(self.reservoir.release), inputs.past.times[0]
+        if not isinstance(plan, Plan) or plan.end <= now:
+            yield "no plan of releases, so the present release is taken to hold"
+        elif plan.end < now + max(self.leads).total_seconds():
+            yield "the plan of releases ends early, so its last release is taken to hold"
+        if value > (top := self.reservoir.pool.storage.levels[-1]):
+            yield f"above the storage table, which ends at {target.amount(top)}"
+        if channel := channel_of(self.inflow):
+            yield from channel.flags(inputs)
+
+    def validate(self) -> None:
+        self.inflow.validate()
+
+
+class Release(NamedTuple):
+    """A release as `readings` from step zero, and in m3/s as `means` over each step, by rows.
+
+    `spare` is the part of the means that stops once the lake is back at its level before the flood.
+    """
+
+    readings: np.ndarray
+    means: np.ndarray
+    spare: np.ndarray
+
+
+class WaterBalance:
+    """A lake at some issue times. Flows are readings, as steps from zero by rows.
+
+    `start` is the volume at the issue time, and `start_error` the edge of its band.
+    """
+
+    def __init__(self, lake: Lake, inputs: Inputs) -> None:
+        self._lake, self._reservoir, self._inputs = lake, lake.reservoir, inputs
+        self.seconds = lake.step.total_seconds()
+        release = self._released(inputs.past.ends)
+        self.held = self._release(np.tile(release, (lake.steps + 1, 1)), 0)
+        self.inflow_by_lead = self._forecast_inflow(release)
+        self.inflow = lake.by_step(self.inflow_by_lead)
+        self.start, self.start_error = self._carried_on()
+
+    @cached_property
+    def planned(self) -> Release:
+        """The release by its plan, or else the `held` one."""
+        past, name = self._inputs.past, self._reservoir.release
+        if not isinstance(plan := past.outlooks.get(name), Plan):
+            return self.held
+        ahead = np.vstack([self.held.readings[0], plan.ahead(past.times, self._lake.steps).T])
+        readings = np.where(np.isnan(ahead), self.held.readings, ahead)
+        return self._release(readings, (plan.end - past.times).clip(min=0))
+
+    def route(self, inflow: np.ndarray, release: Release, more: np.ndarray | float = 0) -> Routing:
+        """The inflow may have cases on a last axis. `more` is in m3/s over each step."""
+        reservoir, cases = self._reservoir, (..., *(None,) * (inflow.ndim - 2))
+        net = reservoir.step_means(reservoir.arriving(inflow)) - release.means[cases] + more
+        kept = self._before_flood[cases] if release.spare.any() else 0
+        start, spare = self.start[cases], release.spare[cases]
+        return reservoir.pool.route(start, net, self.seconds, spare, kept)
+
+    @cached_property
+    def _before_flood(self) -> np.ndarray:
+        """The lowest volume of late."""
+        levels = pd.Series(self._inputs.upstream.readings[self._reservoir.level])
+        lowest = levels.rolling(BEFORE_FLOOD // self._lake.step + 1, 1).min().to_numpy()
+        return self._reservoir.pool.storage.at(lowest[self._inputs.past.ends])
+
+    def _release(self, readings: np.ndarray, planned_seconds: np.ndarray | int) -> Release:
+        reservoir = self._reservoir
+        means = reservoir.release_size * reservoir.step_means(readings)
+        starts = self.seconds * np.arange(len(means))[:, None]
+        is_open = starts >= planned_seconds + SURE_HOLD.total_seconds()
+        surplus = (means - reservoir.release_size * reservoir.flood_release).clip(min=0)
+        return Release(readings, means, np.where(is_open, surplus, 0))
+
+    def _released(self, places: np.ndarray) -> np.ndarray:
+        """A release that is not known is taken to be at its mean."""
+        found = self._inputs.upstream.readings[self._reservoir.release][places]
+        return np.nan_to_num(found, nan=self._reservoir.mean_release)
+
+    def _forecast_inflow(self, release: np.ndarray) -> ByLead:
+        """The inflow now, at lead zero, and at the model's leads."""
+        reservoir = self._reservoir
+        river = inflow_inputs(reservoir, self._inputs)
+        steady = release * reservoir.release_size / reservoir.inflow_size
+        found = {lead: steady.copy() for lead in (ZERO, *self._lake.leads)}
+        np.copyto(found[ZERO], river.last_known, where=~np.isnan(river.last_known))
+        for rows, model, leads in self._lake.answering(river):
+            for lead, values in model.predict(river[rows], leads).items():
+                found[lead][rows] = values
+        return found
+
+    def _carried_on(self) -> tuple[np.ndarray, np.ndarray]:
+        """The last level's volume with the flows that were read since, and its error.
+
+        An inflow that was not read is the model's estimate, or else goes on a straight line.
+        """
+        reservoir, inputs = self._reservoir, self._inputs
+        volume, error = reservoir.pool.storage.at(inputs.last_known), np.zeros(len(inputs))
+        ages = np.where(np.isnan(volume), 0, inputs.ages[:, LEVEL_COLUMN] + self._lake.delay)
+        for age in np.unique(ages[ages > 0]):
+            rows, since = np.flatnonzero(ages == age), np.arange(-age, 1)[:, None]
+            places = (inputs.past.ends[rows] + since).clip(min=0)
+            inflow = inputs.upstream.readings[reservoir.inflow][places]
+            is_estimated = np.isnan(inflow)
+            inflow[is_estimated] = self._estimated((inputs.rows[rows] + since)[is_estimated])
+            inflow[-1] = self.inflow[0, rows]
+            inflow = pd.DataFrame(inflow).interpolate(limit_direction="both").to_numpy()
+            arriving = reservoir.arriving(inflow)
+            net = reservoir.step_means(arriving - reservoir.release_size * self._released(places))
+            volume[rows] = reservoir.pool.route(volume[rows], net, self.seconds).volumes[-1]
+            is_measured = ~is_estimated & reservoir.is_gauged
+            errors = np.abs(arriving) * np.where(is_measured, _MEASURED_ERROR, _ESTIMATED_ERROR)
+            error[rows] = self.seconds * errors[1 + self._lake.delay :].sum(axis=0)
+        return volume, error
+
+    def _estimated(self, rows: np.ndarray) -> np.ndarray:
+        """The backup's estimate of the inflow at some rows of the record, or NaN."""
+        every_row, lake = self._inputs.upstream.every_row, self._lake
+        if not (len(rows) and every_row and lake.has_backup):
+            return np.full(len(rows), np.nan)
+        places = every_row.rows.searchsorted(rows)
+        river = inflow_inputs(lake.reservoir, every_row[places])
+        estimates = lake.inflow.without_target().predict(river, [ZERO])[ZERO]
+        return np.where(river.rows == rows, estimates, np.nan)
+
+
+SCHEMA: Schema = {Lake: "inflow reservoir leads step delay has_backup errors"}

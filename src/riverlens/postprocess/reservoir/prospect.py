@@ -10,9 +10,10 @@ from riverlens.features import FeatureSet, Inputs
 from riverlens.features.upstream import Hydrographs
 from riverlens.postprocess.error_paths import error_predictors
 from riverlens.postprocess.generator import Prospect, TraceGenerator, plan_key
-from riverlens.postprocess.reservoir.model import Lake, inflow_features, inflow_inputs
+from riverlens.postprocess.reservoir.model import Lake, WaterBalance, inflow_features, inflow_inputs
 from riverlens.postprocess.routing.model import channel_of
 from riverlens.postprocess.traces import LakeFlows, Traces, lattice
+from riverlens.records.level_pool import Routing
 
 
 class LakeProspect:
@@ -21,49 +22,51 @@ class LakeProspect:
     def __init__(
         self, generator: TraceGenerator, feature_set: FeatureSet, lake: Lake, inputs: Inputs
     ) -> None:
-        self._generator, self._feature_set = generator, feature_set
-        self._lake, self._inputs, self._pool = lake, inputs, lake.reservoir.pool
-        inflows = lake.inflows(inputs)
-        self._centre, self._release = lake.by_step(inflows), lake.planned(inputs)
-        self._features, self._now = inflow_features(feature_set), inflows.pop(ZERO)
-        own = inflow_inputs(lake.reservoir, inputs)
-        self._inflow = Prospect(generator, self._features, channel_of(lake.inflow), own, inflows)
+        self._generator, self._feature_set, self._inputs = generator, feature_set, inputs
+        self._lake, self._pool = lake, lake.reservoir.pool
+        self._balance = balance = WaterBalance(lake, inputs)
+        self._centre = self._levels(balance.route(balance.inflow, balance.held))
+        self._inflow = Prospect(
+            generator,
+            inflow_features(feature_set),
+            channel_of(lake.inflow),
+            inflow_inputs(lake.reservoir, inputs),
+            {lead: balance.inflow_by_lead[lead] for lead in lake.leads},
+        )
 
     def traces(self, what_if: np.ndarray | None = None) -> Traces:
-        lake, inputs, inflow = self._lake, self._inputs, self._inflow.traces(what_if)
-        flow, level, added = self._centre, self._held, {}
-        for name, part in inflow.added.items():
-            flow = flow + self._by_step(part, 0 * self._now)
-            added[name] = self._levels(flow, lake.held(inputs)) - level
+        balance, inflows = self._balance, self._inflow.traces(what_if)
+        inflow, level, added = balance.inflow, self._centre, {}
+        for name, part in inflows.added.items():
+            inflow = inflow + self._by_step(part)
+            added[name] = self._levels(balance.route(inflow, balance.held)) - level
             level = level + added[name]
-        if inputs.past.outlooks.get(lake.release.name):
-            added[plan_key(lake.release.name)] = self._levels(flow, self._release) - level
-        members = self._by_step(inflow.members, self._now[:, None])
-        levels = self._levels(members, self._release, self._balance_errors())
-        return Traces(inflow.nodes, levels, self._held, added, self._flows(flow))
+        expected = balance.route(inflow, balance.planned)
+        if balance.planned is not balance.held:
+            added[plan_key(self._lake.reservoir.release)] = self._levels(expected) - level
+        members = self._by_step(inflows.members, balance.inflow[0, :, None])
+        routed = balance.route(members, balance.planned, self._balance_errors())
+        flows = self._flows(inflow, expected, routed)
+        return Traces(inflows.nodes, self._levels(routed), self._centre, added, flows)
 
     def after_storms(
         self, traces: Traces, storms: np.ndarray, above: Mapping[str, Hydrographs]
     ) -> np.ndarray:
-        """As for a `Prospect`."""
-        inflow = self._inflow.traces()
-        cases = self._inflow.after_storms(inflow, storms, above)
-        more = self._by_step(cases - cases[..., :1], 0 * self._now[:, None])
-        usual = self._centre + self._by_step(inflow.expected - inflow.centre, 0 * self._now)
-        levels = self._levels(usual[..., None] + more, self._release)
+        """The expected level, and then the same after each storm here and `above`."""
+        balance, inflows = self._balance, self._inflow.traces()
+        cases = self._inflow.after_storms(inflows, storms, above)
+        inflow = balance.inflow[..., None] + self._by_step(cases - inflows.centre[..., None])
+        levels = self._levels(balance.route(inflow, balance.planned))
         return np.asarray(traces.expected[..., None] + levels - levels[..., :1])
 
     @cached_property
     def predictors(self) -> np.ndarray:
         """Those of the balance's errors. No plan changes them, so more release lifts no trace."""
         scale, generator = self._feature_set.target_gauge.scale, self._generator
-        now, held = scale.forward(self._inputs.last_known[:, None]), scale.forward(self._held)
+        now = scale.forward(self._inputs.last_known[:, None])
+        forecasts = [now] + [scale.forward(self._centre)] * 3
         return error_predictors(
-            self._feature_set,
-            self._inputs,
-            generator.nodes,
-            (now, held, held, held),
-            generator.step,
+            self._feature_set, self._inputs, generator.nodes, forecasts, generator.step
         )
 
     def missing_water(self, inflow: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -71,17 +74,13 @@ class LakeProspect:
 
         Those are steps ahead by rows. The answer is rows by nodes, in the unit of the errors.
         """
-        lake, pool, seconds = self._lake, self._pool, self._lake.step.total_seconds()
-        net = lake.net(np.vstack([self._now, inflow]), self._release)
-        start = lake.start(self._inputs, net[0])
-        spill = pool.spill(np.vstack([pool.storage.level_at(start), levels]))
-        gained = lake.reservoir.step_means(net) - (spill[1:] + spill[:-1]) / 2
-        missing = pool.storage.at(levels) - start - seconds * gained.cumsum(axis=0)
-        return np.asarray(missing[self._generator.nodes - 1].T / self._unit_volume)
-
-    @cached_property
-    def _held(self) -> np.ndarray:
-        return self._levels(self._centre, self._lake.held(self._inputs))
+        balance, pool = self._balance, self._pool
+        routing = balance.route(np.vstack([balance.inflow[0], inflow]), balance.planned)
+        # A trace spills by its own level, so what the true level spilt is no error.
+        spill = pool.mean_spill(np.vstack([pool.storage.level_at(balance.start), levels]))
+        more_spill = balance.seconds * (spill - routing.spills).cumsum(axis=0)
+        missing = pool.storage.at(levels) + more_spill - routing.volumes
+        return self._at_nodes(missing) / self._unit_volume
 
     @cached_property
     def _unit_volume(self) -> float:
@@ -90,35 +89,39 @@ class LakeProspect:
         return max(float(np.diff(self._pool.storage.at(ends))[0]), 1.0)
 
     def _balance_errors(self) -> np.ndarray:
-        """As flows in each step, so that every trace conserves its water."""
+        """The errors as flows in each step, so that every trace conserves its water."""
         errors = self._lake.errors
         # An order of their own makes them independent of the inflow's errors.
         paths = errors.paths[:, lattice(3**0.5)]
         below, above = errors.sizes(self.predictors, self._inputs.lost)[..., None]
         volumes = self._unit_volume * (below * paths.clip(max=0) + above * paths.clip(min=0))
-        by_step = self._by_step(volumes, 0 * self._now[:, None])
-        return np.asarray(np.diff(by_step, axis=0) / self._lake.step.total_seconds())
+        volumes += self._balance.start_error[:, None, None] * paths[0].clip(-1, 2)
+        return np.diff(self._by_step(volumes), axis=0) / self._balance.seconds
 
-    def _by_step(self, by_node: np.ndarray, now: np.ndarray) -> np.ndarray:
-        """From rows by nodes to steps by rows."""
+    def _by_step(self, by_node: np.ndarray, now: np.ndarray | float = 0) -> np.ndarray:
+        """From rows by nodes to steps from zero by rows."""
         later = dict(zip(self._generator.times, by_node.swapaxes(0, 1), strict=True))
         return self._lake.by_step({ZERO: np.broadcast_to(now, by_node[:, 0].shape)} | later)
 
-    def _levels(
-        self, inflow: np.ndarray, release: np.ndarray, more: np.ndarray | float = 0
-    ) -> np.ndarray:
-        volumes = self._lake.route(self._inputs, inflow, release, more).volumes
-        return self._pool.storage.level_at(volumes[self._generator.nodes - 1]).swapaxes(0, 1)
+    def _at_nodes(self, by_step: np.ndarray) -> np.ndarray:
+        """From steps ahead by rows to rows by nodes."""
+        return np.asarray(by_step[self._generator.nodes - 1].swapaxes(0, 1))
 
-    def _flows(self, inflow: np.ndarray) -> LakeFlows:
-        lake, nodes = self._lake.reservoir, self._generator.nodes
-        routing, size = self._lake.route(self._inputs, inflow, self._release), lake.release_size
-        arriving = lake.arriving(inflow) / size
-        released = (self._release[1:] - routing.shortfalls / size).clip(min=0)
-        leaving = lake.step_means(self._release) + (routing.spills - routing.shortfalls) / size
+    def _levels(self, routing: Routing) -> np.ndarray:
+        return self._pool.storage.level_at(self._at_nodes(routing.volumes))
+
+    def _flows(self, inflow: np.ndarray, expected: Routing, members: Routing) -> LakeFlows:
+        reservoir, release = self._lake.reservoir, self._balance.planned
+        size, nodes = reservoir.release_size, self._generator.nodes
+        arriving = reservoir.arriving(inflow) / size
+        leaving = (release.means + expected.spills - expected.withheld) / size
+        withheld = np.dstack([expected.withheld, members.withheld])
+        withheld = np.minimum(withheld, release.means[..., None]) / size
         return LakeFlows(
-            inflow=arriving[nodes].T,
-            release=released[nodes - 1].T,
-            mean_inflow=lake.step_means(arriving).cumsum(axis=0)[nodes - 1].T / nodes,
-            mean_outflow=leaving.cumsum(axis=0)[nodes - 1].T / nodes,
+            start=self._pool.storage.level_at(self._balance.start),
+            inflow=self._at_nodes(arriving[1:]),
+            mean_inflow=self._at_nodes(reservoir.step_means(arriving).cumsum(axis=0)) / nodes,
+            mean_outflow=self._at_nodes(leaving.cumsum(axis=0)) / nodes,
+            release=self._at_nodes(release.readings[1:, :, None] - withheld).clip(min=0),
+            withheld=self._at_nodes(withheld.cumsum(axis=0)),
         )

@@ -5,7 +5,7 @@ record down at its full volume. Flows are over their own mean, and time is count
 readings become known.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from riverlens.features import Inputs, Scale
 from riverlens.features.upstream import Hydrographs
 from riverlens.models.base import Leads
+from riverlens.postprocess.traces import TRACES
 
 # The ungauged inflow's trend is taken over so many steps.
 TREND_STEPS = 3
@@ -50,6 +51,11 @@ class Station:
 def recent_steps(size: int) -> int:
     """Those of the ungauged inflow's mean, for responses of this size."""
     return max(int(_RECENT * size), 1)
+
+
+def line_weights(knots: Sequence[float], places: np.ndarray) -> np.ndarray:
+    """The weights of straight lines through some knots, as knots by places."""
+    return np.array([np.interp(places, knots, unit) for unit in np.eye(len(knots))])
 
 
 def without_gaps(past: np.ndarray) -> np.ndarray:
@@ -90,7 +96,7 @@ class Inflow:
         flow = np.repeat(now, steps, axis=1)
         if (planned := inputs.past.ahead(station.name, steps)) is not None:
             return np.where(np.isnan(planned), flow, station.scale.flow(planned))
-        if forecasts := inputs.upstream.forecasts.get(station.name):
+        if self.is_site and (forecasts := inputs.upstream.forecasts.get(station.name)):
             values = station.scale.flow(forecasts.at(inputs.past.times))
             has = ~np.isnan(values).any(axis=1)
             flow[has] = np.hstack([now, values])[has] @ self.lines(forecasts.leads, steps, step)
@@ -99,7 +105,7 @@ class Inflow:
     def lines(self, leads: Leads, steps: int, step: pd.Timedelta) -> np.ndarray:
         """The weights of the present and of each lead on the flow in each step ahead."""
         knots = [0, *(lead / step + self.station.delay for lead in leads)]
-        return np.array([np.interp(np.arange(1, steps + 1), knots, k) for k in np.eye(len(knots))])
+        return line_weights(knots, np.arange(1, steps + 1))
 
     def weights(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of the flow in each step back, and in each step ahead, on that so many steps ahead."""
@@ -153,6 +159,12 @@ class Channel:
         np.divide(values - base[:, None], change, out=stretch, where=change != 0)
         return ChannelForecast(values, base, parts * stretch[:, :, None])
 
+    def passed(self, inputs: Inputs) -> dict[str, Hydrographs]:
+        """The traces of the sites above that have any, by series."""
+        heard = inputs.upstream.forecasts
+        names = (inflow.station.name for inflow in self.inflows if inflow.is_site)
+        return {name: heard[name].traces(inputs.past.times) for name in names if name in heard}
+
     def departures(self, passed: Mapping[str, Hydrographs], leads: Leads) -> np.ndarray:
         """The flow that arrives because the sites above depart from their models' forecasts.
 
@@ -160,7 +172,7 @@ class Channel:
         """
         steps, flows = self._steps(leads), []
         for inflow in self.inflows:
-            if (above := passed.get(inflow.station.name)) is not None:
+            if inflow.is_site and (above := passed.get(inflow.station.name)):
                 flow = inflow.station.scale.flow(above.values)
                 lines = inflow.lines(above.leads, steps.max(), self.step)[1:]
                 weights = (lines @ inflow.weights(steps)[1]).T
@@ -171,7 +183,7 @@ class Channel:
         """The lowest reading that each case of the sites above allows, by row, lead and case."""
         steps, flows = self._steps(leads), []
         for inflow in self.inflows:
-            if (above := passed.get(inflow.station.name)) is not None:
+            if inflow.is_site and (above := passed.get(inflow.station.name)):
                 of_past, of_future = inflow.weights(steps)
                 weights = inflow.lines(above.leads, steps.max(), self.step) @ of_future
                 past = inflow.past(inputs)
@@ -187,6 +199,29 @@ class Channel:
         steps, now = self._steps(leads), without_gaps(inflow.station.past(inputs, 1))
         change = inflow.ahead(inputs, steps.max(), self.step) - now
         return np.asarray(change @ inflow.weights(steps)[1])
+
+    def withheld(self, inputs: Inputs, leads: Leads) -> np.ndarray:
+        """The flow that fails to arrive because the lakes above do not give their whole release.
+
+        It is by row, lead and case: the expected one, and then each trace's.
+        """
+        steps, flow = self._steps(leads), np.zeros((len(inputs), len(leads), 1 + TRACES))
+        for inflow in self.inflows:
+            name = inflow.station.name
+            if name in self.releases and (lake := inputs.upstream.forecasts.get(name)):
+                ends, means = lake.withheld(inputs.past.times)
+                # The last span goes on beyond the lake's own leads.
+                spans = np.searchsorted(
+                    [end // self.step for end in ends[:-1]], np.arange(steps.max()), "right"
+                )
+                weights = inflow.weights(steps)[1].T @ np.eye(len(ends))[spans]
+                flow += weights @ np.nan_to_num(means) / inflow.station.scale.span
+        return flow
+
+    def flags(self, inputs: Inputs) -> Iterator[str]:
+        for name, is_lacking in self.lacking(inputs):
+            if is_lacking.any():
+                yield f'no forecast of "{name}" upstream, which is taken to stay as it is'
 
     def lacking(self, inputs: Inputs) -> Iterator[tuple[str, np.ndarray]]:
         """Each site above, with the rows at which it has no forecast."""

@@ -113,7 +113,7 @@ class _Record:
         is_read = inputs.ages[:, feature_set.target_column] == 0
         self._flow = np.where(is_read, self._target.scale.flow(inputs.last_known), np.nan)
         self._flows = np.hstack([one.past(inputs, 1) for one in self._stations])
-        self._is_site = [gauge.name in sites for gauge in above]
+        self._is_site = [gauge.name in sites and not gauge.is_release for gauge in above]
 
     def channel(self, train: np.ndarray) -> Channel:
         dataset, flow = self._dataset, np.where(train, self._flow, np.nan)

@@ -104,9 +104,7 @@ class RoutedModel(Model):
         self, target: Gauge, inputs: Inputs, lead: pd.Timedelta, value: float
     ) -> Iterable[str]:
         yield from self.own.flags(target, inputs, lead, value)
-        for name, is_lacking in self.channel.lacking(inputs):
-            if is_lacking.any():
-                yield f'no forecast of "{name}" upstream, which is taken to stay as it is'
+        yield from self.channel.flags(inputs)
 
     def lime(
         self, inputs: Inputs, lead: pd.Timedelta, tables: Mapping[str, pd.DataFrame]

@@ -75,6 +75,8 @@ def station_map(results: Results, lead: float) -> Iterator[Block]:
 
 
 def importance_section(results: Results) -> Section | None:
+    if results.study.target.reservoir:
+        return _lake_section(results)
     if "importance_groups" not in results.tables:
         return None
     part = part_words(results.select("importance", method="shap").part.iloc[0])
@@ -91,6 +93,18 @@ def importance_section(results: Results) -> Section | None:
         Folded("What each method explains", [Points(list(_method_words(results, part)))]),
     ]
     return Section("Importance", blocks)
+
+
+def _lake_section(results: Results) -> Section | None:
+    if (rows := results.tables["importance"]).empty:
+        return None
+    shares = rows.pivot(index="lead_hours", columns="series", values="share")
+    figure = stacked_shares(shares, map(lead_words, shares.index), series_parts(results))
+    caption = (
+        f"Each series' share of the change of level without a plan, in "
+        f"{part_words(rows.part.iloc[0])}. The level's own share is spill and loss."
+    )
+    return Section("Importance", [Figure(figure, caption)])
 
 
 def _method_words(results: Results, part: str) -> Iterator[str]:
