@@ -48,8 +48,7 @@ def set_clock(monkeypatch):
 
     def set_to(time):
         now = pd.Timestamp(time, tz="+10:00").tz_convert("UTC")
-        for module in ("workflow.result", "storage.logbook", "workflow.publishing", "exports.cap"):
-            monkeypatch.setattr(f"riverlens.{module}.wall_clock", lambda: now)
+        monkeypatch.setattr(pd.Timestamp, "now", lambda zone=None: now.tz_convert(zone))
 
     return set_to
 

@@ -16,7 +16,7 @@ from riverlens.errors import InputError
 from riverlens.exports.messages import Message, bundled, failure_message
 from riverlens.exports.wording import SMS_LENGTH
 from riverlens.issuing.freshness import wall_clock
-from riverlens.storage.ledger import Ledger, Post, Record
+from riverlens.storage.ledger import Ledger, LedgerRecord, Post
 from riverlens.storage.logbook import opened
 
 # After so many messages in a row are refused, the others wait. Those tried least go first.
@@ -38,7 +38,8 @@ def deliver(ledger: Ledger, staff: Sequence[str], public: Sequence[str] = ()) ->
     """
     names = {to: f"Recipient {n} of [duty] notify" for n, to in enumerate(staff, 1)}
     names |= {PUBLIC + to: f"Recipient {n} of [duty] public" for n, to in enumerate(public, 1)}
-    if not (recipients := list(names)):
+    recipients = list(names)
+    if not recipients:
         return []
     try:
         require_extra("serve", "[duty] notify" if staff else "[duty] public")
@@ -49,28 +50,29 @@ def deliver(ledger: Ledger, staff: Sequence[str], public: Sequence[str] = ()) ->
     with ledger.lock("sending") as is_free, ThreadPoolExecutor(len(recipients)) as pool:
         if not is_free:
             return ["Another process is still sending messages, so new ones wait."]
-        faults = list(pool.map(partial(_send_waiting, ledger, of_sites=True), recipients))
-        _note_failures(ledger, dict(zip(recipients, faults, strict=True)), names)
+        outcomes = pool.map(partial(_send_waiting, ledger, of_sites=True), recipients)
+        faults = dict(zip(recipients, outcomes, strict=True))
+        _note_failures(ledger, faults, names)
         list(pool.map(partial(_send_waiting, ledger, of_sites=False), staff))
-    return [f"{name}: {one}" for name, one in zip(names.values(), faults, strict=True) if one]
+    return [f"{names[to]}: {fault}" for to, fault in faults.items() if fault]
 
 
 def _note_failures(ledger: Ledger, faults: dict[str, str], names: dict[str, str]) -> None:
     """Tell the staff of each recipient that keeps failing, once until it works again."""
+    staff = [to for to in faults if not to.startswith(PUBLIC)]
     with ledger.editing() as records:
         for recipient, fault in faults.items():
-            record = records.get(name := f"recipient {recipient}", Record())
+            name = f"recipient {recipient}"
+            record = records.get(name, LedgerRecord())
             failures = min(record.failures + 1, _FAILURES_TO_TELL) if fault else 0
             posts = {}
             if failures == _FAILURES_TO_TELL:
                 # An address may have several targets, of which some work.
-                own = (one.posts.get(recipient, Post()) for one in records.values() if one.key)
-                is_heard = any(post.reached for post in own)
+                sites = (site for site in records.values() if site.key)
+                is_heard = any(site.posts.get(recipient, Post()).reached for site in sites)
                 post = Post(message=failure_message(names[recipient], fault))
-                posts = {
-                    to: record.posts.get(to, post) for to in faults if not to.startswith(PUBLIC)
-                }
-                posts = {to: one for to, one in posts.items() if to != recipient or is_heard}
+                told = (to for to in staff if to != recipient or is_heard)
+                posts = {to: record.posts.get(to, post) for to in told}
             records[name] = replace(record, failures=failures, posts=posts)
 
 
@@ -79,7 +81,8 @@ def _send_waiting(ledger: Ledger, recipient: str, *, of_sites: bool) -> str:
     from apprise import Apprise
 
     try:
-        if not Apprise().add(address := expand(recipient.removeprefix(PUBLIC))):
+        address = expand(recipient.removeprefix(PUBLIC))
+        if not Apprise().add(address):
             raise InputError("Apprise does not understand its address")
     except InputError as error:
         return f"{error}."
@@ -90,8 +93,14 @@ def _send_waiting(ledger: Ledger, recipient: str, *, of_sites: bool) -> str:
     }
     waiting = [(name, post.message) for name, post in posts.items() if post.message]
     waiting.sort(key=lambda pair: pair[1].tone != "warning")
-    left, refusals = len(waiting), 0
-    for names, message in sorted(bundled(waiting), key=lambda one: posts[one[0][0]].attempts):
+    left = len(waiting)
+    refusals = 0
+
+    def attempts(bundle: tuple[list[str], Message]) -> int:
+        names, _ = bundle
+        return posts[names[0]].attempts
+
+    for names, message in sorted(bundled(waiting), key=attempts):
         before = set.intersection(*(set(posts[name].reached) for name in names))
         is_sent, reached = _send(address, message, before)
         _mark(ledger, recipient, {name: posts[name] for name in names}, is_sent, reached)
@@ -121,19 +130,22 @@ def _send(address: str, message: Message, before: set[str]) -> tuple[bool, set[s
         if type(target) is not object:  # That is Apprise's own mark of a finished piece.
             reached.add(digest(number, target))
 
-    reached, is_sent = set(before), True
+    reached = set(before)
+    is_sent = True
     service: Any
     for number, service in enumerate(Apprise(address)):
-        if (whole := digest(number, None)) in before:
+        whole = digest(number, None)
+        if whole in before:
             continue
-        service.is_delivered, service.mark_delivered = partial(has, number), partial(mark, number)
+        service.is_delivered = partial(has, number)
+        service.mark_delivered = partial(mark, number)
         if service.overflow_mode == OverflowMode.UPSTREAM:  # It would send what is too long.
             service.overflow_mode = OverflowMode.TRUNCATE
-        title, body, tone = message.title, message.body, NotifyType(message.tone)
+        title, body = message.title, message.body
         if message.short and service.body_maxlen < max(len(title + body) + 2, SMS_LENGTH + 1):
             title, body = "", message.short
         with suppress(Exception):  # Its words may hold the address.
-            if Apprise(service).notify(body, title, tone, NotifyFormat.TEXT):
+            if Apprise(service).notify(body, title, NotifyType(message.tone), NotifyFormat.TEXT):
                 reached.add(whole)
         is_sent &= whole in reached
     return is_sent, reached
@@ -144,9 +156,8 @@ def _mark(
 ) -> None:
     with ledger.editing() as records:
         for name, old in tried.items():
-            if (post := records[name].posts.get(recipient)) is None:
-                continue
-            if post.message != old.message:  # A newer one was queued meanwhile.
+            post = records[name].posts.get(recipient)
+            if post is None or post.message != old.message:  # A newer one was queued meanwhile.
                 continue
             if is_sent:
                 post = Post(post.standing, post.standing)

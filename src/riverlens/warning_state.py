@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 # A warning stands until its chance falls below this share of `warn_at`, so that it cannot flicker.
 KEEP_SHARE = 0.5
-_A_DAY, _AN_HOUR = 86_400, 3600
+_A_DAY = 86_400
+_AN_HOUR = 3600
+_NEVER = -(2**62)
 # Staff are reminded this often of a draft that raises a warning.
 _REMINDER = 1800
 
@@ -40,9 +42,14 @@ class Rules(NamedTuple):
         """
         if level is None:
             return None
-        name = level.name.casefold()
-        alike = (one for one in self.levels if one.name.casefold() == name or one[0] == level[0])
-        return level if level in self.levels else max(alike, default=level)
+        if level in self.levels:
+            return level
+        alike = (
+            other
+            for other in self.levels
+            if other.name.casefold() == level.name.casefold() or other.height == level.height
+        )
+        return max(alike, default=level)
 
 
 class Sign(NamedTuple):
@@ -145,16 +152,16 @@ class WarningState:
 
     @property
     def highest(self) -> Level | None:
-        """Of the warning in force and the advice."""
+        """The higher of the warning in force and the advice."""
         return _higher(self.level, self.advised.level)
 
 
-def is_above(one: Level | None, other: Level | None) -> bool:
-    return one is not None and (other is None or one > other)
+def is_above(level: Level | None, other: Level | None) -> bool:
+    return level is not None and (other is None or level > other)
 
 
-def _higher(one: Level | None, other: Level | None) -> Level | None:
-    return one if is_above(one, other) else other
+def _higher(level: Level | None, other: Level | None) -> Level | None:
+    return level if is_above(level, other) else other
 
 
 def advance(state: WarningState, event: Event, rules: Rules, now: int) -> WarningState:
@@ -175,12 +182,16 @@ def advance(state: WarningState, event: Event, rules: Rules, now: int) -> Warnin
 
 def _assessed(state: WarningState, event: Assessed, rules: Rules, now: int) -> WarningState:
     as_of = event.issued if state.as_of is None else state.as_of
-    advised, undoubted = state.advised, state.undoubted
+    advised = state.advised
+    undoubted = state.undoubted
     if as_of > max(now, event.issued) and not event.is_in_doubt:
         # A wrong clock has left times in the future, which would hold the warning until then.
         as_of = event.issued
-        advised, undoubted = (Held(one.level, min(one.since, now)) for one in (advised, undoubted))
-    is_outdated, has_lapsed = event.issued < as_of, event.issued - as_of > rules.lapse
+        advised, undoubted = (
+            Held(held.level, min(held.since, now)) for held in (advised, undoubted)
+        )
+    is_outdated = event.issued < as_of
+    has_lapsed = event.issued - as_of > rules.lapse
     is_in_doubt = event.is_in_doubt or is_outdated
     next_held = partial(_next_held, event=event, hold=rules.hold, has_lapsed=has_lapsed)
     after = replace(
@@ -211,9 +222,10 @@ def _lost(state: WarningState, event: Lost, rules: Rules, now: int) -> WarningSt
 
 
 def _decided(state: WarningState, event: Decided, now: int) -> WarningState:
-    """Advice that only its hold or a doubt keeps above the decision ends with it."""
+    """The state after a decision, which ends advice that only a hold or a doubt kept above it."""
     level = state.level if event.rejects else event.level
-    if is_above(state.advised.level, most := _higher(level, state.called)):
+    most = _higher(level, state.called)
+    if is_above(state.advised.level, most):
         state = replace(state, advised=Held(most, now), undoubted=Held(most, now))
     is_against = event.rejects or level != state.advised.level
     return replace(
@@ -226,7 +238,8 @@ def _decided(state: WarningState, event: Decided, now: int) -> WarningState:
 
 def _settled(state: WarningState, rules: Rules, now: int) -> WarningState:
     """The advice comes into force, or waits as a draft. Only a person lowers what was approved."""
-    advice, level = state.advised.level, state.level
+    advice = state.advised.level
+    level = state.level
     if state.overruled and not _still_stands(state.overruled, state, rules, now):
         state = replace(state, overruled=None)
     is_unreleased = rules.needs_approval and level is not None and not state.is_approved
@@ -236,7 +249,13 @@ def _settled(state: WarningState, rules: Rules, now: int) -> WarningState:
         return replace(state, draft=None, reminders=0)
     if not (rules.needs_approval or (is_lower and state.is_approved)):
         return replace(state, level=advice, is_approved=False, draft=None, reminders=0)
-    is_same_way = state.draft and is_above(level, state.draft.level) == is_lower
+    return _drafted(state, rules, now, is_lower=is_lower)
+
+
+def _drafted(state: WarningState, rules: Rules, now: int, *, is_lower: bool) -> WarningState:
+    """The advice waits for a person, unless it is a rise that has waited for `release_after`."""
+    advice = state.advised.level
+    is_same_way = state.draft and is_above(state.level, state.draft.level) == is_lower
     since = min(state.draft.since, now) if state.draft and is_same_way else now
     if not is_lower and rules.release_after is not None and now - since >= rules.release_after:
         return replace(state, level=advice, is_approved=True, draft=None, reminders=0)
@@ -248,7 +267,8 @@ def _settled(state: WarningState, rules: Rules, now: int) -> WarningState:
 
 def _still_stands(overruled: Overruled, state: WarningState, rules: Rules, now: int) -> bool:
     """A decision against the advice lasts for the hold, unless the advice or the river rises."""
-    advised, passed = (_higher(rules.successor(one), state.level) for one in overruled[:2])
+    advised = _higher(rules.successor(overruled.advised), state.level)
+    passed = _higher(rules.successor(overruled.passed), state.level)
     has_risen = is_above(state.advised.level, advised) or is_above(state.passed, passed)
     return not has_risen and abs(now - overruled.time) < max(rules.hold, _AN_HOUR)
 
@@ -264,7 +284,7 @@ def _next_held(held: Held, event: Assessed, hold: int, *, may_fall: bool, has_la
         return Held(called, max(held.since, event.issued)) if called else Held()
 
     def in_danger_until(sign: Sign) -> int:
-        return event.issued if sign.is_called or sign.is_near else sign.last_above or -(2**62)
+        return event.issued if sign.is_called or sign.is_near else sign.last_above or _NEVER
 
     since = max([held.since, *(in_danger_until(s) for s in event.signs if s.level >= held.level)])
     if not may_fall or event.issued - since < max(hold, 1):

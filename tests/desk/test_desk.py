@@ -33,7 +33,13 @@ def desk(service, riverlens):
         own = json.loads(command("status", "--format", "json"))["sites"]["run"]
         return own["computed"], own["draft"], own["in_force"]
 
+    def answer(*words):
+        """Read the draft, and then act on it."""
+        command("status")
+        return command(*words)
+
     command.state = state
+    command.answer = answer
     return command
 
 
@@ -58,7 +64,7 @@ def test_the_public_and_cap_get_only_what_was_approved(service, desk):
     service.restart()
     assert service.at(OVER) == "major"
     assert service.titles()[-1] == "all-clear awaits approval. In force: major"
-    desk("approve")
+    desk.answer("approve")
     assert told(service) == ["Major flood warning: Mill", "Flood warning ended: Mill"]
     acts = json.loads(desk("history", "--format", "json"))
     assert [(a["action"], a["what"].split()[0]) for a in acts] == [
@@ -83,6 +89,17 @@ def test_an_approval_is_of_the_draft_that_was_seen(service, desk):
     assert service.heard["public"][0][1] == "Leave <now> & {{ go }}."
     service.cycle()
     assert read_cap(service.place.cap)["description"] == "Leave <now> & {{ go }}."
+
+
+@pytest.mark.parametrize("action", ["approve", "reject"])
+def test_a_draft_that_nobody_has_seen_is_shown_before_it_can_be_answered(service, desk, action):
+    service.at(PEAK)
+    refusal = desk(action, status=2)
+    assert "You have not seen this draft" in refusal
+    assert service.place.published.draft.texts[0].body in refusal
+    assert (told(service), desk("history")[:7]) == ([], "Nothing")
+    desk(action)
+    assert f"{action}, major" in desk("history")
 
 
 def test_of_two_people_who_answer_at_once_the_first_counts_and_no_note_is_lost(service, desk):
@@ -119,7 +136,7 @@ def test_a_rejected_draft_comes_back_when_the_river_passes_the_level(service, de
     flow = service.river.flow[RISING:PEAK]
     passing = flow[flow > 100].index[0]
     service.at(passing - HOUR)
-    desk("reject", "--why", "Too early.")
+    desk.answer("reject", "--why", "Too early.")
     assert (desk.state(), service.titles()[-1]) == (("major", None, None), "the draft is dropped")
     service.at(passing + HOUR)
     assert (desk.state(), told(service)) == (("major", "major", None), [])
@@ -127,7 +144,7 @@ def test_a_rejected_draft_comes_back_when_the_river_passes_the_level(service, de
 
 def test_no_all_clear_is_drafted_in_doubt(service, desk):
     service.at(PEAK)
-    desk("approve")
+    desk.answer("approve")
     service.at(OVER)
     service.kill_gauges("flow", start=OVER + HOUR)
     service.at(OVER + 5 * HOUR)
@@ -141,6 +158,7 @@ def test_only_a_person_lowers_what_a_person_set_even_without_a_public(service, r
     riverlens("desk", service.run, "set", "major")
     assert service.at(OVER) == "major"
     assert "all-clear awaits approval" in service.titles()[-1]
+    riverlens("desk", service.run, "status")
     riverlens("desk", service.run, "approve")
     assert service.cycle() is None
 
@@ -158,7 +176,7 @@ def test_only_staff_hear_of_a_public_recipient_that_fails(service, desk):
     service.edit(public=[service.address("public"), service.address("siren")])
     service.failing = {"siren"}
     service.at(PEAK)
-    desk("approve")
+    desk.answer("approve")
     for _ in range(3):
         service.cycle()
     assert "Recipient 2 of [duty] public" in service.heard["staff"][-1][1]
@@ -202,6 +220,16 @@ def test_an_adjustment_is_marked_and_lapses_and_is_scored_apart(service, desk, r
     assert issued["live"] == pytest.approx(0.8 * issued["model"])
     scores = run.verify()["warning_scores"].query("level == 'major'")
     assert set(scores.part) == {"live", "model"}
+
+
+def test_forecasts_are_verified_against_the_readings_as_corrected(service, desk):
+    service.at(PEAK)
+    service.at(PEAK + 6 * HOUR)
+    desk("correct", "flow", str(PEAK + HOUR), "none")
+    desk("correct", "flow", str(PEAK + 3 * HOUR), "900")
+    issued = rl.load(service.run).verify()["issued"].query("issue_time == @PEAK")
+    expected = [float("nan"), 900, service.river.flow[PEAK + 6 * HOUR]]
+    assert issued.observed[issued.part == "live"].tolist() == pytest.approx(expected, nan_ok=True)
 
 
 def test_a_damaged_file_of_changes_stops_no_forecast_and_lowers_nothing(service):
@@ -250,7 +278,7 @@ def test_someone_elses_decision_does_not_make_a_new_draft_seen(service, desk, mo
     desk("status")
     with monkeypatch.context() as other:
         other.setattr("getpass.getuser", lambda: "other")
-        assert "It reads: Major flood warning" in desk("approve")
+        assert "It reads: Major flood warning" in desk.answer("approve")
     service.at(OVER)
     assert "It now reads: Flood warning ended" in desk("approve", status=2)
     assert told(service) == ["Major flood warning: Mill"]
@@ -268,7 +296,7 @@ def test_newer_words_do_not_undo_a_decision_that_came_between(service, desk):
 
 def test_staff_are_asked_once_for_newer_words_when_the_approved_are_overtaken(service, desk):
     service.at(PEAK - 8 * HOUR)
-    desk("approve")
+    desk.answer("approve")
     service.cycle()
     assert not service.place.published.is_outdated
     for hours in (2, 3):

@@ -93,6 +93,7 @@ def test_a_service_with_little_room_gets_the_sms(service, riverlens, monkeypatch
     monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 160)
     service.edit(public=[service.address("public")])
     service.at(PEAK)
+    riverlens("desk", service.run, "status")
     riverlens("desk", service.run, "approve")
     assert service.heard["public"][0][1] == service.place.published.draft.texts[0].sms
 

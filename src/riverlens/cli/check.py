@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option, echo
 
 from riverlens.common.words import printable
 from riverlens.errors import InputError
@@ -14,15 +14,15 @@ if TYPE_CHECKING:
 
 
 def check(
-    study: Annotated[Path, typer.Argument(help="The study file.")],
+    study: Annotated[Path, Argument(help="The study file.")],
     export: Annotated[
-        Path | None, typer.Option(help="Write the series, as they were read, to this CSV file.")
+        Path | None, Option(help="Write the series, as they were read, to this CSV file.")
     ] = None,
 ) -> None:
     """Say what was read: period, step, gaps, suspect values and lags."""
     from riverlens.basin.checking import BasinCheck
-    from riverlens.cli.outputs import refuse_needed
-    from riverlens.radar.reading import read_study, study_files
+    from riverlens.cli.outputs import refuse_inputs
+    from riverlens.radar.reading import read_study
     from riverlens.regional.enrolment import region_lines
     from riverlens.study import Study
     from riverlens.workflow.checking import river_paragraphs
@@ -34,13 +34,13 @@ def check(
                 f"{settings.source} has many catchments, and --export takes one river. Drop it."
             )
         for line in region_lines(settings, settings.catchments):
-            typer.echo(printable(line))
+            echo(printable(line))
         return
     if export:
-        needed = [study, settings.duty.log, *study_files(settings)]
-        refuse_needed(export, "--export", filter(None, needed))
+        refuse_inputs(export, settings, study, option="--export")
     if settings.sites:
-        _echo((basin := BasinCheck(settings)).paragraphs())
+        basin = BasinCheck(settings)
+        _echo(basin.paragraphs())
         if failed := [site for site in settings.links if site in basin.failures]:
             raise InputError(
                 f"{len(failed)} of {len(settings.sites)} sites cannot be run, and `run` would "
@@ -51,12 +51,12 @@ def check(
         _echo(river_paragraphs(settings, records))
     if export:
         _export(basin.joined() if settings.sites else records, export)
-        typer.echo(f"Wrote {export}")
+        echo(f"Wrote {export}")
 
 
 def _echo(paragraphs: Iterable[list[str]]) -> None:
     for lines in paragraphs:
-        typer.echo("\n".join(map(printable, lines)) + "\n")
+        echo("\n".join(map(printable, lines)) + "\n")
 
 
 def _export(records: "Records", path: Path) -> None:

@@ -1,15 +1,14 @@
 """`riverlens forecast`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
-from riverlens.cli.options import At, DataFolder, Ignore, LogFile, RunFolder, known_format
+from riverlens.cli.options import At, DataFolder, Ignore, LogFile, RunPath, known_format, tell
 from riverlens.errors import InputError, NoForecastError
 
 if TYPE_CHECKING:
@@ -24,105 +23,145 @@ _SAME = 0.01
 
 
 def forecast(
-    run: RunFolder,
+    run: RunPath,
     at: At = None,
     data: DataFolder = None,
-    format: Annotated[
-        str, typer.Option(help="table, json, csv, traces, html, fews or cap.")
-    ] = "table",
+    format: Annotated[str, Option(help="table, json, csv, traces, html, fews or cap.")] = "table",
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Replace this file whole, and print nothing."),
+        Option(metavar="FILE", help="Replace this file whole, and print nothing."),
     ] = None,
     log: LogFile = None,
     ignore: Ignore = None,
     rain: Annotated[
         str | None,
-        typer.Option(metavar="SCENARIO", help='What if more rain fell: "40mm in 6h", or a file.'),
+        Option(metavar="SCENARIO", help='What if more rain fell: "40mm in 6h", or a file.'),
     ] = None,
     plan: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             metavar="NAME=VALUE", help="What if a series known ahead took a value, or a file's."
         ),
     ] = None,
     live: Annotated[
         bool | None,
-        typer.Option(
+        Option(
             "--live/--drill",
             help="A drill's forecast is not logged or sent. Default: --data without --at is one "
             "if the run's own fresh readings contradict it.",
         ),
     ] = None,
     details: Annotated[
-        bool, typer.Option("--details", help="Add every reason, caution and flag to the table.")
+        bool, Option("--details", help="Add every reason, caution and flag to the table.")
     ] = False,
 ) -> None:
     """Issue a forecast from the newest data, or as of a past time."""
-    from riverlens.basin.forecasting import BasinForecast
-    from riverlens.basin.result import BasinRun
-    from riverlens.cli.outputs import is_foreign, refuse_needed, write_output
+    from riverlens.cli.outputs import write_output
     from riverlens.desk.station import Station
     from riverlens.exports import FORMATS, is_forecast
-    from riverlens.exports.basin import BASIN_FORMATS, basin_table
-    from riverlens.exports.terminal import forecast_table
-    from riverlens.issuing import NoForecast
-    from riverlens.radar.reading import study_files
 
     format = known_format(format, FORMATS)
-    plans = {name.strip(): value for name, _, value in (one.partition("=") for one in plan or ())}
-    if not all(plans.values()):
-        raise InputError("--plan takes a series and a value or a file, like --plan release=500.")
-    if (rain or plans) and log:
+    plans = _plans(plan or [])
+    scenario = list(filter(None, [rain, *plans.values()]))
+    if scenario and log:
         raise InputError("A scenario is no forecast, so it is not logged. Leave out --log.")
-    loaded = (station := Station(run, log)).run
-    if out:
-        needed = [log, loaded.study.duty.log, loaded.study.duty.ignore_file, station.override_file]
-        needed += map(Path, filter(None, [rain, *plans.values()]))
-        if is_foreign(out, is_forecast):
-            needed += [run, data, *study_files(loaded.study)]
-        refuse_needed(out, "--out", filter(None, needed))
+    station = Station(run, log)
+    _check_output(station, format, out, data, scenario)
     is_drill = live is False
-    is_logged = bool(log or loaded.study.duty.log) and not (rain or plans or is_drill)
-    if isinstance(loaded, BasinRun) and format not in BASIN_FORMATS:
-        raise InputError(
-            f"A {format.upper()} message is about one place. Give a site's own folder, like "
-            f"{run / next(iter(loaded.folders(loaded.runs).values()))}."
-        )
-    issued: Issued
+    is_logged = bool(log or station.run.study.duty.log) and not (scenario or is_drill)
     try:
-        issued = loaded.forecast(at, data=data, rain=rain, plan=plans, ignore=ignore or ())
+        issued: Issued = station.run.forecast(
+            at, data=data, rain=rain, plan=plans, ignore=ignore or ()
+        )
     except NoForecastError as error:
-        issued = loaded.no_forecast(str(error), at)
+        issued = station.run.no_forecast(str(error), at)
     except Exception as error:
         # Nobody reads a scheduled job's errors in time. A slip in an option is someone's own.
-        if is_logged and loaded.study.duty.notify and (live or not (at or data or ignore)):
-            with suppress(InputError), _publishing(station, loaded.no_forecast(str(error), at)):
-                pass
+        if is_logged and (live or not any([at, data, ignore])):
+            _tell_staff(station, error, at)
         raise
-    if is_logged and live is None and data and not at and _is_contradicted(station, issued):
-        is_drill, is_logged = True, False
-    if is_drill and not isinstance(issued, BasinForecast):
-        issued = replace(issued, is_current=False)
-    is_long = details and format == "table"
-    with _publishing(station, issued) if is_logged else nullcontext("") as cap:
-        if isinstance(issued, BasinForecast):
-            text = (basin_table if is_long else BASIN_FORMATS[format])(issued.title, issued)
-        elif cap and format == "cap":
-            text = cap
+    may_be_drill = is_logged and live is None and data and not at
+    if may_be_drill and _is_contradicted(station, issued):
+        is_drill = True
+        is_logged = False
+    with ExitStack() as stack:
+        if is_logged:
+            published = stack.enter_context(station.publishing(station.by_site(issued)))
+        if is_logged and format == "cap":
+            text = published.popitem()[1].cap
         else:
-            text = (forecast_table if is_long else FORMATS[format])(issued)
+            text = _formatted(issued, format, details=details, is_drill=is_drill)
         if out:
             write_output(out, text, is_forecast)
         else:
             sys.stdout.write(text)
-    notices = list(issued.values()) if isinstance(issued, BasinForecast) else [issued]
-    if lacking := [notice for notice in notices if isinstance(notice, NoForecast)]:
-        which = f"{len(lacking)} of {len(notices)} sites. The first, {lacking[0].title}: "
-        reason = which * isinstance(loaded, BasinRun) + lacking[0].reason
-        if len(lacking) == len(notices):
+    _tell_of_outages(issued)
+
+
+def _plans(options: list[str]) -> dict[str, str]:
+    pairs = (option.partition("=") for option in options)
+    plans = {name.strip(): value for name, _, value in pairs}
+    if not all(plans.values()):
+        raise InputError("--plan takes a series and a value or a file, like --plan release=500.")
+    return plans
+
+
+def _check_output(
+    station: "Station", format: str, out: Path | None, data: Path | None, scenario: list[str]
+) -> None:
+    """Refuse an output that would replace an input, or a format that a basin lacks."""
+    from riverlens.basin.result import BasinRun
+    from riverlens.cli.outputs import is_foreign, refuse_inputs, refuse_needed
+    from riverlens.exports import is_forecast
+    from riverlens.exports.basin import BASIN_FORMATS
+
+    run = station.run
+    if out:
+        needed = station.ledger.log, run.study.duty.log, run.study.duty.ignore_file
+        refuse_needed(out, *needed, station.override_file, *map(Path, scenario))
+        if is_foreign(out, is_forecast):
+            refuse_inputs(out, run.study, station.folder, data)
+    if isinstance(run, BasinRun) and format not in BASIN_FORMATS:
+        raise InputError(
+            f"A {format.upper()} message is about one place. Give a site's own folder, like "
+            f"{station.folder / next(iter(run.folders(run.runs).values()))}."
+        )
+
+
+def _tell_staff(station: "Station", error: Exception, at: str | None) -> None:
+    if station.run.study.duty.notify:
+        with suppress(InputError):
+            station.publish_and_announce(station.by_site(station.run.no_forecast(str(error), at)))
+
+
+def _formatted(issued: "Issued", format: str, *, details: bool, is_drill: bool) -> str:
+    from riverlens.basin.forecasting import BasinForecast
+    from riverlens.exports import FORMATS
+    from riverlens.exports.basin import BASIN_FORMATS, basin_table
+    from riverlens.exports.terminal import forecast_table
+
+    is_long = details and format == "table"
+    if isinstance(issued, BasinForecast):
+        return (basin_table if is_long else BASIN_FORMATS[format])(issued.title, issued)
+    if is_drill:
+        issued = replace(issued, is_current=False)
+    return (forecast_table if is_long else FORMATS[format])(issued)
+
+
+def _tell_of_outages(issued: "Issued") -> None:
+    """Raise `NoForecastError` if no site has a forecast, and warn if some have none."""
+    from riverlens.issuing import Forecast, NoForecast
+
+    if isinstance(issued, NoForecast):
+        raise NoForecastError(issued.reason)
+    if isinstance(issued, Forecast):
+        return
+    if lacking := [notice for notice in issued.values() if isinstance(notice, NoForecast)]:
+        first = lacking[0]
+        reason = f"{len(lacking)} of {len(issued)} sites. The first, {first.title}: {first.reason}"
+        if len(lacking) == len(issued):
             raise NoForecastError(reason)
-        print(f"No forecast, which does not mean no flood, at {reason}", file=sys.stderr)
+        tell(f"No forecast, which does not mean no flood, at {reason}")
 
 
 def _is_contradicted(station: "Station", issued: "Issued") -> bool:
@@ -133,35 +172,22 @@ def _is_contradicted(station: "Station", issued: "Issued") -> bool:
     from riverlens.issuing import Forecast
     from riverlens.issuing.freshness import is_stale
 
-    def differs(own: "Forecast", given: "Forecast | NoForecast") -> bool:
-        shared = (own.observed - getattr(given, "observed", float("nan"))).dropna()
-        return shared.empty or bool(abs(shared.iloc[-1]) > _SAME * own.target.scale.span)
+    given = station.by_site(issued)
 
-    notices, given = station.notices(), station.by_site(issued)
-    fresh = {
-        site: one
-        for site, one in notices.items()
-        if isinstance(one, Forecast)
-        and one.is_target_sound
-        and not is_stale(one.age, one.duty, one.clock)
-    }
-    if not any(differs(one, given[site]) for site, one in fresh.items()):
+    def contradicts(site: str, usual: "Forecast | NoForecast") -> bool:
+        if not (isinstance(usual, Forecast) and usual.is_target_sound):
+            return False
+        if is_stale(usual.age, usual.duty, usual.clock):
+            return False
+        gaps = (usual.observed - getattr(given[site], "observed", float("nan"))).dropna()
+        return gaps.empty or bool(abs(gaps.iloc[-1]) > _SAME * usual.target.scale.span)
+
+    notices = station.notices()
+    if not any(map(contradicts, notices, notices.values())):
         return False
-    print(
+    tell(
         "Warning: --data differs from the run's own fresh data, so it is a drill, and those were "
-        "logged. To log and send it instead, add --live.",
-        file=sys.stderr,
+        "logged. To log and send it instead, add --live."
     )
-    station.publish(notices)
-    station.announce(notices)
+    station.publish_and_announce(notices)
     return True
-
-
-@contextmanager
-def _publishing(station: "Station", issued: "Issued") -> Iterator[str]:
-    """Gives a site's logged CAP message. Messages go out afterwards, even if the output fails."""
-    published = station.publish(notices := station.by_site(issued))
-    try:
-        yield published.popitem()[1].cap
-    finally:
-        station.announce(notices)

@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option, echo
 
 from riverlens.errors import InputError
 
@@ -12,9 +12,9 @@ from riverlens.errors import InputError
 def init(
     files: Annotated[
         list[Path],
-        typer.Argument(help="Records of flow and rain; grids and an outline; a table of sites."),
+        Argument(help="Records of flow and rain; grids and an outline; a table of sites."),
     ],
-    out: Annotated[Path, typer.Option(help="The study file to write.")] = Path("study.toml"),
+    out: Annotated[Path, Option(help="The study file to write.")] = Path("study.toml"),
 ) -> None:
     """Look at the files and write a commented study to edit."""
     from riverlens.basin.drafting import draft_basin, site_table
@@ -32,16 +32,16 @@ def init(
         text = draft_basin(table, [path for path in paths if path != table.path], out.parent)
         study = Study.from_dict(tomllib.loads(text), out.parent, str(table.path))
         write_atomically(out, text)
-        typer.echo(f"Wrote {out} with {len(study.sites)} sites and {len(study.series)} series.")
-        typer.echo(f"Check the lines marked GUESS, then run: riverlens check {out}")
+        echo(f"Wrote {out} with {len(study.sites)} sites and {len(study.series)} series.")
+        echo(f"Check the lines marked GUESS, then run: riverlens check {out}")
         return
     radar, records = draft_radar(paths, out.parent)
     write_atomically(out, draft_study(records, out.parent) + radar)
     study = Study.load(out)
-    parts = f"{len(study.series)} series" + " and a radar" * len(study.radar)
-    typer.echo(f"Wrote {out} with {parts}, to forecast {study.target.series}.")
-    typer.echo(f"Check the lines marked GUESS, then run: riverlens check {out}")
+    parts = f"{len(study.series)} series{' and a radar' if study.radar else ''}"
+    echo(f"Wrote {out} with {parts}, to forecast {study.target.series}.")
+    echo(f"Check the lines marked GUESS, then run: riverlens check {out}")
     try:
         read_study(study)
     except InputError as error:
-        typer.echo(f"One thing needs your answer first. {error}", err=True)
+        echo(f"One thing needs your answer first. {error}", err=True)

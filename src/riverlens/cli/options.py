@@ -1,30 +1,31 @@
 """Arguments and output that several commands share."""
 
+import sys
 import textwrap
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from riverlens.errors import InputError, suggest
 
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `run` wrote.")]
+RunPath = Annotated[Path, Argument(metavar="RUN", help="A folder that `run` wrote.")]
 At = Annotated[
     str | None,
-    typer.Option(metavar="TIME", help='The issue time, like "2022-10-13 18:00". Default: newest.'),
+    Option(metavar="TIME", help='The issue time, like "2022-10-13 18:00". Default: newest.'),
 ]
 DataFolder = Annotated[
     Path | None,
-    typer.Option("--data", metavar="DIR", help="A folder with newer files of the same names."),
+    Option("--data", metavar="DIR", help="A folder with newer files of the same names."),
 ]
 Ignore = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME", help="Strike out a gauge, as if it were dead. May be repeated."),
+    Option(metavar="NAME", help="Strike out a gauge, as if it were dead. May be repeated."),
 ]
 LogFile = Annotated[
     Path | None,
-    typer.Option("--log", metavar="FILE", help="The log of issued forecasts. Default: [duty] log."),
+    Option("--log", metavar="FILE", help="The log of issued forecasts. Default: [duty] log."),
 ]
 
 
@@ -32,6 +33,11 @@ def known_format(given: str, formats: Collection[str]) -> str:
     if given.lower() not in formats:
         raise InputError(f'--format "{given}" is unknown. {suggest(given, formats)}')
     return given.lower()
+
+
+def tell(line: str) -> None:
+    """Print on standard error, which has all that is no result."""
+    print(line, file=sys.stderr, flush=True)
 
 
 def print_findings(findings: Iterable[str]) -> None:

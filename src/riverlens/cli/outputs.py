@@ -2,13 +2,15 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
 from riverlens.common.files import csv_text, drafted, kept_names, writing
 from riverlens.errors import InputError
+from riverlens.radar.reading import study_files
+from riverlens.study import Study
 
 log = logging.getLogger(__name__)
 
@@ -28,14 +30,20 @@ def is_foreign(path: Path, is_own: Recognise) -> bool:
     return bool(opening.strip()) and not is_own(opening)
 
 
-def refuse_needed(path: Path, option: str, needed: Iterable[Path]) -> None:
-    """`needed` has files, and folders that are needed whole."""
+def refuse_inputs(path: Path, study: Study, *more: Path | None, option: str = "--out") -> None:
+    """Refuse an output that would replace a file of the study, or any of `more`."""
+    duty = study.duty
+    refuse_needed(path, duty.log, duty.ignore_file, *more, *study_files(study), option=option)
+
+
+def refuse_needed(path: Path, *needed: Path | None, option: str = "--out") -> None:
+    """Refuse an output that is one of the `needed` files, or lies in one of those folders."""
     place = Path(os.path.realpath(path))
     with writing(path):
-        for one in needed:
+        for other in filter(None, needed):
             # A file system may ignore case.
-            is_same = place.exists() and one.exists() and place.samefile(one)
-            if is_same or place.is_relative_to(os.path.realpath(one)):
+            is_same = place.exists() and other.exists() and place.samefile(other)
+            if is_same or place.is_relative_to(os.path.realpath(other)):
                 raise InputError(
                     f"{path} belongs to the study, its run or its log, and would be replaced. "
                     f"Give {option} another name."
@@ -53,6 +61,6 @@ def write_output(path: Path, text: str, is_own: Recognise) -> None:
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    """An earlier output is known by its header."""
+    """Write a table as CSV. An earlier output is known by its header."""
     header = csv_text(table.iloc[:0])
     write_output(path, csv_text(table), lambda opening: opening.startswith(header))

@@ -1,6 +1,5 @@
 """Progress on standard error."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from time import monotonic
 from typing import Any
@@ -8,21 +7,21 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from riverlens.cli.options import tell
+
 LOG_EVERY_SECONDS = 30
-
-
-def tell(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
 
 
 def show_progress(results: Iterable[Any], total: int, label: str) -> Iterator[Any]:
     """A bar with the time left on a terminal. A log gets a plain line now and then."""
-    console, start = Console(stderr=True), monotonic()
+    console = Console(stderr=True)
+    start = monotonic()
     if not console.is_interactive:
         told = start
         for done, result in enumerate(results, 1):
             yield result
-            if (now := monotonic()) - told >= LOG_EVERY_SECONDS and done < total:
+            now = monotonic()
+            if now - told >= LOG_EVERY_SECONDS and done < total:
                 told = now
                 tell(f"{label}: {done} of {total} done, {_time_left(now - start, done, total)}.")
         return

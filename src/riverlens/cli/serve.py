@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from riverlens.cli.options import LogFile
 from riverlens.errors import InputError
@@ -11,28 +11,28 @@ from riverlens.errors import InputError
 
 def serve(
     runs: Annotated[
-        list[Path], typer.Argument(metavar="RUN...", help="The folders of rivers or basins.")
+        list[Path], Argument(metavar="RUN...", help="The folders of rivers or basins.")
     ],
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
     at: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Hold the clock at this past time.")
+        str | None, Option(metavar="TIME", help="Hold the clock at this past time.")
     ] = None,
     play: Annotated[
         bool,
-        typer.Option("--play", help="Move on a step every 2 s, from --at or else a test flood."),
+        Option("--play", help="Move on a step every 2 s, from --at or else a test flood."),
     ] = False,
     log: LogFile = None,
     allow_host: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A name that a proxy passes on. May be repeated."),
+        Option(metavar="NAME", help="A name that a proxy passes on. May be repeated."),
     ] = None,
     desk: Annotated[
-        bool, typer.Option("--desk", help="Let whoever has the printed token act on the page.")
+        bool, Option("--desk", help="Let whoever has the printed token act on the page.")
     ] = False,
     user_header: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Instead, whoever a proxy names in this header may act."),
+        Option(metavar="NAME", help="Instead, whoever a proxy names in this header may act."),
     ] = None,
 ) -> None:
     """Show a live page, forecast whenever data arrive, and send messages on change."""

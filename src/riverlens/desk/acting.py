@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
 import pandas as pd
@@ -27,6 +28,7 @@ from riverlens.workflow.publishing import Decision, decide
 OVERRIDING = ("correct", "strike", "restore", "adjust")
 # A number of more than so many times a gauge's range is a slip of the finger.
 _MOST_TIMES = 100
+_YEAR = 365 * DAY
 
 Notice = Forecast | NoForecast
 
@@ -43,68 +45,78 @@ def carry_out(act: Act, station: Station, notices: Notices) -> str:
             return forecast_summary(station.runs[site].forecast(at, rain=act.words[0]))
     if act.action not in (*OVERRIDING, "note"):
         return _decide(act, station, site, notice)
-    what = act.words[0] if act.action == "note" else ""
     time = present_of(replace(notice, is_current=not station.is_exercise), wall_clock())
     logged = station.log_ids().get(site, "")
     # In one transaction, so that no change is made that the history lacks.
     with opened(station.ledger.log, writes=True) as log:
-        what = what or _override(act, station, notice, time)
+        what = act.words[0] if act.action == "note" else _override(act, station, notice, time)
         add_act(log, LoggedAct(logged, time.isoformat(), act.by, act.action, what, act.why))
     return "Noted." if act.action == "note" else f"{capitalised(what)}."
 
 
 def _site_of(act: Act, notices: Notices) -> str:
-    """A note needs none. A gauge's is the site that forecasts it, or else the first to use it."""
-    if act.site in notices or (not act.site and len(notices) == 1):
-        return act.site or next(iter(notices))
-    if not act.site and act.action == "note":
-        return ""
-    if not act.site and act.action in ("correct", "strike", "restore"):
-        name = act.words[0]
-        own = (site for site, notice in notices.items() if name == notice.target.name)
-        using = (site for site, notice in notices.items() if name in notice.gauges)
-        if site := next(own, None) or next(using, None):
-            return site
-        known = {name for notice in notices.values() for name in notice.gauges}
-        raise InputError(f'"{name}" is no gauge. {suggest(name, sorted(known))}')
+    """The site of an act. A note needs none, and a gauge's is the one that forecasts or uses it."""
+    if act.site in notices:
+        return act.site
+    if not act.site:
+        if len(notices) == 1:
+            return next(iter(notices))
+        if act.action == "note":
+            return ""
+        if act.action in ("correct", "strike", "restore"):
+            users = {name: site for site in reversed([*notices]) for name in notices[site].gauges}
+            users |= {notices[site].target.name: site for site in reversed([*notices])}
+            return users[_known(act.words[0], sorted(users), "gauge")]
     raise InputError(f"Name a site with --site. {suggest(act.site, notices)}")
+
+
+def _known(name: str, names: Collection[str], what: str) -> str:
+    if name not in names:
+        raise InputError(f'"{name}" is no {what}. {suggest(name, names)}')
+    return name
 
 
 def _decide(act: Act, station: Station, site: str, notice: Notice) -> str:
     level = None
-    if act.action == "set" and (name := act.words[0]) != "none":
-        if name not in notice.levels:
-            raise InputError(f'"{name}" is no level. {suggest(name, [*notice.levels, "none"])}')
+    if act.action == "set" and act.words[0] != "none":
+        name = _known(act.words[0], [*notice.levels, "none"], "level")
         level = Level(notice.levels[name], name)
     decision = Decision(act.action, act.by, act.why, level, act.draft, act.texts)
     published = decide(station.ledger, station.keys()[site], notice, decision)
-    warning, words = published.warning, published.approved
-    in_force, advised = (one.name if one else "none" for one in (warning.level, warning.advised[0]))
-    against = f" The model advises {advised}." * (advised != in_force)
-    said = f"\nIt reads: {words.texts[0].body}" if words and act.action != "reject" else ""
-    return f"In force at {notice.title}: {in_force}.{against}{said}"
+    in_force, advised = (
+        level.name if level else "none"
+        for level in (published.warning.level, published.warning.advised.level)
+    )
+    answer = f"In force at {notice.title}: {in_force}."
+    if advised != in_force:
+        answer += f" The model advises {advised}."
+    if published.approved and act.action != "reject":
+        answer += f"\nIt reads: {published.approved.texts[0].body}"
+    return answer
 
 
 def _override(act: Act, station: Station, notice: Notice, now: pd.Timestamp) -> str:
-    """A new one replaces its like. Gives it in words."""
+    """Save an override in place of those that it ends, and say what was done."""
     assert station.override_file, "a run on duty has a folder"
-    gauge = notice.target if act.action == "adjust" else _gauge(act, notice)
-    new = _MAKERS[act.action](act, gauge, notice, now)
+    if act.action == "adjust":
+        gauge = notice.target
+    else:
+        gauge = notice.gauges[_known(act.words[0], notice.gauges, "gauge")]
+    make = _MAKERS.get(act.action)
+    new = make(act, gauge, notice, now) if make else None
     with editing_overrides(station.override_file) as overrides:
-        standing = [one for one in overrides if one.until is None or one.until > now.timestamp()]
-        ended = [
-            one for one in standing if one.series == gauge.name and _is_ended_by(one, act, new)
-        ]
-        if act.action == "correct" and ("strike", gauge.name) in map(_kind, standing):
+        standing = [old for old in overrides if old.until is None or old.until > now.timestamp()]
+        of_gauge = [old for old in standing if old.series == gauge.name]
+        if act.action == "correct" and any(old.action == "strike" for old in of_gauge):
             raise InputError(f"{capitalised(gauge.label)} is struck out. Restore it first.")
-        if not (new or ended):
+        ended = [old for old in of_gauge if _is_ended_by(old, act, new)]
+        overrides[:] = [old for old in standing if old not in ended]
+        if new:
+            overrides.append(new)
+            return new.words
+        if not ended:
             raise InputError(f"There is nothing to undo for {gauge.label}.")
-        overrides[:] = [*(one for one in standing if one not in ended), *filter(None, [new])]
-    return new.words if new else f"undone: {'; '.join(one.words for one in ended)}"
-
-
-def _kind(override: Override) -> tuple[str, str]:
-    return override.action, override.series
+        return f"undone: {'; '.join(old.words for old in ended)}"
 
 
 def _is_ended_by(old: Override, act: Act, new: Override | None) -> bool:
@@ -113,45 +125,39 @@ def _is_ended_by(old: Override, act: Act, new: Override | None) -> bool:
     return old.action == act.action and (new is None or old.time == new.time)
 
 
-def _gauge(act: Act, notice: Notice) -> Gauge:
-    if (name := act.words[0]) not in notice.gauges:
-        raise InputError(f'"{name}" is no gauge. {suggest(name, notice.gauges)}')
-    return notice.gauges[name]
-
-
 def _correction(act: Act, gauge: Gauge, notice: Notice, now: pd.Timestamp) -> Override:
-    clock, (_, when, given) = notice.clock, act.words
+    _, when, given = act.words
+    clock = notice.clock
     time = clock.instant(when)
     if not gauge.is_read or gauge.radar:
         raise InputError(f"{capitalised(gauge.label)} has no single readings. Strike it out.")
-    if (
-        not ZERO <= now - time <= 365 * DAY
-        or (time - clock.unlabel(notice.issue_time)) % clock.step
-    ):
+    is_step = (time - clock.unlabel(notice.issue_time)) % clock.step == ZERO
+    if not (is_step and ZERO <= now - time <= _YEAR):
         example = clock.label_words(notice.issue_time)
         raise InputError(f'{when} is no past step within a year. Give one like "{example}".')
-    value = None if given == "none" else _number(given, 'a reading, or "none" to reject it')
-    if value is not None and abs(value - gauge.scale.floor) > _MOST_TIMES * _range_of(gauge):
-        raise InputError(f"{given} is far beyond the record of {gauge.label}. Check it.")
-    is_positive = gauge.kind == "rain" or (gauge.kind == "flow" and gauge.scale.floor >= 0)
-    if value is not None and value < 0 and is_positive:
-        raise InputError(f"{capitalised(gauge.label)} cannot be negative.")
+    value = None if given == "none" else _reading(given, gauge)
     result = "rejected" if value is None else f"corrected to {gauge.amount(value)}"
     words = f"the {gauge.label} of {clock.words(time)} is {result}"
-    made, seconds = int(now.timestamp()), int(time.timestamp())
-    return Override("correct", gauge.name, words, made, time=seconds, value=value)
+    return Override("correct", gauge.name, words, _seconds(now), time=_seconds(time), value=value)
+
+
+def _reading(given: str, gauge: Gauge) -> float:
+    value = _number(given, 'a reading, or "none" to reject it')
+    if abs(value - gauge.scale.floor) > _MOST_TIMES * _range_of(gauge):
+        raise InputError(f"{given} is far beyond the record of {gauge.label}. Check it.")
+    if value < 0 and (gauge.kind == "rain" or (gauge.kind == "flow" and gauge.scale.floor >= 0)):
+        raise InputError(f"{capitalised(gauge.label)} cannot be negative.")
+    return value
 
 
 def _strike(act: Act, gauge: Gauge, notice: Notice, now: pd.Timestamp) -> Override:
-    words, made = f"{gauge.label} is struck out", int(now.timestamp())
-    if not act.lasts:
-        return Override("strike", gauge.name, words, made)
-    until, ending = _end(act.lasts, notice, now)
-    return Override("strike", gauge.name, f"{words} {ending}", made, until)
+    strike = Override("strike", gauge.name, f"{gauge.label} is struck out", _seconds(now))
+    return _lapsing(strike, act.lasts, notice, now) if act.lasts else strike
 
 
 def _adjustment(act: Act, gauge: Gauge, notice: Notice, now: pd.Timestamp) -> Override | None:
-    if (change := act.words[0].strip()) == "none":
+    change = act.words[0].strip()
+    if change == "none":
         return None
     if not re.match("[-+]", change):
         raise InputError('Give the change with its sign, like +20% or -0.3, or "none".')
@@ -161,26 +167,27 @@ def _adjustment(act: Act, gauge: Gauge, notice: Notice, now: pd.Timestamp) -> Ov
         raise InputError(f"{change} is far beyond the record of {gauge.label}. Check it.")
     if is_share and size <= -100:
         raise InputError(f"{change} would leave no river. Check it.")
-    until, ending = _end(act.lasts or f"{max(rules_of(notice).hold, 3600)}s", notice, now)
     amount = f"{size:+g} {'%' if is_share else gauge.unit}".strip()
-    words = f"the forecast of {gauge.label} is adjusted by {amount} {ending}"
-    value, made = size / 100 if is_share else size, int(now.timestamp())
-    return Override("adjust", gauge.name, words, made, until, value=value, is_share=is_share)
+    words = f"the forecast of {gauge.label} is adjusted by {amount}"
+    value = size / 100 if is_share else size
+    new = Override("adjust", gauge.name, words, _seconds(now), value=value, is_share=is_share)
+    return _lapsing(new, act.lasts or f"{max(rules_of(notice).hold, 3600)}s", notice, now)
 
 
-_MAKERS: dict[str, Callable[[Act, Gauge, Notice, pd.Timestamp], Override | None]] = {
-    "correct": _correction,
-    "strike": _strike,
-    "adjust": _adjustment,
-    "restore": lambda *_: None,
-}
+_MAKERS = {"correct": _correction, "strike": _strike, "adjust": _adjustment}
 
 
-def _end(lasts: str, notice: Notice, now: pd.Timestamp) -> tuple[int, str]:
-    if not ZERO < (duration := parse_duration(lasts)) <= 365 * DAY:
+def _lapsing(override: Override, lasts: str, notice: Notice, now: pd.Timestamp) -> Override:
+    duration = parse_duration(lasts)
+    if not ZERO < duration <= _YEAR:
         raise InputError('The duration must be above zero and within a year, like "6h".')
     end = (now + duration).tz_convert(notice.clock.zone)
-    return int(end.timestamp()), f"until {end:%Y-%m-%d %H:%M}"
+    words = f"{override.words} until {end:%Y-%m-%d %H:%M}"
+    return replace(override, words=words, until=_seconds(end))
+
+
+def _seconds(time: pd.Timestamp) -> int:
+    return int(time.timestamp())
 
 
 def _range_of(gauge: Gauge) -> float:
@@ -188,9 +195,8 @@ def _range_of(gauge: Gauge) -> float:
 
 
 def _number(text: str, what: str) -> float:
-    try:
-        if math.isfinite(number := float(text)):
+    with suppress(ValueError):
+        number = float(text)
+        if math.isfinite(number):
             return number
-    except ValueError:
-        pass
     raise InputError(f'"{text}" is no number. Give {what}.')

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from riverlens.desk.station import Notices
+from riverlens.desk.status import overrides_words
 from riverlens.exports.basin import by_urgency
 from riverlens.exports.templating import render
 from riverlens.issuing import Forecast
@@ -21,12 +22,12 @@ def handover_html(
     acts: Sequence[LoggedAct],
     stylesheet: str = "",
 ) -> str:
-    """Without the address of a `stylesheet`, the page holds its own style."""
+    """The handover page. Without the address of a `stylesheet`, it holds its own style."""
     issued = max(notice.issue_time for notice in notices.values())
     since = issued - pd.Timedelta(days=_DAYS)
-    recent = [(time, act) for act in acts if (time := pd.Timestamp(act.time)) > since]
-    recent.sort(key=lambda pair: pair[0])
-    forecasts = [one for one in notices.values() if isinstance(one, Forecast)]
+    timed = sorted(((pd.Timestamp(act.time), act) for act in acts), key=lambda pair: pair[0])
+    forecasts = (notice for notice in notices.values() if isinstance(notice, Forecast))
+    inputs = (state for forecast in forecasts for state in forecast.inputs)
     ranked = sorted(by_urgency(notices), key=lambda site: not published[site].warning.highest)
     return render(
         "handover.html",
@@ -36,9 +37,9 @@ def handover_html(
         stylesheet=stylesheet,
         sites=[(notices[site], published[site]) for site in ranked],
         titles={site: notice.title for site, notice in notices.items()},
-        overrides=dict.fromkeys(words for one in forecasts for words in one.overrides),
-        doubts=dict.fromkeys(state.why for one in forecasts for state in one.inputs if state.why),
-        acts=recent[::-1],
+        overrides=overrides_words(notices),
+        doubts=dict.fromkeys(state.why for state in inputs if state.why),
+        acts=[(time, act) for time, act in reversed(timed) if time > since],
     )
 
 

@@ -1,8 +1,8 @@
 """One run on duty, with the log that holds its warnings."""
 
 import logging
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -13,8 +13,7 @@ from riverlens.errors import InputError, NoForecastError
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.radar.reading import study_files
 from riverlens.storage.amendments import usual_log
-from riverlens.storage.ledger import Ledger
-from riverlens.storage.log_moves import follow_move
+from riverlens.storage.ledger import Ledger, follow_move
 from riverlens.storage.logbook import LoggedAct, logged_acts, opened
 from riverlens.storage.manifest import MANIFEST
 from riverlens.storage.override_file import override_file, overrides_in
@@ -30,7 +29,7 @@ Notices = Mapping[str, Forecast | NoForecast]
 
 
 class Station:
-    """The folder of a river or a basin. `log` is given in place of the run's own.
+    """The run of a river or a basin on duty. `log` is given in place of the run's own.
 
     An exercise keeps its overrides beside that log. Stations that share a log share `ledgers`.
     """
@@ -43,9 +42,13 @@ class Station:
         *,
         is_exercise: bool = False,
     ) -> None:
-        self.folder, self._log, self.is_exercise = folder, log, is_exercise
-        self.run, self.fault = load_for_duty(folder), ""
-        self._opened, self._ledgers = self._settings_now(), {} if ledgers is None else ledgers
+        self.folder = folder
+        self.is_exercise = is_exercise
+        self.run = load_for_duty(folder)
+        self.fault = ""
+        self._log = log
+        self._ledgers = {} if ledgers is None else ledgers
+        self._settings_opened = self._settings_now()
 
     @property
     def ledger(self) -> Ledger:
@@ -60,7 +63,7 @@ class Station:
 
     @property
     def runs(self) -> Mapping[str, Run]:
-        """Without any site whose folder is damaged, which says so in place of its forecast."""
+        """Each site's run by its id, without those whose folders are damaged."""
         if isinstance(self.run, BasinRun):
             return self.run.sound_runs()
         return {getattr(self.run, "id", self.folder.resolve().name): self.run}
@@ -70,8 +73,9 @@ class Station:
         return _stamps([self.folder / MANIFEST, *self.run.amendment.files, *sites])
 
     def fingerprint(self) -> list[object]:
-        """Changes whenever a file that a forecast reads does."""
-        duty, paths = self.run.study.duty, []
+        """A value that changes whenever a file that a forecast reads does."""
+        duty = self.run.study.duty
+        paths = []
         with suppress(InputError):
             paths = study_files(self.run.study)
         others = duty.ignore_file, duty.template, self.override_file, self.ledger.folder / _ACTED
@@ -79,9 +83,13 @@ class Station:
 
     def keep_current(self) -> None:
         """A run that was replaced or edited is opened again. If that fails, the old one stays."""
+        settings = self._settings_now()
+        if settings == self._settings_opened:
+            return
         try:
-            if (settings := self._settings_now()) != self._opened:
-                self.run, self._opened, self.fault = load_for_duty(self.folder), settings, ""
+            self.run = load_for_duty(self.folder)
+            self._settings_opened = settings
+            self.fault = ""
         except InputError as error:
             self.fault = f"The run could not be opened again, so the earlier one is used. {error}"
 
@@ -98,7 +106,7 @@ class Station:
         return issued if isinstance(issued, Mapping) else dict.fromkeys(self.runs, issued)
 
     def notices(self, at: pd.Timestamp | None = None, data: Path | None = None) -> Notices:
-        """Whatever goes wrong, each place says so in place of its forecast."""
+        """Each site's forecast or, whatever goes wrong, the notice that it has none."""
         try:
             with overrides_in(self.override_file):
                 return self.by_site(self.run.forecast(at, data=data))
@@ -110,16 +118,32 @@ class Station:
         return self.by_site(self.run.no_forecast(reason, at))
 
     def publish(self, notices: Notices) -> dict[str, Published]:
+        """Advance each site's warning, log its notice, and queue its messages."""
         if self._log is None:
             follow_move(self.ledger, self.folder)
-        published = publish(self.ledger, keyed := self.keyed(notices))
+        keyed = self.keyed(notices)
+        published = publish(self.ledger, keyed)
         return {site: published[key] for site, key in zip(notices, keyed, strict=True)}
 
     def announce(self, notices: Notices) -> None:
+        """Deliver the messages that are queued."""
         announce(self.ledger, self.keyed(notices))
 
+    @contextmanager
+    def publishing(self, notices: Notices) -> Iterator[dict[str, Published]]:
+        """Publish before the block, and announce after it, even if it fails."""
+        published = self.publish(notices)
+        try:
+            yield published
+        finally:
+            self.announce(notices)
+
+    def publish_and_announce(self, notices: Notices) -> dict[str, Published]:
+        with self.publishing(notices) as published:
+            return published
+
     def wake_servers(self) -> None:
-        """Have any that share the log show an act at once, and not at their next refresh."""
+        """Have servers that share the log show an act at once, and not at their next refresh."""
         with suppress(OSError):
             (self.ledger.folder / _ACTED).touch()
 
@@ -141,5 +165,6 @@ def _stamps(paths: Iterable[Path]) -> list[object]:
     stamps: list[object] = []
     for path in dict.fromkeys(paths):
         with suppress(OSError):
-            stamps.append((path, (found := path.stat()).st_mtime_ns, found.st_size))
+            found = path.stat()
+            stamps.append((path, found.st_mtime_ns, found.st_size))
     return stamps

@@ -19,18 +19,18 @@ from riverlens.workflow.publishing import Published
 
 
 def status_dict(published: Mapping[str, Published]) -> dict[str, Any]:
-    """The draft of an all-clear has no level, so `waiting` tells it from no draft."""
+    """The status as JSON. An all-clear has no level, so `waiting` tells its draft from none."""
     return {
         "sites": {
             site: {
-                "computed": _name(one.warning.advised.level),
-                "draft": _name(one.draft.level) if one.draft else None,
-                "in_force": _name(one.warning.level),
-                "waiting": _words(one.draft),
-                "approved": _words(one.approved),
-                "outdated": one.is_outdated,
+                "computed": _name(state.warning.advised.level),
+                "draft": _name(state.draft.level) if state.draft else None,
+                "in_force": _name(state.warning.level),
+                "waiting": _words(state.draft),
+                "approved": _words(state.approved),
+                "outdated": state.is_outdated,
             }
-            for site, one in published.items()
+            for site, state in published.items()
         }
     }
 
@@ -47,24 +47,32 @@ def _words(wording: Wording | None) -> dict[str, Any] | None:
 
 def status_text(notices: Notices, published: Mapping[str, Published]) -> str:
     """A line for each site, worst first, and then each draft in full."""
-    rows, paragraphs = [["Site", "In force", "Model", "Draft"]], []
+    rows = [["Site", "In force", "Model", "Draft"]]
+    paragraphs = []
     for site in by_urgency(notices):
-        notice, own = notices[site], published[site]
-        warning, draft = own.warning, own.draft
-        advice = _name(warning.advised.level) or "none"
-        advice += "" if isinstance(notice, Forecast) else " (no forecast)"
-        waiting = draft_words(draft.level) if draft else "-"
-        rows.append([site, _name(warning.level) or "none", advice, waiting])
-        if draft:
+        notice = notices[site]
+        state = published[site]
+        advice = _name(state.warning.advised.level) or "none"
+        if not isinstance(notice, Forecast):
+            advice += " (no forecast)"
+        waiting = "-"
+        if draft := state.draft:
+            waiting = draft_words(draft.level)
             lines = [*(text.body for text in draft.texts), *filter(None, [draft.fault])]
             paragraphs.append([f"Draft {draft.code} at {site}:", *map(_indented, lines)])
-        elif own.is_outdated and (newer := own.newer_words(notice)):
-            rows[-1][-1], command = "newer words", f"set {_name(newer.level)} --draft {newer.code}"
+        elif state.is_outdated and (newer := state.newer_words(notice)):
+            waiting = "newer words"
+            command = f"set {_name(newer.level)} --draft {newer.code}"
             opening = f'The words in force at {site} are out of date. "{command}" sends:'
             paragraphs.append([opening, *(_indented(text.body) for text in newer.texts)])
-    found = (one.overrides for one in notices.values() if isinstance(one, Forecast))
-    overrides = list(dict.fromkeys(words for own in found for words in own))
-    return join_paragraphs(aligned(rows, "<<<<"), *paragraphs, overrides)
+        rows.append([site, _name(state.warning.level) or "none", advice, waiting])
+    return join_paragraphs(aligned(rows, "<<<<"), *paragraphs, overrides_words(notices))
+
+
+def overrides_words(notices: Notices) -> list[str]:
+    """What forecasters have changed, each said once."""
+    forecasts = (notice for notice in notices.values() if isinstance(notice, Forecast))
+    return list(dict.fromkeys(words for forecast in forecasts for words in forecast.overrides))
 
 
 def history_text(acts: Sequence[LoggedAct]) -> str:
@@ -73,7 +81,9 @@ def history_text(acts: Sequence[LoggedAct]) -> str:
         first, *more = act.what.splitlines()
         opening = " ".join(filter(None, [f"{pd.Timestamp(act.time):%Y-%m-%d %H:%M}", act.site]))
         lines.append(printable(f"{opening}, {act.by}: {act.action}, {first}"))
-        lines += map(_indented, [*more, *[f"Why: {act.why}"] * bool(act.why)])
+        if act.why:
+            more.append(f"Why: {act.why}")
+        lines += map(_indented, more)
     return join_paragraphs(lines or ["Nothing has been done at the desk yet."])
 
 

@@ -11,6 +11,8 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic import BaseModel
+
 from riverlens.common.files import read_text, write_atomically
 from riverlens.errors import InputError, blaming
 from riverlens.features import Gauge
@@ -19,7 +21,7 @@ from riverlens.records.stage import GaugeRating
 from riverlens.storage.contents import SITES, Amendment
 from riverlens.storage.manifest import SETUP, checksum, manifest_or_blank, reading
 from riverlens.study import SeriesSettings, Study
-from riverlens.study.target import WARNING_KEYS, TargetSettings
+from riverlens.study.target import WARNING_KEYS
 from riverlens.study.whole import LARGEST_STUDY_BYTES, Origin, duty_digest, parse_study
 
 _COPY = "study.toml"
@@ -63,26 +65,30 @@ def _folders(folder: Path) -> list[Path]:
 
 
 def origin_record(study: Study, place: Path) -> dict[str, Any]:
-    """For the setup of a run that is to lie at `place`."""
-    if (origin := study.origin) is None or study.catchments or origin.file == place / _COPY:
+    """Where the study came from, for the setup of a run that is to lie at `place`."""
+    origin = study.origin
+    if origin is None or study.catchments or origin.file == place / _COPY:
         return {}
     file = os.path.relpath(origin.file, place) if place.drive == origin.file.drive else origin.file
     return {"origin": {"file": Path(file).as_posix(), "digest": origin.digest}}
 
 
 def amended(study: Study, folder: Path, gauge: Gauge | None = None) -> tuple[Study, Amendment]:
-    """With the edits of the file that was changed last. `gauge` is the target.
+    """The study with the edits of the file that was changed last. `gauge` is the target.
 
     A slip in an edit must not stop a forecast. It is told of, and the last good edit stays in use.
     """
     folders = _folders(folder)
-    files, top = [one / _COPY for one in folders], folders[-1]
+    files = [place / _COPY for place in folders]
+    top = folders[-1]
     with reading(top / SETUP):
         setup = (top / SETUP).read_bytes()
         if saved := json.loads(setup).get("origin"):
             files.append(Path(os.path.normpath(top / saved["file"])))
             study = study.coming_from(Origin(files[-1], saved["digest"]))
-    edits, faults, last_good = list[_Edit](), [], partial(_last_good, study, folder, setup, gauge)
+    edits: list[_Edit] = []
+    faults = []
+    last_good = partial(_last_good, study, folder, setup, gauge)
     there = set(filter(os.path.isfile, files))
     for number, file in enumerate(dict.fromkeys(files)):
         if file not in there:  # An editor may remove it for a moment, as it saves it.
@@ -91,8 +97,8 @@ def amended(study: Study, folder: Path, gauge: Gauge | None = None) -> tuple[Stu
         try:
             if edited := _edited(file, study.origin):
                 with blaming(str(file)):
-                    if own := _with_edits(study, edited, gauge):
-                        edits.append(_Edit(own, number, _changed_at(file)))
+                    if changed := _with_edits(study, edited, gauge):
+                        edits.append(_Edit(changed, number, _changed_at(file)))
         except InputError as error:
             faults.append(f"An edit to the study is not in use. {error}")
             edits += last_good(number)
@@ -123,27 +129,30 @@ def _last_good(
     """The edit that was in use, if it came from this file and was made to this fit."""
     with suppress(ValueError, KeyError, TypeError):
         kept = json.loads(_remembered.get(folder) or _kept_text(folder))
-        own = _with_edits(study, Study.from_dict(kept["study"], folder), gauge)
-        if own and (kept["fit"], kept["file"]) == (checksum(setup), file):
-            return [_Edit(own, file, float(kept["time"]))]
+        changed = _with_edits(study, Study.from_dict(kept["study"], folder), gauge)
+        if changed and (kept["fit"], kept["file"]) == (checksum(setup), file):
+            return [_Edit(changed, file, float(kept["time"]))]
     return []
 
 
 def _keep(edit: _Edit | None, folder: Path, setup: bytes) -> None:
+    """Remember the edit that is in use, or that none is."""
     _remembered.pop(folder, None)
     if edit is None:
         with suppress(OSError):
             (folder / _LAST_GOOD).unlink()
         return
     kept = edit._asdict() | {"study": edit.study.to_dict(folder), "fit": checksum(setup)}
+    text = json.dumps(kept, default=str)
     try:
-        if (text := json.dumps(kept, default=str)) != _kept_text(folder):
+        if text != _kept_text(folder):
             write_atomically(folder / _LAST_GOOD, text)
     except InputError:
         _remembered[folder] = text
 
 
 def _edited(file: Path, origin: Origin | None) -> Study | None:
+    """The study in a file, or None if that is as the run left it."""
     text = read_text(file, LARGEST_STUDY_BYTES)
     if origin and file == origin.file:
         return _parsed(text, file, origin.digest)
@@ -153,7 +162,7 @@ def _edited(file: Path, origin: Origin | None) -> Study | None:
 
 @lru_cache(maxsize=4)
 def _parsed(text: str, file: Path, unchanged: str) -> Study | None:
-    """Each site of a basin asks for the same file."""
+    """A study, or None if its digest is `unchanged`. Each site of a basin asks for the same."""
     tables = parse_study(text, file)
     if duty_digest(tables) == unchanged:
         return None
@@ -161,22 +170,15 @@ def _parsed(text: str, file: Path, unchanged: str) -> Study | None:
 
 
 def _with_edits(study: Study, edited: Study, gauge: Gauge | None) -> Study | None:
-    """None if the edited study speaks of something else."""
+    """The study with the edits that need no fit, or None if those speak of something else."""
     if gauge is None:
-        if not study.sites.keys() & edited.sites.keys():
-            raise InputError("it now has none of this run's sites.")
-        keys = (*WARNING_KEYS, "cap", "fews")
-        sites = {
-            key: site.model_copy(update={n: getattr(edited.sites.get(key, site), n) for n in keys})
-            for key, site in study.sites.items()
-        }
-        target = study.target.model_copy(update=_warning_keys(edited.target))
-        return study.model_copy(update={"duty": edited.duty, "sites": sites, "target": target})
+        return _basin_with_edits(study, edited)
     name = study.target.series
     if edited.sites:
-        if not (own := [key for key, site in edited.sites.items() if site.series == name]):
+        keys = [key for key, site in edited.sites.items() if site.series == name]
+        if not keys:
             raise InputError(f'it no longer has a site that forecasts "{name}".')
-        edited = edited.site(own[0])
+        edited = edited.site(keys[0])
     if edited.catchments:
         return None
     if edited.target.series != name or not _is_same_gauge(edited.series[name], study.series[name]):
@@ -185,17 +187,28 @@ def _with_edits(study: Study, edited: Study, gauge: Gauge | None) -> Study | Non
             f"the run's own {_COPY}."
         )
     rating = GaugeRating.read(edited.series[name], gauge.unit) or gauge.rating
-    resolved = with_levels_resolved(edited, gauge.unit, rating)
-    target = study.target.model_copy(update=_warning_keys(resolved))
+    target = _taking(study.target, with_levels_resolved(edited, gauge.unit, rating))
     return study.model_copy(update={"duty": edited.duty, "target": target})
 
 
-def _warning_keys(target: TargetSettings) -> dict[str, Any]:
-    return {key: getattr(target, key) for key in WARNING_KEYS}
+def _basin_with_edits(study: Study, edited: Study) -> Study:
+    if not study.sites.keys() & edited.sites.keys():
+        raise InputError("it now has none of this run's sites.")
+    sites = {
+        key: _taking(site, edited.sites.get(key, site), "cap", "fews")
+        for key, site in study.sites.items()
+    }
+    target = _taking(study.target, edited.target)
+    return study.model_copy(update={"duty": edited.duty, "sites": sites, "target": target})
+
+
+def _taking(fitted: BaseModel, edited: BaseModel, *more: str) -> BaseModel:
+    """The fitted settings with the edited ones about warnings, and any `more`."""
+    return fitted.model_copy(update={key: getattr(edited, key) for key in (*WARNING_KEYS, *more)})
 
 
 def _is_same_gauge(edited: SeriesSettings, fitted: SeriesSettings) -> bool:
-    """Files get new names. A series that came as an object has a column only in its run."""
+    """Whether two settings name one gauge. Its files may differ, and an object has no place."""
     is_saved = any((file.parent.name, file.suffix) == ("data", ".parquet") for file in fitted.file)
     is_object = is_saved or not edited.has_source
     keys = _MEANING if is_object else (*_MEANING, *_PLACE)

@@ -15,15 +15,18 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from riverlens.common.files import write_atomically
 from riverlens.common.locking import work_folder
 from riverlens.errors import InputError
 from riverlens.exports.messages import Message, Standing
 from riverlens.exports.wording import Wording
 from riverlens.issuing.alerts import Status
+from riverlens.storage.amendments import top_folder, usual_log
 from riverlens.storage.logbook import has_table, opened
-from riverlens.storage.site_keys import SiteKey
+from riverlens.storage.site_keys import SiteKey, seen_from
 
-_LOCK_SECONDS, _COPY_SECONDS = 30, 5
+_LOCK_SECONDS = 30
+_COPY_SECONDS = 5
 _MEMORY_DISK = Path("/dev/shm")
 
 
@@ -42,12 +45,12 @@ class Post:
 
 
 @dataclass(frozen=True)
-class Record:
+class LedgerRecord:
     """A site, with its newest CAP message and its `posts` by recipient.
 
     `approved` has the words in force, if they are not the newest forecast's own.
-    `draft` is the code of the words that wait, and `shown` that of those each account last saw.
-    `outdated` is that of the words in force, once they are overtaken.
+    `shown` has the code of the draft that each account last saw.
+    `outdated` is the code of the words in force, once they are overtaken.
     One without a `key` is about a recipient, whose deliveries have had so many `failures` in a row.
     """
 
@@ -59,11 +62,15 @@ class Record:
     revision: int = 0
     approved: Wording | None = None
     shown: dict[str, str] = field(default_factory=dict)
-    draft: str = ""
     outdated: str = ""
 
 
-_RECORD = TypeAdapter(Record)
+_RECORD = TypeAdapter(LedgerRecord)
+
+
+def known_sites(records: dict[str, LedgerRecord]) -> dict[str, SiteKey]:
+    """Each site's key by its id, without the records that are about recipients."""
+    return {site: record.key for site, record in records.items() if record.key}
 
 
 class Ledger:
@@ -74,26 +81,29 @@ class Ledger:
 
     def __init__(self, log: Path, *, is_exercise: bool = False) -> None:
         self.is_exercise = is_exercise
-        self.log, self.folder = log, work_folder(log)
+        self.log = log
+        self.folder = work_folder(log)
         self.faults: dict[Path, str] = {}
         # The folder of each site that this process has published, which no other run may take.
         self.claims: dict[str, str] = {}
-        self._records: dict[str, Record] = {}
+        self._records: dict[str, LedgerRecord] = {}
         self._turn = threading.Lock()
 
-    def read(self) -> dict[str, Record]:
+    def read(self) -> dict[str, LedgerRecord]:
         with self._turn:
             self._pull()
             return dict(self._records)
 
     @contextmanager
-    def editing(self) -> Iterator[dict[str, Record]]:
+    def editing(self) -> Iterator[dict[str, LedgerRecord]]:
         """The records, to replace some of. Overlapping threads and processes take turns."""
         with self._turn, self.lock("state"):
-            revisions, records = self._pull(), dict(self._records)
+            revisions = self._pull()
+            records = dict(self._records)
             yield records
             for name, record in records.items():
-                if record != (before := self._records.get(name, Record())):
+                before = self._records.get(name, LedgerRecord())
+                if record != before:
                     revision = max(time.time_ns(), before.revision + 1)
                     self._records[name] = replace(record, revision=revision)
             log, spare, last_resort = self._copies()
@@ -107,7 +117,7 @@ class Ledger:
 
     @contextmanager
     def lock(self, name: str) -> Iterator[bool]:
-        """False if another process keeps it. A disk that takes no lock stops no warning."""
+        """Whether the lock was free. A disk that takes no lock stops no warning."""
         from filelock import FileLock, Timeout
 
         with ExitStack() as stack:
@@ -120,7 +130,7 @@ class Ledger:
             yield is_free
 
     def _copies(self) -> tuple[Path, Path, Path]:
-        """The last resort, for a disk that is full, lies in memory where the system allows."""
+        """The log, its spare and, for a full disk, a last resort that lies in memory if it can."""
         name = hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:20]
         shared = self.folder
         with suppress(OSError):
@@ -128,7 +138,7 @@ class Ledger:
         return self.log, self.folder / "spare.db", shared / f"riverlens-{_user()}" / f"{name}.db"
 
     def _is_usable(self, path: Path) -> bool:
-        """Another account could have made the last resort's folder."""
+        """Whether a copy has not failed, and is not in a folder that another account made."""
         if path in self.faults:
             return False
         with suppress(OSError):
@@ -158,7 +168,7 @@ class Ledger:
                 return {}
             revisions = dict(copy.execute("SELECT id, revision FROM sites"))
             for name, revision in [*revisions.items()]:
-                if revision > self._records.get(name, Record()).revision:
+                if revision > self._records.get(name, LedgerRecord()).revision:
                     (text,) = copy.execute("SELECT json FROM sites WHERE id = ?", [name]).fetchone()
                     try:
                         self._records[name] = _RECORD.validate_json(text)
@@ -182,6 +192,38 @@ class Ledger:
         except InputError as error:
             self.faults[path] = str(error)
         return path not in self.faults
+
+
+def follow_move(ledger: Ledger, run: Path) -> None:
+    """Take a run's warnings along when its study names another log. The old one stays as it is."""
+    note = work_folder(usual_log(run)) / "last-log"
+    top = top_folder(run)
+    name = seen_from(top, Path(os.path.realpath(ledger.log)))
+    named = ""
+    with suppress(OSError, UnicodeError):
+        named = note.read_text(encoding="utf-8")
+    if named == name:
+        return
+    if named:
+        _copy_records(Ledger(Path(os.path.normpath(top / named))), ledger, top)
+    with suppress(OSError, InputError):  # Only this note is lost on a disk that takes none.
+        note.parent.mkdir(exist_ok=True)
+        write_atomically(note, name)
+
+
+def _copy_records(former: Ledger, ledger: Ledger, top: Path) -> None:
+    home = Path(os.path.realpath(ledger.log)).parent
+    with ledger.editing() as records:
+        known = {key.folder: site for site, key in known_sites(records).items()}
+        for site, record in former.read().items():
+            if record.key is None:
+                continue
+            folder = Path(os.path.normpath(former.log.parent / record.key.folder))
+            key = record.key._replace(folder=seen_from(home, folder))
+            here = known.get(key.folder, site)
+            is_newer = here not in records or record.revision > records[here].revision
+            if folder.is_relative_to(top) and is_newer:
+                records[here] = replace(record, key=key)
 
 
 def _user() -> int:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -47,11 +47,12 @@ Value = TypeVar("Value")
 Kind = TypeVar("Kind", bound=Contents)
 
 
-class OnDemand(Mapping[str, Value], Generic[Value]):
-    """A forecast needs one model and no table, so each is read when it is asked for."""
+class OnDemand(Mapping[str, Value]):
+    """A mapping whose values are read when they are asked for."""
 
     def __init__(self, names: Iterable[str], read: Callable[[str], Value]) -> None:
-        self._names, self._read = dict.fromkeys(names), read
+        self._names = dict.fromkeys(names)
+        self._read = read
 
     def __getitem__(self, name: str) -> Value:
         if name not in self:
@@ -76,17 +77,20 @@ class SavedTables(OnDemand[pd.DataFrame]):
 
     def __init__(self, folder: "RunFolder", zone: dt.tzinfo) -> None:
         super().__init__(folder.manifest.tables, cache(self.on_days))
-        self._folder, self._zone = folder, zone
+        self._folder = folder
+        self._zone = zone
 
     def on_days(self, name: str, days: set[str] | None = None) -> pd.DataFrame:
         """A table or, far sooner, a part with all rows that start with one of some ISO dates."""
-        path, parse = Path("tables", f"{name}.parquet"), parse_parquet
-        if path.as_posix() not in self._folder.manifest.outputs:
-            path, parse = path.with_suffix(".csv"), parse_csv
+        path = Path("tables", f"{name}.parquet")
+        is_csv = path.as_posix() not in self._folder.manifest.outputs
+        path = path.with_suffix(".csv") if is_csv else path
         content = self._folder.content(path)
-        if days is not None and parse is parse_csv:
-            lines, wanted = io.BytesIO(content), {day.encode() for day in days}
+        if is_csv and days is not None:
+            lines = io.BytesIO(content)
+            wanted = {day.encode() for day in days}
             content = b"".join([next(lines), *(line for line in lines if line[:10] in wanted)])
+        parse = parse_csv if is_csv else parse_parquet
         with reading(self._folder.path / path):
             return parse(content, self._folder.manifest.tables[name], self._zone)
 
@@ -120,7 +124,8 @@ class RunFolder:
                     raise ValueError("it has changed since it was saved")
                 return content
         except InputError:
-            if (now := manifest_or_blank(self.path)).riverlens and now != self.manifest:
+            now = manifest_or_blank(self.path)
+            if now.riverlens and now != self.manifest:
                 raise InputError(
                     f"{self.path} was replaced by another run after it was opened. Open it again."
                 ) from None
@@ -141,18 +146,20 @@ class RunFolder:
         validate: Callable[[Value], None],
         migrate: Callable[[Any, Mapping[str, np.ndarray]], Any] = lambda packed, _: packed,
     ) -> Value:
-        """What `packed_files` wrote."""
-        paths = [SETUP.with_name(f"{name}.{end}") for end in ("json", "npz", "safetensors")]
-        description, archive = map(self.content, paths[:2])
-        with reading(self.path / paths[0]):
+        """The object that `packed_files` wrote."""
+        json_path, npz_path, tensor_path = (
+            SETUP.with_name(f"{name}.{end}") for end in ("json", "npz", "safetensors")
+        )
+        description, archive = map(self.content, (json_path, npz_path))
+        with reading(self.path / json_path):
             packed = json.loads(description)
-        tensors = self._tensors(paths[2]) if paths[2].name in self.manifest.sha256 else {}
+        tensors = self._tensors(tensor_path) if tensor_path.name in self.manifest.sha256 else {}
         with (
-            reading(self.path / paths[1]),
+            reading(self.path / npz_path),
             np.load(io.BytesIO(archive), allow_pickle=False) as arrays,
         ):
             value: Value = unpack(migrate(packed, arrays), kind, ChainMap(tensors, arrays), schema)
-        with reading(self.path / paths[2 if tensors else 1]):
+        with reading(self.path / (tensor_path if tensors else npz_path)):
             validate(value)
         return value
 
@@ -173,6 +180,7 @@ class RunFolder:
 
 
 def read_run(folder: Path, kind: type[Kind]) -> Kind:
+    """Open the run of one river, with the edits that its study has had since."""
     saved = RunFolder(folder)
     if ids := saved.manifest.parts:
         parts = SITES if saved.manifest.sites else CATCHMENTS
@@ -191,13 +199,9 @@ def read_run(folder: Path, kind: type[Kind]) -> Kind:
         )
         features = migrate_features(setup["features"], saved.manifest.format)
         feature_set = unpack(features, FeatureSet, {})
-        feature_set = with_water(feature_set, clock) if saved.manifest.format < 4 else feature_set
-        fitted, feature_set = feature_set.target_gauge, _with_newest_table(feature_set, study)
-        if fitted.rating:
-            target = with_levels_resolved(study, fitted.unit, fitted.rating)
-            study = study.model_copy(update={"target": target})
-            target = with_levels_moved(study, fitted.unit, feature_set.target_gauge.rating)
-            study = study.model_copy(update={"target": target})
+        if saved.manifest.format < 4:
+            feature_set = with_water(feature_set, clock)
+        study, feature_set = _with_newest_rating(study, feature_set)
         model = partial(saved.model, study=study, feature_set=feature_set, clock=clock)
         study, amendment = amended(study, saved.path, feature_set.target_gauge)
         return kind(
@@ -211,10 +215,15 @@ def read_run(folder: Path, kind: type[Kind]) -> Kind:
         )
 
 
-def _with_newest_table(feature_set: FeatureSet, study: Study) -> FeatureSet:
-    """A rating's file may have been revised since the fit. Without it, the saved one serves."""
+def _with_newest_rating(study: Study, feature_set: FeatureSet) -> tuple[Study, FeatureSet]:
+    """Follow a rating whose file was revised since the fit. Without it, the saved one serves."""
     gauge = feature_set.target_gauge
+    rating = gauge.rating
     with suppress(InputError):
-        rating = GaugeRating.read(study.series[gauge.name], gauge.unit) or gauge.rating
-        gauge = replace(gauge, rating=rating)
-    return replace(feature_set, gauges=feature_set.gauges | {gauge.name: gauge})
+        rating = GaugeRating.read(study.series[gauge.name], gauge.unit) or rating
+    if gauge.rating:
+        target = with_levels_resolved(study, gauge.unit, gauge.rating)
+        study = study.model_copy(update={"target": target})
+        study = study.model_copy(update={"target": with_levels_moved(study, gauge.unit, rating)})
+    gauges = feature_set.gauges | {gauge.name: replace(gauge, rating=rating)}
+    return study, replace(feature_set, gauges=gauges)

@@ -23,8 +23,10 @@ from riverlens.records.kept_issues import keep_issue
 _APPLICATION = 0x52564C4E
 _WAIT_SECONDS = 30
 # The rows that stay unpacked cover the earlier forecasts that a page shows.
-_LOOSE, _BLOCK = 200, 100
-_PACKED_DIGITS, _EXACT = 6, ("level", "lead_hours")
+_LOOSE = 200
+_BLOCK = 100
+_PACKED_DIGITS = 6
+_EXACT = "level", "lead_hours"
 _SCHEMA = (
     "TABLE IF NOT EXISTS sites (id TEXT PRIMARY KEY, revision INTEGER, json TEXT)",
     "TABLE IF NOT EXISTS entries (site TEXT, issued INTEGER, is_current INTEGER, height REAL,"
@@ -78,8 +80,9 @@ def opened(path: Path, *, writes: bool, seconds: float = _WAIT_SECONDS) -> Itera
                     log.execute(f"PRAGMA application_id = {_APPLICATION}")
             elif log.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
                 raise sqlite3.DatabaseError("it is no log of forecasts")
-            for statement in _SCHEMA if writes else ():
-                log.execute(f"CREATE {statement}")
+            if writes:
+                for statement in _SCHEMA:
+                    log.execute(f"CREATE {statement}")
             yield log
             log.execute("COMMIT")
     except (sqlite3.Error, OSError, lzma.LZMAError, json.JSONDecodeError, ValidationError) as error:
@@ -96,7 +99,9 @@ def has_table(log: Log, name: str) -> bool:
 def add_entry(log: Log, site: str, notice: Forecast | NoForecast, status: Status, xml: str) -> None:
     """Keep a forecast with its CAP message, unless it repeats one that is there."""
     levels = {"in_force": status.warning.level, "advised": status.warning.advised.level}
-    said = {key: level and {"name": level[1], "level": level[0]} for key, level in levels.items()}
+    said = {
+        key: level and {"name": level.name, "level": level.height} for key, level in levels.items()
+    }
     digest = f"{content_digest(notice)} {status.alert and status.alert.identifier}"
     key = site, notice.is_current, issue_seconds(notice), digest
     same = "site = ? AND is_current = ? AND issued = ? AND digest = ?"
@@ -115,8 +120,9 @@ def add_entry(log: Log, site: str, notice: Forecast | NoForecast, status: Status
             " json, xml, status) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             row,
         )
-    for name, rows in notice.rainfall.issues.items() if isinstance(notice, Forecast) else ():
-        keep_issue(log, notice.title, name, notice.gauges[name].unit, rows)
+    if isinstance(notice, Forecast):
+        for name, rows in notice.rainfall.issues.items():
+            keep_issue(log, notice.title, name, notice.gauges[name].unit, rows)
 
 
 def add_act(log: Log, act: LoggedAct) -> None:
@@ -124,13 +130,13 @@ def add_act(log: Log, act: LoggedAct) -> None:
 
 
 def logged_acts(log: Log, sites: Collection[str]) -> list[LoggedAct]:
-    """Those at some sites, and those at none, oldest first."""
+    """The acts at some sites, and those at none, oldest first."""
     rows = log.execute("SELECT * FROM acts ORDER BY rowid") if has_table(log, "acts") else ()
-    return [LoggedAct(*row) for row in rows if not row[0] or row[0] in sites]
+    return [act for act in map(LoggedAct._make, rows) if not act.site or act.site in sites]
 
 
 def status_then(log: Log, site: str, notice: Forecast | NoForecast) -> Status:
-    """Forecasts of other times have a chain of warnings of their own, in the order of issue."""
+    """The status before a forecast of another time. Those have their own chain of warnings."""
     row = log.execute(
         "SELECT status FROM entries WHERE site = ? AND is_current = 0 AND issued <= ?"
         " ORDER BY issued DESC, rowid DESC",
@@ -141,11 +147,11 @@ def status_then(log: Log, site: str, notice: Forecast | NoForecast) -> Status:
 
 def pack_oldest(log: Log, site: str) -> bool:
     """Pack a block of the site's live entries, if it has enough of them."""
-    own = "FROM entries WHERE site = ? AND is_current = 1"
-    if log.execute(f"SELECT count(*) {own}", (site,)).fetchone()[0] < _LOOSE + _BLOCK:
+    live = "FROM entries WHERE site = ? AND is_current = 1"
+    if log.execute(f"SELECT count(*) {live}", (site,)).fetchone()[0] < _LOOSE + _BLOCK:
         return False
     rows = log.execute(
-        f"SELECT rowid, issued, height, written, json, xml {own} ORDER BY rowid LIMIT {_BLOCK}",
+        f"SELECT rowid, issued, height, written, json, xml {live} ORDER BY rowid LIMIT {_BLOCK}",
         (site,),
     ).fetchall()
     block = [[*about, _rounded(json.loads(text)), xml] for _, *about, text, xml in rows]
@@ -156,7 +162,7 @@ def pack_oldest(log: Log, site: str) -> bool:
 
 
 def _rounded(value: Any) -> Any:
-    """The further digits of a forecast say nothing, and no compression shortens them."""
+    """JSON without the further digits, which say nothing and which no compression shortens."""
     if isinstance(value, dict):
         return {key: part if key in _EXACT else _rounded(part) for key, part in value.items()}
     if isinstance(value, list):

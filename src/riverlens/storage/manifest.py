@@ -16,6 +16,19 @@ FORMAT_VERSION = 4
 MANIFEST = Path("model/manifest.json")
 SETUP = Path("model/setup.json")
 
+# What a damaged file can cause.
+_DAMAGE = (
+    OSError,
+    EOFError,
+    BadZipFile,
+    RecursionError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+)
+
 # Part of a file's name, so nothing that could lead to another folder.
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w-]*$")]
 
@@ -53,7 +66,7 @@ class Manifest(BaseModel):
         return found != self.outputs.get(path.as_posix())
 
     def check_lists(self) -> None:
-        """A run of one river lists every model and table that it has a file of."""
+        """Check that a run of one river lists every model and table that it has a file of."""
         models = {Path(name).stem for name in self.sha256 if name.endswith(".npz")} | {"verified"}
         tables = {Path(path).stem for path in self.outputs if path.startswith("tables/")}
         if unlisted := (models - set(self.models)) | (tables - set(self.tables)):
@@ -63,7 +76,8 @@ class Manifest(BaseModel):
         """Whether a file of the folder is the run's own. One that a person has edited is theirs."""
         if path == MANIFEST or (path.parent == MANIFEST.parent and path.name in self.sha256):
             return True
-        expected, file = self.outputs.get(path.as_posix()), folder / path
+        expected = self.outputs.get(path.as_posix())
+        file = folder / path
         return expected is not None and file.is_file() and checksum(file.read_bytes()) == expected
 
 
@@ -72,7 +86,7 @@ def checksum(content: bytes) -> str:
 
 
 def is_run(folder: Path) -> bool:
-    """A run that has lost its manifest still counts. Another program's manifest does not."""
+    """Whether a folder holds a run, even one that has lost its manifest."""
     if all((folder / path).is_file() for path in (SETUP, "study.toml", "report.html")):
         return True
     try:
@@ -82,11 +96,9 @@ def is_run(folder: Path) -> bool:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    with reading(folder / MANIFEST):
-        fields = json.loads((folder / MANIFEST).read_bytes())
     refuse_newer(folder, "Upgrade riverlens, or run the study again into another folder.")
     with reading(folder / MANIFEST):
-        return Manifest.model_validate(fields)
+        return Manifest.model_validate(json.loads((folder / MANIFEST).read_bytes()))
 
 
 def manifest_or_blank(folder: Path) -> Manifest:
@@ -116,10 +128,7 @@ def reading(path: Path) -> Iterator[None]:
     """Turn whatever a damaged file causes into one message."""
     try:
         yield
-    except (
-        *(OSError, EOFError, BadZipFile, RecursionError),
-        *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError),
-    ) as error:
+    except _DAMAGE as error:
         reason = error.strerror if isinstance(error, OSError) else str(error).split("\n")[0]
         raise InputError(
             f"{path} is damaged or missing ({reason}). Restore it, or run the study again."

@@ -16,7 +16,8 @@ from riverlens.quality import learn_limits
 from riverlens.records import Records
 from riverlens.storage.contents import Contents
 
-_LEAST_LIMIT_ROWS, _MOST_LIMIT_ROWS = 100, 20_000
+_LEAST_LIMIT_ROWS = 100
+_MOST_LIMIT_ROWS = 20_000
 
 Json = dict[str, Any]
 
@@ -82,7 +83,8 @@ def migrate_forecaster(
 
 def _to_format_4(forecaster: Json, arrays: Mapping[str, np.ndarray], step: str) -> None:
     """Format 4 has traces in place of bands. `old_traces` learns them once the rest is read."""
-    backup, weather = forecaster["backup"], forecaster.get("weather")
+    backup = forecaster["backup"]
+    weather = forecaster.get("weather")
     forecasts = weather and {key: weather[key] for key in ("sources", "thermometer", "step")}
     forecaster["leads"] = list(forecaster["bands"])
     forecaster["fallback"] = backup and backup["fallback"]
@@ -101,7 +103,8 @@ def _to_format_3(forecaster: Json) -> None:
     format 2 lacks it too.
     """
     backup = forecaster["backup"]
-    by_lead, blind = forecaster.pop("models"), {}
+    by_lead = forecaster.pop("models")
+    blind = {}
     if backup:
         old = backup.pop("stand_in")
         correction = old.get("reliance") or {

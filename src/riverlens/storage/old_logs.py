@@ -40,11 +40,12 @@ def old_standing(log: Log, notice: Forecast | NoForecast) -> tuple[Status, dict[
 
     status = Status()
     for (text,) in rows[::-1]:
-        own = json.loads(text)
-        sent, since = pd.Timestamp(own["sent"]), own.pop("held_from", "") or own["as_of"]
-        del own["replaces"]
+        fields = json.loads(text)
+        sent = pd.Timestamp(fields["sent"])
+        since = fields.pop("held_from", "") or fields["as_of"]
+        del fields["replaces"]
         lapse = pd.Timedelta(seconds=rules_of(notice).lapse)
-        alert = Alert(**own | {"expires": own.get("expires") or cap_time(sent + lapse)})
+        alert = Alert(**fields | {"expires": fields.get("expires") or cap_time(sent + lapse)})
         alert = replace(alert, earlier=status.alert.in_force(sent) if status.alert else ())
         held = Held(level(alert.level), int(pd.Timestamp(since).timestamp()))
         as_of = int(pd.Timestamp(alert.as_of).timestamp())
@@ -72,7 +73,11 @@ def _last_heights(log: Log, title: str, series: str) -> dict[str, float]:
         " AND status != 'no forecast' ORDER BY issued DESC",
         (title, series),
     ).fetchone()
-    return {one["name"]: one["level"] for one in json.loads(row[0])["warnings"]} if row else {}
+    return _heights(json.loads(row[0])["warnings"]) if row else {}
+
+
+def _heights(warnings: list[dict]) -> dict[str, float]:
+    return {warning["name"]: warning["level"] for warning in warnings}
 
 
 def old_entries(log: Log, title: str, series: str) -> Iterator[Entry]:
@@ -95,8 +100,8 @@ def old_entries(log: Log, title: str, series: str) -> Iterator[Entry]:
         (title, series),
     ):
         content = json.loads(text)
-        levels = content.get("warnings", ())
-        heights |= {one["name"]: one["level"] for one in levels}
-        called = next((one["name"] for one in levels[::-1] if one["is_warned"]), None)
+        levels = content.get("warnings", [])
+        heights |= _heights(levels)
+        called = next((level["name"] for level in levels[::-1] if level["is_warned"]), None)
         name = warned.get((issued, bool(is_current)), called)
         yield Entry(issued, bool(is_current), heights.get(name or ""), content)

@@ -42,11 +42,14 @@ def with_traces(
     learns = np.zeros(len(times), bool)
     for first, last in forecaster.learned:
         learns[times.slice_indexer(first, last)] = True
-    hindcast, area = tables["hindcast"], study.series[feature_set.target].area
+    hindcast = tables["hindcast"]
     validated = hindcast.issue_time[hindcast.part == "validation"].unique()
     scored = learns | clock.label(times).isin(validated)
+    area = study.series[feature_set.target].area
     generator = hindsight.generator(learns, scored, area, draws_rain=False)
-    errors = _with_outages(generator.errors, feature_set, tables)
+    errors = generator.errors
+    if "outages" in tables:
+        errors = _with_outages(errors, feature_set, tables)
     generator = replace(generator, errors=errors, forecasts=forecaster.generator.forecasts)
     return replace(forecaster, generator=generator)
 
@@ -55,7 +58,8 @@ def _hindsight(
     forecaster: Forecaster, feature_set: FeatureSet, clock: Clock, tables: Tables
 ) -> tuple[Hindsight, pd.DatetimeIndex]:
     """The record as the tables have it, with the catchment's rain at every rain gauge."""
-    record, hindcast = tables["hydrograph"].set_index("time"), tables["hindcast"]
+    record = tables["hydrograph"].set_index("time")
+    hindcast = tables["hindcast"]
     times = pd.date_range(clock.unlabel(record.index[0]), periods=len(record), freq=clock.step)
     known = {name: record.rain.to_numpy() for name, _ in feature_set.rain}
     known[feature_set.target] = record.observed.to_numpy()
@@ -63,8 +67,8 @@ def _hindsight(
     plain = replace(feature_set, features=(), sequence=(), limits={})
     values = {}
     for lead in forecaster.leads:
-        own = hindcast[np.isclose(hindcast.lead_hours, lead / HOUR)].set_index("issue_time")
-        values[lead] = own.forecast.reindex(record.index).to_numpy()
+        rows = hindcast[np.isclose(hindcast.lead_hours, lead / HOUR)].set_index("issue_time")
+        values[lead] = rows.forecast.reindex(record.index).to_numpy()
     made = ModelForecasts(np.arange(len(times)), plain.inputs(readings, clock), values)
     knew_rain = forecaster.generator.forecasts is not None
     return Hindsight(plain, clock, made, known[feature_set.target], None, knew_rain), times
@@ -72,15 +76,15 @@ def _hindsight(
 
 def _with_outages(errors: ErrorPaths, feature_set: FeatureSet, tables: Tables) -> ErrorPaths:
     """Errors grow without a gauge as the run's table of outages says."""
-    gauges, usual = list(feature_set.gauges), errors.coefficients[0]
-    for name, rows in tables["outages"].groupby("series") if "outages" in tables else ():
-        rmse, usual_rmse = rows.rmse.mean(), rows.usual_rmse.mean()
+    gauges = list(feature_set.gauges)
+    usual = errors.coefficients[0]
+    scale = feature_set.target_gauge.scale
+    for name, rows in tables["outages"].groupby("series"):
+        rmse, usual_rmse = rows[["rmse", "usual_rmse"]].mean()
         if name == feature_set.target:
-            observed = tables["hydrograph"].observed - feature_set.target_gauge.scale.floor
+            observed = tables["hydrograph"].observed - scale.floor
             share = np.fmin(rmse / np.sqrt((observed**2).mean()), 1)
-            without = errors.in_proportion(
-                share / 2 if feature_set.target_gauge.scale.root else share
-            )
+            without = errors.in_proportion(share / 2 if scale.root else share)
         else:
             without = usual * (np.fmax(rmse / usual_rmse, 1) if usual_rmse else 1)
         errors = errors.with_outage([*map(gauges.index, feature_set.failing_with(name))], without)
@@ -88,7 +92,7 @@ def _with_outages(errors: ErrorPaths, feature_set: FeatureSet, tables: Tables) -
 
 
 def _of_ungauged(feature_set: FeatureSet, clock: Clock, simulation: pd.DataFrame) -> TraceGenerator:
-    """With no errors of its own, it takes them from the bands that it was lent."""
+    """The generator of an ungauged river, whose errors come from the bands that it was lent."""
     scale = feature_set.target_gauge.scale
     simulated, low, high = (
         scale.forward(simulation[c].to_numpy()) for c in ("forecast", "q05", "q95")

@@ -15,14 +15,15 @@ from riverlens.storage.amendments import beside_run
 from riverlens.storage.contents import Amendment
 
 _OVERRIDES = TypeAdapter(list[Override])
-_LARGEST_BYTES, _LOCK_SECONDS = 10_000_000, 30
+_LARGEST_BYTES = 10_000_000
+_LOCK_SECONDS = 30
 
 _elsewhere = ContextVar[Path | None]("elsewhere", default=None)
 
 
 @contextmanager
 def overrides_in(file: Path | None) -> Iterator[None]:
-    """An exercise keeps its own, so that it changes no real forecast."""
+    """Use another file of overrides, so that an exercise changes no real forecast."""
     token = _elsewhere.set(file)
     try:
         yield
@@ -31,9 +32,9 @@ def overrides_in(file: Path | None) -> Iterator[None]:
 
 
 def override_file(amendment: Amendment) -> Path | None:
-    """A run that was never saved has none."""
-    own = beside_run(amendment.files[0].parent, "desk.json") if amendment.files else None
-    return _elsewhere.get() or own
+    """The file of a run's overrides. A run that was never saved has none."""
+    usual = beside_run(amendment.files[0].parent, "desk.json") if amendment.files else None
+    return _elsewhere.get() or usual
 
 
 def read_overrides(file: Path | None) -> list[Override]:
@@ -53,5 +54,6 @@ def editing_overrides(file: Path) -> Iterator[list[Override]]:
     with writing(file):
         work_folder(file).mkdir(exist_ok=True)
         with FileLock(work_folder(file) / "lock", _LOCK_SECONDS):
-            yield (overrides := read_overrides(file))
+            overrides = read_overrides(file)
+            yield overrides
             write_atomically(file, _OVERRIDES.dump_json(overrides, indent=2))

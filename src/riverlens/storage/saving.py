@@ -2,9 +2,9 @@
 
 import io
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from importlib.metadata import version
-from itertools import starmap
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any
 
@@ -25,27 +25,15 @@ from riverlens.study import Study
 
 _DATA = Path("data")
 # The settings that describe a file, as they are for one that holds a series given as an object.
-_FOR_OWN_FILE: dict[str, Any] = (
-    {"column": 2, "time_column": (1,), "mean_of": ()}
-    | dict.fromkeys(
-        (
-            "format",
-            "member",
-            "sheet",
-            "encoding",
-            "decimal",
-            "station",
-            "quality",
-            "point",
-            "outline",
-        )
-    )
-    | dict.fromkeys(("url", "headers", "since", "span", "timeout", "store"))
+_FOR_OWN_FILE: dict[str, Any] = {"column": 2, "time_column": (1,), "mean_of": ()}
+_UNSET_FOR_OWN_FILE = (
+    "format member sheet encoding decimal station quality point outline "
+    "url headers since span timeout store"
 )
 
 
 def write_run(folder: Path, run: Contents, report: str) -> Path:
-    """Files that the user has added to an earlier run's folder are kept."""
+    """Save a run, and give its report's path. Files that the user has added there are kept."""
     replace_folder(folder, run_files(run, report, folder.resolve()))
     return folder / "report.html"
 
@@ -53,13 +41,8 @@ def write_run(folder: Path, run: Contents, report: str) -> Path:
 def run_files(run: Contents, report: str, place: Path) -> Files:
     """Each file by its path in the run folder, which is to lie at `place`."""
     study, data = _with_own_data(run.as_fitted().study, run.given, place)
-
-    def files() -> Files:
-        yield from data.items()
-        yield from page_files(study, report, place)
-        yield from _model_files(run, study, place)
-
-    return with_manifest(files(), run.tables, models=list(run.forecasters))
+    files = chain(data.items(), page_files(study, report, place), _model_files(run, study, place))
+    return with_manifest(files, run.tables, models=list(run.forecasters))
 
 
 def page_files(study: Study, report: str, place: Path) -> Files:
@@ -73,14 +56,13 @@ def with_manifest(files: Files, tables: Mapping[str, pd.DataFrame], **facts: Any
     manifest = Manifest(
         format=FORMAT_VERSION, riverlens=version("riverlens"), tables=kinds, **facts
     )
-    for source in (files, starmap(table_file, tables.items())):
-        for path, content in source:
-            manifest.record(path, content)
-            yield path, content
+    for path, content in chain(files, starmap(table_file, tables.items())):
+        manifest.record(path, content)
+        yield path, content
     yield MANIFEST, json_bytes(manifest.model_dump(exclude_none=True))
 
 
-def _model_files(run: Contents, study: Study, place: Path) -> Iterator[tuple[Path, bytes]]:
+def _model_files(run: Contents, study: Study, place: Path) -> Files:
     setup = {
         "study": study.to_dict(place),
         "dated": run.clock.dated,
@@ -97,8 +79,8 @@ def _model_files(run: Contents, study: Study, place: Path) -> Iterator[tuple[Pat
 
 def packed_files(
     name: str, value: Any, schema: Schema = SCHEMA, *, compressed: bool = False
-) -> Iterator[tuple[Path, bytes]]:
-    """Those in model/ that hold an object of the saved classes."""
+) -> Files:
+    """The files in model/ that hold an object of the saved classes."""
     packer = Packer()
     packed = packer.pack(value, schema=schema)
     if packer.tensors:
@@ -118,30 +100,34 @@ def _with_own_data(
 
     A series that an earlier run saved in this way moves along, since that run may be replaced.
     """
-    series, data = dict(study.series), {}
+    series = dict(study.series)
+    data = {}
     read = {path for name, s in series.items() if name not in given for path in s.file}
     for name, stem in safe_names(series).items():
-        settings, path = series[name], _DATA / f"{stem}.parquet"
+        settings = series[name]
+        path = _DATA / f"{stem}.parquet"
         while place / path in read and (name in given or (place / path,) != settings.file):
             path = path.with_stem(f"{path.stem}_")
         if name in given:
             data[path] = _parquet(given[name])
-            series[name] = settings.model_copy(update=_FOR_OWN_FILE | {"file": (place / path,)})
-        elif own := next(filter(_is_saved_series, settings.file), None):
-            path = _DATA / own.name if own.parent == place / _DATA else path
-            data[path] = own.read_bytes()
-            files = tuple(place / path if file == own else file for file in settings.file)
+            update = dict.fromkeys(_UNSET_FOR_OWN_FILE.split()) | _FOR_OWN_FILE
+            series[name] = settings.model_copy(update=update | {"file": (place / path,)})
+        elif saved := next(filter(_is_saved_series, settings.file), None):
+            path = _DATA / saved.name if saved.parent == place / _DATA else path
+            data[path] = saved.read_bytes()
+            files = tuple(place / path if file == saved else file for file in settings.file)
             series[name] = settings.model_copy(update={"file": files})
     return study.model_copy(update={"series": series}), data
 
 
 def _is_saved_series(file: Path) -> bool:
-    run, path = file.parent.parent, Path(file.parent.name, file.name)
+    run = file.parent.parent
+    path = file.relative_to(run)
     return path.parent == _DATA and manifest_or_blank(run).wrote(run, path)
 
 
 def _parquet(series: pd.Series) -> bytes:
-    """Unlike text, Parquet keeps every bit of a value, and whether a time had a zone."""
+    """A series as Parquet, which keeps every bit of a value, and whether a time had a zone."""
     from pyarrow.parquet import write_table
 
     index = (

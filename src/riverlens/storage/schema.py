@@ -77,7 +77,8 @@ SCHEMA: Schema = {
     **TRANSPOSING_SCHEMA,
 }
 
-_hints, _duration = cache(get_type_hints), cache(parse_duration)
+_hints = cache(get_type_hints)
+_duration = cache(parse_duration)
 
 
 def _schema_of(kind: str) -> Schema:
@@ -102,30 +103,44 @@ class Packer:
     tensors: dict[str, np.ndarray] = field(default_factory=dict)
 
     def pack(self, value: Any, path: str = "", schema: Schema = SCHEMA) -> Any:
-        def parts(named: Mapping[str, Any]) -> dict[str, Any]:
-            return {n: self.pack(v, f"{path}.{n}".lstrip("."), schema) for n, v in named.items()}
-
-        if value is None or isinstance(value, str | int | float | np.generic):
-            return value.item() if isinstance(value, np.generic) else value
-        if isinstance(value, np.ndarray):
-            self.arrays[path] = value
-            return path
-        if isinstance(value, pd.Timedelta | pd.Timestamp):
-            return value.isoformat() if isinstance(value, pd.Timestamp) else format_duration(value)
-        if isinstance(value, tuple):
-            return [self.pack(part, f"{path}.{n}", schema) for n, part in enumerate(value)]
-        if isinstance(value, dict):
-            packed = parts({self.pack(key): part for key, part in value.items()})
-            for name in (packed[key] for key in value if isinstance(key, str)):
-                if isinstance(name, str) and name in self.arrays:
-                    self.tensors[name] = np.ascontiguousarray(self.arrays.pop(name))
-            return packed
+        match value:
+            case np.generic():
+                return value.item()
+            case None | str() | int() | float():
+                return value
+            case np.ndarray():
+                self.arrays[path] = value
+                return path
+            case pd.Timestamp():
+                return value.isoformat()
+            case pd.Timedelta():
+                return format_duration(value)
+            case tuple():
+                return [self.pack(part, f"{path}.{n}", schema) for n, part in enumerate(value)]
+            case dict():
+                return self._pack_dict(value, path, schema)
         if hasattr(value, "to_arrays"):
-            return parts(value.to_arrays())
-        tag = {"kind": value.kind} if isinstance(value, Model) else {}
-        schema = {**schema, **_schema_of(value.kind)} if tag else schema
+            return self._pack_parts(value.to_arrays(), path, schema)
+        tag = {}
+        if isinstance(value, Model):
+            tag = {"kind": value.kind}
+            schema = {**schema, **_schema_of(value.kind)}
         keys = fields_by_key(schema[type(value)])
-        return tag | parts({key: getattr(value, name) for key, name in keys.items()})
+        parts = {key: getattr(value, name) for key, name in keys.items()}
+        return tag | self._pack_parts(parts, path, schema)
+
+    def _pack_parts(self, parts: Mapping, path: str, schema: Schema) -> dict[str, Any]:
+        return {
+            self.pack(key): self.pack(part, f"{path}.{self.pack(key)}".lstrip("."), schema)
+            for key, part in parts.items()
+        }
+
+    def _pack_dict(self, value: dict, path: str, schema: Schema) -> dict[str, Any]:
+        packed = self._pack_parts(value, path, schema)
+        for key, part in value.items():
+            if isinstance(key, str) and isinstance(part, np.ndarray):
+                self.tensors[packed[key]] = np.ascontiguousarray(self.arrays.pop(packed[key]))
+        return packed
 
 
 def unpack(value: Any, hint: Any, arrays: Mapping[str, np.ndarray], schema: Schema = SCHEMA) -> Any:
@@ -143,16 +158,23 @@ def unpack(value: Any, hint: Any, arrays: Mapping[str, np.ndarray], schema: Sche
     if get_origin(hint) is dict:
         pairs = ((unpack(key, inner[0], arrays), part) for key, part in value.items())
         return {key: unpack(part, inner[1], arrays, schema) for key, part in pairs}
+    return _unpack_object(value, hint, arrays, schema)
+
+
+def _unpack_object(value: Any, hint: Any, arrays: Mapping[str, np.ndarray], schema: Schema) -> Any:
     if hasattr(hint, "from_arrays"):
         return hint.from_arrays({key: arrays[name] for key, name in value.items()})
     if hint is Model:
-        own = _schema_of(value["kind"])
-        hint, schema = next(iter(own)), {**schema, **own}
+        classes = _schema_of(value["kind"])
+        hint = next(iter(classes))
+        schema = {**schema, **classes}
     if hint is ErrorCorrection and "weights" not in value:
         hint = FadingCorrection
     if hint not in schema:
         return value
-    present = (
-        (name, value[key]) for key, name in fields_by_key(schema[hint]).items() if key in value
-    )
-    return hint(**{n: unpack(part, _hints(hint)[n], arrays, schema) for n, part in present})
+    fields = {
+        name: unpack(value[key], _hints(hint)[name], arrays, schema)
+        for key, name in fields_by_key(schema[hint]).items()
+        if key in value
+    }
+    return hint(**fields)

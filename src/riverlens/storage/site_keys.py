@@ -32,9 +32,12 @@ def site_keys(study: Study, amendment: Amendment, log: Path) -> dict[str, SiteKe
     seen_from_log = partial(seen_from, Path(os.path.realpath(log)).parent)
 
     def key(inside: Path, title: str, series: str) -> SiteKey:
-        own, files = study.series[series], amendment.files
-        paths = [*own.file, *([study.origin.file] if study.origin else [])]
-        source = repr(([*map(seen_from_log, paths)], own.url, own.station, own.column))
+        settings = study.series[series]
+        files = amendment.files
+        paths = [*settings.file, *([study.origin.file] if study.origin else [])]
+        source = repr(
+            ([*map(seen_from_log, paths)], settings.url, settings.station, settings.column)
+        )
         folder = seen_from_log(files[0].parent / inside) if files else ""
         return SiteKey(folder, hashlib.sha256(source.encode()).hexdigest()[:20], title, series)
 

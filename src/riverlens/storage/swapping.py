@@ -70,7 +70,8 @@ def _check_destination(folder: Path) -> None:
 def replace_folder(folder: Path, files: Files) -> None:
     """Write the files beside a folder, and swap them in with the user's own files kept."""
     with claiming(folder) as work, writing(folder):
-        place, new = folder.resolve(), work / "new"
+        place = folder.resolve()
+        new = work / "new"
         try:
             for path, content in files:
                 write_durably(new / path, content)
@@ -105,7 +106,8 @@ def recover(folder: Path) -> None:
 
 def _tidy(place: Path, work: Path) -> None:
     """Undo a swap that did not get as far as the new run, or finish one that did."""
-    old, trash = work / "old", work / "trash"
+    old = work / "old"
+    trash = work / "trash"
     shutil.rmtree(trash, ignore_errors=True)
     if old.is_dir() and is_run(place):
         _keep_users_files(old, place)  # Again, for any that were saved during the swap.
@@ -168,7 +170,7 @@ def _are_alike(one: Path, other: Path) -> bool:
 
 
 def _link_or_copy(source: Path, target: Path) -> None:
-    """A hard link takes no time or space, and stays the file that another program has open."""
+    """Make a hard link if possible: it is free, and stays the file that a program has open."""
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         if source.is_symlink():

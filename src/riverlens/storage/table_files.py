@@ -29,13 +29,13 @@ def table_file(name: str, table: pd.DataFrame) -> tuple[Path, bytes]:
 
 
 def column_kinds(table: pd.DataFrame) -> dict[str, str]:
-    """CSV has no types, and a gauge named 01013500 must come back as that text."""
+    """Each column's type, which CSV lacks: a gauge named 01013500 must come back as text."""
     kinds = {"M": "time", "m": "duration", "O": "str"}
     return {str(name): kinds.get(dtype.kind, str(dtype)) for name, dtype in table.dtypes.items()}
 
 
 def _csv_bytes(table: pd.DataFrame) -> bytes:
-    """In pieces, since spelling out a table takes several times the memory of its text."""
+    """A table as CSV, made in pieces, since that takes several times the memory of its text."""
     if len(table) <= _ROWS_AT_ONCE:
         return csv_text(table).encode()
     header = csv_text(table.iloc[:0])
@@ -47,7 +47,7 @@ def _csv_bytes(table: pd.DataFrame) -> bytes:
 
 
 def _parquet_bytes(hindcast: pd.DataFrame) -> bytes:
-    """The quantiles keep seven digits, since the others would be a third of the run folder."""
+    """A hindcast as Parquet. Quantiles keep seven digits: the rest would be a third of the run."""
     from pyarrow.parquet import write_table
 
     table = hindcast.astype(dict.fromkeys(_QUANTILES, np.float32))
@@ -81,9 +81,10 @@ def parse_parquet(content: bytes, kinds: dict[str, str], zone: dt.tzinfo) -> pd.
 
     table = ParquetFile(pa.BufferReader(content)).read().to_pandas()
     for key, kind in kinds.items():
-        column = table[key]
-        is_time, dtype = kind == "time", TEXT if kind == "str" else kind
-        table[key] = column.dt.tz_convert(zone) if is_time else column.astype(dtype)
+        if kind == "time":
+            table[key] = table[key].dt.tz_convert(zone)
+        else:
+            table[key] = table[key].astype(TEXT if kind == "str" else kind)
     return table
 
 
@@ -100,7 +101,8 @@ def parse_csv(content: bytes, kinds: dict[str, str], zone: dt.tzinfo) -> pd.Data
         pyarrow.csv.ConvertOptions(column_types=types, null_values=[""]),
     ).to_pandas()
     for key, kind in kinds.items():
-        if table[key].dtype != (dtype := TEXT if key in texts else kind):
+        dtype = TEXT if key in texts else kind
+        if table[key].dtype != dtype:
             table[key] = table[key].astype(dtype)
         if kind == "time":
             codes, distinct = pd.factorize(table[key], use_na_sentinel=False)

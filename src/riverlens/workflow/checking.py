@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from riverlens.clock import HOUR, ZERO, duration_words, format_duration
 from riverlens.common.words import aligned, number_words
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def river_paragraphs(study: Study, records: Records, site: str = "") -> Iterator[list[str]]:
-    """The lines of each. What needs a second look is logged as a warning too, after `site`."""
+    """Each paragraph's lines. What needs a second look is also logged, after `site`."""
     with blaming(study.source):
         longest_lead_steps(study, records.clock)
         rating = with_rating(study, records, slice(None)).rating
@@ -63,7 +64,8 @@ def _screened(study: Study, records: Records) -> Screening:
 
 
 def _clock_lines(title: str, records: Records) -> Iterator[str]:
-    clock, index = records.clock, records.values.index
+    clock = records.clock
+    index = records.values.index
     yield (
         f"{title}: {len(index):,} steps of {duration_words(clock.step)}, from "
         f"{clock.words(index[0])} to {clock.words(index[-1])} ({clock.timezone})"
@@ -91,11 +93,17 @@ def _coverage_lines(records: Records) -> Iterator[str]:
 def _balance_lines(balances: list[Balance]) -> Iterator[str]:
     if balances:
         yield "Water balance, over the time that has readings:"
-    for one in balances:
-        depth = f"{one.total:,.0f} mm in {one.days}"
-        depth = f"{one.yearly:,.0f} mm a year" if one.is_long else depth
-        share = "" if one.share is None else f", {number_words(100 * one.share, 2)} % of the rain"
-        yield f"  {one.series}: {depth}{'' if one.is_rain else ' runs off'}{share}"
+    for balance in balances:
+        line = f"  {balance.series}: "
+        if balance.is_long:
+            line += f"{balance.yearly:,.0f} mm a year"
+        else:
+            line += f"{balance.total:,.0f} mm in {balance.days}"
+        if not balance.is_rain:
+            line += " runs off"
+        if balance.share is not None:
+            line += f", {number_words(100 * balance.share, 2)} % of the rain"
+        yield line
 
 
 def _rating_lines(study: Study, records: Records) -> Iterator[str]:
@@ -115,12 +123,15 @@ def _finding_lines(findings: list[Finding]) -> Iterator[str]:
 
 
 def _level_lines(study: Study, levels: dict[str, float], records: Records, site: str) -> list[str]:
-    name, values = study.target.series, records.values[study.target.series]
-    kind, unit = study.series[name].kind, records.units[name]
-    gauge = Gauge(name, kind, unit, "", ZERO, ZERO, Scale.learn(values, kind), values.max())
-    for doubt in (doubts := list(level_cautions(levels, gauge))):
-        log.warning("%s%s", site, doubt)
-    return doubts
+    name = study.target.series
+    values = records.values[name]
+    kind = study.series[name].kind
+    scale = Scale.learn(values, kind)
+    gauge = Gauge(name, kind, records.units[name], "", ZERO, ZERO, scale, values.max())
+    cautions = list(level_cautions(levels, gauge))
+    for caution in cautions:
+        log.warning("%s%s", site, caution)
+    return cautions
 
 
 def _detail_lines(records: Records) -> Iterator[str]:
@@ -174,11 +185,15 @@ def _model_lines(study: Study, records: Records, screening: Screening, site: str
     for name in (name for name, radar in study.radar.items() if radar.lags == "correlated"):
         last = max(lags_taken(feature_set.features, name))
         yield f"It takes the details of {name} at every lag up to {duration_words(last)}."
+    yield from _lag_lines(table)
+
+
+def _lag_lines(table: pd.DataFrame) -> Iterator[str]:
     yield "Correlations in the training period, and the lags that they suggest:"
     for name, lags in marked_lags(table).items():
-        own = table[table.series == name].dropna(subset="value")
+        curves = table[table.series == name].dropna(subset="value")
         facts = []
-        for method, rows in own.groupby("method", sort=False):
+        for method, rows in curves.groupby("method", sort=False):
             if method == "ccf":
                 best = rows.loc[rows.value.abs().idxmax()]
                 ago = duration_words(best.lag_hours * HOUR)
@@ -199,11 +214,11 @@ def _when(note: Note, records: Records) -> str:
 
 
 def _warn_of_notes(records: Records, findings: list[Finding], site: str) -> None:
-    notes, stops = notes_table(records), sum(finding.stops for finding in findings)
+    notes = notes_table(records)
     counts = {
         "values masked": notes.loc[notes["action"] == "masked", "count"].sum(),
         "doubts to look at": (notes["action"] == "suspect").sum() + len(findings),
-        "of those, stopping a run": stops,
+        "of those, stopping a run": sum(finding.stops for finding in findings),
     }
     if found := [f"{what}: {count:,}" for what, count in counts.items() if count]:
         log.warning("%s%s.", site, "; ".join(found))

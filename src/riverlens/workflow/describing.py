@@ -19,9 +19,9 @@ log = logging.getLogger(__name__)
 
 
 def record_tables(dataset: Dataset) -> Tables:
-    records, feature_set = dataset.records, dataset.feature_set
+    records = dataset.records
     hydrograph = pd.DataFrame({"time": records.values.index, "observed": dataset.target.to_numpy()})
-    if feature_set.rain:
+    if dataset.feature_set.rain:
         hydrograph["rain"] = dataset.catchment_rain
     cautions = (Note(f.series, "suspect", f"{f.fault}. {f.advice}") for f in _findings(dataset))
     records = replace(records, notes=(*cautions, *records.notes))
@@ -58,7 +58,8 @@ def _pixel_lags(dataset: Dataset, radar: str) -> pd.DataFrame:
 
 def record_cautions(dataset: Dataset) -> list[object]:
     """The main cautions about the records. Numbers that would falsify the scores are refused."""
-    findings, records = _findings(dataset), dataset.records
+    findings = _findings(dataset)
+    records = dataset.records
     if faults := [str(finding) for finding in findings if finding.stops]:
         raise InputError(f"{dataset.study.source}: the scores would be false. {' '.join(faults)}")
     rejected = tuple(quality_notes(dataset.screening))

@@ -39,7 +39,8 @@ def run_on_records(
     """Run a study on its records. Only a radar's maps open files, so a worker can do this."""
     # As inside tasks: the number of BLAS threads would change the last digits of the results.
     with threadpool_limits(1, "blas"):
-        vet_records(dataset := build_dataset(study, records))
+        dataset = build_dataset(study, records)
+        vet_records(dataset)
         if study.target.reservoir:
             fit, calibrated = fit_reservoir(dataset, tasks, checkpoints)
             return run_of_fit(fit, given, tasks, calibrated, defers=defers)
@@ -60,7 +61,8 @@ def run_of_fit(
 
     A run that `defers` can forecast, and makes its tables when one is asked for.
     """
-    dataset, calibrated = fit.dataset, calibrated or calibrate(fit, tasks)
+    dataset = fit.dataset
+    calibrated = calibrated or calibrate(fit, tasks)
     later = _LaterSteps(fit, calibrated, tasks, explains)
     steps = [partial(_on_one_thread, step) for step in (later.score, later.judge, later.explain)]
     tables = DeferredTables(fit.tables | outside_tables(calibrated.verified.model), steps)
@@ -70,7 +72,7 @@ def run_of_fit(
         clock=dataset.clock,
         feature_set=dataset.feature_set,
         record_end=dataset.target.index[-1],
-        forecasters={name: one for name, one in forecasters.items() if one},
+        forecasters={name: model for name, model in forecasters.items() if model},
         tables=tables if defers else dict(tables),
         given=given,
     )
@@ -91,11 +93,14 @@ class _LaterSteps:
     def judge(self, tables: Tables) -> Tables:
         """The verdict, which every forecast carries, and its evidence."""
         found = check_tables(self.fit) | duty_tables(self.calibrated, self.tasks)
-        target, clock = self.fit.dataset.feature_set.target_gauge, self.fit.dataset.clock
-        return found | verdict_tables(tables | found, target, clock)
+        dataset = self.fit.dataset
+        return found | verdict_tables(
+            tables | found, dataset.feature_set.target_gauge, dataset.clock
+        )
 
     def explain(self, tables: Tables) -> Tables:
-        fit, forecasts = self.fit, self.calibrated.hindsight.made.values
+        fit = self.fit
+        forecasts = self.calibrated.hindsight.made.values
         explain = fit.explain if self.explains else partial(Fit.explain, fit)
         found = explain(forecasts, self.tasks) | routing_tables(self.calibrated)
         found |= diagnostic_tables(fit, found["importance"]) | lag_tables(fit.dataset)

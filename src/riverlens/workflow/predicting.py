@@ -1,7 +1,5 @@
 """A run's forecasts of many issue times at once, as tables and in other libraries' forms."""
 
-import datetime as dt
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -28,12 +26,13 @@ from riverlens.records.objects import is_dataset
 from riverlens.records.units import standard_spelling
 from riverlens.storage.contents import Contents
 from riverlens.storage.migrations import with_limits
+from riverlens.workflow.reading import RunReader, Time
 
 if TYPE_CHECKING:
     import shap
     import xarray as xr
 
-Time = str | dt.date | None
+Bound = Time | None
 # Of a radar's grids, a forecast reads only the newest unless it is given a span.
 _WHOLE_RECORD = 36_500 * DAY
 
@@ -46,29 +45,31 @@ class _Chunk(NamedTuple):
     made: ModelForecasts
 
 
-class Batch:
-    """The issue times of some records from `start` to `end`, each as it was seen then.
+class BatchForecasts:
+    """The forecasts from every time of some records, each with only what was known then.
 
     Unless it `has_backup`, those without the target's own reading are left out.
     """
 
     def __init__(
-        self, run: Contents, records: Records, start: Time, end: Time, has_backup: bool
+        self, run: Contents, records: Records, start: Bound, end: Bound, has_backup: bool
     ) -> None:
-        self._run, self._records, self._clock = run, records, run.clock
+        self._run = run
+        self._records = records
+        self._clock = run.clock
         self._feature_set = with_limits(run, records)
         self._screening = self._feature_set.screen(records.values, run.clock)
         self._inputs = self._read(self._feature_set)
         self._times = records.values.index
         self.leads = run.study.target.leads or (ZERO,)
-        wanted = np.ones(len(self._times), bool)
         with blaming("start"):
-            wanted &= True if start is None else self._times >= run.clock.first_instant(start)
+            first = self._times[0] if start is None else run.clock.first_instant(start)
         with blaming("end"):
-            wanted &= True if end is None else self._times <= run.clock.instant(end)
+            last = self._times[-1] if end is None else run.clock.instant(end)
+        wanted = (self._times >= first) & (self._times <= last)
         if not wanted.any():
-            first, last = (run.clock.words(self._times[n]) for n in (0, -1))
-            raise InputError(f"No time lies from start to end. The data span {first} to {last}.")
+            span = " to ".join(map(run.clock.words, self._times[[0, -1]]))
+            raise InputError(f"No time lies from start to end. The data span {span}.")
         self._usual = wanted & self._feature_set.can_issue(self._inputs)
         self._on_backup = (
             has_backup & wanted & self._feature_set.needs_backup(self._inputs, run.clock)
@@ -90,7 +91,7 @@ class Batch:
 
     @property
     def issue_times(self) -> pd.DatetimeIndex:
-        """The labels of those that have a forecast."""
+        """The labels of the times that have a forecast."""
         return self._labels(np.concatenate([made.rows for _, _, made in self._made]))
 
     def features(self) -> pd.DataFrame:
@@ -104,7 +105,8 @@ class Batch:
         """Each issue time's value, and what the `features` and any rain forecast add to it."""
         values, parts = [], []
         for chunk in self._chunks():
-            traces, inputs = self._traces(chunk), self._inputs[chunk.made.rows]
+            traces = self._traces(chunk)
+            inputs = self._inputs[chunk.made.rows]
             (node,) = traces.places([lead])
             shares = chunk.forecaster.model.attribute(self._feature_set, inputs, [lead])[lead]
             added = {f"{name} ahead": part[:, node] for name, part in traces.added.items()}
@@ -113,9 +115,8 @@ class Batch:
         return np.concatenate(values), pd.concat(parts, ignore_index=True)
 
     def _read(self, feature_set: FeatureSet, rows: np.ndarray | slice = slice(None)) -> Inputs:
-        records = self._records
         return feature_set.inputs(
-            self._screening, self._clock, records.outlooks, records.details, rows
+            self._screening, self._clock, self._records.outlooks, self._records.details, rows
         )
 
     def _labels(self, rows: np.ndarray) -> pd.DatetimeIndex:
@@ -126,15 +127,16 @@ class Batch:
         """As in `forecast`, the refitted model answers only after the record that it learned."""
         is_new = (self._times > self._run.record_end) & ("refitted" in self._run.forecasters)
         found = []
-        for name, own in (("verified", ~is_new), ("refitted", is_new)):
-            if (own & (self._usual | self._on_backup)).any():
-                forecaster, inputs = self._run.forecasters[name], self._inputs
+        inputs = self._inputs
+        for name, answers in (("verified", ~is_new), ("refitted", is_new)):
+            if (answers & (self._usual | self._on_backup)).any():
+                forecaster = self._run.forecasters[name]
                 _refuse_site(forecaster)
-                models = FoldModels([FoldModel(own, forecaster.model)], forecaster.fallback)
+                models = FoldModels([FoldModel(answers, forecaster.model)], forecaster.fallback)
                 values = fold_forecasts(self.leads, models, inputs, 0, self._usual, self._on_backup)
                 made = ModelForecasts(np.arange(len(inputs)), inputs.without_features(), values)
                 found.append(_Chunk(name, forecaster, made.take(np.flatnonzero(made.is_made))))
-        if not any(len(one.made.rows) for one in found):
+        if not any(len(chunk.made.rows) for chunk in found):
             target = self._feature_set.target
             raise NoForecastError(f'Too little of "{target}" is known at any of these times.')
         return found
@@ -149,8 +151,11 @@ class Batch:
         return chunk.forecaster.prospect(self._feature_set, inputs, values).traces()
 
     def _rows_of(self, chunk: _Chunk) -> pd.DataFrame:
-        traces, rows, count = self._traces(chunk), chunk.made.rows, len(self.leads)
-        places, issued = traces.places(self.leads), self._times[rows]
+        traces = self._traces(chunk)
+        places = traces.places(self.leads)
+        rows = chunk.made.rows
+        issued = self._times[rows]
+        count = len(self.leads)
         ahead = pd.TimedeltaIndex(np.tile(pd.TimedeltaIndex(self.leads), len(rows)))
         quantiles = traces.quantiles(QUANTILES)[:, places].reshape(-1, len(QUANTILES))
         is_seen = [(issued >= first) & (issued <= last) for first, last in chunk.forecaster.learned]
@@ -180,17 +185,14 @@ def _refuse_site(forecaster: Forecaster) -> None:
         )
 
 
-class Predicting(Contents, ABC):
+class Predicting(RunReader):
     """The methods of a run that take many issue times at once.
 
     Their `data` is a DataFrame, an xarray Dataset, Series by name or a folder of newer files, and
     by default the run's own. `start` and `end` bound the issue times.
     """
 
-    @abstractmethod
-    def _read(self, data: Any, *, span: pd.Timedelta) -> Records: ...
-
-    def predict(self, data: Any = None, *, start: Time = None, end: Time = None) -> pd.DataFrame:
+    def predict(self, data: Any = None, *, start: Bound = None, end: Bound = None) -> pd.DataFrame:
         """Forecast from every time in the data, each with only what was known then.
 
         Parameters
@@ -208,7 +210,7 @@ class Predicting(Contents, ABC):
         """
         return self._batch(data, start, end).table()
 
-    def traces(self, data: Any = None, *, start: Time = None, end: Time = None) -> "xr.DataArray":
+    def traces(self, data: Any = None, *, start: Bound = None, end: Bound = None) -> "xr.DataArray":
         """The traces behind `predict`, by `issue_time`, `lead_hours` and `trace`, in UTC."""
         import xarray as xr
 
@@ -232,12 +234,12 @@ class Predicting(Contents, ABC):
             variable.attrs |= self._units
         return _with_valid_time(dataset.assign_coords(part=("issue_time", parts)))
 
-    def features(self, data: Any = None, *, start: Time = None, end: Time = None) -> pd.DataFrame:
+    def features(self, data: Any = None, *, start: Bound = None, end: Bound = None) -> pd.DataFrame:
         """The feature matrix: a row for each issue time, and a column for each feature."""
         return self._batch(data, start, end).features()
 
     def shap_values(
-        self, lead: str | None = None, data: Any = None, *, start: Time = None, end: Time = None
+        self, lead: str | None = None, data: Any = None, *, start: Bound = None, end: Bound = None
     ) -> "shap.Explanation":
         """The contributions to the forecasts of one lead, as shap's plots take them.
 
@@ -258,7 +260,8 @@ class Predicting(Contents, ABC):
 
         chosen = self._lead(lead)
         batch = self._batch(data, start, end, has_backup=False)
-        features, (values, parts) = batch.features(), batch.contributions(chosen)
+        features = batch.features()
+        values, parts = batch.contributions(chosen)
         names = [*features, *parts.columns[features.shape[1] :]]
         return Explanation(
             parts.to_numpy(),
@@ -277,18 +280,22 @@ class Predicting(Contents, ABC):
         with blaming("lead"):
             wanted = leads if lead is None else [parse_duration(lead)]
         if len(wanted) > 1 or wanted[0] not in leads:
-            known = list_words([duration_words(one) for one in leads])
+            known = list_words(list(map(duration_words, leads)))
             raise InputError(f"lead must be one of the run's, which are {known}.")
         return wanted[0]
 
-    def _batch(self, data: Any, start: Time, end: Time, *, has_backup: bool = True) -> Batch:
+    def _batch(
+        self, data: Any, start: Bound, end: Bound, *, has_backup: bool = True
+    ) -> BatchForecasts:
         if is_dataset(data) or not isinstance(data, Mapping | str | Path | None):
             data = self._checked(data)
-        return Batch(self, self._read(data, span=_WHOLE_RECORD), start, end, has_backup)
+        records = self.read(None, None, data, span=_WHOLE_RECORD)
+        return BatchForecasts(self, records, start, end, has_backup)
 
     def _checked(self, data: Any) -> pd.DataFrame:
         """A table must stand for all the readings, or old ones would quietly fill in."""
-        frame, gauges = as_frame(data), self.feature_set.gauges
+        frame = as_frame(data)
+        gauges = self.feature_set.gauges
         for name, settings in self.study.series.items():
             if name not in gauges or gauges[name].forecasts or settings.mean_of:
                 continue
@@ -298,7 +305,8 @@ class Predicting(Contents, ABC):
                 raise InputError(
                     f'data has no column "{name}". Add it, filled with NaN if the gauge is out.'
                 )
-            stated, learned = frame.units.get(name), settings.unit
+            stated = frame.units.get(name)
+            learned = settings.unit
             if stated and learned and standard_spelling(stated) != standard_spelling(learned):
                 raise InputError(f'data has "{name}" in {stated}. Convert it to {learned}.')
         return frame.values

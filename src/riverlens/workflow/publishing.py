@@ -25,8 +25,9 @@ from riverlens.issuing.alerts import (
 )
 from riverlens.issuing.freshness import STALE, age_words, wall_clock
 from riverlens.messaging import PUBLIC, deliver
-from riverlens.storage.ledger import Ledger, Post, Record
+from riverlens.storage.ledger import Ledger, LedgerRecord, Post, known_sites
 from riverlens.storage.logbook import (
+    Log,
     LoggedAct,
     add_act,
     add_entry,
@@ -43,7 +44,8 @@ _log = logging.getLogger(__name__)
 # Packing takes a moment, and the sites of a basin all fall due together.
 _PACKED_SHARE = 0.05
 
-Notices = Mapping[SiteKey, Forecast | NoForecast]
+AnyNotice = Forecast | NoForecast
+Notices = Mapping[SiteKey, AnyNotice]
 
 
 class Published(NamedTuple):
@@ -61,7 +63,7 @@ class Published(NamedTuple):
     approved: Wording | None = None
     is_outdated: bool = False
 
-    def newer_words(self, notice: Forecast | NoForecast) -> Wording | None:
+    def newer_words(self, notice: AnyNotice) -> Wording | None:
         """What the warning in force would say now, if the public was last told otherwise."""
         if not (self.approved and self.warning.level) or self.draft:
             return None
@@ -70,9 +72,9 @@ class Published(NamedTuple):
 
 
 class Decision(NamedTuple):
-    """To "approve" or "reject" the draft whose code was `seen`, or to "set" a `level`.
+    """A person's decision: "approve" or "reject" the draft that was `seen`, or "set" a `level`.
 
-    To set one in newer words that were `seen` is only possible while nothing else has changed.
+    `seen` is a wording's code. To set newer words is only possible while nothing else has changed.
     """
 
     action: str
@@ -84,16 +86,24 @@ class Decision(NamedTuple):
 
 
 def publish(ledger: Ledger, notices: Notices) -> dict[SiteKey, Published]:
-    """Only what speaks of the present changes a warning. A log that fails is left in `faults`."""
+    """Advance the warnings by the notices of the present, and log every notice.
+
+    A log that fails is left in the ledger's `faults`.
+    """
     ledger.faults.clear()
-    published, acts, live = dict[SiteKey, Published](), list[LoggedAct](), _live(ledger, notices)
+    live = _live(ledger, notices)
+    published: dict[SiteKey, Published] = {}
+    acts = []
     with ledger.editing() as records:
         ids = identify(ledger, records, notices)
         for key, notice in live.items():
-            before = records[site := ids[key]]
-            before = before if before.status.alert else _inherited(ledger, before, notice)
+            site = ids[key]
+            before = records[site]
+            if not before.status.alert:
+                before = _inherited(ledger, before, notice)
             records[site], published[key] = _advanced(ledger, site, before, notice)
-            if (approved := published[key].approved) not in (None, before.approved):
+            approved = published[key].approved
+            if approved not in (None, before.approved):
                 acts.append(_act(site, notice, Decision("release", "release_after"), approved))
     _write(ledger, ids, notices, live, published, acts)
     for key in notices.keys() - published.keys():
@@ -101,21 +111,22 @@ def publish(ledger: Ledger, notices: Notices) -> dict[SiteKey, Published]:
     return published
 
 
-def decide(
-    ledger: Ledger, key: SiteKey, notice: Forecast | NoForecast, decision: Decision
-) -> Published:
+def decide(ledger: Ledger, key: SiteKey, notice: AnyNotice, decision: Decision) -> Published:
     """Apply a decision on a notice that was published. The first of two people to decide counts."""
-    if not (live := _live(ledger, {key: notice})):
+    live = _live(ledger, {key: notice})
+    if not live:
         raise InputError("A warning of another time cannot be changed.")
     with ledger.editing() as records:
-        ids, notice = identify(ledger, records, live), live[key]
-        record, before = _advanced(ledger, ids[key], records[ids[key]], notice)
-        site, draft = before.site, before.draft
+        ids = identify(ledger, records, live)
+        site = ids[key]
+        notice = live[key]
+        record, before = _advanced(ledger, site, records[site], notice)
+        draft = before.draft
         if decision.action != "set":
             if draft is None:
                 raise InputError(f"No draft is waiting at {notice.title}.")
             if draft.code != decision.seen:
-                raise ChangedDraftError(draft)
+                raise UnseenDraftError(draft, decision.seen)
             decision = decision._replace(level=draft.level)
         elif decision.seen:
             newer = before.newer_words(notice)
@@ -127,12 +138,13 @@ def decide(
     return published
 
 
-class ChangedDraftError(InputError):
-    """The draft is no longer the one that was seen."""
+class UnseenDraftError(InputError):
+    """The draft that waits is not the one that was `seen`. The message shows it."""
 
-    def __init__(self, draft: Wording) -> None:
+    def __init__(self, draft: Wording, seen: str) -> None:
+        why = "The draft has changed" if seen else "You have not seen this draft"
         words = " ".join(text.body for text in draft.texts)
-        super().__init__(f"The draft has changed, so nothing was done. It now reads: {words}")
+        super().__init__(f"{why}, so nothing was done. It now reads: {words}")
         self.code = draft.code
 
 
@@ -154,11 +166,12 @@ def announce(ledger: Ledger, notices: Notices) -> None:
 def _live(ledger: Ledger, notices: Notices) -> Notices:
     if ledger.is_exercise:
         return notices
-    return {key: own for key, notice in notices.items() if (own := _of_the_present(notice))}
+    present = {key: _of_the_present(notice) for key, notice in notices.items()}
+    return {key: notice for key, notice in present.items() if notice}
 
 
-def _of_the_present(notice: Forecast | NoForecast) -> Forecast | NoForecast | None:
-    """If the newest data give a forecast that is long over, the present has none."""
+def _of_the_present(notice: AnyNotice) -> AnyNotice | None:
+    """What a notice says of the present. A forecast that is long over says that there is none."""
     if notice.is_current:
         return notice
     if isinstance(notice, NoForecast) or notice.age is None:
@@ -170,27 +183,34 @@ def _of_the_present(notice: Forecast | NoForecast) -> Forecast | NoForecast | No
     return NoForecast(
         **common,
         reason=f"{STALE}: they are {age_words(notice.age)} old.",
-        leads=tuple(one.lead for one in notice.forecasts),
+        leads=tuple(forecast.lead for forecast in notice.forecasts),
     )
 
 
 def identify(
-    ledger: Ledger, records: dict[str, Record], keys: Collection[SiteKey]
+    ledger: Ledger, records: dict[str, LedgerRecord], keys: Collection[SiteKey]
 ) -> dict[SiteKey, str]:
     """Each site's id, which a new site gets here."""
-    known = {site: one.key for site, one in records.items() if one.key}
+    known = known_sites(records)
     by_key = {key: site for site, key in known.items()}
     ids = {key: by_key[key] for key in keys if key in by_key}
     ledger.claims |= {site: key.folder for key, site in ids.items()}
-    for key in (key for key in keys if key not in ids):
-        free = {s: own for s, own in known.items() if ledger.claims.get(s, key[0]) == key.folder}
-        site = ids[key] = find_site(key, free, ledger.log) or uuid.uuid4().hex[:16]
-        records[site] = replace(records.get(site, Record()), key=key)
+    for key in keys:
+        if key in ids:
+            continue
+        unclaimed = {
+            site: other
+            for site, other in known.items()
+            if ledger.claims.get(site, key.folder) == key.folder
+        }
+        site = ids[key] = find_site(key, unclaimed, ledger.log) or uuid.uuid4().hex[:16]
+        records[site] = replace(records.get(site, LedgerRecord()), key=key)
         ledger.claims[site] = key.folder
     return ids
 
 
-def _inherited(ledger: Ledger, record: Record, notice: Forecast | NoForecast) -> Record:
+def _inherited(ledger: Ledger, record: LedgerRecord, notice: AnyNotice) -> LedgerRecord:
+    """The record with what an earlier release has left in the log."""
     with suppress(InputError), opened(ledger.log, writes=False) as log:
         status, posts = old_standing(log, notice)
         return replace(record, status=status, posts=posts)
@@ -200,11 +220,13 @@ def _inherited(ledger: Ledger, record: Record, notice: Forecast | NoForecast) ->
 def _advanced(
     ledger: Ledger,
     site: str,
-    record: Record,
-    notice: Forecast | NoForecast,
+    record: LedgerRecord,
+    notice: AnyNotice,
     decision: Decision | None = None,
-) -> tuple[Record, Published]:
-    now, before = wall_clock(), record.status
+) -> tuple[LedgerRecord, Published]:
+    """A site's record after a notice, and after any decision on it."""
+    now = wall_clock()
+    before = record.status
     is_gated = ledger.is_exercise or needs_approval(notice)
     event = decision and Decided(decision.level, rejects=decision.action == "reject")
     state = before.warning
@@ -216,7 +238,7 @@ def _advanced(
     is_same = alert == before.alert and record.cap
     cap = record.cap if is_same else alert_xml(notice, alert, warning.level, approved)
     # A recipient who is removed under a warning, and comes back, must hear that it has ended.
-    posts = {to: Post(one.told, one.told) for to, one in record.posts.items() if one.told.level}
+    posts = {to: Post(post.told, post.told) for to, post in record.posts.items() if post.told.level}
     outdated = _outdated(record, notice, warning, approved)
     standing = Standing.of(warning)._replace(outdated=outdated)
     for to in notice.duty.notify:
@@ -224,20 +246,22 @@ def _advanced(
     for to in (PUBLIC + address for address in notice.duty.public):
         posts[to] = _released(record.posts.get(to, Post()), warning, approved)
     draft = word_warning(notice, warning.draft.level) if warning.draft else None
-    record = replace(record, status=Status(warning, alert), cap=cap, posts=posts, approved=approved)
-    record = replace(record, draft=draft.code if draft else "", outdated=outdated)
+    status = Status(warning, alert)
+    record = replace(
+        record, status=status, cap=cap, posts=posts, approved=approved, outdated=outdated
+    )
     return record, Published(site, warning, alert, cap, draft, approved, bool(outdated))
 
 
 def _approved(
-    record: Record,
-    notice: Forecast | NoForecast,
+    record: LedgerRecord,
+    notice: AnyNotice,
     warning: WarningState,
     decision: Decision | None,
     *,
     is_gated: bool,
 ) -> Wording | None:
-    """Approved words stay as they are. Without a public, only those that a person wrote do."""
+    """The approved words, which stay as they are. Without a public, only a person's own do."""
     if not warning.is_approved:
         return None
     if decision and decision.action != "reject":
@@ -251,7 +275,7 @@ def _approved(
 
 
 def _outdated(
-    record: Record, notice: Forecast | NoForecast, warning: WarningState, approved: Wording | None
+    record: LedgerRecord, notice: AnyNotice, warning: WarningState, approved: Wording | None
 ) -> str:
     """The code of the words in force, from when they are overtaken. A draft would replace them."""
     if not (approved and warning.level) or warning.draft:
@@ -262,11 +286,11 @@ def _outdated(
     return approved.code if is_news else ""
 
 
-def _posted(
-    post: Post, notice: Forecast | NoForecast, now: Standing, decision: Decision | None
-) -> Post:
-    """A new message replaces one that still waits, so nothing old can hold up the newest."""
-    told, last = (one.under(rules_of(notice)) for one in (post.told, post.standing))
+def _posted(post: Post, notice: AnyNotice, now: Standing, decision: Decision | None) -> Post:
+    """A post to staff. News replaces a message that still waits, so nothing old holds it up."""
+    rules = rules_of(notice)
+    told = post.told.under(rules)
+    last = post.standing.under(rules)
     if not now.is_news_after(last):
         return replace(post, standing=now, told=told if post.message else now)
     # Whoever missed a whole flood still hears that there was one.
@@ -279,16 +303,14 @@ def _posted(
 
 
 def _released(post: Post, warning: WarningState, approved: Wording | None) -> Post:
-    """The public hears of approved words, and of an all-clear only after a warning."""
+    """A post to the public, who hear approved words, and an all-clear only after a warning."""
     now = Standing(warning.level, wording=approved.code if approved and warning.level else "")
     if approved is None or now.wording == post.standing.wording:
         return post
     return Post(post.told, now, public_message(approved))
 
 
-def _act(
-    site: str, notice: Forecast | NoForecast, decision: Decision, wording: Wording | None
-) -> LoggedAct:
+def _act(site: str, notice: AnyNotice, decision: Decision, wording: Wording | None) -> LoggedAct:
     level = wording.level if wording else decision.level
     bodies = [text.body for text in wording.texts] if wording else []
     what = [level.name if level else "none", *bodies]
@@ -296,7 +318,8 @@ def _act(
     return LoggedAct(site, time, decision.by, decision.action, "\n".join(what), decision.why)
 
 
-def _rehearsed(site: str, before: Status, notice: Forecast | NoForecast) -> Published:
+def _rehearsed(site: str, before: Status, notice: AnyNotice) -> Published:
+    """What a notice of another time would have published."""
     warning, alert = next_status(before, notice, wall_clock())
     return Published(site, warning, alert, alert_xml(notice, alert, warning.level))
 
@@ -313,17 +336,22 @@ def _write(
     try:
         with opened(ledger.log, writes=True) as log:
             for key, notice in live.items():
-                own = published[key]
-                add_entry(log, own.site, notice, Status(own.warning, own.alert), own.cap)
+                _add_entry(log, notice, published[key])
             for act in acts:
                 add_act(log, act)
             for key, notice in notices.items():
                 if not (notice.is_current or ledger.is_exercise):
-                    own = _rehearsed(ids[key], status_then(log, ids[key], notice), notice)
-                    add_entry(log, own.site, notice, Status(own.warning, own.alert), own.cap)
+                    rehearsed = _rehearsed(ids[key], status_then(log, ids[key], notice), notice)
+                    _add_entry(log, notice, rehearsed)
                     if key not in published or published[key].warning.highest is None:
-                        published[key] = own
+                        published[key] = rehearsed
             packed = (site for site in ids.values() if pack_oldest(log, site))
             list(islice(packed, 1 + int(_PACKED_SHARE * len(ids))))
     except InputError as error:
         ledger.faults[ledger.log] = str(error)
+
+
+def _add_entry(log: Log, notice: AnyNotice, published: Published) -> None:
+    add_entry(
+        log, published.site, notice, Status(published.warning, published.alert), published.cap
+    )
