@@ -28,8 +28,8 @@ from riverlens.study.model import LSTM_DEFAULTS
 from riverlens.study.tuning import TuningSettings
 from riverlens.tuning.grids import combinations
 
-# A refit goes on from the verified weights, for these shares of their training and learning rate.
-REFIT_UPDATES, LARGE_REFIT_UPDATES, REFIT_RATE = 0.25, 0.1, 0.3
+# A refit goes on from the verified weights, at this share of their learning rate.
+REFIT_RATE = 0.3
 # Among more catchments, a window for every output would cost more than all the training.
 MOST_WITH_WHOLE_WINDOWS = 20
 
@@ -168,7 +168,7 @@ def train_networks(
     samples = (data.samples for data in trained_on if ZERO in data.samples.observed)
     targets = sum(int(np.isfinite(one.observed[ZERO][one.train_mask]).sum()) for one in samples)
     settings = TrainingSettings.suiting(given, len(trained_on), targets)
-    if settings.is_large:
+    if settings.embedding:
         attributes = normal_scores(attributes, list(training_data))
     parts = trained_on, scalers, attributes.loc[list(training_data)].to_numpy(), checkpoints
     if checkpoints:
@@ -243,10 +243,9 @@ def grid_around(own: TrainingSettings) -> dict[str, list[Any]]:
 
 
 def _refit(job: Job, member: Trained) -> Job:
-    share = LARGE_REFIT_UPDATES if job.settings.is_large else REFIT_UPDATES
     settings = replace(
         job.settings,
-        updates=max(round(share * member.kept_update), 1),
+        updates=max(round(job.settings.refit_share * member.kept_update), 1),
         learning_rate=REFIT_RATE * job.settings.learning_rate,
     )
     return Job(f"refit-{job.member}", job.member, settings, member.weights)

@@ -151,7 +151,7 @@ class Learner:
             for name, (values, gradient, momentum, variance) in zip(
                 self._names, groups, strict=True
             ):
-                if self._settings.is_large and name in _MATRICES:
+                if self._settings.muon and name in _MATRICES:
                     self._muon(values, gradient * shrink, momentum, rate)
                 else:
                     by_adam.append((values, gradient * shrink, momentum, variance))
@@ -223,7 +223,7 @@ class Learner:
         hidden: torch.Tensor = _Recurrence.apply(
             attributes @ of_attributes.T + sum(biases),
             torch.cat([of_hidden, of_series], dim=1),
-            *(self._unrolled[series.shape], series, first, min(self._settings.unlearned, first)),
+            *(self._unrolled[series.shape], series, first, min(self._settings.truncated, first)),
         )
         return hidden
 

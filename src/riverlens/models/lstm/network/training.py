@@ -128,7 +128,7 @@ def train_network(
 
     sample, series, attributes = draw(0), records[0].inputs.shape[1], len(records[0].attributes)
     shape = settings.cells, sample.targets.shape[2], settings.seed
-    if not start and settings.is_large and attributes:
+    if not start and settings.embedding and attributes:
         start = with_embedding(series, attributes, *shape)
     start = start or initial_weights(series + attributes, *shape)
     training = fingerprint(records, settings, sample, start) if checkpoint else ""
@@ -170,7 +170,7 @@ def one_cycle(share_done: float) -> float:
 def _kept(progress: Progress, settings: TrainingSettings) -> int:
     """The position of the last check that validated about as well as any."""
     losses = [loss or 0 for _, _, loss in progress.curve]
-    limit = settings.as_good * min(losses, default=0)
+    limit = settings.tolerance * min(losses, default=0)
     return max((n for n, loss in enumerate(losses) if loss <= limit), default=-1)
 
 
