@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.timing import Comparison, seconds
 from riverlens.models.lstm.explaining.integrated import GAP_SHARE, Explained
-from riverlens.models.lstm.network.batches import Record
+from riverlens.models.lstm.network.batches import TrainingRecord
 from riverlens.models.lstm.network.settings import TrainingSettings
 from riverlens.models.lstm.network.training import train_network
 from riverlens.models.lstm.network.weights import Weights
@@ -31,7 +31,7 @@ def _case() -> tuple[Weights, np.ndarray, np.ndarray]:
     inputs = days.drop(columns=["flow", "flow_upstream"]).to_numpy()
     attributes = np.linspace(-1, 1, ATTRIBUTES, dtype=np.float32)
     train_mask = np.ones(len(days), bool)
-    record = Record(inputs, attributes, days[["flow"]].to_numpy(), train_mask, ~train_mask)
+    record = TrainingRecord(inputs, attributes, days[["flow"]].to_numpy(), train_mask, ~train_mask)
     weights = train_network([record], TrainingSettings(WINDOW, CELLS)).weights
     starts = np.linspace(0, len(days) - WINDOW, DAYS).astype(int)
     return weights, attributes, inputs[starts[:, None] + np.arange(WINDOW)]

@@ -9,7 +9,7 @@ from captum import attr
 
 from riverlens.models.lstm.explaining import attributions
 from riverlens.models.lstm.explaining.integrated import Explained, integrated_gradients
-from riverlens.models.lstm.network.learner import Network
+from riverlens.models.lstm.network.learner import LstmModule
 from riverlens.models.lstm.network.weights import Weights
 from riverlens.numerics.threads import thread_map
 
@@ -20,7 +20,7 @@ def plain_function(
     members: list[Weights], attributes: np.ndarray, output: int = 0
 ) -> Callable[[torch.Tensor], torch.Tensor]:
     """What `Explained` stands for, in PyTorch alone."""
-    networks = [Network.from_weights(weights).requires_grad_(False) for weights in members]
+    networks = [LstmModule.from_weights(weights).requires_grad_(False) for weights in members]
 
     def last_output(windows: torch.Tensor) -> torch.Tensor:
         fixed = torch.tensor(attributes).expand(*windows.shape[:2], -1)

@@ -42,12 +42,12 @@ def read_attributes(settings: CatchmentSettings, ids: list[str]) -> pd.DataFrame
             raise
         table = pd.DataFrame()
     extras = {key: extra.attributes for key, extra in settings.extra.items()}
-    own = pd.DataFrame(list(extras.values()), list(extras))
+    of_extras = pd.DataFrame(list(extras.values()), list(extras))
     for name in settings.attributes:
-        if name not in table and name not in own:
+        if name not in table and name not in of_extras:
             advice = suggest(name, map(str, table))
             raise InputError(f'attributes: "{name}" is not in the tables. {advice}')
-    table = pd.concat([table.drop(list(extras), errors="ignore"), own]).reindex(ids)
+    table = pd.concat([table.drop(list(extras), errors="ignore"), of_extras]).reindex(ids)
     described = pd.DataFrame(index=table.index)
     for key, spellings in _DESCRIPTIONS.items():
         found = table.reindex(columns=list(spellings)).astype(object).bfill(axis=1).iloc[:, 0]
@@ -73,7 +73,9 @@ class Region:
     """The catchments of a study: which there are, what describes them, and each one's data."""
 
     def __init__(self, study: Study, settings: CatchmentSettings) -> None:
-        self.study, self.settings, self._layout = study, settings, LAYOUTS[settings.layout]
+        self.study = study
+        self.settings = settings
+        self._layout = LAYOUTS[settings.layout]
         self._place = f"{study.source}: [catchments]"
         with blaming(self._place):
             if not settings.folder.is_dir():
@@ -142,16 +144,18 @@ class Region:
             except InputError as error:
                 yield f"{catchment}: cannot be read. {error}"
                 continue
-            target, words = read.records.values[read.study.target.series], read.records.clock.words
+            target = read.records.values[read.study.target.series]
+            words = read.records.clock.words
             if not target.count():
                 yield f'{read.study.title}: has no "{target.name}", so it can only be simulated'
                 continue
-            first, last = target.first_valid_index(), target.last_valid_index()
+            first = target.first_valid_index()
+            last = target.last_valid_index()
             missing = target.loc[first:last].isna().sum()
             yield f"{read.study.title}: {words(first)} to {words(last)}, {missing:,} steps missing"
 
     def _plain_series(self, catchment: str) -> dict[str, SeriesSettings]:
-        """They point at the user's file, so that a forecast finds the rows added since."""
+        """Its series point at the user's file, so that a forecast finds the rows added since."""
         path = self._plain_files[catchment]
         first = next(iter(self.study.series.items()))
         table = read_table(path, Request(*first))
@@ -178,7 +182,8 @@ class Region:
     ) -> tuple[dict[str, SeriesSettings], dict[str, pd.Series]]:
         values = self._layout.daily_table(self.settings.folder, catchment)
         table = Table.from_frame(catchment, values.iloc[:0])
-        series, given = {}, {}
+        series = {}
+        given = {}
         for name, settings in self.study.series.items():
             wanted = _column(name, settings)
             if settings.mean_of:
@@ -205,25 +210,32 @@ class Region:
         return settings.unit or _STREAMFLOW_UNIT
 
     def _extra_series(self, extra: ExtraCatchment) -> dict[str, SeriesSettings]:
-        """In the unit of the other catchments, so that warning levels and errors mean the same."""
-        series: dict[str, SeriesSettings] = {}
+        """Its series in the others' units, so that warning levels and errors mean the same."""
+        series = {}
         for name, common in self.study.series.items():
-            if (own := extra.series.get(name)) is None:
-                series |= {name: common} if common.mean_of else {}
-                continue
-            changes: dict[str, Any] = {}
-            unit = common.convert_to or self._unit(name, common)
-            if unit and own.unit and own.kind != "rain" and not own.convert_to:
-                area = next(filter(None, map(extra.attributes.get, _AREAS)), None)
-                area = own.area or (area if isinstance(area, float) and area > 0 else None)
-                if standard_spelling(unit) != standard_spelling(own.unit):
-                    changes |= {"convert_to": unit, "area": area}
-            if own.file and own.column is None and isinstance(common.column, str):
-                table = read_table(series_files(name, own.file)[0], Request(name, own))
-                if matching_columns(table, common.column):
-                    changes["column"] = common.column
-            series[name] = own.model_copy(update=changes)
+            if given := extra.series.get(name):
+                series[name] = self._like_common(name, given, extra)
+            elif common.mean_of:
+                series[name] = common
         return series
+
+    def _like_common(
+        self, name: str, given: SeriesSettings, extra: ExtraCatchment
+    ) -> SeriesSettings:
+        """An extra catchment's series, with the study's unit and column unless it has its own."""
+        common = self.study.series[name]
+        changes: dict[str, Any] = {}
+        unit = common.convert_to or self._unit(name, common)
+        differs = unit and given.unit and standard_spelling(unit) != standard_spelling(given.unit)
+        if differs and given.kind != "rain" and not given.convert_to:
+            area = next(filter(None, map(extra.attributes.get, _AREAS)), None)
+            area = given.area or (area if isinstance(area, float) and area > 0 else None)
+            changes = {"convert_to": unit, "area": area}
+        if given.file and given.column is None and isinstance(common.column, str):
+            table = read_table(series_files(name, given.file)[0], Request(name, given))
+            if matching_columns(table, common.column):
+                changes["column"] = common.column
+        return given.model_copy(update=changes)
 
 
 def _column(name: str, settings: SeriesSettings) -> int | str:

@@ -34,7 +34,7 @@ LEAST_READINGS = 30
 
 
 def require_alike(records: Records, first: Records, name: str, study: Study) -> None:
-    """Another step or unit would give wrong values unnoticed."""
+    """Refuse another step or unit than the first catchment's, which would go unnoticed."""
     if records.clock.step != first.clock.step:
         raise InputError(
             f"It has a step of {duration_words(records.clock.step)}, and {name} one of "
@@ -49,13 +49,16 @@ def require_alike(records: Records, first: Records, name: str, study: Study) -> 
             )
 
 
-def require_known_units(own: Records, first: Records, extremes: pd.DataFrame, study: Study) -> None:
-    """For the user's own catchment, where one side states no unit and nothing was converted.
+def require_known_units(
+    records: Records, first: Records, extremes: pd.DataFrame, study: Study
+) -> None:
+    """Refuse a user's own series that seems in another unit, where one side states none.
 
     `extremes` has the lowest and the highest values of the folder's catchments.
     """
-    for series, unit in own.units.items():
-        theirs, values = first.units.get(series), own.values[series]
+    for series, unit in records.units.items():
+        theirs = first.units.get(series)
+        values = records.values[series]
         if study.series[series].role != "input" or (unit and theirs) or not values.count():
             continue
         if series == study.target.series:
@@ -65,7 +68,9 @@ def require_known_units(own: Records, first: Records, extremes: pd.DataFrame, st
                     'Give its own, like unit = "m3/s".'
                 )
         elif series in extremes:
-            low, mean, high = extremes[series].min(), values.mean(), extremes[series].max()
+            low = extremes[series].min()
+            mean = values.mean()
+            high = extremes[series].max()
             if mean < low or mean > high:
                 raise InputError(
                     f'Its "{series}" has a mean of {number_words(mean)}, and the others run from '
@@ -76,17 +81,18 @@ def require_known_units(own: Records, first: Records, extremes: pd.DataFrame, st
 
 def warn_of_odd_attributes(attributes: pd.DataFrame, extras: Sequence[str]) -> None:
     others = attributes.drop(list(extras))
-    low, high = others.min(), others.max()
+    low = others.min()
+    high = others.max()
     reach = (_FAR_BEYOND * (high - low)).where(high > low)
     for catchment in extras:
-        own = attributes.loc[catchment]
-        for name in own.index[(own < low - reach) | (own > high + reach)]:
+        given = attributes.loc[catchment]
+        for name in given.index[(given < low - reach) | (given > high + reach)]:
             log.warning(
                 '[catchments.extra.%s] has "%s" at %s, and the others from %s to %s. Check that '
                 "it is in their unit.",
                 catchment,
                 name,
-                *(number_words(values[name]) for values in (own, low, high)),
+                *(number_words(values[name]) for values in (given, low, high)),
             )
 
 
@@ -107,7 +113,12 @@ def check_region(region: Region) -> pd.DataFrame:
     settings = region.settings
     with blaming(region.study.source):
         region.study.explain.check_catchments(region.ids)
-    _check_held_out(region, settings)
+    named = settings.hold_out if isinstance(settings.hold_out, tuple) else ()
+    if unknown := [catchment for catchment in named if catchment not in region.ids]:
+        raise InputError(
+            f'{region.study.source}: [catchments] hold_out names "{unknown[0]}", which is not '
+            f"in the study. {suggest(unknown[0], region.ids)}"
+        )
     if not settings.attributes and len(region.ids) > 1 and not region.study.target.leads:
         log.warning(
             "[catchments] names no attributes, so the LSTM tells catchments apart by their weather "
@@ -120,9 +131,15 @@ def _checked_attributes(region: Region, settings: CatchmentSettings) -> pd.DataF
     given = region.attributes[list(dict.fromkeys(settings.attributes))]
     numbers = given.apply(pd.to_numeric, errors="coerce").astype(float)
     numbers = numbers.mask(numbers.isin(LOW_CODES))
-    if len(faults := np.argwhere(~np.isfinite(numbers.to_numpy()))):
-        (row, column), others = faults[0], len(faults) - 1
-        catchment, name, value = given.index[row], given.columns[column], given.iloc[row, column]
+    faults = np.argwhere(~np.isfinite(numbers.to_numpy()))
+    if len(faults):
+        row, column = faults[0]
+        catchment = given.index[row]
+        name = given.columns[column]
+        value = given.iloc[row, column]
+        further = (
+            f" Further values with such a fault: {len(faults) - 1:,}." if faults[1:].size else ""
+        )
         is_absent = pd.isna(value) or value in LOW_CODES
         fault = "no value" if is_absent else f'"{value}", which is no number,'
         where = f"[catchments.extra.{catchment}] attributes"
@@ -130,26 +147,16 @@ def _checked_attributes(region: Region, settings: CatchmentSettings) -> pd.DataF
             f'{region.study.source}: catchment "{catchment}" has {fault} for the attribute '
             f'"{name}", which the LSTM reads. Give it a number in '
             f"{where if catchment in settings.extra else 'the table of attributes'}, or leave "
-            "the attribute or the catchment out of [catchments]."
-            + f" Further values with such a fault: {others:,}."
-            * bool(others)
+            f"the attribute or the catchment out of [catchments].{further}"
         )
     warn_of_odd_attributes(numbers, list(settings.extra))
     return numbers
 
 
-def _check_held_out(region: Region, settings: CatchmentSettings) -> None:
-    for catchment in settings.hold_out if isinstance(settings.hold_out, tuple) else ():
-        if catchment not in region.ids:
-            raise InputError(
-                f'{region.study.source}: [catchments] hold_out names "{catchment}", which is not '
-                f"in the study. {suggest(catchment, region.ids)}"
-            )
-
-
 def held_out(settings: CatchmentSettings, gauged: Sequence[str], seed: int) -> list[str]:
-    """A share is drawn at random from the gauged ones. The user's own were added to be learned."""
-    if isinstance(share := settings.hold_out, tuple):
+    """The catchments to hold out. A share is drawn from the gauged ones, but never the user's."""
+    share = settings.hold_out
+    if isinstance(share, tuple):
         return list(share)
     gauged = [catchment for catchment in gauged if catchment not in settings.extra]
     drawn = np.random.default_rng(seed).permutation(sorted(gauged))
@@ -179,8 +186,9 @@ def common_test(study: Study, days: Iterable[np.ndarray]) -> TestPeriod:
 
 
 def enrol(catchment: Catchment, test: TestPeriod, is_held_out: bool) -> Enrolled:
-    """Records differ in length, so a catchment may have nothing to show in one of the periods."""
-    study, days = catchment.study, observed_days(catchment)
+    """A catchment's role and periods. Its record may have nothing to show in one of them."""
+    study = catchment.study
+    days = observed_days(catchment)
     every_day = catchment.records.clock.days(catchment.records.values.index)
     in_test = within(test, days)
     in_validation = within(study.split.validation, days) & ~in_test
@@ -193,7 +201,8 @@ def enrol(catchment: Catchment, test: TestPeriod, is_held_out: bool) -> Enrolled
     role: Role = "held out" if is_held_out else "fitted"
     if study.simulates_ungauged and in_training.sum() < LEAST_READINGS:
         role = "ungauged"
-    if role != "fitted" and not is_depth(unit := catchment.records.units[study.target.series]):
+    unit = catchment.records.units[study.target.series]
+    if role != "fitted" and not is_depth(unit):
         raise InputError(
             f'It is to be simulated without its own flow, which takes a depth, not "{unit}". Give '
             f"every catchment's [series.{study.target.series}] in mm/d, with that unit."

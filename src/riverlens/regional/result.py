@@ -98,19 +98,22 @@ class RegionalRun(MainTables, Reported):
         """Write the run folder, whole or not at all, and return the overview's path."""
         from riverlens.report.page import drawing_script, with_script_linked
 
-        place, shared = Path(folder).resolve(), self.shared_files()
+        place = Path(folder).resolve()
+        shared = self.shared_files()
         shares_script = len(self.runs) - len(self.waiting) > MOST_WITH_OWN_SCRIPT
         checksums = {path.name: checksum(content) for path, content in shared}
 
         def files_of(catchment: str, inside: Path) -> Files:
             if catchment in self.waiting:
                 return self.waiting[catchment].files(place / inside, checksums)
-            page = _report(run := self._parts[catchment])
+            run = self._parts[catchment]
+            page = _report(run)
             page = with_script_linked(page, f"../../{_SCRIPT}") if shares_script else page
             return run_files(run, page, place / inside)
 
         def files() -> Files:
-            yield from page_files(study := self.as_fitted().study, self.report(), place)
+            study = self.as_fitted().study
+            yield from page_files(study, self.report(), place)
             setup = {"study": study.to_dict(place), "zone": self._zone}
             yield SETUP, json_bytes(setup | origin_record(study, place))
             yield from shared
@@ -134,7 +137,8 @@ class RegionalRun(MainTables, Reported):
 
     @classmethod
     def of_folder(cls, saved: RunFolder) -> Self:
-        content, folders = saved.content(SETUP), cls.folders(saved.manifest.parts)
+        content = saved.content(SETUP)
+        folders = cls.folders(saved.manifest.parts)
         with reading(saved.path / SETUP):
             setup = json.loads(content)
             study = Study.from_dict(setup["study"], saved.path, str(saved.path / "study.toml"))

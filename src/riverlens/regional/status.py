@@ -51,7 +51,8 @@ class DiskCache(Generic[Value]):
 
     def __init__(self, scratch: Path | None) -> None:
         self._folder = tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True)
-        self._store, self._places = Store(Path(self._folder.name)), dict[str, str | Value]()
+        self._store = Store(Path(self._folder.name))
+        self._places: dict[str, str | Value] = {}
 
     def put(self, catchment: str, value: Value) -> None:
         key = str(len(self._places))
@@ -84,7 +85,9 @@ class RegionStatus(Generic[Places]):
         attributes = region.attributes.rename(columns=attribute_column)
         self.table = attributes.assign(status="failed", message="", unit="")
         self.runs = DiskCache[Run](scratch)
-        self.region, self.scratch, self.combined = region, scratch, list(COMBINED_TABLES)
+        self.region = region
+        self.scratch = scratch
+        self.combined = list(COMBINED_TABLES)
         self._tables: dict[str, dict[str, pd.DataFrame]] = {}
 
     def read(self, watch: Watch) -> Iterator[Catchment]:
@@ -108,6 +111,9 @@ class RegionStatus(Generic[Places]):
         self.table.loc[catchment, ["status", "message", "unit"]] = facts
         self._tables[catchment] = {n: run.tables[n] for n in self.combined if n in run.tables}
         self.runs.put(catchment, run)
+
+    def having(self, status: str) -> list[str]:
+        return list(self.table.index[self.table.status == status])
 
     def nothing_fitted(self) -> InputError:
         reasons = self.table.message[self.table.message != ""]
@@ -169,7 +175,8 @@ def _holding_warnings() -> Iterator[list[str]]:
                 record.held = True  # The command line then does not print it a second time.
                 held.append(record.getMessage())
 
-    holder, logger = Holder(logging.WARNING), logging.getLogger("riverlens")
+    holder = Holder(logging.WARNING)
+    logger = logging.getLogger("riverlens")
     logger.addHandler(holder)
     try:
         yield held

@@ -24,6 +24,7 @@ from riverlens.errors import InputError
 from riverlens.models.base import RegionalFit, Schema
 from riverlens.models.kinds import build_dataset, kind_of
 from riverlens.records import read_records
+from riverlens.regional.catchments import Catchment
 from riverlens.storage.loading import RunFolder
 from riverlens.storage.manifest import SETUP, manifest_or_blank, reading
 from riverlens.storage.saving import json_bytes, packed_files, with_manifest, write_run
@@ -62,17 +63,21 @@ class Waiting:
     data: bytes
 
     @classmethod
-    def of(cls, key: str, study: Study, tested: bool, given: dict[str, pd.Series]) -> Self:
-        if file := _own_file(study):
-            return cls(key, study, tested, file.read_bytes())
-        return cls(key, study, tested, pd.DataFrame(given).to_parquet(compression="zstd"))
+    def of(cls, catchment: Catchment, tested: bool) -> Self:
+        file = _plain_file(catchment.study)
+        data = (
+            file.read_bytes()
+            if file
+            else pd.DataFrame(catchment.given).to_parquet(compression="zstd")
+        )
+        return cls(catchment.id, catchment.study, tested, data)
 
     def run(self, trained: RegionalFit) -> Run:
         from riverlens.workflow.pipeline import run_of_fit
 
         given: dict[str, pd.Series] = {}
         with tempfile.TemporaryDirectory() as folder:
-            if file := _own_file(self.study):
+            if file := _plain_file(self.study):
                 Path(folder, file.name).write_bytes(self.data)
             else:
                 given = {str(n): s for n, s in pd.read_parquet(io.BytesIO(self.data)).items()}
@@ -82,7 +87,7 @@ class Waiting:
             return run_of_fit(trained.fit(self.id, dataset, [self.id]), given, LocalTasks())
 
     def files(self, place: Path, shared: dict[str, str]) -> Files:
-        """Those of its folder at `place`. `shared` has the checksums of the region's model."""
+        """The files of its folder at `place`. `shared` has the checksums of the region's model."""
         setup = {"id": self.id, "study": self.study.to_dict(place), "tested": self.tested}
         page = _PAGE.format(title=self.study.title, name=place.name)
         files = [
@@ -110,7 +115,8 @@ class StillWaiting(Mapping[str, Waiting]):
         self._region, self._folders = region, folders
 
     def __getitem__(self, key: str) -> Waiting:
-        if not (saved := RunFolder(self._region.path / self._folders[key])).manifest.waiting:
+        saved = RunFolder(self._region.path / self._folders[key])
+        if not saved.manifest.waiting:
             raise KeyError(key)
         return Waiting.of_folder(saved, self._region)
 
@@ -133,7 +139,7 @@ def _quickly_explained(study: Study) -> Study:
     )
 
 
-def _own_file(study: Study) -> Path | None:
+def _plain_file(study: Study) -> Path | None:
     return next((file for series in study.series.values() for file in series.file), None)
 
 
@@ -152,22 +158,25 @@ def shared_files(trained: RegionalFit, study: Study) -> list[tuple[Path, bytes]]
 
 def shared_model(region: RunFolder, study: Study) -> RegionalFit:
     kind = kind_of(study).regional_fit()
-    trained: Any = region.unpacked(SHARED, kind, _schema(study), lambda one: one.validate())
+    trained: Any = region.unpacked(SHARED, kind, _schema(study), lambda fit: fit.validate())
     tables = region.tables(dt.UTC)
-    own = {name: tables[name] for name in kind.own_tables if name in tables}
-    return cast(RegionalFit, replace(trained, tables=own))
+    shared = {name: tables[name] for name in kind.own_tables if name in tables}
+    return cast(RegionalFit, replace(trained, tables=shared))
 
 
 def open_catchment(folder: Path) -> Run:
     """A catchment's run, which is first made and saved if it was waiting."""
-    if not (saved := RunFolder(folder)).manifest.waiting:
+    saved = RunFolder(folder)
+    if not saved.manifest.waiting:
         return load(folder)
-    if not manifest_or_blank(above := saved.path.parent.parent).catchments:
+    above = saved.path.parent.parent
+    if not manifest_or_blank(above).catchments:
         raise InputError(
             f"{folder} was taken out of its region before its run was made. Put it back, or "
             "run `riverlens report` on the original and copy that."
         )
-    waiting = Waiting.of_folder(saved, region := RunFolder(above))
+    region = RunFolder(above)
+    waiting = Waiting.of_folder(saved, region)
     run = waiting.run(shared_model(region, waiting.study))
     page = run.report()
     # Meanwhile another process may have made it, or have replaced the whole region.

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from riverlens.clock import duration_words
 from riverlens.common.words import capitalised
 from riverlens.report.blocks import Section
-from riverlens.report.lstm.importance import attribution_shares_section
-from riverlens.report.lstm.influence import influence_section
+from riverlens.report.lstm.influence import attribution_shares_section, influence_section
 from riverlens.report.lstm.probes import probes_section
 from riverlens.report.lstm.training import (
     ceiling_section,

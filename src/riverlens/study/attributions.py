@@ -23,7 +23,7 @@ class Attribution(NamedTuple):
     is_restarted: bool = False  # once for every value of the window
 
 
-# Each is the function of its name in `lstm.attributions`, but for `lstm.integrating`'s.
+# Each is the function of its name in `explaining.attributions` or `explaining.integrated`.
 ATTRIBUTIONS = {
     "saliency": Attribution("Saliency", "#0072B2", rank=5, days=3000, least_days=32),
     "input_x_gradient": Attribution(

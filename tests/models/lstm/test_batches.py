@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from riverlens.models.lstm.network.batches import Record, Sequences, hidden_spells
+from riverlens.models.lstm.network.batches import Sequences, TrainingRecord, hidden_spells
 
 WARM_UP, SCORED = 9, 6
 
@@ -11,7 +11,7 @@ WARM_UP, SCORED = 9, 6
 def numbered(first, train):
     """A record whose input and target both count its steps from `first`."""
     values = np.arange(first, first + len(train), dtype=np.float32)[:, None]
-    return Record(values, np.float32([first]), values, train, train, weight=values[:, 0])
+    return TrainingRecord(values, np.float32([first]), values, train, train, weight=values[:, 0])
 
 
 def patchy(seed):

@@ -10,7 +10,7 @@ from support import hourly, showers, study_tables
 import riverlens as rl
 from riverlens.models.kinds import build_dataset
 from riverlens.models.lstm.model import Lstm
-from riverlens.models.lstm.network.learner import Network
+from riverlens.models.lstm.network.learner import LstmModule
 from riverlens.models.lstm.network.weights import initial_weights
 from riverlens.models.lstm.scaler import Samples, learn_scalers
 from riverlens.records import read_records
@@ -85,7 +85,7 @@ def test_contributions_are_captums_integrated_gradients_summed_by_lag():
     lstm, inputs = Lstm(scaler, (weights,), np.empty(0, np.float32), 10), dataset.inputs[300:301]
     (ours,) = lstm.attribute(dataset.feature_set, inputs, dataset.leads).values()
 
-    network = Network.from_weights(weights)
+    network = LstmModule.from_weights(weights)
     method = IntegratedGradients(lambda windows: network(windows)[:, -1, 0])
     by_lag = method.attribute(torch.tensor(lstm.windows(inputs))).numpy().ravel()[::-1]
     theirs = np.add.reduceat(by_lag, [0, 1, 3, 6]) * scaler.output_spread

@@ -11,8 +11,8 @@ from scipy.signal import lfilter
 
 from riverlens.errors import InputError
 from riverlens.models.lstm.network import learner
-from riverlens.models.lstm.network.batches import Record, Sequences, basin_weight
-from riverlens.models.lstm.network.learner import Network
+from riverlens.models.lstm.network.batches import Sequences, TrainingRecord, basin_weight
+from riverlens.models.lstm.network.learner import LstmModule
 from riverlens.models.lstm.network.settings import TrainingSettings
 from riverlens.models.lstm.network.training import train_network
 from riverlens.models.lstm.network.weights import in_catchment, initial_weights, with_embedding
@@ -27,7 +27,7 @@ def store(drain, seed=0):
     rain = np.random.default_rng(seed).normal(size=(len(STEPS), 1)).astype(np.float32)
     flow = lfilter([drain], [1, drain - 1], rain, axis=0)
     flow = (flow / flow.std()).astype(np.float32)
-    return Record(rain, np.float32([4 * drain - 2]), flow, STEPS < 450, STEPS >= 450)
+    return TrainingRecord(rain, np.float32([4 * drain - 2]), flow, STEPS < 450, STEPS >= 450)
 
 
 RECORDS = [store(0.25), store(0.75, seed=1)]
@@ -72,7 +72,7 @@ def test_updates_equal_those_of_pytorchs_optimiser():
     weights, rng = initial_weights(2, 8, 1, seed=0), np.random.default_rng(0)
     records = [replace(RECORDS[0], weight=30), replace(RECORDS[1], weight=STEPS / 100)]
     ours = learner.Learner(learner.starting_arrays(weights), replace(SMALL, dropout=0), 1, 0.3)
-    network = Network.from_weights(weights)
+    network = LstmModule.from_weights(weights)
     optimiser = torch.optim.AdamW(network.parameters(), 0.01, learner.BETAS, weight_decay=0.3)
     for done in range(5):
         batch = Sequences(records, "train", 18, 12).draw(8, rng)
@@ -94,7 +94,7 @@ def test_the_loss_with_dropout_is_the_mean_of_pytorchs_draws():
     weights["head.weight"] *= 30
     batch = Sequences(RECORDS, "train", 18, 12).draw(5, np.random.default_rng(0))
     ours = learner.Learner(learner.starting_arrays(weights), replace(SMALL, dropout=0.4), 1, 0)
-    without, network = ours.errors(batch)[0], Network.from_weights(weights)
+    without, network = ours.errors(batch)[0], LstmModule.from_weights(weights)
     with torch.no_grad(), torch.random.fork_rng():
         torch.manual_seed(0)
         hidden = network.hidden(torch.tensor(batch.inputs)).expand(2000, -1, -1, -1)
@@ -117,11 +117,13 @@ def test_an_embedding_folds_into_the_bias_of_one_catchment():
     series, attributes = rng.normal(size=(30, 2)), rng.normal(size=3).astype(np.float32)
     whole = torch.tensor(np.c_[series, np.tile(attributes, (30, 1))][None], dtype=torch.float32)
     folded = window_outputs(in_catchment(weights, attributes), series, attributes[:0], [29], 30)
-    assert folded[0, 0] == pytest.approx(Network.from_weights(weights)(whole)[0, -1].item(), 1e-4)
+    assert folded[0, 0] == pytest.approx(
+        LstmModule.from_weights(weights)(whole)[0, -1].item(), 1e-4
+    )
 
 
 def test_the_way_for_large_regions_learns_the_stores_too():
-    trained = train_network(RECORDS, replace(SMALL, updates=200, is_large=True))
+    trained = train_network(RECORDS, replace(SMALL, updates=200, muon=True, embedding=True))
     for record in RECORDS:
         own = in_catchment(trained.weights, record.attributes)
         assert validation_error(own, replace(record, attributes=record.attributes[:0])) < 0.05

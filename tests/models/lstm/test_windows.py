@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from riverlens.models.lstm.network.learner import Network
+from riverlens.models.lstm.network.learner import LstmModule
 from riverlens.models.lstm.network.weights import highest_outputs, initial_weights
 from riverlens.models.lstm.network.windows import shared_outputs, window_outputs, window_states
 
@@ -24,7 +24,7 @@ def test_windows_equal_pytorchs_lstm_from_a_zero_state(cells, attributes, window
     padded = np.pad(np.nan_to_num(inputs), [(window - 1, 0), (0, 0)])
     padded = np.column_stack([padded, np.tile(own, (len(padded), 1))])
     windows = torch.tensor(np.stack([padded[end : end + window] for end in ends])).double()
-    network = Network.from_weights(weights).double()
+    network = LstmModule.from_weights(weights).double()
     with torch.no_grad():
         outputs, (_, (hidden, cell)) = network(windows)[:, -1], network.lstm(windows)
     ours = window_states(weights, inputs, own, ends, window)

@@ -30,7 +30,8 @@ class LstmFit(Fit):
     budget: Budget
 
     def explain(self, forecasts: ByLead, tasks: TaskMap) -> Tables:
-        dataset, lstm = self.dataset, self.models[len(self.dataset.folds)]
+        dataset = self.dataset
+        lstm = self.models[len(self.dataset.folds)]
         tables = {"ceiling": _ceiling_table(dataset, lstm, forecasts)}
         lstm = replace(lstm, stride=1)  # Lags are compared over whole windows.
         tables |= influence_tables(dataset, lstm, self.budget, tasks)
@@ -65,7 +66,9 @@ class TrainedNetworks:
 
     def fit(self, catchment: str, dataset: Dataset, among: Sequence[str]) -> LstmFit:
         """A fold is answered by the members that did not learn from it."""
-        count, is_known, models = len(dataset.folds), catchment in self.scalers, []
+        count = len(dataset.folds)
+        is_known = catchment in self.scalers
+        models = []
         for fold in range(count):
             members = enumerate(self.verified)
             unseeing = [w for n, w in members if not is_known or held_out_fold(n, count) == fold]
@@ -83,17 +86,21 @@ class TrainedNetworks:
         return [self._model(catchment, each) for each in (self.verified, self.refitted) if each]
 
     def beyond_training(self, catchment: str) -> list[str]:
-        own, known = self.attributes[catchment], np.array([*map(self.attributes.get, self.scalers)])
-        is_beyond = (own < known.min(axis=0)) | (own > known.max(axis=0))
+        attributes = self.attributes[catchment]
+        known = np.array([*map(self.attributes.get, self.scalers)])
+        is_beyond = (attributes < known.min(axis=0)) | (attributes > known.max(axis=0))
         return list(compress(self.attribute_names, is_beyond))
 
     def _model(self, catchment: str, members: Sequence[Weights]) -> Lstm:
-        """Catchments outside training are only simulated as depths, which share one scaler."""
+        """A catchment's model. Those outside training are depths, which share one scaler."""
         scaler = self.scalers.get(catchment) or next(iter(self.scalers.values()))
-        own = self.attributes[catchment]
+        attributes = self.attributes[catchment]
         if members and "embedding.weight" in members[0]:
-            members, own = [in_catchment(weights, own) for weights in members], own[:0]
-        return Lstm(scaler, tuple(members), own, self.window, stride=self.stride, step=self.step)
+            members = [in_catchment(weights, attributes) for weights in members]
+            attributes = attributes[:0]
+        return Lstm(
+            scaler, tuple(members), attributes, self.window, stride=self.stride, step=self.step
+        )
 
 
 def held_out_fold(member: int, folds: int) -> int:
@@ -107,7 +114,8 @@ def _ceiling_table(dataset: Dataset, lstm: Lstm, forecasts: ByLead) -> pd.DataFr
     A forecast adds a change to the last reading, so its `ceiling` is from `start`, the mean.
     """
     training = dataset.target[dataset.holdout.train]
-    start, highest = training.mean() if lstm.scaler.anchored else np.nan, float(training.max())
+    start = training.mean() if lstm.scaler.anchored else np.nan
+    highest = float(training.max())
     from_record = lstm.ceilings(highest)
     return pd.DataFrame(
         {

@@ -46,7 +46,9 @@ class LstmKind(ModelKind):
 
     def inputs(self, source: FeatureSource) -> ModelInputs:
         """Each series' value at every step of a window."""
-        study, step, features = source.study, source.clock.step, []
+        study = source.study
+        step = source.clock.step
+        features = []
         for name, gauge in source.gauges.items():
             is_target = name == study.target.series
             if study.target.leads and (is_target or gauge.kind in RIVER_KINDS):
@@ -55,7 +57,7 @@ class LstmKind(ModelKind):
                 features += [height, Feature(height.sources, "change", step, scaled=True)]
             elif not is_target:
                 features.append(Feature(alone(name)))
-        features += [*(one for one in source.details() if not one.lag), *source.ahead()]
+        features += [*(detail for detail in source.details() if not detail.lag), *source.ahead()]
         return ModelInputs(features, features, _window_steps(study, step) * step)
 
     def folds(
@@ -68,7 +70,8 @@ class LstmKind(ModelKind):
 
     def fit(self, dataset: Dataset, tasks: TaskMap, checkpoints: Path | None) -> Fit:
         """One river is a region of one catchment, with no name and no attributes."""
-        data, attributes = {"": self.training_data(dataset)}, pd.DataFrame(index=[""])
+        data = {"": self.training_data(dataset)}
+        attributes = pd.DataFrame(index=[""])
         trained = self.fit_region(dataset.study, data, attributes, tasks, checkpoints)
         return trained.fit("", dataset, [""])
 

@@ -39,7 +39,8 @@ class Lstm(Model):
     stride: int = 1
     step: pd.Timedelta = DAY
 
-    kind, method = "lstm", "integrated_gradients"
+    kind = "lstm"
+    method = "integrated_gradients"
 
     def validate(self) -> None:
         if not 1 <= self.stride <= self.window:
@@ -49,7 +50,8 @@ class Lstm(Model):
             check_weights(weights, inputs, len(self.scaler.output_centre))
 
     def predict(self, inputs: Inputs, leads: Leads) -> ByLead:
-        scaler, inputs = self.scaler, self.shown(inputs)
+        scaler = self.scaler
+        inputs = self.shown(inputs)
         outputs = self.outputs(inputs)
         values = dict(zip(scaler.leads, scaler.back(outputs, inputs.last_known).T, strict=True))
         if self.blind:
@@ -71,7 +73,8 @@ class Lstm(Model):
 
     def terms(self, feature_set: FeatureSet) -> FeatureSet:
         """A feature for each input and span of lags."""
-        terms, step = [], feature_set.window / self.window
+        terms = []
+        step = feature_set.window / self.window
         for feature in feature_set.features:
             is_rain = feature_set.gauges[feature.series].kind == "rain" and not feature.detail
             for first, stop in pairwise(_lag_edges(feature, self.window)):
@@ -90,8 +93,10 @@ class Lstm(Model):
         self, target: Gauge, inputs: Inputs, lead: pd.Timedelta, value: float
     ) -> Iterator[str]:
         """Its output is bounded, and flattens well before it reaches the bound."""
-        scaler, last_known = self.scaler, float(inputs.last_known[0])
-        mean, ceiling = np.zeros((1, len(scaler.output_centre))), self.ceilings(last_known)[lead]
+        scaler = self.scaler
+        last_known = float(inputs.last_known[0])
+        mean = np.zeros((1, len(scaler.output_centre)))
+        ceiling = self.ceilings(last_known)[lead]
         start = scaler.scaled(mean, last_known)[0, scaler.leads.index(lead)]
         if scaler.forward(value) - start >= NEAR_CEILING * (scaler.forward(ceiling) - start):
             most = target.amount(ceiling)
@@ -100,19 +105,22 @@ class Lstm(Model):
     def shown(self, inputs: Inputs) -> Inputs:
         if not self.blind:
             return inputs
-        is_own, past = self.scaler.series == 0, inputs.past
-        X, record = (np.where(is_own, np.nan, table) for table in (inputs.X, past.record))
+        is_target = self.scaler.series == 0
+        past = inputs.past
+        X, record = (np.where(is_target, np.nan, table) for table in (inputs.X, past.record))
         unknown = np.full(len(inputs), np.nan)
         return replace(inputs, X=X, last_known=unknown, past=replace(past, record=record))
 
     def outputs(self, inputs: Inputs) -> np.ndarray:
-        """Standardised, as (rows, outputs). A row whose `X` was changed gets its own window."""
+        """The standardised outputs by row. A row whose `X` was changed gets its own window."""
         record, ends = inputs.past.record, inputs.past.ends
         if np.array_equal(record[ends], inputs.X, equal_nan=True):
             return self.run(self.scaler.sequence(record), ends, self.lengths(inputs))
-        parts, at_once = [], max(_COPIED_STEPS // self.window, 1)
+        parts = []
+        at_once = max(_COPIED_STEPS // self.window, 1)
         for first in range(0, len(inputs), at_once):
-            steps = np.concatenate(self.windows(some := inputs[first : first + at_once]))
+            some = inputs[first : first + at_once]
+            steps = np.concatenate(self.windows(some))
             ends = np.arange(self.window - 1, len(steps), self.window)
             parts.append(self.run(steps, ends, self.lengths(some)))
         return np.concatenate(parts)
@@ -152,7 +160,8 @@ class Lstm(Model):
         from riverlens.models.lstm.network.steps import LANES
 
         inputs = self.shown(inputs)
-        scaler, lengths = self.scaler, self.lengths(inputs)
+        scaler = self.scaler
+        lengths = self.lengths(inputs)
         window = self.windows(inputs)[0, -lengths[0] :]
         baseline = window.copy()
         baseline[:, : len(edges)] = 0
@@ -170,11 +179,14 @@ class Lstm(Model):
             by_lag = np.pad(by_lag, [(0, self.window - len(window)), (0, 0)])
             return np.concatenate([np.add.reduceat(by_lag[:, n], at) for n, at in enumerate(edges)])
 
-        bases, values, found = scaler.in_unit(start), scaler.in_unit(end), []
+        bases = scaler.in_unit(start)
+        values = scaler.in_unit(end)
+        found = []
         numbers = [scaler.leads.index(lead) for lead in leads]
         for number in numbers:
             terms = terms_of(number) + (terms_of(len(scaler.leads)) if self.blind else 0)
-            change, size = end[number] - start[number], np.abs(terms).sum()
+            change = end[number] - start[number]
+            size = np.abs(terms).sum()
             if change and size:
                 # What the quadrature misses is shared out by size, so that the sum is exact.
                 terms += (change - terms.sum()) * np.abs(terms) / size
@@ -184,9 +196,7 @@ class Lstm(Model):
 
 def _lag_edges(feature: Feature, window: int) -> list[int]:
     """Lags of 0, 1, 3, 6, 12 steps and so on. A weather forecast's earlier issues count with it."""
-    doubling = (
-        []
-        if feature.looks_ahead or feature.take == "planned"
-        else [1, *(3 * 2**n for n in range(window.bit_length()))]
-    )
+    if feature.looks_ahead or feature.take == "planned":
+        return [0, window]
+    doubling = [1, *(3 * 2**n for n in range(window.bit_length()))]
     return [0, *(lag for lag in doubling if lag < window), window]

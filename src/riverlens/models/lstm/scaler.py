@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.features import FeatureSet, Gauge, Inputs, Scale
-from riverlens.models.lstm.network.batches import Record, basin_weight, hidden_spells
+from riverlens.models.lstm.network.batches import TrainingRecord, basin_weight, hidden_spells
 
 Observed = Mapping[pd.Timedelta, np.ndarray]
 
@@ -56,6 +56,7 @@ class Scaler:
 
     @property
     def anchored(self) -> bool:
+        """Whether it forecasts the change from the last known value, or else simulates."""
         return bool(self.leads[0])
 
     def sequence(self, X: np.ndarray) -> np.ndarray:
@@ -66,7 +67,9 @@ class Scaler:
             columns.append(~missing[..., np.unique(self.series, return_index=True)[1]])
         return np.concatenate(columns, axis=-1, dtype=np.float32)
 
-    def record(self, samples: Samples, attributes: np.ndarray, validation: np.ndarray) -> Record:
+    def record(
+        self, samples: Samples, attributes: np.ndarray, validation: np.ndarray
+    ) -> TrainingRecord:
         """A catchment as training takes it."""
         _, inputs, observed, train_mask = samples
         raw = _raw_targets(self.scale, inputs, observed)
@@ -75,12 +78,16 @@ class Scaler:
         if self.anchored:
             by_row = np.hypot(1, np.nan_to_num(self.scale.forward(inputs.last_known))) ** _FLOODS
             weight = (weight * by_row / by_row[train_mask].mean()).astype(np.float32)
-        return Record(self.sequence(inputs.X), attributes, targets, train_mask, validation, weight)
+        return TrainingRecord(
+            self.sequence(inputs.X), attributes, targets, train_mask, validation, weight
+        )
 
     def hide(self, inputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> None:
         """Stage outages in a forecast's training batch: half in spells, and half throughout."""
+        if not self.anchored:
+            return
         owners = np.append(self.series, np.unique(self.series))
-        for number in np.unique(self.series) if self.anchored else ():
+        for number in np.unique(self.series):
             share = (_OTHER_HIDDEN if number else _TARGET_HIDDEN) / 2
             is_hidden = hidden_spells(rng, (len(inputs), inputs.shape[1]), share, _SPELL_STEPS)
             is_hidden |= rng.random((len(inputs), 1)) < share
@@ -100,7 +107,7 @@ class Scaler:
         return anchor[:, None] + raw[:, :-1]
 
     def back(self, outputs: np.ndarray, last_known: np.ndarray | float = np.nan) -> np.ndarray:
-        """The same in the target's unit."""
+        """The value at each lead, in the target's unit."""
         return self.in_unit(self.scaled(outputs, last_known))
 
     def forward(self, values: np.ndarray | float) -> np.ndarray:
@@ -119,34 +126,36 @@ def learn_scalers(all_samples: Sequence[Samples], *, own_scales: bool = False) -
     A forecast is on its own gauge's scale.
     Simulations share a unit, unless `own_scales` is set.
     """
-    scales = [_scale(one.feature_set, own_scales) for one in all_samples]
+    scales = [_scale(samples.feature_set, own_scales) for samples in all_samples]
     heights = np.flatnonzero(
         [f.scaled and not f.is_signed for f in all_samples[0].feature_set.features]
     )
-    of_inputs = _moments(_asinh(one.inputs.X[one.train_mask], heights) for one in all_samples)
+    of_inputs = _moments(
+        _asinh(samples.inputs.X[samples.train_mask], heights) for samples in all_samples
+    )
     of_outputs = _moments(
-        _raw_targets(scale, one.inputs, one.observed)[one.train_mask]
-        for scale, one in zip(scales, all_samples, strict=True)
+        _raw_targets(scale, samples.inputs, samples.observed)[samples.train_mask]
+        for scale, samples in zip(scales, all_samples, strict=True)
     )
     return [
         Scaler(
-            tuple(one.observed),
+            tuple(samples.observed),
             scale,
-            _is_never_negative(one.feature_set.target_gauge),
-            _series_numbers(one.feature_set),
+            _is_never_negative(samples.feature_set.target_gauge),
+            _series_numbers(samples.feature_set),
             heights,
             *of_inputs,
             *of_outputs,
         )
-        for scale, one in zip(scales, all_samples, strict=True)
+        for scale, samples in zip(scales, all_samples, strict=True)
     ]
 
 
-def _scale(feature_set: FeatureSet, own: bool) -> Scale:
+def _scale(feature_set: FeatureSet, is_own_scale: bool) -> Scale:
     scale = feature_set.target_gauge.scale
     if not feature_set.simulates:
         return scale
-    return replace(scale, root=False) if own else Scale()
+    return replace(scale, root=False) if is_own_scale else Scale()
 
 
 def _is_never_negative(target: Gauge) -> bool:
@@ -168,7 +177,9 @@ def _raw_targets(scale: Scale, inputs: Inputs, observed: Observed) -> np.ndarray
 
 
 def _asinh(X: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    now, change, tamed = X[..., heights], X[..., heights + 1], X.copy()
+    now = X[..., heights]
+    change = X[..., heights + 1]
+    tamed = X.copy()
     tamed[..., heights] = np.arcsinh(now)
     tamed[..., heights + 1] = np.arcsinh(now) - np.arcsinh(now - change)
     return tamed

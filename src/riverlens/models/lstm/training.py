@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from riverlens.common.tasks import TaskMap
 from riverlens.dataset import Dataset
 from riverlens.errors import blaming
 from riverlens.models.lstm.fitting import TrainedNetworks, held_out_fold
-from riverlens.models.lstm.network.batches import Record
+from riverlens.models.lstm.network.batches import TrainingRecord
 from riverlens.models.lstm.network.settings import TrainingSettings
 from riverlens.models.lstm.network.training import Trained, train_network
 from riverlens.models.lstm.network.weights import Weights
@@ -66,12 +67,12 @@ class TrainingData:
 class TrainingSet:
     """A record for each catchment, with its folds. Without folds, all of it is learned from."""
 
-    records: list[Record]
+    records: list[TrainingRecord]
     folds: list[list[Fold]]
     scaler: Scaler  # any catchment's, for staging outages
     checkpoints: Path | None
 
-    def for_member(self, member: int) -> list[Record]:
+    def for_member(self, member: int) -> list[TrainingRecord]:
         """Members take turns over the folds, so that together they learn from all of them."""
         if not self.folds:
             return self.records
@@ -80,11 +81,6 @@ class TrainingSet:
             replace(record, train=fold.train, validation=fold.validation)
             for record, fold in zip(self.records, turns, strict=True)
         ]
-
-
-def scalers_of(training_data: Sequence[TrainingData]) -> list[Scaler]:
-    unit = training_data[0].samples.feature_set.target_gauge.unit
-    return learn_scalers([data.samples for data in training_data], own_scales=not is_depth(unit))
 
 
 def standardised(attributes: pd.DataFrame, trained_on: Sequence[str]) -> pd.DataFrame:
@@ -108,46 +104,27 @@ def normal_scores(standard: pd.DataFrame, trained_on: Sequence[str]) -> pd.DataF
     return standard.apply(scores).astype(np.float32)
 
 
-def make_training_set(
-    training_data: Sequence[TrainingData],
-    scalers: Sequence[Scaler],
-    attributes: np.ndarray,
-    checkpoints: Path | None,
-    *,
-    with_test: bool = False,
-) -> TrainingSet:
-    """The catchments' records, with a row of `attributes` each. Only a refit is `with_test`."""
-    records = [
-        _record(data, scaler, own, with_test)
-        for data, scaler, own in zip(training_data, scalers, attributes, strict=True)
-    ]
-    folds = [] if with_test else [data.folds for data in training_data]
-    return TrainingSet(records, folds, scalers[0], checkpoints)
-
-
-def _record(data: TrainingData, scaler: Scaler, own: np.ndarray, with_test: bool) -> Record:
-    samples, nowhere = data.samples, np.zeros_like(data.unseen)
+def _record(
+    data: TrainingData, scaler: Scaler, attributes: np.ndarray, *, with_test: bool
+) -> TrainingRecord:
+    """A catchment as training takes it. Only a refit is `with_test`."""
+    samples = data.samples
     if with_test:
-        return scaler.record(samples._replace(train_mask=~nowhere), own, nowhere)
-    # A test period that comes first would otherwise warm up the first sequences of training.
-    inputs = replace(samples.inputs, X=np.where(data.unseen[:, None], np.nan, samples.inputs.X))
-    return scaler.record(samples._replace(inputs=inputs), own, nowhere)
+        samples = samples._replace(train_mask=np.ones_like(data.unseen))
+    else:
+        # A test period that comes first would otherwise warm up the first sequences of training.
+        X = np.where(data.unseen[:, None], np.nan, samples.inputs.X)
+        samples = samples._replace(inputs=replace(samples.inputs, X=X))
+    return scaler.record(samples, attributes, np.zeros_like(data.unseen))
 
 
-class Job(NamedTuple):
+class TrainingJob(NamedTuple):
     """One network to train. `name` is its checkpoint's."""
 
     name: str
     member: int
     settings: TrainingSettings
     start: Weights | None = None
-
-
-@dataclass(frozen=True)
-class _Search:
-    settings: TrainingSettings
-    first_member: list[Trained]
-    tables: Tables
 
 
 def train_networks(
@@ -158,71 +135,87 @@ def train_networks(
     checkpoints: Path | None,
 ) -> TrainedNetworks:
     """Train and refit the members. `attributes` has a row for each catchment that is to be run."""
+    ids = list(training_data)
     trained_on = list(training_data.values())
-    scalers, attributes = scalers_of(trained_on), standardised(attributes, list(training_data))
-    window = trained_on[0].window
-    given = study.model.model_dump(include={*LSTM_DEFAULTS}, exclude_none=True)
-    given |= {"window": window, "seed": study.seed}
-    count = given.pop("members", LSTM_DEFAULTS["members"])
-    # The settings for large regions were chosen on simulations, which alone have the lead 0.
-    samples = (data.samples for data in trained_on if ZERO in data.samples.observed)
-    targets = sum(int(np.isfinite(one.observed[ZERO][one.train_mask]).sum()) for one in samples)
-    settings = TrainingSettings.suiting(given, len(trained_on), targets)
+    first = trained_on[0]
+    own_scales = not is_depth(first.samples.feature_set.target_gauge.unit)
+    scalers = learn_scalers([data.samples for data in trained_on], own_scales=own_scales)
+    settings = _settings(study, trained_on)
+    attributes = standardised(attributes, ids)
     if settings.embedding:
-        attributes = normal_scores(attributes, list(training_data))
-    parts = trained_on, scalers, attributes.loc[list(training_data)].to_numpy(), checkpoints
+        attributes = normal_scores(attributes, ids)
     if checkpoints:
         with writing(checkpoints):
             checkpoints.mkdir(exist_ok=True, mode=0o700)
+
+    def training_set(*, with_test: bool) -> TrainingSet:
+        rows = attributes.loc[ids].to_numpy()
+        records = list(map(partial(_record, with_test=with_test), trained_on, scalers, rows))
+        folds = [] if with_test else [data.folds for data in trained_on]
+        return TrainingSet(records, folds, scalers[0], checkpoints)
+
     with blaming(study.source):
-        training_set = make_training_set(*parts)
-        search = _search(study.tuning, settings, training_set, tasks)
+        before_test = training_set(with_test=False)
+        members: list[Trained] = []
+        tables: Tables = {}
+        if study.tuning:
+            settings, best, tables = _search(study.tuning, settings, before_test, tasks)
+            members.append(best)
         jobs = [
-            Job(f"member-{n}", n, replace(search.settings, seed=study.seed + n))
-            for n in range(count)
+            TrainingJob(f"member-{n}", n, replace(settings, seed=study.seed + n))
+            for n in range(study.model.lstm_keywords()["members"])
         ]
-        left = jobs[len(search.first_member) :]
-        members = search.first_member + tasks(train_job, training_set, left, "Training networks")
+        members += tasks(train_job, before_test, jobs[len(members) :], "Training networks")
+        del before_test  # Two copies of a large region's records need not be in memory.
         refits = []
         if study.split.refit:
-            training_set = make_training_set(*parts, with_test=True)
-            jobs = [_refit(job, member) for job, member in zip(jobs, members, strict=True)]
-            refits = tasks(train_job, training_set, jobs, "Refitting networks")
+            jobs = list(map(_refit, jobs, members))
+            refits = tasks(train_job, training_set(with_test=True), jobs, "Refitting networks")
     return TrainedNetworks(
         verified=tuple(member.weights for member in members),
         refitted=tuple(refit.weights for refit in refits),
-        window=window,
-        scalers=dict(zip(training_data, scalers, strict=True)),
+        window=first.window,
+        scalers=dict(zip(ids, scalers, strict=True)),
         attributes=dict(zip(attributes.index, attributes.to_numpy("float32"), strict=True)),
         attribute_names=tuple(attributes.columns),
-        stride=max(window // 4, 1) if len(attributes) > MOST_WITH_WHOLE_WINDOWS else 1,
-        step=trained_on[0].step,
-        tables={"training": _curves({"verified": members, "refitted": refits})} | search.tables,
+        stride=max(first.window // 4, 1) if len(attributes) > MOST_WITH_WHOLE_WINDOWS else 1,
+        step=first.step,
+        tables={"training": _curves({"verified": members, "refitted": refits})} | tables,
     )
 
 
-def train_job(training_set: TrainingSet, job: Job) -> Trained:
+def _settings(study: Study, trained_on: Sequence[TrainingData]) -> TrainingSettings:
+    given = study.model.model_dump(include={*LSTM_DEFAULTS} - {"members"}, exclude_none=True)
+    given |= {"window": trained_on[0].window, "seed": study.seed}
+    # The settings for regions were chosen on simulations, which alone have the lead 0.
+    simulated = (data.samples for data in trained_on if ZERO in data.samples.observed)
+    targets = sum(np.isfinite(each.observed[ZERO][each.train_mask]).sum() for each in simulated)
+    return TrainingSettings.suiting(given, len(trained_on), int(targets))
+
+
+def train_job(training_set: TrainingSet, job: TrainingJob) -> Trained:
     # A cluster's worker may have another disk, and then keeps no checkpoint.
     folder = training_set.checkpoints
     checkpoint = folder / f"{job.name}.safetensors" if folder and folder.is_dir() else None
     records = training_set.for_member(job.member)
     return train_network(
-        records,
-        job.settings,
-        hide=training_set.scaler.hide,
-        checkpoint=checkpoint,
-        start=job.start,
+        records, job.settings, hide=training_set.scaler.hide, checkpoint=checkpoint, start=job.start
     )
 
 
 def _search(
-    tuning: TuningSettings | None, own: TrainingSettings, training_set: TrainingSet, tasks: TaskMap
-) -> _Search:
-    """Every combination is trained as the first member, which the best one then is."""
-    if tuning is None:
-        return _Search(own, [], {})
-    changes = combinations([tuning.grid or grid_around(own)], tuning.draws, own.seed)
-    jobs = [Job(f"grid-{n}", 0, replace(own, **change)) for n, change in enumerate(changes)]
+    tuning: TuningSettings, settings: TrainingSettings, training_set: TrainingSet, tasks: TaskMap
+) -> tuple[TrainingSettings, Trained, Tables]:
+    """The grid's best settings, their network, which serves as the first member, and its table."""
+    # By default there are six combinations at most, among them the study's own.
+    grid = tuning.grid or {
+        "cells": sorted({max(settings.cells // 2, 1), settings.cells, 2 * settings.cells}),
+        "dropout": sorted({settings.dropout / 2, settings.dropout}),
+    }
+    changes = combinations([grid], tuning.draws, settings.seed)
+    jobs = [
+        TrainingJob(f"grid-{n}", 0, replace(settings, **change)) for n, change in enumerate(changes)
+    ]
     trained = tasks(train_job, training_set, jobs, "Searching the grid")
     losses = [each.validation_loss for each in trained]
     best = int(np.nanargmin(losses))
@@ -231,24 +224,16 @@ def _search(
         kept_update=[each.kept_update for each in trained],
         chosen=np.arange(len(jobs)) == best,
     )
-    return _Search(jobs[best].settings, [trained[best]], {"training_grid": table})
+    return jobs[best].settings, trained[best], {"training_grid": table}
 
 
-def grid_around(own: TrainingSettings) -> dict[str, list[Any]]:
-    """Six combinations at most, among them the study's own."""
-    return {
-        "cells": sorted({max(own.cells // 2, 1), own.cells, 2 * own.cells}),
-        "dropout": sorted({own.dropout / 2, own.dropout}),
-    }
-
-
-def _refit(job: Job, member: Trained) -> Job:
+def _refit(job: TrainingJob, member: Trained) -> TrainingJob:
     settings = replace(
         job.settings,
         updates=max(round(job.settings.refit_share * member.kept_update), 1),
         learning_rate=REFIT_RATE * job.settings.learning_rate,
     )
-    return Job(f"refit-{job.member}", job.member, settings, member.weights)
+    return TrainingJob(f"refit-{job.member}", job.member, settings, member.weights)
 
 
 def _curves(models: Mapping[str, Sequence[Trained]]) -> pd.DataFrame:

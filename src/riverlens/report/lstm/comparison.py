@@ -8,7 +8,6 @@ from riverlens.common.words import capitalised, list_words
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Table, Text
 from riverlens.report.drawing import axis_title, line, new_figure
-from riverlens.report.lstm.influence import thinned
 from riverlens.report.lstm.probes import MEANS
 from riverlens.report.lstm.wording import (
     DAYS_FOR_A_CURVE,
@@ -18,6 +17,7 @@ from riverlens.report.lstm.wording import (
     method_words,
     season_figure,
     season_words,
+    thinned,
 )
 from riverlens.study.attributions import densest_method
 
@@ -25,12 +25,14 @@ from riverlens.study.attributions import densest_method
 def insight_findings(
     influence: pd.DataFrame, probes: pd.DataFrame, step: pd.Timedelta
 ) -> Iterator[str]:
-    for run, curve in _curves(influence) if len(influence) else ():
+    for run, curve in _curves(influence):
         yield (
             f"In {run}, by {method_words(curve.method.iloc[0])}, the influence of "
             f"{curve.label.iloc[0]} ranges {season_words(curve, step)}."
         )
-    for row in probes[probes.probe == "best_cell"].itertuples() if len(probes) else ():
+    if probes.empty:
+        return
+    for row in probes[probes.probe == "best_cell"].itertuples():
         yield (
             f"In {row.run}, the best cell ({_cell_words(row)}) follows {row.label} with a "
             f"correlation of {correlation_words(row.correlation)} on {MEANS[row.means_of]} "
@@ -39,12 +41,14 @@ def insight_findings(
 
 
 def _curves(influence: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Each run's, by one method if they have one in common."""
+    """Each run's seasonal curve, by one method if they have one in common."""
+    if influence.empty:
+        return
     runs = influence.groupby("method").run.transform("nunique")
     common = densest_method(influence[runs == runs.max()])
-    for run, own in influence.groupby("run", sort=False):
-        method = common if (own.method == common).any() else densest_method(own)
-        yield str(run), own[own.method == method]
+    for run, rows in influence.groupby("run", sort=False):
+        method = common if (rows.method == common).any() else densest_method(rows)
+        yield str(run), rows[rows.method == method]
 
 
 def _cell_words(row: pd.Series) -> str:
@@ -58,11 +62,11 @@ def influence_blocks(
     used = list_words(list(dict.fromkeys(method_words(c.method.iloc[0]) for _, c in curves)))
     caption = f"The smoothed mean by day of the year, by {used}."
     yield Figure(season_figure(curves, step), caption)
-    for run, own in influence.groupby("run", sort=False):
-        methods = own[own.days >= DAYS_FOR_A_CURVE].groupby("method", sort=False)
+    for run, of_run in influence.groupby("run", sort=False):
+        methods = of_run[of_run.days >= DAYS_FOR_A_CURVE].groupby("method", sort=False)
         if methods.ngroups > 1:
             figure = season_figure([(METHODS[str(name)], rows) for name, rows in methods], step)
-            caption = f"{run}: {own.label.iloc[0]}, by each method with enough days for a curve."
+            caption = f"{run}: {of_run.label.iloc[0]}, by each method with enough days for a curve."
             yield Figure(figure, caption)
     yield Text("Each run's curves are from the period that it explains.", "note")
 
@@ -85,10 +89,12 @@ def probe_blocks(
         up = {"title": axis_title(first.label, first.unit)}
         figure = new_figure(340, xaxis={"type": "date"}, yaxis=up)
         for run, whole in means[means.series == first.series].groupby("run", sort=False):
-            own = thinned(whole)
+            drawn = thinned(whole)
             if not figure.data:
                 name = capitalised(first.label)
-                figure.add_trace(line(own.time, own.observed, name, drawing.OBSERVED, width=2.2))
-            figure.add_trace(line(own.time, own.best_cell, str(run), colours[str(run)]))
+                figure.add_trace(
+                    line(drawn.time, drawn.observed, name, drawing.OBSERVED, width=2.2)
+                )
+            figure.add_trace(line(drawn.time, drawn.best_cell, str(run), colours[str(run)]))
         yield Figure(figure, "Each run's best cell, scaled to the store's unit.")
     yield Text("Each run is judged on its own period. Its report has the controls.", "note")

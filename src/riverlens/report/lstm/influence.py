@@ -1,4 +1,4 @@
-"""How far back an LSTM looks: its time steps of influence."""
+"""Which series an LSTM rests on, and how far back it looks: its time steps of influence."""
 
 from collections.abc import Iterator
 
@@ -10,9 +10,17 @@ from plotly.subplots import make_subplots
 from riverlens.clock import DAY
 from riverlens.common.words import capitalised, list_words, number_words
 from riverlens.report import drawing
-from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text
-from riverlens.report.drawing import axis_title, line, new_figure, wall_clock
+from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text, by_lead
+from riverlens.report.drawing import (
+    axis_title,
+    line,
+    new_figure,
+    series_parts,
+    stacked_shares,
+    wall_clock,
+)
 from riverlens.report.lstm.wording import (
+    CELL,
     DAYS_FOR_A_CURVE,
     METHODS,
     Look,
@@ -22,30 +30,54 @@ from riverlens.report.lstm.wording import (
     season_words,
     series_words,
     steps_axis,
+    steps_unit,
     steps_words,
+    thinned,
 )
 from riverlens.report.results import Results, lead_words, part_words
-from riverlens.report.wording import percent
+from riverlens.report.wording import importance_words, percent
 from riverlens.study.attributions import densest_method
 
-_MOST_POINTS = 1500
-CELL = "#009E73"
 _MOST_SERIES = 8
 _OFTEN_AT_EDGE = 0.1
 _FEWEST_PEAKS = 3
 
 
-def thinned(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.iloc[:: len(rows) // _MOST_POINTS + 1]
+def attribution_shares_section(results: Results) -> Section | None:
+    if "training" not in results.tables or results.tables["importance"].empty:
+        return None
+    what = "the simulated value" if results.simulates else "the change from the last known value"
+    note = (
+        f"Shares of the absolute attribution for {what}, over the whole window, in "
+        f"{part_words(results.tables['importance'].part.iloc[0])}. The baseline has every input at "
+        "its mean. Saliency says what the model would respond to, and the others what it did."
+    )
+    return Section("Importance", [*by_lead(results, _shares_at_lead), Text(note, "note")])
+
+
+def _shares_at_lead(results: Results, lead: float) -> Iterator[Block]:
+    rows = results.select("importance", lead_hours=lead).replace(
+        {"method": {"shap": "gradient_shap"}}
+    )
+    if len(rows):
+        shares = rows.groupby(["method", "series"]).share.sum().unstack()
+        shares = shares.loc[[method for method in METHODS if method in shares.index]]
+        figure = stacked_shares(
+            shares, (METHODS[m].name for m in shares.index), series_parts(results)
+        )
+        yield from map(Text, importance_words(results, lead))
+        yield Figure(figure, "Each series' share by each method.")
 
 
 def seasons_by_method(results: Results, series: str) -> go.Figure:
     curves = results.select("influence_seasons", series=series)
     enough = curves[curves.days >= DAYS_FOR_A_CURVE].groupby("method", sort=False)
-    figure = season_figure([(METHODS[str(m)], own) for m, own in enough], results.clock.step)
+    figure = season_figure([(METHODS[str(m)], curve) for m, curve in enough], results.clock.step)
     for method in curves.method[curves.days < DAYS_FOR_A_CURVE].unique():
-        rows, look = results.select("influence", series=series, method=method), METHODS[method]
-        days, marker = rows.time.dt.day_of_year, {"color": look.colour, "size": 7}
+        rows = results.select("influence", series=series, method=method)
+        look = METHODS[method]
+        days = rows.time.dt.day_of_year
+        marker = {"color": look.colour, "size": 7}
         figure.add_scatter(x=days, y=rows.steps, name=look.name, mode="markers", marker=marker)
     return figure
 
@@ -54,7 +86,8 @@ def through_time(results: Results, series: str) -> go.Figure:
     figure = new_figure(320, xaxis={"type": "date"}, yaxis=steps_axis(results.clock.step))
     methods = results.select("influence", series=series).groupby("method", sort=False)
     for method, rows in methods:
-        drawn, look = thinned(rows), METHODS[str(method)]
+        drawn = thinned(rows)
+        look = METHODS[str(method)]
         trace = line(drawn.time, drawn.steps, look.name, look.colour, width=1)
         if 2 * len(rows) < methods.size().max():
             trace.update(mode="markers", marker={"color": look.colour, "size": 4})
@@ -65,7 +98,7 @@ def through_time(results: Results, series: str) -> go.Figure:
 def lag_map(results: Results, series: str) -> go.Figure:
     rows = results.select("attribution_map", series=series)
     shares = rows.pivot(index="lag_steps", columns="time", values="share")
-    unit = "days" if results.clock.step == DAY else "steps"
+    unit = steps_unit(results.clock.step)
     figure = new_figure(400, xaxis={"type": "date"}, yaxis={"title": f"Lag ({unit})"})
     ticks = {"tickvals": [-4, -3, -2, -1, 0], "ticktext": ["0.01", "0.1", "1", "10", "100"]}
     return figure.add_heatmap(
@@ -83,14 +116,15 @@ def lag_map(results: Results, series: str) -> go.Figure:
 
 def two_years(results: Results, series: str, method: str, years: list[int]) -> go.Figure:
     probes = results.tables.get("probes")
-    figure = new_figure(420 + 170 * (probes is not None), legend={"y": 1.06})
+    heights = [1, 2] if probes is None else [1, 2, 2]
+    figure = new_figure(80 + 170 * len(heights), legend={"y": 1.06})
     make_subplots(
-        2 + (probes is not None),
+        len(heights),
         2,
         figure=figure,
         shared_xaxes=True,
         shared_yaxes=True,
-        row_heights=[1, 2] + [2] * (probes is not None),
+        row_heights=heights,
         column_titles=[f"Dry: {years[0]}", f"Wet: {years[1]}"],
         horizontal_spacing=0.03,
         vertical_spacing=0.04,
@@ -102,17 +136,17 @@ def two_years(results: Results, series: str, method: str, years: list[int]) -> g
     ]
     if probes is not None:
         probe = probes.iloc[0]
-        store, label = (
-            results.select("probe_series", series=probe.series),
-            series_words(results.study, probe.series),
-        )
+        store = results.select("probe_series", series=probe.series)
+        label = series_words(results.study, probe.series)
         panels += [(3, store, "observed", capitalised(label), drawing.OBSERVED)]
         panels += [(3, store, "best_cell", "Best cell", CELL)]
         figure.update_yaxes(title=axis_title("store", probe.unit), row=3, col=1)
     for column, year in enumerate(years, 1):
         for row, table, values, name, colour in panels:
-            own = table[table.time.dt.year == year]
-            trace = line(own.time, own[values], name, colour, width=0.8 if row == 1 else 1.6)
+            in_year = table[table.time.dt.year == year]
+            trace = line(
+                in_year.time, in_year[values], name, colour, width=0.8 if row == 1 else 1.6
+            )
             if row == 1:
                 trace.update(fill="tozeroy", fillcolor=colour, line_shape="vh")
             figure.add_trace(trace.update(showlegend=column == 1), row, column)
@@ -122,15 +156,11 @@ def two_years(results: Results, series: str, method: str, years: list[int]) -> g
 
 
 def at_peaks(results: Results, series: str, probe: str) -> go.Figure:
-    rows, step = (
-        results.select("influence_at_peaks", series=series, probe=probe),
-        results.clock.step,
-    )
-    across = {"title": f"{'Days' if step == DAY else 'Steps'} after the peak"}
-    figure, look = (
-        new_figure(320, xaxis=across, yaxis=steps_axis(step)),
-        METHODS[rows.method.iloc[0]],
-    )
+    rows = results.select("influence_at_peaks", series=series, probe=probe)
+    step = results.clock.step
+    across = {"title": f"{steps_unit(step).title()} after the peak"}
+    figure = new_figure(320, xaxis=across, yaxis=steps_axis(step))
+    look = METHODS[rows.method.iloc[0]]
     edge = {"x": rows.offset_steps, "mode": "lines", "line_width": 0, "showlegend": False}
     figure.add_scatter(y=rows.low, hoverinfo="skip", **edge)
     figure.add_scatter(
@@ -146,8 +176,10 @@ def at_peaks(results: Results, series: str, probe: str) -> go.Figure:
 def influence_section(results: Results) -> Section | None:
     if "influence" not in results.tables:
         return None
-    summary, (series, method) = results.tables["influence_summary"], _leading(results)
-    label, lead = results.series_label(series), results.tables["influence"].lead_hours.iloc[0]
+    summary = results.tables["influence_summary"]
+    (series, method) = _leading(results)
+    label = results.series_label(series)
+    lead = results.tables["influence"].lead_hours.iloc[0]
     what = f"the change forecast {lead_words(lead)} ahead" if lead else "the simulated value"
     meaning = (
         f"Steps of influence are the latest steps that hold "
@@ -176,7 +208,8 @@ def influence_section(results: Results) -> Section | None:
 def influence_findings(results: Results) -> Iterator[str]:
     if "influence" not in results.tables:
         return
-    (series, method), step = _leading(results), results.clock.step
+    (series, method) = _leading(results)
+    step = results.clock.step
     row = results.select("influence_summary", series=series, method=method).iloc[0]
     curve = results.select("influence_seasons", series=series, method=method)
     has_seasons = row.days >= DAYS_FOR_A_CURVE and curve.steps.notna().all()
@@ -212,7 +245,8 @@ def _by_input(results: Results, method: str) -> Iterator[Block]:
 
 
 def _of_series(results: Results, series: str) -> Iterator[Block]:
-    summary, step = results.select("influence_summary", series=series), results.clock.step
+    summary = results.select("influence_summary", series=series)
+    step = results.clock.step
     caption = "The smoothed mean by day of the year."
     if (summary.days < DAYS_FOR_A_CURVE).any():
         caption += " A method with too few days for a curve has a dot for each; [explain] days "
@@ -235,8 +269,9 @@ def _of_series(results: Results, series: str) -> Iterator[Block]:
     yield Text(note, "note")
     caption = "The same through time. Click a name in the legend to hide it."
     yield Figure(through_time(results, series), caption)
-    if "attribution_map" in results.tables and len(
-        results.select("attribution_map", series=series)
+    if (
+        "attribution_map" in results.tables
+        and series in results.tables["attribution_map"].series.values
     ):
         caption = (
             "Attribution by lag and day, as a share of each day's total. A diagonal streak is one "
@@ -256,7 +291,8 @@ def _wet_and_dry(results: Results, series: str, method: str) -> Iterator[Block]:
     if "influence_years" not in results.tables:
         return
     years = results.select("influence_years", series=series, method=method)
-    if len(years := years[years.extreme != ""].sort_values("rain")) == 2:
+    years = years[years.extreme != ""].sort_values("rain")
+    if len(years) == 2:
         parts = [
             f"{steps_words(year.steps, results.clock.step)} in the {year.extreme} year "
             f"({year.year}, {number_words(year.rain)} mm)"
@@ -276,7 +312,8 @@ def _at_peaks(results: Results, series: str) -> Iterator[Block]:
     for probe, peaks in every_peak.groupby("probe", sort=False):
         if len(peaks) < _FEWEST_PEAKS:
             continue
-        label, means = series_words(results.study, str(probe)), peaks.mean(numeric_only=True)
+        label = series_words(results.study, str(probe))
+        means = peaks.mean(numeric_only=True)
         falls = int((peaks.steps_after < peaks.steps_before).sum())
         yield Heading(f"At the peaks of {label}")
         yield Text(

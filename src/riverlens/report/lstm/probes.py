@@ -10,8 +10,7 @@ from riverlens.common.words import capitalised
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Heading, Section, Table, Text
 from riverlens.report.drawing import NEUTRAL, axis_title, line, new_figure
-from riverlens.report.lstm.influence import CELL, thinned
-from riverlens.report.lstm.wording import correlation_words, series_words
+from riverlens.report.lstm.wording import CELL, correlation_words, series_words, thinned
 from riverlens.report.results import Results, part_words
 
 ESTIMATES = {
@@ -21,6 +20,11 @@ ESTIMATES = {
     "rain_index": "Control: a rain index",
     "untrained_best_cell": "Control: best cell, untrained",
     "untrained_linear": "Control: linear probe, untrained",
+}
+_RIVALS = {
+    "seasonal_cycle": "The seasonal cycle",
+    "rain_index": "A rain index",
+    "untrained_best_cell": "An untrained network's best cell",
 }
 MEANS = {"month": "monthly means", "day": "daily means", "step": "single steps"}
 # Smaller differences between correlations are not worth a claim.
@@ -57,35 +61,36 @@ def _scores(results: Results, name: str) -> pd.DataFrame:
 
 def _finding(results: Results, name: str) -> str:
     scores = _scores(results, name)
-    best, label = scores.loc["best_cell"], series_words(results.study, name)
-    words = (
+    best = scores.loc["best_cell"]
+    label = series_words(results.study, name)
+    return (
         f"In {part_words(best.part)}, the best cell follows {label} with a "
         f"correlation of {correlation_words(best.correlation)} on {MEANS[best.means_of]}"
+        + against_controls(scores)
     )
-    return f"{words}{against_controls(scores)}"
 
 
 def against_controls(scores: pd.DataFrame) -> str:
     """The end of a sentence on the best cell. `scores` has a row for each estimate."""
-    column = "anomaly_correlation" if scores.anomaly_correlation.notna().any() else "correlation"
-    own = scores[column]["best_cell"]
-    rivals = scores[column].drop(["best_cell", "linear", "untrained_linear"]).dropna()
-    words = f", and {correlation_words(own)} on anomalies." if column != "correlation" else "."
-    if rivals.empty or np.isnan(own):
+    has_anomalies = scores.anomaly_correlation.notna().any()
+    correlations = scores.anomaly_correlation if has_anomalies else scores.correlation
+    best = correlations["best_cell"]
+    rivals = correlations[correlations.index.isin(_RIVALS)].dropna()
+    words = f", and {correlation_words(best)} on anomalies." if has_anomalies else "."
+    if rivals.empty or np.isnan(best):
         return words
-    rival = {
-        "seasonal_cycle": "The seasonal cycle",
-        "rain_index": "A rain index",
-        "untrained_best_cell": "An untrained network's best cell",
-    }[str(rivals.idxmax())]
-    verdict = " on anomalies" * (column != "correlation")
-    verdict += "" if own > rivals.max() + _MARGIN else ", so this is no sign of a learned store"
+    verdict = " on anomalies" if has_anomalies else ""
+    if best <= rivals.max() + _MARGIN:
+        verdict += ", so this is no sign of a learned store"
+    rival = _RIVALS[str(rivals.idxmax())]
     return f"{words} {rival}, its nearest rival, has {correlation_words(rivals.max())}{verdict}."
 
 
 def _of_probe(results: Results, name: str) -> Iterator[Block]:
-    scores, label = _scores(results, name), series_words(results.study, name)
-    best, means = scores.loc["best_cell"], results.select("probe_means", series=name)
+    scores = _scores(results, name)
+    label = series_words(results.study, name)
+    best = scores.loc["best_cell"]
+    means = results.select("probe_means", series=name)
     yield Heading(capitalised(label))
     yield Text(_finding(results, name))
     columns = ["correlation", "anomaly_correlation", "step_correlation", "fit_correlation"]
@@ -125,7 +130,8 @@ def _cells(cells: pd.DataFrame) -> go.Figure:
         hovertemplate="Cell %{customdata[0]} of member %{customdata[1]}: %{y:.2f}<extra></extra>",
         showlegend=False,
     )
-    best, marker = cells[cells.is_best], {"color": CELL, "size": 10}
+    best = cells[cells.is_best]
+    marker = {"color": CELL, "size": 10}
     name = "The cell that was chosen"
     figure.add_scatter(x=best.index, y=best.correlation, mode="markers", marker=marker, name=name)
     return figure.update_layout(showlegend=True)
@@ -140,7 +146,8 @@ def _extremes(means: pd.DataFrame, span: str) -> Iterator[Block]:
         f"{len(means) + 1 - high['rank'].min():,} wettest."
     )
     across = {"title": f"{capitalised(span)}s, from the cell's driest to its wettest"}
-    figure, drawn = new_figure(300, xaxis=across, yaxis_title="Cell state"), thinned(ranked)
+    figure = new_figure(300, xaxis=across, yaxis_title="Cell state")
+    drawn = thinned(ranked)
     figure.add_scatter(
         x=drawn["rank"], y=drawn.state, mode="lines", line_color=CELL, name="Best cell"
     )

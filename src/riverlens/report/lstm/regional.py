@@ -10,9 +10,9 @@ from riverlens.common.words import capitalised, count_words
 from riverlens.report import drawing
 from riverlens.report.blocks import Block, Figure, Heading, Section, Table, Text
 from riverlens.report.drawing import new_figure, plain
-from riverlens.report.lstm.influence import CELL
 from riverlens.report.lstm.probes import ESTIMATES, MEANS, against_controls, estimates
 from riverlens.report.lstm.wording import (
+    CELL,
     METHODS,
     correlation_words,
     method_words,
@@ -45,7 +45,7 @@ def insight_sections(study: Study, tables: Tables) -> list[Section]:
 
 
 def _step(study: Study) -> pd.Timedelta:
-    """A study may leave its step to the records. Those of the published layouts are daily."""
+    """The records' step, or zero if the study does not say. The published layouts are daily."""
     is_daily = study.catchments is not None and study.catchments.layout != "plain"
     return study.step or (DAY if is_daily else pd.Timedelta(0))
 
@@ -59,7 +59,8 @@ def _leading(tables: Tables) -> tuple[pd.DataFrame, str]:
 
 def _reach_words(study: Study, tables: Tables) -> str:
     rows, method = _leading(tables)
-    steps, step = rows.steps[rows.method == method], _step(study)
+    steps = rows.steps[rows.method == method]
+    step = _step(study)
     label = series_words(study, rows.series.iloc[0])
     return (
         f"By {method_words(method)}, the influence of {label} reaches "
@@ -74,10 +75,12 @@ def _influence(study: Study, tables: Tables) -> Iterator[Block]:
     curves = seasons[(seasons.series == rows.series.iloc[0]) & (seasons.method == method)]
     median = curves.groupby("day_of_year", as_index=False).steps.median()
     figure = season_figure([(METHODS[method]._replace(name="Median"), median)], _step(study))
-    for catchment, own in list(curves.groupby("catchment"))[:_MOST_CURVES]:
+    for catchment, group in list(curves.groupby("catchment"))[:_MOST_CURVES]:
         faint = {"color": "rgba(0,0,0,0.2)", "width": 1}
         name = plain(str(catchment))
-        figure.add_scatter(x=own.day_of_year, y=own.steps, name=name, line=faint, showlegend=False)
+        figure.add_scatter(
+            x=group.day_of_year, y=group.steps, name=name, line=faint, showlegend=False
+        )
     yield Text(_reach_words(study, tables))
     yield Figure(
         figure.update_traces(mode="lines"), "Over the year. Each grey line is a catchment."
@@ -85,12 +88,12 @@ def _influence(study: Study, tables: Tables) -> Iterator[Block]:
     table = [
         [
             METHODS[str(name)].name,
-            str(len(own)),
-            f"{own.days.sum():,}",
-            f"{own.steps.median():.0f}",
-            percent(own.at_edge.mean()),
+            str(len(group)),
+            f"{group.days.sum():,}",
+            f"{group.steps.median():.0f}",
+            percent(group.at_edge.mean()),
         ]
-        for name, own in rows.groupby("method", sort=False)
+        for name, group in rows.groupby("method", sort=False)
     ]
     yield Table(["Method", "Catchments", "Times explained", "Median steps", "At the edge"], table)
     note = "Each catchment's own report has its figures."
@@ -103,7 +106,7 @@ def _probes(tables: Tables) -> list[tuple[str, pd.DataFrame]]:
     if "probes" not in tables:
         return []
     rows = estimates(tables["probes"], tables["probe_controls"])
-    return [(str(name), own) for name, own in rows.groupby("series", sort=False)]
+    return [(str(name), group) for name, group in rows.groupby("series", sort=False)]
 
 
 def _medians(rows: pd.DataFrame) -> pd.DataFrame:
@@ -111,7 +114,8 @@ def _medians(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _probe_words(study: Study, name: str, rows: pd.DataFrame) -> str:
-    best, medians = rows[rows.probe == "best_cell"], _medians(rows)
+    best = rows[rows.probe == "best_cell"]
+    medians = _medians(rows)
     count = count_words(len(best), "catchment")
     return (
         f"In {part_words(best.part.iloc[0])} of {count}, the best cell follows "

@@ -17,7 +17,8 @@ _OUTCOME = ("validation_loss", "kept_update", "chosen")
 def ceiling_section(results: Results) -> Section | None:
     if "ceiling" not in results.tables:
         return None
-    table, target = results.tables["ceiling"], results.target
+    table = results.tables["ceiling"]
+    target = results.target
     why = (
         "The network's output is bounded, however much it rains, and it flattens well below the "
         "bound. It is likely to fall short of a flood beyond those that it learned from. "
@@ -66,7 +67,7 @@ def training_section(results: Results) -> Section | None:
 
 
 def networks_section(study: Study, tables: Mapping[str, pd.DataFrame]) -> Section | None:
-    """The same for one river and for the overview of many."""
+    """The section on training, for one river or for the overview of many."""
     if "training" not in tables:
         return None
     curves = tables["training"][tables["training"].model == "verified"]
@@ -85,7 +86,8 @@ def networks_section(study: Study, tables: Mapping[str, pd.DataFrame]) -> Sectio
 
 def _membership(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
     """What one catchment of a region had to do with its model."""
-    for row in tables["training_set"].itertuples() if "training_set" in tables else ():
+    if "training_set" in tables:
+        (row,) = tables["training_set"].itertuples()
         part = "this one among them" if row.learned_from else "but never this one's flow"
         yield f"The networks are regional: they learned from {row.catchments} catchments, {part}."
 
@@ -96,20 +98,22 @@ def training_findings(results: Results) -> Iterator[str]:
 
 def _findings(study: Study, table: pd.DataFrame, curves: pd.DataFrame) -> Iterator[str]:
     kept = curves[curves.kept]
-    first, last = kept["update"].min(), kept["update"].max()
+    first = kept["update"].min()
+    last = kept["update"].max()
     updates = f"{first:,}" if first == last else f"{first:,} to {last:,}"
-    if len(kept) == 1:
-        yield f"The model is one network, as it was after {updates} updates."
-    else:
-        yield (
-            f"The model is the mean of {len(kept)} networks, as they were after {updates} updates."
-        )
+    model = (
+        "one network, as it was"
+        if len(kept) == 1
+        else f"the mean of {len(kept)} networks, as they were"
+    )
+    yield f"The model is {model} after {updates} updates."
     if not study.split.validation and len(kept) > 1:
         yield (
             "They took turns to leave out an eighth of the training period. So each fold is "
             "scored on fewer networks than the test, and the folds' losses differ with their years."
         )
-    if len(refits := table[table.model == "refitted"]):
+    refits = table[table.model == "refitted"]
+    if len(refits):
         more = refits["update"].max()
         yield f"For duty, training went on with all the data for up to {more:,} updates."
 
@@ -120,20 +124,20 @@ def _loss_curves(curves: pd.DataFrame) -> go.Figure:
         xaxis={"title": "Updates", "rangemode": "tozero"},
         yaxis={"title": "Loss", "rangemode": "tozero"},
     )
-    for member, own in curves.groupby("member"):
+    for member, curve in curves.groupby("member"):
         for column, name, colour in (
             ("train_loss", "Training", PERSISTENCE),
             ("validation_loss", "Validation", FORECAST),
         ):
             figure.add_scatter(
-                x=own["update"],
-                y=own[column],
+                x=curve["update"],
+                y=curve[column],
                 name=name,
                 legendgroup=name,
                 showlegend=member == 1,
                 mode="lines+markers",
                 line={"color": colour, "width": 1.4},
-                marker={"size": 9 * (own.kept & (name == "Validation")), "opacity": 1},
+                marker={"size": 9 * (curve.kept & (name == "Validation")), "opacity": 1},
                 hovertemplate=f"Network {member}: %{{y:.3f}}<extra></extra>",
             )
     return figure

@@ -23,28 +23,37 @@ class Look(NamedTuple):
 METHODS = {name: Look(method.title, method.colour) for name, method in ATTRIBUTIONS.items()}
 # With fewer days than three a month, a seasonal curve is mostly the luck of the draw.
 DAYS_FOR_A_CURVE = 36
+CELL = "#009E73"
+_MOST_POINTS = 1500
 _MONTH_STARTS = pd.date_range("2001-01-01", periods=12, freq="MS").day_of_year.to_numpy()
 
 
+def thinned(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.iloc[:: len(rows) // _MOST_POINTS + 1]
+
+
 def series_words(study: Study, name: str) -> str:
-    """For a series that may be no model's gauge, such as a probe."""
+    """The label of a series that may be no model's gauge, such as a probe."""
     return study.every_series[name].label or name.replace("_", " ")
 
 
 def method_words(method: str) -> str:
-    """Inside a sentence."""
+    """A method's name as it stands inside a sentence."""
     name = METHODS[method].name
     return name if method == "gradient_shap" else name.lower()
 
 
 def steps_words(steps: float, step: pd.Timedelta) -> str:
     count = f"{steps:,.0f}"
-    return f"{count} {'day' if step == DAY else 'step'}{'s' * (count != '1')}"
+    return f"{count} {steps_unit(step).removesuffix('s') if count == '1' else steps_unit(step)}"
+
+
+def steps_unit(step: pd.Timedelta) -> str:
+    return "days" if step == DAY else "steps"
 
 
 def steps_axis(step: pd.Timedelta) -> dict[str, str]:
-    unit = "Days" if step == DAY else "Steps"
-    return {"title": f"{unit} of influence", "rangemode": "tozero"}
+    return {"title": f"{steps_unit(step).title()} of influence", "rangemode": "tozero"}
 
 
 def season_words(curve: pd.DataFrame, step: pd.Timedelta) -> str:

@@ -27,10 +27,10 @@ def regional_findings(study: Study, tables: Tables) -> list[str]:
 
 
 def _alerts(view: Overview) -> Iterator[str]:
-    if len(failed := view.having("failed")):
+    if failed := view.having("failed"):
         count = f"{len(failed)} of {len(view.catchments)} catchments"
         yield f"{count} could not be fitted: {view.some(failed)}."
-    if len(ungauged := view.having("ungauged")):
+    if ungauged := view.having("ungauged"):
         check = "Set hold_out in [catchments] to measure how well that goes."
         yield (
             f"With no flow to learn from or to verify on, {view.some(ungauged)} "
@@ -52,7 +52,7 @@ def _findings(view: Overview) -> Iterator[str]:
                 f"earlier, has {number_words(row.median_persistence_nse, 2)}."
             )
             yield from _held_out_findings(view, view.at(lead))
-            if len(useless := view.at(lead).query("nse <= 0").index[::-1]):
+            if useless := view.worst_first(lead, "nse <= 0"):
                 yield f"The simulation is no better than the mean flow at {view.some(useless)}."
         else:
             yield (
@@ -60,28 +60,29 @@ def _findings(view: Overview) -> Iterator[str]:
                 f"{row.clearly_better} of {row.catchments} catchments. Its median error (RMSE) is "
                 f"{score_words(row.median_rmse_ratio, 2)} times persistence's."
             )
-            if len(worse := view.at(lead).query("rmse_ratio >= 1").index[::-1]):
+            if worse := view.worst_first(lead, "rmse_ratio >= 1"):
                 yield f"At {lead_words(lead)}, persistence is as good at {view.some(worse)}."
     rows = view.at(view.drawn_leads[0])
-    if len(quiet := rows.index[~rows.holds_floods]):
+    if quiet := list(rows.index[~rows.holds_floods]):
         yield f"No flood falls in {part_words(view.part)} at {view.some(quiet)}."
 
 
 def _held_out_findings(view: Overview, rows: pd.DataFrame) -> Iterator[str]:
     nse = rows.groupby("status").nse.agg(["median", "size"]).astype(object)
     if {"fitted", "held out"} <= set(nse.index):
-        (ours, count), (theirs, others) = nse.loc["held out"], nse.loc["fitted"]
+        held_out, count = nse.loc["held out"]
+        fitted, others = nse.loc["fitted"]
         yield (
             f"In the {count} held out, whose flow the networks never saw, it is "
-            f"{number_words(ours, 2)}, against {number_words(theirs, 2)} in the other {others}. "
-            "Expect the former of a catchment without a gauge."
+            f"{number_words(held_out, 2)}, against {number_words(fitted, 2)} in the other "
+            f"{others}. Expect the former of a catchment without a gauge."
         )
 
 
 def overview_page(
     study: Study, tables: Tables, pages: Mapping[str, Path], waiting: int = 0
 ) -> Page:
-    """`pages` has the path of each catchment's own report, of which some may be `waiting`."""
+    """The overview. `pages` has the path of each catchment's report; some may be `waiting`."""
     view = Overview(study, tables)
     alerts = [Text(alert, "alert") for alert in _alerts(view)]
     asked = study.catchments.attributes if study.catchments else ()
@@ -96,8 +97,8 @@ def overview_page(
         *insight_sections(study, tables),
         *filter(None, [networks_section(study, tables)]),
     ]
-    if len(noted := view.catchments[view.catchments.message != ""].sort_values("status")):
-        rows = [[view.title(key), row.status, row.message] for key, row in noted.iterrows()]
+    noted = view.catchments.query("message != ''").sort_values("status")
+    if rows := [[view.title(key), row.status, row.message] for key, row in noted.iterrows()]:
         sections.append(Section("Problems", [Table(["Catchment", "Status", "Reason"], rows, 3)]))
     subtitle = f"A {study.model.type} model for each of {len(pages)} catchments."
     if study.model.is_regional:
@@ -132,16 +133,17 @@ def _summary(view: Overview) -> Iterator[Block]:
         for lead, row in view.summary.iterrows()
     ]
     yield Table([*header, "KGE", "90 % band held"], rows)
-    note = (
+    yield Text(
         "Scores are medians over the catchments, with persistence's in brackets. A gain is clear "
+        "if its whole 95 % interval is one.",
+        "note",
     )
-    yield Text(note + "if its whole 95 % interval is one.", "note")
 
 
 def _listing(view: Overview, lead: float, pages: Mapping[str, Path]) -> Iterator[Block]:
     rows = [
         [
-            _link(view, key, pages) + ", held out" * (row.status == "held out"),
+            _link(view, key, pages) + (", held out" if row.status == "held out" else ""),
             score_words(row.rmse_ratio),
             f"{number_words(row.rmse)} ({number_words(row.persistence_rmse)}) "
             + view.catchments.unit[key],
@@ -160,12 +162,12 @@ def _listing(view: Overview, lead: float, pages: Mapping[str, Path]) -> Iterator
 
 def _unscored(view: Overview, pages: Mapping[str, Path]) -> Iterator[Block]:
     scored = view.at(view.drawn_leads[0]).index
-    reasons = {
-        True: "it has no flow in training",
-        False: f"it has no flow in {part_words(view.part)}",
-    }
+    ungauged = view.having("ungauged")
     rows = [
-        [_link(view, key, pages), reasons[view.catchments.status[key] == "ungauged"]]
+        [
+            _link(view, key, pages),
+            "it has no flow in " + ("training" if key in ungauged else part_words(view.part)),
+        ]
         for key in pages
         if key not in scored
     ]

@@ -1,6 +1,6 @@
 """Many catchments' results as the overview sees them, and its figures."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -24,22 +24,21 @@ _GROUPS = {"fitted": ("Learned from", FORECAST), "held out": ("Held out", RAIN)}
 
 
 class Overview:
-    """The part that is judged, and the score that ranks the catchments."""
+    """A region's tables, for the part that is judged and the score that ranks catchments."""
 
     def __init__(self, study: Study, tables: Tables) -> None:
         self.simulates = not study.target.leads
         self.catchments = tables["catchments"].set_index("catchment")
         self.part = "test" if (tables["summary"].part == "test").any() else "validation"
-        self.summary = tables["summary"][tables["summary"].part == self.part].set_index(
-            "lead_hours"
-        )
+        self.summary = tables["summary"].query("part == @self.part").set_index("lead_hours")
         self.drawn_leads = leads_to_draw(self.summary.index)
         self.metric = "nse" if self.simulates else "rmse_ratio"
         self.metric_title = "NSE" if self.simulates else "RMSE over persistence's"
-        self._rows = tables["overview"][tables["overview"].part == self.part]
+        self.holds_out = bool(self.having("held out"))
+        self._rows = tables["overview"].query("part == @self.part")
 
     def at(self, lead: float) -> pd.DataFrame:
-        """By catchment, the best first."""
+        """The scores at a lead by catchment, the best first."""
         rows = self._rows[self._rows.lead_hours == lead].set_index("catchment")
         rows = rows.assign(status=self.catchments.status)
         return rows.sort_values(self.metric, ascending=not self.simulates, kind="stable")
@@ -48,15 +47,14 @@ class Overview:
         name = self.catchments["name"][catchment]
         return f"{name} ({catchment})" if name else catchment
 
-    def some(self, ids: pd.Index) -> str:
+    def some(self, ids: Iterable[str]) -> str:
         return some_words([*map(self.title, ids)], _MOST_NAMED)
 
-    def having(self, status: str) -> pd.Index:
-        return self.catchments.index[self.catchments.status == status]
+    def having(self, status: str) -> list[str]:
+        return list(self.catchments.index[self.catchments.status == status])
 
-    @property
-    def holds_out(self) -> bool:
-        return bool(len(self.having("held out")))
+    def worst_first(self, lead: float, condition: str) -> list[str]:
+        return list(self.at(lead).query(condition).index[::-1])
 
 
 def skill_figures(view: Overview, lead: float, attributes: tuple[str, ...]) -> Iterator[Block]:
@@ -67,17 +65,18 @@ def skill_figures(view: Overview, lead: float, attributes: tuple[str, ...]) -> I
         caption = "The share of catchments whose score is at or below each value."
         yield Figure(_distribution(view, rows), caption)
     if len(described.dropna(subset=["latitude", "longitude"])) > 1:
-        squares = " Squares were held out." * view.holds_out
+        squares = " Squares were held out." if view.holds_out else ""
         yield Figure(
             _map(view, rows, described), f"The gauges where they lie. Darker is better.{squares}"
         )
     numeric = described.select_dtypes("number")
-    numbers = [
-        (n, numeric[column]) for n in attributes if (column := attribute_column(n)) in numeric
-    ]
+    drawn = [name for name in attributes if attribute_column(name) in numeric]
     figures = [
-        Figure(_against(view, rows, values, name), f"Skill against the attribute {name}.")
-        for name, values in numbers[:_MOST_ATTRIBUTES_DRAWN]
+        Figure(
+            _against(view, rows, numeric[attribute_column(name)], name),
+            f"Skill against the attribute {name}.",
+        )
+        for name in drawn[:_MOST_ATTRIBUTES_DRAWN]
     ]
     yield from [Folded("Skill against the attributes", figures)] if len(figures) > 3 else figures
 
@@ -89,7 +88,8 @@ def _ranking(view: Overview, rows: pd.DataFrame) -> Figure:
     figure.update_xaxes(tickvals=ranks, ticktext=labels, showgrid=False, tickfont_size=10)
     figure.update_xaxes(showticklabels=len(rows) <= _MOST_LABELLED)
     if not view.simulates:
-        above, below = rows.rmse_ratio_high - rows.rmse_ratio, rows.rmse_ratio - rows.rmse_ratio_low
+        above = rows.rmse_ratio_high - rows.rmse_ratio
+        below = rows.rmse_ratio - rows.rmse_ratio_low
         bars = {"array": above, "arrayminus": below, "width": 0, "thickness": 1}
         caption = "Each catchment's error, with its 95 % interval. Below 1 beats persistence."
         return Figure(figure.update_traces(error_y=bars), caption)
@@ -101,9 +101,9 @@ def _ranking(view: Overview, rows: pd.DataFrame) -> Figure:
 
 
 def _groups(view: Overview, rows: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
-    for status, own in rows.groupby("status"):
+    for status, group in rows.groupby("status"):
         name, colour = _GROUPS[str(status)]
-        yield name if view.holds_out else "Model", colour, own
+        yield name if view.holds_out else "Model", colour, group
 
 
 def _nse_range(view: Overview, rows: pd.DataFrame) -> list[float] | None:
@@ -114,14 +114,14 @@ def _nse_range(view: Overview, rows: pd.DataFrame) -> list[float] | None:
 def _against(view: Overview, rows: pd.DataFrame, x: pd.Series, title: str) -> go.Figure:
     y_axis = {"title": view.metric_title, "range": _nse_range(view, rows)}
     figure = new_figure(300, xaxis_title=plain(title), yaxis=y_axis, showlegend=view.holds_out)
-    for name, colour, own in _groups(view, rows):
+    for name, colour, group in _groups(view, rows):
         figure.add_scatter(
-            x=x[own.index],
-            y=own[view.metric],
+            x=x[group.index],
+            y=group[view.metric],
             name=name,
             mode="markers",
             marker={"color": colour, "size": 8},
-            text=[plain(view.title(key)) for key in own.index],
+            text=[plain(view.title(key)) for key in group.index],
             hovertemplate="%{text}: %{y:.3f}<extra></extra>",
         )
     if not view.simulates:
@@ -136,7 +136,7 @@ def _distribution(view: Overview, rows: pd.DataFrame) -> go.Figure:
         xaxis={"title": view.metric_title, "range": _nse_range(view, rows)},
         yaxis={"title": "Share of catchments", "tickformat": ".0%", "range": [0, 1.02]},
     )
-    curves = [(name, colour, own[view.metric]) for name, colour, own in _groups(view, rows)]
+    curves = [(name, colour, group[view.metric]) for name, colour, group in _groups(view, rows)]
     if view.simulates:
         curves.append(("Persistence", PERSISTENCE, rows.persistence_nse.dropna()))
     for name, colour, scores in curves:

@@ -67,7 +67,8 @@ def _restart(
     """Each lane takes one change. They are in order of time, so neighbours start together."""
     cells = len(head)
     for first in range(0, len(steps), LANES):
-        stop, change = min(first + LANES, len(steps)), first
+        stop = min(first + LANES, len(steps))
+        change = first
         _in_every_lane(stored[steps[first], 0], block)
         _in_every_lane(stored[steps[first], 1], state)
         for step in range(steps[first], len(window)):

@@ -1,4 +1,4 @@
-"""Five ways to share an LSTM's output among the values of its window. `integrating` has a sixth.
+"""Five ways to share an LSTM's output among the values of its window. `integrated` has a sixth.
 
 Each takes standardised windows, (windows, steps, inputs), and gives attributions of that shape.
 The baseline is zeros: every input at its mean. Captum computes the three that use gradients. The
@@ -32,7 +32,8 @@ def input_x_gradient(explained: Explained, windows: np.ndarray) -> np.ndarray:
 
 def gradient_shap(explained: Explained, windows: np.ndarray, seed: int) -> np.ndarray:
     """Input times gradient, averaged over random points between the baseline and the input."""
-    method, baseline = GradientShap(_function(explained)), torch.zeros(1, *windows.shape[1:])
+    method = GradientShap(_function(explained))
+    baseline = torch.zeros(1, *windows.shape[1:])
     with _seeded(seed):
         return _array(method.attribute(_tensor(windows), baseline, n_samples=SHAP_SAMPLES))
 
@@ -51,7 +52,8 @@ def shuffled(windows: np.ndarray, seed: int) -> np.ndarray:
     """Each place shuffled among the windows, as Captum does after `torch.manual_seed(seed)`."""
     if len(windows) < 2:
         raise ValueError("Permutation needs at least two windows.")
-    generator, unmoved = torch.Generator().manual_seed(seed), torch.arange(len(windows))
+    generator = torch.Generator().manual_seed(seed)
+    unmoved = torch.arange(len(windows))
     orders: list[torch.Tensor] = []
     while len(orders) < windows[0].size:
         order = torch.randperm(len(windows), generator=generator)

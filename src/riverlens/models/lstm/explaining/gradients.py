@@ -29,14 +29,19 @@ def outputs_and_gradients(
     _, steps, inputs = windows.shape
     cells = len(head)
     back = np.pad(matrix.T, [(0, -matrix.shape[1] % ROWS_AT_ONCE), (0, 0)]).copy()
-    gates, states = lanes(steps, 4 * cells), lanes(steps + 1, cells)
-    outputs, gradients = np.empty(len(windows)), np.empty(windows.shape, np.float32)
+    gates = lanes(steps, 4 * cells)
+    states = lanes(steps + 1, cells)
+    outputs = np.empty(len(windows))
+    gradients = np.empty(windows.shape, np.float32)
     for first in range(0, len(windows), LANES):
         some = slice(first, first + LANES)
         count = len(outputs[some])
-        values, block, pull = lanes(steps, inputs), lanes(matrix.shape[1]), lanes(len(back))
+        values = lanes(steps, inputs)
+        block = lanes(matrix.shape[1])
+        pull = lanes(len(back))
         used = values.reshape(steps, inputs, LANES)[..., :count].transpose(2, 0, 1)
-        used[:], block[-LANES:] = windows[some], 1
+        used[:] = windows[some]
+        block[-LANES:] = 1
         _forward(matrix, values, block, gates, states)
         outputs[some] = head.astype(float) @ block.reshape(-1, LANES)[:cells, :count]
         pull[: cells * LANES] = np.repeat(head, LANES)
@@ -76,7 +81,8 @@ def _backward(
         entry, forget, candidate, output = quarters(gates[step])
         before, after = states[step], states[step + 1]
         for k in range(len(after)):
-            shown, o = tanh(after[k]), output[k]
+            shown = tanh(after[k])
+            o = output[k]
             by_state[k] = _kept(by_state[k] + pull[k] * o * (ONE - shown * shown))
             output[k] = _kept(pull[k] * shown * o * (ONE - o))
         for k in range(len(after)):

@@ -14,7 +14,7 @@ from riverlens.study.attributions import densest_method
 YEAR_DAYS = 365
 SEASON_POINTS = np.arange(3, YEAR_DAYS + 1, 5)
 _EDGE_SHARE = 0.1
-_NARROWEST_DAYS = 10
+_NARROWEST_DAYS, _WIDEST_DAYS = 10, 30  # of the seasonal smoothing
 _WINDOWS_IN_REACH = 1 / 6  # two months, of a year
 _BINS = 12
 
@@ -46,7 +46,7 @@ def seasonal_curve(days_of_year: np.ndarray, values: np.ndarray) -> np.ndarray:
     days, which = np.unique(days_of_year, return_inverse=True)
     apart = np.abs(SEASON_POINTS[:, None] - days)
     apart = np.minimum(apart, YEAR_DAYS - apart)
-    width = max(_NARROWEST_DAYS, min(4 * YEAR_DAYS / len(values), 30))
+    width = max(_NARROWEST_DAYS, min(4 * YEAR_DAYS / len(values), _WIDEST_DAYS))
     weights = np.exp(-0.5 * (apart / width) ** 2)
     means = weights @ np.bincount(which, values) / (weights @ np.bincount(which))
     return np.where(apart.min(axis=1) <= width, means, np.nan)
@@ -66,9 +66,9 @@ def seasonal_table(influence: pd.DataFrame) -> pd.DataFrame:
 def agreement_table(influence: pd.DataFrame) -> pd.DataFrame:
     """The agreement of each pair of methods, on the days that both explain."""
     rows = []
-    for series, own in influence.groupby("series", sort=False):
-        steps = own.pivot(index="time", columns="method", values="steps")
-        for pair in combinations(own.method.unique(), 2):
+    for series, of_series in influence.groupby("series", sort=False):
+        steps = of_series.pivot(index="time", columns="method", values="steps")
+        for pair in combinations(of_series.method.unique(), 2):
             first, second = steps[list(pair)].dropna().to_numpy().T
             if len(first):
                 scores = rank_correlation(first, second), np.median(np.abs(first - second))
@@ -120,28 +120,31 @@ def wetness_tables(period: Period, influence: pd.DataFrame, window: int) -> Tabl
     dense = influence[influence.method == densest_method(influence.assign(days=1))]
     reach = max(round(window * _WINDOWS_IN_REACH * 2 / _BINS), 1) * _BINS // 2
     near = [
-        _near_peaks(period, own, store, reach).assign(probe=probe)
+        _near_peaks(period, of_series, store, reach).assign(probe=probe)
         for probe, store in probes_of(period.dataset).items()
         if np.isfinite(store[period.rows]).any()
-        for _, own in dense.groupby("series", sort=False)
+        for _, of_series in dense.groupby("series", sort=False)
     ]
     tables = {"influence_years": years}
-    if near and len(found := pd.concat(near)):
-        tables |= {"influence_at_peaks": _composite(found, reach)}
-        tables |= {"influence_falls": _falls(period, found, reach)}
+    if any(map(len, near)):
+        found = pd.concat(near)
+        tables["influence_at_peaks"] = _composite(found, reach)
+        tables["influence_falls"] = _falls(period, found, reach)
     return tables
 
 
-def _near_peaks(period: Period, own: pd.DataFrame, store: np.ndarray, reach: int) -> pd.DataFrame:
+def _near_peaks(
+    period: Period, influence: pd.DataFrame, store: np.ndarray, reach: int
+) -> pd.DataFrame:
     """Each explained day near a peak, beside what is usual on that day of the year."""
     inside = np.full(len(store), np.nan)
     inside[period.rows] = store[period.rows]
-    near = around_peaks(own.row.to_numpy(), store_peaks(inside, reach), reach)
-    days = own.time.dt.day_of_year.to_numpy()
-    curve = seasonal_curve(days, own.steps.to_numpy())
+    near = around_peaks(influence.row.to_numpy(), store_peaks(inside, reach), reach)
+    days = influence.time.dt.day_of_year.to_numpy()
+    curve = seasonal_curve(days, influence.steps.to_numpy())
     known = np.isfinite(curve)
     usual = np.interp(days, SEASON_POINTS[known], curve[known], period=YEAR_DAYS)
-    rows = own.assign(usual_steps=usual, store=store[own.row]).iloc[near.place]
+    rows = influence.assign(usual_steps=usual, store=store[influence.row]).iloc[near.place]
     return rows.assign(peak=near.peak.to_numpy(), offset=near.offset.to_numpy())
 
 
@@ -162,7 +165,8 @@ def _composite(near: pd.DataFrame, reach: int) -> pd.DataFrame:
 
 def _falls(period: Period, near: pd.DataFrame, reach: int) -> pd.DataFrame:
     """For each peak: the earlier half of the reach before it, and a third of the reach after."""
-    keys, values = ["probe", "method", "series", "peak"], ["steps", "usual_steps"]
+    keys = ["probe", "method", "series", "peak"]
+    values = ["steps", "usual_steps"]
     before = near[near.offset < -reach // 2].groupby(keys, sort=False)[values].mean()
     after = near[near.offset.between(0, reach // 3)].groupby(keys, sort=False)[values].mean()
     table = before.add_suffix("_before").join(after.add_suffix("_after"), how="inner").reset_index()

@@ -34,37 +34,41 @@ class Explained:
         origin: np.ndarray | None = None,
     ) -> None:
         self._weights, self._attributes, self._output = members, attributes, output
-        self._origin, self._members = 0 if origin is None else origin, []
+        self._origin = 0 if origin is None else origin
+        self._members = []
         for weights in members:
-            matrix, head = gate_matrix(weights, attributes), weights["head.weight"][output]
+            matrix = gate_matrix(weights, attributes)
+            head = weights["head.weight"][output]
             if origin is not None:
                 matrix[:, -1] += matrix[:, len(head) : -1] @ origin
             self._members.append((matrix, head / len(members)))
         self._offset = np.mean([weights["head.bias"][output] for weights in members], dtype=float)
 
     def outputs(self, windows: np.ndarray) -> np.ndarray:
-        """By the code that gives the reported ones."""
-        steps, length = np.concatenate(windows) + self._origin, windows.shape[1]
+        """The output for each window, by the code that gives the reported ones."""
+        steps = np.concatenate(windows) + self._origin
+        length = windows.shape[1]
         ends = np.arange(length - 1, len(steps), length)
         each = [window_outputs(w, steps, self._attributes, ends, length) for w in self._weights]
         return np.mean(each, axis=0, dtype=float)[:, self._output]
 
     def with_gradients(self, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The output for each window, and its gradient by each of that window's values."""
-        outputs, gradients = np.full(len(windows), self._offset), np.zeros_like(windows)
+        outputs = np.full(len(windows), self._offset)
+        gradients = np.zeros_like(windows)
         for matrix, head in self._members:
-            own_outputs, own_gradients = outputs_and_gradients(matrix, head, windows)
-            outputs += own_outputs
-            gradients += own_gradients
+            member_outputs, member_gradients = outputs_and_gradients(matrix, head, windows)
+            outputs += member_outputs
+            gradients += member_gradients
         return outputs, gradients
 
     def effects(self, windows: np.ndarray, replacements: np.ndarray) -> np.ndarray:
         """What the output loses when each value alone is replaced."""
         effects = np.zeros(windows.shape, np.float32)
-        for own, *pair in zip(effects, windows, replacements, strict=True):
+        for total, *pair in zip(effects, windows, replacements, strict=True):
             window, instead = (np.ascontiguousarray(each, np.float32) for each in pair)
             for matrix, head in self._members:
-                own += replacement_effects(matrix, head, window, instead)
+                total += replacement_effects(matrix, head, window, instead)
         return effects
 
 
@@ -93,8 +97,8 @@ def integrated_gradients(
     """
     windows = np.asarray(windows, np.float32)
     origins = np.zeros_like(windows) if baselines is None else np.asarray(baselines, np.float32)
-    ends = explained.outputs(np.concatenate([origins, windows])).reshape(2, -1)
-    paths = [[whole] for whole in _integrate(explained, points, origins, windows, *ends)]
+    before, after = explained.outputs(np.concatenate([origins, windows])).reshape(2, -1)
+    paths = [[whole] for whole in _integrate(explained, points, origins, windows, before, after)]
     while rough := [path for path in paths if _is_rough(path)]:
         worst = [path.pop(int(np.argmax([abs(piece.gap) for piece in path]))) for path in rough]
         first, last, start, end, *_ = map(np.array, zip(*worst, strict=True))
@@ -105,8 +109,8 @@ def integrated_gradients(
         for number, path in enumerate(rough):
             path += halves[number :: len(rough)]
     values = np.array([sum(piece.values for piece in path) for path in paths])
-    gaps = values.sum(axis=(1, 2), dtype=float) - (ends[1] - ends[0])
-    return Integrated(values, ends[0], ends[1], gaps, points * np.array([*map(len, paths)]))
+    gaps = values.sum(axis=(1, 2), dtype=float) - (after - before)
+    return Integrated(values, before, after, gaps, points * np.array([*map(len, paths)]))
 
 
 class _Piece(NamedTuple):
@@ -123,12 +127,15 @@ class _Piece(NamedTuple):
         return float(self.values.sum(dtype=float) - (self.end - self.start))
 
 
-def _integrate(explained: Explained, points: int, *bounds: np.ndarray) -> list[_Piece]:
-    """A piece for each row of `bounds`, which are its fields but for the integral."""
-    first, way = bounds[0], bounds[1] - bounds[0]
+def _integrate(
+    explained: Explained, points: int, first: np.ndarray, last: np.ndarray, *outputs: np.ndarray
+) -> list[_Piece]:
+    """A piece from each `first` window to each `last`, given the `outputs` at both."""
+    way = last - first
     places, weights = np.polynomial.legendre.leggauss(points)
     along = ((places + 1) / 2).astype(np.float32)[:, None, None]
-    values, at_once = np.empty_like(way), max(_PATH_VALUES // (points * way[0].size), 1)
+    values = np.empty_like(way)
+    at_once = max(_PATH_VALUES // (points * way[0].size), 1)
     for start in range(0, len(way), at_once):
         some = slice(start, start + at_once)
         path = first[some, None] + along * way[some, None]
@@ -136,7 +143,7 @@ def _integrate(explained: Explained, points: int, *bounds: np.ndarray) -> list[_
         values[some] = way[some] * np.einsum(
             "p,wpsi->wsi", weights / 2, gradients.reshape(path.shape)
         )
-    return [_Piece(*parts) for parts in zip(*bounds, values, strict=True)]
+    return [_Piece(*parts) for parts in zip(first, last, *outputs, values, strict=True)]
 
 
 def _is_rough(path: list[_Piece]) -> bool:

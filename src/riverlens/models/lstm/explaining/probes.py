@@ -32,7 +32,7 @@ _OF_THE_NETWORK = ["best_cell", "linear"]
 
 
 def correlations(columns: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Pearson's, of each column with `other`. It is missing where either does not vary."""
+    """Pearson's correlation of each column with `other`; missing where either is constant."""
     first, second = (each - each.mean(axis=0) for each in (columns.astype(float), other))
     sizes = np.linalg.norm(first, axis=0), np.linalg.norm(second)
     # What rounding leaves of a constant is no variation.
@@ -60,7 +60,7 @@ class Probe:
         return "step"
 
     def means(self, values: np.ndarray, rows: np.ndarray) -> pd.DataFrame:
-        """Of each column, over each `span` of some rows."""
+        """The means of each column, over each `span` of some rows."""
         spans = self.times[rows].astype(_SPANS[self.span]).astype("datetime64[s]")
         return pd.DataFrame(values[rows]).groupby(spans).mean()
 
@@ -85,18 +85,21 @@ class Probe:
         return waves @ np.linalg.lstsq(waves[self.train_mask], values[self.train_mask])[0]
 
     def best_column(self, columns: np.ndarray) -> tuple[int, np.ndarray]:
-        """The one that follows the store best, either way up, and it in the store's unit."""
+        """The column that follows the store best, either way up, and it in the store's unit."""
         fits = np.nan_to_num(self.agreement(columns, self.train_mask))
         best = int(np.abs(fits).argmax())
-        own, wanted = self.means(np.c_[columns[:, best], self.observed], self.train_mask).T.values
-        slope = fits[best] * wanted.std() / (own.std() or 1)
-        return best, wanted.mean() + slope * (columns[:, best] - own.mean())
+        column, wanted = self.means(
+            np.c_[columns[:, best], self.observed], self.train_mask
+        ).T.values
+        slope = fits[best] * wanted.std() / (column.std() or 1)
+        return best, wanted.mean() + slope * (columns[:, best] - column.mean())
 
     def linear(self, states: np.ndarray) -> np.ndarray:
         """A ridge regression on all cells, its penalty chosen on unbroken blocks of time."""
         spread = states[self.train_mask].std(axis=0, dtype=float)
         X = states / np.where(spread > 1e-6, spread, np.inf)
-        known, wanted = X[self.train_mask], self.observed[self.train_mask]
+        known = X[self.train_mask]
+        wanted = self.observed[self.train_mask]
         errors = np.zeros(len(_PENALTIES))
         for fit, held in KFold(_FOLDS).split(known):
             # A copy of the store for each penalty, so that one fit serves them all.
@@ -151,7 +154,7 @@ def _fault(store: np.ndarray, periods: list[np.ndarray], part: str) -> str:
 
 
 def _states(dataset: Dataset, lstm: Lstm, rows: np.ndarray, tasks: TaskMap) -> list[np.ndarray]:
-    """Rows by the cells of all members: of the networks, and of as many untrained ones."""
+    """The cell states, as rows by cells, of the networks and of as many untrained ones."""
     outputs, cells = lstm.members[0]["head.weight"].shape
     inputs = lstm.members[0]["lstm.weight_ih_l0"].shape[1]
     seeds = range(dataset.study.seed, dataset.study.seed + len(lstm.members))
@@ -199,11 +202,11 @@ def _tables(
     shown = estimates[_OF_THE_NETWORK].assign(observed=probe.observed, state=states[:, best])
     means = probe.means(shown.to_numpy(), scored).set_axis(shown.columns, axis="columns")
     means.index = pd.DatetimeIndex(means.index).tz_localize(labels.tz, "NaT", "shift_forward")
-    own = scores.probe.isin(_OF_THE_NETWORK)
+    is_network = scores.probe.isin(_OF_THE_NETWORK)
     chosen = cells[["member", "cell"]].iloc[[best]].astype(float).reset_index(drop=True)
     return {
-        "probes": scores[own].join(chosen),
-        "probe_controls": scores[~own].rename(columns={"probe": "control"}),
+        "probes": scores[is_network].join(chosen),
+        "probe_controls": scores[~is_network].rename(columns={"probe": "control"}),
         "probe_cells": cells,
         "probe_series": shown.set_index(labels.rename("time"))[scored].reset_index(),
         "probe_means": _with_extremes(means.rename_axis("time").reset_index()),
@@ -211,7 +214,8 @@ def _tables(
 
 
 def _scores(probe: Probe, estimates: pd.DataFrame) -> pd.DataFrame:
-    values, scored = estimates.to_numpy(), ~probe.train_mask
+    values = estimates.to_numpy()
+    scored = ~probe.train_mask
     anomalies = probe.agreement(values, scored, on_anomalies=True)
     has_anomalies = probe.knows_seasons & (estimates.columns != "seasonal_cycle")
     return pd.DataFrame({"probe": estimates.columns}).assign(
@@ -224,6 +228,7 @@ def _scores(probe: Probe, estimates: pd.DataFrame) -> pd.DataFrame:
 
 def _with_extremes(means: pd.DataFrame) -> pd.DataFrame:
     """The best cell's rank, from 1 for the lowest, and the store's highest and lowest means."""
-    count, rank = min(_EXTREME_MONTHS, len(means) // 4), means.observed.rank(method="first")
+    count = min(_EXTREME_MONTHS, len(means) // 4)
+    rank = means.observed.rank(method="first")
     extreme = np.select([rank > len(means) - count, rank <= count], ["highest", "lowest"], "")
     return means.assign(rank=means.best_cell.rank(method="first").astype(int), extreme=extreme)

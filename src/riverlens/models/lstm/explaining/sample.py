@@ -35,12 +35,12 @@ class Period:
 
     @cached_property
     def labels(self) -> pd.DatetimeIndex:
-        """Of all the dataset's rows."""
+        """The times that label all the dataset's rows."""
         return self.dataset.clock.label(pd.DatetimeIndex(self.dataset.target.index))
 
     @cached_property
     def rain(self) -> pd.Series:
-        """The catchment's, in the period. It is all missing in a study without rain."""
+        """The catchment's rain in the period. It is all missing in a study without rain."""
         rain = self.dataset.catchment_rain[self.rows] if self.dataset.feature_set.rain else np.nan
         return pd.Series(rain, self.labels[self.rows])
 
@@ -82,7 +82,7 @@ class Budget:
         return self.place is not None and (is_asked or self.place < _IN_DEPTH)
 
     def days(self, lstm: Lstm, available: int) -> dict[str, int]:
-        """For each method that this catchment gets, the cheapest first."""
+        """The days to explain by each method that this catchment gets, the cheapest first."""
         asked = [name for name in ATTRIBUTIONS if name in self.settings.methods]
         asked.sort(key=lambda name: -ATTRIBUTIONS[name].days)
         days = {m: min(self._days(ATTRIBUTIONS[m], lstm, available), available) for m in asked}
@@ -97,12 +97,11 @@ class Budget:
         total = method.days / max(_relative_cost(lstm, method.is_restarted), 1)
         if least:
             return max(int(total / self.count), least)
-        served = max(int(total / _FEWEST_DAYS), total * _MOST_OVERSPENT >= _FEWEST_DAYS)
-        served = (
-            self.count
-            if served and self.settings.catchments
-            else min(served, self.count, _IN_DEPTH)
-        )
+        if total * _MOST_OVERSPENT < _FEWEST_DAYS:
+            return 0
+        served = self.count
+        if not self.settings.catchments:
+            served = min(max(int(total / _FEWEST_DAYS), 1), served, _IN_DEPTH)
         return max(int(total / served), _FEWEST_DAYS) if self.place < served else 0
 
     def states(self, lstm: Lstm, available: int) -> int:
@@ -114,13 +113,15 @@ class Budget:
 
 
 def _relative_cost(lstm: Lstm, is_restarted: bool) -> float:
+    """The cost of explaining a day, over that for the networks of `Attribution.days`."""
+
     def cost(members: int, window: int, cells: int, inputs: int) -> float:
         one_pass = members * window * cells * (cells + inputs)
         return one_pass * window * inputs if is_restarted else one_pass
 
     cells = lstm.members[0]["head.weight"].shape[1]
-    own = cost(len(lstm.members), lstm.window, cells, len(lstm.scaler.series))
-    return own / cost(4, 365, 64, 5)
+    usual = cost(members=4, window=365, cells=64, inputs=5)
+    return cost(len(lstm.members), lstm.window, cells, len(lstm.scaler.series)) / usual
 
 
 def nested_samples(
@@ -131,7 +132,8 @@ def nested_samples(
     A sample is even in time if that gives a day every month. A smaller one could then miss whole
     seasons, and so is even over the seasons, from any year. `days_of_year` is by row.
     """
-    samples, rng = dict[int, np.ndarray](), np.random.default_rng(seed)
+    samples = {}
+    rng = np.random.default_rng(seed)
     months = np.count_nonzero(np.diff(days_of_year[rows])) / 31
     for count in sorted(set(counts.values()), reverse=True):
         if count < months:

@@ -29,8 +29,12 @@ from riverlens.models.lstm.model import Lstm
 from riverlens.numerics.sampling import middles
 from riverlens.study.attributions import ATTRIBUTIONS
 
+log = logging.getLogger(__name__)
+
 _MOST_VALUES = 2**19  # in the windows of one task
 _MOST_LAG_BINS = 92
+_MAP_METHOD, _MAP_DAYS, _MAP_SERIES = "input_x_gradient", 92, 3
+_FEWEST_AT_A_LEAD = 12
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class AttributionInputs:
     share: float
 
 
-class Job(NamedTuple):
+class AttributionJob(NamedTuple):
     method: str
     rows: np.ndarray
     output: int
@@ -66,16 +70,23 @@ class AttributionSummary:
     checks: np.ndarray | None
 
 
-def jobs_for(lstm: Lstm, method: str, rows: np.ndarray, output: int, seed: int) -> list[Job]:
+Done = Sequence[tuple[AttributionJob, AttributionSummary]]
+
+
+def jobs_for(
+    lstm: Lstm, method: str, rows: np.ndarray, output: int, seed: int
+) -> list[AttributionJob]:
     """A method's tasks. Each spans the period, so that permutation swaps values among seasons."""
     fitting = _MOST_VALUES // (lstm.window * len(lstm.scaler.series))
     # With at most four, no job is left with the one day that cannot be permuted.
     count = -(-len(rows) // max(min(ATTRIBUTIONS[method].days_a_task, fitting), 4))
-    return [Job(method, rows[n::count], output, (seed + n) % 2**32) for n in range(count)]
+    return [
+        AttributionJob(method, rows[n::count], output, (seed + n) % 2**32) for n in range(count)
+    ]
 
 
 def lag_bins(window: int) -> np.ndarray:
-    """The first lag of each."""
+    """The first lag of each bin of the attribution map."""
     return np.arange(0, window, -(-window // _MOST_LAG_BINS))
 
 
@@ -86,10 +97,11 @@ def explained_windows(lstm: Lstm, inputs: Inputs, output: int) -> tuple[Explaine
     return Explained(lstm.members, lstm.attributes, output, origin), windows - origin
 
 
-def attribute(shared: AttributionInputs, job: Job) -> AttributionSummary:
+def attribute(shared: AttributionInputs, job: AttributionJob) -> AttributionSummary:
     from riverlens.models.lstm.explaining import attributions
 
-    given, checks = explained_windows(shared.lstm, shared.inputs[job.rows], job.output), None
+    given = explained_windows(shared.lstm, shared.inputs[job.rows], job.output)
+    checks = None
     if job.method == "integrated_gradients":
         values, start, end, gaps, points = integrated_gradients(*given)
         checks = np.column_stack([end - start, gaps, points])
@@ -108,34 +120,23 @@ def attribute(shared: AttributionInputs, job: Job) -> AttributionSummary:
     )
 
 
-log = logging.getLogger(__name__)
-
-Done = Sequence[tuple[Job, AttributionSummary]]
-
-_MAP_METHOD, _MAP_DAYS, _MAP_SERIES = "input_x_gradient", 92, 3
-_FEWEST_AT_A_LEAD = 12
-
-
-def influence_tables(dataset: Dataset, lstm: Lstm, budget: Budget, tasks: TaskMap) -> Tables:
-    """The attributions' tables: every method at the longest lead, and GradientSHAP at all."""
-    period, study = Period.explained(dataset, lstm), dataset.study
+def _jobs(period: Period, lstm: Lstm, budget: Budget) -> list[AttributionJob]:
+    """The jobs for every method at the longest lead, GradientSHAP at the others, and the map."""
+    dataset = period.dataset
+    study = dataset.study
     counts = budget.days(lstm, len(period.rows))
-    if budget.place == 0 and (left_out := [m for m in study.explain.methods if m not in counts]):
+    left_out = [method for method in study.explain.methods if method not in counts]
+    if left_out and budget.place == 0:
         log.warning(
             "Explaining these networks by %s would take long, and is left out. To do it all the "
             "same, set days in [explain].",
             list_words(left_out),
         )
-    seasons = period.labels.day_of_year.to_numpy()
-    samples = nested_samples(period.rows, seasons, counts, study.seed)
+    samples = nested_samples(period.rows, period.labels.day_of_year.to_numpy(), counts, study.seed)
     longest = dataset.leads.index(dataset.horizon)
-    jobs = [
-        job
-        for method, rows in reversed(samples.items())
-        for job in jobs_for(lstm, method, rows, longest, study.seed)
-    ]
-    if not jobs:
-        return {"importance": _importance(period, [])}
+    jobs = []
+    for method, rows in reversed(samples.items()):
+        jobs += jobs_for(lstm, method, rows, longest, study.seed)
     if (shap := samples.get("gradient_shap")) is not None:
         few = middles(shap, max(len(shap) // len(dataset.leads), _FEWEST_AT_A_LEAD))
         for output in sorted({*range(len(dataset.leads))} - {longest}):
@@ -143,14 +144,24 @@ def influence_tables(dataset: Dataset, lstm: Lstm, budget: Budget, tasks: TaskMa
     if budget.is_in_depth and _MAP_METHOD in counts:
         mapped = jobs_for(lstm, _MAP_METHOD, _rows_to_map(period), longest, study.seed)
         jobs += [job._replace(keeps_lags=True) for job in mapped]
+    return jobs
 
+
+def influence_tables(dataset: Dataset, lstm: Lstm, budget: Budget, tasks: TaskMap) -> Tables:
+    """The tables of importance and of steps of influence."""
+    period = Period.explained(dataset, lstm)
+    jobs = _jobs(period, lstm, budget)
+    if not jobs:
+        return {"importance": _importance(period, [])}
     owners = dataset.feature_set.series_shares()
     shared = AttributionInputs(
-        lstm, dataset.inputs, owners.to_numpy(np.float32), study.explain.influence_share
+        lstm, dataset.inputs, owners.to_numpy(np.float32), budget.settings.influence_share
     )
     done = list(zip(jobs, tasks(attribute, shared, jobs, "Attributing"), strict=True))
     sampled = [(job, result) for job, result in done if not job.keeps_lags]
-    main = [(job, result) for job, result in sampled if job.output == longest]
+    main = [
+        (job, result) for job, result in sampled if dataset.leads[job.output] == dataset.horizon
+    ]
     importance = _importance(period, sampled)
     influence = _influence(period, main, list(owners))
     tables = {"importance": importance, "completeness": _completeness(period, main)}
@@ -171,20 +182,22 @@ def influence_tables(dataset: Dataset, lstm: Lstm, budget: Budget, tasks: TaskMa
 def _rows_to_map(period: Period) -> np.ndarray:
     """The wettest whole year or, without one, the whole period."""
     rows = period.rows
-    if len(years := yearly_rain(period.rain)):
+    years = yearly_rain(period.rain)
+    if len(years):
         wettest = rows[period.labels.year[rows] == years.idxmax()]
         rows = wettest if len(wettest) > 1 else rows
     return middles(rows, _MAP_DAYS)
 
 
 def _importance(period: Period, done: Done) -> pd.DataFrame:
-    dataset, sizes = period.dataset, dict[tuple[int, str], np.ndarray]()
+    dataset = period.dataset
+    sizes: dict[tuple[int, str], np.ndarray] = {}
     for job, result in done:
         sizes[job.output, job.method] = sizes.get((job.output, job.method), 0) + result.sizes
     rows = [
         (period.part, dataset.leads[output] / HOUR, method, feature.name, name, share * part)
-        for (output, method), own in sorted(sizes.items())
-        for feature, share in zip(dataset.feature_set.features, as_shares(own), strict=True)
+        for (output, method), size in sorted(sizes.items())
+        for feature, share in zip(dataset.feature_set.features, as_shares(size), strict=True)
         for name, part in feature.shares.items()
     ]
     table = pd.DataFrame(rows, columns=IMPORTANCE_COLUMNS)
@@ -229,7 +242,7 @@ def _summary(period: Period, influence: pd.DataFrame, importance: pd.DataFrame) 
 
 
 def _completeness(period: Period, done: Done) -> pd.DataFrame:
-    """In standard deviations of the output."""
+    """The completeness gaps of integrated gradients, in standard deviations of the output."""
     parts = [
         pd.DataFrame(result.checks, columns=["change", "gap", "points"])
         .astype({"points": int})

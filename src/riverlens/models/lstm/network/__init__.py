@@ -1,1 +1,1 @@
-"""Train and run networks. `module`, `learner` and `training` need PyTorch; running does not."""
+"""Train and run networks. `learner` and `training` need PyTorch; running does not."""

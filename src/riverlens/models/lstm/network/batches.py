@@ -11,7 +11,7 @@ Hide = Callable[[np.ndarray, np.ndarray, np.random.Generator], None]
 
 
 @dataclass(frozen=True)
-class Record:
+class TrainingRecord:
     """One catchment, standardised, with a row for every step."""
 
     inputs: np.ndarray  # (steps, inputs); a missing value reads as 0
@@ -22,7 +22,7 @@ class Record:
     weight: float | np.ndarray = 1  # of its squared errors: one for all steps, or one for each
 
 
-class Batch(NamedTuple):
+class SequenceBatch(NamedTuple):
     """Sequences of equal length. Targets are missing wherever nothing is to be scored."""
 
     inputs: np.ndarray  # (sequences, steps, inputs and then attributes)
@@ -41,7 +41,7 @@ class Sequences:
 
     def __init__(
         self,
-        records: Sequence[Record],
+        records: Sequence[TrainingRecord],
         period: Literal["train", "validation"],
         warm_up: int,
         scored: int,
@@ -55,7 +55,7 @@ class Sequences:
         self._runs = np.concatenate([_runs(n, mask, scored) for n, mask in enumerate(self._masks)])
         self._counts = np.cumsum(self._runs[:, 2] - self._runs[:, 1])
 
-    def draw(self, count: int, rng: np.random.Generator) -> Batch:
+    def draw(self, count: int, rng: np.random.Generator) -> SequenceBatch:
         """Every target is as likely to be in the batch as any other, and no sequence is empty."""
         picks = rng.integers(self._counts[-1], size=count)
         runs = np.searchsorted(self._counts, picks, side="right")
@@ -72,7 +72,7 @@ class Sequences:
         chosen = np.random.default_rng(0).permutation(len(places))[:most]
         return np.array(places, int).reshape(-1, 2)[chosen]
 
-    def cut(self, places: np.ndarray) -> Batch:
+    def cut(self, places: np.ndarray) -> SequenceBatch:
         """The sequences at rows of (record, last step). Steps outside the record read as 0."""
         steps = self._warm_up + self._scored
         like = self._records[0]
@@ -81,7 +81,8 @@ class Sequences:
         targets = np.full((len(places), steps, like.targets.shape[1]), np.nan, np.float32)
         weights = np.zeros((len(places), steps), np.float32)
         for row, (number, last) in enumerate(places):
-            record, start = self._records[number], last + 1 - steps
+            record = self._records[number]
+            start = last + 1 - steps
             inside = slice(max(start, 0), min(last + 1, len(record.inputs)))
             placed = slice(inside.start - start, inside.stop - start)
             inputs[row, placed, :series] = record.inputs[inside]
@@ -91,7 +92,7 @@ class Sequences:
             weights[row, placed] = np.broadcast_to(record.weight, len(record.inputs))[inside]
         targets[:, : self._warm_up] = np.nan
         inputs[~np.isfinite(inputs)] = 0
-        return Batch(inputs, targets, weights)
+        return SequenceBatch(inputs, targets, weights)
 
 
 def _runs(number: int, mask: np.ndarray, scored: int) -> np.ndarray:

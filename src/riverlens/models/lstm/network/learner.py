@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.optim.adamw import adamw
 
-from riverlens.models.lstm.network.batches import Batch
+from riverlens.models.lstm.network.batches import SequenceBatch
 from riverlens.models.lstm.network.settings import TrainingSettings
 from riverlens.models.lstm.network.unrolled import Unrolled
 from riverlens.models.lstm.network.weights import Weights
@@ -19,7 +19,7 @@ BETAS = (0.9, 0.99)
 _MATRICES = ("lstm.weight_ih_l0", "lstm.weight_hh_l0", "embedding.weight")
 
 
-class Network(nn.Module):
+class LstmModule(nn.Module):
     """Inputs and outputs are standardised. A catchment's attributes are the last inputs."""
 
     def __init__(self, inputs: int, cells: int, outputs: int = 1) -> None:
@@ -83,7 +83,7 @@ class _Recurrence(torch.autograd.Function):
 
 
 def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
-    """With all singular values near 1, by the Newton-Schulz steps of Muon."""
+    """The matrix with all singular values near 1, by the Newton-Schulz steps of Muon."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-9)
@@ -113,7 +113,7 @@ def starting_arrays(weights: Weights) -> dict[str, Weights]:
 
 
 class Learner:
-    """Works on a GPU when there is one. The first `series` inputs are those that vary in time."""
+    """A network under its optimiser, on any GPU. The first `series` inputs vary in time."""
 
     def __init__(
         self, arrays: dict[str, Weights], settings: TrainingSettings, series: int, decay: float
@@ -122,8 +122,8 @@ class Learner:
         self._unrolled: dict[tuple[int, ...], Unrolled] = {}
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         # cuDNN gives gradients only in training mode.
-        self._network = Network.from_weights(arrays["weights"]).to(self._device).train()
-        self._average = Network.from_weights(arrays["average"]).to(self._device)
+        self._network = LstmModule.from_weights(arrays["weights"]).to(self._device).train()
+        self._average = LstmModule.from_weights(arrays["average"]).to(self._device)
         self._names = list(self._network.state_dict())
         self._momentum, self._variance = (
             [self._tensor(arrays[group][name]) for name in self._names]
@@ -138,7 +138,7 @@ class Learner:
             for group, tensors in moments.items()
         }
 
-    def learn(self, batch: Batch, done: int, rate: float) -> tuple[float, int]:
+    def learn(self, batch: SequenceBatch, done: int, rate: float) -> tuple[float, int]:
         """Make the update that follows `done` others. Gives what `errors` gives, before it."""
         errors, count = self._errors(self._network, batch, self._settings.dropout)
         parameters: list[torch.Tensor] = list(self._network.parameters())
@@ -155,15 +155,15 @@ class Learner:
                     self._muon(values, gradient * shrink, momentum, rate)
                 else:
                     by_adam.append((values, gradient * shrink, momentum, variance))
-            own, shrunk, momenta, variances = map(list, zip(*by_adam, strict=True))
+            updated, shrunk, momenta, variances = map(list, zip(*by_adam, strict=True))
             # The function, since the optimiser class takes seconds to import PyTorch's compiler.
             adamw(
-                own,
+                updated,
                 shrunk,
                 momenta,
                 variances,
                 [],
-                [torch.tensor(float(done)) for _ in own],
+                [torch.tensor(float(done)) for _ in updated],
                 foreach=False,
                 amsgrad=False,
                 beta1=BETAS[0],
@@ -178,7 +178,7 @@ class Learner:
                 mean.lerp_(value, 10 / (done + 10))
         return errors.item(), count
 
-    def errors(self, batch: Batch) -> tuple[float, int]:
+    def errors(self, batch: SequenceBatch) -> tuple[float, int]:
         """The averaged network's sum of weighted squared errors, and the number of targets."""
         with torch.no_grad():
             errors, count = self._errors(self._average, batch)
@@ -194,9 +194,9 @@ class Learner:
         values.sub_(step, alpha=0.2 * rate * max(values.shape) ** 0.5)
 
     def _errors(
-        self, network: Network, batch: Batch, dropout: float = 0
+        self, network: LstmModule, batch: SequenceBatch, dropout: float = 0
     ) -> tuple[torch.Tensor, int]:
-        """With `dropout`, their mean over all ways for cells to drop out, which needs no draws."""
+        """The errors and their count. With `dropout`, their mean over all ways to drop cells."""
         is_known = np.isfinite(batch.targets)
         first = int(is_known.any(axis=(0, 2)).argmax())
         targets, weights = (
@@ -209,8 +209,8 @@ class Learner:
             errors = errors + dropout / (1 - dropout) * (hidden**2 @ network.head.weight.T**2)
         return (weights * errors).sum(), int(is_known.sum())
 
-    def _hidden(self, network: Network, inputs: np.ndarray, first: int) -> torch.Tensor:
-        """As (steps from `first`, sequences, cells)."""
+    def _hidden(self, network: LstmModule, inputs: np.ndarray, first: int) -> torch.Tensor:
+        """The hidden values, as (steps from `first`, sequences, cells)."""
         if self._device != "cpu":
             return network.hidden(self._tensor(inputs))[:, first:].transpose(0, 1)
         of_inputs, of_hidden, *biases = network.lstm.parameters()

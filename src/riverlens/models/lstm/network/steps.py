@@ -70,8 +70,10 @@ def multiply_tile(_: Any, *given: Any) -> Any:
             context.make_array(given[n])(context, builder, values[n]) for n in (0, 2, 5)
         )
         vector = ir.VectorType(ir.FloatType(), WIDTH)
-        zeros, all_first = vector(None), ir.VectorType(ir.IntType(32), WIDTH)(None)
-        depth, first = builder.extract_value(matrix.shape, 1), values[1]
+        zeros = vector(None)
+        all_first = ir.VectorType(ir.IntType(32), WIDTH)(None)
+        depth = builder.extract_value(matrix.shape, 1)
+        first = values[1]
         rows = [builder.add(first, first.type(row)) for row in range(ROWS_AT_ONCE)]
         sums = [cgutils.alloca_once_value(builder, zeros) for _ in rows]
 

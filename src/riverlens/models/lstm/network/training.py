@@ -22,7 +22,7 @@ from safetensors.numpy import save
 
 from riverlens.common.files import write_atomically
 from riverlens.errors import InputError
-from riverlens.models.lstm.network.batches import Batch, Hide, Record, Sequences
+from riverlens.models.lstm.network.batches import Hide, SequenceBatch, Sequences, TrainingRecord
 from riverlens.models.lstm.network.learner import Learner, one_fast_thread, starting_arrays
 from riverlens.models.lstm.network.settings import TrainingSettings
 from riverlens.models.lstm.network.weights import Weights, initial_weights, with_embedding
@@ -42,9 +42,12 @@ class Progress:
 
 
 def fingerprint(
-    records: Sequence[Record], settings: TrainingSettings, sample: Batch, start: Weights
+    records: Sequence[TrainingRecord],
+    settings: TrainingSettings,
+    sample: SequenceBatch,
+    start: Weights,
 ) -> str:
-    """Tells one training from another. The sample shows what hiding does to a batch."""
+    """A hash that tells one training from another. The sample shows what hiding does."""
     digest = hashlib.sha256(repr(settings).encode())
     parts = [part for record in records for part in vars(record).values()]
     for values in (*sample, *(start[name] for name in sorted(start)), *parts):
@@ -97,7 +100,7 @@ class Trained:
 
 
 def train_network(
-    records: Sequence[Record],
+    records: Sequence[TrainingRecord],
     settings: TrainingSettings,
     *,
     hide: Hide | None = None,
@@ -115,7 +118,7 @@ def train_network(
     updates = settings.updates_for(train.targets)
     validated = validation.tiling(MOST_VALIDATED)
 
-    def draw(done: int) -> Batch:
+    def draw(done: int) -> SequenceBatch:
         rng = np.random.default_rng([settings.seed, done + 1])
         batch = train.draw(settings.batch, rng)
         if hide:
@@ -126,18 +129,14 @@ def train_network(
         rate = settings.learning_rate * one_cycle((done + 0.5) / updates)
         return learner.learn(draw(done), done, rate)
 
-    sample, series, attributes = draw(0), records[0].inputs.shape[1], len(records[0].attributes)
-    shape = settings.cells, sample.targets.shape[2], settings.seed
-    if not start and settings.embedding and attributes:
-        start = with_embedding(series, attributes, *shape)
-    start = start or initial_weights(series + attributes, *shape)
-    training = fingerprint(records, settings, sample, start) if checkpoint else ""
+    start = start or _untrained(records[0], settings)
+    training = fingerprint(records, settings, draw(0), start) if checkpoint else ""
     stored = load_progress(checkpoint, training) if checkpoint else None
     progress = stored or Progress(starting_arrays(start))
     stops = sorted({math.ceil(updates * (check + 1) / CHECKS) for check in range(CHECKS)})
     with one_fast_thread():
         decay = settings.weight_decay_for(train.targets)
-        learner = Learner(progress.arrays, settings, series, decay)
+        learner = Learner(progress.arrays, settings, records[0].inputs.shape[1], decay)
         for first, stop in list(pairwise([0, *stops]))[len(progress.curve) :]:
             if len(progress.curve) - 1 - _kept(progress, settings) >= settings.patience:
                 break
@@ -160,6 +159,15 @@ def train_network(
     kept = curve.iloc[_kept(progress, settings)]
     weights = {name: progress.arrays["kept"][name] for name in start}  # A checkpoint reorders them.
     return Trained(weights, curve, updates, int(kept["update"]), float(kept["validation_loss"]))
+
+
+def _untrained(record: TrainingRecord, settings: TrainingSettings) -> Weights:
+    series = record.inputs.shape[1]
+    attributes = len(record.attributes)
+    shape = settings.cells, record.targets.shape[1], settings.seed
+    if settings.embedding and attributes:
+        return with_embedding(series, attributes, *shape)
+    return initial_weights(series + attributes, *shape)
 
 
 def one_cycle(share_done: float) -> float:

@@ -27,13 +27,15 @@ class Unrolled:
 
     def __init__(self, steps: int, sequences: int, series: int, cells: int) -> None:
         self._sequences, self._cells = sequences, cells
-        rows, wide = sequences + -sequences % ROWS_AT_ONCE, cells + -cells % WIDTH
+        rows = sequences + -sequences % ROWS_AT_ONCE
+        wide = cells + -cells % WIDTH
         # What each step reads: the hidden values of the step before, and then its own series.
         self._reads = np.zeros((steps + 1, rows, wide + series), np.float32)
         self._states = np.zeros((steps + 1, rows, wide), np.float32)
         self._gates = np.zeros((steps, rows, 4 * wide), np.float32)
         self._matrix = np.zeros((4, wide, wide + series), np.float32)
-        self._bias, self._wide = np.zeros((rows, 4 * wide), np.float32), wide
+        self._bias = np.zeros((rows, 4 * wide), np.float32)
+        self._wide = wide
 
     def load(self, bias: np.ndarray, matrix: np.ndarray) -> None:
         """Take each sequence's bias, and the gates' weights for the hidden values and series."""
@@ -57,9 +59,11 @@ class Unrolled:
         sequences, cells, wide = self._sequences, self._cells, self._wide
         spare = (0, 0), (0, self._gates.shape[1] - sequences), (0, wide - cells)
         given = np.pad(of_outputs, spare) if np.any(spare) else np.ascontiguousarray(of_outputs)
-        gates, reads = self._gates[first:], self._reads[first:-1]
+        gates = self._gates[first:]
+        reads = self._reads[first:-1]
         panels = _panels(self._matrix.reshape(4 * wide, -1)[:, :wide])
-        carried, bias = np.zeros_like(self._states[:2]), np.zeros_like(self._bias)
+        carried = np.zeros_like(self._states[:2])
+        bias = np.zeros_like(self._bias)
         _backward(panels, given, self._states[first:], gates, carried[0], carried[1], bias)
         matrix = gates.reshape(-1, 4 * wide).T @ reads.reshape(-1, reads.shape[2])
         matrix = matrix.reshape(4, wide, -1)[:, :cells].reshape(4 * cells, -1)
@@ -115,15 +119,16 @@ def _backward(
     unscored = len(gates) - len(given)
     for step in range(len(gates) - 1, -1, -1):
         for row in range(len(of_bias)):
-            hidden, carried, own = of_hidden[row], of_state[row], gates[step, row]
+            hidden, carried, opened_gates = of_hidden[row], of_state[row], gates[step, row]
             if step >= unscored:
                 direct = given[step - unscored, row]
                 for k in range(len(hidden)):
                     hidden[k] += direct[k]
-            entry, forget, candidate, output = quarters(own)
+            entry, forget, candidate, output = quarters(opened_gates)
             before, state = states[step, row], states[step + 1, row]
             for k in range(len(hidden)):
-                shown, opened = tanh(state[k]), output[k]
+                shown = tanh(state[k])
+                opened = output[k]
                 carried[k] += hidden[k] * opened * (ONE - shown * shown)
                 output[k] = hidden[k] * shown * opened * (ONE - opened)
             for k in range(len(hidden)):
@@ -135,6 +140,6 @@ def _backward(
                 forget[k] = carried[k] * before[k] * kept * (ONE - kept)
                 carried[k] *= kept
             total = of_bias[row]
-            for k in range(len(own)):
-                total[k] += own[k]
+            for k in range(len(opened_gates)):
+                total[k] += opened_gates[k]
         _multiply(gates[step], panels, of_hidden)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-# Under the names of `Network`'s parameters. Gates are in the order input, forget, cell, output.
+# Under the names of `LstmModule`'s parameters. Gates are in the order input, forget, cell, output.
 Weights = dict[str, np.ndarray]
 
 _SLOWEST_STEPS = 200
@@ -16,7 +16,8 @@ def initial_weights(inputs: int, cells: int, outputs: int, seed: int) -> Weights
     so the first gradients reach back over months, and no state grows with the window's length.
     """
     shapes = _shapes(inputs, cells, outputs)
-    rng, limit = np.random.default_rng(seed), cells**-0.5
+    rng = np.random.default_rng(seed)
+    limit = cells**-0.5
     weights = {
         name: rng.uniform(-limit, limit, shape).astype(np.float32) for name, shape in shapes.items()
     }

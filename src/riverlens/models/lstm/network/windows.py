@@ -45,15 +45,16 @@ def shared_outputs(
 ) -> np.ndarray:
     """The members' mean output for windows of any lengths. Those with one start share a pass."""
     starts, passes = np.unique(ends - lengths + 1, return_inverse=True)
-    (count, cells), longest = members[0]["head.weight"].shape, lengths.max(initial=0)
+    (count, cells) = members[0]["head.weight"].shape
+    longest = lengths.max(initial=0)
     outputs = np.zeros((len(ends), count))
     unrolled = Unrolled(longest, ROWS_AT_ONCE, inputs.shape[1], cells)
     for weights in members:
         matrix = gate_matrix(weights, attributes)
         unrolled.load(np.tile(matrix[:, -1], (ROWS_AT_ONCE, 1)), matrix[:, :-1])
         for first in range(0, len(starts), ROWS_AT_ONCE):
-            own = starts.take(range(first, first + ROWS_AT_ONCE), mode="clip")
-            places = own + np.arange(longest)[:, None]
+            some = starts.take(range(first, first + ROWS_AT_ONCE), mode="clip")
+            places = some + np.arange(longest)[:, None]
             series = np.where((places >= 0)[..., None], inputs.take(places, 0, mode="clip"), 0)
             hidden = unrolled.forward(np.where(np.isfinite(series), series, 0))
             rows = np.flatnonzero(passes // ROWS_AT_ONCE == first // ROWS_AT_ONCE)
@@ -69,7 +70,8 @@ def window_states(
 
     `inputs` is (steps, inputs). A missing value, and a step before the first, reads as 0.
     """
-    ends, cells = np.asarray(ends, np.int64), weights["head.weight"].shape[1]
+    ends = np.asarray(ends, np.int64)
+    cells = weights["head.weight"].shape[1]
     matrix = gate_matrix(weights, attributes)
     # The kernel checks no bounds.
     if matrix.shape[1] != cells + inputs.shape[1] + 1:
@@ -78,11 +80,15 @@ def window_states(
         raise IndexError(f"A window ends outside the record's {len(inputs)} steps.")
     values = np.require(inputs, np.float32, ["C", "W"])
     hidden, cell = np.empty((2, len(ends), cells), np.float32)
-    block, state, gates = lanes(matrix.shape[1]), lanes(cells), lanes(4 * cells)
+    block = lanes(matrix.shape[1])
+    state = lanes(cells)
+    gates = lanes(4 * cells)
     for first in range(0, len(ends), LANES):
         some = slice(first, first + LANES)
         count = len(ends[some])
-        state[:], block[:-LANES], block[-LANES:] = 0, 0, 1
+        state[:] = 0
+        block[:-LANES] = 0
+        block[-LANES:] = 1
         _run(matrix, values, ends[some], window, block, state, gates)
         hidden[some] = block.reshape(-1, LANES)[:cells, :count].T
         cell[some] = state.reshape(-1, LANES)[:, :count].T
