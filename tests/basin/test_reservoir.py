@@ -318,6 +318,8 @@ def test_a_flood_release_holds_for_a_day_and_a_planned_one_throughout(hapcheon):
     day, _, week = hapcheon.forecast("2020-08-08").forecasts
     assert day.outflow == pytest.approx(1695.8)
     assert (week.value, week.outflow < 500) == (pytest.approx(174.8, abs=0.3), True)
+    assert week.quantiles[0.05] + 0.2 < week.value < week.quantiles[0.95] - 0.2
+    assert week.reason.endswith("the present release is taken to hold, and then to ease.")
     assert any("taken to ease" in flag for flag in week.flags)
     planned = hapcheon.forecast("2020-08-08", plan={"release": 1000}).forecasts[-1]
     assert (planned.outflow, planned.value < 170) == (pytest.approx(1000), True)

@@ -50,7 +50,7 @@ class Past:
         """A series that is known ahead, in each step after each row. NaN where it is silent."""
         if not isinstance(plan := self.outlooks.get(name), Plan):
             return None
-        return plan.ahead(self.times, steps)
+        return plan.at(self.times[:, None] + plan.step * np.arange(1, steps + 1))
 
 
 @dataclass(frozen=True)

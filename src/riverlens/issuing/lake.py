@@ -12,6 +12,7 @@ from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.issuing.situation import Situation
 from riverlens.numerics.regressions import TINY
 from riverlens.postprocess.generator import SCENARIO, plan_key
+from riverlens.postprocess.reservoir.model import planned_seconds
 from riverlens.postprocess.traces import UPSTREAM_PLANS, WITHHELD, LakeFlows, Traces
 
 # Words for what the dams above contribute, beside their plans.
@@ -85,4 +86,7 @@ def _reason(
     for key, cause in causes.items():
         if shows(part := forecast.contributions.get(key, 0)):
             reason += f" {cause} {'adds' if part > 0 else 'takes off'} {size(part)}."
+    if planned_seconds(lake, situation.inputs)[0] == 0:
+        eases = ", and then to ease" if flows.withheld[0, node, 0] else ""
+        reason += f" Without a plan, the present release is taken to hold{eases}."
     return reason

@@ -84,14 +84,14 @@ class LevelPool:
         span = seconds / substeps
         weight = 1 - 1 / max(pace / substeps, 2)
         indication = volumes + span * weight * spills
-        spare = np.broadcast_to(spare, net.shape)
+        spare, kept, net = np.broadcast_arrays(spare, kept, net)
         volume = np.broadcast_to(start, net.shape[1:])
         spill = _along(volume, volumes, spills)
         found = Routing(*np.zeros((3, *net.shape)))
         for step, flow in enumerate(net):
             for _ in range(substeps):
                 drawn = volume + span * (flow - (1 - weight) * spill)
-                water = np.clip(kept, drawn, drawn + span * spare[step]).clip(min=volumes[0])
+                water = np.clip(kept[step], drawn, drawn + span * spare[step]).clip(min=volumes[0])
                 later = _along(water, indication, spills) if self.spillway else spill
                 found.withheld[step] += (water - drawn) / seconds
                 found.spills[step] += ((1 - weight) * spill + weight * later) / substeps

@@ -39,10 +39,6 @@ class Plan:
         places = (np.minimum(times, self.end) - self.start) // self.step
         return np.where(places >= 0, self.values[places.clip(min=0)], np.nan)
 
-    def ahead(self, times: np.ndarray, steps: int) -> np.ndarray:
-        """The values as times by the steps after each."""
-        return self.at(times[:, None] + self.step * np.arange(1, steps + 1))
-
     def replaced(self, after: int, values: np.ndarray) -> Self:
         """With other values in the steps after a time, but for those that are NaN."""
         start = min(self.start, after)

@@ -50,6 +50,13 @@ def inflow_inputs(reservoir: Reservoir, inputs: Inputs) -> Inputs:
     )
 
 
+def planned_seconds(reservoir: Reservoir, inputs: Inputs) -> np.ndarray:
+    """How far the plan of releases reaches beyond each issue time, if at all."""
+    plan = inputs.past.outlooks.get(reservoir.release)
+    end = plan.end if isinstance(plan, Plan) else -np.inf
+    return np.maximum(end - inputs.past.times, 0)
+
+
 @dataclass(frozen=True)
 class Lake(Model):
     """The forecast of a lake's level without a plan. The `inflow` model answers at its own `leads`.
@@ -145,10 +152,10 @@ class Lake(Model):
     def flags(
         self, target: Gauge, inputs: Inputs, lead: pd.Timedelta, value: float
     ) -> Iterable[str]:
-        plan, now = inputs.past.outlooks.get(self.reservoir.release), inputs.past.times[0]
-        if not isinstance(plan, Plan) or plan.end <= now:
+        (planned,) = planned_seconds(self.reservoir, inputs)
+        if not planned:
             yield "no plan of releases, so the present release is taken to hold"
-        elif plan.end < now + max(self.leads).total_seconds():
+        elif planned < max(self.leads).total_seconds():
             yield "the plan of releases ends early, so its last release is taken to hold"
         if value > (top := self.reservoir.pool.storage.levels[-1]):
             yield f"above the storage table, which ends at {target.amount(top)}"
@@ -188,20 +195,29 @@ class WaterBalance:
     @cached_property
     def planned(self) -> Release:
         """The release by its plan, or else the `held` one."""
-        past, name = self._inputs.past, self._reservoir.release
-        if not isinstance(plan := past.outlooks.get(name), Plan):
+        plan = self._inputs.past.ahead(self._reservoir.release, self._lake.steps)
+        if plan is None:
             return self.held
-        ahead = np.vstack([self.held.readings[0], plan.ahead(past.times, self._lake.steps).T])
-        readings = np.where(np.isnan(ahead), self.held.readings, ahead)
-        return self._release(readings, (plan.end - past.times).clip(min=0))
+        readings = self.held.readings.copy()
+        np.copyto(readings[1:], plan.T, where=~np.isnan(plan.T))
+        return self._release(readings, planned_seconds(self._reservoir, self._inputs))
 
-    def route(self, inflow: np.ndarray, release: Release, more: np.ndarray | float = 0) -> Routing:
-        """The inflow may have cases on a last axis. `more` is in m3/s over each step."""
+    def route(
+        self, inflow: np.ndarray, release: Release, errors: np.ndarray | float = 0
+    ) -> Routing:
+        """Route an inflow, which may have cases on a last axis.
+
+        `errors` are in m3/s over each step. They move the level at which a flood release eases
+        too, since no operator meets it exactly.
+        """
         reservoir, cases = self._reservoir, (..., *(None,) * (inflow.ndim - 2))
-        net = reservoir.step_means(reservoir.arriving(inflow)) - release.means[cases] + more
-        kept = self._before_flood[cases] if release.spare.any() else 0
+        net = reservoir.step_means(reservoir.arriving(inflow)) - release.means[cases]
+        kept = 0.0
+        if release.spare.any():
+            drift = self.seconds * np.broadcast_to(errors, net.shape).cumsum(axis=0)
+            kept = self._before_flood[cases] + drift
         start, spare = self.start[cases], release.spare[cases]
-        return reservoir.pool.route(start, net, self.seconds, spare, kept)
+        return reservoir.pool.route(start, net + errors, self.seconds, spare, kept)
 
     @cached_property
     def _before_flood(self) -> np.ndarray:
@@ -210,11 +226,12 @@ class WaterBalance:
         lowest = levels.rolling(BEFORE_FLOOD // self._lake.step + 1, 1).min().to_numpy()
         return self._reservoir.pool.storage.at(lowest[self._inputs.past.ends])
 
-    def _release(self, readings: np.ndarray, planned_seconds: np.ndarray | int) -> Release:
+    def _release(self, readings: np.ndarray, planned: np.ndarray | int) -> Release:
+        """A release of which so many seconds are `planned`."""
         reservoir = self._reservoir
         means = reservoir.release_size * reservoir.step_means(readings)
         starts = self.seconds * np.arange(len(means))[:, None]
-        is_open = starts >= planned_seconds + SURE_HOLD.total_seconds()
+        is_open = starts >= planned + SURE_HOLD.total_seconds()
         surplus = (means - reservoir.release_size * reservoir.flood_release).clip(min=0)
         return Release(readings, means, np.where(is_open, surplus, 0))
 
