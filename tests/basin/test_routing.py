@@ -10,8 +10,9 @@ import pytest
 from basin_support import assert_as_in_hindcast
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
-from support import hourly, quick_dataset
+from support import hourly, quick_dataset, showers
 
 import riverlens as rl
 from riverlens.common.tasks import in_turn
@@ -71,6 +72,27 @@ def test_a_linear_reach_is_recovered(reach):
     routed = channel.forecast(dataset.inputs[rows], [12 * HOUR], is_blind=False).values[:, 0]
     observed, last = dataset.observed(12 * HOUR)[rows], dataset.inputs.last_known[rows]
     assert np.std(routed - observed) < 0.1 * np.std(last - observed)
+
+
+def test_a_small_smooth_release_keeps_its_own_travel_time():
+    """It takes 3 h, beside a river that takes 12 h and a creek that no gauge sees."""
+    random = np.random.default_rng(0)
+    rain = showers(6000)
+    swing = gaussian_filter1d(random.normal(size=6000), 12)
+    swing *= 5 / swing.std()
+    river = lfilter([1], np.poly([0.9, 0.8]), rain)
+    below = 20 + lfilter([0, 0, 0.5], [1, -0.5], swing)
+    below += lfilter([0] * 10 + [0.25], np.poly([0.5, 0.5]), river)
+    below += lfilter([0.4], [1, -0.8], np.roll(rain, 700))
+    dataset = quick_dataset(
+        hourly(flow=below, flow_dam=(10 + swing).clip(0), flow_up=5 + river),
+        ["6h", "12h"],
+        model={"type": "persistence", "n_estimators": None},
+        explain={"rows": 1000},
+    )
+    fit = with_routing(kind_of(dataset.study).fit(dataset, in_turn, None), ["flow_up"])
+    response = fit.verified.channel.inflows[0].response
+    assert np.average(np.arange(len(response)), weights=response) == pytest.approx(3, abs=1)
 
 
 @given(st.floats(1, 1000), st.integers(300, 2900))

@@ -214,6 +214,38 @@ def test_a_level_in_metres_follows_a_table_that_is_revised(tmp_path):
     assert rl.load(tmp_path / "run").study.target.levels == {"minor": pytest.approx(100)}
 
 
+def test_a_run_rates_its_levels_by_its_own_copy_of_a_deleted_table(tmp_path):
+    table = tmp_path / "rating.csv"
+    table.write_text("level (m),flow (m3/s)\n120,0\n130,500\n")
+    series = {"flow": {"rating": str(table), "unit": "m"}}
+    path = write_study(tmp_path, 120 + RECORDS[["flow"]] / 50, series=series)
+    rl.run(rl.Study.load(path)).save(tmp_path / "run")
+    run = rl.load(tmp_path / "run")
+    before = run.forecast().forecasts[0]
+    table.unlink()
+    run.save(tmp_path / "again")
+    for kept in (run, rl.load(tmp_path / "again")):
+        after = kept.forecast().forecasts[0]
+        assert after.value == before.value
+        assert "the rating rating.csv is missing, so the run's copy is used" in after.flags
+
+
+def test_a_stage_above_a_level_warns_when_the_flow_is_missing(run):
+    crest = RECORDS.flow.idxmax()
+    dead = {"flow": RECORDS.flow[: crest - pd.Timedelta(days=2)]}
+    forecast = run.forecast(crest, data=dead | {"rain_forest": 0 * RECORDS.rain_forest})
+    assert (forecast.status, forecast.warnings[0].is_above) == ("degraded", True)
+    assert forecast.forecasts[0].persistence == pytest.approx(HIGHEST, rel=0.05)
+    assert any("rated from the stage" in flag for flag in forecast.forecasts[0].flags)
+
+
+def test_a_stage_that_falls_silent_is_reported(run):
+    stage = RECORDS.flow.map(true_stage)
+    for hours, is_reported in ((1, False), (12, True)):
+        forecast = run.forecast(FLOOD, data={"level": stage[: FLOOD - pd.Timedelta(hours=hours)]})
+        assert ("no reading of the stage" in " ".join(forecast.forecasts[0].flags)) == is_reported
+
+
 def test_a_replay_tells_of_the_flood_in_metres(run):
     passed = FLOW[CREST - 30 :].gt(run.study.target.levels["minor"]).idxmax()
     hours = pd.Timedelta(hours=2)

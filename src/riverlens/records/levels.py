@@ -5,15 +5,19 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
+from riverlens.clock import HOUR
 from riverlens.errors import InputError, blaming, suggest
-from riverlens.records import Records
+from riverlens.records import Note, Records
 from riverlens.records.series.masking import LOW_CODES
 from riverlens.records.stage import GaugeRating
 from riverlens.records.units import convert, measure_of
 from riverlens.study import SeriesSettings, Study
 from riverlens.study.target import Rated, TargetSettings, split_amount
 
+# A stage that ends so long before its flow has fallen silent.
+_STAGE_MAX_AGE = 6 * HOUR
 # Names whose order is known, from the lowest up.
 _LADDERS = (
     ("action", "minor", "moderate", "major", "extreme"),
@@ -51,6 +55,39 @@ def with_rating(
             pairs = values[name][learns], values[stage][learns]
             rating = GaugeRating.learn(*pairs, records.units[stage] or "m")
     return replace(records, rating=rating)
+
+
+def with_stage_standing_in(
+    study: Study, records: Records, rating: GaugeRating | None, until: pd.Timestamp | None
+) -> Records:
+    """The records with the target's flow rated from its stage, since the flow's last reading.
+
+    Only what is known by `until` counts. A stage that has fallen silent is a fault of the files.
+    """
+    name, stage, clock = study.target.series, study.target.stage, records.clock
+    if not (stage and rating):
+        return records
+    flows, stages = (
+        records.values[series].loc[: until and until - study.series[series].latency].dropna()
+        for series in (name, stage)
+    )
+    last = flows.index.max()
+    if stages.empty or last - stages.index[-1] > _STAGE_MAX_AGE + study.series[stage].latency:
+        since = "" if stages.empty else f" since {clock.words(stages.index[-1])}"
+        fault = f'no reading of the stage "{stage}"{since}, so nothing checks the rating'
+        return replace(records, file_faults=(*records.file_faults, fault))
+    if (later := stages[~(stages.index <= last)]).empty:
+        return records
+    if not study.series[name].rating:
+        rating = rating.extended(flows, stages)
+    values = records.values.copy()
+    heights = convert(later.to_numpy(), records.units[stage] or rating.unit, rating.unit)
+    # These are no measured pairs, from which a rating could be extended.
+    values.loc[later.index, stage] = np.nan
+    values.loc[later.index, name] = rating.back(heights)
+    reason = f'it is missing, and rated from the stage "{stage}"'
+    note = Note(name, "suspect", reason, len(later), later.index[0], later.index[-1])
+    return replace(records, values=values, notes=(*records.notes, note), screenings=None)
 
 
 def with_levels_resolved(study: Study, unit: str, rating: GaugeRating | None) -> TargetSettings:

@@ -30,7 +30,7 @@ _SLACK = 0.05
 
 
 def read_pool(settings: ReservoirSettings, record: pd.Series, unit: str) -> LevelPool:
-    """Levels are in the `unit` of the `record`, which the tables must cover."""
+    """The pool of a reservoir's tables, in the `unit` of the `record`, which they must cover."""
     storage = _read_curve(settings.storage, "volume", unit)
     _require_cover(settings.storage, storage, record, unit, storage.levels[0])
     if (lowest := storage.values[0]) > 0:
@@ -86,7 +86,7 @@ def _read_curve(path: Path, what: str, unit: str) -> Curve:
 
 
 def _columns(table: Table, what: str) -> tuple[int, int]:
-    """Of just two, the levels come first unless headed."""
+    """The columns of the levels and of `what`. The levels come first, unless headed."""
     numbers = [n for n in range(len(table.columns)) if holds_numbers(table, n)]
     levels = [
         n
@@ -137,11 +137,8 @@ def _require_cover(path: Path, curve: Curve, record: pd.Series, unit: str, botto
     steady = record.dropna().rolling(3).median()
     first, last = curve.levels[0], curve.levels[-1]
     slack = _SLACK * (last - first)
-    for reading, is_short in (
-        (steady.max(), steady.max() > last + slack),
-        (steady.min(), steady.min() < bottom - slack),
-    ):
-        if is_short:
+    for reading in (steady.max(), steady.min()):
+        if reading > last + slack or reading < bottom - slack:
             raise InputError(
                 f"{path} has levels from {first:g} to {last:g} {unit}, and the lake stood at "
                 f"{reading:g} {unit} on {record.index[record == reading][0]:%Y-%m-%d}. Extend the "

@@ -19,7 +19,7 @@ from riverlens.study import SeriesSettings
 _BINS, _LATEST = 40, 9
 # The bins are even in this power of the flow, and so about even in stage.
 _POWER = 0.4
-_LEAST_PAIRS, _LEAST_CORRELATION = 30, 0.8
+_LEAST_PAIRS, _LEAST_POINTS, _LEAST_CORRELATION = 30, 4, 0.8
 # The extension is fitted to the points above this share of the highest flow.
 _UPPER = 0.25
 # Its stretches, as a factor of flow and the least exponent of depth. The first has at least that of
@@ -56,8 +56,10 @@ class GaugeRating:
         table = read_rating(settings.rating)
         levels, flows = table.levels, table.flows
         offsets = np.broadcast_to(table.offsets, len(levels) - 1)
-        if is_level := measure_of(unit) == "length":
-            levels, offsets = (convert(one, table.level_unit, unit) for one in (levels, offsets))
+        is_level = measure_of(unit) == "length"
+        if is_level:
+            levels = convert(levels, table.level_unit, unit)
+            offsets = convert(offsets, table.level_unit, unit)
         else:
             flows = convert(flows, table.flow_unit, unit, settings.area)
         return cls(
@@ -65,20 +67,21 @@ class GaugeRating:
             unit=table.flow_unit if is_level else table.level_unit,
             levels=tuple(levels.tolist()),
             flows=tuple(flows.tolist()),
-            offsets=tuple(None if np.isnan(one) else one for one in offsets.tolist()),
+            offsets=tuple(None if np.isnan(offset) else offset for offset in offsets.tolist()),
             top=float((levels if is_level else flows)[-1]),
         )
 
     @classmethod
     def learn(cls, flow: pd.Series, stage: pd.Series, unit: str) -> Self:
-        """At each height it follows the latest pairs, since a river's bed shifts."""
+        """A rating that follows the latest pairs at each height, since a river's bed shifts."""
         from scipy.optimize import isotonic_regression
 
         pairs = _live_pairs(flow, stage)
         floods = pairs.nlargest(max(len(pairs) // 100, _LATEST), "flow").median()
         pairs = pairs[(pairs.flow < _SPIKE * floods.flow) | (pairs.level > floods.level)]
         points = _latest_points(pairs) if len(pairs) >= _LEAST_PAIRS else pairs[:0]
-        if len(points) < 4 or points.flow.corr(points.level, "spearman") < _LEAST_CORRELATION:
+        is_few = len(points) < _LEAST_POINTS
+        if is_few or points.flow.corr(points.level, "spearman") < _LEAST_CORRELATION:
             raise InputError(
                 f'"{stage.name}" and "{flow.name}" do not rise and fall together in the '
                 f"{len(pairs):,} readings that they share, so they give no rating. Set stage to "
@@ -93,9 +96,9 @@ class GaugeRating:
 
     def extended(self, flow: pd.Series, stage: pd.Series) -> Self:
         """A learned rating, with the pairs of a flood that has passed it since."""
-        levels, flows = (np.array(one[: -len(_BEYOND)]) for one in (self.levels, self.flows))
         if not (flow > self.top).any():
             return self
+        levels, flows = np.array([self.levels, self.flows])[:, : -len(_BEYOND)]
         pairs = _live_pairs(flow, stage)
         most = levels[0] + _STEEPEST * (levels[-1] - levels[0]) * pairs.flow / flows[-1]
         pairs = pairs[(pairs.flow > self.top) & pairs.level.between(levels[-1], most, "right")]
@@ -108,10 +111,11 @@ class GaugeRating:
 
     @classmethod
     def _through(cls, levels: np.ndarray, flows: np.ndarray, unit: str, top: float) -> Self:
-        """Through some points, of which the first is the bed, and on as power laws."""
-        bed, own = float(levels[0]), _exponent(levels - levels[0], flows)
+        """A rating through some points, of which the first is the bed, and on as power laws."""
+        bed = float(levels[0])
+        exponent = _exponent(levels - bed, flows)
         for factor, least in _BEYOND:
-            depth = (levels[-1] - bed) * factor ** (1 / max(own, least))
+            depth = (levels[-1] - bed) * factor ** (1 / max(exponent, least))
             levels, flows = np.append(levels, bed + depth), np.append(flows, factor * flows[-1])
         offsets = (bed,) * (len(levels) - 1)
         return cls("stage", unit, (*levels.tolist(),), (*flows.tolist(),), offsets, float(top))
@@ -157,7 +161,7 @@ def _latest_points(pairs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _exponent(depths: np.ndarray, flows: np.ndarray) -> float:
-    """That of the power law through the upper points."""
+    """The exponent of the power law through the upper points."""
     upper = flows >= min(_UPPER * flows[-1], flows[max(len(flows) - 2, 1)])
     slope = np.polyfit(np.log(depths[upper]), np.log(flows[upper]), 1)[0]
     return min(float(slope), _MOST_EXPONENT)

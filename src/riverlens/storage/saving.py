@@ -17,6 +17,7 @@ from riverlens.common.files import TEXT, safe_names
 from riverlens.models.base import Schema
 from riverlens.storage.amendments import origin_record
 from riverlens.storage.contents import Contents
+from riverlens.storage.kept_ratings import rating_files
 from riverlens.storage.manifest import FORMAT_VERSION, MANIFEST, SETUP, Manifest, manifest_or_blank
 from riverlens.storage.schema import SCHEMA, Packer
 from riverlens.storage.swapping import Files, replace_folder
@@ -41,6 +42,7 @@ def write_run(folder: Path, run: Contents, report: str) -> Path:
 def run_files(run: Contents, report: str, place: Path) -> Files:
     """Each file by its path in the run folder, which is to lie at `place`."""
     study, data = _with_own_data(run.as_fitted().study, run.given, place)
+    data |= rating_files(study, run.amendment)
     files = chain(data.items(), page_files(study, report, place), _model_files(run, study, place))
     return with_manifest(files, run.tables, models=list(run.forecasters))
 

@@ -46,8 +46,9 @@ def check_reservoirs(study: "Study") -> None:
     """Refuse what a study of one river cannot do with its reservoirs."""
     for level, reservoir in study.target.reservoirs.items():
         reservoir.check(level, study.series)
-        for name in (name for name in reservoir.flows if study.series[name].role != "input"):
-            raise InputError(f"[series.{name}] is a reservoir's flow. Remove its role.")
+        for name in reservoir.flows:
+            if study.series[name].role != "input":
+                raise InputError(f"[series.{name}] is a reservoir's flow. Remove its role.")
     if study.target.reservoirs and (study.catchments or not study.target.leads):
         raise InputError("A reservoir needs leads in [target], and no [catchments].")
     for name, settings in study.series.items():

@@ -16,10 +16,12 @@ from riverlens.issuing.freshness import clock_tolerance, is_present, stale_limit
 from riverlens.issuing.overrides import Override, corrected
 from riverlens.radar.reading import read_study
 from riverlens.records import Records
+from riverlens.records.levels import with_stage_standing_in
 from riverlens.records.objects import Data, given_series
 from riverlens.records.reading import read_weather
 from riverlens.records.sharing import SharedSeries
 from riverlens.storage.contents import Contents
+from riverlens.storage.kept_ratings import with_kept_ratings
 from riverlens.storage.migrations import with_limits
 from riverlens.storage.override_file import override_file, read_overrides
 
@@ -68,16 +70,18 @@ class RunReader(Contents):
             until_is_now=now is not None,
             shared=shared,
         )
+        study, faults = with_kept_ratings(self.study, self.amendment)
         try:
-            records = read(self.study, data=objects)
+            records = read(study, data=objects)
         except InputError as error:
             # Grids alone set no clock.
             if not self.study.simulates_ungauged or len(self.study.series) == 1:
                 raise
             # A fault in the weather's own files is raised again here.
-            records = read_weather(self.study, self.feature_set.target_gauge.unit, objects, read)
+            records = read_weather(study, self.feature_set.target_gauge.unit, objects, read)
             if self.study.series[self.study.target.series].file:
                 log.warning("The simulation does without the river's own readings. %s", error)
+        records = replace(records, file_faults=(*records.file_faults, *faults))
         records = self.feature_set.lakes.completed(records)
         self._check_as_learned(records)
         return self._estimated(records)
@@ -94,6 +98,8 @@ class RunReader(Contents):
         overrides, faults = self._overrides(until)
         faults = (*records.file_faults, *faults, *self.amendment.faults)
         records = replace(corrected(records, overrides), file_faults=faults)
+        rating = self.feature_set.target_gauge.rating
+        records = with_stage_standing_in(self.study, records, rating, until)
         struck = [override.series for override in overrides if override.action == "strike"]
         if overrides or struck_out:
             records = self._estimated(records, (*struck, *struck_out))

@@ -16,6 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from riverlens.features import Inputs, Scale
 from riverlens.features.upstream import Hydrographs
 from riverlens.models.base import Leads
+from riverlens.numerics.regressions import TINY
 from riverlens.postprocess.traces import TRACES
 
 # The ungauged inflow's trend is taken over so many steps.
@@ -30,7 +31,7 @@ _ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
-class Station:
+class RoutedGauge:
     """A river gauge, whose readings are known `delay` steps late."""
 
     name: str
@@ -49,7 +50,7 @@ class Station:
 
 
 def recent_steps(size: int) -> int:
-    """Those of the ungauged inflow's mean, for responses of this size."""
+    """The steps of the ungauged inflow's mean, for responses of this size."""
     return max(int(_RECENT * size), 1)
 
 
@@ -71,7 +72,7 @@ class Inflow:
     A station that `is_site` has forecasts of its own.
     """
 
-    station: Station
+    station: RoutedGauge
     response: np.ndarray
     is_site: bool
 
@@ -82,8 +83,13 @@ class Inflow:
         """What arrived some steps `before` each row, `TREND_STEPS` earlier, and in the mean."""
         size, steps = len(self.response), recent_steps(len(self.response))
         of_mean = np.add.reduceat(np.convolve(self.response, np.ones(steps) / steps), range(size))
-        past, earlier = self.past(inputs, before), self.past(inputs, before + TREND_STEPS)
+        past = self.past(inputs, before)
+        earlier = self.past(inputs, before + TREND_STEPS)
         return np.array([past @ self.response, earlier @ self.response, past @ of_mean])
+
+    def now(self, inputs: Inputs) -> np.ndarray:
+        """The latest flow, as a column."""
+        return without_gaps(self.station.past(inputs, 1))
 
     def ahead(self, inputs: Inputs, steps: int, step: pd.Timedelta) -> np.ndarray:
         """The flow as rows by steps ahead.
@@ -91,8 +97,7 @@ class Inflow:
         A forecast is joined by straight lines, and held after its last lead. Without one, or
         a plan of releases, the flow is held.
         """
-        station = self.station
-        now = without_gaps(station.past(inputs, 1))
+        station, now = self.station, self.now(inputs)
         flow = np.repeat(now, steps, axis=1)
         if (planned := inputs.past.ahead(station.name, steps)) is not None:
             return np.where(np.isnan(planned), flow, station.scale.flow(planned))
@@ -108,7 +113,7 @@ class Inflow:
         return line_weights(knots, np.arange(1, steps + 1))
 
     def weights(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of the flow in each step back, and in each step ahead, on that so many steps ahead."""
+        """The weights of each step back, and of each step ahead, on the flow so many `steps` on."""
         response = np.pad(self.response, (0, steps.max() + 1))
         since = steps - np.arange(1, steps.max() + 1)[:, None]
         of_past = response[np.arange(len(self.response))[:, None] + steps]
@@ -138,7 +143,7 @@ class Channel:
     fell short of what arrives from sites by the `most_loss`.
     """
 
-    target: Station
+    target: RoutedGauge
     column: int  # the target's in `Inputs.ages`
     step: pd.Timedelta
     inflows: tuple[Inflow, ...]
@@ -150,10 +155,11 @@ class Channel:
     most_loss: float = np.inf
 
     def forecast(self, inputs: Inputs, leads: Leads, *, is_blind: bool) -> ChannelForecast:
-        """From the last reading on or, if blind, from the inflows alone."""
+        """The forecast from the last reading on or, if blind, from the inflows alone."""
         flows = [self._flows(chunk, leads, is_blind) for chunk in chunks(inputs)]
         start, parts = map(np.concatenate, zip(*flows, strict=True))
-        base, change = self.target.scale.reading(start), parts.sum(axis=2)
+        base = self.target.scale.reading(start)
+        change = parts.sum(axis=2)
         values = self.target.scale.reading(start[:, None] + change)
         stretch = np.full(change.shape, self.target.scale.span)
         np.divide(values - base[:, None], change, out=stretch, where=change != 0)
@@ -162,42 +168,35 @@ class Channel:
     def passed(self, inputs: Inputs) -> dict[str, Hydrographs]:
         """The traces of the sites above that have any, by series."""
         heard = inputs.upstream.forecasts
-        names = (inflow.station.name for inflow in self.inflows if inflow.is_site)
-        return {name: heard[name].traces(inputs.past.times) for name in names if name in heard}
+        return {
+            name: heard[name].traces(inputs.past.times) for name in self._sites if name in heard
+        }
 
     def departures(self, passed: Mapping[str, Hydrographs], leads: Leads) -> np.ndarray:
         """The flow that arrives because the sites above depart from their models' forecasts.
 
         It is by row, lead and case, without the first case.
         """
-        steps, flows = self._steps(leads), []
-        for inflow in self.inflows:
-            if inflow.is_site and (above := passed.get(inflow.station.name)):
-                flow = inflow.station.scale.flow(above.values)
-                lines = inflow.lines(above.leads, steps.max(), self.step)[1:]
-                weights = (lines @ inflow.weights(steps)[1]).T
-                flows.append(weights @ np.nan_to_num(flow[:, :, 1:] - flow[:, :, :1]))
+        flows = (
+            weights[1:].T @ np.nan_to_num(flow[:, :, 1:] - flow[:, :, :1])
+            for _, weights, flow in self._from_sites(passed, leads)
+        )
         return np.asarray(sum(flows))
 
     def least(self, passed: Mapping[str, Hydrographs], inputs: Inputs, leads: Leads) -> np.ndarray:
         """The lowest reading that each case of the sites above allows, by row, lead and case."""
-        steps, flows = self._steps(leads), []
-        for inflow in self.inflows:
-            if inflow.is_site and (above := passed.get(inflow.station.name)):
-                of_past, of_future = inflow.weights(steps)
-                weights = inflow.lines(above.leads, steps.max(), self.step) @ of_future
-                past = inflow.past(inputs)
-                measured = past @ of_past + past[:, :1] * weights[0]
-                forecast = weights[1:].T @ np.nan_to_num(inflow.station.scale.flow(above.values))
-                flows.append(measured[:, :, None] + forecast)
-        flow = _KEPT * (np.asarray(sum(flows)) - self.most_loss)
-        return np.where(flow > 1, self.target.scale.reading(flow), -np.inf)
+        flows = []
+        for inflow, weights, flow in self._from_sites(passed, leads):
+            past = inflow.past(inputs)
+            measured = past @ inflow.weights(self._steps(leads))[0] + past[:, :1] * weights[0]
+            flows.append(measured[:, :, None] + weights[1:].T @ np.nan_to_num(flow))
+        kept = _KEPT * (np.asarray(sum(flows)) - self.most_loss)
+        return np.where(kept > 1, self.target.scale.reading(kept), -np.inf)
 
     def planned(self, name: str, inputs: Inputs, leads: Leads) -> np.ndarray:
         """The flow that arrives because an inflow's plan departs from its present flow."""
-        (inflow,) = (one for one in self.inflows if one.station.name == name)
-        steps, now = self._steps(leads), without_gaps(inflow.station.past(inputs, 1))
-        change = inflow.ahead(inputs, steps.max(), self.step) - now
+        inflow, steps = self._by_name[name], self._steps(leads)
+        change = inflow.ahead(inputs, steps.max(), self.step) - inflow.now(inputs)
         return np.asarray(change @ inflow.weights(steps)[1])
 
     def withheld(self, inputs: Inputs, leads: Leads) -> np.ndarray:
@@ -205,15 +204,14 @@ class Channel:
 
         It is by row, lead and case: the expected one, and then each trace's.
         """
-        steps, flow = self._steps(leads), np.zeros((len(inputs), len(leads), 1 + TRACES))
-        for inflow in self.inflows:
-            name = inflow.station.name
-            if name in self.releases and (lake := inputs.upstream.forecasts.get(name)):
+        steps = self._steps(leads)
+        flow = np.zeros((len(inputs), len(leads), 1 + TRACES))
+        for name in self.releases:
+            if lake := inputs.upstream.forecasts.get(name):
+                inflow = self._by_name[name]
                 ends, means = lake.withheld(inputs.past.times)
                 # The last span goes on beyond the lake's own leads.
-                spans = np.searchsorted(
-                    [end // self.step for end in ends[:-1]], np.arange(steps.max()), "right"
-                )
+                spans = np.digitize(np.arange(steps.max()), [end // self.step for end in ends[:-1]])
                 weights = inflow.weights(steps)[1].T @ np.eye(len(ends))[spans]
                 flow += weights @ np.nan_to_num(means) / inflow.station.scale.span
         return flow
@@ -225,7 +223,7 @@ class Channel:
 
     def lacking(self, inputs: Inputs) -> Iterator[tuple[str, np.ndarray]]:
         """Each site above, with the rows at which it has no forecast."""
-        for name in (one.station.name for one in self.inflows if one.is_site):
+        for name in self._sites:
             if forecasts := inputs.upstream.forecasts.get(name):
                 yield name, np.isnan(forecasts.at(inputs.past.times)).any(axis=1)
             else:
@@ -234,32 +232,57 @@ class Channel:
     @property
     def local_share(self) -> float:
         """The share of the mean flow that passes no site or dam above."""
-        routed = (one for one in self.inflows if one.is_site or one.station.name in self.releases)
-        above = sum(one.response.sum() for one in routed)
-        return max(1 - above, _LEAST_LOCAL)
+        routed = (self._by_name[name] for name in dict.fromkeys([*self._sites, *self.releases]))
+        return max(1 - sum(inflow.response.sum() for inflow in routed), _LEAST_LOCAL)
+
+    @property
+    def travel_steps(self) -> float:
+        """The mean time that the inflows' water takes to arrive."""
+        response = np.sum([inflow.response for inflow in self.inflows], axis=0)
+        return float(np.average(np.arange(len(response)), weights=response + TINY))
+
+    @property
+    def _by_name(self) -> dict[str, Inflow]:
+        return {inflow.station.name: inflow for inflow in self.inflows}
+
+    @property
+    def _sites(self) -> list[str]:
+        return [inflow.station.name for inflow in self.inflows if inflow.is_site]
 
     def _steps(self, leads: Leads) -> np.ndarray:
         return np.array([lead // self.step + self.target.delay for lead in leads])
 
+    def _from_sites(
+        self, passed: Mapping[str, Hydrographs], leads: Leads
+    ) -> Iterator[tuple[Inflow, np.ndarray, np.ndarray]]:
+        """Each site's inflow, the weights here of its present and its leads, and its flows."""
+        steps = self._steps(leads)
+        for name in self._sites:
+            if above := passed.get(name):
+                inflow = self._by_name[name]
+                lines = inflow.lines(above.leads, steps.max(), self.step)
+                flow = inflow.station.scale.flow(above.values)
+                yield inflow, lines @ inflow.weights(steps)[1], flow
+
     def _flows(self, inputs: Inputs, leads: Leads, is_blind: bool) -> tuple[np.ndarray, np.ndarray]:
         """Where each row starts from, and the parts of its change."""
-        steps, parts = (
-            self._steps(leads),
-            np.zeros((len(inputs), len(leads), len(self.inflows) + 1)),
-        )
-        for n, inflow in enumerate(self.inflows):
+        steps = self._steps(leads)
+        parts = np.zeros((len(inputs), len(leads), len(self.inflows) + 1))
+        for place, inflow in enumerate(self.inflows):
             of_past, of_future = inflow.weights(steps)
-            parts[:, :, n] = inflow.past(inputs) @ of_past
-            parts[:, :, n] += inflow.ahead(inputs, steps.max(), self.step) @ of_future
+            parts[:, :, place] = inflow.past(inputs) @ of_past
+            parts[:, :, place] += inflow.ahead(inputs, steps.max(), self.step) @ of_future
         if is_blind:
             return np.full(len(inputs), self.intercept), self.slope * parts
-        start, ages = self.target.scale.flow(inputs.last_known), inputs.ages[:, self.column]
+        start = self.target.scale.flow(inputs.last_known)
+        ages = inputs.ages[:, self.column]
         arrivals = np.stack([inflow.arrivals(inputs, ages) for inflow in self.inflows], axis=2)
-        size, (now, earlier, mean) = len(self.inflows[0].response), arrivals.sum(axis=2)
-        own = self.target.past(inputs, max(recent_steps(size), TREND_STEPS + 1), ages)
-        trend = np.nan_to_num(start - own[:, TREND_STEPS] - (now - earlier))
+        now, earlier, mean = arrivals.sum(axis=2)
+        size = len(self.inflows[0].response)
+        measured = self.target.past(inputs, max(recent_steps(size), TREND_STEPS + 1), ages)
+        trend = np.nan_to_num(start - measured[:, TREND_STEPS] - (now - earlier))
         # A gap in the target's readings counts as no surplus.
-        recent = np.where(np.isnan(own), (mean + start - now)[:, None], own)
+        recent = np.where(np.isnan(measured), (mean + start - now)[:, None], measured)
         surplus = start - now - (recent[:, : recent_steps(size)].mean(axis=1) - mean)
         surplus -= surplus.clip(-self.usual_surplus, self.usual_surplus)
         parts[:, :, :-1] -= arrivals[0, :, None]
@@ -269,6 +292,7 @@ class Channel:
 
 
 def chunks(inputs: Inputs) -> list[Inputs]:
-    """Few enough rows at a time that their windows take little memory."""
-    inputs, firsts = inputs.without_features(), range(0, max(len(inputs), 1), _ROWS_AT_ONCE)
+    """The inputs in pieces, whose windows take little memory."""
+    inputs = inputs.without_features()
+    firsts = range(0, max(len(inputs), 1), _ROWS_AT_ONCE)
     return [inputs[first : first + _ROWS_AT_ONCE] for first in firsts]

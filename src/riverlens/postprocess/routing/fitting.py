@@ -1,7 +1,8 @@
 """Fit a channel to measured flows, and its share to out-of-fold forecasts."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -10,14 +11,14 @@ from riverlens.clock import DAY, ZERO
 from riverlens.dataset import Dataset
 from riverlens.errors import InputError
 from riverlens.features import Gauge, shifted
-from riverlens.models.base import Fit, FoldModel
+from riverlens.models.base import Fit, Model
 from riverlens.models.weighting import Trial, blend_weight
 from riverlens.numerics.regressions import TINY, nonnegative_fit
 from riverlens.postprocess.routing.channel import (
     TREND_STEPS,
     Channel,
     Inflow,
-    Station,
+    RoutedGauge,
     chunks,
     recent_steps,
     without_gaps,
@@ -34,13 +35,19 @@ _LONGEST, _MOST_STEPS = 10 * DAY, 1000
 # What it costs, in shares of the variance, to lose an inflow's whole volume, to double it, and to
 # give it another shape than all inflows have together. A gauge may stand for ungauged streams too,
 # but if that were free, a creek that was dry in training would be given many times its flood.
-_LOSS_COST, _GAIN_COST, _SHAPE_COST = 0.1, 0.02, 0.01
+_LOSS_COST, _GAIN_COST, _SHAPE_COST = 0.1, 0.02, 0.001
+# The cost of shape is small, or a smooth release would take the travel time of the other inflows.
 # What it costs to rest that common shape on one cascade.
 _PEAKED_COST = 0.003
 _USUAL_QUANTILE = 0.99
 _TREND_RIDGE = 0.05
 _ROWS_A_FOLD = 1200
-_USUAL_SHARE = 0.5
+# The channel's weight in the backup before any error is seen.
+_BLIND_SHARE = 0.5
+# In floods, the inflows together are expected to carry at most this many times the target's flow.
+_MOST_CARRIED = 1.25
+
+Trials = defaultdict[pd.Timedelta, list[Trial]]
 
 
 def with_routing(fit: Fit, sites: Collection[str]) -> Fit:
@@ -55,71 +62,85 @@ def with_routing(fit: Fit, sites: Collection[str]) -> Fit:
         for gauge in dataset.feature_set.gauges.values()
         if gauge != target and gauge.kind in (("flow",) if gauge.known_ahead else RIVER_KINDS)
     ]
-    releases = tuple(gauge.name for gauge in above if gauge.takes_plan)
-    if target.kind not in RIVER_KINDS or not (releases or any(g.name in sites for g in above)):
+    has_future = any(gauge.takes_plan or gauge.name in sites for gauge in above)
+    if target.kind not in RIVER_KINDS or not has_future:
         return fit
-    record, folds = _Record(dataset, above, sites), dataset.training_folds
-    channels = [replace(record.channel(fold.train), releases=releases) for fold in folds]
-    features = enumerate(dataset.feature_set.features)
-    planned = tuple(n for n, one in features if one.take == "planned" and one.series in releases)
-    trials = [
-        list(_trials(dataset, fit.out_of_fold, channels, is_blind=is_blind))
-        for is_blind in (False, True)
+    reach = _Reach(dataset, above, sites)
+    channels = [reach.channel(fold.train) for fold in dataset.training_folds]
+    trials = _trials(fit, channels, is_blind=False)
+    blind_trials = _trials(fit, channels, is_blind=True)
+    models = [
+        _blended(dataset, *parts, trials, blind_trials)
+        for parts in zip(fit.models, channels, dataset.training_folds, strict=True)
     ]
-    models = []
-    for model, channel, fold in zip(fit.models, channels, folds, strict=True):
-        shares, blind_shares = (
-            {lead: _share(dataset, each, lead, fold) for lead in (ZERO, *dataset.leads)}
-            for each in trials
-        )
-        highest = float(dataset.target[fold.train].max())
-        # The own model alone knows the rain that fell below the sites above.
-        beyond = 1 - channel.local_share
-        models.append(RoutedModel(model, channel, shares, blind_shares, highest, beyond, planned))
     return Fit(dataset, models, fit.tables, fit.max_rows)
 
 
-def _station(gauge: Gauge, dataset: Dataset) -> Station:
-    delay = dataset.clock.steps_to_cover(gauge.latency)
-    return Station(gauge.name, gauge.scale, delay)
+def _blended(
+    dataset: Dataset, model: Model, channel: Channel, fold: Fold, trials: Trials, blind: Trials
+) -> RoutedModel:
+    """A fold's model and channel, weighted by the trials in that fold's training period."""
+    clock, shares, blind_shares = dataset.clock, {}, {}
+    for lead in (ZERO, *dataset.leads):
+        # Well within the travel time, the site's own model has seen the same water coming.
+        steps = clock.steps(lead)
+        prior = steps / (steps + channel.travel_steps + TINY)
+        shares[lead] = blend_weight(trials[lead], fold.train, prior, clock)
+        blind_shares[lead] = blend_weight(blind[lead], fold.train, _BLIND_SHARE, clock)
+    planned = (
+        column
+        for column, feature in enumerate(dataset.feature_set.features)
+        if feature.take == "planned" and feature.series in channel.releases
+    )
+    highest = float(dataset.target[fold.train].max())
+    # The own model alone knows the rain that fell below the sites above.
+    beyond = 1 - channel.local_share
+    return RoutedModel(model, channel, shares, blind_shares, highest, beyond, tuple(planned))
 
 
-class _Record:
+def _cascades(size: int) -> np.ndarray:
+    """The unit responses of Nash cascades, from the fastest to the slowest, by steps."""
+    from scipy.special import gammainc
+
+    edges = (np.arange(size + 1) - 0.5).clip(min=0)
+    # The slowest has all but passed by the last step.
+    means = np.geomspace(min(size / 30, 1), size / 2.8, _CASCADES)
+    cascades = np.diff(gammainc(_STORES, _STORES * edges / means[:, None]))
+    return np.asarray(cascades / cascades.sum(axis=1, keepdims=True))
+
+
+class _Reach:
     """The target's flow, and each inflow's after every cascade, for all rows of a dataset."""
 
     def __init__(self, dataset: Dataset, above: list[Gauge], sites: Collection[str]) -> None:
-        from scipy.special import gammainc
-
         self._dataset, self._above = dataset, above
         feature_set, clock, inputs = dataset.feature_set, dataset.clock, dataset.inputs
-        self._target = _station(feature_set.target_gauge, dataset)
-        self._stations = [_station(gauge, dataset) for gauge in above]
-        size = min(
-            clock.steps_to_cover(min(feature_set.reach, max(_LONGEST, 10 * clock.step))),
-            _MOST_STEPS,
+        self._target, *self._gauges = (
+            RoutedGauge(gauge.name, gauge.scale, clock.steps_to_cover(gauge.latency))
+            for gauge in (feature_set.target_gauge, *above)
         )
-        edges, means = (
-            (np.arange(size + 1) - 0.5).clip(min=0),
-            np.geomspace(min(size / 30, 1), size / 2.8, _CASCADES),
-        )
-        cascades = np.diff(gammainc(_STORES, _STORES * edges / means[:, None]))
-        self._cascades = cascades / cascades.sum(axis=1, keepdims=True)
+        longest = min(feature_set.reach, max(_LONGEST, 10 * clock.step))
+        size = min(clock.steps_to_cover(longest), _MOST_STEPS)
+        self._cascades = _cascades(size)
         self._routed = np.block(
             [
-                [without_gaps(one.past(chunk, size)) @ self._cascades.T for one in self._stations]
-                for chunk in chunks(inputs)
+                [without_gaps(gauge.past(rows, size)) @ self._cascades.T for gauge in self._gauges]
+                for rows in chunks(inputs)
             ]
         )
         is_read = inputs.ages[:, feature_set.target_column] == 0
         self._flow = np.where(is_read, self._target.scale.flow(inputs.last_known), np.nan)
-        self._flows = np.hstack([one.past(inputs, 1) for one in self._stations])
+        self._inflows = np.hstack([gauge.past(inputs, 1) for gauge in self._gauges])
         self._is_site = [gauge.name in sites and not gauge.is_release for gauge in above]
 
     def channel(self, train: np.ndarray) -> Channel:
-        dataset, flow = self._dataset, np.where(train, self._flow, np.nan)
+        """The channel that the training rows give."""
+        dataset = self._dataset
+        flow = np.where(train, self._flow, np.nan)
         gains = np.repeat(self._expected_gains(flow), _CASCADES)
         mix = gains * self._mix(self._routed * gains, flow)
-        arriving, responses = self._routed @ mix, mix.reshape(-1, _CASCADES) @ self._cascades
+        arriving = self._routed @ mix
+        responses = mix.reshape(-1, _CASCADES) @ self._cascades
         known = ~np.isnan(flow)
         slope, intercept = 1.0, 0.0
         if known.any() and arriving[known].std() > TINY:
@@ -133,36 +154,32 @@ class _Record:
             target=self._target,
             column=dataset.feature_set.target_column,
             step=dataset.clock.step,
-            inflows=tuple(map(Inflow, self._stations, responses, self._is_site)),
+            inflows=tuple(map(Inflow, self._gauges, responses, self._is_site)),
             trends={lead: _trend(flow - arriving, flow, n) for lead, n in steps.items()},
             intercept=intercept,
             slope=slope,
             usual_surplus=float(np.nan_to_num(surplus.abs().quantile(_USUAL_QUANTILE))),
+            releases=tuple(gauge.name for gauge in self._above if gauge.takes_plan),
             most_loss=float(np.max((from_sites - flow)[known], initial=0)),
         )
 
     def _expected_gains(self, flow: np.ndarray) -> np.ndarray:
-        """Those that conserve water, or equal ones where the units do not tell."""
-        target, gains = self._dataset.feature_set.target_gauge, np.full(len(self._above), np.nan)
-        for n, gauge in enumerate(self._above):
-            if gauge.kind == target.kind == "flow" and not any(
-                map(is_depth, (gauge.unit, target.unit))
-            ):
-                try:
-                    mean = convert(np.array([gauge.scale.span]), gauge.unit, target.unit, None)
-                except InputError:
-                    continue
-                gains[n] = mean[0] / target.scale.span
+        """The gains that conserve water, or equal ones where the units do not tell."""
+        target = self._dataset.feature_set.target_gauge
+        gains = np.array([_conserving_gain(gauge, target) for gauge in self._above])
         gains = np.nan_to_num(gains, nan=1 / len(gains))
-        if not (known := ~np.isnan(flow + self._flows.sum(axis=1))).any():
+        known = ~np.isnan(flow + self._inflows.sum(axis=1))
+        if not known.any():
             return gains
         # Gauges one above the other carry the same water, which must not count twice.
-        own, theirs = np.quantile([flow[known], self._flows[known] @ gains], 0.99, axis=1)
-        return np.asarray(gains * np.clip(1.25 * own / max(theirs, TINY), TINY, 1))
+        both = [flow[known], self._inflows[known] @ gains]
+        here, upstream = np.quantile(both, _USUAL_QUANTILE, axis=1)
+        return np.asarray(gains * np.clip(_MOST_CARRIED * here / max(upstream, TINY), TINY, 1))
 
     def _mix(self, routed: np.ndarray, flow: np.ndarray) -> np.ndarray:
         """The cascades' weights, from the changes of flow. High flows count more."""
-        count, horizon = len(self._above), self._dataset.clock.steps(self._dataset.horizon)
+        count = len(self._above)
+        horizon = self._dataset.clock.steps(self._dataset.horizon)
         columns, targets = [], []
         spans = {max(horizon // 4, 1), max(horizon // 2, 1), 2 * horizon}
         for span in sorted(spans):
@@ -186,6 +203,15 @@ class _Record:
         return _penalised_fit(table, target, penalties)[:-count]
 
 
+def _conserving_gain(gauge: Gauge, target: Gauge) -> float:
+    """A gauge's mean flow over the target's, or NaN unless both are volumes in time."""
+    if gauge.kind == target.kind == "flow" and not (is_depth(gauge.unit) or is_depth(target.unit)):
+        with suppress(InputError):
+            mean = convert(np.array([gauge.scale.span]), gauge.unit, target.unit, None)
+            return float(mean[0] / target.scale.span)
+    return np.nan
+
+
 def _penalised_fit(table: np.ndarray, target: np.ndarray, penalties: np.ndarray) -> np.ndarray:
     """The x >= 0 with the least |table x - target|^2 + |penalties x|^2."""
     target = np.pad(target, (0, len(penalties)))
@@ -194,36 +220,29 @@ def _penalised_fit(table: np.ndarray, target: np.ndarray, penalties: np.ndarray)
 
 def _trend(ungauged: np.ndarray, flow: np.ndarray, steps: int) -> float:
     """The change of the ungauged inflow in so many steps, over its latest change."""
-    before, after = ungauged - shifted(ungauged, TREND_STEPS), shifted(ungauged, -steps) - ungauged
+    before = ungauged - shifted(ungauged, TREND_STEPS)
+    after = shifted(ungauged, -steps) - ungauged
     rows = ~np.isnan(before + after)
     weighted = (np.abs(flow) * before)[rows]
     factor = weighted @ after[rows] / ((1 + _TREND_RIDGE) * weighted @ before[rows] + TINY)
     return float(np.clip(factor, -1, steps / TREND_STEPS))
 
 
-def _trials(
-    dataset: Dataset, folds: list[FoldModel], channels: list[Channel], *, is_blind: bool
-) -> Iterator[dict[pd.Timedelta, Trial]]:
-    """For each fold and lead, its own model's errors and how far its channel differs."""
-    leads = [ZERO] * is_blind + list(dataset.leads)
-    for (validation, model), channel in zip(folds, channels, strict=False):
+def _trials(fit: Fit, channels: list[Channel], *, is_blind: bool) -> Trials:
+    """By lead and fold, the errors of the site's own model, and how far its channel differs."""
+    dataset, trials = fit.dataset, Trials(list)
+    leads = [ZERO, *dataset.leads] if is_blind else dataset.leads
+    for (validation, model), channel in zip(fit.out_of_fold, channels, strict=False):
         rows = dataset.rows(validation, dataset.horizon)
         if not len(rows) or (is_blind and not dataset.has_backup):
             continue
         rows, weights = dataset.eventful(rows, dataset.horizon, min(_ROWS_A_FOLD, len(rows)))
-        inputs, observed = dataset.inputs[rows], [dataset.observed(lead)[rows] for lead in leads]
-        own = (model.without_target() if is_blind else model).predict(inputs, leads)
-        routed = channel.forecast(inputs, leads, is_blind=is_blind).values.T
+        inputs = dataset.inputs[rows]
         # High rivers count more, as in the channel's own fit.
         weights = weights * np.abs(channel.target.scale.flow(inputs.last_known))
-        yield {
-            lead: Trial(rows, weights, outcome - own[lead], other - own[lead])
-            for lead, outcome, other in zip(leads, observed, routed, strict=True)
-        }
-
-
-def _share(
-    dataset: Dataset, trials: list[dict[pd.Timedelta, Trial]], lead: pd.Timedelta, fold: Fold
-) -> float:
-    at_lead = [trial[lead] for trial in trials if lead in trial]
-    return blend_weight(at_lead, fold.train, _USUAL_SHARE, dataset.clock)
+        unrouted = (model.without_target() if is_blind else model).predict(inputs, leads)
+        routed = channel.forecast(inputs, leads, is_blind=is_blind).values.T
+        for lead, values in zip(leads, routed, strict=True):
+            errors = dataset.observed(lead)[rows] - unrouted[lead]
+            trials[lead].append(Trial(rows, weights, errors, values - unrouted[lead]))
+    return trials

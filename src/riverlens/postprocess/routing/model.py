@@ -10,7 +10,7 @@ import pandas as pd
 from riverlens.features import Feature, FeatureSet, Gauge, Inputs, alone
 from riverlens.models.base import Attribution, ByLead, Leads, Model, Schema
 from riverlens.numerics.regressions import TINY
-from riverlens.postprocess.routing.channel import TREND_STEPS, Channel, Inflow, Station
+from riverlens.postprocess.routing.channel import TREND_STEPS, Channel, Inflow, RoutedGauge
 
 
 @dataclass(frozen=True)
@@ -42,32 +42,31 @@ class RoutedModel(Model):
 
     def predict(self, inputs: Inputs, leads: Leads) -> ByLead:
         inputs = self._held(inputs)
-        own = self.own.predict(inputs, leads)
+        unrouted = self.own.predict(inputs, leads)
         routed = self.channel.forecast(inputs, leads, is_blind=self.is_blind).values.T
         return {
             lead: values + self._share(inputs, lead, values, others) * (others - values)
-            for (lead, values), others in zip(own.items(), routed, strict=True)
+            for (lead, values), others in zip(unrouted.items(), routed, strict=True)
         }
 
     def _held(self, inputs: Inputs) -> Inputs:
         """The inputs if no release were to change."""
         if not self.channel.releases:
             return inputs
-        X, plans = inputs.X.copy(), inputs.past.outlooks
+        X = inputs.X.copy()
         X[:, list(self.planned)] = 0
-        others = {name: one for name, one in plans.items() if name not in self.channel.releases}
+        plans = inputs.past.outlooks
+        others = {name: plan for name, plan in plans.items() if name not in self.channel.releases}
         return replace(inputs, X=X, past=replace(inputs.past, outlooks=others))
 
     def _share(
-        self, inputs: Inputs, lead: pd.Timedelta, own: np.ndarray, routed: np.ndarray
+        self, inputs: Inputs, lead: pd.Timedelta, unrouted: np.ndarray, routed: np.ndarray
     ) -> np.ndarray:
-        """A routed flood counts only where it lifts the forecast, so more never gives less."""
+        """The channel's weight. A routed flood adds to it only where it lifts the forecast."""
         now = np.nan if self.is_blind else inputs.last_known
-        height, target = (
-            np.fmax(now, np.where(routed >= own, routed, np.nan)),
-            self.channel.target.scale,
-        )
-        beyond = target.flow(height) / max(target.flow(np.array(self.highest)), TINY) - 1
+        height = np.fmax(now, np.where(routed >= unrouted, routed, np.nan))
+        scale = self.channel.target.scale
+        beyond = scale.flow(height) / max(scale.flow(np.array(self.highest)), TINY) - 1
         share = self.shares[lead]
         return np.asarray(share + (1 - share) * self.beyond * np.nan_to_num(beyond.clip(0, 1)))
 
@@ -75,24 +74,27 @@ class RoutedModel(Model):
         self, feature_set: FeatureSet, inputs: Inputs, leads: Leads
     ) -> dict[pd.Timedelta, Attribution]:
         inputs = self._held(inputs)
-        own, attributions = self.own.attribute(feature_set, inputs, leads), {}
+        unrouted = self.own.attribute(feature_set, inputs, leads)
         routed = self.channel.forecast(inputs, leads, is_blind=self.is_blind)
+        attributions = {}
         for n, lead in enumerate(leads):
-            base, terms = own[lead]
+            base, terms = unrouted[lead]
             share = self._share(inputs, lead, base + terms.sum(axis=1), routed.values[:, n])
             parts = np.hstack([(1 - share[:, None]) * terms, share[:, None] * routed.parts[:, n]])
             attributions[lead] = Attribution(base + share * (routed.base - base), parts)
         return attributions
 
     def terms(self, feature_set: FeatureSet) -> FeatureSet:
-        own, channel = self.own.terms(feature_set), self.channel
+        terms, channel = self.own.terms(feature_set), self.channel
         routed = (Feature(alone(inflow.station.name), "routed") for inflow in channel.inflows)
         trend = Feature(alone(channel.target.name), "change", TREND_STEPS * channel.step)
-        return replace(own, features=(*own.features, *routed, trend))
+        return replace(terms, features=(*terms.features, *routed, trend))
 
     def columns(self, lead: pd.Timedelta) -> np.ndarray | slice:
-        own, added = self.own.columns(lead), range(-len(self.channel.inflows) - 1, -self.is_blind)
-        return own if isinstance(own, slice) else np.append(own, added)
+        columns = self.own.columns(lead)
+        # The channel's terms come last, and the backup lacks the target's trend among them.
+        added = range(-len(self.channel.inflows) - 1, -1 if self.is_blind else 0)
+        return columns if isinstance(columns, slice) else np.append(columns, added)
 
     def without_target(self) -> Self:
         return replace(self, own=self.own.without_target(), shares=self.blind_shares, is_blind=True)
@@ -116,7 +118,7 @@ class RoutedModel(Model):
 
 
 def channel_of(model: Model) -> Channel | None:
-    """That of a routed model, which may be the `own` of a further blend."""
+    """The channel of a routed model, which may be the `own` of a further blend."""
     if isinstance(model, RoutedModel):
         return model.channel
     return channel_of(model.own) if hasattr(model, "own") else None
@@ -132,5 +134,5 @@ SCHEMA: Schema = {
     RoutedModel: "own channel shares blind_shares highest beyond planned",
     Channel: "target column step inflows trends intercept slope usual_surplus releases most_loss",
     Inflow: "station response is_site",
-    Station: "name scale delay",
+    RoutedGauge: "name scale delay",
 }
