@@ -10,7 +10,7 @@ import pandas as pd
 from benchmarks.basin import END_OF_FLOOD
 from benchmarks.rivers import DATA, RECORD_FLOOD
 from riverlens.basin.drafting import draft_basin, site_table
-from riverlens.basin.new_gauges import fit_established, start_of
+from riverlens.basin.new_gauges import lent_start, start_of
 from riverlens.basin.sites import Sites
 from riverlens.basin.ungauged import LeftOut, fit_lenders, transposition
 from riverlens.clock import HOUR
@@ -101,7 +101,7 @@ def print_new_gauges(
 ) -> bool:
     """Two dry months of record, no readings until the test, and then its flood, at 6 h."""
     study, sites = headwaters(test)
-    fitted = {key: fit_established(None, site) for key, site in sites.items()}
+    fitted = {key: lent_start(None, site) for key, site in sites.items()}
     scores, rejected = {}, {}
     for key, site in sites.items():
         short = with_readings(site, end, months)

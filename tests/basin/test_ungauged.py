@@ -8,6 +8,7 @@ import pytest
 
 import riverlens as rl
 from riverlens.basin.checking import BasinCheck
+from riverlens.clock import HOUR
 from riverlens.errors import InputError
 from riverlens.exports.basin import BASIN_FORMATS, basin_table
 from riverlens.exports.wording import word_warning
@@ -101,6 +102,43 @@ def test_a_neighbour_that_is_struck_out_no_longer_counts(saved):
 
     assert value(3 * flow) > 1.1 * value(flow)
     assert value(3 * flow, "highford") == pytest.approx(value(flow, "highford"))
+
+
+@pytest.mark.parametrize("reading", [np.nan, 0])
+def test_a_neighbour_that_drowns_on_the_rise_is_flagged_and_lowers_nothing(saved, reading):
+    run, flow = rl.load(saved)["ford"], BASIN.records.flow_highford
+    at = flow.diff(4).idxmax()
+    drowned = flow.mask(flow.index > at - 4 * HOUR, reading)
+    sound, doubted = (run.forecast(at, data={"flow_highford": one}) for one in (flow, drowned))
+    words = "its neighbour High Ford has no sound reading"
+    assert words not in str(sound.forecasts[0].flags)
+    assert doubted.status == "degraded"
+    assert words in str(doubted.forecasts[0].flags)
+    assert words in str(doubted.unsettled)
+    assert doubted.forecasts[0].value > 0.9 * sound.forecasts[0].value
+
+
+def test_it_passes_its_flow_down_to_a_gauge(tmp_path, caplog):
+    town = {"series": "flow_millbridge", "inputs": ["flow_highford", "flow_ford"]}
+    study = study_of(tmp_path, ford=FORD, town=town)
+    assert "flow_ford" in str([*BasinCheck(study).paragraphs()])
+    assert "cannot be run" not in caplog.text
+    run = rl.run(study)
+    row = run["town"].hindcast.query("part == 'test' and lead_hours == 12").nlargest(1, "forecast")
+    at = row.issue_time.item()
+    usual = run.forecast(at)["town"].forecasts[1]
+    expected = [row.forecast.item(), row.q95.item()]
+    np.testing.assert_allclose([usual.value, usual.quantiles[0.95]], expected, 1e-3)
+    # No site but the ford has this gauge among its inputs.
+    wetter = {"rain_alderbrook": 2 * BASIN.records.rain_alderbrook}
+    assert run["town"].forecast(at).forecasts[1].value == usual.value
+    assert run.forecast(at, data=wetter)["town"].forecasts[1].value > 1.05 * usual.value
+
+
+def test_a_gauge_is_not_fed_by_an_estimate_from_itself(tmp_path):
+    town = {"series": "flow_millbridge", "area": 500, "inputs": ["flow_ford", "rain_highford"]}
+    with pytest.raises(InputError, match="cannot feed a site below"):
+        study_of(tmp_path, (), ford=FORD, town=town)
 
 
 def test_one_gauged_site_is_enough_and_its_test_period_teaches_nothing(tmp_path):

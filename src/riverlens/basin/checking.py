@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from riverlens.basin.sites import Sites
+from riverlens.basin.sites import Sites, with_common_test
+from riverlens.basin.ungauged import with_estimates
 from riverlens.common.words import list_words
 from riverlens.errors import InputError
 from riverlens.records import Records
@@ -17,13 +18,16 @@ class BasinCheck:
     """Reads every site. `failures` has the reason for each that could not be read."""
 
     def __init__(self, study: Study) -> None:
-        self.study, self.failures, self.records = study, dict[str, str](), dict[str, Records]()
-        sites = Sites(study)
+        self.study, self.failures = study, dict[str, str]()
+        sites, read = Sites(study), []
         for site in sites.ids:
             try:
-                self.records[site] = sites.read(site, tries_feeds=True).records
+                read.append(sites.read(site, tries_feeds=True))
             except InputError as error:
                 self.failures[site] = str(error)
+        if any(is_ungauged(study, site.id) for site in read):
+            read, _ = with_estimates(study, with_common_test(study, read))
+        self.records = {site.id: site.records for site in read}
 
     def paragraphs(self) -> Iterator[list[str]]:
         """The river from the headwaters down, and then each site as for one river."""

@@ -25,6 +25,7 @@ from riverlens.postprocess.forecaster import Forecaster
 from riverlens.records import Records
 from riverlens.records.objects import given_series
 from riverlens.records.sharing import SharedSeries
+from riverlens.records.ungauged import with_flows
 from riverlens.study import Study
 from riverlens.workflow.display import ShownNoForecast
 from riverlens.workflow.result import Names, NewData, Run, Time
@@ -240,6 +241,7 @@ class _Issue:
             run, records = self._network[site], self._records.sites[site]
             if isinstance(records, InputError):
                 raise records
+            records = with_flows(records, self._estimates_above(site))
             records = replace(records, file_faults=(*records.file_faults, *self._faults))
             struck_out = tuple(n for n in self._struck_out if n in run.gauges_used)
             at, now = self._at, None
@@ -253,6 +255,15 @@ class _Issue:
             heard = {n: one for n, one in heard_below(run.feature_set.lakes, passed).items() if one}
             self._situations[site] = situation.with_upstream_forecasts(heard)
         return self._situations[site]
+
+    def _estimates_above(self, site: str) -> dict[str, pd.Series]:
+        """The flows of the sites above that have no gauge. One that fails is a silent gauge."""
+        study, flows = self._network.study, {}
+        for above in self._network.links[site]:
+            if study.series[name := study.sites[above].series].estimated:
+                with suppress(Exception):
+                    flows[name] = self.situation(above).records.values[name]
+        return flows
 
     def _passed(self, site: str) -> Prediction | None:
         """A site that has no forecast says why itself. Those below go on without it."""

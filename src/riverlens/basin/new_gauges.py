@@ -1,66 +1,79 @@
 """The start of a headwater site with a short record: its neighbours' parameters, scaled by area."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import DAY
+from riverlens.clock import DAY, HOUR, ZERO
 from riverlens.common.tasks import TaskMap
 from riverlens.errors import InputError
 from riverlens.features.start import Start
+from riverlens.models.conceptual.fitting import fit_fold
+from riverlens.models.conceptual.parameters import PRIORS
 from riverlens.models.kinds import build_dataset
-from riverlens.models.transposing import Established, borrowed_start
+from riverlens.models.transposing import LAG_POWER
 from riverlens.records.units import convert, measure_of
 from riverlens.regional.catchments import Catchment
 from riverlens.splits import divide_record
 from riverlens.study import Study
 from riverlens.study.model import ModelSettings
-from riverlens.study.neighbours import area_of, is_headwater, lenders, nearest
+from riverlens.study.neighbours import is_headwater, lenders, nearest
 
 # A record is short until it has seen every season.
 LONG_RECORD = 365 * DAY
 
 
-def starts_of(study: Study, sites: Sequence[Catchment], tasks: TaskMap) -> dict[str, Start]:
-    """For each site with a short record that has neighbours with long ones."""
+def starts_of(study: Study, sites: Sequence[Catchment], tasks: TaskMap) -> dict[str, Start | None]:
+    """The start of each site with a short record, if it has neighbours with long ones."""
     able = {key for key in lenders(study) if is_headwater(study, key)}
     by_id = {site.id: site for site in sites if site.id in able and _is_convertible(site)}
     long = [key for key, site in by_id.items() if _training(site) >= LONG_RECORD]
-    near = {key: nearest(study, key, long) for key in by_id if key not in long}
-    if not (needed := [key for key in long if any(key in own for own in near.values())]):
+    short = by_id.keys() - long
+    if not (needed := sorted({other for key in short for other in nearest(study, key, long)})):
         return {}
-    models = tasks(fit_established, None, [by_id[key] for key in needed], "Fitting neighbours")
-    fitted = {key: one for key, one in zip(needed, models, strict=True) if one}
-    starts = {key: start_of(study, by_id[key], fitted) for key in near}
-    return {key: start for key, start in starts.items() if start}
+    lent = tasks(lent_start, None, [by_id[key] for key in needed], "Fitting neighbours")
+    fitted = {key: start for key, start in zip(needed, lent, strict=True) if start}
+    return {key: start_of(study, by_id[key], fitted) for key in short}
 
 
-def fit_established(_: None, site: Catchment) -> Established | None:
-    """None if it cannot be fitted. Its own run will say why."""
-    model = ModelSettings(type="conceptual", parameters=site.study.model.parameters)
+def lent_start(_: None, site: Catchment) -> Start | None:
+    """The start that a site gives a catchment of 1 km2, with its flows and rain in mm an hour.
+
+    It is None if the site cannot be fitted. Its own run will say why.
+    """
+    settings = ModelSettings(type="conceptual", parameters=site.study.model.parameters)
     try:
-        dataset = build_dataset(site.study.model_copy(update={"model": model}), site.records)
+        dataset = build_dataset(site.study.model_copy(update={"model": settings}), site.records)
     except InputError:
         return None
-    return Established.fit(dataset, _flow_of_depth(site))
+    model = fit_fold(dataset, dataset.holdout)
+    layout = model.layout
+    vector, blind = np.array([model.vector, model.blind])[:, : len(PRIORS)] - _lag_shift(site)
+    flows = layout.reading(np.array([1, layout.usual_flow, layout.low_flow])) / _flow_of_depth(site)
+    return Start(flows, layout.usual_rain * (HOUR / layout.step), vector, blind)
 
 
-def start_of(study: Study, site: Catchment, fitted: Mapping[str, Established]) -> Start | None:
-    if not (weights := nearest(study, site.id, [*fitted])):
+def start_of(study: Study, site: Catchment, lent: Mapping[str, Start]) -> Start | None:
+    """The weighted mean of what a site's neighbours have `lent`, in its own area, unit and step."""
+    if not (weights := nearest(study, site.id, [*lent])):
         return None
-    shares = np.array([*weights.values()]) / sum(weights.values())
-    sizes = np.array([area_of(study, site.id) / area_of(study, key) for key in weights])
-    neighbours = [fitted[key] for key in weights]
-    return borrowed_start(neighbours, shares, sizes, _flow_of_depth(site), site.records.clock.step)
+    flows, rain, vector, blind = (
+        np.average(parts, axis=0, weights=[*weights.values()])
+        for parts in zip(*(astuple(lent[key]) for key in weights), strict=True)
+    )
+    rain *= site.records.clock.step / HOUR
+    shift = _lag_shift(site)
+    return Start(flows * _flow_of_depth(site), float(rain), vector + shift, blind + shift)
 
 
 def _training(site: Catchment) -> pd.Timedelta:
-    """The time that has readings in its training period."""
+    """The time that has readings in a site's training period."""
     try:
         train = divide_record(site.study, site.records)[1].train
     except InputError:
-        return 0 * DAY
+        return ZERO
     return site.records.values[site.study.target.series][train].count() * site.records.clock.step
 
 
@@ -68,8 +81,16 @@ def _is_convertible(site: Catchment) -> bool:
     return measure_of(site.records.units[site.study.target.series]) in ("flow", "depth rate")
 
 
+def _area(site: Catchment) -> float:
+    return site.study.series[site.study.target.series].area or 0.0
+
+
 def _flow_of_depth(site: Catchment) -> float:
-    """That of 1 mm an hour, in the site's unit."""
-    name = site.study.target.series
-    unit, area = site.records.units[name], site.study.series[name].area
-    return float(convert(np.ones(1), "mm/h", unit, area)[0])
+    """The flow of 1 mm an hour on a site's area, in its unit."""
+    unit = site.records.units[site.study.target.series]
+    return float(convert(np.ones(1), "mm/h", unit, _area(site))[0])
+
+
+def _lag_shift(site: Catchment) -> np.ndarray:
+    """What a site's area adds to the parameters of 1 km2, of which the lag is a logarithm."""
+    return np.where(np.array([*PRIORS]) == "lag", LAG_POWER * np.log(_area(site)), 0)

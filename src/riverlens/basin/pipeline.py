@@ -12,17 +12,15 @@ from riverlens.basin.new_gauges import starts_of
 from riverlens.basin.result import BasinRun
 from riverlens.basin.sites import Sites, with_common_test
 from riverlens.basin.spills import heard_below
-from riverlens.basin.ungauged import LeftOut, fit_lenders, run_ungauged, transposition
+from riverlens.basin.ungauged import Estimate, run_ungauged, with_estimates
 from riverlens.common.tasks import Tasks, in_turn
 from riverlens.features.start import Start
 from riverlens.features.upstream import PastForecasts
 from riverlens.models.kinds import build_dataset, kind_of
-from riverlens.models.transposing import Transposition
 from riverlens.postprocess.calibration import Calibrated, calibrate
 from riverlens.postprocess.reservoir.fitting import fit_reservoir
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.status import Outcome, RegionStatus, attempt
-from riverlens.study.neighbours import is_ungauged
 from riverlens.workflow.describing import vet_records
 from riverlens.workflow.pipeline import run_of_fit
 from riverlens.workflow.result import Run
@@ -38,6 +36,7 @@ class _Job:
     explains: bool
     is_saved: bool
     start: Start | None
+    estimate: Estimate | None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -62,6 +61,7 @@ def run_basin(sites: Sites, tasks: Tasks, scratch: Path | None) -> BasinRun:
     # The longest tasks go first, so that no core is left waiting for one at the end.
     readable.sort(key=lambda site: -len(site.study.series))
     starts = starts_of(study, readable, tasks)
+    readable, estimates = with_estimates(study, readable)
     for number, stage in enumerate(stages, 1):
         jobs = [
             _Job(
@@ -71,30 +71,21 @@ def run_basin(sites: Sites, tasks: Tasks, scratch: Path | None) -> BasinRun:
                 study.sites[site.id].explain,
                 is_saved=scratch is not None,
                 start=starts.get(site.id),
+                estimate=estimates.get(site.id),
             )
             for site in readable
-            if site.id in stage and not is_ungauged(study, site.id)
+            if site.id in stage
         ]
         label = "Fitting sites" + f", stage {number} of {len(stages)}" * (len(stages) > 1)
         with closing(tasks.stream(run_site, None, jobs, label)) as finished:
             for position, (outcome, forecasts) in finished:
-                status.note(site := jobs[position].site.id, outcome)
+                site = jobs[position].site.id
+                status.note(site, outcome, "ungauged" if site in estimates else "fitted")
                 passed[site] = forecasts
         # Traces are large, so those that no later stage needs are let go.
         needed = {above for later in stages[number:] for site in later for above in links[site]}
         passed = {site: one for site, one in passed.items() if site in needed}
-    if ungauged := [site for site in readable if is_ungauged(study, site.id)]:
-        fitted = fit_lenders(study, readable)
-        sources = [(s, transposition(study, s.id, fitted, s.records.clock.step)) for s in ungauged]
-        outcomes = tasks(_run_ungauged, LeftOut.of(study, fitted), sources, "Estimating sites")
-        for one, outcome in zip(ungauged, outcomes, strict=True):
-            status.note(one.id, outcome, "ungauged")
     return BasinRun(study, *status.gathered())
-
-
-def _run_ungauged(left_out: LeftOut, job: tuple[Catchment, Transposition | None]) -> Outcome:
-    with threadpool_limits(1, "blas"):
-        return attempt(job[0], lambda: run_ungauged(*job, left_out))
 
 
 def stages_of(links: Mapping[str, Sequence[str]]) -> list[list[str]]:
@@ -117,6 +108,10 @@ def run_site(_: None, job: _Job) -> tuple[Outcome, PastForecasts | None]:
     site, passed = job.site, list[PastForecasts]()
 
     def work() -> Run:
+        if job.estimate:
+            run, calibrated = run_ungauged(site, job.estimate, passes_down=job.passes_down)
+            passed.extend([past_forecasts(calibrated)] if job.passes_down else [])
+            return run
         vet_records(dataset := build_dataset(site.study, site.records))
         dataset = replace(dataset, start=job.start)
         above = heard_below(dataset.feature_set.lakes, job.above)

@@ -1,33 +1,33 @@
-"""What neighbours lend a site under any kind of model: its flow if it has no gauge, or a start.
+"""Transposition: the flow at a site without a gauge, estimated from its gauged neighbours.
 
 Each neighbour's conceptual model is calibrated in mm, so that it carries over by area. It is run
 with the site's own rain, and the neighbour's low flow tells how wet the soil is. Its present error
 at the neighbour carries over too, since storms and seasons that the model misses are shared.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, Clock
-from riverlens.dataset import Dataset
 from riverlens.features import Scale
 from riverlens.features.feature_set import Past
 from riverlens.features.gauge import OTHER_MAX_AGE, TARGET_MAX_AGE
-from riverlens.features.start import Start
 from riverlens.features.water import water_window
 from riverlens.models.base import Schema
 from riverlens.models.conceptual.calibration import Grid, Sample, calibrate, simulate
-from riverlens.models.conceptual.fitting import THOROUGH, fit_fold, response_hours
+from riverlens.models.conceptual.fitting import THOROUGH, response_hours
 from riverlens.models.conceptual.kernel import Windows
-from riverlens.models.conceptual.model import ConceptualModel, Layout
-from riverlens.models.conceptual.parameters import PRIORS, Catchment, decode, prior
+from riverlens.models.conceptual.model import Layout
+from riverlens.models.conceptual.parameters import Catchment, decode, prior
 from riverlens.numerics.sampling import sample_by_activity
+from riverlens.numerics.windows import run_lengths
 from riverlens.quality import Limits, screen
-from riverlens.records import Records
+from riverlens.records import Note, Records
+from riverlens.study import Study
 
 # A catchment's lag grows with about this power of its area.
 LAG_POWER = 0.3
@@ -57,8 +57,9 @@ class Neighbour:
         values: pd.DataFrame,
         fixed: dict[str, float],
     ) -> Self:
-        """Among the `values`, its own are NaN wherever they may not be learned from."""
-        flow, rain = values[series].to_numpy() * depth, mean_rain(values, gauges)
+        """Calibrate its model on the `values`, which lack what may not be learned from."""
+        flow = values[series].to_numpy() * depth
+        rain = mean_rain(values, gauges)
         rows = np.flatnonzero(~np.isnan(flow + rain))
         layout = _layout(series, clock).with_means(flow[rows], rain[rows])
         catchment = Catchment(
@@ -87,26 +88,32 @@ class Neighbour:
         return cls(series, gauges, area, depth, layout, catchment, vector)
 
     def transposed(self, values: pd.DataFrame, rain: np.ndarray, area: float) -> np.ndarray:
-        """The square root of the runoff at a site. Either gauge's loss leaves the other's word."""
-        lately, now = (
-            values[self.series]
-            .clip(lower=0)
-            .ffill(limit=max(age // self.layout.step, 1))
-            .to_numpy()
-            for age in (OTHER_MAX_AGE, TARGET_MAX_AGE)
-        )
-        own = mean_rain(values, self.rain)
-        own, there = np.where(np.isnan(own), rain, own), np.where(np.isnan(rain), own, rain)
-        error = np.sqrt(now * self.depth) - np.sqrt(self.runoff(lately, own, self.area))
-        root = (np.sqrt(self.runoff(lately, there, area)) + np.nan_to_num(error)).clip(min=0)
-        return np.where(np.isnan(now) & np.isnan(there), np.nan, root)
+        """The square root of the runoff at a site with this `rain` and `area`.
 
-    def runoff(self, readings: np.ndarray, rain: np.ndarray, area: float) -> np.ndarray:
-        """In mm a step, of a catchment with this `rain` and `area`. The `readings` are its own."""
-        layout, (parameters, paths) = self.layout, decode(self.vector, self.catchment)
+        Either place's rain stands in for the other's. In an outage the model's error is held, and
+        not the reading, or a gauge that drowns on the rise would hold the estimate down.
+        """
+        readings = values[self.series].clip(lower=0)
+        wetness = self._held(readings, OTHER_MAX_AGE)
+        rain_here = mean_rain(values, self.rain)
+        rain_here = np.where(np.isnan(rain_here), rain, rain_here)
+        rain = np.where(np.isnan(rain), rain_here, rain)
+        simulated = self._runoff(wetness, rain_here, self.area)
+        error = self._held(np.sqrt(readings * self.depth) - np.sqrt(simulated), TARGET_MAX_AGE)
+        root = np.sqrt(self._runoff(wetness, rain, area)) + np.nan_to_num(error)
+        return np.where(np.isnan(error) & np.isnan(rain), np.nan, root.clip(min=0))
+
+    def _held(self, values: pd.Series, age: pd.Timedelta) -> np.ndarray:
+        return np.asarray(values.ffill(limit=max(age // self.layout.step, 1)))
+
+    def _runoff(self, readings: np.ndarray, rain: np.ndarray, area: float) -> np.ndarray:
+        """The model's mm a step. The neighbour's `readings` only tell how wet the soil is."""
+        layout = self.layout
+        parameters, paths = decode(self.vector, self.catchment)
         if "lag" not in self.catchment.fixed:
             paths = paths._replace(lags=paths.lags * (area / self.area) ** LAG_POWER)
-        flow, runoff = readings * self.depth, np.empty(len(rain))
+        flow = readings * self.depth
+        runoff = np.empty(len(rain))
         for first in range(0, len(rain), _ROWS_AT_ONCE):
             rows = np.arange(first, min(first + _ROWS_AT_ONCE, len(rain)))
             past = _windows(layout, flow, rain, rows)
@@ -133,7 +140,7 @@ class Transposition:
     limits: dict[str, Limits]
 
     def runoff(self, values: pd.DataFrame, rain: np.ndarray) -> np.ndarray:
-        """In mm a step. It is NaN where neither the rain nor any neighbour's flow is known."""
+        """The estimate in mm a step, or NaN where no rain and no neighbour's flow is known."""
         total, weights = np.zeros((2, len(rain)))
         for neighbour, weight in zip(self.neighbours, self.weights, strict=True):
             root = neighbour.transposed(values, rain, self.area)
@@ -141,25 +148,42 @@ class Transposition:
             weights += weight * ~np.isnan(root)
         return np.asarray((total / np.where(weights > 0, weights, np.nan)) ** 2)
 
-    def filled(self, records: Records, target: str, struck_out: Collection[str] = ()) -> Records:
+    def filled(self, study: Study, records: Records, struck_out: Collection[str] = ()) -> Records:
         """The records with the estimate, in m3/s, as the target's values."""
-        clock, values = records.clock, records.values.copy()
-        own = [(one.series, *one.rain) for one in self.neighbours]
-        for names in (*own, (target, *self.rain)):
-            read = records.values.filter(names)
+        target, clock = study.target.series, records.clock
+        values = records.values.copy()
+        for river, rain in (*((n.series, n.rain) for n in self.neighbours), (target, self.rain)):
+            read = records.values.filter([river, *rain])
             limits = {name: self.limits[name] for name in read if name in self.limits}
-            values[read.columns] = screen(read, limits, names[0], clock).values
+            values[read.columns] = screen(read, limits, river, clock).values
         values[[name for name in struck_out if name in values]] = np.nan
         runoff = self.runoff(values, mean_rain(values, self.rain))
         # An estimate ends with the newest reading, however long that may be held.
-        is_read = values.filter([*self.rain, *(names[0] for names in own)]).notna().any(axis=1)
+        sources = [*self.rain, *(neighbour.series for neighbour in self.neighbours)]
+        is_read = values.filter(sources).notna().any(axis=1)
         flow = np.where(is_read, runoff * self.area * 1000 / clock.step.total_seconds(), np.nan)
-        return replace(records, values=records.values.assign(**{target: flow}))
+        notes = (note for note in records.notes if note.series != target)
+        return replace(
+            records,
+            values=records.values.assign(**{target: flow}),
+            notes=(*notes, *self._outages(study, values, clock)),
+        )
+
+    def _outages(self, study: Study, values: pd.DataFrame, clock: Clock) -> Iterator[Note]:
+        """The estimate is suspect while a neighbour is overdue or rejected, for some days."""
+        for neighbour in self.neighbours:
+            settings, readings = study.series[neighbour.series], values[neighbour.series]
+            overdue = run_lengths(readings.isna()) - clock.steps_to_cover(settings.latency)
+            is_missed = (overdue > 0) & (overdue <= clock.steps_to_cover(OTHER_MAX_AGE))
+            times = values.index[is_missed & readings.notna().cummax()]
+            if len(times):
+                reason = f"its neighbour {settings.label or neighbour.series} has no sound reading"
+                yield Note(study.target.series, "suspect", reason, len(times), *times[[0, -1]])
 
     @property
     def series(self) -> list[str]:
-        """Those of the neighbours."""
-        return [name for one in self.neighbours for name in (one.series, *one.rain)]
+        """The neighbours' flows and rain gauges."""
+        return [name for other in self.neighbours for name in (other.series, *other.rain)]
 
     def validate(self) -> None:
         for neighbour in self.neighbours:
@@ -172,43 +196,8 @@ SCHEMA: Schema = {
 }
 
 
-class Established(NamedTuple):
-    """A site's model of its training period, and its flows as in a `Start`, in mm an hour."""
-
-    model: ConceptualModel
-    flows: np.ndarray
-
-    @classmethod
-    def fit(cls, dataset: Dataset, flow_of_depth: float) -> "Established":
-        """`flow_of_depth` is that of 1 mm an hour, in the site's unit."""
-        layout = (fitted := fit_fold(dataset, dataset.holdout)).layout
-        flows = layout.reading(np.array([1, layout.usual_flow, layout.low_flow]))
-        return cls(fitted, flows / flow_of_depth)
-
-
-def borrowed_start(
-    neighbours: Sequence[Established],
-    shares: np.ndarray,
-    sizes: np.ndarray,
-    flow_of_depth: float,
-    step: pd.Timedelta,
-) -> Start:
-    """For a site with a short record. `sizes` are its area over each neighbour's."""
-    models = [one.model for one in neighbours]
-    vectors = np.array([[one.vector[: len(PRIORS)], one.blind[: len(PRIORS)]] for one in models])
-    vectors[:, :, [*PRIORS].index("lag")] += LAG_POWER * np.log(sizes)[:, None]
-    vector, blind = np.tensordot(shares, vectors, 1)
-    rains = [one.layout.usual_rain * step / one.layout.step for one in models]
-    return Start(
-        flows=shares @ np.array([one.flows for one in neighbours]) * flow_of_depth,
-        mean_rain=float(shares @ rains),
-        vector=vector,
-        blind=blind,
-    )
-
-
 def mean_rain(values: pd.DataFrame, gauges: Sequence[str]) -> np.ndarray:
-    """Without a river to weigh them by, the gauges that report count alike."""
+    """The plain mean of the gauges that report, since there is no river to weigh them by."""
     return np.asarray(values.filter(gauges).mean(axis=1))
 
 

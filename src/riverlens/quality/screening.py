@@ -128,14 +128,16 @@ def screen_records(study: Study, records: Records, learns: np.ndarray) -> Screen
 
 
 def learn_limits(study: Study, records: Records, learns: np.ndarray) -> dict[str, Limits]:
-    """From the marked rows alone. Where those hold faults, they are learned again without them."""
-    clock, target, limits = records.clock, study.target.series, {}
+    """Each gauge's limits, from the marked rows. Faults there are found, and then left out."""
+    clock, target = records.clock, study.target.series
+    limits = {}
     for name, settings in study.every_series.items():
-        is_used = settings.role == "input" and name not in records.outlooks
+        is_used = name == target or (settings.role == "input" and name not in records.outlooks)
+        is_gauge = not settings.estimated and name not in records.bands
         is_known = (
             settings.kind == "rain" or records.values[name][learns].count() >= _LEAST_READINGS
         )
-        if (is_used or name == target) and is_known and name not in records.bands:
+        if is_used and is_gauge and is_known:
             limits[name] = Limits(
                 kind=settings.kind,
                 delay=clock.steps_to_cover(settings.latency),

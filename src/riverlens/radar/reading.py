@@ -10,7 +10,7 @@ import pandas as pd
 from riverlens.common.extras import require_extra
 from riverlens.records import Records, input_files, read_records
 from riverlens.records.sources import newer_files
-from riverlens.records.ungauged import read_without_target
+from riverlens.records.ungauged import read_without_estimates
 from riverlens.study import Study
 
 
@@ -29,10 +29,10 @@ def read_study(
     in `newest_of` or, with none, before `until`. With `live`, grids that cannot be read are
     missing, and `feed_faults` says why.
     """
-    if study.series[target := study.target.series].estimated:
-        options["newest_of"] = [name for name in newest_of if name != target]
+    if estimated := {name for name, series in study.series.items() if series.estimated}:
+        options["newest_of"] = [name for name in newest_of if name not in estimated]
         read = partial(read_study, folder=folder, until=until, history=history, **options)
-        return read_without_target(study, read)
+        return read_without_estimates(study, read)
     if not study.radar:
         return read_records(study, folder=folder, until=until, **options)
     require_extra("radar", f"[radar.{next(iter(study.radar))}]")

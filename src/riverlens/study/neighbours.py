@@ -40,7 +40,7 @@ def is_ungauged(study: "Study", key: str) -> bool:
 
 
 def area_of(study: "Study", key: str) -> float:
-    """In km2, or zero if it is not known."""
+    """A site's area in km2, or zero if it is not known."""
     site = study.sites[key]
     return site.area or study.series[site.series].area or 0.0
 
@@ -61,22 +61,23 @@ def lenders(study: "Study") -> list[str]:
 def is_headwater(study: "Study", key: str) -> bool:
     site = study.sites[key]
     others = (study.series[n] for n in site.inputs if n in study.series and n != site.series)
-    return not any(one.kind in RIVER_KINDS for one in others)
+    return not any(series.kind in RIVER_KINDS for series in others)
 
 
 def nearest(study: "Study", key: str, among: list[str]) -> dict[str, float]:
     """A site's neighbours, with weights that fall with the square of their distance."""
-    site, others = study.sites[key], [other for other in among if other != key]
+    site = study.sites[key]
+    others = [other for other in among if other != key]
     placed = [other for other in others if site.place and study.sites[other].place]
 
     def distance(other: str) -> float:
-        own = study.sites[other]
-        if site.place and own.place:
-            north, east = (a - b for a, b in zip(site.place, own.place, strict=True))
+        neighbour = study.sites[other]
+        if site.place and neighbour.place:
+            north, east = (a - b for a, b in zip(site.place, neighbour.place, strict=True))
             east *= math.cos(math.radians(site.place[0]))
             return max(_KM_A_DEGREE * math.hypot(north, east), 1.0)
         # Without places, sites that share rain gauges are taken to be near.
-        return 1 / (1 + len(_rain(study, site) & _rain(study, own)))
+        return 1 / (1 + len(_rain(study, site) & _rain(study, neighbour)))
 
     def rank(other: str) -> tuple[float, float]:
         return distance(other), abs(math.log(area_of(study, other) / area_of(study, key)))
@@ -86,24 +87,26 @@ def nearest(study: "Study", key: str, among: list[str]) -> dict[str, float]:
 
 
 def check_ungauged(study: "Study") -> None:
-    estimated = {name for name, series in study.series.items() if series.estimated}
-    for key, site in study.sites.items():
-        where = f"[sites.{printable(key)}]"
-        if used := estimated.intersection(site.inputs):
-            raise InputError(f'{where} has "{min(used)}" as an input, and no gauge measures that.')
-        if site.series not in estimated:
-            continue
+    for key in (key for key in study.sites if is_ungauged(study, key)):
+        site, where = study.sites[key], f"[sites.{printable(key)}]"
         others = [n for n in site.inputs if n in study.series and study.series[n].kind != "rain"]
         if others or not (site.area and _rain(study, site)):
             raise InputError(f"{where} has no gauge, so it needs an area and only rain as inputs.")
-        if not lenders(study):
+        if not (able := lenders(study)):
             raise InputError(
                 f"{where} has no gauge, and no site to borrow from. That takes one with a flow, "
                 "rain among its inputs, and an area: add area = ... in km2 to each gauged site."
             )
+        # A gauge must not come back to itself as an inflow, or its backup would lean on it.
+        is_input = any(site.series in other.sources for other in study.sites.values())
+        if is_input and not is_headwater(study, able[0]):
+            raise InputError(
+                f"{where} has no gauge, and no gauged headwater with an area to borrow from, so it "
+                f'cannot feed a site below. Remove "{site.series}" from the inputs there.'
+            )
 
 
 def _rain(study: "Study", site: SiteSettings) -> set[str]:
-    """Its rain gauges and radars."""
-    series = ((name, study.series.get(name)) for name in site.inputs)
-    return {n for n, own in series if not own or (own.kind == "rain" and own.issue_column is None)}
+    """A site's rain gauges and radars."""
+    inputs = {name: study.series.get(name) for name in site.inputs}
+    return {n for n, s in inputs.items() if not s or (s.kind == "rain" and s.issue_column is None)}

@@ -136,7 +136,7 @@ class RunReader(Contents):
 
     def _estimated(self, records: Records, struck_out: tuple[str, ...] = ()) -> Records:
         source = self._transposition
-        return source.filled(records, self.feature_set.target, struck_out) if source else records
+        return source.filled(self.study, records, struck_out) if source else records
 
     def _check_as_learned(self, records: Records) -> None:
         """Refuse other units, or other radar cells, than the model learned from."""
