@@ -9,7 +9,7 @@ from benchmarks.rivers import DATA, River, hourly_rivers, network_rivers
 from riverlens.clock import DAY, HOUR, Clock
 from riverlens.plausibility import examine
 from riverlens.plausibility.jumps import find_jumps
-from riverlens.plausibility.timing import Timing
+from riverlens.plausibility.timing import LEAST_LATE, Timing
 from riverlens.records import read_records
 
 YEAR = 8760
@@ -66,7 +66,7 @@ def advice(rivers: list[River], hours: int) -> Counter:
         timing = Timing(river.target.to_numpy(), HOUR)
         for _, rain in river.table.filter(like="rain").items():
             late = timing.lateness(rain.shift(hours).to_numpy())
-            if late is None or not timing.is_late(late):
+            if late is None or late < LEAST_LATE:
                 told["silent"] += 1
             else:
                 told["within 1 h" if abs(late / HOUR - hours) <= 1 else "further off"] += 1

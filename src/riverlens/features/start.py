@@ -10,7 +10,7 @@ from riverlens.clock import DAY
 
 # With the floods of so many usual years, a site's own record counts as much as its neighbours'.
 HALF_OWN_YEARS = 0.25
-# That of the neighbours' parameters, before a site has had any flood of its own.
+# How hard calibration holds to the neighbours' parameters, before a site's first flood.
 BORROWED_WEIGHT = 0.3
 
 
@@ -40,6 +40,7 @@ class Borrowed(NamedTuple):
     share: float
 
     def centre(self, usual: np.ndarray) -> np.ndarray:
+        """The priors' centres, moved towards the neighbours' parameters."""
         centre, count = usual.copy(), len(self.vector)
         centre[:count] += self.share * (self.vector - usual[:count])
         return centre

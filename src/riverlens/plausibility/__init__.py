@@ -4,8 +4,7 @@ Nothing here changes a value, or reaches a forecast.
 """
 
 from riverlens.plausibility.balance import Balance
-from riverlens.plausibility.examining import examine, large_losses
-from riverlens.plausibility.finding import Finding
+from riverlens.plausibility.examining import Finding, examine, large_losses
 from riverlens.plausibility.ratings import rating_uses
 
 __all__ = ["Balance", "Finding", "examine", "large_losses", "rating_uses"]

@@ -50,7 +50,7 @@ def rain_names(study: Study, records: Records) -> list[str]:
 
 
 def water_balance(study: Study, records: Records, unsound: tuple[str, ...] = ()) -> list[Balance]:
-    """For all rain, and each flow that is a depth or has an area. `unsound` rain is in no share."""
+    """The totals of all rain, and of each flow that can be a depth. No share has `unsound` rain."""
     values, step = records.values, records.clock.step
     names = rain_names(study, records)
     found = [Balance(n, True, values[n].sum(), values[n].count() * step) for n in names]

@@ -1,7 +1,7 @@
 """Ask each question of a study's records, and put the answers into words."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,10 @@ import pandas as pd
 from riverlens.clock import DAY, HOUR, ZERO, duration_words, format_duration
 from riverlens.common.words import amount_words, number_words
 from riverlens.plausibility.balance import YEAR, Balance, rain_names, water_balance
-from riverlens.plausibility.finding import Finding
 from riverlens.plausibility.jumps import find_jumps
-from riverlens.plausibility.ratings import rating_findings
+from riverlens.plausibility.ratings import rating_uses
 from riverlens.plausibility.repeats import find_repeat
-from riverlens.plausibility.timing import Timing
+from riverlens.plausibility.timing import LEAST_LATE, Timing
 from riverlens.records import Records
 from riverlens.records.series.combining import ingredients
 from riverlens.records.series.masking import greatest_rain
@@ -30,6 +29,19 @@ _LONGEST_HARMLESS_PERIOD = 6 * HOUR
 _LARGE_LOSS = 0.02
 
 
+@dataclass(frozen=True)
+class Finding:
+    """`fault` follows the series' name in a sentence. It `stops` a run if scores would be false."""
+
+    series: str
+    fault: str
+    advice: str
+    stops: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.series} {self.fault}. {self.advice}"
+
+
 def examine(
     study: Study, records: Records, cleaned: pd.DataFrame | None = None
 ) -> tuple[list[Finding], list[Balance]]:
@@ -41,17 +53,17 @@ def examine(
     gauges = [
         n for n in rain_names(study, records) if n in study.radar or not study.series[n].mean_of
     ]
-    repeats = {name: list(_repeats(name, study, records)) for name in gauges}
-    found = [finding for each in repeats.values() for finding in each]
+    found = [finding for name in gauges for finding in _repeats(name, study, records)]
+    unrepeated = set(gauges) - {finding.series for finding in found}
     balances = water_balance(study, records)
-    amounts = {b.series: b for b in balances if b.series in gauges and not repeats[b.series]}
+    amounts = {rain.series: rain for rain in balances if rain.series in unrepeated}
     found += _amounts(amounts, study, records, cleaned)
     if unsound := tuple(_with_dependants({finding.series for finding in found}, study)):
         balances = water_balance(study, records, unsound)
     found += _shares(balances, study, records)
     found += _clocks([name for name in gauges if name not in unsound], study, records)
     found += _jumps(study, records, cleaned)
-    found += rating_findings(study, records)
+    found += _ratings(study, records)
     used = [replace(f, stops=f.stops and _is_used(f.series, study)) for f in found]
     return sorted(used, key=lambda finding: not finding.stops), balances
 
@@ -87,16 +99,18 @@ def _repeats(name: str, study: Study, records: Records) -> Iterator[Finding]:
         return
     words, period = duration_words(repeat.period), format_duration(repeat.period)
     what = "day's" if repeat.period == DAY else f"{words} period's"
-    lines = [f'latency = "{period}"'] * (study.series[name].latency < repeat.period - step)
+    lines = []
+    fault = f"spreads each {what} total evenly over its steps"
     if repeat.is_total:
-        lines.insert(0, f'unit = "mm/{"d" if repeat.period == DAY else period}"')
+        lines.append(f'unit = "mm/{"d" if repeat.period == DAY else period}"')
         fault = f"repeats each {what} total at every step, which makes {rain.sum():,.0f} mm"
-    else:
-        fault = f"spreads each {what} total evenly over its steps"
+    if study.series[name].latency < repeat.period - step:
+        lines.append(f'latency = "{period}"')
+        fault += ", and shows rain before it has fallen"
     if lines:
         yield Finding(
             name,
-            fault + ", and shows rain before it has fallen" * lines[-1].startswith("latency"),
+            fault,
             f'Set {" and ".join(lines)} in [series.{name}], or leave it out with role = "probe".',
             stops=repeat.is_total or repeat.period > _LONGEST_HARMLESS_PERIOD,
         )
@@ -139,10 +153,11 @@ def _seems_in_tenths(rain: Balance, depths: pd.Series) -> bool:
     return is_wet and bool((depths.dropna() % 1 == 0).all())
 
 
-def _odd_amount(rain: Balance, own: pd.Series, others: pd.DataFrame) -> str | None:
+def _odd_amount(rain: Balance, depths: pd.Series, others: pd.DataFrame) -> str | None:
+    """Words for a total that is far from the other gauges', or from most climates'."""
     ratios = []
     for _, other in others.items():
-        mine, theirs = own[other.notna()].sum(), other[own.notna()].sum()
+        mine, theirs = depths[other.notna()].sum(), other[depths.notna()].sum()
         if max(mine, theirs) >= _LEAST_COMPARED_MM:
             ratios.append((np.log(max(mine, 1) / max(theirs, 1)), mine, theirs))
     if ratios:
@@ -165,12 +180,12 @@ def _shares(balances: list[Balance], study: Study, records: Records) -> Iterator
         slack = 1 if river.duration >= YEAR else 3
         if not _SHARES[0] / slack <= river.share <= _SHARES[1] * slack:
             area = study.series[river.series].area
+            of_area = f"its area ({number_words(area)} km2), " if area else ""
+            unit = records.units[river.series]
             yield Finding(
                 river.series,
                 f"carries {number_words(100 * river.share)} % of the rain",
-                f'Check its unit ("{records.units[river.series]}"), '
-                + f"its area ({number_words(area or 0)} km2), " * bool(area)
-                + "and the unit of the rain.",
+                f'Check its unit ("{unit}"), {of_area}and the unit of the rain.',
             )
 
 
@@ -183,7 +198,7 @@ def _clocks(gauges: list[str], study: Study, records: Records) -> Iterator[Findi
     lateness = {name: timing.lateness(values) for name, values in rain.items()}
     punctual = [n for n, late in lateness.items() if late is not None and abs(late) <= HOUR]
     for name, late in lateness.items():
-        if late is not None and timing.is_late(late):
+        if late is not None and late >= LEAST_LATE:
             fault = f"is stamped about {duration_words(late)} after {target} starts to rise"
             yield Finding(name, fault, _shift_advice(name, -late, study))
         elif punctual and (lead := timing.lead_over(rain[name], rain[punctual[0]])):
@@ -208,31 +223,40 @@ def _jumps(study: Study, records: Records, cleaned: pd.DataFrame) -> Iterator[Fi
     for name, settings in study.series.items():
         if settings.kind not in RIVER_KINDS or settings.issue_column is not None:
             continue
-        series, unit = records.values[name], records.units[name]
-        values, is_level = series.to_numpy(), settings.kind == "level"
+        series = records.values[name]
+        values = series.to_numpy()
         if not (jumps := find_jumps(values, settings.kind, records.clock)):
             continue
         first = jumps[0]
         fault = (
             f"jumps from {number_words(values[first.before], beside=values[first.after])} to "
-            f"{amount_words(values[first.after], unit)} at "
+            f"{amount_words(values[first.after], records.units[name])} at "
             f"{records.clock.words(series.index[first.after])} and stays there, as if its "
-            f"{'datum or unit' if is_level else 'unit'} had changed"
+            f"{'datum or unit' if settings.kind == 'level' else 'unit'} had changed"
         )
         if len(jumps) > 1:
             last = records.clock.words(series.index[jumps[-1].after])
             fault += f" ({len(jumps)} such jumps, the last at {last})"
         advice = "Correct those rows, or read them as a fallback series with a unit of its own"
         divide = next((jump.divide for jump in jumps if jump.divide is not None), None)
+        stops = False
         if divide is not None:
-            advice += (
-                f", or mask them with valid = {_larger_side(series, divide)} in [series.{name}]"
+            valid = _larger_side(series, divide)
+            advice += f", or mask them with valid = {valid} in [series.{name}]"
+            # Scores would reward knowing on which side of the jump the river is.
+            is_scored = name == study.target.series and settings.valid is None
+            stops = is_scored and bool(cleaned[name].min() < divide < cleaned[name].max())
+        yield Finding(name, fault, f"{advice}.", stops)
+
+
+def _ratings(study: Study, records: Records) -> Iterator[Finding]:
+    for use in rating_uses(study, records):
+        if use.fault:
+            advice = (
+                "Check that both have one gauge and datum, and check level_unit, flow_unit and the "
+                f"columns in [series.{use.series}.rating]."
             )
-        # Scores would reward knowing on which side of the jump the river is.
-        is_scored = name == study.target.series and settings.valid is None
-        left = cleaned[name]
-        is_left = divide is not None and min((left > divide).sum(), (left < divide).sum()) > 0
-        yield Finding(name, fault, f"{advice}.", stops=is_scored and bool(is_left))
+            yield Finding(use.series, use.fault, advice)
 
 
 def _larger_side(series: pd.Series, divide: float) -> str:

@@ -24,12 +24,13 @@ _LEAST_FACTOR = 20  # Dams and dry creeks make smaller leaps by themselves.
 _SHORTEST, _FEWEST_READINGS = DAY, 5
 _SEASON = 90 * DAY
 _CLEAR_AFTER_GAP = 4  # Times the usual range, since the season may have turned meanwhile.
+_BACK = 0.3  # Of a leap: how nearly a later one undoes it.
 _LEAST_KEPT = 0.6  # Of a leap, in the median of the season after it.
 
 
 @dataclass(frozen=True)
 class Jump:
-    """Between two positions of a series. `divide` is a value that parts its two sides."""
+    """A lasting leap between two positions of a series. The value `divide` parts its sides."""
 
     before: int
     after: int
@@ -54,6 +55,7 @@ def find_jumps(values: np.ndarray, kind: Kind, clock: Clock) -> list[Jump]:
 def _lasting(
     values: np.ndarray, verdicts: Verdicts, step: pd.Timedelta, *, multiplies: bool
 ) -> Iterator[Jump]:
+    """The abrupt leaps, in the values or their logarithms, after which the river stays away."""
     rows = np.flatnonzero(values > 0 if multiplies else ~np.isnan(values))
     heights = np.log(values[rows]) if multiplies else values[rows]
     changes = np.diff(heights, prepend=heights[:1])
@@ -66,16 +68,15 @@ def _lasting(
     season = max(_SEASON // step, 30)
     for leap in abrupt[is_leap[abrupt]].tolist():
         size = changes[leap]
-        backs = abrupt[np.abs(changes[abrupt] / size + 1) < 0.3]
+        backs = abrupt[np.abs(changes[abrupt] / size + 1) < _BACK]
         start = backs[backs < leap].max(initial=0)
         stop = backs[backs > leap].min(initial=len(heights))
         before, after = heights[start:leap], heights[leap:stop]
         if min(len(before), len(after)) < max(_SHORTEST // step, _FEWEST_READINGS):
             continue
-        old, new = (np.quantile(s, [0.1, 0.5, 0.9]) for s in (before[-season:], after[:season]))
-        spreads = np.ptp(old), np.ptp(new)
+        shift, spreads = _shift_and_spreads(before[-season:], after[:season])
         # A gauge that rests at one value has dropped out, which is another fault.
-        if min(spreads) == 0 or (new[1] - old[1]) / size < _LEAST_KEPT:
+        if min(spreads) == 0 or shift / size < _LEAST_KEPT:
             continue
         shorter = slice(start, leap) if len(before) < len(after) else slice(leap, stop)
         follows_long_gap = gaps[leap] * step > LONG_GAP
@@ -91,6 +92,12 @@ def _lasting(
             yield Jump(rows[leap - 1], rows[leap], float(middle) if is_parted else None)
 
 
+def _shift_and_spreads(*sides: np.ndarray) -> tuple[float, np.ndarray]:
+    """The change of the median from one side of a leap to the other, and each side's range."""
+    low, median, high = np.transpose([np.quantile(side, [0.1, 0.5, 0.9]) for side in sides])
+    return np.diff(median).item(), high - low
+
+
 def _abrupt_changes(changes: np.ndarray, least: float) -> np.ndarray:
     """The places of the largest changes, if they dwarf those around them."""
     sizes = np.abs(changes)
@@ -103,6 +110,7 @@ def _abrupt_changes(changes: np.ndarray, least: float) -> np.ndarray:
 
 
 def _is_steady(changes: np.ndarray, place: int) -> bool:
+    """Whether the river hardly moves on either side of a leap."""
     around = np.abs(changes[place - _FEWEST_READINGS + 1 : place + _FEWEST_READINGS])
     return bool(np.sort(around)[-2] < changes[place] / _STEADY)
 
@@ -113,7 +121,7 @@ def _is_unheard_of(heights: np.ndarray, stretch: slice) -> bool:
 
 
 def _verdicts(values: np.ndarray, kind: Kind, clock: Clock) -> Verdicts:
-    """The gauge alone, by limits from its whole record, so that a short one is judged too."""
+    """The leap test of the gauge alone, by its whole record, so that a short one is judged too."""
     limits = {"river": Limits(kind=kind).with_range(values, clock.step)}
     around = Surroundings({"river": values}, limits, clock, len(values))
     learned = learn_movement("river", around)

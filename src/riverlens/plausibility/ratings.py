@@ -7,7 +7,6 @@ import numpy as np
 
 from riverlens.common.words import amount_words, number_words
 from riverlens.errors import InputError
-from riverlens.plausibility.finding import Finding
 from riverlens.records import Rating, Records, read_rating
 from riverlens.records.units import convert
 from riverlens.study import Study
@@ -25,13 +24,17 @@ class RatingUse:
     levels: np.ndarray
 
     @property
-    def above(self) -> float:
-        return float(np.mean(self.levels > self.rating.levels[-1]))
-
-    @property
-    def below(self) -> float:
-        """The share of readings at which the river has the table's least flow, or less."""
-        return float(np.mean(self.rating.flow_at(self.levels) <= self.rating.flows[0]))
+    def fault(self) -> str | None:
+        """Words for a record that lies too often outside the rating."""
+        rating = self.rating
+        above = np.mean(self.levels > rating.levels[-1])
+        below = np.mean(rating.flow_at(self.levels) <= rating.flows[0])
+        table = f"its rating, for {_span(rating.levels, rating.level_unit)}"
+        if above > _MOST_ABOVE:
+            return f"lies {100 * above:.0f} % of the time above {table}"
+        if below > _MOST_BELOW:
+            return f"lies {100 * below:.0f} % of the time at or below the start of {table}"
+        return None
 
     def __str__(self) -> str:
         rating = self.rating
@@ -45,33 +48,17 @@ class RatingUse:
 
 def rating_uses(study: Study, records: Records) -> Iterator[RatingUse]:
     for name, settings in study.series.items():
-        values, unit = records.values[name].dropna().to_numpy(), records.units[name]
+        values = records.values[name].dropna().to_numpy()
         if settings.rating is None or not len(values):
             continue
         try:
             rating = read_rating(settings.rating, name)
-            own = rating.flow_unit if settings.kind == "flow" else rating.level_unit
-            values = convert(values, unit or own, own, settings.area)
+            wanted = rating.flow_unit if settings.kind == "flow" else rating.level_unit
+            values = convert(values, records.units[name] or wanted, wanted, settings.area)
         except InputError:  # A worker has no files, and a study may work in any unit.
             continue
         levels = rating.level_at(values) if settings.kind == "flow" else values
         yield RatingUse(name, rating, levels)
-
-
-def rating_findings(study: Study, records: Records) -> Iterator[Finding]:
-    for use in rating_uses(study, records):
-        if use.above > _MOST_ABOVE:
-            where = f"{100 * use.above:.0f} % of the time above"
-        elif use.below > _MOST_BELOW:
-            where = f"{100 * use.below:.0f} % of the time at or below the start of"
-        else:
-            continue
-        yield Finding(
-            use.series,
-            f"lies {where} its rating, for {_span(use.rating.levels, use.rating.level_unit)}",
-            "Check that both have one gauge and datum, and check level_unit, flow_unit and the "
-            f"columns in [series.{use.series}.rating].",
-        )
 
 
 def _span(values: np.ndarray, unit: str) -> str:

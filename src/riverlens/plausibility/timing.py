@@ -22,7 +22,7 @@ _PARTS = 3
 _CLEAR_PEAK, _CLEAR_ONSET, _CLEAR_PART = 8, 5, 4  # In standard deviations of the noise.
 _FEWEST_STEPS, _FEWEST_WET = 1000, 100
 _MOST_STEPS = 200_000
-_LEAST_LATE = 2 * HOUR
+LEAST_LATE = 2 * HOUR
 _LEAST_APART = 4 * HOUR
 _SAME_STORMS = 0.5  # Gauges that agree this well hour by hour are too close for storms to differ.
 
@@ -65,15 +65,12 @@ class Timing:
             late = 0
         return late * self.step
 
-    def is_late(self, lateness: pd.Timedelta | None) -> bool:
-        return lateness is not None and lateness >= _LEAST_LATE
-
     def lead_over(self, rain: np.ndarray, other: np.ndarray) -> pd.Timedelta | None:
         """How much earlier a gauge has the same storms as another, if by more than they travel."""
-        own, others = self._paired(self._wetness(rain), self._wetness(other))
-        if self.step >= DAY or not (own.any() and others.any()):
+        wet, others = self._paired(self._wetness(rain), self._wetness(other))
+        if self.step >= DAY or not (wet.any() and others.any()):
             return None
-        likeness = covariances(others, own, self._sought) / np.sqrt(own @ own * (others @ others))
+        likeness = covariances(others, wet, self._sought) / np.sqrt(wet @ wet * (others @ others))
         lead = (int(likeness.argmax()) - self._sought) * self.step
         return lead if lead >= _LEAST_APART and likeness.max() >= _SAME_STORMS else None
 
@@ -101,10 +98,10 @@ class Timing:
 
     def _paired(self, *series: np.ndarray) -> list[np.ndarray]:
         """Departures from the mean for the time of day, and 0 where either is missing."""
-        both = ~np.isnan(series[0]) & ~np.isnan(series[1])
+        both = ~np.isnan(series).any(axis=0)
         if both.sum() < _FEWEST_STEPS:
             return [np.zeros(1), np.zeros(1)]
         phase = np.arange(len(both)) % max(DAY // self.step, 1)
         counts = np.bincount(phase, both).clip(min=1)
-        filled = [np.where(both, values, 0) for values in series]
-        return [(one - (np.bincount(phase, one) / counts)[phase]) * both for one in filled]
+        filled = np.where(both, series, 0)
+        return [(row - (np.bincount(phase, row) / counts)[phase]) * both for row in filled]

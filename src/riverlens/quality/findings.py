@@ -42,9 +42,9 @@ def quality_notes(screening: Screening) -> Iterator[Note]:
         delay = screening.limits[name].delay
         readings = screening.readings[name].to_numpy()[: len(times) - delay]
         rows = np.flatnonzero(~np.isnan(readings))
-        is_used, state = verdicts.last[rows + delay], verdicts.state[rows + delay]
-        faults = np.where(is_used, verdicts.fault[rows + delay], verdicts.cause[rows + delay])
-        is_flagged = (state == State.SUSPECT) & ~np.isin(faults, _PASSING)
+        is_used = verdicts.last[rows + delay]
+        faults = np.where(verdicts.last, verdicts.fault, verdicts.cause)[rows + delay]
+        is_flagged = (verdicts.state[rows + delay] == State.SUSPECT) & ~np.isin(faults, _PASSING)
         kinds: tuple[tuple[Literal["masked", "suspect"], np.ndarray], ...] = (
             ("masked", ~is_used),
             ("suspect", is_used & is_flagged),
@@ -58,7 +58,7 @@ def quality_notes(screening: Screening) -> Iterator[Note]:
 def _spells(
     rows: np.ndarray, marked: np.ndarray, fault: int, readings: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """The few longest one by one, and then the rest together."""
+    """The words and rows of the few longest spells of a fault, and then of the rest together."""
     spells = sorted((rows[a:b] for a, b in zip(*runs(marked), strict=True)), key=len, reverse=True)
     for spell in sorted(spells[:_MOST_LISTED], key=min):
         yield fault_words(fault, f"{readings[spell[0]]:g}"), spell

@@ -13,7 +13,9 @@ from riverlens.quality.verdicts import Fault, Verdicts
 # Two equal readings are a common crest.
 _LEAST_REPEATS = 2
 _LEAST_REST = 0.04
-_MARGIN, _TO_REJECT = 1.5, 2.0
+# A rest is suspect beyond this multiple of the usual one, and rejected beyond a multiple of that.
+_USUAL_QUANTILE, _MARGIN, _TO_REJECT = 0.995, 1.5, 2.0
+_HALF_LIFE, _SHORTEST_REJECTED = 3 * HOUR, 4 * HOUR
 
 
 def _rests(name: str, around: Surroundings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -21,11 +23,13 @@ def _rests(name: str, around: Surroundings) -> tuple[np.ndarray, np.ndarray, np.
     readings, limits = around.readings[name], around.limits[name]
     repeats = run_lengths((readings == shifted(readings, 1)) & (readings > limits.base))
     rows = np.flatnonzero(repeats)
-    own, outside = around.expected(name)
+    from_itself, outside = around.expected(name)
     repeats, value = repeats[rows], readings[rows]
     unseen = limits.height(value + limits.resolution) - limits.height(value)
     # The movement that the gauge had when it stopped would have died down within some hours.
-    momentum = own[rows - repeats + 1] * 0.5 ** ((repeats - 1) / around.steps(3 * HOUR, 2))
+    momentum = from_itself[rows - repeats + 1] * 0.5 ** (
+        (repeats - 1) / around.steps(_HALF_LIFE, 2)
+    )
     total = np.cumsum(np.append(0, np.maximum(momentum + outside[rows] - unseen, 0)))
     places = np.arange(1, len(rows) + 1)
     return rows, repeats, total[places] - total[places - repeats]
@@ -36,7 +40,7 @@ def learn_rest(name: str, around: Surroundings) -> Limits:
     ends = np.diff(rows, append=-1) != 1
     rests = np.sort(missed[ends & (repeats >= _LEAST_REPEATS)])
     # The few longest may be faults themselves.
-    usual = quantile(rests[:-2], 0.995)
+    usual = quantile(rests[:-2], _USUAL_QUANTILE)
     return replace(around.limits[name], rest=max(_MARGIN * usual, _LEAST_REST))
 
 
@@ -44,12 +48,15 @@ def check_flat_lines(name: str, around: Surroundings, verdicts: Verdicts) -> Non
     limits, heights = around.limits[name], around.heights(name)
     rows, repeats, missed = _rests(name, around)
     is_suspect = (missed > limits.rest) & (repeats >= _LEAST_REPEATS)
-    is_rejected = (missed > _TO_REJECT * limits.rest) & (repeats >= around.steps(4 * HOUR, 4))
-    for start in np.unique((rows - repeats)[is_suspect]):
-        own = slice(*np.searchsorted(rows - repeats, [start, start + 1]))
+    is_rejected = (missed > _TO_REJECT * limits.rest) & (
+        repeats >= around.steps(_SHORTEST_REJECTED, 4)
+    )
+    starts = rows - repeats
+    for start in np.unique(starts[is_suspect]):
+        rest = slice(*starts.searchsorted([start, start + 1]))
         was_rising = heights[start] - heights[max(start - 2, 0)] > limits.noise
         fault = Fault.CLIPPED if was_rising else Fault.FROZEN
-        verdicts.flag(rows[own][is_suspect[own]], fault)
-        if len(rejected := rows[own][is_rejected[own]]):
+        verdicts.flag(rows[rest][is_suspect[rest]], fault)
+        if len(rejected := rows[rest][is_rejected[rest]]):
             verdicts.withhold(rejected, fault)
             verdicts.reject(slice(start + 1, rejected[0]), rejected[0], fault)

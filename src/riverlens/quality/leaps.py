@@ -154,11 +154,9 @@ class _LeapTest(Movement):
 
         leap, kept = self.heights[[place, after]] - self.heights[anchor]
         left = kept / (leap or np.inf)
-        could_drain = self.is_river and self.fall(place, after) <= 1
         # A river that was rising, and now is not, has had its crest in between.
         is_crest = not is_wild and left < 0 and self.pace[anchor] > self.limits.noise
-        is_gone = left < (_SPIKE_LEFT / 2 if could_drain else _SPIKE_LEFT)
-        if is_gone and not is_crest and self.fall(anchor, after) <= 1:
+        if not is_crest and self._was_spike(anchor, place, left):
             verdicts.reject(row, rows[after], Fault.SPIKE)
             return anchor, after
         is_plateau = is_wild and abs(left - 1) < _PLATEAU
@@ -175,6 +173,12 @@ class _LeapTest(Movement):
             moves = np.abs(self.heights[after : self._reach(place, self.day)] - self.heights[place])
             verdicts.flag(rows[after : after + _first(moves >= _CALM * leap)], Fault.DATUM)
         return after, after
+
+    def _was_spike(self, anchor: int, place: int, left: float) -> bool:
+        """Whether the next reading, with a share of the rise `left`, is back on the old course."""
+        could_drain = self.is_river and self.fall(place, place + 1) <= 1
+        least = _SPIKE_LEFT / 2 if could_drain else _SPIKE_LEFT
+        return bool(left < least and self.fall(anchor, place + 1) <= 1)
 
     def _lone_plateau(self, anchor: int, place: int) -> int:
         """Reject a plateau far above the record that no other river gauge bears out.

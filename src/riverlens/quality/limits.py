@@ -13,6 +13,10 @@ Values = TypeVar("Values", float, np.ndarray)
 
 # Extremes are taken this far in, so that a few faults in the training record do not set them.
 TAIL = 0.001
+# Heavy rain is a quantile of the wet steps, or at least a depth that grows with the step's length.
+_HEAVY_QUANTILE, _HEAVY_HOUR_MM, _DURATION_POWER = 0.99, 6, 0.4
+# A gauge's tick is a low quantile of its changes, and a flow of a few ticks is a trickle.
+_TICK_QUANTILE, _TRICKLE_TICKS = 0.02, 10
 
 
 @dataclass(frozen=True)
@@ -80,14 +84,14 @@ class Limits:
         """The range, which all other limits are measured in."""
         present = readings[~np.isnan(readings)]
         if self.kind == "rain":
-            # Depths grow with about this power of their duration.
-            least, wet = 6 * (step / HOUR) ** 0.4, present[present > 0]
-            return replace(self, high=max(quantile(wet, 0.99), least))
+            least = _HEAVY_HOUR_MM * (step / HOUR) ** _DURATION_POWER
+            return replace(self, high=max(quantile(present[present > 0], _HEAVY_QUANTILE), least))
         low, high = quantile(present, TAIL), quantile(present, 1 - TAIL)
+        changes = np.abs(np.diff(present))
+        resolution = quantile(changes[changes > 0], _TICK_QUANTILE)
         root = self.kind == "flow" and low >= 0
-        gaps = np.abs(np.diff(present))
-        resolution = quantile(gaps[gaps > 0], 0.02)
-        low, base = (0.0, max(low, 10 * resolution)) if root else (low, low)
+        base = max(low, _TRICKLE_TICKS * resolution) if root else low
+        low = 0.0 if root else low
         high = high if high > low else low + 1
         return replace(self, low=low, high=high, root=root, resolution=resolution, base=base)
 
@@ -97,6 +101,6 @@ class Limits:
 
 
 def quantile(values: np.ndarray, level: float) -> float:
-    """Of the values that are there, or 0 if none is."""
+    """A quantile of the values that are there, or 0 if none is."""
     present = values[~np.isnan(values)]
     return float(np.quantile(present, level)) if len(present) else 0.0

@@ -51,7 +51,8 @@ class Screening:
         It starts with `values`. A few rows saw a reading that has been rejected or confirmed
         since. For those, `history` steps of the record as it was then follow.
         """
-        edges, revisions = np.zeros(len(self.readings) + 1, int), [np.empty(0, int)]
+        edges = np.zeros(len(self.readings) + 1, int)
+        revisions = [np.empty(0, int)]
         for verdicts in self.verdicts.values():
             changed = np.flatnonzero(verdicts.first != verdicts.last)
             revisions.append(verdicts.revised[changed])
@@ -63,10 +64,12 @@ class Screening:
         # Rows with no revision between them saw the same record.
         vintage = np.unique(np.concatenate(revisions)).searchsorted(rows[pending], "right")
         places, size, spans = rows.copy(), len(self.readings), []
-        for own in (pending[vintage == number] for number in np.unique(vintage)):
-            spans.append(np.arange(rows[own].min() - history, rows[own].max() + 1))
-            places[own] = size + rows[own] - spans[-1][0]
-            size += len(spans[-1])
+        for number in np.unique(vintage):
+            alike = pending[vintage == number]
+            span = np.arange(rows[alike].min() - history, rows[alike].max() + 1)
+            places[alike] = size + rows[alike] - span[0]
+            size += len(span)
+            spans.append(span)
         times = np.repeat([span[-1] for span in spans], [len(span) for span in spans])
         copied = np.concatenate(spans)
         earlier = self._as_seen(self.readings.take(copied.clip(min=0)), copied.clip(min=0), times)
@@ -86,14 +89,14 @@ class Screening:
 
     def head(self, count: int) -> Self:
         """What screening the first rows alone gives, since no verdict looks ahead."""
-        verdicts = {name: own.before(count) for name, own in self.verdicts.items()}
+        verdicts = {name: gauge.before(count) for name, gauge in self.verdicts.items()}
         return type(self)(
             self.readings.iloc[:count], self.limits, verdicts, self.quality_flags[:count]
         )
 
     def tail(self, count: int) -> Self:
         start = max(len(self.readings) - count, 0)
-        verdicts = {name: own.since(start) for name, own in self.verdicts.items()}
+        verdicts = {name: gauge.since(start) for name, gauge in self.verdicts.items()}
         return type(self)(
             self.readings.iloc[start:], self.limits, verdicts, self.quality_flags[start:]
         )
@@ -110,19 +113,20 @@ def screen(
     """Judge each reading by those that had arrived with it or before it, unless it is `vouched`."""
     if struck_out:
         readings = readings.assign(**dict.fromkeys(struck_out, np.nan))
-    around, quality_flags = _surroundings(readings, limits, clock), QualityFlags.none(len(readings))
+    around = _surroundings(readings, limits, clock)
     verdicts = _verdicts(around, target)
     for name, times in (vouched or {}).items():
         if name in verdicts:
             rows = np.flatnonzero(readings.index.isin(times)) + limits[name].delay
             verdicts[name].accept(rows[rows < len(readings)])
+    quality_flags = QualityFlags.none(len(readings))
     if target in limits and limits[target].kind in RIVER_KINDS:
         quality_flags = find_quality_flags(_used_on_arrival(around, verdicts), verdicts)
     return Screening(readings, limits, verdicts, quality_flags)
 
 
 def screen_records(study: Study, records: Records, learns: np.ndarray) -> Screening:
-    """The whole record, by the limits of the marked rows."""
+    """The whole record's screening, by the limits of the marked rows."""
     limits = learn_limits(study, records, learns)
     return screen(records.values, limits, study.target.series, records.clock)
 
@@ -155,17 +159,17 @@ def learn_limits(study: Study, records: Records, learns: np.ndarray) -> dict[str
 
 
 def _learn(training: pd.DataFrame, limits: dict[str, Limits], clock: Clock) -> Surroundings:
-    """Fills in `limits`, of which each test's rest on those of the test before."""
+    """Fill in the `limits`, test by test, since each test builds on those before it."""
     for name in limits:
         limits[name] = limits[name].with_range(training[name].to_numpy(float), clock.step)
     around = _surroundings(training, limits, clock)
-    for name, own in limits.items():
-        if own.kind == "rain":
+    for name in limits:
+        if limits[name].kind == "rain":
             limits[name] = rain.learn_rest(name, around)
             continue
         limits[name] = learn_movement(name, around)
         limits[name] = flat_lines.learn_rest(name, around)
-        if own.kind in RIVER_KINDS:
+        if limits[name].kind in RIVER_KINDS:
             limits[name] = rain.learn_response(name, around)
     return around
 
@@ -173,33 +177,39 @@ def _learn(training: pd.DataFrame, limits: dict[str, Limits], clock: Clock) -> S
 def _surroundings(
     readings: pd.DataFrame, limits: Mapping[str, Limits], clock: Clock
 ) -> Surroundings:
-    arrived = {n: shifted(readings[n].to_numpy(float), own.delay) for n, own in limits.items()}
+    arrived = {n: shifted(readings[n].to_numpy(float), limits[n].delay) for n in limits}
     return Surroundings(arrived, limits, clock, len(readings))
 
 
 def _used_on_arrival(around: Surroundings, verdicts: Mapping[str, Verdicts]) -> Surroundings:
-    withheld = {name: own.first for name, own in verdicts.items() if not own.first.all()}
-    used = {n: np.where(first, around.readings[n], np.nan) for n, first in withheld.items()}
+    """The surroundings without the readings that are withheld when they arrive."""
+    used = {
+        name: np.where(gauge.first, around.readings[name], np.nan)
+        for name, gauge in verdicts.items()
+        if not gauge.first.all()
+    }
     readings = {**around.readings, **used}
     return Surroundings(readings, around.limits, around.clock, around.count) if used else around
 
 
 def _verdicts(around: Surroundings, target: str) -> dict[str, Verdicts]:
-    limits = around.limits
-    verdicts = {name: Verdicts.sound(around.count) for name in limits}
-    gauges = {name: own for name, own in verdicts.items() if limits[name].kind == "rain"}
-    for name in (name for name in verdicts if name not in gauges):
-        if limits[name].kind not in ("other", "evaporation"):
+    """Every test in turn. The rivers go first, so that only sound readings bear rain out."""
+    verdicts = {name: Verdicts.sound(around.count) for name in around.limits}
+    for name, limits in around.limits.items():
+        if limits.kind not in ("rain", "other", "evaporation"):
             flat_lines.check_flat_lines(name, around, verdicts[name])
-        leaps.check_leaps(name, around, verdicts[name])
+        if limits.kind != "rain":
+            leaps.check_leaps(name, around, verdicts[name])
     around = _used_on_arrival(around, verdicts)
-    for name, own in gauges.items():
-        rain.check_standstill(name, around, own)
-        if limits[name].is_radar:
-            own.first[:] = own.last[:] = True
-            own.state.clip(max=State.SUSPECT, out=own.state)
-        else:
-            rain.check_bursts(name, around, own)
+    for name, limits in around.limits.items():
+        if limits.kind == "rain":
+            gauge = verdicts[name]
+            rain.check_standstill(name, around, gauge)
+            if limits.is_radar:
+                gauge.first[:] = gauge.last[:] = True
+                gauge.state.clip(max=State.SUSPECT, out=gauge.state)
+            else:
+                rain.check_bursts(name, around, gauge)
     if target in around.rivers:
-        rain.check_dry_rises(target, around, gauges)
+        rain.check_dry_rises(target, around, verdicts)
     return verdicts

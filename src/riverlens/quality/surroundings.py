@@ -12,7 +12,7 @@ from riverlens.quality.limits import Limits
 from riverlens.study.series import RIVER_KINDS
 
 # The columns of `predictors` that come from the gauge's own movement.
-_OWN = 2
+_FROM_ITSELF = 2
 
 
 class Surroundings:
@@ -26,7 +26,7 @@ class Surroundings:
         count: int,
     ) -> None:
         self.readings, self.limits, self.clock = readings, limits, clock
-        witnesses = [name for name, own in limits.items() if own.is_witness]
+        witnesses = [name for name in limits if limits[name].is_witness]
         self.rivers = [name for name in witnesses if limits[name].kind in RIVER_KINDS]
         self.rain_gauges = [name for name in witnesses if limits[name].kind == "rain"]
         self.count = count
@@ -35,10 +35,11 @@ class Surroundings:
         self._leaders: dict[tuple[int, bool], tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
 
     def steps(self, duration: pd.Timedelta, least: int = 1) -> int:
+        """The steps that cover a duration, or the `least` number."""
         return max(self.clock.steps_to_cover(duration), least)
 
     def heights(self, name: str) -> np.ndarray:
-        """With the last reading held through gaps of up to a day."""
+        """A gauge's heights, with the last one held through gaps of up to a day."""
         if name not in self._heights:
             heights = self.limits[name].height(self.readings[name])
             if (missing := np.isnan(heights)).any():
@@ -47,7 +48,7 @@ class Surroundings:
         return self._heights[name]
 
     def rise(self, name: str, steps: int, *, confirmed: bool = False) -> np.ndarray:
-        """Over some steps. A `confirmed` one shows in two readings, so that no spike makes it."""
+        """The rise over some steps. A `confirmed` one shows in two readings, as no spike does."""
         now = self.heights(name)
         then = shifted(now, steps)
         if confirmed:
@@ -55,7 +56,7 @@ class Surroundings:
         return np.fmax(now - then, 0)
 
     def rise_of_others(self, name: str, steps: int, *, confirmed: bool = False) -> np.ndarray:
-        """The largest at any other river gauge."""
+        """The largest rise at any other river gauge."""
         if (steps, confirmed) not in self._leaders:
             # With the two largest, many gauges cost one pass and not one for each.
             best, second, leader = np.zeros((3, self.count))
@@ -70,13 +71,14 @@ class Surroundings:
             return best
         return np.where(leader == self.rivers.index(name), second, best)
 
-    def other_rain(self, name: str | None) -> list[np.ndarray]:
-        return [self.readings[other] for other in self.rain_gauges if other != name]
+    def other_rain(self, without: str | None) -> list[np.ndarray]:
+        """The depths at the other rain gauges, after one that never reports."""
+        others = (self.readings[name] for name in self.rain_gauges if name != without)
+        return [np.full(self.count, np.nan), *others]
 
     def reporting(self, without: str | None = None) -> np.ndarray:
         """How many rain gauges report in each step."""
-        reports = (~np.isnan(depths) for depths in self.other_rain(without))
-        return sum(reports, np.zeros(self.count, int))
+        return np.asarray(np.sum(~np.isnan(self.other_rain(without)), axis=0))
 
     def mean_rain(self, without: str | None = None) -> np.ndarray:
         """The mean of the gauges that report, or NaN."""
@@ -88,7 +90,7 @@ class Surroundings:
 
     @cached_property
     def rain_sums(self) -> list[np.ndarray]:
-        """Over two steps, some hours and a day."""
+        """The rain over two steps, some hours and a day."""
         # A wrong depth must not make every river seem due to rise.
         most = 2 * max((self.limits[name].high for name in self.rain_gauges), default=0)
         rain = np.fmin(np.nan_to_num(self.rain), most)
@@ -99,9 +101,9 @@ class Surroundings:
         """Signs of movement in each step that do not use the gauge's reading in that step."""
         heights = self.heights(name)
         moved = shifted(np.nan_to_num(np.abs(heights - shifted(heights, 1))), 1, 0)
-        own = [moved, window_max(moved, self.steps(3 * HOUR, 3))]
+        itself = [moved, window_max(moved, self.steps(3 * HOUR, 3))]
         if self.limits[name].kind not in RIVER_KINDS:
-            return [*own, np.ones(self.count)]
+            return [*itself, np.ones(self.count)]
         height = np.fmax(shifted(heights, 1), 0)
         wetness = np.fmin(height, 1)
         others = [
@@ -109,12 +111,15 @@ class Surroundings:
             for steps in (3, self.steps(12 * HOUR, 6))
         ]
         rain = self.rain_sums
-        return [*own, height, *others, *rain, *(wetness * depth for depth in rain)]
+        return [*itself, height, *others, *rain, *(wetness * depth for depth in rain)]
 
     def expected(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The size of each step's movement: the part from the gauge's own past, and the rest."""
         if name not in self._expected:
             terms = zip(self.limits[name].weights, self.predictors(name), strict=True)
             parts = [weight * column for weight, column in terms]
-            self._expected[name] = np.asarray(sum(parts[:_OWN])), np.asarray(sum(parts[_OWN:]))
+            self._expected[name] = (
+                np.asarray(sum(parts[:_FROM_ITSELF])),
+                np.asarray(sum(parts[_FROM_ITSELF:])),
+            )
         return self._expected[name]

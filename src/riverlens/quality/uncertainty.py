@@ -62,21 +62,22 @@ def is_warned(
 
 
 def severe_levels(levels: Mapping[str, float]) -> list[str]:
-    """All but the lowest of several."""
-    return sorted(levels, key=levels.__getitem__)[len(levels) > 1 :]
+    """The names of the warning levels, without the lowest if there are several."""
+    rising = sorted(levels, key=levels.__getitem__)
+    return rising[1:] or rising
 
 
 def find_quality_flags(around: Surroundings, verdicts: Mapping[str, Verdicts]) -> QualityFlags:
-    """`around` has the readings that were used on arrival."""
-    quality_flags, recent = QualityFlags.none(around.count), around.steps(_HIDDEN, 2)
+    """The flags at every step. `around` has the readings that were used on arrival."""
+    quality_flags = QualityFlags.none(around.count)
+    recent = around.steps(_HIDDEN, 2)
     for name in (*around.rivers, *around.rain_gauges):
-        own, readings = verdicts[name], around.readings[name]
-        lost = run_lengths(np.isnan(readings))
-        ages = run_lengths((lost > 0) | (own.state > 0))
+        gauge = verdicts[name]
+        ages = run_lengths(np.isnan(around.readings[name]) | (gauge.state > 0))
         np.maximum(quality_flags.age, ages * (ages <= recent), out=quality_flags.age)
-        is_left_out = run_lengths((own.state > 0) & ~own.first) == 1
+        is_left_out = run_lengths((gauge.state > 0) & ~gauge.first) == 1
         quality_flags.is_newly_wrong[is_left_out & (ages == 1)] = True
-        is_leap = np.isin(own.fault, (Fault.RISE, Fault.BURST))
+        is_leap = np.isin(gauge.fault, (Fault.RISE, Fault.BURST))
         onset = np.minimum(np.arange(around.count) - run_lengths(is_leap) + 1, around.count - 1)
-        quality_flags.is_unconfirmed[is_leap & own.first[onset]] = True
+        quality_flags.is_unconfirmed[is_leap & gauge.first[onset]] = True
     return quality_flags

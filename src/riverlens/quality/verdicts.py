@@ -1,6 +1,6 @@
 """What quality control decides about one gauge's readings, and when it decides it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Self
 
@@ -89,15 +89,16 @@ class Verdicts:
 
     def since(self, start: int) -> Self:
         """The rows from `start` on, counted from there."""
-        own = {field.name: getattr(self, field.name)[start:] for field in fields(self)}
-        return type(self)(**own | {"revised": own["revised"] - start})
+        part = self._take(slice(start, None))
+        return replace(part, revised=part.revised - start)
 
     def before(self, end: int) -> Self:
         """The rows before `end`, as they stood then."""
-        own = {field.name: getattr(self, field.name)[:end] for field in fields(self)}
-        return type(self)(
-            **own | {"last": np.where(own["revised"] < end, own["last"], own["first"])}
-        )
+        part = self._take(slice(end))
+        return replace(part, last=np.where(part.revised < end, part.last, part.first))
+
+    def _take(self, rows: slice) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
 
     def used_at(self, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Whether each of some readings was in use at a time of its own."""

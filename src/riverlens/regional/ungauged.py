@@ -77,7 +77,9 @@ def simulate_ungauged(catchment: Catchment, trained: RegionalFit, donors: Donors
     everything = np.ones(len(simulated), bool)
     feature_set = learn_features(study, as_if, everything, kind_of(study).inputs)
     # A simulation's habits are no ground for doubting real readings.
-    limits = {name: own for name, own in feature_set.limits.items() if name != study.target.series}
+    limits = {
+        name: gauge for name, gauge in feature_set.limits.items() if name != study.target.series
+    }
     feature_set = replace(feature_set, limits=limits)
     inputs = feature_set.inputs(records.values, clock)
     generator = donors.generator(feature_set, clock.step)
@@ -130,9 +132,9 @@ def _tables(
 ) -> Tables:
     study, records, clock = catchment.study, catchment.records, catchment.records.clock
     rows = np.flatnonzero(~np.isnan(simulated))
-    instants, observed = records.values.index[rows], records.values[study.target.series].iloc[rows]
+    observed = records.values[study.target.series].iloc[rows]
     low, middle, high = bands[rows].T
-    times = clock.label(instants)
+    times = clock.label(observed.index)
     values = {"observed": observed.to_numpy(), "forecast": simulated[rows]}
     hindcast = pd.DataFrame(
         {"issue_time": times, "lead_hours": 0.0, "valid_time": times, "part": "test"}
@@ -141,17 +143,11 @@ def _tables(
         | {"on_backup": False, "fold": POOLED}
     )
     source = "held out" if donors.were_held_out else "fitted"
-    hindcast = hindcast[within(study.split.test, clock.days(instants))].reset_index(drop=True)
+    hindcast = hindcast[within(study.split.test, clock.days(observed.index))].reset_index(drop=True)
+    simulation = pd.DataFrame(
+        {"time": times, **values, "q05": low, "q95": high, "bands_from": source}
+    )
+    tables = {"simulation": simulation, "hindcast": hindcast} | coverage_tables(records)
     # A young gauge may have no reading before the test period, and enough in it.
     scored = hindcast.dropna(subset="observed")
-    scores = {"scores": score_table(scored)} if len(scored) >= LEAST_READINGS else {}
-    return (
-        scores
-        | {
-            "simulation": pd.DataFrame(
-                {"time": times} | values | {"q05": low, "q95": high, "bands_from": source}
-            ),
-            "hindcast": hindcast,
-        }
-        | coverage_tables(records)
-    )
+    return {"scores": score_table(scored), **tables} if len(scored) >= LEAST_READINGS else tables

@@ -1,4 +1,4 @@
-"""The report of a catchment that is simulated without a gauge."""
+"""The report of a basin's site or a region's catchment that has no gauge."""
 
 from riverlens.clock import duration_words
 from riverlens.report.blocks import Figure, Points, Section, Text
@@ -41,33 +41,24 @@ def _verdict(results: Results) -> str:
     )
 
 
-def _estimate_sections(results: Results) -> list[Section]:
-    """Those of a site in a basin."""
-    flow, (alert, *others) = results.tables["estimate"], ungauged_findings(results)
-    figure = new_figure(420, xaxis={"type": "date"}, yaxis_title=target_title(results.target))
-    figure.add_trace(line(flow.time, flow.estimate, "Estimate", FORECAST, width=1.2))
-    return [
-        Section("Findings", [Text(alert, "alert"), Points(others)]),
-        Section("Estimate", [Figure(figure, "Forecasts start from this, in place of readings.")]),
-        data_section(results),
-    ]
-
-
 def ungauged_sections(results: Results) -> list[Section]:
-    if results.target.is_estimated:
-        return _estimate_sections(results)
-    table = results.tables["simulation"].set_index("time")
     figure = new_figure(420, xaxis={"type": "date"}, yaxis_title=target_title(results.target))
-    figure.add_traces(band(table.index, table.q05, table.q95))
-    unbroken = table.forecast.asfreq(results.clock.step)
-    figure.add_trace(line(unbroken.index, unbroken, "Simulation", FORECAST, width=1.2))
-    if table.observed.count():
-        observed = table.observed.asfreq(results.clock.step)
+    if results.target.is_estimated:
+        title, caption = "Estimate", "Forecasts start from this, in place of readings."
+        flow = results.tables["estimate"].set_index("time").estimate
+    else:
+        step = results.clock.step
+        title = "Simulation"
+        caption = f"Every {duration_words(step)}. Drag to zoom, double-click to go back."
+        table = results.tables["simulation"].set_index("time")
+        figure.add_traces(band(table.index, table.q05, table.q95))
+        flow, observed = table.forecast.asfreq(step), table.observed.asfreq(step)
+    figure.add_trace(line(flow.index, flow, title, FORECAST, width=1.2))
+    if not results.target.is_estimated and observed.count():
         figure.add_trace(line(observed.index, observed, "Observed", OBSERVED, width=1.2))
     alert, *others = ungauged_findings(results)
-    caption = f"Every {duration_words(results.clock.step)}. Drag to zoom, double-click to go back."
     return [
         Section("Findings", [Text(alert, "alert"), Points(others)]),
-        Section("Simulation", [Figure(figure, caption)]),
+        Section(title, [Figure(figure, caption)]),
         data_section(results),
     ]
