@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -22,6 +23,7 @@ from riverlens.postprocess.calibration import Calibrated, calibrate
 from riverlens.postprocess.reservoir.fitting import fit_reservoir
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.status import Outcome, RegionStatus, attempt
+from riverlens.report.page import with_script_inline, with_script_linked
 from riverlens.study.neighbours import is_ungauged
 from riverlens.workflow.describing import vet_records
 from riverlens.workflow.pipeline import run_of_fit
@@ -42,12 +44,20 @@ class _Job:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class DrawnRun(Run):
-    """A run whose report was drawn where it was fitted, since saving has only one core."""
+    """A run whose report was drawn where it was fitted, since saving has only one core.
+
+    The `page` travels and is stored without its 5 MB of script.
+    """
 
     page: str = ""
 
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        page = with_script_linked(run.report(), "")
+        return cls(**{f.name: getattr(run, f.name) for f in fields(Run)}, page=page)
+
     def report(self) -> str:
-        return self.page or super().report()
+        return with_script_inline(self.page, "")
 
 
 def run_basin(sites: Sites, tasks: Tasks, scratch: Path | None) -> BasinRun:
@@ -134,9 +144,7 @@ def run_site(_: None, job: _Job) -> tuple[Outcome, PastForecasts | None]:
         run = run_of_fit(fit, site.given, in_turn, calibrated, explains=job.explains)
         with suppress(Exception):  # Saving tries a page again, and tells of its fault.
             if job.is_saved:
-                return DrawnRun(
-                    **{f.name: getattr(run, f.name) for f in fields(Run)}, page=run.report()
-                )
+                return DrawnRun.of(run)
         return run
 
     with threadpool_limits(1, "blas"):

@@ -119,6 +119,11 @@ def with_script_linked(page: str, address: str) -> str:
     return page.replace(f"<script>{drawing_script()}<", f'<script src="{address}"><', 1)
 
 
+def with_script_inline(page: str, address: str) -> str:
+    """The inverse of `with_script_linked`."""
+    return page.replace(f'<script src="{address}"><', f"<script>{drawing_script()}<", 1)
+
+
 def _figure_json(block: Figure) -> Markup:
     # With no "<" left, nothing in the data can end the script element that holds it.
     return Markup(to_json_plotly(block.figure.to_dict()).replace("<", "\\u003c"))
