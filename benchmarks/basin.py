@@ -18,7 +18,7 @@ from benchmarks.rivers import DATA
 from benchmarks.timing import seconds
 from riverlens.basin.drafting import draft_basin, site_table
 from riverlens.numerics.threads import thread_count
-from riverlens.serving.snapshot import Job
+from riverlens.serving.snapshot import ServeOptions
 from riverlens.serving.watching import Watch
 
 GOULBURN = Path(__file__).resolve().parents[1] / "examples" / "goulburn.toml"
@@ -68,7 +68,7 @@ def print_times(sites: Collection[str] = ()) -> bool:
         before = os.times()
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         _, _, user, system, fit = np.subtract(os.times(), before)
-        watch = Watch(Job((folder / "run",), log=folder / "log.db"), folder)
+        watch = Watch(ServeOptions((folder / "run",), log=folder / "log.db"), folder)
         first, basin = timeit(watch.refresh, number=1), watch.stations[0].run
         refresh, forecast = seconds(watch.refresh), seconds(basin.forecast)
     lacking = sum(place.forecast is None for place in watch.places.values())

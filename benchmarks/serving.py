@@ -21,7 +21,7 @@ import psutil
 import tomlkit
 
 import riverlens as rl
-from riverlens.serving.snapshot import Job
+from riverlens.serving.snapshot import ServeOptions
 from riverlens.serving.watching import Watch
 from riverlens.simulator import simulate_basin, simulate_catchment
 
@@ -132,7 +132,7 @@ def print_memory() -> bool:
         # In another process, whose freed memory cannot hide a growth here.
         fit = [sys.executable, "-m", "riverlens", "run", "study.toml", "--out", "run"]
         subprocess.run(fit, cwd=folder, check=True, capture_output=True)
-        watch = Watch(Job((folder / "run",)), folder)
+        watch = Watch(ServeOptions((folder / "run",)), folder)
         with patch.object(pd.Timestamp, "now", lambda zone=None: now[0].tz_convert(zone)):
             for now[0] in records.index[-365:]:
                 watch.refresh()

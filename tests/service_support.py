@@ -11,7 +11,7 @@ import pandas as pd
 import tomlkit
 from support import simulated_records
 
-from riverlens.serving.snapshot import Job
+from riverlens.serving.snapshot import ServeOptions
 from riverlens.serving.watching import Watch
 
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
@@ -82,7 +82,7 @@ class Service:
 
     def cycle(self):
         """One refresh of the server, with its messages. Gives the name of the level in force."""
-        self.watch = self.watch or Watch(Job((self.run,)), self.folder)
+        self.watch = self.watch or Watch(ServeOptions((self.run,)), self.folder)
         self.snapshot = self.watch.refresh()
         self.watch.send_messages()
         return self.snapshot.sites["run"]["warning"]

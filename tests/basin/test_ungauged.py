@@ -11,7 +11,7 @@ from riverlens.basin.checking import BasinCheck
 from riverlens.errors import InputError
 from riverlens.exports.basin import BASIN_FORMATS, basin_table
 from riverlens.exports.wording import word_warning
-from riverlens.serving.snapshot import Job
+from riverlens.serving.snapshot import ServeOptions
 from riverlens.serving.watching import Watch
 from riverlens.simulator import simulate_basin
 from riverlens.warning_state import Level
@@ -86,7 +86,7 @@ def test_every_output_says_that_it_is_unverified(saved):
 
 
 def test_it_is_served_and_logged_but_never_verified_by_its_own_estimate(saved, tmp_path):
-    watch = Watch(Job((saved,), log=tmp_path / "log.db"), tmp_path)
+    watch = Watch(ServeOptions((saved,), log=tmp_path / "log.db"), tmp_path)
     watch.refresh()
     assert [getattr(one.notice, "reason", "") for one in watch.places.values()] == [""] * 4
     with pytest.raises(InputError, match="no gauge"):

@@ -13,7 +13,7 @@ import uvicorn
 import riverlens as rl
 from riverlens.serving.access import Access
 from riverlens.serving.server import Board, make_app
-from riverlens.serving.snapshot import Job
+from riverlens.serving.snapshot import ServeOptions
 from riverlens.serving.watching import Watch
 
 NAMES = {
@@ -96,7 +96,7 @@ def serve(tmp_path):
     listener, servers = socket.create_server(("127.0.0.1", 0)), []
 
     def start(*runs, **options):
-        board = Board(job := Job(runs, **options))
+        board = Board(job := ServeOptions(runs, **options))
         watch = Watch(job, tmp_path)
         board.refresh = lambda: board.show(watch.refresh())
         board.refresh()

@@ -10,7 +10,7 @@ from local_server import local_server
 from playwright.sync_api import expect
 
 import riverlens as rl
-from riverlens.serving.drawing import River
+from riverlens.serving.drawing import RiverMap
 from riverlens.serving.watching import _shapes
 
 expect.set_options(timeout=30_000)
@@ -158,7 +158,7 @@ def test_the_map_has_the_rivers_of_a_geojson(basin, serve):
     places = list(board.watch.places.values())
     for place, position in zip(places, [(-37, 145), (-37.1, 145.3), (-37.3, 145.2)], strict=True):
         object.__setattr__(place.site, "position", position)
-    river = River(places, _shapes(basin.folder / "rivers.geojson", 0))
+    river = RiverMap(places, _shapes(basin.folder / "rivers.geojson", 0))
     first, _, last = river.nodes.values()
     assert river.backdrop == [("stream", f"M{first.x},{first.y} {last.x},{last.y}")]
     (basin.folder / "rivers.geojson").write_text("{")

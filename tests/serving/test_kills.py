@@ -11,7 +11,7 @@ from service_support import CALM, DAY, HOUR, PEAK, START
 
 import riverlens as rl
 from riverlens.serving import server
-from riverlens.serving.snapshot import Job, Snapshot
+from riverlens.serving.snapshot import ServeOptions, Snapshot
 
 # The command at a set time. With a count, it dies at that write, before the file is in place.
 COMMAND = """
@@ -69,7 +69,7 @@ def test_a_killed_replay_leaves_its_old_output_and_no_warning(service, riverlens
 
 
 def test_a_process_that_hangs_is_replaced_as_soon_as_it_counts_as_stalled(monkeypatch):
-    board, restarted = server.Board(Job(())), threading.Event()
+    board, restarted = server.Board(ServeOptions(())), threading.Event()
     assert board.patience == 120
     monkeypatch.setattr(server, "_HUNG_SECONDS", 0.2)
     monkeypatch.setattr(server, "_RESTART_SECONDS", 0)

@@ -1,6 +1,7 @@
 """The pages in Chromium, with names that try to be markup."""
 
 import re
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -103,4 +104,44 @@ def test_the_page_updates_itself_and_says_when_it_cannot(basin, serve, open_page
     board.server.should_exit = True
     expect(page.get_by_role("alert")).to_contain_text("No answer from the server")
     assert page.title().startswith("STALE")
+    page.close()
+
+
+@pytest.mark.parametrize("width", [1400, 360])
+def test_many_basins_are_grouped_with_the_worst_first_and_can_be_searched(
+    basin, tmp_path, serve, open_page, monkeypatch, width
+):
+    """Five copies of three sites. In each, "top" flows into "town", and one site stands alone."""
+    monkeypatch.setattr("riverlens.serving.pages.MOST_IN_FULL", 14)
+    copies = [shutil.copytree(basin.folder, tmp_path / str(number)) for number in range(4)]
+    basin.flood("top")
+    runs = [folder / "run" for folder in copies]
+    board = serve(*runs[:2], basin.run, *runs[2:])
+    page = open_page(board.url, width)
+    rows = page.locator(".places li:visible")
+
+    def shown():
+        return rows.evaluate_all("rows => rows.map(row => row.dataset.site)")
+
+    assert shown() == ["3-top"]
+    expect(page.locator("section.basin h2")).to_have_text(f"{basin.names['town']} major warning: 1")
+    folds = page.locator("details.basin summary").all_inner_texts()
+    assert sorted(text.rpartition(": ")[2] for text in folds) == list("122225")
+    assert "Other places no warning: 5" in folds
+    assert_fits(page)
+
+    page.get_by_role("searchbox").fill("4-A B?#%E")
+    assert shown() == [f"4-{ODD}"]
+    page.get_by_role("searchbox").fill("3- llanfair")
+    assert shown() == ["3-top", "3-town"]
+    basin.flood("town")
+    board.refresh()
+    expect(page.locator("section.basin h2")).to_contain_text("major warning: 2")
+    assert sorted(shown()) == ["3-top", "3-town"]
+    expect(page.locator("#found")).to_have_text("2 found")
+    page.get_by_role("searchbox").fill("nowhere")
+    assert shown() == []
+    expect(page.locator("h1")).to_contain_text("Major warning")
+    page.get_by_role("searchbox").fill("")
+    assert sorted(shown()) == ["3-top", "3-town"]
     page.close()

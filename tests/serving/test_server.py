@@ -19,7 +19,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from support import simulated_records, write_study
 
 import riverlens as rl
-from riverlens.serving.snapshot import Job
+from riverlens.serving.snapshot import ServeOptions
 from riverlens.serving.watching import Watch
 
 
@@ -101,7 +101,7 @@ def test_a_warning_outlasts_a_restart_with_stale_data_and_a_log_that_is_full(
     basin, serve, tmp_path, monkeypatch
 ):
     basin.flood("town")
-    Watch(Job((basin.run,)), tmp_path).refresh()
+    Watch(ServeOptions((basin.run,)), tmp_path).refresh()
     basin.write(hours_old=9)
 
     def full(*_):

@@ -42,7 +42,7 @@ def serve(
         raise InputError("A past time is not logged. Leave out --log.")
     require_extra("serve", "riverlens serve")
     from riverlens.serving import server
-    from riverlens.serving.snapshot import Job
+    from riverlens.serving.snapshot import ServeOptions
 
-    job = Job(tuple(runs), at, play, log, desk or bool(user_header), user_header)
-    server.serve(job, host, port, allow_host or ())
+    options = ServeOptions(tuple(runs), at, play, log, desk or bool(user_header), user_header)
+    server.serve(options, host, port, allow_host or ())

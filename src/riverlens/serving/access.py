@@ -12,7 +12,8 @@ from starlette.responses import RedirectResponse, Response
 from riverlens.desk.act import Act
 from riverlens.errors import InputError
 
-_LARGEST_BYTES, _SHORTEST_TOKEN = 50_000, 16
+_LARGEST_BYTES = 50_000
+_SHORTEST_TOKEN = 16
 _LISTS = ("words", "texts")
 
 
@@ -21,11 +22,12 @@ class RefusedError(InputError):
 
 
 class Access:
-    """By the user that a proxy names in the `user_header`, or else by a `token`."""
+    """The right to act: of the user whom a proxy names in the `user_header`, or by a `token`."""
 
     def __init__(self, user_header: str | None) -> None:
         self.user_header = user_header
-        self.is_given = bool(given := os.environ.get("RIVERLENS_TOKEN", ""))
+        given = os.environ.get("RIVERLENS_TOKEN", "")
+        self.is_given = bool(given)
         self.token = given or secrets.token_urlsafe(24)
         if len(self.token) < _SHORTEST_TOKEN:
             raise InputError(f"RIVERLENS_TOKEN needs {_SHORTEST_TOKEN} characters or more.")
@@ -50,18 +52,20 @@ class Access:
         user = self._user(request)
         body = b""
         async for chunk in request.stream():
-            if len(body := body + chunk) > _LARGEST_BYTES:
+            body += chunk
+            if len(body) > _LARGEST_BYTES:
                 raise InputError("That request is too long.")
         try:
             given = json.loads(body)
-            own = {f.name: _checked(f.name, given[f.name]) for f in fields(Act) if f.name in given}
+            names = (field.name for field in fields(Act) if field.name in given)
+            act = Act(**{name: _checked(name, given[name]) for name in names})
             id = _checked("id", given.get("id") or secrets.token_hex())
-            return id, replace(Act(**own), by=user) if user else Act(**own)
+            return id, replace(act, by=user or act.by)
         except (ValueError, TypeError, AttributeError, RecursionError):
             raise InputError("That request is no act of the desk.") from None
 
     def _user(self, request: Request) -> str:
-        """With a token, people give their own names."""
+        """The signed-in user's name. With a token it is empty, and people give their own."""
         if self.user_header:
             if not (user := request.headers.get(self.user_header, "").strip()):
                 raise RefusedError("You are not signed in, so nothing was done.")
@@ -92,7 +96,7 @@ def _cookie(request: Request) -> str:
 
 def _checked(name: str, given: Any) -> Any:
     parts = given if name in _LISTS and isinstance(given, list) else [given]
-    if (parts is given) != (name in _LISTS) or not all(isinstance(one, str) for one in parts):
+    if (parts is given) != (name in _LISTS) or not all(isinstance(part, str) for part in parts):
         raise TypeError(name)
     "".join(parts).encode()  # JSON can spell half a character, which no log can keep.
     return tuple(parts) if name in _LISTS else given

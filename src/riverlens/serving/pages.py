@@ -1,7 +1,7 @@
 """Everything that the server answers with, made once for each refresh."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
@@ -9,15 +9,18 @@ import pandas as pd
 
 from riverlens.common.words import capitalised
 from riverlens.desk.handover import handover_html
+from riverlens.exports.basin import basin_dict
 from riverlens.exports.markup import add, add_texts, xml_text
 from riverlens.exports.templating import templates
 from riverlens.issuing import NoForecast
-from riverlens.serving.drawing import River
-from riverlens.serving.places import Place, verdict
-from riverlens.serving.snapshot import Job, Sample, Snapshot
+from riverlens.serving.drawing import RiverMap
+from riverlens.serving.overview import MOST_AT_A_GLANCE, MOST_IN_FULL, by_basin, verdict
+from riverlens.serving.places import Place
+from riverlens.serving.snapshot import Metric, ServeOptions, Snapshot
 from riverlens.storage.logbook import LoggedAct
 
 _HTML = "text/html; charset=utf-8"
+_CAP = "application/cap+xml"
 
 
 def _link(place: Place) -> str:
@@ -26,57 +29,66 @@ def _link(place: Place) -> str:
 
 def take_snapshot(
     title: str,
-    places: Sequence[Place],
+    places: Mapping[str, Place],
     faults: Sequence[str],
     acts: Sequence[LoggedAct],
     shapes: Sequence[object],
     *,
     is_river: bool,
-    is_past: bool,
-    job: Job,
+    options: ServeOptions,
 ) -> Snapshot:
-    """`faults` are the server's own, such as a log that fails. A lone river needs no overview."""
-    ranked = sorted(places, key=lambda one: one.risk, reverse=True)
+    """Every page and feed. `faults` are the server's own, such as a log that fails."""
+    ranked = sorted(places.values(), key=lambda place: place.risk, reverse=True)
+    every_page = {
+        "title": title,
+        "by_id": places,
+        "faults": faults,
+        "options": options,
+        "link": _link,
+        "next_draft": next((place for place in ranked if place.drafted), None),
+        "any_stale": any(place.condition == "stale" for place in ranked),
+    }
 
-    def page(name: str, root: str, own: Sequence[Place], **more: object) -> tuple[str, bytes]:
-        issued = [one.shown.issue_time for one in own if one.shown]
+    def page(name: str, root: str, shown: Sequence[Place], **more: object) -> tuple[str, bytes]:
+        issued = [place.shown.issue_time for place in shown if place.shown]
         text = templates(__package__).get_template(name).render(
-            title=title,
+            every_page | more,
             root=root,
-            places=ranked,
-            faults=faults,
-            is_past=is_past,
-            job=job,
-            link=_link,
-            is_stale=all(one.is_blind for one in own),
-            issued=_time_words(max(issued), own[0]) if issued else "",
-            **more,
+            place=shown[0],
+            is_stale=all(place.is_blind for place in shown),
+            issued=_time_words(max(issued), shown[0]) if issued else "",
         )  # fmt: skip
         return _HTML, text.encode(errors="replace")
 
     files = {"/cap.xml": ("application/atom+xml", _feed(title, ranked).encode())}
-    for one in places:
-        files[f"/sites/{one.site.id}"] = page("site.html", "../", [one], place=one)
-        files[f"/sites/{one.site.id}/cap.xml"] = "application/cap+xml", one.cap.encode()
-    if len(places) == 1:
-        files["/"] = page("site.html", "./", places, place=places[0])
+    for site, place in places.items():
+        files[f"/sites/{site}"] = page("site.html", "../", [place])
+        files[f"/sites/{site}/cap.xml"] = _CAP, place.published.cap.encode()
+    if len(places) == 1:  # A lone river needs no overview.
+        files["/"] = page("site.html", "./", ranked)
     else:
         files["/"] = page(
-            "overview.html", "./", ranked, verdict=verdict(ranked), river=River(ranked, shapes)
+            "overview.html",
+            "./",
+            ranked,
+            places=ranked,
+            verdict=verdict(ranked),
+            river=RiverMap(ranked, shapes),
+            groups=by_basin(ranked) if len(places) > MOST_AT_A_GLANCE else None,
+            folds=len(places) > MOST_IN_FULL,
         )
-    notices = {one.site.id: one.notice for one in places}
-    published = {one.site.id: one.published for one in places}
+    notices = {site: place.notice for site, place in places.items()}
+    published = {site: place.published for site, place in places.items()}
     handover = handover_html(title, notices, published, acts, "assets/bulletin.css")
     files["/handover"] = _HTML, handover.encode(errors="replace")
-    by_site = {one.site.id: one.notice.to_dict() for one in places}
-    content = by_site[places[0].site.id] if is_river else {"sites": by_site}
+    content = ranked[0].notice.to_dict() if is_river else basin_dict(notices)
     files["/api/forecast"] = "application/json", json.dumps(content, allow_nan=False).encode()
-    blind = [f"{one.site.id}: {one.condition}" for one in places if one.is_blind]
+    blind = [f"{site}: {place.condition}" for site, place in places.items() if place.is_blind]
     return Snapshot(
         files,
-        {one.site.id: _health(one) for one in places},
+        {site: _health(place) for site, place in places.items()},
         (*blind, *faults),
-        tuple(sample for one in places for sample in _samples(one)),
+        tuple(metric for place in places.values() for metric in _metrics(place)),
     )
 
 
@@ -90,37 +102,40 @@ def _health(place: Place) -> dict[str, str | None]:
     return {"status": place.condition, "issue_time": issued, "warning": place.alert.level}
 
 
-def _samples(place: Place) -> Iterator[Sample]:
-    site, notice = {"site": place.site.id}, place.notice
-    yield Sample("forecast_available", site, not place.is_blind)
+def _metrics(place: Place) -> Iterator[Metric]:
+    site = {"site": place.site.id}
+    notice = place.notice
+    yield Metric("forecast_available", site, not place.is_blind)
     for name in dict.fromkeys(filter(None, [*notice.levels, place.alert.level])):
-        yield Sample("warning_in_force", site | {"level": name}, name == place.alert.level)
+        yield Metric("warning_in_force", site | {"level": name}, name == place.alert.level)
     if isinstance(notice, NoForecast):
         return
-    yield Sample("issue_time_seconds", site, notice.clock.unlabel(notice.issue_time).timestamp())
+    yield Metric("issue_time_seconds", site, notice.clock.unlabel(notice.issue_time).timestamp())
     for level in notice.warnings:
-        yield Sample("level_chance", site | {"level": level.name}, level.chance)
+        yield Metric("level_chance", site | {"level": level.name}, level.chance)
     for gauge in notice.inputs:
-        yield Sample("gauge_ok", site | {"series": gauge.series}, gauge.state == "ok")
+        yield Metric("gauge_ok", site | {"series": gauge.series}, gauge.state == "ok")
 
 
 def _feed(title: str, places: Sequence[Place]) -> str:
     """An Atom feed (RFC 4287) that links each place's newest CAP message."""
     root = Element("feed", xmlns="http://www.w3.org/2005/Atom")
-    newest = max((one.alert.sent for one in places), key=pd.Timestamp)
+    newest = max((place.alert.sent for place in places), key=pd.Timestamp)
     add_texts(root, id=f"urn:riverlens:{quote(title, safe='')}", title=title, updated=newest)
     add_texts(add(root, "author"), name=places[0].alert.sender)
-    for one in places:
-        badge, summary = one.badge, one.headline
-        if one.notice.duty.public or one.drafted:  # No draft or forecast reaches the public.
-            badge = summary = f"{capitalised(one.alert.level or 'no')} warning"
+    for place in places:
+        badge = place.badge
+        summary = place.headline
+        if place.notice.duty.public or place.drafted:  # No draft or forecast reaches the public.
+            badge = summary = f"{capitalised(place.alert.level or 'no')} warning"
+        entry = add(root, "entry")
         add_texts(
-            entry := add(root, "entry"),
-            id=f"urn:riverlens:{one.alert.identifier}",
-            title=f"{badge}: {one.notice.title}",
-            updated=one.alert.sent,
+            entry,
+            id=f"urn:riverlens:{place.alert.identifier}",
+            title=f"{badge}: {place.notice.title}",
+            updated=place.alert.sent,
             summary=summary,
         )
-        link = {"rel": "alternate", "type": "application/cap+xml", "href": f"{_link(one)}/cap.xml"}
+        link = {"rel": "alternate", "type": _CAP, "href": f"{_link(place)}/cap.xml"}
         add(entry, "link").attrib |= link
     return xml_text(root)

@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from riverlens.clock import duration_words
 from riverlens.common.words import capitalised, count_words, list_words, some_words
 from riverlens.exports import sentences
 from riverlens.exports.basin import danger
@@ -33,9 +32,13 @@ Condition = Literal["ok", "degraded", "stale", "no forecast"]
 
 # A peak that moves by less than this share of its height has not changed.
 _SAME_PEAK = 0.05
+# A level with this chance keeps its place among those that need attention.
+_NOTABLE_CHANCE = 0.1
 
 
 class LevelRow(NamedTuple):
+    """A warning level in words. `other` is its stage or flow, by the rating."""
+
     name: str
     amount: str
     other: str
@@ -46,11 +49,12 @@ class LevelRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Site:
-    """What stays the same from one refresh to the next. `above` has ids."""
+    """Where a place lies. `above` and `below` have the ids of its neighbours on the river."""
 
     id: str
     position: tuple[float, float] | None = None
     above: tuple[str, ...] = ()
+    below: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,17 +76,14 @@ class Place:
     def alert(self) -> Alert:
         return self.published.alert
 
-    @property
-    def cap(self) -> str:
-        return self.published.cap
-
-    @property
+    @cached_property
     def level(self) -> Level | None:
-        """The one in force or, since an unanswered flood must not look calm, a higher draft."""
-        draft, in_force = self.published.draft, self.published.warning.level
+        """The level in force or, since an unanswered flood must not look calm, a higher draft."""
+        draft = self.published.draft
+        in_force = self.published.warning.level
         return draft.level if draft and is_above(draft.level, in_force) else in_force
 
-    @property
+    @cached_property
     def drafted(self) -> str:
         return draft_words(draft.level) if (draft := self.published.draft) else ""
 
@@ -90,15 +91,15 @@ class Place:
     def newer_words(self) -> Wording | None:
         return self.published.newer_words(self.notice)
 
-    @property
+    @cached_property
     def is_below(self) -> bool:
         """Whether the river is seen below the level that is warned of."""
-        outlooks = self.forecast.warnings if self.forecast and self.forecast.is_target_sound else ()
-        return any(
-            Level(one.level, one.name) == self.level and not one.is_above for one in outlooks
-        )
+        if not (self.forecast and self.forecast.is_target_sound):
+            return False
+        below = (outlook for outlook in self.forecast.warnings if not outlook.is_above)
+        return any(Level(outlook.level, outlook.name) == self.level for outlook in below)
 
-    @property
+    @cached_property
     def graph(self) -> Hydrograph | None:
         level = self.level.name if self.level else None
         return Hydrograph(self.shown, self.earlier, level) if self.shown else None
@@ -109,7 +110,7 @@ class Place:
 
     @property
     def name(self) -> str:
-        """Of "Goulburn River at Seymour", the place."""
+        """The "Seymour" of "Goulburn River at Seymour"."""
         return self.notice.title.rpartition(" at ")[2]
 
     @property
@@ -136,14 +137,14 @@ class Place:
             return 0
         return 3 if self.level.name not in names[:-1] else 1 if self.level.name == names[0] else 2
 
-    @property
+    @cached_property
     def kind(self) -> str:
-        """Decides its mark and its colour."""
+        """The CSS class that decides its mark and its colour."""
         if self.severity:
             return f"warned-{self.severity}"
         return "blind" if self.is_blind else "degraded" if self.condition == "degraded" else "calm"
 
-    @property
+    @cached_property
     def badge(self) -> str:
         if self.level is not None:
             what = "warning" if self.level == self.published.warning.level else "draft"
@@ -152,29 +153,35 @@ class Place:
             return capitalised(self.condition)
         return "No warning" if self.notice.levels else "No levels set"
 
-    @property
+    @cached_property
     def risk(self) -> tuple[float, ...]:
         """Warnings come first, then what cannot be seen, and then the greatest danger."""
         if (forecast := self.forecast) is None:
             return self.severity, 2
         is_unseen = not forecast.is_target_sound or is_unconfirmed(forecast)
-        doubt = 2 if self.is_blind else is_unseen and not self.severity
-        return self.severity, doubt, *danger(forecast)
+        blindness = 2 if self.is_blind else is_unseen and not self.severity
+        return self.severity, blindness, *danger(forecast)
 
     @property
+    def is_quiet(self) -> bool:
+        """Whether nothing here calls for a look: no warning, draft, fault, override or chance."""
+        if (forecast := self.forecast) is None or self.kind != "calm":
+            return False
+        is_possible = any(outlook.chance >= _NOTABLE_CHANCE for outlook in forecast.warnings)
+        return not (is_possible or self.drafted or forecast.overrides or is_unconfirmed(forecast))
+
+    @cached_property
     def headline(self) -> str:
         if (forecast := self.forecast) is None:
             return "No forecast, which does not mean no flood"
         if self.is_blind and forecast.age is not None:
             return f"The data are {age_words(forecast.age)} old. Then: {headline(forecast)}"
         if self.why_held and self.level:
-            stands = (
-                f"The {self.level.name} warning {'stands' if self.alert.level else 'is advised'}"
-            )
-            return f"{stands}, since {list_words(self.why_held[:3])}"
+            stands = "stands" if self.alert.level else "is advised"
+            return f"The {self.level.name} warning {stands}, since {list_words(self.why_held[:3])}"
         return headline(forecast)
 
-    @property
+    @cached_property
     def why_held(self) -> Sequence[str]:
         """Why a warning is in force that the forecast alone would no longer call for."""
         warning = self.published.warning
@@ -184,7 +191,7 @@ class Place:
             return ["its lowering awaits approval"]
         return held if warning.advised.level == self.level else ["a forecaster keeps it"]
 
-    @property
+    @cached_property
     def reading(self) -> InputState | None:
         return sentences.own_reading(self.forecast) if self.forecast else None
 
@@ -197,77 +204,77 @@ class Place:
         """Whether the `reading` shows the river as it is now."""
         return bool(self.reading and self.reading.state in ("ok", "suspect")) and not self.is_blind
 
-    @property
+    @cached_property
     def ailing(self) -> list[InputState]:
-        return [one for one in self.forecast.inputs if one.state != "ok"] if self.forecast else []
+        inputs = self.forecast.inputs if self.forecast else ()
+        return [gauge for gauge in inputs if gauge.state != "ok"]
 
-    @property
+    @cached_property
     def levels(self) -> list[LevelRow]:
-        """From the highest down."""
-        amount, outlooks = (
-            self.notice.target.amount,
-            self.forecast.warnings if self.forecast else (),
-        )
+        """The warning levels, from the highest down."""
+        target = self.notice.target
+        outlooks = self.forecast.warnings if self.forecast else ()
         return [
             LevelRow(
-                capitalised(one.name),
-                amount(one.level),
-                self.notice.target.other(one.level),
-                "" if one.is_above else chance_words(one.chance).replace(" ", "\xa0"),
-                self._crossing(one),
-                one.is_warned,
+                capitalised(outlook.name),
+                target.amount(outlook.level),
+                target.other(outlook.level),
+                "" if outlook.is_above else chance_words(outlook.chance).replace(" ", "\xa0"),
+                self._crossing(outlook),
+                outlook.is_warned,
             )
-            for one in reversed(outlooks)
+            for outlook in reversed(outlooks)
         ]
 
     @property
     def main_levels(self) -> list[LevelRow]:
-        """Those that matter now, with the one that is in force."""
+        """The levels that matter now, with the one that is in force."""
         main = sentences.main_levels(self.forecast) if self.forecast else []
-        names = {capitalised(one.name) for one in filter(None, [*main, self.level])}
+        names = {capitalised(level.name) for level in filter(None, [*main, self.level])}
         return [row for row in self.levels if row.name in names]
 
     @property
     def peak(self) -> str:
-        """Of a river that is warned of and has yet to crest."""
+        """The crest in words, if the river is warned of and has yet to reach it."""
         if not (self.forecast and self.severity) or self.forecast.peak.trend == "not rising":
             return ""
         return sentences.crest_words(self.forecast)
 
-    @property
+    @cached_property
     def facts(self) -> dict[str, str]:
         """What a reader's browser keeps, to say what has changed since they last looked."""
         peak = self.notice.target.amount(self.forecast.peak.value) if self.forecast else "unknown"
-        gauges = some_words([self._gauge(one) for one in self.ailing], 3) or "none"
+        gauges = some_words([*map(self._gauge, self.ailing)], 3) or "none"
         return {"warning": self.badge.lower(), "highest ahead": peak, "gauges in doubt": gauges}
 
     @cached_property
     def changes(self) -> list[str]:
-        """Since the last forecast."""
+        """What has changed since the last forecast, in words."""
         return [*self._changes(self.forecast, self.last)] if self.forecast and self.last else []
 
     def _changes(self, now: Forecast, last: dict[str, Any]) -> Iterator[str]:
-        was, level = (last.get("in_force") or {}).get("name"), self.alert.level
-        if was != level:
-            yield f"warning from {was or 'none'} to {level or 'none'}"
-        before, peak, target = last["peak"]["value"], now.peak.value, now.target
+        was = (last.get("in_force") or {}).get("name")
+        if was != self.alert.level:
+            yield f"warning from {was or 'none'} to {self.alert.level or 'none'}"
+        target = now.target
+        before, peak = last["peak"]["value"], now.peak.value
         least = _SAME_PEAK * max(peak - target.scale.floor, target.scale.span)
         if abs(peak - before) > least:
             way = "up" if peak > before else "down"
             yield f"highest ahead {way} from {target.number(before)} to {target.amount(peak)}"
-        states = {one["series"]: one["state"] for one in last["inputs"]}
-        yield from (self._gauge(one) for one in now.inputs if one.state != states.get(one.series))
+        states = {gauge["series"]: gauge["state"] for gauge in last["inputs"]}
+        yield from (self._gauge(g) for g in now.inputs if g.state != states.get(g.series))
 
     def _gauge(self, state: InputState) -> str:
         return f"{self.notice.gauges[state.series].label} {state.state}"
 
-    def _crossing(self, one: ThresholdExceedance) -> str:
-        if one.is_above:
+    def _crossing(self, outlook: ThresholdExceedance) -> str:
+        if outlook.is_above:
             return "above it now"
-        if one.expected:
-            word = "expected" if one.chance > 0.5 else "possible"
-            return f"{word} {span_words(self.notice, one.expected)}"
-        return f"possible {span_words(self.notice, one.earliest)}" if one.earliest else ""
+        if outlook.expected:
+            word = "expected" if outlook.chance > 0.5 else "possible"
+            return f"{word} {span_words(self.notice, outlook.expected)}"
+        return f"possible {span_words(self.notice, outlook.earliest)}" if outlook.earliest else ""
 
     def time(self, label: pd.Timestamp | str) -> str:
         return short_time(self.notice, pd.Timestamp(label))
@@ -277,35 +284,4 @@ class Place:
         """The health of its gauges."""
         if self.forecast and not self.ailing:
             return f"{count_words(len(self.forecast.inputs), 'gauge')} ok"
-        return capitalised(some_words([self._gauge(one) for one in self.ailing], 2))
-
-
-def verdict(places: Sequence[Place]) -> list[str]:
-    """The whole screen in a few lines, with the worst first. `places` are ranked."""
-
-    def names(chosen: Sequence[Place]) -> str:
-        return some_words([one.name for one in chosen], 4 if len(chosen) == 4 else 3)
-
-    blind = [one for one in places if one.is_blind]
-    degraded = [one for one in places if one.condition == "degraded"]
-    by_level: dict[tuple[str, bool], list[Place]] = {}
-    for one in (one for one in places if one.severity):
-        by_level.setdefault((one.badge, one.is_below), []).append(one)
-    lines = [
-        f"{badge}{', river below the level,' * is_below} at {names(own)}"
-        for (badge, is_below), own in by_level.items()
-    ]
-    lines += [f"No current forecast at {names(blind)}"] * bool(blind)
-    lines += [f"Gauges in doubt at {names(degraded)}"] * bool(degraded)
-    if not by_level:
-        judged = [one.forecast for one in places if one.notice.levels and not one.is_blind]
-        if horizons := {one.horizon for one in judged if one}:
-            within = f" within {duration_words(min(horizons))}" if min(horizons) else ""
-            where = f" at {count_words(len(judged), 'place')}" if len(judged) < len(places) else ""
-            lines.append(f"No warning{where}{within}")
-        elif not lines:
-            lines.append("No warning levels are set")
-    drafts = [one for one in places if one.drafted]
-    if outdated := [one for one in places if one.published.is_outdated]:
-        lines.append(f"The warning's words are out of date at {names(outdated)}")
-    return lines + [f"{count_words(len(drafts), 'draft')} to answer"] * bool(drafts)
+        return capitalised(some_words([*map(self._gauge, self.ailing)], 2))

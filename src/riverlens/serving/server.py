@@ -13,9 +13,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
 from importlib.resources import files
 from multiprocessing.connection import Connection
-from typing import NamedTuple
 
 import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
@@ -30,13 +31,15 @@ from starlette.routing import Route
 from riverlens.desk.act import Act
 from riverlens.errors import InputError
 from riverlens.serving.access import Access, RefusedError
-from riverlens.serving.snapshot import RUNNING, STALLED, Answer, Job, Sample, Snapshot
+from riverlens.serving.snapshot import RUNNING, STALLED, Answer, Metric, ServeOptions, Snapshot
 
 log = logging.getLogger(__name__)
 
-# The first forecast may have to compile the kernels.
-_HUNG_SECONDS, _STARTING_SECONDS, _RESTART_SECONDS = 120, 600, 3
-_ANSWER_SECONDS, _KEPT_ANSWERS = 60, 1000
+_HUNG_SECONDS = 120
+_STARTING_SECONDS = 600  # The first forecast may have to compile the kernels.
+_RESTART_SECONDS = 3
+_ANSWER_SECONDS = 60
+_KEPT_ANSWERS = 1000
 _ASSETS = {
     "exports/templates/bulletin.css": "text/css",
     "exports/templates/hydrograph.css": "text/css",
@@ -64,32 +67,41 @@ _METRICS = {
 }
 
 
-class _File(NamedTuple):
+@dataclass(frozen=True)
+class _File:
+    """Most pages of a large basin are never asked for, so each is packed when it first is."""
+
     type: str
     body: bytes
-    packed: bytes
-    tag: str
 
-    @classmethod
-    def of(cls, type: str, body: bytes) -> "_File":
-        tag = f'W/"{hashlib.sha256(body).hexdigest()[:20]}"'
-        return cls(type, body, gzip.compress(body, 3), tag)
+    @cached_property
+    def packed(self) -> bytes:
+        return gzip.compress(self.body, 3)
+
+    @cached_property
+    def tag(self) -> str:
+        return f'W/"{hashlib.sha256(self.body).hexdigest()[:20]}"'
 
 
-def _forecasting(job: Job, server: Connection) -> None:
-    """Only that process pays for pandas and the models."""
+def _forecasting(options: ServeOptions, server: Connection) -> None:
+    """The forecasting process, which alone pays for importing pandas and the models."""
     from riverlens.serving.watching import keep_watch
 
-    keep_watch(job, server)
+    keep_watch(options, server)
 
 
 class Board(Collector):
     """The newest snapshot, and whether the process that makes them is still heard from."""
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.snapshot, self.files = job, Snapshot(), dict[str, _File]()
-        self.heard, self.refreshed, self.is_closed = float("-inf"), 0.0, False
-        self._answers, self._asking = dict[str, Future[Answer]](), threading.Lock()
+    def __init__(self, options: ServeOptions) -> None:
+        self.options = options
+        self.snapshot = Snapshot()
+        self.files: dict[str, _File] = {}
+        self.heard = float("-inf")
+        self.refreshed = 0.0
+        self.is_closed = False
+        self._answers: dict[str, Future[Answer]] = {}
+        self._asking = threading.Lock()
 
     @property
     def patience(self) -> float:
@@ -101,10 +113,12 @@ class Board(Collector):
         return time.monotonic() - self.heard > self.patience
 
     def start(self) -> None:
-        """Returns with the first snapshot."""
+        """Start the forecasting process, and wait for its first snapshot."""
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_forecasting, args=(self.job, theirs), daemon=True)
+        self._process = context.Process(
+            target=_forecasting, args=(self.options, theirs), daemon=True
+        )
         self._process.start()
         theirs.close()
         self._receive(_STARTING_SECONDS)
@@ -133,10 +147,11 @@ class Board(Collector):
             return Answer(id, False, "No answer came. Look at the history before you try again.")
 
     def show(self, news: Snapshot | None) -> None:
-        """None is only a sign of life."""
+        """Put a snapshot on show. None is only a sign of life."""
         if news is not None:
-            self.files = {path: _File.of(*file) for path, file in news.files.items()}
-            self.snapshot, self.refreshed = news, time.time()
+            self.files = {path: _File(*file) for path, file in news.files.items()}
+            self.snapshot = news
+            self.refreshed = time.time()
         self.heard = time.monotonic()
 
     def keep_running(self) -> None:
@@ -146,7 +161,8 @@ class Board(Collector):
                 step()
                 step = self._receive
             except (EOFError, OSError, InputError) as error:
-                self.heard, step = float("-inf"), self.start
+                self.heard = float("-inf")
+                step = self.start
                 if not self.is_closed:
                     log.warning("Forecasting has stopped, and is started again. %s", error)
                     self._process.kill()
@@ -159,7 +175,9 @@ class Board(Collector):
         self._process.join(2)
 
     def health(self) -> Response:
-        troubles = [*["forecasting has stopped"] * self.is_stalled, *self.snapshot.troubles]
+        troubles = self.snapshot.troubles
+        if self.is_stalled:
+            troubles = ("forecasting has stopped", *troubles)
         content = {
             "status": "failing" if troubles else "ok",
             "troubles": troubles,
@@ -169,25 +187,25 @@ class Board(Collector):
         return Response(json.dumps(content), 503 if troubles else 200, _HEADERS, "application/json")
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        own = (
-            Sample("up", {}, not self.is_stalled),
-            Sample("refresh_time_seconds", {}, self.refreshed),
-            Sample("refresh_duration_seconds", {}, self.snapshot.seconds),
+        about_server = (
+            Metric("up", {}, not self.is_stalled),
+            Metric("refresh_time_seconds", {}, self.refreshed),
+            Metric("refresh_duration_seconds", {}, self.snapshot.seconds),
         )
         families = {n: GaugeMetricFamily(f"riverlens_{n}", words) for n, words in _METRICS.items()}
-        for sample in (*own, *self.snapshot.samples):
-            family = families[sample.name]
-            family.add_sample(family.name, sample.labels, float(sample.value))
+        for metric in (*about_server, *self.snapshot.metrics):
+            family = families[metric.name]
+            family.add_sample(family.name, metric.labels, float(metric.value))
         yield from families.values()
 
 
 def make_app(board: Board, hosts: Sequence[str] | None, access: Access | None = None) -> Starlette:
     """With `hosts`, a request under any other name is refused. Without `access`, none may act."""
-    folder, registry = files("riverlens"), CollectorRegistry()
     assets = {
-        f"/assets/{n.rpartition('/')[2]}": _File.of(type, (folder / n).read_bytes())
-        for n, type in _ASSETS.items()
+        f"/assets/{name.rpartition('/')[2]}": _File(type, (files("riverlens") / name).read_bytes())
+        for name, type in _ASSETS.items()
     }
+    registry = CollectorRegistry()
     registry.register(board)
 
     async def answer(request: Request) -> Response:
@@ -208,7 +226,7 @@ def make_app(board: Board, hosts: Sequence[str] | None, access: Access | None = 
         if board.is_stalled and path not in assets:
             if not file.type.startswith("text/html"):
                 return PlainTextResponse("Forecasting has stopped.", 503, _HEADERS)
-            file = _File.of(file.type, file.body.replace(RUNNING, STALLED, 1))
+            file = _File(file.type, file.body.replace(RUNNING, STALLED, 1))
         # Another site could frame the desk, and have its buttons clicked unseen.
         headers = _HEADERS | {"ETag": file.tag} | ({"X-Frame-Options": "DENY"} if access else {})
         if request.headers.get("If-None-Match") == file.tag:
@@ -240,7 +258,7 @@ def _is_known(name: str, hosts: Sequence[str]) -> bool:
         return name in hosts
 
 
-def serve(job: Job, host: str, port: int, other_hosts: Sequence[str]) -> None:
+def serve(options: ServeOptions, host: str, port: int, other_hosts: Sequence[str]) -> None:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=1024)
@@ -253,21 +271,12 @@ def serve(job: Job, host: str, port: int, other_hosts: Sequence[str]) -> None:
     is_local = ipaddress.ip_address(address).is_loopback
     names = ["localhost", *(name.lower() for name in (host, *other_hosts))]
     with listener:
-        access = Access(job.user_header) if job.has_desk else None
-        (board := Board(job)).start()
+        access = Access(options.user_header) if options.has_desk else None
+        board = Board(options)
+        board.start()
         threading.Thread(target=board.keep_running, daemon=True).start()
         app = make_app(board, names if is_local or other_hosts else None, access)
-        shown = f"[{host}]" if ":" in host else host
-        print(f"Serving http://{shown}:{port}/ until Ctrl-C.", file=sys.stderr, flush=True)
-        if access and not job.user_header:
-            token = "$RIVERLENS_TOKEN" if access.is_given else access.token
-            print(f"The desk: http://{shown}:{port}/?token={token}", file=sys.stderr, flush=True)
-        if job.user_header and not is_local:
-            log.warning(
-                "Whoever can reach this address, and not only the proxy, can issue warnings."
-            )
-        elif not is_local:
-            log.warning("Whoever can reach this address can read the page. It has no password.")
+        _announce(f"[{host}]:{port}" if ":" in host else f"{host}:{port}", access, is_local)
         config = uvicorn.Config(
             app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=2
         )
@@ -275,3 +284,18 @@ def serve(job: Job, host: str, port: int, other_hosts: Sequence[str]) -> None:
             uvicorn.Server(config).run([listener])
         finally:
             board.close()
+
+
+def _announce(address: str, access: Access | None, is_local: bool) -> None:
+    """Say where the pages are, and who can read them or act."""
+    say = partial(print, file=sys.stderr, flush=True)
+    say(f"Serving http://{address}/ until Ctrl-C.")
+    if access and not access.user_header:
+        token = "$RIVERLENS_TOKEN" if access.is_given else access.token
+        say(f"The desk: http://{address}/?token={token}")
+    if is_local:
+        return
+    if access and access.user_header:
+        log.warning("Whoever can reach this address, and not only the proxy, can issue warnings.")
+    else:
+        log.warning("Whoever can reach this address can read the page. It has no password.")

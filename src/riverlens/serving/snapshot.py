@@ -8,10 +8,11 @@ RUNNING, STALLED = b'data-server="running"', b'data-server="stalled"'
 
 
 @dataclass(frozen=True)
-class Job:
-    """`at` holds the clock at a past time. With `plays`, it moves on a step at a time.
+class ServeOptions:
+    """What `serve` was asked for.
 
-    One that `has_desk` takes acts, from whoever has the token or is named in the `user_header`.
+    `at` holds the clock at a past time. With `plays`, it moves on a step at a time. A server that
+    `has_desk` takes acts, from whoever has the token or is named in the `user_header`.
     """
 
     runs: tuple[Path, ...]
@@ -20,6 +21,10 @@ class Job:
     log: Path | None = None
     has_desk: bool = False
     user_header: str | None = None
+
+    @property
+    def is_past(self) -> bool:
+        return self.at is not None or self.plays
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Sample:
+class Metric:
     """One value of a Prometheus gauge."""
 
     name: str
@@ -42,10 +47,13 @@ class Sample:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """`files` has a media type and a body by path. `troubles` is what makes it unhealthy."""
+    """The outcome of one refresh.
+
+    `files` has a media type and a body by path. `troubles` is what makes the server unhealthy.
+    """
 
     files: dict[str, tuple[str, bytes]] = field(default_factory=dict)
     sites: dict[str, dict[str, str | None]] = field(default_factory=dict)
     troubles: tuple[str, ...] = ()
-    samples: tuple[Sample, ...] = ()
+    metrics: tuple[Metric, ...] = ()
     seconds: float = 0  # how long it took to make

@@ -1,9 +1,9 @@
 // Keeps the page current, and says loudly when it cannot.
 "use strict";
 
-const PAUSE_MS = 1500, TIMEOUT_MS = 5000, FAILURES_ALLOWED = 1;
+const PAUSE_MS = 1500, TIMEOUT_MS = 5000, FAILURES_ALLOWED = 1, MOST_UNFOLDED = 60;
 const cutOff = document.getElementById("cut-off");
-let tag = null, title = document.title, failures = 0, heard = new Date();
+let tag = null, title = document.title, failures = 0, heard = new Date(), unfolded = [];
 
 const clock = time => time.toLocaleTimeString([], { hourCycle: "h23" });
 
@@ -13,13 +13,13 @@ function patch(node, next) {
     if (node.nodeValue !== next.nodeValue) node.nodeValue = next.nodeValue;
     return;
   }
-  if (node.hasAttribute("data-own")) return;
+  if (node.hasAttribute("data-own") || node.isEqualNode(next)) return;
   const isNewDraft = node.dataset.code !== next.dataset.code;
   for (const { name } of [...node.attributes]) {
     if (!next.hasAttribute(name) && !["open", "disabled"].includes(name)) node.removeAttribute(name);
   }
   for (const { name, value } of next.attributes) {
-    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+    if (name !== "open" && node.getAttribute(name) !== value) node.setAttribute(name, value);
   }
   const left = [...node.childNodes];
   const children = [...next.childNodes].map(wanted => {
@@ -45,7 +45,38 @@ function show(page) {
   document.body.dataset.server = page.body.dataset.server;
   title = page.title;
   showUnseen();
+  search();
 }
+
+// Without case and accents.
+const plain = text => text.normalize("NFD").replace(/\p{Mark}/gu, "").toLowerCase();
+
+// Shows the places that have every typed word in their id, name, badge or basin.
+function search() {
+  const box = document.getElementById("search");
+  if (!box) return;
+  const words = plain(box.value).split(/\s+/).filter(Boolean);
+  let count = 0;
+  for (const basin of document.querySelectorAll(".basin")) {
+    const name = basin.querySelector("b").textContent, before = count;
+    for (const row of basin.querySelectorAll("li")) {
+      const text = plain(`${name} ${row.dataset.site} ${row.querySelector(".who").textContent}`);
+      row.hidden = !words.every(word => text.includes(word));
+      count += !row.hidden;
+    }
+    basin.hidden = count === before;
+  }
+  document.getElementById("quiet")?.toggleAttribute("hidden", !document.querySelector("details.basin:not([hidden])"));
+  document.getElementById("found").textContent = words.length ? `${count} found` : "";
+  // A few finds are unfolded, and folded again when the search moves on.
+  const found = words.length && count <= MOST_UNFOLDED ? [...document.querySelectorAll("details.basin:not([hidden])")] : [];
+  unfolded = unfolded.filter(fold => fold.open = found.includes(fold));
+  for (const fold of found.filter(fold => !fold.open)) {
+    fold.open = true;
+    unfolded.push(fold);
+  }
+}
+document.addEventListener("input", event => event.target.id === "search" && search());
 
 // A browser may refuse to keep anything.
 const kept = {
