@@ -70,7 +70,8 @@ def run(
     if study.catchments and data is not None:
         raise InputError("With [catchments], series come from files. Leave out data.")
     # What suits a basin's sites depends on each one's target.
-    study, tasks = study if study.sites else kind_of(study).resolve(study), tasks or LocalTasks()
+    study = study if study.sites else kind_of(study).resolve(study)
+    tasks = tasks or LocalTasks()
     parts = Region(study, study.catchments).ids if study.catchments else study.sites
     if len(parts) >= _PARTS_FOR_PROCESSES and type(tasks) is LocalTasks:
         tasks = ProcessTasks(tasks.watch)

@@ -78,7 +78,8 @@ def fit(
     study = kind_of(study).resolve(study)
     values = frame.values[list(series)]
     try:
-        records, given = read_study(study, data=values), given_copies(study, values)
+        records = read_study(study, data=values)
+        given = given_copies(study, values)
         return run_on_records(study, records, given, LocalTasks(), defers=True)
     except InputError as error:
         if "[series." not in str(error):
@@ -88,7 +89,7 @@ def fit(
 
 
 def _leads(leads: Any) -> Any:
-    """A bare number could be hours or steps."""
+    """The leads as durations. A bare number is refused, since it could be hours or steps."""
     try:
         return parse_durations(leads if isinstance(leads, Duration | dict) else list(leads))
     except (InputError, TypeError):

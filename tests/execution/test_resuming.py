@@ -20,7 +20,7 @@ from riverlens.cli import progress
 from riverlens.common.tasks import LocalTasks
 from riverlens.execution import resuming
 from riverlens.execution.codec import UnsupportedError, decode, encode
-from riverlens.execution.resuming import ResumedTasks, Store, fingerprint
+from riverlens.execution.resuming import ResultStore, ResumedTasks, fingerprint
 from riverlens.storage.swapping import work_folder
 
 TIMES = pd.date_range("2021-03-28", periods=3, freq="h", tz="Europe/Madrid", name="time")
@@ -51,8 +51,8 @@ def scale(values, factor):
 
 
 def through_store(value, folder):
-    assert Store(folder).put("key", value)
-    return Store(folder).get("key")
+    assert ResultStore(folder).put("key", value)
+    return ResultStore(folder).get("key")
 
 
 @pytest.mark.parametrize(

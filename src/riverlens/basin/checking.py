@@ -1,4 +1,4 @@
-"""What `riverlens check` says of a basin: its series, and each site's links and doubts."""
+"""What `riverlens check` says of a basin: its series, and each site's links and cautions."""
 
 from collections.abc import Iterator
 
@@ -14,10 +14,12 @@ from riverlens.workflow.checking import river_paragraphs
 
 
 class BasinCheck:
-    """Reads every site. `failures` has the reason for each that could not be read."""
+    """The check of a basin. It reads every site, and `failures` has why any could not be read."""
 
     def __init__(self, study: Study) -> None:
-        self.study, self.failures, self.records = study, dict[str, str](), dict[str, Records]()
+        self.study = study
+        self.failures: dict[str, str] = {}
+        self.records: dict[str, Records] = {}
         sites = Sites(study)
         for site in sites.ids:
             try:
@@ -27,7 +29,8 @@ class BasinCheck:
 
     def paragraphs(self) -> Iterator[list[str]]:
         """The river from the headwaters down, and then each site as for one river."""
-        study, links = self.study, self.study.links
+        study = self.study
+        links = study.links
         yield [
             f"{study.title}: {len(links)} sites, from the headwaters down",
             *(
@@ -54,11 +57,11 @@ class BasinCheck:
     def joined(self) -> Records:
         """The series of all sites, as one record."""
         first, *others = self.records.values()
-        if any(one.clock != first.clock for one in others):
+        if any(site.clock != first.clock for site in others):
             raise InputError(
                 f"{self.study.source}: the sites have different steps, and --export takes one. "
                 'Add step = "1h" at the top.'
             )
-        columns = {n: own for one in self.records.values() for n, own in one.values.items()}
-        units = {n: unit for one in self.records.values() for n, unit in one.units.items()}
+        columns = {n: column for site in (first, *others) for n, column in site.values.items()}
+        units = {n: unit for site in (first, *others) for n, unit in site.units.items()}
         return Records(pd.DataFrame(columns), first.clock, units)

@@ -4,8 +4,10 @@ import csv
 import io
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from riverlens.clock import DAY, HOUR, format_duration
@@ -22,6 +24,8 @@ log = logging.getLogger(__name__)
 
 _LARGEST_BYTES = 2_000_000
 _TITLE_ROWS = 10
+_LEAD_HOURS = (3, 6, 12, 18, 24, 36, 48)
+_LEAD_STEPS = (1, 2, 3)  # for steps that do not divide an hour
 _LEVELS = ("minor", "moderate", "major")
 _HEADINGS = {
     "id": r"(?:(?:site|station|gauge) )?(?:id|no|number|code)|site|station|gauge",
@@ -76,8 +80,9 @@ class SiteTable:
         return float(cell.replace(",", "."))
 
     def ids(self, site: str, key: str) -> list[str]:
-        """Those that a cell lists, spelt as in the table's own column of ids if they are there."""
-        cell, spelt = self.rows[site].get(key, ""), {own.casefold(): own for own in self.rows}
+        """The ids that a cell lists, spelt as in the table's column of ids if they are there."""
+        cell = self.rows[site].get(key, "")
+        spelt = {id.casefold(): id for id in self.rows}
         parts = [part.strip() for part in re.split(r"[,;|]", cell)]
         words = [
             w for part in parts for w in ([part] if part.casefold() in spelt else part.split())
@@ -130,7 +135,9 @@ def _key_of(heading: str) -> tuple[str, str]:
 
 def _table(path: Path, header: list[str], rows: list[list[str]], first: int) -> SiteTable:
     units: dict[str, str] = {}
-    keys, unused, kinds = [], [], dict[str, str]()
+    kinds: dict[str, str] = {}
+    keys = []
+    unused = []
     for heading in header:
         key, unit = _key_of(heading)
         if key and key not in units:
@@ -153,7 +160,8 @@ def _table(path: Path, header: list[str], rows: list[list[str]], first: int) -> 
             )
         if not row.get("id") or row["id"] in table.rows:
             raise InputError(f"{path}, row {number} needs an id that no other row has.")
-        table.rows[row["id"]], table.numbers[row["id"]] = row, number
+        table.rows[row["id"]] = row
+        table.numbers[row["id"]] = number
     return table
 
 
@@ -162,58 +170,72 @@ def draft_basin(table: SiteTable, paths: Sequence[Path], folder: Path) -> str:
     paths = paths or [path for path in named_files([table.path.parent]) if path != table.path]
     if not paths:
         raise InputError(f"{table.path} lists sites. Name the files of their records too.")
-    above, rain = table.above(), {site: table.ids(site, "rain") for site in table.rows}
-    stations = {*table.rows, *(one for each in (*above.values(), *rain.values()) for one in each)}
-    guesses = guesses_in(paths, set(map(as_name, stations)))[0]
-    series: dict[str, Guess] = {}
-    missing: dict[str, None] = {}
-
-    def named(station: str, kinds: Sequence[str]) -> Iterator[str]:
-        """The station's series of the first of these kinds, which joins the study."""
-        own = [g for g in guesses if g.kind in kinds and as_name(g.station) == as_name(station)]
-        if not own:
-            missing[f"no {' or '.join(kinds)} of {station} is in the files"] = None
-            return
-        guess = min(own, key=lambda g: kinds.index(g.kind))
-        series.setdefault(guess.name, _described(guess, table, station))
-        yield guess.name
-
-    sites, steps = [], []
-    for site, row in table.rows.items():
-        is_dam = row.get("dam", "").lower() in _YES
-        for name in () if is_dam else named(site, RIVER_KINDS):
-            inputs = [n for station in above[site] for n in named(station, RIVER_KINDS)]
-            inputs += [n for station in rain[site] for n in named(station, ["rain"])]
-            sites.append(
-                _site_lines(table, site, name, series[name].kind, list(dict.fromkeys(inputs)))
-            )
-            steps += [
-                series[n].step for n in (name, *inputs) if n == name or series[n].kind == "rain"
-            ]
+    draft = _SiteDraft(table, paths)
+    sites = [lines for site in table.rows if (lines := draft.site_lines(site))]
     if not sites:
         raise InputError(
             f"{table.path} lists no site whose flow or level is in the files. Name each column or "
             "file of records after its site's id."
         )
-    for heading in table.unused:
-        missing[f"column {quoted(heading)} of {table.path.name}, which is not understood"] = None
-    for reason in missing:
+    unused = [
+        f"column {quoted(h)} of {table.path.name}, which is not understood" for h in table.unused
+    ]
+    left_out = dict.fromkeys([*draft.missing, *unused])
+    for reason in left_out:
         log.warning("left out: %s", reason)
-    step = min(as_duration(max(steps) or 3600), DAY)
-    hours = (3, 6, 12, 18, 24, 36, 48) if not HOUR % step else ()
-    leads = [n * HOUR for n in hours] or [n * step for n in (1, 2, 3)]
+    step = min(as_duration(max(draft.steps) or 3600), DAY)
+    leads = [n * step for n in _LEAD_STEPS] if HOUR % step else [n * HOUR for n in _LEAD_HOURS]
     lines = [
         "# Check each line marked GUESS, then run: riverlens check STUDY",
-        *(f"# Left out: {''.join(filter(str.isprintable, reason))}" for reason in missing),
+        *(f"# Left out: {''.join(filter(str.isprintable, reason))}" for reason in left_out),
         f"name = {literal(table.path.resolve().parent.name or 'Basin')}  # GUESS",
         'timezone = "UTC"  # GUESS: of times that carry no zone, like "+10:00" or "Europe/Madrid"',
         f'step = "{format_duration(step)}"',
         "\n[target]",
         f"leads = [{', '.join(literal(format_duration(lead)) for lead in leads)}]  # GUESS",
         *sites,
-        *(series_table(guess, folder) for guess in series.values()),
+        *(series_table(guess, folder) for guess in draft.series.values()),
     ]
     return "\n".join(lines) + "\n"
+
+
+class _SiteDraft:
+    """Finds each site's series in the files, and notes those that it uses and those `missing`.
+
+    `steps` has those of the targets and the rain, in seconds.
+    """
+
+    def __init__(self, table: SiteTable, paths: Sequence[Path]) -> None:
+        self._table = table
+        self._above = table.above()
+        rain = [table.ids(site, "rain") for site in table.rows]
+        stations = chain(table.rows, *self._above.values(), *rain)
+        self._guesses = defaultdict(list)
+        for guess in guesses_in(paths, set(map(as_name, stations)))[0]:
+            self._guesses[as_name(guess.station)].append(guess)
+        self.series: dict[str, Guess] = {}
+        self.missing: list[str] = []
+        self.steps: list[int] = []
+
+    def site_lines(self, site: str) -> str:
+        """A site's table, or nothing for a dam or a site without a record."""
+        is_dam = self._table.rows[site].get("dam", "").lower() in _YES
+        if is_dam or not (target := self._find(site, RIVER_KINDS)):
+            return ""
+        rivers = [self._find(station, RIVER_KINDS) for station in self._above[site]]
+        rain = [self._find(station, ["rain"]) for station in self._table.ids(site, "rain")]
+        self.steps += [guess.step for guess in (target, *rain) if guess]
+        inputs = dict.fromkeys(guess.name for guess in (*rivers, *rain) if guess)
+        return _site_lines(self._table, site, target.name, target.kind, list(inputs))
+
+    def _find(self, station: str, kinds: Sequence[str]) -> Guess | None:
+        """The station's series of the first of these kinds, which joins the study."""
+        found = [guess for guess in self._guesses[as_name(station)] if guess.kind in kinds]
+        if not found:
+            self.missing.append(f"no {' or '.join(kinds)} of {station} is in the files")
+            return None
+        guess = min(found, key=lambda guess: kinds.index(guess.kind))
+        return self.series.setdefault(guess.name, _described(guess, self._table, station))
 
 
 def _described(guess: Guess, table: SiteTable, station: str) -> Guess:
@@ -232,7 +254,8 @@ def _site_lines(table: SiteTable, site: str, series: str, kind: str, inputs: lis
     if name := table.rows[site].get("name"):
         lines.append(f"name = {literal(name)}")
     lines += [f"series = {literal(series)}", f"inputs = [{', '.join(map(literal, inputs))}]"]
-    if None not in (place := [table.number(site, key) for key in ("latitude", "longitude")]):
+    place = [table.number(site, key) for key in ("latitude", "longitude")]
+    if None not in place:
         lines.append(f"place = {place}")
     levels = []
     for key in _LEVELS:

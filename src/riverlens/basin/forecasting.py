@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -76,57 +76,67 @@ class BasinRecords:
     now: pd.Timestamp | None
 
 
-class Network:
+def run_fields(run: Run) -> dict[str, Any]:
+    """What a subclass of `Run` takes over from a run."""
+    return {field.name: getattr(run, field.name) for field in fields(Run)}
+
+
+class SiteNetwork:
     """The fitted sites of a basin, which are opened when they are first needed, and kept."""
 
     def __init__(self, study: Study, runs: Mapping[str, Run], failures: Mapping[str, str]) -> None:
-        self.study, self.links, self.failures = study, study.links, failures
-        self.saved, self._open = runs, dict[str, SiteRun]()
+        self.study = study
+        self.links = study.links
+        self.failures = failures
+        self.saved = runs
+        self._open: dict[str, SiteRun] = {}
 
     def __getitem__(self, site: str) -> "SiteRun":
         if site not in self.saved:
             raise InputError(f"This site could not be fitted. {self.failures.get(site, '')}")
         if site not in self._open:
-            self._open[site] = SiteRun.of(self.saved[site], site, self)
+            self._open[site] = SiteRun(**run_fields(self.saved[site]), id=site, network=self)
         return self._open[site]
 
     def sound(self) -> dict[str, "SiteRun"]:
-        """Those that were fitted, and whose folders can be read."""
+        """The runs of the sites that were fitted, and whose folders can be read."""
         runs = {}
         for site in self.links:
-            try:
+            with suppress(InputError):
                 runs[site] = self[site]
-            except InputError:
-                continue
         return runs
 
     def down_to(self, site: str) -> list[str]:
         """A site, and all above it."""
         found = [site]
-        for one in found:
-            found += [above for above in self.links[one] if above not in found]
+        for lower in found:
+            found += [above for above in self.links[lower] if above not in found]
         return found
 
     def read(self, at: Time | None, data: NewData, sites: Iterable[str]) -> BasinRecords:
         if at is not None:
             Clock(HOUR, self.study.timezone).instant(at)  # A slip in it is no fault of each site.
         # The sites' own settings, since a series that was given as an object is saved with them.
-        own = {n: s for run in self.sound().values() for n, s in run.study.series.items()}
-        whole = self.study.model_copy(update={"series": self.study.series | own})
-        folder, objects = (data, None) if isinstance(data, str | Path) else (None, data)
-        given, shared = given_series(whole, objects), SharedSeries(whole, folder, live=True)
-        now, records = wall_clock() if at is None else None, dict[str, Records | InputError]()
+        saved = {n: s for run in self.sound().values() for n, s in run.study.series.items()}
+        whole = self.study.model_copy(update={"series": self.study.series | saved})
+        folder = data if isinstance(data, str | Path) else None
+        given = given_series(whole, data if folder is None else None)
+        shared = SharedSeries(whole, folder, live=True)
+        now = wall_clock() if at is None else None
+        records: dict[str, Records | InputError] = {}
         for site in sites:
             try:
                 run = self[site]
-                mine = {name: one for name, one in given.items() if name in run.study.series}
-                records[site] = run.read(at, now, folder or mine, shared)
+                objects = {name: given[name] for name in run.study.series if name in given}
+                records[site] = run.read(at, now, folder or objects, shared)
             except Exception as error:
                 records[site] = InputError(_reason(site, error))
         return BasinRecords(records, now)
 
     def scenarios(self, rain: str | Path | None, plan: Plans, sites: Collection[str]) -> Scenarios:
         """Each site's part of a what-if. One that only lies below it is marked as a what-if too."""
+        if rain is None and not plan:
+            return {}
         runs = {site: run for site, run in self.sound().items() if site in sites}
         gauges = {n: gauge for run in runs.values() for n, gauge in run.feature_set.gauges.items()}
         if rain is not None and not any(run.feature_set.rain for run in runs.values()):
@@ -135,11 +145,12 @@ class Network:
             raise InputError(f'No site has "{unused[0]}" among its inputs. Correct the plan.')
         scenarios: dict[str, Scenario] = {}
         for site, run in runs.items():
-            inputs, above = run.feature_set, scenarios.keys() & self.links[site]
+            inputs = run.feature_set
             plans = {name: given for name, given in plan.items() if name in inputs.gauges}
-            own = Scenario.of(rain if inputs.rain else None, plans, inputs.gauges, run.clock)
-            if (own or above) and (whole := Scenario.of(rain, plan, gauges, run.clock)):
-                scenarios[site] = replace(own or Scenario(), words=whole.words)
+            local = Scenario.of(rain if inputs.rain else None, plans, inputs.gauges, run.clock)
+            is_reached = local or scenarios.keys() & self.links[site]
+            if is_reached and (whole := Scenario.of(rain, plan, gauges, run.clock)):
+                scenarios[site] = replace(local or Scenario(), words=whole.words)
         return scenarios
 
     def each(
@@ -152,7 +163,7 @@ class Network:
     ) -> dict[str, Answer | NoForecast]:
         """Each site's answer to its situation, or why it has none."""
         records = data if isinstance(data, BasinRecords) else self.read(at, data, self.links)
-        issue = _Issue(self, records, at, ignore, scenarios or {})
+        issue = _Round(self, records, at, ignore, scenarios or {})
         answers: dict[str, Answer | NoForecast] = {}
         for site in self.links:
             try:
@@ -162,14 +173,17 @@ class Network:
         return answers
 
     def no_forecast(self, site: str, reason: str, at: Time | None) -> NoForecast:
+        """A site's notice of no forecast. Without a sound run, it is made from the study."""
         try:
             return self[site].no_forecast(reason, at)
         except InputError:
             study = self.study.site(site)
-        clock, name = Clock(study.step or HOUR, study.timezone), study.target.series
-        own, time = study.series[name], wall_clock() if at is None else clock.instant(at)
-        unit, place = own.convert_to or own.unit or "", own.label or ""
-        gauge = Gauge(name, own.kind, unit, place, ZERO, ZERO, Scale(), 0.0)
+        clock = Clock(study.step or HOUR, study.timezone)
+        time = wall_clock() if at is None else clock.instant(at)
+        name = study.target.series
+        series = study.series[name]
+        unit = series.convert_to or series.unit or ""
+        gauge = Gauge(name, series.kind, unit, series.label or "", ZERO, ZERO, Scale(), 0.0)
         return ShownNoForecast(
             title=study.title,
             issue_time=time.tz_convert("UTC").floor(clock.step).tz_convert(clock.zone),
@@ -189,11 +203,7 @@ class SiteRun(Run):
     """The run of one site, which forecasts as it does in its basin."""
 
     id: str
-    network: Network
-
-    @classmethod
-    def of(cls, run: Run, site: str, network: Network) -> Self:
-        return cls(**{f.name: getattr(run, f.name) for f in fields(Run)}, id=site, network=network)
+    network: SiteNetwork
 
     def forecaster(self, situation: Situation, at: Time | None) -> Forecaster:
         return self.forecasters[self._model_for(situation, at)]
@@ -216,49 +226,49 @@ class SiteRun(Run):
     ) -> Situation:
         sites = self.network.down_to(self.id)
         records = data if isinstance(data, BasinRecords) else self.network.read(at, data, sites)
-        return _Issue(self.network, records, at, ignore, scenarios or {}).situation(self.id)
+        return _Round(self.network, records, at, ignore, scenarios or {}).situation(self.id)
 
 
-class _Issue:
+@dataclass
+class _Round:
     """One round of forecasts. Each site's situation is assessed once, for all below it too."""
 
-    def __init__(
-        self,
-        network: Network,
-        records: BasinRecords,
-        at: Time | None,
-        ignore: Names,
-        scenarios: Scenarios,
-    ) -> None:
-        self._scenarios = scenarios
-        self._network, self._records, self._at = network, records, at
+    network: SiteNetwork
+    records: BasinRecords
+    at: Time | None
+    ignore: Names
+    scenarios: Scenarios
+
+    def __post_init__(self) -> None:
         self._situations: dict[str, Situation] = {}
-        self._struck_out, self._faults = _struck_out(network, ignore)
+        self._struck_out, self._faults = _struck_out(self.network, self.ignore)
 
     def situation(self, site: str) -> Situation:
         if site not in self._situations:
-            run, records = self._network[site], self._records.sites[site]
-            if isinstance(records, InputError):
-                raise records
-            records = replace(records, file_faults=(*records.file_faults, *self._faults))
-            struck_out = tuple(n for n in self._struck_out if n in run.gauges_used)
-            at, now = self._at, None
-            if at is None:
-                at, now = self._late.get(site), self._records.now
-            situation = run.situation(records, at, now, struck_out)
-            above = {
-                self._network.study.sites[one].series: one for one in self._network.links[site]
-            }
-            passed = {name: self._passed(one) for name, one in above.items()}
-            heard = {n: one for n, one in heard_below(run.feature_set.lakes, passed).items() if one}
-            self._situations[site] = situation.with_upstream_forecasts(heard)
+            self._situations[site] = self._assess(site)
         return self._situations[site]
 
+    def _assess(self, site: str) -> Situation:
+        run = self.network[site]
+        if isinstance(records := self.records.sites[site], InputError):
+            raise records
+        records = replace(records, file_faults=(*records.file_faults, *self._faults))
+        struck_out = tuple(name for name in self._struck_out if name in run.gauges_used)
+        if self.at is None:
+            situation = run.situation(records, self._late.get(site), self.records.now, struck_out)
+        else:
+            situation = run.situation(records, self.at, None, struck_out)
+        sites = self.network.study.sites
+        passed = {sites[above].series: self._passed(above) for above in self.network.links[site]}
+        heard = heard_below(run.feature_set.lakes, passed)
+        return situation.with_upstream_forecasts({n: made for n, made in heard.items() if made})
+
     def _passed(self, site: str) -> Prediction | None:
-        """A site that has no forecast says why itself. Those below go on without it."""
+        """What a site passes down. Without a forecast it says why itself, and those below go on."""
         try:
-            situation, scenario = self.situation(site), self._scenarios.get(site)
-            forecaster = self._network[site].forecaster(situation, self._at)
+            situation = self.situation(site)
+            scenario = self.scenarios.get(site)
+            forecaster = self.network[site].forecaster(situation, self.at)
             if scenario:
                 situation = scenario.with_plans(situation, max(forecaster.leads))
         except Exception:
@@ -272,15 +282,15 @@ class _Issue:
         It is the median of the sites' newest times, which one wrong clock cannot move.
         """
         newest = {}
-        for site, records in self._records.sites.items():
+        for site, records in self.records.sites.items():
             if isinstance(records, Records):
                 with suppress(NoForecastError):
-                    run = self._network[site]
+                    run = self.network[site]
                     newest[site] = newest_time(records.values, run.feature_set, run.clock)
         if not newest:
             return {}
         usual = sorted(newest.values())[len(newest) // 2]
-        clocks = {site: self._network[site].clock for site in newest}
+        clocks = {site: self.network[site].clock for site in newest}
         return {
             site: clock.label(usual.tz_convert(clock.zone))
             for site, clock in clocks.items()
@@ -289,18 +299,18 @@ class _Issue:
 
 
 def _reason(site: str, error: Exception) -> str:
-    """Whatever goes wrong at one site must not silence the whole basin."""
+    """An error in words, since whatever goes wrong at one site must not silence the basin."""
     if isinstance(error, InputError | NoForecastError):
         return str(error)
     log.warning("Site %s failed.", site, exc_info=error)
     return f"riverlens failed on it ({type(error).__name__}: {error}). Report it."
 
 
-def _struck_out(network: Network, ignore: Names) -> tuple[tuple[str, ...], list[str]]:
-    """Among the gauges of all sites. A site's id stands for its own gauge."""
+def _struck_out(network: SiteNetwork, ignore: Names) -> tuple[tuple[str, ...], list[str]]:
+    """The gauges that are struck out, and any faults of their list. A site's id names its gauge."""
     if not (sets := [run.feature_set for run in network.sound().values()]):
         return (), []
-    gauges = {name: gauge for one in sets for name, gauge in one.gauges.items()}
+    gauges = {name: gauge for inputs in sets for name, gauge in inputs.gauges.items()}
     series = {key: site.series for key, site in network.study.sites.items() if key not in gauges}
-    every, file = replace(sets[0], gauges=gauges), network.study.duty.ignore_file
-    return struck_out_gauges(every, ignore, file, series)
+    every = replace(sets[0], gauges=gauges)
+    return struck_out_gauges(every, ignore, network.study.duty.ignore_file, series)

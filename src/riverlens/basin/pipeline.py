@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from riverlens.basin.forecasting import run_fields
 from riverlens.basin.new_gauges import starts_of
 from riverlens.basin.result import BasinRun
 from riverlens.basin.sites import Sites, with_common_test
@@ -24,6 +24,7 @@ from riverlens.postprocess.reservoir.fitting import fit_reservoir
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.status import Outcome, RegionStatus, attempt
 from riverlens.report.page import with_script_inline, with_script_linked
+from riverlens.study import Study
 from riverlens.study.neighbours import is_ungauged
 from riverlens.workflow.describing import vet_records
 from riverlens.workflow.pipeline import run_of_fit
@@ -31,7 +32,7 @@ from riverlens.workflow.result import Run
 
 
 @dataclass(frozen=True)
-class _Job:
+class _SiteJob:
     """A site, and by series the forecasts of those above it, or None for one that failed."""
 
     site: Catchment
@@ -51,55 +52,61 @@ class DrawnRun(Run):
 
     page: str = ""
 
-    @classmethod
-    def of(cls, run: Run) -> Self:
-        page = with_script_linked(run.report(), "")
-        return cls(**{f.name: getattr(run, f.name) for f in fields(Run)}, page=page)
-
     def report(self) -> str:
         return with_script_inline(self.page, "")
 
 
 def run_basin(sites: Sites, tasks: Tasks, scratch: Path | None) -> BasinRun:
     """Each site is one task, and its records and the forecasts from above travel with it."""
-    study, links, status = sites.study, sites.study.links, RegionStatus(sites, scratch, "site")
+    study = sites.study
+    status = RegionStatus(sites, scratch, "site")
     status.combined += ["fitness", "routing", "routing_scores"]
     status.combined.remove("hindcast")  # Millions of rows, which each site's folder has already.
     if not (readable := list(status.read(tasks.watch))):
         raise status.nothing_fitted()
-    readable, passed = with_common_test(study, readable), dict[str, PastForecasts | None]()
-    upstream, stages = {site for above in links.values() for site in above}, stages_of(links)
+    readable = with_common_test(study, readable)
     # The longest tasks go first, so that no core is left waiting for one at the end.
     readable.sort(key=lambda site: -len(site.study.series))
-    starts = starts_of(study, readable, tasks)
-    for number, stage in enumerate(stages, 1):
-        jobs = [
-            _Job(
-                site,
-                {study.sites[above].series: passed.get(above) for above in links[site.id]},
-                site.id in upstream,
-                study.sites[site.id].explain,
-                is_saved=scratch is not None,
-                start=starts.get(site.id),
-            )
-            for site in readable
-            if site.id in stage and not is_ungauged(study, site.id)
-        ]
-        label = "Fitting sites" + f", stage {number} of {len(stages)}" * (len(stages) > 1)
-        with closing(tasks.stream(run_site, None, jobs, label)) as finished:
-            for position, (outcome, forecasts) in finished:
-                status.note(site := jobs[position].site.id, outcome)
-                passed[site] = forecasts
-        # Traces are large, so those that no later stage needs are let go.
-        needed = {above for later in stages[number:] for site in later for above in links[site]}
-        passed = {site: one for site, one in passed.items() if site in needed}
+    _fit_gauged(study, readable, tasks, status)
     if ungauged := [site for site in readable if is_ungauged(study, site.id)]:
         fitted = fit_lenders(study, readable)
         sources = [(s, transposition(study, s.id, fitted, s.records.clock.step)) for s in ungauged]
         outcomes = tasks(_run_ungauged, LeftOut.of(study, fitted), sources, "Estimating sites")
-        for one, outcome in zip(ungauged, outcomes, strict=True):
-            status.note(one.id, outcome, "ungauged")
+        for site, outcome in zip(ungauged, outcomes, strict=True):
+            status.note(site.id, outcome, "ungauged")
     return BasinRun(study, *status.gathered())
+
+
+def _fit_gauged(study: Study, sites: list[Catchment], tasks: Tasks, status: RegionStatus) -> None:
+    """Stage by stage, each with the forecasts of the stages before it."""
+    links = study.links
+    upstream = {site for above in links.values() for site in above}
+    stages = stages_of(links)
+    starts = starts_of(study, sites, tasks)
+    passed: dict[str, PastForecasts | None] = {}
+    for number, stage in enumerate(stages, 1):
+        jobs = [
+            _SiteJob(
+                site,
+                {study.sites[above].series: passed.get(above) for above in links[site.id]},
+                passes_down=site.id in upstream,
+                explains=study.sites[site.id].explain,
+                is_saved=status.scratch is not None,
+                start=starts.get(site.id),
+            )
+            for site in sites
+            if site.id in stage and not is_ungauged(study, site.id)
+        ]
+        label = "Fitting sites"
+        if len(stages) > 1:
+            label += f", stage {number} of {len(stages)}"
+        with closing(tasks.stream(run_site, None, jobs, label)) as finished:
+            for position, (outcome, forecasts) in finished:
+                status.note(jobs[position].site.id, outcome)
+                passed[jobs[position].site.id] = forecasts
+        # Traces are large, so those that no later stage needs are let go.
+        needed = {above for later in stages[number:] for site in later for above in links[site]}
+        passed = {site: passed[site] for site in passed.keys() & needed}
 
 
 def _run_ungauged(left_out: LeftOut, job: tuple[Catchment, Transposition | None]) -> Outcome:
@@ -113,9 +120,10 @@ def stages_of(links: Mapping[str, Sequence[str]]) -> list[list[str]]:
     A site that passes nothing down joins the smallest stage that it may, or else the main stem
     would be fitted on one core.
     """
-    firsts, upstream = dict[str, int](), {site for above in links.values() for site in above}
+    upstream = {site for above in links.values() for site in above}
+    firsts: dict[str, int] = {}
     for site, above in links.items():
-        firsts[site] = max((firsts[one] + 1 for one in above), default=0)
+        firsts[site] = max((firsts[upper] + 1 for upper in above), default=0)
     stages: list[list[str]] = [[] for _ in range(max(firsts.values()) + 1)]
     for site in sorted(links, key=lambda site: (site not in upstream, -firsts[site])):
         allowed = stages[firsts[site] :]
@@ -123,11 +131,15 @@ def stages_of(links: Mapping[str, Sequence[str]]) -> list[list[str]]:
     return stages
 
 
-def run_site(_: None, job: _Job) -> tuple[Outcome, PastForecasts | None]:
-    site, passed = job.site, list[PastForecasts]()
+def run_site(_: None, job: _SiteJob) -> tuple[Outcome, PastForecasts | None]:
+    """A site's run, and the past forecasts that it passes down."""
+    site = job.site
+    passed = None
 
     def work() -> Run:
-        vet_records(dataset := build_dataset(site.study, site.records))
+        nonlocal passed
+        dataset = build_dataset(site.study, site.records)
+        vet_records(dataset)
         dataset = replace(dataset, start=job.start)
         above = heard_below(dataset.feature_set.lakes, job.above)
         heard = {name: forecasts for name, forecasts in above.items() if forecasts}
@@ -138,27 +150,26 @@ def run_site(_: None, job: _Job) -> tuple[Outcome, PastForecasts | None]:
         else:
             fit = replace(kind_of(site.study).fit(dataset, in_turn, None), dataset=with_upstream)
             calibrated = calibrate(fit, in_turn, above, passes_down=job.passes_down)
-        passed.extend([past_forecasts(calibrated)] if job.passes_down else [])
-        # Marked as costly, it is spared the diagnostics that need many predictions.
-        fit = fit if job.explains else replace(fit, max_rows=len(dataset.inputs))
+        if job.passes_down:
+            passed = past_forecasts(calibrated)
         run = run_of_fit(fit, site.given, in_turn, calibrated, explains=job.explains)
         with suppress(Exception):  # Saving tries a page again, and tells of its fault.
             if job.is_saved:
-                return DrawnRun.of(run)
+                return DrawnRun(**run_fields(run), page=with_script_linked(run.report(), ""))
         return run
 
     with threadpool_limits(1, "blas"):
         outcome = attempt(site, work)
-    return outcome, passed[0] if passed and outcome.run else None
+    return outcome, passed if outcome.run else None
 
 
 def past_forecasts(calibrated: Calibrated) -> PastForecasts:
-    """Each is from a model that had not seen its time, and so errs as one on duty does."""
-    dataset, made = calibrated.dataset, calibrated.hindsight.made
+    """A site's out-of-sample forecasts, which err as those on duty do."""
+    dataset = calibrated.dataset
     return PastForecasts(
         leads=dataset.leads,
         seconds=dataset.target.index.as_unit("s").asi8,
-        values=np.column_stack(list(made.values.values())),
+        values=np.column_stack(list(calibrated.hindsight.made.values.values())),
         scale=dataset.feature_set.target_gauge.scale,
         packed=calibrated.hindcast.packed,
         packed_withheld=calibrated.hindcast.withheld,

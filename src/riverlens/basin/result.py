@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import pandas as pd
 
-from riverlens.basin.forecasting import BasinForecast, BasinRecords, Network, SiteRun
+from riverlens.basin.forecasting import BasinForecast, BasinRecords, SiteNetwork, SiteRun
 from riverlens.common.tables import Tables, joined_tables
 from riverlens.errors import InputError
 from riverlens.issuing import Forecast, NoForecast, Situation
@@ -33,26 +33,26 @@ class BasinRun(RegionalRun):
     """
 
     part: ClassVar[str] = "site"
-    _network: Network = field(init=False)
+    _network: SiteNetwork = field(init=False)
 
     def __post_init__(self) -> None:
-        network = Network(self.study, self.runs, self.failures)
+        network = SiteNetwork(self.study, self.runs, self.failures)
         object.__setattr__(self, "_network", network)
         object.__setattr__(self, "runs", OnDemand(self.runs, network.__getitem__))
 
     @property
     def _parts(self) -> Mapping[str, Run]:
-        """Those that the network opens are kept, and all of them may not fit in memory."""
+        """The runs, unkept: the network keeps those that it opens, and all may not fit in memory."""
         return self._network.saved
 
     @property
     def hindcast(self) -> pd.DataFrame:
-        """That of all sites, which is gathered from their folders each time."""
+        """The hindcast of all sites, which is gathered from their folders each time."""
         tables = {site: run.hindcast for site, run in self.runs.items()}
         return pd.concat(tables, names=["site"]).reset_index("site").reset_index(drop=True)
 
     def sound_runs(self) -> dict[str, SiteRun]:
-        """Those of the sites that were fitted, and whose folders can be read."""
+        """The runs of the sites that were fitted, and whose folders can be read."""
         return self._network.sound()
 
     def read(self, at: Time | None = None, *, data: NewData = None) -> BasinRecords:
@@ -106,16 +106,18 @@ class BasinRun(RegionalRun):
 
     def verify(self, log: str | Path | None = None, *, data: NewData = None) -> Tables:
         """The tables that verify each site's forecasts in a log, with a `site` column."""
-        path, tables, faults = log_path(self.study, log), [], {}
+        path = log_path(self.study, log)
+        tables = []
+        faults = {}
         for site, records in self.read(data=data).sites.items():
             try:
                 if isinstance(records, InputError):
                     raise records
-                own = self[site].review(path, records)
+                reviewed = self[site].review(path, records)
             except InputError as error:
                 faults[site] = error
             else:
-                tables.append({n: t.assign(site=site)[["site", *t]] for n, t in own.items()})
+                tables.append({n: t.assign(site=site)[["site", *t]] for n, t in reviewed.items()})
         if not tables:
             raise faults[next(iter(self.runs))]
         for site, fault in faults.items():

@@ -18,8 +18,10 @@ class Sites:
     """The sites of a study, upstream first, and each one's data. A series is read once."""
 
     def __init__(self, study: Study, data: Data | None = None) -> None:
-        self.study, self.ids = study, list(study.links)
-        self._given, self._shared = given_copies(study, data), SharedSeries(study, live=False)
+        self.study = study
+        self.ids = list(study.links)
+        self._given = given_copies(study, data)
+        self._shared = SharedSeries(study, live=False)
 
     @property
     def attributes(self) -> pd.DataFrame:
@@ -31,7 +33,7 @@ class Sites:
     def read(self, site: str, *, tries_feeds: bool = False) -> Catchment:
         study = self.study.site(site)
         study = kind_of(study).resolve(study)
-        given = {name: own for name, own in self._given.items() if name in study.series}
+        given = {name: self._given[name] for name in study.series if name in self._given}
         records = read_study(study, data=given, shared=self._shared, tries_feeds=tries_feeds)
         # Here, since a worker does not have a rating's file.
         return Catchment(site, study, with_rating(study, records), given)

@@ -37,14 +37,14 @@ def check_tables(fit: Fit) -> Tables:
     return {"physical_checks": table.reset_index(drop=True).infer_objects()} if len(table) else {}
 
 
-def diagnostic_tables(fit: Fit, importance: pd.DataFrame) -> Tables:
-    """The verified model's features and, if it is cheap to run, its use of gauges."""
+def diagnostic_tables(fit: Fit, importance: pd.DataFrame, *, in_depth: bool) -> Tables:
+    """The verified model's features and, `in_depth`, what takes many predictions."""
     dataset, record = fit.dataset, Record(fit.dataset)
     tables = station_tables(dataset.study)
     tables["features"] = dataset.feature_table()
-    if fit.max_rows is None and len(shap := importance[importance.method == "shap"]):
+    if in_depth and len(shap := importance[importance.method == "shap"]):
         tables |= gauge_tables(record, fit.verified, shap.groupby("series").share.sum())
-    if fit.max_rows is None:
+    if in_depth:
         hours = set(importance.lead_hours) or leads_to_draw(one / HOUR for one in dataset.leads)
         leads = [lead for lead in dataset.leads if lead / HOUR in hours]
         tables["flood_contributions"] = dataset.clock.label_table(flood_contributions(fit, leads))

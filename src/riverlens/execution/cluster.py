@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import math
 import pickle
 import time
 import warnings
@@ -54,7 +55,7 @@ def connect(address: str, watch: Watch = unwatched) -> Iterator["ClusterTasks"]:
 
 
 async def _greet(address: str) -> None:
-    """Dask's client would wait for ever on a port that is open and silent."""
+    """Check that a scheduler answers. Dask's client would wait for ever on a silent port."""
     from distributed import Security, rpc
 
     if not address.strip():
@@ -67,7 +68,7 @@ async def _greet(address: str) -> None:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Dask logs a traceback for each fault that is reported here in a sentence."""
+    """Mute Dask, which logs a traceback for each fault that is reported here in a sentence."""
     logger = logging.getLogger("distributed.client")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
@@ -89,7 +90,7 @@ def _check_installed(client: Any) -> None:
 
 
 class ClusterTasks(Tasks):
-    """Arguments and results travel as bytes, which Dask neither looks into nor makes read-only."""
+    """Tasks on Dask. Values travel as bytes, which it neither looks into nor makes read-only."""
 
     def __init__(self, client: Any, watch: Watch = unwatched) -> None:
         super().__init__(watch)
@@ -131,24 +132,26 @@ class ClusterTasks(Tasks):
                 future.release()
 
     def _send(self, content: bytes) -> Any:
-        """As a task and not by `scatter`: the scheduler can then replace a copy that is lost."""
+        """Send shared data as a task and not by `scatter`, so that a lost copy can be replaced."""
         key = f"riverlens-data-{hashlib.sha256(content).hexdigest()}"
         if self._sent is None or self._sent.key != key:
             self._sent = self._client.submit(bytes, content, key=key)
         return self._sent
 
     def _finish(self, waiting: dict[Any, int]) -> Finished[Any]:
-        quiet_since, has_warned = time.monotonic(), False
+        # When to look whether the cluster has workers. It is said only once in each silence.
+        next_check = time.monotonic() + _PATIENCE_SECONDS
         while waiting:
             if done := [future for future in waiting if future.done()]:
                 for future in done:
                     result = pickle.loads(future.result())
                     future.release()
                     yield waiting.pop(future), result
-                quiet_since, has_warned = time.monotonic(), False
-            elif not has_warned and time.monotonic() - quiet_since > _PATIENCE_SECONDS:
-                quiet_since = time.monotonic()
-                if has_warned := self._client.status == "running" and not self._client.nthreads():
+                next_check = time.monotonic() + _PATIENCE_SECONDS
+            elif time.monotonic() > next_check:
+                next_check += _PATIENCE_SECONDS
+                if self._client.status == "running" and not self._client.nthreads():
+                    next_check = math.inf
                     log.warning("The scheduler has no workers. Waiting for `dask worker` to join.")
             else:
                 time.sleep(0.05)

@@ -13,7 +13,7 @@ _MOST_WORKERS = 8
 
 
 class ProcessTasks(Tasks):
-    """A worker takes some seconds to start, and is kept for the next job."""
+    """Tasks on joblib's workers, which take some seconds to start and are kept for the next job."""
 
     def stream(
         self,

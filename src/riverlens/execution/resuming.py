@@ -23,14 +23,14 @@ _LIBRARIES = ("numpy", "numba", "pandas", "scipy", "scikit-learn")
 @cache
 def code_version() -> str:
     """The version, and a digest of the source, which in a checkout changes under one number."""
-    digest, package = hashlib.sha256(), Path(__file__).parents[1]
-    for path in sorted(package.rglob("*.py"), key=Path.as_posix):
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py"), key=Path.as_posix):
         digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return f"{version('riverlens')}+{digest.hexdigest()[:12]}"
 
 
 def fingerprint(value: Any) -> str | None:
-    """The same for equal values in any process. None if the value cannot be seen through."""
+    """A content hash that is the same in any process, or None for a value that has no form."""
     # Each array is held beside its digest, so that no other can take its id meanwhile.
     seen: dict[int, tuple[np.ndarray, str]] = {}
 
@@ -46,18 +46,20 @@ def fingerprint(value: Any) -> str | None:
     return hashlib.sha256(json.dumps(form).encode()).hexdigest()
 
 
-class Store:
+class ResultStore:
     """A folder with one npz file for each value. It is a help, so no fault in it stops a run."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self._has_warned = folder, False
+        self.folder = folder
+        self._has_warned = False
 
     def put(self, key: str, value: Any) -> bool:
         """Whether the value could be kept."""
         arrays: dict[str, Any] = {}
 
         def keep(array: np.ndarray) -> str:
-            arrays[name := str(len(arrays))] = array
+            name = str(len(arrays))
+            arrays[name] = array
             return name
 
         try:
@@ -97,7 +99,7 @@ class Store:
 
 
 class ResumedTasks(Tasks):
-    """Hands to `tasks` only what `folder` has no result for. `tell` hears what was reused.
+    """Tasks that skip what `folder` has a result for. `tell` hears what was reused.
 
     A task is a function of its arguments, so its result is filed under all of them and the code's
     version. Other data or settings give another name, and nothing has to be invalidated.
@@ -107,7 +109,9 @@ class ResumedTasks(Tasks):
         self, tasks: Tasks, folder: Path, tell: Callable[[str], None] = lambda line: None
     ) -> None:
         super().__init__(tasks.watch)
-        self._tasks, self._store, self._tell = tasks, Store(folder), tell
+        self._tasks = tasks
+        self._store = ResultStore(folder)
+        self._tell = tell
         self._versions = (code_version(), *map(version, _LIBRARIES))
         self._done_now: set[str] = set()
 
@@ -120,7 +124,8 @@ class ResumedTasks(Tasks):
     ) -> Finished[Result]:
         job = fingerprint((self._versions, work, shared))
         keys = [job and fingerprint((job, item)) for item in items]
-        left, reused = [], 0
+        left = []
+        reused = 0
         for position, key in enumerate(keys):
             try:
                 result = self._store.get(key or "")

@@ -112,6 +112,10 @@ class Fit:
     max_rows: int | None = None
 
     @property
+    def is_costly(self) -> bool:
+        return self.max_rows is not None
+
+    @property
     def verified(self) -> Model:
         return self.models[len(self.dataset.folds)]
 

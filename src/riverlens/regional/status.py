@@ -14,7 +14,7 @@ import pandas as pd
 from riverlens.common.files import is_full_disk
 from riverlens.common.tasks import Watch
 from riverlens.errors import InputError, is_out_of_memory
-from riverlens.execution.resuming import Store
+from riverlens.execution.resuming import ResultStore
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.result import RegionalRun
 from riverlens.storage.loading import OnDemand
@@ -51,7 +51,7 @@ class DiskCache(Generic[Value]):
 
     def __init__(self, scratch: Path | None) -> None:
         self._folder = tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True)
-        self._store, self._places = Store(Path(self._folder.name)), dict[str, str | Value]()
+        self._store, self._places = ResultStore(Path(self._folder.name)), dict[str, str | Value]()
 
     def put(self, catchment: str, value: Value) -> None:
         key = str(len(self._places))

@@ -33,7 +33,6 @@ _SITES = {
     "stonecreek": _Site("Stone Creek", (46.44, 7.47), 120, 12),
     "rivermouth": _Site("Rivermouth", (46.33, 7.31), 60, 4, {"millbridge": 9, "stonecreek": 4}),
 }
-_BUCKET_MM = 0.2
 
 _STUDY = """\
 # A simulated basin: no number here was measured. Copy this file to start a study of your own.
@@ -102,7 +101,8 @@ class SimulatedBasin:
 
     def write(self, folder: str | Path) -> Path:
         """Write `gauges.csv` and `study.toml` into a folder, and return the study's path."""
-        study, has_dam = _STUDY, "release" in self.records
+        study = _STUDY
+        has_dam = "release" in self.records
         for key, site in _SITES.items():
             names = [*(f"flow_{above}" for above in site.above), f"rain_{key}"]
             inputs = ", ".join(f'"{name}"' for name in names)
@@ -111,9 +111,11 @@ class SimulatedBasin:
             study += _SITE.format(key=key, site=site, inputs=inputs, minor=minor, major=major)
         path = Path(folder) / "study.toml"
         write_atomically(path.with_name("gauges.csv"), csv_text(self.records.reset_index()))
-        for name, table in tables().items() if has_dam else ():
-            write_atomically(path.with_name(name), csv_text(table))
-        write_atomically(path, study + _DAM * has_dam)
+        if has_dam:
+            study += _DAM
+            for name, table in tables().items():
+                write_atomically(path.with_name(name), csv_text(table))
+        write_atomically(path, study)
         return path
 
 
@@ -138,8 +140,9 @@ def simulate_basin(
     """
     times = river.simulated_times(years, seed, noise, most_years=200)
     random = np.random.default_rng(seed)
-    rain, flows = _rain(times, random), pd.DataFrame(index=times)
-    lake, leaving = pd.DataFrame(), dict[str, np.ndarray]()
+    rain = _rain(times, random)
+    flows = pd.DataFrame(index=times)
+    leaving: dict[str, np.ndarray] = {}
     for key, site in _SITES.items():
         soil, share = river.soil_and_runoff_share(rain[key])
         depth = river.baseflow(soil) + river.routed(rain[key] * share, site.response_hours)
@@ -150,8 +153,9 @@ def simulate_basin(
         if dam and key == _DAMMED:
             lake = operate(leaving[key]).set_axis(times)
             leaving[key] = (lake.release + lake.spill).to_numpy()
-    flows, tips = flows.iloc[river.WARM_UP_HOURS :], rain.cumsum() // _BUCKET_MM
-    depths = (tips.diff() * _BUCKET_MM).round(1).add_prefix("rain_")
+    flows = flows.iloc[river.WARM_UP_HOURS :]
+    tips = rain.cumsum() // river.BUCKET_MM
+    depths = (tips.diff() * river.BUCKET_MM).round(1).add_prefix("rain_")
     records = river.measured(flows, noise, random).add_prefix("flow_").join(depths)
     if dam:
         records = records.assign(level_stonelake=lake.level.round(3), release=lake.release)
@@ -162,23 +166,20 @@ def simulate_basin(
 def _rain(times: pd.DatetimeIndex, random: np.random.Generator) -> pd.DataFrame:
     """Hourly depths. A storm has its own strength and timing in each catchment, or misses it."""
     rain = np.zeros((len(times), len(_SITES)))
-    # The last storm is scripted: a soaking, a pause, then a downpour that has yet to arrive.
-    downpour = [0.4, 1.0, 1.8, 3.0, 4.4, 5.6, 6.4, 5.2, 4.0, 2.2, 0.8, 0.2]
-    ending = np.concatenate([np.repeat([1.4, 0.0], [36, 70]), downpour])
+    ending = river.LAST_STORM
     free_hours = len(times) - len(ending)
-    for start in random.integers(free_hours - 48, size=free_hours // 70):
-        depth = random.gamma(0.9, 13)
-        duration = min(3 + int(depth / 2.5 + random.exponential(4)), 36)
+    for start, depth, shape in river.storms(free_hours, random):
         for column in np.flatnonzero(random.random(len(_SITES)) > 0.2):
-            bursts = np.hanning(duration + 2)[1:-1] * random.gamma(1.5, size=duration)
-            first, local_depth = start + random.integers(5), depth * random.gamma(3, 1 / 3)
-            rain[first : first + duration, column] += local_depth * bursts / bursts.sum()
+            bursts = shape * random.gamma(1.5, size=len(shape))
+            first = start + random.integers(5)
+            local_depth = depth * random.gamma(3, 1 / 3)
+            rain[first : first + len(shape), column] += local_depth * bursts / bursts.sum()
     rain[free_hours:] = ending[:, None] * random.gamma(30, 1 / 30, (len(ending), len(_SITES)))
     return pd.DataFrame(rain, times, list(_SITES))
 
 
 def _down_the_channel(flow: np.ndarray, hours: int) -> np.ndarray:
-    """Spread over a triangle whose middle lies at the travel time."""
+    """The flow, spread over a triangle whose middle lies at the travel time."""
     half = hours // 2
     response = np.append(np.zeros(hours - half), np.bartlett(2 * half + 3)[1:-1])
     return np.convolve(flow, response / response.sum())[: len(flow)]

@@ -35,7 +35,6 @@ _HEADWATER = "rain_summit"
 _UPSTREAM_TRAVEL_HOURS = 4
 
 _FLOW_PER_MM_AN_HOUR = 240 / 3.6  # m3/s from 240 km2
-_BUCKET_MM = 0.2
 
 _STUDY = """\
 # A simulated catchment: no number here was measured. Copy this file to start a study of your own.
@@ -166,21 +165,16 @@ def _rain(times: pd.DatetimeIndex, random: np.random.Generator) -> pd.DataFrame:
     """Hourly depths. A storm has its own strength, timing and bursts at each gauge."""
     names = [*_GAUGES, _OUTSIDE]
     rain = np.zeros((len(times), len(names)))
-    # The last storm is scripted: a soaking, a pause, then a downpour that has yet to arrive.
-    soaking = np.repeat([1.4, 0.0], [36, 70])
-    ending = np.concatenate([soaking, [0.4, 1.0, 1.8, 3.0, 4.4, 5.6, 6.4, 5.2, 4.0]])
+    ending = river.LAST_STORM[:-3]  # The record ends before the downpour does.
     free_hours = len(times) - len(ending)
-    for start in random.integers(free_hours - 48, size=free_hours // 70):
-        depth = random.gamma(0.9, 13)
-        duration = min(3 + int(depth / 2.5 + random.exponential(4)), 36)
-        shape = np.hanning(duration + 2)[1:-1]
+    for start, depth, shape in river.storms(free_hours, random):
         for column, name in enumerate(names):
             if random.random() < (0.6 if name == _OUTSIDE else 0.15):
                 continue
-            bursts = shape * random.gamma(1.5, size=duration)
+            bursts = shape * random.gamma(1.5, size=len(shape))
             first = start + random.integers(5)
             local_depth = depth * random.gamma(4, 1 / 4)
-            rain[first : first + duration, column] += local_depth * bursts / bursts.sum()
+            rain[first : first + len(shape), column] += local_depth * bursts / bursts.sum()
     # The coast also has showers of its own, so it is as wet as the rest.
     rain[:, -1] += np.roll(rain[:, -1], len(times) // 3)
     rain[free_hours:, :-1] = ending[:, None] * random.gamma(30, 1 / 30, (len(ending), len(_GAUGES)))
@@ -212,8 +206,8 @@ def _measure(
     flows: pd.DataFrame, rain: pd.DataFrame, noise: float, random: np.random.Generator
 ) -> pd.DataFrame:
     """Flow with a drifting error, and rain in whole tips of a bucket that keeps the remainder."""
-    tips = rain.cumsum() // _BUCKET_MM
-    depths = (tips - tips.shift(fill_value=0)) * _BUCKET_MM
+    tips = rain.cumsum() // river.BUCKET_MM
+    depths = (tips - tips.shift(fill_value=0)) * river.BUCKET_MM
     return river.measured(flows, noise, random).join(depths.round(1))
 
 

@@ -23,7 +23,8 @@ _LIGHTEST_MM = 0.3
 _CRS = "EPSG:32631"
 _OUTLET = (520_000, 5_000_000)
 _EAST_KM, _NORTH_KM = np.arange(-31.5, 2), np.arange(12.5, -13, -1)  # centres of 1 km cells
-_LENGTH_KM, _HALF_WIDTH_KM = 30, 9.5
+_LENGTH_KM = 30
+_HALF_WIDTH_KM = 9.5
 _CLAY_YIELD, _LIMESTONE_YIELD = 1.6, 0.1  # times the soil's share of runoff
 _WAVE_KM_AN_HOUR = 3.5
 
@@ -55,7 +56,7 @@ bands = {{ raster = "elevation.nc", count = 4 }}
 
 @dataclass(frozen=True)
 class _Storm:
-    """It is at `middle` (east + north j, in km) halfway through its life."""
+    """A storm, which is at `middle` (east + north j, in km) halfway through its life."""
 
     first_hour: int
     hours: int
@@ -142,7 +143,8 @@ class RadarCatchment:
     def write(self, folder: str | Path) -> Path:
         """Write the flow, rain, elevation and outline, and return the path of their study."""
         require_extra("radar", "A simulated radar")
-        cells, path = self.truth.cells, Path(folder) / "study.toml"
+        cells = self.truth.cells
+        path = Path(folder) / "study.toml"
         minor, major = river.warning_levels(self.truth.flow)
         study = _STUDY.format(
             clay=100 * cells.share[cells.north_km > 0].sum(),
@@ -203,7 +205,7 @@ def simulate_radar_catchment(
 
 
 def _half_width(east_km: np.ndarray) -> np.ndarray:
-    """A pear, with its stalk at the outlet."""
+    """The catchment's outline: a pear, with its stalk at the outlet."""
     upstream = np.clip(-east_km / _LENGTH_KM, 0, 1)
     return 2 * _HALF_WIDTH_KM * np.sqrt(upstream**1.4 * (1 - upstream**1.4))
 
@@ -224,7 +226,7 @@ def _outline_text() -> str:
 def _write_grid(
     path: Path, values: np.ndarray, unit: str, times: pd.DatetimeIndex | None = None
 ) -> None:
-    """As CF NetCDF, with a variable named after the file."""
+    """Write CF NetCDF, with a variable named after the file."""
     import xarray as xr
     from pyproj import CRS
 

@@ -1,6 +1,7 @@
 """From rain to a measured flow: the soil, the channels and the gauge's error."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,16 @@ from riverlens.errors import InputError
 
 SOIL_CAPACITY_MM = 75.0
 WARM_UP_HOURS = 2400
+BUCKET_MM = 0.2
+# A record's last storm is scripted, in mm an hour: a soaking, a pause, and then a downpour.
+LAST_STORM = np.append(
+    np.repeat([1.4, 0.0], [36, 70]), [0.4, 1.0, 1.8, 3.0, 4.4, 5.6, 6.4, 5.2, 4.0, 2.2, 0.8, 0.2]
+)
 
 _LAST_STAMP = pd.Timestamp("2024-11-14 18:00", tz="UTC")
 _HOURS_A_YEAR = 8766
 _SOIL_DRAINAGE_HOURS = 1200
+_HOURS_BETWEEN_STORMS = 70
 
 
 def simulated_times(years: float, seed: int, noise: float, most_years: int) -> pd.DatetimeIndex:
@@ -25,6 +32,14 @@ def simulated_times(years: float, seed: int, noise: float, most_years: int) -> p
     return pd.date_range(end=_LAST_STAMP, periods=hours, freq="h", name="time")
 
 
+def storms(hours: int, random: np.random.Generator) -> Iterator[tuple[int, float, np.ndarray]]:
+    """Each storm's first hour, its depth in mm, and its smooth shape over its hours."""
+    for start in random.integers(hours - 48, size=hours // _HOURS_BETWEEN_STORMS):
+        depth = random.gamma(0.9, 13)
+        duration = min(3 + int(depth / 2.5 + random.exponential(4)), 36)
+        yield start, depth, np.hanning(duration + 2)[1:-1]
+
+
 def soil_and_runoff_share(rain: pd.Series, depth_factor: float = 1) -> tuple[pd.Series, np.ndarray]:
     """The store, and the share of each hour's rain that runs off: 0.05 + 0.55 (store / capacity)^2.
 
@@ -34,7 +49,8 @@ def soil_and_runoff_share(rain: pd.Series, depth_factor: float = 1) -> tuple[pd.
     summer = -np.cos(2 * np.pi * (rain.index.day_of_year.to_numpy() - 15) / 365.25)
     losses = 1 / _SOIL_DRAINAGE_HOURS + (0.045 + 0.04 * summer) / SOIL_CAPACITY_MM
     store = SOIL_CAPACITY_MM / 2
-    stores, shares = [], []
+    stores = []
+    shares = []
     for depth, loss in zip(rain.tolist(), losses.tolist(), strict=True):
         share = 0.05 + 0.55 * (store / SOIL_CAPACITY_MM) ** 2
         gain = (1 - share) * depth / depth_factor

@@ -103,7 +103,9 @@ class _LaterSteps:
         forecasts = self.calibrated.hindsight.made.values
         explain = fit.explain if self.explains else partial(Fit.explain, fit)
         found = explain(forecasts, self.tasks) | routing_tables(self.calibrated)
-        found |= diagnostic_tables(fit, found["importance"]) | lag_tables(fit.dataset)
+        in_depth = self.explains and not fit.is_costly
+        found |= diagnostic_tables(fit, found["importance"], in_depth=in_depth)
+        found |= lag_tables(fit.dataset)
         return found | rain_map_tables(fit.dataset, tables | found)
 
 
