@@ -47,6 +47,7 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "routing": partial(call, "basin", "print_routing"),
     "basin": partial(call, "basin", "print_times"),
     "basin_part": partial(call, "basin", "print_times", sites=LODDON),
+    "country": partial(call, "country", "print_country"),
     "ungauged": partial(call, "new_sites", "print_ungauged"),
     "new_gauges": partial(call, "new_sites", "print_new_gauges"),
     "radar": partial(call, "radar", "print_radar"),

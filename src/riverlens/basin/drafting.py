@@ -171,16 +171,15 @@ def draft_basin(table: SiteTable, paths: Sequence[Path], folder: Path) -> str:
     if not paths:
         raise InputError(f"{table.path} lists sites. Name the files of their records too.")
     draft = _SiteDraft(table, paths)
-    sites = [lines for site in table.rows if (lines := draft.site_lines(site))]
+    sites = list(filter(None, map(draft.site_lines, table.rows)))
     if not sites:
         raise InputError(
             f"{table.path} lists no site whose flow or level is in the files. Name each column or "
             "file of records after its site's id."
         )
-    unused = [
-        f"column {quoted(h)} of {table.path.name}, which is not understood" for h in table.unused
-    ]
-    left_out = dict.fromkeys([*draft.missing, *unused])
+    left_out = dict.fromkeys(draft.missing)
+    for heading in table.unused:
+        left_out[f"column {quoted(heading)} of {table.path.name}, which is not understood"] = None
     for reason in left_out:
         log.warning("left out: %s", reason)
     step = min(as_duration(max(draft.steps) or 3600), DAY)

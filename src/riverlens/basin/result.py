@@ -42,7 +42,7 @@ class BasinRun(RegionalRun):
 
     @property
     def _parts(self) -> Mapping[str, Run]:
-        """The runs, unkept: the network keeps those that it opens, and all may not fit in memory."""
+        """The runs as saved. The network keeps those it opens, and all may not fit in memory."""
         return self._network.saved
 
     @property

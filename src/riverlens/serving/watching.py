@@ -155,7 +155,7 @@ class Watch:
             for key, site in _sites(station.run.study, notices, prefix).items():
                 notice = notices[key]
                 before = self.places.get(site.id)
-                shown = notice if isinstance(notice, Forecast) else before and before.shown
+                shown = notice if isinstance(notice, Forecast) else before.shown if before else None
                 places[site.id] = Place(site, notice, published[key], shown)
                 self._homes[site.id] = station, key
             if ledger.log not in ledger.faults:  # Each attempt could wait for a lock.
