@@ -1,6 +1,7 @@
 """Set up a virtual environment in .venv, and run the demo, the checks or the benchmarks in it.
 
 python dev.py demo
+python dev.py quick
 python dev.py check
 python dev.py benchmark [NAME...]
 """
@@ -38,6 +39,16 @@ def demo(*arguments: str) -> None:
     call("riverlens", "demo", *arguments)
 
 
+def pytest(*arguments: str) -> None:
+    workers = "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"
+    call("pytest", *workers, "--durations=15", *arguments)
+
+
+def quick(*arguments: str) -> None:
+    install(".[dev]")
+    pytest("--quick", *arguments)
+
+
 def check(*arguments: str) -> None:
     install(".[dev]")
     call("ruff", "check", ".")
@@ -47,7 +58,7 @@ def check(*arguments: str) -> None:
     if not any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
         # If this fails too, the tests of the report's pages skip and say why.
         subprocess.call([SCRIPTS / "playwright", "install", "chromium"])
-    call("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *arguments)
+    pytest(*arguments)
 
 
 def benchmark(*arguments: str) -> None:
@@ -56,7 +67,7 @@ def benchmark(*arguments: str) -> None:
 
 
 if __name__ == "__main__":
-    commands = {command.__name__: command for command in (demo, check, benchmark)}
+    commands = {command.__name__: command for command in (demo, quick, check, benchmark)}
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     # The Python that comes with macOS is too old, and .venv would stay tied to it.

@@ -4,14 +4,40 @@ import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
-pytest_plugins = ["run_fixtures", "service_fixtures"]
+pytest_plugins = ["quick_tier", "run_fixtures", "service_fixtures"]
 
 REAL_RECORDS = Path(__file__).resolve().parents[2] / "shared" / "data"
 
-settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
-settings.load_profile("quick")
+settings.register_profile("usual", max_examples=30, deadline=None, derandomize=True, database=None)
+settings.register_profile("quick", settings.get_profile("usual"), max_examples=5)
+
+
+def pytest_configure(config):
+    settings.load_profile("quick" if config.getoption("--quick") else "usual")
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory, worker_id):
+    """`made_once(name, make)` gives a copy of the folder that `make(folder)` has filled.
+
+    The first of pytest-xdist's workers to ask makes it, and the others copy that.
+    """
+    base = tmp_path_factory.getbasetemp()
+    shared = (base if worker_id == "master" else base.parent) / "made-once"
+    shared.mkdir(exist_ok=True)
+
+    def copy_of(name, make):
+        with FileLock(shared / f"{name}.lock"):
+            if not (shared / name).exists():
+                draft = tmp_path_factory.mktemp("draft")
+                make(draft)
+                draft.rename(shared / name)
+        return shutil.copytree(shared / name, tmp_path_factory.mktemp(name), dirs_exist_ok=True)
+
+    return copy_of
 
 
 @pytest.fixture(scope="session")

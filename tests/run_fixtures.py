@@ -18,8 +18,7 @@ def river():
 
 
 @pytest.fixture(scope="session")
-def saved(river, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("duty")
+def saved(river, made_once):
     tables = {
         "name": NAME,
         "timezone": "+10:00",
@@ -27,9 +26,12 @@ def saved(river, tmp_path_factory):
         "series": {"rain_valley": {"latency": "1h"}},
         "duty": {"cap": {"sender": "floods@agency.example", "status": "actual"}},
     }
-    study = write_study(folder, river.tz_localize(None), ("1h", "3h", "6h"), **tables)
-    rl.run(rl.Study.load(study)).save(folder / "run")
-    return folder / "run"
+
+    def fit(folder):
+        study = write_study(folder, river.tz_localize(None), ("1h", "3h", "6h"), **tables)
+        rl.run(study).save(folder / "run")
+
+    return made_once("duty", fit) / "run"
 
 
 @pytest.fixture(scope="session")

@@ -17,9 +17,9 @@ def fit(folder, **tables):
 
 
 @pytest.fixture(scope="session")
-def fitted_on_a_file(tmp_path_factory):
+def fitted_on_a_file(made_once):
     """A study of the default model on one file, and its run."""
-    return fit(tmp_path_factory.mktemp("on-a-file"))
+    return made_once("on-a-file", fit)
 
 
 @pytest.fixture(scope="session")

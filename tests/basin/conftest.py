@@ -17,12 +17,14 @@ def write_basin(folder, years, sites, model):
 
 
 @pytest.fixture(scope="session")
-def chain(tmp_path_factory):
+def chain(made_once):
     """The saved run of a chain of three sites. Two more gauges flow into it."""
-    folder = tmp_path_factory.mktemp("chain")
-    sites, model = ("highford", "millbridge", "rivermouth"), {"n_estimators": 8}
-    rl.run(write_basin(folder, 0.6, sites, model), out=folder / "run")
-    return folder / "run"
+
+    def fit(folder):
+        sites = "highford", "millbridge", "rivermouth"
+        rl.run(write_basin(folder, 0.6, sites, {"n_estimators": 8}), out=folder / "run")
+
+    return made_once("chain", fit) / "run"
 
 
 @pytest.fixture

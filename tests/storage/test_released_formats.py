@@ -2,41 +2,35 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
-from pinning import cases, issue, table_digests
+from pinning import RELEASED, STUDIES, cases, issue, table_digests
 
 import riverlens as rl
 from riverlens.scores import nse
 from riverlens.storage.manifest import FORMAT_VERSION
 
-HERE = Path(__file__).parent / "released"
-SAVED = sorted(path.parent for path in HERE.glob("format-*/**/pinned.json"))
+SAVED = sorted(path.parent for path in RELEASED.glob("format-*/**/pinned.json"))
 RIVERS = [folder for folder in SAVED if folder.name not in ("regional", "waiting", "basin")]
-# Each kind of run, and the first format that could hold it.
-KINDS = {
-    "hybrid": 1,
-    "forest": 1,
-    "lstm": 2,
-    "radar": 2,
-    "regional": 2,
-}
-KINDS |= dict.fromkeys(("persistence", "conceptual", "ensemble", "basin", "waiting"), 3)
+# The kinds of run that each format has. From format 4, only those whose files changed.
+KINDS = {1: {"hybrid", "forest"}}
+KINDS[2] = KINDS[1] | {"lstm", "radar", "regional"}
+KINDS[3] = KINDS[2] | {"persistence", "conceptual", "ensemble", "basin", "waiting"}
+KINDS[FORMAT_VERSION] = set(STUDIES)
 # What a later release may improve.
 BANDS = ("quantiles", "exceedance")
 
 
 def test_every_format_has_a_run_of_each_model():
     """The newest format gets its runs when it is released, and then it must get all."""
-    newest = FORMAT_VERSION - (not (HERE / f"format-{FORMAT_VERSION}").exists())
-    for kind, first in KINDS.items():
-        for number in range(first, newest + 1):
-            assert HERE / f"format-{number}" / kind in SAVED
+    newest = FORMAT_VERSION - (not (RELEASED / f"format-{FORMAT_VERSION}").exists())
+    for number in range(1, newest + 1):
+        for kind in KINDS[number]:
+            assert RELEASED / f"format-{number}" / kind in SAVED
 
 
 def named(folder):
-    return folder.relative_to(HERE).as_posix()
+    return folder.relative_to(RELEASED).as_posix()
 
 
 def pinned(folder, name="pinned.json"):
@@ -79,7 +73,7 @@ def test_it_forecasts_the_same_through_outages_and_scenarios(folder):
             assert band["0.05"] <= band["0.25"] <= ours["value"] <= band["0.95"], name
 
 
-@pytest.mark.parametrize("folder", sorted(HERE.glob("format-*/hybrid")), ids=named)
+@pytest.mark.parametrize("folder", sorted(RELEASED.glob("format-*/hybrid")), ids=named)
 def test_the_traces_that_it_is_given_hold_the_readings_of_its_folds(folder):
     run = rl.load(folder)
     rows, held = run.hindcast.query("part == 'validation'").iloc[::6], []
@@ -99,7 +93,7 @@ def test_saving_it_again_in_the_newest_format_changes_no_forecast(folder, tmp_pa
         assert issue(again, arguments) == issue(run, arguments), name
 
 
-@pytest.mark.parametrize("folder", sorted(HERE.glob("format-*/waiting")), ids=named)
+@pytest.mark.parametrize("folder", sorted(RELEASED.glob("format-*/waiting")), ids=named)
 def test_a_catchment_that_waited_gets_the_scores_of_its_saved_overview(folder, tmp_path):
     region = rl.load(shutil.copytree(folder, tmp_path / "run"))
     saved = region.tables["overview"].query("catchment == 'c07' and part == 'test'")
@@ -107,7 +101,7 @@ def test_a_catchment_that_waited_gets_the_scores_of_its_saved_overview(folder, t
     assert nse(rows.observed, rows.forecast) == pytest.approx(saved.nse.item(), abs=1e-4)
 
 
-@pytest.mark.parametrize("file", sorted(HERE.glob("format-*/**/forecast.json")), ids=named)
+@pytest.mark.parametrize("file", sorted(RELEASED.glob("format-*/**/forecast.json")), ids=named)
 def test_the_forecasts_that_were_saved_with_a_run_still_hold(file):
     run = rl.load(file.parent)
     for at, saved in pinned(file.parent, file.name).items():
