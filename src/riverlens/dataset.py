@@ -68,7 +68,7 @@ class Dataset:
 
     @property
     def leads(self) -> tuple[pd.Timedelta, ...]:
-        """A simulation has the one lead 0."""
+        """The lead times. A simulation has the one lead 0."""
         return self.study.target.leads or (ZERO,)
 
     @property
@@ -81,10 +81,11 @@ class Dataset:
 
     @property
     def training_folds(self) -> list[Fold]:
-        """Each that gets a model: the folds, the holdout and, for a refit, the whole record."""
+        """What gets a model: the folds, the holdout and, for a refit, the whole record."""
         everything = np.ones(len(self.inputs), bool)
-        refits = self.study.split.refit and not self.holdout.train.all()
-        return [*self.folds, self.holdout] + [Fold(everything, ~everything)] * refits
+        if self.study.split.refit and not self.holdout.train.all():
+            return [*self.folds, self.holdout, Fold(everything, ~everything)]
+        return [*self.folds, self.holdout]
 
     @property
     def has_backup(self) -> bool:
@@ -137,7 +138,7 @@ class Dataset:
 
     @cached_property
     def catchment_rain(self) -> np.ndarray:
-        """As it fell, without the gauges' latency."""
+        """The catchment's rain as it fell, without the gauges' latency."""
         known = Known(self.records.values, self.feature_set.gauges, self.clock, delayed=False)
         return known.feature(Feature(self.feature_set.rain))
 

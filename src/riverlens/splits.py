@@ -64,7 +64,7 @@ def apart_from(rows: np.ndarray, others: np.ndarray, gap: int) -> np.ndarray:
 
 
 def block_count(settings: SplitSettings) -> int:
-    """Prequential folds need one block more, for the first fold to learn from."""
+    """The number of blocks. Prequential folds need one more, for the first to learn from."""
     return settings.folds + (settings.scheme == "prequential")
 
 
@@ -106,7 +106,7 @@ def _within(key: str, period: TestPeriod | None, days: np.ndarray) -> np.ndarray
 
 
 def longest_lead_steps(study: Study, clock: Clock) -> int:
-    """Refuses a lead that is off the step."""
+    """The longest lead in steps. A lead that is off the step is refused."""
     return max((clock.steps(lead, "[target] lead") for lead in study.target.leads), default=0)
 
 

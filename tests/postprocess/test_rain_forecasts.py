@@ -15,7 +15,7 @@ from riverlens.exports.rain import main_leads
 from riverlens.exports.terminal import forecast_table
 from riverlens.features.melt import snow_terms
 from riverlens.postprocess.rain.forecast_error import ForecastError
-from riverlens.postprocess.rain.forecasts import Issued, RainForecasts, Source
+from riverlens.postprocess.rain.forecasts import IssuedRain, RainForecasts, Source
 from riverlens.records import read_records
 from riverlens.records.outlook import Members
 
@@ -215,7 +215,7 @@ def test_perturbed_rain_keeps_its_mean_and_has_the_stated_error(count):
     depths = np.zeros((count, 36))
     depths[:, 17] = 10
     nothing, each = np.zeros(count, int), np.full(count, count)
-    issued = Issued(6, depths, nothing, nothing, 1 / each, each, nothing, 0 * each + 24)
+    issued = IssuedRain(6, depths, nothing, nothing, 1 / each, each, nothing, 0 * each + 24)
     forecasts = RainForecasts((Source(None, ForecastError(missed=0, trust=1)),), None, HOUR)
     rain, share = forecasts.draw(issued, np.arange(25))[0].T, (0.5 + 0.5 / count) ** 0.5
     totals = rain.sum(axis=1)

@@ -29,7 +29,8 @@ class Defaults:
         for name, gauge in self.gauges.items():
             if gauge.kind == "rain":
                 is_replaced = gauge.radar and name not in dict(self.rain)  # by its bands
-                yield from () if is_replaced else self._rain(alone(name))
+                if not is_replaced:
+                    yield from self._rain(alone(name))
             elif gauge.kind not in RIVER_KINDS:
                 yield from self._other(name)
             elif self.longest_lead:
@@ -45,7 +46,7 @@ class Defaults:
         height = Feature(alone(self.target), scaled=True)
         for window in self.spans(steps=[1, 3]):
             yield replace(height, take="change", window=window, wetness=height)
-        for name in (name for name, gauge in self.gauges.items() if gauge.kind in RIVER_KINDS):
+        for name in self._rivers:
             for window in self.spans(steps=[1, 3, 6]):
                 yield Feature(alone(name), "rise", window, scaled=True)
             for window in self.spans(steps=[1, 2, 3]):
@@ -56,8 +57,7 @@ class Defaults:
         if self.longest_lead:
             yield Feature(alone(self.target), scaled=True)
         days = [1] if self.longest_lead else [1, 7, 30]
-        for window in self.spans(days=days, least_steps=3) if self.rain else ():
-            yield Feature(self.rain, "sum", window)
+        yield from self._rain_sums(self.spans(days=days, least_steps=3))
 
     def rain_on(self, wetness: Feature, half_wet: float) -> Iterator[Feature]:
         """Recent rain, weighted by a wetness."""
@@ -71,12 +71,21 @@ class Defaults:
 
     def volatility(self) -> Iterator[Feature]:
         """Signs that errors will be large, from which the bands take their width."""
+        for name in self._rivers:
+            for window in self.spans(steps=[1, 3, 12]):
+                yield Feature(alone(name), "change", window, scaled=True)
+        yield from self._rain_sums(self.spans(steps=[1, 3, 12], hours=[48]))
         if self.longest_lead:
-            for name in (name for name, gauge in self.gauges.items() if gauge.kind in RIVER_KINDS):
-                for window in self.spans(steps=[1, 3, 12]):
-                    yield Feature(alone(name), "change", window, scaled=True)
-        for window in self.spans(steps=[1, 3, 12], hours=[48]) if self.rain else ():
-            yield Feature(self.rain, "sum", window)
+            yield Feature(alone(self.target), "bend", self.step, scaled=True)
+
+    @property
+    def _rivers(self) -> list[str]:
+        """The river gauges that may be read. A simulation has none."""
+        rivers = [name for name, gauge in self.gauges.items() if gauge.kind in RIVER_KINDS]
+        return rivers if self.longest_lead else []
+
+    def _rain_sums(self, windows: list[pd.Timedelta]) -> list[Feature]:
+        return [Feature(self.rain, "sum", window) for window in windows if self.rain]
 
     def _river(self, latest: Feature) -> Iterator[Feature]:
         yield latest

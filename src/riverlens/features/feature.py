@@ -11,10 +11,9 @@ from riverlens.clock import DAY, ZERO, duration_words, format_duration
 from riverlens.features.gauge import Gauge
 from riverlens.records import Detail
 
-_Plain = Literal["value", "change", "rise", "surge", "sum", "mean"]
-_Texture = Literal["bend", "roughness", "motion"]
+_Plain = Literal["value", "change", "rise", "surge", "bend", "sum", "mean"]
 _Ahead = Literal["ahead", "spread", "planned"]
-Take = Literal[_Plain, _Texture, "snowfall", "snowpack", "melt", "routed", _Ahead]
+Take = Literal[_Plain, "snowfall", "snowpack", "melt", "routed", _Ahead]
 # Snow that has lain for longer is forgotten, since every feature has a finite window.
 SNOW_SEASON = 240 * DAY
 # Rain times wetness is mostly the rain's doing: without rain it is zero, whatever the wetness.
@@ -27,8 +26,6 @@ _PHRASES = {
     "sum": "last {}",
     "mean": "mean of {}",
     "bend": "bend over {}",
-    "roughness": "roughness over {}",
-    "motion": "motion over {}",
     "snowfall": "last {}",
     "snowpack": "latest",
     "melt": "last {}",
@@ -45,9 +42,8 @@ class Feature:
 
     `take` of a series over a `window` that ends `lag` before the issue time. A rise is a change
     that stops at zero. A surge is a change times its own relative size, which lets a linear model
-    learn that steep rises do not last. A bend is the change of the change; roughness and motion are
-    the mean size of the bends and of the changes from step to step. A weather forecast's window
-    starts at the issue time and lies ahead, as does that of a planned change.
+    learn that steep rises do not last. A bend is the change of the change. A weather forecast's
+    window starts at the issue time and lies ahead, as does that of a planned change.
     """
 
     sources: tuple[tuple[str, float], ...]  # names and weights; several make a weighted mean
@@ -62,7 +58,7 @@ class Feature:
 
     @cached_property
     def plain(self) -> "Feature":
-        """Without its lag and its wetness."""
+        """The feature without its lag and its wetness."""
         return replace(self, lag=ZERO, wetness=None)
 
     @cached_property
@@ -94,20 +90,24 @@ class Feature:
     @property
     def reach(self) -> pd.Timedelta:
         """How far before the issue time it looks."""
-        own = ZERO if self.looks_ahead or self.take == "planned" else self.lag + self.window
-        own += SNOW_SEASON if self.snow_from else ZERO
-        return max(own, self.wetness.reach if self.wetness else ZERO)
+        back = ZERO if self.looks_ahead or self.take == "planned" else self.lag + self.window
+        back += SNOW_SEASON if self.snow_from else ZERO
+        return max(back, self.wetness.reach if self.wetness else ZERO)
 
     @property
     def name(self) -> str:
         """Its name in tables: "rain_407221 sum 6h lag 1h"."""
         parts = [self.series if len(self.sources) == 1 else "catchment rain"]
-        parts += [self.detail.key] if self.detail else []
-        parts += ["scaled"] * self.scaled
-        parts += [self.take, format_duration(self.window)] * (self.take not in ("value", "routed"))
-        parts += ["routed"] * (self.take == "routed")
-        parts += ["lag", format_duration(self.lag)]
-        return " ".join([*parts, f"x ({self.wetness.name})"] if self.wetness else parts)
+        if self.detail:
+            parts.append(self.detail.key)
+        if self.scaled:
+            parts.append("scaled")
+        if self.take != "value":
+            parts.append(self.take)
+        if self.take not in ("value", "routed"):
+            parts.append(format_duration(self.window))
+        name = f"{' '.join(parts)} lag {format_duration(self.lag)}"
+        return f"{name} x ({self.wetness.name})" if self.wetness else name
 
     def label(self, gauges: Mapping[str, Gauge]) -> str:
         """Its name for people: "rain at Yandoit, last 6 h"."""
@@ -125,9 +125,8 @@ class Feature:
         if self.wetness is None:
             return f"{what}, {when}"
         if self.wetness.take in ("value", "rise"):
-            return (
-                f"{what}, {when}, on a {'high' if self.wetness.take == 'value' else 'rising'} river"
-            )
+            state = "high" if self.wetness.take == "value" else "rising"
+            return f"{what}, {when}, on a {state} river"
         return f"{what}, {when}, after a wet {duration_words(self.wetness.window)}"
 
     def unit(self, gauges: Mapping[str, Gauge]) -> str:

@@ -41,6 +41,10 @@ class Past:
     def __getitem__(self, rows: np.ndarray | slice) -> "Past":
         return replace(self, ends=self.ends[rows])
 
+    def latest(self, column: int) -> np.ndarray:
+        """A column of the record at each row."""
+        return self.record[self.ends, column]
+
     @property
     def times(self) -> np.ndarray:
         """Each row's Unix time."""
@@ -85,7 +89,7 @@ class Inputs:
         return Inputs(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def with_upstream_forecasts(self, forecasts: Mapping[str, UpstreamForecasts]) -> "Inputs":
-        """With the forecasts of the sites upstream, by their series."""
+        """The inputs with the forecasts of the sites upstream, by their series."""
         return replace(self, upstream=replace(self.upstream, forecasts=forecasts))
 
     def without_features(self) -> "Inputs":
@@ -121,7 +125,7 @@ class FeatureSet:
 
     @cached_property
     def digest(self) -> str:
-        """Tells sets apart. Every task's config holds one, which may have 10,000 features."""
+        """A content hash, which is cheaper to compare than up to 10,000 features."""
         return hashlib.sha256(repr(self).encode()).hexdigest()
 
     @cached_property
@@ -135,7 +139,7 @@ class FeatureSet:
         return self._history(clock, max(g.latency + g.max_age for g in self.gauges.values()))
 
     def radar_history(self, clock: Clock) -> pd.Timedelta:
-        """The same for grids, of which no frame is held."""
+        """The `history` for grids, of which no frame is held."""
         delays = (gauge.latency for gauge in self.gauges.values() if gauge.radar)
         return self._history(clock, max(delays, default=ZERO))
 
@@ -218,10 +222,10 @@ class FeatureSet:
 
     def failing_with(self, name: str) -> list[str]:
         """The gauges that fall silent with a series: a radar takes all its bands along."""
-        return [own for own, gauge in self.gauges.items() if name in (own, gauge.radar)]
+        return [key for key, gauge in self.gauges.items() if name in (key, gauge.radar)]
 
     def columns_without_target(self) -> tuple[int, ...]:
-        """For the backup, which is too rough to gain from pixels if it has anything else."""
+        """The backup's features. It is too rough to gain from pixels if it has anything else."""
         if self.lakes.own:
             return ()  # No other gauge tells how full a lake is.
         blind = {n: f for n, f in enumerate(self.features) if self.target not in f.shares}
@@ -229,7 +233,7 @@ class FeatureSet:
         return tuple(few or blind)
 
     def including(self, more: tuple[Feature, ...]) -> "FeatureSet":
-        """With further features after its own."""
+        """The set with further features after its own."""
         return self.cached(
             more, lambda: replace(self, features=tuple(dict.fromkeys(self.features + more)))
         )

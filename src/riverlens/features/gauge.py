@@ -149,7 +149,9 @@ class Gauge:
             return f"{what} ({self.place})" if self.place else what
         if self.kind == "other":
             return self.place or self.name
-        what = "estimated " * self.is_estimated + self.kind.replace("_", " ")
+        what = self.kind.replace("_", " ")
+        if self.is_estimated:
+            what = f"estimated {what}"
         if _NO_PLACE.fullmatch(self.place):
             return f"{what} ({self.place})"
         return f"{what} at {self.place}" if self.place else what
@@ -159,7 +161,7 @@ class Gauge:
         return number_words(value, beside=max(value - self.scale.floor, self.scale.span / 10))
 
     def amount(self, value: float) -> str:
-        """The same, with the unit."""
+        """A reading with its unit."""
         return f"{self.number(value)} {self.unit}".strip()
 
     def other(self, value: float) -> str:
@@ -168,13 +170,13 @@ class Gauge:
 
     def amounts(self, value: float) -> list[str]:
         """A reading as stage and as flow, or as whichever is known."""
-        both = [one for one in (self.other(value), self.amount(value)) if one]
+        both = [words for words in (self.other(value), self.amount(value)) if words]
         return both[::-1] if self.kind == "level" else both
 
     def height(self, value: float) -> str:
-        """The same in a sentence: "3.20 m (156 m3/s)"."""
+        """A reading as stage and flow in a sentence: "3.20 m (156 m3/s)"."""
         first, *others = self.amounts(value)
-        return first + "".join(f" ({one})" for one in others)
+        return first + "".join(f" ({words})" for words in others)
 
 
 def kept_share(before: np.ndarray, after: np.ndarray, scale: Scale) -> float:
@@ -189,39 +191,39 @@ def learn_donors(
     name: str, rivers: Mapping[str, Gauge], training: pd.DataFrame
 ) -> tuple[Donor, ...]:
     """The few other gauges that rise and fall with this one."""
-    own, found = rivers[name].scale.forward(training[name].to_numpy()), []
+    scaled, found = rivers[name].scale.forward(training[name].to_numpy()), []
     for other in (gauge for gauge in rivers.values() if gauge.name != name):
         theirs = other.scale.forward(training[other.name].to_numpy())
-        both = ~np.isnan(own + theirs)
+        both = ~np.isnan(scaled + theirs)
         if both.sum() >= _LEAST_SHARED_ROWS:
-            (own_variance, covariance), (_, variance) = np.cov(own[both], theirs[both])
+            (own_variance, covariance), (_, variance) = np.cov(scaled[both], theirs[both])
             if covariance > _LEAST_CORRELATION * np.sqrt(own_variance * variance):
                 slope = float(covariance / variance)
-                intercept = float(own[both].mean() - slope * theirs[both].mean())
+                intercept = float(scaled[both].mean() - slope * theirs[both].mean())
                 found.append((-slope * covariance, Donor(other.name, intercept, slope)))
     return tuple(donor for _, donor in sorted(found, key=lambda pair: pair[0])[:_MOST_DONORS])
 
 
 def is_forcing(name: str, study: Study) -> bool:
     """Whether a forecast acts after the model: another of the target, or one of gauged weather."""
-    inputs = [one for one in study.every_series.values() if one.role == "input"]
-    observed = {one.kind for one in inputs if one.issue_column is None}
-    both = observed & {one.kind for one in inputs if one.issue_column is not None}
-    own, target = study.every_series[name], study.every_series[study.target.series]
-    is_weather = own.issue_column is not None and own.kind in both & {"rain", "temperature"}
-    return bool(own.forecast_of) or (is_weather and "rain" in both and target.kind != "rain")
+    settings = study.every_series[name]
+    if settings.forecast_of:
+        return True
+    inputs = [series for series in study.every_series.values() if series.role == "input"]
+    observed = {series.kind for series in inputs if series.issue_column is None}
+    forecast = {series.kind for series in inputs if series.issue_column is not None}
+    return (
+        settings.issue_column is not None
+        and settings.kind in ("rain", "temperature")
+        and {settings.kind, "rain"} <= observed & forecast
+        and study.every_series[study.target.series].kind != "rain"
+    )
 
 
 def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) -> Gauge:
     """Describe a series from its settings and its training values."""
     settings = study.every_series[name]
-    max_age = settings.max_age
     is_outlook = settings.issue_column is not None
-    if max_age is None and is_outlook:
-        max_age = OUTLOOK_MAX_AGE
-    elif max_age is None:
-        usual = TARGET_MAX_AGE if name == study.target.series else OTHER_MAX_AGE
-        max_age = ZERO if settings.kind == "rain" else max(usual, 2 * records.clock.step)
     bare_name = name.removeprefix(f"{settings.kind}_") if name != settings.kind else ""
     bare_name = "" if is_outlook and bare_name == "forecast" else bare_name
     gauge = Gauge(
@@ -230,7 +232,7 @@ def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) 
         unit=records.units[name],
         place=settings.label or bare_name,
         latency=settings.latency,
-        max_age=max_age,
+        max_age=_max_age(name, study, records.clock.step),
         scale=Scale.learn(training, settings.kind) if training.count() else Scale(),
         highest=float(training.max()) if training.count() else 0.0,
         forecasts=settings.kind if is_outlook else None,
@@ -241,11 +243,22 @@ def learn_gauge(name: str, study: Study, records: Records, training: pd.Series) 
     )
     if gauge.kind == "level" and gauge.rating and gauge.highest > gauge.scale.floor:
         gauge = replace(gauge, scale=_with_rated_power(gauge, gauge.rating))
-    for radar, own in study.radar.items():
-        if name in own.as_series(radar):
-            rain = f"{own.label or (radar if len(study.radar) > 1 else 'radar')} rain"
+    for radar, grids in study.radar.items():
+        if name in grids.as_series(radar):
+            rain = f"{grids.label or (radar if len(study.radar) > 1 else 'radar')} rain"
             return replace(gauge, place=rain, radar=radar, band=records.bands.get(name, ""))
     return gauge
+
+
+def _max_age(name: str, study: Study, step: pd.Timedelta) -> pd.Timedelta:
+    settings = study.every_series[name]
+    if settings.max_age is not None:
+        return settings.max_age
+    if settings.issue_column is not None:
+        return OUTLOOK_MAX_AGE
+    if settings.kind == "rain":
+        return ZERO
+    return max(TARGET_MAX_AGE if name == study.target.series else OTHER_MAX_AGE, 2 * step)
 
 
 def _with_rated_power(gauge: Gauge, rating: GaugeRating) -> Scale:

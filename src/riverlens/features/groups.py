@@ -52,10 +52,10 @@ def driver_shares(
     """
     gauges, places, cells = feature_set.gauges, dict[tuple[str, str], int](), []
     for row, feature in enumerate(feature_set.features):
-        own = gauges[feature.series]
-        side = aspect(feature, own, recent)
+        main = gauges[feature.series]
+        side = aspect(feature, main, recent)
         for name, share in feature.shares.items():
-            key = name, side if gauges[name].kind == own.kind else RECENT
+            key = name, side if gauges[name].kind == main.kind else RECENT
             cells.append((row, places.setdefault(key, len(places)), share))
     shares = np.zeros((len(feature_set.features), len(places)))
     for row, column, share in cells:

@@ -1,7 +1,6 @@
 """Each series as it was known at each issue time, and the features that follow from that."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -78,27 +77,25 @@ class Known:
         return held(self._readings[name], self.age(name), longest)
 
     def _infilled(self, gauge: Gauge) -> np.ndarray:
-        """From the best donor that reports. Its miss at the last reading fades over `max_age`."""
+        """A series filled from the best donor, whose miss at the last reading fades with age."""
         known, age = self._held(gauge.name), self.age(gauge.name)
         rows, longest = np.flatnonzero(age), gauge.max_age // self._clock.step
         fresh = max(TARGET_MAX_AGE // self._clock.step, 2)
         for donor in gauge.donors:
             if not len(rows):
                 break
-            scale, theirs = self._gauges[donor.name].scale, self._held(donor.name)
-            reports = (self.age(donor.name)[rows] < np.minimum(age[rows], fresh)) & ~np.isnan(
-                theirs[rows]
-            )
-            own, rows = rows[reports], rows[~reports]
-            now, then = (
-                donor.intercept + donor.slope * scale.forward(theirs[at])
-                for at in (own, np.maximum(own - age[own], 0))
-            )
+            scale = self._gauges[donor.name].scale
+            estimate = donor.intercept + donor.slope * scale.forward(self._held(donor.name))
+            donor_age = self.age(donor.name)
+            reports = (donor_age[rows] < np.minimum(age[rows], fresh)) & ~np.isnan(estimate[rows])
+            filled = rows[reports]
+            rows = rows[~reports]
+            last_read = np.maximum(filled - age[filled], 0)
             # An older value of the donor would lengthen the history that a forecast needs.
-            was_fresh = self.age(donor.name)[np.maximum(own - age[own], 0)] <= 2
-            missed = gauge.scale.forward(known[own]) - np.where(was_fresh, then, now)
-            missed = np.nan_to_num(missed)
-            known[own] = gauge.scale.back(now + missed * (1 - age[own] / (longest + 1)))
+            then = estimate[np.where(donor_age[last_read] <= 2, last_read, filled)]
+            missed = np.nan_to_num(gauge.scale.forward(known[filled]) - then)
+            fading = 1 - age[filled] / (longest + 1)
+            known[filled] = gauge.scale.back(estimate[filled] + missed * fading)
         return known
 
     def feature(self, feature: Feature) -> np.ndarray:
@@ -143,14 +140,14 @@ class Known:
             return values
         if feature.take in ("sum", "mean"):
             return window_mean(values, steps) * (steps if feature.take == "sum" else 1)
-        if feature.take in ("bend", "roughness", "motion"):
-            return self._texture(feature, steps)
         before = shifted(values, steps)
         change = values - before
         if self._gauges[feature.series].kind != "rain":
             # When a gauge comes back, the jump from its held value built up over the whole gap.
             age = self.age(feature.series)
             change *= steps / (steps + np.maximum(shifted(age, steps) - age, 0))
+        if feature.take == "bend":
+            return change - shifted(change, steps)
         if feature.take == "surge":
             return change * np.abs(change) / (np.maximum(values, before).clip(0) + _SURGE_FLOOR)
         return np.maximum(change, 0) if feature.take == "rise" else change
@@ -178,8 +175,8 @@ class Known:
             self._derived[radar] = np.where(np.isnan(self._readings[radar]), -1, rows)
         if detail.cutoffs:
             table = class_indicators(table, Cutoffs(*detail.cutoffs))
-        own = np.append(table[detail.key].to_numpy(float), np.nan)[self._derived[radar]]
-        return np.where(np.isnan(own), even, own)
+        values = np.append(table[detail.key].to_numpy(float), np.nan)[self._derived[radar]]
+        return np.where(np.isnan(values), even, values)
 
     def _ahead(self, name: str, window: pd.Timedelta) -> tuple[np.ndarray, np.ndarray]:
         gauge, outlook = self._gauges[name], self._outlooks.get(name)
@@ -195,16 +192,15 @@ class Known:
         return np.asarray(self._times.as_unit("s").asi8)
 
     def _next_step(self, gauge: Gauge) -> np.ndarray:
-        """NaN where a weather forecast is missing or late."""
-        if not (
-            gauge.is_forcing and isinstance(outlook := self._outlooks.get(gauge.name), Outlook)
-        ):
+        """A series that is NaN where a weather forecast is missing or late."""
+        outlook = self._outlooks.get(gauge.name)
+        if not (gauge.is_forcing and isinstance(outlook, Outlook)):
             return self._ahead(gauge.name, self._clock.step)[0]
         limits = (int(d.total_seconds()) for d in (gauge.latency, gauge.max_age))
         return np.where(outlook.is_late(self._seconds, *limits), np.nan, 0)
 
     def _planned(self, feature: Feature) -> np.ndarray:
-        """Where a plan is silent, nothing is taken to change."""
+        """The change that a plan holds. Where it is silent, nothing is taken to change."""
         if not isinstance(plan := self._outlooks.get(feature.series), Plan):
             return np.zeros(len(self._times))
         both = plan.at(self._seconds + np.array([[0], [int(feature.window.total_seconds())]]))
@@ -220,14 +216,9 @@ class Known:
         return np.asarray(np.maximum(self.age(name), short))
 
     def _snow(self, feature: Feature) -> np.ndarray:
-        if (key := (feature.sources, feature.snow_from)) not in self._derived:
+        key = feature.sources, feature.snow_from
+        if key not in self._derived:
             warmth = celsius(self._mixed(feature.sources), self._gauges[feature.series])
             self._derived[key] = snow_terms(warmth, self._mixed(feature.snow_from), self._clock)
         values, steps = self._derived[key][feature.take], self._clock.steps(feature.window)
         return window_mean(values, steps) * steps if steps else values
-
-    def _texture(self, feature: Feature, steps: int) -> np.ndarray:
-        change = self._take(replace(feature, take="change", window=self._clock.step))
-        if feature.take != "motion":
-            change = change - shifted(change, 1)
-        return change if feature.take == "bend" else window_mean(np.abs(change), steps)

@@ -12,7 +12,7 @@ import pandas as pd
 from riverlens.clock import HOUR, ZERO, Clock
 from riverlens.errors import InputError
 from riverlens.features.defaults import Defaults
-from riverlens.features.feature import Feature, Take, alone
+from riverlens.features.feature import Feature, alone
 from riverlens.features.feature_set import FeatureSet
 from riverlens.features.gauge import Gauge, is_forcing, learn_donors, learn_gauge
 from riverlens.features.known import Known
@@ -73,7 +73,7 @@ class FeatureSource:
         return water_features(self.study.target.series, self.rain, self.clock.step, snow)
 
     def lags(self, *, scaled: bool) -> list[Feature]:
-        """Those of `[features]`. A linear model takes them `scaled`, with rain times wetness."""
+        """The features of `[features]`. A linear model takes them `scaled`, and times wetness."""
         study, defaults, gauges, clock = self.study, self.defaults, self.gauges, self.clock
         features: list[Feature] = []
         if study.features.defaults:
@@ -97,7 +97,7 @@ class FeatureSource:
         return list(itertools.islice(details, MOST_FEATURES + 1))
 
     def ahead(self, *, on_wetness: bool = False) -> list[Feature]:
-        """Those of plans and then of weather forecasts, which must come last in a model."""
+        """The features of plans and then of weather forecasts, which come last in a model."""
         height = Feature(alone(self.study.target.series), scaled=True) if on_wetness else None
         gauges, leads = self.every_gauge, self.study.target.leads
         planned = planned_features(gauges, leads, self.clock, scaled=on_wetness)
@@ -121,23 +121,19 @@ def learn_features(
     chosen, gauges, leads = choose(source), source.every_gauge, study.target.leads
     features, sequence = (tuple(dict.fromkeys(each)) for each in (chosen.features, chosen.sequence))
     _check_size(len(features), len(records.values))
-    volatility = (
-        *source.defaults.volatility(),
-        *(_texture(target, source.clock.step) if leads else ()),
-    )
-    volatility += tuple(f for f in source.ahead() if gauges[f.series].forecasts == "rain")
+    forecast_rain = (f for f in source.ahead() if gauges[f.series].forecasts == "rain")
     is_rain_fed = leads and source.rain and gauges[target].kind in RIVER_KINDS
     return FeatureSet(
-        gauges,
-        target,
-        source.rain,
-        features,
-        volatility,
-        not leads,
-        sequence,
-        chosen.window,
-        dict(screening.limits),
-        source.water if is_rain_fed else (),
+        gauges=gauges,
+        target=target,
+        rain=source.rain,
+        features=features,
+        volatility=(*source.defaults.volatility(), *forecast_rain),
+        simulates=not leads,
+        sequence=sequence,
+        window=chosen.window,
+        limits=dict(screening.limits),
+        water=source.water if is_rain_fed else (),
     )
 
 
@@ -189,17 +185,6 @@ def _weigh_rain_gauges(
     if fitted.any():
         weights = _EQUAL_MIX * weights + (1 - _EQUAL_MIX) * fitted / fitted.sum()
     return tuple(zip(names, weights.tolist(), strict=True))
-
-
-def _texture(target: str, step: pd.Timedelta) -> tuple[Feature, ...]:
-    """How smoothly the target has been moving, which is how well it could have been forecast."""
-    spans: tuple[tuple[Take, int], ...] = (
-        ("bend", 1),
-        ("roughness", 3),
-        ("roughness", 24),
-        ("motion", 48),
-    )
-    return tuple(Feature(alone(target), take, n * step, scaled=True) for take, n in spans)
 
 
 def _half_wet(known: Known, wetness: Feature) -> float:

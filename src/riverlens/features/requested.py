@@ -63,8 +63,9 @@ def _series_of(
     names = list(rule.series or (name for name, g in gauges.items() if g.kind == rule.kind))
     if not names:
         raise InputError(f'{where} no input is of kind "{rule.kind}". Add one, or remove the rule.')
+    known = [*gauges, *details]
     for name in names:
-        if name not in (known := [*gauges, *details]):
+        if name not in known:
             raise InputError(f'{where} "{name}" is not an input. {suggest(name, known)}')
     return names
 
@@ -99,10 +100,8 @@ def suggested_features(
     scaled: bool,
 ) -> Iterator[Feature]:
     for name, lags in marked_lags(correlograms(study, training, step)).items():
-        is_weather = (
-            study.every_series[name].kind not in RIVER_KINDS and name != study.target.series
-        )
-        if study.target.leads or is_weather:
+        is_river = study.every_series[name].kind in RIVER_KINDS
+        if study.target.leads or not (is_river or name == study.target.series):
             on_scale = scaled and gauges[name].kind in RIVER_KINDS
             yield from (Feature(alone(name), lag=lag, scaled=on_scale) for lag in lags)
 
@@ -125,7 +124,11 @@ def detail_features(study: Study, records: Records, target: pd.Series) -> Iterat
     """
     for name, radar in study.radar.items():
         details, lags = records.details[name], _radar_lags(study, records, name, target)
-        about = [one for one in details.about if one.kind != "pixel" or "pixels" in radar.features]
+        about = [
+            detail
+            for detail in details.about
+            if detail.kind != "pixel" or "pixels" in radar.features
+        ]
         if "tracks" in radar.features:
             about += _classes(details.values[["duration", "extent"]], radar.tracks, target.index)
         of_storms = [detail for detail in about if detail.kind in ("track", "class")]
@@ -138,7 +141,9 @@ def detail_features(study: Study, records: Records, target: pd.Series) -> Iterat
 
 def lags_taken(features: Sequence[Feature], radar: str) -> list[pd.Timedelta]:
     """The lags at which some features have a radar's details."""
-    return sorted({one.lag for one in features if one.detail and one.series == radar})
+    return sorted(
+        {feature.lag for feature in features if feature.detail and feature.series == radar}
+    )
 
 
 def named_details(records: Records) -> dict[str, Feature]:
@@ -178,7 +183,9 @@ def ahead_features(
 ) -> Iterator[Feature]:
     """Sums or means over ever longer windows up to the horizon, since timing matters too."""
     for name, gauge in gauges.items():
-        for count in _steps_ahead(leads, clock) if gauge.forecasts and not gauge.is_forcing else ():
+        if not gauge.forecasts or gauge.is_forcing:
+            continue
+        for count in _steps_ahead(leads, clock):
             yield Feature(alone(name), "ahead", count * clock.step)
             if wetness and gauge.forecasts == "rain":
                 yield Feature(alone(name), "ahead", count * clock.step, wetness=wetness)
@@ -191,12 +198,13 @@ def planned_features(
     counts = sorted({*_steps_ahead(leads, clock), *map(clock.steps, leads)})
     for name, gauge in gauges.items():
         on_scale = scaled and gauge.kind in RIVER_KINDS
-        for count in counts if gauge.known_ahead else ():
-            yield Feature(alone(name), "planned", count * clock.step, scaled=on_scale)
+        if gauge.known_ahead:
+            for count in counts:
+                yield Feature(alone(name), "planned", count * clock.step, scaled=on_scale)
 
 
 def _steps_ahead(leads: Sequence[pd.Timedelta], clock: Clock) -> list[int]:
-    """Up to the horizon, and closer together at first, for the short leads."""
+    """Steps up to the horizon, which lie closer together at first, for the short leads."""
     horizon = max(map(clock.steps, leads), default=1)
     spaced = np.linspace(1, horizon**0.5, _MOST_WINDOWS) ** 2
     counts = range(1, horizon + 1) if horizon <= _MOST_WINDOWS else np.unique(spaced.round())

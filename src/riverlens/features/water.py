@@ -10,6 +10,8 @@ from riverlens.features.feature import Feature, alone
 
 # The river's low flow tells of earlier rain, so a forecast needs no longer a history than this.
 _WINDOW, _LEAST_STEPS = 10 * DAY, 24
+# Columns of a water balance's record, which starts with the target. Several rains follow in turn.
+CHANGE_COLUMN, RAIN_COLUMN = 1, 2
 
 
 def water_window(clock: Clock) -> pd.Timedelta:
@@ -27,6 +29,6 @@ def water_features(
     features = [river, replace(river, take="change", window=step)]
     if rain:
         features.append(Feature(rain))
-    if pack := next((one for one in others if one.take == "snowpack"), None):
+    if pack := next((feature for feature in others if feature.take == "snowpack"), None):
         features += [Feature(pack.sources), replace(pack, take="melt", window=step), pack]
     return tuple(features)

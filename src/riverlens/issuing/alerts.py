@@ -24,6 +24,8 @@ from riverlens.warning_state import (
 # A feed's file is empty for a moment whenever it is rotated.
 _FEED_PATIENCE_SECONDS = 300
 
+MessageType = Literal["Alert", "Update", "Cancel"]
+
 
 @dataclass(frozen=True)
 class Alert:
@@ -38,7 +40,7 @@ class Alert:
     sender: str
     sent: str
     status: str
-    type: Literal["Alert", "Update", "Cancel"]
+    type: MessageType
     level: str | None
     as_of: str
     has_forecast: bool
@@ -52,10 +54,11 @@ class Alert:
         return None if self.type == "Alert" else " ".join(cited for cited, _ in self.earlier)
 
     def in_force(self, now: pd.Timestamp) -> tuple[tuple[str, str], ...]:
-        """It and the `earlier` ones, unless they have expired or it cancels them."""
-        own = f"{self.sender},{self.identifier},{self.sent}", self.expires
-        every = () if self.type == "Cancel" else (*self.earlier, own)
-        return tuple(one for one in every if now.fromisoformat(one[1]) > now)
+        """The citations of this message and the `earlier` ones, unless expired or cancelled."""
+        if self.type == "Cancel":
+            return ()
+        every = *self.earlier, (f"{self.sender},{self.identifier},{self.sent}", self.expires)
+        return tuple((cited, until) for cited, until in every if now.fromisoformat(until) > now)
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class Status:
 
 
 def cap_time(time: pd.Timestamp) -> str:
-    """CAP takes no Z and no fractions, and spells UTC as -00:00."""
+    """A time as CAP spells it: with no Z and no fractions, and with -00:00 for UTC."""
     return time.isoformat(timespec="seconds").replace("+00:00", "-00:00")
 
 
@@ -89,12 +92,12 @@ def next_status(
 
 
 def needs_approval(notice: Notice) -> bool:
-    """A drill or another time shows what the model would do, and reaches no public."""
+    """Whether a person must approve. A drill or another time reaches no public."""
     return bool(notice.duty.public) and notice.is_current
 
 
 def present_of(notice: Notice, now: pd.Timestamp) -> pd.Timestamp:
-    """A notice of another time has its own `now`."""
+    """The wall clock or, for a notice of another time, that time."""
     issued = notice.clock.unlabel(notice.issue_time)
     return now.tz_convert(issued.tz) if notice.is_current else issued
 
@@ -122,15 +125,19 @@ def _event(notice: Forecast | NoForecast) -> Assessed | Lost:
         return Lost(_FEED_PATIENCE_SECONDS if FEED_FAILED in notice.reason else 0)
     signs = tuple(
         Sign(
-            Level(one.level, one.name),
-            one.is_warned,
-            one.chance >= KEEP_SHARE * notice.duty.warn_at,
-            one.last_above and int(notice.clock.unlabel(one.last_above).timestamp()),
+            Level(outlook.level, outlook.name),
+            outlook.is_warned,
+            outlook.chance >= KEEP_SHARE * notice.duty.warn_at,
+            outlook.last_above and int(notice.clock.unlabel(outlook.last_above).timestamp()),
         )
-        for one in notice.warnings
+        for outlook in notice.warnings
     )
     is_seen = notice.is_target_sound and not is_stale(notice.age, notice.duty, notice.clock)
-    above = (Level(one.level, one.name) for one in notice.warnings if one.is_above and is_seen)
+    above = (
+        Level(outlook.level, outlook.name)
+        for outlook in notice.warnings
+        if outlook.is_above and is_seen
+    )
     is_in_doubt = bool(notice.unsettled) or not is_seen
     return Assessed(issue_seconds(notice), signs, is_in_doubt, is_seen, max(above, default=None))
 
@@ -142,32 +149,36 @@ def next_alert(
     now: pd.Timestamp,
     wording: str = "",
 ) -> Alert:
-    """The one `before` itself, if nothing has changed or it rests on newer data."""
-    issued, content = notice.clock.unlabel(notice.issue_time), content_digest(notice)
+    """The message on a warning. It is the one `before`, unless there is something new to say."""
+    issued = notice.clock.unlabel(notice.issue_time)
+    content = content_digest(notice)
     now = present_of(notice, now)
-    level, standing = warning.level.name if warning.level else None, before and before.level
-    has_forecast, status = isinstance(notice, Forecast), _status(notice)
+    level = warning.level.name if warning.level else None
+    status = _status(notice)
     earlier = before.in_force(now) if before and before.status == status else ()
-    said = standing, before and before.wording
-    is_same_step = before is not None and pd.Timestamp(before.as_of) == issued
-    if before and (earlier or before.type == "Cancel") and (level, wording) == said:
-        is_outdated = has_forecast and issue_seconds(notice) < (warning.as_of or 0)
-        is_passing = warning.has_forecast and not has_forecast
+    if before is None:
+        kind: MessageType = "Alert"
+    else:
+        stands = bool(earlier) or before.type == "Cancel"
+        says_the_same = (level, wording) == (before.level, before.wording)
+        is_same_step = pd.Timestamp(before.as_of) == issued
         is_repeat = is_same_step and before.content == content
-        if is_repeat or (before.has_forecast and (is_outdated or is_passing)):
+        if stands and says_the_same and (is_repeat or _knows_more(before, notice, warning)):
             return before
-    is_first = not earlier or (standing is None and (level is not None or not is_same_step))
-    is_over = standing is not None and level is None
+        if not earlier or (before.level is None and (level is not None or not is_same_step)):
+            kind = "Alert"
+        else:
+            kind = "Cancel" if before.level is not None and level is None else "Update"
     essence = repr((notice.title, notice.target.name, issued, now, level, earlier, content))
     return Alert(
         identifier=f"riverlens-{hashlib.sha256(essence.encode()).hexdigest()[:20]}",
         sender=notice.duty.cap.sender,
         sent=cap_time(now),
         status=status,
-        type="Alert" if is_first else "Cancel" if is_over else "Update",
+        type=kind,
         level=level,
         as_of=cap_time(issued),
-        has_forecast=has_forecast,
+        has_forecast=isinstance(notice, Forecast),
         expires=cap_time(now + pd.Timedelta(seconds=rules_of(notice).lapse)),
         content=content,
         earlier=earlier,
@@ -175,8 +186,15 @@ def next_alert(
     )
 
 
+def _knows_more(sent: Alert, notice: Forecast | NoForecast, warning: WarningState) -> bool:
+    """Whether a message rests on newer data than a notice, or outlasts a brief lack of data."""
+    if isinstance(notice, NoForecast):
+        return sent.has_forecast and warning.has_forecast
+    return sent.has_forecast and issue_seconds(notice) < (warning.as_of or 0)
+
+
 def _status(notice: Notice) -> str:
-    """A drill or another time must never go out as a real alert."""
+    """CAP's status. A drill or another time must never go out as a real alert."""
     status = notice.duty.cap.status
     return "Exercise" if status == "Actual" and not notice.is_current else status
 
@@ -185,6 +203,6 @@ def content_digest(notice: Forecast | NoForecast) -> str:
     """A digest of all that the data decide, and of nothing that only the wall clock changes."""
     said: tuple = ()
     if isinstance(notice, Forecast):
-        numbers = [(one.value, one.quantiles) for one in notice.forecasts]
+        numbers = [(lead.value, lead.quantiles) for lead in notice.forecasts]
         said = numbers, notice.warnings, notice.inputs
     return hashlib.sha256(repr(said).encode()).hexdigest()[:20]

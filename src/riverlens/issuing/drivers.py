@@ -8,7 +8,7 @@ import numpy as np
 
 from riverlens.clock import duration_words
 from riverlens.common.words import amount_words
-from riverlens.features import Feature, alone
+from riverlens.features import Feature, Gauge, alone
 from riverlens.features.groups import EARLIER, PIXELS, ROUTED, TREND
 from riverlens.issuing.situation import Situation
 
@@ -19,48 +19,60 @@ _EARLIER_SPANS = 4
 
 def describe_driver(situation: Situation, name: str, aspect: str) -> tuple[str, str]:
     """What the driver is, and its state in the gauge's own unit."""
-    gauge, recent = situation.feature_set.gauges[name], situation.storm_span
-    step, source = situation.clock.step, alone(gauge.name)
-    longer = max(min(_EARLIER_SPANS * recent, situation.feature_set.reach), recent)
-    details = (f.detail for f in situation.feature_set.features if f.series == gauge.name)
-    if gauge.radar and (detail := next((d for d in details if d and d.key == aspect), None)):
-        value = situation.known.feature(Feature(source, detail=detail))[-1]
-        if np.isnan(value) and not situation.is_late(gauge.name):
-            return detail.words, "none now"
-        label = detail.words
-        state = (
-            ("no", "yes")[int(value == 1)] if detail.cutoffs else amount_words(value, detail.unit)
-        )
-    elif aspect == PIXELS:
-        label = f"pattern of {gauge.label}"
-        value = situation.known.feature(Feature(source, "sum", recent))[-1]
-        state = f"{amount_words(value, gauge.unit)} in {duration_words(recent)} on average"
-    elif gauge.forecasts:
-        window = max(f.window for f in situation.feature_set.features if f.series == gauge.name)
-        label, value = gauge.label, situation.known.feature(Feature(source, "ahead", window))[-1]
-        state = f"{amount_words(value, gauge.unit)} in the next {duration_words(window)}"
-    elif gauge.kind == "rain" and aspect == EARLIER and situation.feature_set.window:
-        window, label = situation.feature_set.window - recent, f"earlier {gauge.label}"
-        value = situation.known.feature(Feature(source, "sum", window, lag=recent))[-1]
-        state = f"{amount_words(value, gauge.unit)} in the {duration_words(window)} before"
-    elif gauge.kind == "rain":
-        window = longer if aspect == EARLIER else recent
-        label = f"{'longer sums of' if aspect == EARLIER else 'recent'} {gauge.label}"
-        value = situation.known.feature(Feature(source, "sum", window))[-1]
-        state = f"{amount_words(value, gauge.unit)} in {duration_words(window)}"
-    elif aspect == TREND:
-        window, label = TREND_STEPS * step, f"trend of {gauge.label}"
-        value = situation.known.feature(Feature(source, "change", window))[-1]
-        change = f"{'up' if value > 0 else 'down'} {amount_words(abs(value), gauge.unit)}"
-        state = f"{change if value else 'unchanged'} in {duration_words(window)}"
-    elif aspect == EARLIER:
-        label = f"earlier {gauge.label}"
-        value = situation.known.feature(Feature(source, "mean", longer))[-1]
-        state = f"{gauge.amount(value)}, mean of {duration_words(longer)}"
-    else:
-        label = gauge.label + ", routed down" * (aspect == ROUTED)
-        value = situation.known.series(gauge.name)[-1]
-        state = gauge.amount(value)
+    gauge = situation.feature_set.gauges[name]
+    label, feature, when = _shown(situation, gauge, aspect)
+    value = situation.known.feature(feature)[-1]
+    is_late = situation.is_late(name)
     if np.isnan(value):
-        return label, "no readings"
-    return label, state + " (gauge out)" * situation.is_late(gauge.name)
+        return label, "none now" if feature.detail and not is_late else "no readings"
+    state = _amount(gauge, feature, value) + when
+    return label, f"{state} (gauge out)" if is_late else state
+
+
+def _shown(situation: Situation, gauge: Gauge, aspect: str) -> tuple[str, Feature, str]:
+    """A driver's label, the plain feature that shows its state, and words for that one's window."""
+    feature_set = situation.feature_set
+    features = [feature for feature in feature_set.features if feature.series == gauge.name]
+    source = alone(gauge.name)
+    recent = situation.storm_span
+    longer = max(min(_EARLIER_SPANS * recent, feature_set.reach), recent)
+
+    def over(label: str, feature: Feature, phrase: str = " in {}") -> tuple[str, Feature, str]:
+        return label, feature, phrase.format(duration_words(feature.window))
+
+    for detail in (feature.detail for feature in features):
+        if detail and detail.key == aspect:
+            return detail.words, Feature(source, detail=detail), ""
+    if aspect == PIXELS:
+        return over(
+            f"pattern of {gauge.label}", Feature(source, "sum", recent), " in {} on average"
+        )
+    if gauge.forecasts:
+        window = max(feature.window for feature in features)
+        return over(gauge.label, Feature(source, "ahead", window), " in the next {}")
+    if gauge.kind == "rain" and aspect != EARLIER:
+        return over(f"recent {gauge.label}", Feature(source, "sum", recent))
+    if gauge.kind == "rain" and feature_set.window:
+        before = Feature(source, "sum", feature_set.window - recent, lag=recent)
+        return over(f"earlier {gauge.label}", before, " in the {} before")
+    if gauge.kind == "rain":
+        return over(f"longer sums of {gauge.label}", Feature(source, "sum", longer))
+    if aspect == TREND:
+        trend = Feature(source, "change", TREND_STEPS * situation.clock.step)
+        return over(f"trend of {gauge.label}", trend)
+    if aspect == EARLIER:
+        return over(f"earlier {gauge.label}", Feature(source, "mean", longer), ", mean of {}")
+    return f"{gauge.label}, routed down" if aspect == ROUTED else gauge.label, Feature(source), ""
+
+
+def _amount(gauge: Gauge, feature: Feature, value: float) -> str:
+    if feature.detail and feature.detail.cutoffs:
+        return "yes" if value == 1 else "no"
+    if feature.detail:
+        return amount_words(value, feature.detail.unit)
+    if feature.take in ("value", "mean"):
+        return gauge.amount(value)
+    if feature.take != "change":
+        return amount_words(value, gauge.unit)
+    direction = "up" if value > 0 else "down"
+    return f"{direction} {amount_words(abs(value), gauge.unit)}" if value else "unchanged"

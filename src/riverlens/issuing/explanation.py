@@ -10,22 +10,18 @@ import pandas as pd
 from riverlens.clock import HOUR, duration_words
 from riverlens.common.words import amount_words
 from riverlens.explain.surrogate import FIT_COLUMNS, lime_caution
-from riverlens.features.groups import (
-    OTHER,
-    as_read,
-    describe_groups,
-)
-from riverlens.issuing.attribution import answering, attribute, predict_values
+from riverlens.features.groups import OTHER, as_read, describe_groups
 from riverlens.issuing.drivers import describe_driver
 from riverlens.issuing.forecast import Forecast
 from riverlens.issuing.overrides import ADJUSTMENT
+from riverlens.issuing.prediction import answering, attribute, predict_values
 from riverlens.issuing.situation import Situation
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.generator import UPSTREAM_RAIN, plan_key
 
 
 def sum_by_driver(situation: Situation, features: pd.DataFrame) -> pd.DataFrame:
-    """One lead's contributions by series and aspect, from the largest down."""
+    """One lead's contributions by series and aspect."""
     keys, shares = situation.drivers
     shares = shares[features.index]
     sums = pd.DataFrame(keys, columns=["series", "aspect"]).assign(
@@ -38,7 +34,6 @@ def sum_by_driver(situation: Situation, features: pd.DataFrame) -> pd.DataFrame:
         ),
     )[shares.any(axis=0)]
     sums[["label", "state"]] = [describe_driver(situation, *keys[n]) for n in sums.index]
-    sums = sums.iloc[np.argsort(-sums.contribution.abs().to_numpy(), kind="stable")]
     return sums[["lead_hours", "series", "aspect", "label", "state", "contribution", "lime"]]
 
 
@@ -65,12 +60,12 @@ class Explanation:
         """The explanation as `--format json` gives it: the forecast, with more for each lead."""
         whole: dict[str, Any] = self.forecast.to_dict() | {"method": self.method}
         whole["catchment"] = list(self.catchment)
-        for one in whole["forecasts"]:
+        for lead in whole["forecasts"]:
             drivers, features, fits = (
-                _records(table[table.lead_hours == one["lead_hours"]])
+                _records(table[table.lead_hours == lead["lead_hours"]])
                 for table in (self.drivers, self.features, self.lime_fits)
             )
-            one |= {"drivers": drivers, "features": features, "lime": fits[0]}
+            lead |= {"drivers": drivers, "features": features, "lime": fits[0]}
         return whole
 
 
@@ -81,7 +76,7 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 def _forecast_rain(forecast: Forecast, lead: pd.Timedelta) -> pd.DataFrame:
     """What the rain to come adds to the model's forecast, as a feature and as a driver."""
-    parts = next(one.contributions for one in forecast.forecasts if one.lead == lead)
+    parts = next(ahead.contributions for ahead in forecast.forecasts if ahead.lead == lead)
     depth, within = (
         forecast.rainfall.forecast_within(forecast.issue_time, lead / HOUR),
         duration_words(lead),
@@ -104,8 +99,9 @@ def _forecast_rain(forecast: Forecast, lead: pd.Timedelta) -> pd.DataFrame:
 
 
 def _with_rows(table: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
+    """Both tables as one, from the largest contribution down."""
     whole = pd.concat([table, more[table.columns]]) if len(more) else table
-    return whole.iloc[np.argsort(-whole.contribution.abs().to_numpy(), kind="stable")]
+    return whole.sort_values("contribution", key=lambda parts: -parts.abs(), kind="stable")
 
 
 def explain_forecast(
@@ -132,13 +128,17 @@ def explain_forecast(
             table = table.assign(lime=found.set_index("feature").weight)
             fit = found[FIT_COLUMNS].reindex([0])
         table = table.iloc[model.columns(lead)]
-        table = table.iloc[np.argsort(-table.contribution.abs().to_numpy(), kind="stable")]
         ahead = _forecast_rain(forecast, lead)
         features.append(_with_rows(table[[*shown, "contribution", "lime"]], ahead))
         drivers.append(_with_rows(sum_by_driver(situation, table), ahead))
         sums = drivers[-1][["lime", "contribution"]].to_numpy(float).T
         fit["caution"] = lime_caution(fit.r2[0], fit.effective_samples[0], *sums)
         fits.append(fit.assign(lead_hours=hours)[["lead_hours", *FIT_COLUMNS, "caution"]])
-    joined = (pd.concat(parts, ignore_index=True) for parts in (drivers, features, fits))
-    state = tuple(model.state(feature_set, situation.inputs))
-    return Explanation(forecast, model.method, *joined, catchment=state)  # type: ignore[misc]
+    return Explanation(
+        forecast=forecast,
+        method=model.method,
+        drivers=pd.concat(drivers, ignore_index=True),
+        features=pd.concat(features, ignore_index=True),
+        lime_fits=pd.concat(fits, ignore_index=True),
+        catchment=tuple(model.state(feature_set, situation.inputs)),
+    )

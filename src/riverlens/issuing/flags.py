@@ -29,33 +29,33 @@ def situation_flags(
     feature_set = situation.feature_set
     inputs = [n for n in feature_set.gauges if n != feature_set.target or not feature_set.simulates]
     yield from (f"{OVERRIDDEN}{words}" for words in dict.fromkeys(_override_words(situation)))
-    yield from dict.fromkeys(one.why for one in states if one.state != "ok")
+    yield from dict.fromkeys(reading.why for reading in states if reading.state != "ok")
     if situation.on_backup:
         yield "estimated from the other gauges alone, which is far less accurate"
     for fault in dict.fromkeys(situation.records.feed_faults.values()):
         yield f"a live feed failed: {fault.rstrip('.')}"
     yield from (fault.rstrip(".") for fault in situation.records.file_faults)
     yield from _history_flags(situation, inputs)
-    yield from _note_flags(situation, [one.series for one in states if one.state == "ok"])
+    yield from _note_flags(
+        situation, [reading.series for reading in states if reading.state == "ok"]
+    )
     yield from _leap_flags(situation, forecaster)
     yield from _input_range_flags(situation, forecaster)
     yield from _too_low_flags(situation, forecaster)
-    rule, last_known = forecaster.floods_only, situation.inputs.last_known[0]
-    if (
-        rule
-        and not feature_set.simulates
-        and not situation.on_backup
-        and not in_flood(last_known, rule)
-    ):
+    rule = forecaster.floods_only
+    is_read = not (feature_set.simulates or situation.on_backup)
+    if rule and is_read and not in_flood(situation.inputs.last_known[0], rule):
         yield "outside flood conditions, and the model learned from floods only"
     if forecaster.has_seen(situation.time + min(forecaster.leads)):
         yield LEARNED_FROM
 
 
 def _override_words(situation: Situation) -> Iterator[str]:
-    """Those that bear on this forecast, here or at any site above."""
+    """The overrides that bear on this forecast, here or at any site above."""
     oldest = (situation.time - situation.feature_set.reach).timestamp()
-    yield from (one.words for one in situation.overrides if (one.time or np.inf) >= oldest)
+    yield from (
+        override.words for override in situation.overrides if (override.time or np.inf) >= oldest
+    )
     for above in situation.inputs.upstream.forecasts.values():
         if isinstance(above, Prediction):
             yield from _override_words(above.situation)
@@ -152,17 +152,13 @@ def _input_range_flags(situation: Situation, forecaster: Forecaster) -> Iterator
     with np.errstate(invalid="ignore"):
         excess = np.fmax(values - seen.highest, seen.lowest - values) / sizes
     furthest: dict[str, str] = {}
-    for column in sorted(
-        np.flatnonzero(np.isfinite(excess) & (excess > 1e-6)), key=lambda n: -excess[n]
-    ):
+    outside = np.flatnonzero(np.isfinite(excess) & (excess > 1e-6))
+    for column in sorted(outside, key=lambda column: -excess[column]):
         feature = feature_set.features[column]
         gauge, is_high = feature_set.gauges[feature.series], values[column] > seen.highest[column]
         # A river that is lower than ever is no danger to a flood forecast.
-        if (
-            not _is_plain(feature)
-            or gauge.name == feature_set.target
-            or (gauge.kind in RIVER_KINDS and not is_high)
-        ):
+        is_low_river = gauge.kind in RIVER_KINDS and not is_high
+        if is_low_river or gauge.name == feature_set.target or not _is_plain(feature):
             continue
         pair = np.array([values[column], (seen.highest if is_high else seen.lowest)[column]])
         now, limit = gauge.scale.back(pair) if feature.scaled else pair
@@ -185,6 +181,6 @@ def _is_plain(feature: Feature) -> bool:
 
 
 def _labels(situation: Situation, names: list[str]) -> list[str]:
-    """A radar is named once, not band by band."""
+    """The gauges' labels. A radar is named once, not band by band."""
     gauges = (situation.feature_set.gauges[name] for name in names)
     return list(dict.fromkeys(gauge.place if gauge.radar else gauge.label for gauge in gauges))

@@ -21,10 +21,12 @@ from riverlens.study.target import Impacts
 TRACE_COLUMNS = ["trace", "valid_time", "value"]
 OVERRIDDEN = "by hand: "
 
+Trend = Literal["peaking", "rising", "not rising"]
+
 
 @dataclass(frozen=True)
 class Span:
-    """Between two labels. Nothing is forecast between leads, so this is the resolution."""
+    """The time between two labels, which are as close together as the leads are."""
 
     after: pd.Timestamp
     by: pd.Timestamp
@@ -40,7 +42,7 @@ class Peak:
     value: float
     time: pd.Timestamp
     span: Span
-    trend: Literal["peaking", "rising", "not rising"]
+    trend: Trend
     quantiles: dict[float, float]
     sees_rain: bool = True
 
@@ -73,14 +75,14 @@ def find_peak(
     top = int(values.argmax())
     is_last = top == len(values) - 1
     span = Span(times[top], times[top + 1 if is_last else top + 2])
+    trend: Trend = "rising" if is_last else "peaking"
     if values[top] <= present:
-        return Peak(float(values[top]), times[top + 1], span, "not rising", quantiles)
-    trend: Literal["peaking", "rising"] = "rising" if is_last else "peaking"
+        trend = "not rising"
     return Peak(float(values[top]), times[top + 1], span, trend, quantiles)
 
 
 def first_span(times: Sequence[pd.Timestamp], reached: np.ndarray) -> Span | None:
-    """Up to the first lead that is marked, from the one before."""
+    """The span up to the first lead that is marked, from the one before."""
     first = int(reached.argmax())
     return Span(times[first], times[first + 1]) if reached.any() else None
 
@@ -156,7 +158,7 @@ class Notice:
         return self.target.unit
 
     def to_dict(self) -> dict:
-        """As `--format json` gives it."""
+        """The notice as `--format json` gives it."""
         return {
             "name": self.title,
             "issue_time": self.issue_time.isoformat(),
@@ -167,7 +169,7 @@ class Notice:
 
 @dataclass(frozen=True, repr=False)
 class NoForecast(Notice):
-    """Said in place of a forecast, so that silence cannot pass for calm."""
+    """The notice that stands for a missing forecast, so that silence cannot pass for calm."""
 
     reason: str
     leads: tuple[pd.Timedelta, ...]
@@ -220,7 +222,7 @@ class Forecast(Notice):
     def status(self) -> str:
         if self.scenario:
             return "scenario"
-        return "degraded" if any(one.state != "ok" for one in self.inputs) else "ok"
+        return "degraded" if any(reading.state != "ok" for reading in self.inputs) else "ok"
 
     @property
     def horizon(self) -> pd.Timedelta:
@@ -234,7 +236,9 @@ class Forecast(Notice):
 
     @property
     def is_target_sound(self) -> bool:
-        return all(one.state == "ok" for one in self.inputs if one.series == self.target.name)
+        return all(
+            reading.state == "ok" for reading in self.inputs if reading.series == self.target.name
+        )
 
     def to_dict(self) -> dict:
         return super().to_dict() | {
@@ -244,14 +248,14 @@ class Forecast(Notice):
             "scenario": self.scenario.words if self.scenario else None,
             "data_age_hours": None if self.age is None else self.age // HOUR,
             "forecasts": [
-                {"lead_hours": _tidy(one.lead / HOUR)}
-                | _plain(one, ("lead", "lake"))
-                | (_plain(one.lake) if one.lake else {})
-                | self._rated(one)
-                for one in self.forecasts
+                {"lead_hours": _tidy(part.lead / HOUR)}
+                | _plain(part, ("lead", "lake"))
+                | (_plain(part.lake) if part.lake else {})
+                | self._rated(part)
+                for part in self.forecasts
             ],
             "peak": _plain(self.peak) | self._rated(self.peak),
-            "warnings": [_plain(one) | self._across(one.level) for one in self.warnings],
+            "warnings": [_plain(part) | self._across(part.level) for part in self.warnings],
             **({f"{rating.gives}_unit": rating.unit} if (rating := self.target.rating) else {}),
             **({"spill": _plain(self.spill)} if self.spill else {}),
             "inputs": _plain(self.inputs),
@@ -265,12 +269,12 @@ class Forecast(Notice):
         rating = self.target.rating
         return {rating.gives + suffix: rating.across(values).tolist()} if rating else {}
 
-    def _rated(self, one: LeadForecast | Peak) -> dict[str, Any]:
-        """A rating keeps the traces' order, so the quantiles pass through it as they are."""
+    def _rated(self, forecast: LeadForecast | Peak) -> dict[str, Any]:
+        """A value and its quantiles through the rating, which keeps the traces' order."""
         if (rating := self.target.rating) is None:
             return {}
-        value, *band = rating.across([one.value, *one.quantiles.values()]).tolist()
-        quantiles = dict(zip(one.quantiles, band, strict=True))
+        value, *band = rating.across([forecast.value, *forecast.quantiles.values()]).tolist()
+        quantiles = dict(zip(forecast.quantiles, band, strict=True))
         return _plain({rating.gives: {"value": value, "quantiles": quantiles}})
 
     def trace_table(self) -> pd.DataFrame:
@@ -283,35 +287,35 @@ class Forecast(Notice):
         return pd.DataFrame(
             {
                 "issue_time": self.issue_time,
-                "lead_hours": one.lead / HOUR,
-                "valid_time": one.valid_time,
-                "value": one.value,
+                "lead_hours": lead.lead / HOUR,
+                "valid_time": lead.valid_time,
+                "value": lead.value,
                 "unit": self.unit,
-                "persistence": one.persistence,
-                **{f"q{100 * level:02.0f}": value for level, value in one.quantiles.items()},
-                **{f"exceedance_{name}": chance for name, chance in one.exceedance.items()},
+                "persistence": lead.persistence,
+                **{f"q{100 * level:02.0f}": value for level, value in lead.quantiles.items()},
+                **{f"exceedance_{name}": chance for name, chance in lead.exceedance.items()},
                 **{f"within_horizon_{level.name}": level.chance for level in self.warnings},
                 **(
-                    {"outflow": one.outflow, "spill_chance": one.lake.spill_chance}
-                    if one.lake
+                    {"outflow": lead.outflow, "spill_chance": lead.lake.spill_chance}
+                    if lead.lake
                     else {}
                 ),
-                "base": one.base,
-                **{f"contribution_{name}": part for name, part in one.contributions.items()},
-                "reason": one.reason,
-                "flags": "; ".join(one.flags),
+                "base": lead.base,
+                **{f"contribution_{name}": part for name, part in lead.contributions.items()},
+                "reason": lead.reason,
+                "flags": "; ".join(lead.flags),
                 "status": self.status,
                 "cautions": " ".join(self.cautions),
-                **self._across(one.value),
-                **self._across(one.quantiles[0.05], "_q05"),
-                **self._across(one.quantiles[0.95], "_q95"),
+                **self._across(lead.value),
+                **self._across(lead.quantiles[0.05], "_q05"),
+                **self._across(lead.quantiles[0.95], "_q95"),
             }
-            for one in self.forecasts
+            for lead in self.forecasts
         )
 
 
 def _plain(value: Any, without: tuple[str, ...] = ()) -> Any:
-    """As JSON can hold it, with null for what is missing."""
+    """A value as JSON can hold it, with null for what is missing."""
     if is_dataclass(value):
         value = {f.name: getattr(value, f.name) for f in fields(value) if f.name not in without}
     if isinstance(value, dict):

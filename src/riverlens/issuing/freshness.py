@@ -16,12 +16,12 @@ def wall_clock() -> pd.Timestamp:
 
 
 def usual_limit(clock: Clock) -> pd.Timedelta:
-    """Telemetry that has said nothing for this long has failed."""
+    """The silence after which telemetry counts as failed."""
     return max(3 * HOUR, 2 * clock.step)
 
 
 def stale_limit(study: Study, clock: Clock) -> pd.Timedelta | None:
-    """A study without live feeds is taken for an archive, which may end when it likes."""
+    """The age at which data get no forecast. An archive, which has no live feeds, has none."""
     if (given := study.duty.stale_after) is not None:
         return None if isinstance(given, str) else given
     is_live = any(series.live or series.url for series in study.series.values())

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR
-from riverlens.issuing.attribution import answering, attribute
 from riverlens.issuing.flags import range_flags, sees_rain, situation_flags
 from riverlens.issuing.forecast import (
     Forecast,
@@ -19,7 +18,7 @@ from riverlens.issuing.forecast import (
 )
 from riverlens.issuing.freshness import age_words
 from riverlens.issuing.lake import with_outflow
-from riverlens.issuing.prediction import Prediction
+from riverlens.issuing.prediction import Prediction, answering, attribute
 from riverlens.issuing.rain_ahead import RainAhead
 from riverlens.issuing.reason import STEADY, give_reason
 from riverlens.issuing.scenario import Scenario
@@ -47,7 +46,7 @@ def issue_forecast(
     situation = scenario.with_plans(situation, max(forecaster.leads)) if scenario else situation
     prediction, clock = Prediction(situation, forecaster, scenario), situation.clock
     prediction.require_response()
-    traces, rain = prediction.own_traces(), RainAhead(prediction, scenario)
+    traces, rain = prediction.own_traces(), RainAhead(prediction)
     assert traces, "a situation that cannot be answered gets no forecast"
     states = tuple(input_states(prediction))
 
@@ -58,14 +57,13 @@ def issue_forecast(
         flags = (f"a what-if with {scenario.words}, and no forecast", *flags)
     leads = tuple(_leads(notice, prediction, traces, rain, flags))
     leads = tuple(with_outflow(leads, situation, traces))
-    times = [notice.issue_time, *(one.valid_time for one in leads)]
-    values = np.array([one.value for one in leads])
+    times = [notice.issue_time, *(lead.valid_time for lead in leads)]
+    values = np.array([lead.value for lead in leads])
     highest = dict(zip(QUANTILES, np.quantile(traces.peaks[0], QUANTILES).tolist(), strict=True))
     peak = find_peak(times, values, _no_rise_up_to(situation, forecaster), highest)
     peak = replace(peak, sees_rain=sees_rain(situation))
     shown = max(3 * clock.steps(max(forecaster.leads)), 24)
-    observed = situation.recent[notice.target.name].loc[: situation.time - notice.target.latency]
-    observed = observed.iloc[-shown:]
+    observed = situation.target_readings.iloc[-shown:]
     return Forecast(
         **vars(notice),
         model=model,
@@ -148,36 +146,54 @@ def _no_rise_up_to(situation: Situation, forecaster: Forecaster) -> float:
 def _outlooks(
     notice: Notice, prediction: Prediction, traces: Traces, leads: Sequence[LeadForecast]
 ) -> Iterator[ThresholdExceedance]:
-    """From the lowest level up."""
-    situation, warn_at = prediction.situation, notice.duty.warn_at
-    times = [notice.issue_time, *(one.valid_time for one in leads)]
-    values = np.array([one.value for one in leads])
-    quality_flags, observed = situation.inputs.quality_flags, situation.recent[notice.target.name]
-    observed = observed.loc[: situation.time - notice.target.latency]
+    """The outlook for each warning level, from the lowest up."""
+    situation = prediction.situation
+    times = [notice.issue_time, *(lead.valid_time for lead in leads)]
+    values = np.array([lead.value for lead in leads])
+    observed = situation.target_readings
     for name, level in sorted(notice.levels.items(), key=lambda pair: pair[1]):
-        chance, is_above = float(traces.chance(level)[0]), _present(situation) > level
-        is_called, is_severe = is_above or chance >= warn_at, name in severe_levels(notice.levels)
-        # What a sound gauge has measured needs nothing to bear it out.
-        is_seen = is_above and situation.state(notice.target.name)[0] != "suspect"
-        calls = (
-            np.array([max(chance, is_above)]),
-            np.array([_was_called(prediction, level, warn_at)]),
-        )
-        warned = is_seen or bool(is_warned(*calls, quality_flags, warn_at, is_severe=is_severe)[0])
-        muted = _UNCONFIRMED if quality_flags.is_unconfirmed[0] else _WIDENED
-        doubt = "" if warned == is_called else _HELD if warned else muted
-        # The share of the traces that have passed the level by each lead.
-        passed = share(np.maximum.accumulate(traces.members[0] > level))
-        likely = passed[traces.places(prediction.leads)] >= warn_at
-        earliest, expected = (
-            first_span(times, marks & (not is_above))
-            for marks in (likely | (values > level), values > level)
-        )
+        chance = float(traces.chance(level)[0])
+        is_above = _present(situation) > level
+        is_called = is_above or chance >= notice.duty.warn_at
+        warned = _is_warned(notice, prediction, name, chance, is_above=is_above)
+        doubt = ""
+        if warned and not is_called:
+            doubt = _HELD
+        elif is_called and not warned:
+            doubt = _UNCONFIRMED if situation.inputs.quality_flags.is_unconfirmed[0] else _WIDENED
+        passed_by = share(np.maximum.accumulate(traces.members[0] > level))
+        is_likely = passed_by[traces.places(prediction.leads)] >= notice.duty.warn_at
         last = observed[observed > level].last_valid_index() if warned or not is_called else None
-        last_above = last and situation.clock.label(last)
         yield ThresholdExceedance(
-            name, level, chance, is_above and warned, warned, earliest, expected, last_above, doubt
+            name=name,
+            level=level,
+            chance=chance,
+            is_above=is_above and warned,
+            is_warned=warned,
+            earliest=None if is_above else first_span(times, is_likely | (values > level)),
+            expected=None if is_above else first_span(times, values > level),
+            last_above=last and situation.clock.label(last),
+            doubt=doubt,
         )
+
+
+def _is_warned(
+    notice: Notice, prediction: Prediction, name: str, chance: float, *, is_above: bool
+) -> bool:
+    """Whether a level is warned of, once quality control has had its say."""
+    situation = prediction.situation
+    # What a sound gauge has measured needs nothing to bear it out.
+    if is_above and situation.state(notice.target.name)[0] != "suspect":
+        return True
+    warn_at = notice.duty.warn_at
+    warned = is_warned(
+        np.array([max(chance, is_above)]),
+        np.array([_was_called(prediction, notice.levels[name], warn_at)]),
+        situation.inputs.quality_flags,
+        warn_at,
+        is_severe=name in severe_levels(notice.levels),
+    )
+    return bool(warned[0])
 
 
 def _spill(
@@ -193,13 +209,14 @@ def _spill(
 def _was_called(prediction: Prediction, level: float, warn_at: float) -> bool:
     """Whether the last forecast before the present, fresh quality flags called for a level."""
     age = int(prediction.situation.inputs.quality_flags.age[0])
-    if not (age and (before := prediction.own_traces(age))):
+    before = prediction.own_traces(age) if age else None
+    if before is None:
         return False
     return bool(_present(prediction.situation, age) > level or before.chance(level)[0] >= warn_at)
 
 
 def _analogues(situation: Situation, forecaster: Forecaster, highest: float) -> Iterator[Analogue]:
-    """Only when a flood is possible: in a drought, even the most similar one would mislead."""
+    """Similar floods, if a flood is possible. In a drought, even the nearest would mislead."""
     if highest <= forecaster.flood_level or np.isnan(situation.inputs.last_known[0]):
         return
     label, training = situation.clock.label, forecaster.training

@@ -37,21 +37,23 @@ class Override:
 
 def corrected(records: Records, overrides: Sequence[Override]) -> Records:
     """The records with the corrected readings, which may be their newest. No file is changed."""
-    if not (own := [one for one in overrides if one.action == "correct"]):
+    corrections = [override for override in overrides if override.action == "correct"]
+    if not corrections:
         return records
     index, vouched = records.values.index, dict[str, list[pd.Timestamp]]()
-    times = [pd.Timestamp(one.time or 0, unit="s", tz=index.tz) for one in own]
+    times = [pd.Timestamp(override.time or 0, unit="s", tz=index.tz) for override in corrections]
     later = pd.date_range(index[-1], max(times), freq=records.clock.step, name=index.name)[1:]
     values = records.values.reindex(index.append(later)) if len(later) else records.values.copy()
-    for one, time in zip(own, times, strict=True):
+    for override, time in zip(corrections, times, strict=True):
         if time in values.index:
-            values.loc[time, one.series] = np.nan if one.value is None else one.value
-            vouched.setdefault(one.series, []).extend([time] * (one.value is not None))
+            values.loc[time, override.series] = np.nan if override.value is None else override.value
+            if override.value is not None:
+                vouched.setdefault(override.series, []).append(time)
     return replace(records, values=values, vouched=vouched, screenings=None)
 
 
 def adjusted(traces: Traces, override: Override, scale: Scale, first: pd.Timedelta) -> Traces:
-    """The shift grows from nothing at the issue time to its whole size at the `first` lead."""
+    """Traces with a shift that grows from nothing now to its whole size at the `first` lead."""
     ramp = np.array([min(node / first, 1) if first else 1 for node in traces.nodes])
     size = ramp[:, None] * (override.value or 0)
 

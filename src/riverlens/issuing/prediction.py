@@ -1,6 +1,7 @@
 """A site's traces on duty, which the sites below it read too."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,11 +11,10 @@ import pandas as pd
 from riverlens.errors import InputError
 from riverlens.features import memory_steps
 from riverlens.features.upstream import Hydrographs
-from riverlens.issuing.attribution import predict_values
 from riverlens.issuing.overrides import Override, adjusted
 from riverlens.issuing.scenario import Scenario
 from riverlens.issuing.situation import Situation
-from riverlens.models.base import ByLead
+from riverlens.models.base import Attribution, ByLead, Model
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.postprocess.generator import Prospect
 from riverlens.postprocess.reservoir.prospect import LakeProspect
@@ -44,7 +44,7 @@ class _Made(NamedTuple):
 
 
 class Prediction:
-    """The `UpstreamForecasts` of a situation. Those of an earlier time are made when asked for."""
+    """A situation's forecast and traces, as `UpstreamForecasts`. Earlier ones are made lazily."""
 
     def __init__(
         self, situation: Situation, forecaster: Forecaster, scenario: Scenario | None = None
@@ -61,9 +61,9 @@ class Prediction:
 
     @property
     def above(self) -> dict[str, "Prediction"]:
-        """Those of the sites above, by their series."""
+        """The predictions of the sites above, by their series."""
         heard = self.situation.inputs.upstream.forecasts.items()
-        return {name: one for name, one in heard if isinstance(one, Prediction)}
+        return {name: site for name, site in heard if isinstance(site, Prediction)}
 
     @cached_property
     def values(self) -> ByLead:
@@ -71,24 +71,28 @@ class Prediction:
         return predict_values(self.situation, self.forecaster)
 
     def own_traces(self, steps: int = 0) -> Traces | None:
-        """Those of so many steps before the issue time, if a forecast could be made then."""
+        """The traces of so many steps before the issue time, if a forecast could be made then."""
         if steps not in self._traces and (made := self._make(steps)):
-            traces = self._prospect(steps, made).traces(self._what_if(made.time))
+            traces = self._prospect(steps, made).traces(self.what_if(made.time))
             scale = self.situation.feature_set.target_gauge.scale
-            for one in self._adjustments:
-                traces = adjusted(traces, one, scale, min(self.leads))
+            for override in self._adjustments:
+                traces = adjusted(traces, override, scale, min(self.leads))
             self._traces[steps] = traces
         return self._traces.get(steps)
 
     @property
     def _adjustments(self) -> list[Override]:
-        own = "adjust", self.situation.feature_set.target
-        return [one for one in self.situation.overrides if (one.action, one.series) == own]
+        wanted = "adjust", self.situation.feature_set.target
+        return [
+            override
+            for override in self.situation.overrides
+            if (override.action, override.series) == wanted
+        ]
 
     @property
     def is_adjusted(self) -> bool:
         """Whether a forecaster has adjusted this forecast, or one above it."""
-        return bool(self._adjustments) or any(one.is_adjusted for one in self.above.values())
+        return bool(self._adjustments) or any(site.is_adjusted for site in self.above.values())
 
     def at(self, seconds: np.ndarray) -> np.ndarray:
         found = np.full((len(seconds), len(self.leads)), np.nan)
@@ -117,14 +121,14 @@ class Prediction:
             return Hydrographs(generator.times, np.full((1, len(generator.times), cases), np.nan))
         if storms not in self._storms:
             rain = storms.by_step(generator.step, generator.nodes[-1])
-            above = {name: one.after_storms(storms) for name, one in self.above.items()}
+            above = {name: site.after_storms(storms) for name, site in self.above.items()}
             self._storms[storms] = self._prospect(0, made).after_storms(traces, rain, above)
         return Hydrographs(generator.times, self._storms[storms])
 
     @property
     def responds_to_rain(self) -> bool:
         """Whether rain to come counts here, or at a site above."""
-        above = (one.responds_to_rain for one in self.above.values())
+        above = (site.responds_to_rain for site in self.above.values())
         return self.forecaster.generator.response is not None or any(above)
 
     def require_response(self) -> None:
@@ -166,7 +170,34 @@ class Prediction:
             self._prospects[steps] = self.forecaster.prospect(feature_set, inputs, made.values)
         return self._prospects[steps]
 
-    def _what_if(self, time: pd.Timestamp) -> np.ndarray | None:
+    def what_if(self, time: pd.Timestamp) -> np.ndarray | None:
+        """The scenario's rain after an issue time, as members by steps."""
         if not (self.scenario and self.scenario.has_rain):
             return None
         return self.scenario.future(time, max(self.leads), self.situation.clock)
+
+
+def answering(situation: Situation, forecaster: Forecaster) -> Model:
+    """The model that this situation allows."""
+    on_backup = situation.on_backup and forecaster.fallback
+    return forecaster.model.without_target() if on_backup else forecaster.model
+
+
+def predict_values(situation: Situation, forecaster: Forecaster) -> ByLead:
+    if not (situation.on_backup and forecaster.fallback):
+        return forecaster.model.predict(situation.inputs, forecaster.leads)
+    history, last = situation.history, situation.last_observation
+    now = np.array([len(history) - 1])
+    return forecaster.fallback.predict(forecaster.model, history, now, last, forecaster.leads)
+
+
+def attribute(
+    situation: Situation, forecaster: Forecaster, values: ByLead
+) -> tuple[dict[pd.Timedelta, Attribution], Situation]:
+    """The attributions of the model's `values`, and the situation with their terms as features."""
+    model, leads = answering(situation, forecaster), forecaster.leads
+    parts = model.attribute(situation.feature_set, situation.inputs, leads)
+    if situation.on_backup and (fallback := forecaster.fallback):
+        blind = model.predict(situation.inputs, leads)
+        parts = {lead: fallback.attribute(parts[lead], blind[lead], values[lead]) for lead in leads}
+    return parts, replace(situation, feature_set=model.terms(situation.feature_set))

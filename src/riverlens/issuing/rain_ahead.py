@@ -13,9 +13,8 @@ from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.issuing.prediction import Prediction, Storms
 from riverlens.issuing.rainfall import Rainfall, RainNeeded
 from riverlens.issuing.reason import STEADY
-from riverlens.issuing.scenario import Scenario
 from riverlens.postprocess.generator import SCENARIO, UPSTREAM_RAIN, plan_key
-from riverlens.postprocess.rain.forecasts import Issued
+from riverlens.postprocess.rain.forecasts import IssuedRain
 from riverlens.records import Outlook
 
 _WINDOWS = (6 * HOUR, 12 * HOUR, 24 * HOUR)
@@ -24,14 +23,17 @@ _TRACE_MM = 0.1
 
 
 class RainAhead:
-    def __init__(self, prediction: Prediction, scenario: Scenario | None) -> None:
-        self._prediction, self._scenario = prediction, scenario
+    """The rain to come and the plans of one prediction, as its reasons, flags and tables."""
+
+    def __init__(self, prediction: Prediction) -> None:
+        self._prediction = prediction
+        self._what_if = prediction.what_if(prediction.situation.time)
         self._situation, self._generator = prediction.situation, prediction.forecaster.generator
         self._clock, self._target = self._situation.clock, self._situation.feature_set.target_gauge
         self._horizon = max(prediction.leads)
 
-    def reason(self, lead: pd.Timedelta, own: str, usual: float, added: dict[str, float]) -> str:
-        """`own` is the reason for the `usual` value, to which the rain to come is `added`."""
+    def reason(self, lead: pd.Timedelta, words: str, usual: float, added: dict[str, float]) -> str:
+        """The `words` on the `usual` value, extended by what the rain to come has `added`."""
         unit, least = self._target.unit, STEADY * abs(usual - self._target.scale.floor)
         upstream, by_hand = added.get(UPSTREAM_RAIN, 0), added.get(ADJUSTMENT, 0)
         gauges = self._situation.feature_set.gauges
@@ -41,25 +43,26 @@ class RainAhead:
                 amount_words(added[SCENARIO], unit),
                 self._target.amount(usual + forecast),
             )
-            own = f"The scenario adds {more} to the forecast of {before}."
+            words = f"The scenario adds {more} to the forecast of {before}."
         elif self._issued:
-            own = self._forecast_reason(lead, own, usual, forecast)
+            words = self._forecast_reason(lead, words, usual, forecast)
         if upstream > least:
-            also = ", with any adjustment there," * self._prediction.is_adjusted
-            own += f" Rain yet to fall upstream{also} adds {amount_words(upstream, unit)}."
+            also = ", with any adjustment there," if self._prediction.is_adjusted else ""
+            words += f" Rain yet to fall upstream{also} adds {amount_words(upstream, unit)}."
         for name, gauge in gauges.items():
-            if abs(part := added.get(plan_key(name), 0)) > least:
-                own = self._plan_reason(gauge, lead, part, own)
-        return own + f" The adjustment adds {amount_words(by_hand, unit)}." * bool(by_hand)
+            part = added.get(plan_key(name), 0)
+            if abs(part) > least:
+                words = self._plan_reason(gauge, lead, part, words)
+        return f"{words} The adjustment adds {amount_words(by_hand, unit)}." if by_hand else words
 
-    def _plan_reason(self, gauge: Gauge, lead: pd.Timedelta, part: float, own: str) -> str:
+    def _plan_reason(self, gauge: Gauge, lead: pd.Timedelta, part: float, words: str) -> str:
         now, plan = self._situation.last_value(gauge.name), self._plan(gauge, lead)
         furthest = gauge.amount(plan[np.abs(plan - now).argmax()])
         effect = (
             f"{'adds' if part > 0 else 'takes off'} {amount_words(abs(part), self._target.unit)}"
         )
         planned = f"The planned {gauge.label}, from {gauge.number(now)} to {furthest}, {effect}."
-        return f"{planned} Without that: {own[0].lower()}{own[1:]}"
+        return f"{planned} Without that: {words[0].lower()}{words[1:]}"
 
     def _plan(self, gauge: Gauge, lead: pd.Timedelta) -> np.ndarray:
         """A series that is known ahead, in each step up to a lead."""
@@ -83,7 +86,7 @@ class RainAhead:
                 yield f"more rain than any in training, which had {had}"
 
     def rainfall(self, levels: Mapping[str, float], shown: int) -> Rainfall:
-        """With the rain of the last steps that are `shown`."""
+        """The rain of the last steps that are `shown`, that to come, and that needed to flood."""
         situation, rain = self._situation, self._situation.feature_set.rain
         needed = tuple(self._needed(levels)) if levels and self._prediction.responds_to_rain else ()
         if not rain:
@@ -101,13 +104,7 @@ class RainAhead:
         )
 
     @cached_property
-    def _what_if(self) -> np.ndarray | None:
-        if not (self._scenario and self._scenario.has_rain):
-            return None
-        return self._scenario.future(self._situation.time, self._horizon, self._clock)
-
-    @cached_property
-    def _issued(self) -> Issued | None:
+    def _issued(self) -> IssuedRain | None:
         """The members of the rain forecasts that are in use, if any."""
         if not (self._generator.response and (forecasts := self._generator.forecasts)):
             return None
@@ -128,14 +125,14 @@ class RainAhead:
         table = pd.DataFrame({"mean": self._issued.weights @ rain, "low": low, "high": high})
         return table.set_axis(self._labels).iloc[: self._issued.covered.max()]
 
-    def _forecast_reason(self, lead: pd.Timedelta, own: str, usual: float, more: float) -> str:
-        """Rain that is forecast is never worded like rain that has fallen."""
+    def _forecast_reason(self, lead: pd.Timedelta, words: str, usual: float, more: float) -> str:
+        """The reason with forecast rain, which is never worded like rain that has fallen."""
         target, now = self._target, self._situation.persistence
         depth = float(self._forecast_rain["mean"].iloc[: self._clock.steps(lead)].sum())
         least, ahead = STEADY * abs(now - target.scale.floor), f"in the next {duration_words(lead)}"
         rain, rise = f"{amount_words(depth, 'mm')} of forecast rain {ahead}", usual + more - now
         if abs(more) <= least:
-            return own
+            return words
         if depth >= _TRACE_MM and rise > least and more > rise / 2:
             window = self._clock.steps_to_cover(DAY) * self._clock.step
             feature = Feature(self._situation.feature_set.rain, "sum", window)
@@ -144,11 +141,11 @@ class RainAhead:
             past = "" if np.isnan(fell) else f" {fallen} in the last {duration_words(window)}."
             return f"Rising by {amount_words(rise, target.unit)}, mostly from {rain}.{past}"
         rain = rain if depth >= _TRACE_MM else f"no rain forecast to fall {ahead}"
-        alone = f"On the gauges alone: {own[0].lower()}{own[1:]}"
+        alone = f"On the gauges alone: {words[0].lower()}{words[1:]}"
         return f"With {rain}: {target.amount(usual + more)}. {alone}"
 
     def _needed(self, levels: Mapping[str, float]) -> Iterator[RainNeeded]:
-        """For the windows that the leads reach or, if they reach none, for the longest lead."""
+        """The rain needed in the windows that the leads reach, or else in the longest lead."""
         step = self._clock.step
         whole = sorted({self._clock.steps_to_cover(window) * step for window in _WINDOWS})
         windows = tuple(window for window in whole if window <= self._horizon) or (self._horizon,)
@@ -171,7 +168,7 @@ class RainAhead:
 
 
 def _depth_at(level: float, peaks: np.ndarray) -> float | None:
-    """Rounded up, so that this much as a what-if does reach the level. None if no depth does."""
+    """The depth that reaches a level, if any. It is rounded up, so that a what-if does too."""
     if not (peaks >= level).any():
         return None
     after = int(np.argmax(peaks >= level))

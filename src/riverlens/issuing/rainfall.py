@@ -42,7 +42,7 @@ class Rainfall:
         steps = self.ahead.round(3).add_suffix("_mm").to_dict("index")
         return {
             "rain_forecast": [{"valid_time": t.isoformat()} | mm for t, mm in steps.items()],
-            "rain_needed": [vars(one) for one in self.needed],
+            "rain_needed": [vars(storm) for storm in self.needed],
         }
 
     def forecast_within(self, issued: pd.Timestamp, hours: float) -> float:

@@ -25,17 +25,17 @@ _LEAST_RAIN_WINDOW = 6 * HOUR
 def where_it_rained(situation: Situation, radar: str, contributions: np.ndarray) -> str:
     """A clause to follow the depth of rain, or nothing. `contributions` has each feature's."""
     feature_set = situation.feature_set
-    own = {
+    raising = {
         feature: contribution
         for feature, contribution in zip(feature_set.features, contributions, strict=True)
         if contribution > 0 and feature_set.gauges[feature.series].radar == radar
     }
     by_detail: dict[Feature, float] = {}
-    for feature, contribution in own.items():
+    for feature, contribution in raising.items():
         if feature.detail:
             latest = Feature(alone(radar), detail=feature.detail)
             by_detail[latest] = by_detail.get(latest, 0) + contribution
-    if by_detail and sum(by_detail.values()) >= _TELLING_SHARE * sum(own.values()):
+    if by_detail and sum(by_detail.values()) >= _TELLING_SHARE * sum(raising.values()):
         return _of_details(situation, by_detail)
     bands = [name for name in feature_set.failing_with(radar) if feature_set.gauges[name].band]
     by_band = (contributions @ feature_set.series_shares()).reindex(bands).dropna()
@@ -78,7 +78,7 @@ def give_reason(situation: Situation, value: float, by_feature: np.ndarray) -> s
 
     (keys, shares), direction = situation.drivers, float(np.sign(change))
     pushes = direction * by_feature @ shares
-    recedes = "as the river recedes" * (direction < 0 and _can_recede(situation))
+    recedes = "as the river recedes" if direction < 0 and _can_recede(situation) else ""
     if pushes.clip(min=0).sum() <= _LEAST_EXPLAINED * abs(change):
         return f"{opening}, {recedes or 'with no clear cause among the gauges'}."
     # A radar's bands are one cause.
@@ -86,7 +86,7 @@ def give_reason(situation: Situation, value: float, by_feature: np.ndarray) -> s
     net = {owner: pushes[owners == owner].sum() for owner in dict.fromkeys(owners)}
 
     def cause(driver: int) -> str | None:
-        """None where other drivers of the same gauge undo it, or where it makes no sense."""
+        """A driver in words, unless the gauge's other drivers undo it or it makes no sense."""
         (name, aspect), owner = keys[driver], str(owners[driver])
         if net[owner] <= 0:
             return None
@@ -111,7 +111,7 @@ def give_reason(situation: Situation, value: float, by_feature: np.ndarray) -> s
 
 
 def _can_recede(situation: Situation) -> bool:
-    """A river drains by itself, so its fall needs no cause among the gauges."""
+    """Whether the target is a river, whose fall needs no cause among the gauges."""
     feature_set = situation.feature_set
     is_read = not (feature_set.simulates or situation.on_backup)
     return is_read and feature_set.target_gauge.kind in RIVER_KINDS
@@ -171,12 +171,12 @@ def _rain_cause(
 ) -> str | None:
     """The rain over the shortest window that holds most of the push."""
     feature_set, clock = situation.feature_set, situation.clock
-    own = np.flatnonzero(pushes > 0)
+    pushing = np.flatnonzero(pushes > 0)
     reaches = [
-        f.lag + max(f.window, clock.step) for f in map(feature_set.features.__getitem__, own)
+        f.lag + max(f.window, clock.step) for f in map(feature_set.features.__getitem__, pushing)
     ]
-    order = sorted(range(len(own)), key=reaches.__getitem__)
-    gathered = np.cumsum(pushes[own][order])
+    order = sorted(range(len(pushing)), key=reaches.__getitem__)
+    gathered = np.cumsum(pushes[pushing][order])
     window = reaches[order[np.searchsorted(gathered, 2 / 3 * gathered[-1])]]
     window = max(window, clock.steps_to_cover(_LEAST_RAIN_WINDOW) * clock.step)
 

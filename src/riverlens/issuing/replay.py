@@ -36,9 +36,9 @@ class SiteReplay:
     @cached_property
     def leads(self) -> list[pd.Timedelta]:
         first = self.notices[0]
-        return (
-            [one.lead for one in first.forecasts] if isinstance(first, Forecast) else [*first.leads]
-        )
+        if isinstance(first, NoForecast):
+            return [*first.leads]
+        return [ahead.lead for ahead in first.forecasts]
 
     @cached_property
     def river(self) -> pd.Series:
@@ -70,8 +70,11 @@ class SiteReplay:
             [levels.get(alert.level or "") for alert in self.alerts], issued, float
         )
         standing, horizon = standing.reindex(self.observed.index), max(self.leads, default=ZERO)
+        columns = ["level", "threshold", "time", "outcome", "peak", "hours_gained", "is_from_start"]
+        if not self.observed.count():
+            return pd.DataFrame(columns=columns)
         tables = []
-        for name, level in levels.items() if self.observed.count() else ():
+        for name, level in levels.items():
             watch = LevelWatch(
                 observed=self.observed,
                 highest_ahead=highest_ahead(self.observed, clock.steps(horizon)),
@@ -85,13 +88,9 @@ class SiteReplay:
             events = clock.label_table(watch.events())
             is_from_start = events.hours_gained >= (events.time - first) / HOUR
             tables.append(events.assign(level=name, threshold=level, is_from_start=is_from_start))
-        columns = ["level", "threshold", "time", "outcome", "peak", "hours_gained", "is_from_start"]
         tables = [table[columns] for table in tables if len(table)]
-        return (
-            pd.concat(tables).sort_values("time", ignore_index=True)
-            if tables
-            else pd.DataFrame(columns=columns)
-        )
+        whole = pd.concat(tables) if tables else pd.DataFrame(columns=columns)
+        return whole.sort_values("time", ignore_index=True)
 
     def to_frame(self) -> pd.DataFrame:
         """The columns of `forecast --format csv`, with the outcome, the states and the message."""

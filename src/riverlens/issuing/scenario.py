@@ -89,11 +89,8 @@ class Scenario:
         """A row for each member, with the depth in each step after the issue time."""
         steps = np.arange(clock.steps(horizon) + 1)
         if self.hyetograph is None:
-            return (
-                (steps[None, 1:] <= clock.steps(self.duration))
-                * self.depth
-                * (clock.step / self.duration)
-            )
+            is_raining = steps[None, 1:] <= clock.steps(self.duration)
+            return np.where(is_raining, self.depth * (clock.step / self.duration), 0)
         edges = int(time.timestamp()) + steps * int(clock.step.total_seconds())
         members = self.hyetograph.rows(0).groupby("member")
         curves = [
@@ -134,7 +131,7 @@ class Scenario:
 
 
 def _plan(given: float | str | Path, gauge: Gauge, clock: Clock) -> tuple[float | pd.Series, str]:
-    """Its values, and words for them."""
+    """A plan's values, and words for them."""
     try:
         value = float(str(given))
     except ValueError:

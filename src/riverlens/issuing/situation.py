@@ -19,7 +19,7 @@ from riverlens.issuing.overrides import Override
 from riverlens.numerics.windows import run_lengths
 from riverlens.postprocess.backup import LastObservation
 from riverlens.quality import LONGEST_FAULT, Fault, Screening, State, fault_words
-from riverlens.records import Outlook, Plan, Records
+from riverlens.records import Note, Outlook, Plan, Records
 
 # A screening that is kept also serves this many earlier issue times.
 _SPARE_STEPS = 200
@@ -53,13 +53,19 @@ class Situation:
     def recent(self) -> pd.DataFrame:
         return self.screening.values
 
+    @property
+    def target_readings(self) -> pd.Series:
+        """The target's recent readings that have arrived."""
+        target = self.feature_set.target_gauge
+        return self.recent[target.name].loc[: self.time - target.latency]
+
     def earlier(self, steps: int) -> "Situation":
         time = self.time - steps * self.clock.step
         then = assess(self.records, self.feature_set, self.clock, time, struck_out=self.struck_out)
         return then.with_upstream_forecasts(self.history.upstream.forecasts)
 
     def with_upstream_forecasts(self, forecasts: Mapping[str, UpstreamForecasts]) -> "Situation":
-        """With the forecasts of the sites upstream, by their series."""
+        """The situation with the forecasts of the sites upstream, by their series."""
         return replace(self, history=self.history.with_upstream_forecasts(forecasts))
 
     @property
@@ -68,7 +74,7 @@ class Situation:
         return bool(self.feature_set.can_issue(self.inputs)[0]) or self.on_backup
 
     def with_outlooks(self, outlooks: dict[str, Outlook | Plan]) -> "Situation":
-        """With other weather forecasts or plans."""
+        """The situation with other weather forecasts or plans."""
         records = replace(self.records, outlooks=outlooks)
         now = assess(records, self.feature_set, self.clock, self.time, struck_out=self.struck_out)
         now = now.with_upstream_forecasts(self.history.upstream.forecasts)
@@ -76,17 +82,16 @@ class Situation:
 
     def with_newest_issues(self, now: pd.Timestamp) -> "Situation":
         """A forecast of the present uses the issues that came after its newest readings, too."""
-        outlooks = dict(self.records.outlooks)
+        newer = {}
         for name, gauge in self.feature_set.gauges.items():
-            if gauge.is_forcing and isinstance(outlook := outlooks.get(name), Outlook):
-                known, until = (
-                    int((time - gauge.latency).timestamp()) for time in (self.time, now)
-                )
+            outlook = self.records.outlooks.get(name)
+            if gauge.is_forcing and isinstance(outlook, Outlook):
+                known = int((self.time - gauge.latency).timestamp())
+                until = int((now - gauge.latency).timestamp())
                 if ((outlook.issued > known) & (outlook.issued <= until)).any():
-                    outlooks[name] = outlook.brought_forward(known, until)
+                    newer[name] = outlook.brought_forward(known, until)
         is_present = now - self.time <= DAY + self.clock.step
-        is_changed = any(own is not self.records.outlooks[n] for n, own in outlooks.items())
-        return self.with_outlooks(outlooks) if is_present and is_changed else self
+        return self.with_outlooks(self.records.outlooks | newer) if newer and is_present else self
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -115,11 +120,9 @@ class Situation:
     @property
     def persistence(self) -> float:
         """The target's last reading, even where that is too old for the model."""
-        return (
-            self.last_value(self.feature_set.target)
-            if self.on_backup
-            else float(self.inputs.last_known[0])
-        )
+        if self.on_backup:
+            return self.last_value(self.feature_set.target)
+        return float(self.inputs.last_known[0])
 
     @cached_property
     def on_backup(self) -> bool:
@@ -167,13 +170,9 @@ class Situation:
             reading = gauge.amount(readings.ffill().iloc[-back])
             state: GaugeState = "suspect" if verdicts.state[-1] == State.SUSPECT else "rejected"
             return state, f"{gauge.label} is {state}: {fault_words(verdicts.fault[-1], reading)}"
-        newest = self.time - gauge.latency - self.clock.step
-        for note in () if self.is_vouched(name) else self.records.notes:
-            is_own = name in self.feature_set.failing_with(note.series)
-            is_new = is_own and note.last is not None and note.last > newest
-            if is_new and note.action == ("masked" if self.is_late(name) else "suspect"):
-                state = "rejected" if note.action == "masked" else "suspect"
-                return state, f"{self._what(name)} is {state}: {note.reason}"
+        if note := self._fresh_note(name):
+            state = "rejected" if note.action == "masked" else "suspect"
+            return state, f"{self._what(name)} is {state}: {note.reason}"
         if not self.is_late(name):
             return "ok", ""
         plan = self.records.outlooks.get(name)
@@ -183,8 +182,20 @@ class Situation:
         since = "" if pd.isna(last) else f" since {self.clock.words(last)}"
         return "overdue", f"no {what} of {self._what(name)}{since}"
 
+    def _fresh_note(self, name: str) -> Note | None:
+        """What a file's own codes said against the newest reading, unless a person gave that."""
+        if self.is_vouched(name):
+            return None
+        newest = self.time - self.feature_set.gauges[name].latency - self.clock.step
+        action = "masked" if self.is_late(name) else "suspect"
+        for note in self.records.notes:
+            is_new = note.action == action and note.last is not None and note.last > newest
+            if is_new and name in self.feature_set.failing_with(note.series):
+                return note
+        return None
+
     def _what(self, name: str) -> str:
-        """A radar that has failed as a whole is named once, and not band by band."""
+        """A gauge's label. A radar that has failed as a whole is named once, not band by band."""
         gauge = self.feature_set.gauges[name]
         bands = self.feature_set.failing_with(gauge.radar)
         return gauge.place if gauge.radar and all(map(self.is_late, bands)) else gauge.label
@@ -199,7 +210,9 @@ def assess(
     struck_out: tuple[str, ...] = (),
 ) -> Situation:
     """The situation at the last step up to `at` or else, no later than `latest`, at the newest."""
-    outlooks = {name: own for name, own in records.outlooks.items() if name not in struck_out}
+    outlooks = {
+        name: outlook for name, outlook in records.outlooks.items() if name not in struck_out
+    }
     records = replace(records, outlooks=outlooks)
     values, gauges = records.values, feature_set.gauges
     wanted = newest_time(values, feature_set, clock) if at is None else at
@@ -224,7 +237,7 @@ def _screened(
     steps: int,
     struck_out: tuple[str, ...],
 ) -> Screening:
-    """Of the `steps` up to a time, and of more, since an old fault can still be going on."""
+    """Quality control of the `steps` up to a time, and of more, since a fault can be old."""
 
     def window(end: pd.Timestamp, spare: int = 0) -> pd.DatetimeIndex:
         held = (end - records.values.index[0]) // clock.step
@@ -245,22 +258,20 @@ def require_enough(situation: Situation) -> None:
     if situation.can_answer:
         return
     feature_set, when = situation.feature_set, situation.clock.words(situation.time)
-    silent = [
-        name
-        for name in feature_set.gauges
-        if name != feature_set.target and situation.is_late(name)
-    ]
-    others = list_words([*dict.fromkeys(_fault(situation, name) for name in silent)][:8])
+    others = (name for name in feature_set.gauges if name != feature_set.target)
+    silent = dict.fromkeys(_fault(situation, name) for name in others if situation.is_late(name))
     if feature_set.simulates:
-        fault = f"most inputs are missing at {when}" + (f": {others}." if others else ".")
+        fault = f"most inputs are missing at {when}"
     else:
         oldest = duration_words(feature_set.target_gauge.max_age)
         fault = (
             f"at {when} {_fault(situation, feature_set.target)}, and a reading may "
             f"be {oldest} old at most. Too few other gauges are left to go by"
-        ) + (f": {others}." if others else ".")
+        )
+    if silent:
+        fault += f": {list_words([*silent][:8])}"
     raise NoForecastError(
-        f"{fault} Supply newer data, or choose a time with --at.{_feed_words(situation.records)}"
+        f"{fault}. Supply newer data, or choose a time with --at.{_feed_words(situation.records)}"
     )
 
 
@@ -296,7 +307,9 @@ def newest_time(values: pd.DataFrame, feature_set: FeatureSet, clock: Clock) -> 
             if clock.dated and name != feature_set.target and not feature_set.simulates:
                 # A rain day that ends at 09:00 falls in the river's next day, which is not over.
                 last -= clock.step
-            times.append(last + waits * clock.steps_to_cover(gauge.latency) * clock.step)
+            if waits:
+                last += clock.steps_to_cover(gauge.latency) * clock.step
+            times.append(last)
     if not times:
         raise NoForecastError("the files hold no readings up to that time.")
     return max(times)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
+from riverlens.features import Gauge
 from riverlens.issuing.forecast import InputState
 from riverlens.issuing.prediction import Prediction
 from riverlens.issuing.situation import Situation
@@ -31,10 +32,8 @@ def input_states(prediction: Prediction) -> Iterator[InputState]:
         if is_target and state == "ok" and (why := _against_last_forecast(situation, forecaster)):
             state = "suspect"
         if name in above and state == "ok" and (fault := _river_fault(above[name])):
-            state, why = (
-                "suspect",
-                f"the forecast of {feature_set.gauges[name].label} is in doubt: {fault}",
-            )
+            state = "suspect"
+            why = f"the forecast of {feature_set.gauges[name].label} is in doubt: {fault}"
         label = pd.NaT if pd.isna(last) else situation.clock.label(last)
         age, value = (situation.time - last) / HOUR, situation.last_value(name)
         yield InputState(name, label, value, age, situation.is_late(name), state, why)
@@ -44,8 +43,8 @@ def _river_fault(prediction: Prediction) -> str:
     """Words for the first river gauge in doubt that a site's forecast rests on, or none."""
     situation = prediction.situation
     gauges = situation.feature_set.gauges.values()
-    own = (situation.state(gauge.name)[1] for gauge in gauges if gauge.kind in RIVER_KINDS)
-    return next(filter(None, chain(own, map(_river_fault, prediction.above.values()))), "")
+    faults = (situation.state(gauge.name)[1] for gauge in gauges if gauge.kind in RIVER_KINDS)
+    return next(filter(None, chain(faults, map(_river_fault, prediction.above.values()))), "")
 
 
 def _against_last_forecast(situation: Situation, forecaster: Forecaster) -> str:
@@ -54,7 +53,8 @@ def _against_last_forecast(situation: Situation, forecaster: Forecaster) -> str:
     lead = min(forecaster.leads)
     row = len(history) - 1 - situation.clock.steps_to_cover(lead + gauge.latency)
     limits = situation.feature_set.limits.get(gauge.name)
-    if row < 0 or not limits or (then := history[row : row + 1]).quality_flags.age[0]:
+    then = history[row : row + 1]
+    if row < 0 or not limits or then.quality_flags.age[0]:
         return ""
     # A lake's level follows its gates, which may not have kept to the plan.
     if np.isnan(then.last_known[0]) or situation.feature_set.lakes.own:
@@ -75,25 +75,32 @@ def _against_last_forecast(situation: Situation, forecaster: Forecaster) -> str:
 
 def unsettled(situation: Situation, states: Sequence[InputState]) -> Iterator[str]:
     """Why the danger cannot be called over: a gauge is in doubt, rising or beyond its record."""
-    feature_set, clock = situation.feature_set, situation.clock
-    gauges = feature_set.gauges
-    sees_rain = any(one.state == "ok" and gauges[one.series].kind == "rain" for one in states)
-    for one in states:
-        gauge, is_target = gauges[one.series], one.series == feature_set.target
-        is_missed = gauge.kind in RIVER_KINDS or (gauge.kind == "rain" and not sees_rain)
-        is_given_up = one.series in situation.struck_out or not one.age_hours * HOUR <= GIVEN_UP
-        if gauge.is_forcing and gauge.forecasts == "rain":
-            # The storm that the last issue foresaw may still come.
-            if one.state != "ok" and not is_given_up and one.age_hours * HOUR <= 2 * gauge.max_age:
-                yield one.why
-        elif one.state != "ok" and (is_target or not is_given_up):
-            if is_target or is_missed or (one.state != "overdue" and gauge.kind == "rain"):
-                yield one.why
-        elif one.state == "ok" and gauge.kind in RIVER_KINDS:
-            steps = max(clock.steps_to_cover(RISING_OVER), 1)
-            *before, now = situation.known.series(one.series)[-steps - 1 :]
+    gauges = situation.feature_set.gauges
+    sees_rain = any(s.state == "ok" and gauges[s.series].kind == "rain" for s in states)
+    for state in states:
+        gauge = gauges[state.series]
+        if state.state != "ok" and _is_missed(situation, gauge, state, sees_rain=sees_rain):
+            yield state.why
+        elif state.state == "ok" and gauge.kind in RIVER_KINDS:
+            steps = max(situation.clock.steps_to_cover(RISING_OVER), 1)
+            *before, now = situation.known.series(gauge.name)[-steps - 1 :]
             height = max(now - gauge.scale.floor, gauge.scale.span)
             if now > gauge.highest:
                 yield f"{gauge.label} is above its record"
             elif now - np.fmin.reduce(before) > STEADY * height and not now < before[-1]:
                 yield f"{gauge.label} is rising"
+
+
+def _is_missed(situation: Situation, gauge: Gauge, state: InputState, *, sees_rain: bool) -> bool:
+    """Whether a gauge's fault could hide a flood. It `sees_rain` if a rain gauge works."""
+    age = state.age_hours * HOUR
+    if gauge.name == situation.feature_set.target:
+        return True
+    if gauge.name in situation.struck_out or not age <= GIVEN_UP:
+        return False
+    if gauge.is_forcing and gauge.forecasts == "rain":
+        # The storm that the last issue foresaw may still come.
+        return bool(age <= 2 * gauge.max_age)
+    if gauge.kind == "rain":
+        return not sees_rain or state.state != "overdue"
+    return gauge.kind in RIVER_KINDS

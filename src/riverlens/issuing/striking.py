@@ -42,13 +42,13 @@ def struck_out_gauges(
 
 
 def _named(feature_set: FeatureSet, name: str) -> list[str]:
-    """By its name or its label, in any letter case. A radar takes its bands along."""
+    """The gauges of a name or a label, in any letter case. A radar takes its bands along."""
     name = name.strip().strip("\"'")
     alike = (
-        own
+        part
         for key, gauge in feature_set.gauges.items()
         if name.casefold() in (key.casefold(), gauge.label.casefold())
-        for own in feature_set.failing_with(key)
+        for part in feature_set.failing_with(key)
     )
     return (feature_set.failing_with(name) or list(alike)) if name else []
 

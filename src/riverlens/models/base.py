@@ -61,7 +61,7 @@ class Model(ABC):
         return feature_set
 
     def columns(self, lead: pd.Timedelta) -> np.ndarray | slice:
-        """Those of the terms that count at a lead."""
+        """The terms that count at a lead."""
         return slice(None)
 
     def without_target(self) -> "Model":
@@ -117,7 +117,7 @@ class Fit:
 
     @property
     def out_of_fold(self) -> list[FoldModel]:
-        """Those of the folds, and last that of the test period."""
+        """The models of the folds, and last that of the test period."""
         folds = [*self.dataset.folds, self.dataset.holdout]
         return [FoldModel(fold.validation, self.models[n]) for n, fold in enumerate(folds)]
 
@@ -174,7 +174,7 @@ class ModelKind(ABC):
     def folds(
         self, study: Study, split: SplitSettings, train: np.ndarray, units: np.ndarray, gap: int
     ) -> list[Fold]:
-        """Those for cross-validation, unless the study has a validation period."""
+        """The folds for cross-validation, unless the study has a validation period."""
         return make_folds(split, train, units, gap)
 
     @abstractmethod

@@ -17,15 +17,15 @@ from riverlens.clock import DAY, HOUR, Clock
 from riverlens.features import FeatureSet, Inputs
 from riverlens.features.melt import MELT_PER_DEGREE_DAY, THERMOMETERS
 from riverlens.features.start import Borrowed
-from riverlens.features.water import water_window
+from riverlens.features.water import RAIN_COLUMN, water_window
 from riverlens.models.base import Schema
 from riverlens.models.conceptual import kernel
-from riverlens.models.conceptual.calibration import Grid, minimise, simulate
+from riverlens.models.conceptual.calibration import Grid, most_probable, simulate
 from riverlens.models.conceptual.fitting import gain_of_area, response_hours
-from riverlens.models.conceptual.kernel import Parameters, Paths, Windows
+from riverlens.models.conceptual.kernel import NOW, WETNESS, Parameters, Paths, Windows
 from riverlens.models.conceptual.kind import Conceptual
 from riverlens.models.conceptual.model import Layout, Weather
-from riverlens.models.conceptual.parameters import Catchment, decode, prior
+from riverlens.models.conceptual.parameters import GAIN, Catchment, decode, prior
 
 # Errors are taken on this power of the flow. The priors' weight is that with a year of record.
 POWER, PRIOR_WEIGHT = 0.75, 0.01
@@ -39,6 +39,8 @@ _EVAPORATION = 1100.0
 _YEAR = 365.25 * DAY
 # Small enough for the kernel's arrays to stay in the cache.
 _RUNS_AT_ONCE = 1024
+
+_ParameterSet = tuple[Parameters, Paths]
 
 
 class ResponseSample(NamedTuple):
@@ -88,7 +90,7 @@ def water_totals(layout: Layout, inputs: Inputs) -> np.ndarray:
     past, count = inputs.water, len(inputs)
     weather = layout.weather(replace(past, ends=np.array([0, count - 1])))
     water = weather.water[:, -count:]
-    series = water[0], water.sum(axis=0), ~np.isnan(past.record[:count, 2])
+    series = water[0], water.sum(axis=0), ~np.isnan(past.record[:count, RAIN_COLUMN])
     return np.pad(np.cumsum(series, axis=1), ((0, 0), (1, 0)))
 
 
@@ -142,47 +144,49 @@ class RainResponse:
         return cls(layout, catchment, prior(catchment)[0][None], whole_gain, np.empty(0))
 
     def fixing(self, fixed: dict[str, float]) -> Self:
-        """With the values of `[model.parameters]`, which calibration then leaves alone."""
+        """The response with the values of `[model.parameters]`, which calibration leaves alone."""
         return replace(self, catchment=replace(self.catchment, fixed=fixed))
 
     def calibrated(self, sample: ResponseSample, local_share: float, borrowed: Borrowed) -> Self:
-        """`local_share` of the flow arises below the sites that route their own rain down."""
+        """The fitted response. `local_share` of the flow arises below the sites upstream."""
         layout, (centre, spread) = self.layout, prior(self.catchment)
         centre = borrowed.centre(centre)
         by_area, area_spread = centre.copy(), spread.copy()
         if self.whole_gain:
-            gain, area_spread[0] = (
-                self.whole_gain * layout.usual_rain / layout.usual_flow,
-                _WITH_AREA,
-            )
+            gain = self.whole_gain * layout.usual_rain / layout.usual_flow
+            area_spread[GAIN] = _WITH_AREA
         else:
-            gain, area_spread[0] = 1 / runoff_ratio(layout.usual_rain, layout.step), _WITHOUT_AREA
-        by_area[0] = np.log(gain)
+            gain, area_spread[GAIN] = (
+                1 / runoff_ratio(layout.usual_rain, layout.step),
+                _WITHOUT_AREA,
+            )
+        by_area[GAIN] = np.log(gain)
         area_spread[spread == 0] = 0
-        centre[0] += np.log(local_share)
-        by_area[0] += np.log(local_share)
+        centre[GAIN] += np.log(local_share)
+        by_area[GAIN] += np.log(local_share)
         priors = (centre, spread), (by_area, area_spread)
         penalty = borrowed.penalty(PRIOR_WEIGHT / sample.years**0.5)
-        vectors = [self._calibrated(sample, *one, penalty) for one in priors]
+        vectors = [self._calibrated(sample, *belief, penalty) for belief in priors]
         return replace(self, vectors=np.array(vectors))
 
     @cached_property
-    def sets(self) -> list[tuple[Parameters, Paths]]:
+    def sets(self) -> list[_ParameterSet]:
         return [self._decoded(vector) for vector in self.vectors]
 
     def state(self, inputs: Inputs, estimate: np.ndarray) -> CatchmentState:
-        """`estimate` stands in for a reading of the river where there is none."""
+        """The catchment at each row. `estimate` stands in for a missing reading of the river."""
         layout = self.layout
         weather = layout.weather(inputs.water)
         past = self._windows(weather)
         is_blind = np.isnan(inputs.last_known)
         past.flow[:, is_blind] = layout.flow(estimate[is_blind])
-        past.flow[-1, is_blind] /= layout.usual_flow
+        past.flow[WETNESS, is_blind] /= layout.usual_flow
         melt = self._melt_ahead(weather)
-        usual_rain = [self._usual_rain(one, past, melt) for one in self.sets]
-        dry = [self._flow(one, past, 0 * usual_rain[0]) for one in self.sets]
+        usual_rain = [self._usual_rain(parameters, past, melt) for parameters in self.sets]
+        dry = [self._flow(parameters, past, 0 * usual_rain[0]) for parameters in self.sets]
         usual = [
-            self._flow(one, past, rain) for one, rain in zip(self.sets, usual_rain, strict=True)
+            self._flow(parameters, past, rain)
+            for parameters, rain in zip(self.sets, usual_rain, strict=True)
         ]
         return CatchmentState(
             past=past,
@@ -196,22 +200,24 @@ class RainResponse:
     def runoff(self, state: CatchmentState, rows: np.ndarray, rain: np.ndarray) -> np.ndarray:
         """The flow that each row of `rain` adds at its row of the state: the mean of the sets."""
         each = [
-            self._added(one, state.past, dry, rows, rain)
-            for one, dry in zip(self.sets, state.dry, strict=True)
+            self._added(parameters, state.past, dry, rows, rain)
+            for parameters, dry in zip(self.sets, state.dry, strict=True)
         ]
         return np.asarray(np.mean(each, axis=0))
 
     def traces(self, state: CatchmentState, rain: np.ndarray) -> np.ndarray:
         """The runoff of rain that is rows by spans by traces. The traces take the sets in turn."""
         runoff, count = np.zeros(rain.shape), len(self.sets)
-        for number, (one, dry) in enumerate(zip(self.sets, state.dry, strict=True)):
-            own, found = rain[:, :, number::count], runoff[:, :, number::count]
-            rows, traces = np.nonzero(own.any(axis=1))
-            found[rows, :, traces] = self._added(one, state.past, dry, rows, own[rows, :, traces])
+        for number, (parameters, dry) in enumerate(zip(self.sets, state.dry, strict=True)):
+            assigned, found = rain[:, :, number::count], runoff[:, :, number::count]
+            rows, traces = np.nonzero(assigned.any(axis=1))
+            found[rows, :, traces] = self._added(
+                parameters, state.past, dry, rows, assigned[rows, :, traces]
+            )
         return runoff
 
     def most_runoff(self, state: CatchmentState, rain: np.ndarray) -> np.ndarray:
-        """`traces` if the whole area gave all of the rain back. An unknown area is taken large."""
+        """The runoff if the whole area gave all of the rain back. An unknown one is taken large."""
         parameters, paths = self.sets[-1]
         gain = self.whole_gain or parameters.gain * np.exp(2 * _WITHOUT_AREA)
         sealed = parameters._replace(gain=gain, direct_share=1.0, least_active=1.0), paths
@@ -253,34 +259,32 @@ class RainResponse:
     def _windows(self, weather: Weather) -> Windows:
         """The soil's wetness is read from the river's present flow and its recent lowest."""
         past = self.layout.zoned(self.layout.windows(weather))
-        low, now = past.flow[-1], past.flow[0] / self.layout.usual_flow
-        past.flow[-1] = low ** (1 - PRESENT_SHARE) * now**PRESENT_SHARE
+        now = past.flow[NOW] / self.layout.usual_flow
+        past.flow[WETNESS] = past.flow[WETNESS] ** (1 - PRESENT_SHARE) * now**PRESENT_SHARE
         return past
 
     def _melt_ahead(self, weather: Weather) -> np.ndarray:
-        """Spans by rows: the last day's melt goes on, while there is snow."""
+        """The melt as spans by rows, if the last day's goes on while there is snow."""
         day = max(DAY // self.layout.step, 1)
         rate = kernel.block_sums(weather.water[-1:], weather.ends, np.array([0, day]))[0, 0] / day
         melted = np.minimum(np.outer(self.layout.nodes, rate), weather.snowpack[weather.ends])
         return np.diff(melted, axis=0)
 
-    def _usual_rain(
-        self, one: tuple[Parameters, Paths], past: Windows, melt: np.ndarray
-    ) -> np.ndarray:
+    def _usual_rain(self, parameters: _ParameterSet, past: Windows, melt: np.ndarray) -> np.ndarray:
         """A model's forecast allows for a thaw that is under way, as for the rain that follows."""
-        return np.asarray(kernel.expected_rain(*one, past.rain, *self.layout.grid) + melt)
+        return np.asarray(kernel.expected_rain(*parameters, past.rain, *self.layout.grid) + melt)
 
-    def _decoded(self, vector: np.ndarray) -> tuple[Parameters, Paths]:
+    def _decoded(self, vector: np.ndarray) -> _ParameterSet:
         parameters, paths = decode(vector, self.catchment)
         return parameters._replace(gain=min(parameters.gain, self.whole_gain or np.inf)), paths
 
-    def _flow(self, one: tuple[Parameters, Paths], past: Windows, rain: np.ndarray) -> np.ndarray:
-        """Rows by nodes, from rain that is spans by rows."""
-        return self.layout.unit * simulate(*one, past, self.layout.grid, rain)[1:].T
+    def _flow(self, parameters: _ParameterSet, past: Windows, rain: np.ndarray) -> np.ndarray:
+        """The flow as rows by nodes, from rain that is spans by rows."""
+        return self.layout.unit * simulate(*parameters, past, self.layout.grid, rain)[1:].T
 
     def _added(
         self,
-        one: tuple[Parameters, Paths],
+        parameters: _ParameterSet,
         past: Windows,
         dry: np.ndarray,
         rows: np.ndarray,
@@ -289,14 +293,17 @@ class RainResponse:
         added = np.empty(rain.shape)
         for first in range(0, len(rows), _RUNS_AT_ONCE):
             part = slice(first, first + _RUNS_AT_ONCE)
-            own = Windows(*(block.take(rows[part], axis=-1) for block in past))
-            added[part] = self._flow(one, own, np.ascontiguousarray(rain[part].T)) - dry[rows[part]]
+            windows = Windows(*(block.take(rows[part], axis=-1) for block in past))
+            added[part] = (
+                self._flow(parameters, windows, np.ascontiguousarray(rain[part].T))
+                - dry[rows[part]]
+            )
         return added.clip(min=0)
 
     def _calibrated(
         self, sample: ResponseSample, centre: np.ndarray, spread: np.ndarray, penalty: float
     ) -> np.ndarray:
-        layout, free = self.layout, np.flatnonzero(spread)
+        layout = self.layout
         weather = layout.weather(sample.inputs.water)
         past, melt = self._windows(weather), self._melt_ahead(weather)
         rain, places = np.ascontiguousarray(sample.rain.T), 1 + sample.places
@@ -304,20 +311,15 @@ class RainResponse:
         observed = _transformed(layout.flow(np.nan_to_num(sample.observed.T)))
         root_weights = np.sqrt(sample.weights.T / sample.weights.sum())
 
-        def vector(scores: np.ndarray) -> np.ndarray:
-            whole = centre.copy()
-            whole[free] += spread[free] * scores
-            return whole
-
-        def errors(scores: np.ndarray) -> np.ndarray:
-            one = self._decoded(vector(scores))
-            rains = rain, self._usual_rain(one, past, melt)
-            wet, usual = (simulate(*one, past, layout.grid, own)[places] for own in rains)
+        def errors(vector: np.ndarray) -> np.ndarray:
+            parameters = self._decoded(vector)
+            rains = rain, self._usual_rain(parameters, past, melt)
+            wet, usual = (simulate(*parameters, past, layout.grid, case)[places] for case in rains)
             flow = wet + np.nan_to_num(forecast - usual)
             return np.asarray((_transformed(flow) - observed) * root_weights)
 
         shares = np.full(len(places), 1 / len(places))
-        return vector(minimise(errors, shares, penalty, len(free), _ROUNDS))
+        return most_probable(errors, shares, centre, spread, penalty, _ROUNDS)
 
 
 SCHEMA: Schema = {

@@ -33,7 +33,9 @@ def blend_weight(trials: Sequence[Trial], train: np.ndarray, prior: float, clock
     rows, weights, errors, differences = map(np.concatenate, zip(*trials, strict=True))
     usable = train[rows] & ~np.isnan(errors + differences)
     storms, pulls = rows[usable] // clock.steps_to_cover(_STORM), (weights * differences)[usable]
-    along, squares = (np.bincount(storms, pulls * own[usable]) for own in (errors, differences))
+    along, squares = (
+        np.bincount(storms, pulls * values[usable]) for values in (errors, differences)
+    )
     along, squares = along[squares > 0], squares[squares > 0]
     if len(squares) < 2 or squares.max() > (1 - 1e-9) * squares.sum():
         return round(prior, 3)

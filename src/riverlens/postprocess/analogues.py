@@ -60,9 +60,9 @@ class TrainingSummary:
         moments = [np.empty((0, 3), int)]
         for start, peak, end in places[np.argsort(-observed[places[:, 1]])[:MOST_FLOODS]]:
             first = max(start - steps, 0)
-            own = evenly(first + np.flatnonzero(usable[first : end + 1]), _ROWS_OF_A_FLOOD)
-            needed = np.full(len(own), min(end + steps, len(times) - 1))
-            moments.append(np.column_stack([own, np.full(len(own), peak), needed]))
+            in_flood = evenly(first + np.flatnonzero(usable[first : end + 1]), _ROWS_OF_A_FLOOD)
+            needed = np.full(len(in_flood), min(end + steps, len(times) - 1))
+            moments.append(np.column_stack([in_flood, np.full(len(in_flood), peak), needed]))
         table = np.concatenate(moments)
         rows, peaks = table[:, 0], table[:, 1]
         return cls(
@@ -76,8 +76,9 @@ class TrainingSummary:
     def analogues(
         self, feature_set: FeatureSet, now: Inputs, time: pd.Timestamp, count: int
     ) -> list[Analogue]:
-        """From different floods that were over by `time`, the nearest first."""
-        past = np.flatnonzero(self.seconds[:, 2] <= time.timestamp())
+        """Moments of different floods that were over by `time`, the nearest first."""
+        moments, peaks, known = self.seconds.T
+        past = np.flatnonzero(known <= time.timestamp())
         if not len(past):
             return []
         gaps = (self.states[past] - _states(feature_set, now)) / (self.states.std(axis=0) + 1e-9)
@@ -86,10 +87,10 @@ class TrainingSummary:
         kinds = np.append(0, kinds[kinds > 0])
         weights = np.where(kinds, 1, 2) / np.bincount(kinds)[kinds]
         nearest = past[np.argsort(gaps**2 @ weights, kind="stable")]
-        firsts = np.sort(np.unique(self.seconds[nearest, 1], return_index=True)[1])
+        firsts = np.sort(np.unique(peaks[nearest], return_index=True)[1])
         found = []
         for row in nearest[firsts[:count]]:
-            moment, peak_time = pd.to_datetime(self.seconds[row, :2], unit="s", utc=True)
+            moment, peak_time = pd.to_datetime([moments[row], peaks[row]], unit="s", utc=True)
             value, ahead, peak = self.values[row].tolist()
             found.append(Analogue(moment, value, ahead, peak, peak_time))
         return found

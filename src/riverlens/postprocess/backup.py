@@ -40,7 +40,9 @@ class Fallback:
         """Learn the correction by ageing the target's readings in the folds."""
         inputs, gauge = dataset.inputs, dataset.feature_set.target_gauge
         memory, size = memory_steps(dataset.clock), max(max_rows or _ROWS, _LEAST_ROWS)
-        rows = np.flatnonzero(np.any([one.validation for one in folds], axis=0) & dataset.can_issue)
+        rows = np.flatnonzero(
+            np.any([fold.validation for fold in folds], axis=0) & dataset.can_issue
+        )
         heights = gauge.scale.forward(inputs.last_known[rows]).clip(min=0)
         chosen, stands_for = sample_by_activity(heights**2, size, 0)
         rows, ages = rows[chosen], learning_ages(memory)
@@ -53,11 +55,12 @@ class Fallback:
         estimates: ByLead = {lead: np.zeros(len(rows)) for lead in observed}
         then = readings.copy()
         for validation, model in folds:
-            if not (own := validation[rows]).any():
+            in_fold = validation[rows]
+            if not in_fold.any():
                 continue
-            blind, remembered = model.without_target(), np.ix_(ages < memory, own)
-            for lead, values in blind.predict(inputs[rows[own]], list(observed)).items():
-                estimates[lead][own] = values
+            blind, remembered = model.without_target(), np.ix_(ages < memory, in_fold)
+            for lead, values in blind.predict(inputs[rows[in_fold]], list(observed)).items():
+                estimates[lead][in_fold] = values
             then[remembered] = _present_at(blind, inputs, read_at[remembered])
 
         def weights_at(lead: pd.Timedelta, place: int) -> np.ndarray:
@@ -70,7 +73,7 @@ class Fallback:
         return cls(memory, dataset.feature_set.target_column, correction)
 
     def last_observation(self, inputs: Inputs, rows: np.ndarray) -> LastObservation:
-        """The target's, at some rows. A reading whose row is not among the inputs is NaN."""
+        """The target's last reading at some rows. It is NaN if its row is not in the inputs."""
         ages = inputs.ages[rows, self.target]
         earlier, found = _rows_before(inputs, rows, ages)
         return LastObservation(ages, np.where(found, inputs.last_known[earlier], np.nan))
@@ -87,12 +90,15 @@ class Fallback:
         values = self._corrected(model, inputs, rows, last, leads)
         handed, found = _rows_before(inputs, rows, last.ages - correction.held)
         shares = correction.main_share(last.ages)
-        if (recent := found & (shares > 0) & ~np.isnan(inputs.last_known[handed])).any():
+        recent = found & (shares > 0) & ~np.isnan(inputs.last_known[handed])
+        if recent.any():
             handed, which = np.unique(handed[recent], return_inverse=True)
             last = self.last_observation(inputs, handed)
-            own = self._corrected(model, inputs, handed, last, leads)
+            estimated = self._corrected(model, inputs, handed, last, leads)
             for lead, theirs in model.predict(inputs[handed], leads).items():
-                values[lead][recent] += shares[recent] * (scale.forward(theirs) - own[lead])[which]
+                values[lead][recent] += (
+                    shares[recent] * (scale.forward(theirs) - estimated[lead])[which]
+                )
         return {lead: scale.back(each) for lead, each in values.items()}
 
     def present(
@@ -118,11 +124,14 @@ class Fallback:
         """The forecasts on the scale. A reading beyond the memory is its own estimate."""
         blind, then, corrected = model.without_target(), last.readings.copy(), {}
         earlier, found = _rows_before(inputs, rows, last.ages)
-        if (remembered := found & (last.ages < self.memory)).any():
+        remembered = found & (last.ages < self.memory)
+        if remembered.any():
             then[remembered] = _present_at(blind, inputs, earlier[remembered])
         for lead, values in blind.predict(inputs[rows], leads).items():
-            own = self.correction.apply(lead, last.ages, Estimates(last.readings, then, values))
-            corrected[lead] = np.where(np.isnan(own), self.correction.scale.forward(values), own)
+            moved = self.correction.apply(lead, last.ages, Estimates(last.readings, then, values))
+            corrected[lead] = np.where(
+                np.isnan(moved), self.correction.scale.forward(values), moved
+            )
         return corrected
 
 

@@ -68,7 +68,7 @@ def calibrate(
     for_duty: bool = True,
     passes_down: bool = False,
 ) -> Calibrated:
-    """The verified model's traces come from the folds, and the refitted one's from the test too.
+    """Learn the verified model's traces from the folds, and a refitted one's from the test too.
 
     `above` are the series of the sites upstream. Unless it is `for_duty`, only what shows in the
     hindcast is learned.
@@ -85,18 +85,21 @@ def calibrate(
         names = [name for name in names if is_lost[_columns(dataset, name)].any()]
     shared = dataset, hindsight, models[:-1], verified.generator, fit.max_rows or _OUTAGE_ROWS
     found = tasks(_outage_errors, shared, names, "Trying outages") if names else []
-    outages = [(_columns(dataset, name), one) for name, one in zip(names, found, strict=True)]
+    outages = [
+        (_columns(dataset, name), coefficients)
+        for name, coefficients in zip(names, found, strict=True)
+    ]
     verified, refitted = _with_outages(verified, outages), None
-    for model in fit.models[len(folds) :] if for_duty else ():
+    if for_duty and len(fit.models) > len(folds):
         everything = np.ones(len(dataset.inputs), bool)
-        refitted = make_forecaster(dataset, hindsight, models, model, everything)
+        refitted = make_forecaster(dataset, hindsight, models, fit.models[-1], everything)
         refitted = _with_outages(refitted, outages)
     return Calibrated(dataset, models, hindsight, verified, refitted, fit.max_rows, passes_down)
 
 
 def hindsight_of(dataset: Dataset, models: FoldModels) -> Hindsight:
     blend = blend_of(models.folds[-1].model)
-    own = [fold._replace(model=unblended(fold.model)) for fold in models.folds]
+    plain = [fold._replace(model=unblended(fold.model)) for fold in models.folds]
     return Hindsight(
         feature_set=dataset.feature_set,
         clock=dataset.clock,
@@ -104,7 +107,7 @@ def hindsight_of(dataset: Dataset, models: FoldModels) -> Hindsight:
         observed=np.where(dataset.eligible, dataset.target, np.nan),
         channel=channel_of(models.folds[-1].model),
         blend=blend,
-        own=hindsight_of(dataset, replace(models, folds=own)) if blend else None,
+        own=hindsight_of(dataset, replace(models, folds=plain)) if blend else None,
         fixed=dataset.study.model.parameters or {},
         start=dataset.start,
     )
@@ -153,7 +156,7 @@ def outage_names(dataset: Dataset) -> list[str]:
 def _columns(dataset: Dataset, name: str) -> list[int]:
     """The places among the gauges of those that fail with a series."""
     gauges = list(dataset.feature_set.gauges)
-    return [gauges.index(one) for one in dataset.feature_set.failing_with(name)]
+    return [gauges.index(part) for part in dataset.feature_set.failing_with(name)]
 
 
 def _outage_errors(
@@ -187,10 +190,12 @@ def _with_outages(
 def _rain_forecasts(dataset: Dataset, learns: np.ndarray) -> RainForecasts | None:
     """The study's rain forecasts, with the errors of their issues in the rows that it `learns`."""
     gauges = [gauge for gauge in dataset.feature_set.gauges.values() if gauge.is_forcing]
-    thermometer = next((one for one in gauges if one.forecasts == "temperature"), None)
+    thermometer = next((gauge for gauge in gauges if gauge.forecasts == "temperature"), None)
     forecasts = RainForecasts((), thermometer, dataset.clock.step)
     rains = [gauge for gauge in gauges if gauge.forecasts == "rain"]
-    sources = tuple(Source(one, _forecast_error(dataset, forecasts, one, learns)) for one in rains)
+    sources = tuple(
+        Source(gauge, _forecast_error(dataset, forecasts, gauge, learns)) for gauge in rains
+    )
     return replace(forecasts, sources=sources) if sources else None
 
 
@@ -201,7 +206,8 @@ def _forecast_error(
     steps = min(clock.steps(dataset.horizon), clock.steps_to_cover(DAY))
     has_issue = dataset.records.values[gauge.name].notna().to_numpy()
     every = np.flatnonzero((learns & has_issue)[:-steps])
-    if not len(rows := evenly(every, _ARCHIVE_ROWS)):
+    rows = evenly(every, _ARCHIVE_ROWS)
+    if not len(rows):
         return ForecastError()
     members = forecasts.members(gauge, dataset.inputs.without_features()[rows], steps)
     members = members._replace(values=np.where(members.is_own, members.values, np.nan))

@@ -64,7 +64,7 @@ class ErrorCorrection:
     def apply(self, lead: pd.Timedelta, ages: np.ndarray, estimates: Estimates) -> np.ndarray:
         """The corrected forecast, on the scale: the reading plus the weighted terms."""
         places, known = np.log(np.maximum(ages, 1)), np.log(self.ages)
-        weights = np.column_stack([np.interp(places, known, own) for own in self.weights[lead].T])
+        weights = np.column_stack([np.interp(places, known, term) for term in self.weights[lead].T])
         moves = (weights * estimates.terms(self.scale)).sum(axis=1)
         return np.asarray(self.scale.forward(estimates.reading) + moves)
 

@@ -67,21 +67,21 @@ def error_predictors(
     forecasts: Sequence[np.ndarray],
     step: pd.Timedelta,
 ) -> np.ndarray:
-    """All but the runoff, as rows by nodes by predictors. None is negative.
+    """The predictors but the runoff, as rows by nodes by predictors. None is negative.
 
     `forecasts` are on the scale: the river now, the centre, the dry forecast and the water
     balance's own.
     """
     now, centre, dry, balance = forecasts
     is_read = ~np.isnan(inputs.last_known[:, None])
-    own, upstream, rain, ahead = _volatility(feature_set, inputs, step)
+    pace, upstream, rain, ahead = _volatility(feature_set, inputs, step)
     age = inputs.ages[:, [feature_set.target_column]]
     columns = (
         np.array(_SMALL),
         _SMALL * np.abs(now),
         np.abs(dry - now),
         (centre - now).clip(min=0),
-        is_read * own * np.sqrt(steps + age),
+        is_read * pace * np.sqrt(steps + age),
         upstream * np.sqrt(steps),
         np.abs(balance - centre),
         _SMALL * np.sqrt(rain),
@@ -159,7 +159,7 @@ class ErrorPaths:
         return found
 
     def with_bias(self, bias: "ErrorPaths") -> Self:
-        """With the errors `of_bias` too, which last throughout each trace."""
+        """These errors and those `of_bias`, which last throughout each trace."""
         found, names = self.coefficients[:1].copy(), list(PRIORS)
         found += bias.coefficients
         # They grow with the river, so with its rise and its runoff as with its height.
@@ -177,7 +177,7 @@ class ErrorPaths:
         )
 
     def sizes(self, predictors: np.ndarray, lost: np.ndarray) -> np.ndarray:
-        """Sides by rows by nodes. `lost` goes from 0 to 1 for each row and gauge.
+        """The errors' sizes, as sides by rows by nodes. `lost` is 0 to 1, by row and gauge.
 
         What several outages add to the usual size adds up as variances do.
         """
@@ -195,7 +195,7 @@ class ErrorPaths:
 
     @property
     def runoff_factors(self) -> np.ndarray:
-        """Nodes by traces. None is negative, so more rain lowers no trace."""
+        """Factors on the runoff, as nodes by traces. All are positive: more rain lowers none."""
         below, above = self.coefficients[0, :, :, -1:]
         return (1 + self.paths * np.where(self.paths > 0, above, below)).clip(min=_LEAST_RUNOFF)
 
@@ -204,8 +204,10 @@ def _coefficients(sample: ErrorSample, prior: np.ndarray) -> np.ndarray:
     predictors = np.ascontiguousarray(sample.predictors.swapaxes(0, 1))
     priors = np.broadcast_to(prior, (2, len(predictors), predictors.shape[2]))
     weights, found = sample.weights.T, []
-    for errors, own in zip((-sample.errors.T, sample.errors.T), priors, strict=True):
-        found.append(fit_quantile(predictors, errors, weights, FITTED_LEVEL, own, PRIOR_WEIGHT))
+    for errors, side_prior in zip((-sample.errors.T, sample.errors.T), priors, strict=True):
+        found.append(
+            fit_quantile(predictors, errors, weights, FITTED_LEVEL, side_prior, PRIOR_WEIGHT)
+        )
     return np.array(found)
 
 
@@ -222,7 +224,9 @@ def _paths(standard: np.ndarray, weights: np.ndarray) -> np.ndarray:
     lowest = np.where(LEVELS >= 0.95, 1, -np.inf)
     highest = np.where(LEVELS <= 0.05, -1, np.where(LEVELS <= 0.25, 0, np.inf))
     paths = np.empty((standard.shape[1], TRACES))
-    for node, (errors, own) in enumerate(zip(standard.T, weights.T, strict=True)):
-        quantiles = np.sort(weighted_quantiles(errors, LEVELS, own + TINY).clip(lowest, highest))
+    for node, (errors, at_node) in enumerate(zip(standard.T, weights.T, strict=True)):
+        quantiles = np.sort(
+            weighted_quantiles(errors, LEVELS, at_node + TINY).clip(lowest, highest)
+        )
         paths[node] = quantiles[ranks[:, node]]
     return paths[:, lattice(_GOLDEN)]

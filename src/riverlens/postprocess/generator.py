@@ -169,7 +169,7 @@ class Prospect:
     def predictors(self) -> np.ndarray:
         """Those of the errors' size."""
         each = self._now[:, None], self.centre, self.dry, self.balance
-        forecasts = [self._scale.forward(one) for one in each]
+        forecasts = [self._scale.forward(forecast) for forecast in each]
         generator = self._generator
         return error_predictors(
             self._feature_set, self._inputs, generator.nodes, forecasts, generator.step
@@ -219,7 +219,7 @@ class Prospect:
 
     def upstream_traces(self) -> dict[str, Hydrographs]:
         heard = self._inputs.upstream.forecasts if self._channel else {}
-        return {name: one.traces(self._inputs.past.times) for name, one in heard.items()}
+        return {name: site.traces(self._inputs.past.times) for name, site in heard.items()}
 
     def routed(self, passed: Mapping[str, Hydrographs]) -> np.ndarray:
         """The flow that the departures of the sites above add here: rows by nodes by cases."""
@@ -247,8 +247,8 @@ class Prospect:
         more = {}
         for lead, (share, outside) in self._blend.items():
             blended = self._by_lead[lead]
-            own = np.divide(blended - outside, share, out=self._now.copy(), where=share > 0)
-            more[lead] = self._scale.flow(blended) - self._scale.flow(own)
+            unblended = np.divide(blended - outside, share, out=self._now.copy(), where=share > 0)
+            more[lead] = self._scale.flow(blended) - self._scale.flow(unblended)
         return self._between(np.zeros(len(self._inputs)), more)
 
     @property
@@ -269,7 +269,7 @@ class Prospect:
         """Straight lines from the present through the leads."""
         known = dict(sorted(({ZERO: now} | by_lead).items()))
         steps = [lead / self._generator.step for lead in known]
-        along = [np.interp(self._generator.nodes, steps, one) for one in np.eye(len(known))]
+        along = [np.interp(self._generator.nodes, steps, basis) for basis in np.eye(len(known))]
         return np.asarray(np.column_stack(list(known.values())) @ np.array(along))
 
     def _forecast_rain(self) -> _ForecastRain:

@@ -49,7 +49,7 @@ class ModelForecasts(NamedTuple):
         return np.asarray(~np.isnan(sum(self.values.values())))
 
     def take(self, places: np.ndarray) -> "ModelForecasts":
-        values = {lead: own[places] for lead, own in self.values.items()}
+        values = {lead: forecast[places] for lead, forecast in self.values.items()}
         return ModelForecasts(self.rows[places], self.inputs[places], values)
 
 
@@ -70,7 +70,7 @@ class Hindcast:
 
 
 def model_forecasts(dataset: Dataset, models: FoldModels) -> ModelForecasts:
-    """Those of every row of the folds, also of one with no outcome or with a dead target."""
+    """The forecasts of every row of the folds, also with no outcome or with a dead target."""
     inputs = dataset.inputs
     values = fold_forecasts(dataset.leads, models, inputs, 0, dataset.can_issue, dataset.on_backup)
     return ModelForecasts(np.arange(len(inputs)), inputs.without_features(), values)
@@ -79,11 +79,11 @@ def model_forecasts(dataset: Dataset, models: FoldModels) -> ModelForecasts:
 def forecasts_without(
     dataset: Dataset, models: FoldModels, name: str, rows: np.ndarray
 ) -> ModelForecasts:
-    """Those of some ascending rows, if one gauge were dead throughout the folds."""
+    """The forecasts of some ascending rows, if one gauge were dead throughout the folds."""
     feature_set, clock = dataset.feature_set, dataset.clock
     dead, outlooks = models.rows, dict(dataset.records.outlooks)
     values = dataset.screening.readings.iloc[: rows[-1] + 1]
-    lost = {own: values[own].mask(dead[: len(values)]) for own in feature_set.failing_with(name)}
+    lost = {part: values[part].mask(dead[: len(values)]) for part in feature_set.failing_with(name)}
     screening = feature_set.screen(values.assign(**lost), clock)
     first = max(rows[0] - clock.steps(feature_set.history(clock)), 0)
     screening, places = screening.tail(len(values) - first), rows - first
@@ -174,11 +174,13 @@ def fold_forecasts(
     found = {lead: np.full(len(inputs), np.nan) for lead in leads}
 
     def fill(fold: FoldModel) -> None:
-        own, model = fold.validation[first + inputs.rows], fold.model
-        if len(rows := np.flatnonzero(own & usual)):
+        in_fold, model = fold.validation[first + inputs.rows], fold.model
+        rows = np.flatnonzero(in_fold & usual)
+        if len(rows):
             for lead, values in model.predict(inputs[rows], leads).items():
                 found[lead][rows] = values
-        if fallback and len(rows := np.flatnonzero(own & on_backup)):
+        rows = np.flatnonzero(in_fold & on_backup)
+        if fallback and len(rows):
             last = fallback.last_observation(inputs, rows)
             for lead, values in fallback.predict(model, inputs, rows, last, leads).items():
                 found[lead][rows] = values

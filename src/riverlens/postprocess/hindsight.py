@@ -10,6 +10,7 @@ from riverlens.features import FeatureSet, shifted
 from riverlens.features.gauge import kept_share
 from riverlens.features.start import NOTHING_BORROWED, Borrowed, Start
 from riverlens.features.upstream import Hydrographs
+from riverlens.features.water import RAIN_COLUMN
 from riverlens.models.response import (
     RainResponse,
     ResponseSample,
@@ -63,7 +64,7 @@ class Hindsight:
     def generator(
         self, learns: np.ndarray, scored: np.ndarray, area: float | None, *, draws_rain: bool
     ) -> TraceGenerator:
-        """It `learns` the river's habits from some rows, and errors from those `scored`."""
+        """A generator that `learns` the river from some rows, and errors from those `scored`."""
         recession = self._recession(learns) * np.array([[1], [draws_rain]])
         generator = TraceGenerator(self.clock.step, self.nodes, recession)
         if self.feature_set.water:
@@ -80,7 +81,9 @@ class Hindsight:
         made, scale = self.made, self.feature_set.target_gauge.scale
         rows = np.flatnonzero(scored & made.is_made)
         is_read = ~np.isnan(made.inputs.last_known[rows]) | self.feature_set.simulates
-        forecasts = scale.flow(np.column_stack([own[rows] for own in made.values.values()]))
+        forecasts = scale.flow(
+            np.column_stack([forecast[rows] for forecast in made.values.values()])
+        )
         steps = np.array([self.clock.steps(lead) for lead in made.values])
         misses = np.abs(scale.flow(self._ahead(self.observed, rows, steps)) - forecasts)
         moves = np.abs(forecasts - scale.flow(made.inputs.last_known[rows, None]))
@@ -115,7 +118,7 @@ class Hindsight:
         )
 
     def prospect(self, generator: TraceGenerator, made: ModelForecasts) -> Prospect:
-        """As it would be without any rain forecast."""
+        """What gives the traces of some forecasts, as if there were no rain forecast."""
         plain = replace(generator, forecasts=None)
         return Prospect(plain, self.feature_set, self.channel, made.inputs, made.values, self.blend)
 
@@ -157,7 +160,7 @@ class Hindsight:
     def _response(
         self, generator: TraceGenerator, learns: np.ndarray, scored: np.ndarray, area: float | None
     ) -> RainResponse | None:
-        """None if too little rain was measured to learn from."""
+        """The response to rain, or None if too little rain was measured to learn from."""
         inputs, scale = self.made.inputs, self.feature_set.target_gauge.scale
         further = [n for n in map(self.clock.steps_to_cover, _CREST_LEADS) if n > self.nodes[-1]]
         longer = nodes_ahead([self.nodes[-1], *further])
@@ -167,9 +170,10 @@ class Hindsight:
         if len(rows) < _LEAST_ROWS or not rain[rows].any():
             return None
         readings = np.where(learns, inputs.last_known, np.nan)
-        fallen = inputs.water.record[: len(inputs), 2][learns]
+        fallen = inputs.water.record[: len(inputs), RAIN_COLUMN][learns]
         layout = lumped_layout(self.feature_set, self.clock, nodes)
-        layout = layout.with_means(known := readings[~np.isnan(readings)], fallen)
+        known = readings[~np.isnan(readings)]
+        layout = layout.with_means(known, fallen)
         borrowed = NOTHING_BORROWED
         if self.start:
             borrowed = Borrowed(self.start.vector, self.start.share(known, layout.step))
@@ -220,5 +224,5 @@ class Hindsight:
 
     @staticmethod
     def _ahead(series: np.ndarray, rows: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """Rows by steps ahead, with NaN beyond the end."""
+        """A series after some rows, as rows by steps, with NaN beyond its end."""
         return np.append(series, np.nan)[(rows[:, None] + steps).clip(max=len(series))]

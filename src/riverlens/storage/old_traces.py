@@ -24,7 +24,9 @@ Tables = Mapping[str, pd.DataFrame]
 
 
 def with_water(feature_set: FeatureSet, clock: Clock) -> FeatureSet:
-    """The features with those of the response to rain."""
+    """The features with those of the response to rain, and without those of the earlier bands."""
+    kept = (f for f in feature_set.volatility if f.take not in ("roughness", "motion"))
+    feature_set = replace(feature_set, volatility=tuple(kept))
     is_river = feature_set.target_gauge.kind in RIVER_KINDS
     if feature_set.simulates or not (is_river and feature_set.rain):
         return feature_set

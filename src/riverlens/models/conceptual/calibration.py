@@ -86,27 +86,20 @@ def calibrate(
 ) -> np.ndarray:
     """The most probable vector of parameters, for `decode`."""
     centre, spread = prior(catchment, updates=updates)
-    centre = borrowed.centre(centre)
-    free, root_weights = np.flatnonzero(spread), np.sqrt(sample.weights)
+    root_weights = np.sqrt(sample.weights)
     observed = _transformed(sample.observed)
     past, upstream = sample.past, sample.upstream
     rains = [None, sample.rain] if len(catchment.zones) and updates else [None]
     shares = [1 - HINDSIGHT_WEIGHT, HINDSIGHT_WEIGHT] if len(rains) > 1 else [1.0]
 
-    def vector(scores: np.ndarray) -> np.ndarray:
-        whole = centre.copy()
-        whole[free] += spread[free] * scores
-        return whole
-
-    def errors(scores: np.ndarray) -> np.ndarray:
-        p, paths = decode(vector(scores), catchment)
+    def errors(vector: np.ndarray) -> np.ndarray:
+        p, paths = decode(vector, catchment)
         flows = (simulate(p, paths, past, grid, r, upstream, updates=updates) for r in rains)
         return np.vstack([(_transformed(f[sample.leads]) - observed) * root_weights for f in flows])
 
     weights = np.repeat(shares, len(observed)) / len(observed)
     penalty = borrowed.penalty(PRIOR_WEIGHT / np.sqrt(sample.years))
-    scores = minimise(errors, weights, penalty, len(free), rounds)
-    return vector(scores)
+    return most_probable(errors, weights, borrowed.centre(centre), spread, penalty, rounds)
 
 
 def _transformed(flow: np.ndarray) -> np.ndarray:
@@ -114,17 +107,25 @@ def _transformed(flow: np.ndarray) -> np.ndarray:
     return np.sqrt(flow + 1e-3)
 
 
-def minimise(
-    errors: Callable[[np.ndarray], np.ndarray],
+def most_probable(
+    errors_of: Callable[[np.ndarray], np.ndarray],
     weights: np.ndarray,
+    centre: np.ndarray,
+    spread: np.ndarray,
     penalty: float,
-    size: int,
     rounds: int,
 ) -> np.ndarray:
-    """The x with the least weights @ log(sum of each row of errors^2) + penalty * x @ x.
+    """The vector with the least weights @ log(sum of each row of errors^2) + penalty * x @ x.
 
-    Reweighting the rows in each round makes that least squares, which SciPy's solvers cannot do.
+    x has its standard scores under the prior. Reweighting the rows in each round makes that least
+    squares, which SciPy's solvers cannot do.
     """
+    free = np.flatnonzero(spread)
+
+    def vector(x: np.ndarray) -> np.ndarray:
+        whole = centre.copy()
+        whole[free] += spread[free] * x
+        return whole
 
     def squares(residuals: np.ndarray) -> np.ndarray:
         return np.asarray(np.square(residuals).sum(axis=1) + 1e-12)
@@ -132,21 +133,29 @@ def minimise(
     def loss(x: np.ndarray, residuals: np.ndarray) -> float:
         return float(weights @ np.log(squares(residuals)) + penalty * x @ x)
 
-    x, identity, damping = np.zeros(size), np.eye(size), 0.02
-    least = loss(x, residuals := errors(x))
-    for _ in range(rounds if size else 0):
+    if not len(free):
+        return centre
+    x = np.zeros(len(free))
+    identity = np.eye(len(free))
+    damping = 0.02
+    residuals = errors_of(centre)
+    for _ in range(rounds):
         scale = np.sqrt(weights / squares(residuals))[:, None]
-        slopes = [((errors(x + _NUDGE * one) - residuals) * scale).ravel() for one in identity]
-        jacobian = np.array(slopes) / _NUDGE
+        nudged = (errors_of(vector(x + _NUDGE * axis)) for axis in identity)
+        jacobian = np.array([((errors - residuals) * scale).ravel() for errors in nudged]) / _NUDGE
         normal = jacobian @ jacobian.T + penalty * identity
         gradient = jacobian @ (residuals * scale).ravel() + penalty * x
         for _ in range(_TRIES):
             stride = np.linalg.solve(normal + damping * identity, gradient)
             tried = x - stride.clip(-_LONGEST_STRIDE, _LONGEST_STRIDE)
-            if (gain := least - loss(tried, own := errors(tried))) > 0:
-                x, residuals, least, damping = tried, own, least - gain, damping / 4
+            errors = errors_of(vector(tried))
+            gain = loss(x, residuals) - loss(tried, errors)
+            if gain > 0:
+                x = tried
+                residuals = errors
+                damping /= 4
                 break
             damping = 5 * damping + 1e-3
         if gain < _LEAST_GAIN:
             break
-    return np.asarray(np.rint(x / _GRID) * _GRID)
+    return vector(np.rint(x / _GRID) * _GRID)

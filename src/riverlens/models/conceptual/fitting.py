@@ -11,11 +11,7 @@ from riverlens.dataset import Dataset
 from riverlens.features import Gauge, shifted
 from riverlens.features.melt import THERMOMETERS
 from riverlens.features.start import NOTHING_BORROWED, Borrowed
-from riverlens.models.conceptual.calibration import (
-    Grid,
-    Sample,
-    calibrate,
-)
+from riverlens.models.conceptual.calibration import Grid, Sample, calibrate
 from riverlens.models.conceptual.model import ConceptualModel, Layout
 from riverlens.models.conceptual.parameters import PRIORS, Catchment
 from riverlens.numerics.sampling import sample_by_activity, spaced
@@ -30,6 +26,8 @@ THOROUGH, QUICK = (500, 10), (240, 5)
 MOST_ZONES = 5
 MOST_LEADS = 6
 _LEAST_SHARE = 1e-4
+# Of the flow, for all upstream gauges together, where their units do not tell.
+_GUESSED_SHARE = 0.6
 _TINY = 1e-9
 
 
@@ -74,7 +72,7 @@ def parameter_table(model: ConceptualModel) -> pd.DataFrame:
 
 
 def _layout(dataset: Dataset) -> Layout:
-    """It follows the sequence that `kind.conceptual_inputs` chose."""
+    """The layout of the sequence that `kind.conceptual_inputs` chose."""
     feature_set, clock = dataset.feature_set, dataset.clock
     gauges, sequence = feature_set.gauges, feature_set.sequence
     upstream = tuple(f.series for f in sequence[2:] if gauges[f.series].kind in RIVER_KINDS)
@@ -96,7 +94,7 @@ def _layout(dataset: Dataset) -> Layout:
         zones=zones / zones.sum(axis=1, keepdims=True),
         snow=snow,
         freezing=THERMOMETERS.get(gauges[snow.series].unit, (0.0,))[0] if snow else 0.0,
-        evaporation=abs(last.scale.floor + last.scale.span) * (last.kind == "evaporation"),
+        evaporation=abs(last.scale.floor + last.scale.span) if last.kind == "evaporation" else 0.0,
     )
 
 
@@ -132,9 +130,9 @@ def like_shares(dataset: Dataset, layout: Layout) -> np.ndarray:
 
     def share(name: str) -> float:
         is_like = gauges[name].unit == target.unit and measure_of(target.unit) == "flow"
-        return (
-            gauges[name].scale.span / target.scale.span if is_like else 0.6 / len(layout.upstream)
-        )
+        if is_like:
+            return gauges[name].scale.span / target.scale.span
+        return _GUESSED_SHARE / len(layout.upstream)
 
     return np.array([max(share(name), _LEAST_SHARE) for name in layout.upstream])
 
@@ -168,7 +166,9 @@ def sample_of(
     past = layout.zoned(layout.windows(layout.weather(dataset.inputs.past[rows], blind=blind)))
     everywhere = layout.weather(replace(dataset.inputs.past, ends=np.array([0, len(target) - 1])))
     ahead = (rows[:, None] + np.arange(1, layout.nodes[-1] + 1)).clip(max=len(target) - 1)
-    shares = [weight for _, weight in dataset.feature_set.rain] + [1.0] * bool(layout.snow)
+    shares = [weight for _, weight in dataset.feature_set.rain]
+    if layout.snow:
+        shares.append(1.0)
     water = (np.array(shares) @ everywhere.water)[everywhere.ends[0] + ahead]
     return Sample(
         past=past,

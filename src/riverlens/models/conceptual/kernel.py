@@ -25,6 +25,9 @@ _NEGLIGIBLE = 1e-6
 _WETTEST = 0.8
 # The slow part of the runoff takes this many times as long as the quick part.
 SLOWER = 4.0
+# The rows of `Windows.flow`: the newest reading and the three before it, the lowest of two days,
+# and the lowest of five days over the mean flow.
+NOW, BEFORE, LOW, WETNESS = 0, slice(1, 4), 4, 5
 
 
 class Parameters(NamedTuple):
@@ -75,8 +78,7 @@ class Windows(NamedTuple):
     """The past of some issue times, by block, newest first.
 
     `rain` and `upstream` are sums, by zone or gauge. `drying` is each block's length, weighted by
-    its evaporation. `flow` has the last four readings, then the lowest of two days, and the lowest
-    of five over the mean flow.
+    its evaporation. `flow` has the rows from `NOW` to `WETNESS`.
     """
 
     rain: np.ndarray
@@ -93,9 +95,8 @@ def block_sums(series: np.ndarray, ends: np.ndarray, edges: np.ndarray) -> np.nd
         for block in range(len(edges) - 1):
             for row in range(len(ends)):
                 total = 0.0
-                for value in series[
-                    n, ends[row] + 1 - edges[block + 1] : ends[row] + 1 - edges[block]
-                ]:
+                end = ends[row] + 1
+                for value in series[n, end - edges[block + 1] : end - edges[block]]:
                     total += value
                 sums[n, block, row] = total
     return sums
@@ -106,10 +107,10 @@ def lowest(series: np.ndarray, ends: np.ndarray, steps: int) -> np.ndarray:
     """The least value in the steps up to each end. Gaps are passed over, unless one is last."""
     least = np.empty(len(ends))
     for row in range(len(ends)):
-        own = series[ends[row]]
+        low = series[ends[row]]
         for value in series[ends[row] + 1 - steps : ends[row]]:
-            own = value if value < own else own
-        least[row] = own
+            low = value if value < low else low
+        least[row] = low
     return least
 
 
@@ -203,11 +204,14 @@ def storage(p: Parameters, flow: float) -> float:
 
 
 @_kernel
-def _update(p: Parameters, flow: np.ndarray) -> np.ndarray:
-    """From the readings: the baseflow, the store, its inflow and that inflow's trend."""
+def _update(
+    p: Parameters, flow: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """What the readings show: the baseflow, the store, its inflow and that inflow's trend."""
     state = np.empty((4, flow.shape[1]))
+    baseflow, store, inflow, trend = state[0], state[1], state[2], state[3]
     for r in range(flow.shape[1]):
-        base = p.base_share * flow[4, r]
+        base = p.base_share * flow[LOW, r]
         now, last = storage(p, flow[0, r] - base), storage(p, flow[1, r] - base)
         gain = (1 - p.smoothing) * (now - last)
         gain += p.smoothing * (now - storage(p, flow[3, r] - base)) / 3
@@ -215,9 +219,11 @@ def _update(p: Parameters, flow: np.ndarray) -> np.ndarray:
         bend = flow[0, r] - flow[1, r] + now - 2 * last + storage(p, flow[2, r] - base)
         # A fall that slows down is no sign of a rise.
         bend = min(bend, 2 * max(gain, 0.0))
-        state[0, r], state[1, r] = base, now
-        state[2, r], state[3, r] = flow[0, r] - base + gain, p.curvature * bend
-    return state
+        baseflow[r] = base
+        store[r] = now
+        inflow[r] = flow[0, r] - base + gain
+        trend[r] = p.curvature * bend
+    return baseflow, store, inflow, trend
 
 
 @_kernel
@@ -266,35 +272,22 @@ def forecast(
     What lies ahead is summed from node to node. Unless it `updates`, the river's readings set only
     the soil and a steady baseflow, and the unit hydrographs do all the routing.
     """
-    blocks, rows = past.drying.shape
-    count, size = blocks + len(nodes) - 1, edges[-1] + nodes[-1] + 2
-    lags, steps = np.empty(count + 1, np.int64), np.empty(count)
-    water, drying = np.empty((count, rows)), np.empty((count, rows))
-    for n in range(count + 1):
-        lags[n] = edges[blocks - n] if n < blocks else -nodes[n - blocks]
-    for n in range(count):
-        steps[n] = lags[n] - lags[n + 1]
-        for r in range(rows):
-            drying[n, r] = past.drying[blocks - 1 - n, r] if n < blocks else steps[n]
-    rising, lasting = np.zeros(len(nodes)), np.zeros(len(nodes))
-    for node in range(1, len(nodes) if updates else 0):
-        for step in range(nodes[node - 1] + 1, nodes[node] + 1):
-            rising[node] += np.exp(-step / p.rise_time)
-            lasting[node] += np.exp(-step / p.inflow_time)
+    lags, steps, drying = _timeline(past.drying, edges, nodes)
+    size = edges[-1] + nodes[-1] + 2
+    rows = drying.shape[1]
+    rising = _fading(nodes, p.rise_time) if updates else np.zeros(len(nodes))
+    lasting = _fading(nodes, p.inflow_time) if updates else np.zeros(len(nodes))
+    baseflow, store, observed, trend = _update(p, past.flow)
 
-    state, inflow = _update(p, past.flow), np.zeros((len(nodes), rows))
+    inflow = np.zeros((len(nodes), rows))
+    water = np.empty(drying.shape)
     for zone in range(len(past.rain)):
         _join(water, past.rain[zone], rain_ahead)
-        runoff = soil(p, water, drying, steps, past.flow[5])[0]
+        runoff = soil(p, water, drying, steps, past.flow[WETNESS])[0]
         sums = _arrivals(paths.lags[zone], p.lag_shape, p.slow_share, size)
         _route(inflow, runoff, lags, nodes, sums, p.gain * paths.shares[zone], p.trust * rising)
-    for node in range(1, len(nodes) if updates else 0):
-        wetting = p.wetting / (nodes[node] - nodes[node - 1])
-        for r in range(rows):
-            # The share of the catchment that feeds the river grows with what it is giving now, and
-            # with the storm's own runoff. So a deluge runs off even from a dry one.
-            giving = max(state[2, r], 0.0) + state[0, r] + wetting * inflow[node, r]
-            inflow[node, r] *= (giving + p.least_active * p.half_active) / (giving + p.half_active)
+    if updates:
+        _keep_contributing(p, inflow, nodes, observed, baseflow)
     for gauge in range(len(past.upstream)):
         _join(water, past.upstream[gauge], upstream_ahead[gauge])
         sums = _arrivals(paths.upstream_lags[gauge], p.upstream_shape, 0.0, size)
@@ -304,23 +297,65 @@ def forecast(
         span = nodes[node] - nodes[node - 1] if node else 1
         if not (updates and node):
             for r in range(rows):
-                inflow[node, r] = (
-                    past.flow[0, r] if updates else inflow[node, r] / span + state[0, r]
-                )
+                simulated = inflow[node, r] / span + baseflow[r]
+                inflow[node, r] = past.flow[NOW, r] if updates else simulated
             continue
         receded = np.exp(-nodes[node] / p.base_time)
         # Upstream gauges bring their own baseflow, which must not count twice.
         replaced = lasting[node] - span * receded if len(past.upstream) else 0.0
-        trend = nodes[node] * min(rising[node], lasting[node])
+        reach = nodes[node] * min(rising[node], lasting[node])
         linear, quadratic = 1 + span * p.linear_rate, span * p.quadratic_rate**2
         for r in range(rows):
-            base, observed = state[0, r], state[2, r]
-            steady = min(observed, past.flow[0, r] - base)
-            added = lasting[node] * steady + rising[node] * (observed - steady) + replaced * base
-            held = state[1, r] + max(inflow[node, r] + added + trend * state[3, r], 0.0)
-            state[1, r] = 2 * held / (linear + np.sqrt(linear * linear + quadratic * held))
-            inflow[node, r] = (held - state[1, r]) / span + base * receded
+            base = baseflow[r]
+            steady = min(observed[r], past.flow[NOW, r] - base)
+            added = lasting[node] * steady + rising[node] * (observed[r] - steady) + replaced * base
+            held = store[r] + max(inflow[node, r] + added + reach * trend[r], 0.0)
+            store[r] = 2 * held / (linear + np.sqrt(linear * linear + quadratic * held))
+            inflow[node, r] = (held - store[r]) / span + base * receded
     return inflow
+
+
+@_kernel
+def _timeline(
+    past_drying: np.ndarray, edges: np.ndarray, nodes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The past blocks and the spans ahead in time order: their edges' lags, steps and drying."""
+    blocks, rows = past_drying.shape
+    count = blocks + len(nodes) - 1
+    lags, steps, drying = np.empty(count + 1, np.int64), np.empty(count), np.empty((count, rows))
+    for n in range(count + 1):
+        lags[n] = edges[blocks - n] if n < blocks else -nodes[n - blocks]
+    for n in range(count):
+        steps[n] = lags[n] - lags[n + 1]
+        for r in range(rows):
+            drying[n, r] = past_drying[blocks - 1 - n, r] if n < blocks else steps[n]
+    return lags, steps, drying
+
+
+@_kernel
+def _fading(nodes: np.ndarray, time: float) -> np.ndarray:
+    """The volume up to each node from the one before, of a unit flow that decays in this time."""
+    volumes = np.zeros(len(nodes))
+    for node in range(1, len(nodes)):
+        for step in range(nodes[node - 1] + 1, nodes[node] + 1):
+            volumes[node] += np.exp(-step / time)
+    return volumes
+
+
+@_kernel
+def _keep_contributing(
+    p: Parameters, runoff: np.ndarray, nodes: np.ndarray, observed: np.ndarray, baseflow: np.ndarray
+) -> None:
+    """Cut the runoff down to that of the contributing area.
+
+    That grows with what the catchment is giving now, and with the storm's own runoff. So a deluge
+    runs off even from a dry one.
+    """
+    for node in range(1, len(nodes)):
+        wetting = p.wetting / (nodes[node] - nodes[node - 1])
+        for r in range(runoff.shape[1]):
+            giving = max(observed[r], 0.0) + baseflow[r] + wetting * runoff[node, r]
+            runoff[node, r] *= (giving + p.least_active * p.half_active) / (giving + p.half_active)
 
 
 @_kernel

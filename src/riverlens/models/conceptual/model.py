@@ -14,6 +14,7 @@ from riverlens.common.words import amount_words
 from riverlens.features import Feature, FeatureSet, Inputs, Scale, alone
 from riverlens.features.feature_set import Past
 from riverlens.features.start import Start
+from riverlens.features.water import RAIN_COLUMN
 from riverlens.models.base import Attribution, ByLead, Leads, Model
 from riverlens.models.conceptual import kernel
 from riverlens.models.conceptual.calibration import Grid, simulate
@@ -82,9 +83,9 @@ class Layout:
         )
 
     def towards(self, start: Start, share: float) -> "Layout":
-        """With usual sizes that lie a share of the way to the neighbours'."""
-        own = self.unit * np.array([1, self.usual_flow, self.low_flow])
-        unit, mean, low = own + share * (self.scales[0].flow(start.flows).clip(min=_TINY) - own)
+        """The layout with usual sizes that lie a share of the way to the neighbours'."""
+        sizes = self.unit * np.array([1, self.usual_flow, self.low_flow])
+        unit, mean, low = sizes + share * (self.scales[0].flow(start.flows).clip(min=_TINY) - sizes)
         rain = self.usual_rain + share * (start.mean_rain - self.usual_rain)
         return replace(
             self, unit=unit, usual_flow=mean / unit, low_flow=low / unit, usual_rain=rain
@@ -102,7 +103,7 @@ class Layout:
         return self.scales[0].reading(flow * self.unit)
 
     def upstream_flow(self, values: np.ndarray, gauge: int) -> np.ndarray:
-        """Scaled so that its mean is the target's."""
+        """An upstream gauge's flow, scaled so that its mean is the target's."""
         return self.scales[1 + gauge].flow(values).clip(min=0) * self.usual_flow
 
     def weather(self, past: Past, *, blind: bool = False) -> Weather:
@@ -110,11 +111,13 @@ class Layout:
         first = past.ends.min() - self.edges[-1]
         record = past.record[max(first, 0) : past.ends.max() + 1].T
         record = np.pad(record, ((0, 0), (max(-first, 0), 0)), constant_values=np.nan)
-        bounds = np.cumsum([2, len(self.rain), len(self.upstream), 3 * bool(self.snow)])
+        bounds = np.cumsum([RAIN_COLUMN, len(self.rain), len(self.upstream), 3 if self.snow else 0])
         (level, change), water, rivers, snow, evaporation = np.split(record, bounds)
+        snowpack = np.zeros(len(level))
         water = np.nan_to_num(water, nan=self.usual_rain).clip(min=0)
         if self.snow:
-            water = np.vstack([water * ~(snow[0] <= self.freezing), np.nan_to_num(snow[1])])
+            warmth, melt, snowpack = snow
+            water = np.vstack([water * ~(warmth <= self.freezing), np.nan_to_num(melt)])
         upstream = np.reshape(
             [self.upstream_flow(v, n) for n, v in enumerate(rivers)], rivers.shape
         )
@@ -125,12 +128,12 @@ class Layout:
             np.nan_to_num(upstream, nan=self.usual_flow),
             np.ascontiguousarray(np.nan_to_num(drying, nan=1.0)),
             np.full(flow.shape, self.low_flow) if blind else flow,
-            np.nan_to_num(snow[2]) if self.snow else np.zeros(len(level)),
+            np.nan_to_num(snowpack),
             past.ends - first,
         )
 
     def windows(self, weather: Weather, rows: slice = slice(None)) -> Windows:
-        """With `rain` by gauge, which `zoned` turns into the kernel's."""
+        """The past of some rows, with `rain` by gauge, which `zoned` turns into the kernel's."""
         ends = weather.ends[rows]
         flow = weather.flow[:, ends - np.arange(3)[:, None]]
         now = np.nan_to_num(flow[0, 0], nan=self.low_flow)
@@ -147,7 +150,7 @@ class Layout:
         return np.asarray(kernel.lowest(weather.flow[0], weather.ends[rows], steps))
 
     def zoned(self, past: Windows) -> Windows:
-        """Snowmelt falls on every zone."""
+        """The past with its rain by zone. Snowmelt falls on every zone."""
         zones = np.column_stack([self.zones, np.ones(len(self.zones))]) if self.snow else self.zones
         return past._replace(rain=np.einsum("zg,gbr->zbr", zones, past.rain, order="C"))
 
@@ -155,7 +158,8 @@ class Layout:
         """Each gauge's flow from node to node: as known ahead, or else as it is now."""
         flows, horizon = windows.upstream[:, :1] * np.diff(self.nodes)[:, None], int(self.nodes[-1])
         for n, name in enumerate(self.upstream):
-            if (known := past.ahead(name, horizon)) is not None:
+            known = past.ahead(name, horizon)
+            if known is not None:
                 steps = np.full((len(known), 1 + horizon), np.nan)
                 steps[:, 0] = windows.upstream[n, 0]
                 steps[:, 1 : 1 + known.shape[1]] = self.upstream_flow(known[:, :horizon], n)
@@ -240,7 +244,7 @@ class ConceptualModel(Model):
         *steadied, dry = found[: len(cases)]
         whole, values = steadied[0], steadied[-1]
         parts = [before - after for before, after in pairwise(steadied)]
-        losses = [(values - own).clip(min=0) for own in found[len(cases) :]]
+        losses = [(values - withheld).clip(min=0) for withheld in found[len(cases) :]]
         total = np.maximum(sum(losses), 1e-300)
         parts += [loss / total * (values - dry) for loss in losses]
         rest = whole - sum(parts)
@@ -256,7 +260,7 @@ class ConceptualModel(Model):
         return attributions
 
     def _withheld(self, rain: np.ndarray) -> Iterator[np.ndarray]:
-        """Without each gauge's recent rain, and without its earlier rain."""
+        """The rain without each gauge's recent part, and without its earlier part."""
         for gauge in range(len(rain)):
             for blocks in (slice(self._recent_blocks), slice(self._recent_blocks, None)):
                 withheld = rain.copy()
@@ -289,9 +293,10 @@ class ConceptualModel(Model):
         held, coming = np.zeros((2, len(paths.shares)))
         for zone, lag in enumerate(paths.lags):
             blocks = (
-                np.ascontiguousarray(own[::-1]) for own in (past.rain[zone], past.drying, spans)
+                np.ascontiguousarray(series[::-1])
+                for series in (past.rain[zone], past.drying, spans)
             )
-            runoff, _, (held[zone],) = kernel.soil(p, *blocks, past.flow[5])
+            runoff, _, (held[zone],) = kernel.soil(p, *blocks, past.flow[kernel.WETNESS])
             odds = (lag / lags) ** p.lag_shape
             slow = odds * kernel.SLOWER**p.lag_shape
             left = (1 - p.slow_share) * odds / (1 + odds) + p.slow_share * slow / (1 + slow)
@@ -310,20 +315,21 @@ class ConceptualModel(Model):
                 f"which takes about {self._time_words(paths.lags[zone])}."
             )
         for n, name in enumerate(layout.upstream):
-            gauge, value = feature_set.gauges[name], inputs.past.record[inputs.past.ends[0]]
-            if not np.isnan(now := value[2 + len(layout.rain) + n]):
+            gauge = feature_set.gauges[name]
+            (now,) = inputs.past.latest(RAIN_COLUMN + len(layout.rain) + n)
+            if not np.isnan(now):
                 yield (
                     f"The {gauge.label}, now {gauge.amount(now)}, takes about "
                     f"{self._time_words(paths.upstream_lags[n])} to arrive."
                 )
 
     def validate(self) -> None:
-        layout, own = self.layout, self.catchment
+        layout, catchment = self.layout, self.catchment
         layout.validate()
         if not (
-            layout.zones.shape == (len(own.zones), len(layout.rain))
-            and len(own.upstream) == len(layout.upstream) == len(layout.scales) - 1
-            and self.vector.shape == self.blind.shape == prior(own)[0].shape
+            layout.zones.shape == (len(catchment.zones), len(layout.rain))
+            and len(catchment.upstream) == len(layout.upstream) == len(layout.scales) - 1
+            and self.vector.shape == self.blind.shape == prior(catchment)[0].shape
         ):
             raise ValueError("the conceptual model's arrays do not fit each other")
 
@@ -348,6 +354,8 @@ def _run_all(
     cases, found = iter(cases), []
     while some := list(islice(cases, max(_ROWS_AT_ONCE // max(rows, 1), 1))):
         pasts, aheads = zip(*some, strict=True)
-        past = Windows(*(np.concatenate(own, axis=-1) for own in zip(*pasts, strict=True)))
+        past = Windows(
+            *(np.concatenate(versions, axis=-1) for versions in zip(*pasts, strict=True))
+        )
         found += np.split(run(past, leads, np.concatenate(aheads, axis=-1)), len(some), axis=1)
     return found

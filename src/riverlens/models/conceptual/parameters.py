@@ -61,6 +61,7 @@ PRIORS = {
     "upstream_lag": Prior(3.2, 0, 0.5, 1),
 }
 _NAMES = list(PRIORS)
+GAIN, _LAG, _UPSTREAM_LAG = map(_NAMES.index, ("gain", "lag", "upstream_lag"))
 _IS_SHARE = np.array([prior.is_share for prior in PRIORS.values()])
 _HOURS = np.array([prior.hours for prior in PRIORS.values()], float)
 _ZONE_SHARE_SPREAD, _ZONE_LAG_SPREAD = 1.0, 0.4
@@ -90,10 +91,12 @@ class Catchment:
 
 def prior(catchment: Catchment, *, updates: bool = True) -> tuple[np.ndarray, np.ndarray]:
     """The centre and the spread of a vector for `decode`. What cannot be learned has no spread."""
-    centre, spread, slope = np.array([own[:3] for own in PRIORS.values()], float).T
+    centre, spread, slope = np.array(
+        [(p.centre, p.spread, p.slope) for p in PRIORS.values()], float
+    ).T
     centre = np.log(centre / np.where(_IS_SHARE, 1 - centre, 1))
     centre += slope * np.log(catchment.response_hours / USUAL_RESPONSE_HOURS)
-    centre[0] += np.log(max(1 - catchment.upstream.sum(), _LEAST_LOCAL))
+    centre[GAIN] += np.log(max(1 - catchment.upstream.sum(), _LEAST_LOCAL))
     zones, gauges = len(catchment.zones), len(catchment.upstream)
 
     def between(first: str, last: str) -> slice:
@@ -101,7 +104,7 @@ def prior(catchment: Catchment, *, updates: bool = True) -> tuple[np.ndarray, np
 
     if not zones:
         spread[between("gain", "slow_share")] = spread[between("continuing", "usual_rain")] = 0
-        spread[_NAMES.index("lag")] = 0
+        spread[_LAG] = 0
     if not gauges:
         spread[_NAMES.index("upstream_shape")] = 0
     if not updates:
@@ -111,19 +114,19 @@ def prior(catchment: Catchment, *, updates: bool = True) -> tuple[np.ndarray, np
         # The unit hydrograph stands in for the routing store too.
         centre[[_NAMES.index(name) for name in ("lag", "slow_share", "lag_shape")]] += 0.7, 1, -0.4
     spread[[_NAMES.index(name) for name in catchment.fixed]] = 0
-    own = [np.log(catchment.zones), np.zeros(zones), np.log(catchment.upstream), np.zeros(gauges)]
+    paths = [np.log(catchment.zones), np.zeros(zones), np.log(catchment.upstream), np.zeros(gauges)]
     spreads = np.array([_ZONE_SHARE_SPREAD, _ZONE_LAG_SPREAD]) * (zones > 1)
     spreads = np.append(spreads, [_UPSTREAM_GAIN_SPREAD, _UPSTREAM_LAG_SPREAD])
     counts = [zones, zones, gauges, gauges]
-    return np.concatenate([centre, *own]), np.append(spread, np.repeat(spreads, counts))
+    return np.concatenate([centre, *paths]), np.append(spread, np.repeat(spreads, counts))
 
 
 def decode(vector: np.ndarray, catchment: Catchment) -> tuple[Parameters, Paths]:
     """The parameters in the kernel's units. Any finite vector gives valid ones."""
     values, count, zones = np.exp(vector.clip(-12, 12)), len(PRIORS), len(catchment.zones)
     common = values[:count] / (1 + values[:count] * _IS_SHARE) / catchment.step_hours**_HOURS
-    gain = common[0] * catchment.mean_flow / catchment.mean_rain
-    common[0] = gain / (1 + (gain / (catchment.most_gain or np.inf)) ** 4) ** 0.25
+    gain = common[GAIN] * catchment.mean_flow / catchment.mean_rain
+    common[GAIN] = gain / (1 + (gain / (catchment.most_gain or np.inf)) ** 4) ** 0.25
     common[_NAMES.index("usual_rain")] *= catchment.mean_rain
     for name, value in catchment.fixed.items():
         common[_NAMES.index(name)] = value / catchment.step_hours ** PRIORS[name].hours
@@ -131,5 +134,7 @@ def decode(vector: np.ndarray, catchment: Catchment) -> tuple[Parameters, Paths]
     if "lag" in catchment.fixed:
         lags = np.ones(zones)
     gains, upstream_lags = values[count + 2 * zones :].reshape(2, -1)
-    paths = Paths(shares / shares.sum(), lags * common[-2], gains, upstream_lags * common[-1])
-    return Parameters(*common[:-2].tolist()), paths
+    paths = Paths(
+        shares / shares.sum(), lags * common[_LAG], gains, upstream_lags * common[_UPSTREAM_LAG]
+    )
+    return Parameters(*common[:_LAG].tolist()), paths

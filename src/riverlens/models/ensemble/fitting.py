@@ -79,7 +79,7 @@ def fit_ensemble(dataset: Dataset, tasks: TaskMap) -> EnsembleFit:
         "transfer_weight": verified.transfer_weights,
         "backup_conceptual_weight": verified.backup_weights,
     }
-    members = {name: [own.get(lead) for lead in leads] for name, own in weights.items()}
+    members = {name: [by_lead.get(lead) for lead in leads] for name, by_lead in weights.items()}
     tables = {
         "parameters": parameter_table(verified.conceptual),
         "members": pd.DataFrame({"lead_hours": [at / HOUR for at in leads]} | members, dtype=float),
@@ -93,7 +93,7 @@ def _fit_physics(dataset: Dataset, fold: Fold) -> tuple[ConceptualModel, Transfe
 
 
 def _weighed(dataset: Dataset, models: list[Ensemble]) -> list[Ensemble]:
-    """A model's weights come from the other folds that lie in its own training period."""
+    """The models with weights from the other folds that lie in their training periods."""
     folds, leads = dataset.training_folds, dataset.leads
     for number, fold in enumerate(folds):
         days = np.count_nonzero(fold.train & dataset.can_issue) * (dataset.clock.step / DAY)
@@ -103,7 +103,7 @@ def _weighed(dataset: Dataset, models: list[Ensemble]) -> list[Ensemble]:
     def learn(
         priors: Sequence[dict[pd.Timedelta, float]], trials: list[_Sample], pair: _Pair
     ) -> list[dict[pd.Timedelta, float]]:
-        errors = {at: [_errors(dataset, one, at, pair) for one in trials] for at in priors[0]}
+        errors = {at: [_errors(dataset, sample, at, pair) for sample in trials] for at in priors[0]}
         return [
             {at: blend_weight(errors[at], fold.train, prior[at], dataset.clock) for at in prior}
             for fold, prior in zip(folds, priors, strict=True)
@@ -113,25 +113,25 @@ def _weighed(dataset: Dataset, models: list[Ensemble]) -> list[Ensemble]:
         return trial.model.held(trial.inputs, trial.members, lead), trial.members.physical[lead]
 
     def of_routing(trial: _Sample, lead: pd.Timedelta) -> tuple[np.ndarray, np.ndarray]:
-        return trial.model.blend(trial.inputs, trial.members, lead).value, trial.members.routed[
-            lead
-        ]
+        blend = trial.model.blend(trial.inputs, trial.members, lead)
+        return blend.value, trial.members.routed[lead]
 
     usual = [_trial(dataset, fold, model, leads) for fold, model in scored]
     blind_leads = (ZERO, *leads) if dataset.has_backup else ()
     blind = [_trial(dataset, f, m.without_target(), blind_leads) for f, m in scored if blind_leads]
     routed = _OF_FLOWS if dataset.feature_set.target_gauge.kind == "flow" else _OF_LEVELS
+    learned = zip(
+        models,
+        learn([model.weights for model in models], usual, of_water),
+        learn([dict.fromkeys(blind_leads, _BACKUP_WEIGHT)] * len(folds), blind, of_water),
+        learn(
+            [dict.fromkeys(leads if m.transfer else (), routed) for m in models], usual, of_routing
+        ),
+        strict=True,
+    )
     return [
         replace(model, weights=weights, backup_weights=backup, transfer_weights=routing)
-        for model, weights, backup, routing in zip(
-            models,
-            learn([model.weights for model in models], usual, of_water),
-            learn([dict.fromkeys(blind_leads, _BACKUP_WEIGHT)] * len(folds), blind, of_water),
-            learn(
-                [dict.fromkeys(leads * bool(m.transfer), routed) for m in models], usual, of_routing
-            ),
-            strict=True,
-        )
+        for model, weights, backup, routing in learned
     ]
 
 
@@ -153,7 +153,7 @@ def _prior(lead: pd.Timedelta, days: float) -> float:
 
 
 def _trial(dataset: Dataset, fold: Fold, model: Ensemble, leads: Sequence[pd.Timedelta]) -> _Sample:
-    """High rivers count more, as in the hybrid's own fit."""
+    """A fold's eventful rows. High rivers count more, as in the hybrid's own fit."""
     rows, weights = dataset.eventful(
         dataset.rows(fold.validation, dataset.horizon), dataset.horizon, _ROWS
     )

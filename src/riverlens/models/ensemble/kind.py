@@ -38,12 +38,10 @@ class EnsembleKind(Hybrid):
         features = super().inputs(source).features
         if not source.study.forecasts_river:
             return ModelInputs(features)
-        return conceptual_inputs(source)._replace(
-            features=sorted(
-                [*features, *_upstream_past(source), *_rain_on_a_rise(source)],
-                key=lambda feature: feature.looks_ahead,
-            )
-        )
+        if source.study.features.defaults:
+            features = [*features, *_upstream_past(source), *_rain_on_a_rise(source)]
+        features = sorted(features, key=lambda feature: feature.looks_ahead)
+        return conceptual_inputs(source)._replace(features=features)
 
     def fit(self, dataset: Dataset, tasks: TaskMap, checkpoints: Path | None) -> Fit:
         from riverlens.models.ensemble.fitting import fit_ensemble
@@ -54,18 +52,18 @@ class EnsembleKind(Hybrid):
         from riverlens.models.ensemble.model import Ensemble
         from riverlens.models.ensemble.transfer import TransferFunction
 
-        own: Schema = {
+        classes: Schema = {
             Ensemble: "hybrid conceptual transfer kept highest weights backup_weights "
             "transfer_weights slack",
             TransferFunction: "layout spans shares heavy coefficients",
         }
-        return {**own, **super().schema(), **Conceptual().schema()}
+        return {**classes, **super().schema(), **Conceptual().schema()}
 
 
 def _rain_on_a_rise(source: FeatureSource) -> list[Feature]:
     """Fresh rain counts for more once the river has begun to answer. That takes a year to learn."""
     target, step = source.study.target.series, source.clock.step
-    if not (source.study.features.defaults and source.rain):
+    if not source.rain:
         return []
     rise = Feature(alone(target), "rise", 2 * step, scaled=True)
     steep = float(np.nanquantile(np.append(source.known.feature(rise), 0), 0.985))
@@ -79,7 +77,7 @@ def _rain_on_a_rise(source: FeatureSource) -> list[Feature]:
 def _upstream_past(source: FeatureSource) -> list[Feature]:
     """Lags and means of the other river gauges, for a hybrid that may not use their changes."""
     study, step, features = source.study, source.clock.step, []
-    for name, gauge in source.gauges.items() if study.features.defaults else ():
+    for name, gauge in source.gauges.items():
         if gauge.kind in RIVER_KINDS and name != study.target.series:
             latest = Feature(alone(name), scaled=True)
             features += [Feature(alone(name)), *(replace(latest, lag=n * step) for n in (1, 2, 4))]

@@ -14,6 +14,7 @@ import pandas as pd
 
 from riverlens.clock import HOUR
 from riverlens.features import FeatureSet, Inputs
+from riverlens.features.water import CHANGE_COLUMN
 from riverlens.models.base import Attribution, ByLead, Leads, Model
 from riverlens.models.conceptual.model import DRY_DAYS, ConceptualModel
 from riverlens.models.ensemble.transfer import TransferFunction
@@ -84,9 +85,9 @@ class Ensemble(Model):
 
     def members(self, inputs: Inputs, leads: Leads) -> Members:
         shares, water = {lead: self._between(lead) for lead in leads}, self.conceptual
-        own = self.hybrid.predict(inputs, list({at for each in shares.values() for at in each}))
+        fitted = self.hybrid.predict(inputs, list({at for each in shares.values() for at in each}))
         hybrid = {
-            lead: np.sum([share * own[at] for at, share in each.items()], axis=0)
+            lead: np.sum([share * fitted[at] for at, share in each.items()], axis=0)
             for lead, each in shares.items()
         }
         physical = routed = water.predict(inputs, leads)
@@ -103,9 +104,8 @@ class Ensemble(Model):
             return members.hybrid[lead]
         scale = self.conceptual.layout.scales[0]
         now, centre = scale.forward(inputs.last_known), scale.forward(members.physical[lead])
-        width = (_OF_HEIGHT * np.abs(now) + _OF_MEAN * np.sqrt(lead / HOUR)) * self.slack.get(
-            lead, 1
-        )
+        width = _OF_HEIGHT * np.abs(now) + _OF_MEAN * np.sqrt(lead / HOUR)
+        width *= self.slack.get(lead, 1)
         lowest = centre - width - _OF_RISE * (centre - now).clip(min=0)
         return np.asarray(members.hybrid[lead].clip(scale.back(lowest), scale.back(centre + width)))
 
@@ -140,7 +140,7 @@ class Ensemble(Model):
             value, share = self._damped(now, mean, members.low_flow), np.ones(len(now))
             np.divide(value - now, mean - now, out=share, where=mean - now > 1e-9 * np.abs(mean))
 
-        is_rising = (height > record) & (inputs.past.record[inputs.past.ends, 1] > 0)
+        is_rising = (height > record) & (inputs.past.latest(CHANGE_COLUMN) > 0)
         kept = np.maximum(self.kept[lead], is_rising * np.exp(-lead / _FASTEST_DRAINING))
         value = np.maximum(value, floor + np.minimum(kept * height, height))
         return Blend(value, share * (1 - weight), share * weight + carried, routed)
@@ -173,8 +173,8 @@ class Ensemble(Model):
             terms = blend.physical[:, None] * of_water[lead].contributions
             terms += blend.routed[:, None] * of_routing[lead].contributions
             for at, share in shares[lead].items():
-                own = of_trees[at].contributions
-                terms[:, : own.shape[1]] += share * blend.hybrid[:, None] * own
+                of_lead = of_trees[at].contributions
+                terms[:, : of_lead.shape[1]] += share * blend.hybrid[:, None] * of_lead
             found[lead] = Attribution(blend.value - terms.sum(axis=1), terms)
         return found
 

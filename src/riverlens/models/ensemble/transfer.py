@@ -15,7 +15,7 @@ from riverlens.dataset import Dataset
 from riverlens.features import shifted
 from riverlens.models.base import Leads
 from riverlens.models.conceptual.fitting import like_shares, sample_of
-from riverlens.models.conceptual.kernel import Windows
+from riverlens.models.conceptual.kernel import BEFORE, LOW, NOW, Windows
 from riverlens.models.conceptual.model import ConceptualModel, Layout
 from riverlens.models.trees.ridge import robust_solution
 from riverlens.splits import Fold
@@ -45,21 +45,23 @@ class TransferFunction:
     coefficients: np.ndarray
 
     def run(self, past: Windows, leads: Leads, upstream: np.ndarray) -> np.ndarray:
-        """Leads by rows, in the target's unit. `upstream` is the flow ahead, from node to node."""
+        """Forecasts as leads by rows. `upstream` is the flow ahead, from node to node."""
         places, columns = self.layout.places(leads), self.columns(past)
         intercept, of_past, of_plans = np.split(self.coefficients[places], [1, 1 + len(columns)], 1)
         planned = np.einsum("lg,glr->lr", of_plans, self.planned(upstream)[:, places - 1])
-        return self.layout.reading((past.flow[0] + intercept + of_past @ columns + planned).clip(0))
+        return self.layout.reading(
+            (past.flow[NOW] + intercept + of_past @ columns + planned).clip(0)
+        )
 
     def columns(self, past: Windows) -> np.ndarray:
         """The river's heights and trends, the rain on three measures of wetness, and the flows."""
-        now, before, usual = past.flow[0], past.flow[1:4], self.layout.usual_flow
+        now, before, usual = past.flow[NOW], past.flow[BEFORE], self.layout.usual_flow
         change = now - before
         surge = change * np.abs(change) / (now + before + 0.1 * usual)
-        own = [now, past.flow[4], *change, *change[::2].clip(min=0), *surge[::2]]
+        river = [now, past.flow[LOW], *change, *change[::2].clip(min=0), *surge[::2]]
         rain, wet = np.arcsinh(self.rain(past) / self.heavy[:, None]), now / (now + usual)
         flows = self._pooled(past.upstream) / np.diff(self.layout.edges[self.spans])[:, None]
-        return np.vstack([own, rain * np.sqrt(wet), rain * wet, rain * np.sqrt(now), *flows])
+        return np.vstack([river, rain * np.sqrt(wet), rain * wet, rain * np.sqrt(now), *flows])
 
     def planned(self, upstream: np.ndarray) -> np.ndarray:
         """Each gauge's mean flow up to each node. Unless it is known ahead, it is the latest."""
@@ -73,7 +75,7 @@ class TransferFunction:
 
 
 def fit_transfer(dataset: Dataset, fold: Fold, water: ConceptualModel) -> TransferFunction | None:
-    """A river without upstream gauges gets none: there it adds nothing to the other members."""
+    """A fold's transfer function. Without upstream gauges it would add nothing, and is None."""
     layout = water.layout
     if not layout.upstream:
         return None
@@ -89,7 +91,7 @@ def fit_transfer(dataset: Dataset, fold: Fold, water: ConceptualModel) -> Transf
     change = flow - shifted(flow, max(6 * HOUR // layout.step, 1))
     variance = np.nansum(change**2 / np.sqrt(1 + flow / layout.usual_flow)) / len(rows) + _TINY
     gains = _ON_GAIN / np.sqrt(sample.years) * variance / like_shares(dataset, layout) ** 2
-    weights = sample.weights / np.sqrt(1 + past.flow[0] / layout.usual_flow)
+    weights = sample.weights / np.sqrt(1 + past.flow[NOW] / layout.usual_flow)
     of_rain = columns[_HEIGHTS + _TRENDS :][: 3 * len(model.heavy)]
     penalties = np.concatenate(
         [
@@ -101,10 +103,10 @@ def fit_transfer(dataset: Dataset, fold: Fold, water: ConceptualModel) -> Transf
     )
     rising = np.eye(len(penalties))[_HEIGHTS + _TRENDS :]
     coefficients = np.zeros((len(layout.nodes), 1 + len(penalties)))
-    for place, observed, own in zip(sample.leads, sample.observed, weights, strict=True):
+    for place, observed, row_weights in zip(sample.leads, sample.observed, weights, strict=True):
         table = np.vstack([columns, planned[:, place - 1]]).T
         coefficients[place] = robust_solution(
-            table, observed - past.flow[0], own, penalties, rising
+            table, observed - past.flow[NOW], row_weights, penalties, rising
         )
     water_columns = coefficients[:, 1 + _HEIGHTS + _TRENDS :]
     water_columns.clip(min=0, out=water_columns)  # of rounding

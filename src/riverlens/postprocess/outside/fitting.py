@@ -30,16 +30,16 @@ def with_outside_forecasts(fit: Fit) -> Fit:
 def outside_tables(model: Model) -> Tables:
     """How a model corrects and weighs each outside forecast."""
     rows = [
-        {"series": one.source.name, "lead_hours": lead / HOUR} | asdict(correction)
-        for one in _layers(model)
-        for lead, correction in one.corrections.items()
+        {"series": layer.source.name, "lead_hours": lead / HOUR} | asdict(correction)
+        for layer in _layers(model)
+        for lead, correction in layer.corrections.items()
     ]
     return {"outside_forecasts": pd.DataFrame(rows)} if rows else {}
 
 
 def _layers(model: Model) -> Iterator[OutsideModel]:
-    if own := getattr(model, "own", None):
-        yield from _layers(own)
+    if inner := getattr(model, "own", None):
+        yield from _layers(inner)
     if isinstance(model, OutsideModel):
         yield model
 
@@ -49,7 +49,8 @@ def _blended(fit: Fit, source: Gauge) -> Fit:
     column = list(feature_set.gauges).index(source.name)
     leads = {lead: _Lead(fit, source, column, lead) for lead in dataset.leads}
     if all(
-        np.count_nonzero(dataset.holdout.train[one.rows]) < _LEAST_ROWS for one in leads.values()
+        np.count_nonzero(dataset.holdout.train[scored.rows]) < _LEAST_ROWS
+        for scored in leads.values()
     ):
         raise InputError(
             f"[series.{source.name}] has too few forecasts at the study's leads in the training "
@@ -62,7 +63,9 @@ def _blended(fit: Fit, source: Gauge) -> Fit:
             source=source,
             column=column,
             term=len(model.terms(feature_set).features),
-            corrections={lead: one.correction(model, fold.train) for lead, one in leads.items()},
+            corrections={
+                lead: scored.correction(model, fold.train) for lead, scored in leads.items()
+            },
         )
         for model, fold in zip(fit.models, dataset.training_folds, strict=True)
     ]
@@ -77,13 +80,13 @@ class _Lead:
         self._said = issued(source, column, fit.dataset.inputs, lead)
         self.rows = fit.dataset.rows(~np.isnan(self._said.ahead), lead)
         self._unseen = [
-            self._sample(model, own)
+            self._sample(model, rows)
             for validation, model in fit.out_of_fold
-            if len(own := self.rows[validation[self.rows]])
+            if len(rows := self.rows[validation[self.rows]])
         ]
 
     def correction(self, model: Model, train: np.ndarray) -> Correction:
-        """From the rows that a model may `train` on. With too few, it does without the source."""
+        """The correction from the rows that a model may `train` on, or none if they are few."""
         if len(rows := self.rows[train[self.rows]]) < _LEAST_ROWS:
             return Correction()
         correction = self._fitted(rows)
@@ -95,7 +98,7 @@ class _Lead:
         return replace(correction, weight=weight)
 
     def _fitted(self, rows: np.ndarray) -> Correction:
-        """High rows count less than their squares, so that no one flood sets the line."""
+        """A weighted regression, in which no one flood sets the line."""
         dataset = self._dataset
         scale, said = dataset.feature_set.target_gauge.scale, self._at(rows)
         now, observed = dataset.inputs.last_known[rows], self._observed[rows]
@@ -116,10 +119,13 @@ class _Lead:
         """
         rows, weights, errors, differences = map(np.concatenate, zip(*trials, strict=True))
         changes = self._observed[rows] - self._dataset.inputs.last_known[rows]
-        own, theirs, still = (
-            (weights * train[rows]) @ one**2 for one in (errors, errors - differences, changes)
+        ours, theirs, still = (
+            (weights * train[rows]) @ misses**2
+            for misses in (errors, errors - differences, changes)
         )
-        return float(own / (own + theirs) * (1 - theirs / still)) if theirs < still and own else 0.0
+        return (
+            float(ours / (ours + theirs) * (1 - theirs / still)) if theirs < still and ours else 0.0
+        )
 
     def _sample(self, model: Model, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Some of the rows, their weights, and a model's forecasts for them."""
@@ -127,11 +133,11 @@ class _Lead:
         return rows, weights, model.predict(self._dataset.inputs[rows], [self._lead])[self._lead]
 
     def _trial(
-        self, correction: Correction, rows: np.ndarray, weights: np.ndarray, own: np.ndarray
+        self, correction: Correction, rows: np.ndarray, weights: np.ndarray, ours: np.ndarray
     ) -> Trial:
         now, target = self._dataset.inputs.last_known[rows], self._dataset.feature_set.target_gauge
         theirs = correction.apply(self._at(rows), now, target)
-        return Trial(rows, weights, self._observed[rows] - own, theirs - own)
+        return Trial(rows, weights, self._observed[rows] - ours, theirs - ours)
 
     def _at(self, rows: np.ndarray) -> Issued:
         return Issued(self._said.ahead[rows], self._said.now[rows])

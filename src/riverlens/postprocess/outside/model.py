@@ -30,7 +30,7 @@ class Parts(NamedTuple):
 
 
 def issued(gauge: Gauge, column: int, inputs: Inputs, lead: pd.Timedelta) -> Issued:
-    """From the issues that were known at each row. A late one counts as none."""
+    """What the issues that were known at each row said. A late one counts as none."""
     outlook, times = inputs.past.outlooks.get(gauge.name), inputs.past.times
     if not isinstance(outlook, Outlook):
         return Issued(*np.full((2, len(inputs)), np.nan))
@@ -96,9 +96,9 @@ class OutsideModel(Model):
 
     def predict(self, inputs: Inputs, leads: Leads) -> ByLead:
         forecasts = self.own.predict(inputs, leads)
-        for lead, own in forecasts.items():
+        for lead, ours in forecasts.items():
             weight, theirs = self._weighted(inputs, lead)
-            forecasts[lead] = (1 - weight) * own + weight * theirs
+            forecasts[lead] = (1 - weight) * ours + weight * theirs
         return forecasts
 
     def _weighted(self, inputs: Inputs, lead: pd.Timedelta) -> tuple[np.ndarray, np.ndarray]:
@@ -108,7 +108,7 @@ class OutsideModel(Model):
         return correction.weight * ~np.isnan(values), np.nan_to_num(values)
 
     def parts(self, inputs: Inputs, lead: pd.Timedelta) -> Parts:
-        """Of all its outside forecasts, and with no need of features. The backup ignores them."""
+        """The parts of the whole blend, which need no features. The backup blends nothing in."""
         weight, theirs = self._weighted(inputs, lead)
         weight = weight * ~np.isnan(inputs.last_known)
         share, rest = inner.parts(inputs, lead) if (inner := blend_of(self.own)) else (1.0, 0.0)
@@ -125,13 +125,15 @@ class OutsideModel(Model):
         return attributions
 
     def terms(self, feature_set: FeatureSet) -> FeatureSet:
-        own = self.own.terms(feature_set)
+        inner = self.own.terms(feature_set)
         term = Feature(alone(self.source.name), "ahead", min(self.corrections))
-        return replace(own, features=(*own.features, term))
+        return replace(inner, features=(*inner.features, term))
 
     def columns(self, lead: pd.Timedelta) -> np.ndarray | slice:
-        own = self.own.columns(lead)
-        return own if isinstance(own, slice) else np.append(np.arange(self.term)[own], self.term)
+        inner = self.own.columns(lead)
+        return (
+            inner if isinstance(inner, slice) else np.append(np.arange(self.term)[inner], self.term)
+        )
 
     def without_target(self) -> Model:
         return self.own.without_target()

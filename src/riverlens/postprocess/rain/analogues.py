@@ -27,7 +27,7 @@ class RainAnalogues:
 
     @classmethod
     def fit(cls, recent: np.ndarray, followed: np.ndarray, spans: np.ndarray) -> Self:
-        """From the `recent` sums of some moments, and what `followed` in spans of so many steps."""
+        """Learn from the `recent` sums of some moments, and what `followed` in `spans` of steps."""
         # The mean of the running total, in which early rain counts for more.
         wetness = np.sqrt(followed.cumsum(axis=1) @ spans / spans.sum()).round(9)
         everyone = np.ones(len(recent))
@@ -47,8 +47,8 @@ class RainAnalogues:
         return cls(weights[:-1], np.array(centres), float(index.mean()), np.array(paths))
 
     def draw(self, recent: np.ndarray, is_unseen: np.ndarray) -> np.ndarray:
-        """Rows by spans by traces, in mm. Rain that `is_unseen` is not taken for dry weather."""
+        """The mm as rows by spans by traces. Rain that `is_unseen` is not taken for none."""
         index = np.maximum(np.sqrt(recent) @ self.weights, is_unseen * self.usual)
-        shares = [np.interp(index, self.centres, one) for one in np.eye(len(self.centres))]
+        shares = [np.interp(index, self.centres, basis) for basis in np.eye(len(self.centres))]
         beyond = np.maximum(index / (self.centres[-1] + TINY), 1)
         return np.tensordot((beyond * shares).T, self.paths, 1)

@@ -48,7 +48,7 @@ class ForecastError:
 
     @classmethod
     def learn(cls, members: Members, fell: np.ndarray, hours: float, stands_for: float) -> Self:
-        """From about a day of past issues after some rows, and the rain that fell in its steps.
+        """Learn from about a day of past issues after some rows, and the rain that then fell.
 
         A step lasts `hours`, and each row `stands_for` so many steps of the record.
         """

@@ -25,7 +25,7 @@ class Source:
     error: ForecastError
 
 
-class Issued(NamedTuple):
+class IssuedRain(NamedTuple):
     """A row for each member of the issues in use, with its mm in each step, corrected for bias.
 
     `depths` has a `margin` of steps before and after the horizon, and NaN where no issue reaches.
@@ -59,7 +59,7 @@ class RainForecasts:
     def members(
         self, gauge: Gauge, inputs: Inputs, steps: int, margin: int = 0, delay: int = 0
     ) -> Members:
-        """Those of the newest issue at each row, for some steps and a margin around them.
+        """The members of the newest issue at each row, for some steps and a margin around them.
 
         The steps begin so many before the row as the `delay`.
         """
@@ -76,8 +76,8 @@ class RainForecasts:
         members = self.members(self.thermometer, inputs, steps)
         return celsius(members.mean(members.values, len(inputs)), self.thermometer)
 
-    def issued(self, inputs: Inputs, steps: int, delay: int = 0) -> Issued:
-        """Several series of forecasts weigh the same, however many members each has."""
+    def issued(self, inputs: Inputs, steps: int, delay: int = 0) -> IssuedRain:
+        """The rain of the issues in use. Each series weighs the same, whatever its members."""
         margin, parts = int(np.ceil(LONGEST_SHIFT * HOUR / self.step)), []
         for place, source in enumerate(self.sources):
             members = self.members(source.gauge, inputs, steps, margin, delay)
@@ -95,16 +95,19 @@ class RainForecasts:
             )
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
         order = np.argsort(columns[1], kind="stable")
-        found = Issued(margin, *(column[order] for column in columns))
+        found = IssuedRain(margin, *(column[order] for column in columns))
         series = np.bincount(found.owners, found.weights).round()
         return found._replace(weights=found.weights / series[found.owners])
 
-    def trust(self, issued: Issued) -> np.ndarray:
+    def trust(self, issued: IssuedRain) -> np.ndarray:
         """Each member's share in the move of `value` away from the usual forecast."""
-        return issued.weights * np.array([one.error.trust for one in self.sources])[issued.sources]
+        return (
+            issued.weights
+            * np.array([source.error.trust for source in self.sources])[issued.sources]
+        )
 
-    def draw(self, issued: Issued, nodes: np.ndarray) -> np.ndarray:
-        """The owners by spans between `nodes` by traces, in mm.
+    def draw(self, issued: IssuedRain, nodes: np.ndarray) -> np.ndarray:
+        """The traces' rain in mm, as owners by spans between `nodes` by traces.
 
         A trace has a member's rain in another amount and at another time. It is NaN where no issue
         reaches, and throughout in the traces that stand for weather which no issue foresaw.
@@ -122,14 +125,14 @@ class RainForecasts:
         for place, source in enumerate(self.sources):
             error, is_own = source.error, sources == place
             shifts += is_own * error.shifts(counts) * (HOUR / self.step)
-            own = np.where(error.foreseen(ages) > _FORESEEN, error.factors(counts, days), np.nan)
-            factors = np.where(is_own, own, factors)
+            drawn = np.where(error.foreseen(ages) > _FORESEEN, error.factors(counts, days), np.nan)
+            factors = np.where(is_own, drawn, factors)
         depths = np.diff(_totals(issued, members, nodes[:, None] + shifts), axis=1).clip(min=0)
         is_reached = ~np.isnan(issued.ahead[members, nodes[1:, None] - 1])
         return np.where(is_reached, depths * factors, np.nan)
 
 
-def _totals(issued: Issued, members: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def _totals(issued: IssuedRain, members: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Some members' running totals at some steps ahead, which need not be whole."""
     depths = np.pad(np.nan_to_num(issued.depths), ((0, 0), (0, 1)))
     before = depths.cumsum(axis=1) - depths
