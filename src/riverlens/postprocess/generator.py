@@ -174,7 +174,7 @@ class Prospect:
     def predictors(self) -> np.ndarray:
         """Those of the errors' size."""
         each = self._now[:, None], self.centre, self.dry, self.balance
-        forecasts = [self._scale.forward(one) for one in each]
+        forecasts = [self._scale.forward(forecast) for forecast in each]
         generator = self._generator
         return error_predictors(
             self._feature_set, self._inputs, generator.nodes, forecasts, generator.step
@@ -251,8 +251,8 @@ class Prospect:
         more = {}
         for lead, (share, outside) in self._blend.items():
             blended = self._by_lead[lead]
-            own = np.divide(blended - outside, share, out=self._now.copy(), where=share > 0)
-            more[lead] = self._scale.flow(blended) - self._scale.flow(own)
+            unblended = np.divide(blended - outside, share, out=self._now.copy(), where=share > 0)
+            more[lead] = self._scale.flow(blended) - self._scale.flow(unblended)
         return self._between(np.zeros(len(self._inputs)), more)
 
     @property
@@ -273,7 +273,7 @@ class Prospect:
         """Straight lines from the present through the leads."""
         known = dict(sorted(({ZERO: now} | by_lead).items()))
         steps = [lead / self._generator.step for lead in known]
-        along = [np.interp(self._generator.nodes, steps, one) for one in np.eye(len(known))]
+        along = [np.interp(self._generator.nodes, steps, basis) for basis in np.eye(len(known))]
         return np.asarray(np.column_stack(list(known.values())) @ np.array(along))
 
     def _forecast_rain(self) -> _ForecastRain:
