@@ -78,9 +78,9 @@ def duration_words(duration: pd.Timedelta) -> str:
         return f"{round(duration / DAY):,} days"
     if duration > 4 * DAY or (duration > 2 * DAY and not seconds % 86400):
         days, hours = divmod(round(duration / HOUR), 24)
-        return f"{days} days" + f" {hours} h" * bool(hours)
+        return f"{days} days {hours} h" if hours else f"{days} days"
     hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{hours} h" + f" {minutes} min" * bool(minutes)
+    return f"{hours} h {minutes} min" if minutes else f"{hours} h"
 
 
 def parse_zone(text: str) -> dt.tzinfo:
@@ -209,7 +209,7 @@ class Clock:
 
 def _parse_time(time: str | dt.date) -> tuple[pd.Timestamp, bool]:
     if isinstance(time, dt.date) and time is not pd.NaT:
-        return pd.Timestamp(time), isinstance(time, dt.date) and not isinstance(time, dt.datetime)
+        return pd.Timestamp(time), not isinstance(time, dt.datetime)
     text = str(time).strip()
     try:
         # Year first only: 03/04/2021 must not be guessed.

@@ -14,7 +14,7 @@ import riverlens as rl
 from riverlens.common.tasks import LocalTasks
 from riverlens.execution.processes import ProcessTasks
 from riverlens.issuing import Forecast, NoForecast
-from riverlens.records import gathering, sharing
+from riverlens.records import gathering
 
 SITES = ["highford", "millbridge", "rivermouth"]
 AT = ("--at", "2024-11-12 00:00")
@@ -27,11 +27,11 @@ def edit(study, old, new):
 
 
 def test_each_file_and_series_is_read_once(chain, monkeypatch):
-    counts, read_table, gather = Counter(), gathering.read_table, sharing.gather
+    counts, read_table, join = Counter(), gathering.read_table, gathering.join
     monkeypatch.setattr(
         gathering, "read_table", lambda p, r: counts.update([p]) or read_table(p, r)
     )
-    monkeypatch.setattr(sharing, "gather", lambda s, r, *a: counts.update([*r]) or gather(s, r, *a))
+    monkeypatch.setattr(gathering, "join", lambda p, r: counts.update([r.name]) or join(p, r))
     assert list(rl.load(chain).forecast()) == SITES
     assert counts["flow_highford"] == 1
     assert set(counts.values()) == {1}

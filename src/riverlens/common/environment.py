@@ -62,7 +62,8 @@ def conceal(content: bytes, template: str, *, is_prose: bool = False) -> bytes:
     for name in _VARIABLE.findall(template):
         value = os.environ.get(name, "").strip()
         parts = [value] if len(value) >= (1 if is_prose else _SHORTEST_KEY) else []
-        parts += re.findall(rf"[^/?&=:@ ]{{{_SHORTEST_KEY},}}", value) if is_prose else ()
+        if is_prose:
+            parts += re.findall(rf"[^/?&=:@ ]{{{_SHORTEST_KEY},}}", value)
         for part in parts:
             content = re.sub(
                 "".join(map(_spellings, part)).encode(), b"${%b}" % name.encode(), content
@@ -76,4 +77,5 @@ def _spellings(character: str) -> str:
         return character
     code, percent = ord(character), "".join(f"%(?:25)?{byte:02x}" for byte in character.encode())
     escapes = rf"{percent}|\\u{code:04x}|&#0*{code};|&#x0*{code:x};|&[a-z]+;"
-    return rf"(?:(?i:{escapes})|\\?{re.escape(character)}{'|[+]' * (character == ' ')})"
+    plus = "|[+]" if character == " " else ""
+    return rf"(?:(?i:{escapes})|\\?{re.escape(character)}{plus})"

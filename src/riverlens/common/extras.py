@@ -52,6 +52,7 @@ def _requirement(extra: Extra) -> str:
     if url and not url.startswith("file:"):
         return f'"riverlens[{extra}] @ {url}"'
     parts = urlsplit(url)
-    path = Path(url2pathname(f"//{parts.netloc}" * bool(parts.netloc) + parts.path))
+    path = Path(url2pathname(f"//{parts.netloc}{parts.path}" if parts.netloc else parts.path))
     place = path if url and path.exists() else "PATH/TO/riverlens"
-    return "-e " * origin.get("dir_info", {}).get("editable", False) + f'"{place}[{extra}]"'
+    option = "-e " if origin.get("dir_info", {}).get("editable") else ""
+    return f'{option}"{place}[{extra}]"'

@@ -38,7 +38,7 @@ def list_words(items: Sequence[str], last: str = "and") -> str:
 def some_words(items: Sequence[str], most: int) -> str:
     """The first few, and how many more there are."""
     more = len(items) - most
-    return list_words([*items[:most], *[f"{more} more"] * (more > 0)])
+    return list_words([*items[:most], f"{more} more"] if more > 0 else items)
 
 
 def capitalised(text: str) -> str:
@@ -53,7 +53,7 @@ def shortened(text: str, most: int) -> str:
 
 def count_words(count: int, thing: str) -> str:
     """Like "1 scan" or "1,200 scans"."""
-    return f"{count:,} {thing}{'s' * bool(count != 1)}"
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
 def printable(text: str) -> str:

@@ -89,7 +89,7 @@ def value_columns(table: Table, time_columns: Collection[int]) -> list[int]:
     others = {*time_columns, *key_columns(table), *headed(table, headings.FLAG)}
     if any(table.names):
         others.update(n for n in headed(table, headings.COUNTER) if not table.columns[n].unit)
-    columns = [n for n in table.values or range(len(table.columns)) if n not in others]
+    columns = [n for n in table.values or table.cells if n not in others]
     columns = [n for n in columns if holds_numbers(table, n)]
     if values := set(headed(table, headings.VALUE)).intersection(columns):
         # Beside a column of "value", numbers with no kind or unit of their own describe it.
@@ -119,15 +119,6 @@ def unit_column(table: Table, column: int) -> int | None:
     return next(iter(named + [n for n in general if n > column] + general), None)
 
 
-def _holds_ids(table: Table, column: int, time_columns: Collection[int]) -> bool:
-    sample = table.sample(column)
-    return (
-        column not in time_columns
-        and all(map(_ID.fullmatch, sample))
-        and len(set(map(len, sample))) == 1
-    )
-
-
 def holds_numbers(table: Table, column: int) -> bool:
     sample = table.sample(column)
     return any(map(is_number, sample)) or "nan" in map(str.lower, sample)
@@ -135,88 +126,92 @@ def holds_numbers(table: Table, column: int) -> bool:
 
 def select(table: Table, time_columns: Collection[int], request: Request) -> tuple[np.ndarray, int]:
     """The positions of a series' rows, and its column."""
-    chosen, column = _select(table, time_columns, request)
+    chosen = _of_parameter(table, _of_station(table, time_columns, request), request)
+    found = [n for n in matching_columns(table, request.column) if n not in time_columns]
+    if request.settings.column is None and (table.values or len(found) > 1):
+        found = [n for n in found if n in value_columns(table, time_columns)]
+    if found:
+        found = _filled(table, found, chosen)  # Sites may have a column each for the same thing.
+    elif len(default := _default_columns(table, time_columns, chosen, request.settings.kind)) == 1:
+        chosen, found = _by_default(table, chosen, default[0], request)
+    column = found[0] if len(found) == 1 else find_column(table, request.column, request, "column")
+    if column in time_columns and len(found) != 1:
+        fault = f"{table.place(column)} holds the times."
+        raise request.refusal(fault, "another column, or names,")
     return table.every_row if chosen.all() else np.flatnonzero(chosen), column
 
 
-def _select(
-    table: Table, time_columns: Collection[int], request: Request
-) -> tuple[np.ndarray, int]:
-    settings = request.settings
+def _of_station(table: Table, time_columns: Collection[int], request: Request) -> np.ndarray:
+    """Which rows the series' `station` picks."""
+    station = request.settings.station
     chosen = np.ones(len(table.cells), bool)
-    if isinstance(settings.station, dict):
-        for key, values in settings.station.items():
+    if isinstance(station, dict):
+        for key, values in station.items():
             keys = [find_column(table, key, request, "station")]
             chosen &= np.any([_rows_with(table, keys, value) for value in as_list(values)], axis=0)
-    elif settings.station is not None:
-        texts = [n for n in range(len(table.columns)) if not holds_numbers(table, n)]
-        ids = headed(table, re.compile("id|code|name"))
-        texts += [n for n in range(len(table.columns)) if _holds_ids(table, n, time_columns)]
-        chosen &= _rows_with(table, [*key_columns(table), *ids, *texts], settings.station)
-
-    wanted = request.name if settings.column is None else settings.column
-    chosen = _of_parameter(table, chosen, str(wanted), settings.kind)
-    found = [n for n in matching_columns(table, wanted) if n not in time_columns]
-    if settings.column is None and (table.values or len(found) > 1):
-        found = [n for n in found if n in value_columns(table, time_columns)]
-    if found:
-        # Sites in one file may have a column each for the same thing.
-        found = _filled(table, found, chosen) if len(found) > 1 else found
-        if len(found) == 1:
-            return chosen, found[0]
-    elif (default := _default_column(table, time_columns, chosen, request)) is not None:
-        for column in key_columns(table):
-            # In a long table, the name may be that of a parameter or a station.
-            if (named := _equal(table.cells[column], str(wanted)) & chosen).any():
-                return named, default
-        heading = table.declared(default, np.flatnonzero(chosen) if table.row_facts else None)
-        declared = heading.kind
-        if plain(str(wanted)) in map(plain, heading.aliases):
-            return chosen, default
-        guessed = declared or kind_in(table.names[default]) or settings.kind
-        alone = declared or settings.station is not None or not request.shares_file
-        if settings.column is None and alone and settings.kind in (guessed, "other"):
-            request.tell(f"read from {table.place(default).removeprefix(table.source + ', ')}")
-            return chosen, default
-    column = find_column(table, wanted, request, "column")
-    if column in time_columns:
-        raise request.refusal(
-            f"{table.place(column)} holds the times.", "another column, or names,"
-        )
-    return chosen, column
+    elif station is not None:
+        named = key_columns(table) + headed(table, re.compile("id|code|name"))
+        texts = [n for n in table.cells if not holds_numbers(table, n)]
+        numbers = [n for n in table.cells if n not in time_columns and _are_ids(table.sample(n))]
+        chosen &= _rows_with(table, named + texts + numbers, station)
+    return chosen
 
 
-def _default_column(
-    table: Table, time_columns: Collection[int], chosen: np.ndarray, request: Request
-) -> int | None:
-    """The one column of the series' kind in a named format, or else the only one of values."""
-    declared = [n for n, column in enumerate(table.columns) if column.kind == request.settings.kind]
-    candidates = declared or value_columns(table, time_columns)
-    candidates = _filled(table, candidates, chosen) if len(candidates) > 1 else candidates
+def _are_ids(cells: list[str]) -> bool:
+    return all(map(_ID.fullmatch, cells)) and len(set(map(len, cells))) == 1
+
+
+def _default_columns(
+    table: Table, time_columns: Collection[int], chosen: np.ndarray, kind: Kind
+) -> list[int]:
+    """The columns of a kind in a named format, or else those of values."""
+    declared = [n for n, column in enumerate(table.columns) if column.kind == kind]
+    candidates = _filled(table, declared or value_columns(table, time_columns), chosen)
     if len(candidates) > 1 and table.values:
-        candidates = [
-            n for n in candidates if likely_kind(table.columns[n]) == request.settings.kind
-        ]
-    return candidates[0] if len(candidates) == 1 else None
+        return [n for n in candidates if likely_kind(table.columns[n]) == kind]
+    return candidates
+
+
+def _by_default(
+    table: Table, chosen: np.ndarray, default: int, request: Request
+) -> tuple[np.ndarray, list[int]]:
+    """The rows, and the only column of values if that may be taken, where no heading matches."""
+    settings = request.settings
+    wanted = str(request.column)
+    for column in key_columns(table):
+        # In a long table, the name may be that of a parameter or a station.
+        if (named := _equal(table.cells[column], wanted) & chosen).any():
+            return named, [default]
+    heading = table.declared(default, np.flatnonzero(chosen) if table.row_facts else None)
+    if plain(wanted) in map(plain, heading.aliases):
+        return chosen, [default]
+    guessed = heading.kind or kind_in(heading.name) or settings.kind
+    is_alone = heading.kind or settings.station is not None or not request.shares_file
+    if settings.column is None and is_alone and settings.kind in (guessed, "other"):
+        request.tell(f"read from {table.place(default).removeprefix(table.source + ', ')}")
+        return chosen, [default]
+    return chosen, []
 
 
 def likely_kind(column: Column) -> Kind | None:
     return column.kind or next(filter(None, map(kind_in, (column.name, *column.aliases))), None)
 
 
-def _of_parameter(table: Table, chosen: np.ndarray, wanted: str, kind: Kind) -> np.ndarray:
+def _of_parameter(table: Table, chosen: np.ndarray, request: Request) -> np.ndarray:
     """Where a format's codes say what rows hold, those of the code named, or else of the kind."""
     for n, describe in table.row_facts:
         codes = {code: describe(code) for code in table.distinct(n, np.flatnonzero(chosen))}
-        suited = [code for code in codes if plain(code) == plain(wanted)]
-        if suited := suited or [code for code in codes if likely_kind(codes[code]) == kind]:
+        suited = [code for code in codes if plain(code) == plain(str(request.column))]
+        if suited := suited or [
+            code for code in codes if likely_kind(codes[code]) == request.settings.kind
+        ]:
             chosen = chosen & as_text(table.cells[n]).isin(suited).to_numpy()
     return chosen
 
 
 def _filled(table: Table, columns: list[int], chosen: np.ndarray) -> list[int]:
     """Those of the columns in which a station has cells. Without one, none is ruled out."""
-    if chosen.all():
+    if len(columns) < 2 or chosen.all():
         return columns
     return [n for n in columns if table.is_filled(n, chosen).any()]
 
@@ -226,9 +221,8 @@ def _equal(cells: pd.Series, value: str) -> np.ndarray:
     text = as_text(cells)
     if (same := (text == value).to_numpy()).any():
         return same
-    return (
-        (text.str.lower().str.lstrip("0") == value.lower().lstrip("0")) & (text != "")
-    ).to_numpy()
+    is_alike = text.str.lower().str.lstrip("0") == value.lower().lstrip("0")
+    return (is_alike & (text != "")).to_numpy()
 
 
 def _rows_with(table: Table, columns: list[int], value: str) -> np.ndarray:

@@ -52,17 +52,17 @@ def column_numbers(
     by_point = _read_as(spellings, _WITH_POINT, ".")
     by_comma = _read_as(spellings, _WITH_COMMA, ",")
     values = np.where(np.isnan(by_point), by_comma, by_point)
-    doubtful = (by_point < by_comma) | (by_point > by_comma)
-    if doubtful.any():
+    ambiguous = (by_point < by_comma) | (by_point > by_comma)
+    if ambiguous.any():
         neighbours = (cell for other in table.cells.columns[:50] for cell in table.sample(other))
-        mark = mark or _evident_mark(by_point, by_comma, doubtful, table.semicolons, neighbours)
+        mark = mark or _evident_mark(by_point, by_comma, ambiguous, table.semicolons, neighbours)
         if mark is None:
-            first = int(np.argmax(doubtful[which]))
+            first = int(np.argmax(ambiguous[which]))
             row, cell = text.index[first], text.iloc[first]
             advice = request.add('decimal = "," (or ".")')
             fault = f"{table.place(column, row)}: {cell} may have decimals or thousands."
             raise RowError(f"{fault} {advice}", row)
-        values[doubtful] = (by_point if mark == "." else by_comma)[doubtful]
+        values[ambiguous] = (by_point if mark == "." else by_comma)[ambiguous]
     words = np.isnan(values) & ~spellings.str.lower().isin(BLANKS).to_numpy()
     return values[which], words[which]
 
@@ -70,15 +70,15 @@ def column_numbers(
 def _evident_mark(
     by_point: np.ndarray,
     by_comma: np.ndarray,
-    doubtful: np.ndarray,
+    ambiguous: np.ndarray,
     semicolons: bool,
     neighbours: Iterable[str],
 ) -> str | None:
     """The mark that settles cells like "1,234", if the other cells leave no doubt."""
     points = np.sum(~np.isnan(by_point) & np.isnan(by_comma))
     commas = np.sum(np.isnan(by_point) & ~np.isnan(by_comma))
-    has_hundreds = (np.abs(np.fmax(by_point, by_comma)[~doubtful]) >= 100).any()
-    point_is_smaller = np.abs(by_point[doubtful]) < np.abs(by_comma[doubtful])
+    has_hundreds = (np.abs(np.fmax(by_point, by_comma)[~ambiguous]) >= 100).any()
+    point_is_smaller = np.abs(by_point[ambiguous]) < np.abs(by_comma[ambiguous])
     if points != commas:
         makes_thousands = ~point_is_smaller if points > commas else point_is_smaller
         if makes_thousands.any() and not has_hundreds:

@@ -5,6 +5,7 @@ about and never replaced by a default.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -15,9 +16,10 @@ from riverlens.records.conventions import Conventions
 from riverlens.records.headings import core, fits, kind_in, plain, unit_in_words
 from riverlens.records.table import Column, Table
 from riverlens.records.times.zone_names import ZONE, fixed_zone, zone_named
-from riverlens.records.units import is_unit, split_factor
+from riverlens.records.units import is_scaled_unit, is_unit
 
 _NUMBER = r"(?<![\w.])-?\d+(?:[.,]\d+)?"
+_KEY_MARKS = r" *[:=;][ ;,]*| {2,}|\t"
 _NO_READING = (
     r"missing|miss ?val|no ?data|fill ?value|nan value|invalid value|fehl(?:wert|kennung|end)"
     r"|lucke|manquant|lacune|faltante|sin dato|mancant|ontbrek"
@@ -58,7 +60,10 @@ _TIMES = (
 _BEFORE_A_ZONE = re.compile(
     rf"(?:\b(?:in|en|em) |{_TIMES}(?: |.*(?:\b(?:are|is|sind)|[:=(\[]) ?))$"
 )
+_TIMED = re.compile(r"\d{6}|\d[-/.]\d+[-/.]|^\d+:")
 _VALUES = re.compile(r"\b(?:values|werte|angaben|valeurs|valores|waarden) (?:are )?[ie]n ")
+
+Fact = tuple[str, str, str]  # A key, its value, and the title that they stand under.
 
 
 def describe(table: Table) -> Table:
@@ -69,31 +74,36 @@ def describe(table: Table) -> Table:
     facts = list(stated_facts(table.preamble))
     lines = [", ".join(filter(None, row)).lstrip("#/*% ")[:500] for row in table.preamble]
     columns, lines = _with_legends(table.columns, list(filter(None, lines)))
-    columns = _with_units(columns, table, facts, lines)
-    if named := tuple(value for key, value, _ in facts if _PARAMETER_KEY.fullmatch(plain(key))):
-        columns = [c if kind_in(c.name) else replace(c, aliases=c.aliases + named) for c in columns]
+    columns = _with_factor(_with_units(columns, table, facts, lines), facts)
+    named = _values_of(facts, _PARAMETER_KEY)
+    columns = [c if kind_in(c.name) else replace(c, aliases=(*c.aliases, *named)) for c in columns]
+    interpolation = _values_of(facts, re.compile(f"{_STAMP_KEY.pattern}.*"))
     general = Conventions(
         timezone=_zone(facts, lines),
-        missing=_numbers(v for key, v, _ in facts if _MISSING_KEY.fullmatch(plain(key))),
-        stamp=next((_stamp(v).stamp for key, v, _ in facts if _STAMP_KEY.match(plain(key))), None),
+        missing=_numbers(_values_of(facts, _MISSING_KEY)),
+        stamp=_stamp("".join(interpolation[:1])).stamp,
     ).over(_in_prose("\n".join(lines)))
     return replace(table, columns=tuple(columns), conventions=table.conventions.over(general))
 
 
-def stated_facts(preamble: Sequence[Sequence[str]]) -> Iterator[tuple[str, str, str]]:
+def stated_facts(preamble: Sequence[Sequence[str]]) -> Iterator[Fact]:
     """All that may be a key and its value, each with the last title of a single cell above it."""
     rows = [[cell.lstrip("#").strip()[:200] for cell in row] for row in preamble if any(row)]
     title = ""
     for row, below in pairwise([*rows, []]):
         cells = list(filter(None, row))
         # A header may keep another separator than its table's.
-        marks = r" *[:=;][ ;,]*| {2,}|\t" + "|," * (len(cells) == 1)
+        marks = f"{_KEY_MARKS}|," if len(cells) == 1 else _KEY_MARKS
         splits = (re.split(marks, cell, maxsplit=1) for cell in cells)
         pairs = [*(parts for parts in splits if len(parts) == 2), *pairwise(cells)]
         if len(cells) > 2 or "".join(cells).endswith(":"):  # Names over their values.
             pairs += zip(row, below, strict=False)
         yield from ((key, value, title) for key, value in pairs if value)
         title = cells[0] if len(cells) == 1 and not pairs else title
+
+
+def _values_of(facts: list[Fact], pattern: re.Pattern[str]) -> list[str]:
+    return [value for key, value, _ in facts if pattern.fullmatch(plain(key))]
 
 
 def _numbers(texts: Iterable[str]) -> tuple[float, ...]:
@@ -136,69 +146,83 @@ def _with_legends(columns: Sequence[Column], lines: list[str]) -> tuple[list[Col
 
 
 def _with_units(
-    columns: list[Column], table: Table, facts: list[tuple[str, str, str]], lines: list[str]
+    columns: list[Column], table: Table, facts: list[Fact], lines: list[str]
 ) -> list[Column]:
-    """A unit goes to the column that it names, else to those it suits, else to any without."""
-    stated: dict[str, list[str]] = {}
+    """The columns that had no unit, with any that is stated above the table."""
     names = {core(column.name) for column in columns} - {""}
-    for key, value, title in facts:
-        subject = headings.unit_of(key)
-        if subject is not None and (not subject or subject in names or kind_in(subject)):
-            subject = subject or (core(title) if core(title) in names else "")
-            stated.setdefault(subject, []).append(value)
-        elif _PARAMETER_KEY.fullmatch(plain(key)) and (unit := unit_in_words(value)):
-            stated.setdefault("", []).append(unit)
-    for line in () if stated else lines:  # A title, such as "Discharge in l/s".
-        for phrase in () if re.search(r"[:=,] *-?[\d.,]+$", line) else _phrases(line):
-            unit = unit_in_words(phrase)
-            if unit and (fits(unit, kind_in(phrase)) or _VALUES.search(phrase.lower())):
-                stated.setdefault("", []).append(unit)
-    factors = [v for key, v, _ in facts if _FACTOR_KEY.fullmatch(plain(key)) and v[0].isdigit()]
-
-    bare = [n for n, c in enumerate(columns) if not c.unit and not is_auxiliary(c.name)]
-    cues = {n: columns[n].kind or kind_in(columns[n].name) for n in bare}
-    taken: dict[int, list[str]] = {}
-    for subject, texts in stated.items():
-        for unit in _understood(texts) or [text for text in texts[:1] if not text.isdigit()]:
-            if subject in names:
-                chosen = [n for n in bare if core(columns[n].name) == subject]
-            else:
-                suited = [n for n in bare if fits(unit, cues[n])]
-                is_odd = not is_unit(split_factor(unit)[1])
-                chosen = suited or [n for n in bare if not cues[n] or is_odd]
-            for n in chosen:
-                taken.setdefault(n, []).append(unit)
-    for row in table.preamble:  # A row of units above the headings.
-        if sum(map(bool, row)) > 2 and headings.unit_of(row[0]) == "":
-            taken |= {n: [row[n]] for n in bare if 0 < n < len(row) and is_unit(row[n])}
-    columns = [
-        replace(column, unit=" or ".join(dict.fromkeys(taken[n]))) if n in taken else column
+    bare = {n: c for n, c in enumerate(columns) if not c.unit and not is_auxiliary(c.name)}
+    units = defaultdict(list)
+    for subject, texts in _stated_units(names, facts, lines).items():
+        named = [n for n in bare if core(bare[n].name) == subject]
+        for unit in _likely_units(texts):
+            for n in named if subject in names else _suited_to(unit, bare):
+                units[n].append(unit)
+    for row in filter(_is_row_of_units, table.preamble):
+        units.update({n: [row[n]] for n in bare if 0 < n < len(row) and is_unit(row[n])})
+    return [
+        replace(column, unit=" or ".join(dict.fromkeys(units[n]))) if n in units else column
         for n, column in enumerate(columns)
     ]
-    if not factors or re.fullmatch(r"1(?:[.,]0*)?", factor := factors[0]):
+
+
+def _stated_units(names: set[str], facts: list[Fact], lines: list[str]) -> dict[str, list[str]]:
+    """What may be units, by the heading or the quantity that they are said of, or else by ""."""
+    stated = defaultdict(list)
+    for key, value, title in facts:
+        subject = headings.unit_of(key)
+        if subject == "":
+            stated[core(title) if core(title) in names else ""].append(value)
+        elif subject and (subject in names or kind_in(subject)):
+            stated[subject].append(value)
+        elif _PARAMETER_KEY.fullmatch(plain(key)) and (unit := unit_in_words(value)):
+            stated[""].append(unit)
+    return stated or {"": [unit for line in lines for unit in _units_in_title(line)]}
+
+
+def _units_in_title(line: str) -> Iterator[str]:
+    """A line's parts count too, since "Stage in feet, discharge in cfs" has two units."""
+    if re.search(r"[:=,] *-?[\d.,]+$", line):  # It states a number, such as the gauge's datum.
+        return
+    for phrase in (line, *re.split(r"[,;] | and | vs\.? | {2,}", line)):
+        unit = unit_in_words(phrase)
+        if unit and (fits(unit, kind_in(phrase)) or _VALUES.search(phrase.lower())):
+            yield unit
+
+
+def _likely_units(texts: list[str]) -> list[str]:
+    """The texts that are understood, or else the first, to be asked about."""
+    units = (unit_in_words(f"({text.strip('[]()')})") or "" for text in texts)
+    return list(filter(is_scaled_unit, units)) or [t for t in texts[:1] if not t.isdigit()]
+
+
+def _suited_to(unit: str, columns: dict[int, Column]) -> list[int]:
+    """The columns that a unit fits, or else all that it may belong to."""
+    kinds = {n: column.kind or kind_in(column.name) for n, column in columns.items()}
+    suited = [n for n in kinds if fits(unit, kinds[n])]
+    return suited or [n for n in kinds if not (kinds[n] and is_scaled_unit(unit))]
+
+
+def _is_row_of_units(row: Sequence[str]) -> bool:
+    return sum(map(bool, row)) > 2 and headings.unit_of(row[0]) == ""
+
+
+def _with_factor(columns: list[Column], facts: list[Fact]) -> list[Column]:
+    factor = next((text for text in _values_of(facts, _FACTOR_KEY) if text[0].isdigit()), "1")
+    if re.fullmatch(r"1(?:[.,]0*)?", factor):
         return columns
     # A factor above 1 may as well be a divisor, so it is left to be asked about.
     form = "{1} {0}" if factor.startswith("0") else "{0} with a factor of {1}"
     return [replace(c, unit=form.format(c.unit or "?", factor)) for c in columns]
 
 
-def _phrases(line: str) -> list[str]:
-    """A line and its parts, since "Stage in feet, discharge in cfs" has two units."""
-    return [line, *re.split(r"[,;] | and | vs\.? | {2,}", line)]
-
-
-def _understood(texts: list[str]) -> list[str]:
-    units = (unit_in_words(f"({text.strip('[]()')})") or "" for text in texts)
-    return [unit for unit in units if is_unit(split_factor(unit)[1])]
-
-
-def _zone(facts: list[tuple[str, str, str]], lines: list[str]) -> str | None:
+def _zone(facts: list[Fact], lines: list[str]) -> str | None:
     """An offset comes before a name, since Open-Meteo names a zone whose summers it ignores."""
     keyed = [(plain(key), value) for key, value, _ in facts if headings.ZONE.fullmatch(plain(key))]
     stated = [value for _, value in sorted(keyed, key=lambda fact: "offset" not in fact[0])]
     for line in lines:
-        is_dated = re.search(r"\d:\d\d", ZONE.sub("", line)) or headings.MADE.search(plain(line))
-        for found in () if is_dated else ZONE.finditer(line):
+        if re.search(r"\d:\d\d", ZONE.sub("", line)) or headings.MADE.search(plain(line)):
+            continue  # It tells when the file was made.
+        for found in ZONE.finditer(line):
             before, rest = line[: found.start()], line[found.start() :]
             is_plain = re.search(r"[-+] ?\d", found[0]) or f"({found[0]})" in line
             if is_plain or _BEFORE_A_ZONE.search(before):
@@ -221,30 +245,25 @@ def _stamp(interpolation: str) -> Column:
     return Column("")
 
 
-def _missing(codes: str) -> Column:
-    return Column("", missing=_numbers([codes]))
-
-
 def _with_row_facts(table: Table) -> Table:
     """Facts that a column repeats are settled here if all rows agree, and else for each series."""
-    zones = sorted(
-        headed(table, headings.ZONE), key=lambda n: "offset" not in plain(table.names[n])
-    )
     # A column headed "GMT" may hold the times themselves.
     zones = [
-        n
-        for n in zones
-        if not re.search(r"\d{6}|\d[-/.]\d+[-/.]|^\d+:", "".join(table.sample(n, 1)))
+        n for n in headed(table, headings.ZONE) if not _TIMED.search("".join(table.sample(n, 1)))
     ]
+    zones.sort(key=lambda n: "offset" not in plain(table.names[n]))
     facts = [
         *table.row_facts,
         *((n, lambda text: Column("", timezone=text or None)) for n in zones[:1]),
         *((n, _stamp) for n in headed(table, _STAMP_KEY)),
-        *((n, _missing) for n in headed(table, _MISSING_KEY)),
+        *(
+            (n, lambda codes: Column("", missing=_numbers([codes])))
+            for n in headed(table, _MISSING_KEY)
+        ),
     ]
     if not facts:
         return table
     same = tuple(fact for fact in facts if len(table.distinct(fact[0])) < 2)
     settled = replace(table, row_facts=same)
-    columns = tuple(settled.declared(n, table.every_row[:1000]) for n in range(len(table.columns)))
+    columns = tuple(settled.declared(n, table.every_row[:1000]) for n in table.cells)
     return replace(table, columns=columns, row_facts=tuple(f for f in facts if f not in same))

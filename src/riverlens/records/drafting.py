@@ -159,7 +159,8 @@ def _file_line(paths: Sequence[Path], folder: Path) -> str:
         for p in ([pattern] if is_glob else paths)
     ]
     files = names[0] if len(names) == 1 else f"[{', '.join(names)}]"
-    return f"file = {files}" + f"  # GUESS: {len(paths)} files, joined in time" * (len(paths) > 1)
+    remark = f"  # GUESS: {len(paths)} files, joined in time" if len(paths) > 1 else ""
+    return f"file = {files}{remark}"
 
 
 def _with_distinct_names(guesses: list[Guess]) -> list[Guess]:
@@ -169,8 +170,8 @@ def _with_distinct_names(guesses: list[Guess]) -> list[Guess]:
         first = guess.name
         if counts[first] > 1:
             others = [Counter(_path_words(g)) for g in guesses if g.name == guess.name]
-            own = Counter(_path_words(guess)) - reduce(operator.and_, others)
-            first = as_name(" ".join([first, *(w for w in own if w not in first.split("_"))]))
+            differing = Counter(_path_words(guess)) - reduce(operator.and_, others)
+            first = as_name(" ".join([first, *(w for w in differing if w not in first.split("_"))]))
         names = (first, *(f"{first}_{n}" for n in range(2, len(guesses) + 3)))
         name = next(name for name in names if name not in named and name != "time")
         named[name] = replace(guess, name=name)

@@ -28,7 +28,7 @@ def as_frame(data: Any) -> Frame:
     """A DataFrame with its times in the index or in a column, or a Dataset along time."""
     stated = {}
     if is_dataset(data):
-        stated = {str(name): one.attrs.get("units") for name, one in data.data_vars.items()}
+        stated = {str(name): array.attrs.get("units") for name, array in data.data_vars.items()}
         data = along_time(data)
     if not isinstance(data, pd.DataFrame):
         raise InputError(
@@ -63,9 +63,9 @@ def series_tables(
     """`[series.NAME]` for each column of readings. `kinds` and `units` overrule what it says."""
     names = list(frame.values)
     for argument, given in (("target", [target]), ("kinds", kinds), ("units", units)):
-        for name in (name for name in given if name not in names):
-            advice = suggest(str(name), names)
-            raise InputError(f'{argument} names "{name}", which is no column of data. {advice}')
+        if strange := [name for name in given if name not in names]:
+            fault = f'{argument} names "{strange[0]}", which is no column of data.'
+            raise InputError(f"{fault} {suggest(str(strange[0]), names)}")
     for name, kind in kinds.items():
         if str(kind).lower() not in KINDS:
             raise InputError(f'kinds gives "{name}" the kind "{kind}". {suggest(str(kind), KINDS)}')

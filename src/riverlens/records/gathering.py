@@ -1,23 +1,27 @@
-"""Open a study's files, once each, and take every series' readings from them."""
+"""Open a study's files, once each, and take every series' archive and feed from them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
+from riverlens.records.bundle import Note
 from riverlens.records.fetching import Source, fetch_all
 from riverlens.records.formats import read_table
 from riverlens.records.kept_issues import EVERY_ISSUE, FOR_A_FORECAST, FOR_A_REPLAY, kept_issues
-from riverlens.records.lenient import LenientReader
-from riverlens.records.live import Part, in_unit_of, live_request, read_feed
+from riverlens.records.lenient import LenientReader, Part
+from riverlens.records.live import in_unit_of, live_request, read_feed
 from riverlens.records.objects import as_table
 from riverlens.records.outlook import Outlook
-from riverlens.records.outlook_reading import join_outlooks, outlook_rows
+from riverlens.records.outlook_reading import Issues, join_outlooks, outlook_rows
 from riverlens.records.readings import Readings
 from riverlens.records.request import Request
 from riverlens.records.series.extracting import extract
@@ -35,19 +39,28 @@ _OPENING_SETTINGS = (*LayoutSettings.model_fields, "point", "outline")
 
 @dataclass
 class Gathered:
-    """`readings` has each observed series that is not a mean of others. `outlooks` have units."""
+    """What the files hold of one series. A mean of others has nothing.
 
-    readings: dict[str, Readings] = field(default_factory=dict)
-    feeds: dict[str, Readings] = field(default_factory=dict)
-    outlooks: dict[str, tuple[Outlook, str]] = field(default_factory=dict)
-    feed_faults: dict[str, str] = field(default_factory=dict)
-    outlook_parts: dict[str, list[tuple[pd.DataFrame, str]]] = field(default_factory=dict)
-    unread: dict[str, InputError] = field(default_factory=dict)
-    is_live: bool = False
+    A weather forecast has `issues` in place of an archive and a feed. They make its `outlook`,
+    which comes with its unit.
+    """
 
-    def add_outlook(self, parts: list[tuple[pd.DataFrame, str]], request: Request) -> None:
-        self.outlooks[request.name] = join_outlooks(parts, request)
-        self.outlook_parts[request.name] = parts
+    archive: Readings | None = None
+    feed: Readings | None = None
+    issues: Sequence[Issues] = ()
+    outlook: tuple[Outlook, str] | None = None
+    is_fed: bool = False  # Whether a feed was looked for, to go on where the archive ends.
+    feed_fault: str = ""
+    unread: InputError | None = None  # Why a forecast goes without the archive.
+
+    @property
+    def readings(self) -> list[Readings]:
+        """The archive and the feed, as far as there are any."""
+        return list(filter(None, (self.archive, self.feed)))
+
+    def with_issues(self, parts: Sequence[Issues], request: Request) -> Self:
+        issues = [*self.issues, *parts]
+        return replace(self, issues=issues, outlook=join_outlooks(issues, request))
 
 
 class StudyFiles:
@@ -64,12 +77,7 @@ class StudyFiles:
         self._tables: dict[object, Table] = {}
         self._depends_on: dict[Path, tuple[str, ...]] = {}
 
-    def paths(self, request: Request) -> list[Path]:
-        patterns = request.settings.file
-        request.shares_file = any(self._users[pattern] > 1 for pattern in patterns)
-        return series_files(request.name, patterns, self._folder)
-
-    def table(self, path: Path, request: Request) -> Table:
+    def _table(self, path: Path, request: Request) -> Table:
         def key() -> tuple:
             names = (*_OPENING_SETTINGS, *self._depends_on.get(path, ()))
             return path, repr([getattr(request.settings, name) for name in names])
@@ -80,23 +88,30 @@ class StudyFiles:
             self._tables[key()] = table
         return self._tables[key()]
 
-    def fetch(self, requests: Iterable[Request], after: Mapping[str, int]) -> None:
-        """Bring the stores of those with a url up to date. `after` has where feeds begin."""
-        for request in (request for request in requests if request.settings.url):
-            source = Source(request, after.get(request.name))
-            self._sources.setdefault(source.folder, source).share_with(source)
-        fetch_all([one for one in self._sources.values() if not one.is_asked], self._is_live)
+    def fetch(self, wanted: Iterable[tuple[Request, Readings | None]]) -> None:
+        """Bring the stores of the series with a url up to date, each after any archive."""
+        for request, archive in wanted:
+            if request.settings.url:
+                after = int(archive.instants[-1]) if archive and len(archive.instants) else None
+                source = Source(request, after)
+                self._sources.setdefault(source.folder, source).share_with(source)
+        fetch_all(
+            [source for source in self._sources.values() if not source.is_asked], self._is_live
+        )
 
     def _openers(
         self, request: Request, lenient: LenientReader | None
     ) -> list[Callable[[], Table]]:
         if not request.settings.url:
-            return [partial(self.table, path, request) for path in self.paths(request)]
+            patterns = request.settings.file
+            request.shares_file = any(self._users[pattern] > 1 for pattern in patterns)
+            paths = series_files(request.name, patterns, self._folder)
+            return [partial(self._table, path, request) for path in paths]
         source = self._sources[Source(request).folder]
         request.shares_file = len(source.users) > 1
-        if source.fault and not (lenient and source.layouts):
-            raise InputError(source.fault)
-        if source.fault and lenient:
+        if source.fault:
+            if not (lenient and source.layouts):
+                raise InputError(source.fault)
             lenient.faults.append(source.fault)
         return [partial(source.table, layout) for layout in source.layouts]
 
@@ -120,148 +135,180 @@ class StudyFiles:
             lenient.faults += map(_unread_words, errors)
         return parts
 
-    def feed(self, read: Reader[Part], archive: Request, lenient: LenientReader) -> list[Part]:
-        def read_one(table: Table, feed: Request) -> Part:
-            return read_feed(read, table, feed, archive)
-
-        return self.parts(read_one, live_request(archive), lenient)
-
-
-def gather(
-    study: Study,
-    requests: dict[str, Request],
-    given: dict[str, pd.Series],
-    files: StudyFiles,
-    lenient: LenientReader | None,
-    units: Mapping[str, str],
-) -> Gathered:
-    """Each series' archive. With `lenient`, one that cannot be read is a dead gauge in `units`."""
-    found = Gathered()
-    read = lenient.extract if lenient else extract
-    files.fetch((request for name, request in requests.items() if name not in given), {})
-    for name, request in requests.items():
-        settings = request.settings
-        if settings.issue_column is not None:
-            _refuse_as_outlook(study, name, given)
-        if settings.known_ahead and name == study.target.series:
-            raise InputError(f"[series.{name}] is the target. Remove known_ahead.")
-        if name in given:
-            found.readings[name] = read(*as_table(given[name], request))
-        elif settings.has_source:
-            try:
-                _add_archive(found, request, files, lenient)
-            except InputError as error:
-                if lenient is None:
-                    raise
-                found.unread[name] = error
-                lenient.faults.append(_unread_words(error))
-                _add_nothing(found, request, units.get(name, ""))
-        elif not settings.mean_of:
-            raise request.refusal(f'{study.source}: "{name}" has no readings.', 'file = "FILE"')
-    return found
-
-
-def _add_archive(
-    found: Gathered, request: Request, files: StudyFiles, lenient: LenientReader | None
-) -> None:
-    if request.settings.issue_column is not None:
-        read = partial(lenient.read, outlook_rows) if lenient else outlook_rows
-        found.add_outlook(files.parts(read, request, lenient), request)
-    elif lenient:
-        parts = files.parts(lenient.extract, request, lenient)
-        found.readings[request.name] = lenient.revising(partial(join, parts), request)
-    else:
-        found.readings[request.name] = join(files.parts(extract, request, None), request)
-
-
-def _add_nothing(found: Gathered, request: Request, unit: str) -> None:
-    settings, none = request.settings, np.empty(0, np.int64)
-    unit = unit or ("mm" if settings.kind == "rain" else settings.convert_to or settings.unit or "")
-    unit = standard_spelling(unit)
-    if settings.issue_column is None:
-        found.readings[request.name] = Readings("", none, np.empty(0), none, none, unit)
-    else:
-        rows = pd.DataFrame(dict.fromkeys(("issued", "member", "valid", "span"), none))
-        found.add_outlook([(rows.assign(value=np.empty(0)), unit)], request)
-
-
-def _unread_words(error: InputError) -> str:
-    return f"a file could not be read: {str(error).rstrip('.')}"
-
-
-def fetch_feeds(
-    found: Gathered, requests: dict[str, Request], files: StudyFiles, lenient: LenientReader
-) -> None:
-    """Each from where its archive ends. A replay within the archive needs none."""
-    ends = {name: int(r.instants[-1]) for name, r in found.readings.items() if len(r.instants)}
-    replayed = {n for n, r in found.readings.items() if r.goes_on and not lenient.until_is_now}
-    fed = (one for name, one in requests.items() if one.settings.live and name not in replayed)
-    files.fetch(map(live_request, fed), ends)
-
-
-def add_feeds(
-    found: Gathered, requests: dict[str, Request], files: StudyFiles, lenient: LenientReader
-) -> None:
-    """A feed that cannot be read at all is a dead gauge, and must not stop a forecast."""
-    found.is_live = True
-    fetch_feeds(found, requests, files, lenient)
-    for name, request in requests.items():
-        try:
-            if request.settings.live:
-                _add_feed(found, request, files, lenient)
-        except InputError as error:
-            found.feed_faults[name] = str(error).replace(
-                f"[series.{name}]", f"[series.{name}.live]"
-            )
-
-
-def _add_feed(found: Gathered, request: Request, files: StudyFiles, lenient: LenientReader) -> None:
-    if (name := request.name) in found.outlooks:
-        issues = files.feed(partial(lenient.read, outlook_rows), request, lenient)
-        found.add_outlook(found.outlook_parts[name] + issues, request)
-        return
-    if lenient.until_is_now:  # What an archive says of the future cannot stand in for a feed.
-        found.readings[name] = replace(found.readings[name], goes_on=False)
-    if found.readings[name].goes_on:
-        return
-    parts = files.feed(lenient.extract, request, lenient)
-    feed = lenient.revising(partial(join, parts), live_request(request))
-    if feed.goes_on and lenient.until_is_now:
-        # Cut at the wall clock, its old readings would pass for new ones.
-        raise InputError(
-            f"{feed.source} has readings stamped in the future. Check timezone in "
-            f"[series.{name}], and this computer's clock."
+    def fetch_feed_urls(
+        self, archives: Iterable[tuple[Request, Gathered]], until_is_now: bool
+    ) -> None:
+        """Each feed from where its archive ends. A replay within the archive needs none."""
+        self.fetch(
+            (live_request(request), found.archive)
+            for request, found in archives
+            if request.settings.live
+            and (until_is_now or not (found.archive and found.archive.goes_on))
         )
-    found.feeds[name] = in_unit_of(found.readings[name], feed, request)
 
 
-def with_kept_issues(
-    found: Gathered, requests: dict[str, Request], study: Study, lenient: LenientReader | None
-) -> Gathered:
-    """With those issues of weather forecasts that only the log still has."""
-    if (log := study.duty.log) is None:
+class SharedSeries:
+    """One look at the files of `whole`, for studies that each take some of its series.
+
+    A series that cannot be read fails only the studies that ask for it.
+    """
+
+    def __init__(self, whole: Study, folder: str | Path | None = None, *, live: bool) -> None:
+        self._files = StudyFiles(whole, Path(folder) if folder is not None else None, live)
+        self._live = live
+        self._unfetched = dict(whole.series)
+        self._read: dict[tuple, tuple[Gathered | InputError, list[Note], list[str]]] = {}
+
+    def gather(
+        self,
+        study: Study,
+        requests: dict[str, Request],
+        given: Mapping[str, pd.Series],
+        lenient: LenientReader,
+        units: Mapping[str, str],
+    ) -> dict[str, Gathered]:
+        """Each series' archive and, if live, its feed. Its notes go to its request."""
+        self._fetch(requests, given, lenient.until_is_now)
+        found = {}
+        for name, request in requests.items():
+            _refuse_misuse(study, request, name in given)
+            key = name, request.until, request.step, lenient.until_is_now
+            if key not in self._read:
+                fresh = replace(request, notes=[])
+                reader = LenientReader(lenient.until_is_now)
+                read = self._series(fresh, given.get(name), reader, units.get(name, ""))
+                self._read[key] = read, fresh.notes, reader.faults
+            read, notes, faults = self._read[key]
+            if isinstance(read, InputError):
+                raise deepcopy(read)
+            found[name] = read
+            request.notes += notes
+            lenient.faults += faults
         return found
-    found = replace(found, outlooks=dict(found.outlooks), outlook_parts=dict(found.outlook_parts))
-    for name, (outlook, _) in found.outlooks.items():
-        request = requests[name]
-        newest = EVERY_ISSUE
-        if lenient:
-            is_now = lenient.until_is_now or request.until is None
-            newest = FOR_A_FORECAST if is_now else FOR_A_REPLAY
+
+    def _fetch(
+        self, requests: dict[str, Request], given: Mapping[str, pd.Series], until_is_now: bool
+    ) -> None:
+        """Ask all urls side by side, so that the waits for dead ones do not add up."""
+        like = max(requests.values(), key=lambda request: request.until or 0)
+        every = [replace(like, name=n, settings=s, notes=[]) for n, s in self._unfetched.items()]
+        self._unfetched = {}
+        self._files.fetch((r, None) for r in (*every, *requests.values()) if r.name not in given)
+        if not self._live:
+            return
+        with suppress(InputError):  # It is raised again for the study that asks.
+            lenient = LenientReader(until_is_now)
+            fed = (r for r in every if r.settings.live and r.settings.live.url)
+            archives = [(r, self._archive(r, given.get(r.name), lenient, "")) for r in fed]
+            self._files.fetch_feed_urls(archives, until_is_now)
+
+    def _series(
+        self, request: Request, given: pd.Series | None, lenient: LenientReader, unit: str
+    ) -> Gathered | InputError:
         try:
-            kept = kept_issues(log, study.title, name, request.until, newest)
-            kept = [(rows[~rows.issued.isin(outlook.issued)], unit) for rows, unit in kept]
-            if any(len(rows) for rows, _ in kept):
-                found.add_outlook(found.outlook_parts[name] + kept, request)
+            found = self._archive(request, given, lenient if self._live else None, unit)
+        except InputError as error:
+            return error
+        return with_feed(found, request, self._files, lenient) if self._live else found
+
+    def _archive(
+        self, request: Request, given: pd.Series | None, lenient: LenientReader | None, unit: str
+    ) -> Gathered:
+        """With `lenient`, a series whose files cannot be read is a dead gauge in that `unit`."""
+        read = lenient.extract if lenient else extract
+        if given is not None:
+            return Gathered(read(*as_table(given, request)))
+        if not request.settings.has_source:
+            return Gathered()
+        try:
+            if request.settings.issue_column is not None:
+                rows = partial(lenient.read, outlook_rows) if lenient else outlook_rows
+                return Gathered().with_issues(self._files.parts(rows, request, lenient), request)
+            joining = partial(join, self._files.parts(read, request, lenient))
+            return Gathered(lenient.revising(joining, request) if lenient else joining(request))
         except InputError as error:
             if lenient is None:
                 raise
             lenient.faults.append(_unread_words(error))
+            return replace(_nothing(request, unit), unread=error)
+
+
+def _refuse_misuse(study: Study, request: Request, is_given: bool) -> None:
+    name = request.name
+    settings = request.settings
+    is_forecast = settings.issue_column is not None
+    if is_forecast and name == study.target.series:
+        raise InputError(f"[series.{name}] is the target, so it is observed. Remove issue_column.")
+    if is_forecast and is_given:
+        raise InputError(f'data has "{name}", a weather forecast, which is only read from files.')
+    if settings.known_ahead and name == study.target.series:
+        raise InputError(f"[series.{name}] is the target. Remove known_ahead.")
+    if not (is_given or settings.has_source or settings.mean_of):
+        raise request.refusal(f'{study.source}: "{name}" has no readings.', 'file = "FILE"')
+
+
+def _nothing(request: Request, unit: str) -> Gathered:
+    settings = request.settings
+    usual = "mm" if settings.kind == "rain" else settings.convert_to or settings.unit or ""
+    unit = standard_spelling(unit or usual)
+    none = np.empty(0, np.int64)
+    if settings.issue_column is None:
+        return Gathered(Readings("", none, np.empty(0), none, none, unit))
+    rows = pd.DataFrame(dict.fromkeys(("issued", "member", "valid", "span"), none))
+    return Gathered().with_issues([(rows.assign(value=np.empty(0)), unit)], request)
+
+
+def with_feed(
+    found: Gathered, request: Request, files: StudyFiles, lenient: LenientReader
+) -> Gathered:
+    """A feed that cannot be read at all is a dead gauge, and must not stop a forecast."""
+    if not request.settings.live:
+        return found
+    files.fetch_feed_urls([(request, found)], lenient.until_is_now)
+    feed = live_request(request)
+    table = f"[series.{request.name}"
+    found = replace(found, is_fed=True)
+    try:
+        if found.archive is None:
+            rows = partial(read_feed, partial(lenient.read, outlook_rows), request)
+            return found.with_issues(files.parts(rows, feed, lenient), request)
+        if found.archive.goes_on and not lenient.until_is_now:
+            return found
+        # What an archive says of the future cannot stand in for a feed.
+        found.archive = replace(found.archive, goes_on=False)
+        parts = files.parts(partial(read_feed, lenient.extract, request), feed, lenient)
+        readings = lenient.revising(partial(join, parts), feed)
+        if readings.goes_on and lenient.until_is_now:
+            # Cut at the wall clock, its old readings would pass for new ones.
+            raise InputError(
+                f"{readings.source} has readings stamped in the future. Check timezone in "
+                f"{table}], and this computer's clock."
+            )
+        found.feed = in_unit_of(found.archive, readings, request)
+    except InputError as error:
+        found.feed_fault = str(error).replace(f"{table}]", f"{table}.live]")
     return found
 
 
-def _refuse_as_outlook(study: Study, name: str, given: dict[str, pd.Series]) -> None:
-    if name == study.target.series:
-        raise InputError(f"[series.{name}] is the target, so it is observed. Remove issue_column.")
-    if name in given:
-        raise InputError(f'data has "{name}", a weather forecast, which is only read from files.')
+def with_kept_issues(
+    found: Gathered, request: Request, study: Study, lenient: LenientReader | None
+) -> Gathered:
+    """A weather forecast with those of its issues that only the log still has."""
+    if not (study.duty.log and found.outlook):
+        return found
+    newest = EVERY_ISSUE
+    if lenient:
+        newest = FOR_A_FORECAST if lenient.until_is_now or request.until is None else FOR_A_REPLAY
+    try:
+        kept = kept_issues(study.duty.log, study.title, request.name, request.until, newest)
+        kept = [(rows[~rows.issued.isin(found.outlook[0].issued)], unit) for rows, unit in kept]
+        return found.with_issues(kept, request) if any(len(rows) for rows, _ in kept) else found
+    except InputError as error:
+        if lenient is None:
+            raise
+        lenient.faults.append(_unread_words(error))
+        return found
+
+
+def _unread_words(error: InputError) -> str:
+    return f"a file could not be read: {str(error).rstrip('.')}"

@@ -51,6 +51,7 @@ _VAGUE = re.compile(r"|value|valeur|valor|wert|mean|total|point|event|calculated
 _KINDS = "flow | level | rain | temperature | soil_moisture | other"
 UNSTATED = "# GUESS: the file does not say"
 _ID = re.compile(r"[A-Za-z]{0,3}\d{4,15}[A-Za-z]?")
+_NUMBERED_ID = re.compile(r"\d{4,15}[A-Za-z]?")
 # A number with signs or a few letters stuck to it, as in "<0.5", "(12)" or "1.5E".
 _MARKED = re.compile(r"[^\w\s+.,-]+ ?-?\d[\d.,]*\S{0,5}|-?\d[\d.,]* ?[^\d\s.,:/-]\S{0,4}")
 _DATE = re.compile(r"(?:1[89]|20)\d\d(?:(?:0[1-9]|1[0-2])(?:\d\d){0,4})?")
@@ -197,51 +198,59 @@ def _guess(
     is_alike: bool,
     stations: Collection[str],
 ) -> Guess:
+    """One column in the `rows` that `keys` pick. If `is_alike`, the file's name tells its kind."""
     positions = np.flatnonzero(rows)
     heading = table.declared(column, positions)
     kind = heading.kind or guess_kind(table, column, positions, path.name if is_alike else "")
-    words = core(heading.name)
-    is_id = bool(_ID.fullmatch(heading.name)) and heading.name[0].isdigit()
-    is_id |= as_name(heading.name) in stations
+    is_id = _NUMBERED_ID.fullmatch(heading.name) or as_name(heading.name) in stations
     station = heading.name if is_id else _station(table, column, positions, path)
-    if stations and as_name(station) not in stations:
-        clues = (*keys.values(), *_words(heading.name), path.stem, *_words(path.stem))
-        station = next((clue for clue in clues if as_name(clue) in stations), station)
+    station = _named_site(station, [*keys.values(), *_words(heading.name)], path, stations)
+    words = core(heading.name)
     if heading.kind or is_id or _VAGUE.fullmatch(words) or counts_tips(heading.name):
         words = kind
-    own = keys.values() or [station] * (words == kind)
-
-    lines = []
-    if keys:
-        pairs = ", ".join(f"{literal(key)} = {literal(value)}" for key, value in keys.items())
-        lines.append(f"station = {{ {pairs} }}")
-    by_name = heading.name and matching_columns(table, heading.name) == [column]
-    lines.append(f"column = {literal(heading.name) if by_name else column + 1}")
-    lines.append(f'kind = "{kind}"' + ("" if heading.kind else f"  # GUESS: {_KINDS}"))
-    lines += _unit_lines(table, column, positions, kind)
-    if core(heading.name) == "mean" and not heading.stamp:
-        # The safe guess: a start taken for an end shows the model one step of the future.
-        lines.append('stamp = "start"  # GUESS: remove it if each mean is stamped at its end')
-    elif heading.remark:
-        lines.append(f"# GUESS: {heading.remark}")
+    qualifiers = keys.values() or [station if words == kind else ""]
 
     timed = rows & ~np.isnat(wall)
     instants = logged_instants(wall[timed].astype(np.int64), table.is_filled(column, timed))
-    # Where the format names the usual inputs, the others are offered but left out.
-    declared = any(other.kind for other in table.columns)
     is_named = is_alike or likely_kind(table.columns[column])
     is_constant = not is_named and len(table.distinct(column, positions)) < 2
+    # Where the format names the usual inputs, the others are offered but left out.
+    is_usual = heading.kind if any(other.kind for other in table.columns) else kind != "other"
     return Guess(
-        as_name(" ".join([as_name(words) or kind, *own])),
+        as_name(" ".join([as_name(words) or kind, *qualifiers])),
         kind,
         (path,),
-        tuple(lines),
+        tuple(_setting_lines(table, column, positions, keys, kind)),
         station,
         step=0 if is_irregular(instants) else usual_step(instants),
         span=(int(instants[0]), int(instants[-1])) if len(instants) else None,
-        used=not is_constant and (bool(heading.kind) if declared else kind != "other"),
+        used=bool(is_usual) and not is_constant,
         is_constant=is_constant,
     )
+
+
+def _named_site(station: str, clues: list[str], path: Path, stations: Collection[str]) -> str:
+    """The first clue that is the id of a site in the table of sites, or else the station."""
+    clues = [station, *clues, path.stem, *_words(path.stem)]
+    return next((clue for clue in clues if as_name(clue) in stations), station)
+
+
+def _setting_lines(
+    table: Table, column: int, positions: np.ndarray, keys: dict[str, str], kind: Kind
+) -> Iterator[str]:
+    heading = table.declared(column, positions)
+    if keys:
+        pairs = ", ".join(f"{literal(key)} = {literal(value)}" for key, value in keys.items())
+        yield f"station = {{ {pairs} }}"
+    by_name = heading.name and matching_columns(table, heading.name) == [column]
+    yield f"column = {literal(heading.name) if by_name else column + 1}"
+    yield f'kind = "{kind}"' + ("" if heading.kind else f"  # GUESS: {_KINDS}")
+    yield from _unit_lines(table, column, positions, kind)
+    if core(heading.name) == "mean" and not heading.stamp:
+        # The safe guess: a start taken for an end shows the model one step of the future.
+        yield 'stamp = "start"  # GUESS: remove it if each mean is stamped at its end'
+    elif heading.remark:
+        yield f"# GUESS: {heading.remark}"
 
 
 def guess_kind(table: Table, column: int, positions: np.ndarray, file_name: str) -> Kind:

@@ -1,10 +1,10 @@
 """Find the table among a file's first rows: where its data begin, and its columns' names."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from statistics import mode
 from typing import TypeVar
 
 from riverlens.errors import InputError
@@ -39,6 +39,11 @@ class Header:
     below: Sequence[Row]
     above: Sequence[Row]
     preamble: Sequence[Row] = ()
+
+    @property
+    def needed_width(self) -> int:
+        """The cells that a row must have. It may leave out flags and remarks at its end."""
+        return _filled_width(["" if REMARK.fullmatch(plain(name)) else name for name in self.names])
 
     def columns(self, width: int) -> tuple[Column, ...]:
         return tuple(self._column(position) for position in range(width))
@@ -107,24 +112,35 @@ def has_slid(header: Header, rows: Sequence[Row]) -> bool:
 
 
 def _header_above(rows: Sequence[Row], first: int) -> Header:
+    """The row that most looks like headings, with those of units and groups around it."""
+    block = _block_above(rows[:first])
+    width = max(map(_filled_width, rows[first : first + 20]))
+    candidates = [
+        n
+        for n, row in enumerate(block)
+        if (sum(map(bool, row)) > 1 or len(row) >= width) and not _states_a_fact(row)
+    ]
+    if candidates:
+        best = max(candidates, key=lambda n: (_names_a_time(block[n]), _name_count(block[n]), n))
+        if _names_a_time(block[best]) or not (_is_label(block[-1]) or _states_a_fact(block[-1])):
+            preamble = [row for row in rows[:first] if row is not block[best]]
+            return Header(first, block[best], block[best + 1 :], block[:best], preamble)
+    return Header(first, (), (), block[-1:], rows[:first])
+
+
+def _block_above(rows: Sequence[Row]) -> list[Row]:
+    """The last rows, up to a title or a blank line. Units may fill one cell below the headings."""
     block: list[Row] = []
-    for row in reversed(rows[:first]):
-        # A title or a blank line ends the header. Units may fill a single cell below it.
+    for row in reversed(rows):
         if sum(map(bool, row)) < 2 and any(_name_count(other) > 1 for other in block):
             break
         if any(row) and len(block) < _MOST_HEADER_ROWS:
             block.insert(0, row)
-    width = max(map(_filled_width, rows[first : first + 20]))
-    candidates = [n for n, row in enumerate(block) if sum(map(bool, row)) > 1 or len(row) >= width]
-    if not (candidates := [n for n in candidates if not _states_a_fact(block[n])]) or (
-        _is_label(block[-1]) and not any(names_time(c) for n in candidates for c in block[n])
-    ):
-        return Header(first, (), (), block[-1:], rows[:first])
-    best = max(candidates, key=lambda n: (any(map(names_time, block[n])), _name_count(block[n]), n))
-    if _states_a_fact(block[-1]) and (not any(map(names_time, block[best]))):
-        return Header(first, (), (), block[-1:], rows[:first])
-    preamble = [row for row in rows[:first] if row is not block[best]]
-    return Header(first, block[best], block[best + 1 :], block[:best], preamble)
+    return block
+
+
+def _names_a_time(cells: Iterable[str]) -> bool:
+    return any(map(names_time, cells))
 
 
 def _states_a_fact(row: Row) -> bool:
@@ -148,14 +164,15 @@ def _name_count(row: Row) -> int:
 
 
 def _first_data_row(rows: Sequence[Row], source: str) -> int:
-    filled = spread([row for row in rows if any(row)])
+    """The place of the first row of readings. They have their times in one `anchor` column."""
+    filled = spread(list(filter(any, rows)))
     certain = list(filter(is_data, filled))
     if not (sample := certain or list(filter(might_be_data, filled))):
         raise NoTableError(source)
     spelt = sum(any(map(looks_like_time, row)) for row in sample) > len(sample) / 2
     marks: Callable[[str], bool] = looks_like_time if spelt else is_number
-    firsts = (next((n for n, cell in enumerate(row) if marks(cell)), None) for row in sample[::-1])
-    anchor = Counter(n for n in firsts if n is not None).most_common(1)[0][0]
+    marked = [list(map(marks, row)) for row in reversed(sample)]
+    anchor = mode(row.index(True) for row in marked if any(row))
 
     def is_anchored(row: Row) -> bool:
         return len(row) > max(anchor, 1) and marks(row[anchor])
@@ -186,17 +203,23 @@ def _past_dated_notes(rows: Sequence[Row], dated: list[int], anchor: int) -> int
         return ":" in "".join(row[anchor : anchor + 2]), _filled_width(row)
 
     first = dated[0]
-    own = set(next(filter(any, reversed(rows[:first])), ())) - {""}
+    above = set(next(filter(any, reversed(rows[:first])), ())) - {""}
     for count, (before, after) in enumerate(pairwise(dated[: _MOST_DATED_NOTES + 1]), 1):
         between = list(filter(any, rows[before + 1 : after]))
-        if not between or count > len(dated) / 2 + 1 or any(own and own <= set(r) for r in between):
+        if (
+            not between
+            or count > len(dated) / 2 + 1
+            or any(above and above <= set(r) for r in between)
+        ):
             continue
-        is_timed = any(names_time(cell) for row in between[-3:] for cell in row)
+        is_timed = any(map(_names_a_time, between[-3:]))
         differs = shape(rows[before]) != shape(rows[after])
-        if any(map(names_time, own)):  # Only a new table may follow what is headed like one.
-            starts = is_timed or (_is_label(between[-1]) and own != set(rows[0]) - {""} and differs)
+        if _names_a_time(above):  # Only a new table may follow what is headed like one.
+            starts = is_timed or (
+                _is_label(between[-1]) and above != set(rows[0]) - {""} and differs
+            )
         else:
             is_apart = len(between) < after - before - 1 and _name_count(between[-1]) > 1
-            starts = is_timed or _is_label(between[-1]) or ((differs or is_apart) and bool(own))
+            starts = is_timed or _is_label(between[-1]) or ((differs or is_apart) and bool(above))
         first = after if starts else first
     return first

@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 
 from riverlens.records.times import zone_names
-from riverlens.records.units import is_unit, measure_of, split_factor
+from riverlens.records.units import is_scaled_unit, is_unit, measure_of, split_factor
 from riverlens.study import Kind
 
 _BRACKETED = re.compile(r"[(\[\uff08\uff3b]([^()\[\]\uff08\uff09]*)[)\]\uff09\uff3d]")
@@ -135,8 +135,8 @@ def unit_in_words(text: str) -> str | None:
     for phrase in re.findall(r"\b(?:in|en|em)\s(?=((?:[^,;()]|(?<=\d),(?=\d))+))", text):
         words = phrase.split()[:5]
         starts = (" ".join(words[:count]).rstrip(".:") for count in range(len(words), 0, -1))
-        stated += [start for start in starts if is_unit(split_factor(start)[1])][:1]
-    return min(stated, key=lambda unit: not is_unit(split_factor(unit)[1]), default=None)
+        stated += [start for start in starts if is_scaled_unit(start)][:1]
+    return min(stated, key=lambda unit: not is_scaled_unit(unit), default=None)
 
 
 @lru_cache(maxsize=20_000)
@@ -156,6 +156,10 @@ def split_unit(heading: str) -> tuple[str, str | None]:
         size, unit = split_factor(ending)
         # A lone letter is more often a gauge's name, as in rain_m, than a unit.
         is_name = (len(ending) == 1 and gap[0] != ", ") or ending.startswith("1 ")
+        # The 10 of rain_mm10 may be a factor, a divisor or minutes, so it is asked about.
+        numbered = re.fullmatch(r"([^\s]{2,}?)x?10+", ending)
+        if words and numbered and is_unit(numbered[1]):
+            return words, ending
         if words and is_unit(unit) and size in _FACTORS and not is_name:
             return words, ending
     return heading, None

@@ -73,8 +73,7 @@ class LenientReader:
             return read(request)
         except ConflictError as error:
             del request.notes[noted:]
-            settings = request.settings.model_copy(update={"duplicates": "last"})
-            part = read(replace(request, settings=settings))
+            part = read(request.with_settings(duplicates="last"))
             self.faults.append(f"{error.conflict}; the later row was used")
             return part
 
@@ -86,7 +85,7 @@ class LenientReader:
             )
         except InputError:
             return True
-        later = whole.present().take(whole.present().instants > (request.until or 0))
+        later = whole.take(whole.instants > (request.until or 0)).present()
         if not len(later.instants):
             return False
         if not self.until_is_now or not len(known.instants):
@@ -124,8 +123,7 @@ def _without(table: Table, rows: list[int]) -> Table:
     if not rows:
         return table
     if (key := ("without", *rows)) not in table.shared:  # Its other series may lose the same.
-        misaligned = tuple(set(table.misaligned) - set(rows))
-        table.shared[key] = replace(table, cells=table.cells.drop(rows), misaligned=misaligned)
+        table.shared[key] = replace(table, cells=table.cells.drop(rows))
     return table.shared[key]
 
 
@@ -140,7 +138,7 @@ def _bad_rows(table: Table, request: Request) -> dict[int, str]:
     seconds = wall.view(np.int64)
     stray = np.zeros(len(wall), bool)
     stray[timed] = _strays(seconds[timed])
-    shifted = np.isin(rows, table.misaligned)
+    shifted = table.is_shifted(column, positions)
     if shifted.mean() > 0.5:  # The fault is the header's, and the reader says so.
         return {}
     if not (doubted := np.flatnonzero(stray | shifted | ~timed)).size:
@@ -156,14 +154,15 @@ def _bad_rows(table: Table, request: Request) -> dict[int, str]:
     for n, text, cell, recent, inside in zip(
         doubted, times, cells, is_recent, is_inside, strict=True
     ):
+        row = int(rows[n])
         if stray[n]:
-            bad[int(rows[n])] = f"is stamped {quoted(text)}, far from the others" if cell else ""
+            bad[row] = f"is stamped {quoted(text)}, far from the others" if cell else ""
         elif shifted[n]:
-            bad[int(rows[n])] = "has cells that do not line up with the headings"
+            bad[row] = "has cells that do not line up with the headings"
         elif is_number(cell) and (inside or any(map(str.isdigit, text))):
-            bad[int(rows[n])] = f"has {quoted(text)} for a time"
+            bad[row] = f"has {quoted(text)} for a time"
         elif recent and _is_garbled(text, inside, table.names[time_columns[0]]):
-            bad[int(rows[n])] = "is garbled or cut short"
+            bad[row] = "is garbled or cut short"
     return bad
 
 

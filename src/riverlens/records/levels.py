@@ -12,6 +12,7 @@ from riverlens.records.series.masking import LOW_CODES
 from riverlens.records.stage import GaugeRating
 from riverlens.records.units import convert, measure_of
 from riverlens.study import SeriesSettings, Study
+from riverlens.study.series import RIVER_KINDS
 from riverlens.study.target import Rated, TargetSettings, split_amount
 
 # Names whose order is known, from the lowest up.
@@ -97,7 +98,7 @@ def _in_unit(text: str, unit: str, settings: SeriesSettings, rating: GaugeRating
     if not unit:
         raise InputError(f'"{text}" has a unit, and the target has none. Add unit to its series.')
     is_height = measure_of(given) == "length"
-    if settings.kind in ("flow", "level") and is_height != (measure_of(unit) == "length"):
+    if settings.kind in RIVER_KINDS and is_height != (measure_of(unit) == "length"):
         if rating is None:
             raise InputError(
                 f'"{text}" becomes {unit} only through a rating. Add rating = "FILE" to the '

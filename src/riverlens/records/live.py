@@ -1,13 +1,14 @@
 """A short telemetry feed, which carries a series on from where its archive ends."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from riverlens.errors import InputError
 from riverlens.records.columns import matching_columns, select
+from riverlens.records.lenient import Part
 from riverlens.records.readings import Readings
 from riverlens.records.request import Request
 from riverlens.records.series.converting import naming_series, unit_in_file
@@ -15,8 +16,6 @@ from riverlens.records.series.resampling import Grid, resample
 from riverlens.records.table import Table
 from riverlens.records.times.time_columns import find_time_columns
 from riverlens.records.units import convert
-
-Part = TypeVar("Part")
 
 
 def live_request(request: Request) -> Request:
@@ -26,32 +25,26 @@ def live_request(request: Request) -> Request:
 
 
 def read_feed(
-    read: Callable[[Table, Request], Part], table: Table, feed: Request, archive: Request
+    read: Callable[[Table, Request], Part], archive: Request, table: Table, feed: Request
 ) -> Part:
     """What the feed leaves unsaid of its column, unit or dates is taken to be the archive's."""
-    own, usual = feed.settings, archive.settings
-    changes: dict[str, object] = {}
+    usual = archive.settings
     if (
-        own.column is None
+        feed.settings.column is None
         and isinstance(usual.column, str)
         and matching_columns(table, usual.column)
     ):
-        changes["column"] = usual.column
-    if own.unit is None and not _states_unit(
-        table, replace(feed, settings=own.model_copy(update=changes))
-    ):
-        changes["unit"] = usual.unit
+        feed = feed.with_settings(column=usual.column)
+    if feed.settings.unit is None and not _states_unit(table, feed):
+        feed = feed.with_settings(unit=usual.unit)
     try:
-        return read(table, replace(feed, settings=own.model_copy(update=changes)))
-    except InputError as error:
-        if own.time_format or not usual.time_format:
-            raise
+        return read(table, feed)
+    except InputError:
         # A few days of dates rarely settle whether the day or the month comes first.
-        changes["time_format"] = usual.time_format
-        try:
-            return read(table, replace(feed, settings=own.model_copy(update=changes)))
-        except InputError:
-            raise error from None
+        if usual.time_format and not feed.settings.time_format:
+            with suppress(InputError):
+                return read(table, feed.with_settings(time_format=usual.time_format))
+        raise
 
 
 def _states_unit(table: Table, request: Request) -> bool:
@@ -79,7 +72,7 @@ def carried_on(
     """
     if archive.goes_on:
         return values
-    ends = grid.ends(np.arange(grid.count))
+    ends = grid.times
     last = archive.instants[-1] if len(archive.instants) else -np.inf
     later = np.full(grid.count, np.nan) if feed is None else resample(feed, grid, request)
     # The step in which the archive stops may be whole only in the feed.

@@ -1,7 +1,6 @@
 """pandas objects that stand in for files."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -52,7 +51,7 @@ def along_time(dataset: Any) -> pd.DataFrame:
             f"data has the dimensions {', '.join(map(str, dataset.sizes))}, and may have only "
             "time. Select one place with .sel(), or make a variable of each."
         )
-    series = [name for name, one in dataset.data_vars.items() if one.ndim]
+    series = [name for name, array in dataset.data_vars.items() if array.ndim]
     return dataset.to_dataframe()[series]
 
 
@@ -83,4 +82,4 @@ def as_table(series: pd.Series, request: Request) -> tuple[Table, Request]:
     """The series as a table, and its request without the settings that describe a file."""
     frame = pd.DataFrame({"index": series.index, "values": series.array})
     table = Table.from_frame(f'data["{request.name}"]', frame, time_columns=(0,))
-    return table, replace(request, settings=request.settings.model_copy(update=_ABOUT_FILES))
+    return table, request.with_settings(**_ABOUT_FILES)

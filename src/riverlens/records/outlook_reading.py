@@ -22,7 +22,7 @@ from riverlens.records.times.instants import time_rows
 from riverlens.records.times.time_columns import read_times
 from riverlens.records.units import convert, rain_scale
 
-Part = tuple[pd.DataFrame, str]
+Issues = tuple[pd.DataFrame, str]  # The rows of some forecasts, and their unit.
 
 _RUN = ["issued", "member"]
 _OPEN_METEO = {"rain": ("precipitation", "precipitation_sum"), "temperature": ("temperature_2m",)}
@@ -32,7 +32,7 @@ _STAMP = re.compile(r"(?<!\d)(\d{4})-?(\d\d)-?(\d\d)[T_ -]?(\d\d)(?:[:_-]?(\d\d)
 _RISES_OF_A_TOTAL = 4
 
 
-def outlook_rows(table: Table, request: Request) -> Part:
+def outlook_rows(table: Table, request: Request) -> Issues:
     """The rows that were issued by `until`, in the working unit, and that unit.
 
     A grid's rows stay as they are until they are joined, since each step may have its own file.
@@ -55,46 +55,53 @@ def outlook_rows(table: Table, request: Request) -> Part:
 
 def member_rows(
     table: Table, request: Request, issue: int | None, member: int | None, wide: Sequence[int] = ()
-) -> Part:
+) -> Issues:
     """A row for each time and member, which has a name in a column or one of the `wide` columns."""
-    settings, apart = request.settings, [n for n in (issue, member) if n is not None]
-    named_valid = [n + 1 for n, name in enumerate(table.names) if "valid" in plain(name)]
-    of_valid = _with(request, time_column=settings.time_column or tuple(named_valid[:1]))
-    names = [split_unit(name)[0].strip() for name in table.names]
-    usual = [names.index(name) for name in _OPEN_METEO.get(settings.kind, ()) if name in names]
-    if wide or (usual and settings.column is None and not matching_columns(table, request.name)):
-        request = _with(request, column=[*wide, *usual][0] + 1)
-    positions, column = select(table, [*read_times(table, of_valid)[0], *apart], request)
-    wide = wide or [
-        n
-        for n, name in enumerate(names)
-        if n == column or (_MEMBER.search(name) and _MEMBER.sub("", name) == names[column])
-    ]
-    valid = time_rows(table, positions, column, of_valid)
+    named = [n + 1 for n, name in enumerate(table.names) if "valid" in plain(name)]
+    # Valid times lie ahead, so rows are cut by their issue time afterwards.
+    uncut = replace(request, until=None)
+    of_valid = uncut.with_settings(time_column=request.settings.time_column or tuple(named[:1]))
+    apart = [*read_times(table, of_valid)[0], *(n for n in (issue, member) if n is not None)]
+    positions, columns = _member_columns(table, apart, wide, request)
+    valid = time_rows(table, positions, columns[0], of_valid)
+    times = {"valid": pd.Series(valid.instants, valid.positions)}
+    if issue is not None:
+        # A bare date as the issue time is known only at the end of that day.
+        of_issue = uncut.with_settings(time_column=(issue + 1,), stamp="end", day_start=None)
+        issued = time_rows(table, positions, columns[0], of_issue)
+        times["issued"] = pd.Series(issued.instants, issued.positions)
     labels = (
         "" if member is None else as_text(table.cells[member]).to_numpy(object)[valid.positions]
     )
-    shared = {"valid": pd.Series(valid.instants, valid.positions)}
-    if issue is not None:
-        # A bare date as the issue time is known only at the end of that day.
-        of_issue = _with(request, time_column=(issue + 1,), stamp="end", day_start=None)
-        issued = time_rows(table, positions, column, of_issue)
-        shared["issued"] = pd.Series(issued.instants, issued.positions)
     parts = (
         {
             "member": pd.Series(labels + (f" {place:04}" if place else ""), valid.positions),
-            "value": pd.Series(column_values(table, own, valid, request)[0], valid.positions),
+            "value": pd.Series(column_values(table, column, valid, request)[0], valid.positions),
         }
-        for place, own in enumerate(wide)
+        for place, column in enumerate(columns)
     )
-    rows = pd.concat([pd.DataFrame(shared | part) for part in parts]).dropna(subset=list(shared))
-    rows = rows.astype(dict.fromkeys(shared, np.int64)).rename_axis("position").reset_index()
-    return rows.assign(is_day=valid.dated), unit_in_file(table, column, positions, request)
+    rows = pd.concat([pd.DataFrame(times | part) for part in parts]).dropna(subset=list(times))
+    rows = rows.astype(dict.fromkeys(times, np.int64)).rename_axis("position").reset_index()
+    return rows.assign(is_day=bool(valid.days)), unit_in_file(table, columns[0], positions, request)
+
+
+def _member_columns(
+    table: Table, apart: list[int], wide: Sequence[int], request: Request
+) -> tuple[np.ndarray, Sequence[int]]:
+    """The forecast's rows, and its column with any others that are headed as its members."""
+    settings = request.settings
+    names = [split_unit(name)[0].strip() for name in table.names]
+    usual = [names.index(name) for name in _OPEN_METEO.get(settings.kind, ()) if name in names]
+    if wide or (usual and settings.column is None and not matching_columns(table, request.name)):
+        request = request.with_settings(column=(wide or usual)[0] + 1)
+    positions, column = select(table, apart, request)
+    members = [n for n, name in enumerate(names) if _MEMBER.subn("", name) == (names[column], 1)]
+    return positions, wide or sorted([column, *members])
 
 
 def finished_rows(
     rows: pd.DataFrame, unit: str, table: Table, request: Request, lone: pd.Timedelta | None = None
-) -> Part:
+) -> Issues:
     """With each value's span, and in the working unit. `lone` is the span of a run's only value."""
     rows = rows.drop_duplicates([*_RUN, "valid", "value"]).sort_values([*_RUN, "valid"])
     _refuse_repeats(rows, table, request)
@@ -105,16 +112,16 @@ def finished_rows(
         return _converted(rows, table.source, unit, request, request.settings.cumulative)
 
 
-def join_outlooks(parts: Sequence[Part], request: Request) -> tuple[Outlook, str]:
+def join_outlooks(parts: Sequence[Issues], request: Request) -> tuple[Outlook, str]:
     """Where two tables hold the same issue, the first one's members are used."""
     if fields := [part for part in parts if "start" in part[0]]:
         with naming_series(request.name):
             parts = [_of_fields(fields, request), *(p for p in parts if "start" not in p[0])]
-    unit = next((own for _, own in parts if own), "")
+    unit = next((stated for _, stated in parts if stated), "")
     with naming_series(request.name):
         tables = [
-            rows.assign(value=convert(rows.value.to_numpy(), own or unit, unit), part=number)
-            for number, (rows, own) in enumerate(parts)
+            rows.assign(value=convert(rows.value.to_numpy(), stated or unit, unit), part=number)
+            for number, (rows, stated) in enumerate(parts)
         ]
     rows = pd.concat(tables, ignore_index=True)
     rows = rows[rows.part == rows.groupby(_RUN).part.transform("min")]
@@ -123,11 +130,6 @@ def join_outlooks(parts: Sequence[Part], request: Request) -> tuple[Outlook, str
     rows = rows[rows.value.notna().groupby([rows.issued, rows.member]).cumsum() > 0]
     rows = rows[rows.value.isna().groupby([rows.issued, rows.member]).cumsum() == 0]
     return Outlook.from_rows(rows, is_depth=request.settings.kind == "rain"), unit
-
-
-def _with(request: Request, **changes: object) -> Request:
-    """Valid times lie ahead, so rows are cut by their issue time afterwards."""
-    return replace(request, settings=request.settings.model_copy(update=changes), until=None)
 
 
 def _issue_of_file(source: str, request: Request) -> int:
@@ -169,25 +171,30 @@ def _spans(rows: pd.DataFrame, alone: pd.Series | float) -> pd.Series:
     return gaps.fillna(following).fillna(alone).astype(np.int64)
 
 
-def _of_fields(parts: Sequence[Part], request: Request) -> Part:
+def _of_fields(parts: Sequence[Issues], request: Request) -> Issues:
     """The steps of grids, whose totals may run on from any earlier `start`, or state none."""
     parts = [part for part in parts if len(part[0])] or parts[:1]
     unit, is_rain = parts[0][1], request.settings.kind == "rain"
-    if any(own != unit for _, own in parts):
+    if any(other != unit for _, other in parts):
         raise InputError(f'its files are in several units, "{unit}" among them. Use one product.')
     rows = pd.concat([rows for rows, _ in parts], ignore_index=True)
     rows = rows.sort_values([*_RUN, "valid", "start"]).drop_duplicates([*_RUN, "valid", "start"])
-    if not is_rain or rows.start.isna().all():
-        rows = rows.drop_duplicates([*_RUN, "valid"])
-        rows = rows.assign(span=_spans(rows, rows.valid - rows.issued))
-        rises, cumulative = rows.groupby(_RUN).value.diff(), request.settings.cumulative
-        if is_rain and cumulative is None and not rain_scale(unit or "mm")[1]:
-            noise = 1e-3 * rows.value.max()
-            cumulative = (rises > noise).sum() >= _RISES_OF_A_TOTAL and not (rises < -noise).any()
-        if cumulative:
-            rows.loc[rises.isna(), "span"] = rows.valid - rows.issued
-        rows = rows[rows.valid > rows.issued].drop(columns="start")
-        return _converted(rows, request.name, unit, request, cumulative)
+    if is_rain and rows.start.notna().any():
+        return _converted(_stepwise_depths(rows, unit), request.name, "mm", request, False)
+    rows = rows.drop_duplicates([*_RUN, "valid"])
+    rows = rows.assign(span=_spans(rows, rows.valid - rows.issued))
+    rises, cumulative = rows.groupby(_RUN).value.diff(), request.settings.cumulative
+    if is_rain and cumulative is None and not rain_scale(unit or "mm")[1]:
+        noise = 1e-3 * rows.value.max()
+        cumulative = (rises > noise).sum() >= _RISES_OF_A_TOTAL and not (rises < -noise).any()
+    if cumulative:
+        rows.loc[rises.isna(), "span"] = rows.valid - rows.issued
+    rows = rows[rows.valid > rows.issued].drop(columns="start")
+    return _converted(rows, request.name, unit, request, cumulative)
+
+
+def _stepwise_depths(rows: pd.DataFrame, unit: str) -> pd.DataFrame:
+    """The mm of each step, from totals or mean rates that each run from their `start`."""
     scale, period = rain_scale(unit or "mm")
     rows = rows[rows.start < rows.valid]
     depths = rows.value * scale * ((rows.valid - rows.start) / period if period else 1)
@@ -200,13 +207,12 @@ def _of_fields(parts: Sequence[Part], request: Request) -> Part:
         times, added = np.array(list(totals), np.int64), np.diff(list(totals.values())).clip(min=0)
         columns = {"valid": times[1:], "span": np.diff(times), "value": added}
         steps.append(pd.DataFrame({"issued": issued, "member": member} | columns))
-    rows = pd.concat(steps, ignore_index=True) if steps else rows.assign(span=0)
-    return _converted(rows, request.name, "mm", request, False)
+    return pd.concat(steps, ignore_index=True) if steps else rows.assign(span=0)
 
 
 def _converted(
     rows: pd.DataFrame, source: str, unit: str, request: Request, cumulative: bool | None
-) -> Part:
+) -> Issues:
     valid, values = rows.valid.to_numpy(), rows.value.to_numpy()
     readings = Readings(source, valid, values, rows.index.to_numpy(), rows.span.to_numpy(), unit)
     readings = mask_codes(readings, request)

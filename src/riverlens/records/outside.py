@@ -38,10 +38,11 @@ def read_forecasts(name: str, given: Outside, kind: Kind, unit: str, clock: Cloc
         tables = [read_table(path, request) for path in paths]
     parts = []
     for table in tables:
-        own = request
+        laid_out = request
         if not isinstance(given, Mapping):
-            table, own = _unqualified(table), _in_usual_layout(table, request)
-        rows, stated = outlook_rows(_with_dates(table) if clock.dated else table, own)
+            laid_out = _in_usual_layout(table, request)
+            table = _unqualified(table)
+        rows, stated = outlook_rows(_with_dates(table) if clock.dated else table, laid_out)
         values = convert(rows.value.to_numpy(), stated or unit, unit or stated)
         parts.append(rows.assign(value=values))
     means = pd.concat(parts).groupby(["issued", "valid"]).value.mean().dropna().reset_index()
@@ -101,4 +102,4 @@ def _in_usual_layout(table: Table, request: Request) -> Request:
     else:
         members, keys = "member", {"time_column": (_COLUMNS[1],), "stamp": "end"}
     keys |= {"column": _COLUMNS[2], "member_column": members if members in table.names else None}
-    return replace(request, settings=request.settings.model_copy(update=keys))
+    return request.with_settings(**keys)

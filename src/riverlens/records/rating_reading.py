@@ -1,7 +1,7 @@
 """From a table of levels and flows, in columns or as a grid, to a `Rating`."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
-from riverlens.records.columns import find_column, holds_numbers, likely_kind, unit_column
+from riverlens.records.columns import DECIMAL, find_column, holds_numbers, likely_kind, unit_column
 from riverlens.records.decimals import column_numbers, is_number
 from riverlens.records.formats import read_table
-from riverlens.records.headings import fits
+from riverlens.records.headings import REMARK, core, fits, plain
 from riverlens.records.rating import Rating
 from riverlens.records.request import Request, quoted
 from riverlens.records.series.masking import LOW_CODES
@@ -23,6 +23,7 @@ from riverlens.study.series import LayoutSettings, RatingSettings
 
 _RARER_UNIT = re.compile(r"(?i:(?<![a-z])(?:ft|feet|cm|l/s|ml/d)\b|cfs)|(?:Ft|Feet|Cm)\b")
 _OFFSET = "(?:offset|ctf|pzf|(?:zero|cease to) flow(?: [a-z]+)?)"
+_SHIFT = r"shift(?: ?[(\[]\w+[)\]])?"
 _SCALE = re.compile(r"(?:expansion|interpolation|scal\w+|type|method)\W+(log|linear)")
 _KINDS: tuple[Kind, ...] = ("level", "flow")
 _CUSTOMARY_UNITS = {"ft", "in", "cfs", "kcfs"}
@@ -40,9 +41,8 @@ def read_rating(
     table = replace(table, columns=tuple(_with_kind(table, n) for n in table.cells))
     across = [n for n, name in enumerate(table.names) if is_number(name)]
     if len(across) == 1 and given.flow is None:
-        fault = (
-            f"{table.source}: {', '.join(map(quoted, table.names))} may be a mistyped first row."
-        )
+        cells = ", ".join(map(quoted, table.names))
+        fault = f"{table.source}: {cells} may be a mistyped first row."
         raise request.refusal(f"{fault} Correct it, unless these are headings.", "flow = ...")
     if across and given.flow is None:
         level, flow = 0, across[0]
@@ -50,6 +50,8 @@ def read_rating(
     else:
         level, flow = _columns(table, given, request)
         points = _points(table, level, flow, request)
+        _refuse_two_ratings(table, points.dropna().drop_duplicates().level, (level, flow))
+    _refuse_shift(table)
     points = points.dropna().drop_duplicates().sort_values("level")
     backwards = (points.level.diff() <= 0) | (points.flow.diff() < 0) | points.flow.isin(LOW_CODES)
     if bad_rows := [*table.misaligned, *points.index[backwards]]:
@@ -72,6 +74,40 @@ def read_rating(
     return Rating(levels, flows, level_unit, flow_unit, _offsets(table, given, levels, request))
 
 
+def _refuse_two_ratings(table: Table, levels: pd.Series, columns: Collection[int]) -> None:
+    """Points of two curves that happen to rise together would pass for one, with kinks."""
+    labels = {"its levels start again": (levels.diff() < 0).cumsum()}
+    for n, name in enumerate(table.names):
+        cells = as_text(table.cells[n])
+        is_remark = REMARK.fullmatch(plain(name)) or any(map(DECIMAL.fullmatch, table.sample(n)))
+        if n not in columns and not is_remark:
+            labels[f"column {table.label(n)} parts its rows"] = cells[cells != ""]
+    for sign, label in labels.items():
+        curves = levels.groupby(label).agg(["min", "max", "size"]).sort_values("min")
+        if curves["size"].min() > 2 and (curves["min"] < curves["max"].shift()).any():
+            raise InputError(
+                f"{table.source} seems to hold two ratings for the same levels, since {sign}. "
+                "Keep only the rows of the one that is in force."
+            )
+
+
+def _refuse_shift(table: Table) -> None:
+    """Agencies differ in a shift's sign. A table with a column of shifts has applied them."""
+    rows = [*table.preamble, *table.cells.apply(as_text).to_numpy()]
+    if "shift" not in map(core, table.names) and any(_stated(rows, _SHIFT)):
+        raise InputError(
+            f"{table.source} states a shift, which is not applied. Correct its levels by the "
+            "shift, so that they are the gauge's readings, and delete that line."
+        )
+
+
+def _stated(rows: Iterable[Iterable[str]], key: str) -> list[float]:
+    """The numbers that follow a key in some rows, as in "Offset: 0.3" or "OFFSET2=0.3"."""
+    text = " ".join(map(" ".join, rows)).lower()
+    numbers = re.findall(rf"\b{key}(?: ?#? ?\d)?\W*?[=: ][ \"+]*(-?[\d.,]*\d(?:e.\d+)?)", text)
+    return [float(number.replace(",", ".")) for number in numbers]
+
+
 def _with_kind(table: Table, position: int) -> Column:
     """Here, a heading like "m" is a unit, and a unit tells what its column holds."""
     column, units = table.columns[position], unit_column(table, position)
@@ -84,13 +120,13 @@ def _with_kind(table: Table, position: int) -> Column:
 
 def _columns(table: Table, given: RatingSettings, request: Request) -> tuple[int, int]:
     """The columns of levels and of flows. Of just two, the levels come first unless headed."""
-    numbers = [n for n in range(len(table.columns)) if holds_numbers(table, n)]
+    numbers = [n for n in table.cells if holds_numbers(table, n)]
     chosen = {}
     for kind, wanted in (("level", given.level), ("flow", given.flow)):
         if wanted is not None:
             chosen[kind] = find_column(table, wanted, request, kind)
-        elif len(own := [n for n in numbers if table.columns[n].kind == kind]) == 1:
-            chosen[kind] = own[0]
+        elif len(suited := [n for n in numbers if table.columns[n].kind == kind]) == 1:
+            chosen[kind] = suited[0]
     unnamed = [kind for kind in _KINDS if kind not in chosen]
     others = [n for n in numbers if n not in chosen.values()]
     if unnamed and len(others) != len(unnamed):
@@ -104,8 +140,8 @@ def _columns(table: Table, given: RatingSettings, request: Request) -> tuple[int
 def _points(table: Table, level: int, flow: int, request: Request) -> pd.DataFrame:
     levels, _ = column_numbers(table, level, table.every_row, request)
     flows, _ = column_numbers(table, flow, table.every_row, request)
-    for column, own, other in ((level, levels, flows), (flow, flows, levels)):
-        lost = as_text(table.cells[column])[np.isnan(own) & ~np.isnan(other)]
+    for column, numbers, other in ((level, levels, flows), (flow, flows, levels)):
+        lost = as_text(table.cells[column])[np.isnan(numbers) & ~np.isnan(other)]
         if len(lost := lost[lost.str.contains(r"\d")]):
             fault = f"{table.place(column, lost.index[0])}: {quoted(lost.iloc[0])} is no number."
             raise request.refusal(fault, 'marks = ["*"] (or yours)')
@@ -146,21 +182,19 @@ def _offsets(
     table: Table, given: RatingSettings, levels: np.ndarray, request: Request
 ) -> np.ndarray | float:
     """Each segment's offset. USGS's header numbers several, and the levels at which they change."""
-    header = " ".join(map(" ".join, table.preamble)).lower()
-
-    def stated(key: str) -> list[float]:
-        numbers = re.findall(rf"\b{key}(?: ?#? ?\d)?\W*?[=: ][ \"]*(-?[\d.,]*\d(?:e.\d+)?)", header)
-        return [float(number.replace(",", ".")) for number in numbers]
-
     if given.offset is not None:
         return given.offset
-    scale = given.interpolation or "".join(_SCALE.findall(header)[:1])
-    if not scale and any(stated(_OFFSET)):
+    scale = given.interpolation or "".join(
+        _SCALE.findall(" ".join(map(" ".join, table.preamble)).lower())[:1]
+    )
+    offsets = _stated(table.preamble, _OFFSET)
+    if not scale and any(offsets):
         fault = f"{table.source} gives a level of zero flow, but no scale between its points."
         raise request.refusal(fault, 'interpolation = "log" (or "linear")')
     if scale != "log":
         return np.nan
-    offsets, breakpoints = stated(_OFFSET) or [0], stated("breakpoint")
+    offsets = offsets or [0]
+    breakpoints = _stated(table.preamble, "breakpoint")
     if len(offsets) != len(breakpoints) + 1:
         raise InputError(f"{table.source} has no breakpoint between its offsets. Set offset.")
     return np.take(offsets, np.searchsorted(breakpoints, levels[:-1], "right"))

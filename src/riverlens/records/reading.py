@@ -1,6 +1,6 @@
 """From a study's files to its series on one clock."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -12,17 +12,22 @@ from riverlens.clock import Clock
 from riverlens.common.words import count_words
 from riverlens.errors import InputError
 from riverlens.records.bundle import Note, Records
-from riverlens.records.gathering import Gathered, StudyFiles, add_feeds, with_kept_issues
+from riverlens.records.gathering import (
+    Gathered,
+    SharedSeries,
+    StudyFiles,
+    with_feed,
+    with_kept_issues,
+)
 from riverlens.records.lenient import LenientReader
 from riverlens.records.live import carried_on, live_request
 from riverlens.records.objects import Data, given_series
 from riverlens.records.outlook import Outlook
 from riverlens.records.plan import Plan
 from riverlens.records.readings import Readings
-from riverlens.records.request import Request, as_timestamp
+from riverlens.records.request import Request, as_seconds, as_timestamp
 from riverlens.records.series.combining import combine, combining_order, ingredients
 from riverlens.records.series.resampling import Grid, resample
-from riverlens.records.sharing import SharedSeries
 from riverlens.records.sources import matching_files
 from riverlens.records.timeline import as_index, choose_clock, choose_grid
 from riverlens.study import SeriesSettings, Study
@@ -57,7 +62,7 @@ def read_records(
     if until is not None and until.tzinfo is None:
         until = Clock(study.step or pd.Timedelta(hours=1), study.timezone).instant(until)
     last = None if until is None else int(np.floor(until.timestamp()))
-    step = None if study.step is None else int(study.step.total_seconds())
+    step = as_seconds(study.step) or None
     late_by = study.step if live and not until_is_now else None
     requests = {
         name: Request(name, settings, study.timezone, _known_by(last, settings, late_by), step)
@@ -67,13 +72,16 @@ def read_records(
     shared = shared or SharedSeries(study, folder, live=live)
     lenient = LenientReader(until_is_now)
     found = shared.gather(study, requests, given, lenient, units or {})
-    found = with_kept_issues(found, requests, study, lenient if live else None)
+    for name, request in requests.items():
+        found[name] = with_kept_issues(found[name], request, study, lenient if live else None)
     records = _on_one_clock(study, found, requests, order, last)
     if tries_feeds and (fed := [name for name, series in study.series.items() if series.live]):
-        add_feeds(found, requests, StudyFiles(study, None, live=True), lenient)
-        values = _on_one_clock(study, found, requests, order, last).values
-        ends = {name: values[name].last_valid_index() for name in fed}
-        records = replace(records, feed_faults=found.feed_faults, feed_ends=ends)
+        files = StudyFiles(study, None, live=True)
+        files.fetch_feed_urls(((requests[name], found[name]) for name in fed), until_is_now)
+        found = {name: with_feed(found[name], requests[name], files, lenient) for name in found}
+        tried = _on_one_clock(study, found, requests, order, last)
+        ends = {name: tried.values[name].last_valid_index() for name in fed}
+        records = replace(records, feed_faults=tried.feed_faults, feed_ends=ends)
     return replace(records, file_faults=tuple(dict.fromkeys(lenient.faults)))
 
 
@@ -83,52 +91,107 @@ def _known_by(until: int | None, settings: SeriesSettings, step: pd.Timedelta | 
         return None
     if until is None or step is None or settings.issue_column is not None:
         return until
-    return until - int((Clock(step).steps_to_cover(settings.latency) * step).total_seconds())
+    return until - as_seconds(Clock(step).steps_to_cover(settings.latency) * step)
 
 
 def _on_one_clock(
-    study: Study, found: Gathered, requests: dict[str, Request], order: list[str], last: int | None
+    study: Study,
+    found: dict[str, Gathered],
+    requests: dict[str, Request],
+    order: list[str],
+    last: int | None,
 ) -> Records:
-    """`order` is that in which series are made from others."""
-    readings = found.readings
-    planned = [name for name in readings if study.series[name].known_ahead]
-    sources = [r for n, r in (*readings.items(), *found.feeds.items()) if n not in planned]
+    """The gathered series in steps. `order` is that in which series are made from others."""
+    observed = [found[name] for name in found if not study.series[name].known_ahead]
+    sources = [readings for series in observed for readings in series.readings]
     leader, leading = _clock_series(study, found, requests[study.target.series])
     clock, anchor = choose_clock(study, leading, study.series[leader])
     grid = choose_grid(sources, clock, anchor, last)
 
-    columns = {n: _resampled(found, grid, requests[n]) for n in readings if n not in planned}
-    units = {name: readings[name].unit for name in readings}
+    columns, units = {}, {}
     outlooks: dict[str, Outlook | Plan] = {}
-    for name in planned:
-        own = [one for one in (readings[name], found.feeds.get(name), leading) if one]
-        whole = choose_grid(own, clock, anchor, None)
-        given, holds = _resampled(found, whole, requests[name]), study.series[name].kind == "flow"
-        plan = Plan.filled(int(whole.ends(np.array(0))), whole.step, given, holds=holds)
-        times = grid.ends(np.arange(grid.count))
-        outlooks[name], columns[name] = plan, np.where(times <= plan.end, plan.at(times), np.nan)
-    for name, (outlook, units[name]) in found.outlooks.items():
-        outlooks[name] = outlook
-        if len(outlook.issued):
-            requests[name].tell(_issue_words(outlook, clock))
-        starts = grid.ends(np.arange(grid.count) - 1)
-        latency = int(study.series[name].latency.total_seconds())
-        columns[name] = outlook.ahead(starts, grid.step, latency, np.inf)[0]
+    for name, series in found.items():
+        request = requests[name]
+        if series.outlook:
+            outlooks[name], units[name] = series.outlook
+            columns[name] = _last_forecast(series.outlook[0], grid, clock, request)
+        elif series.archive and request.settings.known_ahead:
+            whole = choose_grid([*series.readings, leading], clock, anchor, None)
+            outlooks[name], columns[name] = _planned(series, whole, grid, request)
+        elif series.archive:
+            columns[name] = _resampled(series, grid, request)
+        if series.archive:
+            units[name] = series.archive.unit
     for name in order:
         columns[name], units[name] = combine(requests[name], columns, units, grid)
-    values = _as_frame({name: columns[name] for name in study.series}, as_index(grid, clock))
-    cut = any(series.goes_on for series in sources)
-    periods = {name: (c.first_valid_index(), c.last_valid_index()) for name, c in values.items()}
-    _check_overlap(study, periods, clock, requests, cut)
-    ends = [time for period in periods.values() for time in period if time is not None]
-    values = values.loc[min(ends) : None if cut else max(ends)]
+    values = _as_frame({name: columns[name] for name in found}, as_index(grid, clock))
+    return Records(
+        _overlapping(study, values, clock, requests, any(r.goes_on for r in sources)),
+        clock,
+        {name: units[name] for name in found},
+        _notes(requests.values(), clock),
+        outlooks,
+        {name: series.feed_fault for name, series in found.items() if series.feed_fault},
+        kept={
+            n: len(s.archive.instants) for n, s in found.items() if s.archive and not s.archive.tips
+        },
+    )
 
-    notes = [note for request in requests.values() for note in request.notes]
-    in_order = sorted(notes, key=lambda note: list(study.series).index(note.series))
-    units = {name: units[name] for name in study.series}
-    zoned = tuple(_in_zone(note, clock) for note in in_order)
-    kept = {name: len(own.instants) for name, own in readings.items() if not own.tips}
-    return Records(values, clock, units, zoned, outlooks, found.feed_faults, kept=kept)
+
+def _resampled(series: Gathered, grid: Grid, request: Request) -> np.ndarray:
+    """A series' archive in steps and, in live use, its feed after that."""
+    archive = series.readings[0]
+    values = resample(archive, grid, request)
+    if not series.is_fed:
+        return values
+    return carried_on(values, archive, series.feed, grid, live_request(request))
+
+
+def _planned(
+    series: Gathered, whole: Grid, grid: Grid, request: Request
+) -> tuple[Plan, np.ndarray]:
+    """A series that is known ahead: over its `whole` span, and in the steps of the records."""
+    given = _resampled(series, whole, request)
+    plan = Plan.filled(whole.first, whole.step, given, holds=request.settings.kind == "flow")
+    return plan, np.where(grid.times <= plan.end, plan.at(grid.times), np.nan)
+
+
+def _last_forecast(outlook: Outlook, grid: Grid, clock: Clock, request: Request) -> np.ndarray:
+    """What a weather forecast last said of each step beforehand."""
+    if len(outlook.issued):
+        request.tell(_issue_words(outlook, clock))
+    latency = as_seconds(request.settings.latency)
+    return outlook.ahead(grid.times - grid.step, grid.step, latency, np.inf)[0]
+
+
+def _notes(requests: Iterable[Request], clock: Clock) -> tuple[Note, ...]:
+    """The series' notes, with their times in the clock's zone."""
+    return tuple(
+        replace(
+            note, first=note.first.tz_convert(clock.zone), last=note.last.tz_convert(clock.zone)
+        )
+        if note.first and note.last
+        else note
+        for request in requests
+        for note in request.notes
+    )
+
+
+def _clock_series(
+    study: Study, found: dict[str, Gathered], target: Request
+) -> tuple[str, Readings]:
+    """The target, or the first series that it draws on which has readings."""
+    candidates = [target.name]
+    for name in candidates:
+        for readings in found[name].readings:
+            if len(readings.instants):
+                return name, readings
+        candidates += ingredients(study.series[name])
+    for name in candidates:
+        if error := found[name].unread:
+            raise error
+    archive = found[target.name].archive
+    raise _nothing_usable(target, archive.source if archive else "")
 
 
 def _issue_words(outlook: Outlook, clock: Clock) -> str:
@@ -139,36 +202,13 @@ def _issue_words(outlook: Outlook, clock: Clock) -> str:
     return f"{count}; the newest, of {issued}, has {members} and reaches to {end}"
 
 
-def _resampled(found: Gathered, grid: Grid, request: Request) -> np.ndarray:
-    """A series' archive in steps and, in live use, its feed after that."""
-    archive = found.readings[request.name]
-    values = resample(archive, grid, request)
-    if not (found.is_live and request.settings.live):
-        return values
-    return carried_on(values, archive, found.feeds.get(request.name), grid, live_request(request))
-
-
 def input_files(study: Study) -> list[Path]:
     """Every file that reading the study and its live feeds opens."""
-    layouts = [one for series in study.series.values() for one in (series, series.live) if one]
-    patterns = [path for one in layouts for path in (*one.file, one.outline)]
+    layouts = [part for series in study.series.values() for part in (series, series.live) if part]
+    patterns = [path for layout in layouts for path in (*layout.file, layout.outline)]
     patterns += [series.rating.file for series in study.series.values() if series.rating]
-    patterns += [p for one in study.target.reservoirs.values() for p in (one.storage, one.spillway)]
+    patterns += [p for dam in study.target.reservoirs.values() for p in (dam.storage, dam.spillway)]
     return [path for pattern in patterns if pattern for path in matching_files(pattern)]
-
-
-def _clock_series(study: Study, found: Gathered, target: Request) -> tuple[str, Readings]:
-    """The target, or the first series that it draws on which has readings."""
-    candidates = [target.name]
-    for name in candidates:
-        for readings in (found.readings.get(name), found.feeds.get(name)):
-            if readings and len(readings.instants):
-                return name, readings
-        candidates += ingredients(study.series[name])
-    if unread := [found.unread[name] for name in candidates if name in found.unread]:
-        raise unread[0]
-    own = found.readings.get(target.name)
-    raise _nothing_usable(target, own.source if own else "")
 
 
 def _nothing_usable(request: Request, source: str = "") -> InputError:
@@ -182,15 +222,22 @@ def _nothing_usable(request: Request, source: str = "") -> InputError:
 def _as_frame(columns: dict[str, np.ndarray], index: pd.DatetimeIndex) -> pd.DataFrame:
     """A long record is copied only if two series hold the same column, or it is read-only."""
     arrays = list(columns.values())
-    shared = any(np.may_share_memory(*pair) for pair in combinations(arrays, 2))
-    return pd.DataFrame(columns, index, copy=shared or not all(a.flags.writeable for a in arrays))
+    is_shared = any(np.may_share_memory(*pair) for pair in combinations(arrays, 2))
+    return pd.DataFrame(
+        columns, index, copy=is_shared or not all(a.flags.writeable for a in arrays)
+    )
 
 
-def _check_overlap(
-    study: Study, periods: dict[str, tuple], clock: Clock, requests: dict[str, Request], cut: bool
-) -> None:
-    """Periods that were cut at `until` prove nothing, and a predecessor need not overlap."""
-    first, last = periods[target := study.target.series]
+def _overlapping(
+    study: Study, values: pd.DataFrame, clock: Clock, requests: dict[str, Request], cut: bool
+) -> pd.DataFrame:
+    """The rows from the first value to the last, once every series is seen to overlap the target.
+
+    Periods that were `cut` at `until` prove nothing, and a predecessor need not overlap.
+    """
+    periods = {name: (c.first_valid_index(), c.last_valid_index()) for name, c in values.items()}
+    target = study.target.series
+    first, last = periods[target]
     if first is None:
         raise _nothing_usable(requests[target])
     exempt = {other for settings in study.series.values() for other in ingredients(settings)}
@@ -206,14 +253,8 @@ def _check_overlap(
                 f'the target "{target}" from {clock.words(first)} to {clock.words(last)}, so '
                 "they never overlap. Check its file and time_format, or remove it."
             )
-
-
-def _in_zone(note: Note, clock: Clock) -> Note:
-    if note.first is None or note.last is None:
-        return note
-    return replace(
-        note, first=note.first.tz_convert(clock.zone), last=note.last.tz_convert(clock.zone)
-    )
+    ends = [time for period in periods.values() for time in period if time]
+    return values.loc[min(ends) : None if cut else max(ends)]
 
 
 def read_weather(

@@ -44,9 +44,8 @@ class Readings:
 
     def extremes(self) -> tuple[float, float]:
         """The lowest and the highest value, which rule out most faults at a glance."""
-        return np.fmin.reduce(self.values, initial=np.inf), np.fmax.reduce(
-            self.values, initial=-np.inf
-        )
+        lowest = np.fmin.reduce(self.values, initial=np.inf)
+        return lowest, np.fmax.reduce(self.values, initial=-np.inf)
 
 
 def even_spacing(instants: np.ndarray) -> int:
@@ -104,9 +103,9 @@ def logged_instants(instants: np.ndarray, filled: np.ndarray) -> np.ndarray:
 
     Rows with an empty cell are gaps, unless the column is clearly logged less often than others.
     """
-    own = _distinct(instants if filled.all() else instants[filled])
-    gaps = _opening_gaps(own)
-    return own if _keeps_to(most_common(gaps)[0], gaps) else _distinct(instants)
+    present = _distinct(instants if filled.all() else instants[filled])
+    gaps = _opening_gaps(present)
+    return present if _keeps_to(most_common(gaps)[0], gaps) else _distinct(instants)
 
 
 def _distinct(instants: np.ndarray) -> np.ndarray:

@@ -1,13 +1,14 @@
 """One series being read: its settings, the words of its messages, and the notes taken."""
 
+import datetime as dt
 import json
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import ZERO, parse_zone, standard_time
+from riverlens.clock import parse_zone, standard_time
 from riverlens.errors import InputError
 from riverlens.records.bundle import Note
 from riverlens.study import SeriesSettings
@@ -24,9 +25,13 @@ def as_duration(seconds: int) -> pd.Timedelta:
     return pd.Timedelta(seconds=int(seconds))
 
 
+def as_seconds(duration: dt.timedelta | None) -> int:
+    return int(duration.total_seconds()) if duration else 0
+
+
 def standard_offset(timezone: str) -> int:
     """A zone's seconds east of UTC, without daylight saving."""
-    return int((standard_time(parse_zone(timezone)).utcoffset(None) or ZERO).total_seconds())
+    return as_seconds(standard_time(parse_zone(timezone)).utcoffset(None))
 
 
 def quoted(text: object) -> str:
@@ -45,6 +50,15 @@ class Request:
     is_timed: bool = True  # The rows of a rating are not.
     usual_time_format: str | None = None  # For a feed, that of its archive.
     notes: list[Note] = field(default_factory=list)
+
+    @property
+    def column(self) -> int | str:
+        """The heading or the number of the series' column, which by default has its name."""
+        return self.name if self.settings.column is None else self.settings.column
+
+    def with_settings(self, **changes: object) -> Self:
+        """A request with some other settings, whose notes go to this one."""
+        return replace(self, settings=self.settings.model_copy(update=changes))
 
     def add(self, line: str) -> str:
         """The sentence that tells which line mends the study."""

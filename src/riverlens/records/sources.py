@@ -108,7 +108,8 @@ def _unzip(content: Content, request: Request) -> Content:
     ):
         names = [member.filename for member in file.infolist() if not member.is_dir()]
         name = _choose_member(names, content.source, request)
-        refuse_large_archive([member := file.getinfo(name)], content.source)
+        member = file.getinfo(name)
+        refuse_large_archive([member], content.source)
         with file.open(member) as packed:
             return Content(f"{content.source}/{name}", packed.read(member.file_size))
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 from riverlens.common.files import TEXT, decode
 from riverlens.errors import InputError
 from riverlens.records.conventions import Conventions
+from riverlens.records.request import quoted
 from riverlens.study import Kind
 
 _HEAD_CHARACTERS = 50_000
@@ -81,6 +82,7 @@ class Table:
     as_written: "Table | None" = None  # Before stacking, if its columns may as well be gauges.
     semicolons: bool = False
     misaligned: tuple[int, ...] = ()  # Rows whose cells may lie under the wrong headings.
+    short_rows: tuple[int, ...] = ()  # Rows that lack a cell, and do not show which.
     bad_flags: Sequence[str] = ()
     doubtful_flags: Sequence[str] = ()
     worst_flag: int | None = None  # The highest code of a reading that may be used.
@@ -132,6 +134,17 @@ class Table:
         name = self.columns[column].name
         heading = f'column "{name[:60]}"' if name else f"column {column + 1}"
         return f"{self.source}, {heading}" + ("" if row is None else f", row {row}")
+
+    def label(self, column: int) -> str:
+        """How a study names a column: by its quoted heading, or else by its number."""
+        return quoted(self.names[column]) if self.names[column] else str(column + 1)
+
+    def is_shifted(self, column: int, positions: np.ndarray) -> np.ndarray:
+        """In which of these rows the column may hold another's cell."""
+        rows = at(self.row_numbers, positions)
+        is_short = np.isin(rows, self.short_rows)
+        is_short[is_short] = self.is_filled(column, positions[is_short])
+        return is_short | np.isin(rows, self.misaligned)
 
     def is_filled(self, column: int, positions: np.ndarray) -> np.ndarray:
         """Which of these rows have something in the column."""

@@ -6,11 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import ZERO, Clock, duration_words, format_duration
+from riverlens.clock import Clock, duration_words, format_duration
 from riverlens.errors import InputError
 from riverlens.records.limits import MOST_CELLS, MOST_STEPS
 from riverlens.records.readings import OPENING, Readings, most_common, usual_step
-from riverlens.records.request import SECONDS_A_DAY, as_duration, as_timestamp, standard_offset
+from riverlens.records.request import (
+    SECONDS_A_DAY,
+    as_duration,
+    as_seconds,
+    as_timestamp,
+    standard_offset,
+)
 from riverlens.records.series.resampling import Grid
 from riverlens.study import SeriesSettings, Study
 
@@ -19,37 +25,46 @@ _SHORTEST_MONTH = 28 * SECONDS_A_DAY
 
 def choose_clock(study: Study, target: Readings, settings: SeriesSettings) -> tuple[Clock, int]:
     """The clock, and one instant (in seconds) at which a step ends."""
-    irregular, spacing = target.irregular, usual_step(target.instants)
-    own = 0 if irregular else int(target.steps[0]) or spacing
-    if spacing >= _SHORTEST_MONTH and len(target.instants) > 2 and not target.tips:
-        raise InputError(f"{target.source} is monthly, or coarser still. Use daily readings.")
-    if study.step is None and not own:
-        fault = "is logged at no fixed interval" if irregular else "has too few readings for a step"
-        raise InputError(f'{target.source} {fault}. Add step = "1h" at the top of {study.source}.')
-    step = study.step or as_duration(own)
-    seconds = int(step.total_seconds())
-    if own > seconds and len(target.instants) > 2:
-        raise InputError(
-            f"{target.source} has a reading every {duration_words(as_duration(own))}, so a step of "
-            f"{duration_words(step)} cannot be verified. Set step = "
-            f'"{format_duration(as_duration(own))}" in {study.source}.'
-        )
-    clock = Clock(step, study.timezone)
-    midnight = -standard_offset(study.timezone)
+    logged = _logging_step(study, target)
+    clock = Clock(study.step or as_duration(logged), study.timezone)
+    seconds = as_seconds(clock.step)
     phase, share = most_common(target.instants[:OPENING] % seconds)
     # An airport reports the hour's rain a few minutes before the hour.
     is_early = settings.kind == "rain" and study.step and seconds == 3600 and phase > 45 * 60
-    if not target.dated and own == seconds and share > 0.9 and not is_early:
+    if not target.dated and logged == seconds and share > 0.9 and not is_early:
         return clock, phase
-    day_start = as_duration(target.day_start) if target.dated else settings.day_start or ZERO
+    day_start = target.day_start if target.dated else as_seconds(settings.day_start)
     if seconds % SECONDS_A_DAY == 0:
-        clock = replace(clock, dated=True, day_start=day_start)
-    return clock, midnight + int(day_start.total_seconds())
+        clock = replace(clock, dated=True, day_start=as_duration(day_start))
+    return clock, day_start - standard_offset(study.timezone)
+
+
+def _logging_step(study: Study, target: Readings) -> int:
+    """The seconds between the target's readings, or 0. They must suit the study's step."""
+    spacing = usual_step(target.instants)
+    logged = 0 if target.irregular else int(target.steps[0]) or spacing
+    is_evident = len(target.instants) > 2
+    if is_evident and spacing >= _SHORTEST_MONTH and not target.tips:
+        raise InputError(f"{target.source} is monthly, or coarser still. Use daily readings.")
+    if not (study.step or logged):
+        fault = (
+            "is logged at no fixed interval"
+            if target.irregular
+            else "has too few readings for a step"
+        )
+        raise InputError(f'{target.source} {fault}. Add step = "1h" at the top of {study.source}.')
+    if is_evident and study.step and (step := as_duration(logged)) > study.step:
+        raise InputError(
+            f"{target.source} has a reading every {duration_words(step)}, so a step of "
+            f"{duration_words(study.step)} cannot be verified. Set step = "
+            f'"{format_duration(step)}" in {study.source}.'
+        )
+    return logged
 
 
 def choose_grid(series: Sequence[Readings], clock: Clock, anchor: int, until: int | None) -> Grid:
     """From the first reading to the last step in which no further reading is due."""
-    step = int(clock.step.total_seconds())
+    step = as_seconds(clock.step)
     filled = [readings for readings in series if len(readings.instants)]
     earliest = min(filled, key=lambda readings: readings.instants[0])
     latest = max(filled, key=lambda readings: readings.instants[-1])

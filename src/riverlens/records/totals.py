@@ -21,6 +21,6 @@ def following_on(ends: np.ndarray, lengths: np.ndarray, anchor: int) -> np.ndarr
     early = (anchor - ends) % lengths
     chosen = np.zeros(len(ends), bool)
     for length in np.unique(lengths):
-        own = lengths == length
-        chosen |= own & (early == early[own].min())
+        alike = lengths == length
+        chosen |= alike & (early == early[alike].min())
     return chosen

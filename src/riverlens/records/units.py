@@ -13,6 +13,7 @@ import numpy as np
 from riverlens.clock import parse_duration
 from riverlens.errors import InputError
 from riverlens.records.known import SPELLINGS
+from riverlens.records.request import as_seconds
 
 _UNITS = SPELLINGS["units"]
 USUAL_UNITS = {"flow": "m3/s", "level": "m", "rain": "mm", "temperature": "°C"}
@@ -80,7 +81,7 @@ def split_factor(unit: str) -> tuple[float, str]:
 
 def known_unit(text: str) -> bool:
     """Whether values in this unit can be converted. Only a rare unit loads pint."""
-    if is_unit(split_factor(text)[1]):
+    if is_scaled_unit(text):
         return True
     try:
         _quantity(text)
@@ -91,6 +92,11 @@ def known_unit(text: str) -> bool:
 
 def is_unit(text: str) -> bool:
     return standard_spelling(text) in _UNITS
+
+
+def is_scaled_unit(text: str) -> bool:
+    """Whether text is an everyday unit, with or without a factor such as 0.1."""
+    return is_unit(split_factor(text)[1])
 
 
 def measure_of(unit: str) -> str | None:
@@ -128,7 +134,7 @@ def rain_scale(unit: str) -> tuple[float, int | None]:
     try:
         period = parse_duration(per if per[0].isdigit() else f"1{per}") if per else None
         scale = size * float(convert(np.ones(1), depth, "mm")[0])
-        return scale, None if period is None else max(int(period.total_seconds()), 1)
+        return scale, None if period is None else max(as_seconds(period), 1)
     except InputError:
         raise InputError(
             f'"{unit}" is no unit of rain. Write a depth like unit = "mm", a rate like "mm/h", '

@@ -49,7 +49,7 @@ def read_plan(path: Path, name: str, kind: Kind, unit: str, clock: Clock) -> pd.
             table, find_time_columns(table, request)
         )
         if not (columns and table.declared(columns[0]).unit):
-            request.settings = request.settings.model_copy(update={"unit": unit or None})
+            request = request.with_settings(unit=unit or None)
         readings = extract(table, request)
     except InputError as error:
         raise _own_advice(error, unit) from None

@@ -1,12 +1,11 @@
 """`[catchments]`: one study for many rivers."""
 
-import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, TypeAdapter
 
 from riverlens.errors import InputError, suggest
-from riverlens.study.fields import ANY_CASE, Settings, StudyPath, as_list
+from riverlens.study.fields import ANY_CASE, Settings, StudyPath, as_list, is_usable_id
 from riverlens.study.series import Code, Codes, SeriesSettings
 
 # What a series means to the model, as opposed to how one file spells it.
@@ -14,7 +13,7 @@ _INHERITED = ("kind", "role", "latency", "max_age", "fallback")
 
 
 def _check_id(text: str) -> str:
-    if not text.strip(". ") or re.search(r"[/\\]", text) or not text.isprintable():
+    if not is_usable_id(text):
         raise InputError(f"{text!r} is no id. Give the catchment's name alone, without a path.")
     return text
 
@@ -75,8 +74,8 @@ class CatchmentSettings(Settings):
         needed = [name for name, s in series.items() if s.role == "input" and not s.mean_of]
         for catchment, extra in self.extra.items():
             for name in needed:
-                own = extra.series.get(name)
-                if not (own.has_source or own.mean_of if own else name == optional):
+                given = extra.series.get(name)
+                if not (given.has_source or given.mean_of if given else name == optional):
                     raise InputError(
                         f'[catchments.extra.{catchment}] has no file for "{name}". Add '
                         f"[catchments.extra.{catchment}.series.{name}] with its file and unit."
@@ -96,12 +95,12 @@ def _completed(catchment: str, extra: Any, common: dict[str, Any]) -> Any:
     if not isinstance(extra, dict) or not isinstance(extra.get("series"), dict):
         return extra
     series = dict(extra["series"])
-    for name, own in series.items():
+    for name, given in series.items():
         if name not in common:
             raise InputError(
                 f"[catchments.extra.{catchment}.series.{name}] is no series of the study. "
                 + suggest(name, common)
             )
-        if isinstance(own, dict) and isinstance(common[name], dict):
-            series[name] = {k: v for k, v in common[name].items() if k in _INHERITED} | own
+        if isinstance(given, dict) and isinstance(common[name], dict):
+            series[name] = {k: v for k, v in common[name].items() if k in _INHERITED} | given
     return extra | {"series": series}

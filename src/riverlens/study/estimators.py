@@ -69,14 +69,17 @@ def as_settings(estimator: Any) -> dict[str, Any]:
 
 def named_estimator(name: str, options: dict[str, Option]) -> Any:
     known = _option_names(name)
-    for key in (key for key in options if key not in known):
-        raise InputError(f'[model] options: "{key}" is not one of {name}. {suggest(key, known)}')
+    for key in options:
+        if key not in known:
+            advice = suggest(key, known)
+            raise InputError(f'[model] options: "{key}" is not one of {name}. {advice}')
     return estimator_class(name)(**options)
 
 
 def estimator_class(name: str) -> Any:
+    module = ESTIMATORS[name]
     try:
-        return getattr(import_module(module := ESTIMATORS[name]), name)
+        return getattr(import_module(module), name)
     except ImportError:
         raise InputError(f"{name} needs {module}. Install it with: pip install {module}") from None
 

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter, field_validator
 
 from riverlens.errors import InputError, suggest
 from riverlens.study.attributions import ATTRIBUTIONS
-from riverlens.study.fields import ANY_CASE, Day, Duration, Settings, as_list
+from riverlens.study.fields import ANY_CASE, Day, Duration, Settings, as_list, no_series
 
 MOST_FLOODS = 50
 MOST_LIME_VALUES = 10
@@ -103,10 +103,7 @@ class ExplainSettings(Settings):
         """Refuse a place for a series that the study does not have."""
         for name in self.places:
             if name not in series:
-                raise InputError(
-                    f'[explain] places names "{name}", but there is no [series.{name}]. '
-                    + suggest(name, series)
-                )
+                raise no_series("[explain] places names", name, series)
 
     def check_catchments(self, ids: Collection[str]) -> None:
         """Refuse an id that the study does not have."""

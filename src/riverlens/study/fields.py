@@ -2,6 +2,7 @@
 
 import datetime as dt
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,6 +39,15 @@ class Settings(BaseModel):
             if key not in known:
                 raise InputError(f'"{key}" is not a setting here. {suggest(str(key), known)}')
         return given
+
+
+def no_series(where: str, name: str, known: Iterable[str]) -> InputError:
+    return InputError(f'{where} "{name}", but there is no [series.{name}]. {suggest(name, known)}')
+
+
+def is_usable_id(text: str) -> bool:
+    """Whether the id of a site or a catchment can name a folder."""
+    return bool(text.strip(". ")) and not {*text} & {"/", "\\"} and text.isprintable()
 
 
 def as_list(value: Any) -> Any:

@@ -66,13 +66,15 @@ def _as_rating(given: Any) -> Any:
 
 
 def _check_reset(text: str) -> str:
-    if not re.fullmatch(r"hourly|(?:[01]?\d|2[0-3]):[0-5]\d", text := text.strip().lower()):
+    text = text.strip().lower()
+    if not re.fullmatch(r"hourly|(?:[01]?\d|2[0-3]):[0-5]\d", text):
         raise InputError(f'"{text}" is no time of day. Write it like "09:00", or "hourly".')
     return text
 
 
 def _check_url(url: str) -> str:
-    refuse_secrets(url := url.strip())
+    url = url.strip()
+    refuse_secrets(url)
     if not re.match(r"(?i)https?://[^/?#\s]|\$\{", url):
         raise InputError("this is no web address. Begin it with https://, or use file for a path.")
     if re.search(r"(?<!\$)\{(?!(?:start|end)(?::[^{}]+)?\})[\w :%-]*\}", url):
@@ -311,6 +313,9 @@ class SeriesSettings(FileSettings):
         None, description="A short telemetry feed, which `forecast` joins after the archive."
     )
 
+    def as_probe(self) -> Self:
+        return self.model_copy(update={"role": "probe"})
+
     def as_live(self) -> Self:
         """The series as its feed lays it out. Its clock and codes default to the archive's."""
         layout = dict(self.live or FileSettings())
@@ -318,27 +323,36 @@ class SeriesSettings(FileSettings):
         return self.model_copy(update={k: v for k, v in layout.items() if k not in kept})
 
     @model_validator(mode="after")
-    def _check_together(self) -> Self:
+    def _check_sources(self) -> Self:
         if self.has_source and self.mean_of:
             raise InputError("has both file and mean_of. Remove one.")
         if self.live and (self.mean_of or not self.live.has_source):
             raise InputError("has a live table, which needs a file or a url, and no mean_of.")
-        if self.issue_column is None and self.as_live().issue_column is not None:
-            raise InputError("has a feed of forecasts, so its archive needs an issue_column too.")
-        if self.issue_column is None and self.member_column is not None:
-            raise InputError('has members, so add issue_column = "HEADING" for their issue times.')
-        if self.issue_column is not None and (self.fallback or not self.has_source):
-            raise InputError("is a weather forecast, which needs a file and takes no fallback.")
         if self.url and "{start" in self.url and self.since is None:
             raise InputError("has {start} in its url. Add the first day, like since = 2015-01-01.")
-        if self.known_ahead and (self.kind == "rain" or self.issue_column is not None):
+        if self.point and self.outline:
+            raise InputError("has both point and outline. Remove one.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_future_values(self) -> Self:
+        is_forecast = self.issue_column is not None
+        if not is_forecast and self.as_live().issue_column is not None:
+            raise InputError("has a feed of forecasts, so its archive needs an issue_column too.")
+        if not is_forecast and self.member_column is not None:
+            raise InputError('has members, so add issue_column = "HEADING" for their issue times.')
+        if is_forecast and (self.fallback or not self.has_source):
+            raise InputError("is a weather forecast, which needs a file and takes no fallback.")
+        if self.known_ahead and (self.kind == "rain" or is_forecast):
             raise InputError(
                 "has known_ahead, but weather is not known ahead. Give a forecast an issue_column."
             )
         if self.known_ahead and (self.mean_of or self.fallback or self.latency):
             raise InputError("is known ahead, so it takes no mean_of, fallback or latency.")
-        if self.point and self.outline:
-            raise InputError("has both point and outline. Remove one.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_values(self) -> Self:
         if self.day_start is not None and self.day_start >= DAY:
             raise InputError('day_start must be a time of day, like "9h".')
         if self.valid and self.valid[0] >= self.valid[1]:

@@ -78,7 +78,8 @@ def links_of(sites: Mapping[str, SiteSettings]) -> dict[str, tuple[str, ...]]:
 
 def with_lakes(key: str, sites: Mapping[str, SiteSettings]) -> tuple[SiteSettings, dict[str, Any]]:
     """A site with all the series of its lake and of the dams above, and their keys of [target]."""
-    site, own = sites[key], sites[key].reservoir
+    site = sites[key]
+    lake = site.reservoir
     dams = {
         other.series: other.reservoir.model_copy(update={"inflow": None})
         for name, other in sites.items()
@@ -87,11 +88,11 @@ def with_lakes(key: str, sites: Mapping[str, SiteSettings]) -> tuple[SiteSetting
         and {other.series, other.reservoir.release} & {*site.sources}
     }
     inputs = (*site.sources, *dams, *(dam.release for dam in dams.values()))
-    foreseen = {one.series for one in sites.values()} | {dam.release for dam in dams.values()}
-    if own and own.inflow in foreseen:
+    foreseen = {other.series for other in sites.values()} | {dam.release for dam in dams.values()}
+    if lake and lake.inflow in foreseen:
         # That flow has its forecast already, which is routed down as any site's is.
-        own = own.model_copy(update={"inflow": None})
-    return site.model_copy(update={"inputs": inputs}), {"reservoir": own, "dams": dams}
+        lake = lake.model_copy(update={"inflow": None})
+    return site.model_copy(update={"inputs": inputs}), {"reservoir": lake, "dams": dams}
 
 
 def series_used(
@@ -102,10 +103,10 @@ def series_used(
     used = {name: series[name] for name in names}
     if site.stage and site.stage in series:
         names.append(site.stage)
-        used[site.stage] = series[site.stage].model_copy(update={"role": "probe"})
+        used[site.stage] = series[site.stage].as_probe()
     for name in names:
         for other in (*series[name].mean_of, series[name].fallback):
             if other and other in series and other not in used:
-                used[other] = series[other].model_copy(update={"role": "probe"})
+                used[other] = series[other].as_probe()
                 names.append(other)
     return used

@@ -20,9 +20,8 @@ WARNING_KEYS = ("warnings", "impacts", "floods")
 
 def split_amount(text: str) -> tuple[float, str]:
     """The number and the unit of "3.2 m"."""
-    if not (
-        match := re.fullmatch(r"\s*([-+]?\d{1,15}(?:\.\d+)?)\s*([^\W\d].*?|[%°].*?)?\s*", text)
-    ):
+    match = re.fullmatch(r"\s*([-+]?\d{1,15}(?:\.\d+)?)\s*([^\W\d].*?|[%°].*?)?\s*", text)
+    if not match:
         raise InputError(f'{text!r} is no level. Give a number, or one with its unit: "3.2 m".')
     return float(match[1]), match[2] or ""
 

@@ -16,7 +16,7 @@ from riverlens.study.duty import DutySettings
 from riverlens.study.events import EventSettings
 from riverlens.study.explain import ExplainSettings
 from riverlens.study.features import FeatureSettings
-from riverlens.study.fields import Duration, Settings, Zone
+from riverlens.study.fields import Duration, Settings, Zone, is_usable_id, no_series
 from riverlens.study.messages import describe_fault
 from riverlens.study.model import ModelSettings
 from riverlens.study.model_checks import check_model
@@ -54,13 +54,14 @@ def parse_study(text: str, path: Path) -> dict[str, Any]:
 def duty_digest(tables: dict[str, Any]) -> str:
     """A digest of the settings that may change without a new fit."""
 
-    def own(table: Any, *keys: str) -> list[Any]:
+    def values(table: Any, *keys: str) -> list[Any]:
         return [table.get(key) for key in keys] if isinstance(table, dict) else []
 
     sites = tables["sites"].values() if isinstance(tables.get("sites"), dict) else ()
-    places = [own(one, "warnings", "cap", "fews") for one in (tables.get("target"), *sites)]
+    rivers = tables.get("target"), *sites
+    places = [values(river, "warnings", "cap", "fews") for river in rivers]
     # Only where they are given, so that the digests of saved runs still hold.
-    places += filter(any, (own(one, "impacts", "floods") for one in (tables.get("target"), *sites)))
+    places += filter(any, (values(river, "impacts", "floods") for river in rivers))
     return hashlib.sha256(repr((tables.get("duty"), places)).encode()).hexdigest()[:20]
 
 
@@ -110,18 +111,16 @@ class Study(Settings):
         if not self.target.series:
             raise InputError("[target] needs series. Add a line series = ...")
         if (name := self.target.series) not in self.series:
-            raise InputError(
-                f'[target] series is "{name}", but there is no [series.{name}]. '
-                + suggest(name, self.series)
-            )
+            raise no_series("[target] series is", name, self.series)
         if self.series[name].role != "input":
             raise InputError(f"[series.{name}] is the target, so it is no probe. Remove its role.")
         self._check_stage()
         check_reservoirs(self)
         self._check_radars()
         check_outside(self.series, self.target, has_catchments=bool(self.catchments))
-        own, has_details = self.features, any(radar.has_details for radar in self.radar.values())
-        if not (own.defaults or own.suggested_lags or own.add or has_details):
+        has_details = any(radar.has_details for radar in self.radar.values())
+        features = self.features
+        if not (features.defaults or features.suggested_lags or features.add or has_details):
             raise InputError(
                 "[features] defaults = false leaves no features. Add a [[features.add]] table."
             )
@@ -143,26 +142,13 @@ class Study(Settings):
         ):
             if given:
                 raise InputError(f"{key} names one river, and each site has its own. Remove it.")
-        known, owners = [*self.series, *self.radar], dict[str, str]()
+        owners: dict[str, str] = {}
         for key, site in self.sites.items():
-            where = f"[sites.{printable(key)}]"
-            if not key.strip(". ") or {*key} & {"/", "\\"} or not key.isprintable():
-                raise InputError(f"{where} has no usable id. Give it a name like seymour.")
-            for name in (site.series, *site.inputs):
-                if name not in (self.series if name == site.series else known):
-                    raise InputError(
-                        f'{where} names "{name}", but there is no [series.{name}]. '
-                        + suggest(name, known)
-                    )
-            if site.reservoir:
-                with blaming(where):
-                    site.reservoir.check(site.series, self.series)
+            self._check_site(key, site)
             if (owner := owners.setdefault(site.series, key)) != key:
                 raise InputError(
-                    f'{where} and [sites.{owner}] both forecast "{site.series}". Remove one.'
+                    f'[sites.{key}] and [sites.{owner}] both forecast "{site.series}". Remove one.'
                 )
-            if not (self.target.leads if site.leads is None else site.leads):
-                raise InputError(f'{where} has no leads. Add leads = ["6h"] to it, or to [target].')
         check_ungauged(self)
         links_of(self.sites)
         self._check_radars()
@@ -179,6 +165,19 @@ class Study(Settings):
                 self.site(key)._check_between_tables()  # type: ignore[operator]
         return self
 
+    def _check_site(self, key: str, site: SiteSettings) -> None:
+        where = f"[sites.{printable(key)}]"
+        if not is_usable_id(key):
+            raise InputError(f"{where} has no usable id. Give it a name like seymour.")
+        for name in (site.series, *site.inputs):
+            if name not in self.series and (name == site.series or name not in self.radar):
+                raise no_series(f"{where} names", name, [*self.series, *self.radar])
+        if site.reservoir:
+            with blaming(where):
+                site.reservoir.check(site.series, self.series)
+        if not (self.target.leads if site.leads is None else site.leads):
+            raise InputError(f'{where} has no leads. Add leads = ["6h"] to it, or to [target].')
+
     @property
     def links(self) -> dict[str, tuple[str, ...]]:
         """The ids of the sites directly above each site. Every site comes after those above it."""
@@ -192,13 +191,13 @@ class Study(Settings):
         ):
             return []
         forecasts = (name for name, settings in rain.items() if settings.issue_column)
-        return [n for n in forecasts if not any(n in one.inputs for one in self.sites.values())]
+        return [n for n in forecasts if not any(n in other.inputs for other in self.sites.values())]
 
     def site(self, key: str) -> Self:
         """One site of a basin, as a study of one river."""
         site, lakes = with_lakes(key, self.sites)
         site = site.model_copy(update={"inputs": (*site.inputs, *self._shared_forecasts(site))})
-        own = {
+        overruled = {
             name: given
             for name in ("series", "stage", "leads", *WARNING_KEYS)
             if (given := getattr(site, name)) is not None
@@ -211,7 +210,7 @@ class Study(Settings):
         study = self.model_copy(
             update={
                 "name": site.name or key,
-                "target": self.target.model_copy(update=own | lakes),
+                "target": self.target.model_copy(update=overruled | lakes),
                 "series": series_used(site, self.series),
                 "radar": {name: self.radar[name] for name in site.inputs if name in self.radar},
                 "duty": self.duty.model_copy(update=duty),
@@ -235,9 +234,9 @@ class Study(Settings):
         """A site's study with its neighbours' series as probes, and the conceptual model."""
         series = dict(study.series)
         for other in nearest(self, key, lenders(self)):
-            for name, own in series_used(self.sites[other], self.series).items():
-                if name not in series and own.issue_column is None:
-                    series[name] = own.model_copy(update={"role": "probe"})
+            for name, settings in series_used(self.sites[other], self.series).items():
+                if name not in series and settings.issue_column is None:
+                    series[name] = settings.as_probe()
         changes = {
             "series": series,
             "model": ModelSettings(type="conceptual", parameters=self.model.parameters),
@@ -252,8 +251,7 @@ class Study(Settings):
         if (stage := self.target.stage) is None:
             return
         if stage not in self.series:
-            advice = suggest(stage, self.series)
-            raise InputError(f'stage is "{stage}", but there is no [series.{stage}]. {advice}')
+            raise no_series("stage is", stage, self.series)
         kinds = self.series[self.target.series].kind, self.series[stage].kind
         if kinds != ("flow", "level") or self.catchments:
             raise InputError(
@@ -261,14 +259,15 @@ class Study(Settings):
                 "or a site. Correct the kinds, or remove stage."
             )
         # It fails with the flow that is derived from it, so it is no gauge to fall back on.
-        self.series[stage] = self.series[stage].model_copy(update={"role": "probe"})
+        self.series[stage] = self.series[stage].as_probe()
 
     def _check_radars(self) -> None:
         if self.radar and self.catchments:
             raise InputError("A [radar.NAME] has one outline, so it cannot go with [catchments].")
         taken = set(self.series)
         for name, radar in self.radar.items():
-            if shared := taken & set(made := radar.as_series(name)):
+            made = radar.as_series(name)
+            if shared := taken & set(made):
                 raise InputError(
                     f'[radar.{name}] makes the series "{min(shared)}", and that name is taken. '
                     "Rename one of them."

@@ -151,9 +151,9 @@ def _get(
         for _ in range(_MOST_REDIRECTS + 1):
             is_upgrade = (home.scheme, url.scheme, url.port) == ("http", "https", None)
             is_same = (url.scheme, url.port) == (home.scheme, home.port)
-            own = headers if url.host == home.host and (is_same or is_upgrade) else {}
+            sent = headers if url.host == home.host and (is_same or is_upgrade) else {}
             wait = max(deadline - time.time(), 0.01)
-            with client.stream("GET", url, headers=own, timeout=wait) as response:
+            with client.stream("GET", url, headers=sent, timeout=wait) as response:
                 if response.next_request is None:
                     _check_status(response)
                     return response, _body(response, deadline, room)
@@ -161,12 +161,10 @@ def _get(
     except httpx.TimeoutException:
         raise _PassingError("it did not answer in time") from None
     except (httpx.NetworkError, httpx.RemoteProtocolError) as error:
-        cause = (
-            "its certificate is not trusted (name your own in SSL_CERT_FILE)"
-            if "CERTIFICATE" in str(error)
-            else ""
-        )
-        raise _PassingError(cause or "it cannot be reached, or broke off") from None
+        cause = "it cannot be reached, or broke off"
+        if "CERTIFICATE" in str(error):
+            cause = "its certificate is not trusted (name your own in SSL_CERT_FILE)"
+        raise _PassingError(cause) from None
     raise InputError("it redirects without end")
 
 
@@ -217,5 +215,5 @@ def _next_link(response: httpx.Response, body: bytes) -> str | None:
                 return None
             if not (link := document.get("next")):
                 links = document.get("links", ())
-                link = next((one.get("href") for one in links if one.get("rel") == "next"), None)
+                link = next((to.get("href") for to in links if to.get("rel") == "next"), None)
     return link if isinstance(link, str) else None

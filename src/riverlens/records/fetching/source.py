@@ -15,17 +15,19 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from riverlens.clock import DAY, parse_zone
+from riverlens.clock import parse_zone
 from riverlens.common.environment import conceal, expand
 from riverlens.common.files import writing
 from riverlens.common.words import printable
 from riverlens.errors import InputError
 from riverlens.records.fetching.store import FETCHED, Coverage, Page, Store, read_page
-from riverlens.records.request import SECONDS_A_DAY, Request, as_timestamp
+from riverlens.records.request import SECONDS_A_DAY, Request, as_seconds, as_timestamp
 from riverlens.records.table import Table
 from riverlens.study.series import LayoutSettings
 
-_USUAL_SPAN, _USUAL_TIMEOUT, _USUAL_REACH = 365 * DAY, pd.Timedelta(seconds=20), 30 * DAY
+_USUAL_SPAN = 365 * SECONDS_A_DAY
+_USUAL_REACH = 30 * SECONDS_A_DAY
+_USUAL_TIMEOUT = pd.Timedelta(seconds=20)
 # Asked for again each time, since readings come late and are revised.
 _OVERLAP = SECONDS_A_DAY
 _GAP_REACH = 60 * SECONDS_A_DAY  # How far back a gap is asked for again.
@@ -81,7 +83,7 @@ class Source:
     def folder(self) -> Path:
         """Named after all that decides which rows a page gives."""
         opening = [getattr(self.settings, name) for name in _OPENING_SETTINGS]
-        opening = [one.name if isinstance(one, Path) else one for one in opening]
+        opening = [value.name if isinstance(value, Path) else value for value in opening]
         is_grid = self.settings.issue_column and (self.settings.point or self.settings.outline)
         keys = _LAYOUT_SETTINGS | {"kind", "column"} if is_grid else _LAYOUT_SETTINGS
         opening += self.settings.model_dump(include=keys, exclude_defaults=True).items()
@@ -112,8 +114,8 @@ class Source:
         if isinstance(since, dt.date):
             starts.append(int(pd.Timestamp(since, tz=self._zone).timestamp()))
         elif since is not None:
-            starts.append(self.now - int(since.total_seconds()))
-        return min(max(starts, default=self.now - int(_USUAL_REACH.total_seconds())), self.now)
+            starts.append(self.now - as_seconds(since))
+        return min(max(starts, default=self.now - _USUAL_REACH), self.now)
 
     @property
     def _zone(self) -> dt.tzinfo:
@@ -157,7 +159,7 @@ class Source:
             for first, last in self._spans(start):
                 held.append(list(self._pages(first, last)))
                 asked.last = last
-                if sum(len(page.content) for one in held for page in one) > _MOST_HELD_BYTES:
+                if sum(len(page.content) for answer in held for page in answer) > _MOST_HELD_BYTES:
                     self.store.add(held, self.request, asked, self.now)
                     held = []
         finally:
@@ -166,10 +168,11 @@ class Source:
 
     def _spans(self, start: int) -> Iterator[tuple[int, int]]:
         named = {match[1] for match in _PLACEHOLDER.finditer(self.url)}
-        span = int((self.settings.span or _USUAL_SPAN).total_seconds())
-        end = self.now + _AHEAD * self.settings.known_ahead
+        span = as_seconds(self.settings.span) or _USUAL_SPAN
+        end = self.now + _AHEAD if self.settings.known_ahead else self.now
         while len(named) == 2 and start + span < end:
-            yield start, (start := start + span)
+            yield start, start + span
+            start += span
         yield start, end
 
     def _pages(self, first: int, last: int) -> Iterator[Page]:
@@ -177,8 +180,8 @@ class Source:
 
         def spelled(match: re.Match[str]) -> str:
             time = as_timestamp(first if match[1] == "start" else last)
-            own = match[2] and time.tz_convert(self._zone).strftime(match[2])
-            return quote(own or f"{time:%Y-%m-%dT%H:%M:%SZ}", safe=":/")
+            formatted = match[2] and time.tz_convert(self._zone).strftime(match[2])
+            return quote(formatted or f"{time:%Y-%m-%dT%H:%M:%SZ}", safe=":/")
 
         headers = self.settings.headers or {}
         url = expand(_PLACEHOLDER.sub(spelled, self.url))

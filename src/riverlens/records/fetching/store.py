@@ -27,6 +27,7 @@ from riverlens.records.formats import parse_table
 from riverlens.records.headings import names_time
 from riverlens.records.request import SECONDS_A_DAY, Request, standard_offset
 from riverlens.records.table import Column, Content, Table, as_text, parsing
+from riverlens.records.times.stamps import Stamps
 from riverlens.records.times.time_columns import read_times
 
 log = logging.getLogger(__name__)
@@ -81,9 +82,9 @@ def read_page(content: bytes, source: str, request: Request, now: int) -> Page |
         raise
     cells = table.cells.drop(list(table.misaligned), errors="ignore")
     # Excel mixes numbers and words in one column, which Parquet cannot hold.
-    cells = cells.apply(lambda one: as_text(one) if one.dtype == object else one)
+    cells = cells.apply(lambda column: as_text(column) if column.dtype == object else column)
     notes = tuple(note for note in table.notes if "one page of several" not in note)
-    table = replace(table, cells=cells, notes=notes, misaligned=(), as_written=None)
+    table = replace(table, cells=cells, notes=notes, misaligned=(), short_rows=(), as_written=None)
     if request.settings.issue_column == FETCHED:
         cells = cells.copy()
         cells[len(table.columns)] = pd.Timestamp(now, unit="s", tz="UTC").isoformat()
@@ -136,9 +137,8 @@ class Store:
 
     def table(self, layout: str, request: Request) -> Table:
         cells, content = self._read(layout)
-        if (page := read_page(content, self.source, request, 0)) is None or (
-            len(page.table.columns) != cells.shape[1]
-        ):
+        page = read_page(content, self.source, request, 0)
+        if page is None or len(page.table.columns) != cells.shape[1]:
             raise self._damaged(layout)
         return replace(page.table, cells=cells)
 
@@ -157,7 +157,7 @@ class Store:
     def _set_aside(self, path: Path) -> None:
         path.open("rb").close()  # One that cannot be opened just now may well be sound.
         (self.folder / _STATE).unlink(missing_ok=True)
-        kept = next(one for one in kept_names(path.with_suffix(".damaged")) if not one.exists())
+        kept = next(name for name in kept_names(path.with_suffix(".damaged")) if not name.exists())
         path.replace(kept)
         log.warning("%s was damaged. It is kept as %s, and fetched again.", path, kept.name)
         with suppress(FileNotFoundError):
@@ -182,7 +182,8 @@ class Store:
         if asked.gap_asked:
             known.gap_asked, known.gap_tries = asked.gap_asked, known.gap_tries + 1
         for layout in [*self._unwritten]:
-            clear_drafts(path := self.folder / f"{layout}.parquet")
+            path = self.folder / f"{layout}.parquet"
+            clear_drafts(path)
             with suppress(OSError):  # A service may no longer have what a damaged file held.
                 path.with_suffix(".last").unlink(missing_ok=True)
                 path.with_suffix(".last").hardlink_to(path)
@@ -200,13 +201,14 @@ class Store:
         is_known, latest = layout in self.coverage().layouts, pages[-1][1]
         old = self._read(layout)[0] if is_known else latest.table.cells.iloc[:0]
         frames = [old, *(page.table.cells for _, page in pages)]
-        answers = np.repeat([0, *(number for number, _ in pages)], [len(one) for one in frames])
+        answers = np.repeat([0, *(number for number, _ in pages)], list(map(len, frames)))
         cells = _numbered(pd.concat(frames))
         cells, reported = _merged(replace(latest.table, cells=cells), answers, request, now)
         if not cells.equals(old):
             rows = pa.Table.from_pandas(cells.rename(columns=str), preserve_index=False)
             rows = rows.replace_schema_metadata({**rows.schema.metadata, "page": latest.content})
-            write_table(rows, content := io.BytesIO(), compression="zstd", write_page_checksum=True)
+            content = io.BytesIO()
+            write_table(rows, content, compression="zstd", write_page_checksum=True)
             self._unwritten[layout] = content.getvalue()
             self._opened.pop(layout, None)
         return _newest_and_gap(reported, first, now)
@@ -254,27 +256,18 @@ def _merged(
 
     `answers` numbers the answer of each row, with 0 for those that were stored.
     """
-    settings, keys = request.settings, key_columns(table)
+    settings = request.settings
     named = {"issue_column": settings.issue_column, "member_column": settings.member_column}
     apart = [find_column(table, name, request, key) for key, name in named.items() if name]
-    if apart and not settings.time_column:
-        valid = [n + 1 for n, name in enumerate(table.names) if "valid" in name.lower()]
-        request = replace(request, settings=settings.model_copy(update={"time_column": (*valid,)}))
-    try:
-        time_columns, stamps = read_times(table, request)
-    except InputError:
-        # A few days of dates rarely settle whether the day or the month comes first.
-        format = {"time_format": settings.time_format or request.usual_time_format}
-        request = replace(request, settings=request.settings.model_copy(update=format))
-        time_columns, stamps = read_times(table, request)
+    time_columns, stamps = _stamps(table, request, is_forecast=bool(apart))
     usual = standard_offset(settings.timezone or request.timezone)
     offsets = usual if stamps.offsets is None else np.nan_to_num(stamps.offsets, nan=usual)
     is_timed = ~np.isnat(stamps.wall)
     times = np.where(is_timed, stamps.wall.view(np.int64) - np.asarray(offsets, np.int64), _NO_TIME)
 
-    rows = pd.DataFrame({n: as_text(table.cells[n]).to_numpy() for n in (*keys, *apart)})
-    identity = rows.reindex(range(len(times))).assign(time=times)
-    groups = identity.groupby(list(identity), sort=False).ngroup().to_numpy()
+    keys = [as_text(table.cells[n]).to_numpy() for n in (*key_columns(table), *apart)]
+    stations = _numbered_groups([np.zeros(len(times)), *keys])
+    groups = _numbered_groups([stations, times])
     keep = answers == pd.Series(answers).groupby(groups).transform("max").to_numpy()
     # A row with no time, or one in the future, lasts only as long as the service sends it.
     latest = now + max(-usual, 0)  # The format may know its stamps to be in UTC.
@@ -282,11 +275,7 @@ def _merged(
     if settings.issue_column == FETCHED and _repeats_last_issue(table, time_columns, answers):
         keep = answers == 0
 
-    order = np.arange(len(times))
-    for number in np.unique(answers):
-        own = np.flatnonzero((answers == number) & is_timed)
-        if len(own) and times[own[0]] > times[own[-1]]:
-            order[own] = own[::-1]
+    order = _oldest_first(answers, times)
     order = order[keep[order]]
     # Where clocks go back, only the order within the day tells the two hours apart.
     is_unique = len(np.unique(groups[order])) == len(order)
@@ -294,21 +283,46 @@ def _merged(
     rank = np.where(is_timed, times if is_unique else days, np.iinfo(np.int64).max)
     order = order[np.argsort(rank[order], kind="stable")]
 
-    cells, reported = table.cells.copy(), []
-    stations = identity.drop(columns="time").assign(all=0)
-    stations = stations.groupby(list(stations), sort=False).ngroup().to_numpy()
+    cells = table.cells.copy()
+    reported = []
     # The two hours of a night when clocks go back share their stamps.
     turns = pd.Series(groups).groupby([answers, groups]).cumcount().to_numpy()
-    for column in () if apart else value_columns(table, time_columns):
-        is_filled = table.is_filled(column, np.arange(len(times))) & is_timed
-        filled = pd.Series(np.where(is_filled, np.arange(len(times)), np.nan))
-        source = filled.groupby([groups, turns]).ffill().to_numpy()
-        has_reading = ~np.isnan(source)
-        rows = np.where(has_reading, source, np.arange(len(times))).astype(int)
-        cells[column] = cells[column].iloc[rows].set_axis(cells.index)
-        own = order[has_reading[order]]
-        reported += [one.to_numpy() for _, one in pd.Series(times[own]).groupby(stations[own])]
+    rows = pd.Series(table.every_row)
+    columns = [] if apart else value_columns(table, time_columns)
+    for column in columns:
+        is_filled = table.is_filled(column, table.every_row) & is_timed
+        source = rows.where(is_filled).groupby([groups, turns]).ffill()
+        cells[column] = cells[column].array[source.fillna(rows).to_numpy(int)]
+        read = order[source.notna().to_numpy()[order]]
+        reported += [part.to_numpy() for _, part in pd.Series(times[read]).groupby(stations[read])]
     return _numbered(cells.iloc[order]), reported or [times[order][is_timed[order]]]
+
+
+def _stamps(table: Table, request: Request, is_forecast: bool) -> tuple[tuple[int, ...], Stamps]:
+    if is_forecast and not request.settings.time_column:
+        valid = [n + 1 for n, name in enumerate(table.names) if "valid" in name.lower()]
+        request = request.with_settings(time_column=tuple(valid))
+    try:
+        return read_times(table, request)
+    except InputError:
+        # A few days of dates rarely settle whether the day or the month comes first.
+        time_format = request.settings.time_format or request.usual_time_format
+        return read_times(table, request.with_settings(time_format=time_format))
+
+
+def _numbered_groups(keys: list[np.ndarray]) -> np.ndarray:
+    """For each row, a number that it shares with those that have the same keys."""
+    return pd.Series(keys[0]).groupby(keys, sort=False).ngroup().to_numpy()
+
+
+def _oldest_first(answers: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The rows' positions, turned round within each answer that begins with its newest."""
+    order = np.arange(len(times))
+    for number in np.unique(answers):
+        rows = np.flatnonzero((answers == number) & (times != _NO_TIME))
+        if len(rows) and times[rows[0]] > times[rows[-1]]:
+            order[rows] = rows[::-1]
+    return order
 
 
 def _newest_and_gap(

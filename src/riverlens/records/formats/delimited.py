@@ -89,7 +89,7 @@ def read(content: Content, request: Request) -> Table:
     is_plain &= not content.encoding and b"\r" not in content.data
     data = content.data if is_plain else text.encode(errors="replace")
     with parsing(source, "a table"):
-        cells, misaligned = _cells(data, delimiter, header, width, is_spaced)
+        cells, misaligned, short = _cells(data, delimiter, header, width, is_spaced)
     return Table(
         source,
         header.columns(cells.shape[1]),
@@ -97,6 +97,7 @@ def read(content: Content, request: Request) -> Table:
         preamble=header.preamble,
         semicolons=separator == ";",
         misaligned=tuple(misaligned),
+        short_rows=() if layout.names else tuple(short),
     )
 
 
@@ -162,8 +163,8 @@ def _delimited(text: str, separator: Separator) -> tuple[str, str]:
 
 def _cells(
     data: bytes, delimiter: str, header: Header, width: int, is_spaced: bool
-) -> tuple[pd.DataFrame, list[int]]:
-    """The rows below the header by their numbers, and those whose cells may have shifted."""
+) -> tuple[pd.DataFrame, list[int], list[int]]:
+    """The rows below the header by their numbers, the misaligned ones, and the short ones."""
     first, named = header.first_data_row, len(header.names) or width
     has_quotes = data.count(b"\n", 0, data.rfind(b'"') + 1) >= first
     cells, odd = _parse(data, delimiter, first, width, has_quotes)
@@ -179,14 +180,17 @@ def _cells(
     ]
     if width > named:
         shifted += list(cells.index[cells[named].str.fullmatch(r"\s*[-+]?[\d.,]+\s*")])
+    needed = min(width, header.needed_width or width)
+    short = {number for number, row in odd.items() if len(row) < needed}
     last = first + len(cells) + len(odd)
-    if not data.endswith(b"\n") and len(odd.get(last, [""] * width)) < width:
+    if not data.endswith(b"\n") and last in odd and len(odd[last]) < width:
         odd[last] = odd[last][:-1]  # The file was read while its last field was being written.
+        short.discard(last)
     if odd:
         size = max(width, min(named, max(map(len, odd.values()))))
         fitted = [(row + [""] * size)[:size] for row in odd.values()]
         cells = pd.concat([cells, pd.DataFrame(fitted, list(odd), dtype=TEXT)]).sort_index()
-    return cells, shifted
+    return cells, shifted, sorted(short)
 
 
 def _parse(

@@ -11,10 +11,10 @@ from typing import Literal
 
 import numpy as np
 
-from riverlens.clock import ZERO, duration_words
+from riverlens.clock import duration_words
 from riverlens.records.conventions import Restarts
 from riverlens.records.readings import Readings, usual_step
-from riverlens.records.request import SECONDS_A_DAY, Request, as_duration
+from riverlens.records.request import SECONDS_A_DAY, Request, as_duration, as_seconds
 from riverlens.records.totals import running_parts
 from riverlens.study import Kind
 
@@ -58,7 +58,7 @@ def judge(times: np.ndarray, metres: np.ndarray) -> Evidence:
     place = is_wet.sum(axis=0).argmax()
     is_wet, changes = is_wet[:, place], changes[:, place]
     same_day = np.diff(_DAILY.last_before(times)) == 0
-    within, across = (changes[is_wet & own][:_STEPS_TO_JUDGE] for own in (same_day, ~same_day))
+    within, across = (changes[is_wet & days][:_STEPS_TO_JUDGE] for days in (same_day, ~same_day))
     rests, rests_across = np.abs(within) < _SAME, (np.abs(across) < _SAME).any()
     if (within < -PACKING_NOISE).any() or (rests.all() and rests_across):
         return "hourly"
@@ -73,7 +73,7 @@ def in_steps(readings: Readings, request: Request) -> Readings:
     """A series of `tp` in mm, as the rain of each step."""
     if not (readings.may_run and len(readings.values)) or request.settings.kind != "rain":
         return readings
-    times = readings.instants - int((request.settings.shift or ZERO).total_seconds())
+    times = readings.instants - as_seconds(request.settings.shift)
     evidence = judge(times, readings.values[:, None] / 1000)
     name = PurePath(readings.source).name
     restarts, caution = settle(evidence, request.settings.cumulative, name, times)

@@ -30,10 +30,12 @@ def read(content: Content, request: Request) -> tuple[pd.DataFrame, str]:
     later = [message for message in _messages(content) if message["endStep:int"] > 0]
     messages, unit = _chosen(list(filter(_is_forecast, later)), request)
     if later and not messages:
-        names = suggest(str(wanted or ""), sorted({one["shortName"] for one in later} - {wanted}))
+        names = suggest(
+            str(wanted or ""), sorted({message["shortName"] for message in later} - {wanted})
+        )
         fault = f"{source} has no {quoted(wanted) if wanted else kind} at one level. {names}"
         raise request.refusal(fault, 'column = "NAME"')
-    rows = [(*_times(one), _mean(one, source, request)) for one in messages]
+    rows = [(*_times(message), _mean(message, source, request)) for message in messages]
     return pd.DataFrame(rows, columns=["issued", "member", "valid", "start", "value"]), unit
 
 
@@ -44,7 +46,8 @@ def _messages(content: Content) -> Iterator[Any]:
         if data[start + 7 : start + 8] != b"\2":
             raise InputError(f"{content.source} is GRIB of edition 1. Get it as GRIB2 or NetCDF.")
         end = start + int.from_bytes(data[start + 8 : start + 16])
-        if not (message := data[start:end]).endswith(b"7777") or end > len(data):
+        message = data[start:end]
+        if not message.endswith(b"7777") or end > len(data):
             raise InputError(f"{content.source} is cut short. Download it again.")
         yield eccodes.GRIBMessage(eccodes.codes_new_from_message(message))
 
@@ -59,10 +62,10 @@ def _chosen(messages: list[Any], request: Request) -> tuple[list[Any], str]:
     wanted = str(request.settings.column or "").lower()
     for field in PUBLISHERS["grib"]:
         is_asked = wanted in field["names"] if wanted else field["kind"] == request.settings.kind
-        if is_asked and (found := [one for one in messages if _has(one, field["keys"])]):
+        if is_asked and (found := [m for m in messages if _has(m, field["keys"])]):
             return found, field["unit"]
     named = [message for message in messages if message["shortName"].lower() == wanted]
-    if len({(one["typeOfLevel"], one["level"], one["stepType"]) for one in named}) != 1:
+    if len({(m["typeOfLevel"], m["level"], m["stepType"]) for m in named}) != 1:
         return [], ""
     return named, named[0]["units"]
 

@@ -7,7 +7,7 @@ import fnmatch
 import io
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -107,17 +107,22 @@ def _from_xml(content: Content) -> Any:
             del done[-count:]
         elif text := (element.text or "").strip():
             node = node | {"#text": text} if node else text
-        elif node.keys() & {"href", "title"} or node.keys() == {"code"}:  # A term of a vocabulary.
-            term = re.split("[/#=]", node.get("href", ""))[-1]
-            is_worded = tag == "uom" or not term
-            node = {
-                "#text": node.get("code") or (node.get("title", term) if is_worded else term)
-            } | ({"name": node["title"]} if "title" in node and not is_worded else {})
+        elif node.keys() & {"href", "title"} or node.keys() == {"code"}:
+            node = _vocabulary_term(tag, node)
         elif not node or "nil" in node:
             node = ""
         done.append((tag, node))
         element.clear()
     return done[0][1]
+
+
+def _vocabulary_term(tag: str, attributes: dict[str, str]) -> dict[str, str]:
+    """An element that only points to a term, as its code and any title."""
+    term = re.split("[/#=]", attributes.get("href", ""))[-1]
+    if tag == "uom" or not term:
+        return {"#text": attributes.get("code") or attributes.get("title", term)}
+    title = {"name": attributes["title"]} if "title" in attributes else {}
+    return {"#text": attributes.get("code") or term} | title
 
 
 def _from_json(content: Content) -> Any:
@@ -158,33 +163,41 @@ def _numbered(row: Any, above: Record) -> dict[str, Any]:
 
 def _flatten(node: dict[str, Any], path: str, record: Record, inner: list[Any]) -> None:
     """Put an object's fields into `record`, and its lists of records into `inner`."""
-    parent = path.rpartition("/")[2]
     if rows := _as_rows(node):
         inner.append((path or "/", rows))
         node = {k: v for k, v in node.items() if k not in rows[0] and not _is_time(k)}
+    parent = path.rpartition("/")[2]
     for key, value in node.items():
         if key in _SKIPPED:
             continue
-        name = key
-        if parent and not _WRAPPER.fullmatch(parent):
-            if key in _OWN_VALUE:
-                name = parent
-            elif parent.lower().endswith("units"):  # Open-Meteo lists them apart.
-                name = f"{key} unit"
-            elif _VAGUE.fullmatch(key) or key in record or parent.endswith("Date"):
-                name = f"{parent} {key}"
         if isinstance(value, dict):
             _flatten(value, f"{path}/{key}", record, inner)
-        elif not isinstance(value, list):
-            record["value" if name == "#text" else name] = "" if value is None else str(value)
-        elif value and isinstance(value[0], dict | list):
+        elif isinstance(value, list) and value and isinstance(value[0], dict | list):
             inner.append((f"{path}/{key}", value))
             if len(value) == 1 and isinstance(value[0], dict) and not _has_list_or_time(value[0]):
                 _flatten(value[0], key, record, [])
         else:
-            listed = ",".join(map(str, value[:MOST_COLUMNS]))
-            # So that [9, 1] does not pass for the number 9,1.
-            record[name] = f"[{listed}]" if len(value) > 1 and is_number(listed) else listed
+            record[_field_name(key, parent, record)] = _as_cell(value)
+
+
+def _field_name(key: str, parent: str, record: Record) -> str:
+    """A field's heading. One that says too little takes in the name of what encloses it."""
+    if parent and not _WRAPPER.fullmatch(parent):
+        if key in _OWN_VALUE:
+            return parent
+        if parent.lower().endswith("units"):  # Open-Meteo lists them apart.
+            return f"{key} unit"
+        if _VAGUE.fullmatch(key) or key in record or parent.endswith("Date"):
+            return f"{parent} {key}"
+    return "value" if key == "#text" else key
+
+
+def _as_cell(value: Any) -> str:
+    if not isinstance(value, list):
+        return "" if value is None else str(value)
+    listed = ",".join(map(str, value[:MOST_COLUMNS]))
+    # So that [9, 1] does not pass for the number 9,1.
+    return f"[{listed}]" if len(value) > 1 and is_number(listed) else listed
 
 
 def _has_list_or_time(node: dict[str, Any]) -> bool:
@@ -199,12 +212,15 @@ def _as_rows(node: dict[str, Any]) -> list[dict[str, Any]]:
     if isinstance(first, dict) and first and _is_time(next(iter(first))):
         columns = {key: value for key, value in node.items() if isinstance(value, dict)}
         return [{"time": time} | {k: c.get(time) for k, c in columns.items()} for time in first]
-    lists = {key: value for key, value in node.items() if isinstance(value, list) and value}
-    times = next((v for v in lists.values() if isinstance(v[0], str) and _is_time(v[0])), None)
-    same = {key: value for key, value in lists.items() if times and len(value) == len(times)}
-    if len(same) < 2:
-        return []
-    return [dict(zip(same, row, strict=True)) for row in zip(*same.values(), strict=True)]
+    return _zipped({key: value for key, value in node.items() if isinstance(value, list) and value})
+
+
+def _zipped(lists: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    """A list of times and the others of its length, as records."""
+    times = next((v for v in lists.values() if isinstance(v[0], str) and _is_time(v[0])), ())
+    same = {key: value for key, value in lists.items() if len(value) == len(times)}
+    rows = zip(*same.values(), strict=True)
+    return [dict(zip(same, row, strict=True)) for row in rows] if len(same) > 1 else []
 
 
 def _is_time(text: str) -> bool:
@@ -228,42 +244,65 @@ def _is_timed(runs: list[Run], *, from_above: bool) -> bool:
 def _choose(lists: Lists, about: str, request: Request) -> list[Run]:
     """The lists that the study names, or else the only one of readings."""
     settings = request.settings
-    sizes = {path: sum(len(run.records) for run in runs) for path, runs in lists.items()}
-    paths = sorted(sizes, key=lambda path: -sizes[path])
-    names = [path.strip("/") or "/" for path in paths]
+    sizes = Counter({path: sum(len(run.records) for run in runs) for path, runs in lists.items()})
+    paths = [path for path, _ in sizes.most_common()]
     if wanted := str(settings.records or settings.sheet or ""):
-        chosen = [path for path, name in zip(paths, names, strict=True) if name == wanted]
-        if not (chosen := chosen or fnmatch.filter(paths, f"*/{wanted.strip('/')}")):
-            fault = f"{about} with no list {quoted(wanted)}. {suggest(wanted, names)}"
-            raise request.refusal(fault, "another records = ...")
-        return [run for path in lists if path in chosen for run in lists[path]]
+        chosen = [path for path in lists if _list_name(path) == wanted]
+        chosen = chosen or fnmatch.filter(lists, f"*/{wanted.strip('/')}")
+        if not chosen:
+            advice = suggest(wanted, map(_list_name, paths))
+            raise request.refusal(
+                f"{about} with no list {quoted(wanted)}. {advice}", "another records = ..."
+            )
+        return [run for path in chosen for run in lists[path]]
     if request.is_timed and not settings.fields:
-        timed = [path for path in paths if _is_timed(lists[path], from_above=False)]
-        timed = timed or [path for path in paths if _is_timed(lists[path], from_above=True)]
-        if not timed:
-            fault = f"{about} without a list of records that each have a time and a number."
-            if sizes[paths[0]] < 2:
-                raise InputError(f"{fault} Check that it is the right file.")
-            example = 'fields = { time = "NAME", value = "LIST/1" }, with paths within a record,'
-            raise request.refusal(fault, f"records = {quoted(names[0])} and {example}")
-        paths = timed
-    # A list that encloses another describes it, as does a single record beside it.
+        paths = _timed_paths(lists, sizes, about, request)
+    return lists[_innermost(paths, sizes, about, request)]
+
+
+def _timed_paths(lists: Lists, sizes: Counter[str], about: str, request: Request) -> list[str]:
+    """The lists whose records have times, or else stand under one. The longest comes first."""
+    ranked = sizes.most_common()
+    for from_above in (False, True):
+        if timed := [path for path, _ in ranked if _is_timed(lists[path], from_above=from_above)]:
+            return timed
+    fault = f"{about} without a list of records that each have a time and a number."
+    longest, size = ranked[0]
+    if size < 2:
+        raise InputError(f"{fault} Check that it is the right file.")
+    example = 'fields = { time = "NAME", value = "LIST/1" }, with paths within a record,'
+    raise request.refusal(fault, f"records = {quoted(_list_name(longest))} and {example}")
+
+
+def _innermost(paths: list[str], sizes: Counter[str], about: str, request: Request) -> str:
+    """A list that encloses another describes it, as does a single record beside it."""
     paths = [p for p in paths if not any(other.startswith(f"{p}/") for other in paths)]
     if len(several := [quoted(path.strip("/")) for path in paths if sizes[path] > 1]) > 1:
         fault = f"{about} with records under {', '.join(several[:8])}."
         raise request.refusal(fault, f"records = {several[0]} (or another)")
-    return lists[max(paths, key=lambda path: (sizes[path], len(path)))]
+    return max(paths, key=lambda path: (sizes[path], len(path)))
+
+
+def _list_name(path: str) -> str:
+    return path.strip("/") or "/"
 
 
 def _at(node: Any, path: str) -> str:
     """The text at a path of names, and of places in lists counted from 1."""
     for step in path.split("/"):
         children = (
-            {str(n): one for n, one in enumerate(node, 1)} if isinstance(node, list) else node
+            {str(n): item for n, item in enumerate(node, 1)} if isinstance(node, list) else node
         )
         node = children.get(step) if isinstance(children, dict) else None
     node = node.get("#text") if isinstance(node, dict) else node
     return "" if node is None else str(node)
+
+
+def _above_each_record(runs: list[Run]) -> pd.DataFrame:
+    above = pd.DataFrame([run.above for run in runs], dtype=TEXT)
+    if _is_timed(runs, from_above=False):  # Times above the records tell of the whole series.
+        above = above[[n for n in above if not looks_like_time(str(above[n].iloc[0]))]]
+    return above.loc[above.index.repeat([len(run.records) for run in runs])].reset_index(drop=True)
 
 
 def _table(runs: list[Run], source: str) -> Table:
@@ -271,17 +310,14 @@ def _table(runs: list[Run], source: str) -> Table:
     width = len(set().union(*records, *(run.above for run in runs)))
     refuse_above(MOST_COLUMNS, width, source, "fields")
     refuse_above(MOST_CELLS, width * len(records), source, "cells")
-    own = pd.DataFrame(records, dtype=TEXT)
-    above = pd.DataFrame([run.above for run in runs], dtype=TEXT)
-    if _is_timed(runs, from_above=False):  # Times above the records tell of the whole series.
-        above = above[[n for n in above if not looks_like_time(str(above[n].iloc[0]))]]
-    above = above.loc[above.index.repeat([len(run.records) for run in runs])].reset_index(drop=True)
+    fields = pd.DataFrame(records, dtype=TEXT)
+    above = _above_each_record(runs)
     # WaterML gives defaults above, and exceptions in the records.
-    own = own.fillna(above[[n for n in above if n in own and n != "value"]]).fillna("")
-    frame = pd.concat([own, above[[n for n in above if n not in own]]], axis="columns")
+    fields = fields.fillna(above.drop(columns="value", errors="ignore")).fillna("")
+    frame = fields.join(above.drop(columns=fields.columns, errors="ignore"))
     columns = [Column(name, unit=split_unit(name)[1]) for name in frame.columns]
     table = replace(Table.from_frame(source, frame), columns=tuple(columns))
-    values = tuple(n for n in value_columns(table, ()) if n < own.shape[1])
+    values = tuple(n for n in value_columns(table, ()) if n < fields.shape[1])
     for n in values:  # A field above, like primaryName, may say what "primary" holds.
         naming = rf"{plain(columns[n].name)}(?: .*)? ?(?:name|identification)"
         labels = [key for key in above if re.fullmatch(naming, plain(key))]

@@ -75,7 +75,9 @@ def read(content: Content, request: Request) -> Table:
         conventions=Conventions(timezone=times.zone),
         depends_on=_DEPENDS_ON,
     )
-    return replace(table, columns=(*table.columns[: -len(every)], *(one.column for one in every)))
+    return replace(
+        table, columns=(*table.columns[: -len(every)], *(series.column for series in every))
+    )
 
 
 def _times(dataset: Any, source: str) -> "Times":
@@ -119,10 +121,12 @@ def _at_place(
     refuse_above(MOST_CELLS, sum(v.size for v in variables.values()), source, "values")
     variables = variables.where(variables != UNDECLARED_FILL)
     if is_grid and weights.size > 1:
-        for name, own in declared.items():
-            variables[name].data = own.decode(variables[name].to_numpy())
+        for name, conventions in declared.items():
+            variables[name].data = conventions.decode(variables[name].to_numpy())
         variables = variables.weighted(weights).mean(grid)
-        declared = {name: Conventions(unit=own.unit) for name, own in declared.items()}
+        declared = {
+            name: Conventions(unit=conventions.unit) for name, conventions in declared.items()
+        }
     return variables.max(era5.VERSIONS) if era5.VERSIONS in variables.dims else variables, declared
 
 
@@ -150,8 +154,8 @@ def _by_station(
         )
     sizes = {name: variables.sizes[name] for name in (*times.dims, *others)}
     arrays = {
-        name: one.variable.set_dims(sizes).to_numpy().reshape(len(times.stamps), -1)
-        for name, one in variables.items()
+        name: array.variable.set_dims(sizes).to_numpy().reshape(len(times.stamps), -1)
+        for name, array in variables.items()
     }
     return arrays, _station_ids(dataset, others[0]) if others else None
 
@@ -160,8 +164,8 @@ def _station_ids(dataset: Any, dimension: str) -> np.ndarray:
     along = [variable for variable in dataset.variables.values() if variable.dims == (dimension,)]
     declared = [v for v in along if v.attrs.get("cf_role") == "timeseries_id"]
     texts = [variable for variable in along if variable.dtype.kind in "SUO"]
-    own = [dataset[dimension]]
-    labels = declared or (own if dimension in dataset.coords else texts) or own
+    index = [dataset[dimension]]
+    labels = declared or (index if dimension in dataset.coords else texts) or index
     return labels[0].to_numpy().astype(str)
 
 
@@ -199,9 +203,9 @@ class _Series:
 
     def decoded(self) -> Self:
         """In order of time, and without codes, so that values can be compared."""
-        own = self.take(np.argsort(self.times, kind="stable"))
-        values = own.column.decode(own.values).astype(float)
-        return replace(own, values=values).about(missing=(), zero=(), valid=None)
+        ordered = self.take(np.argsort(self.times, kind="stable"))
+        values = ordered.column.decode(ordered.values).astype(float)
+        return replace(ordered, values=values).about(missing=(), zero=(), valid=None)
 
     def taken_apart(self, starts: np.ndarray) -> Self:
         """Running totals as what each adds. One that follows a gap is missing."""
@@ -276,12 +280,11 @@ def _tabulate(every: list[_Series], stations: np.ndarray | None) -> pd.DataFrame
             count = series.values.shape[1]
             columns = {"time": np.repeat(series.times.view("M8[s]"), count)}
             if stations is not None:
-                columns["station"] = pd.array(stations, TEXT)[
-                    np.tile(range(count), len(series.times))
-                ]
+                places = np.tile(range(count), len(series.times))
+                columns["station"] = pd.array(stations, TEXT)[places]
             frames.append((series.times, columns))
         columns[series.column.name] = series.values.ravel()
     keys = ["time"] if stations is None else ["time", "station"]
     tables = (pd.DataFrame(columns, copy=False) for _, columns in frames)
-    frame = reduce(lambda one, other: one.merge(other, "outer", keys), tables)
+    frame = reduce(lambda left, right: left.merge(right, "outer", keys), tables)
     return frame[[*keys, *(series.column.name for series in every)]]

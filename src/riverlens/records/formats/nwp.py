@@ -1,6 +1,7 @@
 """The grids of a weather model, in GRIB2 or NetCDF, averaged over an outline or at a point."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,8 @@ def _netcdf(content: Content, request: Request) -> tuple[pd.DataFrame, str]:
 
     with netCDF4.Dataset("memory", memory=content.data) as file:
         dataset = cf.dataset_of(file)
-        variable = dataset[name := _variable(dataset, content.source, request)]
+        name = _variable(dataset, content.source, request)
+        variable = dataset[name]
         declared = cf.conventions(variable)
         about = " ".join(
             [name, *(str(variable.attrs.get(k)) for k in ("GRIB_stepType", "long_name"))]
@@ -85,11 +87,9 @@ def _netcdf(content: Content, request: Request) -> tuple[pd.DataFrame, str]:
 
 
 def _variable(dataset: Any, source: str, request: Request) -> str:
-    names, kind = (
-        [str(n) for n, one in dataset.data_vars.items() if one.ndim],
-        request.settings.kind,
-    )
-    found = [name for name in names if name == (request.settings.column or request.name)]
+    names = [str(name) for name, variable in dataset.data_vars.items() if variable.ndim]
+    kind = request.settings.kind
+    found = [name for name in names if name == request.column]
     if not found and request.settings.column is None and kind in _VARIABLES:
         found = [name for name in names if _VARIABLES[kind].fullmatch(name)]
     if len(found) != 1:
@@ -108,10 +108,8 @@ def _over_catchment(
         names = (name for name in (start[:3], start) if name in dataset.variables)
         return next((dataset[name].variable for name in names), xr.Variable((), np.nan))
 
-    lats, lons = (
-        one.variable
-        for one in xr.broadcast(*(xr.DataArray(axis(n)) for n in ("latitude", "longitude")))
-    )
+    axes = xr.broadcast(xr.DataArray(axis("latitude")), xr.DataArray(axis("longitude")))
+    lats, lons = (array.variable for array in axes)
     refuse_above(MOST_CELLS, lats.size, source, "grid cells")
     if lats.size == 1:
         return variable.variable.copy(data=declared.decode(variable.to_numpy()))
@@ -120,8 +118,8 @@ def _over_catchment(
     window = variable.variable.isel({name: slice(n.min(), n.max() + 1) for name, n in at.items()})
     refuse_above(MOST_CELLS, window.size, source, "values")
     window = window.copy(data=declared.decode(window.to_numpy()))
-    own = window.isel({name: xr.Variable("cell", n - n.min()) for name, n in at.items()})
-    return (own * xr.Variable("cell", shares)).sum("cell", skipna=False)
+    cells = window.isel({name: xr.Variable("cell", n - n.min()) for name, n in at.items()})
+    return (cells * xr.Variable("cell", shares)).sum("cell", skipna=False)
 
 
 def _times(dataset: Any, variable: Any, source: str, request: Request) -> dict[str, Any]:
@@ -130,32 +128,37 @@ def _times(dataset: Any, variable: Any, source: str, request: Request) -> dict[s
 
     from riverlens.records import cf
 
-    def seconds(stamps: Any) -> np.ndarray:
-        return np.where(np.isnat(stamps), np.nan, stamps.astype("M8[s]").astype(np.int64))
-
-    own = {n: v for n, v in dataset.variables.items() if set(v.dims) <= set(variable.dims)}
-    times: dict[Any, Any] = {
-        n: xr.Variable(v.dims, seconds(cf.instants(v, source)))
-        for n, v in own.items()
-        if cf.is_time(v)
+    along = {n: v for n, v in dataset.variables.items() if set(v.dims) <= set(variable.dims)}
+    times = {
+        name: xr.Variable(time.dims, _seconds(cf.instants(time, source)))
+        for name, time in along.items()
+        if cf.is_time(time)
     }
-    roles = {v.attrs.get("standard_name"): name for name, v in own.items()}
-    lead = next((n for n in (roles.get("forecast_period"), "step", "lead_time") if n in own), None)
+    roles = {v.attrs.get("standard_name"): name for name, v in along.items()}
+    lead = _first_among(along, roles.get("forecast_period"), "step", "lead_time")
     names = [request.settings.issue_column, roles.get("forecast_reference_time"), "reftime"]
     names += ["forecast_reference_time", "time" if lead or "valid_time" in times else None]
-    if (issue := next((name for name in names if name in times), None)) is None:
+    if (issue := _first_among(times, *names)) is None:
         fault = f"{source} has no forecast_reference_time."
         raise request.refusal(fault, 'issue_column = "NAME", the variable of its issue time,')
     found = {"issued": times.pop(issue)}
-    if valid := next((name for name in ("valid_time", "time", *times) if name in times), None):
-        found["valid"] = times[valid]
-        stated = cf.find_times(dataset, times[valid].dims, source)
-        if stated and stated.dims == times[valid].dims and stated.starts is not None:
+    if name := _first_among(times, "valid_time", "time", *times):
+        valid = found["valid"] = times[name]
+        stated = cf.find_times(dataset, valid.dims, source)
+        if stated and stated.dims == valid.dims and stated.starts is not None:
             for key, stamps in (("start", stated.starts), ("valid", stated.ends)):
-                found[key] = times[valid].copy(data=seconds(stamps).reshape(times[valid].shape))
+                found[key] = valid.copy(data=_seconds(stamps).reshape(valid.shape))
     elif lead:
-        size = _UNIT_SECONDS[str(own[lead].attrs.get("units", "hours"))[0]]
-        found["valid"] = found["issued"] + own[lead].to_base_variable() * size
+        size = _UNIT_SECONDS[str(along[lead].attrs.get("units", "hours"))[0]]
+        found["valid"] = found["issued"] + along[lead].to_base_variable() * size
     else:
         raise InputError(f"{source} has an issue time and no valid times. Check the file.")
     return found
+
+
+def _first_among(known: Collection[Any], *names: Any) -> Any:
+    return next((name for name in names if name in known), None)
+
+
+def _seconds(stamps: Any) -> np.ndarray:
+    return np.where(np.isnat(stamps), np.nan, stamps.astype("M8[s]").astype(np.int64))

@@ -31,8 +31,8 @@ def candidates(head: str, wanted: str | None) -> list[Entry]:
 def with_layout(request: Request, entries: Iterable[Entry]) -> Request:
     """The request, with the publishers' layout wherever the study gives none."""
     layout = (pair for entry in entries for pair in entry.get("layout", {}).items())
-    unset = {key: _fact(one) for key, one in layout if not getattr(request.settings, key)}
-    return replace(request, settings=request.settings.model_copy(update=unset))
+    unset = {key: _fact(value) for key, value in layout if not getattr(request.settings, key)}
+    return request.with_settings(**unset)
 
 
 def describe(table: Table, entries: Iterable[Entry]) -> Table:
@@ -74,7 +74,7 @@ def describe(table: Table, entries: Iterable[Entry]) -> Table:
 def _coded(codes: Entry | str, column: Column, name: str) -> Column:
     """The column with the facts of each pattern that this name or one of its aliases matches."""
     for pattern, facts in (PUBLISHERS["codes"][codes] if isinstance(codes, str) else codes).items():
-        matches = (re.fullmatch(pattern, one, re.I) for one in (name, *column.aliases))
+        matches = (re.fullmatch(pattern, text, re.I) for text in (name, *column.aliases))
         if match := next(filter(None, matches), None):
             column = column.joined(Column("", **_fact(facts, match)))
     return column
@@ -83,9 +83,9 @@ def _coded(codes: Entry | str, column: Column, name: str) -> Column:
 def _fact(given: Any, match: re.Match[str] | None = None) -> Any:
     """A value of the table with tuples for lists, and with the groups that its text cites."""
     if isinstance(given, dict):
-        return {key: _fact(one, match) for key, one in given.items()}
+        return {key: _fact(value, match) for key, value in given.items()}
     if isinstance(given, list):
-        return tuple(_fact(one, match) for one in given)
+        return tuple(_fact(value, match) for value in given)
     return match.expand(given) if match and isinstance(given, str) else given
 
 

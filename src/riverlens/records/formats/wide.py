@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
@@ -46,31 +47,36 @@ def stack(table: Table, request: Request) -> Table:
     if len(dated := [n for n, name in enumerate(table.names) if looks_like_time(name)]) > 2:
         return _stack_dates(table, dated, request)
     days, minutes, months = _groups(table)
-    if not (groups := days or minutes or months):
-        return table
+    groups = days or minutes or months
     spread = {n for group in groups.values() for n in group.values()}
-    if not (others := [n for n in range(len(table.columns)) if n not in spread]):
+    if len(spread) in (0, len(table.columns)):
         return table
-    rest = _only(table, others)
+    rest = _without(table, spread)
     numbers = np.array(list(next(iter(groups.values()))))
     if days and (firsts := _months_of_rows(rest)) is not None:
         times = firsts[:, None] + (numbers - 1) * _DAY
         in_month = times.astype("datetime64[M]") == firsts.astype("datetime64[M]")[:, None]
         return _stacked(table, rest, groups, np.where(in_month, times, np.datetime64("NaT", "s")))
     if minutes and not days and (dates := _days_of_rows(rest, request)) is not None:
-        stacked = _stacked(table, rest, groups, dates[:, None] + numbers.astype("timedelta64[m]"))
-        if numbers[0] == 0:
-            columns = tuple(replace(column, remark=_FROM_MIDNIGHT) for column in stacked.columns)
-            stacked = replace(stacked, columns=columns)
+        times = dates[:, None] + numbers.astype("timedelta64[m]")
+        stacked = _stacked(table, rest, groups, times, _FROM_MIDNIGHT if numbers[0] == 0 else None)
         is_bare = all(table.names[n].isdigit() for n in spread)
         return replace(stacked, as_written=table if is_bare else None)
-    parts = part_columns(rest, range(len(others)))
-    if groups is months and "day" in parts:
-        years = _years_of_rows(rest, parts)[:, None]
-        day = part_numbers(rest.cells[parts["day"]])[:, None]
-        times = dates_from_parts(*np.broadcast_arrays(years, numbers, day))
-        return _stacked(table, rest, groups, times)
-    return table
+    return _stack_months(table, rest, months, numbers) if groups is months else table
+
+
+def _stack_months(
+    table: Table, rest: Table, months: dict[str, Group], numbers: np.ndarray
+) -> Table:
+    """A yearbook's table, with a row for each day of the month."""
+    parts = part_columns(rest)
+    if "day" not in parts:
+        return table
+    years = _years_of_rows(rest, parts)[:, None]
+    day = part_numbers(rest.cells[parts["day"]])[:, None]
+    return _stacked(
+        table, rest, months, dates_from_parts(*np.broadcast_arrays(years, numbers, day))
+    )
 
 
 def _groups(table: Table) -> tuple[dict[str, Group], ...]:
@@ -96,16 +102,20 @@ def _groups(table: Table) -> tuple[dict[str, Group], ...]:
         is_hour = _HOUR_WORDS.search(plain(words)) or not re.search("[A-Za-z]", words)
         if is_hour and sorted(group) in (list(range(24)), list(range(1, 25))):
             clocks[words] = {hour * 60: n for hour, n in group.items()}
+    return days, _evenly_spaced(clocks), {"": months} if len(months) == 12 else {}
+
+
+def _evenly_spaced(clocks: dict[str, Group]) -> dict[str, Group]:
+    """The runs of times of day that are long, or go round the whole clock."""
     minutes = {}
     for words, group in clocks.items():
         if next(reversed(group)) == 0:  # The midnight after 23:00 ends the day.
             group[24 * 60] = group.pop(0)
         steps = set(np.diff(list(group)))
-        if len(steps) == 1 and (
-            len(group) >= _FEWEST_COLUMNS or min(steps) * len(group) == 1440 > 2 * min(steps)
-        ):
+        is_round = len(group) > 2 and steps == {24 * 60 / len(group)}
+        if is_round or (len(steps) == 1 and len(group) >= _FEWEST_COLUMNS):
             minutes[words] = group
-    return days, minutes, {"": months} if len(months) == 12 else {}
+    return minutes
 
 
 def _stack_dates(table: Table, dated: list[int], request: Request) -> Table:
@@ -118,35 +128,33 @@ def _stack_dates(table: Table, dated: list[int], request: Request) -> Table:
         raise request.refusal(fault, 'time_format = "%d/%m/%Y" (or "%m/%d/%Y")') from None
     if stamps.offsets is not None:
         raise InputError(f"{table.source} has a column for each time. Give it a row for each.")
-    rest = _only(table, [n for n in range(len(table.columns)) if n not in dated])
+    rest = _without(table, dated)
     times = np.broadcast_to(stamps.wall, (len(table.cells), len(dated)))
     return _stacked(table, rest, {"": dict(enumerate(dated))}, times)
 
 
-def _only(table: Table, columns: list[int]) -> Table:
+def _without(table: Table, dropped: Collection[int]) -> Table:
+    columns = [n for n in table.cells if n not in dropped]
     cells = table.cells[columns].set_axis(range(len(columns)), axis="columns")
     return replace(table, columns=tuple(table.columns[n] for n in columns), cells=cells)
 
 
 def _months_of_rows(table: Table) -> np.ndarray | None:
     """The first day of each row's month, unless the rows are not months."""
-    parts = part_columns(table, range(len(table.columns)))
+    parts = part_columns(table)
     if "month" in parts and not {"day", "day of year"} & set(parts):
         month = part_numbers(table.cells[parts["month"]])
         if np.nanmax(month, initial=0) <= 12 and not np.isnan(month).all():
             return dates_from_parts(_years_of_rows(table, parts), month, np.ones(len(month)))
-    for n in range(len(table.columns)):
+    for n in table.cells:
         which, texts = pd.factorize(as_text(table.cells[n]).str.replace(" 00:00:00", ""))
         spelt = [re.sub(r"^(\d{4})[-/.]?(\d\d)$", r"\1-\2-01", text) for text in texts]
         spelt = [re.sub(r"^(\w+)[-/. ](\d{4})$", r"1/\1/\2", text) for text in spelt]
         for order in ("dmy", "mdy"):
             dates = parse_dates(spelt, order)
             found = dates[~np.isnat(dates)]
-            if (
-                len(found) > len(dates) / 2 - 1
-                and len(found)
-                and (found == found.astype("datetime64[M]")).all()
-            ):
+            are_firsts = len(found) and (found == found.astype("datetime64[M]")).all()
+            if are_firsts and len(found) > len(dates) / 2 - 1:
                 return dates[which]
     return None
 
@@ -166,8 +174,8 @@ def _years_of_rows(table: Table, parts: dict[str, int]) -> np.ndarray:
 
 def _days_of_rows(table: Table, request: Request) -> np.ndarray | None:
     """Each row's date, from its cells or else from the header. None if rows have times of day."""
-    cells = (cell for n in range(len(table.columns)) for cell in table.sample(n, 3))
-    parts = part_columns(table, range(len(table.columns)))
+    cells = (cell for n in table.cells for cell in table.sample(n, 3))
+    parts = part_columns(table)
     is_named = request.settings.time_column or "year" in parts
     if is_named or any(looks_like_time(c) or headings.COMPACT_DATE.fullmatch(c) for c in cells):
         wall = read_times(table, request)[1].wall
@@ -188,7 +196,13 @@ def _days_of_rows(table: Table, request: Request) -> np.ndarray | None:
     )
 
 
-def _stacked(table: Table, rest: Table, groups: dict[str, Group], times: np.ndarray) -> Table:
+def _stacked(
+    table: Table,
+    rest: Table,
+    groups: dict[str, Group],
+    times: np.ndarray,
+    remark: str | None = None,
+) -> Table:
     """`times` has one for each cell of a group. The other columns, such as stations, repeat."""
     first = next(iter(groups.values()))
     if not np.isnat(times).all() and (lost := _undated_rows(table, first, times)).size:
@@ -204,7 +218,7 @@ def _stacked(table: Table, rest: Table, groups: dict[str, Group], times: np.ndar
             is_unnamed = TIME_PARTS["day"].fullmatch(plain(name)) or _HOUR_WORDS.search(plain(name))
             name = name.strip() if plain(name) and name.isascii() and not is_unnamed else "value"
             aliases = (*(c.name for c in each), *each[0].aliases)
-            columns.append(Column(name, aliases, unit=unit or each[0].unit))
+            columns.append(Column(name, aliases, remark=remark, unit=unit or each[0].unit))
             block = pd.concat([as_text(table.cells[n]) for n in group.values()])
             cells.append(block.iloc[order % times.shape[1] * len(times) + rows])
     flags = tuple(n for n, c in enumerate(columns) if headings.FLAG.fullmatch(plain(c.name)))
@@ -222,6 +236,7 @@ def _stacked(table: Table, rest: Table, groups: dict[str, Group], times: np.ndar
         values=values,
         flags=flags,
         is_stacked=True,
+        short_rows=(),  # A short month ends early.
     )
 
 

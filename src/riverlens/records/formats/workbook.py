@@ -99,11 +99,7 @@ def _refuse_half_swapped_dates(rows: list[list], skipped: int, source: str) -> N
         days = [cell.day for cell in cells if isinstance(cell, dt.date)]
         if days and max(days) <= 12:
             for row, cell in enumerate(cells, skipped + 1):
-                text = (
-                    re.match(r"\s*(\d\d?)[-/.](\d\d?)[-/.]\d\d", cell)
-                    if isinstance(cell, str)
-                    else None
-                )
+                text = isinstance(cell, str) and re.match(r"\s*(\d\d?)[-/.](\d\d?)[-/.]\d\d", cell)
                 if text and max(map(int, text.groups())) > 12:
                     raise InputError(
                         f"{source}, row {row}: {quoted(cell)} is text among dates whose day is "

@@ -47,7 +47,7 @@ def combine(
     """A series' values and unit, once those that it draws on are settled."""
     name, settings = request.name, request.settings
     if name in values:
-        own, unit = values[name], units[name]
+        unit = units[name]
     else:
         wanted = None if settings.kind == "rain" else settings.convert_to or settings.unit
         unit = standard_spelling(wanted or units[settings.mean_of[0]])
@@ -56,15 +56,17 @@ def combine(
         with naming_series(name):
             return convert(values[other], units[other] or unit, unit or units[other], settings.area)
 
-    if name not in values:
+    if name in values:
+        combined = values[name]
+    else:
         members = np.array([borrowed(other) for other in settings.mean_of])
         counts = np.count_nonzero(~np.isnan(members), axis=0)
-        own = np.nansum(members, axis=0) / np.where(counts, counts, np.nan)
+        combined = np.nansum(members, axis=0) / np.where(counts, counts, np.nan)
         some = np.flatnonzero((counts > 0) & (counts < len(members)))
         request.note("info", "the mean of fewer than all its stations", grid.ends(some))
     if settings.fallback:
-        filled = np.where(np.isnan(own), borrowed(settings.fallback), own)
-        taken = np.flatnonzero(np.isnan(own) & ~np.isnan(filled))
+        filled = np.where(np.isnan(combined), borrowed(settings.fallback), combined)
+        taken = np.flatnonzero(np.isnan(combined) & ~np.isnan(filled))
         request.note("info", f"filled from {settings.fallback}", grid.ends(taken))
-        own = filled
-    return own, unit
+        combined = filled
+    return combined, unit

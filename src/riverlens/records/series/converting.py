@@ -18,6 +18,7 @@ from riverlens.records.table import Table
 from riverlens.records.units import (
     USUAL_UNITS,
     convert,
+    is_scaled_unit,
     is_unit,
     known_unit,
     measure_of,
@@ -63,7 +64,7 @@ def unit_in_file(table: Table, column: int, positions: np.ndarray, request: Requ
         return stated
     fault = f"{table.place(column)} is in {stated}, but unit is {quoted(given)}"
     # Nobody writes a rare unit by mistake, whereas a study's may be a guess.
-    is_deliberate = not is_unit(split_factor(stated)[1]) and _measures_same(stated, given, kind)
+    is_deliberate = not is_scaled_unit(stated) and _measures_same(stated, given, kind)
     if is_deliberate and (kind, given) == ("rain", "mm"):
         request.tell(f"{fault}, so it was converted")
         return stated

@@ -24,26 +24,26 @@ from riverlens.records.series.converting import naming_series, to_working_unit, 
 from riverlens.records.series.joining import in_order, without_duplicates
 from riverlens.records.series.masking import mask_codes, mask_flagged, mask_impossible
 from riverlens.records.series.mixtures import refuse_mixed_series, refuse_repeated_times
-from riverlens.records.table import Table, as_text, at
+from riverlens.records.table import Column, Table, as_text, at
 from riverlens.records.times.instants import Timing, time_rows
 from riverlens.records.times.time_columns import read_times
 
 
 def extract(table: Table, request: Request) -> Readings:
     """Readings in order of time, in the working unit, and without those that are masked."""
-    wanted = request.name if request.settings.column is None else str(request.settings.column)
-    if table.as_written and wanted in table.as_written.names:
+    if table.as_written and str(request.column) in table.as_written.names:
         table = table.as_written
     positions, column = select(table, read_times(table, request)[0], request)
     timing = time_rows(table, positions, column, request)
-    positions, heading = timing.positions, table.declared(column, positions)
+    heading = table.declared(column, positions)
+    positions = timing.positions
     refuse_mixed_series(table, positions, column, request)
     rows = at(table.row_numbers, positions)
-    if table.misaligned and (shifted := np.intersect1d(rows, table.misaligned)).size:
+    if len(shifted := rows[table.is_shifted(column, positions)]):
         raise InputError(
-            f"{table.source}, row {shifted[0]}: the cells do not line up with the headings. Give "
-            "each column a heading and a cell in each row, and check quotes and decimal commas. "
-            + request.add("names, or widths for columns that are aligned by spaces,")
+            f"{table.source}, row {shifted.min()}: the cells do not line up with the headings. "
+            "Give each column a heading and a cell in each row, and check quotes and decimal "
+            "commas. " + request.add("names, or widths for columns that are aligned by spaces,")
         )
     if heading.remark and not (request.settings.stamp or request.settings.day_start):
         request.tell(heading.remark)
@@ -58,8 +58,8 @@ def extract(table: Table, request: Request) -> Readings:
         rows,
         each(0, len(rows)),
         unit_in_file(table, column, positions, request),
-        dated=timing.dated,
-        day_start=timing.day_start,
+        dated=bool(timing.days),
+        day_start=timing.days.start if timing.days else 0,
         spacing=timing.spacing,
         goes_on=timing.goes_on,
         may_run=heading.may_run,
@@ -67,26 +67,12 @@ def extract(table: Table, request: Request) -> Readings:
     readings = mask_flagged(mask_codes(readings, request), table, column, positions, request)
     if is_rain := request.settings.kind == "rain":
         readings = rain.mask_gathered(readings, table, column, positions, request)
-    unsorted, readings = readings, in_order(readings, request)
-    logged = timing.instants
-    if is_rain and (routine := rain.routine_reports(readings, heading, request)) is not None:
-        readings = readings.take(routine)
-        logged, filled = readings.instants, np.ones(len(readings.instants), bool)
-    if is_rain and rain.is_tip_log(readings, heading.name, request):
-        request.tell("read as a log of bucket tips, so a time without rows is dry")
-        readings = replace(readings, tips=True, irregular=True)
-    else:
-        try:
-            readings = without_duplicates(readings.present(), request)
-        except ConflictError:
-            timed = pd.Series(timing.instants, positions)[~np.isnan(unsorted.values)]
-            refuse_repeated_times(table, timed, read_times(table, request)[0], column, request)
-            raise
-        readings = _with_steps(readings, logged_instants(logged, filled), request)
-        if is_rain and heading.period and not (readings.steps == heading.period).all():
-            # A lone reading shows no step, and others may leave time between their intervals.
-            steps = np.where(readings.steps > 0, readings.steps, heading.period)
-            readings = replace(readings, steps=np.minimum(steps, heading.period), spacing=0)
+    try:
+        readings = _as_logged(readings, filled, heading, request)
+    except ConflictError:
+        timed = pd.Series(timing.instants, positions)[~np.isnan(readings.values)]
+        refuse_repeated_times(table, timed, column, request)
+        raise
     with naming_series(request.name):
         if is_rain:
             readings = rain.to_depths(readings, table.place(column), heading, timing.zone, request)
@@ -94,6 +80,29 @@ def extract(table: Table, request: Request) -> Readings:
             readings = to_working_unit(readings, request)
     readings = mask_impossible(readings, request)
     return readings if readings.tips else readings.present()
+
+
+def _as_logged(
+    readings: Readings, filled: np.ndarray, heading: Column, request: Request
+) -> Readings:
+    """The readings in order of time: as a log of tips, or else once each and with their steps."""
+    is_rain = request.settings.kind == "rain"
+    logged = readings.instants
+    readings = in_order(readings, request)
+    if is_rain and (routine := rain.routine_reports(readings, heading, request)) is not None:
+        readings = readings.take(routine)
+        logged = readings.instants
+        filled = np.ones(len(logged), bool)
+    if is_rain and rain.is_tip_log(readings, heading.name, request):
+        request.tell("read as a log of bucket tips, so a time without rows is dry")
+        return replace(readings, tips=True, irregular=True)
+    readings = without_duplicates(readings.present(), request)
+    readings = _with_steps(readings, logged_instants(logged, filled), request)
+    if is_rain and heading.period and not (readings.steps == heading.period).all():
+        # A lone reading shows no step, and others may leave time between their intervals.
+        steps = np.where(readings.steps > 0, readings.steps, heading.period)
+        return replace(readings, steps=np.minimum(steps, heading.period), spacing=0)
+    return readings
 
 
 def column_values(

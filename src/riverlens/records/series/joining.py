@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -55,39 +56,34 @@ def without_duplicates(
     differing = repeated & ~np.isclose(readings.values[1:], readings.values[:-1], 1e-12, 0)
     choice = request.settings.duplicates
     if differing.any() and choice is None:
-        if differing.sum() >= max(_MANY_CONFLICTS, (~repeated).sum() / 2):
-            raise _two_records(
-                _conflict(readings, int(differing.argmax()), sources, request), request
-            )
-        raise _conflict(readings, int(differing.argmax()), sources, request)
+        is_common = differing.sum() >= max(_MANY_CONFLICTS, (~repeated).sum() / 2)
+        raise _conflict(readings, int(differing.argmax()), sources, is_common, request)
     instants = readings.instants[1:]
     request.note("info", "repeated readings were dropped", instants[repeated & ~differing])
     request.note("masked", f"two readings at one time; the {choice} was kept", instants[differing])
     return readings.take(np.r_[~repeated, True] if choice == "last" else np.r_[True, ~repeated])
 
 
-def _two_records(first: ConflictError, request: Request) -> ConflictError:
-    return ConflictError(
-        f"{first.conflict}, and most times have two readings, so these seem to be two stations or "
-        f"the wrong column of times. Give [series.{request.name}] the rows of one station, in "
-        "files of their own, or set its station or time_column.",
-        first.conflict,
-    )
-
-
 def _conflict(
-    readings: Readings, first: int, sources: np.ndarray | None, request: Request
+    readings: Readings, first: int, sources: np.ndarray | None, is_common: bool, request: Request
 ) -> ConflictError:
     one, other = (
         f"{readings.source if sources is None else sources[n]}, row {readings.rows[n]} has "
         f"{readings.values[n]:g}"
         for n in (first, first + 1)
     )
+    conflict = f"{one} and {other} for the same time"
+    if is_common:
+        return ConflictError(
+            f"{conflict}, and most times have two readings, so these seem to be two stations or "
+            f"the wrong column of times. Give [series.{request.name}] the rows of one station, in "
+            "files of their own, or set its station or time_column.",
+            conflict,
+        )
     time = as_timestamp(readings.instants[first])
     lines = 'duplicates = "last" (or "first")'
     if time.month in (3, 4, 10, 11) and time.day_of_week >= 5 and not readings.dated:
         lines = f'timezone = "Europe/Madrid" (or yours) if clocks went back then, or else {lines}'
-    conflict = f"{one} and {other} for the same time"
     return ConflictError(f"{conflict}. {request.add(lines)}", conflict)
 
 
@@ -106,6 +102,12 @@ def _joined(parts: Sequence[Readings], request: Request) -> Readings:
     unit = next((part.unit for part in parts if part.unit), "")
     if len(filled) == 1 and first.unit in ("", unit):
         return replace(first, unit=unit)
+    return _concatenated(first, filled, unit, request)
+
+
+def _concatenated(
+    first: Readings, filled: Sequence[Readings], unit: str, request: Request
+) -> Readings:
     if odd := [part for part in filled if part.tips != first.tips]:
         raise request.refusal(
             f"Only one of {first.source} and {odd[0].source} looks like a log of tips.",
@@ -115,22 +117,17 @@ def _joined(parts: Sequence[Readings], request: Request) -> Readings:
         filled = _without_overlap(filled)
     with naming_series(request.name):
         values = [convert(p.values, p.unit or unit, unit, request.settings.area) for p in filled]
-    joined = replace(
-        first,
-        instants=np.concatenate([part.instants for part in filled]),
-        values=np.concatenate(values),
-        rows=np.concatenate([part.rows for part in filled]),
-        steps=np.concatenate([part.steps for part in filled]),
-        unit=unit,
-        spacing=0,
-    )
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in filled])
+        for name in ("instants", "rows", "steps")
+    }
+    joined = replace(first, values=np.concatenate(values), unit=unit, spacing=0, **arrays)
     order = np.argsort(joined.instants, kind="stable")
     if first.tips:
         return joined.take(order)
     sources = np.repeat(np.array([p.source for p in filled], object), [len(v) for v in values])
     if request.settings.url:  # The parts are one source's layouts, and the newest has its say.
-        settings = request.settings.model_copy(update={"duplicates": "last"})
-        request = replace(request, settings=settings)
+        request = request.with_settings(duplicates="last")
     return without_duplicates(joined.take(order), request, sources[order])
 
 

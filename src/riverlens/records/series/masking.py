@@ -21,26 +21,13 @@ from riverlens.records.table import Table, as_text
 from riverlens.records.times.time_columns import read_times
 
 LOW_CODES = (
-    -999,
-    -999.9,
-    -999.99,
-    -9999,
-    -9999.9,
-    -9999.99,
-    -99999,
-    -999999,
-    -6999,
-    -7999,
-    -32767,
-    -32768,
-)
+    -999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999, -6999, -7999, -32767, -32768
+)  # fmt: skip
 _SMALL_CODES = (-99, -99.9, -99.99)  # A heat flux, of kind "other", can really be this.
 _HIGH_CODES = (999.9, 7999, 9999, 9999.9, 99999, 999999, 32767, 65535)
 _RAIN_CODE = 999
-_BAD_WORDS = frozenset({"missing", "bad", "invalid", "rejected", "unusable"})
-_DOUBTFUL_WORDS = frozenset(
-    {"suspect", "doubtful", "poor", "questionable", "douteuse", "accumulated"}
-)
+_BAD_WORDS = {"missing", "bad", "invalid", "rejected", "unusable"}
+_DOUBTFUL_WORDS = {"suspect", "doubtful", "poor", "questionable", "douteuse", "accumulated"}
 
 _ALWAYS_POSSIBLE_MM = 8
 _ABSURD = 1e9
@@ -59,6 +46,7 @@ _POSSIBLE = {
     ("temperature", "°C"): (-90, 70),
     ("temperature", None): (-130, 345),
     ("soil_moisture", None): (0, _ABSURD - 1),
+    ("other", None): (-np.inf, np.inf),
 }
 
 
@@ -108,10 +96,9 @@ def mask_flagged(
     flags = pd.Series(distinct, dtype=TEXT).str.lower().str.replace(r"\.0+$", "", regex=True)
     codes = pd.to_numeric(flags, errors="coerce")
     if quality and (quality.keep or quality.reject or quality.max is not None):
-        keep, reject = (
-            [flag.lower() for flag in listed] for listed in (quality.keep, quality.reject)
-        )
-        bad = _hold_any(flags, reject) | (~flags.isin(keep) & bool(keep))
+        bad = _hold_any(flags, [flag.lower() for flag in quality.reject])
+        if quality.keep:
+            bad |= ~flags.isin([flag.lower() for flag in quality.keep])
         worst = quality.max
     else:
         bad = _hold_any(flags, _BAD_WORDS.union(table.bad_flags))
@@ -144,11 +131,8 @@ def _flag_column(table: Table, column: int, request: Request) -> int | None:
         return next(iter(named), None)
     values = value_columns(table, read_times(table, request)[0])
     others = {plain(table.names[n]) for n in values if n != column}
-    if any(column < n < right[0] for n in values) or plain(table.names[right[0]]).rpartition(" ")[
-        0
-    ] in others - {""}:
-        return None
-    return right[0]
+    is_anothers = plain(table.names[right[0]]).rpartition(" ")[0] in others - {""}
+    return None if is_anothers or any(column < n < right[0] for n in values) else right[0]
 
 
 def greatest_rain(hours: Any) -> Any:
@@ -168,10 +152,8 @@ def mask_impossible(readings: Readings, request: Request) -> Readings:
         if readings.extremes()[1] > _ALWAYS_POSSIBLE_MM:
             highest = greatest_rain(np.where(readings.steps > 0, readings.steps / 3600, 24))
     else:
-        anything = _POSSIBLE.get(
-            (kind, None), (-np.inf, np.inf) if kind == "other" else (1 - _ABSURD, _ABSURD - 1)
-        )
-        lowest, highest = _POSSIBLE.get((kind, readings.unit), anything)
+        in_any_unit = _POSSIBLE.get((kind, None), (1 - _ABSURD, _ABSURD - 1))
+        lowest, highest = _POSSIBLE.get((kind, readings.unit), in_any_unit)
     low = f"negative {kind}" if lowest == 0 else f"below {lowest:g}"
     readings = mask(readings, values < lowest, f"{low} (set valid to allow it)", request)
     return mask(readings, values > highest, "impossibly high (set valid to allow it)", request)

@@ -1,7 +1,6 @@
 """Refuse rows that hold more than one series, and name the column that parts them."""
 
 import re
-from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -16,10 +15,11 @@ from riverlens.records.table import Table, as_text, at
 from riverlens.records.times.stamps import CLOCK, looks_like_time
 from riverlens.records.times.time_columns import read_times
 
-# Six digits may be a month, and eight a date.
-_ID = re.compile(r"(?!(?:19|20)\d\d[01]\d)\d{5,}|[A-Za-z]{1,5}[-_]?\d{3,}\w*")
+# Four digits may be a year, six a month, and eight a date.
+_ID = re.compile(r"(?!(?:19|20)\d\d[01]\d|19\d\d$|20[0-3]\d$)\d{4,}|[A-Za-z]{1,5}[-_]?\d{3,}\w*")
 _OWN_ID = re.compile("id|loc|name|key")
 _FEWEST_ROWS = 3
+_MOST_DRIFT = 10
 
 
 def refuse_mixed_series(table: Table, rows: np.ndarray, values: int, request: Request) -> None:
@@ -28,12 +28,15 @@ def refuse_mixed_series(table: Table, rows: np.ndarray, values: int, request: Re
     named = station if isinstance(station, dict) else ()
     settled = {values, *(find_column(table, key, request, "station") for key in named)}
     times = table.cells.columns if table.is_stacked else read_times(table, request)[0]
-    others = [n for n in range(len(table.columns)) if n not in times and _may_be_ids(table, n)]
+    others = [n for n in table.cells if n not in times and _may_be_ids(table, n)]
     for column in (n for n in (*known, *others) if n not in settled):
         keys = table.distinct(column, rows)
         if len(keys) < 2 or (column not in known and not _is_in_blocks(table, column, rows, keys)):
             continue
         fault = f"{table.place(column)} has rows of {', '.join(map(quoted, keys[:8]))}."
+        if column not in known and _may_be_measured(table.names[column], keys):
+            request.tell(f"{fault} If these are stations, set station", "suspect")
+            continue
         label = quoted(table.names[column] or column + 1)
         more = ", ..." if station else ""
         line = f"station = {{ {label} = {quoted(keys[0])}{more} }}"
@@ -53,6 +56,14 @@ def _may_be_ids(table: Table, column: int) -> bool:
     return all(map(_ID.fullmatch, cells))
 
 
+def _may_be_measured(heading: str, keys: list[str]) -> bool:
+    """Whether numbers of four digits drift as air pressure does, under no heading of ids."""
+    if _OWN_ID.fullmatch(plain(heading)) or headings.IDENTIFIER.fullmatch(plain(heading)):
+        return False
+    numbers = [int(key) for key in keys if re.fullmatch(r"\d{4}", key)]
+    return len(numbers) == len(keys) and np.abs(np.diff(numbers)).max() <= _MOST_DRIFT
+
+
 def _is_in_blocks(table: Table, column: int, rows: np.ndarray, keys: list[str]) -> bool:
     """Whether each id has one run of rows, or all take turns. A measured number does neither."""
     which = pd.factorize(at(table.cells[column], rows))[0]
@@ -64,13 +75,12 @@ def _is_in_blocks(table: Table, column: int, rows: np.ndarray, keys: list[str]) 
     return bool(is_orderly and counts.min() >= _FEWEST_ROWS)
 
 
-def refuse_repeated_times(
-    table: Table, timed: pd.Series, times: Collection[int], values: int, request: Request
-) -> None:
+def refuse_repeated_times(table: Table, timed: pd.Series, values: int, request: Request) -> None:
     """Name the column that tells apart rows with one time and different values, if there is one.
 
     `timed` has the instants of the rows with a reading, by position.
     """
+    times = read_times(table, request)[0]
     is_common = timed.duplicated().mean() > 0.3
     others = set(table.cells.columns[:60]) - {values, *times, *headed(table, headings.FLAG)}
     for n in dict.fromkeys([*key_columns(table), *sorted(others)]):
@@ -79,7 +89,8 @@ def refuse_repeated_times(
         most = min(0.02, timed.duplicated().mean() / 2)
         if pairs.duplicated().mean() > most or headings.MADE.search(plain(name)):
             continue
-        keys, label = list(cells.unique()), quoted(name) if name else n + 1
+        keys = list(cells.unique())
+        label = table.label(n)
         fault = f"{table.source} repeats its times, and column {label} tells those rows apart."
         is_varied = len(keys) > len(cells) / 2
         is_time = looks_like_time(keys[0]) or (is_varied and headings.COMPACT_DATE.match(keys[0]))

@@ -122,41 +122,48 @@ def routine_reports(readings: Readings, heading: Column, request: Request) -> np
 
     A special report holds the rain since the last routine one, which the next one holds too.
     """
-    settings, instants = request.settings, readings.instants
+    settings = request.settings
     is_stated = settings.reset == "hourly"
     is_otherwise = settings.tips or settings.cumulative is not None or settings.reset
-    if (is_otherwise and not is_stated) or readings.dated:
+    is_named = is_stated or bool(_AIRPORT_HEADINGS.fullmatch(plain(heading.name)))
+    if (is_otherwise and not is_stated) or readings.dated or (readings.spacing and not is_named):
         return None
-    is_named = is_stated or _AIRPORT_HEADINGS.fullmatch(plain(heading.name))
-    if readings.spacing and not is_named:
+    if (phase := _routine_phase(readings.present(), is_stated, is_named, request)) is None:
         return None
-    present = readings.present()
-    opening = np.unique(present.instants[:OPENING])
-    if len(opening) < 3:
-        return None
-    phases, hours = opening % _HOUR, len(np.unique(opening // _HOUR))
-    # Between reports, some stations also send readings every five minutes.
-    off_five = phases[phases % 300 != 0]
-    phase = most_common(off_five if is_named and len(off_five) > hours / 2 else phases)[0]
-    count, others = (phases == phase).sum(), phases[phases != phase]
-    is_hourly = count >= max(3, 0.7 * hours)
-    recurs = (others == most_common(others)[0]).sum() > max(2, count / 3)
-    if not (is_stated or (is_hourly and (not recurs or (is_named and phase % 300)))):
-        return None
+    instants = readings.instants
     routine = instants % _HOUR == phase
-    if not is_named:
-        is_usual = phase > 45 * 60 and len(others) and _are_included(present, phase, OPENING) != 0
-        if not is_usual and _are_included(present, phase, None) > 1:
-            fault = f"{readings.source}: the hourly readings seem to include those between them."
-            raise request.refusal(fault, 'reset = "hourly" (or cumulative = false)')
-        if not is_usual:
-            return None
     # A station may move its report to another minute.
     last = np.maximum.accumulate(np.where(routine, instants, instants[0]))
     is_habit = np.isin(instants - _HOUR, instants) & np.isin(instants - 2 * _HOUR, instants)
     routine |= is_habit & (instants - last > 2 * _HOUR) & (instants % 300 != 0)
     request.note("info", "special reports, which the hour's total includes", instants[~routine])
     return None if routine.all() else routine
+
+
+def _routine_phase(
+    present: Readings, is_stated: bool, is_named: bool, request: Request
+) -> int | None:
+    """The seconds past the hour of the routine reports, if the readings are an airport's."""
+    opening = np.unique(present.instants[:OPENING])
+    if len(opening) < 3:
+        return None
+    phases = opening % _HOUR
+    hours = len(np.unique(opening // _HOUR))
+    # Between reports, some stations also send readings every five minutes.
+    off_five = phases[phases % 300 != 0]
+    phase = most_common(off_five if is_named and len(off_five) > hours / 2 else phases)[0]
+    others = phases[phases != phase]
+    count = len(phases) - len(others)
+    is_hourly = count >= max(3, 0.7 * hours)
+    recurs = (others == most_common(others)[0]).sum() > max(2, count / 3)
+    if not (is_stated or (is_hourly and (not recurs or (is_named and phase % 300)))):
+        return None
+    if is_named or (phase > 45 * 60 and len(others) and _are_included(present, phase, OPENING)):
+        return phase
+    if _are_included(present, phase, None) > 1:
+        fault = f"{present.source}: the hourly readings seem to include those between them."
+        raise request.refusal(fault, 'reset = "hourly" (or cumulative = false)')
+    return None
 
 
 def _are_included(readings: Readings, phase: int, count: int | None) -> float:

@@ -20,6 +20,10 @@ class Grid:
     step: int
     count: int
 
+    @property
+    def times(self) -> np.ndarray:
+        return self.ends(np.arange(self.count))
+
     def slot_of(self, instants: np.ndarray) -> np.ndarray:
         return -((self.first - instants) // self.step)
 
@@ -101,17 +105,18 @@ def _bridge(
     latest = np.searchsorted(slots, every, "right") - 1
     waiting = grid.ends(every) < (readings.instants + readings.steps)[latest]
     waiting &= every > slots[latest]
-    own = as_duration(readings.steps.max())
+    coarsest = as_duration(readings.steps.max())
+    words = duration_words(coarsest)
     if request.settings.kind == "rain":
         values[every[waiting]] = 0
         request.tell(
-            f"logged every {duration_words(own)}, so each total is put in the step in which it "
-            f'becomes known; step = "{format_duration(own)}" would avoid that',
+            f"logged every {words}, so each total is put in the step in which it "
+            f'becomes known; step = "{format_duration(coarsest)}" would avoid that',
             "suspect",
         )
     else:
         values[every[waiting]] = readings.values[latest[waiting]]
-        request.tell(f"logged every {duration_words(own)}; each reading stands until the next")
+        request.tell(f"logged every {words}; each reading stands until the next")
 
 
 def _sum_tips(log: Readings, slots: np.ndarray, grid: Grid, request: Request) -> np.ndarray:
@@ -119,7 +124,7 @@ def _sum_tips(log: Readings, slots: np.ndarray, grid: Grid, request: Request) ->
     silence = request.settings.max_silence
     longest = _LONGEST_SILENCE if silence is None else silence.total_seconds()
     totals = np.bincount(slots, log.values, grid.count).round(9)
-    ends = grid.ends(np.arange(grid.count))
+    ends = grid.times
     latest = np.searchsorted(log.instants, ends, "right") - 1
     started = latest >= 0
     expired = started & (ends - grid.step - log.instants[latest] >= longest)

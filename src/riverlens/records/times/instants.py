@@ -1,10 +1,13 @@
 """From the stamps in a file to instants: zones, daylight saving, dates, and which end is meant."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from riverlens.clock import ZERO, nearest_minute, parse_zone, standard_time
+from riverlens.clock import nearest_minute, parse_zone, standard_time
 from riverlens.common.files import TEXT
 from riverlens.errors import InputError
 from riverlens.records.bundle import RowError
@@ -13,24 +16,41 @@ from riverlens.records.decimals import is_number
 from riverlens.records.headings import MEAN, START, STATION, STATISTIC, plain
 from riverlens.records.readings import (
     OPENING,
-    each,
     even_spacing,
     is_irregular,
     logged_instants,
     logging_steps,
     usual_step,
 )
-from riverlens.records.request import SECONDS_A_DAY, Request, quoted, standard_offset
+from riverlens.records.request import SECONDS_A_DAY, Request, as_seconds, quoted, standard_offset
 from riverlens.records.table import Column, Table, as_text, at
 from riverlens.records.times.stamps import Stamps, localize, on_the_wall
 from riverlens.records.times.time_columns import read_times, time_text, unreadable_time
 from riverlens.records.times.zone_names import fixed_zone, zone_in, zone_named
 
 _JITTER_SECONDS = 5
+_DECLARED_TIMES = attrgetter("timezone", "stamp", "day_start")
+_TIME_SETTINGS = attrgetter(
+    "time_column",
+    "time_format",
+    "year_start",
+    "year_offset",
+    "timezone",
+    "stamp",
+    "day_start",
+    "shift",
+)
 _DAILY_STAMPS = (
     'each daily value counts as known at its stamp; if that begins its day, add stamp = "start", '
     'and if it is its noon, stamp = "middle"'
 )
+
+
+class Days(NamedTuple):
+    """Dates as their midnights, and when a day begins, in seconds after the study's midnight."""
+
+    midnights: np.ndarray
+    start: int
 
 
 @dataclass(frozen=True)
@@ -39,58 +59,141 @@ class Timing:
 
     positions: np.ndarray
     instants: np.ndarray
-    dated: bool
-    goes_on: bool
-    spacing: int  # The seconds between them if that never varies, and else 0.
+    days: Days | None  # If the stamps are dates.
     zone: str
     odd: np.ndarray  # Rows at a time that the clocks skip or, among dates, with a time of day.
     untimed: np.ndarray
     rounded: bool
-    day_start: int  # Seconds after the study's midnight, if dated.
     is_off_midnight: bool  # Daily, at a time of day that nothing explains.
+    goes_on: bool = False
+
+    @cached_property
+    def spacing(self) -> int:
+        return even_spacing(self.instants)
+
+    def cut(self, until: int, is_odd: np.ndarray) -> Self:
+        known = self.instants <= until
+        return replace(
+            self,
+            positions=self.positions[known],
+            instants=self.instants[known],
+            odd=self.positions[known & is_odd],
+            goes_on=not known.all(),
+        )
 
 
 def time_rows(table: Table, positions: np.ndarray, column: int, request: Request) -> Timing:
+    """When each of a series' rows is known. A file's series share the work where they can."""
     settings = request.settings
+    time_columns = read_times(table, request)[0]
     declared = table.declared(column, positions)
-    key = (
-        declared.timezone,
-        declared.stamp,
-        declared.day_start,
-        settings.year_start,
-        settings.year_offset,
-        settings.kind == "other",
-        settings.time_column,
-        settings.time_format,
-        settings.timezone,
-        settings.stamp,
-        settings.day_start,
-        settings.shift,
-        request.until,
-    )
-    stamp = _stamp(table, declared, request)
-    if stamp == "start" and not (settings.stamp or declared.stamp):
+    stamp = settings.stamp or declared.stamp
+    # Taking a start for an end would let every forecast see one step ahead.
+    if not stamp and START.search(plain(table.names[time_columns[0]])):
+        stamp = "start"
         request.tell(
             "its times are headed as starts, so each reading counts from its interval's end"
         )
-    if positions is not table.every_row or stamp in ("start", "middle"):
-        timing = _locate(table, positions, column, declared, request)
-    elif key in table.shared:
-        timing = table.shared[key]
-    else:
-        timing = table.shared[key] = _locate(table, positions, column, declared, request)
+    key = (
+        _DECLARED_TIMES(declared),
+        _TIME_SETTINGS(settings),
+        settings.kind == "other",
+        request.until,
+    )
+    is_shared = positions is table.every_row and stamp not in ("start", "middle")
+    timings = table.shared if is_shared else {}
+    if key not in timings:
+        timings[key] = _locate(table, positions, column, replace(declared, stamp=stamp), request)
+    timing: Timing = timings[key]
     if timing.rounded:
         request.tell(f"stamps within {_JITTER_SECONDS} s of a whole minute were rounded to it")
     if timing.is_off_midnight and not stamp:
         _refuse_midday_means(timing, table, declared, request)
         request.tell(_DAILY_STAMPS)
-    time_columns = read_times(table, request)[0]
     if (odd := timing.odd[table.is_filled(column, timing.odd)]).size:
-        raise _odd_stamp(
-            table, time_columns, odd[0], None if timing.dated else timing.zone, request
-        )
-    _check_untimed(table, time_columns, column, timing.untimed, timing.positions, request)
+        raise _odd_stamp(table, time_columns, odd[0], timing, request)
+    _check_untimed(table, time_columns, column, timing, request)
     return timing
+
+
+def _locate(
+    table: Table, positions: np.ndarray, column: int, declared: Column, request: Request
+) -> Timing:
+    """The stamps in their zone, then as dates if they are, and then at their intervals' ends."""
+    settings = request.settings
+    time_columns, stamps = read_times(table, request)
+    lacking = np.isnat(at(stamps.wall, positions))
+    untimed = positions[lacking]
+    timed = positions[~lacking] if len(untimed) else positions
+    timed = _oldest_first(table, time_columns, stamps, timed)
+    stamps = stamps.take(timed)
+
+    stated = None if settings.timezone else _zone_of(table, time_columns) or declared.timezone
+    declared = replace(declared, timezone=stated and zone_named(stated, request.timezone))
+    zone = settings.timezone or declared.timezone or request.timezone
+    instants, odd = localize(stamps, parse_zone(zone))
+    shift = as_seconds(settings.shift)
+    known = slice(None) if request.until is None else instants <= request.until - shift
+    opening = stamps.wall.view(np.int64)[known][:OPENING]
+    if rounded := _wakes_late(opening):
+        minutes = nearest_minute(instants)
+        instants = np.where(np.abs(instants - minutes) <= _JITTER_SECONDS, minutes, instants)
+
+    daily = usual_step(opening) >= SECONDS_A_DAY or not stamps.has_clock
+    days = _as_days(stamps, instants, opening, declared, table, request) if daily else None
+    if days:
+        instants = _ends_of_days(days, declared, request)
+        odd = days.midnights % SECONDS_A_DAY != 0
+    elif stated and not (declared.timezone or stamps.has_offsets):
+        raise request.refusal(
+            f"{table.source} gives its time zone as {quoted(stated)}, which is not certain.",
+            'timezone = "+01:00" (or "Europe/Madrid", or yours)',
+        )
+    else:
+        if daily:  # A reading at 09:00 each day stays 24 hours from the last when clocks change.
+            instants, odd = localize(stamps, standard_time(parse_zone(zone)))
+        instants = _ends_of_intervals(instants, table, column, timed, declared, request)
+    if shift:
+        instants = instants + shift
+    timing = Timing(timed, instants, days, zone, timed[odd], untimed, rounded, daily and not days)
+    return timing if request.until is None else timing.cut(request.until, odd)
+
+
+def _as_days(
+    stamps: Stamps,
+    instants: np.ndarray,
+    opening: np.ndarray,
+    declared: Column,
+    table: Table,
+    request: Request,
+) -> Days | None:
+    """Daily stamps as dates, unless they are moments."""
+    settings = request.settings
+    wall = stamps.wall.view(np.int64)
+    ends_day = declared.stamp == "end" and stamps.has_clock
+    if not (opening % SECONDS_A_DAY).any():
+        is_moment = ends_day and not (settings.day_start or declared.day_start)
+        return None if is_moment else Days(wall, _day_start(declared, request))
+    is_zoned = stamps.has_offsets or declared.timezone
+    if ends_day or not (is_zoned or settings.timezone not in (None, request.timezone)):
+        return None
+    # The study's midnights are dates in whichever zone they are written.
+    local = _midnights_as_dates(instants, request.timezone)
+    if not (local[: len(opening)] % SECONDS_A_DAY).any():
+        return Days(local, as_seconds(settings.day_start))
+    if is_zoned and not declared.stamp and (instants[:OPENING] == wall[:OPENING]).all():
+        _refuse_foreign_midnights(opening, table, request)
+    return None
+
+
+def _ends_of_days(days: Days, declared: Column, request: Request) -> np.ndarray:
+    settings = request.settings
+    starts = days.midnights + days.start - standard_offset(request.timezone)
+    # Some services date a day from 09:00 to 09:00 by the morning on which it ends.
+    by_end = declared.stamp == "end" and (
+        declared.day_start or (settings.stamp and settings.day_start)
+    )
+    return starts if by_end else starts + SECONDS_A_DAY
 
 
 def _refuse_midday_means(timing: Timing, table: Table, declared: Column, request: Request) -> None:
@@ -100,88 +203,6 @@ def _refuse_midday_means(timing: Timing, table: Table, declared: Column, request
     if is_midday and MEAN.search(plain(" ".join(words))):
         fault = f"{table.source} has daily means that are stamped about noon."
         raise request.refusal(fault, 'stamp = "middle" (or "start", or "end")')
-
-
-def _stamp(table: Table, declared: Column, request: Request) -> str | None:
-    """Taking a start for an end would let every forecast see one step ahead."""
-    first_heading = plain(table.names[read_times(table, request)[0][0]])
-    return (
-        request.settings.stamp
-        or declared.stamp
-        or ("start" if START.search(first_heading) else None)
-    )
-
-
-def _locate(
-    table: Table, positions: np.ndarray, column: int, declared: Column, request: Request
-) -> Timing:
-    time_columns, all_stamps = read_times(table, request)
-    lacking = np.isnat(at(all_stamps.wall, positions))
-    untimed, positions = positions[lacking], positions[~lacking] if lacking.any() else positions
-    positions = _oldest_first(table, time_columns, all_stamps, positions)
-    stamps, total = all_stamps.take(positions), len(positions)
-
-    headed = (_zone_of(table, n) for n in time_columns)
-    stated = None if request.settings.timezone else next(filter(None, headed), declared.timezone)
-    named = zone_named(stated, request.timezone) if stated else None
-    zone = request.settings.timezone or named or request.timezone
-    instants, skipped = localize(stamps, parse_zone(zone))
-    wall = stamps.wall.view(np.int64)
-    shift = int((request.settings.shift or ZERO).total_seconds())
-    opening = (wall if request.until is None else wall[instants <= request.until - shift])[:OPENING]
-    if rounded := _wakes_late(opening):
-        minutes = nearest_minute(instants)
-        instants = np.where(np.abs(instants - minutes) <= _JITTER_SECONDS, minutes, instants)
-    stamp, day_start = _stamp(table, declared, request), _day_start(declared, named, request)
-    daily = usual_step(opening) >= SECONDS_A_DAY or not stamps.has_clock
-    dated = daily and not (opening % SECONDS_A_DAY).any()
-    has_day = bool(request.settings.day_start or declared.day_start)
-    ends_day = stamp == "end" and stamps.has_clock
-    has_offsets = stamps.offsets is not None and not np.isnan(stamps.offsets).all()
-    if daily and not (dated or ends_day) and (has_offsets or named or zone != request.timezone):
-        # The study's midnights are dates in whichever zone they are written.
-        local = _midnights_as_dates(instants, request.timezone)
-        if dated := not (local[: len(opening)] % SECONDS_A_DAY).any():
-            wall, day_start = local, int((request.settings.day_start or ZERO).total_seconds())
-        elif not stamp and (instants[:OPENING] == wall[:OPENING]).all() and (has_offsets or named):
-            _refuse_foreign_midnights(opening, table, request)
-    dated &= has_day or not ends_day
-    if stated and not (named or has_offsets or dated):
-        raise request.refusal(
-            f"{table.source} gives its time zone as {quoted(stated)}, which is not certain.",
-            'timezone = "+01:00" (or "Europe/Madrid", or yours)',
-        )
-    if dated:
-        # Some services date a day from 09:00 to 09:00 by the morning on which it ends.
-        by_end = has_day and stamp == "end" and (request.settings.stamp or declared.day_start)
-        instants = wall + day_start - standard_offset(request.timezone)
-        instants += 0 if by_end else SECONDS_A_DAY
-    elif daily:  # A reading at 09:00 each day stays 24 hours from the last when clocks change.
-        instants, skipped = localize(stamps, standard_time(parse_zone(zone)))
-    if stamp in ("start", "middle") and not dated:
-        lengths = declared.period or _lengths(instants, table.is_filled(column, positions), request)
-        instants = instants + (lengths if stamp == "start" else lengths // 2)
-    if shift:
-        instants = instants + shift
-
-    odd = wall % SECONDS_A_DAY != 0 if dated else skipped
-    if request.until is not None:
-        known = instants <= request.until
-        positions, instants, odd = positions[known], instants[known], odd[known]
-    goes_on, spacing = len(positions) < total, even_spacing(instants)
-    return Timing(
-        positions,
-        instants,
-        dated,
-        goes_on,
-        spacing,
-        zone,
-        positions[odd],
-        untimed,
-        rounded,
-        day_start,
-        daily and not dated,
-    )
 
 
 def _wakes_late(opening: np.ndarray) -> bool:
@@ -204,18 +225,21 @@ def _oldest_first(
     return positions[:-1] if back[-1] and len(last) < len(before) else positions
 
 
-def _zone_of(table: Table, column: int) -> str | None:
-    heading = table.columns[column]
-    return zone_in(" ".join((heading.name, *heading.aliases[-1:])))
+def _zone_of(table: Table, columns: tuple[int, ...]) -> str | None:
+    """What the headings of the time columns say of their zone."""
+    headings = (table.columns[n] for n in columns)
+    return next(
+        filter(None, (zone_in(" ".join((h.name, *h.aliases[-1:]))) for h in headings)), None
+    )
 
 
-def _day_start(declared: Column, declared_zone: str | None, request: Request) -> int:
-    """When a date's day begins, in seconds after the study's midnight."""
+def _day_start(declared: Column, request: Request) -> int:
     settings = request.settings
-    given = None if settings.day_start is None else int(settings.day_start.total_seconds())
     # A file's zone moves its dates only if the file says when its days begin.
-    zone = settings.timezone or (declared.day_start and declared_zone) or request.timezone
-    start = (declared.day_start or 0) if given is None else given
+    zone = settings.timezone or (declared.day_start and declared.timezone) or request.timezone
+    start = (
+        declared.day_start or 0 if settings.day_start is None else as_seconds(settings.day_start)
+    )
     return start - standard_offset(zone) + standard_offset(request.timezone)
 
 
@@ -240,49 +264,57 @@ def _midnights_as_dates(instants: np.ndarray, timezone: str) -> np.ndarray:
     return np.where(wall % SECONDS_A_DAY, instants + standard_offset(timezone), wall)
 
 
-def _lengths(starts: np.ndarray, filled: np.ndarray, request: Request) -> np.ndarray:
-    """Each interval lasts a step, or until the next one starts."""
-    distinct = logged_instants(starts, filled)
-    if len(distinct) < 2:
-        return each(request.step or 0, len(starts))
-    ends = distinct + logging_steps(distinct)
-    ends[:-1] = np.minimum(ends[:-1], distinct[1:])
-    nearest = np.searchsorted(distinct, starts).clip(max=len(distinct) - 1)
-    return (ends - distinct)[nearest]
+def _ends_of_intervals(
+    instants: np.ndarray,
+    table: Table,
+    column: int,
+    positions: np.ndarray,
+    declared: Column,
+    request: Request,
+) -> np.ndarray:
+    """Unless the file says, each interval lasts a step, or until the next one starts."""
+    if declared.stamp not in ("start", "middle"):
+        return instants
+    lengths = declared.period or request.step or 0
+    starts = logged_instants(instants, table.is_filled(column, positions))
+    if len(starts) > 1 and not declared.period:
+        ends = starts + logging_steps(starts)
+        ends[:-1] = np.minimum(ends[:-1], starts[1:])
+        lengths = (ends - starts)[np.searchsorted(starts, instants).clip(max=len(starts) - 1)]
+    return instants + (lengths if declared.stamp == "start" else lengths // 2)
 
 
 def _odd_stamp(
-    table: Table, columns: tuple[int, ...], position: int, zone: str | None, request: Request
+    table: Table, columns: tuple[int, ...], position: int, timing: Timing, request: Request
 ) -> InputError:
     text = time_text(table, columns, [position])
     place = f"{table.place(columns[0], text.index[0])}: {quoted(text.iloc[0])}"
-    if zone is None:
+    if timing.days:
         return RowError(
             f"{place} has a time of day, but the rows before it are dates. Correct it, or put "
             "daily and other readings in two files and list both.",
             text.index[0],
         )
-    fault = f"{place} is skipped when the clocks go forward in {zone}, so the logger ignores them."
-    line = f'timezone = "{standard_time(parse_zone(zone))}"'
+    fault = (
+        f"{place} is skipped when the clocks go forward in {timing.zone}, so the logger ignores "
+        "them."
+    )
+    line = f'timezone = "{standard_time(parse_zone(timing.zone))}"'
     return RowError(f"{fault} {request.add(line)}", text.index[0])
 
 
 def _check_untimed(
-    table: Table,
-    time_columns: tuple[int, ...],
-    column: int,
-    untimed: np.ndarray,
-    kept: np.ndarray,
-    request: Request,
+    table: Table, time_columns: tuple[int, ...], column: int, timing: Timing, request: Request
 ) -> None:
     """Notes and totals may lack a time. A reading may not, unless its line is unfinished."""
+    untimed = timing.untimed
+    last = timing.positions.max(initial=0)
     if request.until is not None:
-        untimed = untimed[
-            (untimed > kept.min(initial=len(table.cells))) & (untimed < kept.max(initial=0))
-        ]
+        first = timing.positions.min(initial=len(table.cells))
+        untimed = untimed[(untimed > first) & (untimed < last)]
     if not len(untimed):
         return
-    last, heading = kept.max(initial=0), table.names[column]
+    heading = table.names[column]
     elsewhere = table.cells.iloc[untimed].drop(columns=column).astype(TEXT) == heading
     moved_headings = set(untimed[elsewhere.any(axis="columns")]) if heading else set()
     times = time_text(table, time_columns, list(untimed))

@@ -15,7 +15,7 @@ from riverlens.clock import parse_zone
 from riverlens.common.files import TEXT
 from riverlens.errors import InputError
 from riverlens.records.decimals import is_number
-from riverlens.records.request import SECONDS_A_DAY, standard_offset
+from riverlens.records.request import SECONDS_A_DAY, as_seconds, standard_offset
 from riverlens.records.table import as_text, at, cast
 from riverlens.records.times.dates import (
     NO_TIME,
@@ -47,6 +47,10 @@ class Stamps:
     offsets: np.ndarray | None = None  # Seconds east of UTC, and NaN where none is written.
     has_clock: bool = True
 
+    @property
+    def has_offsets(self) -> bool:
+        return self.offsets is not None and not np.isnan(self.offsets).all()
+
     def take(self, positions: np.ndarray) -> Self:
         offsets = None if self.offsets is None else at(self.offsets, positions)
         return type(self)(at(self.wall, positions), offsets, self.has_clock)
@@ -76,12 +80,8 @@ def parse_stamps(cells: pd.Series, time_format: str | None = None) -> Stamps:
         stamps = _from_format(as_text(cells), time_format)
     else:
         stamps = _from_text(cells)
-    first, end = np.datetime64(str(YEARS.start), "s"), np.datetime64(str(YEARS.stop), "s")
-    seconds = stamps.wall.view(np.int64)
-    if len(seconds) and (
-        seconds.min() < first.view(np.int64) or seconds.max() >= end.view(np.int64)
-    ):
-        sound = (stamps.wall >= first) & (stamps.wall < end)
+    first, end = np.array([str(YEARS.start), str(YEARS.stop)], "datetime64[s]")
+    if not (sound := (stamps.wall >= first) & (stamps.wall < end)).all():
         return replace(stamps, wall=np.where(sound, stamps.wall, NO_TIME))
     return stamps
 
@@ -170,10 +170,10 @@ def _offset(zone: str) -> float:
 
 def _from_numbers(text: pd.Series) -> Stamps:
     """Runs of digits like 2021040313, a spreadsheet's day numbers, or Unix time."""
-    digits = text.where(text.str.fullmatch(r"[0-9]{1,14}(?:[.,][0-9]+)?"), "nan").str.replace(
-        ",", "."
+    digits = text.where(text.str.fullmatch(r"[0-9]{1,14}(?:[.,][0-9]+)?"), "nan")
+    numbers = (
+        pa.array(digits.str.replace(",", ".")).cast(pa.float64()).to_numpy(zero_copy_only=False)
     )
-    numbers = pa.array(digits).cast(pa.float64()).to_numpy(zero_copy_only=False)
     opening = numbers[~np.isnan(numbers)][:50]
     typical = np.median(opening) if len(opening) else 0
     if _SERIAL_DAYS[0] < typical < _SERIAL_DAYS[1]:
@@ -202,7 +202,7 @@ def localize(stamps: Stamps, zone: dt.tzinfo) -> tuple[np.ndarray, np.ndarray]:
     wall = stamps.wall.view(np.int64)
     skipped = np.zeros(len(wall), bool)
     if (offset := zone.utcoffset(None)) is not None:
-        instants = wall - int(offset.total_seconds()) if offset else wall
+        instants = wall - as_seconds(offset) if offset else wall
     else:
         times = pd.DatetimeIndex(stamps.wall)
         early, late = (

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -41,6 +41,8 @@ from riverlens.records.times.stamps import (
 from riverlens.records.times.zone_names import ZONE
 
 _ROWS_TO_JUDGE = 5000
+_DATE_PARTS = ("year", "month", "day", "day of year")
+_OF_AN_EXTREME = r"max|\bmin|min\b|peak"  # Its time is not that of the row.
 _YEAR = re.compile(r"\d{4}")
 _ANY_YEAR = re.compile(r"(?<![\d:])\d{3,4}")
 _HEADED_ORDERS = {"%d/%m/%Y": r"\b([dgjt])\1 mm [yaj]{2}", "%m/%d/%Y": r"\bmm ([dgjt])\1 [yaj]{2}"}
@@ -56,11 +58,11 @@ def read_times(table: Table, request: Request) -> tuple[tuple[int, ...], Stamps]
         dated = _in_common_era(table, columns, request) if settings.year_offset else table
         try:
             stamps = _combine(dated, columns, settings.time_format, request)
-        except AmbiguousOrderError as doubt:
+        except AmbiguousOrderError as ambiguity:
             if not (stated := _headed_format(table.columns[columns[0]])):
-                raise _ambiguous_order(table, columns, doubt, request) from None
+                raise _ambiguous_order(table, columns, ambiguity, request) from None
             stamps = _combine(dated, columns, stated, request)
-        if np.isnat(stamps.wall[0]) and np.isnat(stamps.wall).all():
+        if np.isnat(stamps.wall).all():
             raise unreadable_time(table, columns, 0, request)
         table.shared[key] = columns, stamps
     return table.shared[key]
@@ -108,40 +110,52 @@ def unreadable_time(
 
 
 def find_time_columns(table: Table, request: Request) -> tuple[int, ...]:
+    """The columns of the date, and then those of the time of day."""
     if (given := request.settings.time_column) and not table.is_stacked:
         return tuple(find_column(table, name, request, "time_column") for name in given)
     if table.time_columns:
         return table.time_columns
-    opening = table.cells.iloc[:40]
-    samples = {n: [cell for cell in as_text(opening[n]).tolist() if cell] for n in opening}
-    parts = part_columns(table, [n for n, cells in samples.items() if _mostly(is_number, cells)])
-    dates = [n for n, cells in samples.items() if _mostly(looks_like_time, cells)]
-    clocks = [n for n, cells in samples.items() if _mostly(CLOCK.fullmatch, cells)]
-    is_made = all(MADE.search(plain(table.names[n])) for n in dates)
-    if is_made and "year" in parts and ({"month", "day"} <= set(parts) or "day of year" in parts):
-        date = [parts[p] for p in ("year", "month", "day", "day of year") if p in parts]
+    parts = part_columns(table, _holding(table, is_number))
+    dates = _holding(table, looks_like_time)
+    has_parts = {"year", "month", "day"} <= set(parts) or {"year", "day of year"} <= set(parts)
+    if has_parts and all(MADE.search(plain(table.names[n])) for n in dates):
+        date = [parts[part] for part in _DATE_PARTS if part in parts]
     else:
-        date = [_date_column(table, dates, samples, clocks, request)]
-        if shows_time_of_day(samples[date[0]]):
+        date = [_date_column(table, _date_candidates(table, dates, request), request)]
+        if shows_time_of_day(_opening(table, date[0])):
             return tuple(date)
-    named = [n for n in clocks if names_time(table.names[n]) or "hour" in part_columns(table, [n])]
-    beside = [
-        n
-        for n in clocks
-        if abs(n - date[-1]) == 1 and not re.search(r"max|\bmin|min\b|peak", plain(table.names[n]))
-    ]
     hours = [parts[p] for p in ("hour", "minute", "second") if p in parts and "hour" in parts]
-    return (*date, *((named or beside)[:1] or [n for n in hours if n not in date]))
+    return (*date, *(_clock_columns(table, date[-1])[:1] or [n for n in hours if n not in date]))
+
+
+def _opening(table: Table, column: int) -> list[str]:
+    """A column's cells in the first rows, without the blank ones."""
+    if (key := ("opening", column)) not in table.shared:
+        table.shared[key] = list(filter(None, as_text(table.cells[column].iloc[:40]).tolist()))
+    return table.shared[key]
+
+
+def _holding(table: Table, is_so: Callable[[str], object]) -> list[int]:
+    """The columns whose first cells mostly pass a test."""
+    return [n for n in table.cells if _mostly(is_so, _opening(table, n))]
+
+
+def _clock_columns(table: Table, date: int) -> list[int]:
+    """The columns of clock times that are headed so, or else lie beside the date's."""
+    clocks = _holding(table, CLOCK.fullmatch)
+    named = [n for n in clocks if names_time(table.names[n]) or "hour" in part_columns(table, [n])]
+    beside = [n for n in clocks if abs(n - date) == 1]
+    return named or [n for n in beside if not re.search(_OF_AN_EXTREME, plain(table.names[n]))]
 
 
 def _mostly(is_so: Callable[[str], object], cells: list[str]) -> bool:
     return bool(cells) and sum(bool(is_so(cell)) for cell in cells) >= len(cells) / 2
 
 
-def part_columns(table: Table, columns: Sequence[int]) -> dict[str, int]:
+def part_columns(table: Table, columns: Iterable[int] | None = None) -> dict[str, int]:
     """Columns headed year, month and so on. A second "mm" means minutes."""
     parts: dict[str, int] = {}
-    for column in columns:
+    for column in table.cells if columns is None else columns:
         words = core(ZONE.sub("", table.names[column]))
         if words == "mm" and "month" in parts:
             words = "minute" if parts.get("hour") == column - 1 else ""
@@ -151,43 +165,39 @@ def part_columns(table: Table, columns: Sequence[int]) -> dict[str, int]:
     return parts
 
 
-def _date_column(
-    table: Table,
-    dates: list[int],
-    samples: dict[int, list[str]],
-    clocks: list[int],
-    request: Request,
-) -> int:
-    dates = [n for n in dates if not MADE.search(plain(table.names[n]))] or (
-        [] if any(map(names_time, table.names)) else dates
-    )
-    if not dates:  # They may be written as numbers, or in a way that only time_format explains.
-        dates = [n for n in samples if names_time(table.names[n]) and n not in clocks][:1]
-    if not dates and (
-        request.settings.time_format or _mostly(_DIGITS_FROM_YEAR.fullmatch, samples[0])
-    ):
-        dates = [0]
-    if not dates:
-        compact = [n for n in samples if _mostly(COMPACT_DATE.fullmatch, samples[n])]
-        timed = headed(table, re.compile("t|ts|dt|.*(?:epoch|unix|time).*"))
-        compact += [n for n in timed if _mostly(UNIX_TIME.fullmatch, samples[n])]
-        dates = [n for n in compact if len(set(samples[n])) > 1]
+def _date_candidates(table: Table, spelt: list[int], request: Request) -> list[int]:
+    """The columns that may hold the date, by the best clue that finds any."""
+    if measured := [n for n in spelt if not MADE.search(plain(table.names[n]))]:
+        return measured
+    named = [n for n, name in enumerate(table.names) if names_time(name)]
+    if spelt and not named:
+        return spelt
+    # Dates may be written as numbers, or in a way that only time_format explains.
+    if named := [n for n in named if n not in _holding(table, CLOCK.fullmatch)]:
+        return named[:1]
+    if request.settings.time_format or _mostly(_DIGITS_FROM_YEAR.fullmatch, _opening(table, 0)):
+        return [0]
+    timed = headed(table, re.compile("t|ts|dt|.*(?:epoch|unix|time).*"))
+    numbers = _holding(table, COMPACT_DATE.fullmatch)
+    numbers += [n for n in _holding(table, UNIX_TIME.fullmatch) if n in timed]
+    return [n for n in numbers if len(set(_opening(table, n))) > 1]
+
+
+def _date_column(table: Table, dates: list[int], request: Request) -> int:
+    """The one column of dates among some candidates."""
     if not dates:
         fault = f"{table.source} has no column of dates.{unheaded_hint(table)}"
         raise request.refusal(fault, "time_column = ...")
-    if (
-        len(dates) > 1
-    ):  # One that hardly changes tells of the series, as the day of its export does.
-        counts = {n: table.cells[n].iloc[:_ROWS_TO_JUDGE].nunique() for n in dates}
-        dates = [n for n in dates if counts[n] > 1 or clocks] or dates
+    # One that hardly changes tells of the series, as the day of its export does.
+    if len(dates) > 1 and not _holding(table, CLOCK.fullmatch):
+        dates = [n for n in dates if table.cells[n].iloc[:_ROWS_TO_JUDGE].nunique() > 1] or dates
     dates = [n for n in dates if names_time(table.names[n])] or dates
-    dates = [n for n in dates if shows_time_of_day(samples[n])] or dates
-    if differing := [n for n in dates if samples[n] != samples[dates[0]]]:
-        first, second = (
-            quoted(table.names[n]) if table.names[n] else n + 1 for n in (dates[0], differing[0])
-        )
-        fault = f"{table.source}: columns {first} and {second} both hold times."
-        raise request.refusal(fault, f"time_column = {first} (or {second})")
+    dates = [n for n in dates if shows_time_of_day(_opening(table, n))] or dates
+    for other in dates:
+        if _opening(table, other) != _opening(table, dates[0]):
+            first, second = table.label(dates[0]), table.label(other)
+            fault = f"{table.source}: columns {first} and {second} both hold times."
+            raise request.refusal(fault, f"time_column = {first} (or {second})")
     return dates[0]
 
 
@@ -199,12 +209,9 @@ def _combine(
     if time_format and re.search("%[HI]", time_format):
         return parse_stamps(time_text(table, columns, slice(None)), time_format)
     parts = part_columns(table, columns)
-    if (
-        "year" not in parts
-        and len(columns) > 2
-        and _mostly(_YEAR.fullmatch, table.sample(columns[0]))
-    ):
-        parts = dict(zip(("year", "month", "day"), columns, strict=False))
+    is_unheaded = "year" not in parts and len(columns) > 2
+    if is_unheaded and _mostly(_YEAR.fullmatch, table.sample(columns[0])):
+        parts = dict(zip(_DATE_PARTS[:3], columns, strict=False))
     numbers = {part: part_numbers(table.cells[column]) for part, column in parts.items()}
     if {"year", "month", "day"} <= set(parts):
         years = _calendar_years(table, parts["year"], numbers["year"], numbers["month"], request)
@@ -218,8 +225,7 @@ def _combine(
         cells = table.cells[columns[0]]
         cells = cells.where(table.is_filled(columns[0], table.every_row)).ffill()
         dates, parts = parse_stamps(cells, time_format).wall, {"day": columns[0]}
-    in_date = [parts.get(part) for part in ("year", "month", "day", "day of year")]
-    clock = [column for column in columns if column not in in_date]
+    clock = [column for column in columns if column not in map(parts.get, _DATE_PARTS)]
     if not clock:
         return Stamps(dates, None, has_clock=False)
     since_midnight, offsets = _time_of_day(table, clock)
@@ -263,9 +269,8 @@ def _time_of_day(table: Table, columns: list[int]) -> tuple[np.ndarray, np.ndarr
         stamps = parse_stamps("1970-01-01 " + clock.where(clock != "", "?"))
         return stamps.wall - np.datetime64(0, "s"), stamps.offsets
     zero = np.zeros(len(table.cells))
-    hour, minute, second = [*(part_numbers(table.cells[column]) for column in columns), zero, zero][
-        :3
-    ]
+    fields = [part_numbers(table.cells[column]) for column in columns]
+    hour, minute, second, *_ = *fields, zero, zero
     opening = hour[:200][~np.isnan(hour[:200])]
     if len(columns) == 1 and (opening > 24).any():
         hour, minute = hour // 100, hour % 100
@@ -275,19 +280,19 @@ def _time_of_day(table: Table, columns: list[int]) -> tuple[np.ndarray, np.ndarr
 
 
 def _ambiguous_order(
-    table: Table, columns: tuple[int, ...], doubt: AmbiguousOrderError, request: Request
+    table: Table, columns: tuple[int, ...], ambiguity: AmbiguousOrderError, request: Request
 ) -> InputError:
     cells = time_text(table, columns[:1], slice(None))
-    row = cells.index[np.argmax(cells.str.contains(doubt.text, regex=False))]
+    row = cells.index[np.argmax(cells.str.contains(ambiguity.text, regex=False))]
     formats = []
-    for order in doubt.readings:
-        year = "%Y" if re.search(r"\d{4}", doubt.text) else "%y"
+    for order in ambiguity.readings:
+        year = "%Y" if re.search(r"\d{4}", ambiguity.text) else "%y"
         directives = [year if part == "y" else f"%{part}" for part in order]
-        marks = re.findall(r"(?<=\d)\D+(?=\d)", doubt.text)
+        marks = re.findall(r"(?<=\d)\D+(?=\d)", ambiguity.text)
         formats.append(quoted("".join(map(operator.add, directives, [*marks, ""]))))
-    one, other = (f"{date.day} {date:%B %Y}" for date in doubt.readings.values())
+    one, other = (f"{date.day} {date:%B %Y}" for date in ambiguity.readings.values())
     return request.refusal(
-        f"{table.place(columns[0], row)}: {doubt.text} could be {one} or {other}, and no date in "
-        "the file settles it.",
+        f"{table.place(columns[0], row)}: {ambiguity.text} could be {one} or {other}, and no date "
+        "in the file settles it.",
         f"time_format = {formats[0]} (or {formats[1]})",
     )

@@ -1,15 +1,17 @@
 """Time zones as files name them: "MEZ", "EST/EDT", "(UTC-07:00)", "-14400" or "local time"."""
 
-import datetime as dt
 import re
 from contextlib import suppress
 
-from riverlens.clock import is_utc, parse_zone, standard_time
+from riverlens.clock import is_utc, parse_zone
 from riverlens.errors import InputError
 from riverlens.records.known import SPELLINGS
+from riverlens.records.request import standard_offset
 
 _REGIONS = SPELLINGS["zones"]
-REGION_OF = {name: zone for zone, own in _REGIONS.items() for name in own["winter"] + own["summer"]}
+REGION_OF = {
+    name: zone for zone, names in _REGIONS.items() for name in names["winter"] + names["summer"]
+}
 HOURS = dict.fromkeys(("UTC", "UT", "TU", "CUT"), 0.0) | {
     name: _REGIONS[zone]["hours"] + (name in _REGIONS[zone]["summer"])
     for name, zone in REGION_OF.items()
@@ -45,8 +47,7 @@ def zone_in(heading: str) -> str | None:
 def zone_named(statement: str, study_zone: str = "UTC") -> str | None:
     """The zone that a file means, as a study would write it, or None if that is not certain."""
     text = statement.replace("\N{MINUS SIGN}", "-").strip(" ()[]")
-    own = parse_zone(study_zone)
-    own_hours = (standard_time(own).utcoffset(None) or dt.timedelta()) / dt.timedelta(hours=1)
+    study_hours = standard_offset(study_zone) / 3600
     if re.fullmatch(r"[-+]?\d{1,5}(?:[.,:]\d+)?", text):
         return _from_number(text)
     if place := re.search(_PLACE, text):
@@ -64,12 +65,16 @@ def zone_named(statement: str, study_zone: str = "UTC") -> str | None:
         return fixed_zone(size if sign == "+" else -size)
     # "MEZ+1" and "EST/PST" are more than a name.
     if name := re.search(rf"(?<![A-Z/])({_NAMES})(?![A-Z/]| ?[-+] ?\d)", text.upper()):
-        if own_hours in (*_ALSO.get(name[1], ()), HOURS.get(name[1])):
-            return fixed_zone(own_hours)
+        if study_hours in (*_ALSO.get(name[1], ()), HOURS.get(name[1])):
+            return fixed_zone(study_hours)
         return None if name[1] in IN_DOUBT else fixed_zone(HOURS[name[1]])
-    if re.search(rf"\b(?:{_LOCAL})", text) and not is_utc(own) and "sommer" not in text.lower():
+    if (
+        re.search(rf"\b(?:{_LOCAL})", text)
+        and not is_utc(parse_zone(study_zone))
+        and "sommer" not in text.lower()
+    ):
         is_standard = re.search("(?i)LST|standard|solar|winter", text)
-        return fixed_zone(own_hours) if is_standard else study_zone
+        return fixed_zone(study_hours) if is_standard else study_zone
     return "UTC" if text == "Z" else None
 
 
