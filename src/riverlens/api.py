@@ -12,7 +12,7 @@ from riverlens.common.tasks import LocalTasks, Tasks
 from riverlens.errors import InputError
 from riverlens.models.kinds import kind_of
 from riverlens.radar.reading import read_study
-from riverlens.records.objects import Data, given_copies
+from riverlens.records.frames import Data, given_copies
 from riverlens.regional.result import RegionalRun
 from riverlens.regional.waiting import open_catchment
 from riverlens.storage.contents import SITES

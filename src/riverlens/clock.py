@@ -191,7 +191,8 @@ class Clock:
 
     def first_instant(self, time: str | dt.date) -> pd.Timestamp:
         """The same for the start of a span, where a bare date means that day's first step."""
-        instant, is_day = self.instant(time), _parse_time(time)[1] and self.step < DAY
+        instant = self.instant(time)
+        is_day = _parse_time(time)[1] and self.step < DAY
         return instant - pd.DateOffset(days=1) + self.step if is_day else instant
 
     def days(self, instants: pd.DatetimeIndex) -> np.ndarray:

@@ -16,7 +16,7 @@ from riverlens.common.tables import at_hand
 from riverlens.common.words import list_words
 from riverlens.errors import InputError
 from riverlens.features import Gauge
-from riverlens.records.outside import Outside, read_forecasts
+from riverlens.records.forecasts.given import Outside, read_forecasts
 from riverlens.regional.result import RegionalRun
 from riverlens.report.comparison import TITLE, comparison_text, side_by_side_page
 from riverlens.report.lstm.wording import series_words

@@ -8,8 +8,7 @@ from riverlens.common.tasks import LocalTasks
 from riverlens.errors import InputError, suggest
 from riverlens.models.kinds import KINDS, kind_of
 from riverlens.radar.reading import read_study
-from riverlens.records.frames import as_frame, series_tables, zone_of
-from riverlens.records.objects import given_copies
+from riverlens.records.frames import as_frame, given_copies, series_tables, zone_of
 from riverlens.study import Study
 from riverlens.study.estimators import ESTIMATORS, checked_estimator
 from riverlens.study.fields import parse_durations

@@ -5,7 +5,7 @@ import re
 import tomllib
 
 import pytest
-from records.helpers import CASES, NAN, assert_values, csv_of, read, reasons, utc
+from records.helpers import CASES, NAN, assert_values, csv_of, read, reasons, study_of, utc
 from records.workbooks import workbook
 
 from riverlens.errors import InputError
@@ -321,3 +321,37 @@ def test_a_second_header_may_not_name_another_station(title):
     assert_values(read(pages.format("A")), [1, 2, 3, 4, 5, 6])
     with pytest.raises(InputError, match="row 7 begins the readings of another station"):
         read(pages.format("B"))
+
+
+SHORT_ROW = "time,rain,flow\n" + "".join(
+    f"2021-03-01 0{hour}:00,{cells}\n" for hour, cells in enumerate(["0,5", "0,6", "70", "0,8"])
+)
+
+
+def test_a_row_that_lacks_a_cell_is_refused_and_a_forecast_leaves_it_out():
+    with pytest.raises(InputError, match="row 4: the cells do not line up"):
+        read(SHORT_ROW, "rain")
+    live = read_records(study_of({"rain": {}}), live=True)
+    assert_values(live, [0, 0, NAN, 0])
+    assert "row 4 has cells that do not line up" in live.file_faults[0]
+    assert_values(read(SHORT_ROW, "rain", names=["time", "rain", "flow"]), [0, 0, 70, 0])
+
+
+def test_a_row_may_lack_its_flag_or_all_its_readings():
+    assert_values(read(SHORT_ROW.replace("rain,flow", "flow,remark")), [0, 0, 70, 0])
+    assert_values(read(SHORT_ROW.replace(",70", ""), "rain"), [0, 0, NAN, 0])
+
+
+def test_four_digit_ids_under_an_unknown_heading_do_not_pass_for_one_station():
+    with pytest.raises(InputError, match='has rows of "2135", "2473"'):
+        read(csv_of(kod=[2135] * 3 + [2473] * 3, flow=range(6)))
+    near = read(csv_of(kod=[4711] * 3 + [4712] * 3, flow=range(6)))
+    assert "If these are stations" in reasons(near, "suspect")
+    assert not read(csv_of(wy=[2020] * 3 + [2021] * 3, flow=range(6))).notes
+
+
+def test_a_number_stuck_to_a_unit_is_asked_about():
+    content = csv_of(rain_mm10=[0, 12, 0, 3])
+    with pytest.raises(InputError, match='is in "mm10", which is not understood'):
+        read(content, "rain")
+    assert_values(read(content, "rain", unit="0.1 mm"), [0, 1.2, 0, 0.3])

@@ -160,3 +160,30 @@ def test_an_offset_in_other_words(header):
 def test_what_a_rating_says_is_never_passed_over(table, advice):
     with pytest.raises(InputError, match=advice):
         flows(table, [1, 1.5, 2])
+
+
+OLD, NEW = ["0.5,1", "1.5,20", "2.5,70"], ["1.0,12", "2.0,55", "3.0,130"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "fault"),
+    [
+        (["Shift: +0.12", "level,flow", *OLD], "states a shift"),
+        (["level,flow", *OLD, "Shift (m):,-0.12"], "states a shift"),
+        (["level,flow", *OLD, *NEW], "two ratings .* its levels start again"),
+        (
+            ["level,flow,curve", *sorted([*(f"{r},7" for r in OLD), *(f"{r},8" for r in NEW)])],
+            'two ratings .* column "curve" parts its rows',
+        ),
+    ],
+)
+def test_a_shift_or_a_second_curve_is_refused(tmp_path, rows, fault):
+    (tmp_path / "r.csv").write_text("\n".join(rows) + "\n")
+    with pytest.raises(InputError, match=fault):
+        read_rating(tmp_path / "r.csv")
+
+
+def test_no_shift_and_the_segments_of_one_curve_are_read(tmp_path):
+    points = [f"{level},{level**2},{'ab'[level > 3]}" for level in range(1, 7)]
+    (tmp_path / "r.csv").write_text("\n".join(["Shift: 0.00", "level,flow,segment", *points]))
+    assert list(read_rating(tmp_path / "r.csv").flows) == [1, 4, 9, 16, 25, 36]

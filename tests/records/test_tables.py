@@ -11,7 +11,8 @@ from records.helpers import NAN, assert_values, csv_of, read, reasons, study_of,
 from records.workbooks import workbook
 
 from riverlens.errors import InputError
-from riverlens.records import gathering, read_records, sources
+from riverlens.records import gathering, read_records
+from riverlens.records.formats import sources
 from riverlens.records.formats import workbook as workbooks
 from riverlens.study.series import LayoutSettings
 

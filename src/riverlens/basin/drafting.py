@@ -11,11 +11,17 @@ from pathlib import Path
 from riverlens.clock import DAY, HOUR, format_duration
 from riverlens.common.files import read_text
 from riverlens.errors import InputError
-from riverlens.records.drafting import guesses_in, named_files, series_table
-from riverlens.records.guessing import Guess, as_name, literal
-from riverlens.records.headings import plain, split_unit
+from riverlens.records.drafting import (
+    Guess,
+    as_name,
+    guesses_in,
+    literal,
+    named_files,
+    series_table,
+)
 from riverlens.records.request import as_duration, quoted
 from riverlens.records.series.masking import LOW_CODES
+from riverlens.records.tables.headings import plain, split_unit
 from riverlens.study.series import RIVER_KINDS
 
 log = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ import pandas as pd
 
 from riverlens.models.kinds import kind_of
 from riverlens.radar.reading import read_study
+from riverlens.records.frames import Data, given_copies
 from riverlens.records.gathering import SharedSeries
 from riverlens.records.levels import with_rating
-from riverlens.records.objects import Data, given_copies
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.enrolment import common_test, observed_days
 from riverlens.study import Study

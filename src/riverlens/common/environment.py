@@ -47,7 +47,8 @@ def expand(text: str) -> str:
     def value(match: re.Match[str]) -> str:
         if not (found := os.environ.get(match[1], "").strip()):
             raise InputError(f"{match[1]} is not set in the environment")
-        before, after = text[: match.start()], text[match.end() :]
+        before = text[: match.start()]
+        after = text[match.end() :]
         is_login = re.search("://[^/?]*$", before) and re.match("[^/?]*@", after)
         return quote(found, safe="") if "?" in before or is_login else found
 
@@ -75,7 +76,8 @@ def _spellings(character: str) -> str:
     """A pattern for a character as it is, and as URLs, JSON, XML and HTML escape it."""
     if character.isascii() and character.isalnum():
         return character
-    code, percent = ord(character), "".join(f"%(?:25)?{byte:02x}" for byte in character.encode())
+    code = ord(character)
+    percent = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode())
     escapes = rf"{percent}|\\u{code:04x}|&#0*{code};|&#x0*{code:x};|&[a-z]+;"
     plus = "|[+]" if character == " " else ""
     return rf"(?:(?i:{escapes})|\\?{re.escape(character)}{plus})"

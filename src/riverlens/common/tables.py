@@ -16,7 +16,8 @@ class DeferredTables(Mapping[str, pd.DataFrame]):
     """
 
     def __init__(self, made: Tables, steps: Sequence[Callable[[Tables], Tables]]) -> None:
-        self.made, self._steps = made, list(steps)
+        self.made = made
+        self._steps = list(steps)
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         return self._up_to(name)[name]

@@ -15,7 +15,7 @@ from riverlens.errors import InputError, blaming, suggest
 from riverlens.features import Gauge
 from riverlens.issuing.situation import Situation
 from riverlens.records import Outlook, Plan
-from riverlens.records.what_ifs import read_hyetograph, read_plan
+from riverlens.records.forecasts.given import read_hyetograph, read_plan
 
 DEEPEST_MM = 2000
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY
-from riverlens.records.readings import most_common
+from riverlens.records.series.readings import most_common
 from riverlens.records.timeline import runs
 
 _FEWEST_SPELLS, _FEWEST_DEPTHS = 5, 3

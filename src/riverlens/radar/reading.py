@@ -9,7 +9,7 @@ import pandas as pd
 
 from riverlens.common.extras import require_extra
 from riverlens.records import Records, input_files, read_records
-from riverlens.records.sources import newer_files
+from riverlens.records.formats.sources import newer_files
 from riverlens.records.ungauged import read_without_target
 from riverlens.study import Study
 

@@ -3,10 +3,9 @@
 from riverlens.records.bundle import Detail, Details, Note, Records
 from riverlens.records.outlook import Outlook
 from riverlens.records.plan import Plan
-from riverlens.records.rating import Rating
-from riverlens.records.rating_reading import read_rating
+from riverlens.records.rating import Rating, read_rating
 from riverlens.records.reading import input_files, read_records
-from riverlens.records.summary import coverage, coverage_timeline, notes_table
+from riverlens.records.timeline import coverage, coverage_timeline, notes_table
 
 __all__ = [
     "Detail",

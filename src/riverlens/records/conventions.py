@@ -1,11 +1,22 @@
-"""What a source declares about its numbers. Tables, NetCDF series and grids share it."""
+"""What a source declares about its numbers. Tables, NetCDF series and grids share it.
 
+What publishers leave to their documentation is kept as data, in `publishers.toml`.
+"""
+
+import tomllib
 from dataclasses import dataclass, fields, replace
+from importlib.resources import files
 from typing import Literal, Self
 
 import numpy as np
 
 from riverlens.records.request import SECONDS_A_DAY
+from riverlens.records.series.readings import most_common
+
+PUBLISHERS, SPELLINGS = (
+    tomllib.loads(files(__package__).joinpath(name).read_text("utf-8"))
+    for name in ("publishers.toml", "spellings.toml")
+)
 
 
 @dataclass(frozen=True)
@@ -54,3 +65,24 @@ class Conventions:
                 kind = values.dtype if values.dtype.kind == "f" else float
                 decoded = np.where(np.isin(values, np.array(codes, kind)), meaning, decoded)
         return decoded
+
+
+def running_parts(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For totals in order of time: which go on from the one before, and the seconds each adds.
+
+    That is 0 after a gap, since the rain fell at an unknown time.
+    """
+    goes_on = np.r_[False, starts[1:] == starts[:-1]][: len(ends)]
+    seconds = ends - np.where(goes_on, np.roll(ends, 1), starts)
+    usual = most_common(np.diff(ends))[0] or seconds
+    return goes_on, np.where(seconds <= usual, seconds, 0)
+
+
+def following_on(ends: np.ndarray, lengths: np.ndarray, anchor: int) -> np.ndarray:
+    """Which of some overlapping totals lie end to end, and nearest before `anchor`."""
+    early = (anchor - ends) % lengths
+    chosen = np.zeros(len(ends), bool)
+    for length in np.unique(lengths):
+        alike = lengths == length
+        chosen |= alike & (early == early[alike].min())
+    return chosen

@@ -1,4 +1,7 @@
-"""Open a study's files, once each, and take every series' archive and feed from them."""
+"""Open a study's files, once each, and take every series' archive and live feed from them.
+
+A feed is a short run of telemetry, which carries a series on from where its archive ends.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,21 +17,29 @@ import pandas as pd
 
 from riverlens.errors import InputError
 from riverlens.records.bundle import Note
-from riverlens.records.fetching import Source, fetch_all
+from riverlens.records.fetching import UrlSource, fetch_all
+from riverlens.records.forecasts.kept_issues import (
+    EVERY_ISSUE,
+    FOR_A_FORECAST,
+    FOR_A_REPLAY,
+    kept_issues,
+)
+from riverlens.records.forecasts.reading import Issues, join_outlooks, outlook_rows
 from riverlens.records.formats import read_table
-from riverlens.records.kept_issues import EVERY_ISSUE, FOR_A_FORECAST, FOR_A_REPLAY, kept_issues
+from riverlens.records.formats.sources import newer_files, series_files
+from riverlens.records.frames import as_table
 from riverlens.records.lenient import LenientReader, Part
-from riverlens.records.live import in_unit_of, live_request, read_feed
-from riverlens.records.objects import as_table
 from riverlens.records.outlook import Outlook
-from riverlens.records.outlook_reading import Issues, join_outlooks, outlook_rows
-from riverlens.records.readings import Readings
 from riverlens.records.request import Request
+from riverlens.records.series.converting import naming_series, unit_in_file
 from riverlens.records.series.extracting import extract
 from riverlens.records.series.joining import join
-from riverlens.records.sources import newer_files, series_files
-from riverlens.records.table import Table
-from riverlens.records.units import standard_spelling
+from riverlens.records.series.readings import Readings
+from riverlens.records.series.resampling import TimeGrid, resample
+from riverlens.records.tables.columns import matching_columns, select
+from riverlens.records.tables.table import Table
+from riverlens.records.times.time_columns import find_time_columns
+from riverlens.records.units import convert, standard_spelling
 from riverlens.study import Study
 from riverlens.study.series import LayoutSettings
 
@@ -72,8 +83,10 @@ class StudyFiles:
         if folder and not newer_files(patterns, folder):
             names = ", ".join(dict.fromkeys(path.name for path in patterns))
             raise InputError(f"{folder} holds none of the study's files. It needs one of: {names}.")
-        self._folder, self._users = folder, Counter(patterns)
-        self._is_live, self._sources = live, dict[Path, Source]()
+        self._folder = folder
+        self._users = Counter(patterns)
+        self._is_live = live
+        self._sources = dict[Path, UrlSource]()
         self._tables: dict[object, Table] = {}
         self._depends_on: dict[Path, tuple[str, ...]] = {}
 
@@ -93,7 +106,7 @@ class StudyFiles:
         for request, archive in wanted:
             if request.settings.url:
                 after = int(archive.instants[-1]) if archive and len(archive.instants) else None
-                source = Source(request, after)
+                source = UrlSource(request, after)
                 self._sources.setdefault(source.folder, source).share_with(source)
         fetch_all(
             [source for source in self._sources.values() if not source.is_asked], self._is_live
@@ -107,7 +120,7 @@ class StudyFiles:
             request.shares_file = any(self._users[pattern] > 1 for pattern in patterns)
             paths = series_files(request.name, patterns, self._folder)
             return [partial(self._table, path, request) for path in paths]
-        source = self._sources[Source(request).folder]
+        source = self._sources[UrlSource(request).folder]
         request.shares_file = len(source.users) > 1
         if source.fault:
             if not (lenient and source.layouts):
@@ -119,7 +132,8 @@ class StudyFiles:
         self, read: Reader[Part], request: Request, lenient: LenientReader | None
     ) -> list[Part]:
         """What each of a series' files holds. With `lenient`, one bad file spares the others."""
-        parts, errors = [], list[InputError]()
+        parts = []
+        errors = list[InputError]()
         for table in self._openers(request, lenient):
             try:
                 parts.append(read(table(), request))
@@ -312,3 +326,65 @@ def with_kept_issues(
 
 def _unread_words(error: InputError) -> str:
     return f"a file could not be read: {str(error).rstrip('.')}"
+
+
+def live_request(request: Request) -> Request:
+    """The series' request, with its feed's layout in place of its archive's."""
+    feed = request.settings.as_live()
+    return replace(request, settings=feed, usual_time_format=request.settings.time_format)
+
+
+def read_feed(
+    read: Callable[[Table, Request], Part], archive: Request, table: Table, feed: Request
+) -> Part:
+    """What the feed leaves unsaid of its column, unit or dates is taken to be the archive's."""
+    usual = archive.settings
+    if (
+        feed.settings.column is None
+        and isinstance(usual.column, str)
+        and matching_columns(table, usual.column)
+    ):
+        feed = feed.with_settings(column=usual.column)
+    if feed.settings.unit is None and not _states_unit(table, feed):
+        feed = feed.with_settings(unit=usual.unit)
+    try:
+        return read(table, feed)
+    except InputError:
+        # A few days of dates rarely settle whether the day or the month comes first.
+        if usual.time_format and not feed.settings.time_format:
+            with suppress(InputError):
+                return read(table, feed.with_settings(time_format=usual.time_format))
+        raise
+
+
+def _states_unit(table: Table, request: Request) -> bool:
+    try:
+        positions, column = select(table, find_time_columns(table, request), request)
+        return bool(unit_in_file(table, column, positions, request))
+    except InputError:
+        return False
+
+
+def in_unit_of(archive: Readings, feed: Readings, request: Request) -> Readings:
+    if not (archive.unit and feed.unit):
+        return feed
+    with naming_series(request.name):
+        values = convert(feed.values, feed.unit, archive.unit, request.settings.area)
+    return replace(feed, values=values, unit=archive.unit)
+
+
+def carried_on(
+    values: np.ndarray, archive: Readings, feed: Readings | None, grid: TimeGrid, request: Request
+) -> np.ndarray:
+    """The archive's values up to its last reading, and then the feed's, or none at all.
+
+    So a feed never changes a hindcast, and an old log of tips does not go on saying "dry".
+    """
+    if archive.goes_on:
+        return values
+    ends = grid.times
+    last = archive.instants[-1] if len(archive.instants) else -np.inf
+    later = np.full(grid.count, np.nan) if feed is None else resample(feed, grid, request)
+    # The step in which the archive stops may be whole only in the feed.
+    is_feeds = (ends - grid.step >= last) | ((ends > last) & ~np.isnan(later))
+    return np.where(is_feeds, later, values)

@@ -13,13 +13,12 @@ import numpy as np
 
 from riverlens.errors import InputError
 from riverlens.records.bundle import ConflictError, RowError
-from riverlens.records.columns import select
-from riverlens.records.decimals import is_number
-from riverlens.records.readings import Readings, usual_step
 from riverlens.records.request import SECONDS_A_DAY, Request, quoted
 from riverlens.records.series.extracting import extract
 from riverlens.records.series.joining import MOST_STRAYS
-from riverlens.records.table import Table, as_text
+from riverlens.records.series.readings import Readings, usual_step
+from riverlens.records.tables.columns import select
+from riverlens.records.tables.table import Table, as_text, is_number
 from riverlens.records.times.time_columns import read_times, time_text
 
 Part = TypeVar("Part")
@@ -52,7 +51,8 @@ class LenientReader:
 
     def read(self, read: Callable[[Table, Request], Part], table: Table, request: Request) -> Part:
         """Read again without each row that is refused."""
-        noted, faults = len(request.notes), []
+        noted = len(request.notes)
+        faults = []
         for attempt in range(_MOST_ATTEMPTS + 1):
             try:
                 part = self.revising(partial(read, table), request)
@@ -179,14 +179,17 @@ def _strays(seconds: np.ndarray) -> np.ndarray:
     if (gaps < 0).sum() > (gaps > 0).sum():
         return _strays(seconds[::-1])[::-1]
     ordered = np.sort(seconds) if (gaps < 0).any() else seconds
-    gaps, stray = np.diff(ordered), np.zeros(len(seconds), bool)
+    gaps = np.diff(ordered)
+    stray = np.zeros(len(seconds), bool)
     wide = max(SECONDS_A_DAY, _STEPS_APART * usual_step(ordered[len(ordered) // 4 :]))
     # Only the outermost breaks can part strays from the record.
     breaks = np.flatnonzero(gaps > min(wide, _A_YEAR))
     tomorrow = time.time() + SECONDS_A_DAY
     for place in breaks[::-1][:_MOST_ATTEMPTS]:
-        start, end = ordered[place + 1], ordered[place]
-        late, count = seconds >= start, len(seconds) - place - 1
+        start = ordered[place + 1]
+        end = ordered[place]
+        late = seconds >= start
+        count = len(seconds) - place - 1
         is_overtaken = np.flatnonzero(late)[-1] < np.flatnonzero(seconds == end)[-1]
         is_few = count <= MOST_STRAYS and count <= place
         if (

@@ -45,7 +45,9 @@ def with_rating(
 
     Without such rows, only a table is read.
     """
-    name, stage, values = study.target.series, study.target.stage, records.values
+    name = study.target.series
+    stage = study.target.stage
+    values = records.values
     rating = records.rating or GaugeRating.read(study.series[name], records.units[name])
     if stage and learns is not None and not rating:
         with blaming("[target] stage"):
@@ -56,7 +58,8 @@ def with_rating(
 
 def with_levels_resolved(study: Study, unit: str, rating: GaugeRating | None) -> TargetSettings:
     """`[target]` with every level as a number in `unit`. What cannot be warned by is refused."""
-    levels, settings = {}, study.series[study.target.series]
+    levels = {}
+    settings = study.series[study.target.series]
     for name, level in study.target.warnings.items():
         with blaming(f"[target] warnings.{name}"):
             given = level.given if isinstance(level, Rated) else level

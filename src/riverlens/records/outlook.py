@@ -9,7 +9,9 @@ import pandas as pd
 # If the newest issue does not reach far enough, so many earlier ones are tried.
 _ISSUES_TRIED = 4
 # An issue is late once it is this many times older than the usual wait, within these seconds.
-_LATE_AFTER, _SOONEST, _LATEST = 1.5, 3 * 3600, 36 * 3600
+_LATE_AFTER = 1.5
+_SOONEST = 3 * 3600
+_LATEST = 36 * 3600
 _FIRST_WAIT = 12 * 3600
 
 
@@ -75,7 +77,8 @@ class Outlook:
         """One issue as `from_rows` takes it."""
         first, last = self.keys.searchsorted(self.first_runs[issue : issue + 2] << 32)
         runs, times = np.divmod(self.keys[first:last], 2**32)
-        spans, amounts = np.diff(times), np.diff(self.totals[first:last]).round(9)
+        spans = np.diff(times)
+        amounts = np.diff(self.totals[first:last]).round(9)
         rows = {"issued": self.issued[issue], "member": runs[1:] - runs[0]}
         table = pd.DataFrame(rows | {"valid": times[1:] + self.origin, "span": spans})
         table = table.assign(value=amounts)[np.diff(runs) == 0]
@@ -119,7 +122,8 @@ class Outlook:
         runs, which = self._runs(issues[rows])
         owners = rows[which]
         amounts = np.diff(self._total(runs[:, None], times[owners, None] + edges)).round(9)
-        values, ages = amounts / (1 if self.is_depth else np.diff(edges)), times[owners]
+        values = amounts / (1 if self.is_depth else np.diff(edges))
+        ages = times[owners]
         found = Members(owners, ages - self.issued[issues[owners]], values, ~np.isnan(values))
         return found.take(np.flatnonzero(found.is_own[:, edges[1:] > 0].any(axis=1)))
 
@@ -149,7 +153,8 @@ class Outlook:
             amounts = self._total(runs, start + window) - self._total(runs, start)
             by_row = pd.Series(amounts if self.is_depth else amounts / window).groupby(which)
             # Rounding removes what subtracting two totals leaves of a dry spell.
-            mean[rows], spread[rows] = by_row.mean().round(9), by_row.std(ddof=0).round(9)
+            mean[rows] = by_row.mean().round(9)
+            spread[rows] = by_row.std(ddof=0).round(9)
         return mean, spread
 
     def at(self, issues: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
-from riverlens.records.columns import holds_numbers, likely_kind
-from riverlens.records.decimals import column_numbers
 from riverlens.records.formats import read_table
 from riverlens.records.level_pool import Curve, LevelPool
 from riverlens.records.request import Request, quoted
-from riverlens.records.table import Table
+from riverlens.records.tables.columns import holds_numbers, likely_kind
+from riverlens.records.tables.table import Table, column_numbers
 from riverlens.records.units import convert, measure_of
 from riverlens.study import SeriesSettings
 from riverlens.study.reservoir import ReservoirSettings

@@ -12,23 +12,24 @@ from riverlens.clock import Clock
 from riverlens.common.words import count_words
 from riverlens.errors import InputError
 from riverlens.records.bundle import Note, Records
+from riverlens.records.formats.sources import matching_files
+from riverlens.records.frames import Data, given_series
 from riverlens.records.gathering import (
     Gathered,
     SharedSeries,
     StudyFiles,
+    carried_on,
+    live_request,
     with_feed,
     with_kept_issues,
 )
 from riverlens.records.lenient import LenientReader
-from riverlens.records.live import carried_on, live_request
-from riverlens.records.objects import Data, given_series
 from riverlens.records.outlook import Outlook
 from riverlens.records.plan import Plan
-from riverlens.records.readings import Readings
 from riverlens.records.request import Request, as_seconds, as_timestamp
 from riverlens.records.series.combining import combine, combining_order, ingredients
-from riverlens.records.series.resampling import Grid, resample
-from riverlens.records.sources import matching_files
+from riverlens.records.series.readings import Readings
+from riverlens.records.series.resampling import TimeGrid, resample
 from riverlens.records.timeline import as_index, choose_clock, choose_grid
 from riverlens.study import SeriesSettings, Study
 from riverlens.study.series import RIVER_KINDS
@@ -138,7 +139,7 @@ def _on_one_clock(
     )
 
 
-def _resampled(series: Gathered, grid: Grid, request: Request) -> np.ndarray:
+def _resampled(series: Gathered, grid: TimeGrid, request: Request) -> np.ndarray:
     """A series' archive in steps and, in live use, its feed after that."""
     archive = series.readings[0]
     values = resample(archive, grid, request)
@@ -148,7 +149,7 @@ def _resampled(series: Gathered, grid: Grid, request: Request) -> np.ndarray:
 
 
 def _planned(
-    series: Gathered, whole: Grid, grid: Grid, request: Request
+    series: Gathered, whole: TimeGrid, grid: TimeGrid, request: Request
 ) -> tuple[Plan, np.ndarray]:
     """A series that is known ahead: over its `whole` span, and in the steps of the records."""
     given = _resampled(series, whole, request)
@@ -156,7 +157,7 @@ def _planned(
     return plan, np.where(grid.times <= plan.end, plan.at(grid.times), np.nan)
 
 
-def _last_forecast(outlook: Outlook, grid: Grid, clock: Clock, request: Request) -> np.ndarray:
+def _last_forecast(outlook: Outlook, grid: TimeGrid, clock: Clock, request: Request) -> np.ndarray:
     """What a weather forecast last said of each step beforehand."""
     if len(outlook.issued):
         request.tell(_issue_words(outlook, clock))

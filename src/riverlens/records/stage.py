@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from riverlens.common.words import number_words
 from riverlens.errors import InputError
-from riverlens.records.rating import Rating
-from riverlens.records.rating_reading import read_rating
+from riverlens.records.rating import Rating, read_rating
 from riverlens.records.units import convert, measure_of
 from riverlens.study import SeriesSettings
 

@@ -1,4 +1,4 @@
-"""Choose the study's clock from its target, and the span that the series cover."""
+"""The study's clock, the span that its series cover, and tables of that coverage."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,8 +8,8 @@ import pandas as pd
 
 from riverlens.clock import Clock, duration_words, format_duration
 from riverlens.errors import InputError
+from riverlens.records.bundle import Records
 from riverlens.records.limits import MOST_CELLS, MOST_STEPS
-from riverlens.records.readings import OPENING, Readings, most_common, usual_step
 from riverlens.records.request import (
     SECONDS_A_DAY,
     as_duration,
@@ -17,10 +17,12 @@ from riverlens.records.request import (
     as_timestamp,
     standard_offset,
 )
-from riverlens.records.series.resampling import Grid
+from riverlens.records.series.readings import OPENING, Readings, most_common, usual_step
+from riverlens.records.series.resampling import TimeGrid
 from riverlens.study import SeriesSettings, Study
 
 _SHORTEST_MONTH = 28 * SECONDS_A_DAY
+MOST_STRETCHES = 200
 
 
 def choose_clock(study: Study, target: Readings, settings: SeriesSettings) -> tuple[Clock, int]:
@@ -62,7 +64,9 @@ def _logging_step(study: Study, target: Readings) -> int:
     return logged
 
 
-def choose_grid(series: Sequence[Readings], clock: Clock, anchor: int, until: int | None) -> Grid:
+def choose_grid(
+    series: Sequence[Readings], clock: Clock, anchor: int, until: int | None
+) -> TimeGrid:
     """From the first reading to the last step in which no further reading is due."""
     step = as_seconds(clock.step)
     filled = [readings for readings in series if len(readings.instants)]
@@ -83,10 +87,10 @@ def choose_grid(series: Sequence[Readings], clock: Clock, anchor: int, until: in
             f"From {start} to {finish} are {count:,} steps of {duration_words(clock.step)}, and "
             f"the limit is {limit:,}. Correct a mistyped year, or set a longer step."
         )
-    return Grid(int(first), step, int(count))
+    return TimeGrid(int(first), step, int(count))
 
 
-def as_index(grid: Grid, clock: Clock) -> pd.DatetimeIndex:
+def as_index(grid: TimeGrid, clock: Clock) -> pd.DatetimeIndex:
     first = as_timestamp(grid.first)
     index = pd.date_range(first, periods=grid.count, freq=clock.step, name="time", unit="us")
     return index.tz_convert(clock.zone)
@@ -96,3 +100,50 @@ def runs(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each stretch of True starts, and where it stops (one past its last)."""
     edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
     return edges[::2], edges[1::2]
+
+
+def coverage(records: Records) -> pd.DataFrame:
+    """For each series: `first`, `last`, and between them `share_present`, `gaps`, `longest_gap`."""
+    index = records.values.index
+    step = records.clock.step
+    rows = []
+    for name, column in records.values.items():
+        starts, stops = runs(column.notna().to_numpy())
+        if not len(starts):
+            rows.append((name, pd.NaT, pd.NaT, 0.0, 0, 0 * step))
+            continue
+        gaps = starts[1:] - stops[:-1]
+        share = (stops - starts).sum() / (stops[-1] - starts[0])
+        first = index[starts[0]]
+        last = index[stops[-1] - 1]
+        rows.append((name, first, last, share, len(gaps), gaps.max(initial=0) * step))
+    names = ["series", "first", "last", "share_present", "gaps", "longest_gap"]
+    return _labelled(pd.DataFrame(rows, columns=names), records, "first", "last")
+
+
+def notes_table(records: Records) -> pd.DataFrame:
+    """A row for each note: `series`, `action`, `reason`, `count`, `first`, `last`."""
+    names = ["series", "action", "reason", "count", "first", "last"]
+    table = pd.DataFrame([vars(note) for note in records.notes], columns=names)
+    return _labelled(table, records, "first", "last")
+
+
+def coverage_timeline(records: Records, most_stretches: int = MOST_STRETCHES) -> pd.DataFrame:
+    """`series`, `start` and `end` of each covered stretch, bridging all but the longest gaps."""
+    index = records.values.index
+    parts = []
+    for name, column in records.values.items():
+        starts, stops = runs(column.notna().to_numpy())
+        kept = np.sort(np.argsort(stops[:-1] - starts[1:], kind="stable")[: most_stretches - 1])
+        starts = np.r_[starts[:1], starts[1:][kept]]
+        stops = np.r_[stops[kept], stops[-1:]]
+        parts.append(
+            pd.DataFrame({"series": name, "start": index[starts], "end": index[stops - 1]})
+        )
+    return _labelled(pd.concat(parts, ignore_index=True), records, "start", "end")
+
+
+def _labelled(table: pd.DataFrame, records: Records, *names: str) -> pd.DataFrame:
+    for name in names:
+        table[name] = records.clock.label(pd.DatetimeIndex(pd.to_datetime(table[name], utc=True)))
+    return table

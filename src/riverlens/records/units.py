@@ -12,7 +12,7 @@ import numpy as np
 
 from riverlens.clock import parse_duration
 from riverlens.errors import InputError
-from riverlens.records.known import SPELLINGS
+from riverlens.records.conventions import SPELLINGS
 from riverlens.records.request import as_seconds
 
 _UNITS = SPELLINGS["units"]

@@ -11,14 +11,14 @@ import pandas as pd
 from riverlens.common.files import TEXT
 from riverlens.errors import InputError, blaming, suggest
 from riverlens.records import Records, read_records
-from riverlens.records.columns import matching_columns
 from riverlens.records.formats import read_table
+from riverlens.records.formats.sources import series_files
 from riverlens.records.layouts import LAYOUTS
 from riverlens.records.levels import with_levels_resolved, with_rating
 from riverlens.records.reading import read_weather
 from riverlens.records.request import Request
-from riverlens.records.sources import series_files
-from riverlens.records.table import Table
+from riverlens.records.tables.columns import matching_columns
+from riverlens.records.tables.table import Table
 from riverlens.records.units import standard_spelling
 from riverlens.study import SeriesSettings, Study
 from riverlens.study.catchments import CatchmentSettings, ExtraCatchment

@@ -179,7 +179,7 @@ def _site(station: Station, key: str) -> Site:
 
 @lru_cache(maxsize=8)
 def _shapes(file: Path, changed: int) -> list[object]:
-    from riverlens.records.geojson import read_geojson
+    from riverlens.records.formats.geojson import read_geojson
 
     projection, shapes = read_geojson(file)
     if not projection.endswith(("4326", "CRS84")):

@@ -17,7 +17,7 @@ from riverlens.errors import InputError
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.issuing.alerts import Status, content_digest, issue_seconds
 from riverlens.issuing.freshness import wall_clock
-from riverlens.records.kept_issues import keep_issue
+from riverlens.records.forecasts.kept_issues import keep_issue
 
 # "RVLN", which SQLite keeps in the file's header, so that no other database is written to.
 _APPLICATION = 0x52564C4E

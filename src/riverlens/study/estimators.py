@@ -56,7 +56,8 @@ def as_settings(estimator: Any) -> dict[str, Any]:
     is_listed = type(estimator).__module__.startswith(ESTIMATORS.get(name, "?"))
     if not is_listed:
         return {"estimator": estimator}
-    usual, known = type(estimator)().get_params(), _option_names(name)
+    usual = type(estimator)().get_params()
+    known = _option_names(name)
     options = {
         key: value
         for key, value in estimator.get_params(deep=False).items()

@@ -14,7 +14,9 @@ from riverlens.study.tuning import TuningSettings
 if TYPE_CHECKING:
     from riverlens.study.whole import Study
 
-_FORESTS, _LSTMS, _ESTIMATORS = "forests", "LSTMs", "estimators"
+_FORESTS = "forests"
+_LSTMS = "LSTMs"
+_ESTIMATORS = "estimators"
 # The family of settings that each type of model takes, if any.
 _FAMILY_OF_TYPE = dict.fromkeys(("ensemble", "hybrid", "forest"), _FORESTS)
 _FAMILY_OF_TYPE |= {"lstm": _LSTMS, "estimator": _ESTIMATORS}

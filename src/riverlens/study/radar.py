@@ -222,7 +222,8 @@ class RadarSettings(Settings):
 
     def as_series(self, name: str) -> dict[str, SeriesSettings]:
         """The basin mean and the bands. Bands replace the mean, unless other features need it."""
-        gauge, bands = SeriesSettings(kind="rain", latency=self.latency), self.band_names(name)
+        gauge = SeriesSettings(kind="rain", latency=self.latency)
+        bands = self.band_names(name)
         is_replaced = bands and not self.has_details
         mean = gauge.model_copy(update={"role": "probe"}) if is_replaced else gauge
         return {name: mean} | dict.fromkeys(bands, gauge)

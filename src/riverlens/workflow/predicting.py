@@ -21,8 +21,7 @@ from riverlens.postprocess.reservoir.model import Lake
 from riverlens.postprocess.routing.model import channel_of
 from riverlens.postprocess.traces import QUANTILES, TRACES, Traces
 from riverlens.records import Records
-from riverlens.records.frames import as_frame
-from riverlens.records.objects import is_dataset
+from riverlens.records.frames import as_frame, is_dataset
 from riverlens.records.units import standard_spelling
 from riverlens.storage.contents import Contents
 from riverlens.storage.migrations import with_limits

@@ -16,9 +16,9 @@ from riverlens.issuing.freshness import clock_tolerance, is_present, stale_limit
 from riverlens.issuing.overrides import Override, corrected
 from riverlens.radar.reading import read_study
 from riverlens.records import Records
-from riverlens.records.objects import Data, given_series
-from riverlens.records.reading import read_weather
+from riverlens.records.frames import Data, given_series
 from riverlens.records.gathering import SharedSeries
+from riverlens.records.reading import read_weather
 from riverlens.storage.contents import Contents
 from riverlens.storage.migrations import with_limits
 from riverlens.storage.override_file import override_file, read_overrides

@@ -12,7 +12,7 @@ from riverlens.errors import InputError
 from riverlens.radar.basin import Basin
 from riverlens.radar.grids.layout import GridFile, Layout, metres_in_unit, mover
 from riverlens.radar.grids.outline import place_outlet, read_outline
-from riverlens.records.geojson import DEGREES
+from riverlens.records.formats.geojson import DEGREES
 from riverlens.study.radar import RadarSettings
 
 MOST_BASIN_CELLS = 4_000_000

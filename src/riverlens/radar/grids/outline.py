@@ -9,9 +9,9 @@ from pyproj import CRS
 
 from riverlens.errors import InputError, suggest
 from riverlens.radar.grids.layout import mover, parse_crs
-from riverlens.records.geojson import DEGREES, as_one_area, read_geojson
+from riverlens.records.formats.geojson import DEGREES, as_one_area, read_geojson
 from riverlens.records.limits import LARGEST_FILE_BYTES, refuse_above
-from riverlens.records.table import parsing
+from riverlens.records.tables.table import parsing
 from riverlens.study.radar import RadarSettings
 
 # The first bytes too, since GDAL goes by content, and some of its formats point to other places.

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.radar.grids.habits import Habits
+from riverlens.records.conventions import running_parts
 from riverlens.records.series.rain import looks_cumulative
-from riverlens.records.totals import running_parts
 
 _RISES_TO_BELIEVE = 24
 _ROUNDING_MM = 0.02

@@ -21,7 +21,7 @@ from riverlens.radar.grids.layout import GridFile
 from riverlens.radar.grids.running import added, as_parts, looks_running
 from riverlens.radar.grids.steps import add_up, plan_steps
 from riverlens.records.request import as_timestamp
-from riverlens.records.series.resampling import Grid
+from riverlens.records.series.resampling import TimeGrid
 from riverlens.records.timeline import runs
 from riverlens.study import Study
 
@@ -86,7 +86,7 @@ class Grids:
         if not len(instants):
             return
         step, inside = self.catalogue.step, self.basin.inside
-        grid = Grid(int(instants[0].timestamp()), step, len(instants))
+        grid = TimeGrid(int(instants[0].timestamp()), step, len(instants))
         is_rate = self.amount.per is not None
         plan = plan_steps(self.listed(*instants[[0, -1]]), grid, is_rate, self._table)
         frames_a_step = np.bincount(plan.slot).max(initial=1)

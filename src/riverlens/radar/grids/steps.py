@@ -5,15 +5,15 @@ import pandas as pd
 
 from riverlens.clock import duration_words, format_duration
 from riverlens.errors import InputError
+from riverlens.records.conventions import following_on
 from riverlens.records.request import as_duration, as_timestamp
-from riverlens.records.series.resampling import Grid
-from riverlens.records.totals import following_on
+from riverlens.records.series.resampling import TimeGrid
 
 # Scans drift by seconds, which is no overlap.
 _LEAST_GAP = 0.8
 
 
-def plan_steps(frames: pd.DataFrame, grid: Grid, is_rate: bool, table: str) -> pd.DataFrame:
+def plan_steps(frames: pd.DataFrame, grid: TimeGrid, is_rate: bool, table: str) -> pd.DataFrame:
     """The frames with the `slot` that each goes into, by `weight`, and the seconds it `covers`.
 
     A frame counts in the step that ends next, which is when it is known. One that is longer than
@@ -34,7 +34,7 @@ def plan_steps(frames: pd.DataFrame, grid: Grid, is_rate: bool, table: str) -> p
     return plan[plan.slot.between(0, grid.count - 1)].sort_values("slot", kind="stable")
 
 
-def _without_overlaps(frames: pd.DataFrame, grid: Grid, table: str) -> pd.DataFrame:
+def _without_overlaps(frames: pd.DataFrame, grid: TimeGrid, table: str) -> pd.DataFrame:
     """Of overlapping totals, such as hourly sums every ten minutes, keep those that follow on."""
     odd = frames[(frames.interval < grid.step) & (grid.step % frames.interval > 0)]
     if len(odd):

@@ -19,9 +19,11 @@ from riverlens.common.words import printable
 from riverlens.errors import InputError
 from riverlens.records.limits import LARGEST_ANSWER_BYTES, MOST_PAGES
 
-_ATTEMPTS, _MOST_REDIRECTS = 3, 5
+_ATTEMPTS = 3
+_MOST_REDIRECTS = 5
 _FIRST_PAUSE_SECONDS = 0.5
-_LONGEST_REASON, _READ_FOR_A_REASON = 200, 20_000
+_LONGEST_REASON = 200
+_READ_FOR_A_REASON = 20_000
 _WORTH_REPEATING = frozenset({408, 429, 500, 502, 503, 504})
 
 # httpx logs whole addresses and headers, keys included, for any program that asks for detail.
@@ -103,7 +105,9 @@ def in_brief(body: bytes) -> str:
 def _follow(
     client: httpx.Client, first: httpx.URL, headers: dict[str, str], seconds: float
 ) -> Iterator[bytes]:
-    url, seen, room = first, {first}, LARGEST_ANSWER_BYTES
+    url = first
+    seen = {first}
+    room = LARGEST_ANSWER_BYTES
     while True:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(_PassingError),

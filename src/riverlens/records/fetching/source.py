@@ -20,9 +20,9 @@ from riverlens.common.environment import conceal, expand
 from riverlens.common.files import writing
 from riverlens.common.words import printable
 from riverlens.errors import InputError
-from riverlens.records.fetching.store import FETCHED, Coverage, Page, Store, read_page
+from riverlens.records.fetching.store import FETCHED, AnswerPage, Coverage, UrlStore, read_page
 from riverlens.records.request import SECONDS_A_DAY, Request, as_seconds, as_timestamp
-from riverlens.records.table import Table
+from riverlens.records.tables.table import Table
 from riverlens.study.series import LayoutSettings
 
 _USUAL_SPAN = 365 * SECONDS_A_DAY
@@ -34,7 +34,8 @@ _GAP_REACH = 60 * SECONDS_A_DAY  # How far back a gap is asked for again.
 _AHEAD = 30 * SECONDS_A_DAY  # How much of a tide table or a release plan is asked for.
 # A forecast waits this many timeouts for all its sources together.
 _PATIENCE = 1.5
-_AT_ONCE_PER_HOST, _MOST_HELD_BYTES = 8, 20_000_000
+_AT_ONCE_PER_HOST = 8
+_MOST_HELD_BYTES = 20_000_000
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(start|end)(?::([^{}]+))?\}")
 _OPENING_SETTINGS = ("member", "sheet", "point", "outline")
 # These name a folder only where they are set.
@@ -60,23 +61,26 @@ def asking_at_most(every: pd.Timedelta) -> Iterator[None]:
         _least_pause.reset(token)
 
 
-class Source:
+class UrlSource:
     """A url with its store. Series that name the same one share it. `after` is where a feed begins.
 
     After `fetch_all`, `fault` says what went wrong, if anything did.
     """
 
     def __init__(self, request: Request, after: int | None = None) -> None:
-        self.request, self.settings = request, request.settings
+        self.request = request
+        self.settings = request.settings
         self.url = request.settings.url or ""
         self.now = int(pd.Timestamp.now("UTC").timestamp())
-        self.first, self.users = self._first(after), {request.name}
-        self.fault, self.is_asked = "", False
+        self.first = self._first(after)
+        self.users = {request.name}
+        self.fault = ""
+        self.is_asked = False
         self.seconds = (self.settings.timeout or _USUAL_TIMEOUT).total_seconds()
         # Keys are still names here. The query is left out for being long.
         self.name = printable(re.sub(r"(?<=//)[^/]*@|\?.*", "", self.url))
         self.host = self.name.split("//")[-1].partition("/")[0]
-        self.store = Store(self.folder, self.name)
+        self.store = UrlStore(self.folder, self.name)
         self._tables: dict[str, Table] = {}
 
     @cached_property
@@ -105,12 +109,13 @@ class Source:
                 raise
         return self._tables[layout]
 
-    def share_with(self, other: "Source") -> None:
+    def share_with(self, other: "UrlSource") -> None:
         self.users |= other.users
         self.first = min(self.first, other.first)
 
     def _first(self, after: int | None) -> int:
-        since, starts = self.settings.since, [] if after is None else [after - _OVERLAP]
+        since = self.settings.since
+        starts = [] if after is None else [after - _OVERLAP]
         if isinstance(since, dt.date):
             starts.append(int(pd.Timestamp(since, tz=self._zone).timestamp()))
         elif since is not None:
@@ -145,7 +150,8 @@ class Source:
 
     def _update(self, known: Coverage) -> None:
         until = self.request.until
-        start, asked = self.first, Coverage(first=self.first)
+        start = self.first
+        asked = Coverage(first=self.first)
         if known.first is not None and known.last is not None and known.first <= self.first:
             if until is not None and until + _OVERLAP <= (known.newest or 0):
                 return
@@ -154,7 +160,7 @@ class Source:
                 start = max(min(start, max(known.gap, self.now - _GAP_REACH)), self.first)
                 asked.gap_asked = self.now
             asked.first = known.first
-        held: list[list[Page]] = []
+        held: list[list[AnswerPage]] = []
         try:
             for first, last in self._spans(start):
                 held.append(list(self._pages(first, last)))
@@ -175,7 +181,7 @@ class Source:
             start += span
         yield start, end
 
-    def _pages(self, first: int, last: int) -> Iterator[Page]:
+    def _pages(self, first: int, last: int) -> Iterator[AnswerPage]:
         from riverlens.records.fetching.client import pages
 
         def spelled(match: re.Match[str]) -> str:
@@ -192,12 +198,14 @@ class Source:
                 yield page
 
 
-def fetch_all(sources: Sequence[Source], is_hurried: bool) -> None:
+def fetch_all(sources: Sequence[UrlSource], is_hurried: bool) -> None:
     """Side by side. If `is_hurried`, one that is slow is left to finish on its own."""
     turns = defaultdict[str, threading.Semaphore](lambda: threading.Semaphore(_AT_ONCE_PER_HOST))
-    threads, began, bugs = {}, time.monotonic(), []
+    threads = {}
+    began = time.monotonic()
+    bugs = []
 
-    def update(source: Source, turn: threading.Semaphore) -> None:
+    def update(source: UrlSource, turn: threading.Semaphore) -> None:
         try:
             with turn:
                 source.update()

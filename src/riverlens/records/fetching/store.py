@@ -22,11 +22,11 @@ from pydantic import TypeAdapter
 
 from riverlens.common.files import clear_drafts, kept_names, write_atomically, writing
 from riverlens.errors import InputError
-from riverlens.records.columns import find_column, key_columns, value_columns
 from riverlens.records.formats import parse_table
-from riverlens.records.headings import names_time
 from riverlens.records.request import SECONDS_A_DAY, Request, standard_offset
-from riverlens.records.table import Column, Content, Table, as_text, parsing
+from riverlens.records.tables.columns import find_column, key_columns, value_columns
+from riverlens.records.tables.headings import names_time
+from riverlens.records.tables.table import Column, Content, Table, as_text, parsing
 from riverlens.records.times.stamps import Stamps
 from riverlens.records.times.time_columns import read_times
 
@@ -39,7 +39,8 @@ _STATE = "state.json"
 # A gap is asked for again until it has been over for this long.
 _GAP_WAIT = 10 * SECONDS_A_DAY
 # After so many requests for a gap, it is asked for only once in so many seconds.
-_GAP_TRIES, _GAP_PAUSE = 5, 3600
+_GAP_TRIES = 5
+_GAP_PAUSE = 3600
 
 
 @dataclass
@@ -65,14 +66,14 @@ _COVERAGE = TypeAdapter(Coverage)
 
 
 @dataclass(frozen=True)
-class Page:
+class AnswerPage:
     """One page of an answer, as it came and as a table."""
 
     content: bytes
     table: Table
 
 
-def read_page(content: bytes, source: str, request: Request, now: int) -> Page | None:
+def read_page(content: bytes, source: str, request: Request, now: int) -> AnswerPage | None:
     """None for an answer that is in order, and has no readings."""
     try:
         table = parse_table(Content(source, content), request)
@@ -91,7 +92,7 @@ def read_page(content: bytes, source: str, request: Request, now: int) -> Page |
         table = replace(table, columns=(*table.columns, Column(FETCHED)), cells=cells)
     if not (len(cells) or table.time_columns or _has_headings(table.names)):
         raise InputError(f"{source} holds no readings, and no heading of a time.")
-    return Page(content, table) if len(cells) else None
+    return AnswerPage(content, table) if len(cells) else None
 
 
 def _has_headings(cells: Sequence[str]) -> bool:
@@ -114,14 +115,15 @@ def _is_empty(content: bytes) -> bool:
     return len(rows) <= 2 and is_heading and _has_headings(cells)
 
 
-class Store:
+class UrlStore:
     """The folder of one source. Only the holder of its lock may `add`.
 
     Rows that a full disk does not take are still given, so that it costs no forecast.
     """
 
     def __init__(self, folder: Path, source: str) -> None:
-        self.folder, self.source = folder, source
+        self.folder = folder
+        self.source = source
         self._unwritten: dict[str, bytes] = {}
         self._opened: dict[str, tuple[pd.DataFrame, bytes]] = {}
 
@@ -164,10 +166,10 @@ class Store:
             path.with_suffix(".last").replace(path)
 
     def add(
-        self, answers: Sequence[Sequence[Page]], request: Request, asked: Coverage, now: int
+        self, answers: Sequence[Sequence[AnswerPage]], request: Request, asked: Coverage, now: int
     ) -> None:
         """Of rows for one time and station, the latest is kept. An empty cell erases no reading."""
-        by_layout: dict[str, list[tuple[int, Page]]] = {}
+        by_layout: dict[str, list[tuple[int, AnswerPage]]] = {}
         for number, answer in enumerate(answers, 1):
             for page in answer:
                 by_layout.setdefault(_layout(page.table), []).append((number, page))
@@ -178,9 +180,11 @@ class Store:
             known.gap, known.gap_tries = gap, known.gap_tries if gap == known.gap else 0
             known.newest = max(filter(None, (known.newest, newest)), default=None)
             known.layouts = [*(other for other in known.layouts if other != layout), layout]
-        known.first, known.last = asked.first, asked.last
+        known.first = asked.first
+        known.last = asked.last
         if asked.gap_asked:
-            known.gap_asked, known.gap_tries = asked.gap_asked, known.gap_tries + 1
+            known.gap_asked = asked.gap_asked
+            known.gap_tries = known.gap_tries + 1
         for layout in [*self._unwritten]:
             path = self.folder / f"{layout}.parquet"
             clear_drafts(path)
@@ -193,12 +197,18 @@ class Store:
         write_atomically(self.folder / _STATE, json.dumps(vars(known)))
 
     def _merge(
-        self, layout: str, pages: list[tuple[int, Page]], request: Request, first: int, now: int
+        self,
+        layout: str,
+        pages: list[tuple[int, AnswerPage]],
+        request: Request,
+        first: int,
+        now: int,
     ) -> tuple[int | None, int | None]:
         """Gives the time of the newest reading, and the start of any gap since the `first`."""
         from pyarrow.parquet import write_table
 
-        is_known, latest = layout in self.coverage().layouts, pages[-1][1]
+        is_known = layout in self.coverage().layouts
+        latest = pages[-1][1]
         old = self._read(layout)[0] if is_known else latest.table.cells.iloc[:0]
         frames = [old, *(page.table.cells for _, page in pages)]
         answers = np.repeat([0, *(number for number, _ in pages)], list(map(len, frames)))
@@ -341,7 +351,8 @@ def _newest_and_gap(
 
 def _repeats_last_issue(table: Table, time_columns: Sequence[int], answers: np.ndarray) -> bool:
     """Whether a weather service has only said again what it said last time."""
-    issued, is_old = table.cells[len(table.columns) - 1], answers == 0
+    issued = table.cells[len(table.columns) - 1]
+    is_old = answers == 0
     if not is_old.any():
         return False
     # A document has other fields too, such as the time that it took to make.

@@ -6,11 +6,11 @@ from importlib import import_module
 from pathlib import Path
 
 from riverlens.errors import InputError, suggest
-from riverlens.records import declarations
 from riverlens.records.formats import nwp, published, wide
+from riverlens.records.formats.sources import load, unpacked
 from riverlens.records.request import Request
-from riverlens.records.sources import load, unpacked
-from riverlens.records.table import Content, Table, as_text
+from riverlens.records.tables import declarations
+from riverlens.records.tables.table import Content, Table, as_text
 
 # Each format's name in a study, and its module. The first that recognises a file reads it.
 _BINARY = {"excel": "workbook", "parquet": "parquet", "netcdf": "netcdf"}

@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from riverlens.common.files import TEXT
-from riverlens.records.decimals import is_number
-from riverlens.records.header import (
-    Header,
+from riverlens.records.limits import MOST_CELLS, MOST_COLUMNS, refuse_above
+from riverlens.records.request import Request, quoted
+from riverlens.records.tables.header import (
     NoTableError,
+    TableHeader,
     find_header,
     has_slid,
     is_data,
@@ -24,10 +25,8 @@ from riverlens.records.header import (
     opening_rows,
     spread,
 )
-from riverlens.records.headings import DATED
-from riverlens.records.limits import MOST_CELLS, MOST_COLUMNS, refuse_above
-from riverlens.records.request import Request, quoted
-from riverlens.records.table import Content, Table, parsing
+from riverlens.records.tables.headings import DATED
+from riverlens.records.tables.table import Content, Table, is_number, parsing
 from riverlens.records.times.stamps import CLOCK
 
 Separator = str | tuple[int, ...]  # What parts the cells, or their widths.
@@ -64,7 +63,9 @@ def find_separator(lines: Sequence[str]) -> str:
 
 
 def read(content: Content, request: Request) -> Table:
-    text, source, layout = content.text, content.source, request.settings
+    text = content.text
+    source = content.source
+    layout = request.settings
     if layout.quoted_rows:
         text = _QUOTED_ROW.sub(lambda row: row[1].replace('""', '"'), text)
     lines = text[:_OPENING_CHARACTERS].split("\n")[: opening_rows(layout)]
@@ -103,7 +104,7 @@ def read(content: Content, request: Request) -> Table:
 
 def _header(
     lines: list[str], rows: list[list[str]], separator: Separator, source: str, request: Request
-) -> Header:
+) -> TableHeader:
     """The header that the rows line up with, or else a refusal with the setting that may help."""
     try:
         header = find_header(rows, source, request.settings)
@@ -132,7 +133,7 @@ def _advice(line: str) -> str:
     return f"{likely} (or header_row, first_row, marks)"
 
 
-def _realigning(header: Header, lines: Sequence[str], separator: Separator) -> str:
+def _realigning(header: TableHeader, lines: Sequence[str], separator: Separator) -> str:
     """The setting that may put the cells of these lines under their own headings."""
     dated = list(filter(DATED.search, lines))
     if separator == " " and dated and all("  " in line for line in dated):
@@ -162,10 +163,11 @@ def _delimited(text: str, separator: Separator) -> tuple[str, str]:
 
 
 def _cells(
-    data: bytes, delimiter: str, header: Header, width: int, is_spaced: bool
+    data: bytes, delimiter: str, header: TableHeader, width: int, is_spaced: bool
 ) -> tuple[pd.DataFrame, list[int], list[int]]:
     """The rows below the header by their numbers, the misaligned ones, and the short ones."""
-    first, named = header.first_data_row, len(header.names) or width
+    first = header.first_data_row
+    named = len(header.names) or width
     has_quotes = data.count(b"\n", 0, data.rfind(b'"') + 1) >= first
     cells, odd = _parse(data, delimiter, first, width, has_quotes)
     shifted: list[int] = []
@@ -230,7 +232,9 @@ def _parse(
 
 def _without_open_quotes(text: str, delimiter: str, first: int) -> tuple[str, list[int]]:
     """A remark may run over lines, but a quote left open swallows readings. Also gives its rows."""
-    lines, opened, mended = text.split("\n"), None, []
+    lines = text.split("\n")
+    opened = None
+    mended = []
     for number, line in enumerate(lines[first:], first):
         if opened is not None and is_data(split(line, delimiter)):
             lines[opened] = lines[opened].replace('"', "")

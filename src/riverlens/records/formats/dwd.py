@@ -11,7 +11,7 @@ from riverlens.records.conventions import Conventions
 from riverlens.records.formats import delimited
 from riverlens.records.limits import MOST_CELLS, refuse_above
 from riverlens.records.request import Request
-from riverlens.records.table import Content, Table, as_text
+from riverlens.records.tables.table import Content, Table, as_text
 from riverlens.records.times.stamps import parse_stamps
 
 

@@ -12,14 +12,14 @@ from typing import Literal
 import numpy as np
 
 from riverlens.clock import duration_words
-from riverlens.records.conventions import Restarts
-from riverlens.records.readings import Readings, usual_step
+from riverlens.records.conventions import Restarts, running_parts
 from riverlens.records.request import SECONDS_A_DAY, Request, as_duration, as_seconds
-from riverlens.records.totals import running_parts
+from riverlens.records.series.readings import Readings, usual_step
 from riverlens.study import Kind
 
 KINDS: dict[str, Kind] = {"tp": "rain", "t2m": "temperature", "swvl1": "soil_moisture"}
-_DAILY, _NEVER = Restarts(), Restarts(offset=-(10**10), period=10**11)
+_DAILY = Restarts()
+_NEVER = Restarts(offset=-(10**10), period=10**11)
 VERSIONS = "expver"  # Final and provisional values, which never overlap, lie along this.
 PACKING_NOISE = 1e-5  # In metres.
 TAKEN_APART = "tp is a running total, as in ERA5-Land, and was taken apart into steps"
@@ -33,7 +33,9 @@ _UNSURE = (
 )
 _LAND = re.compile(r"era-?5[-_ ]?l(?:and|\b|_)|(?<![a-z])e5l", re.IGNORECASE)
 # Hours of rain never repeat to the last digit, and seldom grow this many times without a fall.
-_RESTS_TO_BELIEVE, _STEPS_TO_BELIEVE, _STEPS_TO_JUDGE = 2, 12, 200
+_RESTS_TO_BELIEVE = 2
+_STEPS_TO_BELIEVE = 12
+_STEPS_TO_JUDGE = 200
 _SAME = 1e-7
 
 
@@ -59,7 +61,8 @@ def judge(times: np.ndarray, metres: np.ndarray) -> Evidence:
     is_wet, changes = is_wet[:, place], changes[:, place]
     same_day = np.diff(_DAILY.last_before(times)) == 0
     within, across = (changes[is_wet & days][:_STEPS_TO_JUDGE] for days in (same_day, ~same_day))
-    rests, rests_across = np.abs(within) < _SAME, (np.abs(across) < _SAME).any()
+    rests = np.abs(within) < _SAME
+    rests_across = (np.abs(across) < _SAME).any()
     if (within < -PACKING_NOISE).any() or (rests.all() and rests_across):
         return "hourly"
     if rests.sum() < _RESTS_TO_BELIEVE and len(within) < _STEPS_TO_BELIEVE:

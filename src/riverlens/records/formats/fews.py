@@ -6,12 +6,11 @@ from xml.etree.ElementTree import Element
 import pandas as pd
 
 from riverlens.common.files import TEXT
-from riverlens.records.conventions import Conventions
+from riverlens.records.conventions import PUBLISHERS, Conventions
 from riverlens.records.formats.nested import elements
-from riverlens.records.header import NoTableError
-from riverlens.records.known import PUBLISHERS
 from riverlens.records.request import Request
-from riverlens.records.table import Content, Table, parsing
+from riverlens.records.tables.header import NoTableError
+from riverlens.records.tables.table import Content, Table, parsing
 from riverlens.records.times.zone_names import REGION_OF, fixed_zone
 
 _KEYS = ("locationId", "parameterId", "qualifierId", "ensembleMemberIndex", "units")
@@ -27,7 +26,8 @@ def recognises(content: Content) -> bool:
 
 def read(content: Content, request: Request) -> Table:
     rows: list[tuple[str, ...]] = []
-    zone, offset = None, ""
+    zone = None
+    offset = ""
     with parsing(content.source, "PI-XML"):
         for tag, element in elements(content):
             text = (element.text or "").strip()
@@ -56,12 +56,14 @@ def _events(series: Element, offset: str) -> list[tuple[str, ...]]:
     def header(name: str) -> str:
         return " ".join((e.text or "").strip() for e in series.iterfind(f"{{*}}header/{{*}}{name}"))
 
-    keys, missing = [header(name) for name in _KEYS], float(header("missVal") or "nan")
+    keys = [header(name) for name in _KEYS]
+    missing = float(header("missVal") or "nan")
 
     def stamp(element: Element) -> str:
         return f"{element.get('date')}T{element.get('time', '00:00:00')}{offset}"
 
-    issued, rows = "".join(map(stamp, series.iterfind(f"{{*}}header/{{*}}{ISSUED}"))), []
+    issued = "".join(map(stamp, series.iterfind(f"{{*}}header/{{*}}{ISSUED}")))
+    rows = []
     for event in series.iterfind("{*}event"):
         value = event.get("value", "")
         if re.fullmatch(r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?", value) and float(value) == missing:

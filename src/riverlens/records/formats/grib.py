@@ -9,11 +9,11 @@ import pandas as pd
 
 from riverlens.common.files import read_text
 from riverlens.errors import InputError, suggest
-from riverlens.records.known import PUBLISHERS
+from riverlens.records.conventions import PUBLISHERS
+from riverlens.records.formats.places import cell_shares
 from riverlens.records.limits import LARGEST_SIDE_FILE_BYTES, MOST_CELLS, refuse_above
-from riverlens.records.places import cell_shares
 from riverlens.records.request import Request, quoted
-from riverlens.records.table import Content
+from riverlens.records.tables.table import Content
 
 # Section 4's templates for a run and a member. The others hold spreads, chances or percentiles.
 _FORECASTS = (0, 1, 8, 11)
@@ -25,7 +25,9 @@ _cells_by_grid: dict[object, tuple[np.ndarray, np.ndarray]] = {}
 
 def read(content: Content, request: Request) -> tuple[pd.DataFrame, str]:
     """The rows of the field that suits the series best, and their unit."""
-    source, kind, wanted = content.source, request.settings.kind, request.settings.column
+    source = content.source
+    kind = request.settings.kind
+    wanted = request.settings.column
     # Step 0 lies before the forecast, and services leave fields out of it or give others.
     later = [message for message in _messages(content) if message["endStep:int"] > 0]
     messages, unit = _chosen(list(filter(_is_forecast, later)), request)
@@ -41,7 +43,8 @@ def read(content: Content, request: Request) -> tuple[pd.DataFrame, str]:
 
 def _messages(content: Content) -> Iterator[Any]:
     """ecCodes' own reader of bytes copies the rest of the file for each message."""
-    data, end = content.data, 0
+    data = content.data
+    end = 0
     while (start := data.find(b"GRIB", end)) >= 0:
         if data[start + 7 : start + 8] != b"\2":
             raise InputError(f"{content.source} is GRIB of edition 1. Get it as GRIB2 or NetCDF.")
@@ -90,7 +93,8 @@ def _mean(message: Any, source: str, request: Request) -> float:
             "the regular-lat-lon product, as of ICON-EU or ICON-D2, or regrid it with cdo remap."
         )
     refuse_above(MOST_CELLS, message["numberOfDataPoints"], source, "grid cells")
-    point, outline = request.settings.point, request.settings.outline
+    point = request.settings.point
+    outline = request.settings.outline
     key = message["md5GridSection"], point, outline and read_text(outline, LARGEST_SIDE_FILE_BYTES)
     if (found := _cells_by_grid.get(key)) is None:
         if len(_cells_by_grid) >= _MOST_GRIDS:

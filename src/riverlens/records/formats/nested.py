@@ -17,19 +17,18 @@ import pandas as pd
 
 from riverlens.common.files import TEXT
 from riverlens.errors import InputError, suggest
-from riverlens.records import headings
-from riverlens.records.columns import value_columns
-from riverlens.records.decimals import is_number
-from riverlens.records.headings import plain, split_unit
 from riverlens.records.limits import LARGEST_DOCUMENT_BYTES, MOST_CELLS, MOST_COLUMNS, refuse_above
 from riverlens.records.request import Request, quoted
-from riverlens.records.table import Column, Content, Table, parsing
+from riverlens.records.tables import headings
+from riverlens.records.tables.columns import value_columns
+from riverlens.records.tables.headings import plain, split_unit
+from riverlens.records.tables.table import Column, Content, Table, is_number, parsing
 from riverlens.records.times.stamps import looks_like_time
 
 Record = dict[str, str]
 
 
-class Run(NamedTuple):
+class RecordList(NamedTuple):
     """One list of a document: the fields above it, its records, and those as they are written."""
 
     above: Record
@@ -37,7 +36,7 @@ class Run(NamedTuple):
     items: list[Any]
 
 
-Lists = dict[str, list[Run]]  # By their path of names.
+Lists = dict[str, list[RecordList]]  # By their path of names.
 
 _OWN_VALUE = frozenset({"value", "@id", "#text"})
 _VAGUE = re.compile(r"(?i)id|code|name|identification|units?|uom")
@@ -60,13 +59,15 @@ def read(content: Content, request: Request) -> Table:
     with parsing(content.source, name):
         document = _from_xml(content) if is_xml else _from_json(content)
         _collect([document] if isinstance(document, dict) else document, "", {}, lists)
-    runs = _choose(lists, f"{content.source} is {name}", request)
+    parts = _choose(lists, f"{content.source} is {name}", request)
     if fields := request.settings.fields:
-        runs = [
-            Run(above, [{key: _at(item, fields[key]) for key in fields} for item in items], items)
-            for above, _, items in runs
+        parts = [
+            RecordList(
+                above, [{key: _at(item, fields[key]) for key in fields} for item in items], items
+            )
+            for above, _, items in parts
         ]
-    table = _table(runs, content.source)
+    table = _table(parts, content.source)
     if not is_xml and re.search(rb'"rel": *"next"|"next": *"http', content.data):
         return replace(table, notes=("the file is one page of several; list the others in file",))
     return table
@@ -128,7 +129,9 @@ def _vocabulary_term(tag: str, attributes: dict[str, str]) -> dict[str, str]:
 def _from_json(content: Content) -> Any:
     """One document, or one on each line. Numbers stay as they are written."""
     decoder = json.JSONDecoder(parse_float=_decimal, parse_int=str, parse_constant=str)
-    text, documents, end = content.text, [], 0
+    text = content.text
+    documents = []
+    end = 0
     while start := re.compile(r"\S").search(text, end):
         document, end = decoder.raw_decode(text, start.start())
         documents.append(document)
@@ -149,7 +152,7 @@ def _collect(items: list[Any], path: str, above: Record, lists: Lists) -> None:
         records.append(record)
         for name, children in inner:
             _collect(children, path + name, above | record, lists)
-    lists[path].append(Run(above, records, items))
+    lists[path].append(RecordList(above, records, items))
 
 
 def _numbered(row: Any, above: Record) -> dict[str, Any]:
@@ -228,9 +231,9 @@ def _is_time(text: str) -> bool:
     return bool(looks_like_time(text) or headings.COMPACT_DATE.fullmatch(text) or is_unix)
 
 
-def _is_timed(runs: list[Run], *, from_above: bool) -> bool:
+def _is_timed(parts: list[RecordList], *, from_above: bool) -> bool:
     """Whether records hold readings. A station's own description is no list of them."""
-    sample = [(above, record) for above, records, _ in runs[:40] for record in records[:40]]
+    sample = [(above, record) for above, records, _ in parts[:40] for record in records[:40]]
     timed = [r for above, r in sample if any(map(_is_time, (above if from_above else r).values()))]
     numbers = (
         value
@@ -241,10 +244,12 @@ def _is_timed(runs: list[Run], *, from_above: bool) -> bool:
     return any(is_number(value) and not _is_time(value) for value in numbers)
 
 
-def _choose(lists: Lists, about: str, request: Request) -> list[Run]:
+def _choose(lists: Lists, about: str, request: Request) -> list[RecordList]:
     """The lists that the study names, or else the only one of readings."""
     settings = request.settings
-    sizes = Counter({path: sum(len(run.records) for run in runs) for path, runs in lists.items()})
+    sizes = Counter(
+        {path: sum(len(part.records) for part in parts) for path, parts in lists.items()}
+    )
     paths = [path for path, _ in sizes.most_common()]
     if wanted := str(settings.records or settings.sheet or ""):
         chosen = [path for path in lists if _list_name(path) == wanted]
@@ -254,7 +259,7 @@ def _choose(lists: Lists, about: str, request: Request) -> list[Run]:
             raise request.refusal(
                 f"{about} with no list {quoted(wanted)}. {advice}", "another records = ..."
             )
-        return [run for path in chosen for run in lists[path]]
+        return [part for path in chosen for part in lists[path]]
     if request.is_timed and not settings.fields:
         paths = _timed_paths(lists, sizes, about, request)
     return lists[_innermost(paths, sizes, about, request)]
@@ -298,20 +303,22 @@ def _at(node: Any, path: str) -> str:
     return "" if node is None else str(node)
 
 
-def _above_each_record(runs: list[Run]) -> pd.DataFrame:
-    above = pd.DataFrame([run.above for run in runs], dtype=TEXT)
-    if _is_timed(runs, from_above=False):  # Times above the records tell of the whole series.
+def _above_each_record(parts: list[RecordList]) -> pd.DataFrame:
+    above = pd.DataFrame([part.above for part in parts], dtype=TEXT)
+    if _is_timed(parts, from_above=False):  # Times above the records tell of the whole series.
         above = above[[n for n in above if not looks_like_time(str(above[n].iloc[0]))]]
-    return above.loc[above.index.repeat([len(run.records) for run in runs])].reset_index(drop=True)
+    return above.loc[above.index.repeat([len(part.records) for part in parts])].reset_index(
+        drop=True
+    )
 
 
-def _table(runs: list[Run], source: str) -> Table:
-    records = [record for run in runs for record in run.records]
-    width = len(set().union(*records, *(run.above for run in runs)))
+def _table(parts: list[RecordList], source: str) -> Table:
+    records = [record for part in parts for record in part.records]
+    width = len(set().union(*records, *(part.above for part in parts)))
     refuse_above(MOST_COLUMNS, width, source, "fields")
     refuse_above(MOST_CELLS, width * len(records), source, "cells")
     fields = pd.DataFrame(records, dtype=TEXT)
-    above = _above_each_record(runs)
+    above = _above_each_record(parts)
     # WaterML gives defaults above, and exceptions in the records.
     fields = fields.fillna(above.drop(columns="value", errors="ignore")).fillna("")
     frame = fields.join(above.drop(columns=fields.columns, errors="ignore"))

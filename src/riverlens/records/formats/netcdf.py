@@ -9,19 +9,18 @@ import pandas as pd
 
 from riverlens.common.files import TEXT
 from riverlens.errors import InputError
-from riverlens.records.conventions import Conventions
+from riverlens.records.conventions import Conventions, following_on, running_parts
 from riverlens.records.formats import era5
+from riverlens.records.formats.places import cell_weights
 from riverlens.records.limits import MOST_CELLS, refuse_above
-from riverlens.records.places import cell_weights
-from riverlens.records.readings import most_common
 from riverlens.records.request import SECONDS_A_DAY, Request, standard_offset
-from riverlens.records.table import Column, Content, Table, parsing
+from riverlens.records.series.readings import most_common
+from riverlens.records.tables.table import Column, Content, Table, parsing
 from riverlens.records.times.zone_names import zone_named
-from riverlens.records.totals import following_on, running_parts
 from riverlens.records.units import standard_spelling
 
 if TYPE_CHECKING:
-    from riverlens.records.cf import Times
+    from riverlens.records.formats.cf import Times
 
 SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
 _LATITUDES, _LONGITUDES = ("latitude", "lat"), ("longitude", "lon")
@@ -37,7 +36,7 @@ def recognises(content: Content) -> bool:
 def read(content: Content, request: Request) -> Table:
     import netCDF4
 
-    from riverlens.records import cf
+    from riverlens.records.formats import cf
 
     source = content.source
     if content.data.startswith(b"GRIB"):
@@ -61,7 +60,8 @@ def read(content: Content, request: Request) -> Table:
             variable = dataset.variables[name]
             column = _column(name, variable.attrs, declared[name])
             series = _Series.of(column, values, times.of(variable), request)
-            method, unit = cf.method(variable, times), standard_spelling(column.unit or "")
+            method = cf.method(variable, times)
+            unit = standard_spelling(column.unit or "")
             metres = era5.metres_in_tp(name, unit)
             if series.starts is None and metres:
                 series = _as_era5(series, metres)
@@ -81,7 +81,7 @@ def read(content: Content, request: Request) -> Table:
 
 
 def _times(dataset: Any, source: str) -> "Times":
-    from riverlens.records import cf
+    from riverlens.records.formats import cf
 
     times = cf.find_times(dataset, tuple(dataset.dims), source)
     if times is None and {"what", "geographic"} & set(dataset.attrs.get(cf.GROUPS, ())):
@@ -117,7 +117,8 @@ def _at_place(
         lats, lons = (variables[name].to_numpy().astype(float) for name in grid)
         shares = cell_weights(lats, lons, source, request)
         used = dict(zip(grid, map(np.unique, shares.nonzero()), strict=True))
-        variables, weights = variables.isel(used), xr.DataArray(shares, dims=grid).isel(used)
+        variables = variables.isel(used)
+        weights = xr.DataArray(shares, dims=grid).isel(used)
     refuse_above(MOST_CELLS, sum(v.size for v in variables.values()), source, "values")
     variables = variables.where(variables != UNDECLARED_FILL)
     if is_grid and weights.size > 1:
@@ -134,7 +135,7 @@ def _by_station(
     variables: Any, dataset: Any, times: "Times", source: str
 ) -> tuple[dict[str, np.ndarray], np.ndarray | None]:
     """Each variable as (time, station), and the stations' ids if it has any."""
-    from riverlens.records import cf
+    from riverlens.records.formats import cf
 
     places = (*_LATITUDES, *_LONGITUDES)
     lone = [name for name, size in variables.sizes.items() if size == 1 and name not in times.dims]
@@ -180,7 +181,7 @@ class _Series:
 
     @classmethod
     def of(cls, column: Column, values: np.ndarray, times: "Times", request: Request) -> Self:
-        from riverlens.records.cf import LOST_BOUNDS
+        from riverlens.records.formats.cf import LOST_BOUNDS
 
         if values.dtype == np.float32:
             column = _as_printed(column)
@@ -188,9 +189,11 @@ class _Series:
             column = replace(column, caution=LOST_BOUNDS)
         # A study that sets when its days start speaks of the file's own stamps.
         if times.starts is None or times.ends is None or request.settings.day_start:
-            stamps, starts = times.stamps, None
+            stamps = times.stamps
+            starts = None
         else:
-            stamps, starts = times.ends, times.starts.view(np.int64)
+            stamps = times.ends
+            starts = times.starts.view(np.int64)
         series = cls(column, values, stamps.view(np.int64), starts)
         return series.take(~np.isnat(stamps)) if np.isnat(stamps).any() else series
 
@@ -211,7 +214,8 @@ class _Series:
         """Running totals as what each adds. One that follows a gap is missing."""
         goes_on, seconds = running_parts(starts, self.times)
         added = self.values - np.where(goes_on[:, None], np.roll(self.values, 1, axis=0), 0)
-        added[goes_on], added[seconds == 0] = added[goes_on].clip(min=0), np.nan
+        added[goes_on] = added[goes_on].clip(min=0)
+        added[seconds == 0] = np.nan
         return replace(self, values=added, starts=self.times - seconds.max())
 
 
@@ -254,7 +258,8 @@ def _stamped(series: _Series, zone: str | None, request: Request) -> _Series:
     """With the stamps that tell the table's reader when each value is known."""
     if series.starts is None:
         return series
-    starts, settings = series.starts, request.settings
+    starts = series.starts
+    settings = request.settings
     lengths = np.unique(series.times - starts)
     series = series.about(period=int(lengths[0]) if len(lengths) == 1 else None)
     are_days = list(lengths) == [SECONDS_A_DAY] and era5.are_midnights(series.times)

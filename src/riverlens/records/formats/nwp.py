@@ -12,10 +12,10 @@ from riverlens.common.files import TEXT
 from riverlens.errors import InputError, suggest
 from riverlens.records.conventions import Conventions
 from riverlens.records.formats.netcdf import SIGNATURES
+from riverlens.records.formats.places import cell_shares
 from riverlens.records.limits import MOST_CELLS, refuse_above
-from riverlens.records.places import cell_shares
 from riverlens.records.request import Request
-from riverlens.records.table import Content, ForecastFields, parsing
+from riverlens.records.tables.table import Content, ForecastFields, parsing
 
 _VARIABLES = {
     "rain": re.compile(r"tp|pr|apcp\w*|prate|tot_prec|rain\w*|(?:\w+_)?precip(?!\w*prob)\w*", re.I),
@@ -56,7 +56,7 @@ def _netcdf(content: Content, request: Request) -> tuple[pd.DataFrame, str]:
     import netCDF4
     import xarray as xr
 
-    from riverlens.records import cf
+    from riverlens.records.formats import cf
 
     with netCDF4.Dataset("memory", memory=content.data) as file:
         dataset = cf.dataset_of(file)
@@ -126,10 +126,10 @@ def _times(dataset: Any, variable: Any, source: str, request: Request) -> dict[s
     """The `issued`, `valid` and, if there are bounds, `start` of each value, in Unix seconds."""
     import xarray as xr
 
-    from riverlens.records import cf
+    from riverlens.records.formats import cf
 
     along = {n: v for n, v in dataset.variables.items() if set(v.dims) <= set(variable.dims)}
-    times = {
+    times: dict[str, Any] = {
         name: xr.Variable(time.dims, _seconds(cf.instants(time, source)))
         for name, time in along.items()
         if cf.is_time(time)

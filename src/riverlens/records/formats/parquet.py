@@ -8,7 +8,7 @@ from riverlens.records.limits import (
     refuse_above,
 )
 from riverlens.records.request import Request
-from riverlens.records.table import Content, Table, parsing
+from riverlens.records.tables.table import Content, Table, parsing
 
 
 def recognises(content: Content) -> bool:

@@ -6,11 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from riverlens.records.conventions import Conventions
-from riverlens.records.headings import plain
-from riverlens.records.known import PUBLISHERS
+from riverlens.records.conventions import PUBLISHERS, Conventions
 from riverlens.records.request import Request
-from riverlens.records.table import Column, Table
+from riverlens.records.tables.headings import plain
+from riverlens.records.tables.table import Column, Table
 
 Entry = Mapping[str, Any]  # The top of publishers.toml explains its keys.
 

@@ -5,11 +5,11 @@ import re
 import pandas as pd
 
 from riverlens.errors import InputError
+from riverlens.records.conventions import PUBLISHERS
 from riverlens.records.formats import delimited
-from riverlens.records.header import NoTableError
-from riverlens.records.known import PUBLISHERS
 from riverlens.records.request import Request
-from riverlens.records.table import Content, Table, as_text
+from riverlens.records.tables.header import NoTableError
+from riverlens.records.tables.table import Content, Table, as_text
 from riverlens.records.times.zone_names import HOURS, fixed_zone
 
 
@@ -19,7 +19,8 @@ def recognises(content: Content) -> bool:
 
 def read(content: Content, request: Request) -> Table:
     text = re.sub(r"(?m)^(?:#.*|\d+s\t\d+s\t.*)", "", content.text)
-    blocks, lines_before = [], 0
+    blocks = []
+    lines_before = 0
     # Each site has its own header, with its own columns.
     for block in re.split(r"(?m)^(?=agency_cd\t)", text):
         if block.startswith("agency_cd") and "\n" in block.strip():

@@ -11,18 +11,19 @@ import pandas as pd
 
 from riverlens.common.files import TEXT
 from riverlens.errors import InputError
-from riverlens.records import headings
-from riverlens.records.declarations import stated_facts
-from riverlens.records.headings import TIME_PARTS, plain, split_unit
 from riverlens.records.request import Request, quoted
-from riverlens.records.table import Column, Table, as_text
-from riverlens.records.times.dates import (
+from riverlens.records.tables import headings
+from riverlens.records.tables.declarations import stated_facts
+from riverlens.records.tables.headings import TIME_PARTS, plain, split_unit
+from riverlens.records.tables.table import Column, Table, as_text
+from riverlens.records.times.stamps import (
     AmbiguousOrderError,
     dates_from_parts,
+    looks_like_time,
     month_named,
     parse_dates,
+    parse_stamps,
 )
-from riverlens.records.times.stamps import looks_like_time, parse_stamps
 from riverlens.records.times.time_columns import part_columns, part_numbers, read_times
 
 _FEWEST_COLUMNS = 12
@@ -86,7 +87,8 @@ def _groups(table: Table) -> tuple[dict[str, Group], ...]:
     months: Group = {}
     for n, name in enumerate(table.names):
         if found := _NUMBERED.fullmatch(name):
-            words, number = f"{found['before']} {found['after']}".strip(" _"), int(found["number"])
+            words = f"{found['before']} {found['after']}".strip(" _")
+            number = int(found["number"])
             if half := re.fullmatch(r"(?i) ?([ap])\.?m\.?", found["after"]):
                 hour = number % 12 + 12 * (half[1] in "pP")
                 clocks[found["before"]].setdefault(hour * 60 + int(found["minute"] or 0), n)
@@ -210,7 +212,8 @@ def _stacked(
     flat = times.astype("datetime64[s]").ravel()
     order = np.argsort(flat, kind="stable")[: np.count_nonzero(~np.isnat(flat))]
     rows = order // times.shape[1]
-    columns, cells = [Column("time")], [pd.Series(flat[order])]
+    columns = [Column("time")]
+    cells = [pd.Series(flat[order])]
     for words, group in groups.items():
         if list(group) == list(first):
             name, unit = split_unit(words)

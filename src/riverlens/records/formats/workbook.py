@@ -10,12 +10,12 @@ import pandas as pd
 
 from riverlens.common.files import TEXT
 from riverlens.errors import InputError, suggest
-from riverlens.records.header import NoTableError, find_header, opening_rows
-from riverlens.records.headings import names_time
+from riverlens.records.formats.sources import is_zip, is_zipped_workbook, refuse_large_archive
 from riverlens.records.limits import MOST_SHEET_CELLS, refuse_above
 from riverlens.records.request import Request, quoted
-from riverlens.records.sources import is_zip, is_zipped_workbook, refuse_large_archive
-from riverlens.records.table import Content, Table, parsing
+from riverlens.records.tables.header import NoTableError, find_header, opening_rows
+from riverlens.records.tables.headings import names_time
+from riverlens.records.tables.table import Content, Table, parsing
 from riverlens.records.times.stamps import looks_like_time
 from riverlens.study.series import LayoutSettings
 

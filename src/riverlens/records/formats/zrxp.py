@@ -5,10 +5,10 @@ import re
 import pandas as pd
 
 from riverlens.common.files import TEXT
-from riverlens.records.header import NoTableError
-from riverlens.records.known import PUBLISHERS
+from riverlens.records.conventions import PUBLISHERS
 from riverlens.records.request import Request
-from riverlens.records.table import Content, Table
+from riverlens.records.tables.header import NoTableError
+from riverlens.records.tables.table import Content, Table
 
 _FIELDS = PUBLISHERS["zrxp"]
 _USUAL_LAYOUT = "(timestamp,value,status)"
@@ -20,7 +20,8 @@ def recognises(content: Content) -> bool:
 
 
 def read(content: Content, request: Request) -> Table:
-    blocks, row = [], 1
+    blocks = []
+    row = 1
     for header, body in re.findall(
         r"((?:^[ \t]*(?:#.*)?\n)*+)((?:^[^#\n].*\n?|^\n)*+)", content.text, re.M
     ):

@@ -9,7 +9,7 @@ from riverlens.clock import format_duration
 from riverlens.errors import InputError, suggest
 from riverlens.records.request import Request
 from riverlens.records.series.converting import naming_series
-from riverlens.records.series.resampling import Grid
+from riverlens.records.series.resampling import TimeGrid
 from riverlens.records.units import convert, standard_spelling
 from riverlens.study import SeriesSettings, Study
 
@@ -42,10 +42,11 @@ def combining_order(study: Study) -> list[str]:
 
 
 def combine(
-    request: Request, values: Mapping[str, np.ndarray], units: Mapping[str, str], grid: Grid
+    request: Request, values: Mapping[str, np.ndarray], units: Mapping[str, str], grid: TimeGrid
 ) -> tuple[np.ndarray, str]:
     """A series' values and unit, once those that it draws on are settled."""
-    name, settings = request.name, request.settings
+    name = request.name
+    settings = request.settings
     if name in values:
         unit = units[name]
     else:

@@ -8,13 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from riverlens.errors import InputError
-from riverlens.records.columns import labels, unit_column
-from riverlens.records.headings import PARAMETER, split_unit
-from riverlens.records.rating import Rating
-from riverlens.records.rating_reading import read_rating
-from riverlens.records.readings import Readings
+from riverlens.records.rating import Rating, read_rating
 from riverlens.records.request import Request, quoted
-from riverlens.records.table import Table
+from riverlens.records.series.readings import Readings
+from riverlens.records.tables.columns import labels, unit_column
+from riverlens.records.tables.headings import PARAMETER, split_unit
+from riverlens.records.tables.table import Table
 from riverlens.records.units import (
     USUAL_UNITS,
     convert,
@@ -42,7 +41,8 @@ def naming_series(name: str) -> Iterator[None]:
 
 def unit_in_file(table: Table, column: int, positions: np.ndarray, request: Request) -> str:
     """The unit that the study gives, which must not contradict the file's, or else the file's."""
-    heading, kind = table.declared(column, positions), request.settings.kind
+    heading = table.declared(column, positions)
+    kind = request.settings.kind
     stated = heading.unit
     if not stated and (n := unit_column(table, column)) is not None:
         if len(units := set(map(standard_spelling, table.distinct(n, positions)))) > 1:
@@ -52,7 +52,8 @@ def unit_in_file(table: Table, column: int, positions: np.ndarray, request: Requ
         stated = next(iter(units), None)
     if not stated:  # A parameter's name may end in one, as "flow_ls" does.
         stated = split_unit("".join(labels(table, PARAMETER, positions)[:1]))[1]
-    given, stated = standard_spelling(request.settings.unit or ""), standard_spelling(stated or "")
+    given = standard_spelling(request.settings.unit or "")
+    stated = standard_spelling(stated or "")
     if (
         not stated
         or split_factor(given) == split_factor(stated)
@@ -129,10 +130,14 @@ def to_working_unit(readings: Readings, request: Request) -> Readings:
 def _through(rating: Rating, readings: Readings, request: Request) -> Readings:
     if request.settings.kind == "flow":
         given = convert(readings.values, readings.unit, rating.level_unit)
-        known, values, unit = rating.levels, rating.flow_at(given), rating.flow_unit
+        known = rating.levels
+        values = rating.flow_at(given)
+        unit = rating.flow_unit
     else:
         given = convert(readings.values, readings.unit, rating.flow_unit)
-        known, values, unit = rating.flows, rating.level_at(given), rating.level_unit
+        known = rating.flows
+        values = rating.level_at(given)
+        unit = rating.level_unit
     beyond = (given > known[-1]) | ((given < known[0]) & (rating.flows[0] > 0))
     request.note("suspect", "beyond the rating, which was extended", readings.instants[beyond])
     return replace(readings, values=values, unit=unit)

@@ -8,9 +8,13 @@ import pandas as pd
 from riverlens.clock import duration_words
 from riverlens.errors import InputError
 from riverlens.records.bundle import ConflictError
-from riverlens.records.columns import select
-from riverlens.records.decimals import column_numbers
-from riverlens.records.readings import (
+from riverlens.records.request import SECONDS_A_DAY, Request, as_duration, quoted
+from riverlens.records.series import rain
+from riverlens.records.series.converting import naming_series, to_working_unit, unit_in_file
+from riverlens.records.series.joining import in_order, without_duplicates
+from riverlens.records.series.masking import mask_codes, mask_flagged, mask_impossible
+from riverlens.records.series.mixtures import refuse_mixed_series, refuse_repeated_times
+from riverlens.records.series.readings import (
     Readings,
     each,
     is_irregular,
@@ -18,14 +22,9 @@ from riverlens.records.readings import (
     logging_steps,
     usual_step,
 )
-from riverlens.records.request import SECONDS_A_DAY, Request, as_duration, quoted
-from riverlens.records.series import rain
-from riverlens.records.series.converting import naming_series, to_working_unit, unit_in_file
-from riverlens.records.series.joining import in_order, without_duplicates
-from riverlens.records.series.masking import mask_codes, mask_flagged, mask_impossible
-from riverlens.records.series.mixtures import refuse_mixed_series, refuse_repeated_times
-from riverlens.records.table import Column, Table, as_text, at
-from riverlens.records.times.instants import Timing, time_rows
+from riverlens.records.tables.columns import select
+from riverlens.records.tables.table import Column, Table, as_text, at, column_numbers
+from riverlens.records.times.instants import RowTimes, time_rows
 from riverlens.records.times.time_columns import read_times
 
 
@@ -106,7 +105,7 @@ def _as_logged(
 
 
 def column_values(
-    table: Table, column: int, timing: Timing, request: Request
+    table: Table, column: int, timing: RowTimes, request: Request
 ) -> tuple[np.ndarray, np.ndarray]:
     """The column's numbers, and which cells hold anything."""
     cells = at(table.cells[column], timing.positions)
@@ -115,18 +114,21 @@ def column_values(
     if declared := [code.lower() for code in request.settings.missing]:
         coded = as_text(cells).str.lower().isin(declared).to_numpy()
         request.note("masked", "listed under missing", timing.instants[coded])
-        values, is_word = np.where(coded, np.nan, values), is_word & ~coded
+        values = np.where(coded, np.nan, values)
+        is_word = is_word & ~coded
     if request.settings.kind == "rain" and (request.settings.trace or is_word.any()):
         traces = rain.is_trace(cells, values, is_word, request)
         request.note("info", "a trace, counted as 0", timing.instants[traces])
-        values, is_word = np.where(traces, 0, values), is_word & ~traces
+        values = np.where(traces, 0, values)
+        is_word = is_word & ~traces
     if (decoded := table.declared(column, timing.positions).decode(values)) is not values:
         coded = np.isnan(decoded) & ~np.isnan(values)
         request.note("masked", "the file's code for no reading", timing.instants[coded])
         values = decoded
     if is_word.any():
         words = as_text(cells[is_word])
-        row, word = words.index[0], quoted(words.iloc[0])
+        row = words.index[0]
+        word = quoted(words.iloc[0])
         if words.nunique() > 10 and len(words) > np.count_nonzero(~np.isnan(values)):
             fault = f"{table.place(column, row)}: {word} is no number, and neither are most cells."
             raise request.refusal(

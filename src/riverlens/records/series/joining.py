@@ -8,9 +8,9 @@ import numpy as np
 
 from riverlens.records.bundle import ConflictError, RowError
 from riverlens.records.formats import era5
-from riverlens.records.readings import Readings
 from riverlens.records.request import SECONDS_A_DAY, Request, as_timestamp, standard_offset
 from riverlens.records.series.converting import naming_series
+from riverlens.records.series.readings import Readings
 from riverlens.records.units import convert
 
 _MANY_CONFLICTS = 8
@@ -34,7 +34,8 @@ def in_order(readings: Readings, request: Request) -> Readings:
 def _refuse_stray_year(readings: Readings, offset: int) -> None:
     count = len(readings.instants)
     for gap in np.flatnonzero(np.diff(readings.instants) > _STRAY_GAP):
-        before, after = gap + 1, count - gap - 1
+        before = gap + 1
+        after = count - gap - 1
         if min(before, after) <= MOST_STRAYS < max(before, after):
             stray, next_to = (gap, gap + 1) if before < after else (gap + 1, gap)
             year, usual = (
@@ -133,7 +134,8 @@ def _concatenated(
 
 def _without_overlap(logs: Sequence[Readings]) -> list[Readings]:
     """Two tips can share a second, so downloads that overlap are cut and not compared."""
-    kept, end = [], -np.inf
+    kept = []
+    end = -np.inf
     for log in sorted(logs, key=lambda log: log.instants[0]):
         kept.append(log.take(log.instants > end))
         end = max(end, log.instants[-1])

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from riverlens.common.files import TEXT
-from riverlens.records import headings
-from riverlens.records.columns import find_column, headed, value_columns
-from riverlens.records.headings import plain
-from riverlens.records.readings import Readings
 from riverlens.records.request import Request, quoted
-from riverlens.records.table import Table, as_text
+from riverlens.records.series.readings import Readings
+from riverlens.records.tables import headings
+from riverlens.records.tables.columns import find_column, headed, value_columns
+from riverlens.records.tables.headings import plain
+from riverlens.records.tables.table import Table, as_text
 from riverlens.records.times.time_columns import read_times
 
 LOW_CODES = (
@@ -59,7 +59,8 @@ def mask(readings: Readings, bad: np.ndarray, reason: str, request: Request) -> 
 
 
 def mask_codes(readings: Readings, request: Request) -> Readings:
-    settings, values = request.settings, readings.values
+    settings = request.settings
+    values = readings.values
     given = [
         float(code)
         for code in settings.missing
@@ -142,13 +143,15 @@ def greatest_rain(hours: Any) -> Any:
 
 def mask_impossible(readings: Readings, request: Request) -> Readings:
     """Rain must already be in mm."""
-    kind, values = request.settings.kind, readings.values
+    kind = request.settings.kind
+    values = readings.values
     lowest: float
     highest: float | np.ndarray
     if request.settings.valid:
         lowest, highest = request.settings.valid
     elif kind == "rain":
-        lowest, highest = 0, np.inf
+        lowest = 0
+        highest = np.inf
         if readings.extremes()[1] > _ALWAYS_POSSIBLE_MM:
             highest = greatest_rain(np.where(readings.steps > 0, readings.steps / 3600, 24))
     else:

@@ -5,13 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 
-from riverlens.records import headings
 from riverlens.records.bundle import ConflictError
-from riverlens.records.columns import DECIMAL, find_column, headed, key_columns
-from riverlens.records.decimals import is_number
-from riverlens.records.headings import kind_in, plain
 from riverlens.records.request import Request, quoted
-from riverlens.records.table import Table, as_text, at
+from riverlens.records.tables import headings
+from riverlens.records.tables.columns import DECIMAL, find_column, headed, key_columns
+from riverlens.records.tables.headings import kind_in, plain
+from riverlens.records.tables.table import Table, as_text, at, is_number
 from riverlens.records.times.stamps import CLOCK, looks_like_time
 from riverlens.records.times.time_columns import read_times
 
@@ -24,7 +23,8 @@ _MOST_DRIFT = 10
 
 def refuse_mixed_series(table: Table, rows: np.ndarray, values: int, request: Request) -> None:
     """Readings of several stations or parameters must not pass for one series."""
-    station, known = request.settings.station, key_columns(table)
+    station = request.settings.station
+    known = key_columns(table)
     named = station if isinstance(station, dict) else ()
     settled = {values, *(find_column(table, key, request, "station") for key in named)}
     times = table.cells.columns if table.is_stacked else read_times(table, request)[0]
@@ -46,7 +46,8 @@ def refuse_mixed_series(table: Table, rows: np.ndarray, values: int, request: Re
 
 
 def _may_be_ids(table: Table, column: int) -> bool:
-    name, cells = plain(table.names[column]), table.sample(column, _FEWEST_ROWS)
+    name = plain(table.names[column])
+    cells = table.sample(column, _FEWEST_ROWS)
     if table.columns[column].unit or kind_in(name) or headings.REMARK.search(name):
         return False
     if _OWN_ID.fullmatch(name):
@@ -67,7 +68,8 @@ def _may_be_measured(heading: str, keys: list[str]) -> bool:
 def _is_in_blocks(table: Table, column: int, rows: np.ndarray, keys: list[str]) -> bool:
     """Whether each id has one run of rows, or all take turns. A measured number does neither."""
     which = pd.factorize(at(table.cells[column], rows))[0]
-    changes, counts = np.count_nonzero(np.diff(which)), np.bincount(which + 1)[1:]
+    changes = np.count_nonzero(np.diff(which))
+    counts = np.bincount(which + 1)[1:]
     # A name is no measurement, so it may come back, or have only just taken over.
     if not is_number(keys[0]) and changes <= len(keys):
         return bool(counts.mean() >= _FEWEST_ROWS)
@@ -84,7 +86,8 @@ def refuse_repeated_times(table: Table, timed: pd.Series, values: int, request: 
     is_common = timed.duplicated().mean() > 0.3
     others = set(table.cells.columns[:60]) - {values, *times, *headed(table, headings.FLAG)}
     for n in dict.fromkeys([*key_columns(table), *sorted(others)]):
-        cells, name = as_text(table.cells[n].iloc[timed.index]), table.names[n]
+        cells = as_text(table.cells[n].iloc[timed.index])
+        name = table.names[n]
         pairs = pd.DataFrame({0: timed.to_numpy(), 1: cells.to_numpy()})
         most = min(0.02, timed.duplicated().mean() / 2)
         if pairs.duplicated().mean() > most or headings.MADE.search(plain(name)):

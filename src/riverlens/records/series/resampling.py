@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from riverlens.clock import duration_words, format_duration
-from riverlens.records.readings import Readings, gaps_before
 from riverlens.records.request import SECONDS_A_DAY, Request, as_duration
+from riverlens.records.series.readings import Readings, gaps_before
 
 _LONGEST_SILENCE = 90 * SECONDS_A_DAY
 
 
 @dataclass(frozen=True)
-class Grid:
+class TimeGrid:
     """The ends of `count` steps, in seconds."""
 
     first: int
@@ -31,7 +31,7 @@ class Grid:
         return self.first + slots * self.step
 
 
-def resample(readings: Readings, grid: Grid, request: Request) -> np.ndarray:
+def resample(readings: Readings, grid: TimeGrid, request: Request) -> np.ndarray:
     if len(readings.instants) and readings.instants[-1] > (end := grid.ends(grid.count - 1)):
         readings = readings.take(readings.instants <= end)
     if not len(readings.instants):
@@ -39,7 +39,8 @@ def resample(readings: Readings, grid: Grid, request: Request) -> np.ndarray:
     fills_grid = readings.instants[0] == grid.first and len(readings.values) == grid.count
     if fills_grid and readings.spacing == readings.steps[0] == grid.step:
         return readings.values
-    values, slots = np.full(grid.count, np.nan), grid.slot_of(readings.instants)
+    values = np.full(grid.count, np.nan)
+    slots = grid.slot_of(readings.instants)
     if readings.tips:
         return _sum_tips(readings, slots, grid, request)
     on_time = readings.instants == grid.ends(slots)
@@ -79,7 +80,7 @@ def _sum_whole_steps(
     steps: np.ndarray,
     firsts: np.ndarray,
     lasts: np.ndarray,
-    grid: Grid,
+    grid: TimeGrid,
     request: Request,
 ) -> np.ndarray:
     """Each step's rain, or NaN if a reading that was due within it is not there."""
@@ -95,7 +96,7 @@ def _sum_whole_steps(
 
 
 def _bridge(
-    values: np.ndarray, readings: Readings, slots: np.ndarray, grid: Grid, request: Request
+    values: np.ndarray, readings: Readings, slots: np.ndarray, grid: TimeGrid, request: Request
 ) -> None:
     """Fill the steps until the next reading of a coarser record is due.
 
@@ -119,7 +120,7 @@ def _bridge(
         request.tell(f"logged every {words}; each reading stands until the next")
 
 
-def _sum_tips(log: Readings, slots: np.ndarray, grid: Grid, request: Request) -> np.ndarray:
+def _sum_tips(log: Readings, slots: np.ndarray, grid: TimeGrid, request: Request) -> np.ndarray:
     """A log cannot mark its gaps, and no later row may tell whether it is still alive."""
     silence = request.settings.max_silence
     longest = _LONGEST_SILENCE if silence is None else silence.total_seconds()

@@ -11,10 +11,8 @@ from riverlens.clock import nearest_minute, parse_zone, standard_time
 from riverlens.common.files import TEXT
 from riverlens.errors import InputError
 from riverlens.records.bundle import RowError
-from riverlens.records.columns import labels
-from riverlens.records.decimals import is_number
-from riverlens.records.headings import MEAN, START, STATION, STATISTIC, plain
-from riverlens.records.readings import (
+from riverlens.records.request import SECONDS_A_DAY, Request, as_seconds, quoted, standard_offset
+from riverlens.records.series.readings import (
     OPENING,
     even_spacing,
     is_irregular,
@@ -22,8 +20,9 @@ from riverlens.records.readings import (
     logging_steps,
     usual_step,
 )
-from riverlens.records.request import SECONDS_A_DAY, Request, as_seconds, quoted, standard_offset
-from riverlens.records.table import Column, Table, as_text, at
+from riverlens.records.tables.columns import labels
+from riverlens.records.tables.headings import MEAN, START, STATION, STATISTIC, plain
+from riverlens.records.tables.table import Column, Table, as_text, at, is_number
 from riverlens.records.times.stamps import Stamps, localize, on_the_wall
 from riverlens.records.times.time_columns import read_times, time_text, unreadable_time
 from riverlens.records.times.zone_names import fixed_zone, zone_in, zone_named
@@ -54,7 +53,7 @@ class Days(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Timing:
+class RowTimes:
     """The rows that are known by `until`, oldest first unless the file is out of order."""
 
     positions: np.ndarray
@@ -82,7 +81,7 @@ class Timing:
         )
 
 
-def time_rows(table: Table, positions: np.ndarray, column: int, request: Request) -> Timing:
+def time_rows(table: Table, positions: np.ndarray, column: int, request: Request) -> RowTimes:
     """When each of a series' rows is known. A file's series share the work where they can."""
     settings = request.settings
     time_columns = read_times(table, request)[0]
@@ -104,7 +103,7 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
     timings = table.shared if is_shared else {}
     if key not in timings:
         timings[key] = _locate(table, positions, column, replace(declared, stamp=stamp), request)
-    timing: Timing = timings[key]
+    timing: RowTimes = timings[key]
     if timing.rounded:
         request.tell(f"stamps within {_JITTER_SECONDS} s of a whole minute were rounded to it")
     if timing.is_off_midnight and not stamp:
@@ -118,7 +117,7 @@ def time_rows(table: Table, positions: np.ndarray, column: int, request: Request
 
 def _locate(
     table: Table, positions: np.ndarray, column: int, declared: Column, request: Request
-) -> Timing:
+) -> RowTimes:
     """The stamps in their zone, then as dates if they are, and then at their intervals' ends."""
     settings = request.settings
     time_columns, stamps = read_times(table, request)
@@ -155,7 +154,7 @@ def _locate(
         instants = _ends_of_intervals(instants, table, column, timed, declared, request)
     if shift:
         instants = instants + shift
-    timing = Timing(timed, instants, days, zone, timed[odd], untimed, rounded, daily and not days)
+    timing = RowTimes(timed, instants, days, zone, timed[odd], untimed, rounded, daily and not days)
     return timing if request.until is None else timing.cut(request.until, odd)
 
 
@@ -196,7 +195,9 @@ def _ends_of_days(days: Days, declared: Column, request: Request) -> np.ndarray:
     return starts if by_end else starts + SECONDS_A_DAY
 
 
-def _refuse_midday_means(timing: Timing, table: Table, declared: Column, request: Request) -> None:
+def _refuse_midday_means(
+    timing: RowTimes, table: Table, declared: Column, request: Request
+) -> None:
     """A day's mean that is stamped about noon would be known half a day early."""
     is_midday = (np.abs(timing.instants % SECONDS_A_DAY - SECONDS_A_DAY / 2) <= 3600).all()
     words = declared.name, *declared.aliases, *labels(table, STATISTIC, timing.positions)
@@ -247,7 +248,8 @@ def _refuse_foreign_midnights(opening: np.ndarray, table: Table, request: Reques
     """Gauges are read in the morning. At other hours, a stamp in UTC is some midnight."""
     if len(opening) < 3:
         return
-    hour, settings = int(opening[0]) % SECONDS_A_DAY / 3600, request.settings
+    hour = int(opening[0]) % SECONDS_A_DAY / 3600
+    settings = request.settings
     zone = fixed_zone(24 - hour if hour > 12 else -hour)
     is_midnight = hour % 0.5 == 0 and not 6 <= hour <= 12
     if is_midnight and settings.kind != "other" and settings.issue_column is None:
@@ -285,7 +287,7 @@ def _ends_of_intervals(
 
 
 def _odd_stamp(
-    table: Table, columns: tuple[int, ...], position: int, timing: Timing, request: Request
+    table: Table, columns: tuple[int, ...], position: int, timing: RowTimes, request: Request
 ) -> InputError:
     text = time_text(table, columns, [position])
     place = f"{table.place(columns[0], text.index[0])}: {quoted(text.iloc[0])}"
@@ -304,7 +306,7 @@ def _odd_stamp(
 
 
 def _check_untimed(
-    table: Table, time_columns: tuple[int, ...], column: int, timing: Timing, request: Request
+    table: Table, time_columns: tuple[int, ...], column: int, timing: RowTimes, request: Request
 ) -> None:
     """Notes and totals may lack a time. A reading may not, unless its line is unfinished."""
     untimed = timing.untimed

@@ -11,9 +11,9 @@ import pandas as pd
 from riverlens.common.files import TEXT
 from riverlens.errors import InputError
 from riverlens.records.bundle import RowError
-from riverlens.records.columns import find_column, headed, unheaded_hint
-from riverlens.records.decimals import is_number
-from riverlens.records.headings import (
+from riverlens.records.request import Request, quoted
+from riverlens.records.tables.columns import find_column, headed, unheaded_hint
+from riverlens.records.tables.headings import (
     COMPACT_DATE,
     MADE,
     TIME_PARTS,
@@ -22,21 +22,18 @@ from riverlens.records.headings import (
     names_time,
     plain,
 )
-from riverlens.records.request import Request, quoted
-from riverlens.records.table import Column, Table, as_text
-from riverlens.records.times.dates import (
-    NO_TIME,
-    AmbiguousOrderError,
-    dates_from_parts,
-    month_named,
-    time_of_day,
-)
+from riverlens.records.tables.table import Column, Table, as_text, is_number
 from riverlens.records.times.stamps import (
     CLOCK,
+    NO_TIME,
+    AmbiguousOrderError,
     Stamps,
+    dates_from_parts,
     looks_like_time,
+    month_named,
     parse_stamps,
     shows_time_of_day,
+    time_of_day,
 )
 from riverlens.records.times.zone_names import ZONE
 
@@ -195,7 +192,8 @@ def _date_column(table: Table, dates: list[int], request: Request) -> int:
     dates = [n for n in dates if shows_time_of_day(_opening(table, n))] or dates
     for other in dates:
         if _opening(table, other) != _opening(table, dates[0]):
-            first, second = table.label(dates[0]), table.label(other)
+            first = table.label(dates[0])
+            second = table.label(other)
             fault = f"{table.source}: columns {first} and {second} both hold times."
             raise request.refusal(fault, f"time_column = {first} (or {second})")
     return dates[0]
@@ -217,14 +215,16 @@ def _combine(
         years = _calendar_years(table, parts["year"], numbers["year"], numbers["month"], request)
         dates = dates_from_parts(years, numbers["month"], numbers["day"])
     elif {"year", "day of year"} <= set(parts):
-        day, first = numbers["day of year"], np.ones(len(table.cells))
+        day = numbers["day of year"]
+        first = np.ones(len(table.cells))
         later = np.where((day >= 1) & (day <= 366), day - 1, np.nan).astype("timedelta64[D]")
         dates = dates_from_parts(numbers["year"], first, first) + later
     else:
         # People type a date once, above all of that day's times.
         cells = table.cells[columns[0]]
         cells = cells.where(table.is_filled(columns[0], table.every_row)).ffill()
-        dates, parts = parse_stamps(cells, time_format).wall, {"day": columns[0]}
+        dates = parse_stamps(cells, time_format).wall
+        parts = {"day": columns[0]}
     clock = [column for column in columns if column not in map(parts.get, _DATE_PARTS)]
     if not clock:
         return Stamps(dates, None, has_clock=False)
@@ -238,7 +238,8 @@ def _calendar_years(
     """A water year bears the number of the calendar year in which it ends."""
     if start := request.settings.year_start or table.year_start:
         return years - (months >= start) if start > 1 else years
-    turns, goes_on = np.diff(years), np.diff(months) == 1
+    turns = np.diff(years)
+    goes_on = np.diff(months) == 1
     is_new_year = np.diff(months) == -11
     starts = months[1:][goes_on & (turns == 1)]
     is_one_year = months[0] >= 9 and not turns.any() and months[-1] < months[0]

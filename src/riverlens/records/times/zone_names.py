@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from riverlens.clock import is_utc, parse_zone
 from riverlens.errors import InputError
-from riverlens.records.known import SPELLINGS
+from riverlens.records.conventions import SPELLINGS
 from riverlens.records.request import standard_offset
 
 _REGIONS = SPELLINGS["zones"]

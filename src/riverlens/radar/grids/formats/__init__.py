@@ -16,7 +16,7 @@ from riverlens.radar.grids.layout import GridFile, Window
 from riverlens.radar.packed import unpacked
 from riverlens.radar.radolan import is_radolan
 from riverlens.records.formats.netcdf import SIGNATURES
-from riverlens.records.table import parsing
+from riverlens.records.tables.table import parsing
 
 FRAME_SUFFIXES = (".tif", ".tiff", ".asc")  # of files that hold one frame, and no time
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

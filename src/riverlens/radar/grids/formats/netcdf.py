@@ -16,9 +16,8 @@ from pyproj.exceptions import CRSError
 
 from riverlens.errors import InputError, suggest
 from riverlens.radar.grids.layout import GridFile, Layout, Window
-from riverlens.records import cf
-from riverlens.records.formats import era5
-from riverlens.records.geojson import DEGREES
+from riverlens.records.formats import cf, era5
+from riverlens.records.formats.geojson import DEGREES
 from riverlens.records.limits import MOST_CELLS, MOST_STEPS, refuse_above
 from riverlens.records.request import quoted
 

@@ -8,7 +8,7 @@ import shapely
 
 from riverlens.common.files import read_text
 from riverlens.records.limits import LARGEST_SIDE_FILE_BYTES
-from riverlens.records.table import parsing
+from riverlens.records.tables.table import parsing
 
 DEGREES = "EPSG:4326"
 

@@ -8,9 +8,8 @@ from statistics import mode
 from typing import TypeVar
 
 from riverlens.errors import InputError
-from riverlens.records.decimals import is_number
-from riverlens.records.headings import REMARK, names_time, plain, split_unit, unit_in_words
-from riverlens.records.table import Column
+from riverlens.records.tables.headings import REMARK, names_time, plain, split_unit, unit_in_words
+from riverlens.records.tables.table import Column, is_number
 from riverlens.records.times.stamps import looks_like_time
 from riverlens.records.units import is_unit
 from riverlens.study.series import LayoutSettings
@@ -33,7 +32,7 @@ class NoTableError(InputError):
 
 
 @dataclass(frozen=True)
-class Header:
+class TableHeader:
     first_data_row: int  # Counted from 0.
     names: Row
     below: Sequence[Row]
@@ -52,7 +51,9 @@ class Header:
         def cells(rows: Sequence[Row]) -> list[str]:
             return [row[position] for row in rows if position < len(row) and row[position]]
 
-        name, below, above = "".join(cells([self.names])), cells(self.below), cells(self.above)
+        name = "".join(cells([self.names]))
+        below = cells(self.below)
+        above = cells(self.above)
         units = [cell.strip("()[] ") for cell in below]
         if len(name) > 1 and is_unit(name):  # A lone letter is more often a gauge's name.
             units.append(name)
@@ -84,22 +85,22 @@ def opening_rows(layout: LayoutSettings) -> int:
     return OPENING_ROWS + (layout.first_row or layout.header_row or 0)
 
 
-def find_header(rows: Sequence[Row], source: str, layout: LayoutSettings) -> Header:
+def find_header(rows: Sequence[Row], source: str, layout: LayoutSettings) -> TableHeader:
     """The header of the table in these trimmed rows, as far as the study leaves it open."""
     at = layout.header_row or 0
     first = layout.first_row - 1 if layout.first_row else at + _first_data_row(rows[at:], source)
     if not any(map(any, rows[first:])):
         raise NoTableError(source)
     if at:
-        header = Header(first, rows[at - 1], rows[at:first], (), rows[: at - 1])
+        header = TableHeader(first, rows[at - 1], rows[at:first], (), rows[: at - 1])
     elif layout.header_row is None:
         header = _header_above(rows, first)
     else:
-        header = Header(first, (), (), (), rows[:first])
-    return Header(first, layout.names, (), (), header.preamble) if layout.names else header
+        header = TableHeader(first, (), (), (), rows[:first])
+    return TableHeader(first, layout.names, (), (), header.preamble) if layout.names else header
 
 
-def has_slid(header: Header, rows: Sequence[Row]) -> bool:
+def has_slid(header: TableHeader, rows: Sequence[Row]) -> bool:
     """Whether the rows end before the headings do, so that cells may be under the wrong ones."""
     first, *others = rows[header.first_data_row :]
     # A row of totals, or the headings on a new page, may be whole where no reading's row is.
@@ -111,7 +112,7 @@ def has_slid(header: Header, rows: Sequence[Row]) -> bool:
     return is_short or 0 < unfilled == named[1:].count("")
 
 
-def _header_above(rows: Sequence[Row], first: int) -> Header:
+def _header_above(rows: Sequence[Row], first: int) -> TableHeader:
     """The row that most looks like headings, with those of units and groups around it."""
     block = _block_above(rows[:first])
     width = max(map(_filled_width, rows[first : first + 20]))
@@ -124,8 +125,8 @@ def _header_above(rows: Sequence[Row], first: int) -> Header:
         best = max(candidates, key=lambda n: (_names_a_time(block[n]), _name_count(block[n]), n))
         if _names_a_time(block[best]) or not (_is_label(block[-1]) or _states_a_fact(block[-1])):
             preamble = [row for row in rows[:first] if row is not block[best]]
-            return Header(first, block[best], block[best + 1 :], block[:best], preamble)
-    return Header(first, (), (), block[-1:], rows[:first])
+            return TableHeader(first, block[best], block[best + 1 :], block[:best], preamble)
+    return TableHeader(first, (), (), block[-1:], rows[:first])
 
 
 def _block_above(rows: Sequence[Row]) -> list[Row]:

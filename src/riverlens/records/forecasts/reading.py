@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError
-from riverlens.records.columns import find_column, matching_columns, select
-from riverlens.records.headings import plain, split_unit
 from riverlens.records.outlook import Outlook
-from riverlens.records.readings import Readings
 from riverlens.records.request import SECONDS_A_DAY, Request, as_timestamp
 from riverlens.records.series.converting import naming_series, to_working_unit, unit_in_file
 from riverlens.records.series.extracting import column_values
 from riverlens.records.series.masking import mask_codes, mask_impossible
-from riverlens.records.table import ForecastFields, Table, as_text
+from riverlens.records.series.readings import Readings
+from riverlens.records.tables.columns import find_column, matching_columns, select
+from riverlens.records.tables.headings import plain, split_unit
+from riverlens.records.tables.table import ForecastFields, Table, as_text
 from riverlens.records.times.instants import time_rows
 from riverlens.records.times.time_columns import read_times
 from riverlens.records.units import convert, rain_scale
@@ -174,7 +174,8 @@ def _spans(rows: pd.DataFrame, alone: pd.Series | float) -> pd.Series:
 def _of_fields(parts: Sequence[Issues], request: Request) -> Issues:
     """The steps of grids, whose totals may run on from any earlier `start`, or state none."""
     parts = [part for part in parts if len(part[0])] or parts[:1]
-    unit, is_rain = parts[0][1], request.settings.kind == "rain"
+    unit = parts[0][1]
+    is_rain = request.settings.kind == "rain"
     if any(other != unit for _, other in parts):
         raise InputError(f'its files are in several units, "{unit}" among them. Use one product.')
     rows = pd.concat([rows for rows, _ in parts], ignore_index=True)
@@ -183,7 +184,8 @@ def _of_fields(parts: Sequence[Issues], request: Request) -> Issues:
         return _converted(_stepwise_depths(rows, unit), request.name, "mm", request, False)
     rows = rows.drop_duplicates([*_RUN, "valid"])
     rows = rows.assign(span=_spans(rows, rows.valid - rows.issued))
-    rises, cumulative = rows.groupby(_RUN).value.diff(), request.settings.cumulative
+    rises = rows.groupby(_RUN).value.diff()
+    cumulative = request.settings.cumulative
     if is_rain and cumulative is None and not rain_scale(unit or "mm")[1]:
         noise = 1e-3 * rows.value.max()
         cumulative = (rises > noise).sum() >= _RISES_OF_A_TOTAL and not (rises < -noise).any()
@@ -204,7 +206,8 @@ def _stepwise_depths(rows: pd.DataFrame, unit: str) -> pd.DataFrame:
         for start, end, depth in zip(run.start, run.valid, run.value, strict=True):
             if start in totals:  # Else a step's file is missing, and the issue ends before it.
                 totals.setdefault(end, totals[start] + depth)
-        times, added = np.array(list(totals), np.int64), np.diff(list(totals.values())).clip(min=0)
+        times = np.array(list(totals), np.int64)
+        added = np.diff(list(totals.values())).clip(min=0)
         columns = {"valid": times[1:], "span": np.diff(times), "value": added}
         steps.append(pd.DataFrame({"issued": issued, "member": member} | columns))
     return pd.concat(steps, ignore_index=True) if steps else rows.assign(span=0)

@@ -13,7 +13,8 @@ _PIECE = 50_000
 NO_GAP = np.iinfo(np.int32).max
 # Gaps can mimic a longer step, so one must persist before it is believed.
 _REPEATS_TO_BELIEVE = 3
-_REPEATS_TO_SHORTEN, _REPEATS_TO_LENGTHEN = 6, 100
+_REPEATS_TO_SHORTEN = 6
+_REPEATS_TO_LENGTHEN = 100
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,8 @@ def _distinct(instants: np.ndarray) -> np.ndarray:
 def is_irregular(instants: np.ndarray) -> bool:
     """Whether readings come at no fixed interval. A regular record with gaps does not count."""
     gaps = _opening_gaps(instants)
-    step, share = usual_step(instants), most_common(gaps)[1]
+    step = usual_step(instants)
+    share = most_common(gaps)[1]
     if share > 0.5:
         return False
     off_step = (gaps % step != 0).mean()
@@ -131,7 +133,8 @@ def logging_steps(instants: np.ndarray) -> np.ndarray:
     gaps[unusual] = _without_jitter(gaps[unusual])
     starts = np.flatnonzero(np.r_[True, gaps[1:] != gaps[:-1]])
     lengths = np.diff(starts, append=len(gaps))
-    changes, values = [0], [step]
+    changes = [0]
+    values = [step]
     for run in np.flatnonzero((lengths >= _REPEATS_TO_SHORTEN) & (gaps[starts] > 0)):
         gap = gaps[starts[run]]
         needed = _REPEATS_TO_SHORTEN if gap < values[-1] else _REPEATS_TO_LENGTHEN

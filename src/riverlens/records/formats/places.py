@@ -19,7 +19,8 @@ def cell_shares(
     """The places of some cells among the flattened centres, and their shares of the catchment."""
     from scipy.spatial import KDTree
 
-    lats, lons = lats.ravel(), _from_greenwich(lons.ravel())
+    lats = lats.ravel()
+    lons = _from_greenwich(lons.ravel())
     extent = (
         f"latitudes {lats.min():g} to {lats.max():g}, longitudes {lons.min():g} to {lons.max():g}"
     )
@@ -28,7 +29,8 @@ def cell_shares(
     elif outline := request.settings.outline:
         x, y = _lattice(_area(outline))
     elif len(lats) == 1:
-        x, y = lons, lats
+        x = lons
+        y = lats
     else:
         middle = f"point = {{ lat = {np.median(lats):g}, lon = {np.median(lons):g} }}"
         raise request.refusal(f"{source} is a grid of {extent}.", f'{middle} or outline = "FILE"')
@@ -59,7 +61,9 @@ def cell_weights(lats: np.ndarray, lons: np.ndarray, source: str, request: Reque
         return weights
     import shapely
 
-    shape, high, wide = _area(request.settings.outline), _half_cell(lats), _half_cell(lons)
+    shape = _area(request.settings.outline)
+    high = _half_cell(lats)
+    wide = _half_cell(lons)
     west, south, east, north = shape.bounds
     near = (y + high > south) & (y - high < north) & (x + wide > west) & (x - wide < east)
     y, x = y[near], x[near]
@@ -73,7 +77,7 @@ def _half_cell(centres: np.ndarray) -> float:
 
 
 def _area(outline: Path) -> Any:
-    from riverlens.records.geojson import as_one_area, read_geojson
+    from riverlens.records.formats.geojson import as_one_area, read_geojson
 
     shape = as_one_area(read_geojson(outline)[1])
     if shape.is_empty or np.abs(shape.bounds).max() > 360:

@@ -1,4 +1,4 @@
-"""What the layouts share: finding a catchment's file, and reading series and attributes."""
+"""Folders of many catchments, by the way in which they are laid out."""
 
 import glob
 import io
@@ -11,13 +11,13 @@ import pandas as pd
 
 from riverlens.common.files import read_text
 from riverlens.errors import InputError, suggest
-from riverlens.records.columns import value_columns
 from riverlens.records.formats import delimited, read_table
+from riverlens.records.formats.sources import load, unpacked
 from riverlens.records.limits import LARGEST_SIDE_FILE_BYTES
 from riverlens.records.request import SECONDS_A_DAY, Request
 from riverlens.records.series.extracting import extract
-from riverlens.records.sources import load, unpacked
-from riverlens.records.table import parsing
+from riverlens.records.tables.columns import value_columns
+from riverlens.records.tables.table import parsing
 from riverlens.records.times.time_columns import read_times
 from riverlens.study import SeriesSettings
 
@@ -26,7 +26,7 @@ _MM_A_DAY_ON_ONE_M2_PER_CFS = 0.3048**3 * 86_400 * 1000
 
 
 @dataclass(frozen=True)
-class Layout:
+class FolderLayout:
     """Globs for the files of series and of attributes, and patterns for their names.
 
     The group of `series_name` finds a catchment's id.
@@ -124,7 +124,7 @@ def _read_attribute_file(path: Path, ragged: bool) -> pd.DataFrame:
     return table
 
 
-class CamelsUS(Layout):
+class CamelsUS(FolderLayout):
     def daily_table(self, folder: Path, catchment: str) -> pd.DataFrame:
         """The first forcing in alphabetical order, and the flow from its own file."""
         path = self.file_of(folder, catchment)
@@ -147,3 +147,22 @@ def _area_m2(path: Path) -> float:
     if not line.replace(".", "", 1).isdecimal() or float(line) == 0:
         raise InputError(f"{path}, row 3 should hold the area in m2. Download the file again.")
     return float(line)
+
+
+LAYOUTS: dict[str, FolderLayout] = {
+    "camels-us": CamelsUS(
+        "**/basin_mean_forcing/*/**/*_forcing_leap.txt", r"(\d+)_.*", "**/camels_*.txt"
+    ),
+    # Version 2 also describes wells, and has commas in some remarks on gauges.
+    "camels-gb": FolderLayout(
+        "**/*_hydromet_*timeseries_*.csv",
+        r"camels_gb_(?:v2_hydromet_daily|hydromet)_timeseries_(\d+)_.*",
+        "**/*_attributes.csv",
+        "camels_gb(?!.*groundwater).*",
+        is_ragged=True,
+    ),
+    "caravan": FolderLayout(
+        "timeseries/*/*/*", r"([^.].*)\.(?:csv|nc)", "attributes/*/attributes_*.csv"
+    ),
+    "plain": FolderLayout("*", r"(?!attributes\.|\.)(.+)\.csv", "*", r"attributes\.csv"),
+}

@@ -152,7 +152,8 @@ def split_unit(heading: str) -> tuple[str, str | None]:
             return words, unit
     bare = _BRACKETED.sub("", heading).strip()
     for gap in list(re.finditer("[ _,/]+", bare))[-4:]:
-        words, ending = bare[: gap.start()], bare[gap.end() :].replace("_", " ")
+        words = bare[: gap.start()]
+        ending = bare[gap.end() :].replace("_", " ")
         size, unit = split_factor(ending)
         # A lone letter is more often a gauge's name, as in rain_m, than a unit.
         is_name = (len(ending) == 1 and gap[0] != ", ") or ending.startswith("1 ")

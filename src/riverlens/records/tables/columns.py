@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from riverlens.errors import InputError, suggest
-from riverlens.records import headings
-from riverlens.records.decimals import is_number
-from riverlens.records.headings import core, kind_in, plain, split_unit
 from riverlens.records.request import Request, quoted
-from riverlens.records.table import Column, Table, as_text
+from riverlens.records.tables import headings
+from riverlens.records.tables.headings import core, kind_in, plain, split_unit
+from riverlens.records.tables.table import Column, Table, as_text, is_number
 from riverlens.study import Kind
 from riverlens.study.fields import as_list
 
@@ -28,7 +27,8 @@ def matching_columns(table: Table, wanted: int | str) -> list[int]:
     """The columns that a name or a number means, by the closest likeness that finds any."""
     if isinstance(wanted, int) and 1 <= wanted <= len(table.columns):
         return [wanted - 1]
-    name, words = str(wanted), plain(str(wanted)) or str(wanted)
+    name = str(wanted)
+    words = plain(str(wanted)) or str(wanted)
     for is_like in (
         lambda column: column.name == name,
         lambda column: plain(column.name) == words,

@@ -15,7 +15,7 @@ from types import ModuleType
 from riverlens.errors import InputError, suggest
 from riverlens.records.limits import LARGEST_FILE_BYTES, LARGEST_UNPACKED_BYTES, refuse_above
 from riverlens.records.request import Request, quoted
-from riverlens.records.table import Content, parsing
+from riverlens.records.tables.table import Content, parsing
 
 _NOT_DATA = re.compile(r"(?i)__MACOSX/.*|(?:.*/)?(?:\.|readme|licen[cs]e).*|.*\.(?:html?|pdf|md)")
 

@@ -19,14 +19,17 @@ _TABLE = (
 )
 # A forecast needs the issue in use, those that fill it up, and the waits between them. A replay
 # needs those of its whole span.
-FOR_A_FORECAST, FOR_A_REPLAY, EVERY_ISSUE = 8, 500, -1
+FOR_A_FORECAST = 8
+FOR_A_REPLAY = 500
+EVERY_ISSUE = -1
 
 
 def keep_issue(
     log: sqlite3.Connection, study: str, series: str, unit: str, rows: pd.DataFrame
 ) -> None:
     """The same numbers, downloaded again, are no new issue."""
-    table, packed = rows[_COLUMNS].to_numpy(float), io.BytesIO()
+    table = rows[_COLUMNS].to_numpy(float)
+    packed = io.BytesIO()
     np.savez_compressed(packed, rows=table)
     key = study, series, int(rows.issued.iloc[0]), unit, hashlib.sha256(table.tobytes()).hexdigest()
     log.execute(_TABLE)

@@ -117,7 +117,8 @@ def find_times(dataset: Any, dims: tuple[str, ...], source: str) -> Times | None
     time = dataset.variables[min(names, key=rank)]
     along = tuple(name for name in time.dims if name in dims)[:1]
     stamps, zone_name = _decode(time, time, source)
-    stamps, offset = stamps.ravel(), _offset(zone_name)
+    stamps = stamps.ravel()
+    offset = _offset(zone_name)
     bounds = _bounds(dataset, time, stamps, source)
     if offset is None:
         times = Times(along, stamps, zone=zone_name)
@@ -129,7 +130,8 @@ def find_times(dataset: Any, dims: tuple[str, ...], source: str) -> Times | None
             and (stamps == stamps.astype("M8[D]")).all()
         ):
             bounds = np.column_stack([stamps, stamps + _DAY])  # Dates, which UTC would hide.
-        times, bounds = Times(along, stamps - offset), None if bounds is None else bounds - offset
+        times = Times(along, stamps - offset)
+        bounds = None if bounds is None else bounds - offset
     if bounds is None or (bounds[:, 0] == bounds[:, 1]).any():
         return replace(times, has_lost_bounds=bounds is None and "bounds" in time.attrs)
     starts, ends = bounds.min(axis=1), bounds.max(axis=1)
@@ -219,7 +221,8 @@ def method(variable: Any, times: Times) -> str | None:
 
 def conventions(variable: Any) -> Conventions:
     """The unit, and the codes and limits that xarray has not applied, as it unpacks them."""
-    attributes, encoding = variable.attrs, variable.encoding
+    attributes = variable.attrs
+    encoding = variable.encoding
     unit = str(attributes.get("units", attributes.get("unit", ""))).strip()
 
     def codes(*keys: str) -> list[float]:
@@ -243,7 +246,8 @@ def conventions(variable: Any) -> Conventions:
     low, high = [*limits, np.nan][:2]
     if encoding.get("scale_factor", 1) < 0:
         low, high = high, low
-    low, high = np.nan_to_num(low, nan=-np.inf), np.nan_to_num(high, nan=np.inf)
+    low = np.nan_to_num(low, nan=-np.inf)
+    high = np.nan_to_num(high, nan=np.inf)
     return Conventions(
         unit=None if unit.lower() in _NO_UNITS else unit,
         missing=tuple(missing),
@@ -258,7 +262,8 @@ def _unpacked(attribute: Any, variable: Any) -> list[float]:
         return []
     numbers = np.atleast_1d(attribute)
     if numbers.dtype.kind not in "fiu":
-        words, numbers = re.findall(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?", str(attribute)), np.empty(0)
+        words = re.findall(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?", str(attribute))
+        numbers = np.empty(0)
         with suppress(ValueError):
             numbers = np.array(words, float)
             numbers = (

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from riverlens.records import headings
-from riverlens.records.columns import headed, is_auxiliary
 from riverlens.records.conventions import Conventions
-from riverlens.records.headings import core, fits, kind_in, plain, unit_in_words
-from riverlens.records.table import Column, Table
+from riverlens.records.tables import headings
+from riverlens.records.tables.columns import headed, is_auxiliary
+from riverlens.records.tables.headings import core, fits, kind_in, plain, unit_in_words
+from riverlens.records.tables.table import Column, Table
 from riverlens.records.times.zone_names import ZONE, fixed_zone, zone_named
 from riverlens.records.units import is_scaled_unit, is_unit
 
@@ -131,7 +131,8 @@ def _in_prose(text: str) -> Conventions:
 
 def _with_legends(columns: Sequence[Column], lines: list[str]) -> tuple[list[Column], list[str]]:
     """Columns with what lines like "RH = rain in 0.1 mm" say of them, and the other lines."""
-    described, others = list(columns), []
+    described = list(columns)
+    others = []
     places = {column.name.lstrip("# ").lower(): n for n, column in enumerate(columns)}
     for line in lines:
         name, *rest = re.split(r" *[:=] +|=| {2,}|\t| - |, ", line, maxsplit=1)
@@ -223,7 +224,8 @@ def _zone(facts: list[Fact], lines: list[str]) -> str | None:
         if re.search(r"\d:\d\d", ZONE.sub("", line)) or headings.MADE.search(plain(line)):
             continue  # It tells when the file was made.
         for found in ZONE.finditer(line):
-            before, rest = line[: found.start()], line[found.start() :]
+            before = line[: found.start()]
+            rest = line[found.start() :]
             is_plain = re.search(r"[-+] ?\d", found[0]) or f"({found[0]})" in line
             if is_plain or _BEFORE_A_ZONE.search(before):
                 stated.append(rest)

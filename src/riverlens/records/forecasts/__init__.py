@@ -1,0 +1,1 @@
+"""Forecasts that come from outside: of the weather, of another model, or of a what-if."""

@@ -1,0 +1,1 @@
+"""What every format gives: a table, and what its headings and its header declare."""
