@@ -78,9 +78,9 @@ def duration_words(duration: pd.Timedelta) -> str:
         return f"{round(duration / DAY):,} days"
     if duration > 4 * DAY or (duration > 2 * DAY and not seconds % 86400):
         days, hours = divmod(round(duration / HOUR), 24)
-        return f"{days} days" + f" {hours} h" * bool(hours)
+        return f"{days} days {hours} h" if hours else f"{days} days"
     hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{hours} h" + f" {minutes} min" * bool(minutes)
+    return f"{hours} h {minutes} min" if minutes else f"{hours} h"
 
 
 def parse_zone(text: str) -> dt.tzinfo:
@@ -191,7 +191,8 @@ class Clock:
 
     def first_instant(self, time: str | dt.date) -> pd.Timestamp:
         """The same for the start of a span, where a bare date means that day's first step."""
-        instant, is_day = self.instant(time), _parse_time(time)[1] and self.step < DAY
+        instant = self.instant(time)
+        is_day = _parse_time(time)[1] and self.step < DAY
         return instant - pd.DateOffset(days=1) + self.step if is_day else instant
 
     def days(self, instants: pd.DatetimeIndex) -> np.ndarray:
@@ -209,7 +210,7 @@ class Clock:
 
 def _parse_time(time: str | dt.date) -> tuple[pd.Timestamp, bool]:
     if isinstance(time, dt.date) and time is not pd.NaT:
-        return pd.Timestamp(time), isinstance(time, dt.date) and not isinstance(time, dt.datetime)
+        return pd.Timestamp(time), not isinstance(time, dt.datetime)
     text = str(time).strip()
     try:
         # Year first only: 03/04/2021 must not be guessed.

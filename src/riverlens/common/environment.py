@@ -47,7 +47,8 @@ def expand(text: str) -> str:
     def value(match: re.Match[str]) -> str:
         if not (found := os.environ.get(match[1], "").strip()):
             raise InputError(f"{match[1]} is not set in the environment")
-        before, after = text[: match.start()], text[match.end() :]
+        before = text[: match.start()]
+        after = text[match.end() :]
         is_login = re.search("://[^/?]*$", before) and re.match("[^/?]*@", after)
         return quote(found, safe="") if "?" in before or is_login else found
 
@@ -62,7 +63,8 @@ def conceal(content: bytes, template: str, *, is_prose: bool = False) -> bytes:
     for name in _VARIABLE.findall(template):
         value = os.environ.get(name, "").strip()
         parts = [value] if len(value) >= (1 if is_prose else _SHORTEST_KEY) else []
-        parts += re.findall(rf"[^/?&=:@ ]{{{_SHORTEST_KEY},}}", value) if is_prose else ()
+        if is_prose:
+            parts += re.findall(rf"[^/?&=:@ ]{{{_SHORTEST_KEY},}}", value)
         for part in parts:
             content = re.sub(
                 "".join(map(_spellings, part)).encode(), b"${%b}" % name.encode(), content
@@ -74,6 +76,8 @@ def _spellings(character: str) -> str:
     """A pattern for a character as it is, and as URLs, JSON, XML and HTML escape it."""
     if character.isascii() and character.isalnum():
         return character
-    code, percent = ord(character), "".join(f"%(?:25)?{byte:02x}" for byte in character.encode())
+    code = ord(character)
+    percent = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode())
     escapes = rf"{percent}|\\u{code:04x}|&#0*{code};|&#x0*{code:x};|&[a-z]+;"
-    return rf"(?:(?i:{escapes})|\\?{re.escape(character)}{'|[+]' * (character == ' ')})"
+    plus = "|[+]" if character == " " else ""
+    return rf"(?:(?i:{escapes})|\\?{re.escape(character)}{plus})"

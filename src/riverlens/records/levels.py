@@ -14,6 +14,7 @@ from riverlens.records.series.masking import LOW_CODES
 from riverlens.records.stage import GaugeRating
 from riverlens.records.units import convert, measure_of
 from riverlens.study import SeriesSettings, Study
+from riverlens.study.series import RIVER_KINDS
 from riverlens.study.target import Rated, TargetSettings, split_amount
 
 # A stage that ends so long before its flow has fallen silent.
@@ -48,7 +49,9 @@ def with_rating(
 
     Without such rows, only a table is read.
     """
-    name, stage, values = study.target.series, study.target.stage, records.values
+    name = study.target.series
+    stage = study.target.stage
+    values = records.values
     rating = records.rating or GaugeRating.read(study.series[name], records.units[name])
     if stage and learns is not None and not rating:
         with blaming("[target] stage"):
@@ -92,7 +95,8 @@ def with_stage_standing_in(
 
 def with_levels_resolved(study: Study, unit: str, rating: GaugeRating | None) -> TargetSettings:
     """`[target]` with every level as a number in `unit`. What cannot be warned by is refused."""
-    levels, settings = {}, study.series[study.target.series]
+    levels = {}
+    settings = study.series[study.target.series]
     for name, level in study.target.warnings.items():
         with blaming(f"[target] warnings.{name}"):
             given = level.given if isinstance(level, Rated) else level
@@ -134,7 +138,7 @@ def _in_unit(text: str, unit: str, settings: SeriesSettings, rating: GaugeRating
     if not unit:
         raise InputError(f'"{text}" has a unit, and the target has none. Add unit to its series.')
     is_height = measure_of(given) == "length"
-    if settings.kind in ("flow", "level") and is_height != (measure_of(unit) == "length"):
+    if settings.kind in RIVER_KINDS and is_height != (measure_of(unit) == "length"):
         if rating is None:
             raise InputError(
                 f'"{text}" becomes {unit} only through a rating. Add rating = "FILE" to the '

@@ -17,9 +17,9 @@ from riverlens.issuing.overrides import Override, corrected
 from riverlens.radar.reading import read_study
 from riverlens.records import Records
 from riverlens.records.levels import with_stage_standing_in
-from riverlens.records.objects import Data, given_series
+from riverlens.records.frames import Data, given_series
+from riverlens.records.gathering import SharedSeries
 from riverlens.records.reading import read_weather
-from riverlens.records.sharing import SharedSeries
 from riverlens.storage.contents import Contents
 from riverlens.storage.kept_ratings import with_kept_ratings
 from riverlens.storage.migrations import with_limits

@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from riverlens.common.files import TEXT
-from riverlens.records.decimals import is_number
-from riverlens.records.header import (
-    Header,
+from riverlens.records.limits import MOST_CELLS, MOST_COLUMNS, refuse_above
+from riverlens.records.request import Request, quoted
+from riverlens.records.tables.header import (
     NoTableError,
+    TableHeader,
     find_header,
     has_slid,
     is_data,
@@ -24,10 +25,8 @@ from riverlens.records.header import (
     opening_rows,
     spread,
 )
-from riverlens.records.headings import DATED
-from riverlens.records.limits import MOST_CELLS, MOST_COLUMNS, refuse_above
-from riverlens.records.request import Request, quoted
-from riverlens.records.table import Content, Table, parsing
+from riverlens.records.tables.headings import DATED
+from riverlens.records.tables.table import Content, Table, is_number, parsing
 from riverlens.records.times.stamps import CLOCK
 
 Separator = str | tuple[int, ...]  # What parts the cells, or their widths.
@@ -64,7 +63,9 @@ def find_separator(lines: Sequence[str]) -> str:
 
 
 def read(content: Content, request: Request) -> Table:
-    text, source, layout = content.text, content.source, request.settings
+    text = content.text
+    source = content.source
+    layout = request.settings
     if layout.quoted_rows:
         text = _QUOTED_ROW.sub(lambda row: row[1].replace('""', '"'), text)
     lines = text[:_OPENING_CHARACTERS].split("\n")[: opening_rows(layout)]
@@ -89,7 +90,7 @@ def read(content: Content, request: Request) -> Table:
     is_plain &= not content.encoding and b"\r" not in content.data
     data = content.data if is_plain else text.encode(errors="replace")
     with parsing(source, "a table"):
-        cells, misaligned = _cells(data, delimiter, header, width, is_spaced)
+        cells, misaligned, short = _cells(data, delimiter, header, width, is_spaced)
     return Table(
         source,
         header.columns(cells.shape[1]),
@@ -97,12 +98,13 @@ def read(content: Content, request: Request) -> Table:
         preamble=header.preamble,
         semicolons=separator == ";",
         misaligned=tuple(misaligned),
+        short_rows=() if layout.names else tuple(short),
     )
 
 
 def _header(
     lines: list[str], rows: list[list[str]], separator: Separator, source: str, request: Request
-) -> Header:
+) -> TableHeader:
     """The header that the rows line up with, or else a refusal with the setting that may help."""
     try:
         header = find_header(rows, source, request.settings)
@@ -131,7 +133,7 @@ def _advice(line: str) -> str:
     return f"{likely} (or header_row, first_row, marks)"
 
 
-def _realigning(header: Header, lines: Sequence[str], separator: Separator) -> str:
+def _realigning(header: TableHeader, lines: Sequence[str], separator: Separator) -> str:
     """The setting that may put the cells of these lines under their own headings."""
     dated = list(filter(DATED.search, lines))
     if separator == " " and dated and all("  " in line for line in dated):
@@ -161,10 +163,11 @@ def _delimited(text: str, separator: Separator) -> tuple[str, str]:
 
 
 def _cells(
-    data: bytes, delimiter: str, header: Header, width: int, is_spaced: bool
-) -> tuple[pd.DataFrame, list[int]]:
-    """The rows below the header by their numbers, and those whose cells may have shifted."""
-    first, named = header.first_data_row, len(header.names) or width
+    data: bytes, delimiter: str, header: TableHeader, width: int, is_spaced: bool
+) -> tuple[pd.DataFrame, list[int], list[int]]:
+    """The rows below the header by their numbers, the misaligned ones, and the short ones."""
+    first = header.first_data_row
+    named = len(header.names) or width
     has_quotes = data.count(b"\n", 0, data.rfind(b'"') + 1) >= first
     cells, odd = _parse(data, delimiter, first, width, has_quotes)
     shifted: list[int] = []
@@ -179,14 +182,17 @@ def _cells(
     ]
     if width > named:
         shifted += list(cells.index[cells[named].str.fullmatch(r"\s*[-+]?[\d.,]+\s*")])
+    needed = min(width, header.needed_width or width)
+    short = {number for number, row in odd.items() if len(row) < needed}
     last = first + len(cells) + len(odd)
-    if not data.endswith(b"\n") and len(odd.get(last, [""] * width)) < width:
+    if not data.endswith(b"\n") and last in odd and len(odd[last]) < width:
         odd[last] = odd[last][:-1]  # The file was read while its last field was being written.
+        short.discard(last)
     if odd:
         size = max(width, min(named, max(map(len, odd.values()))))
         fitted = [(row + [""] * size)[:size] for row in odd.values()]
         cells = pd.concat([cells, pd.DataFrame(fitted, list(odd), dtype=TEXT)]).sort_index()
-    return cells, shifted
+    return cells, shifted, sorted(short)
 
 
 def _parse(
@@ -226,7 +232,9 @@ def _parse(
 
 def _without_open_quotes(text: str, delimiter: str, first: int) -> tuple[str, list[int]]:
     """A remark may run over lines, but a quote left open swallows readings. Also gives its rows."""
-    lines, opened, mended = text.split("\n"), None, []
+    lines = text.split("\n")
+    opened = None
+    mended = []
     for number, line in enumerate(lines[first:], first):
         if opened is not None and is_data(split(line, delimiter)):
             lines[opened] = lines[opened].replace('"', "")

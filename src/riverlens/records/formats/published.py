@@ -6,11 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from riverlens.records.conventions import Conventions
-from riverlens.records.headings import plain
-from riverlens.records.known import PUBLISHERS
+from riverlens.records.conventions import PUBLISHERS, Conventions
 from riverlens.records.request import Request
-from riverlens.records.table import Column, Table
+from riverlens.records.tables.headings import plain
+from riverlens.records.tables.table import Column, Table
 
 Entry = Mapping[str, Any]  # The top of publishers.toml explains its keys.
 
@@ -31,8 +30,8 @@ def candidates(head: str, wanted: str | None) -> list[Entry]:
 def with_layout(request: Request, entries: Iterable[Entry]) -> Request:
     """The request, with the publishers' layout wherever the study gives none."""
     layout = (pair for entry in entries for pair in entry.get("layout", {}).items())
-    unset = {key: _fact(one) for key, one in layout if not getattr(request.settings, key)}
-    return replace(request, settings=request.settings.model_copy(update=unset))
+    unset = {key: _fact(value) for key, value in layout if not getattr(request.settings, key)}
+    return request.with_settings(**unset)
 
 
 def describe(table: Table, entries: Iterable[Entry]) -> Table:
@@ -74,7 +73,7 @@ def describe(table: Table, entries: Iterable[Entry]) -> Table:
 def _coded(codes: Entry | str, column: Column, name: str) -> Column:
     """The column with the facts of each pattern that this name or one of its aliases matches."""
     for pattern, facts in (PUBLISHERS["codes"][codes] if isinstance(codes, str) else codes).items():
-        matches = (re.fullmatch(pattern, one, re.I) for one in (name, *column.aliases))
+        matches = (re.fullmatch(pattern, text, re.I) for text in (name, *column.aliases))
         if match := next(filter(None, matches), None):
             column = column.joined(Column("", **_fact(facts, match)))
     return column
@@ -83,9 +82,9 @@ def _coded(codes: Entry | str, column: Column, name: str) -> Column:
 def _fact(given: Any, match: re.Match[str] | None = None) -> Any:
     """A value of the table with tuples for lists, and with the groups that its text cites."""
     if isinstance(given, dict):
-        return {key: _fact(one, match) for key, one in given.items()}
+        return {key: _fact(value, match) for key, value in given.items()}
     if isinstance(given, list):
-        return tuple(_fact(one, match) for one in given)
+        return tuple(_fact(value, match) for value in given)
     return match.expand(given) if match and isinstance(given, str) else given
 
 

@@ -10,12 +10,12 @@ import pandas as pd
 
 from riverlens.common.files import TEXT
 from riverlens.errors import InputError, suggest
-from riverlens.records.header import NoTableError, find_header, opening_rows
-from riverlens.records.headings import names_time
+from riverlens.records.formats.sources import is_zip, is_zipped_workbook, refuse_large_archive
 from riverlens.records.limits import MOST_SHEET_CELLS, refuse_above
 from riverlens.records.request import Request, quoted
-from riverlens.records.sources import is_zip, is_zipped_workbook, refuse_large_archive
-from riverlens.records.table import Content, Table, parsing
+from riverlens.records.tables.header import NoTableError, find_header, opening_rows
+from riverlens.records.tables.headings import names_time
+from riverlens.records.tables.table import Content, Table, parsing
 from riverlens.records.times.stamps import looks_like_time
 from riverlens.study.series import LayoutSettings
 
@@ -99,11 +99,7 @@ def _refuse_half_swapped_dates(rows: list[list], skipped: int, source: str) -> N
         days = [cell.day for cell in cells if isinstance(cell, dt.date)]
         if days and max(days) <= 12:
             for row, cell in enumerate(cells, skipped + 1):
-                text = (
-                    re.match(r"\s*(\d\d?)[-/.](\d\d?)[-/.]\d\d", cell)
-                    if isinstance(cell, str)
-                    else None
-                )
+                text = isinstance(cell, str) and re.match(r"\s*(\d\d?)[-/.](\d\d?)[-/.]\d\d", cell)
                 if text and max(map(int, text.groups())) > 12:
                     raise InputError(
                         f"{source}, row {row}: {quoted(cell)} is text among dates whose day is "

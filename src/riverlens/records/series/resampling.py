@@ -6,19 +6,23 @@ from typing import Any
 import numpy as np
 
 from riverlens.clock import duration_words, format_duration
-from riverlens.records.readings import Readings, gaps_before
 from riverlens.records.request import SECONDS_A_DAY, Request, as_duration
+from riverlens.records.series.readings import Readings, gaps_before
 
 _LONGEST_SILENCE = 90 * SECONDS_A_DAY
 
 
 @dataclass(frozen=True)
-class Grid:
+class TimeGrid:
     """The ends of `count` steps, in seconds."""
 
     first: int
     step: int
     count: int
+
+    @property
+    def times(self) -> np.ndarray:
+        return self.ends(np.arange(self.count))
 
     def slot_of(self, instants: np.ndarray) -> np.ndarray:
         return -((self.first - instants) // self.step)
@@ -27,7 +31,7 @@ class Grid:
         return self.first + slots * self.step
 
 
-def resample(readings: Readings, grid: Grid, request: Request) -> np.ndarray:
+def resample(readings: Readings, grid: TimeGrid, request: Request) -> np.ndarray:
     if len(readings.instants) and readings.instants[-1] > (end := grid.ends(grid.count - 1)):
         readings = readings.take(readings.instants <= end)
     if not len(readings.instants):
@@ -35,7 +39,8 @@ def resample(readings: Readings, grid: Grid, request: Request) -> np.ndarray:
     fills_grid = readings.instants[0] == grid.first and len(readings.values) == grid.count
     if fills_grid and readings.spacing == readings.steps[0] == grid.step:
         return readings.values
-    values, slots = np.full(grid.count, np.nan), grid.slot_of(readings.instants)
+    values = np.full(grid.count, np.nan)
+    slots = grid.slot_of(readings.instants)
     if readings.tips:
         return _sum_tips(readings, slots, grid, request)
     on_time = readings.instants == grid.ends(slots)
@@ -75,7 +80,7 @@ def _sum_whole_steps(
     steps: np.ndarray,
     firsts: np.ndarray,
     lasts: np.ndarray,
-    grid: Grid,
+    grid: TimeGrid,
     request: Request,
 ) -> np.ndarray:
     """Each step's rain, or NaN if a reading that was due within it is not there."""
@@ -91,7 +96,7 @@ def _sum_whole_steps(
 
 
 def _bridge(
-    values: np.ndarray, readings: Readings, slots: np.ndarray, grid: Grid, request: Request
+    values: np.ndarray, readings: Readings, slots: np.ndarray, grid: TimeGrid, request: Request
 ) -> None:
     """Fill the steps until the next reading of a coarser record is due.
 
@@ -101,25 +106,26 @@ def _bridge(
     latest = np.searchsorted(slots, every, "right") - 1
     waiting = grid.ends(every) < (readings.instants + readings.steps)[latest]
     waiting &= every > slots[latest]
-    own = as_duration(readings.steps.max())
+    coarsest = as_duration(readings.steps.max())
+    words = duration_words(coarsest)
     if request.settings.kind == "rain":
         values[every[waiting]] = 0
         request.tell(
-            f"logged every {duration_words(own)}, so each total is put in the step in which it "
-            f'becomes known; step = "{format_duration(own)}" would avoid that',
+            f"logged every {words}, so each total is put in the step in which it "
+            f'becomes known; step = "{format_duration(coarsest)}" would avoid that',
             "suspect",
         )
     else:
         values[every[waiting]] = readings.values[latest[waiting]]
-        request.tell(f"logged every {duration_words(own)}; each reading stands until the next")
+        request.tell(f"logged every {words}; each reading stands until the next")
 
 
-def _sum_tips(log: Readings, slots: np.ndarray, grid: Grid, request: Request) -> np.ndarray:
+def _sum_tips(log: Readings, slots: np.ndarray, grid: TimeGrid, request: Request) -> np.ndarray:
     """A log cannot mark its gaps, and no later row may tell whether it is still alive."""
     silence = request.settings.max_silence
     longest = _LONGEST_SILENCE if silence is None else silence.total_seconds()
     totals = np.bincount(slots, log.values, grid.count).round(9)
-    ends = grid.ends(np.arange(grid.count))
+    ends = grid.times
     latest = np.searchsorted(log.instants, ends, "right") - 1
     started = latest >= 0
     expired = started & (ends - grid.step - log.instants[latest] >= longest)

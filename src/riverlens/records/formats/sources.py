@@ -15,7 +15,7 @@ from types import ModuleType
 from riverlens.errors import InputError, suggest
 from riverlens.records.limits import LARGEST_FILE_BYTES, LARGEST_UNPACKED_BYTES, refuse_above
 from riverlens.records.request import Request, quoted
-from riverlens.records.table import Content, parsing
+from riverlens.records.tables.table import Content, parsing
 
 _NOT_DATA = re.compile(r"(?i)__MACOSX/.*|(?:.*/)?(?:\.|readme|licen[cs]e).*|.*\.(?:html?|pdf|md)")
 
@@ -108,7 +108,8 @@ def _unzip(content: Content, request: Request) -> Content:
     ):
         names = [member.filename for member in file.infolist() if not member.is_dir()]
         name = _choose_member(names, content.source, request)
-        refuse_large_archive([member := file.getinfo(name)], content.source)
+        member = file.getinfo(name)
+        refuse_large_archive([member], content.source)
         with file.open(member) as packed:
             return Content(f"{content.source}/{name}", packed.read(member.file_size))
 
