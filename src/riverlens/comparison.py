@@ -1,8 +1,6 @@
 """Runs side by side, on the rows that they share."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,17 +8,14 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from riverlens.api import load
-from riverlens.clock import Clock
 from riverlens.common.files import write_atomically, writing
 from riverlens.common.tables import at_hand
 from riverlens.common.words import list_words
 from riverlens.errors import InputError
-from riverlens.features import Gauge
 from riverlens.records.outside import Outside, read_forecasts
 from riverlens.regional.result import RegionalRun
-from riverlens.report.comparison import TITLE, comparison_text, side_by_side_page
+from riverlens.report.comparison import TITLE, SideBySide
 from riverlens.report.lstm.wording import series_words
-from riverlens.report.page import Page
 from riverlens.verification.comparing import (
     CLIMATOLOGY,
     PERSISTENCE,
@@ -78,7 +73,7 @@ def _with_same_gauge(name: str, region: RegionalRun, rivers: Mapping[str, Run]) 
     rows = rows[rows.lead_hours == rows.groupby(region.part).lead_hours.transform("min")]
     pairs = rows[["observed"]].assign(river=record.reindex(rows.valid_time).to_numpy())
     likeness = pd.Series(
-        {key: own.corr(min_periods=3).iloc[0, 1] for key, own in pairs.groupby(rows[region.part])}
+        {key: both.corr(min_periods=3).iloc[0, 1] for key, both in pairs.groupby(rows[region.part])}
     )
     alike = likeness[likeness >= max(_SAME_GAUGE, likeness.max() - 1e-9)]
     if len(alike) == 1:
@@ -91,40 +86,22 @@ def _with_same_gauge(name: str, region: RegionalRun, rivers: Mapping[str, Run]) 
 
 
 def _how_to_choose(ids: list[str]) -> str:
-    listed = ", ".join(ids[:_MOST_NAMED]) + ", ..." * (len(ids) > _MOST_NAMED)
+    listed = ", ".join(ids[:_MOST_NAMED]) + (", ..." if len(ids) > _MOST_NAMED else "")
     return f'Name one with --catchment ID (in Python, catchment="ID"): {listed}'
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Comparison(Reported):
+class Comparison(SideBySide, Reported):
     """What `compare` gives. In each table, persistence is one more run.
 
     So is climatology, if it beats persistence at some lead.
 
     `hydrograph` is the first run's record. `revised` counts the rows that were left out because
-    the runs disagree on what was observed. The last three are those of the LSTMs among the runs:
+    the runs disagree on what was observed. Three tables are those of the LSTMs among the runs:
     the seasonal steps of `influence` of each one's leading series, its `probes`, and their means.
     """
 
-    target: Gauge
-    clock: Clock
-    hindcast: pd.DataFrame
-    scores: pd.DataFrame
-    floods: pd.DataFrame
-    hydrograph: pd.DataFrame
-    revised: int
-    influence: pd.DataFrame
-    probes: pd.DataFrame
-    probe_means: pd.DataFrame
-
-    def __repr__(self) -> str:
-        return comparison_text(self)
-
     def _repr_html_(self) -> str:
         return self._shown.opening(2)._repr_html_()
-
-    def _page(self) -> Page:
-        return side_by_side_page(self)
 
     def save(self, path: str | Path) -> Path:
         """Write the page to a .html file, or into a folder as comparison.html."""
@@ -138,8 +115,8 @@ def comparison_page(path: Path) -> Path:
     page = path if path.suffix.lower() in (".html", ".htm") else path / "comparison.html"
     with writing(page):
         if page.exists():
-            with page.open("rb") as file:
-                opening = file.read(1000).decode(errors="replace")
+            with page.open(encoding="utf-8", errors="replace") as file:
+                opening = file.read(1000)
             if f"<title>{TITLE}" not in opening:
                 raise InputError(f"{page} is there already, and is no comparison. Choose another.")
     return page
@@ -173,8 +150,7 @@ def compare(
         raise InputError("None of these is a run, which brings the observations. Add one.")
     opened = of_one_catchment(ours, catchment)
     first = next(iter(opened.values()))
-    _check_gauged(opened)
-    _check_units(opened)
+    _check_comparable(opened)
     hindcast, revised = shared_hindcast(
         {
             name: opened[name].hindcast if name in opened else _outside_hindcast(name, given, first)
@@ -242,22 +218,18 @@ def _names(runs: Sequence[Given]) -> list[str]:
             return str(run) if is_long else Path(run).resolve().name
         if not isinstance(run, Run | RegionalRun):
             return "outside"
-        return run.study.title + f" ({run.study.model.type})" * is_long
+        return f"{run.study.title} ({run.study.model.type})" if is_long else run.study.title
 
     names = [name(run, False) for run in runs]
     if len(set(names)) < len(names):
         names = [name(run, True) for run in runs]
-    counts = Counter(names)
-    return [f"{n}: {each}" if counts[each] > 1 else each for n, each in enumerate(names, 1)]
+    return [f"{n}: {each}" if names.count(each) > 1 else each for n, each in enumerate(names, 1)]
 
 
-def _check_gauged(runs: dict[str, Run]) -> None:
+def _check_comparable(runs: dict[str, Run]) -> None:
     for name, run in runs.items():
         if "simulation" in at_hand(run.tables):
             raise InputError(f"{name} was simulated as ungauged. Leave it out.")
-
-
-def _check_units(runs: dict[str, Run]) -> None:
     units = {name: run.feature_set.target_gauge.unit for name, run in runs.items()}
     if len(stated := [unit for unit in dict.fromkeys(units.values()) if unit]) > 1:
         listed = "; ".join(

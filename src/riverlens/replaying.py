@@ -47,12 +47,12 @@ class Replay(Reported):
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each issue time and lead, as `--format csv` gives it."""
-        return self._joined({site: one.to_frame() for site, one in self.sites.items()})
+        return self._joined({key: site.to_frame() for key, site in self.sites.items()})
 
     @property
     def crossings(self) -> pd.DataFrame:
         """Each hit, miss and false alarm of each warning level, with the hours gained."""
-        return self._joined({site: one.crossings for site, one in self.sites.items()})
+        return self._joined({key: site.crossings for key, site in self.sites.items()})
 
     def _joined(self, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
         if _ONE_RIVER in tables:
@@ -93,43 +93,46 @@ def replay(
     Replay
         With `to_frame()`, `crossings`, and the page of `report()`. Nothing is logged or sent.
     """
-    source = _Source(load_for_duty(Path(run)) if isinstance(run, str | Path) else run, data, ignore)
-    times = source.issue_times(start, end)
-    horizon = max(max(one.study.target.leads, default=ZERO) for one in source.runs.values())
-    delay = max(one.feature_set.target_gauge.latency for one in source.runs.values())
-    latest = source.read(times[-1] + horizon + delay + source.clock.step, times[0])
+    replayer = _Replayer(
+        load_for_duty(Path(run)) if isinstance(run, str | Path) else run, data, ignore
+    )
+    times = replayer.issue_times(start, end)
+    runs = replayer.runs.values()
+    horizon = max(max(site.study.target.leads, default=ZERO) for site in runs)
+    delay = max(site.feature_set.target_gauge.latency for site in runs)
+    latest = replayer.read(times[-1] + horizon + delay + replayer.clock.step, times[0])
     if not any(isinstance(records, Records) for records in latest.values()):
         raise next(error for error in latest.values() if isinstance(error, InputError))
-    source.learn_limits(latest, times[0])
-    issued = [source.issue(time, read) for time, read in _reads(source, times, latest)][::-1]
+    replayer.learn_limits(latest, times[0])
+    issued = [replayer.issue(time, read) for time, read in _reads(replayer, times, latest)][::-1]
     sites = {}
     for site, last in issued[-1].items():
-        notices = {one[site].issue_time: replace(one[site], is_current=False) for one in issued}
-        observed = _observed(source.runs.get(site), latest.get(site), last, times[0])
+        notices = {at[site].issue_time: replace(at[site], is_current=False) for at in issued}
+        observed = _observed(replayer.runs.get(site), latest.get(site), last, times[0])
         sites[site] = SiteReplay(tuple(notices.values()), observed)
-    if not any(one.forecasts for one in sites.values()):
+    if not any(site.forecasts for site in sites.values()):
         raise NoForecastError(f"none could be issued in that span. Its last: {last.reason}")  # type: ignore[union-attr]
-    return Replay(source.run.study.title, sites)
+    return Replay(replayer.run.study.title, sites)
 
 
-class _Source:
+class _Replayer:
     """One river, one site of a basin or a whole basin, with reading and issuing kept apart."""
 
     def __init__(self, run: Run | BasinRun, data: NewData, ignore: Names) -> None:
         if not isinstance(run, Run | BasinRun):
             raise InputError("A replay takes the run of one river or of a basin. Give one.")
-        self.run, self._data = run, data
+        self.run = run
+        self._data = data
         self._ignore = ignore if isinstance(ignore, str) else tuple(ignore)
-        self.runs: Mapping[str, Run]
-        if isinstance(run, BasinRun):
-            self.runs = run.sound_runs()
-        else:
-            self.runs = {_ONE_RIVER: run}
-        self._leader = min(self.runs.values(), key=lambda one: one.clock.step)
+        self.runs: Mapping[str, Run] = (
+            run.sound_runs() if isinstance(run, BasinRun) else {_ONE_RIVER: run}
+        )
+        self._leader = min(self.runs.values(), key=lambda site: site.clock.step)
         self.clock = self._leader.clock
 
     def issue_times(self, start: Time, end: Time) -> pd.DatetimeIndex:
-        clock, anchor = self.clock, self._leader.record_end
+        clock = self.clock
+        anchor = self._leader.record_end
         first, last = clock.first_instant(start), clock.instant(end)
         steps = range(-((anchor - first) // clock.step), (last - anchor) // clock.step + 1)
         span = f"{clock.words(first)} to {clock.words(last)}"
@@ -146,14 +149,15 @@ class _Source:
         return anchor + pd.TimedeltaIndex([step * clock.step for step in steps])
 
     def read(self, until: pd.Timestamp, since: pd.Timestamp) -> Read:
-        """Enough for every issue time between two instants."""
+        """Records enough for every issue time between two instants."""
         return {
-            site: replace(one, screenings={}) if isinstance(one, Records) else one
-            for site, one in self._read(until, since).items()
+            site: replace(read, screenings={}) if isinstance(read, Records) else read
+            for site, read in self._read(until, since).items()
         }
 
     def _read(self, until: pd.Timestamp, since: pd.Timestamp) -> Read:
-        run, at = self.run, self.clock.label(until)
+        run = self.run
+        at = self.clock.label(until)
         if isinstance(run, BasinRun):
             return run.read(at, data=self._data).sites
         if isinstance(run, SiteRun):
@@ -162,8 +166,9 @@ class _Source:
         return {_ONE_RIVER: run.read(at, None, self._data, span=until - since)}
 
     def learn_limits(self, read: Read, start: pd.Timestamp) -> None:
-        """Once, and from before the span, for a run that was saved without quality control's."""
-        run, records = self.run, read.get(_ONE_RIVER)
+        """Give a run that was saved without quality control's limits those from before the span."""
+        run = self.run
+        records = read.get(_ONE_RIVER)
         if isinstance(run, Run) and isinstance(records, Records) and not run.feature_set.limits:
             before = replace(
                 records, values=records.values.loc[: max(start, records.values.index[0])]
@@ -172,7 +177,8 @@ class _Source:
             self.runs = {_ONE_RIVER: self.run}
 
     def issue(self, time: pd.Timestamp, read: Read) -> Mapping[str, Forecast | NoForecast]:
-        run, at = self.run, self.clock.label(time)
+        run = self.run
+        at = self.clock.label(time)
         if isinstance(run, BasinRun):
             return run.forecast(at, data=BasinRecords(read, None), ignore=self._ignore)
         try:
@@ -185,7 +191,7 @@ class _Source:
 
 
 def _reads(
-    source: _Source, times: pd.DatetimeIndex, read: Read
+    replayer: _Replayer, times: pd.DatetimeIndex, read: Read
 ) -> Iterator[tuple[pd.Timestamp, Read]]:
     """From the last time back, the records without a word of what was read later.
 
@@ -193,29 +199,30 @@ def _reads(
     the files are read again only where a note, or a fault in a file, has grown since the time.
     """
     faults = _faults(read)
-    at_start = _faults(_read_or_why(source, times[0], times[0])) if faults else faults
+    at_start = _faults(_read_or_why(replayer, times[0], times[0])) if faults else faults
     for time in times[::-1]:
-        known = _known_at(source, read, time)
+        known = _known_at(replayer, read, time)
         if known is None or _faults(read) != at_start:
-            known = read = _read_or_why(source, time, times[0])
+            known = read = _read_or_why(replayer, time, times[0])
         yield time, known
 
 
-def _read_or_why(source: _Source, until: pd.Timestamp, since: pd.Timestamp) -> Read:
+def _read_or_why(replayer: _Replayer, until: pd.Timestamp, since: pd.Timestamp) -> Read:
     try:
-        return source.read(until, since)
+        return replayer.read(until, since)
     except InputError as error:
         return {_ONE_RIVER: error}
 
 
 def _faults(read: Read) -> set[str]:
-    return {fault for one in read.values() if isinstance(one, Records) for fault in one.file_faults}
+    return {f for site in read.values() if isinstance(site, Records) for f in site.file_faults}
 
 
-def _known_at(source: _Source, read: Read, time: pd.Timestamp) -> Read | None:
-    """None if a note speaks of readings from both before and after the time."""
-    known, series = dict(read), source.run.study.every_series
-    is_basin = isinstance(source.run, BasinRun | SiteRun)
+def _known_at(replayer: _Replayer, read: Read, time: pd.Timestamp) -> Read | None:
+    """The records with the notes up to a time, or None if a note spans that time."""
+    known = dict(read)
+    series = replayer.run.study.every_series
+    is_basin = isinstance(replayer.run, BasinRun | SiteRun)
     for site, records in read.items():
         if isinstance(records, InputError):
             continue
@@ -242,6 +249,5 @@ def _observed(
     if run is None or not isinstance(records, Records):
         return pd.Series([], pd.DatetimeIndex([], tz=notice.clock.zone), float)
     recent = records.values.loc[start - run.feature_set.history(run.clock) - LONGEST_FAULT :]
-    return run.feature_set.screen(recent if len(recent) else records.values, run.clock).values[
-        notice.target.name
-    ]
+    screened = run.feature_set.screen(recent if len(recent) else records.values, run.clock)
+    return screened.values[notice.target.name]

@@ -178,3 +178,12 @@ def test_the_demo_warns_of_the_flood_that_is_on_its_way(riverlens, tmp_path):
     mouth = rl.load(tmp_path / "run").forecast()["rivermouth"]
     assert mouth.warnings[0].is_warned
     assert not mouth.warnings[0].is_above
+
+
+def test_a_fault_upstream_is_named_once(chain):
+    run = rl.load(chain)
+    forecast = run.forecast(AT[1], ignore=run.study.sites["highford"].series)
+    whys = [[gauge.why for gauge in forecast[site].inputs if gauge.why] for site in SITES]
+    [cause] = whys[0]
+    assert any(why != cause and why.endswith(cause) for why in whys[2])
+    assert repr(forecast).lower().count(cause.lower()) == 1

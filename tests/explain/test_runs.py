@@ -14,7 +14,7 @@ from support import hourly, quick_run, showers, simulated_records, study_tables
 import riverlens as rl
 from riverlens.clock import HOUR
 from riverlens.diagnostics.gauges import link_p_value
-from riverlens.diagnostics.what_if import Record
+from riverlens.diagnostics.what_if import WhatIfRecord
 from riverlens.errors import InputError
 from riverlens.explain import effect_thresholds, partial_dependence, tornado
 from riverlens.models.kinds import build_dataset
@@ -50,7 +50,7 @@ def folder(run, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def record(run, catchment):
-    return Record(build_dataset(run.study, read_records(run.study, data=run.given)))
+    return WhatIfRecord(build_dataset(run.study, read_records(run.study, data=run.given)))
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ from service_support import HOUR, LEVELS, OVER, PEAK, RISING
 import riverlens as rl
 from riverlens.exports import FORMATS
 from riverlens.exports.wording import word_warning
+from riverlens.issuing.forecast import Span
 from riverlens.study.duty import LANGUAGES, DutySettings
 from riverlens.warning_state import Level
 
@@ -145,3 +146,14 @@ def test_long_impacts_are_cut_and_what_to_do_is_kept(service, forecast):
     service.edit()
     body = word_warning(forecast(PEAK), MAJOR).texts[0].body
     assert (len(body.split()), body.endswith("floodwater.")) == (60, True)
+
+
+@pytest.mark.parametrize(("chance", "word"), [(0.4, "possible"), (0.6, "expected")])
+def test_a_level_is_expected_only_if_more_likely_than_not(forecast, chance, word):
+    rising = forecast(RISING)
+    crossing = Span(rising.issue_time, rising.forecasts[-1].valid_time)
+    # A few high traces can lift the forecast above a level that most of them miss.
+    outlook = {"chance": chance, "earliest": crossing, "expected": crossing, "is_warned": True}
+    rising = replace(rising, warnings=(replace(rising.warnings[-1], **outlook),))
+    for format in ("table", "html"):
+        assert set(re.findall(r"(\w+) by (?:\w+ )?\d\d:00", FORMATS[format](rising))) == {word}

@@ -13,7 +13,7 @@ from composite_kind import Composite
 from support import simulated_records, study_tables
 
 import riverlens as rl
-from riverlens.diagnostics.what_if import Episodes, Record
+from riverlens.diagnostics.what_if import Episodes, WhatIfRecord
 from riverlens.exports import FORMATS
 from riverlens.models.kinds import KINDS, build_dataset, kind_of
 from riverlens.records import read_records
@@ -173,7 +173,7 @@ def test_a_rain_scenario_adds_to_the_forecast(run):
 
 
 def test_a_what_if_is_what_the_model_makes_of_the_changed_record(run, river):
-    record = Record(build_dataset(run.study, read_records(run.study)))
+    record = WhatIfRecord(build_dataset(run.study, read_records(run.study)))
     model, leads = run.forecasters["verified"].model, run.forecasters["verified"].leads
     changed = Episodes(record, np.array([2900, 2950]), after=5).adding({"rain_forest": np.ones(2)})
     wetter = record.values.copy()

@@ -11,7 +11,7 @@ from support import quick_dataset, quick_run, simulated_records, study_tables
 
 import riverlens as rl
 from riverlens.common.tasks import LocalTasks
-from riverlens.diagnostics.what_if import Episodes, Record
+from riverlens.diagnostics.what_if import Episodes, WhatIfRecord
 from riverlens.forest import ForestSettings, grow_forest
 from riverlens.models.kinds import kind_of
 
@@ -31,7 +31,7 @@ def episodes(fit):
     rows = dataset.eventful(dataset.rows(dataset.can_issue, dataset.horizon), dataset.horizon, 60)[
         0
     ]
-    return Episodes(Record(dataset), rows)
+    return Episodes(WhatIfRecord(dataset), rows)
 
 
 @settings(max_examples=25, deadline=None)
@@ -111,7 +111,7 @@ def test_the_transfer_function_routes_a_wave_and_a_dry_creek_adds_no_more_than_i
     routed = model.members(inputs, [lead]).routed[lead]
     # Its penalty is meant for noisy rivers, and keeps it from an exact answer here.
     assert np.std(routed - observed) < 0.6 * np.std(inputs.last_known - observed)
-    episodes = Episodes(Record(dataset), rows[::100])
+    episodes = Episodes(WhatIfRecord(dataset), rows[::100])
     usual, flooded = (
         model.predict(x, [lead])[lead]
         for x in (episodes.usual, episodes.adding({"flow_creek": np.full(12, 50.0)}))

@@ -6,6 +6,7 @@ import pandas as pd
 
 from riverlens.desk.station import Notices
 from riverlens.exports.basin import by_urgency
+from riverlens.exports.sentences import gauge_faults
 from riverlens.exports.templating import render
 from riverlens.issuing import Forecast
 from riverlens.storage.logbook import LoggedAct
@@ -37,7 +38,7 @@ def handover_html(
         sites=[(notices[site], published[site]) for site in ranked],
         titles={site: notice.title for site, notice in notices.items()},
         overrides=dict.fromkeys(words for one in forecasts for words in one.overrides),
-        doubts=dict.fromkeys(state.why for one in forecasts for state in one.inputs if state.why),
+        doubts=gauge_faults(forecasts),
         acts=recent[::-1],
     )
 

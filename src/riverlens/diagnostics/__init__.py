@@ -1,6 +1,7 @@
 """Tables that look into a model of any kind, through `predict` and `attribute` alone."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from riverlens.common.tables import Tables
 from riverlens.dataset import Dataset
 from riverlens.diagnostics.gauges import gauge_tables, station_tables
 from riverlens.diagnostics.physics import Check, check_table, storm_tables
-from riverlens.diagnostics.what_if import Record
+from riverlens.diagnostics.what_if import WhatIfRecord
 from riverlens.models.base import Fit
 from riverlens.numerics.sampling import leads_to_draw
 from riverlens.postprocess.reservoir.fitting import CLOSURE, LakeFit
@@ -23,7 +24,7 @@ _FLOOD_ROWS = 240
 def check_tables(fit: Fit) -> Tables:
     """The physical checks of the verified model. A lake has its inflow's, and its balance."""
     if not isinstance(fit, LakeFit):
-        return storm_tables(Record(fit.dataset), fit.verified)
+        return storm_tables(WhatIfRecord(fit.dataset), fit.verified)
     name = f"The recorded flows close the lake's balance within {100 * CLOSURE:.0f} %"
     closes = fit.balance_closes()
     checks = [Check(name, closes, 0.5)] if closes.size else []
@@ -39,22 +40,18 @@ def check_tables(fit: Fit) -> Tables:
 
 def diagnostic_tables(fit: Fit, importance: pd.DataFrame) -> Tables:
     """The verified model's features and, if it is cheap to run, its use of gauges."""
-    dataset, record = fit.dataset, Record(fit.dataset)
+    dataset = fit.dataset
     tables = station_tables(dataset.study)
     tables["features"] = dataset.feature_table()
-    if fit.max_rows is None and len(shap := importance[importance.method == "shap"]):
-        tables |= gauge_tables(record, fit.verified, shap.groupby("series").share.sum())
-    if fit.max_rows is None:
-        hours = set(importance.lead_hours) or leads_to_draw(one / HOUR for one in dataset.leads)
-        leads = [lead for lead in dataset.leads if lead / HOUR in hours]
-        tables["flood_contributions"] = dataset.clock.label_table(flood_contributions(fit, leads))
+    if fit.max_rows is not None:
+        return tables
+    if len(shap := importance[importance.method == "shap"]):
+        shares = shap.groupby("series").share.sum()
+        tables |= gauge_tables(WhatIfRecord(dataset), fit.verified, shares)
+    hours = set(importance.lead_hours) or leads_to_draw(lead / HOUR for lead in dataset.leads)
+    leads = [lead for lead in dataset.leads if lead / HOUR in hours]
+    tables["flood_contributions"] = dataset.clock.label_table(flood_contributions(fit, leads))
     return tables
-
-
-def _explained_floods(dataset: Dataset) -> pd.DataFrame:
-    """The largest of those that were forecast out of sample."""
-    peaks = dataset.target.index.get_indexer(dataset.events.peak_time)
-    return largest_floods(dataset.events[dataset.out_of_sample[peaks]], dataset.floods)
 
 
 def flood_contributions(fit: Fit, leads: Sequence[pd.Timedelta]) -> pd.DataFrame:
@@ -62,30 +59,31 @@ def flood_contributions(fit: Fit, leads: Sequence[pd.Timedelta]) -> pd.DataFrame
 
     `reading` is the series' value at the issue time.
     """
-    dataset, feature_set, tables = fit.dataset, fit.dataset.feature_set, []
-    times, shares = dataset.target.index, fit.verified.terms(feature_set).series_shares()
-    for flood in _explained_floods(dataset).itertuples():
+    dataset = fit.dataset
+    times = dataset.target.index
+    shares = fit.verified.terms(dataset.feature_set).series_shares()
+    unseen = dataset.events[dataset.out_of_sample[times.get_indexer(dataset.events.peak_time)]]
+    tables = []
+    for flood in largest_floods(unseen, dataset.floods).itertuples():
         start, peak, end = times.get_indexer([flood.start, flood.peak_time, flood.end])
         margin = max((end - start) // 8, 3)
         first = max(start - margin, peak - _FLOOD_ROWS // 2)
         last = min(end + margin, peak + _FLOOD_ROWS // 2)
-        for lead in leads:
-            for validation, model in fit.out_of_fold:
-                rows = dataset.rows(validation, lead)
-                valid = rows + dataset.clock.steps(lead)
-                inside = (valid >= first) & (valid <= last)
-                if not inside.any():
-                    continue
-                base, terms = model.attribute(feature_set, dataset.inputs[rows[inside]], [lead])[
-                    lead
-                ]
-                by_series = (terms @ shares).set_axis(times[valid[inside]])
-                table = by_series.rename_axis(index="valid_time", columns="series").stack()
-                table = table.reset_index(name="contribution")
-                table["base"] = np.repeat(base, shares.shape[1])
-                readings = dataset.records.values.iloc[rows[inside]].reindex(columns=shares.columns)
-                table["reading"] = readings.to_numpy(float).ravel()
-                tables.append(table.assign(peak_time=flood.peak_time, lead_hours=lead / HOUR))
+        for lead, (validation, model) in product(leads, fit.out_of_fold):
+            ahead = dataset.clock.steps(lead)
+            rows = dataset.rows(validation, lead)
+            rows = rows[(rows + ahead >= first) & (rows + ahead <= last)]
+            if not len(rows):
+                continue
+            base, terms = model.attribute(dataset.feature_set, dataset.inputs[rows], [lead])[lead]
+            by_series = (terms @ shares).set_axis(times[rows + ahead])
+            table = by_series.rename_axis(index="valid_time", columns="series").stack()
+            table = table.reset_index(name="contribution")
+            table["base"] = np.repeat(base, shares.shape[1])
+            readings = dataset.records.values.iloc[rows].reindex(columns=shares.columns)
+            table["reading"] = readings.to_numpy(float).ravel()
+            tables.append(table.assign(peak_time=flood.peak_time, lead_hours=lead / HOUR))
     columns = ["peak_time", "lead_hours", "valid_time", "series", "contribution", "base", "reading"]
-    whole = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
-    return whole[columns]
+    return (
+        pd.concat(tables, ignore_index=True)[columns] if tables else pd.DataFrame(columns=columns)
+    )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR
 from riverlens.common.tables import Tables
-from riverlens.diagnostics.what_if import Episodes, Record
+from riverlens.diagnostics.what_if import Episodes, WhatIfRecord
 from riverlens.features import Inputs
 from riverlens.models.base import ByLead, Model
 from riverlens.numerics.threads import thread_map
@@ -26,7 +26,7 @@ _SIGNIFICANT = 0.01
 _KM_A_DEGREE = 111.2
 
 
-def gauge_tables(record: Record, model: Model, shares: pd.Series) -> Tables:
+def gauge_tables(record: WhatIfRecord, model: Model, shares: pd.Series) -> Tables:
     """Permutation losses and impulse responses, for the series with the largest `shares`."""
     dataset = record.dataset
     lags = min(np.clip(dataset.clock.steps_to_cover(DAY), _FEWEST_LAGS, _MOST_LAGS), record.history)
@@ -34,14 +34,15 @@ def gauge_tables(record: Record, model: Model, shares: pd.Series) -> Tables:
     rows = dataset.rows(np.ones(len(dataset.inputs), bool), dataset.leads[0])
     times = dataset.eventful(rows, dataset.leads[0], _PULSES)[0]
     leading = shares.nlargest(MOST_GAUGES).index
-    names = [name for name in dataset.feature_set.gauges if name in leading]
+    names = [name for name in record.gauges if name in leading]
     episodes = Episodes(record, times, lags - 1)
     usual = model.predict(episodes.usual, dataset.leads)
     tables = {"gauge_permutation": _losses(record, model, names)}
-    gauges, target = dataset.feature_set.gauges, dataset.feature_set.target
-    water = [name for name in names if gauges[name].kind in (*RIVER_KINDS, "rain")]
+    water = [name for name in names if record.gauges[name].kind in (*RIVER_KINDS, "rain")]
     respond = partial(_response, model, episodes, usual)
-    if responses := thread_map(respond, [name for name in water if name != target]):
+    if responses := thread_map(
+        respond, [name for name in water if name != dataset.feature_set.target]
+    ):
         response = _with_strength(pd.concat(responses, ignore_index=True), record)
         tables["lag_response"] = response
         times = _travel_times(response, record.rain_gauges)
@@ -50,16 +51,16 @@ def gauge_tables(record: Record, model: Model, shares: pd.Series) -> Tables:
     return tables
 
 
-def _losses(record: Record, model: Model, names: list[str]) -> pd.DataFrame:
+def _losses(record: WhatIfRecord, model: Model, names: list[str]) -> pd.DataFrame:
     """The error when each series comes from another time. The last known value stays."""
     dataset = record.dataset
     samples = {lead: dataset.explained_sample(lead) for lead in dataset.leads}
-    rows = np.unique(np.concatenate([own for own, _ in samples.values()]))
+    rows = np.unique(np.concatenate([sample for sample, _ in samples.values()]))
 
     def error(inputs: Inputs, lead: pd.Timedelta) -> float:
-        own, weights = samples[lead]
-        forecast = model.predict(inputs[np.searchsorted(rows, own)], [lead])[lead]
-        return float(np.average((forecast - dataset.observed(lead)[own]) ** 2, weights=weights))
+        sample, weights = samples[lead]
+        forecast = model.predict(inputs[np.searchsorted(rows, sample)], [lead])[lead]
+        return float(np.average((forecast - dataset.observed(lead)[sample]) ** 2, weights=weights))
 
     def shuffled(name: str) -> list[float]:
         turned = [record.displaced(name, rows, share) for share in _TURNS]
@@ -68,8 +69,8 @@ def _losses(record: Record, model: Model, names: list[str]) -> pd.DataFrame:
     usual = {lead: error(dataset.inputs[rows], lead) for lead in samples}
     losses = [
         (dataset.explained[0], lead / HOUR, name, usual[lead] ** 0.5, loss**0.5)
-        for name, own in zip(names, thread_map(shuffled, names), strict=True)
-        for lead, loss in zip(samples, own, strict=True)
+        for name, by_lead in zip(names, thread_map(shuffled, names), strict=True)
+        for lead, loss in zip(samples, by_lead, strict=True)
     ]
     return pd.DataFrame(losses, columns=["part", "lead_hours", "series", "rmse", "shuffled_rmse"])
 
@@ -77,13 +78,14 @@ def _losses(record: Record, model: Model, names: list[str]) -> pd.DataFrame:
 def _response(model: Model, episodes: Episodes, usual: ByLead, name: str) -> pd.DataFrame:
     """The mean change of the forecast at each step after one reading is made larger."""
     record = episodes.record
-    gauge = record.feature_set.gauges[name]
+    gauge = record.gauges[name]
     if gauge.kind == "rain":
         wet = record.rain[record.rain > 0]
         pulse = float(wet.quantile(0.95)) if len(wet) else 1.0
     else:
         pulse = gauge.scale.span / 2
-    changed, tables = episodes.adding({name: np.array([pulse])}), []
+    changed = episodes.adding({name: np.array([pulse])})
+    tables = []
     for lead, values in model.predict(changed, list(usual)).items():
         changes = values - usual[lead]
         response = pd.DataFrame(changes.reshape(len(episodes.times), -1)).mean().fillna(0)
@@ -94,9 +96,9 @@ def _response(model: Model, episodes: Episodes, usual: ByLead, name: str) -> pd.
     return pd.concat(tables)
 
 
-def _with_strength(response: pd.DataFrame, record: Record) -> pd.DataFrame:
-    """`strength` is 1 for the largest response, at that lead, of any gauge of that kind."""
-    kinds = response.series.map(lambda name: record.feature_set.gauges[name].kind)
+def _with_strength(response: pd.DataFrame, record: WhatIfRecord) -> pd.DataFrame:
+    """The responses with a `strength` that is 1 for the largest of that lead and kind of gauge."""
+    kinds = response.series.map(lambda name: record.gauges[name].kind)
     largest = response.response.abs().groupby([response.lead_hours, kinds]).transform("max")
     return response.assign(strength=(response.response / largest).fillna(0))
 
@@ -114,11 +116,11 @@ def _travel_times(response: pd.DataFrame, rain_gauges: list[str]) -> pd.DataFram
         lowest=by_lead.transform("min"),
     )
     rows = []
-    for name, own in table.groupby("series", sort=False):
+    for name, curve in table.groupby("series", sort=False):
         # A wave from upstream is added and later taken off again, but rain should mostly add.
-        clear = own[own.highest > (own.lowest.abs() if name in rain_gauges else 0)]
+        clear = curve[curve.highest > (curve.lowest.abs() if name in rain_gauges else 0)]
         peaks = clear[clear.rise > _LEAST_RISE * clear.highest]
-        if clear.empty or own.groupby("lead_hours").strength.max().mean() < _FAINT:
+        if clear.empty or curve.groupby("lead_hours").strength.max().mean() < _FAINT:
             rows.append((name, np.nan, "unclear", np.nan))
         elif peaks.empty:
             rows.append((name, np.nan, "latest reading", np.nan))
@@ -128,8 +130,8 @@ def _travel_times(response: pd.DataFrame, rain_gauges: list[str]) -> pd.DataFram
     return pd.DataFrame(rows, columns=["series", "travel_hours", "finding", "lead_hours"])
 
 
-def _against_chance(times: pd.DataFrame, record: Record, longest: int) -> pd.DataFrame:
-    """A model answers to noise too, so a claim stands only if the record itself shows a link."""
+def _against_chance(times: pd.DataFrame, record: WhatIfRecord, longest: int) -> pd.DataFrame:
+    """The travel times, kept only where the record shows a link. A model answers to noise too."""
 
     def steps(name: str) -> pd.Series:
         values = record.values[name]
@@ -158,7 +160,7 @@ def link_p_value(cause: pd.Series, effect: pd.Series, longest: int) -> float:
 
 
 def station_tables(study: Study) -> Tables:
-    """Distances are east and north of the target's gauge, or else of the first that has a place."""
+    """The gauges' places, also as km from the target's, or else from the first that has one."""
     places = {name: (s.point.lat, s.point.lon) for name, s in study.series.items() if s.point}
     places |= study.explain.places
     if not places:

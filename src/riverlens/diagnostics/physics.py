@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR
-from riverlens.common.tables import Tables
-from riverlens.diagnostics.what_if import Episodes, Record
+from riverlens.common.tables import Tables, with_leads
+from riverlens.diagnostics.what_if import Episodes, WhatIfRecord
 from riverlens.explain.thresholds import effect_thresholds
 from riverlens.features import Inputs
 from riverlens.models.base import Model
@@ -21,7 +21,8 @@ _UPSTREAM_RISE = np.array([0.1, 0.2, 0.3])  # of the height above the floor, ove
 # Of the heaviest storm in training. The last lies beyond all that the model has seen.
 _SIZES = np.array([1 / 8, 1 / 4, 1 / 2, 1, 2])
 _TYPICAL = 1  # the size whose curve against wetness is put into words
-_CLASSES, _DAYS_A_CLASS = 8, 20
+_CLASSES = 8  # of wetness
+_DAYS_A_CLASS = 20
 
 
 class Check(NamedTuple):
@@ -32,23 +33,24 @@ class Check(NamedTuple):
     required: float = 0.9
 
 
-def tolerance(record: Record, values: np.ndarray) -> np.ndarray:
+def tolerance(record: WhatIfRecord, values: np.ndarray) -> np.ndarray:
     """A change too small to gauge: 1 % of the river's height, or of its mean if that is more."""
     scale = record.feature_set.target_gauge.scale
     return 0.01 * np.maximum(values - scale.floor, scale.span)
 
 
 def river_checks(
-    record: Record, usable: np.ndarray, model: Model
+    record: WhatIfRecord, usable: np.ndarray, model: Model
 ) -> dict[pd.Timedelta, list[Check]]:
     """The checks that need no made-up rain, for each lead."""
     leads = record.dataset.leads
     checks: dict[pd.Timedelta, list[Check]] = {lead: [] for lead in leads}
-    feature_set, level = record.feature_set, record.inputs.last_known
+    feature_set = record.feature_set
+    level = record.inputs.last_known
     if feature_set.simulates or not usable.any():
         return checks
     high = usable & (level >= np.median(level[usable]))
-    rivers = [name for name, gauge in feature_set.gauges.items() if gauge.kind in RIVER_KINDS]
+    rivers = [name for name, gauge in record.gauges.items() if gauge.kind in RIVER_KINDS]
     others = [name for name in rivers if name != feature_set.target and record.columns_of([name])]
     if others:
         episodes = Episodes(record, spread_over(np.flatnonzero(high), _CASES))
@@ -69,14 +71,12 @@ def river_checks(
 
 def _rise(episodes: Episodes, name: str) -> np.ndarray:
     record = episodes.record
-    height = (
-        record.values[name].to_numpy()[episodes.times] - record.feature_set.gauges[name].scale.floor
-    )
+    height = record.values[name].to_numpy()[episodes.times] - record.gauges[name].scale.floor
     return np.outer(np.nan_to_num(height).clip(0), _UPSTREAM_RISE)
 
 
-def _receding(record: Record) -> np.ndarray:
-    """Two days without rain, in which the river fell."""
+def _receding(record: WhatIfRecord) -> np.ndarray:
+    """The rows after two days without rain, in which the river fell."""
     steps = max(record.clock.steps_to_cover(2 * DAY), 2)
     level = pd.Series(record.inputs.last_known)
     is_dry = record.rain.rolling(steps).max().to_numpy() <= 0
@@ -85,9 +85,9 @@ def _receding(record: Record) -> np.ndarray:
 
 def check_table(checks: Mapping[pd.Timedelta, list[Check]]) -> pd.DataFrame:
     rows = [
-        (lead / HOUR, one.check, one.holds.size, one.holds.mean(), one.required)
+        (lead / HOUR, name, holds.size, holds.mean(), required)
         for lead, each in checks.items()
-        for one in each
+        for name, holds, required in each
     ]
     table = pd.DataFrame(rows, columns=["lead_hours", "check", "cases", "share", "required"])
     return table.assign(passed=table.share >= table.required)
@@ -95,7 +95,7 @@ def check_table(checks: Mapping[pd.Timedelta, list[Check]]) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class _Storms:
-    """`inputs` has the episodes' for each depth. `days` has each episode's wetness and class."""
+    """Made-up storms: the `inputs` at each depth, and the wetness and class of their `days`."""
 
     usual: Inputs
     inputs: list[Inputs]
@@ -104,8 +104,8 @@ class _Storms:
     spans: dict[str, float]
 
     @classmethod
-    def make(cls, record: Record, usable: np.ndarray, training: np.ndarray) -> Self | None:
-        """None if the record has no rain to go by."""
+    def make(cls, record: WhatIfRecord, usable: np.ndarray, training: np.ndarray) -> Self | None:
+        """The storms, or None if the record has no rain to go by."""
         clock = record.clock
         # The river's readings stay as they were, so a forecast's storm must be too new to show.
         steps = clock.steps_to_cover((12 if record.feature_set.simulates else 3) * HOUR)
@@ -118,7 +118,8 @@ class _Storms:
         edges = np.linspace(0, np.quantile(wetness[rows], 0.99), _CLASSES + 1)[1:-1]
         classes = np.searchsorted(edges, wetness[rows])
         chosen = [spread_over(rows[classes == each], _DAYS_A_CLASS) for each in range(_CLASSES)]
-        episodes, depths = Episodes(record, np.concatenate(chosen)), heaviest * _SIZES
+        episodes = Episodes(record, np.concatenate(chosen))
+        depths = heaviest * _SIZES
         inputs = [
             episodes.adding(dict.fromkeys(record.rain_gauges, np.full(steps, depth / steps)))
             for depth in depths
@@ -130,40 +131,40 @@ class _Storms:
         return cls(episodes.usual, inputs, depths, days, spans)
 
 
-def storm_tables(record: Record, model: Model) -> Tables:
+def storm_tables(record: WhatIfRecord, model: Model) -> Tables:
     """The physical checks, and the response to storms by the wetness before them."""
-    dataset, leads = record.dataset, record.dataset.leads
-    usable, terms = dataset.can_issue & dataset.eligible, model.terms(dataset.feature_set).features
+    dataset = record.dataset
+    leads = dataset.leads
+    usable = dataset.can_issue & dataset.eligible
+    terms = model.terms(dataset.feature_set).features
     used = {n for lead in leads for n in np.arange(len(terms))[model.columns(lead)]}
     uses_rain = any(name in record.rain_gauges for n in used for name in terms[n].shares)
     storms = _Storms.make(record, usable, dataset.holdout.train) if uses_rain else None
-    checks, responses, thresholds = river_checks(record, usable, model), [], []
+    checks = river_checks(record, usable, model)
     if storms is None:
         return {"physical_checks": check_table(checks)} if any(checks.values()) else {}
     usual, *wet = (model.predict(inputs, leads) for inputs in (storms.usual, *storms.inputs))
+    responses = {}
+    thresholds = []
     for lead in leads:
         added = np.array([each[lead] - usual[lead] for each in wet])
-        checks[lead] = [
-            *_storm_checks(storms, tolerance(record, usual[lead]), added),
-            *checks[lead],
-        ]
-        response = _by_wetness(storms, added).assign(lead_hours=lead / HOUR, **storms.spans)
+        checks[lead][:0] = _storm_checks(storms, tolerance(record, usual[lead]), added)
+        response = responses[lead] = _by_wetness(storms, added).assign(**storms.spans)
         typical = response[response.rain == storms.depths[_TYPICAL]]
         found = effect_thresholds(typical.antecedent_rain, typical.added)._asdict()
         thresholds.append({"lead_hours": lead / HOUR, "rain": storms.depths[_TYPICAL]} | found)
-        responses.append(response[["lead_hours", *response.columns.drop("lead_hours")]])
     return {
         "physical_checks": check_table(checks),
-        "storm_response": pd.concat(responses, ignore_index=True),
+        "storm_response": with_leads(responses),
         "wetness_thresholds": pd.DataFrame(thresholds),
     }
 
 
 def _by_wetness(storms: _Storms, added: np.ndarray) -> pd.DataFrame:
-    """Medians, since a day that is already in flood would swamp a mean."""
+    """The median that each storm adds in each class. A day in flood would swamp a mean."""
     rows = [
-        (depth, days.wetness.median(), len(days), np.median(own[days.index]))
-        for depth, own in zip(storms.depths, added, strict=True)
+        (depth, days.wetness.median(), len(days), np.median(by_day[days.index]))
+        for depth, by_day in zip(storms.depths, added, strict=True)
         for _, days in storms.days.groupby("group")
     ]
     return pd.DataFrame(rows, columns=["rain", "antecedent_rain", "cases", "added"])

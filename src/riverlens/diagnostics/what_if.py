@@ -6,7 +6,6 @@ while a changed record moves all of them together.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -17,42 +16,39 @@ from riverlens.features.feature_set import Past
 from riverlens.numerics.sampling import spread_over
 
 # Bounds on the stitched record, which long windows or many series would blow up.
-_MOST_STEPS, _MOST_CELLS, _MOST_COPIES = 200_000, 4_000_000, 10
+_MOST_STEPS = 200_000
+_MOST_CELLS = 4_000_000
+_MOST_COPIES = 10
 _LEAST_EPISODES = 12
 
 
-class Record:
+class WhatIfRecord:
     """A dataset's `values`, and the `inputs` that they give at each of their instants."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self.dataset, self.feature_set, self.clock = dataset, dataset.feature_set, dataset.clock
-        self.values, self.inputs = dataset.records.values, dataset.inputs
-
-    @cached_property
-    def history(self) -> int:
-        """The steps before an issue time that its features read."""
-        latency = max(gauge.latency for gauge in self.feature_set.gauges.values())
-        return self.clock.steps_to_cover(self.feature_set.reach + latency) + 1
-
-    @cached_property
-    def rain_gauges(self) -> list[str]:
-        return [name for name, gauge in self.feature_set.gauges.items() if gauge.kind == "rain"]
-
-    @cached_property
-    def rain(self) -> pd.Series:
-        """The mean of the rain gauges that reported."""
-        return self.values[self.rain_gauges].mean(axis="columns")
+        self.dataset = dataset
+        self.feature_set = dataset.feature_set
+        self.gauges = dataset.feature_set.gauges
+        self.clock = dataset.clock
+        self.values = dataset.records.values
+        self.inputs = dataset.inputs
+        self.rain_gauges = [name for name, gauge in self.gauges.items() if gauge.kind == "rain"]
+        # The mean of the rain gauges that reported.
+        self.rain = self.values[self.rain_gauges].mean(axis="columns")
+        # The steps before an issue time that its features read.
+        latency = max(gauge.latency for gauge in self.gauges.values())
+        self.history = self.clock.steps_to_cover(self.feature_set.reach + latency) + 1
 
     def columns_of(self, names: Iterable[str]) -> list[int]:
         """The features that draw on any of some series."""
-        wanted, features = set(names), self.feature_set.features
-        return [column for column, one in enumerate(features) if not wanted.isdisjoint(one.shares)]
+        wanted = set(names)
+        return [n for n, each in enumerate(self.feature_set.features) if wanted & set(each.shares)]
 
     def features(
         self, values: pd.DataFrame, features: Sequence[Feature], rows: np.ndarray
     ) -> np.ndarray:
         """Some features at some rows of other values."""
-        known = Known(values, self.feature_set.gauges, self.clock)
+        known = Known(values, self.gauges, self.clock)
         table = np.empty((len(rows), len(features)))
         # Here a radar's rain is even, so its thousands of pixels are a few features over again.
         made: dict[tuple, np.ndarray] = {}
@@ -69,13 +65,14 @@ class Record:
         values = self.values.iloc[first : rows[-1] + 1]
         steps = round(share * len(values))
         turned = _with(values, {name: np.roll(values[name].to_numpy(), steps)})
-        inputs, columns = self.inputs[rows], self.columns_of([name])
+        inputs = self.inputs[rows]
+        columns = self.columns_of([name])
         features = self.feature_set.features
         apart = [n for n in columns if features[n].looks_ahead or features[n].detail]
         apart += [n for n in columns if features[n].take == "planned"]
         columns = sorted({*columns} - {*apart})
         inputs.X[:, columns] = self.features(turned, [features[n] for n in columns], rows - first)
-        if not self.feature_set.gauges[name].is_read or self.feature_set.gauges[name].radar:
+        if not self.gauges[name].is_read or self.gauges[name].radar:
             # Weather forecasts and a radar's details are not in the record, so their features are
             # turned as they are.
             donors = np.roll(np.arange(first, rows[-1] + 1), steps)[rows - first]
@@ -93,20 +90,20 @@ class Episodes:
     `usual` has the inputs at each time and at the steps `after` it, episode by episode.
     """
 
-    def __init__(self, record: Record, times: np.ndarray, after: int = 0) -> None:
-        length, gauges = record.history + after + 1, list(record.feature_set.gauges)
+    def __init__(self, record: WhatIfRecord, times: np.ndarray, after: int = 0) -> None:
+        gauges = list(record.gauges)
         steps = min(_MOST_STEPS, _MOST_CELLS // len(gauges), _MOST_COPIES * len(record.values))
-        most = max(steps // length, _LEAST_EPISODES)
-        self.record, self.times = record, spread_over(times, most)
+        most = max(steps // (record.history + after + 1), _LEAST_EPISODES)
+        self.record = record
+        self.times = spread_over(times, most)
         rows = self.times[:, None] + np.arange(-record.history, after + 1)
-        stitched = record.values[gauges].to_numpy(float)[rows.clip(0, len(record.values) - 1)]
-        stitched[(rows < 0) | (rows >= len(record.values))] = np.nan
+        inside = rows.clip(0, len(record.values) - 1)
+        stitched = record.values[gauges].to_numpy(float)[inside]
+        stitched[rows != inside] = np.nan
         self._values = pd.DataFrame(stitched.reshape(-1, len(gauges)), columns=gauges)
         self._places = np.arange(rows.size).reshape(rows.shape)
         self._read = self._places[:, record.history :].ravel()
-        self.usual = record.inputs[
-            rows[:, record.history :].ravel().clip(0, len(record.values) - 1)
-        ]
+        self.usual = record.inputs[inside[:, record.history :].ravel()]
         # A reading that is held across a seam is wrong here, so only differences are used.
         self._unchanged = record.features(self._values, record.feature_set.features, self._read)
         self._rows = rows
@@ -122,24 +119,28 @@ class Episodes:
             places = self._places[:, max(end - amount.shape[-1], 0) : end]
             changed[name] = self._values[name].to_numpy(copy=True)
             changed[name][places] += amount[..., -places.shape[1] :]
-        record, values, X = self.record, _with(self._values, changed), self.usual.X.copy()
-        columns, features = record.columns_of(amounts), record.feature_set.features
+        record = self.record
+        values = _with(self._values, changed)
+        columns = record.columns_of(amounts)
+        features = record.feature_set.features
         later = record.features(values, [features[n] for n in columns], self._read)
+        X = self.usual.X.copy()
         X[:, columns] += np.nan_to_num(later - self._unchanged[:, columns])
         return replace(self.usual, X=X, past=self._past(values))
 
     def _past(self, values: pd.DataFrame) -> Past:
         """The episodes' windows, end to end, with the difference that other values make."""
-        past, sequence = self.record.inputs.past, self.record.feature_set.sequence
+        past = self.record.inputs.past
+        sequence = self.record.feature_set.sequence
         if not sequence:
             return self.usual.past
         # Up to its time, an episode has the record as quality control had left it then.
-        rows, everywhere = self._rows, self._places.ravel()
+        rows = self._rows
         earlier = past.ends[self.times][:, None] + rows - self.times[:, None]
         later = past.ends[rows.clip(0, len(past.ends) - 1)]
         places = np.where(rows <= self.times[:, None], earlier.clip(min=0), later).ravel()
         after, before = (
-            self.record.features(v, sequence, everywhere) for v in (values, self._values)
+            self.record.features(v, sequence, self._places.ravel()) for v in (values, self._values)
         )
         steps = np.where(rows.reshape(-1, 1) < 0, np.nan, past.record[places])
         record = steps + np.nan_to_num(after - before)

@@ -7,7 +7,7 @@ import numpy as np
 from riverlens.common.words import capitalised, list_words
 from riverlens.errors import InputError
 from riverlens.exports.markup import add, add_texts, xml_text
-from riverlens.exports.sentences import why_held
+from riverlens.exports.sentences import gauge_faults, why_held
 from riverlens.exports.wording import Wording, word_notice, word_outlook, word_warning
 from riverlens.issuing.alerts import Alert, Status, needs_approval, next_status
 from riverlens.issuing.forecast import Forecast, NoForecast, Notice
@@ -43,9 +43,11 @@ def alert_xml(
         wording = approved or word_warning(notice, level)
     else:
         wording = word_notice(notice, "none") if needs_approval(notice) else word_outlook(notice)
-    notes = ["This is a drill, or speaks of another time."] * (not notice.is_current)
-    notes += [] if approved or needs_approval(notice) else _doubts(notice, level)
-    root, settings = Element("alert", xmlns="urn:oasis:names:tc:emergency:cap:1.2"), notice.duty.cap
+    notes = [] if notice.is_current else ["This is a drill, or speaks of another time."]
+    if not (approved or needs_approval(notice)):
+        notes += _relay_notes(notice, level)
+    settings = notice.duty.cap
+    root = Element("alert", xmlns="urn:oasis:names:tc:emergency:cap:1.2")
     add_texts(
         root,
         identifier=alert.identifier,
@@ -59,8 +61,9 @@ def alert_xml(
     )
     is_unknown = level is None and wording.certainty == "Unknown"
     for text in wording.texts:
+        info = add(root, "info")
         add_texts(
-            info := add(root, "info"),
+            info,
             language=text.language,
             category="Met",
             event=_EVENTS.get(wording.kind, "Flood outlook"),
@@ -90,21 +93,21 @@ def _response(wording: Wording) -> str:
     return "Prepare" if wording.level else "None"
 
 
-def _doubts(notice: Forecast | NoForecast, level: Level | None) -> list[str]:
-    """For those who relay the message. The public's words have none of this."""
+def _relay_notes(notice: Forecast | NoForecast, level: Level | None) -> list[str]:
+    """Cautions for those who relay the message. The public's words have none of this."""
     if isinstance(notice, NoForecast):
         return [notice.words]
     if held := why_held(notice, level):
         return [f"The warning stands, since {list_words(held)}.", *notice.overrides]
-    faults = dict.fromkeys(one.why for one in notice.inputs if one.why)
-    return [*(f"{capitalised(why)}." for why in faults), *notice.overrides]
+    return [*(f"{capitalised(why)}." for why in gauge_faults([notice])), *notice.overrides]
 
 
 def _add_area(info: Element, settings: CapSettings, title: str) -> None:
     def place(*numbers: float) -> str:
         return ",".join(np.format_float_positional(number, trim="-") for number in numbers)
 
-    area, circle = add(info, "area"), settings.circle
+    area = add(info, "area")
+    circle = settings.circle
     add_texts(
         area,
         areaDesc=settings.area or title,

@@ -1,6 +1,5 @@
 """An explanation as text, one function for each `--format`."""
 
-import json
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -8,7 +7,9 @@ import pandas as pd
 
 from riverlens.clock import HOUR, duration_words
 from riverlens.common.words import aligned, capitalised, number_words
+from riverlens.exports.markup import json_text
 from riverlens.exports.terminal import (
+    RULE,
     caution_lines,
     flag_lines,
     forecast_table,
@@ -36,31 +37,34 @@ _KEYS = {
 
 def explanation_text(explanation: Explanation) -> str:
     """For each lead, the way from the base to the forecast, and LIME beside it."""
-    forecast, paragraphs = explanation.forecast, []
+    forecast = explanation.forecast
     has_lime = explanation.method == "shap"
     fits = explanation.lime_fits.set_index("lead_hours")
-    for one in forecast.forecasts:
-        drivers = explanation.drivers[explanation.drivers.lead_hours == one.lead / HOUR]
-        valid = forecast.clock.label_words(one.valid_time)
-        when = f"{duration_words(one.lead)} ahead, for {valid}" if one.lead else f"For {valid}"
-        lines = [*_way(forecast, one, drivers, has_lime), *_fit_words(fits.loc[one.lead / HOUR])]
-        paragraphs.append([f"{when}. {one.reason}", *(f"    {line}" for line in lines)])
+    paragraphs = []
+    for lead in forecast.forecasts:
+        drivers = explanation.drivers[explanation.drivers.lead_hours == lead.lead / HOUR]
+        valid = forecast.clock.label_words(lead.valid_time)
+        when = f"{duration_words(lead.lead)} ahead, for {valid}" if lead.lead else f"For {valid}"
+        lines = [*_way(forecast, lead, drivers, has_lime), *_fit_words(fits.loc[lead.lead / HOUR])]
+        paragraphs.append([f"{when}. {lead.reason}", *(f"    {line}" for line in lines)])
     key = _KEYS.get(explanation.method, ["The shares add up from the base to the forecast."])
     opening = heading_lines(forecast), caution_lines(forecast), list(explanation.catchment)
     return join_paragraphs(*opening, *paragraphs, flag_lines(forecast), key)
 
 
-def _way(forecast: Forecast, one: LeadForecast, drivers: pd.DataFrame, has_lime: bool) -> list[str]:
+def _way(
+    forecast: Forecast, lead: LeadForecast, drivers: pd.DataFrame, has_lime: bool
+) -> list[str]:
     shown, rest = drivers.iloc[:_DRIVERS_SHOWN], drivers.iloc[_DRIVERS_SHOWN:]
     # All lines get the decimals that give the largest three digits, so that they can be added.
     largest = drivers.contribution.abs().max()
     decimals = int(np.clip(2 - np.floor(np.log10(largest)), 0, 6)) if largest else 0
 
     def signed(value: float) -> str:
-        return "" if np.isnan(value) else f"{round(value, decimals) + 0.0:+,.{decimals}f}"
+        return "" if np.isnan(value) else f"{value:+z,.{decimals}f}"
 
     rows = [["", "State", "SHAP" if has_lime else "Share", "LIME"]]
-    rows.append(["Base", "", f"{one.base:,.{decimals}f}", ""])
+    rows.append(["Base", "", f"{lead.base:,.{decimals}f}", ""])
     rows += [
         [capitalised(row.label), row.state, signed(row.contribution), signed(row.lime)]
         for row in shown.itertuples()
@@ -68,7 +72,7 @@ def _way(forecast: Forecast, one: LeadForecast, drivers: pd.DataFrame, has_lime:
     if len(rest):
         sums = rest[["contribution", "lime"]].sum(min_count=1)
         rows.append([f"{len(rest)} smaller", "", *map(signed, sums)])
-    rows.append(["Forecast", forecast.unit, f"{one.value:,.{decimals}f}", ""])
+    rows.append(["Forecast", forecast.unit, f"{lead.value:,.{decimals}f}", ""])
     sides = "<<>>" if has_lime else "<<>"
     return aligned([row[: len(sides)] for row in rows], sides)
 
@@ -77,22 +81,23 @@ def _fit_words(fit: pd.Series) -> list[str]:
     if np.isnan(fit.r2):
         return []
     samples = number_words(fit.effective_samples)
-    advice = [f"That is too poor to read, since {fit.caution}. Go by SHAP."] * bool(fit.caution)
-    return [f"LIME's fit: R2 {fit.r2:.2f} on {samples} effective samples.", *advice]
+    lines = [f"LIME's fit: R2 {fit.r2:.2f} on {samples} effective samples."]
+    if fit.caution:
+        lines.append(f"That is too poor to read, since {fit.caution}. Go by SHAP.")
+    return lines
 
 
 EXPLANATION_FORMATS: dict[str, Callable[[Explanation], str]] = {
     "table": explanation_text,
-    "json": lambda explanation: json.dumps(explanation.to_dict(), indent=2, allow_nan=False) + "\n",
+    "json": lambda explanation: json_text(explanation.to_dict()),
 }
 
 
 def site_explanations(sites: Mapping[str, Explanation | NoForecast], format: str) -> str:
-    """Those of a basin, from the headwaters down."""
+    """The explanations of a basin's sites, from the headwaters down."""
     if format == "json":
-        whole = {"sites": {site: one.to_dict() for site, one in sites.items()}}
-        return json.dumps(whole, indent=2, allow_nan=False) + "\n"
-    return f"\n{'-' * 80}\n".join(
-        forecast_table(one) if isinstance(one, NoForecast) else explanation_text(one)
-        for one in sites.values()
+        return json_text({"sites": {key: site.to_dict() for key, site in sites.items()}})
+    return RULE.join(
+        forecast_table(site) if isinstance(site, NoForecast) else explanation_text(site)
+        for site in sites.values()
     )

@@ -4,7 +4,7 @@ It is in per cent of its box, so that it stretches to any screen while its text 
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,9 @@ from riverlens.common.words import capitalised, number_words
 from riverlens.issuing import Forecast
 
 _TICK_STEPS = [n * HOUR for n in (1, 2, 3, 6, 12)] + [n * DAY for n in (1, 2, 4, 7, 14, 30, 90)]
-_MOST_TICKS, _MOST_ON_A_PHONE, _LONGEST_NAME = 8, 5, 12
+_MOST_TICKS = 8
+_MOST_ON_A_PHONE = 5
+_LONGEST_NAME = 12
 # The band may stretch the axis by this share, and a level that is not warned of by that.
 _BAND_ROOM, _LEVEL_ROOM = 0.3, 0.6
 # The height of a label, in per cent.
@@ -23,7 +25,7 @@ _LINE = 7
 
 
 class Tick(NamedTuple):
-    """One that `is_minor` is left out on a phone.
+    """A mark on an axis. One that `is_minor` is left out on a phone.
 
     A level's label stands in the column `slot` above its line, or with -1, below it.
     """
@@ -47,20 +49,23 @@ class Hydrograph:
         earlier: Sequence[dict[str, Any]] = (),
         in_force: str | None = None,
     ) -> None:
-        self.forecast, self.leads = forecast, forecast.forecasts
-        self._earlier = sorted(earlier, key=lambda one: pd.Timestamp(one["issue_time"]))
+        self.forecast = forecast
+        self.leads = forecast.forecasts
         self.end = self.leads[-1].valid_time
         past = max(1.5 * forecast.horizon, 12 * forecast.clock.step)
         self.start = forecast.issue_time - past
         self.observed = forecast.observed.loc[self.start :]
         self.low, self.high = self._range(in_force)
+        logged = {pd.Timestamp(each["issue_time"]): each for each in earlier}
+        self.earlier = {time: self._logged_path(time, logged[time]) for time in sorted(logged)}
 
     def _range(self, in_force: str | None) -> tuple[float, float]:
-        """Readings, values and levels set it. A wide band is clipped, or it would flatten them."""
-        forecast, levels = self.forecast, sorted(self.forecast.levels.values())
-        warned = [one.level for one in forecast.warnings if one.is_warned or one.name == in_force]
-        values = [*self.observed.dropna(), *(one.value for one in self.leads)]
-        band = [value for one in self.leads for value in one.quantiles.values()]
+        """The y axis' range. A wide band is clipped, or it would flatten readings and levels."""
+        forecast = self.forecast
+        levels = sorted(forecast.levels.values())
+        warned = [w.level for w in forecast.warnings if w.is_warned or w.name == in_force]
+        values = [*self.observed.dropna(), *(lead.value for lead in self.leads)]
+        band = [value for lead in self.leads for value in lead.quantiles.values()]
         # A calm river must look calm, so the lowest level is always in the picture.
         low, high = min([*values, *levels[:1]]), max([*values, *levels[:1], *warned])
         is_from_zero = forecast.target.kind == "flow" and low >= 0
@@ -78,8 +83,9 @@ class Hydrograph:
         return round(100 * (self.high - value) / (self.high - self.low), 2)
 
     def _path(self, points: Iterable[tuple[pd.Timestamp, float | None]]) -> str:
-        """A gap breaks the line, and a lone reading is a dot."""
-        path, is_drawing = [], False
+        """SVG's path, in which a gap breaks the line and a lone reading is a dot."""
+        path = []
+        is_drawing = False
         for time, value in points:
             if value is None or math.isnan(value):
                 is_drawing = False
@@ -92,40 +98,33 @@ class Hydrograph:
     @property
     def _origin(self) -> list[tuple[pd.Timestamp, float]]:
         """The reading that the forecast goes on from, if it is a fresh one."""
-        fresh = self.observed.iloc[-1:].dropna()
-        return list(zip(fresh.index, fresh, strict=True))
+        return list(self.observed.iloc[-1:].dropna().items())
 
     @property
     def past(self) -> str:
-        return self._path(zip(self.observed.index, self.observed, strict=True))
+        return self._path(self.observed.items())
 
     @property
     def ahead(self) -> str:
-        return self._path([*self._origin, *((one.valid_time, one.value) for one in self.leads)])
+        return self._path([*self._origin, *((lead.valid_time, lead.value) for lead in self.leads)])
 
     def band(self, low: float, high: float) -> str:
         tops, bottoms = ([(o.valid_time, o.quantiles[q]) for o in self.leads] for q in (high, low))
         return self._path([*self._origin, *tops, *bottoms[::-1]]) + "Z"
 
-    @property
-    def earlier(self) -> dict[pd.Timestamp, str]:
-        """By issue time."""
-        return {
-            pd.Timestamp(one["issue_time"]): self._path(_logged_points(one))
-            for one in self._earlier
-        }
+    def _logged_path(self, issued: pd.Timestamp, logged: dict[str, Any]) -> str:
+        leads = logged["forecasts"]
+        points = ((pd.Timestamp(lead["valid_time"]), lead["value"]) for lead in leads)
+        return self._path([(issued, leads[0]["persistence"]), *points])
 
     @property
     def levels(self) -> list[Tick]:
-        """From the top down. Of close ones, the lowest is labelled below and the next aside."""
+        """Levels, highest first. Of close ones, the lowest is labelled below, the next aside."""
         levels = sorted(self.forecast.levels.items(), key=lambda pair: -pair[1])
         target = self.forecast.target
         words = target.other if target.rating and target.kind == "flow" else target.number
         ticks = [
-            Tick(
-                self.y(level),
-                f"{capitalised(name)[:_LONGEST_NAME]} {words(level)}",
-            )
+            Tick(self.y(level), f"{capitalised(name)[:_LONGEST_NAME]} {words(level)}")
             for name, level in levels
             if self.low <= level <= self.high
         ]
@@ -146,22 +145,20 @@ class Hydrograph:
 
     @property
     def times(self) -> list[Tick]:
-        """At round hours of the study's own clock. Midnight is labelled with its day."""
+        """Ticks at round hours of the study's own clock. Midnight is labelled with its day."""
         fitting = (s for s in _TICK_STEPS if (self.end - self.start) / s <= _MOST_TICKS)
         step = max(next(fitting, 365 * DAY), DAY if self.forecast.clock.dated else HOUR)
         first, last = (time.tz_localize(None) for time in (self.start, self.end))
         walls = pd.date_range(first.ceil(step), last, freq=step)
         times = walls.tz_localize(self.end.tz, ambiguous="NaT", nonexistent="NaT").dropna()
         day = "{0:%a} {0.day}" if step <= DAY else "{0.day} {0:%b}"
-        midnight, is_crowded = (
-            int(np.argmin(times.hour)) if len(times) else 0,
-            len(times) > _MOST_ON_A_PHONE,
-        )
+        midnight = int(np.argmin(times.hour)) if len(times) else 0
+        is_crowded = len(times) > _MOST_ON_A_PHONE and step != DAY
         return [
             Tick(
                 self.x(time),
                 f"{time:%H:%M}" if time.hour else day.format(time),
-                is_minor=is_crowded and step != DAY and bool((number - midnight) % 2),
+                is_minor=is_crowded and bool((number - midnight) % 2),
             )
             for number, time in enumerate(times)
         ]
@@ -169,7 +166,8 @@ class Hydrograph:
     @property
     def rain(self) -> tuple[dict[str, str], str] | None:
         """Bars that hang from the top, by what they show; and their words."""
-        rainfall, step = self.forecast.rainfall, self.forecast.clock.step
+        rainfall = self.forecast.rainfall
+        step = self.forecast.clock.step
         if rainfall.fallen.empty and rainfall.ahead.empty:
             return None
         fallen, ahead, added = (
@@ -188,9 +186,4 @@ class Hydrograph:
         }
         sums = {"fell": fallen, "forecast": ahead, "in the what-if": added}
         words = [f"{number_words(d.sum(), 2)} mm {what}" for what, d in sums.items() if len(d)]
-        return bars, "Rain: " + ", ".join(["not seen"] * fallen.empty + words)
-
-
-def _logged_points(logged: dict[str, Any]) -> Iterator[tuple[pd.Timestamp, float | None]]:
-    yield pd.Timestamp(logged["issue_time"]), logged["forecasts"][0]["persistence"]
-    yield from ((pd.Timestamp(one["valid_time"]), one["value"]) for one in logged["forecasts"])
+        return bars, "Rain: " + ", ".join(["not seen", *words] if fallen.empty else words)

@@ -1,5 +1,6 @@
-"""Building XML in which users' text stays text."""
+"""JSON, and XML in which users' text stays text."""
 
+import json
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -24,3 +25,7 @@ def xml_text(root: Element) -> str:
     indent(root)
     body = _UNWRITABLE.sub("\ufffd", tostring(root, encoding="unicode"))
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{body}\n'
+
+
+def json_text(content: object) -> str:
+    return json.dumps(content, indent=2, allow_nan=False) + "\n"

@@ -3,16 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from riverlens.common.words import capitalised, list_words, printable, shortened
+from riverlens.common.words import capitalised, list_words, printable
 from riverlens.exports.sentences import headline, level_words, peak_words
-from riverlens.exports.wording import Wording
+from riverlens.exports.wording import Wording, place_name
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.issuing.freshness import age_words, is_stale
 from riverlens.warning_state import Held, Level, Rules, WarningState, is_above
 
 _MOST_SINGLY = 3
-# A short message is cut at its end, so a long name must leave room for the news.
-_LONGEST_PLACE = 70
 
 Tone = Literal["info", "success", "warning", "failure"]
 
@@ -46,7 +44,7 @@ class Standing(NamedTuple):
         return cls(warning.level, warning.has_forecast, *counts, draft, warning.reminders)
 
     def under(self, rules: Rules) -> "Standing":
-        """With its levels as they now are, since an edit or a rating may have moved them."""
+        """A copy with the levels as they now are. An edit or a rating may have moved them."""
         draft = self.draft and Held(rules.successor(self.draft.level))
         return self._replace(level=rules.successor(self.level), draft=draft)
 
@@ -70,9 +68,10 @@ class Standing(NamedTuple):
 
 
 class Message(NamedTuple):
-    """`tone` is one of Apprise's types. One that `is_routine` changes no warning or draft.
+    """A message to send. `tone` is one of Apprise's types.
 
-    A service that cannot take all of it gets the `short` text alone, if there is one.
+    One that `is_routine` changes no warning or draft. A service that cannot take all of it gets the
+    `short` text alone, if there is one.
     """
 
     title: str
@@ -86,81 +85,78 @@ def message_of(
     notice: Forecast | NoForecast, before: Standing, now: Standing, decided: str = ""
 ) -> Message:
     """The message that takes a recipient from what it knew `before` to what holds `now`."""
-    place = shortened(printable(notice.title), _LONGEST_PLACE)
     news, tone = _news(before, now)
-    lines = [printable(decided)] * bool(decided)
+    lines = [printable(decided)] if decided else []
     if now.draft:
-        news, tone = f"{_draft_news(now, before)}. {capitalised(_in_force(before, now))}", "warning"
+        waits = "still awaits" if now.draft == before.draft else "awaits"
+        meanwhile = capitalised(_in_force(before, now))
+        news = f"{draft_words(now.draft.level)} {waits} approval. {meanwhile}"
+        tone = "warning"
         lines.append("Read it with: riverlens desk RUN status")
     if now.outdated:
         lines.append("Read newer words for the public with: riverlens desk RUN status")
     if now.level and now.questions > before.questions:
         why = notice.unsettled if isinstance(notice, Forecast) else ["there is no forecast"]
-        lines += [f"It cannot end by itself, since {list_words(why[:3])}."] * bool(why)
+        if why:
+            lines.append(f"It cannot end by itself, since {list_words(why[:3])}.")
         lines.append("If the danger is over, clear it with: riverlens desk RUN set none")
-    when = notice.clock.label_words(notice.issue_time)
-    if isinstance(notice, NoForecast):
-        lines += [notice.words, f"As of {when}."]
-    else:
-        is_old = notice.age is not None and is_stale(notice.age, notice.duty, notice.clock)
-        lines += [
-            *["Forecasts are back."] * (not before.has_forecast and "are back" not in news),
-            f"{headline(notice)}.",
-            *(level_words(notice, one) for one in notice.warnings if _is_of(one.name, now)),
-            *peak_words(notice),
-            *notice.overrides,
-            *["Not all gauges are sound."] * (notice.status == "degraded"),
-            f"From the data up to {when}" + (f", {age_words(notice.age)} ago." if is_old else "."),
-        ]
+    if isinstance(notice, Forecast) and not before.has_forecast and "are back" not in news:
+        lines.append("Forecasts are back.")
+    lines += _outlook_lines(notice, now)
     same = now._replace(has_forecast=before.has_forecast, reminders=0, outdated="")
     is_routine = not same.is_news_after(before)
-    return Message(f"{place}: {news}", "\n".join(lines), tone, is_routine)
+    return Message(f"{place_name(notice)}: {news}", "\n".join(lines), tone, is_routine)
 
 
-def _is_of(name: str, standing: Standing) -> bool:
-    levels = standing.level, standing.draft and standing.draft.level
-    return any(level and level.name == name for level in levels)
+def _outlook_lines(notice: Forecast | NoForecast, now: Standing) -> Iterator[str]:
+    when = notice.clock.label_words(notice.issue_time)
+    if isinstance(notice, NoForecast):
+        yield from (notice.words, f"As of {when}.")
+        return
+    names = [level.name for level in (now.level, now.draft and now.draft.level) if level]
+    yield f"{headline(notice)}."
+    yield from (level_words(notice, level) for level in notice.warnings if level.name in names)
+    yield from peak_words(notice) + notice.overrides
+    if notice.status == "degraded":
+        yield "Not all gauges are sound."
+    is_old = notice.age is not None and is_stale(notice.age, notice.duty, notice.clock)
+    yield f"From the data up to {when}" + (f", {age_words(notice.age)} ago." if is_old else ".")
 
 
 def draft_words(level: Level | None) -> str:
     return f"{level.name} flood warning" if level else "all-clear"
 
 
-def _draft_news(now: Standing, before: Standing) -> str:
-    still = "still " * (now.draft == before.draft)
-    return f"{draft_words(now.draft.level if now.draft else None)} {still}awaits approval"
-
-
 def _in_force(before: Standing, now: Standing) -> str:
-    """Beside a draft: any other news, or else what stands meanwhile."""
+    """The words beside a draft: any other news, or else what stands meanwhile."""
     if now._replace(draft=None).is_news_after(before._replace(draft=None)):
         return _news(before._replace(draft=None), now)[0]
     return f"in force: {now.level.name if now.level else 'none'}"
 
 
 def public_message(wording: Wording) -> Message:
-    """Every language in turn. An SMS has room for the first only."""
-    first, body = wording.texts[0], "\n\n".join(text.body for text in wording.texts)
+    """The public's message, in every language in turn. An SMS has room for the first only."""
+    first = wording.texts[0]
+    body = "\n\n".join(text.body for text in wording.texts)
     return Message(first.headline, body, "warning" if wording.level else "success", short=first.sms)
 
 
 def _news(before: Standing, now: Standing) -> tuple[str, Tone]:
-    """Each says what is in force, since it may be the only one that arrives."""
-    was, level = (one.level.name if one.level else None for one in (before, now))
+    """A title, which says what is in force since it may be the only one that arrives."""
+    was, level = (known.level.name if known.level else None for known in (before, now))
     stands = "" if level is None else f", and the {level} warning stands"
+    lost = "" if now.has_forecast else ", and no forecast"
     if level is None and was is not None:
-        return f"{was} warning cleared" + ", and no forecast" * (not now.has_forecast), "success"
-    if now.level == before.level and now.rises > before.rises:
-        return f"new rise{stands}", "warning"
-    if now.level == before.level and now.questions > before.questions:
-        return f"should the {level} warning still stand?", "warning"
-    if now.level == before.level and now.drops(before):
-        return f"the draft is dropped{stands}" + ", and no forecast" * (
-            not now.has_forecast
-        ), "info"
-    is_as_before = (now.level, now.has_forecast) == (before.level, before.has_forecast)
-    if now.calls_for_words(before) and is_as_before:
-        return f"the words of the {level} warning are out of date", "warning"
+        return f"{was} warning cleared{lost}", "success"
+    if now.level == before.level:
+        if now.rises > before.rises:
+            return f"new rise{stands}", "warning"
+        if now.questions > before.questions:
+            return f"should the {level} warning still stand?", "warning"
+        if now.drops(before):
+            return f"the draft is dropped{stands}{lost}", "info"
+        if now.calls_for_words(before) and now.has_forecast == before.has_forecast:
+            return f"the words of the {level} warning are out of date", "warning"
     if not now.has_forecast:
         return f"no forecast{stands}", "failure"
     if now.level == before.level:
@@ -178,14 +174,15 @@ def failure_message(name: str, fault: str) -> Message:
 
 
 def bundled(waiting: Sequence[tuple[str, Message]]) -> Iterator[tuple[list[str], Message]]:
-    """A basin's silence is one piece of news, and so are its reminders. Warnings go singly."""
+    """The messages to send, with their keys. Warnings go singly, and much routine news as one."""
     left = dict(waiting)
     bundles = []
     for tone, what in _BUNDLES.items():
-        own = {key: one for key, one in waiting if one.is_routine and one.tone == tone}
-        if len(own) > _MOST_SINGLY:
-            first, *_ = messages = [left.pop(key) for key in own]
-            body = "\n".join([*(one.title for one in messages), f"The first: {first.body}"])
-            bundles.append((list(own), Message(f"{what} at {len(own)} places", body, first.tone)))
-    yield from (([key], one) for key, one in left.items())
+        keys = [key for key, message in waiting if message.is_routine and message.tone == tone]
+        if len(keys) > _MOST_SINGLY:
+            messages = [left.pop(key) for key in keys]
+            titles = "\n".join(message.title for message in messages)
+            body = f"{titles}\nThe first: {messages[0].body}"
+            bundles.append((keys, Message(f"{what} at {len(keys)} places", body, tone)))
+    yield from (([key], message) for key, message in left.items())
     yield from bundles

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from riverlens.clock import DAY, HOUR, duration_words
 from riverlens.common.words import aligned, amount_words, capitalised
+from riverlens.exports.sentences import highest_lead
 from riverlens.issuing.forecast import Forecast, LeadForecast
 from riverlens.issuing.rainfall import RainNeeded
 
@@ -12,36 +13,41 @@ _EVERY_HOURS = (0.5, 1, 2, 3, 6, 12, 24, 48, 168)
 
 
 def main_leads(forecast: Forecast) -> Sequence[LeadForecast]:
-    """Of many: those at round hours, with the first, the highest and the last."""
+    """The leads to show. Of many, those at round hours, and the first, highest and last."""
     leads = forecast.forecasts
     if len(leads) <= MOST_LEADS:
         return leads
     every = next((n * HOUR for n in _EVERY_HOURS if 8 * n * HOUR >= forecast.horizon), 30 * DAY)
-    kept = leads[0], max(leads, key=lambda one: one.value), leads[-1]
-    return [one for one in leads if one in kept or not one.lead % every]
+    kept = leads[0], highest_lead(forecast), leads[-1]
+    return [at for at in leads if at in kept or not at.lead % every]
 
 
 def rain_words(forecast: Forecast) -> list[str]:
     """The rain that has fallen, and that which is forecast."""
-    rain, issued, step = forecast.rainfall, forecast.issue_time, forecast.clock.step
-    recent, sentences = rain.fallen[-forecast.clock.steps_to_cover(DAY) :], []
+    rain = forecast.rainfall
+    recent = rain.fallen[-forecast.clock.steps_to_cover(DAY) :]
+    sentences = []
     if recent.count():
-        depth = "at least " * bool(recent.isna().any()) + _mm(recent.sum())
-        sentences.append(f"Rain fallen: {depth} in the last {duration_words(len(recent) * step)}.")
+        depth = ("at least " if recent.hasnans else "") + _mm(recent.sum())
+        span = duration_words(len(recent) * forecast.clock.step)
+        sentences.append(f"Rain fallen: {depth} in the last {span}.")
     if len(rain.ahead):
-        reach = duration_words(rain.ahead.index[-1] - issued)
+        reach = duration_words(rain.ahead.index[-1] - forecast.issue_time)
         sentences.append(f"Rain forecast: {_mm(rain.ahead['mean'].sum())} in the next {reach}.")
     return sentences
 
 
 def needed_rows(forecast: Forecast) -> list[list[str]]:
     """A heading, a row for each level that the river is below, and one of the forecast rain."""
-    rain, above = forecast.rainfall, {one.name for one in forecast.warnings if one.is_above}
-    hours = list(dict.fromkeys(one.hours for one in rain.needed))
+    rain = forecast.rainfall
+    hours = list(dict.fromkeys(need.hours for need in rain.needed))
     rows = [
-        [capitalised(level.name), *(_needed(one) for one in rain.needed if one.name == level.name)]
+        [
+            capitalised(level.name),
+            *(_needed(need) for need in rain.needed if need.name == level.name),
+        ]
         for level in reversed(forecast.warnings)
-        if level.name not in above
+        if not level.is_above
     ]
     if not (rows and hours) or forecast.scenario:
         return []
@@ -63,8 +69,8 @@ def rain_lines(forecast: Forecast) -> list[str]:
     return [*filter(None, [" ".join(rain_words(forecast))]), *table]
 
 
-def _needed(one: RainNeeded) -> str:
-    return "out of reach" if one.mm is None else _mm(one.mm) if one.mm else "no more"
+def _needed(need: RainNeeded) -> str:
+    return "out of reach" if need.mm is None else _mm(need.mm) if need.mm else "no more"
 
 
 def _mm(depth: float) -> str:

@@ -1,6 +1,6 @@
 """What every format says of a forecast in words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Literal
 
@@ -9,7 +9,14 @@ import pandas as pd
 from riverlens.clock import ZERO, duration_words
 from riverlens.common.words import capitalised
 from riverlens.issuing.flags import FAR_TOO_LOW, LEARNED_FROM
-from riverlens.issuing.forecast import Forecast, InputState, Notice, Span, ThresholdExceedance
+from riverlens.issuing.forecast import (
+    Forecast,
+    InputState,
+    LeadForecast,
+    Notice,
+    Span,
+    ThresholdExceedance,
+)
 from riverlens.quality.findings import UNCONFIRMED_RISE
 from riverlens.verification.in_force import RISING_OVER, STEADY
 from riverlens.verification.level_cautions import level_cautions
@@ -17,6 +24,8 @@ from riverlens.warning_state import Level
 
 # A past rise that peaked below this share of the present one is no guide to it.
 _SIMILAR = 0.5
+# Only above this chance is a level called likely or expected.
+LIKELY = 0.5
 _MODELS = {
     "verified": "the model as fitted before its test period",
     "refitted": "the model as refitted on the whole record",
@@ -35,7 +44,7 @@ def chance_words(chance: float) -> str:
 
 
 def short_time(notice: Notice, label: pd.Timestamp, beside: pd.Timestamp | None = None) -> str:
-    """With the day, unless that is the issue's or that of the time `beside` it."""
+    """A time with its day, unless that is the issue's or that of the time `beside` it."""
     if notice.clock.dated or abs((label - notice.issue_time).days) >= 6:
         return notice.clock.label_words(label)
     is_same_day = label.date() == (beside or notice.issue_time).date()
@@ -53,13 +62,37 @@ def within_words(forecast: Forecast) -> str:
 
 
 def any_time_words(forecast: Forecast) -> str:
-    return "at any time " * bool(forecast.horizon) + within_words(forecast)
+    return f"at any time {within_words(forecast)}" if forecast.horizon else "at that time"
+
+
+def top_warning(notice: Notice) -> ThresholdExceedance | None:
+    """The outlook for the highest level that is warned of."""
+    levels = notice.warnings if isinstance(notice, Forecast) else ()
+    return next((level for level in reversed(levels) if level.is_warned), None)
+
+
+def is_expected(level: ThresholdExceedance) -> bool:
+    """Whether the forecast passes the level, and so do most traces. A few high ones lift it."""
+    return level.expected is not None and level.chance > LIKELY
+
+
+def crossing_words(notice: Notice, level: ThresholdExceedance) -> str:
+    """When the level is expected to be passed, or else when it may be."""
+    span = level.expected or level.earliest
+    word = "expected" if is_expected(level) else "possible"
+    return f"{word} {span_words(notice, span)}" if span else ""
+
+
+def gauge_faults(forecasts: Iterable[Forecast]) -> list[str]:
+    """Why gauges are in doubt. A site below one repeats its reason, which is given only once."""
+    whys = dict.fromkeys(gauge.why for each in forecasts for gauge in each.inputs if gauge.why)
+    return [why for why in whys if not any(why.endswith(f": {cause}") for cause in whys)]
 
 
 def is_unconfirmed(forecast: Forecast) -> bool:
     """Whether a gauge shows a rise that nothing has borne out yet."""
-    muted = any(UNCONFIRMED_RISE in one.doubt for one in forecast.warnings)
-    return muted or any(UNCONFIRMED_RISE in one.why for one in forecast.inputs)
+    muted = any(UNCONFIRMED_RISE in level.doubt for level in forecast.warnings)
+    return muted or any(UNCONFIRMED_RISE in gauge.why for gauge in forecast.inputs)
 
 
 def may_be_too_low(forecast: Forecast) -> bool:
@@ -75,12 +108,12 @@ def why_held(forecast: Forecast, level: Level | None) -> Sequence[str]:
 
 def headline(forecast: Forecast) -> str:
     """The highest level that is warned of, or that none is. Doubt is never left for later."""
-    within, warned = within_words(forecast), [one for one in forecast.warnings if one.is_warned]
-    doubt = "Unconfirmed rise. " * is_unconfirmed(forecast)
-    if warned and (top := warned[-1]).is_above:
-        return f"{doubt}Above the {top.name} level"
-    if warned:
-        likely = "likely" if top.chance > 0.5 and not doubt else "possible"
+    within = within_words(forecast)
+    doubt = "Unconfirmed rise. " if is_unconfirmed(forecast) else ""
+    if top := top_warning(forecast):
+        if top.is_above:
+            return f"{doubt}Above the {top.name} level"
+        likely = "likely" if top.chance > LIKELY and not doubt else "possible"
         return f"{doubt}{capitalised(top.name)} level {likely} {within}"
     if doubt:
         return "Unconfirmed rise: a flood, or a faulty gauge"
@@ -94,41 +127,51 @@ def headline(forecast: Forecast) -> str:
 def main_reason(forecast: Forecast) -> str:
     """The reason for the peak, which a later fall must not hide. With no rise, the last lead's."""
     leads = forecast.forecasts
-    one = leads[-1] if forecast.peak.trend == "not rising" else max(leads, key=lambda f: f.value)
-    return f"{duration_words(one.lead)} ahead: {one.reason}" if one.lead else one.reason
+    lead = leads[-1] if forecast.peak.trend == "not rising" else highest_lead(forecast)
+    return f"{duration_words(lead.lead)} ahead: {lead.reason}" if lead.lead else lead.reason
 
 
-def level_words(forecast: Forecast, one: ThresholdExceedance) -> str:
-    opening = f"{capitalised(one.name)} ({', '.join(forecast.target.amounts(one.level))}):"
-    if one.is_above:
-        last = forecast.forecasts[-1]
-        still = f"{chance_words(last.exceedance[one.name])} chance that it still is"
-        return f"{opening} the river is above it, with a {still} in {duration_words(last.lead)}."
-    words = f"{opening} {chance_words(one.chance)} chance {any_time_words(forecast)}"
-    if one.earliest and one.earliest != one.expected and forecast.horizon:
-        words += f"; at the earliest {span_words(forecast, one.earliest)}"
-    if one.expected and forecast.horizon:
-        words += f"; expected {span_words(forecast, one.expected)}"
-    return f"{words}. {one.doubt}".rstrip()
+def highest_lead(forecast: Forecast) -> LeadForecast:
+    return max(forecast.forecasts, key=lambda lead: lead.value)
+
+
+def level_words(forecast: Forecast, level: ThresholdExceedance) -> str:
+    opening = f"{capitalised(level.name)} ({', '.join(forecast.target.amounts(level.level))}):"
+    if level.is_above:
+        still = _still_words(forecast, forecast.forecasts[-1].exceedance[level.name])
+        return f"{opening} the river is above it, {still}"
+    words = f"{opening} {chance_words(level.chance)} chance {any_time_words(forecast)}"
+    expected = level.expected if is_expected(level) else None
+    if forecast.horizon and level.earliest and level.earliest != expected:
+        words += f"; possible {span_words(forecast, level.earliest)}"
+    if forecast.horizon and expected:
+        words += f"; expected {span_words(forecast, expected)}"
+    return f"{words}. {level.doubt}".rstrip()
+
+
+def _still_words(forecast: Forecast, chance: float) -> str:
+    horizon = duration_words(forecast.horizon)
+    return f"with a {chance_words(chance)} chance that it still is in {horizon}."
 
 
 def spill_words(forecast: Forecast) -> list[str]:
     """A sentence on the chance and time of spilling, if there is a spillway."""
-    if not ((spill := forecast.spill) and (last := forecast.forecasts[-1].lake)):
+    lake = forecast.forecasts[-1].lake
+    if not (forecast.spill and lake):
         return []
-    if not spill.is_above:
-        return [level_words(forecast, spill)]
-    still = f"{chance_words(last.spill_chance)} chance that it still is"
-    return [f"The lake is spilling, with a {still} in {duration_words(forecast.horizon)}."]
+    if forecast.spill.is_above:
+        return [f"The lake is spilling, {_still_words(forecast, lake.spill_chance)}"]
+    return [level_words(forecast, forecast.spill)]
 
 
 def crest_words(forecast: Forecast) -> str:
     """How high and when, in one sentence."""
-    peak, amount = forecast.peak, forecast.target.height(forecast.peak.value)
+    peak = forecast.peak
+    amount = forecast.target.height(peak.value)
     if not forecast.horizon:
         return f"Simulated at {amount}."
     rating = forecast.target.rating
-    guess = " The rating is extrapolated." * bool(rating and peak.value > rating.top)
+    guess = " The rating is extrapolated." if rating and peak.value > rating.top else ""
     if peak.trend == "rising":
         return f"{amount} at {short_time(forecast, peak.time)}, and still rising.{guess}"
     if peak.trend == "peaking":
@@ -140,30 +183,37 @@ def crest_words(forecast: Forecast) -> str:
 
 
 def peak_words(forecast: Forecast) -> list[str]:
-    """A simulation has no peak."""
+    """The crest and its band, which a simulation does not have."""
     if not forecast.horizon:
         return []
-    too_low = f" {capitalised(FAR_TOO_LOW)}." * may_be_too_low(forecast)
+    too_low = f" {capitalised(FAR_TOO_LOW)}." if may_be_too_low(forecast) else ""
     return [f"{crest_words(forecast)}{too_low} {band_words(forecast)}"]
 
 
 def band_words(forecast: Forecast) -> str:
-    band, target = forecast.peak.quantiles, forecast.target
+    band = forecast.peak.quantiles
+    target = forecast.target
     words = f"{target.number(band[0.05])} to {target.amount(band[0.95])}"
     if rating := target.rating:
         words += f", or {rating.number(band[0.05])} to {rating.amount(band[0.95])}"
     return f"Highest {any_time_words(forecast)}: {words} (90 % band)."
 
 
-def own_reading(forecast: Forecast) -> InputState | None:
+def lead_band_words(forecast: Forecast, lead: LeadForecast) -> str:
+    number = forecast.target.number
+    return f"{number(lead.quantiles[0.05])} to {number(lead.quantiles[0.95])}"
+
+
+def target_reading(forecast: Forecast) -> InputState | None:
     """The target's newest reading."""
-    own = next((one for one in forecast.inputs if one.series == forecast.target.name), None)
-    return own if own and pd.notna(own.last_value) else None
+    readings = (gauge for gauge in forecast.inputs if gauge.series == forecast.target.name)
+    return next((gauge for gauge in readings if pd.notna(gauge.last_value)), None)
 
 
 def trend_of(forecast: Forecast) -> Literal["rising", "falling", "steady", "not seen"]:
-    """That of the readings, by the rule that holds a warning up while the river is rising."""
-    reading, scale = own_reading(forecast), forecast.target.scale
+    """The readings' trend, by the rule that holds a warning up while the river is rising."""
+    reading = target_reading(forecast)
+    scale = forecast.target.scale
     recent = forecast.observed.dropna().iloc[-forecast.clock.steps_to_cover(RISING_OVER) - 1 :]
     if not reading or reading.state in ("overdue", "rejected") or len(recent) < 2:
         return "not seen"
@@ -176,20 +226,21 @@ def trend_of(forecast: Forecast) -> Literal["rising", "falling", "steady", "not 
 
 def now_words(forecast: Forecast) -> str:
     """The river's last reading in use, with its time."""
-    if (own := own_reading(forecast)) is None:
+    if (reading := target_reading(forecast)) is None:
         return "not measured"
-    state = trend_of(forecast) if own.state == "ok" else f"and the gauge is {own.state}"
-    state += " (an unverified estimate)" * forecast.target.is_estimated
-    when = short_time(forecast, own.last_time)
-    return f"{forecast.target.height(own.last_value)} at {when}, {state}"
+    state = trend_of(forecast) if reading.state == "ok" else f"and the gauge is {reading.state}"
+    if forecast.target.is_estimated:
+        state += " (an unverified estimate)"
+    when = short_time(forecast, reading.last_time)
+    return f"{forecast.target.height(reading.last_value)} at {when}, {state}"
 
 
 def main_levels(forecast: Forecast) -> list[ThresholdExceedance]:
     """From the top down: the next level, the highest warned of, and the highest passed."""
     levels = forecast.warnings[::-1]
-    warned = next((n for n, one in enumerate(levels) if one.is_warned), len(levels))
-    passed = next((n for n, one in enumerate(levels) if one.is_above), None)
-    return [one for n, one in enumerate(levels) if n in (warned - 1, warned, passed)]
+    warned = next((n for n, level in enumerate(levels) if level.is_warned), len(levels))
+    passed = next((n for n, level in enumerate(levels) if level.is_above), None)
+    return [level for n, level in enumerate(levels) if n in (warned - 1, warned, passed)]
 
 
 def main_caution(forecast: Forecast) -> str:
@@ -200,26 +251,30 @@ def main_caution(forecast: Forecast) -> str:
         return [flag for flag in flags if flag.startswith(capitalised(words))]
 
     old = opening("the newest data") if forecast.is_current else []
-    own = [f"{capitalised(one.why)}." for one in [own_reading(forecast)] if one and one.why]
+    reading = target_reading(forecast)
+    fault = [f"{capitalised(reading.why)}."] if reading and reading.why else []
     levels = level_cautions(forecast.levels, forecast.target)
     others = [flag for flag in flags if flag not in (*opening("a what-if"), *opening(LEARNED_FROM))]
-    first = next(chain(old, own, levels, opening(FAR_TOO_LOW), others, forecast.cautions), "")
+    first = next(chain(old, fault, levels, opening(FAR_TOO_LOW), others, forecast.cautions), "")
     is_unsaid = forecast.target.is_estimated and first not in forecast.cautions
-    return "Unverified: no gauge. " * is_unsaid + first
+    return f"Unverified: no gauge. {first}" if is_unsaid else first
 
 
 def analogue_words(forecast: Forecast) -> list[str]:
     """The nearest past rises, unless they were far smaller than this one."""
-    amount, sentences = forecast.target.amount, []
+    amount = forecast.target.amount
     floor = forecast.target.scale.floor
     least = floor + _SIMILAR * (max(forecast.peak.value, forecast.forecasts[0].persistence) - floor)
-    for one in (one for one in forecast.analogues if not one.peak < least):
-        wait = one.peak_time - one.time
+    sentences = []
+    for rise in forecast.analogues:
+        if rise.peak < least:
+            continue
+        wait = rise.peak_time - rise.time
         when = f"{duration_words(abs(wait))} {'later' if wait > ZERO else 'earlier'}"
         sentences.append(
-            f"{forecast.clock.label_words(one.time)}: from {amount(one.value)}, at most "
-            f"{amount(one.highest_within_horizon)} {within_words(forecast)}. "
-            f"That rise peaked at {amount(one.peak)}, {when if wait else 'just then'}."
+            f"{forecast.clock.label_words(rise.time)}: from {amount(rise.value)}, at most "
+            f"{amount(rise.highest_within_horizon)} {within_words(forecast)}. "
+            f"That rise peaked at {amount(rise.peak)}, {when if wait else 'just then'}."
         )
     return sentences
 
@@ -227,10 +282,10 @@ def analogue_words(forecast: Forecast) -> list[str]:
 def flag_words(forecast: Forecast) -> list[str]:
     """Each flag once, with its leads unless it holds for all."""
     leads: dict[str, list[str]] = {}
-    for one in forecast.forecasts:
-        for flag in one.flags:
-            leads.setdefault(flag, []).append(duration_words(one.lead))
-    every = [duration_words(one.lead) for one in forecast.forecasts]
+    for lead in forecast.forecasts:
+        for flag in lead.flags:
+            leads.setdefault(flag, []).append(duration_words(lead.lead))
+    every = [duration_words(lead.lead) for lead in forecast.forecasts]
 
     def when(at: list[str]) -> str:
         is_unbroken = len(at) > 3 and every.index(at[-1]) - every.index(at[0]) < len(at)

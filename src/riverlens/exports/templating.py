@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @cache
 def templates(*packages: str) -> "Environment":
-    """Those of other `packages` may use the ones here."""
+    """Jinja's environment. The templates of other `packages` may use the ones here."""
     import jinja2
 
     environment = jinja2.Environment(
@@ -50,7 +50,7 @@ def bulletin_html(notice: Forecast | NoForecast) -> str:
 def _tone(forecast: Forecast) -> str:
     if forecast.scenario:
         return "plain"
-    if any(one.is_warned for one in forecast.warnings):
+    if sentences.top_warning(forecast):
         return "warned"
     # Green would promise more than an old forecast, or one from failing gauges, can.
     is_fresh = forecast.is_current and not is_stale(forecast.age, forecast.duty, forecast.clock)

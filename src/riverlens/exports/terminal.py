@@ -16,6 +16,7 @@ from riverlens.exports.sentences import (
     crest_words,
     flag_words,
     headline,
+    lead_band_words,
     level_words,
     main_caution,
     main_levels,
@@ -26,6 +27,7 @@ from riverlens.exports.sentences import (
 )
 from riverlens.issuing.forecast import Forecast, LeadForecast, NoForecast
 
+RULE = f"\n{'-' * 80}\n"  # between the sites of a basin
 _CHANGE = re.compile(r"(?<=ing by )\S+|(?<=adds )\S+")
 _TITLES = {
     "live": "Issued live",
@@ -37,13 +39,13 @@ _TITLES = {
 def review_text(tables: Mapping[str, pd.DataFrame], unit: str) -> str:
     paragraphs = []
     for part, issued, failed in tables["counts"].itertuples(index=False):
-        own = {name: table[table.part == part] for name, table in tables.items()}
-        waiting = own["issued"].observed.isna().sum()
+        rows = {name: table[table.part == part] for name, table in tables.items()}
+        waiting = rows["issued"].observed.isna().sum()
         opening = (
             f"{_TITLES[part]}: {issued:,} forecasts, and {failed:,} times none. "
-            f"{waiting:,} of their {len(own['issued']):,} values have no observation."
+            f"{waiting:,} of their {len(rows['issued']):,} values have no observation."
         )
-        paragraphs += [[opening], _skill_lines(own, unit), _warning_lines(own)]
+        paragraphs += [[opening], _skill_lines(rows, unit), _warning_lines(rows)]
     return join_paragraphs(*paragraphs)
 
 
@@ -87,19 +89,21 @@ def forecast_summary(forecast: Forecast | NoForecast) -> str:
         return forecast_table(forecast)
     outlook = [
         f"{headline(forecast)}. {crest_words(forecast)}",
-        *(level_words(forecast, one) for one in main_levels(forecast)),
+        *(level_words(forecast, level) for level in main_levels(forecast)),
         *spill_words(forecast),
     ]
     alarms = [*forecast.overrides[:1], *filter(None, [main_caution(forecast)])]
     more = len(flag_words(forecast)) + len(forecast.cautions) - len(alarms)
     closing = [main_reason(forecast), *(f"! {alarm}" for alarm in alarms)]
-    closing += [f"--details has {count_words(more, 'more caution')}."] * (more > 0)
+    if more > 0:
+        closing.append(f"--details has {count_words(more, 'more caution')}.")
     table = _lead_lines(forecast, main_leads(forecast))
     return join_paragraphs([*heading_lines(forecast), *outlook], table, closing)
 
 
 def _lead_lines(forecast: Forecast, leads: Sequence[LeadForecast]) -> list[str]:
-    number, rating = forecast.target.number, forecast.target.rating
+    number = forecast.target.number
+    rating = forecast.target.rating
     height = rating.amount if rating and rating.gives == "stage" else number
     levels = [f"{name} ({height(level)})" for name, level in forecast.levels.items()]
     other = [capitalised(rating.gives)] if rating else []
@@ -107,15 +111,15 @@ def _lead_lines(forecast: Forecast, leads: Sequence[LeadForecast]) -> list[str]:
     rows = [["Lead", "Valid", "Forecast", "90 % band", *other, *levels]]
     rows += [
         [
-            duration_words(one.lead),
-            forecast.clock.label_words(one.valid_time),
-            number(one.value),
-            f"{number(one.quantiles[0.05])} to {number(one.quantiles[0.95])}",
-            *([rating.amount(one.value)] if rating else []),
-            *([amount_words(one.lake.outflow, one.lake.flow_unit)] if one.lake else []),
-            *map(chance_words, one.exceedance.values()),
+            duration_words(lead.lead),
+            forecast.clock.label_words(lead.valid_time),
+            number(lead.value),
+            lead_band_words(forecast, lead),
+            *([rating.amount(lead.value)] if rating else []),
+            *([amount_words(lead.lake.outflow, lead.lake.flow_unit)] if lead.lake else []),
+            *map(chance_words, lead.exceedance.values()),
         ]
-        for one in leads
+        for lead in leads
     ]
     return aligned(rows, "><>>" + ">" * (len(other) + len(levels)))
 
@@ -124,8 +128,11 @@ def forecast_table(forecast: Forecast | NoForecast) -> str:
     """All that is known, as `--details` gives it."""
     if isinstance(forecast, NoForecast):
         return join_paragraphs([f"{forecast.title}: {forecast.target.label}", forecast.words])
-    key = ["Each chance is that of being above the level at that time."] * bool(forecast.levels)
-    outlook = [*(level_words(forecast, one) for one in forecast.warnings), *peak_words(forecast)]
+    key = ["Each chance is that of being above the level at that time."] if forecast.levels else []
+    outlook = [
+        *(level_words(forecast, level) for level in forecast.warnings),
+        *peak_words(forecast),
+    ]
     similar = [f"  {line}" for line in analogue_words(forecast)]
     return join_paragraphs(
         heading_lines(forecast),
@@ -140,25 +147,28 @@ def forecast_table(forecast: Forecast | NoForecast) -> str:
 
 
 def _reason_lines(forecast: Forecast) -> list[str]:
-    """A cause is given once for the leads that share it, with the change at the last of them."""
+    """Each reason once for the leads that share it, with the change at the last of them."""
     if len(forecast.forecasts) > MOST_LEADS:
         return [main_reason(forecast)]
     rows = []
-    for _, group in groupby(forecast.forecasts, lambda one: _CHANGE.sub("", one.reason)):
+    for _, group in groupby(forecast.forecasts, lambda lead: _CHANGE.sub("", lead.reason)):
         *earlier, last = group
-        leads = " to ".join(duration_words(one.lead) for one in [*earlier[:1], last])
+        leads = " to ".join(duration_words(lead.lead) for lead in [*earlier[:1], last])
         rows.append([f"{leads}:", last.reason])
     return aligned(rows, "><")
 
 
+def issued_words(notice: Forecast | NoForecast) -> str:
+    return f"Issued {notice.clock.label_words(notice.issue_time)} ({notice.issue_time.tzname()})"
+
+
 def heading_lines(forecast: Forecast) -> list[str]:
-    target, issued = forecast.target, forecast.issue_time
+    target = forecast.target
     title = f"{forecast.title}: {target.label}" + (f", in {target.unit}" if target.unit else "")
-    when = f"Issued {forecast.clock.label_words(issued)} ({issued.tzname()})"
-    last_known = forecast.forecasts[0].persistence
+    last_known = target.height(forecast.forecasts[0].persistence)
     return [
         f"WHAT IF, with {forecast.scenario.words}. {title}" if forecast.scenario else title,
-        f"{when} by {model_words(forecast)}. Last known: {target.height(last_known)}.",
+        f"{issued_words(forecast)} by {model_words(forecast)}. Last known: {last_known}.",
     ]
 
 

@@ -14,22 +14,33 @@ from riverlens.clock import DAY, HOUR
 from riverlens.common.files import read_text
 from riverlens.common.words import capitalised, printable, shortened
 from riverlens.errors import InputError
-from riverlens.exports.sentences import is_unconfirmed, may_be_too_low, own_reading, trend_of
+from riverlens.exports.sentences import (
+    LIKELY,
+    is_expected,
+    is_unconfirmed,
+    may_be_too_low,
+    target_reading,
+    top_warning,
+    trend_of,
+)
 from riverlens.issuing.alerts import cap_time
 from riverlens.issuing.forecast import Forecast, NoForecast, ThresholdExceedance
 from riverlens.warning_state import Level
 
-MOST_WORDS, SMS_LENGTH = 60, 160
-_LARGEST_TEMPLATE_BYTES, _LONGEST_PLACE = 100_000, 70
+MOST_WORDS = 60
+SMS_LENGTH = 160
+_LARGEST_TEMPLATE_BYTES = 100_000
+# A short message is cut at its end, so a long name must leave room for the news.
+_LONGEST_PLACE = 70
 # A text that is too long does without these, in this order.
 _DISPENSABLE = ("comparison", "peak", "height")
-# Words that name no time are good for this long, and a height until it is passed by this share.
-_GOOD_FOR, _SAME_HEIGHT = 12 * HOUR, 0.1
+_GOOD_FOR = 12 * HOUR  # words that name no time
+_SAME_HEIGHT = 0.1  # A height holds until it is passed by this share.
 
 Kind = Literal["warning", "cleared", "none", "unconfirmed", "unseen", "lost"]
 
 
-class Text(NamedTuple):
+class Translation(NamedTuple):
     """The words in one language."""
 
     language: str
@@ -49,7 +60,7 @@ class Wording:
 
     kind: Kind
     level: Level | None
-    texts: tuple[Text, ...]
+    texts: tuple[Translation, ...]
     urgency: str = "Unknown"
     certainty: str = "Unknown"
     onset: str | None = None
@@ -60,7 +71,7 @@ class Wording:
 
     @property
     def code(self) -> str:
-        """Changes whenever a word does, or the level, which a template need not name."""
+        """A hash of the words and of the level, which a template need not name."""
         level = self.level and self.level.name
         return hashlib.sha256(repr((self.kind, level, self.texts)).encode()).hexdigest()[:8]
 
@@ -72,7 +83,7 @@ class Wording:
         return notice.is_target_sound and notice.forecasts[0].persistence > self.up_to
 
     def edited(self, bodies: Sequence[str]) -> "Wording":
-        """With a forecaster's own words, in the order of the languages. An empty one is skipped."""
+        """A copy with a forecaster's words, in the order of the languages, unless empty."""
         if len(bodies) > len(self.texts):
             languages = ", ".join(text.language for text in self.texts)
             raise InputError(f"Give one text at most for each language: {languages}.")
@@ -98,7 +109,7 @@ def word_warning(notice: Forecast | NoForecast, level: Level | None) -> Wording:
     if outlook.is_above:
         seen = "Likely" if notice.target.is_estimated else "Observed"
         return replace(wording, urgency="Immediate", certainty=seen)
-    certainty = "Likely" if outlook.chance > 0.5 else "Possible"
+    certainty = "Likely" if outlook.chance > LIKELY else "Possible"
     if (earliest := outlook.earliest) is None:
         return replace(wording, urgency="Future", certainty=certainty)
     urgency = "Expected" if earliest.after - notice.issue_time < HOUR else "Future"
@@ -108,18 +119,29 @@ def word_warning(notice: Forecast | NoForecast, level: Level | None) -> Wording:
 
 def _bounds(notice: Forecast | NoForecast, level: Level) -> tuple[float, float]:
     """The last time that a warning names, and a little above its greatest height."""
-    times, height = [], level.height
+    times = []
+    height = level.height
     if isinstance(notice, Forecast) and (outlook := _outlook(notice, level)):
         if outlook.is_above:
             height = notice.forecasts[0].persistence
         elif span := outlook.expected or outlook.earliest:
             times.append(span.by)
-        if (peak := notice.peak).trend != "not rising" and peak.value > height and notice.horizon:
-            height = peak.value
-            times.append(peak.time)
+        if _peaks_above(notice, height):
+            height = notice.peak.value
+            times.append(notice.peak.time)
     issued = notice.clock.unlabel(notice.issue_time)
     until = max(map(notice.clock.unlabel, times), default=issued + _GOOD_FOR)
     return until.timestamp(), height + _SAME_HEIGHT * abs(height - notice.target.scale.floor)
+
+
+def _peaks_above(forecast: Forecast, height: float) -> bool:
+    """Whether to name the peak. One below the level would read as a contradiction."""
+    peak = forecast.peak
+    return bool(forecast.horizon) and peak.trend != "not rising" and peak.value > height
+
+
+def place_name(notice: Forecast | NoForecast) -> str:
+    return shortened(printable(notice.title), _LONGEST_PLACE)
 
 
 def word_outlook(notice: Forecast | NoForecast) -> Wording:
@@ -128,13 +150,14 @@ def word_outlook(notice: Forecast | NoForecast) -> Wording:
         return word_notice(notice, "lost")
     if is_unconfirmed(notice) or not notice.is_target_sound:
         return word_notice(notice, "unconfirmed" if is_unconfirmed(notice) else "unseen")
-    is_calm = notice.warnings and not any(one.is_warned for one in notice.warnings)
+    is_calm = notice.warnings and not top_warning(notice)
     return replace(word_notice(notice, "none"), certainty="Unlikely" if is_calm else "Unknown")
 
 
 def word_notice(notice: Forecast | NoForecast, kind: Kind, level: Level | None = None) -> Wording:
-    """A faulty template must not hold up a warning, so the built-in words stand in for it."""
-    texts, fault = [], ""
+    """The words in each language. Built-in ones stand in for a faulty template."""
+    texts = []
+    fault = ""
     for language in notice.duty.languages:
         phrases = _phrases().get(language.partition("-")[0], _phrases()["en"])
         facts = _facts(notice, level, language, phrases)
@@ -155,7 +178,7 @@ def _phrases() -> dict[str, dict[str, Any]]:
 
 def _outlook(notice: Forecast | NoForecast, level: Level) -> ThresholdExceedance | None:
     outlooks = notice.warnings if isinstance(notice, Forecast) else ()
-    return next((one for one in outlooks if one.name == level.name), None)
+    return next((outlook for outlook in outlooks if outlook.name == level.name), None)
 
 
 def _facts(
@@ -164,7 +187,7 @@ def _facts(
     """What phrases and templates may name. Whatever does not apply is empty."""
     names = "level threshold state reading crossing peak peak_time trend"
     facts = dict.fromkeys(f"{names} comparison flood flood_height open impact action".split(), "")
-    facts |= {"language": language, "place": shortened(printable(notice.title), _LONGEST_PLACE)}
+    facts |= {"language": language, "place": place_name(notice)}
     if notice.target.is_estimated:
         facts["place"] += f" ({phrases['unverified']})"
     if level is None:
@@ -177,36 +200,43 @@ def _facts(
         "impact": _in_language(notice.impacts.get(level.name), language),
         "action": _in_language(notice.duty.cap.instruction, language) or phrases["action"],
     }
-    if isinstance(notice, NoForecast) or (outlook := _outlook(notice, level)) is None:
-        return facts
-    height = notice.forecasts[0].persistence if outlook.is_above else level.height
+    if isinstance(notice, Forecast) and (outlook := _outlook(notice, level)):
+        facts |= _river_facts(notice, outlook, level.height, say)
+        is_ebbing = notice.peak.trend == "not rising" and trend_of(notice) in ("falling", "steady")
+        if may_be_too_low(notice) and not is_ebbing:
+            facts["open"] = phrases["open"]
+    return facts
+
+
+def _river_facts(
+    forecast: Forecast, outlook: ThresholdExceedance, height: float, say: "_Locale"
+) -> dict[str, str]:
+    """The facts on a level of this `height`: the reading or crossing, the peak and a past flood."""
+    facts = {}
     if outlook.is_above:
-        own = own_reading(notice)
-        is_old = own is not None and own.state in ("overdue", "rejected")
-        facts |= {"state": "last_above" if is_old else "above", "reading": say.amount(height)}
+        height = forecast.forecasts[0].persistence
+        reading = target_reading(forecast)
+        is_old = reading is not None and reading.state in ("overdue", "rejected")
+        facts = {"state": "last_above" if is_old else "above", "reading": say.amount(height)}
     elif span := outlook.expected or outlook.earliest:
-        state = "expected" if outlook.expected and outlook.chance > 0.5 else "possible"
-        facts |= {"state": state, "crossing": say.time(span.by)}
-    # A peak below the level would read as a contradiction of the warning.
-    if (peak := notice.peak).trend != "not rising" and peak.value > height and notice.horizon:
+        state = "expected" if is_expected(outlook) else "possible"
+        facts = {"state": state, "crossing": say.time(span.by)}
+    if _peaks_above(forecast, height):
+        peak = forecast.peak
         height = peak.value
         facts |= {"trend": peak.trend, "peak": say.amount(height), "peak_time": say.time(peak.time)}
-    if (outlook.is_above or facts["peak"]) and (compared := _compared(notice, height)):
-        way, name, then = compared
-        facts |= {"comparison": way, "flood": name, "flood_height": say.amount(then)}
-    is_ebbing = peak.trend == "not rising" and trend_of(notice) in ("falling", "steady")
-    return facts | {"open": phrases["open"] * (may_be_too_low(notice) and not is_ebbing)}
-
-
-def _compared(forecast: Forecast, height: float) -> tuple[str, str, float] | None:
-    """The nearest of the named floods, or else the record if that is passed."""
+    elif not outlook.is_above:
+        return facts
     if forecast.floods:
         name, then = min(forecast.floods.items(), key=lambda flood: abs(flood[1] - height))
-        return "higher" if height > then else "lower", name, then
-    return ("record", "", forecast.record) if height > forecast.record else None
+        way = "higher" if height > then else "lower"
+        facts |= {"comparison": way, "flood": name, "flood_height": say.amount(then)}
+    elif height > forecast.record:
+        facts |= {"comparison": "record", "flood_height": say.amount(forecast.record)}
+    return facts
 
 
-def _built_in(kind: Kind, facts: dict[str, str], phrases: dict[str, Any]) -> Text:
+def _built_in(kind: Kind, facts: dict[str, str], phrases: dict[str, Any]) -> Translation:
     def say(key: str) -> str:
         return str(phrases[key].format(**facts, Level=capitalised(facts["level"]))) if key else ""
 
@@ -230,12 +260,14 @@ def _built_in(kind: Kind, facts: dict[str, str], phrases: dict[str, Any]) -> Tex
         is_open = facts["trend"] == "rising" or facts["open"]
         peak = "short_open" if is_open else "short_peak"
         heights = say(peak if facts["peak"] else facts["state"]), ""
-        short = (_on_one_line(f"{say(kind)}. {one} {say('short_action')}") for one in heights)
-        sms = next((one for one in short if len(one) <= SMS_LENGTH), sms)
-    return Text(facts["language"], say(kind), body, shortened(sms, SMS_LENGTH), facts["action"])
+        short = (_on_one_line(f"{say(kind)}. {part} {say('short_action')}") for part in heights)
+        sms = next((text for text in short if len(text) <= SMS_LENGTH), sms)
+    return Translation(
+        facts["language"], say(kind), body, shortened(sms, SMS_LENGTH), facts["action"]
+    )
 
 
-def _rendered(template: str, facts: dict[str, str], usual: Text) -> Text:
+def _rendered(template: str, facts: dict[str, str], usual: Translation) -> Translation:
     """What the template prints is the body. It may also set `headline` and `sms`."""
     from jinja2 import StrictUndefined
     from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -265,7 +297,8 @@ class _Locale:
     def __init__(self, notice: Forecast | NoForecast, language: str) -> None:
         from babel import Locale
 
-        self._notice, rating = notice, notice.target.rating
+        self._notice = notice
+        rating = notice.target.rating
         # People are warned in metres.
         self._scale = rating if rating and rating.gives == "stage" else notice.target
         try:

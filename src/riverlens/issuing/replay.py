@@ -26,8 +26,22 @@ class SiteReplay:
     observed: pd.Series
 
     @property
+    def first(self) -> Forecast | NoForecast:
+        return self.notices[0]
+
+    @property
     def clock(self) -> Clock:
-        return self.notices[0].clock
+        return self.first.clock
+
+    @cached_property
+    def issue_times(self) -> pd.DatetimeIndex:
+        return pd.DatetimeIndex([notice.issue_time for notice in self.notices])
+
+    @cached_property
+    def in_force(self) -> pd.Series:
+        """The height of the level in force at each issue time, or NaN."""
+        heights = [self.first.levels.get(alert.level or "") for alert in self.alerts]
+        return pd.Series(heights, self.issue_times, float)
 
     @cached_property
     def forecasts(self) -> list[Forecast]:
@@ -64,12 +78,10 @@ class SiteReplay:
 
         `is_from_start` marks a warning that the first message gave, which may have come earlier.
         """
-        levels, clock, first = self.notices[0].levels, self.clock, self.notices[0].issue_time
-        issued = pd.DatetimeIndex([clock.unlabel(notice.issue_time) for notice in self.notices])
-        standing = pd.Series(
-            [levels.get(alert.level or "") for alert in self.alerts], issued, float
-        )
-        standing, horizon = standing.reindex(self.observed.index), max(self.leads, default=ZERO)
+        levels, clock, first = self.first.levels, self.clock, self.first.issue_time
+        issued = clock.unlabel(self.issue_times)
+        standing = self.in_force.set_axis(issued).reindex(self.observed.index)
+        horizon = max(self.leads, default=ZERO)
         tables = []
         for name, level in levels.items() if self.observed.count() else ():
             watch = LevelWatch(

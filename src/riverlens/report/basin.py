@@ -11,12 +11,12 @@ from markupsafe import Markup
 
 from riverlens.common.words import amount_words, number_words
 from riverlens.models.kinds import kind_of
-from riverlens.report.blocks import AtLead, Block, Figure, Points, Section, Table, Text
-from riverlens.report.drawing import NEUTRAL, categories, new_figure, plain
+from riverlens.report.blocks import AtLead, Block, Figure, Points, Section, Table, Text, tabulate
+from riverlens.report.drawing import NEUTRAL, colour_bar, new_figure, plain, signed_map
 from riverlens.report.page import Page
 from riverlens.report.regional.figures import Overview, Tables
 from riverlens.report.results import lead_words, part_words
-from riverlens.report.sections.routing import INFLOW_HEADER, INFLOW_NOTE, inflow_cells
+from riverlens.report.sections.inputs import INFLOW_NOTE, inflow_cells
 from riverlens.report.wording import percent, score_words
 from riverlens.study import Study
 from riverlens.verification.fitness import NO_USE, PEAKS, TREND, UNVERIFIED
@@ -33,28 +33,34 @@ _RATIOS = {
 
 
 class _Basin(Overview):
+    """A basin's tables, read as those of a region whose catchments are its sites."""
+
     def __init__(self, study: Study, tables: Tables) -> None:
         names = {"site": "catchment", "sites": "catchments"}
-        own = {name: tables[name].rename(columns=names) for name in ("summary", "overview")}
-        own["catchments"] = tables["sites"].rename(columns=names)
-        super().__init__(study.site(next(iter(study.sites))), own)
-        self.links, self.tables = study.links, tables
+        renamed = {name: tables[name].rename(columns=names) for name in ("summary", "overview")}
+        renamed["catchments"] = tables["sites"].rename(columns=names)
+        super().__init__(study.site(next(iter(study.sites))), renamed)
+        self.links = study.links
+        self.tables = tables
 
     def title(self, catchment: str) -> str:
         return str(self.catchments["name"][catchment] or catchment)
 
     @cached_property
     def fitness(self) -> pd.DataFrame:
-        """By lead and site, with the least trusted first."""
+        """The verdicts by lead and site, with the least trusted first."""
         table = self.tables["fitness"]
         table = table.assign(rank=table.use.map(_TRUST.index), met=table.peaks_met / table.floods)
         return table.sort_values(["lead_hours", "rank", "met"]).set_index(["lead_hours", "site"])
 
-    def judged(self, name: str) -> pd.DataFrame | None:
-        """A table's rows of the part that is judged."""
-        if name not in self.tables:
-            return None
-        return self.tables[name][self.tables[name].part == self.part]
+    @cached_property
+    def routing_gains(self) -> pd.DataFrame:
+        """The error with routing over that of the site alone, as sites by leads."""
+        if "routing_scores" not in self.tables:
+            return pd.DataFrame()
+        rows = self.tables["routing_scores"]
+        rows = rows[rows.part == self.part].set_index(["site", "lead_hours"])
+        return (rows.rmse / rows.rmse_alone).unstack()
 
 
 def basin_findings(study: Study, tables: Tables) -> list[str]:
@@ -73,7 +79,6 @@ def _alerts(view: _Basin) -> Iterator[str]:
 
 
 def _findings(view: _Basin) -> Iterator[str]:
-    routing = view.judged("routing_scores")
     for lead in dict.fromkeys([view.drawn_leads[0], view.drawn_leads[-1]]):
         yield from _distrust(view, lead)
         row = view.summary.loc[lead]
@@ -84,20 +89,24 @@ def _findings(view: _Basin) -> Iterator[str]:
         )
         if len(worse := view.at(lead).query("rmse_ratio >= 1").index[::-1]):
             yield f"At {lead_words(lead)}, persistence is as good at {view.some(worse)}."
-        if routing is not None and len(rows := routing[routing.lead_hours == lead]):
-            ratios = (rows.rmse / rows.rmse_alone).set_axis(rows.site).dropna()
-            # A gain that rounds to none is not counted.
-            gained, median = (ratios.round(2) < 1).sum(), score_words(ratios.median(), 2)
-            yield f"At {lead_words(lead)}, " + (
-                f"forecasts from upstream lower the error at {gained} of the {len(ratios)} sites "
-                f"that get them. Its median is {median} times that of the site alone."
-                if len(ratios) != 1
-                else f"with forecasts from upstream, the error at {view.title(ratios.index[0])} "
-                f"is {median} times that of the site alone."
-            )
+        if lead in view.routing_gains:
+            ratios = view.routing_gains[lead].dropna()
+            yield f"At {lead_words(lead)}, {_routing_words(view, ratios)}"
     rows = view.at(view.drawn_leads[0])
     if len(quiet := rows.index[~rows.holds_floods]):
         yield f"No flood falls in {part_words(view.part)} at {view.some(quiet)}."
+
+
+def _routing_words(view: _Basin, ratios: pd.Series) -> str:
+    median = f"{score_words(ratios.median(), 2)} times that of the site alone"
+    if len(ratios) == 1:
+        site = view.title(ratios.index[0])
+        return f"with forecasts from upstream, the error at {site} is {median}."
+    gained = (ratios.round(2) < 1).sum()  # A gain that rounds to none is not counted.
+    return (
+        f"forecasts from upstream lower the error at {gained} of the {len(ratios)} sites that get "
+        f"them. Its median is {median}."
+    )
 
 
 def _distrust(view: _Basin, lead: float) -> Iterator[str]:
@@ -119,8 +128,8 @@ def basin_page(study: Study, tables: Tables, pages: Mapping[str, Path]) -> Page:
     leads = {lead: lead_words(lead) for lead in view.drawn_leads}
     sites = [AtLead(lead, [_river(view, lead), *_listing(view, lead, pages)]) for lead in leads]
     sections = [Section("Findings", [*alerts, Points([*_findings(view)])]), Section("Sites", sites)]
-    if routing := list(_routing(view)):
-        sections.append(Section("Routing", routing))
+    if len(view.routing_gains):
+        sections.append(Section("Routing", list(_routing(view))))
     if len(noted := view.catchments[view.catchments.message != ""].sort_values("status")):
         rows = [[view.title(key), row.status, row.message] for key, row in noted.iterrows()]
         sections.append(Section("Problems", [Table(["Site", "Status", "Reason"], rows, 3)]))
@@ -133,20 +142,13 @@ def _river(view: _Basin, lead: float) -> Figure:
     places = view.catchments[["longitude", "latitude"]].set_axis(["x", "y"], axis="columns")
     if is_map := places.notna().all(axis=None):
         stretch = 1 / max(np.cos(np.radians(places.y.mean())), 0.1)
-        axes = {
-            "xaxis": {"title": "Longitude", "zeroline": False},
-            "yaxis": {
-                "title": "Latitude",
-                "zeroline": False,
-                "scaleanchor": "x",
-                "scaleratio": stretch,
-            },
-        }
+        yaxis = {"zeroline": False, "scaleanchor": "x", "scaleratio": stretch}
+        figure = new_figure(560, "Longitude", "Latitude", xaxis_zeroline=False, yaxis=yaxis)
     else:
         places = _diagram(view.links)
-        axes = {"xaxis": {"visible": False}, "yaxis": {"visible": False, "autorange": "reversed"}}
-    height = 560 if is_map else int(np.clip(80 + 30 * places.y.nunique(), 240, 1500))
-    figure = new_figure(height, showlegend=False, **axes)
+        height = int(np.clip(80 + 30 * places.y.nunique(), 240, 1500))
+        yaxis = {"visible": False, "autorange": "reversed"}
+        figure = new_figure(height, xaxis_visible=False, yaxis=yaxis)
     pairs = [(up, down) for down, above in view.links.items() for up in above]
     x, y = ([v for pair in pairs for v in (*places[c][list(pair)], None)] for c in "xy")
     arrow = {"symbol": "arrow", "angleref": "previous", "standoff": 7, "color": NEUTRAL}
@@ -162,32 +164,32 @@ def _river(view: _Basin, lead: float) -> Figure:
     titles = [plain(view.title(key)) for key in places.index]
     # Of "Goulburn River at Seymour", a crowded map has room for the place.
     short = titles if len(titles) <= 12 or not is_map else [t.rpartition(" at ")[2] for t in titles]
-    bar = {"title": {"text": view.metric_title, "side": "right"}, "thickness": 12}
+    marker = _RATIOS | {
+        "color": ratios.fillna(1),
+        "symbol": np.where(ratios.isna(), "x", "circle"),
+        "size": 14,
+        "colorbar": colour_bar(view.metric_title),
+        "line": {"width": 1, "color": "#222"},
+    }
     figure.add_scatter(
         x=places.x,
         y=places.y,
         mode="markers+text" if len(places) <= _MOST_LABELLED else "markers",
         text=short,
         textposition="middle right" if is_map else "top center",
-        textfont={"size": 11},
+        textfont_size=11,
         cliponaxis=False,
         hovertext=[f"{t}: {score_words(r)}" for t, r in zip(titles, ratios, strict=True)],
         hoverinfo="text",
-        marker=_RATIOS
-        | {
-            "color": ratios.fillna(1),
-            "size": 14,
-            "colorbar": bar,
-            "line": {"width": 1, "color": "#222"},
-        }
-        | {"symbol": np.where(ratios.isna(), "x", "circle")},
+        marker=marker,
     )
-    crosses = " A cross has no score at this lead." * bool(ratios.isna().any())
-    return Figure(figure, f"Arrows show where forecasts are passed down.{crosses}")
+    crosses = " A cross has no score at this lead." if ratios.isna().any() else ""
+    caption = f"Arrows show where forecasts are passed down.{crosses}"
+    return Figure(figure.update_layout(showlegend=False), caption)
 
 
 def _diagram(links: Mapping[str, tuple[str, ...]]) -> pd.DataFrame:
-    """The river runs to the right. Each headwater has a row, and a site lies amid those above."""
+    """Places for the sites. Each headwater has a row, and a site lies right of those above it."""
     places: dict[str, tuple[float, float]] = {}
     waiting = [key for key in links if not any(key in above for above in links.values())][::-1]
     headwaters = 0
@@ -198,20 +200,25 @@ def _diagram(links: Mapping[str, tuple[str, ...]]) -> pd.DataFrame:
         elif above := [places[up] for up in links[key]]:
             places[key] = max(x for x, _ in above) + 1, sum(y for _, y in above) / len(above)
         elif key not in places:
-            places[key], headwaters = (0, headwaters), headwaters + 1
+            places[key] = 0, headwaters
+            headwaters += 1
     return pd.DataFrame(places.values(), list(places), ["x", "y"])
 
 
 def _listing(view: _Basin, lead: float, pages: Mapping[str, Path]) -> Iterator[Block]:
-    scores, rows, fitness = view.at(lead), [], view.fitness.loc[lead]
-    for key in (key for key in dict.fromkeys([*fitness.index, *pages]) if key in pages):
-        use, cells = fitness.use.get(key, "-"), ["-"] * 4
+    scores = view.at(lead)
+    fitness = view.fitness.loc[lead]
+    rows = []
+    for key in dict.fromkeys([*fitness.index.intersection(list(pages), sort=False), *pages]):
+        unit = view.catchments.unit[key]
+        use = fitness.use.get(key, "-")
         if view.catchments.status[key] == "ungauged":
             use = "unverified: no gauge"
         if use == PEAKS:
-            use += f" up to {amount_words(fitness.up_to[key], view.catchments.unit[key])}"
+            use += f" up to {amount_words(fitness.up_to[key], unit)}"
+        cells = ["-"] * 4
         if key in scores.index:
-            row, unit = scores.loc[key], view.catchments.unit[key]
+            row = scores.loc[key]
             cells = [
                 score_words(row.rmse_ratio),
                 f"{number_words(row.rmse)} ({number_words(row.persistence_rmse)}) {unit}",
@@ -227,31 +234,17 @@ def _listing(view: _Basin, lead: float, pages: Mapping[str, Path]) -> Iterator[B
 
 
 def _routing(view: _Basin) -> Iterator[Block]:
-    if (scores := view.judged("routing_scores")) is None or not len(scores):
-        return
-    change = scores.assign(change=100 * (scores.rmse / scores.rmse_alone - 1))
-    change = change.pivot(index="site", columns="lead_hours", values="change")
-    change = change.loc[[key for key in view.links if key in change.index]]
-    figure = new_figure(
-        130 + 30 * len(change),
-        xaxis={"title": "Lead", "type": "category"},
-        yaxis={"autorange": "reversed", "type": "category", "showgrid": False, "dtick": 1},
-    ).add_heatmap(
-        z=change.to_numpy(),
-        x=[lead_words(lead) for lead in change.columns],
-        y=categories(map(view.title, change.index)),
-        zmin=-50,
-        zmax=50,
-        colorscale=[[0, "#4393c3"], [0.5, "#ffffff"], [1, "#d6604d"]],
-        showscale=False,
-        texttemplate="%{z:+.0f}",
-        hovertemplate="%{y}, %{x}: %{z:+.1f} %<extra></extra>",
-        xgap=1,
-        ygap=1,
+    gains = view.routing_gains
+    change = 100 * (gains.loc[[key for key in view.links if key in gains.index]] - 1)
+    leads = [lead_words(lead) for lead in change.columns]
+    sites = map(view.title, change.index)
+    height = 130 + 30 * len(change)
+    figure = signed_map(change, leads, sites, "Change (%)", height, title="Lead", type="category")
+    yield Figure(
+        figure.update_traces(zmin=-50, zmax=50, texttemplate="%{z:+.0f}"),
+        f"The change in RMSE, in %, from that of the site alone, in {part_words(view.part)}. "
+        "Below zero is a gain.",
     )
-    caption = f"The change in RMSE, in %, from that of the site alone, in {part_words(view.part)}."
-    yield Figure(figure, f"{caption} Below zero is a gain.")
-    inflows = view.tables["routing"]
-    pairs = zip(inflows.site, inflow_cells(inflows), strict=True)
-    yield Table(["Site", *INFLOW_HEADER], [[view.title(site), *cells] for site, cells in pairs], 2)
+    inflows = view.tables["routing"].itertuples()
+    yield tabulate([{"Site": view.title(row.site)} | inflow_cells(row) for row in inflows], 2)
     yield INFLOW_NOTE

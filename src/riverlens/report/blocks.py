@@ -1,6 +1,6 @@
 """The pieces of a page. The template escapes all their text."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import plotly.graph_objects as go
@@ -70,5 +70,12 @@ class Section:
     blocks: Sequence[Block]
 
 
+def tabulate(rows: Sequence[Mapping[str, str]], text_columns: int = 1) -> Table:
+    """A table from rows that each give their cells by heading."""
+    header = list(dict.fromkeys(heading for row in rows for heading in row))
+    return Table(header, [[row.get(key, "") for key in header] for row in rows], text_columns)
+
+
 def by_lead(results: Results, make: Callable[[Results, float], Iterable[Block]]) -> list[Block]:
+    """The blocks that `make` gives at each drawn lead, for the lead buttons to switch."""
     return [AtLead(lead, list(make(results, lead))) for lead in results.drawn_leads]

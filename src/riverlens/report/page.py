@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain
 from typing import Self
 
 import plotly.graph_objects as go
@@ -40,7 +41,7 @@ class Page:
 
     @property
     def figures(self) -> list[go.Figure]:
-        """Copies of those of the chosen lead, from the top down."""
+        """Copies of the figures of the chosen lead, from the top down."""
         return [
             go.Figure(block.figure)
             for block in self._blocks([self.chosen_lead])
@@ -48,7 +49,7 @@ class Page:
         ]
 
     def only(self, title: str) -> Self:
-        sections = [one for one in self.sections if one.title.lower() == str(title).lower()]
+        sections = [part for part in self.sections if part.title.lower() == str(title).lower()]
         if not sections:
             advice = suggest(str(title), self.titles)
             raise InputError(f'This report has no section "{title}". {advice}')
@@ -78,15 +79,15 @@ class Page:
     def _blocks(self, leads: Sequence[float | None]) -> Iterator[Block]:
         """Every block, with those inside folds and inside these leads."""
 
-        def walk(blocks: Sequence[Block]) -> Iterator[Block]:
-            for block in blocks:
+        def walk(parent: Section | Folded | AtLead) -> Iterator[Block]:
+            for block in parent.blocks:
                 yield block
                 if isinstance(block, Folded) or (
                     isinstance(block, AtLead) and block.lead_hours in leads
                 ):
-                    yield from walk(block.blocks)
+                    yield from walk(block)
 
-        return walk([block for section in self.sections for block in section.blocks])
+        return chain.from_iterable(map(walk, self.sections))
 
     def __repr__(self) -> str:
         return f'<Page "{self.title}": {", ".join(self.titles)}>'

@@ -9,7 +9,7 @@ import pandas as pd
 
 from riverlens.clock import HOUR, Clock, duration_words
 from riverlens.common.words import count_words
-from riverlens.features import FeatureSet, Gauge
+from riverlens.features import FeatureSet
 from riverlens.models.kinds import kind_of
 from riverlens.numerics.sampling import leads_to_draw
 from riverlens.study import Study
@@ -19,8 +19,10 @@ from riverlens.verification.fitness import judged_parts
 from riverlens.verification.floods import floods_among
 
 # Okabe and Ito's colours, then Tol's: told apart with any colour vision.
-_PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933")
-_MORE = ("#882255", "#44AA99", "#DDCC77", "#117733", "#AA4499", "#88CCEE", "#CC6677", "#777777")
+PALETTE = (
+    *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933"),
+    *("#882255", "#44AA99", "#DDCC77", "#117733", "#AA4499", "#88CCEE", "#CC6677", "#777777"),
+)
 
 
 class Finished(Protocol):
@@ -38,15 +40,15 @@ class Results:
     """A finished run as a report sees it. Leads are in hours, as in the tables."""
 
     def __init__(self, run: Finished) -> None:
-        self.study, self.clock, self.tables = run.study, run.clock, run.judged
-        self.gauges, self.simulates = run.feature_set.gauges, run.feature_set.simulates
+        self.study = run.study
+        self.clock = run.clock
+        self.tables = run.judged
         self.kind = kind_of(run.study)
-        self.target: Gauge = run.feature_set.target_gauge
-
-    @property
-    def explains_change(self) -> bool:
-        """Whether the model starts from the last known value, and only the rest is explained."""
-        return self.kind.explains_change and not self.simulates
+        self.gauges = run.feature_set.gauges
+        self.simulates = run.feature_set.simulates
+        self.target = run.feature_set.target_gauge
+        # The model starts from the last known value, and only the rest is explained.
+        self.explains_change = self.kind.explains_change and not self.simulates
 
     @cached_property
     def leads(self) -> list[float]:
@@ -68,32 +70,41 @@ class Results:
         return self.tables["periods"].set_index("part")
 
     @cached_property
+    def record(self) -> pd.DataFrame:
+        """The `observed` target and any catchment `rain`, by time."""
+        return self.tables["hydrograph"].set_index("time")
+
+    def hindcast(self, lead: float) -> pd.DataFrame:
+        """The hindcast at one lead, by valid time."""
+        return self.select("hindcast", lead).set_index("valid_time").sort_index()
+
+    @cached_property
     def parts(self) -> list[str]:
         """The judged parts, the one to trust first: the test, unless it holds no flood."""
         return judged_parts(self.tables["periods"], self.tables["floods"])
 
     def flood_count(self, part: str) -> int:
-        floods = floods_among(self.tables["events"], self.tables["periods"])
-        floods = (
-            floods[floods.part != "test"] if part == "train" else self.select("floods", part=part)
-        )
+        floods = self.select("floods", part=part)
+        if part == "train":
+            floods = floods_among(self.tables["events"], self.periods).query("part != 'test'")
         return int(floods.peak_time.nunique())
 
     def rows_words(self, part: str) -> str:
         """A part with its floods, since a figure from quiet rows says little."""
-        count = self.flood_count(part)
-        return f"{part_words(part)} ({count_words(count, 'flood') if count else 'no flood'})"
+        return f"{part_words(part)} ({floods_words(self.flood_count(part))})"
 
     @cached_property
     def by_chance(self) -> set[str]:
         """The series whose link with the river could be chance."""
-        if (times := self.tables.get("travel_times")) is None:
-            return set()
-        return set(times.series[times.finding == "chance"])
+        return set(self.select("travel_times", finding="chance").get("series", ()))
 
-    def select(self, table: str, **equal: object) -> pd.DataFrame:
-        """The rows of a table whose columns have these values."""
+    def select(self, table: str, lead_hours: float | None = None, **equal: object) -> pd.DataFrame:
+        """The rows of a table whose columns have these values. A table that is missing has none."""
+        if table not in self.tables:
+            return pd.DataFrame()
         rows = self.tables[table]
+        if lead_hours is not None:
+            equal["lead_hours"] = lead_hours
         return rows[np.all([rows[column] == value for column, value in equal.items()], axis=0)]
 
     def scores(self, part: str, column: str = "value") -> pd.DataFrame:
@@ -101,18 +112,23 @@ class Results:
         pooled = self.select("scores", part=part, fold=POOLED)
         return pooled.pivot(index="lead_hours", columns="metric", values=column)
 
-    def verdicts(self, part: str) -> pd.DataFrame:
-        return self.select("verdicts", part=part, fold=POOLED).set_index("lead_hours")
-
     def series_label(self, name: str) -> str:
         radars = {gauge.radar: gauge.place for gauge in self.gauges.values()}
         return self.gauges[name].label if name in self.gauges else radars.get(name, name)
 
     def colour(self, series: str) -> str:
         """A series keeps one colour throughout."""
-        colours = _PALETTE + _MORE
-        return colours[list(self.study.every_series | self.gauges).index(series) % len(colours)]
+        return PALETTE[list(self.study.every_series | self.gauges).index(series) % len(PALETTE)]
 
 
 def lead_words(lead_hours: float) -> str:
     return duration_words(lead_hours * HOUR)
+
+
+def at_words(lead_hours: float) -> str:
+    """Words like " at 3 h". A simulation has no lead, and gets none."""
+    return f" at {lead_words(lead_hours)}" if lead_hours else ""
+
+
+def floods_words(count: int) -> str:
+    return count_words(count, "flood") if count else "no flood"

@@ -24,6 +24,7 @@ _TERMS = {
     r"\b[Ll]eads?\b": "A lead is how far ahead a forecast looks.",
     r"RMSE": "RMSE is the root mean square error, in which large errors count most.",
     r"90 % band": "The 90 % band should hold nine readings of ten.",
+    r"\btraces\b": "A trace is one possible hydrograph. Bands and chances are read from many.",
     r"[Hh]indcast": "A hindcast is a forecast for a past time, from what was known then.",
     r"valid times?": "The valid time is the one that a forecast is for.",
     r"\bNSE\b": "NSE, the Nash-Sutcliffe efficiency, is 1 for a perfect model and 0 for the mean.",

@@ -4,7 +4,7 @@ from riverlens.clock import duration_words
 from riverlens.report.blocks import Figure, Points, Section, Text
 from riverlens.report.drawing import FORECAST, OBSERVED, band, line, new_figure, target_title
 from riverlens.report.results import Results
-from riverlens.report.sections.data import data_section
+from riverlens.report.sections.inputs import data_section
 
 _BANDS = {
     "held out": "Its 90 % band comes from the errors in the catchments that were held out.",

@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
 
 from riverlens.common.words import list_words, number_words
-from riverlens.report.results import Results, lead_words
+from riverlens.report.results import Results, at_words
 from riverlens.scores import SCORES
 from riverlens.verification.fitness import error_ratios
 
@@ -29,28 +32,41 @@ def metric_words(metric: str, value: float) -> str:
     return score_words(value, 1 if metric == "bias" else 3)
 
 
+def metrics_beside(metric: str, model: float, persistence: float) -> str:
+    """A score, with persistence's in brackets."""
+    return f"{metric_words(metric, model)} ({metric_words(metric, persistence)})"
+
+
+def interval_words(row: Any) -> str:
+    """The limits of a row's ratio of errors."""
+    return f"{score_words(row.rmse_ratio_low)} to {score_words(row.rmse_ratio_high)}"
+
+
+def day_words(time: pd.Timestamp) -> str:
+    return f"{time.day} {time:%B %Y}"
+
+
 def skill_words(results: Results, part: str, leads: Sequence[float]) -> str:
-    scores, where = results.scores(part), f"In {results.rows_words(part)}"
+    where = f"In {results.rows_words(part)}"
     if results.simulates:
-        nse, reference = scores.nse.iloc[0], results.scores(part, "persistence").nse.iloc[0]
+        scores = results.scores(part).iloc[0]
+        reference = results.scores(part, "persistence").iloc[0]
         return (
-            f"{where} the simulation has an NSE of {number_words(nse, 2)} and a KGE of "
-            f"{number_words(scores.kge.iloc[0], 2)}. Persistence, which knows the value one step "
-            f"earlier, has an NSE of {number_words(reference, 2)}."
+            f"{where} the simulation has an NSE of {number_words(scores.nse, 2)} and a KGE of "
+            f"{number_words(scores.kge, 2)}. Persistence, which knows the value one step "
+            f"earlier, has an NSE of {number_words(reference.nse, 2)}."
         )
     ratios = error_ratios(results.tables)
     ratios = ratios[(ratios.part == part) & ratios.lead_hours.isin(leads)]
-    clauses = {
-        reference: [
-            f"{_gain_words(row.ratio, row.is_clear)} at {lead_words(row.lead_hours)}"
+    sentences = []
+    for reference, rows in ratios.groupby("reference", sort=False):
+        gains = [
+            _gain_words(row.ratio, row.is_clear) + at_words(row.lead_hours)
             for row in rows.itertuples()
         ]
-        for reference, rows in ratios.groupby("reference", sort=False)
-    }
-    return " ".join(
-        f"{where}, against {_REFERENCE_WORDS[reference]}, the error (RMSE) is {list_words(own)}."
-        for reference, own in clauses.items()
-    )
+        against = _REFERENCE_WORDS[reference]
+        sentences.append(f"{where}, against {against}, the error (RMSE) is {list_words(gains)}.")
+    return " ".join(sentences)
 
 
 def _gain_words(ratio: float, is_clear: bool) -> str:
@@ -63,30 +79,16 @@ def _gain_words(ratio: float, is_clear: bool) -> str:
     return f"{gain} lower" if is_clear else f"not clearly lower ({gain})"
 
 
-def flood_size_words(results: Results) -> str:
-    test, train = results.periods.peak["test"], results.periods.peak["train"]
-    amount, floor = results.target.amount, results.target.scale.floor
-    opening = f"The highest value of the test period, {amount(test)}, is"
-    if train <= floor:
-        return f"{opening} to be set against {amount(train)} in training."
-    ratio = (test - floor) / (train - floor)
-    size = f"{ratio:.1f} times" if ratio >= 1.05 else f"{100 * ratio:.0f} % of"
-    height = f", in height above {amount(floor)}" if floor else ""
-    return f"{opening} {size} the highest in training, {amount(train)}{height}."
-
-
-def importance_words(
-    results: Results, lead: float, *, only_with_floods: bool = False
-) -> Iterator[str]:
-    rows = results.select("importance", method="shap", lead_hours=lead)
+def importance_words(results: Results, lead: float) -> Iterator[str]:
+    """A sentence on the three series with the largest SHAP shares, if any has one."""
+    rows = results.select("importance", lead, method="shap")
     shares = rows.groupby("series").share.sum().nlargest(3)
-    if shares.any() and (results.flood_count(rows.part.iloc[0]) or not only_with_floods):
-        at = "" if results.simulates else f" at {lead_words(lead)}"
+    if shares.any():
+        chance = dict.fromkeys(results.by_chance, ", perhaps by chance")
         parts = [
-            f"{results.series_label(name)} ({percent(share)}"
-            f"{', perhaps by chance' * (name in results.by_chance)})"
+            f"{results.series_label(name)} ({percent(share)}{chance.get(name, '')})"
             for name, share in shares.items()
         ]
         what = "the forecast change" if results.explains_change else "the model"
         where = results.rows_words(rows.part.iloc[0])
-        yield f"Over all of {where}, {what}{at} rests most on {list_words(parts)}."
+        yield f"Over all of {where}, {what}{at_words(lead)} rests most on {list_words(parts)}."

@@ -18,12 +18,11 @@ from riverlens.exports.sentences import (
     headline,
     is_unconfirmed,
     short_time,
-    span_words,
 )
 from riverlens.exports.wording import Wording
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.issuing.alerts import Alert
-from riverlens.issuing.forecast import InputState, ThresholdExceedance
+from riverlens.issuing.forecast import InputState
 from riverlens.issuing.freshness import STALE, age_words, is_stale
 from riverlens.storage.logbook import LoggedAct
 from riverlens.warning_state import Level, is_above
@@ -186,7 +185,7 @@ class Place:
 
     @property
     def reading(self) -> InputState | None:
-        return sentences.own_reading(self.forecast) if self.forecast else None
+        return sentences.target_reading(self.forecast) if self.forecast else None
 
     @property
     def trend(self) -> str:
@@ -214,7 +213,7 @@ class Place:
                 amount(one.level),
                 self.notice.target.other(one.level),
                 "" if one.is_above else chance_words(one.chance).replace(" ", "\xa0"),
-                self._crossing(one),
+                "above it now" if one.is_above else sentences.crossing_words(self.notice, one),
                 one.is_warned,
             )
             for one in reversed(outlooks)
@@ -260,14 +259,6 @@ class Place:
 
     def _gauge(self, state: InputState) -> str:
         return f"{self.notice.gauges[state.series].label} {state.state}"
-
-    def _crossing(self, one: ThresholdExceedance) -> str:
-        if one.is_above:
-            return "above it now"
-        if one.expected:
-            word = "expected" if one.chance > 0.5 else "possible"
-            return f"{word} {span_words(self.notice, one.expected)}"
-        return f"possible {span_words(self.notice, one.earliest)}" if one.earliest else ""
 
     def time(self, label: pd.Timestamp | str) -> str:
         return short_time(self.notice, pd.Timestamp(label))

@@ -33,20 +33,18 @@ def verdict_tables(tables: Mapping[str, pd.DataFrame], target: Gauge, clock: Clo
     """From a run's other tables: the `floods`, each lead's `fitness`, and the `cautions`."""
     if "simulation" in tables:
         return {"cautions": pd.DataFrame({"kind": ["verdict"], "text": [_UNGAUGED]})}
-    floods = flood_table(tables, target.scale.floor)
-    fitness = fitness_table(tables, floods, target.scale.floor)
-    judge = _Judge(tables, floods, fitness, target, clock)
+    judge = _Judge(tables, target, clock)
     rows = [("verdict", " ".join(judge.verdict())), *(("evidence", s) for s in judge.evidence())]
     cautions = pd.DataFrame(rows, columns=["kind", "text"])
-    return {"floods": floods, "fitness": fitness, "cautions": cautions}
+    return {"floods": judge.floods, "fitness": judge.fitness, "cautions": cautions}
 
 
 def part_words(part: str) -> str:
     return {"test": "the test period", "validation": "the folds", "train": "training"}[part]
 
 
-def hindsight_words(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
-    """For observed rain that is passed off as a weather forecast."""
+def _hindsight_words(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    """A sentence on observed rain that is passed off as a weather forecast."""
     if "rain_forecasts" in tables:
         for row in tables["rain_forecasts"].query("is_hindsight").itertuples():
             yield (
@@ -60,42 +58,36 @@ def peak_error_words(flood: Any, target: Gauge) -> str:
     """A clause on the forecast for the time of the peak, from a row of the `floods` table."""
     if pd.isna(flood.forecast_for_peak):
         return "no forecast could be issued for its peak"
-    lead = duration_words(flood.lead_hours * HOUR)
-    what = (
-        f"the forecast for its peak, {lead} ahead,"
-        if flood.lead_hours
-        else "the simulation of its peak"
-    )
-    return (
-        f"{what} was {bias_words(flood.error_percent)} ({target.amount(flood.forecast_for_peak)})"
-    )
+    what = "the simulation of its peak"
+    if flood.lead_hours:
+        what = f"the forecast for its peak, {duration_words(flood.lead_hours * HOUR)} ahead,"
+    size = target.amount(flood.forecast_for_peak)
+    return f"{what} was {bias_words(flood.error_percent)} ({size})"
 
 
 def flood_name(flood: Any, target: Gauge, clock: Clock) -> str:
-    """Its size, its time and the rows that it lies in."""
-    size = "at least " * bool(flood.peak_in_gap) + target.amount(flood.peak)
+    """A flood's size, its time and the rows that it lies in."""
+    size = ("at least " if flood.peak_in_gap else "") + target.amount(flood.peak)
     return f"{size} at {clock.label_words(flood.peak_time)}, in {part_words(flood.part)}"
 
 
 class _Judge:
     """The sentences about one model."""
 
-    def __init__(
-        self,
-        tables: Mapping[str, pd.DataFrame],
-        floods: pd.DataFrame,
-        fitness: pd.DataFrame,
-        target: Gauge,
-        clock: Clock,
-    ) -> None:
-        self.tables, self.floods, self.fitness = tables, floods, fitness
-        self.target, self.clock = target, clock
-        self.periods, self.leads = tables["periods"].set_index("part"), list(fitness.lead_hours)
+    def __init__(self, tables: Mapping[str, pd.DataFrame], target: Gauge, clock: Clock) -> None:
+        self.tables = tables
+        self.target = target
+        self.clock = clock
+        self.periods = tables["periods"].set_index("part")
+        self.floods = flood_table(tables, target.scale.floor)
+        self.fitness = fitness_table(tables, self.floods, target.scale.floor)
+        self.leads = list(self.fitness.lead_hours)
+        self.usable = self.fitness[self.fitness.use != NO_USE]
         self.ratios = error_ratios(tables)
 
     def verdict(self) -> Iterator[str]:
         """A sentence for each use, from the shortest lead on."""
-        yield from hindsight_words(self.tables)
+        yield from _hindsight_words(self.tables)
         if self.periods.peak["train"] <= self.target.scale.floor:
             yield "Do not use it. The target never varies in training, so it has learned nothing."
             return
@@ -107,7 +99,7 @@ class _Judge:
         }
         beaten_by = self.fitness.reference.where(self.fitness.use == NO_USE, "")
         for (use, _), rows in self.fitness.groupby(["use", beaten_by], sort=False):
-            yield say[str(use)](rows)
+            yield say[use](rows)
         if "warning_scores" in self.tables and (self.fitness.use == NO_USE).any():
             # Doubt of the model must not quieten an alarm.
             yield "Heed a warning all the same."
@@ -134,19 +126,21 @@ class _Judge:
         return opening + list_words(names) if any(chosen) else ""
 
     def _peaks(self, rows: pd.DataFrame) -> str:
-        largest, amount = rows.up_to.max(), self.target.amount
+        amount = self.target.amount
+        largest = rows.up_to.max()
         best, rest = rows[rows.up_to == largest], rows[rows.up_to < largest]
         words = f"Use the model{self._at(best.lead_hours)} for floods up to {amount(largest)}"
         if largest >= self.floods.peak.max():
             count = int(best.floods.max())
             which = f"largest of the {count}" if count > 1 else "only one"
             words += f", the {which} that it was checked on"
-        for _, own in rest.groupby("up_to", sort=False):
-            words += f", and{self._at(own.lead_hours)} only up to {amount(own.up_to.min())}"
+        for size, leads in rest.groupby("up_to", sort=False).lead_hours:
+            words += f", and{self._at(leads)} only up to {amount(size)}"
         return f"{words}."
 
     def _trend(self, rows: pd.DataFrame) -> str:
-        first, last, at = rows.iloc[0], rows.iloc[-1], self._at(rows.lead_hours, " at any lead")
+        first, last = rows.iloc[0], rows.iloc[-1]
+        at = self._at(rows.lead_hours, " at any lead")
         words = (
             f"Do not rely on the model for the height of a flood{at}: it missed "
             f"{first.floods - first.peaks_met} of {count_words(first.floods, 'peak')} by more "
@@ -166,7 +160,7 @@ class _Judge:
 
     def _no_use(self, rows: pd.DataFrame) -> str:
         worst = rows.loc[rows.rmse_ratio.idxmax()]
-        at = self._at([worst.lead_hours]) * (len(rows) > 1)
+        at = self._at([worst.lead_hours]) if len(rows) > 1 else ""
         return (
             f"Do not use the model{self._at(rows.lead_hours, ' at any lead')}: it does not beat "
             f"{worst.reference}. In {part_words(worst.part)}, its error{at} is "
@@ -174,15 +168,13 @@ class _Judge:
         )
 
     def _largest_flood(self) -> Iterator[str]:
-        """At the lead that did worst on it, if that missed."""
+        """A sentence on the lead that did worst on the largest flood, if that missed."""
         rows = self.floods[self.floods.peak_time.isin(self.floods.peak_time.head(1))]
         misses = rows.error_percent.abs().fillna(float("inf"))
         if misses.max() > TOLERANCE:
             flood = rows.loc[misses.idxmax()]
-            name, error = (
-                flood_name(flood, self.target, self.clock),
-                peak_error_words(flood, self.target),
-            )
+            name = flood_name(flood, self.target, self.clock)
+            error = peak_error_words(flood, self.target)
             yield f"In the largest flood that it was checked on ({name}), {error}."
 
     def _no_test_on_floods(self) -> Iterator[str]:
@@ -195,26 +187,26 @@ class _Judge:
             )
 
     def _other_losses(self) -> Iterator[str]:
-        """At leads that may be used all the same."""
-        ratios, usable = self.ratios, self.fitness[self.fitness.use != NO_USE]
-        lost = ratios[(ratios.ratio >= _LEAST_LOSS) & ratios.lead_hours.isin(usable.lead_hours)]
+        """Sentences on losses to a reference, at leads that may be used all the same."""
+        ratios = self.ratios[self.ratios.lead_hours.isin(self.usable.lead_hours)]
+        lost = ratios[ratios.ratio >= _LEAST_LOSS]
         for (part, reference), rows in lost.groupby(["part", "reference"]):
-            where, at = part_words(str(part)), self._at(rows.lead_hours)
-            excess = "up to " * (len(rows) > 1) + _excess_words(rows.ratio.max())
-            yield f"In {where} it loses to {reference}{at}: its error is {excess}."
+            at = self._at(rows.lead_hours)
+            excess = ("up to " if len(rows) > 1 else "") + _excess_words(rows.ratio.max())
+            yield f"In {part_words(part)} it loses to {reference}{at}: its error is {excess}."
 
     def _unclear_gains(self) -> Iterator[str]:
-        usable = self.fitness[self.fitness.use != NO_USE]
-        unclear = usable[["part", "lead_hours"]].merge(self.ratios).query("~is_clear")
+        unclear = self.usable[["part", "lead_hours"]].merge(self.ratios).query("~is_clear")
         for reference, rows in unclear.groupby("reference", sort=False):
-            where, at = part_words(rows.part.iloc[0]), self._at(rows.lead_hours)
-            yield f"In {where}, its gain on {reference} could be chance{at}."
+            where = part_words(rows.part.iloc[0])
+            yield f"In {where}, its gain on {reference} could be chance{self._at(rows.lead_hours)}."
 
     def _narrow_bands(self) -> Iterator[str]:
         sums = self.floods.groupby("lead_hours")[["rise_in_band", "rise_rows"]].sum()
         held = (sums.rise_in_band / sums.rise_rows).dropna()
         if held.min() < _LEAST_HELD:
-            lead, count = held.idxmin(), self.floods.peak_time.nunique()
+            lead = held.idxmin()
+            count = self.floods.peak_time.nunique()
             rises = f"the rises of {count} floods" if count > 1 else "the rise of its one flood"
             yield (
                 f"The 90 % band is too narrow while a flood rises:{self._at([lead])} it held "
@@ -230,7 +222,8 @@ class _Judge:
             for check, rows in checks[~checks.passed].groupby("check", sort=False)
         ]
         if failed:
-            yield f"It fails the physical check{'s' * (len(failed) > 1)} {'; '.join(failed)}."
+            noun = "checks" if len(failed) > 1 else "check"
+            yield f"It fails the physical {noun} {'; '.join(failed)}."
 
 
 def _excess_words(ratio: float) -> str:

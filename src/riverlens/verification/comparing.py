@@ -8,7 +8,7 @@ import pandas as pd
 from riverlens.common.words import list_words
 from riverlens.errors import InputError
 from riverlens.events import event_scores
-from riverlens.scores import SCORES, flood_block, rmse_ratio_interval
+from riverlens.scores import SCORES, flood_block, rmse_ratio, rmse_ratio_interval
 from riverlens.verification.skill import REFERENCES
 
 PERSISTENCE, CLIMATOLOGY = REFERENCES
@@ -83,10 +83,10 @@ def _why_none_shared(hindcasts: Mapping[str, pd.DataFrame]) -> str:
     leads = {name: sorted(set(table.lead_hours)) for name, table in hindcasts.items()}
     if not set.intersection(*map(set, leads.values())):
         has = [
-            f"{name} has {list_words([f'{hours:g}' for hours in own])} h"
-            if any(own)
+            f"{name} has {list_words([f'{hours:g}' for hours in each])} h"
+            if any(each)
             else f"{name} is a simulation"
-            for name, own in leads.items()
+            for name, each in leads.items()
         ]
         return f"The runs share no rows, since no lead is in all: {'; '.join(has)}. Give them one."
     spans = [
@@ -105,18 +105,19 @@ def comparison_scores(hindcast: pd.DataFrame, step: pd.Timedelta) -> pd.DataFram
     `over_first` is a run's RMSE over the first run's, with the limits of its 95 % interval. The
     gains are in per cent of the first run's score, and positive where a run is better.
     """
-    rows, names = [], list(hindcast.run.unique())
+    rows = []
     for (part, lead_hours), group in hindcast.groupby(["part", "lead_hours"]):
-        forecasts = {name: group.forecast[group.run == name].to_numpy() for name in names}
-        observed, first = group.observed[group.run == names[0]].to_numpy(), forecasts[names[0]]
+        runs = dict(list(group.groupby("run", sort=False)))
+        first_run = next(iter(runs.values()))
+        observed = first_run.observed
+        first = first_run.forecast
+        persistence = runs[PERSISTENCE].forecast
         block = flood_block(step, len(observed))
-        for name, forecast in forecasts.items():
+        for name, run in runs.items():
             row = {"part": part, "lead_hours": lead_hours, "run": name, "rows": len(observed)}
-            row |= {
-                m: SCORES[m].compute(observed, forecast, forecasts[PERSISTENCE]) for m in _METRICS
-            }
-            low, high = rmse_ratio_interval(observed, forecast, first, block=block)
-            ratio = SCORES["rmse_ratio"].compute(observed, forecast, first)
+            row |= {m: SCORES[m].compute(observed, run.forecast, persistence) for m in _METRICS}
+            low, high = rmse_ratio_interval(observed, run.forecast, first, block=block)
+            ratio = rmse_ratio(observed, run.forecast, first)
             rows.append(row | {"over_first": ratio, "over_first_low": low, "over_first_high": high})
     table = pd.DataFrame(rows)
     for metric, better in GAINS.items():

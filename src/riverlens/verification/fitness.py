@@ -9,7 +9,8 @@ from riverlens.verification.skill import POOLED
 
 # A peak is met if the forecast for its time is within this many per cent of its height.
 TOLERANCE = 25
-_SHARE_MET, _FEWEST_FLOODS = 2 / 3, 3
+_SHARE_MET = 2 / 3
+_FEWEST_FLOODS = 3
 # With this many times the reference's error, even a test period without a flood condemns a model.
 _FAR_WORSE = 2
 PEAKS, TREND, UNVERIFIED, NO_USE = "peaks", "trend only", "not verified", "no use"
@@ -30,31 +31,38 @@ def fitness_table(
     `part`, `rmse_ratio` and its `reference` are those of the worst loss at a lead of no use, and
     otherwise those of the trusted part.
     """
-    parts, rows, limit = judged_parts(tables["periods"], floods), [], np.inf
+    parts = judged_parts(tables["periods"], floods)
+    limit = np.inf
+    rows = []
     for lead, ratios in error_ratios(tables).groupby("lead_hours"):
-        ratios, own = ratios.set_index("part").reindex(parts), floods[floods.lead_hours == lead]
-        loses = _loses(ratios, set(own.part))
-        part = ratios.ratio.idxmax() if loses else parts[0]
-        own = own[~own.peak_in_gap]
-        is_met = own.error_percent.abs().to_numpy() <= TOLERANCE
-        size = np.nan if loses else _largest_trusted(own.peak.to_numpy() - datum, is_met) + datum
-        use = NO_USE if loses else UNVERIFIED if own.empty else TREND if np.isnan(size) else PEAKS
-        # Luck with one flood must not make a longer lead look safer than a shorter one.
-        limit = np.fmin(limit, size)
-        up_to = limit if use == PEAKS else np.nan
-        against = ratios.ratio[part], ratios.reference[part]
-        rows.append((lead, use, up_to, len(own), int(is_met.sum()), part, *against))
-    columns = [
-        "lead_hours",
-        "use",
-        "up_to",
-        "floods",
-        "peaks_met",
-        "part",
-        "rmse_ratio",
-        "reference",
-    ]
-    return pd.DataFrame(rows, columns=columns)
+        ratios = ratios.set_index("part").reindex(parts)
+        judged = floods[floods.lead_hours == lead]
+        peaks = judged[~judged.peak_in_gap]
+        is_met = peaks.error_percent.abs().to_numpy() <= TOLERANCE
+        size = _largest_trusted(peaks.peak.to_numpy() - datum, is_met) + datum
+        part = parts[0]
+        if _loses(ratios, set(judged.part)):
+            use = NO_USE
+            part = ratios.ratio.idxmax()
+        elif np.isnan(size):
+            use = TREND if len(peaks) else UNVERIFIED
+        else:
+            use = PEAKS
+            # Luck with one flood must not make a longer lead look safer than a shorter one.
+            limit = min(limit, size)
+        rows.append(
+            {
+                "lead_hours": lead,
+                "use": use,
+                "up_to": limit if use == PEAKS else np.nan,
+                "floods": len(peaks),
+                "peaks_met": is_met.sum(),
+                "part": part,
+                "rmse_ratio": ratios.ratio[part],
+                "reference": ratios.reference[part],
+            }
+        )
+    return pd.DataFrame(rows)
 
 
 def error_ratios(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -81,8 +89,9 @@ def error_ratios(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def _loses(ratios: pd.DataFrame, with_floods: set[str]) -> bool:
-    """A loss on the other part's floods is forgiven only by a clear gain in the trusted part."""
-    trusted, others = ratios.iloc[0], ratios[ratios.index.isin(with_floods)]
+    """Whether a lead is of no use. Only a clear gain forgives a loss on the other part's floods."""
+    trusted = ratios.iloc[0]
+    others = ratios[ratios.index.isin(with_floods)]
     is_outweighed = (others.ratio >= 1).any() and not trusted.is_clear
     return bool(trusted.ratio >= 1 or is_outweighed or ratios.ratio.get("test", 0) >= _FAR_WORSE)
 

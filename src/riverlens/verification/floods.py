@@ -36,8 +36,8 @@ def floods_among(events: pd.DataFrame, periods: pd.DataFrame) -> pd.DataFrame:
 def largest_floods(events: pd.DataFrame, floods: pd.DataFrame) -> pd.DataFrame:
     """The events that get figures: the largest, and among them the test period's largest flood."""
     events = events.sort_values("peak", ascending=False, kind="stable")
-    own = events[events.peak_time.isin(floods.peak_time)]
-    ranked = pd.concat([own[own.part == "test"].head(1), own if len(own) else events])
+    chosen = events[events.peak_time.isin(floods.peak_time)]
+    ranked = pd.concat([chosen[chosen.part == "test"].head(1), chosen if len(chosen) else events])
     return ranked.drop_duplicates("peak_time").head(_DRAWN).sort_values("peak", ascending=False)
 
 
@@ -60,7 +60,8 @@ def flood_table(tables: Mapping[str, pd.DataFrame], datum: float) -> pd.DataFram
     judged = floods_among(tables["event_scores"], tables["periods"])
     judged = judged.drop_duplicates(["peak_time", "lead_hours"])
     judged = judged.sort_values(["peak", "lead_hours"], ascending=[False, True], ignore_index=True)
-    skills, starts = {}, {}
+    skills = {}
+    starts = {}
     for lead, floods in judged.groupby("lead_hours"):
         hindcast = tables["hindcast"]
         rows = hindcast[hindcast.lead_hours == lead].set_index("valid_time").sort_index()

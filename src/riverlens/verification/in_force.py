@@ -14,7 +14,8 @@ from riverlens.warning_state import KEEP_SHARE, Assessed, Level, Rules, Sign, Wa
 
 _USUAL_HOLD = 6 * HOUR
 # A rise of less than this share of the river's height, over the time below, counts as none.
-STEADY, RISING_OVER = 0.02, 3 * HOUR
+STEADY = 0.02
+RISING_OVER = 3 * HOUR
 # A gauge that has been lost for longer no longer holds up every all-clear.
 GIVEN_UP = 240 * HOUR
 
@@ -22,8 +23,9 @@ GIVEN_UP = 240 * HOUR
 def warning_rules(
     levels: Mapping[str, float], duty: DutySettings, clock: Clock, horizon: pd.Timedelta
 ) -> Rules:
-    """A message must outlast the wait for the next forecast, however short the leads are."""
+    """The rules of a study's warning state machine."""
     hold = max(_USUAL_HOLD, clock.step) if duty.hold is None else duty.hold
+    # A message must outlast the wait for the next forecast, however short the leads are.
     lapse = max(horizon, 3 * HOUR, 2 * clock.step)
     ladder = tuple(sorted(Level(height, name) for name, height in levels.items()))
     return Rules(ladder, int(hold.total_seconds()), int(lapse.total_seconds()))
@@ -36,19 +38,21 @@ def heights_in_force(
 
     By level, `chances` are NaN where no forecast was issued, and `calls` mark where one warned.
     """
-    study, clock = dataset.study, dataset.clock
-    rules = warning_rules(study.target.levels, study.duty, clock, dataset.horizon)
+    study = dataset.study
+    rules = warning_rules(study.target.levels, study.duty, dataset.clock, dataset.horizon)
     seconds = dataset.target.index.as_unit("s").asi8
     is_issued = ~np.isnan(next(iter(chances.values())))
     now = np.nan if dataset.feature_set.simulates else dataset.inputs.last_known
     called = [is_issued & (calls[name] | (now > height)) for height, name in rules.levels]
     near = [chances[name] >= KEEP_SHARE * study.duty.warn_at for _, name in rules.levels]
-    is_in_doubt, heights = _unsettled(dataset), np.full(len(seconds), np.nan)
+    is_unsettled = _unsettled(dataset)
+    heights = np.full(len(seconds), np.nan)
     row = 0
     for first in np.flatnonzero(np.any(called, axis=0)):
         if first < row:
             continue
-        state, row = WarningState(), int(first)
+        state = WarningState()
+        row = int(first)
         while row < len(seconds) and (row == first or state.level):
             if is_issued[row]:
                 time = int(seconds[row])
@@ -56,7 +60,7 @@ def heights_in_force(
                     Sign(level, called[n][row], near[n][row], None)
                     for n, level in enumerate(rules.levels)
                 )
-                state = advance(state, Assessed(time, signs, is_in_doubt[row], True), rules, time)
+                state = advance(state, Assessed(time, signs, is_unsettled[row], True), rules, time)
             heights[row] = state.level.height if state.level else np.nan
             row += 1
     return heights
@@ -64,8 +68,10 @@ def heights_in_force(
 
 def _unsettled(dataset: Dataset) -> np.ndarray:
     """The rows at which a river gauge is lost, rising or above its record, or no rain is seen."""
-    clock, feature_set = dataset.clock, dataset.feature_set
-    found, rain_seen = np.zeros(len(dataset.target), bool), []
+    clock = dataset.clock
+    feature_set = dataset.feature_set
+    found = np.zeros(len(dataset.target), bool)
+    rain_seen = []
     steps = max(clock.steps_to_cover(RISING_OVER), 1)
     for name, gauge in feature_set.gauges.items():
         is_target = name == feature_set.target

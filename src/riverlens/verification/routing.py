@@ -10,6 +10,7 @@ from riverlens.postprocess.calibration import Calibrated
 from riverlens.postprocess.routing.channel import Channel
 from riverlens.postprocess.routing.model import channel_of, without_routing
 from riverlens.scores import rmse
+from riverlens.verification.duty import models_by_part
 
 
 def routing_tables(calibrated: Calibrated) -> Tables:
@@ -25,7 +26,8 @@ def _inflow_table(calibrated: Calibrated, channel: Channel) -> pd.DataFrame:
     """Each inflow's mean travel time, and its routed volume as a share of the target's."""
     rows = []
     for inflow in channel.inflows:
-        name, volume = inflow.station.name, inflow.response.sum()
+        name = inflow.station.name
+        volume = inflow.response.sum()
         steps = inflow.response @ np.arange(len(inflow.response)) / volume if volume else np.nan
         hours = (steps + inflow.station.delay - channel.target.delay) * (channel.step / HOUR)
         rows.append((name, calibrated.dataset.feature_set.gauges[name].label, hours, volume))
@@ -34,25 +36,29 @@ def _inflow_table(calibrated: Calibrated, channel: Channel) -> pd.DataFrame:
 
 def _gain_table(calibrated: Calibrated, channel: Channel) -> pd.DataFrame:
     """The error with routing and that of the site alone, where the main model answers."""
-    dataset, folds, table = calibrated.dataset, calibrated.models.folds, []
+    dataset = calibrated.dataset
     with_plans = _with_plans(calibrated, channel)
     alone = {lead: np.full(len(dataset.inputs), np.nan) for lead in dataset.leads}
-    for validation, model in folds:
-        if (own := validation & dataset.can_issue).any():
-            made = without_routing(model).predict(dataset.inputs[own], dataset.leads)
+    for validation, model in calibrated.models.folds:
+        if (issued := validation & dataset.can_issue).any():
+            made = without_routing(model).predict(dataset.inputs[issued], dataset.leads)
             for lead, values in made.items():
-                alone[lead][own] = values
-    for part, models in (("validation", calibrated.models[:-1]), ("test", calibrated.models[-1:])):
-        for lead in dataset.leads if models.rows.any() else ():
-            rows, routed = dataset.rows(models.rows, lead), with_plans[lead]
-            errors = (rmse(dataset.observed(lead)[rows], f[rows]) for f in (routed, alone[lead]))
+                alone[lead][issued] = values
+    table = []
+    for part, models in models_by_part(calibrated).items():
+        for lead in dataset.leads:
+            rows = dataset.rows(models.rows, lead)
+            errors = (
+                rmse(dataset.observed(lead)[rows], f[lead][rows]) for f in (with_plans, alone)
+            )
             table.append((part, lead / HOUR, len(rows), *errors))
     return pd.DataFrame(table, columns=["part", "lead_hours", "rows", "rmse", "rmse_alone"])
 
 
 def _with_plans(calibrated: Calibrated, channel: Channel) -> ByLead:
     """The models' forecasts, with the changes of release that the channel adds."""
-    leads, made = calibrated.dataset.leads, calibrated.hindsight.made
+    leads = calibrated.dataset.leads
+    made = calibrated.hindsight.made
     flow = np.zeros((len(made.rows), len(leads)))
     for name in channel.releases:
         flow += channel.planned(name, made.inputs, leads)

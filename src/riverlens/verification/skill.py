@@ -1,6 +1,7 @@
 """Skill by lead, fold and flood, and that of the bands."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,15 +10,20 @@ from riverlens.clock import HOUR
 from riverlens.events import event_scores
 from riverlens.scores import (
     SCORES,
+    bias,
     flood_block,
+    mae,
     moriasi_rating,
+    nse,
     pinball_loss,
     ritter_rating,
     rmse,
+    rmse_ratio,
     rmse_ratio_interval,
 )
 
-HIGH_SHARE, LARGEST_RISES = 0.05, 0.01
+HIGH_SHARE = 0.05
+LARGEST_RISES = 0.01
 # A forecast is on a rising limb if it lifts the river by this share of its height.
 _RISE = 0.05
 _COLUMNS = {0.05: "q05", 0.5: "q50", 0.95: "q95"}
@@ -69,9 +75,10 @@ def rank_table(hindcast: pd.DataFrame, ranks: pd.Series, traces: int) -> pd.Data
     `ranks` count the traces under each row's observation. Reliable traces give a tenth in each.
     """
     # Each of the possible ranks is spread over the bins that it overlaps.
-    edges, tables = np.linspace(0, traces + 1, _RANK_BINS + 1), []
-    for (part, lead_hours), own in ranks.groupby([hindcast.part, hindcast.lead_hours]):
-        below = (edges[:, None] - own.to_numpy()).clip(0, 1).mean(axis=1)
+    edges = np.linspace(0, traces + 1, _RANK_BINS + 1)
+    tables = []
+    for (part, lead_hours), group in ranks.groupby([hindcast.part, hindcast.lead_hours]):
+        below = (edges[:, None] - group.to_numpy()).clip(0, 1).mean(axis=1)
         bins = {"bin": np.arange(1, _RANK_BINS + 1), "share": np.diff(below)}
         tables.append(pd.DataFrame({"part": part, "lead_hours": lead_hours} | bins))
     return pd.concat(tables, ignore_index=True)
@@ -87,9 +94,9 @@ def flood_score_table(
     tables = []
     for (part, lead_hours), group in hindcast.groupby(["part", "lead_hours"]):
         by_valid_time = group.set_index("valid_time")
-        is_own = (events.part == "test") == (part == "test")
+        is_in_part = (events.part == "test") == (part == "test")
         is_within = events.peak_time.between(by_valid_time.index[0], by_valid_time.index[-1])
-        scored = events[is_own & is_within]
+        scored = events[is_in_part & is_within]
         ours, theirs = (
             event_scores(observed, by_valid_time[column], scored, datum=datum)
             for column in ("forecast", "persistence")
@@ -123,28 +130,28 @@ def period_table(
 
 def score_table(hindcast: pd.DataFrame) -> pd.DataFrame:
     """The scores by part, fold, lead and metric, each with a note and those of the references."""
-    rows, references = [], [name for name in REFERENCES if name in hindcast]
+    rows = []
+    references = [name for name in REFERENCES if name in hindcast]
     for keys, group in _groups(hindcast):
-        observed, forecast, persistence = _columns(group)
-        found = []
+        observed, _, persistence = _columns(group)
+        columns = {"value": group.forecast} | {name: group[name] for name in references}
         for metric, score in SCORES.items():
-            value = score.compute(observed, forecast, persistence)
-            note = f"No value, because {score.undefined_when}." if np.isnan(value) else ""
-            theirs = {
-                n: score.compute(observed, group[n].to_numpy(), persistence) for n in references
-            }
-            found.append({"metric": metric, "value": value, "note": note} | theirs)
+            row = {key: score.compute(observed, each, persistence) for key, each in columns.items()}
+            note = f"No value, because {score.undefined_when}." if np.isnan(row["value"]) else ""
+            rows.append(keys | row | {"metric": metric, "note": note})
         if "crps" in group:
             # That of a single value, like persistence, is its absolute error.
-            theirs = {"persistence": SCORES["mae"].compute(observed, persistence, persistence)}
+            row = {
+                "value": group.crps.mean(),
+                "persistence": mae(observed, persistence, persistence),
+            }
             if "climatology_crps" in group:
-                theirs["climatology"] = group.climatology_crps.mean()
-            found.append({"metric": "crps", "value": group.crps.mean(), "note": ""} | theirs)
+                row["climatology"] = group.climatology_crps.mean()
+            rows.append(keys | row | {"metric": "crps", "note": ""})
         facts = {"rows": len(group)} | {
             f"observed_{name}": getattr(observed, name)() for name in ("min", "mean", "max", "std")
         }
-        found += [{"metric": metric, "value": value, "note": ""} for metric, value in facts.items()]
-        rows += [dict(zip(_KEYS, keys, strict=True)) | row for row in found]
+        rows += [keys | {"metric": name, "value": fact, "note": ""} for name, fact in facts.items()]
     # A column that was added goes last, for programs that count them.
     return pd.DataFrame(
         rows, columns=[*_KEYS, "metric", "value", "persistence", "note", *references[1:]]
@@ -154,14 +161,16 @@ def score_table(hindcast: pd.DataFrame) -> pd.DataFrame:
 def verdict_table(hindcast: pd.DataFrame, step_hours: float, seed: int) -> pd.DataFrame:
     """The ratings; and, for each part as a whole, how sure its gain is and what the band held."""
     rows = []
-    for (part, fold, lead_hours), group in _groups(hindcast):
+    for keys, group in _groups(hindcast):
         observed, forecast, persistence = _columns(group)
-        row = {"part": part, "fold": fold, "lead_hours": lead_hours}
+        row = dict(keys)
         for prefix, values in (("", forecast), ("persistence_", persistence)):
-            nse, bias = (SCORES[s].compute(observed, values, persistence) for s in ("nse", "bias"))
-            row |= {f"{prefix}moriasi": moriasi_rating(nse, bias)}
-            row |= {f"{prefix}ritter": ritter_rating(nse)}
-        if fold == POOLED:
+            efficiency = nse(observed, values, persistence)
+            row[f"{prefix}moriasi"] = moriasi_rating(
+                efficiency, bias(observed, values, persistence)
+            )
+            row[f"{prefix}ritter"] = ritter_rating(efficiency)
+        if row["fold"] == POOLED:
             block = flood_block(step_hours * HOUR, len(group))
             low, high = rmse_ratio_interval(observed, forecast, persistence, block=block, seed=seed)
             covered = group.observed.between(group.q05, group.q95).mean()
@@ -181,7 +190,7 @@ def _against_better_reference(
     reference = group[name].to_numpy()
     if name != "persistence":
         interval = rmse_ratio_interval(observed, forecast, reference, block=block, seed=seed)
-    ratios = SCORES["rmse_ratio"].compute(observed, forecast, reference), *interval
+    ratios = rmse_ratio(observed, forecast, reference), *interval
     names = "reference_ratio", "reference_ratio_low", "reference_ratio_high"
     return {"reference": name, **dict(zip(names, ratios, strict=True))}
 
@@ -190,9 +199,11 @@ def _columns(group: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return group.observed.to_numpy(), group.forecast.to_numpy(), group.persistence.to_numpy()
 
 
-def _groups(hindcast: pd.DataFrame) -> Iterator[tuple[tuple[str, str, float], pd.DataFrame]]:
+def _groups(hindcast: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """The keys and rows of each part and lead as a whole, and then of each of its folds."""
     for (part, lead_hours), group in hindcast.groupby(["part", "lead_hours"]):
-        yield (part, POOLED, lead_hours), group
+        keys = {"part": part, "fold": POOLED, "lead_hours": lead_hours}
+        yield keys, group
         if part == "validation":
             for fold, rows in group.groupby("fold", sort=False):
-                yield (part, fold, lead_hours), rows
+                yield keys | {"fold": fold}, rows

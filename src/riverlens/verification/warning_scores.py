@@ -7,6 +7,7 @@ import pandas as pd
 
 from riverlens.clock import DAY, HOUR, Clock
 from riverlens.common.files import TEXT
+from riverlens.common.tables import Tables, joined_tables
 from riverlens.features import shifted
 
 CHANCE_EDGES = np.array([0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
@@ -35,7 +36,7 @@ class LevelWatch:
 
     @property
     def _above(self) -> np.ndarray:
-        """A river counts as where it was last seen."""
+        """Where the river is above the level. In a gap it counts as where it was last seen."""
         return (self.observed.ffill() > self.level).to_numpy()
 
     def events(self) -> pd.DataFrame:
@@ -44,15 +45,16 @@ class LevelWatch:
         A flood is a hit if a warning was in force when it first passed the level. A warning is
         false if the river stayed below the level until a horizon after its end.
         """
-        times, values = self.observed.index, self.observed.to_numpy()
+        times = self.observed.index
+        values = self.observed.to_numpy()
         steps = max(self.clock.steps(self.horizon), 1)
-        gap, above = max(self.clock.steps_to_cover(_SEPARATION), steps), self._above
+        gap = max(self.clock.steps_to_cover(_SEPARATION), steps)
+        above = self._above
         warned = self.scored & self.warned
-        # A simulation speaks of its own time, and a forecast of the steps after it.
-        own_time = not self.horizon
         rows = []
         for first, last in _spells(above, gap):
-            start = first - 1 + own_time
+            # A simulation speaks of its own time, and a forecast of the steps after it.
+            start = first - 1 if self.horizon else first
             if not (first and self.scored[start]):
                 continue
             is_hit = warned[start]
@@ -70,12 +72,12 @@ class LevelWatch:
         return table.assign(time=times[table.time.to_numpy(int)])
 
     def scores(self) -> dict[str, float]:
-        """NaN where there is nothing to divide by."""
-        events, (chance, passed) = self.events(), self._pairs()
+        """The counts and their scores, which are NaN where there is nothing to divide by."""
+        events = self.events()
+        chance, passed = self._pairs()
         hits, misses, false = (
             int((events.outcome == kind).sum()) for kind in ("hit", "miss", "false alarm")
         )
-        rate = _ratio(passed.sum(), len(passed))
         return {
             "events": hits + misses,
             "hits": hits,
@@ -88,7 +90,7 @@ class LevelWatch:
             "rows": len(passed),
             "brier": _ratio(((chance - passed) ** 2).sum(), len(passed)),
             # Below the level, persistence never warns.
-            "persistence_brier": rate,
+            "persistence_brier": _ratio(passed.sum(), len(passed)),
         }
 
     def reliability(self) -> pd.DataFrame:
@@ -102,7 +104,7 @@ class LevelWatch:
         return table.assign(lowest=CHANCE_EDGES[table.index], highest=CHANCE_EDGES[table.index + 1])
 
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """Only while the river is below the level: to say that a flood goes on is too easy."""
+        """Chances and outcomes while the river is below, as a flood in progress is too easy."""
         above = self._above if self.horizon else shifted(self._above, 1, 0).astype(bool)
         rows = self.scored & ~above & ~np.isnan(self.highest_ahead)
         rows &= self.every_step | ~np.isnan(self.chance)
@@ -110,18 +112,18 @@ class LevelWatch:
         return np.nan_to_num(self.chance[rows]), (self.highest_ahead[rows] > self.level) * 1.0
 
 
-def warning_tables(watches: dict[tuple[str, str], LevelWatch]) -> dict[str, pd.DataFrame]:
+def warning_tables(watches: dict[tuple[str, str], LevelWatch]) -> Tables:
     """Hits, misses and false alarms, for watches by part and level's name. Times are labels."""
-    parts: dict[str, list[pd.DataFrame]] = {}
+    parts = []
     for (part, name), watch in watches.items():
         keys = {"part": part, "level": name, "threshold": watch.level}
-        for title, table in (
-            ("warning_scores", pd.DataFrame([watch.scores()])),
-            ("warning_events", watch.clock.label_table(watch.events())),
-            ("warning_reliability", watch.reliability()),
-        ):
-            parts.setdefault(title, []).append(table.assign(**keys)[[*keys, *table]])
-    return {title: pd.concat(tables, ignore_index=True) for title, tables in parts.items()}
+        tables = {
+            "warning_scores": pd.DataFrame([watch.scores()]),
+            "warning_events": watch.clock.label_table(watch.events()),
+            "warning_reliability": watch.reliability(),
+        }
+        parts.append({title: t.assign(**keys)[[*keys, *t]] for title, t in tables.items()})
+    return joined_tables(parts)
 
 
 def _spells(marked: np.ndarray, gap: int) -> list[tuple[int, int]]:

@@ -18,6 +18,6 @@ def rain_map_tables(dataset: Dataset, made: Tables) -> Tables:
         tables |= importance_tables(view, made["importance"])
         for table in tables.values():
             table.insert(0, "radar", name)
-        return {key: dataset.clock.label_table(own) for key, own in tables.items() if len(own)}
+        return {key: dataset.clock.label_table(rows) for key, rows in tables.items() if len(rows)}
 
     return joined_tables(map(of_radar, dataset.study.radar))

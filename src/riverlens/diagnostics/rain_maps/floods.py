@@ -16,14 +16,17 @@ from riverlens.scores import SCORES
 
 _METRICS = ("rmse", "nse", "kge")
 # These bound the page. Several radars share the floods among them.
-MOST_MAPS, MOST_REPLAYS, MOST_FRAMES, MOST_OBJECTS = 36, 3, 60, 12
+MOST_MAPS = 36
+MOST_REPLAYS = 3
+MOST_FRAMES = 60
+MOST_OBJECTS = 12
 _LEAST_LEAD_IN, _LONGEST_LEAD_IN = 6 * HOUR, 4 * DAY
 _TRIMMED_SHARE = 0.01  # of the rain, at each end
 _LEAST_SHARE_SEEN = 0.8
 
 
 def importance_tables(view: RadarView, importance: pd.DataFrame) -> Tables:
-    """`share` is a cell's part of all SHAP values, and `relative` that per km2 over the average.
+    """Each cell's `share` of all SHAP values, and that per km2 `relative` to the average.
 
     A feature that mixes bands is shared among them. The basin mean and the objects have no place
     of their own, and are left out.
@@ -86,9 +89,9 @@ def storm_skill_table(hindcast: pd.DataFrame, storms: pd.DataFrame) -> pd.DataFr
 
 def class_tables(view: RadarView, hindcast: pd.DataFrame) -> Tables:
     """The hindcast's skill by the class of the storm that each forecast knew of."""
-    clock, settings = view.dataset.clock, view.settings
-    main = main_storms(view.storms, view.cutoffs, max(settings.tracks.window // clock.step, 1))
-    known = main.shift(clock.steps_to_cover(settings.latency))
+    clock = view.dataset.clock
+    main = main_storms(view.storms, view.cutoffs, max(view.settings.tracks.window // clock.step, 1))
+    known = main.shift(clock.steps_to_cover(view.settings.latency))
     storms = pd.DataFrame(
         {"storm": known.storm.where(known.number >= 0), "storm_class": class_names(known.number)}
     )
@@ -97,7 +100,8 @@ def class_tables(view: RadarView, hindcast: pd.DataFrame) -> Tables:
 
 def flood_tables(view: RadarView) -> Tables:
     """A map of each large flood's rain, and the frames of the largest."""
-    radars, times = len(view.dataset.study.radar), view.mean_rain.index
+    radars = len(view.dataset.study.radar)
+    times = view.mean_rain.index
     spans = sorted(_rain_spans(view), key=lambda span: -span[0].peak)
     spans = spans[: max(MOST_MAPS // radars, 1)]
     # The largest of all, then those that the model was tested on.
@@ -118,12 +122,15 @@ def _rain_spans(view: RadarView) -> Iterator[tuple[pd.Series, slice]]:
 
     Rain comes before the rise, so the search starts earlier, but not before the last flood's peak.
     """
-    clock, rain = view.dataset.clock, view.mean_rain
-    reach, last_peak = max(_LONGEST_LEAD_IN // clock.step, 10), -1
+    clock = view.dataset.clock
+    rain = view.mean_rain
+    reach = max(_LONGEST_LEAD_IN // clock.step, 10)
+    last_peak = -1
     for _, flood in view.dataset.events.iterrows():
         start, peak, end = rain.index.get_indexer([flood.start, flood.peak_time, flood.end])
         lead_in = max(clock.steps_to_cover(_LEAST_LEAD_IN), (peak - start) // 2)
-        first, last_peak = max(start - lead_in, peak - reach, last_peak + 1), peak
+        first = max(start - lead_in, peak - reach, last_peak + 1)
+        last_peak = peak
         stop = min(end, peak + max(peak - start, lead_in), peak + reach // 4) + 1
         fallen = rain.iloc[first:stop].fillna(0).cumsum().to_numpy()
         if fallen[-1] > 0:
@@ -134,13 +141,14 @@ def _rain_spans(view: RadarView) -> Iterator[tuple[pd.Series, slice]]:
 
 
 def _accumulation(view: RadarView, flood: pd.Series, times: pd.DatetimeIndex) -> Tables:
-    """A cell that was often missing while the others were seen has no total."""
+    """A flood's rain in all. A cell that was often missing while others were seen has no total."""
     total, known = np.zeros((2, *view.basin.inside.shape))
     for _, frames in view.frames(times):
         total += np.nansum(frames, axis=0, dtype=float)
         known += (~np.isnan(frames)).sum(axis=0)
     total[known < max(_LEAST_SHARE_SEEN * known.max(), 1)] = np.nan
-    depths, mean = view.mesh.mean(total), view.mean_rain[times]
+    depths = view.mesh.mean(total)
+    mean = view.mean_rain[times]
     facts = {
         "peak_time": flood.peak_time,
         "peak": flood.peak,
@@ -165,8 +173,10 @@ def _replay(view: RadarView, times: pd.DatetimeIndex) -> Tables:
     centres = []
     for instants, frames in view.frames(times):
         for frame in frames[instants.isin(shown)]:
-            number, objects = len(cells), find_objects(frame[None], view.basin, view.rule)
-            depths, labels = view.mesh.mean(frame).round(2), view.mesh.highest(objects.labels[0])
+            number = len(cells)
+            objects = find_objects(frame[None], view.basin, view.rule)
+            depths = view.mesh.mean(frame).round(2)
+            labels = view.mesh.highest(objects.labels[0])
             kept = np.flatnonzero(((depths != 0) | (labels > 0)) & ~np.isnan(objects.seen))
             table = {"cell": kept, "rain_mm": depths[kept], "object": labels[kept]}
             cells.append(pd.DataFrame({"frame": number} | table))

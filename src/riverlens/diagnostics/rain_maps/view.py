@@ -50,7 +50,7 @@ class Mesh:
         return self._reduce(np.maximum, values)[self._used]
 
     def mean(self, values: np.ndarray) -> np.ndarray:
-        """Of each block's known cells, or NaN."""
+        """The mean of each block's known cells, or NaN."""
         known = ~np.isnan(values)
         with np.errstate(invalid="ignore"):
             return self.total(np.where(known, values, 0.0)) / self.total(known.astype(float))
@@ -82,15 +82,17 @@ class RadarView:
     """One radar of a run: its grids, a mesh to draw them on, and its storms."""
 
     def __init__(self, dataset: Dataset, name: str) -> None:
-        self.dataset, self.name = dataset, name
+        self.dataset = dataset
+        self.name = name
         self.settings = dataset.study.radar[name]
         self.grids = open_grids(dataset.study, name, dataset.clock)
-        self.basin, self.rule = self.grids.basin, object_rule(self.settings)
+        self.basin = self.grids.basin
+        self.rule = object_rule(self.settings)
         self.mesh = Mesh(self.basin)
         self.mean_rain = dataset.records.values[name]
 
     def frames(self, times: pd.DatetimeIndex) -> Iterator[tuple[pd.DatetimeIndex, np.ndarray]]:
-        """As the features saw them: a frame that shows too little of the catchment is missing."""
+        """Frames as the features saw them: one that shows too little of the basin is missing."""
         for instants, frames in self.grids.frames(times):
             frames[self.mean_rain[instants].isna().to_numpy()] = np.nan
             yield instants, frames
@@ -100,8 +102,10 @@ class RadarView:
         """The tracker's row for every instant. The grids are read again unless the model has it."""
         if "tracks" in self.settings.features:
             return self.dataset.records.details[self.name].values[_TRACKED]
-        times, window = self.mean_rain.index, self.settings.tracks.window
-        tracker = Tracker(self.basin, self.rule, self.dataset.clock.step, window)
+        times = self.mean_rain.index
+        tracker = Tracker(
+            self.basin, self.rule, self.dataset.clock.step, self.settings.tracks.window
+        )
         rows = pd.concat(tracker.add(frames) for _, frames in self.frames(times))
         return rows[_TRACKED].set_axis(times)
 

@@ -54,7 +54,7 @@ function stack({ data, layout }) {
       [`yaxis${n}`]: { domain, anchor: `x${n}` },
     });
   }
-  if (layout.coloraxis?.colorbar) layout.coloraxis.colorbar.len = 0.8 / panels;
+  if (layout.coloraxis?.colorbar) merge(layout.coloraxis.colorbar, { lenmode: "fraction", len: 0.8 / panels });
 }
 
 function fitPhone(figure, width) {

@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from riverlens.common.words import list_words
 from riverlens.report.blocks import Block, Figure, Folded, Section, Text
-from riverlens.report.drawing import OBSERVED, PERSISTENCE, RAIN, SHADE, new_figure, plain
+from riverlens.report.drawing import DASHED, OBSERVED, RAIN, SHADE, new_figure, plain
 from riverlens.report.results import Results, lead_words
 
 _CAPTIONS = {
@@ -16,8 +16,8 @@ _CAPTIONS = {
     "acf": "Autocorrelation. Dashed: Bartlett's 95 % band for the target.",
     "pacf": "Partial autocorrelation. Dashed: the 95 % band for the target.",
 }
-_MOST_NAMED, _MOST_CURVES = 8, 400
-_DASHED = {"color": PERSISTENCE, "dash": "dash", "width": 1}
+_MOST_NAMED = 8
+_MOST_CURVES = 400
 
 
 def lags_section(results: Results) -> Section:
@@ -27,26 +27,26 @@ def lags_section(results: Results) -> Section:
         for method, caption in _CAPTIONS.items()
         if len(rows := table[table.method == method])
     }
-    use = "The model has" if results.study.features.suggested_lags else "To add"
-    how = "." if results.study.features.suggested_lags else ", set suggested_lags in [features]."
-    advice = results.kind.words.get("lags", f"{use} the suggested lags{how}")
-    blocks: list[Block] = [Text(f"These are for the training period. {advice}", "note")]
+    advice = "To add the suggested lags, set suggested_lags in [features]."
+    if results.study.features.suggested_lags:
+        advice = "The model has the suggested lags."
+    advice = results.kind.words.get("lags", advice)
+    blocks: list[Block] = []
     if "ccf" in figures:
-        blocks = [
-            Text(_strongest(results, table[table.method == "ccf"])),
-            figures.pop("ccf"),
-            *blocks,
-        ]
-    if (pixels := results.tables.get("pixel_lags")) is not None:
-        for radar, rows in pixels.groupby("radar", sort=False):
-            blocks += _pixel_blocks(results, str(radar), rows)
+        blocks += [Text(_strongest(results, table[table.method == "ccf"])), figures.pop("ccf")]
+    blocks.append(Text(f"These are for the training period. {advice}", "note"))
+    if "pixel_lags" in results.tables:
+        for radar, rows in results.tables["pixel_lags"].groupby("radar", sort=False):
+            blocks += _pixel_blocks(results, radar, rows)
     return Section("Lags", [*blocks, Folded("Autocorrelation", list(figures.values()))])
 
 
 def _pixel_blocks(results: Results, radar: str, rows: pd.DataFrame) -> Iterator[Block]:
     curves = rows.pivot(index="lag_hours", columns="pixel", values="value")
-    curves, last = curves.dropna(axis="columns", how="all"), rows.lag_hours[rows.chosen].max()
-    median, threshold = curves.median(axis="columns"), results.study.features.correlation_threshold
+    curves = curves.dropna(axis="columns", how="all")
+    median = curves.median(axis="columns")
+    last = rows.lag_hours[rows.chosen].max()
+    threshold = results.study.features.correlation_threshold
     pixels = f"the {curves.shape[1]:,} pixels of {results.gauges[radar].place}"
     if median.max() >= threshold:
         yield Text(
@@ -60,9 +60,7 @@ def _pixel_blocks(results: Results, radar: str, rows: pd.DataFrame) -> Iterator[
             f"model takes the usual lags, up to {lead_words(last)}."
         )
     drawn = curves.iloc[:, :: curves.shape[1] // _MOST_CURVES + 1]
-    figure = new_figure(
-        320, xaxis={"title": "Lag (h)"}, yaxis={"title": "Correlation"}, showlegend=True
-    )
+    figure = new_figure(320, "Lag (h)", "Correlation", showlegend=True)
     # One trace with a gap after each curve is drawn far faster than hundreds of traces.
     figure.add_scatter(
         x=np.tile(np.append(drawn.index, np.nan), drawn.shape[1]).astype("float32"),
@@ -74,7 +72,7 @@ def _pixel_blocks(results: Results, radar: str, rows: pd.DataFrame) -> Iterator[
         hoverinfo="skip",
     )
     figure.add_scatter(x=median.index, y=median, name="Median", mode="lines", line_color=OBSERVED)
-    figure.add_hline(threshold, line=_DASHED)
+    figure.add_hline(threshold, line=DASHED)
     figure.add_vrect(0, last, fillcolor=SHADE, line_width=0)
     yield Figure(
         figure,
@@ -93,25 +91,24 @@ def _strongest(results: Results, ccf: pd.DataFrame) -> str:
 
 
 def _correlogram(results: Results, rows: pd.DataFrame) -> go.Figure:
-    figure = new_figure(
-        320, xaxis={"title": "Lag (h)"}, yaxis={"title": "Correlation"}, showlegend=True
-    )
-    for name, own in rows.groupby("series", sort=False):
+    figure = new_figure(320, "Lag (h)", "Correlation", showlegend=True)
+    for name, curve in rows.groupby("series", sort=False):
         figure.add_scatter(
-            x=own.lag_hours.to_numpy("float32"),
-            y=own.value.to_numpy("float32"),
-            name=plain(results.series_label(str(name))),
+            x=curve.lag_hours.to_numpy("float32"),
+            y=curve.value.to_numpy("float32"),
+            name=plain(results.series_label(name)),
             mode="lines+markers",
-            line={"color": results.colour(str(name)), "width": 1.4},
-            marker={"size": 6 * own.suggested.to_numpy("int8"), "opacity": 1},
+            line={"color": results.colour(name), "width": 1.4},
+            marker={"size": 6 * curve.suggested.to_numpy("int8"), "opacity": 1},
         )
     first = rows[rows.series == rows.series.iloc[0]]
-    for sign in (1,) if rows.method.iloc[0] == "ccf" else (1, -1):
+    limits = [first.band] if rows.method.iloc[0] == "ccf" else [first.band, -first.band]
+    for limit in limits:
         figure.add_scatter(
             x=first.lag_hours,
-            y=sign * first.band,
+            y=limit,
             mode="lines",
-            line=_DASHED,
+            line=DASHED,
             showlegend=False,
             hoverinfo="skip",
         )

@@ -8,20 +8,10 @@ import plotly.graph_objects as go
 from riverlens.common.words import capitalised, list_words, number_words
 from riverlens.events import PHASES
 from riverlens.explain.surrogate import FEW_SAMPLES
-from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Table, Text, by_lead
-from riverlens.report.drawing import (
-    FORECAST,
-    OBSERVED,
-    feature_column,
-    line,
-    new_figure,
-    signed_map,
-    stacked_shares,
-    target_title,
-    wall_clock,
-)
+from riverlens.report import drawing
+from riverlens.report.blocks import Block, Figure, Folded, Heading, Section, Text, by_lead, tabulate
 from riverlens.report.results import Results
-from riverlens.report.wording import percent
+from riverlens.report.wording import day_words, percent
 from riverlens.verification.floods import flood_level
 
 _FEATURES_DRAWN = 14
@@ -51,22 +41,19 @@ def local_section(results: Results) -> Section | None:
 
 
 def _at_lead(results: Results, lead: float) -> Iterator[Block]:
-    floods = results.select("local_floods", lead_hours=lead)
+    floods = results.select("local_floods", lead)
     for peak_time, course in floods.groupby("peak_time", sort=False):
-        is_flood = course.observed.max() > flood_level(results.tables["periods"])
+        is_flood = course.observed.max() > flood_level(results.periods)
         is_unseen = course.get("is_unseen", course.part == "test").iloc[0]
-        yield Heading(
-            f"{peak_time.day} {peak_time:%B %Y}" + ", a rise but no flood" * (not is_flood)
-        )
+        yield Heading(day_words(peak_time) + ("" if is_flood else ", a rise but no flood"))
         yield Text(f"By a model that had {'not seen' if is_unseen else 'learned from'} it.", "note")
-        where = {"lead_hours": lead, "peak_time": peak_time}
-        yield from _phases(results.select("phase_shares", by="kind", **where))
-        details = results.select("local_features", **where)
+        yield from _phases(results.select("phase_shares", lead, by="kind", peak_time=peak_time))
+        details = results.select("local_features", lead, peak_time=peak_time)
         moments = course[course.is_moment]
         blocks = [
             Figure(_hydrograph(results, course), "The moments that are explained below."),
-            *_moments(results, details[details.method == "shap"], moments, "SHAP"),
-            *_moments(results, details[details.method == "lime"], moments, "LIME"),
+            *_moments(results, details, moments, "SHAP"),
+            *_moments(results, details, moments, "LIME"),
             *_poor_moments(moments),
         ]
         yield Folded("SHAP and LIME, moment by moment", blocks)
@@ -80,50 +67,57 @@ def _phases(rows: pd.DataFrame) -> Iterator[Block]:
     if shares.empty:
         return
     leaders = [
-        f"{own.idxmax()} {'at' if phase == 'peak' else 'on'} the {phase} ({percent(own.max())})"
-        for phase, own in shares.iterrows()
+        f"{row.idxmax()} {'at' if phase == 'peak' else 'on'} the {phase} ({percent(row.max())})"
+        for phase, row in shares.iterrows()
     ]
     yield Text(f"The model rests most on {list_words(leaders)}.")
     parts: dict[str, tuple[str, str]] = {}
     for start, colour in _GROUP_COLOURS.items():
-        for group in (group for group in shares if group.startswith(start)):
+        for group in shares.columns[shares.columns.str.startswith(start)]:
             parts.setdefault(group, (capitalised(group), colour))
-    figure = stacked_shares(shares, map(capitalised, shares.index), parts)
+    figure = drawing.stacked_shares(shares, map(capitalised, shares.index), parts)
     yield Figure(figure, "Each kind of feature's share of the SHAP values, in each phase.")
 
 
 def _hydrograph(results: Results, course: pd.DataFrame) -> go.Figure:
-    figure = new_figure(280, xaxis={"type": "date"}, yaxis={"title": target_title(results.target)})
+    figure = drawing.new_figure(280, y=drawing.target_title(results.target), xaxis_type="date")
     moments = course[course.is_moment]
     marks = go.Scatter(
-        x=wall_clock(moments.valid_time),
+        x=drawing.wall_clock(moments.valid_time),
         y=moments.forecast.to_numpy(),
         text=[str(number) for number in range(1, len(moments) + 1)],
         mode="markers+text",
         textposition="top center",
         cliponaxis=False,
-        marker={"symbol": [_MARKS[phase] for phase in moments.phase], "size": 9, "color": FORECAST},
+        marker={
+            "symbol": [_MARKS[phase] for phase in moments.phase],
+            "size": 9,
+            "color": drawing.FORECAST,
+        },
         name="Rising, peak and falling",
     )
-    observed = line(course.valid_time, course.observed, "Observed", OBSERVED)
-    forecast = line(course.valid_time, course.forecast, "Model", FORECAST)
+    observed = drawing.line(course.valid_time, course.observed, "Observed", drawing.OBSERVED)
+    forecast = drawing.line(course.valid_time, course.forecast, "Model", drawing.FORECAST)
     return figure.add_traces([observed, forecast, marks])
 
 
 def _moments(
     results: Results, rows: pd.DataFrame, moments: pd.DataFrame, method: str
 ) -> Iterator[Block]:
+    rows = rows[rows.method == method.lower()]
     if rows.empty:
         return
     table = rows.pivot(index="feature", columns="valid_time", values="contribution")
     table = table.loc[table.abs().sum(axis="columns").nlargest(_FEATURES_DRAWN).index]
     across = [f"{n}<br>{phase.split()[0]}" for n, phase in enumerate(moments.phase, 1)]
-    figure = signed_map(
+    figure = drawing.signed_map(
         table.reindex(columns=moments.valid_time),
         across,
-        feature_column(results, table.index),
+        drawing.feature_column(results, table.index),
         f"{method} {results.target.unit}".strip(),
-        xaxis={"type": "category", "showgrid": False, "tickangle": 0},
+        130 + 22 * len(table),
+        type="category",
+        tickangle=0,
     )
     yield Figure(figure, f"{method}: red raises the output, and blue lowers it.")
 
@@ -131,7 +125,8 @@ def _moments(
 def _poor_moments(moments: pd.DataFrame) -> Iterator[Block]:
     poor = [str(n) for n, is_poor in enumerate(moments.get("lime_is_poor", ()), 1) if is_poor == 1]
     if poor:
-        where = "every moment" if len(poor) == len(moments) else f"moment {list_words(poor)}"
+        some = f"{'moments' if len(poor) > 1 else 'moment'} {list_words(poor)}"
+        where = "every moment" if len(poor) == len(moments) else some
         text = f"LIME is too poor to read at {where}: its fit is weak, or it contradicts SHAP."
         yield Text(text, "alert")
 
@@ -151,15 +146,14 @@ def _lime_quality(results: Results, floods: pd.DataFrame, lead: float) -> Iterat
             "remove lime_widths or raise lime_samples."
         )
     yield Text(text, "alert" if samples < FEW_SAMPLES else "note")
-    if "lime_search" in results.tables:
-        rows = [
-            [
-                str(row.bins),
-                "automatic" if pd.isna(row.width) else f"{row.width:g}",
-                f"{row.r2:.4f}",
-                number_words(row.effective_samples),
-            ]
-            for row in results.select("lime_search", lead_hours=lead).itertuples()
-        ]
-        table = Table(["Bins", "Kernel width", "Mean R²", "Effective samples"], rows, 0)
-        yield Folded("LIME's search: the first row was chosen", [table])
+    rows = [
+        {
+            "Bins": str(row.bins),
+            "Kernel width": "automatic" if pd.isna(row.width) else f"{row.width:g}",
+            "Mean R²": f"{row.r2:.4f}",
+            "Effective samples": number_words(row.effective_samples),
+        }
+        for row in results.select("lime_search", lead).itertuples()
+    ]
+    if rows:
+        yield Folded("LIME's search: the first row was chosen", [tabulate(rows, 0)])

@@ -11,12 +11,13 @@ from riverlens.common.words import number_words
 from riverlens.report.drawing import (
     FORECAST,
     OBSERVED,
-    RAIN,
+    Trace,
+    hyetograph,
     line,
     new_figure,
     target_title,
 )
-from riverlens.report.maps import NO_DATA, RAIN_COLOURS, CatchmentMap, Trace, colour_axis
+from riverlens.report.maps import HALO, NO_DATA, RAIN_COLOURS, CatchmentMap, colour_axis
 from riverlens.report.results import Results, lead_words
 
 CLASS_WORDS = {
@@ -47,7 +48,7 @@ _ON_A_PHONE = {
 
 
 def replay_figure(results: Results, chart: CatchmentMap, flood: pd.Series) -> go.Figure:
-    """It opens at the frame with the most rain."""
+    """The animation of one flood's storm, which opens at the frame with the most rain."""
     steps = chart.select("storm_steps", flood=flood.flood)
     cells, centres = (
         chart.select(table, flood=flood.flood) for table in ("storm_frames", "storm_objects")
@@ -64,19 +65,19 @@ def replay_figure(results: Results, chart: CatchmentMap, flood: pd.Series) -> go
     opening = int(steps.volume_m3.fillna(0).argmax())
     step_words = duration_words(results.clock.step)
     top = float(np.nan_to_num(cells.rain_mm.quantile(0.998))) if len(cells) else 0.0
-    axes = chart.axes()
+    xaxis, yaxis = chart.axes()
     figure = new_figure(
         560,
-        title={"font": {"size": 14}, "x": 0.01, "y": 0.96, "yanchor": "top"},
+        title={"font_size": 14, "x": 0.01, "y": 0.96, "yanchor": "top"},
         margin={"t": 80, "b": 130},
-        xaxis=axes["xaxis"] | {"domain": [0, 0.4]},
-        yaxis=axes["yaxis"],
+        xaxis=xaxis | {"domain": [0, 0.4]},
+        yaxis=yaxis,
         xaxis2={"domain": [0.59, 1], "anchor": "y2", "type": "date"},
         yaxis2={"domain": [0, 0.72], "anchor": "x2", "title": target_title(results.target)},
         yaxis3={"domain": [0.76, 1], "anchor": "x2", "title": "Rain (mm)", "autorange": "reversed"},
         coloraxis=colour_axis(f"Rain (mm in {step_words})", RAIN_COLOURS, top or 1, x=0.405),
         plot_bgcolor="rgba(0,0,0,0)",
-        legend={"x": 0.59},
+        legend_x=0.59,
         meta=_ON_A_PHONE,
         **_controls([results.clock.label_words(time) for time in steps.time], opening),
     )
@@ -113,7 +114,7 @@ def _styled(chart: CatchmentMap, moving: list[Trace]) -> list[Trace]:
     quiet = {"showlegend": False, "hoverinfo": "skip"}
     levels = {"start": 0.5, "end": 0.5, "size": 1, "coloring": "none"}
     pen = {"color": _OBJECTS, "width": 1.5, "smoothing": 0}
-    marker = {"symbol": "x", "size": 10, "color": _OBJECTS, "line": {"color": "white", "width": 1}}
+    marker = {"symbol": "x", "size": 10, "color": _OBJECTS, "line": HALO}
     return [
         chart.heatmap(rain["z"], "mm"),
         edges | quiet | {"x": chart.east, "y": chart.north, "contours": levels, "line": pen},
@@ -124,26 +125,24 @@ def _styled(chart: CatchmentMap, moving: list[Trace]) -> list[Trace]:
 def _shapes(time: pd.Timestamp) -> list[dict[str, Any]]:
     """The map's backdrop, and the cursor on the hydrograph."""
     box = {"type": "rect", "xref": "x domain", "yref": "y domain", "x0": 0, "x1": 1}
-    box |= {"fillcolor": NO_DATA, "line": {"width": 0}, "layer": "below"}
+    box |= {"fillcolor": NO_DATA, "line_width": 0, "layer": "below"}
     now = f"{time:%Y-%m-%d %H:%M:%S}"
-    cursor: dict[str, Any] = {"type": "line", "xref": "x2", "x0": now, "x1": now}
-    cursor |= {"yref": "y2 domain", "line": {"color": _OBJECTS, "width": 1.5, "dash": "dot"}}
-    return [shape | {"y0": 0, "y1": 1} for shape in (box, cursor)]
+    pen = {"color": _OBJECTS, "width": 1.5, "dash": "dot"}
+    cursor = {"type": "line", "xref": "x2", "yref": "y2 domain", "x0": now, "x1": now, "line": pen}
+    return [{**shape, "y0": 0, "y1": 1} for shape in (box, cursor)]
 
 
 def _hydrograph(results: Results, flood: pd.Series) -> list[go.Scatter]:
     margin = max((flood["last"] - flood["first"]) / 4, 4 * results.clock.step)
-    record = results.tables["hydrograph"].set_index("time")
-    record = record.loc[flood["first"] - margin : flood["last"] + 2 * margin]
-    hindcast = results.select("hindcast", lead_hours=results.main_lead).set_index("valid_time")
-    forecast = hindcast.forecast.reindex(record.index)
-    name = "Simulated" if results.simulates else f"Hindcast, {lead_words(results.main_lead)} ahead"
-    flows = [line(record.index, record.observed, "Observed", OBSERVED, width=2)]
-    flows += [line(record.index, forecast, name, FORECAST)] * bool(forecast.count())
-    traces = [trace.update(yaxis="y2") for trace in flows]
+    record = results.record.loc[flood["first"] - margin : flood["last"] + 2 * margin]
+    lead = results.main_lead
+    forecast = results.hindcast(lead).forecast.reindex(record.index)
+    traces = [line(record.index, record.observed, "Observed", OBSERVED, width=2).update(yaxis="y2")]
+    if forecast.count():
+        name = f"Hindcast, {lead_words(lead)} ahead" if lead else "Simulated"
+        traces.append(line(record.index, forecast, name, FORECAST).update(yaxis="y2"))
     if "rain" in record:
-        rain = line(record.index, record.rain, "Catchment rain", RAIN, width=0.8, shape="vh")
-        traces.append(rain.update(fill="tozeroy", fillcolor=RAIN, yaxis="y3", showlegend=False))
+        traces.append(hyetograph(record.rain).update(yaxis="y3", showlegend=False))
     return [trace.update(xaxis="x2") for trace in traces]
 
 
@@ -155,11 +154,11 @@ def _controls(labels: list[str], opening: int) -> dict[str, Any]:
 
     steps = [show([str(number)]) | {"label": label} for number, label in enumerate(labels)]
     buttons = [show(None, 350) | {"label": "Play"}, show([None]) | {"label": "Stop"}]
-    place = {"y": 0, "yanchor": "top", "xanchor": "left", "pad": {"t": 65}}
-    slider = {"steps": steps, "active": opening, "x": 0.17, "len": 0.8, "font": {"size": 11}}
+    place = {"y": 0, "yanchor": "top", "xanchor": "left", "pad_t": 65}
+    slider = {"steps": steps, "active": opening, "x": 0.17, "len": 0.8, "font_size": 11}
     menu = {"type": "buttons", "direction": "right", "buttons": buttons, "showactive": False}
     return {
-        "sliders": [slider | place | {"currentvalue": {"visible": False}}],
+        "sliders": [slider | place | {"currentvalue_visible": False}],
         "updatemenus": [menu | place | {"x": 0}],
     }
 

@@ -1,6 +1,7 @@
 """Whether the bands hold what they promise, and how the warnings did, crossing by crossing."""
 
 from collections.abc import Iterator
+from itertools import cycle
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -13,19 +14,18 @@ from riverlens.report.blocks import (
     Heading,
     Points,
     Section,
-    Table,
     Text,
     by_lead,
+    tabulate,
 )
-from riverlens.report.drawing import FORECAST, PERSISTENCE, new_figure, plain
-from riverlens.report.results import Results, lead_words, part_words
+from riverlens.report.drawing import DIAGONAL, DOTTED, FORECAST, level_line, new_figure, plain
+from riverlens.report.results import Results, at_words, lead_words, part_words
 from riverlens.report.wording import percent
 
 # With fewer crossings than this, a ratio says more about luck than about the model.
 _FEW_FLOODS = 10
 _MOST_EVENTS_LISTED = 40
 _LEVEL_COLOURS = ("#E69F00", "#D55E00", "#882255", "#332288")
-_OUTCOMES = ("hit", "miss", "false alarm")
 _SITUATIONS = {
     "all": "All",
     "high": "Highest 5 %",
@@ -34,12 +34,11 @@ _SITUATIONS = {
 }
 
 
-def warnings_section(results: Results) -> Section | None:
-    blocks: list[Block] = [*_bands(results)]
+def warnings_section(results: Results) -> Section:
     if "warning_scores" not in results.tables:
         advice = "Add warnings = { minor = ... } to [target] to have warnings verified here too."
-        return Section("Bands", [*blocks, Text(advice, "note")])
-    return Section("Warnings", [*_warnings(results), Heading("The 90 % band"), *blocks])
+        return Section("Bands", [*_bands(results), Text(advice, "note")])
+    return Section("Warnings", [*_warnings(results), Heading("The 90 % band"), *_bands(results)])
 
 
 def warning_findings(results: Results) -> Iterator[str]:
@@ -49,78 +48,64 @@ def warning_findings(results: Results) -> Iterator[str]:
     where = list_words([part_words(part) for part in sorted(results.parts, reverse=True)])
     for name in results.study.target.levels:
         events = results.select("warning_events", level=name)
-        hits, misses, false = (int((events.outcome == kind).sum()) for kind in _OUTCOMES)
-        threshold = results.select("warning_scores", level=name).threshold.iloc[0]
-        level, alarms = (
-            f"the {name} level ({results.target.amount(threshold)})",
-            _counted(false, "false alarm"),
-        )
+        scores = results.select("warning_scores", level=name)
+        hits, misses, false = scores[["hits", "misses", "false_alarms"]].sum().astype(int)
+        threshold = scores.threshold.iloc[0]
+        level = f"the {name} level ({results.target.amount(threshold)})"
+        alarms = count_words(false, "false alarm") if false else "no false alarms"
         if threshold < results.target.scale.floor:
             yield f"The river was always above {level}. Is it on another datum, or in another unit?"
-            continue
-        if not hits + misses:
+        elif not hits + misses:
             yield f"In {where} the river never passed {level}, with {alarms}."
-            continue
-        times = "once" if hits + misses == 1 else f"{hits + misses:,} times"
-        median = events.hours_gained.median() if hits and not results.simulates else None
-        ahead = f"{'a median of ' * (hits > 1)}{lead_words(median)} ahead" if median else ""
-        yield (
-            f"In {where} the river passed {level} {times}: {hits} "
-            f"warned of{f' ({ahead})' * bool(ahead)}, {misses} missed, and {alarms}."
-        )
+        else:
+            times = "once" if hits + misses == 1 else f"{hits + misses:,} times"
+            gained = events.hours_gained.median() if hits and not results.simulates else 0
+            median = "a median of " if hits > 1 else ""
+            ahead = f" ({median}{lead_words(gained)} ahead)" if gained else ""
+            yield (
+                f"In {where} the river passed {level} {times}: {hits} warned of{ahead}, "
+                f"{misses} missed, and {alarms}."
+            )
 
 
 def band_findings(results: Results, lead: float) -> Iterator[str]:
-    """The share on the floods' rises is the one that matters, so it comes first."""
-    floods, part = results.select("floods", lead_hours=lead), results.parts[0]
-    share = results.select("bands", part=part, lead_hours=lead, situation="all").coverage.iloc[0]
+    """A sentence on the band's coverage. That on the floods' rises matters most."""
+    floods = results.select("floods", lead)
+    part = results.parts[0]
+    share = results.select("bands", lead, part=part, situation="all").coverage.iloc[0]
     held = f"{percent(share)} of all readings in {results.rows_words(part)}"
     if rows := floods.rise_rows.sum():
         rises = f"on the rises of {count_words(len(floods), 'flood')}"
         held = f"{floods.rise_in_band.sum():,} of {rows:,} readings {rises}, and {held}"
-    yield f"The 90 % band{f' at {lead_words(lead)}' * bool(lead)} held {held}."
+    yield f"The 90 % band{at_words(lead)} held {held}."
 
 
 def _beside(ours: float, persistence: float) -> str:
     return f"{number_words(ours, 2)} ({number_words(persistence, 2)})"
 
 
-def _counted(count: int, noun: str) -> str:
-    return count_words(count, noun) if count else f"no {noun}s"
-
-
 def _bands(results: Results) -> Iterator[Block]:
     yield from by_lead(results, lambda _, lead: map(Text, band_findings(results, lead)))
-    shown = [_SITUATIONS[name] for name in results.tables["bands"].situation.unique()]
-    header = [
-        "Lead",
-        *(f"{name}: {what}" for name in shown for what in ("held", "loss")),
-    ]
     for part in sorted(results.parts):
-        rows = [
-            [
-                lead_words(lead),
-                *(
-                    cell
-                    for row in group.itertuples()
-                    for cell in (
-                        f"{percent(row.coverage)} of {row.rows:,}",
-                        _beside(row.pinball, row.persistence_pinball),
-                    )
-                ),
-            ]
-            for lead, group in results.select("bands", part=part).groupby("lead_hours")
-        ]
-        table = Table(header, rows)
+        rows = []
+        for lead, situations in results.select("bands", part=part).groupby("lead_hours"):
+            cells = {"Lead": lead_words(lead)}
+            for row in situations.itertuples():
+                name = _SITUATIONS[row.situation]
+                cells[f"{name}: held"] = f"{percent(row.coverage)} of {row.rows:,}"
+                cells[f"{name}: loss"] = _beside(row.pinball, row.persistence_pinball)
+            rows.append(cells)
+        table = tabulate(rows)
         if part == "test":
             yield from (Text(f"In {results.rows_words(part)}:"), table)
         else:
-            caveat = Text("The bands were calibrated on these rows, so they are no test.", "note")
+            caveat = Text("The traces draw on these rows' errors, so they are no test.", "note")
             yield Folded("In the folds", [table, caveat])
     unit = f", in {results.target.unit}" if results.target.unit else ""
     yield Text(
         f"The loss is the pinball loss of the 5, 50 and 95 % quantiles{unit}, with persistence's "
-        "in brackets. Rows are high or rising by their forecast, never by their outcome.",
+        "in brackets. Rows are high or rising by their forecast. The largest rises are chosen by "
+        "their outcome, so even a sound band holds fewer of them.",
         "note",
     )
     if "ranks" in results.tables:
@@ -128,78 +113,82 @@ def _bands(results: Results) -> Iterator[Block]:
 
 
 def _ranks(results: Results, lead: float) -> Iterator[Block]:
-    part, unit = results.parts[0], results.target.unit
-    ours, theirs = (results.scores(part, column).crps[lead] for column in ("value", "persistence"))
-    ranks = results.select("ranks", part=part, lead_hours=lead)
-    even = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 0.1, "y1": 0.1}
+    part = results.parts[0]
+    ours, theirs = (
+        amount_words(results.scores(part, column).crps[lead], results.target.unit)
+        for column in ("value", "persistence")
+    )
+    ranks = results.select("ranks", lead, part=part)
     figure = new_figure(
         240,
-        xaxis={"title": "Tenth of the traces, from the lowest", "dtick": 1},
-        yaxis={"title": "Share of readings", "tickformat": ".0%"},
-        shapes=[even | {"line": {"color": PERSISTENCE, "dash": "dot"}}],
+        "Tenth of the traces, from the lowest",
+        "Share of readings",
+        xaxis_dtick=1,
+        yaxis_tickformat=".0%",
+        shapes=[level_line(0.1, DOTTED)],
     )
-    figure.add_bar(x=ranks.bin.to_numpy(), y=ranks.share.to_numpy(), marker_color=FORECAST)
-    yield Text(
-        f"In {part_words(part)} the traces' CRPS is {amount_words(ours, unit)}, against "
-        f"{amount_words(theirs, unit)} for persistence."
+    yield Text(f"In {part_words(part)} the traces' CRPS is {ours}, and persistence's {theirs}.")
+    yield Figure(
+        figure.add_bar(x=ranks.bin, y=ranks.share, marker_color=FORECAST),
+        "Rank histogram. Reliable traces give level bars. A U means that they lie too close "
+        "together, a hump too far apart, and taller bars on the right that they run too low.",
     )
-    yield Figure(figure, "Rank histogram. Reliable traces are level; a U shape is too narrow.")
 
 
 def _warnings(results: Results) -> Iterator[Block]:
     yield Points(list(warning_findings(results)))
     scores = pd.concat(results.select("warning_scores", part=part) for part in results.parts)
-    header = ["Level", "Where", "Times passed", "Warned of", "Missed", "False alarms", "Detection"]
-    header += ["False alarm ratio", "CSI", "Median warning (h)", "Brier (persistence's)"]
     rows = [
-        [
-            row.level,
-            part_words(row.part),
-            *map(str, (row.events, row.hits, row.misses, row.false_alarms)),
-            *map(percent, (row.detection, row.false_alarm_ratio, row.csi)),
-            number_words(row.median_hours_gained),
-            _beside(row.brier, row.persistence_brier),
-        ]
+        {
+            "Level": row.level,
+            "Where": part_words(row.part),
+            "Times passed": str(row.events),
+            "Warned of": str(row.hits),
+            "Missed": str(row.misses),
+            "False alarms": str(row.false_alarms),
+            "Detection": percent(row.detection),
+            "False alarm ratio": percent(row.false_alarm_ratio),
+            "CSI": percent(row.csi),
+            "Median warning (h)": number_words(row.median_hours_gained),
+            "Brier (persistence's)": _beside(row.brier, row.persistence_brier),
+        }
         for row in scores.itertuples()
     ]
-    yield Table(header, rows, 2)
-    few = " So few cases make these ratios uncertain." * bool(scores.events.min() < _FEW_FLOODS)
+    yield tabulate(rows, 2)
+    few = " So few cases make these ratios uncertain." if scores.events.min() < _FEW_FLOODS else ""
     within = "" if results.simulates else f" within {lead_words(results.leads[-1])}"
     yield Text(
-        f"A warning is a chance of {percent(results.study.duty.warn_at)} or more of passing "
-        f"the level{within}. The Brier score counts only times with the river still below it. The "
-        f"chances were calibrated on the folds.{few}",
+        f"A warning starts at a chance of {percent(results.study.duty.warn_at)} of passing the "
+        f"level{within}. The Brier score counts only times with the river still below it. The "
+        f"chances draw on the folds' errors.{few}",
         "note",
     )
     if len(results.tables["warning_reliability"]):
-        caption = "Reliability. Chances that mean what they say lie on the diagonal. Larger dots"
-        yield Figure(_reliability(results), f"{caption} stand for more issue times.")
+        yield Figure(
+            _reliability(results),
+            "Reliability. Chances that mean what they say lie on the diagonal. Larger dots stand "
+            "for more issue times.",
+        )
     events = results.tables["warning_events"].nlargest(_MOST_EVENTS_LISTED, "peak")
-    if len(events):
-        listed = [
-            [
-                results.clock.label_words(row.time),
-                row.level,
-                row.outcome,
-                results.target.amount(row.peak),
-                number_words(row.hours_gained),
-            ]
-            for row in events.sort_values("time").itertuples()
-        ]
-        header = ["Passed, or warned", "Level", "Outcome", "Highest", "Warning (h)"]
-        yield Folded("The highest crossings and false alarms", [Table(header, listed, 3)])
+    rows = [
+        {
+            "Passed, or warned": results.clock.label_words(row.time),
+            "Level": row.level,
+            "Outcome": row.outcome,
+            "Highest": results.target.amount(row.peak),
+            "Warning (h)": number_words(row.hours_gained),
+        }
+        for row in events.sort_values("time").itertuples()
+    ]
+    if rows:
+        yield Folded("The highest crossings and false alarms", [tabulate(rows, 3)])
 
 
 def _reliability(results: Results) -> go.Figure:
     axis = {"range": [-0.04, 1.04], "tickformat": ".0%"}
-    figure = new_figure(
-        380,
-        xaxis=axis | {"title": "Chance given"},
-        yaxis=axis | {"title": "Times that the level was passed"},
-    )
-    diagonal = {"color": PERSISTENCE, "width": 1}
-    figure.add_scatter(x=[0, 1], y=[0, 1], mode="lines", line=diagonal, showlegend=False)
-    for number, name in enumerate(results.study.target.levels):
+    figure = new_figure(380, "Chance given", "Share that came true", xaxis=axis, yaxis=axis)
+    figure.add_scatter(x=[0, 1], y=[0, 1], mode="lines", line=DIAGONAL, showlegend=False)
+    for name, colour in zip(results.study.target.levels, cycle(_LEVEL_COLOURS)):
         for part, dash in zip(results.parts, ("solid", "dot"), strict=False):
             rows = results.select("warning_reliability", part=part, level=name)
             figure.add_scatter(
@@ -209,6 +198,6 @@ def _reliability(results: Results) -> go.Figure:
                 text=[f"{count:,} times" for count in rows.rows],
                 mode="lines+markers",
                 marker={"size": (3 + rows.rows**0.5).clip(upper=18)},
-                line={"color": _LEVEL_COLOURS[number % len(_LEVEL_COLOURS)], "dash": dash},
+                line={"color": colour, "dash": dash},
             )
     return figure
