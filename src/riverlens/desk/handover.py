@@ -7,6 +7,7 @@ import pandas as pd
 from riverlens.desk.station import Notices
 from riverlens.desk.status import overrides_words
 from riverlens.exports.basin import by_urgency
+from riverlens.exports.sentences import gauge_faults
 from riverlens.exports.templating import render
 from riverlens.issuing import Forecast
 from riverlens.storage.logbook import LoggedAct
@@ -26,8 +27,7 @@ def handover_html(
     issued = max(notice.issue_time for notice in notices.values())
     since = issued - pd.Timedelta(days=_DAYS)
     timed = sorted(((pd.Timestamp(act.time), act) for act in acts), key=lambda pair: pair[0])
-    forecasts = (notice for notice in notices.values() if isinstance(notice, Forecast))
-    inputs = (state for forecast in forecasts for state in forecast.inputs)
+    forecasts = [notice for notice in notices.values() if isinstance(notice, Forecast)]
     ranked = sorted(by_urgency(notices), key=lambda site: not published[site].warning.highest)
     return render(
         "handover.html",
@@ -38,7 +38,7 @@ def handover_html(
         sites=[(notices[site], published[site]) for site in ranked],
         titles={site: notice.title for site, notice in notices.items()},
         overrides=overrides_words(notices),
-        doubts=dict.fromkeys(state.why for state in inputs if state.why),
+        doubts=gauge_faults(forecasts),
         acts=[(time, act) for time, act in reversed(timed) if time > since],
     )
 

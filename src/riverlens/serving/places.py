@@ -17,12 +17,11 @@ from riverlens.exports.sentences import (
     headline,
     is_unconfirmed,
     short_time,
-    span_words,
 )
 from riverlens.exports.wording import Wording
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.issuing.alerts import Alert
-from riverlens.issuing.forecast import InputState, ThresholdExceedance
+from riverlens.issuing.forecast import InputState
 from riverlens.issuing.freshness import STALE, age_words, is_stale
 from riverlens.storage.logbook import LoggedAct
 from riverlens.warning_state import Level, is_above
@@ -193,7 +192,7 @@ class Place:
 
     @cached_property
     def reading(self) -> InputState | None:
-        return sentences.own_reading(self.forecast) if self.forecast else None
+        return sentences.target_reading(self.forecast) if self.forecast else None
 
     @property
     def trend(self) -> str:
@@ -220,7 +219,7 @@ class Place:
                 target.amount(outlook.level),
                 target.other(outlook.level),
                 "" if outlook.is_above else chance_words(outlook.chance).replace(" ", "\xa0"),
-                self._crossing(outlook),
+                "above it now" if outlook.is_above else sentences.crossing_words(self.notice, outlook),
                 outlook.is_warned,
             )
             for outlook in reversed(outlooks)
@@ -267,14 +266,6 @@ class Place:
 
     def _gauge(self, state: InputState) -> str:
         return f"{self.notice.gauges[state.series].label} {state.state}"
-
-    def _crossing(self, outlook: ThresholdExceedance) -> str:
-        if outlook.is_above:
-            return "above it now"
-        if outlook.expected:
-            word = "expected" if outlook.chance > 0.5 else "possible"
-            return f"{word} {span_words(self.notice, outlook.expected)}"
-        return f"possible {span_words(self.notice, outlook.earliest)}" if outlook.earliest else ""
 
     def time(self, label: pd.Timestamp | str) -> str:
         return short_time(self.notice, pd.Timestamp(label))
