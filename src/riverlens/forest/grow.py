@@ -17,7 +17,7 @@ from riverlens.forest.screening import make_screen
 from riverlens.forest.settings import ForestSettings
 from riverlens.forest.splits import Limits
 from riverlens.forest.trees import ABOVE_ALL, Trees, join_trees
-from riverlens.numerics.threads import thread_map
+from riverlens.numerics.threads import thread_stream
 
 Grower = Callable[[np.ndarray, np.uint64], dict[str, np.ndarray]]
 """Makes a tree's arrays from its rows' weights and its root's key."""
@@ -56,8 +56,8 @@ def grow_forest(
     table = as_features(X)
     options: dict[str, Any] = {"weights": weights, "seed": seed, "n_jobs": n_jobs}
     grow = tree_grower(table, y, settings, rising=rising, **options)
-    trees = thread_map(grow, range(settings.n_estimators), n_jobs)
-    return join_trees(table.shape[1], trees, n_jobs)
+    trees = thread_stream(grow, range(settings.n_estimators), n_jobs)
+    return join_trees(table.shape[1], trees, settings.n_estimators)
 
 
 def tree_grower(

@@ -135,7 +135,6 @@ def _split(
     n_left = _partition(table, node, rows[node.start : node.start + node.n_rows], spare)
     n_right, depth = node.n_rows - n_left, node.depth + 1
     node.left = left
-    node.threshold = threshold_between(table, node.feature, node.below, node.above)
     if not node.saw_missing:
         node.missing_left = n_left > n_right
     _start_node(nodes[left], node.start, n_left, depth, mix(node.key, 0))
@@ -180,4 +179,6 @@ def _grow(
         node = nodes[index]
         if node.left < 0:
             node.feature, node.threshold, node.missing_left, node.gain = -1, 0.0, False, 0.0
+        else:  # in a loop of their own, the trips to memory overlap
+            node.threshold = threshold_between(table, node.feature, node.below, node.above)
     return size

@@ -40,4 +40,5 @@ def as_trees(model: Any) -> Trees:
     if model.n_outputs_ != 1:
         raise InputError(f"The model has {model.n_outputs_} targets. Fit one model for each.")
     members = getattr(model, "estimators_", [model])
-    return join_trees(model.n_features_in_, [import_tree(member.tree_) for member in members])
+    trees = (import_tree(member.tree_) for member in members)
+    return join_trees(model.n_features_in_, trees, len(members))

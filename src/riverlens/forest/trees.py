@@ -1,6 +1,6 @@
 """A fitted forest as flat arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,6 @@ from riverlens.forest.bitsets import are_bitsets_quicker, mean_by_bitsets
 from riverlens.forest.compiled import read_only
 from riverlens.forest.inputs import as_features
 from riverlens.forest.walk import Nodes, Routes, average_leaves, mean_of_leaves, plan_routes
-from riverlens.numerics.threads import thread_map
 
 SAVED_PER_NODE = {
     "feature": np.int32,
@@ -25,6 +24,7 @@ SAVED_PER_NODE = {
 }
 PER_NODE = SAVED_PER_NODE | {"n_rows": np.int32, "gain": np.float64}
 ABOVE_ALL = float(np.finfo(np.float64).max)  # the threshold that parts missing from present
+_HEADROOM = 1.1  # over the size of forest that the trees so far suggest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,17 +121,22 @@ class Trees:
         return trees
 
 
-def join_trees(
-    n_features: int, trees: Sequence[Mapping[str, np.ndarray]], n_jobs: int | None = 1
-) -> Trees:
-    """A forest from each tree's own `PER_NODE` arrays."""
+def join_trees(n_features: int, trees: Iterable[Mapping[str, np.ndarray]], count: int) -> Trees:
+    """A forest from the `PER_NODE` arrays of `count` trees.
 
-    def join(name: str) -> np.ndarray:
-        return np.concatenate([tree[name] for tree in trees], dtype=PER_NODE[name])
-
-    offsets = np.cumsum([0, *(len(tree["left"]) for tree in trees)], dtype=np.int64)
-    joined = dict(zip(PER_NODE, thread_map(join, PER_NODE, n_jobs), strict=True))
-    return Trees(n_features, offsets, **joined)
+    Each is copied as it comes, so the next can use its memory, and the forest is never held twice.
+    """
+    joined = {name: np.empty(0, dtype) for name, dtype in PER_NODE.items()}
+    offsets = np.zeros(count + 1, np.int64)
+    for done, tree in enumerate(trees, 1):
+        start = offsets[done - 1]
+        end = offsets[done] = start + len(tree["left"])
+        for name, array in joined.items():
+            if end > len(array):
+                joined[name] = np.empty(int(_HEADROOM * end * count / done), array.dtype)
+                joined[name][:start] = array[:start]
+            joined[name][start:end] = tree[name]
+    return Trees(n_features, offsets, **{name: array[:end] for name, array in joined.items()})
 
 
 def _require(holds: Any, fault: str) -> None:

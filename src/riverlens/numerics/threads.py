@@ -1,7 +1,7 @@
 """One thread pool policy for every kernel that releases the GIL."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -17,13 +17,21 @@ def thread_count(n_jobs: int | None = None) -> int:
     return max(1, (cores or 1) + 1 + (n_jobs or -1))
 
 
-def thread_map(
+def thread_stream(
     work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None
-) -> list[Result]:
+) -> Iterator[Result]:
     """`work` of each item, in order. An error or Ctrl-C drops the items not yet started."""
     items = list(items)
     threads = min(thread_count(n_jobs), len(items))
     if threads <= 1:
-        return [work(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, items))
+        yield from map(work, items)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            yield from pool.map(work, items)
+
+
+def thread_map(
+    work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None
+) -> list[Result]:
+    """All results of `thread_stream`."""
+    return list(thread_stream(work, items, n_jobs))
