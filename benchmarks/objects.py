@@ -15,23 +15,24 @@ from skimage import measure, morphology
 
 from benchmarks.timing import Comparison, seconds
 from riverlens.radar.basin import Basin
-from riverlens.radar.objects import ObjectRule, object_series
+from riverlens.radar.objects import object_series
+from riverlens.study.radar import ObjectSettings
 
 CANCE = Path(__file__).resolve().parents[2] / "shared" / "data" / "radar" / "cance" / "rain.nc"
 
 
-def looped(frames: np.ndarray, basin: Basin, rule: ObjectRule) -> np.ndarray:
+def looped(frames: np.ndarray, basin: Basin, rule: ObjectSettings) -> np.ndarray:
     """Area, volume and distance of each frame, for square cells and frames without gaps."""
     cell_km2 = basin.area_km2[0, 0]
     cell_km = np.sqrt(cell_km2)
-    square = np.ones((rule.closing_cells,) * 2, bool)
+    square = np.ones((rule.closing,) * 2, bool)
     rows = np.tile([0.0, 0.0, np.nan], (len(frames), 1))
     for row, frame in zip(rows, frames, strict=True):
-        wet = frame >= np.float32(rule.threshold_mm)
+        wet = frame >= np.float32(rule.threshold)
         if not wet.any():
             continue
         labels = measure.label(wet)
-        large = np.bincount(labels.ravel()) * cell_km2 >= rule.min_area_km2
+        large = np.bincount(labels.ravel()) * cell_km2 >= rule.min_area
         closed = morphology.closing(np.pad(large[labels] & wet, 1), square)[1:-1, 1:-1]
         depths, moment = np.where(basin.inside, frame, 0), 0.0
         for region in measure.regionprops(measure.label(closed & basin.inside), depths):
@@ -67,7 +68,9 @@ def _showers() -> tuple[np.ndarray, Basin]:
 def objects(name: str, load: Callable[[], tuple[np.ndarray, Basin]]) -> list[Comparison]:
     """The paper's rule: 0.1 mm, 1 km2, and a closing of 3 x 3 cells."""
     frames, basin = load()
-    peer, ours = (partial(work, frames, basin, ObjectRule()) for work in (looped, object_series))
+    peer, ours = (
+        partial(work, frames, basin, ObjectSettings()) for work in (looped, object_series)
+    )
     np.testing.assert_allclose(ours()[["area", "volume", "distance"]], peer(), rtol=1e-4)
     work = "Rain objects of {}, {:,} frames of {} x {}".format(name, *frames.shape)
     return [

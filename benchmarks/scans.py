@@ -14,10 +14,9 @@ import xradar
 
 from benchmarks.timing import Comparison, seconds
 from riverlens.radar.scans.attenuation import COEFFICIENTS, MOST_DBZ, MOST_LOSS_DB
-from riverlens.radar.scans.gridding import Grid, grid_around, usual_cell_size
+from riverlens.radar.scans.gridding import MapGrid, grid_around, usual_cell_size
 from riverlens.radar.scans.options import Options
-from riverlens.radar.scans.reading import Radar, Scan, gridded_rate, survey
-from riverlens.radar.scans.sources import Source
+from riverlens.radar.scans.reading import Radar, Scan, ScanFile, gridded_rate, survey
 
 SCANS = Path(__file__).resolve().parents[2] / "shared" / "data" / "radar" / "scans"
 SAMPLES = {
@@ -42,7 +41,7 @@ def read_with_peer(scan: Scan, is_tuned: bool) -> tuple[np.ndarray, np.ndarray, 
     return moment.to_numpy(), moment["azimuth"].to_numpy(), moment["range"].to_numpy()
 
 
-def wradlib_rate(scan: Scan, grid: Grid, kept: dict | None) -> np.ndarray:
+def wradlib_rate(scan: Scan, grid: MapGrid, kept: dict | None) -> np.ndarray:
     """With `kept`, as an expert would: one sweep is read, and the neighbours are found once."""
     dbz, azimuths, ranges = read_with_peer(scan, kept is not None)
     dbz = wrl.ipol.interpolate_polar(dbz, mask=wrl.classify.filter_gabella(dbz))
@@ -71,13 +70,13 @@ def wradlib_rate(scan: Scan, grid: Grid, kept: dict | None) -> np.ndarray:
 
 
 def one_scan(path: Path) -> list[Comparison]:
-    scan = survey(Source(path), None)
+    scan = survey(ScanFile(path), None)
     header = scan.header
     radar = Radar(header.radar, header.site, header.band, header.reach_m, header.gate_m)
     grid = grid_around([radar.site], [radar.reach_m], usual_cell_size(radar.reach_m, radar.gate_m))
 
     def our_rate() -> np.ndarray:
-        return gridded_rate([survey(Source(path), None)], radar, grid, Options.zr)[1]
+        return gridded_rate([survey(ScanFile(path), None)], radar, grid, Options.zr)[1]
 
     with warnings.catch_warnings(action="ignore"):
         ratio = np.nanmean(our_rate()) / np.nanmean(wradlib_rate(scan, grid, None))

@@ -161,7 +161,8 @@ def _partial_autocorrelation(series: np.ndarray, steps: int) -> tuple[np.ndarray
         energy = ahead @ ahead + behind @ behind
         if len(ahead) < FEWEST_PAIRS or energy < ROUNDING * len(ahead):
             break
-        value[lag], band[lag] = 2 * (ahead @ behind) / energy, NORMAL_95 / np.sqrt(len(ahead))
+        value[lag] = 2 * (ahead @ behind) / energy
+        band[lag] = NORMAL_95 / np.sqrt(len(ahead))
         weight = value[lag] if lag else 0.0
         forward, backward = (forward - weight * backward)[1:], (backward - weight * forward)[:-1]
     return value, band
@@ -201,7 +202,8 @@ def _memory(pacf: pd.DataFrame) -> int:
 
 def _correlated_span(ccf: pd.DataFrame) -> tuple[int, int]:
     """The steps to the strongest correlation, and to the end of the strong run that it is in."""
-    strength, threshold = ccf["value"].abs().fillna(0).to_numpy(), ccf["band"].iloc[0]
+    strength = ccf["value"].abs().fillna(0).to_numpy()
+    threshold = ccf["band"].iloc[0]
     best = int(strength.argmax())
     if strength[best] < threshold / 2:
         return 0, 0

@@ -20,6 +20,7 @@ from xgboost import XGBRegressor
 
 import riverlens as rl
 from riverlens.explain.regressor import Regressor
+from riverlens.forest import ForestRegressor
 from riverlens.models.estimator.saving import SavedRegressor
 from riverlens.study.estimators import ESTIMATORS, estimator_class
 
@@ -56,6 +57,7 @@ def fitted(model):
         XGBRegressor(n_estimators=30, max_depth=3, colsample_bytree=0.3, n_jobs=1),
         RandomForestRegressor(20, max_features=0.1, min_samples_leaf=3),
         make_pipeline(StandardScaler(), Ridge(100)),
+        make_pipeline(StandardScaler(), ForestRegressor(8, max_features=0.3, min_samples_leaf=3)),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -103,6 +105,17 @@ def test_each_estimator_that_a_study_names_can_be_saved(name):
     saved = SavedRegressor(estimator.fit(wide, Y))
     opened = SavedRegressor.from_arrays(saved.to_arrays())
     np.testing.assert_array_equal(opened.predict(wide), saved.predict(wide))
+
+
+@pytest.mark.parametrize("kind", [ForestRegressor, RandomForestRegressor])
+@pytest.mark.parametrize("front", [[], [PolynomialFeatures(2), StandardScaler()]])
+def test_a_forest_that_ends_a_pipeline_is_saved_and_checked(kind, front):
+    saved = SavedRegressor(make_pipeline(*front, kind(5)).fit(X, Y))
+    arrays = saved.to_arrays()
+    opened = SavedRegressor.from_arrays(SavedRegressor.from_arrays(arrays).to_arrays())
+    np.testing.assert_allclose(opened.predict(X), saved.predict(X), rtol=0, atol=1e-12)
+    with pytest.raises(ValueError, match="damaged"):
+        SavedRegressor.from_arrays(arrays | {"left": arrays["left"] + 10**6})
 
 
 def test_a_file_with_a_foreign_type_or_a_broken_tree_is_not_opened():

@@ -8,7 +8,7 @@ from skimage import measure, morphology
 
 from riverlens.clock import HOUR
 from riverlens.radar.basin import Basin
-from riverlens.radar.objects import ObjectRule, find_objects, object_series
+from riverlens.radar.objects import find_objects, object_series
 from riverlens.radar.storm_classes import (
     CLASSES,
     Cutoffs,
@@ -17,8 +17,9 @@ from riverlens.radar.storm_classes import (
     main_storms,
 )
 from riverlens.radar.tracking import Tracker
+from riverlens.study.radar import ObjectSettings
 
-PLAIN = ObjectRule(min_area_km2=0, closing_cells=1)
+PLAIN = ObjectSettings(min_area=0, closing=1)
 seeds = st.integers(0, 10_000)
 
 
@@ -47,7 +48,7 @@ def test_two_rectangles():
     frames = blank()
     frames[0, 5:8, 7:10] = 4  # 9 cells around (3, 4) km
     frames[0, 10:15, 15:18] = 1.2  # 15 cells around (6, 8) km
-    row = object_series(frames, square_basin(cell_km=0.5), ObjectRule()).iloc[0]
+    row = object_series(frames, square_basin(cell_km=0.5), ObjectSettings()).iloc[0]
     assert row.to_dict() == pytest.approx(
         {"area": 6, "volume": 9000 + 4500, "distance": (2 * 5 + 10) / 3, "count": 2}
     )
@@ -64,7 +65,7 @@ def test_the_threshold_and_the_least_size_are_inclusive():
     frames[0, 2:4, 2:4] = np.float32(0.1)
     frames[1, 2:4, 2:4] = 0.09
     frames[2, 2, 2:5] = 50
-    rows = object_series(frames, square_basin(cell_km=0.5), ObjectRule())
+    rows = object_series(frames, square_basin(cell_km=0.5), ObjectSettings())
     assert rows.area.tolist() == [1, 0, 0]
     assert rows.distance.isna().tolist() == [False, True, True]
 
@@ -74,7 +75,7 @@ def test_closing_fills_and_joins_but_comes_after_the_size_filter():
     frames[0, :5, :5], frames[0, 2, 2] = 1, 0  # a ring in the grid's corner
     frames[1, 5:8, 2:5] = frames[1, 5:8, 7:10] = 1  # two cells apart
     frames[2, 5, 2:12:2] = 1  # specks that a closing would join
-    rows = object_series(frames, square_basin(), ObjectRule(min_area_km2=2))
+    rows = object_series(frames, square_basin(), ObjectSettings(min_area=2))
     assert rows.area.tolist() == [25, 24, 0]
     assert rows["count"].tolist() == [1, 1, 0]
     assert rows.volume.tolist() == [24_000, 18_000, 0]
@@ -84,14 +85,14 @@ def test_closing_stays_inside_the_catchment():
     inside = np.ones((20, 20), bool)
     inside[:, 10] = False
     frames = np.where(inside, blank() + 1, np.nan)
-    row = object_series(frames, square_basin(inside=inside), ObjectRule()).iloc[0]
+    row = object_series(frames, square_basin(inside=inside), ObjectSettings()).iloc[0]
     assert (row.area, row["count"]) == (380, 2)
 
 
 def test_missing_is_not_dry():
     frames = blank(3) + 2
     frames[0] = frames[1, :3] = frames[1, 9, 9] = frames[2, :11] = np.nan
-    rows = object_series(frames, square_basin(), ObjectRule())
+    rows = object_series(frames, square_basin(), ObjectSettings())
     assert rows.loc[[0, 2]].isna().all(axis=None)
     assert (rows.area[1], rows.volume[1]) == pytest.approx((400, 800_000))
 
@@ -99,7 +100,11 @@ def test_missing_is_not_dry():
 @given(seeds, st.sampled_from([1, 3, 5]), st.sampled_from([0, 2, 5]), st.booleans())
 def test_objects_agree_with_scikit_image(seed, closing, min_area, diagonal):
     frames = patchy(seed, 4)
-    found = find_objects(frames, square_basin(), ObjectRule(0.3, min_area, closing, diagonal))
+    found = find_objects(
+        frames,
+        square_basin(),
+        ObjectSettings(threshold=0.3, min_area=min_area, closing=closing, diagonal=diagonal),
+    )
     expected = []
     for number, frame in enumerate(frames):
         labels = measure.label(frame >= np.float32(0.3), connectivity=1 + diagonal)
@@ -144,7 +149,11 @@ def test_a_storm_outlives_a_missing_frame_but_not_two_or_a_dry_one():
 @given(seeds, st.booleans(), st.integers(1, 8))
 def test_tracking_is_labelling_in_three_dimensions_of_each_window(seed, diagonal, window):
     frames = patchy(seed, 16) * np.random.default_rng(seed).uniform(1, 1.1, (16, 20, 20))
-    rows = track(frames, ObjectRule(0.05, 0, 1, diagonal), window * HOUR)
+    rows = track(
+        frames,
+        ObjectSettings(threshold=0.05, min_area=0, closing=1, diagonal=diagonal),
+        window * HOUR,
+    )
     for now in np.flatnonzero(frames.any(axis=(1, 2))):
         past = frames[max(now + 1 - window, 0) : now + 1]
         storms = measure.label(past > 0, connectivity=3 if diagonal else 1)
@@ -158,11 +167,11 @@ def test_tracking_is_labelling_in_three_dimensions_of_each_window(seed, diagonal
 def test_a_row_depends_on_its_window_alone(seed, cuts, window, now):
     frames = patchy(seed)
     frames[np.random.default_rng(seed).random(30) < 0.15] = np.nan
-    whole = track(frames, ObjectRule(), window * HOUR)
-    tracker = Tracker(square_basin(), ObjectRule(), HOUR, window * HOUR)
+    whole = track(frames, ObjectSettings(), window * HOUR)
+    tracker = Tracker(square_basin(), ObjectSettings(), HOUR, window * HOUR)
     chunked = pd.concat(tracker.add(chunk) for chunk in np.split(frames, sorted(cuts)))
     np.testing.assert_array_equal(chunked, whole)
-    live = track(frames[now + 1 - window : now + 1], ObjectRule(), window * HOUR)
+    live = track(frames[now + 1 - window : now + 1], ObjectSettings(), window * HOUR)
     np.testing.assert_array_equal(live.iloc[-1], whole.iloc[now])
 
 

@@ -13,9 +13,9 @@ from riverlens.diagnostics.rain_maps import floods
 from riverlens.diagnostics.rain_maps.view import MOST_CELLS_A_SIDE, Mesh
 from riverlens.radar.basin import Basin
 from riverlens.radar.grids.source import open_grids
-from riverlens.radar.objects import ObjectRule
 from riverlens.radar.tracking import Tracker
 from riverlens.simulator import simulate_radar_catchment
+from riverlens.study.radar import ObjectSettings
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 
@@ -48,7 +48,7 @@ def run(study_path):
 def test_the_simulators_storms_are_found_where_they_are(catchment, study_path):
     grids = open_grids(rl.Study.load(study_path), "radar", Clock(HOUR, "UTC"))
     times, truth = catchment.records.index, catchment.truth.storms
-    tracker = Tracker(grids.basin, ObjectRule(), HOUR, DAY)
+    tracker = Tracker(grids.basin, ObjectSettings(), HOUR, DAY)
     seen = pd.concat(tracker.add(frames) for _, frames in grids.frames(times)).set_axis(times)
 
     # Only a storm that is alone, and wholly over the catchment, has its true centre in view.

@@ -8,6 +8,8 @@ import pandas as pd
 
 
 class _Errors(NamedTuple):
+    """The columns that `event_scores` adds for one flood."""
+
     forecast_peak: float = math.nan
     peak_error_percent: float = math.nan
     timing_error_hours: float = math.nan
@@ -42,9 +44,11 @@ def event_scores(
     observed = observed.sort_index()
     borders_gap = observed.isna().rolling(3, center=True, min_periods=1).max() > 0
     known = observed.dropna()
-    at_gap, times = borders_gap[observed.notna()].to_numpy(), known.index
+    at_gap = borders_gap[observed.notna()].to_numpy()
+    times = known.index
     values, forecasts = (each.to_numpy(float) for each in (known, forecast.reindex(times)))
-    rows, instants = [], times.to_numpy("datetime64[us]")
+    rows = []
+    instants = times.to_numpy("datetime64[us]")
     firsts, ends = times.searchsorted(events.start), times.searchsorted(events.end, "right")
     for flood in map(slice, firsts, ends):
         errors = _compare(instants[flood], values[flood], forecasts[flood], datum)
@@ -62,7 +66,8 @@ def _compare(
 ) -> _Errors:
     if not len(observed):
         return _Errors()
-    issued, peak = ~np.isnan(forecast), observed.argmax()
+    issued = ~np.isnan(forecast)
+    peak = observed.argmax()
     missing_share = 1 - issued.mean()
     if not issued[peak]:
         return _Errors(missing_share=missing_share, missed=True)

@@ -76,7 +76,8 @@ def recession_hours(height: pd.Series, step_hours: float) -> list[float]:
 
 def _estimate(height: pd.Series, step_hours: float, kind: _Recession) -> float:
     steps = math.ceil(kind.span_hours / step_hours)
-    first, stretch = height.shift(steps), height.rolling(steps + 1)
+    first = height.shift(steps)
+    stretch = height.rolling(steps + 1)
     is_falling = (
         (height < first) & (stretch.max() <= WOBBLE * first) & (height <= WOBBLE * stretch.min())
     )
@@ -144,8 +145,9 @@ def _rule_without_threshold(flow: pd.Series, clock: Clock, settings: EventSettin
     before, after = settings.before, settings.after
     if settings.geometry:
         concentration = giandotti(**settings.geometry.model_dump())
-        reach = [clock.steps_to_cover(n * concentration) * clock.step for n in CONCENTRATION_TIMES]
-        before, after = reach[0] if before is None else before, reach[1] if after is None else after
+        rise, fall = (clock.steps_to_cover(n * concentration) for n in CONCENTRATION_TIMES)
+        before = rise * clock.step if before is None else before
+        after = fall * clock.step if after is None else after
     return EventRule(
         threshold=datum,
         flood_flow=datum,

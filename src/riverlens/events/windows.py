@@ -91,7 +91,8 @@ def flood_phases(flow: pd.Series, events: pd.DataFrame) -> pd.Series:
         lower = flood.index[flood < event.peak - CREST * (event.peak - flood.min())]
         is_rising = flood.index <= lower[lower < event.peak_time].max()
         is_falling = flood.index >= lower[lower > event.peak_time].min()
-        codes[inside] = np.select([is_rising, is_falling], [0, 2], default=1)
+        rising, peak, falling = range(len(PHASES))
+        codes[inside] = np.select([is_rising, is_falling], [rising, falling], default=peak)
     phases = pd.Categorical.from_codes(codes, PHASES, ordered=True)
     return pd.Series(phases, flow.index, name="phase")
 

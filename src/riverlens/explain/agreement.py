@@ -7,14 +7,14 @@ TOP = 10
 
 
 def as_shares(sizes: np.ndarray) -> np.ndarray:
-    """Along the last axis. A negative importance is noise, and counts as none."""
+    """Importances as shares along the last axis. A negative one is noise, and counts as none."""
     sizes = np.maximum(sizes, 0)
     total = sizes.sum(axis=-1, keepdims=True)
     return sizes / np.where(total > 0, total, 1)
 
 
 def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Spearman's, or NaN if either ranks nothing."""
+    """Spearman's rank correlation, or NaN if either ranks nothing."""
     ranks = pd.DataFrame({"first": first, "second": second}).rank()
     return float(ranks.corr().iloc[0, 1])
 

@@ -45,7 +45,9 @@ def accumulated_local_effects(
     if spacing not in ("mixed", "quantiles"):
         raise InputError(f'spacing = {spacing!r} is unknown. Choose "mixed" or "quantiles".')
     explainer = as_explainer(model, X, weights, n_jobs)
-    below, above, placed = explainer.X.copy(), explainer.X.copy(), {}
+    below = explainer.X.copy()
+    above = explainer.X.copy()
+    placed = {}
     for column in explainer.find(features):
         rows = np.flatnonzero(~np.isnan(explainer.X[:, column]) & (explainer.weights > 0))
         if len(rows):
@@ -68,7 +70,7 @@ def accumulated_local_effects(
 
 
 def _edges(x: np.ndarray, intervals: int, spacing: str) -> np.ndarray:
-    """Every edge is a value that occurs, so no interval is empty."""
+    """The edges of the intervals. Each is a value that occurs, so no interval is empty."""
     x = np.sort(x)
     by_count = intervals if spacing == "quantiles" else -(-intervals // 2)
     # R's type 1 quantiles, in whole numbers so that rounding cannot move one.

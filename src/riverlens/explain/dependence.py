@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from riverlens.errors import InputError
 from riverlens.explain.explainer import Explainer, as_explainer, require_count
 from riverlens.forest import Trees
-from riverlens.forest.sweeps import plan_sweep, sweep_changes
+from riverlens.forest.detours import plan_sweep, sweep_changes
 from riverlens.numerics.threads import thread_map
 
 _BLOCK_ROWS, _BLOCK_CELLS = 128, 2**17  # the most in one task, whose curves should stay in cache
@@ -106,14 +106,14 @@ def joint_dependence(
 def _grids(
     explainer: Explainer, columns: list[int], points: int, given: Grids | None
 ) -> dict[int, np.ndarray]:
-    """A feature that is always missing has no grid."""
+    """The values to try in each column. One that is always missing has none."""
     require_count("points", points, 2)
-    own = dict(zip(explainer.find(list(given or {})), (given or {}).values(), strict=True))
+    by_column = dict(zip(explainer.find(list(given or {})), (given or {}).values(), strict=True))
     grids = {}
     for column in columns:
         x = explainer.X[:, column]
-        if column in own:
-            grids[column] = np.unique(np.asarray(own[column], float))
+        if column in by_column:
+            grids[column] = np.unique(np.asarray(by_column[column], float))
             if not len(grids[column]) or not np.isfinite(grids[column]).all():
                 name = explainer.names[column]
                 raise InputError(f"The grid of {name!r} must hold finite numbers.")

@@ -80,9 +80,8 @@ class Explainer:
 
     def ridge_terms(self, table: np.ndarray) -> np.ndarray:
         """Each cell's term in the linear part, for a table that `for_trees` made."""
-        return np.where(np.isnan(table), 0, table) * (
-            self.linear.coefficients if self.linear else 0.0
-        )
+        coefficients = self.linear.coefficients if self.linear else 0.0
+        return np.where(np.isnan(table), 0, table) * coefficients
 
     def recombine(self, ridge_changes: np.ndarray, forest_changes: np.ndarray) -> np.ndarray:
         """Rows by cases: the predictions after changes to the two parts of the model."""
@@ -95,17 +94,18 @@ class Explainer:
     def swapped(self, others: np.ndarray, group_of: np.ndarray | None = None) -> np.ndarray:
         """Rows by groups: the predictions when one group of columns is taken from `others`."""
         group_of = np.arange(self.X.shape[1]) if group_of is None else group_of
-        own, table = group_of[self.columns], self.for_trees(others)
+        groups = group_of[self.columns]
+        table = self.for_trees(others)
         forest, ridge = np.zeros((2, len(self.X), group_of.max() + 1))
-        forest[:, : own.max() + 1] = (
-            swap_changes(self.trees, self.table, table, own, self.n_jobs)
+        forest[:, : groups.max() + 1] = (
+            swap_changes(self.trees, self.table, table, groups, self.n_jobs)
             if isinstance(self.trees, Trees)
-            else self.trees.swap_changes(self.table, table, own)
+            else self.trees.swap_changes(self.table, table, groups)
         )
         if self.linear:
             changes = self.ridge_terms(table) - self.ridge_terms(self.table)
             for column in np.flatnonzero(changes.any(axis=0)):
-                ridge[:, own[column]] += changes[:, column]
+                ridge[:, groups[column]] += changes[:, column]
         return self.recombine(ridge, forest)
 
     def find(self, features: Sequence[Hashable] | None) -> list[int]:
@@ -126,15 +126,19 @@ class Explainer:
 def as_explainer(
     model: Any, X: Any, weights: ArrayLike | None = None, n_jobs: int | None = None
 ) -> Explainer:
-    """Takes a riverlens `LeadModel` with its `Inputs`, or what `as_trees` takes with any table."""
+    """An explainer of a `LeadModel` on its `Inputs`, or of what `as_trees` takes on any table."""
     linear, last_known = None, None
     if hasattr(model, "linear"):
         if not isinstance(X, Inputs):
             raise InputError("A riverlens model is explained on Inputs, not on a bare table.")
-        trees, linear, last_known = model.trees, model.linear, X.last_known
-        table, columns = as_features(X.X), linear.columns
+        trees = model.trees
+        linear = model.linear
+        last_known = X.last_known
+        table = as_features(X.X)
+        columns = linear.columns
     else:
-        trees, order = as_trees(model), fitted_order(model, X)
+        trees = as_trees(model)
+        order = fitted_order(model, X)
         table = as_features(X, trees.n_features)
         columns = np.array(order or range(trees.n_features))
     if not len(table):

@@ -26,7 +26,8 @@ def impurity_importance(model: Any, X: Any, *, as_shares: bool = True) -> np.nda
         A value for each column of X.
     """
     explainer = as_explainer(model, X)
-    trees, values = as_trees(explainer.trees), np.zeros(explainer.X.shape[1])
+    trees = as_trees(explainer.trees)
+    values = np.zeros(explainer.X.shape[1])
     gain = _gains_of_means(trees) if trees.gain is None else trees.gain
     if as_shares:
         values[explainer.columns] = replace(trees, gain=gain).impurity_importance()
@@ -38,8 +39,9 @@ def impurity_importance(model: Any, X: Any, *, as_shares: bool = True) -> np.nda
 
 
 def _gains_of_means(trees: Trees) -> np.ndarray:
-    """Saved trees keep no gains, but those in squared error follow from the children's means."""
-    splits, gain = np.flatnonzero(trees.left >= 0), np.zeros(len(trees.left))
+    """Each split's gain in squared error, from its children's means. Saved trees keep none."""
+    splits = np.flatnonzero(trees.left >= 0)
+    gain = np.zeros(len(trees.left))
     left = np.repeat(trees.offsets[:-1], np.diff(trees.offsets))[splits] + trees.left[splits]
     weight = trees.cover[left] * trees.cover[left + 1] / trees.cover[splits]
     gain[splits] = weight * (trees.value[left] - trees.value[left + 1]) ** 2

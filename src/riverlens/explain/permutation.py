@@ -26,7 +26,8 @@ def bag_counts(
 ) -> Counts:
     """The bootstraps of a fitted estimator, or those that `settings` and `seed` give bare trees."""
     if hasattr(model, "settings_"):
-        settings, seed = model.settings_, model.seed_
+        settings = model.settings_
+        seed = model.seed_
     if settings is None and isinstance(model, Trees):
         raise InputError(f"Give the settings that the trees were grown with. {_OTHER_ROWS}")
     if not getattr(settings or model, "bootstrap", False):
@@ -41,7 +42,8 @@ def bag_counts(
 
 def require_training_rows(trees: Trees, counts: Counts, y: np.ndarray, weights: np.ndarray) -> None:
     """Refuse other rows, whose bags would mean nothing. A root holds the mean of its bag."""
-    drawn, root = counts(0), trees.value[0]
+    drawn = counts(0)
+    root = trees.value[0]
     # scikit-learn may spend the weights on the draws.
     means = [bag @ y / bag.sum() for bag in (drawn, drawn * weights) if bag.any()]
     if not np.isclose(means, root, rtol=0, atol=1e-7 * np.abs(y).max()).any():
@@ -49,34 +51,6 @@ def require_training_rows(trees: Trees, counts: Counts, y: np.ndarray, weights: 
             "Out-of-bag importance needs the rows, weights and seed that the forest was grown "
             f"with, in the same order. {_OTHER_ROWS}"
         )
-
-
-def out_of_bag_rises(
-    trees: Trees,
-    X: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray,
-    counts: Counts,
-    group_of: np.ndarray,
-    *,
-    seed: int,
-    repeats: int,
-    n_jobs: int | None,
-) -> np.ndarray:
-    """The rise in mean squared error for each group of features, as a mean over trees."""
-
-    def rise(tree: int) -> np.ndarray | None:
-        rows = np.flatnonzero((counts(tree) == 0) & (weights > 0))
-        if not len(rows):
-            return None
-        random, total = np.random.default_rng([seed, tree]), np.zeros(group_of.max() + 1)
-        for _ in range(repeats):
-            donors = rows[shuffled(weights[rows], random)]
-            total += swap_errors(trees[tree], X, y, weights, rows, donors, group_of)
-        return total / (repeats * weights[rows].sum())
-
-    rises = [each for each in thread_map(rise, range(len(trees)), n_jobs) if each is not None]
-    return np.mean(rises, axis=0) if rises else np.zeros(group_of.max() + 1)
 
 
 def shuffled(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -130,21 +104,11 @@ def permutation_importance(
     if explainer.linear:
         raise InputError("A riverlens model is shuffled as a whole. Pass out_of_bag=False.")
 
-    trees, counts = as_trees(explainer.trees), bag_counts(model, settings, explainer.weights, seed)
+    trees = as_trees(explainer.trees)
+    counts = bag_counts(model, settings, explainer.weights, seed)
     if getattr(settings or model, "criterion", None) != "absolute_error":
         require_training_rows(trees, counts, target, explainer.weights)
-    rises = out_of_bag_rises(
-        trees,
-        explainer.table,
-        target,
-        explainer.weights,
-        counts,
-        group_of[explainer.columns],
-        seed=seed,
-        repeats=repeats,
-        n_jobs=n_jobs,
-    )
-    return rises[group_of]
+    return _out_of_bag_rises(explainer, counts, target, group_of, seed, repeats)[group_of]
 
 
 def _number_groups(groups: Sequence[Hashable] | None, n_columns: int) -> np.ndarray:
@@ -155,10 +119,41 @@ def _number_groups(groups: Sequence[Hashable] | None, n_columns: int) -> np.ndar
     return pd.factorize(pd.Series(list(groups)), use_na_sentinel=False)[0]
 
 
+def _out_of_bag_rises(
+    explainer: Explainer,
+    counts: Counts,
+    y: np.ndarray,
+    group_of: np.ndarray,
+    seed: int,
+    repeats: int,
+) -> np.ndarray:
+    """The rise in mean squared error for each group of features, as a mean over trees."""
+    trees = as_trees(explainer.trees)
+    X = explainer.table
+    weights = explainer.weights
+    group_of = group_of[explainer.columns]
+
+    def rise(tree: int) -> np.ndarray | None:
+        rows = np.flatnonzero((counts(tree) == 0) & (weights > 0))
+        if not len(rows):
+            return None
+        random = np.random.default_rng([seed, tree])
+        total = np.zeros(group_of.max() + 1)
+        for _ in range(repeats):
+            donors = rows[shuffled(weights[rows], random)]
+            total += swap_errors(trees[tree], X, y, weights, rows, donors, group_of)
+        return total / (repeats * weights[rows].sum())
+
+    by_tree = thread_map(rise, range(len(trees)), explainer.n_jobs)
+    rises = [each for each in by_tree if each is not None]
+    return np.mean(rises, axis=0) if rises else np.zeros(group_of.max() + 1)
+
+
 def _whole_model_rises(
     explainer: Explainer, y: np.ndarray, group_of: np.ndarray, seed: int, repeats: int
 ) -> np.ndarray:
-    random, usual = np.random.default_rng(seed), (explainer.predict() - y) ** 2
+    random = np.random.default_rng(seed)
+    usual = (explainer.predict() - y) ** 2
     total = np.zeros(group_of.max() + 1)
     for _ in range(repeats):
         errors = explainer.swapped(explainer.X[shuffled(explainer.weights, random)], group_of)

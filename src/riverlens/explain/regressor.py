@@ -16,7 +16,7 @@ _CELLS_AT_ONCE = 2**22
 
 @dataclass(frozen=True)
 class Regressor:
-    """It reads standardised features, of which a missing one counts as its training mean, zero."""
+    """A fitted regressor of standardised features. A missing one counts as its mean, zero."""
 
     fitted: Any
 
@@ -27,21 +27,24 @@ class Regressor:
 
     def contributions(self, X: np.ndarray) -> np.ndarray:
         """Rows by features: the library's own TreeSHAP, or else sampled Shapley values."""
-        X, library = np.nan_to_num(X), type(self.fitted).__module__.partition(".")[0]
+        X = np.nan_to_num(X)
+        library = type(self.fitted).__module__.partition(".")[0]
         if isinstance(self.fitted, Trees):
             return shap_values(self.fitted, X)
         if library == "lightgbm" and not self.fitted.get_params().get("linear_tree"):
             return np.asarray(self.fitted.predict(X, pred_contrib=True))[:, :-1]
         if library == "xgboost":
             # The library came with the user's model, and is no dependency of riverlens.
-            booster, table = self.fitted.get_booster(), sys.modules[library].DMatrix(X)
+            booster = self.fitted.get_booster()
+            table = sys.modules[library].DMatrix(X)
             return np.asarray(booster.predict(table, pred_contribs=True), float)[:, :-1]
         size = _CELLS_AT_ONCE // X.shape[1] ** 2 + 1
         return np.vstack([self._sampled(X[row : row + size]) for row in range(0, len(X), size)])
 
     def swap_changes(self, X: np.ndarray, others: np.ndarray, group_of: np.ndarray) -> np.ndarray:
         """Rows by groups: the change when one group of columns is taken from `others`."""
-        X, others, usual = np.nan_to_num(X), np.nan_to_num(others), self.predict(X)
+        X, others = np.nan_to_num(X), np.nan_to_num(others)
+        usual = self.predict(X)
         changes = np.zeros((len(X), group_of.max() + 1))
         for group in np.unique(group_of[(others != X).any(axis=0)]):
             changes[:, group] = self.predict(np.where(group_of == group, others, X)) - usual
@@ -52,7 +55,8 @@ class Regressor:
 
         That is exact for a model in which no more than two features interact.
         """
-        count, random = X.shape[1], np.random.default_rng(0)
+        count = X.shape[1]
+        random = np.random.default_rng(0)
         forwards = [random.permutation(count) for _ in range(_ORDERS)]
         total = np.zeros(X.shape)
         for turns in (*forwards, *(count - 1 - turns for turns in forwards)):

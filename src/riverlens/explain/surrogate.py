@@ -38,21 +38,22 @@ class Bins:
 
     @classmethod
     def learn(cls, X: np.ndarray, count: int) -> Self:
-        """Quantiles, or equal widths where ties leave a single bin: the rule of R's lime."""
+        """Bins at quantiles, or of equal width where ties leave only one, as in R's lime."""
         require_count("bins", count, 2)
-        edges, shares = [], []
+        edges = []
+        shares = []
         for column in X.T:
             x = column[~np.isnan(column)]
-            own = np.unique(np.quantile(x, np.linspace(0, 1, count + 1))) if len(x) else np.zeros(1)
-            if len(own) < 3:
-                own = np.linspace(own[0], own[-1], count + 1 if len(own) == 2 else 2)
-            edges.append(own)
-            shares.append(np.bincount(np.searchsorted(own[1:-1], x), None, len(own) - 1) / len(X))
+            cuts = np.unique(np.quantile(x if len(x) else 0.0, np.linspace(0, 1, count + 1)))
+            if len(cuts) < 3:
+                cuts = np.linspace(cuts[0], cuts[-1], count + 1 if len(cuts) == 2 else 2)
+            edges.append(cuts)
+            shares.append(np.bincount(np.searchsorted(cuts[1:-1], x), None, len(cuts) - 1) / len(X))
         return cls(edges, shares)
 
     def place(self, X: np.ndarray) -> np.ndarray:
         """Each cell's bin. The lowest and the highest are open to values beyond training."""
-        found = [np.searchsorted(own[1:-1], x) for own, x in zip(self.edges, X.T, strict=True)]
+        found = [np.searchsorted(cuts[1:-1], x) for cuts, x in zip(self.edges, X.T, strict=True)]
         return np.where(np.isnan(X), MISSING, np.transpose(found)).astype(np.int16)
 
     def bounds(self, column: int, place: int) -> tuple[float, float]:
@@ -61,7 +62,7 @@ class Bins:
         return (np.nan, np.nan) if place == MISSING else (edges[place], edges[place + 1])
 
     def draw(self, n_rows: int, seed: int) -> np.ndarray:
-        """Each feature on its own: a bin by its share, then any value within it."""
+        """Made-up rows. Each feature gets a bin by its share, and then any value within it."""
         chances = np.random.default_rng(seed).random((len(self.edges), n_rows))
         for row, edges, shares in zip(chances, self.edges, self.shares, strict=True):
             row[:] = np.interp(row, np.append(0, np.cumsum(shares)), edges, right=np.nan)
@@ -81,10 +82,9 @@ class Bins:
     def from_table(cls, table: pd.DataFrame, names: Sequence[str]) -> Self:
         places = table.groupby("feature").indices
         low, high, share = (table[key].to_numpy() for key in ("low", "high", "share"))
-        rows = [places[name] for name in names]
-        return cls(
-            [np.append(low[own[0]], high[own]) for own in rows], [share[own] for own in rows]
-        )
+        by_feature = [places[name] for name in names]
+        edges = [np.append(low[rows[0]], high[rows]) for rows in by_feature]
+        return cls(edges, [share[rows] for rows in by_feature])
 
 
 def lime(
@@ -149,7 +149,8 @@ def lime_search(
         The mean `r2` and `effective_samples` for each number of `bins` and `width`, the best R²
         first. That favours narrow kernels that fit one point, so read both columns.
     """
-    explainer, rows = as_explainer(model, X), []
+    explainer = as_explainer(model, X)
+    rows = []
     if not len(bins) or not len(widths):
         raise InputError("Give at least one number of bins and one width.")
     for count in bins:
@@ -175,7 +176,7 @@ def lime_caution(r2: float, samples: float, weights: np.ndarray, shap: np.ndarra
 
 
 def _bins(explainer: Explainer, model: Any, training: Any, count: int) -> Bins:
-    """`training` is a table like X, or bins that were learned from one."""
+    """The bins of `training`, which is a table like X, or bins that were learned from one."""
     if isinstance(training, Bins):
         return training
     if hasattr(training, "columns") and set(training.columns) == set(explainer.names):
@@ -188,7 +189,8 @@ class Neighbours:
 
     def __init__(self, explainer: Explainer, bins: Bins, samples: int, seed: int) -> None:
         require_count("samples", samples, 10)
-        self._explainer, self._bins = explainer, bins
+        self._explainer = explainer
+        self._bins = bins
         self._drawn = explainer.with_rows(bins.draw(samples - 1, seed))
         self._places = bins.place(self._drawn.X)[:, explainer.columns]
 
@@ -196,18 +198,21 @@ class Neighbours:
         require_count("features", n_features, 1)
         if width is not None and not width > 0:
             raise InputError(f"width = {width!r} is not valid: give a number above 0, or None.")
-        explainer, rows = self._explainer, []
-        own_places, own_values = self._bins.place(explainer.X), explainer.predict()
-        for row, (places, value) in enumerate(zip(own_places, own_values, strict=True)):
+        explainer = self._explainer
+        rows = []
+        all_places = self._bins.place(explainer.X)
+        predictions = explainer.predict()
+        for row, (places, value) in enumerate(zip(all_places, predictions, strict=True)):
             # Counted from the row itself, so that the tiny weights of a narrow kernel survive.
-            differs = np.vstack([own := places[explainer.columns], self._places]) != own
+            row_bins = places[explainer.columns]
+            differs = np.vstack([row_bins, self._places]) != row_bins
             changes = np.append(0, self._predictions(row) - value)
             distances = differs.sum(axis=1)
-            own_width = width or _narrowest_width(distances)
-            weights = _kernel(distances, own_width)
+            row_width = width or _narrowest_width(distances)
+            weights = _kernel(distances, row_width)
             candidates = _candidates(differs, changes, weights, max(_MOST_CANDIDATES, n_features))
             chosen, slopes, offset, r2 = _fit(differs[:, candidates], changes, weights, n_features)
-            fit = value + offset + slopes.sum(), r2, _effective(weights), own_width
+            fit = value + offset + slopes.sum(), r2, _effective(weights), row_width
             for column, slope in zip(explainer.columns[candidates][chosen], slopes, strict=True):
                 where = explainer.X[row, column], *self._bins.bounds(column, places[column])
                 rows.append((row, explainer.names[column], *where, -slope, *fit))
@@ -215,8 +220,9 @@ class Neighbours:
         return pd.DataFrame(rows, columns=_COLUMNS).astype(numbers)
 
     def _predictions(self, row: int) -> np.ndarray:
-        """A hybrid starts all its samples from the row's own last known value."""
-        drawn, known = self._drawn, self._explainer.last_known
+        """The samples' predictions, which a hybrid starts from the row's last known value."""
+        drawn = self._drawn
+        known = self._explainer.last_known
         if drawn.linear is None or known is None:
             return drawn.forest
         return drawn.linear.combine(drawn.linear.anchor(known[[row]]), drawn.ridge, drawn.forest)
@@ -259,16 +265,20 @@ def _fit(
     weights = weights / weights.sum()
     roots = np.sqrt(weights)
     table = design * roots[:, None]
-    means, mean = roots @ table, weights @ y
+    means = roots @ table
+    mean = weights @ y
     covariance = table.T @ table - np.outer(means, means)
-    spreads, spread = np.sqrt(np.diag(covariance).clip(0)), np.sqrt(weights @ (y - mean) ** 2)
+    spreads = np.sqrt(np.diag(covariance).clip(0))
+    spread = np.sqrt(weights @ (y - mean) ** 2)
     usable = np.flatnonzero(spreads > 0)
     if not len(usable) or spread == 0:
         return usable[:0], np.empty(0), mean, np.nan
     gram = covariance[np.ix_(usable, usable)] / np.outer(spreads[usable], spreads[usable])
     links = ((roots * (y - mean)) @ table)[usable] / (spreads[usable] * spread)
     kept = _lasso_choice(gram, links, n_features)
-    gram, links, chosen = gram[np.ix_(kept, kept)], links[kept], usable[kept]
+    gram = gram[np.ix_(kept, kept)]
+    links = links[kept]
+    chosen = usable[kept]
     solution = np.linalg.solve(gram + 2 / len(y) * np.eye(len(kept)), links)
     slopes = solution * spread / spreads[chosen]
     order = np.argsort(-np.abs(slopes), kind="stable")

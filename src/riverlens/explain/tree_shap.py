@@ -32,7 +32,8 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
         Rows by features, in the order of X. Each row adds up to its prediction minus the trees'
         `expected_value`, and does not depend on the rows that it is asked with.
     """
-    trees, order = as_trees(model), fitted_order(model, X)
+    trees = as_trees(model)
+    order = fitted_order(model, X)
     table = as_features(X, trees.n_features)
     if order is None:
         return _explain(trees, table, n_jobs)
@@ -40,7 +41,8 @@ def shap_values(model: Any, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
 
 
 def _explain(trees: Trees, X: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    nodes, (depth, distinct) = trees.nodes, _longest_paths(trees)
+    nodes = trees.nodes
+    depth, distinct = _longest_paths(trees)
     n_points = _points_needed(distinct)
     most_points = int(n_points.max())
     rules = _quadrature_rules(most_points)
@@ -72,7 +74,8 @@ def _longest_paths(trees: Trees) -> tuple[int, np.ndarray]:
     stack = np.empty(np.diff(trees.offsets).max(), np.int64)
     most = np.zeros((len(trees), 2), np.int64)
     measure_paths(trees.nodes, stack, np.zeros(trees.n_features, np.int64), most)
-    return int(most[:, 0].max()), most[:, 1]
+    depths, distinct = most.T
+    return int(depths.max()), distinct
 
 
 def _points_needed(distinct: np.ndarray) -> np.ndarray:
@@ -97,6 +100,7 @@ def _quadrature_rules(most_points: int) -> np.ndarray:
 
 def _adding_up_to(totals: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Share out float32's rounding error by size, so that rows add up and zeros stay zero."""
-    sizes, gap = np.abs(values), totals - values.sum(axis=1)
+    sizes = np.abs(values)
+    gap = totals - values.sum(axis=1)
     whole = sizes.sum(axis=1)
     return values + sizes * (gap / np.where(whole > 0, whole, np.inf))[:, None]

@@ -78,17 +78,23 @@ def measure_paths(nodes: Nodes, stack: np.ndarray, uses: np.ndarray, most: np.nd
     """Fill `most[tree]` with the most splits, and the most distinct features, on any path."""
     for tree in range(len(most)):
         root = nodes.offsets[tree]
-        stack[0], size, depth, distinct = root, 1, 0, 0
+        stack[0] = root
+        size = 1
+        depth = 0
+        distinct = 0
         while size:
             size -= 1
             node = stack[size]
             if node < 0:  # the mark of a split whose children are done
                 feature = nodes.feature[~node]
                 uses[feature] -= 1
-                depth, distinct = depth - 1, distinct - (uses[feature] == 0)
+                depth -= 1
+                distinct = distinct - (uses[feature] == 0)
             elif nodes.left[node] >= 0:
-                feature, left = nodes.feature[node], root + nodes.left[node]
-                depth, distinct = depth + 1, distinct + (uses[feature] == 0)
+                feature = nodes.feature[node]
+                left = root + nodes.left[node]
+                depth += 1
+                distinct = distinct + (uses[feature] == 0)
                 uses[feature] += 1
                 most[tree, 0] = max(most[tree, 0], depth)
                 most[tree, 1] = max(most[tree, 1], distinct)
@@ -106,9 +112,13 @@ def _enter(
     nodes: Nodes, root: int, node: int, level: int, x: np.ndarray, rule: np.ndarray, path: Path
 ) -> None:
     """Put a split on the path. `rule` holds the quadrature's points and weights."""
-    step, feature = path.steps[level], nodes.feature[node]
-    step.node, step.visited, step.earlier = node, 0, path.latest[feature]
-    path.latest[feature], earlier = level, path.steps[step.earlier]
+    step = path.steps[level]
+    feature = nodes.feature[node]
+    step.node = node
+    step.visited = 0
+    step.earlier = path.latest[feature]
+    path.latest[feature] = level
+    earlier = path.steps[step.earlier]
     step.p = left_share(nodes, root + nodes.left[node])
     step.z = z = earlier.z * _share_taken(earlier)
     for q in range(len(rule)):
@@ -117,20 +127,26 @@ def _enter(
         path.worth[level, q] = rule[q, 1] * z * inverse * inverse
     # A lean's sign records the row's side, so neither may round to zero.
     to_left, to_right = np.float32(1 - step.p + _NEGLIGIBLE), np.float32(-step.p - _NEGLIGIBLE)
-    taken, zero = np.float32(1 if earlier.visited == 1 else -1), np.float32(0)
-    column, threshold = x[column_of(nodes, node)], sort_key(nodes.threshold[node])
-    before, lean = path.lean[step.earlier], path.lean[level]
+    taken = np.float32(1 if earlier.visited == 1 else -1)
+    zero = np.float32(0)
+    column = x[column_of(nodes, node)]
+    threshold = sort_key(nodes.threshold[node])
+    before = path.lean[step.earlier]
+    lean = path.lean[level]
     for row in range(len(lean)):
-        own = to_right if column[row] > threshold else to_left
-        lean[row] = own if before[row] * taken > zero else zero
+        side = to_right if column[row] > threshold else to_left
+        lean[row] = side if before[row] * taken > zero else zero
 
 
 @inlined
 def _pass_down(level: int, n_points: int, path: Path) -> None:
     """The reach of the child that the split at a level has just entered."""
-    step, pull = path.steps[level], path.pull[level]
-    above, below = path.reach[level], path.reach[level + 1]
-    share, sign = np.float32(_share_taken(step)), np.float32(1 if step.visited == 1 else -1)
+    step = path.steps[level]
+    pull = path.pull[level]
+    above = path.reach[level]
+    below = path.reach[level + 1]
+    share = np.float32(_share_taken(step))
+    sign = np.float32(1 if step.visited == 1 else -1)
     for first in range(0, path.lean.shape[1], WIDE):
         lean = load(path.lean[level], first) * sign
         for q in range(n_points):
@@ -144,12 +160,16 @@ def _pass_up(
     level: int, n_points: int, left_varies: bool, right_varies: bool, path: Path, credit: np.ndarray
 ) -> None:
     """Add a split's credit, and leave its mean for its parent. A leaf's mean is a single vector."""
-    pull, worth, reach = path.pull[level], path.worth[level], path.reach[level]
+    pull = path.pull[level]
+    worth = path.worth[level]
+    reach = path.reach[level]
     left, right = path.mean[2 * level + 2], path.mean[2 * level + 3]
-    side, p = path.steps[level - 1].visited - 1, np.float32(path.steps[level].p)
+    side = path.steps[level - 1].visited - 1
+    p = np.float32(path.steps[level].p)
     mean = path.mean[2 * level + side]
     for first in range(0, len(credit), WIDE):
-        lean, integral = load(path.lean[level], first), spread(np.float32(0))
+        lean = load(path.lean[level], first)
+        integral = spread(np.float32(0))
         for q in range(n_points):
             at = first * n_points + q * WIDE
             on_right = load(right, at * right_varies)
@@ -171,21 +191,26 @@ def add_credits(
 ) -> None:
     """Add every tree's SHAP values, over `scale`, to `credits`: features by the rows of x."""
     for tree in range(len(n_points)):
-        root, rule = nodes.offsets[tree], rules[n_points[tree], : n_points[tree]]
-        level, entering = int(np.int64(0)), root if nodes.left[root] >= 0 else -1
+        root = nodes.offsets[tree]
+        rule = rules[n_points[tree], : n_points[tree]]
+        level = int(np.int64(0))
+        entering = root if nodes.left[root] >= 0 else -1
         while level or entering >= 0:
             if entering >= 0:
                 level += 1
                 _enter(nodes, root, entering, level, x, rule, path)
-            step, entering = path.steps[level], -1
-            left, feature = root + nodes.left[step.node], nodes.feature[step.node]
+            step = path.steps[level]
+            entering = -1
+            left = root + nodes.left[step.node]
+            feature = nodes.feature[step.node]
             if step.visited == 2:
                 left_varies, right_varies = nodes.left[left] >= 0, nodes.left[left + 1] >= 0
                 _pass_up(level, len(rule), left_varies, right_varies, path, credits[feature])
                 path.latest[feature] = step.earlier
                 level -= 1
                 continue
-            child, slot = left + step.visited, 2 * level + 2 + step.visited
+            child = left + step.visited
+            slot = 2 * level + 2 + step.visited
             step.visited += 1
             if nodes.left[child] >= 0:
                 _pass_down(level, len(rule), path)

@@ -8,14 +8,16 @@ from riverlens.forest.inputs import as_features, as_weights
 from riverlens.forest.settings import ForestSettings
 from riverlens.forest.trees import Trees
 from riverlens.forest.walk import mean_of_leaves
-from riverlens.numerics.threads import thread_count, thread_map
+from riverlens.numerics.threads import thread_stream
 
 
 class Bags:
     """The bootstraps of one fit. Rows without weight are never drawn, as if they were absent."""
 
     def __init__(self, weights: np.ndarray, settings: ForestSettings, seed: int) -> None:
-        self.weights, self.settings, self.seed = weights, settings, seed
+        self.weights = weights
+        self.settings = settings
+        self.seed = seed
         self.rows = np.flatnonzero(weights)
 
     def counts(self, tree: int) -> np.ndarray:
@@ -84,11 +86,9 @@ def out_of_bag_predictions(
         rows = np.flatnonzero(bags.counts(tree) == 0)
         return rows, mean_of_leaves(trees[tree].routes, table, rows, n_jobs=1)
 
-    total, voters = np.zeros(len(table)), np.zeros(len(table))
-    batch = 8 * thread_count(n_jobs)  # bounds the predictions that are held at once
-    for first in range(0, len(trees), batch):
-        some = range(len(trees))[first : first + batch]
-        for rows, predictions in thread_map(predict_unseen, some, n_jobs):
-            total[rows] += predictions
-            voters[rows] += 1
+    total = np.zeros(len(table))
+    voters = np.zeros(len(table))
+    for rows, predictions in thread_stream(predict_unseen, range(len(trees)), n_jobs):
+        total[rows] += predictions
+        voters[rows] += 1
     return total / np.where(voters > 0, voters, np.nan)

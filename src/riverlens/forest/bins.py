@@ -31,7 +31,7 @@ from riverlens.forest.ranks import NO_RANK
 WEIGHT, RESIDUAL, COUNT = 0, 1, 2  # the sums that a row adds to, as one vector
 
 
-class Bins(NamedTuple):
+class Histogram(NamedTuple):
     """Working space for one tree."""
 
     row_sums: np.ndarray  # what each of the node's rows adds to its bin; then their total
@@ -43,10 +43,11 @@ class Bins(NamedTuple):
     words: np.ndarray  # for each word of the bitmap, a copy and the number of marks below it
 
 
-def empty_bins(n_rows: int) -> Bins:
+def empty_bins(n_rows: int) -> Histogram:
     """Working space for a table of so many rows."""
-    size, n_words = n_rows + 64, n_rows // 64 + 1  # vectors read past the end of a list
-    return Bins(
+    size = n_rows + 64  # vectors read past the end of a list
+    n_words = n_rows // 64 + 1
+    return Histogram(
         np.empty((size, QUAD)),
         np.zeros((size, QUAD)),
         np.empty(size, np.uint32),
@@ -58,9 +59,12 @@ def empty_bins(n_rows: int) -> Bins:
 
 
 @inlined
-def list_ranks(column: np.ndarray, common: int, rows: np.ndarray, bins: Bins) -> tuple[int, bool]:
+def list_ranks(
+    column: np.ndarray, common: int, rows: np.ndarray, bins: Histogram
+) -> tuple[int, bool]:
     """List the rows' ranks, with the common one last and once. Return how many, and if it is in."""
-    rank, n_rows = bins.rank, len(rows)
+    rank = bins.rank
+    n_rows = len(rows)
     for i in range(n_rows):
         rank[i] = column[rows[i]]
     if common == NO_RANK or n_rows <= WIDE:  # in one vector of rows, skipping saves nothing
@@ -75,13 +79,14 @@ def list_ranks(column: np.ndarray, common: int, rows: np.ndarray, bins: Bins) ->
         while others:
             place = np.uint64(first + lowest_bit(others))
             rank[np.uint64(n)], bins.place[np.uint64(n)] = rank[place], place
-            n, others = n + 1, others & (others - 1)
+            n = n + 1
+            others = others & (others - 1)
     rank[n] = common
     return n + (n < n_rows), n < n_rows
 
 
 @inlined
-def rank_range(bins: Bins, n: int) -> tuple[int, int]:
+def rank_range(bins: Histogram, n: int) -> tuple[int, int]:
     """The lowest and highest of the listed ranks."""
     low = high = bins.rank[0]
     for i in range(n):
@@ -90,32 +95,37 @@ def rank_range(bins: Bins, n: int) -> tuple[int, int]:
 
 
 @inlined
-def _slots_by_comparing(bins: Bins, n: int) -> None:
+def _slots_by_comparing(bins: Histogram, n: int) -> None:
     for first in range(0, n, WIDE):
-        ranks, below = load(bins.rank, first), spread(np.uint32(0))
+        ranks = load(bins.rank, first)
+        below = spread(np.uint32(0))
         for i in range(n):
             below = count_if_above(below, ranks, bins.rank[i])
         store(bins.slot, first, below)
 
 
 @inlined
-def _slots_by_marking(bins: Bins, n: int, low: int, high: int) -> int:
-    one, six, last_six = np.uint64(1), np.uint64(6), np.uint64(63)
+def _slots_by_marking(bins: Histogram, n: int, low: int, high: int) -> int:
+    one = np.uint64(1)
+    six = np.uint64(6)
+    last_six = np.uint64(63)
     for i in range(n):
         bins.marks[bins.rank[i] >> six] |= one << (bins.rank[i] & last_six)
     n_marks = 0
     for word in range(low >> 6, (high >> 6) + 1):
-        marks, bins.marks[word] = bins.marks[word], 0
+        marks = bins.marks[word]
+        bins.marks[word] = 0
         bins.words[word, 0], bins.words[word, 1] = marks, n_marks
         n_marks += count_bits(marks)
     for i in range(n):
-        at, lower_bits = bins.rank[i] >> six, (one << (bins.rank[i] & last_six)) - one
+        at = bins.rank[i] >> six
+        lower_bits = (one << (bins.rank[i] & last_six)) - one
         bins.slot[i] = np.int64(bins.words[at, 1]) + count_bits(bins.words[at, 0] & lower_bits)
     return n_marks
 
 
 @inlined
-def assign_slots(bins: Bins, n: int, low: int, high: int) -> int:
+def assign_slots(bins: Histogram, n: int, low: int, high: int) -> int:
     """Give each listed row its bin, and return the number of bins. The last is never empty."""
     if n > WIDE and high - low < 2 * n:
         for i in range(n):
@@ -141,19 +151,20 @@ def _four(array: np.ndarray | None, i: int) -> tuple:
 
 
 @inlined
-def _add_row(bins: Bins, slot: int, place: int) -> Any:
+def _add_row(bins: Histogram, slot: int, place: int) -> Any:
     row = load(bins.row_sums, QUAD * place)
     store(bins.sums, QUAD * slot, load(bins.sums, QUAD * slot) + row)
     return row
 
 
 @inlined
-def _add_rows(bins: Bins, places: np.ndarray | None, n: int) -> Any:
+def _add_rows(bins: Histogram, places: np.ndarray | None, n: int) -> Any:
     """Bin the first `n` listed rows, and return their total. No `places` means all, in order."""
     total = spread(0.0)
     # Reading four rows' bins before writing any lets the processor overlap the writes.
     for first in range(0, n - 3, 4):
-        slot, place = _four(bins.slot, first), _four(places, first)
+        slot = _four(bins.slot, first)
+        place = _four(places, first)
         pair = _add_row(bins, slot[0], place[0]) + _add_row(bins, slot[1], place[1])
         other = _add_row(bins, slot[2], place[2]) + _add_row(bins, slot[3], place[3])
         total = total + (pair + other)
@@ -163,7 +174,7 @@ def _add_rows(bins: Bins, places: np.ndarray | None, n: int) -> Any:
 
 
 @inlined
-def fill_bins(bins: Bins, n: int, has_common: bool, n_rows: int) -> None:
+def fill_bins(bins: Histogram, n: int, has_common: bool, n_rows: int) -> None:
     """Fill the empty bins from the `n` listed ranks of a node with `n_rows`."""
     if has_common:
         rest = load(bins.row_sums, QUAD * n_rows) - _add_rows(bins, bins.place, n - 1)
@@ -173,15 +184,17 @@ def fill_bins(bins: Bins, n: int, has_common: bool, n_rows: int) -> None:
 
 
 @inlined
-def clear_bin(bins: Bins, slot: int) -> None:
+def clear_bin(bins: Histogram, slot: int) -> None:
     """Empty a bin for the next feature."""
     store(bins.sums, QUAD * slot, 0.0)
 
 
 @inlined
-def ranks_around(bins: Bins, n: int, slot: int) -> tuple[int, int]:
+def ranks_around(bins: Histogram, n: int, slot: int) -> tuple[int, int]:
     """The highest listed rank in the bins up to `slot`, and the lowest in those after it."""
-    below, above, last = np.uint32(0), np.uint32(NO_RANK), np.uint32(slot)
+    below = np.uint32(0)
+    above = np.uint32(NO_RANK)
+    last = np.uint32(slot)
     for i in range(n):
         on_right = np.uint32(np.int32(last - bins.slot[i]) >> 31)  # a mask, so the loop vectorises
         below = max(below, np.uint32(bins.rank[i] & ~on_right))

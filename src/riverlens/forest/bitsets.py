@@ -27,7 +27,7 @@ _MOST_BLOCKS_A_TASK = 8
 _PLAN_A_SPLIT, _VISIT_A_SPLIT, _SORT_A_CELL, _WALK_A_LEVEL = 100, 6, 35, 2
 
 
-class Plan(NamedTuple):
+class SplitTests(NamedTuple):
     """The splits of all trees, parents first, and the distinct tests that they make."""
 
     offsets: np.ndarray  # where each tree's splits start. Its leaves start one later for each tree.
@@ -39,7 +39,7 @@ class Plan(NamedTuple):
 
 
 def are_bitsets_quicker(offsets: np.ndarray, n_rows: int, n_features: int) -> bool:
-    """Whether they beat a walk through the trees that start at `offsets`."""
+    """Whether bitsets beat a walk through the trees that start at `offsets`."""
     if n_rows < _ROWS or (sizes := np.diff(offsets)).max() > _MOST_NODES:
         return False
     a_split = _PLAN_A_SPLIT / n_rows + _VISIT_A_SPLIT / _ROWS
@@ -57,7 +57,8 @@ def mean_by_bitsets(nodes: Nodes, X: np.ndarray, n_jobs: int | None) -> np.ndarr
             min(len(plan.threshold), len(plan.columns) * _ROWS) + len(plan.columns)
         )
         reaching = _empty_sets(np.diff(plan.offsets).max() + 2)
-        place, scratch = np.empty(len(plan.threshold), np.uint32), _empty_sets(2 * _BITS)
+        place = np.empty(len(plan.threshold), np.uint32)
+        scratch = _empty_sets(2 * _BITS)
         for first in range(start, len(X), _ROWS)[:_MOST_BLOCKS_A_TASK]:
             block = np.fmin(X[first : first + _ROWS].T, np.inf, order="C")
             _fill_passing(plan, block, block.argsort(), passing, place)
@@ -68,51 +69,64 @@ def mean_by_bitsets(nodes: Nodes, X: np.ndarray, n_jobs: int | None) -> np.ndarr
 
 
 def _empty_sets(count: int) -> np.ndarray:
-    """Each on one line of the processor's cache."""
+    """Room for some sets of rows, each on one line of the processor's cache."""
     words = np.empty((count + 1) * _WORDS, np.uint16)
     start = -words.ctypes.data % (2 * _WORDS) // 2
     return words[start : start + count * _WORDS]
 
 
-def _plan(nodes: Nodes, has_missing: np.ndarray) -> Plan:
-    splits, n_trees = np.flatnonzero(nodes.left >= 0), len(nodes.offsets) - 1
-    leaves, value = np.empty((len(splits), 3), np.uint16), np.empty(len(splits) + n_trees)
-    _number_leaves(nodes, np.empty((np.diff(nodes.offsets).max(), 2), np.int64), leaves, value)
-    feature, threshold = nodes.feature[splits], nodes.threshold[splits]
+def _plan(nodes: Nodes, has_missing: np.ndarray) -> SplitTests:
+    splits = np.flatnonzero(nodes.left >= 0)
+    n_trees = len(nodes.offsets) - 1
+    leaves = np.empty((len(splits), 3), np.uint16)
+    value = np.empty(len(splits) + n_trees)
+    _number_leaves(nodes, np.empty((2, np.diff(nodes.offsets).max()), np.int64), leaves, value)
+    feature = nodes.feature[splits]
+    threshold = nodes.threshold[splits]
     column = 2 * feature + (nodes.missing_left[splits] & has_missing[feature])
     order = column.astype(np.min_scalar_type(2 * len(has_missing))).argsort(kind="stable")
-    counts, test = np.bincount(column), np.empty(len(splits), np.uint32)
-    thresholds, columns, done, n_tests = [np.empty(0)], [], 0, 0
+    counts = np.bincount(column)
+    test = np.empty(len(splits), np.uint32)
+    thresholds = [np.empty(0)]
+    columns = []
+    done = 0
+    n_tests = 0
     for number in np.flatnonzero(counts):
-        own = order[done : (done := done + counts[number])]
-        distinct, inverse = np.unique(threshold[own], return_inverse=True)
-        test[own], n_tests = n_tests + inverse, n_tests + len(distinct)
+        in_column = order[done : done + counts[number]]
+        done += counts[number]
+        distinct, inverse = np.unique(threshold[in_column], return_inverse=True)
+        test[in_column] = n_tests + inverse
+        n_tests += len(distinct)
         thresholds.append(distinct)
         columns.append((number, n_tests))
     offsets = (nodes.offsets - np.arange(n_trees + 1)) // 2
     ends = np.array(columns, np.int64).reshape(-1, 2)
-    return Plan(offsets, leaves, value, test, np.concatenate(thresholds), ends)
+    return SplitTests(offsets, leaves, value, test, np.concatenate(thresholds), ends)
 
 
 @kernel
 def _number_leaves(nodes: Nodes, below: np.ndarray, leaves: np.ndarray, value: np.ndarray) -> None:
-    """`below` is for the first leaf below each of a tree's nodes, and their number."""
+    """Number each tree's leaves from left to right. `below` is working space for its nodes."""
+    first_leaf = below[0]
+    n_leaves = below[1]
     split = 0
     for tree in range(len(nodes.offsets) - 1):
-        root, own = nodes.offsets[tree], value[split + tree :]
+        root = nodes.offsets[tree]
+        leaf_values = value[split + tree :]
         left = nodes.left[root : nodes.offsets[tree + 1]]
         for node in range(len(left) - 1, -1, -1):
             child = left[node]
-            below[node, 1] = 1 if child < 0 else below[child, 1] + below[child + 1, 1]
-        below[0, 0] = 0
+            n_leaves[node] = 1 if child < 0 else n_leaves[child] + n_leaves[child + 1]
+        first_leaf[0] = 0
         for node in range(len(left)):
-            first, child = below[node, 0], left[node]
+            first = first_leaf[node]
+            child = left[node]
             if child < 0:
-                own[first] = nodes.value[root + node]
+                leaf_values[first] = nodes.value[root + node]
                 continue
-            below[child, 0], below[child + 1, 0] = first, first + below[child, 1]
-            leaves[split, _FIRST], leaves[split, _MIDDLE] = first, below[child + 1, 0]
-            leaves[split, _END] = first + below[node, 1]
+            first_leaf[child], first_leaf[child + 1] = first, first + n_leaves[child]
+            leaves[split, _FIRST], leaves[split, _MIDDLE] = first, first_leaf[child + 1]
+            leaves[split, _END] = first + n_leaves[node]
             split += 1
 
 
@@ -123,13 +137,17 @@ def _remove(sets: np.ndarray, start: int, row: int) -> None:
 
 @kernel
 def _fill_passing(
-    plan: Plan, block: np.ndarray, orders: np.ndarray, passing: np.ndarray, place: np.ndarray
+    plan: SplitTests, block: np.ndarray, orders: np.ndarray, passing: np.ndarray, place: np.ndarray
 ) -> None:
     """The rows that go right at each test lie at its `place`. The block has infinity for NaN."""
-    test, start = 0, -_WORDS
+    test = 0
+    start = -_WORDS
     for column in range(len(plan.columns)):
-        feature, end = plan.columns[column, 0] >> 1, plan.columns[column, 1]
-        x, order, start = block[feature], orders[feature], start + _WORDS
+        feature = plan.columns[column, 0] >> 1
+        end = plan.columns[column, 1]
+        x = block[feature]
+        order = orders[feature]
+        start = start + _WORDS
         store(passing, start, 2**_BITS - 1)
         if plan.columns[column, 0] & 1:
             for row in range(len(x)):
@@ -150,18 +168,22 @@ def _fill_passing(
 
 @kernel
 def _add_leaves(
-    plan: Plan,
+    plan: SplitTests,
     passing: np.ndarray,
     place: np.ndarray,
     reaching: np.ndarray,
     scratch: np.ndarray,
     total: np.ndarray,
 ) -> None:
-    planes, leaf, none = scratch[:_ROWS], scratch[_ROWS:], spread(np.uint16(0))
+    planes = scratch[:_ROWS]
+    leaf = scratch[_ROWS:]
+    none = spread(np.uint16(0))
     store(reaching, 0, 2**_BITS - 1)
     for tree in range(len(plan.offsets) - 1):
         start, stop = plan.offsets[tree], plan.offsets[tree + 1]
-        leaves, test, n_leaves = plan.leaves[start:stop], plan.test[start:stop], stop - start + 1
+        leaves = plan.leaves[start:stop]
+        test = plan.test[start:stop]
+        n_leaves = stop - start + 1
         store(reaching, _WORDS * n_leaves, none)
         for split in range(len(test)):  # in a loop of their own, the trips to memory overlap
             store(reaching, _WORDS * leaves[split, _MIDDLE], load(passing, place[test[split]]))
@@ -170,7 +192,8 @@ def _add_leaves(
             right = right & load(reaching, _WORDS * leaves[split, _FIRST])
             right = right | load(reaching, _WORDS * leaves[split, _END])
             store(reaching, _WORDS * leaves[split, _MIDDLE], right)
-        n_planes, parity = 0, none
+        n_planes = 0
+        parity = none
         while 1 << n_planes < n_leaves:
             n_planes += 1
         for plane in range(n_planes):  # from the highest bit down, so each adds its odd multiples

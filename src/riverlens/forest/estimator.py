@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import fields
 from numbers import Integral
 from typing import Any, Self
 
@@ -20,6 +19,13 @@ from riverlens.forest.inputs import as_features, fitted_order
 from riverlens.forest.settings import ForestSettings
 
 _ACCEPTED = {"dtype": np.float64, "accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+
+
+def draw_seed(random_state: Any) -> int:
+    """The seed of a forest, from any `random_state` that scikit-learn takes."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 class ForestRegressor(RegressorMixin, BaseEstimator):
@@ -80,14 +86,16 @@ class ForestRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the trees."""
-        settings = ForestSettings(**{f.name: getattr(self, f.name) for f in fields(ForestSettings)})
+        settings = ForestSettings.of(self)
         if self.oob_score and not self.bootstrap:
             raise InputError("oob_score needs bootstrap to be true, or no row is out of bag.")
         X, y = validate_data(self, X, y, y_numeric=True, **_ACCEPTED)
-        X, seed = as_features(X), self._draw_seed()
+        X = as_features(X)
+        seed = draw_seed(self.random_state)
         options: dict[str, Any] = {"weights": sample_weight, "seed": seed, "n_jobs": self.n_jobs}
         self.trees_ = grow_forest(X, y, settings, **options)
-        self.settings_, self.seed_ = settings, seed
+        self.settings_ = settings
+        self.seed_ = seed
         if self.oob_score:
             self.oob_prediction_ = out_of_bag_predictions(self.trees_, X, settings, **options)
             self.oob_score_ = self._score_out_of_bag(y)
@@ -105,11 +113,6 @@ class ForestRegressor(RegressorMixin, BaseEstimator):
         """Each feature's share of the impurity removed."""
         check_is_fitted(self)
         return self.trees_.impurity_importance()
-
-    def _draw_seed(self) -> int:
-        if isinstance(self.random_state, Integral):
-            return int(self.random_state)
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _score_out_of_bag(self, y: np.ndarray) -> float:
         known = ~np.isnan(self.oob_prediction_)

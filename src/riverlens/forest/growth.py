@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from riverlens.forest.bins import COUNT, RESIDUAL, WEIGHT, Bins, empty_bins
+from riverlens.forest.bins import COUNT, RESIDUAL, WEIGHT, Histogram, empty_bins
 from riverlens.forest.compiled import inlined, kernel
 from riverlens.forest.draws import mix
 from riverlens.forest.lanes import QUAD, store
 from riverlens.forest.ranks import NO_RANK, Ranked, missing_rank, threshold_between
 from riverlens.forest.screening import Screen
-from riverlens.forest.splits import Limits, find_split
+from riverlens.forest.splits import TreeLimits, find_split
 from riverlens.forest.trees import PER_NODE
 
 _WHILE_GROWING = {
@@ -36,14 +36,16 @@ def grow_tree(
     screen: Screen | None,
     y: np.ndarray,
     weights: np.ndarray,
-    limits: Limits,
+    limits: TreeLimits,
     key: np.uint64,
 ) -> dict[str, np.ndarray]:
     """The `PER_NODE` arrays of a tree on the rows that have weight."""
     rows = np.flatnonzero(weights > 0).astype(np.uint32)
-    nodes, queue = np.empty(limits.max_nodes, _NODE), np.empty(limits.max_nodes, np.int64)
+    nodes = np.empty(limits.max_nodes, _NODE)
+    queue = np.empty(limits.max_nodes, np.int64)
     deck = np.tile(np.arange(len(table.ranks), dtype=np.uint32), (2, 1))
-    bins, screen = empty_bins(len(y)), screen and screen.for_one_tree()
+    bins = empty_bins(len(y))
+    screen = screen and screen.for_one_tree()
     size = _grow(table, y, weights, rows, limits, key, bins, deck, screen, queue, nodes)
     return {name: nodes[name][:size].copy() for name in PER_NODE}
 
@@ -51,25 +53,29 @@ def grow_tree(
 @inlined
 def _push(heap: np.ndarray, size: int, item: int) -> None:
     while size and heap[(size - 1) >> 1] < item:
-        heap[size], size = heap[(size - 1) >> 1], (size - 1) >> 1
+        heap[size] = heap[size - 1 >> 1]
+        size = size - 1 >> 1
     heap[size] = item
 
 
 @inlined
 def _pop(heap: np.ndarray, size: int) -> int:
-    top, item, hole = heap[0], heap[size - 1], 0
+    top = heap[0]
+    item = heap[size - 1]
+    hole = 0
     while 2 * hole + 2 < size:
         child = 2 * hole + 1
         child += heap[child + 1] > heap[child]
         if heap[child] <= item:
             break
-        heap[hole], hole = heap[child], child
+        heap[hole] = heap[child]
+        hole = child
     heap[hole] = item
     return top
 
 
 @inlined
-def _queue_item(nodes: np.ndarray, index: int, limits: Limits) -> int:
+def _queue_item(nodes: np.ndarray, index: int, limits: TreeLimits) -> int:
     """A priority in the high half, and the node in the low half so that the older wins a tie."""
     priority = index
     if limits.best_first:  # on a coarse scale without units, where gains tie despite rounding
@@ -80,8 +86,12 @@ def _queue_item(nodes: np.ndarray, index: int, limits: Limits) -> int:
 
 @inlined
 def _start_node(node: Any, start: int, n_rows: int, depth: int, key: np.uint64) -> None:
-    node.start, node.n_rows, node.depth, node.key = start, n_rows, depth, key
-    node.feature, node.left = -1, -1
+    node.start = start
+    node.n_rows = n_rows
+    node.depth = depth
+    node.key = key
+    node.feature = -1
+    node.left = -1
 
 
 @inlined
@@ -93,17 +103,23 @@ def _measure(node: Any, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) ->
         cover += weights[row]
         total += weights[row] * (y[row] - origin)
         reach = max(reach, abs(y[row] - origin))
-    node.value, node.cover = origin + total / cover, cover
+    node.value = origin + total / cover
+    node.cover = cover
     return reach
 
 
 @inlined
-def _centre(node: Any, rows: np.ndarray, y: np.ndarray, weights: np.ndarray, bins: Bins) -> None:
+def _centre(
+    node: Any, rows: np.ndarray, y: np.ndarray, weights: np.ndarray, bins: Histogram
+) -> None:
     """Fill `bins.row_sums` for the node."""
-    sums, mean, n = bins.row_sums, node.value, len(rows)
+    sums = bins.row_sums
+    mean = node.value
+    n = len(rows)
     total = 0.0
     for i in range(n):
-        weight, residual = weights[rows[i]], y[rows[i]] - mean
+        weight = weights[rows[i]]
+        residual = y[rows[i]] - mean
         store(sums, QUAD * i, 1.0)
         sums[i, WEIGHT], sums[i, RESIDUAL] = weight, weight * residual
         total += weight * residual
@@ -114,7 +130,8 @@ def _centre(node: Any, rows: np.ndarray, y: np.ndarray, weights: np.ndarray, bin
 @inlined
 def _partition(table: Ranked, node: Any, rows: np.ndarray, spare: np.ndarray) -> int:
     """Move the rows that go left to the front, keeping their order, and return their number."""
-    column, below = table.ranks[node.feature], node.below
+    column = table.ranks[node.feature]
+    below = node.below
     also_left = missing_rank(table, node.feature) if node.missing_left else NO_RANK
     n_left = 0
     for i in range(len(rows)):
@@ -133,7 +150,8 @@ def _split(
     """Carry out a node's split, and start its children at `left`."""
     node = nodes[index]
     n_left = _partition(table, node, rows[node.start : node.start + node.n_rows], spare)
-    n_right, depth = node.n_rows - n_left, node.depth + 1
+    n_right = node.n_rows - n_left
+    depth = node.depth + 1
     node.left = left
     if not node.saw_missing:
         node.missing_left = n_left > n_right
@@ -147,9 +165,9 @@ def _grow(
     y: np.ndarray,
     weights: np.ndarray,
     rows: np.ndarray,
-    limits: Limits,
+    limits: TreeLimits,
     key: np.uint64,
-    bins: Bins,
+    bins: Histogram,
     deck: np.ndarray,
     screen: Screen | None,
     queue: np.ndarray,
@@ -158,15 +176,17 @@ def _grow(
     """Fill `nodes`, and return how many there are."""
     zero = int(np.int64(0))  # a literal would compile each helper a second time
     _start_node(nodes[0], zero, len(rows), zero, key)
-    size, examined, waiting = zero + 1, zero, zero
+    size = zero + 1
+    examined = zero
+    waiting = zero
     while True:
         for index in range(examined, size):
             node = nodes[index]
-            own = rows[node.start : node.start + node.n_rows]
-            varies = _measure(node, own, y, weights) > limits.noise
-            if varies and node.depth < limits.max_depth and len(own) >= limits.rows_per_split:
-                _centre(node, own, y, weights, bins)
-                find_split(table, y, own, node, limits, bins, deck, screen)
+            node_rows = rows[node.start : node.start + node.n_rows]
+            varies = _measure(node, node_rows, y, weights) > limits.noise
+            if varies and node.depth < limits.max_depth and len(node_rows) >= limits.rows_per_split:
+                _centre(node, node_rows, y, weights, bins)
+                find_split(table, y, node_rows, node, limits, bins, deck, screen)
             if node.feature >= 0 and node.gain >= limits.least_gain:
                 _push(queue, waiting, _queue_item(nodes, index, limits))
                 waiting += 1
@@ -174,11 +194,16 @@ def _grow(
             break
         chosen = _LAST_NODE - (_pop(queue, waiting) & _LAST_NODE)
         _split(table, nodes, chosen, size, rows, bins.place)
-        size, examined, waiting = size + 2, size, waiting - 1
+        examined = size
+        size += 2
+        waiting -= 1
     for index in range(size):
         node = nodes[index]
         if node.left < 0:
-            node.feature, node.threshold, node.missing_left, node.gain = -1, 0.0, False, 0.0
+            node.feature = -1
+            node.threshold = 0.0
+            node.missing_left = False
+            node.gain = 0.0
         else:  # in a loop of their own, the trips to memory overlap
             node.threshold = threshold_between(table, node.feature, node.below, node.above)
     return size

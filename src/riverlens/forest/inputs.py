@@ -54,7 +54,8 @@ def fitted_order(model: Any, X: Any) -> list[int] | None:
     """The places in X of the model's columns, if both have names and their order differs."""
     if not hasattr(model, "feature_names_in_") or not hasattr(X, "columns"):
         return None
-    fitted, given = list(model.feature_names_in_), list(X.columns)
+    fitted = list(model.feature_names_in_)
+    given = list(X.columns)
     if fitted == given or not all(isinstance(name, str) for name in given):
         return None
     if sorted(fitted) != sorted(given):

@@ -93,7 +93,8 @@ def prefetch(typing: Any, array: Any, position: Any) -> Any:
     """Start to bring an element into the cache. A position beyond the array does no harm."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address, word = _address(context, builder, signature, args, ir.IntType(8)), ir.IntType(32)
+        address = _address(context, builder, signature, args, ir.IntType(8))
+        word = ir.IntType(32)
         shape = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
         builder.call(function, [address, word(0), word(3), word(1)])
@@ -167,8 +168,8 @@ def count_if_above(typing: Any, count: Any, a: Any, bound: Any) -> Any:
 def add_unless_above(typing: Any, total: Any, a: Any, bound: Any, amount: Any) -> Any:
     """total + amount in the lanes where a <= bound, for floats."""
 
-    def emit(builder: Any, own: Any, x: Any, y: Any, more: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<=", x, y), builder.fadd(own, more), own)
+    def emit(builder: Any, before: Any, x: Any, y: Any, more: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<=", x, y), builder.fadd(before, more), before)
 
     return _lane_by_lane(emit, total, a, bound, amount)
 

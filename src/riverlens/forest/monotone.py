@@ -36,8 +36,14 @@ def _order(
     scratch: np.ndarray,
     pools: np.ndarray,
 ) -> None:
-    stack, leaves, firsts, means, weights = scratch[0], scratch[1], scratch[2], pools[0], pools[1]
-    stack[0], depth, count, n_pools, bottom = 0, 1, 0, 0, 0
+    stack = scratch[0]
+    leaves = scratch[1]
+    firsts = scratch[2]
+    means = pools[0]
+    weights = pools[1]
+    stack[0] = 0
+    depth = 1
+    count = n_pools = bottom = 0
     while depth:
         depth -= 1
         node = abs(stack[depth])
@@ -48,12 +54,16 @@ def _order(
             stack[depth], stack[depth + 1] = sign * (left[node] + 1), sign * left[node]
             depth += 2
             continue
-        leaves[count], first, mean, weight = node, count, value[node], cover[node]
+        leaves[count] = node
+        first = count
+        mean = value[node]
+        weight = cover[node]
         count += 1
         while n_pools > bottom and means[n_pools - 1] > mean:
             n_pools -= 1
             mean = (mean * weight + means[n_pools] * weights[n_pools]) / (weight + weights[n_pools])
-            first, weight = firsts[n_pools], weight + weights[n_pools]
+            first = firsts[n_pools]
+            weight = weight + weights[n_pools]
         firsts[n_pools], means[n_pools], weights[n_pools] = first, mean, weight
         n_pools += 1
     for pool in range(n_pools):

@@ -26,7 +26,8 @@ def rank_columns(X: np.ndarray, n_jobs: int | None) -> Ranked:
     n_rows, n_features = X.shape
     # The narrower they are, the more columns stay in the cache.
     ranks = np.empty((n_features, n_rows), np.uint16 if n_rows <= 2**16 else np.uint32)
-    sizes, common = np.empty(n_features, np.int64), np.empty(n_features, np.uint32)
+    sizes = np.empty(n_features, np.int64)
+    common = np.empty(n_features, np.uint32)
     width = _CELLS_PER_TASK // n_rows + 1
 
     def rank_some(first: int) -> np.ndarray:
@@ -65,17 +66,25 @@ def _rank(
     Otherwise 0.1 + 0.2 and 0.3 mm of rain could be parted in one unit and not in another.
     """
     for j in range(len(columns)):
-        column, order = columns[j], orders[j]
+        column = columns[j]
+        order = orders[j]
         tolerance = _tolerance(column, order, levels[j])
-        rank, previous, run, longest = 0, column[order[0]], 0, len(order) // 8
+        rank = 0
+        previous = column[order[0]]
+        run = 0
+        longest = len(order) // 8
         common[j] = NO_RANK
         for row in order:
             if column[row] - previous > tolerance + 2e-15 * abs(previous):
-                rank, run = rank + 1, 0
-            previous, run = column[row], run + 1
-            ranks[j, row], levels[j, rank] = rank, previous
+                rank += 1
+                run = 0
+            previous = column[row]
+            run += 1
+            ranks[j, row] = rank
+            levels[j, rank] = previous
             if run > longest:
-                common[j], longest = rank, run
+                common[j] = rank
+                longest = run
         sizes[j] = rank + (previous < np.inf)
 
 

@@ -54,16 +54,18 @@ class Screen(NamedTuple):
 
 
 def make_screen(table: Ranked) -> Screen | None:
-    """None for a table that would not gain. Its kernel is then compiled without any of this."""
+    """A table's screen, or None if it would not gain. The kernel is then compiled without it."""
     n_features, n_rows = table.ranks.shape
     if n_features < LEAST_FEATURES or n_rows >= _MISSING:
         return None
-    sizes, firsts = np.diff(table.offsets), np.arange(0, n_features, WIDE)
+    sizes = np.diff(table.offsets)
+    firsts = np.arange(0, n_features, WIDE)
     narrow = table.ranks.astype(np.uint16)
     narrow[narrow == sizes.astype(np.uint16)[:, None]] = _MISSING
     ranks = np.zeros((n_rows, WIDE * len(firsts)), np.uint16)
     ranks[:, :n_features] = narrow.T
-    levels, none = np.maximum.reduceat(sizes, firsts), np.empty(0, np.float32)
+    levels = np.maximum.reduceat(sizes, firsts)
+    none = np.empty(0, np.float32)
     cuts = np.repeat(np.arange(levels.max(), dtype=np.float32)[:, None], WIDE, axis=1)
     return Screen(ranks, levels, int(levels.mean()), none, none, cuts, none)
 
@@ -77,21 +79,23 @@ def is_worth_screening(screen: Screen, n_rows: int, n_tried: int) -> bool:
 @inlined
 def _gather(screen: Screen, block: int, rows: np.ndarray, row_sums: np.ndarray, size: float) -> int:
     """List the rows, scaled to sums of 1, with all that are lowest in every lane (dry) as one."""
-    ranks, sums, n = screen.ranks, screen.sums, 1
-    per_weight, per_residual = 1 / row_sums[len(rows), WEIGHT], 1 / size
+    ranks = screen.ranks
+    sums = screen.sums
+    n = 1
+    per_weight = 1 / row_sums[len(rows), WEIGHT]
+    per_residual = 1 / size
     dry_weight = dry_residual = 0.0
     for i in range(len(rows)):
         place = np.int64(rows[i]) * ranks.shape[1] + WIDE * block
-        own = load_as_floats(ranks, place)
+        row_ranks = load_as_floats(ranks, place)
         prefetch(ranks, place + _AHEAD)
-        weight, residual = row_sums[i, WEIGHT] * per_weight, row_sums[i, RESIDUAL] * per_residual
-        store(screen.rows, WIDE * n, own)
+        weight = row_sums[i, WEIGHT] * per_weight
+        residual = row_sums[i, RESIDUAL] * per_residual
+        store(screen.rows, WIDE * n, row_ranks)
         sums[n, WEIGHT], sums[n, RESIDUAL], sums[n, COUNT] = weight, residual, 1
-        is_wet = bits_unequal(own, 0) != 0
-        dry_weight, dry_residual = (
-            dry_weight + weight * (not is_wet),
-            dry_residual + residual * (not is_wet),
-        )
+        is_wet = bits_unequal(row_ranks, 0) != 0
+        dry_weight += weight * (not is_wet)
+        dry_residual += residual * (not is_wet)
         n += is_wet
     store(screen.rows, 0, 0)
     sums[0, WEIGHT], sums[0, RESIDUAL], sums[0, COUNT] = dry_weight, dry_residual, len(rows) + 1 - n
@@ -109,9 +113,10 @@ def _add(side: tuple, ranks: Any, cut: Any, sums: np.ndarray, row: int) -> tuple
 
 @inlined
 def _bound(side: tuple, n_rows: int, least_rows: int) -> Any:
-    """No less than the score of a cut with these sums on its left, and 0 if a leaf is too small."""
+    """An upper bound on the score of a cut with these left sums, or 0 if a leaf is too small."""
     weight, residual, count = side
-    error, zero = (n_rows + 4) * _ROUNDING, spread(np.float32(0))
+    error = (n_rows + 4) * _ROUNDING
+    zero = spread(np.float32(0))
     size = at_least(residual, zero - residual) + error
     balance = at_least(weight - error, 1e-15) * at_least(zero - weight + (1 - error), 1e-15)
     fits_left = add_unless_above(zero, zero + least_rows, count, size * size / balance)
@@ -130,7 +135,9 @@ def _either_way(side: tuple, missing: tuple, n_rows: int, least_rows: int) -> An
 @inlined
 def bound_scores(screen: Screen, rows: np.ndarray, row_sums: np.ndarray, least_rows: int) -> float:
     """Fill `bounds`, and return the factor that makes scores of them."""
-    size, zero, n_rows = 0.0, spread(np.float32(0)), len(rows)
+    size = 0.0
+    zero = spread(np.float32(0))
+    n_rows = len(rows)
     for i in range(n_rows):
         size += abs(row_sums[i, RESIDUAL])
     for block in range(len(screen.levels)):
@@ -140,10 +147,12 @@ def bound_scores(screen: Screen, rows: np.ndarray, row_sums: np.ndarray, least_r
             missing = _add(
                 missing, zero + _MISSING, load(screen.rows, WIDE * row), screen.sums, row
             )
-        n_cuts, best = min(n, screen.levels[block]), zero
+        n_cuts = min(n, screen.levels[block])
+        best = zero
         cuts = screen.rows if n_cuts == n else screen.cuts
         for first in range(0, n_cuts, 2):  # two at a time, so that neither waits for its sums
-            cut, other_cut = load(cuts, WIDE * first), load(cuts, WIDE * min(first + 1, n_cuts - 1))
+            cut = load(cuts, WIDE * first)
+            other_cut = load(cuts, WIDE * min(first + 1, n_cuts - 1))
             side = other = zero, zero, zero
             for row in range(n):
                 ranks = load(screen.rows, WIDE * row)

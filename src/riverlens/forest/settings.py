@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ CRITERIA = ("squared_error", "absolute_error", "poisson")
 
 @dataclass(frozen=True, kw_only=True)
 class ForestSettings:
-    """Where a setting takes either, an int is a count and a float is a share of the whole."""
+    """How trees are grown. Where a setting takes either, an int is a count and a float a share."""
 
     n_estimators: int = 100
     criterion: str = "squared_error"
@@ -40,6 +40,11 @@ class ForestSettings:
                 raise InputError(f"{name} = {value!r} is not valid: it must be {expected}.")
         if self.max_samples is not None and not self.bootstrap:
             raise InputError("max_samples sizes the bootstrap, so it needs bootstrap to be true.")
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        """The settings of an estimator that has scikit-learn's parameters."""
+        return cls(**{field.name: getattr(estimator, field.name) for field in fields(cls)})
 
     def features_per_split(self, n_features: int) -> int:
         """`max_features` as a count."""

@@ -16,7 +16,7 @@ from riverlens.forest.bins import (
     COUNT,
     RESIDUAL,
     WEIGHT,
-    Bins,
+    Histogram,
     assign_slots,
     clear_bin,
     fill_bins,
@@ -37,7 +37,7 @@ _MANY_ROWS = 2048  # the processor foresees by itself the reading of so many
 _CACHE_LINE = 64  # bytes
 
 
-class Limits(NamedTuple):
+class TreeLimits(NamedTuple):
     """The settings for one tree, as counts and in the units of its data."""
 
     features_per_split: int
@@ -55,17 +55,22 @@ class Limits(NamedTuple):
 
 @inlined
 def _scan(
-    bins: Bins, n_bins: int, missing_left: bool, node: Any, limits: Limits, bar: float
+    bins: Histogram, n_bins: int, missing_left: bool, node: Any, limits: TreeLimits, bar: float
 ) -> tuple[int, float, float]:
     """The last bin on the left of the best cut above `bar` or else -1, its score, and the new bar.
 
     Missing values are in the last bin. The scan that leaves it on the right clears the others.
     """
-    sums, last, total = bins.sums, n_bins - 1, node.cover
+    sums = bins.sums
+    last = n_bins - 1
+    total = node.cover
     weight = residual = count = score = 0.0
     if missing_left:
-        weight, residual, count = sums[last, WEIGHT], sums[last, RESIDUAL], sums[last, COUNT]
-    least_weight, best = max(limits.weight_per_leaf, _LEAST_SIDE * total), -1
+        weight = sums[last, WEIGHT]
+        residual = sums[last, RESIDUAL]
+        count = sums[last, COUNT]
+    least_weight = max(limits.weight_per_leaf, _LEAST_SIDE * total)
+    best = -1
     for slot in range(last - missing_left):
         weight += sums[slot, WEIGHT]
         residual += sums[slot, RESIDUAL]
@@ -79,14 +84,21 @@ def _scan(
             and min(weight, total - weight) >= least_weight
             and (residual < 0 or node.n_rows > limits.turning_rows)
         ):
-            best, score = slot, residual * residual / balance
+            best = slot
+            score = residual * residual / balance
             bar = (math.sqrt(score) * (1 + _ROUNDING) + limits.noise) ** 2
     return best, score, bar
 
 
 @inlined
 def _try_feature(
-    table: Ranked, feature: int, rows: np.ndarray, node: Any, limits: Limits, bins: Bins, bar: float
+    table: Ranked,
+    feature: int,
+    rows: np.ndarray,
+    node: Any,
+    limits: TreeLimits,
+    bins: Histogram,
+    bar: float,
 ) -> tuple[bool, float]:
     """Note in `node` any split that passes `bar`. Return if the feature varies, and the new bar."""
     n, has_common = list_ranks(table.ranks[feature], table.common[feature], rows, bins)
@@ -99,15 +111,17 @@ def _try_feature(
     for side in range(has_missing, -1, -1):  # missing values on the left, then on the right
         slot, score, bar = _scan(bins, n_bins, side == 1, node, limits, bar)
         if slot >= 0:
-            node.feature, node.gain = feature, score * node.cover
+            node.feature = feature
+            node.gain = score * node.cover
             node.below, node.above = ranks_around(bins, n, slot)
-            node.saw_missing, node.missing_left = has_missing, side == 1
+            node.saw_missing = has_missing
+            node.missing_left = side == 1
     clear_bin(bins, n_bins - 1)
     return True, bar
 
 
 @inlined
-def _best_possible(y: np.ndarray, rows: np.ndarray, node: Any, bins: Bins) -> float:
+def _best_possible(y: np.ndarray, rows: np.ndarray, node: Any, bins: Histogram) -> float:
     """The score that no feature can beat: that of a cut on the target itself."""
     best = 0.0
     for cut in rows:
@@ -124,7 +138,9 @@ def _best_possible(y: np.ndarray, rows: np.ndarray, node: Any, bins: Bins) -> fl
 @inlined
 def _prefetch_column(table: Ranked, feature: int, rows: np.ndarray) -> None:
     """Few tables fit the cache, so the next feature is fetched while this one is tried."""
-    start, first, last = np.int64(feature) * table.ranks.shape[1], rows[0], rows[len(rows) - 1]
+    start = np.int64(feature) * table.ranks.shape[1]
+    first = rows[0]
+    last = rows[len(rows) - 1]
     line = _CACHE_LINE // table.ranks.itemsize
     if line * len(rows) < last - first:
         for row in rows:
@@ -140,8 +156,8 @@ def find_split(
     y: np.ndarray,
     rows: np.ndarray,
     node: Any,
-    limits: Limits,
-    bins: Bins,
+    limits: TreeLimits,
+    bins: Histogram,
     deck: np.ndarray,
     screen: Screen | None,
 ) -> None:
@@ -153,10 +169,13 @@ def find_split(
     low, high = 0, limits.first_rising
     if node.n_rows <= limits.turning_rows:
         low, high = high, deck.shape[1]
-    order, picks = deck[0, low:high], deck[1]
+    order = deck[0, low:high]
+    picks = deck[1]
     wanted = max(limits.features_per_split * (high - low) // deck.shape[1], 1)
     ceiling = _best_possible(y, rows, node, bins) if len(rows) <= _FEW_ROWS else np.inf
-    bar, drawn, any_varies = -1.0, 0, False
+    bar = -1.0
+    drawn = 0
+    any_varies = False
     to_score = 0.0
     if screen is not None and is_worth_screening(screen, len(rows), limits.features_per_split):
         to_score = bound_scores(screen, rows, bins.row_sums, limits.rows_per_leaf)

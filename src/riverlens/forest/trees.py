@@ -162,7 +162,8 @@ def _check_sizes(trees: Trees) -> None:
 
 
 def _check_links(trees: Trees) -> None:
-    sizes, leaf = np.diff(trees.offsets), trees.left == -1
+    sizes = np.diff(trees.offsets)
+    leaf = trees.left == -1
     splits = np.flatnonzero(~leaf)
     child = np.repeat(trees.offsets[:-1], sizes)[splits] + trees.left[splits]
     end = np.repeat(trees.offsets[1:], sizes)[splits]

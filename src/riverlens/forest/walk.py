@@ -14,7 +14,8 @@ from riverlens.numerics.threads import thread_map
 
 _GROUP = 8
 _BLOCK_ROWS, _BLOCK_CELLS = 2048, 2**15  # the most in one task: every tree reads it, from L2 cache
-_LOWEST, _HIGHEST = np.uint64(0), np.uint64(2**64 - 1)
+_LOWEST = np.uint64(0)
+_HIGHEST = np.uint64(2**64 - 1)
 
 
 class Nodes(NamedTuple):

@@ -67,7 +67,7 @@ def _installation() -> str:
 
 @cache
 def _temporary_cache() -> Path | None:
-    """Numba runs what it finds there, so nobody else may be able to write to it."""
+    """A temporary folder that nobody else can write to, since Numba runs what it finds there."""
     if sys.platform != "win32":
         try:
             folder = Path(tempfile.gettempdir(), f"riverlens-{os.geteuid()}")

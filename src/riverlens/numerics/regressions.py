@@ -22,7 +22,7 @@ def nonnegative_fit(columns: np.ndarray, target: np.ndarray, weights: np.ndarray
 
 
 def weighted_quantiles(values: np.ndarray, levels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Interpolated, so that they change little when the weights do."""
+    """Weighted quantiles, interpolated so that they change little when the weights do."""
     order = np.argsort(values, kind="stable")
     middles = np.cumsum(weights[order]) - weights[order] / 2
     return np.interp(levels * weights.sum(), middles, values[order])
@@ -43,7 +43,8 @@ def fit_quantile(
     result a smooth function of the data, which a linear program's is not.
     """
     weights = weights / (np.sum(weights * np.abs(target), axis=1, keepdims=True) + TINY)
-    found, identity = np.array(prior), np.eye(prior.shape[1])
+    found = np.array(prior)
+    identity = np.eye(prior.shape[1])
     for _ in range(_ROUNDS):
         size = (columns @ found[:, :, None])[:, :, 0] + TINY
         is_below = (1 + np.tanh((size - target) / (_SMOOTH * size))) / 2

@@ -1,8 +1,9 @@
 """One thread pool policy for every kernel that releases the GIL."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -17,21 +18,30 @@ def thread_count(n_jobs: int | None = None) -> int:
     return max(1, (cores or 1) + 1 + (n_jobs or -1))
 
 
-def thread_stream(
-    work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None
-) -> Iterator[Result]:
-    """`work` of each item, in order. An error or Ctrl-C drops the items not yet started."""
-    items = list(items)
-    threads = min(thread_count(n_jobs), len(items))
-    if threads <= 1:
-        yield from map(work, items)
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            yield from pool.map(work, items)
-
-
 def thread_map(
     work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None
 ) -> list[Result]:
-    """All results of `thread_stream`."""
-    return list(thread_stream(work, items, n_jobs))
+    """`work` of each item, in order. An error or Ctrl-C drops the items not yet started."""
+    items = list(items)
+    return list(thread_stream(work, items, min(thread_count(n_jobs), len(items) or 1), len(items)))
+
+
+def thread_stream(
+    work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None, ahead: int = 4
+) -> Iterator[Result]:
+    """`work` of each item, in order, with each thread at most so many `ahead` of the reader."""
+    threads = thread_count(n_jobs)
+    if threads == 1:
+        yield from map(work, items)
+        return
+    pool = ThreadPoolExecutor(threads)
+    started: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            started.append(pool.submit(work, item))
+            if len(started) > ahead * threads:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

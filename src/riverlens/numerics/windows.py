@@ -23,7 +23,10 @@ def window_sum(values: np.ndarray, steps: int) -> np.ndarray:
     record would then differ from the hindcast.
     """
     size = len(values)
-    total, block, length, covered = np.zeros(size), np.array(values, float), 1, 0
+    total = np.zeros(size)
+    block = np.array(values, float)
+    length = 1
+    covered = 0
     spare = np.empty(size)
     while length <= steps and covered < size:
         if steps & length:
@@ -50,10 +53,12 @@ def window_mean(values: np.ndarray, steps: int) -> np.ndarray:
 
 def window_max(values: np.ndarray, steps: int) -> np.ndarray:
     """The highest of those of the last `steps` values that are present."""
-    highest, covered = values, 1
+    highest = values
+    covered = 1
     while covered < steps:
         reach = min(covered, steps - covered)
-        highest, covered = np.fmax(highest, shifted(highest, reach)), covered + reach
+        highest = np.fmax(highest, shifted(highest, reach))
+        covered = covered + reach
     return highest
 
 

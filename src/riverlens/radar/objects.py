@@ -11,26 +11,13 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
+from riverlens.numerics.compiling import compiled
 from riverlens.radar.basin import CUBIC_METRES_PER_MM_KM2, Basin
-from riverlens.radar.object_kernels import add_up_objects, drop_small_objects
+from riverlens.study.radar import ObjectSettings
 
 _LEAST_SHARE_SEEN = 0.5
 _CELLS_AT_ONCE = 1 << 19  # a stack's labels then stay in the processor's cache
 _ROUNDING = 1e-6  # 0.1 mm unpacked from an integer, or 4 cells of 0.25 km2, must pass their limit
-
-
-@dataclass(frozen=True)
-class ObjectRule:
-    """Keep cells of at least `threshold_mm`, drop patches under `min_area_km2`, then close gaps.
-
-    The closing uses a square of `closing_cells` a side, an odd number. With `diagonal`, cells that
-    touch at a corner belong together.
-    """
-
-    threshold_mm: float = 0.1
-    min_area_km2: float = 1.0
-    closing_cells: int = 3
-    diagonal: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +43,7 @@ class Objects:
         return np.hypot(self.east_km, self.north_km)
 
 
-def object_series(frames: np.ndarray, basin: Basin, rule: ObjectRule) -> pd.DataFrame:
+def object_series(frames: np.ndarray, basin: Basin, rule: ObjectSettings) -> pd.DataFrame:
     """A row for each frame: its objects' `area` (km2), `volume` (m3), `distance` (km) and `count`.
 
     The distance is weighted by volume, and missing in a dry frame.
@@ -72,7 +59,7 @@ def stacks(frames: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def frame_totals(objects: Objects) -> dict[str, np.ndarray]:
-    """The columns of `object_series`. Missing cells are taken to be like the rest, not dry."""
+    """The objects' totals in each frame. Missing cells are taken to be like the rest, not dry."""
 
     def total(values: np.ndarray | None) -> np.ndarray:
         return np.bincount(objects.frame, values, len(objects.seen))
@@ -88,8 +75,8 @@ def frame_totals(objects: Objects) -> dict[str, np.ndarray]:
     }
 
 
-def find_objects(frames: np.ndarray, basin: Basin, rule: ObjectRule) -> Objects:
-    """Label and measure the objects of a stack of frames."""
+def find_objects(frames: np.ndarray, basin: Basin, rule: ObjectSettings) -> Objects:
+    """Keep the cells above the threshold, drop small patches, close gaps, and measure the rest."""
     frames = np.ascontiguousarray(frames, np.float32)
     count, rows, columns = frames.shape
     area, east, north = (
@@ -97,25 +84,26 @@ def find_objects(frames: np.ndarray, basin: Basin, rule: ObjectRule) -> Objects:
         for grid in (basin.area_km2, basin.east_km, basin.north_km)
     )
     seen = _share_seen(frames, basin)
-    margin = max(rule.closing_cells // 2, 1)
+    margin = max(rule.closing // 2, 1)
     inner = np.s_[:, margin:-margin, margin:-margin]
     wet = np.zeros((count, rows + 2 * margin, columns + 2 * margin), bool)
-    np.greater_equal(frames, max(rule.threshold_mm * (1 - _ROUNDING), 1e-30), out=wet[inner])
+    np.greater_equal(frames, max(rule.threshold * (1 - _ROUNDING), 1e-30), out=wet[inner])
     wet[np.isnan(seen)] = False
 
-    least_area = rule.min_area_km2 * (1 - _ROUNDING)
+    least_area = rule.min_area * (1 - _ROUNDING)
     if least_area > area.min():
         labels, found = _label(wet, rule)
-        drop_small_objects(wet, labels, found, margin, area, least_area)
-    if rule.closing_cells > 1:
+        _drop_small_objects(wet, labels, found, margin, area, least_area)
+    if rule.closing > 1:
         wet = _close(wet, margin) & np.pad(basin.inside, margin)
     labels, found = _label(wet, rule)
-    frame, sums = add_up_objects(labels, found, margin, frames, area, east, north)
+    frame, sums = _add_up_objects(labels, found, margin, frames, area, east, north)
+    areas, water, east_moment, north_moment = sums.T
+    volume = water * CUBIC_METRES_PER_MM_KM2
     # A closing can leave a rainless cell on its own, cut off by the outline.
-    water = np.maximum(sums[:, 1], 1e-300)
-    volume = sums[:, 1] * CUBIC_METRES_PER_MM_KM2
+    water = np.maximum(water, 1e-300)
     return Objects(
-        labels[inner], frame, sums[:, 0], volume, sums[:, 2] / water, sums[:, 3] / water, seen
+        labels[inner], frame, areas, volume, east_moment / water, north_moment / water, seen
     )
 
 
@@ -125,7 +113,7 @@ def _share_seen(frames: np.ndarray, basin: Basin) -> np.ndarray:
     return np.where(share >= _LEAST_SHARE_SEEN, share, np.nan)
 
 
-def _label(wet: np.ndarray, rule: ObjectRule) -> tuple[np.ndarray, int]:
+def _label(wet: np.ndarray, rule: ObjectSettings) -> tuple[np.ndarray, int]:
     """Labels in order of time. Dry frames, which are most, are not searched."""
     labels = np.zeros(wet.shape, np.int32)
     rainy = wet.any(axis=(1, 2))
@@ -145,7 +133,58 @@ def _close(wet: np.ndarray, reach: int) -> np.ndarray:
     flat = wet.ravel()
     for combine in (np.logical_or, np.logical_and):
         for shift in (1, wet.shape[2]) * reach:
-            before, flat = flat, flat.copy()
+            before = flat
+            flat = flat.copy()
             combine(flat[shift:], before[:-shift], out=flat[shift:])
             combine(flat[:-shift], before[shift:], out=flat[:-shift])
     return flat.reshape(wet.shape)
+
+
+@compiled()
+def _drop_small_objects(
+    wet: np.ndarray, labels: np.ndarray, found: int, margin: int, area: np.ndarray, least: float
+) -> None:
+    """Clear from `wet` the objects under the `least` area. Each frame has a dry `margin`."""
+    areas = np.zeros(found + 1)
+    for t in range(len(labels)):
+        for row in range(area.shape[0]):
+            for column in range(area.shape[1]):
+                label = labels[t, row + margin, column + margin]
+                if label:
+                    areas[label] += area[row, column]
+    kept = areas >= least
+    flat_wet = wet.ravel()
+    flat_labels = labels.ravel()
+    for cell in range(len(flat_wet)):
+        flat_wet[cell] = kept[flat_labels[cell]]
+
+
+@compiled()
+def _add_up_objects(
+    labels: np.ndarray,
+    found: int,
+    margin: int,
+    frames: np.ndarray,
+    area: np.ndarray,
+    east: np.ndarray,
+    north: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each object's frame, and its sums of area, water, water x east and water x north."""
+    frame = np.zeros(found, np.int64)
+    sums = np.zeros((found, 4))
+    for t in range(len(labels)):
+        for row in range(area.shape[0]):
+            for column in range(area.shape[1]):
+                index = labels[t, row + margin, column + margin] - 1
+                if index < 0:
+                    continue
+                frame[index] = t
+                depth = frames[t, row, column]
+                if np.isnan(depth):  # closed over, and made up for with the other missing cells
+                    continue
+                water = depth * area[row, column]
+                sums[index, 0] += area[row, column]
+                sums[index, 1] += water
+                sums[index, 2] += water * east[row, column]
+                sums[index, 3] += water * north[row, column]
+    return frame, sums

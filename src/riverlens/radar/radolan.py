@@ -46,7 +46,7 @@ def read_radolan(path: Path) -> xr.DataArray:
     values: np.ndarray = cells.astype(np.float32)
     is_reflectivity = header["producttype"] in _REFLECTIVITY
     if is_reflectivity:
-        values = values / 2 - 32.5
+        values = values / 2 - 32.5  # from RVP6 units
     for flagged in ("nodatamask", "cluttermask"):
         values.flat[header[flagged]] = np.nan
     attributes = {

@@ -23,13 +23,14 @@ def read_study(
     newest_of: Sequence[str] = (),
     **options: Any,
 ) -> Records:
-    """`read_records`, and then the grids. No frame after `until` is read.
+    """The records of a study's gauges and radars. No frame after `until` is read.
 
     With `history`, only that much of the grids is read: before the newest reading of the series
     in `newest_of` or, with none, before `until`. With `live`, grids that cannot be read are
     missing, and `feed_faults` says why.
     """
-    if study.series[target := study.target.series].estimated:
+    target = study.target.series
+    if study.series[target].estimated:
         options["newest_of"] = [name for name in newest_of if name != target]
         read = partial(read_study, folder=folder, until=until, history=history, **options)
         return read_without_target(study, read)
@@ -37,12 +38,10 @@ def read_study(
         return read_records(study, folder=folder, until=until, **options)
     require_extra("radar", f"[radar.{next(iter(study.radar))}]")
     from riverlens.radar.grids.joining import Radars
-    from riverlens.radar.grids.names import newer_grids
 
     place = None if folder is None else Path(folder)
-    if place and any(newer_grids(path, place) for r in study.radar.values() for path in r.file):
-        layouts = [layout for s in study.series.values() for layout in (s, s.live) if layout]
-        folder = place if newer_files([p for one in layouts for p in one.file], place) else None
+    if place and _holds_only_grids(place, study):
+        folder = None
     records = read_records(study, folder=folder, until=until, **options)
     radars = Radars(study, records, place, until, options.get("live", False))
     if history is None:
@@ -53,6 +52,16 @@ def read_study(
     # The newest frames may be empty, and then the forecast is issued earlier than they promised.
     newest = joined.values[list(newest_of)].last_valid_index() or radars.end
     return radars.joined(newest - history) if newest < radars.end else joined
+
+
+def _holds_only_grids(folder: Path, study: Study) -> bool:
+    """Whether a folder of newer files has some for the radars, and none for the gauges."""
+    from riverlens.radar.grids.names import newer_grids
+
+    if not any(newer_grids(path, folder) for radar in study.radar.values() for path in radar.file):
+        return False
+    feeds = [feed for series in study.series.values() for feed in (series, series.live) if feed]
+    return not newer_files([path for feed in feeds for path in feed.file], folder)
 
 
 def study_files(study: Study) -> list[Path]:

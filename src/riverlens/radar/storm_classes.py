@@ -40,7 +40,7 @@ def learn_cutoffs(
 
 
 def study_cutoffs(storms: pd.DataFrame, learns: np.ndarray, settings: TrackSettings) -> Cutoffs:
-    """As a study sets them, or else from the rows that `learns` marks."""
+    """The cut-offs that a study sets, or else those of the rows that `learns` marks."""
     hours = None if settings.long_after is None else settings.long_after / HOUR
     return learn_cutoffs(storms[learns].reindex(storms.index), hours, settings.extensive_from)
 

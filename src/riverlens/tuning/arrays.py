@@ -1,7 +1,6 @@
 """Searches on plain arrays, for a scikit-learn estimator and without a study."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from riverlens.study.selection import DEFAULT_DROP, SelectionSettings
 from riverlens.tuning.cv_tasks import ArraySearch, Split
 from riverlens.tuning.elimination import Elimination, eliminate
 from riverlens.tuning.families import Shape
-from riverlens.tuning.grids import PARAMETERS, as_candidates, as_grid, check_values, combinations
+from riverlens.tuning.grids import as_candidates, as_grid, check_values, combinations
 from riverlens.tuning.ranking import Ranking
 from riverlens.tuning.sharing import score_candidates
 
@@ -122,25 +121,24 @@ def backward_elimination(
 
 def _subject(estimator: Any, X: Any, y: ArrayLike, cv: Any, weights: Any) -> ArraySearch:
     from sklearn.ensemble import RandomForestRegressor
-    from sklearn.utils import check_random_state
 
-    from riverlens.forest.estimator import ForestRegressor
+    from riverlens.forest.estimator import ForestRegressor, draw_seed
 
     if not isinstance(estimator, ForestRegressor | RandomForestRegressor):
         raise InputError(
             f"The trees of {type(estimator).__name__} cannot be shared. Give a ForestRegressor or "
             "a RandomForestRegressor, or use scikit-learn's own search."
         )
-    forest = ForestSettings(**{name: getattr(estimator, name) for name in PARAMETERS})
-    seed = estimator.random_state
-    if not isinstance(seed, Integral):
-        seed = check_random_state(seed).randint(2**31 - 1)
+    forest = ForestSettings.of(estimator)
+    seed = draw_seed(estimator.random_state)
     table = as_features(X)
-    target, weights = as_row_values("y", y, len(table)), as_weights(weights, len(table))
+    target = as_row_values("y", y, len(table))
+    weights = as_weights(weights, len(table))
     folds = _splits(cv, table, target)
     if not all(weights[fold.learned].any() for fold in folds):
         raise InputError("sample_weight is zero for all the training rows of a fold. Change cv.")
-    return ArraySearch(table, target, weights, forest, int(seed), folds)
+    columns = tuple(range(table.shape[1]))
+    return ArraySearch(columns, forest, seed, np.arange(len(table)), folds, table, target, weights)
 
 
 def _splits(cv: Any, X: np.ndarray, y: np.ndarray) -> list[Split]:
@@ -162,5 +160,5 @@ def _column(values: list[Any]) -> pd.Series:
 
 
 def _tasks(given: TaskMap | None, n_jobs: int | None) -> TaskMap:
-    """With a limit on cores, tasks take turns, since each uses as many as are allowed."""
+    """What hands out the work. With a limit on cores tasks take turns, as each uses them all."""
     return given or (LocalTasks() if n_jobs in (None, -1) else in_turn)

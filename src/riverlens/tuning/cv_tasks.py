@@ -1,8 +1,9 @@
 """What a search fits and scores, whether it comes from plain arrays or from a study."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,43 +38,29 @@ class CVTask:
         return linear.combine(anchor, ridge, forest)
 
 
-class Searchable(Protocol):
+@dataclass(frozen=True)
+class Searchable(ABC):
     """A forest and its rows. None are used but those of `training` and the `folds`."""
 
-    @property
-    def columns(self) -> tuple[int, ...]: ...
-    @property
-    def forest(self) -> ForestSettings: ...
-    @property
-    def seed(self) -> int: ...
-    @property
-    def training(self) -> np.ndarray: ...
-    @property
-    def folds(self) -> Sequence[Split]: ...
+    columns: tuple[int, ...]
+    forest: ForestSettings
+    seed: int
+    training: np.ndarray
+    folds: Sequence[Split]
+
+    @abstractmethod
     def cv_task(self, columns: Sequence[int], split: Split) -> CVTask: ...
 
 
 @dataclass(frozen=True)
-class ArraySearch:
+class ArraySearch(Searchable):
     """A forest on a table as it is."""
 
     X: np.ndarray
     y: np.ndarray
-    weights: np.ndarray | None
-    forest: ForestSettings
-    seed: int
-    folds: Sequence[Split]
-
-    @property
-    def columns(self) -> tuple[int, ...]:
-        return tuple(range(self.X.shape[1]))
-
-    @property
-    def training(self) -> np.ndarray:
-        return np.arange(len(self.y))
+    weights: np.ndarray
 
     def cv_task(self, columns: Sequence[int], split: Split) -> CVTask:
         learned, scored = split
         X, scored_X = (self.X[np.ix_(rows, np.array(columns))] for rows in split)
-        weights = None if self.weights is None else self.weights[learned]
-        return CVTask(X, self.y[learned], weights, scored_X, self.y[scored])
+        return CVTask(X, self.y[learned], self.weights[learned], scored_X, self.y[scored])

@@ -64,7 +64,7 @@ class Elimination:
 
 
 @dataclass(frozen=True)
-class _Shared:
+class _Subjects:
     subjects: tuple[Searchable, ...]
     n_estimators: int | None
     n_jobs: int | None
@@ -80,7 +80,8 @@ class _Fit:
 
 def set_sizes(n_features: int, settings: SelectionSettings) -> list[int]:
     """How many features each step has."""
-    sizes, drop = [n_features], settings.drop
+    sizes = [n_features]
+    drop = settings.drop
     while sizes[-1] > settings.min_features:
         count = drop if isinstance(drop, int) else max(round(drop * sizes[-1]), 1)
         sizes.append(max(sizes[-1] - count, settings.min_features))
@@ -99,7 +100,7 @@ def eliminate(
     n_jobs: int | None = None,
 ) -> list[Elimination]:
     """An elimination for each subject. They have equally many columns and folds."""
-    shared = _Shared(tuple(subjects), settings.n_estimators, n_jobs)
+    shared = _Subjects(tuple(subjects), settings.n_estimators, n_jobs)
     orders = np.array([subject.columns for subject in subjects])
     importances = np.zeros(orders.shape)
     sizes = set_sizes(orders.shape[1], settings)
@@ -139,7 +140,7 @@ def _first(order: np.ndarray, size: int) -> tuple[int, ...]:
     return tuple(sorted(order[:size].tolist()))
 
 
-def _fit(shared: _Shared, job: _Fit) -> tuple[float, np.ndarray]:
+def _fit(shared: _Subjects, job: _Fit) -> tuple[float, np.ndarray]:
     """The RMSE on the scored rows, and the rise in squared error from shuffling each feature."""
     from riverlens.explain.permutation import permutation_importance
 
@@ -166,6 +167,6 @@ def _fit(shared: _Shared, job: _Fit) -> tuple[float, np.ndarray]:
 
 
 def _with_ridge(in_trees: np.ndarray, linear: Combiner) -> np.ndarray:
-    """Shuffling an input of variance 1 adds twice its squared coefficient to a ridge's error."""
+    """Importance in a hybrid. Shuffling adds twice the squared coefficient to a ridge's error."""
     ridge_weight, forest_weight = linear.weights(np.zeros(1), np.zeros(1))
     return ridge_weight**2 * 2 * linear.coefficients**2 + forest_weight**2 * in_trees

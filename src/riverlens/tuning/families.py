@@ -15,6 +15,7 @@ from riverlens.tuning.pruning import NO_LIMIT, Cut
 EFFORT_PER_TASK = 6e7
 # A family holds a sum for each cut and scored row. A larger one is divided, and grown twice.
 SUMS_PER_FAMILY = 4_000_000
+CANDIDATE, N_TREES, CUT = range(3)  # a member's position, its size, and its cut's position
 _SLOWNESS = {"squared_error": 6, "poisson": 10, "absolute_error": 40}  # of scikit-learn's trees
 
 
@@ -29,11 +30,11 @@ class Shape:
 
 @dataclass(frozen=True)
 class Family:
-    """`forest` holds all members. Each is its first `n_trees`, cut back by one of the `cuts`."""
+    """Candidates that one `forest` holds. Each is its first trees, pruned by one of the `cuts`."""
 
     forest: ForestSettings
     cuts: np.ndarray
-    members: np.ndarray  # rows of (the candidate's position, n_trees, the cut's position)
+    members: np.ndarray  # a row for each candidate
 
     def effort_per_row(self, n_features: int) -> int:
         """What it takes to put one row through the search for one split."""
@@ -72,18 +73,20 @@ def _stock_and_cut(candidate: ForestSettings, shape: Shape) -> tuple[ForestSetti
     if not is_grown_by_kernel(candidate):
         return stock, Cut()
     stock = replace(stock, max_depth=None, min_samples_split=2, max_leaf_nodes=None)
-    depth, leaves = candidate.max_depth or NO_LIMIT, candidate.max_leaf_nodes or NO_LIMIT
+    depth = candidate.max_depth or NO_LIMIT
+    leaves = candidate.max_leaf_nodes or NO_LIMIT
     return stock, Cut(int(depth), candidate.rows_per_split(shape.rows), int(leaves))
 
 
 def _families(
     stock: ForestSettings, group: dict[Cut, list[tuple[int, int]]], shape: Shape
 ) -> Iterator[Family]:
-    every_cut, most = sorted(group), max(SUMS_PER_FAMILY // max(shape.scored, 1000), 1)
+    every_cut = sorted(group)
+    most = max(SUMS_PER_FAMILY // max(shape.scored, 1000), 1)
     for first in range(0, len(every_cut), most):
         cuts = every_cut[first : first + most]
-        members = np.array([(*one, place) for place, cut in enumerate(cuts) for one in group[cut]])
-        forest = replace(stock, n_estimators=int(members[:, 1].max()))
+        members = np.array([(*pair, n) for n, cut in enumerate(cuts) for pair in group[cut]])
+        forest = replace(stock, n_estimators=int(members[:, N_TREES].max()))
         if is_grown_by_kernel(stock):
             forest = _holding(forest, cuts)
         yield Family(forest, np.array(cuts, np.int64), members)

@@ -31,15 +31,16 @@ PAPER_RANGES: Grid = {
 }
 
 
-def grid_around(own: ForestSettings, n_features: int) -> Grid:
+def grid_around(untuned: ForestSettings, n_features: int) -> Grid:
     """A grid that holds a model's own settings, and needs only three forests for each fold."""
-    trees, tried = own.n_estimators, own.features_per_split(n_features)
-    depths = sorted({4, 8, 12, 16, own.max_depth or 16})
+    trees = untuned.n_estimators
+    tried = untuned.features_per_split(n_features)
+    depths = sorted({4, 8, 12, 16, untuned.max_depth or 16})
     return {
         "n_estimators": sorted({max(quarters * trees // 4, 1) for quarters in (2, 3, 4)}),
         "max_features": sorted({max(tried // 2, 1), tried, min(2 * tried, n_features)}),
         "max_depth": [*depths, None],
-        "min_samples_split": sorted({own.min_samples_split, 40, 80, 160}),
+        "min_samples_split": sorted({untuned.min_samples_split, 40, 80, 160}),
     }
 
 
@@ -68,7 +69,8 @@ def combinations(
     require_searchable(sum(sizes), draws)
     if draws is None or draws >= sum(sizes):
         return [_at(grids, sizes, index) for index in range(sum(sizes))]
-    chance, drawn = random.Random(seed), set[int]()
+    chance = random.Random(seed)
+    drawn = set[int]()
     while len(drawn) < draws:
         drawn.add(chance.randrange(sum(sizes)))
     return [_at(grids, sizes, index) for index in sorted(drawn)]
@@ -77,7 +79,8 @@ def combinations(
 def _at(grids: Sequence[Grid], sizes: Sequence[int], index: int) -> Combination:
     which = 0
     while index >= sizes[which]:
-        index, which = index - sizes[which], which + 1
+        index = index - sizes[which]
+        which = which + 1
     combination = dict.fromkeys(grids[which])
     for name, values in reversed(list(grids[which].items())):
         index, place = divmod(index, len(values))
@@ -85,24 +88,24 @@ def _at(grids: Sequence[Grid], sizes: Sequence[int], index: int) -> Combination:
     return combination
 
 
-def check_values(own: ForestSettings, grid: Grid) -> None:
+def check_values(untuned: ForestSettings, grid: Grid) -> None:
     """Refuse a wrong value, also one that a random search happens not to draw."""
     # Only bootstrap and max_samples depend on each other, so that pair is checked at its worst.
-    free = replace(own, bootstrap=True, max_samples=None)
+    free = replace(untuned, bootstrap=True, max_samples=None)
     for name, values in grid.items():
         for value in (values[0], values[-1]) if isinstance(values, range) else values:
             change: Combination = {name: value}
             replace(free, **change)
-    sizes = (size for size in grid.get("max_samples", [own.max_samples]) if size is not None)
-    always = all(grid.get("bootstrap", [own.bootstrap]))
+    sizes = (size for size in grid.get("max_samples", [untuned.max_samples]) if size is not None)
+    always = all(grid.get("bootstrap", [untuned.bootstrap]))
     replace(free, bootstrap=always, max_samples=next(sizes, None))
 
 
 def as_candidates(
-    own: ForestSettings, changes: Sequence[Combination], shape: Shape
+    untuned: ForestSettings, changes: Sequence[Combination], shape: Shape
 ) -> list[ForestSettings]:
     """The settings of each combination, unless growing them all is out of reach."""
-    candidates = [replace(own, **change) for change in changes]
+    candidates = [replace(untuned, **change) for change in changes]
     if (largest := max(candidate.n_estimators for candidate in candidates)) > MOST_TREES:
         raise InputError(f"n_estimators = {largest:,} is over the limit of {MOST_TREES:,} trees.")
     trees = sum(family.forest.n_estimators for family in form_families(candidates, shape))

@@ -40,7 +40,8 @@ def add_cut_trees(
     splits = np.flatnonzero(left >= 0)
     parents = np.empty_like(splits)
     parents[left[splits] // 2] = splits
-    depth, answer = np.empty(len(left), np.int64), np.empty(len(left))
+    depth = np.empty(len(left), np.int64)
+    answer = np.empty(len(left))
     _add_cuts(parents, n_rows, value, leaves, read_only(cuts), depth, answer, sums, rows_split)
 
 
@@ -76,8 +77,12 @@ def _add_cuts(
 ) -> None:
     """A node that is cut off counts as infinitely deep, and answers as its parent does."""
     for cut in range(len(cuts)):
-        max_depth, rows_per_split, splits_left = cuts[cut, 0], cuts[cut, 1], cuts[cut, 2] - 1
-        depth[0], answer[0], visited = 0, value[0], 0
+        max_depth = cuts[cut, 0]
+        rows_per_split = cuts[cut, 1]
+        splits_left = cuts[cut, 2] - 1
+        depth[0] = 0
+        answer[0] = value[0]
+        visited = 0
         for split in range(len(parents)):
             parent = parents[split]
             kept = depth[parent] < max_depth and n_rows[parent] >= rows_per_split

@@ -52,7 +52,7 @@ class Ranking:
 
     @cached_property
     def best(self) -> int:
-        """Of equals, the one that is least work to fit."""
+        """The combination with the least loss and, of equals, the least work to fit."""
         return int(np.lexsort((self.work, self.loss))[0])
 
     @cached_property

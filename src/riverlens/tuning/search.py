@@ -26,7 +26,10 @@ from riverlens.tuning.sharing import Scored
 
 @dataclass(frozen=True)
 class Search:
-    """`changes` has the grid's `size` combinations, the one-at-a-time ones, and last no change."""
+    """The combinations to try at one lead.
+
+    `changes` has the `size` of the grid, then the one-at-a-time ones, and last no change.
+    """
 
     settings: TuningSettings
     changes: list[Combination]
@@ -47,8 +50,10 @@ class Search:
         roles = {"best": grid.best, "cheapest": grid.cheapest, "untuned": len(self.changes) - 1}
         loss = SCORES[settings.objective].loss
         slack = settings.tolerance if settings.use == "cheapest" else 0
-        theirs, own = (loss(scored.scores[roles[role], -1]) for role in (settings.use, "untuned"))
-        is_refuted = cautious and theirs > own * (1 + slack)
+        tuned, untuned = (
+            loss(scored.scores[roles[role], -1]) for role in (settings.use, "untuned")
+        )
+        is_refuted = cautious and tuned > untuned * (1 + slack)
         used = "untuned" if is_refuted or not grid.near_optimal.any() else settings.use
         scores = grid.score_columns().assign(
             near_optimal=grid.near_optimal, work=_relative(grid.work, grid.work[grid.best])
@@ -83,26 +88,26 @@ class Search:
 
 
 def plan_search(
-    settings: TuningSettings, own: ForestSettings, n_rows: int, n_features: int, seed: int
+    settings: TuningSettings, untuned: ForestSettings, n_rows: int, n_features: int, seed: int
 ) -> Search:
-    """Refuses a wrong value, and a search that is out of reach."""
-    grid = _resolved(settings.grid or grid_around(own, n_features), n_features)
-    check_values(own, grid)
+    """The search that a study asks for. A wrong value is refused, as is a search out of reach."""
+    grid = _resolved(settings.grid or grid_around(untuned, n_features), n_features)
+    check_values(untuned, grid)
     changes = combinations([grid], settings.draws, seed)
     size = len(changes)
     ranges = settings.sensitivity or {}
     if ranges is True:
-        ranges = {k: v for k, v in PAPER_RANGES.items() if own.bootstrap or k != "max_samples"}
+        ranges = {k: v for k, v in PAPER_RANGES.items() if untuned.bootstrap or k != "max_samples"}
     for name, values in _resolved(ranges, n_features).items():
-        check_values(own, {name: values})
+        check_values(untuned, {name: values})
         changes += [{name: value} for value in sorted(values, key=value_order)]
     changes.append({})
-    candidates = as_candidates(own, changes, Shape(n_rows, n_features, scored=0))
+    candidates = as_candidates(untuned, changes, Shape(n_rows, n_features, scored=0))
     return Search(settings, changes, candidates, size, size == math.prod(map(len, grid.values())))
 
 
 def _resolved(grid: Grid, n_features: int) -> Grid:
-    """With None for "none", and no count of features above those that selection has left."""
+    """The grid with None for "none", and no count of features above what selection has left."""
 
     def resolve(name: str, value: object) -> object:
         if name == "max_features" and isinstance(value, Integral) and int(value) > n_features:
@@ -126,5 +131,5 @@ def _typed(grid: Ranking) -> pd.DataFrame:
 
 
 def _relative(work: np.ndarray, reference: float) -> np.ndarray:
-    """Trees without a split, as on a constant target, are no work at all."""
+    """Work over a reference's. Trees without a split, as on a constant target, are no work."""
     return (work + 1) / (reference + 1)

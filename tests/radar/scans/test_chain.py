@@ -14,8 +14,7 @@ from radar.scans.made_scans import read_rain
 
 from riverlens.radar.scans import scans_to_rain
 from riverlens.radar.scans.correcting import correct
-from riverlens.radar.scans.reading import read_sweep, survey
-from riverlens.radar.scans.sources import Source
+from riverlens.radar.scans.reading import ScanFile, read_sweep, survey
 from riverlens.radar.scans.sweep import make_sweep
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -121,7 +120,7 @@ def test_an_hour_of_dx_scans_agrees_with_wradlib(scans, tmp_path):
 
 
 def test_attenuation_is_wradlibs_gate_by_gate(scans):
-    sweep = read_sweep(survey(Source(scans / BOXPOL), None))
+    sweep = read_sweep(survey(ScanFile(scans / BOXPOL), None))
     filled = correct(sweep, None).dbz.astype(float)
     theirs = wradlib_loss(filled, 0.1, **X_BAND)
     unbounded = wrl.atten.calc_attenuation_forward(filled, a=9.52e-5, b=0.9, gate_length=0.1)
@@ -160,7 +159,7 @@ def test_radolan_is_carried_through_to_its_place(scans, tmp_path):
 
 
 def test_a_rainscanner_is_x_band_whatever_its_wavelength_says(scans):
-    scan = survey(Source(scans / "rainbow/2013070308340000dBuZ.azi"), None)
+    scan = survey(ScanFile(scans / "rainbow/2013070308340000dBuZ.azi"), None)
     assert scan.header.band == "X"
 
 
@@ -171,7 +170,7 @@ def test_a_volume_gives_the_same_sweep_as_cfradial(writer, scans, tmp_path):
         xradar.io.open_odim_datatree(volume, sweep=["sweep_0", "sweep_3", "sweep_4"]),
         tmp_path / "volume.nc",
     )
-    native, converted = (survey(Source(path), 2) for path in (volume, tmp_path / "volume.nc"))
+    native, converted = (survey(ScanFile(path), 2) for path in (volume, tmp_path / "volume.nc"))
     assert (converted.format, converted.header.elevation) == ("CfRadial", pytest.approx(1.8))
     assert converted.header.time == native.header.time
     np.testing.assert_array_equal(read_sweep(converted).dbz, read_sweep(native).dbz)

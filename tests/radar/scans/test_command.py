@@ -28,7 +28,7 @@ from riverlens import InputError, Study
 from riverlens.clock import Clock
 from riverlens.common.locking import sole_writer
 from riverlens.radar.grids.source import open_grids
-from riverlens.radar.scans import converting, scans_to_rain, workers
+from riverlens.radar.scans import converting, scans_to_rain
 
 HOUR = range(5, 65, 5)
 QUARTERS = (15, 30, 45, 60)
@@ -295,8 +295,8 @@ def test_several_processes_give_the_same_rain(tmp_path, convert, monkeypatch):
     (tmp_path / "empty.h5").touch()
     alone, _ = convert(interval="10min")
     monkeypatch.setattr(converting, "FILES_WORTH_PROCESSES", 1)
-    monkeypatch.setattr(workers, "thread_count", lambda: 2)
-    monkeypatch.setattr(workers, "_LARGEST_ROUND", 5)
+    monkeypatch.setattr(converting, "thread_count", lambda: 2)
+    monkeypatch.setattr(converting, "_LARGEST_ROUND", 5)
     together, summary = convert(interval="10min")
     xr.testing.assert_identical(alone, together)
     assert len(summary.skipped) == 1

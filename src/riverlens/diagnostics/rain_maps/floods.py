@@ -37,7 +37,7 @@ def importance_tables(view: RadarView, importance: pd.DataFrame) -> Tables:
         for name, series, share in zip(rows.feature, rows.series, rows.share, strict=True):
             if place := _place(view, features[name], series):
                 by = "pixels" if len(place) == 2 else "bands"
-                cells = place if by == "pixels" else view.grids.bands == place[0]
+                cells = place if by == "pixels" else view.grids.bands.numbers == place[0]
                 shares[by][cells] += share * area[cells] / area[cells].sum()
         for by, grid in shares.items():
             if grid.any():
@@ -61,7 +61,7 @@ def _on_mesh(view: RadarView, grid: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _band_words(view: RadarView) -> np.ndarray:
-    return np.take(view.grids.band_words, view.mesh.highest(np.asarray(view.grids.bands)))
+    return np.take(view.grids.bands.words, view.mesh.highest(view.grids.bands.numbers))
 
 
 def storm_skill_table(hindcast: pd.DataFrame, storms: pd.DataFrame) -> pd.DataFrame:

@@ -10,7 +10,6 @@ import pandas as pd
 from riverlens.common.tables import Tables
 from riverlens.dataset import Dataset
 from riverlens.radar.basin import Basin
-from riverlens.radar.grids.reducing import object_rule
 from riverlens.radar.grids.source import open_grids
 from riverlens.radar.storm_classes import CLASSES, Cutoffs, study_cutoffs
 from riverlens.radar.tracking import Tracker
@@ -85,7 +84,7 @@ class RadarView:
         self.dataset, self.name = dataset, name
         self.settings = dataset.study.radar[name]
         self.grids = open_grids(dataset.study, name, dataset.clock)
-        self.basin, self.rule = self.grids.basin, object_rule(self.settings)
+        self.basin, self.rule = self.grids.basin, self.settings.objects
         self.mesh = Mesh(self.basin)
         self.mean_rain = dataset.records.values[name]
 

@@ -15,9 +15,11 @@ from riverlens.study.estimators import UNLISTED, named_estimator
 
 
 class EstimatorKind(Hybrid):
-    """It has the hybrid's features and backup."""
+    """A regressor of the user's choice, with the hybrid's features and backup."""
 
-    name, label, family = "estimator", "scikit-learn regressor", ESTIMATORS
+    name = "estimator"
+    label = "scikit-learn regressor"
+    family = ESTIMATORS
     words: ClassVar[Mapping[str, str]] = {
         "shap": "its SHAP value, which is sampled unless the regressor is a forest, LightGBM or "
         "XGBoost",
@@ -46,8 +48,11 @@ class EstimatorKind(Hybrid):
     def schema(self) -> Schema:
         from riverlens.models.estimator.model import EstimatorLead, EstimatorModel
 
-        own = {EstimatorModel: "kind by_lead blind", EstimatorLead: "blend=linear regressor=trees"}
-        return {**own, **super().schema()}
+        added = {
+            EstimatorModel: "kind by_lead blind",
+            EstimatorLead: "blend=linear regressor=trees",
+        }
+        return {**added, **super().schema()}
 
 
 def _estimator(study: Study) -> Any:

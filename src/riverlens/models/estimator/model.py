@@ -1,6 +1,5 @@
 """A regressor in the place of the hybrid's forest, with no linear part beside it."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from riverlens.errors import InputError
 from riverlens.features import Inputs
-from riverlens.forest import as_trees
-from riverlens.models.estimator.saving import SavedRegressor
+from riverlens.models.estimator.saving import SavedRegressor, as_trees_if_forest
 from riverlens.models.trees.config import TreeConfig, standardised
 from riverlens.models.trees.model import LeadModel, TreeModel
 
@@ -30,7 +28,7 @@ class EstimatorLead(LeadModel):
 
 @dataclass(frozen=True)
 class EstimatorModel(TreeModel):
-    """Its backup is the hybrid's."""
+    """A regressor for each lead, with the hybrid's backup."""
 
     by_lead: dict[pd.Timedelta, EstimatorLead]  # type: ignore[assignment]
 
@@ -53,13 +51,10 @@ class EstimatorConfig(TreeConfig):
         try:
             estimator.fit(X, linear.scale.forward(observed) - level, **options)
         except (ValueError, TypeError) as error:
-            name, reason = type(estimator).__name__, str(error).strip().partition("\n")[0]
+            name = type(estimator).__name__
+            reason = str(error).strip().partition("\n")[0]
             raise InputError(f"The model, a {name}, could not be fitted: {reason}") from error
-        # As riverlens' own trees, a forest is explained exactly, and saved with its bounds checked.
-        if type(estimator).__module__.startswith(("sklearn.", "riverlens.")):
-            with suppress(TypeError):
-                estimator = as_trees(estimator)
-        return EstimatorLead(linear, SavedRegressor(estimator))
+        return EstimatorLead(linear, SavedRegressor(as_trees_if_forest(estimator)))
 
     def _fresh(self) -> Any:
         """A copy that follows the study's seed, and does not print for each of its many fits."""

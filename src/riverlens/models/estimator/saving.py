@@ -1,14 +1,16 @@
 """A fitted regressor as plain arrays, by skops, which builds only the types that are trusted."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from riverlens.common.words import list_words
 from riverlens.errors import InputError
 from riverlens.explain.regressor import Regressor
-from riverlens.forest import Trees
+from riverlens.forest import ForestRegressor, Trees, as_trees
 from riverlens.study.estimators import estimator_class
 
 # Beside those of skops itself. Each only restores its own state.
@@ -30,16 +32,29 @@ _TREES_OF = {
 }
 
 
+def as_trees_if_forest(fitted: Any) -> Any:
+    """A forest as riverlens' trees, which are explained exactly and checked when they are read."""
+    if type(fitted).__module__.startswith(("sklearn.", "riverlens.")):
+        with suppress(TypeError):
+            return as_trees(fitted)
+    return fitted
+
+
 class SavedRegressor(Regressor):
-    """A regressor that a run folder can hold."""
+    """A regressor that a run folder can hold. A pipeline's last forest is kept as its arrays."""
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         if isinstance(self.fitted, Trees):
             return dict(self.fitted.to_arrays())
         from skops.io import dumps
 
+        rest = self.fitted
+        arrays = {}
+        if type(rest) is Pipeline and isinstance(last := as_trees_if_forest(rest[-1]), Trees):
+            rest = rest.steps[:-1]
+            arrays = last.to_arrays()
         try:
-            content = dumps(self.fitted)
+            content = dumps(rest)
             _opened(content)
         except Exception as error:  # An estimator of any make may fail in any way.
             raise InputError(
@@ -47,16 +62,22 @@ class SavedRegressor(Regressor):
                 f"loaded safely: {str(error).rstrip('.')}. Use it from memory, or fit a regressor "
                 "that a study can name."
             ) from None
-        return {"skops": np.frombuffer(content, np.uint8)}
+        return arrays | {"skops": np.frombuffer(content, np.uint8)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        is_forest = "skops" not in arrays
-        return cls(Trees.from_arrays(arrays) if is_forest else _opened(arrays["skops"].tobytes()))
+        if "skops" not in arrays:
+            return cls(Trees.from_arrays(arrays))
+        fitted = _opened(arrays["skops"].tobytes())
+        if "offsets" in arrays:
+            forest = ForestRegressor()
+            forest.trees_ = Trees.from_arrays(arrays)
+            fitted = Pipeline([*fitted, ("forest", forest)])
+        return cls(fitted)
 
 
 def _opened(content: bytes) -> Any:
-    """Raises ValueError for a type that is not trusted, before anything is built."""
+    """What skops saved. A type that is not trusted raises ValueError before anything is built."""
     from skops.io import get_untrusted_types, loads
 
     types = get_untrusted_types(data=content)
@@ -74,7 +95,7 @@ def _opened(content: bytes) -> Any:
 
 
 def _check_trees(fitted: Any) -> None:
-    """Every split must read a feature that exists, and lead to later nodes of its own tree."""
+    """Refuse a split that reads no feature, or leads anywhere but to later nodes of its tree."""
     if hasattr(fitted, "estimators_"):
         trees = [member.tree_ for (member,) in fitted.estimators_]
         tables = [
@@ -84,9 +105,10 @@ def _check_trees(fitted: Any) -> None:
     else:
         nodes = [member.nodes for (member,) in fitted._predictors]
         tables = [(n["is_leaf"] > 0, n["left"], n["right"], n["feature_idx"]) for n in nodes]
-        is_plain = not any(own["is_categorical"].any() for own in nodes)
+        is_plain = not any(table["is_categorical"].any() for table in nodes)
     for is_leaf, left, right, feature in tables:
-        children, count = np.array([left, right]), len(left)
+        children = np.array([left, right])
+        count = len(left)
         is_sound = ((children > np.arange(count)) & (children < count)).all(axis=0)
         is_sound &= (feature >= 0) & (feature < fitted.n_features_in_)
         if not (is_plain and count and (is_leaf | is_sound).all()):

@@ -106,7 +106,7 @@ class TreeConfig:
     def fit(
         self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray | None = None
     ) -> LeadModel:
-        """On some rows, or all. They are in time order, and `observed` has a value for each."""
+        """The model fitted on some rows or all, in time order. `observed` has a value for each."""
         plan = self.plan(inputs, observed, rows)
         trees = grow_forest(
             plan.X, plan.y, self.forest, weights=plan.weights, seed=self.seed, rising=self._rising
@@ -137,16 +137,14 @@ class TreeConfig:
         self, inputs: Inputs, rows: np.ndarray
     ) -> tuple[LinearPart, np.ndarray, np.ndarray]:
         """The start of a model of the change: no ridge yet, and each row's level and weight."""
-        scale, anchored = self.feature_set.target_gauge.scale, not self.feature_set.simulates
+        scale = self.feature_set.target_gauge.scale
+        anchored = not self.feature_set.simulates
         # An error in the root of flow is a larger one in the flow when the river is high. Weighing
         # that in fully would leave all to the largest flood, so it goes in by half.
         level = scale.forward(inputs.last_known[rows]) if anchored else np.zeros(len(rows))
         weights = snapped(np.hypot(1, level)) if scale.root else np.ones(len(rows))
-        return (
-            self._without_ridge(inputs.X, rows, scale, weights, anchored=anchored),
-            level,
-            weights,
-        )
+        linear = self._without_ridge(inputs.X, rows, scale, weights, anchored=anchored)
+        return linear, level, weights
 
     def _plan_hybrid(self, inputs: Inputs, observed: np.ndarray, rows: np.ndarray) -> DesignMatrix:
         linear, level, weights = self.anchored(inputs, rows)
@@ -161,12 +159,17 @@ class TreeConfig:
         )
         narrowed = {key: getattr(linear, key)[in_ridge] for key in ("columns", "mean", "std")}
         filled = standardised(replace(linear, **narrowed), inputs.X, rows, missing=0)
-        if (monotone := self._rising) is None:
+        monotone = self._rising
+        if monotone is None:
             rising = fresh_rain_responses(self.feature_set, columns) / linear.std[in_ridge]
-            share, forest_weight, size = RIDGE_SHARE, FOREST_WEIGHT, FOREST_ROWS
+            share = RIDGE_SHARE
+            forest_weight = FOREST_WEIGHT
+            size = FOREST_ROWS
         else:
             rising = np.eye(len(columns))[monotone[in_ridge]]
-            share, forest_weight, size = MONOTONE_SHARE, MONOTONE_WEIGHT, MONOTONE_ROWS
+            share = MONOTONE_SHARE
+            forest_weight = MONOTONE_WEIGHT
+            size = MONOTONE_ROWS
         coefficients = np.zeros(len(self.columns))
         intercept, coefficients[in_ridge] = fit_ridge(
             filled, change, weights, penalty_factor, rising
@@ -182,7 +185,7 @@ class TreeConfig:
             forest_weight=forest_weight,
             highest_anchor=float(np.abs(level).max()),
             # A weight that faded with the ridge could let more rain lower the forecast.
-            largest_ridge=float(np.abs(ridge).max()) * (monotone is None),
+            largest_ridge=float(np.abs(ridge).max()) if monotone is None else 0.0,
         )
         activity = (np.abs(change) + np.abs(ridge)) * weights
         kept, stands_for = sample_by_activity(activity, size, self.seed)
@@ -205,7 +208,8 @@ class TreeConfig:
             piece -= mean
             piece[np.isnan(piece)] = 0
             squares += weights[some] @ np.square(piece, out=piece)
-        mean, std = mean[columns], np.sqrt(squares[columns] / weights.sum())
+        mean = mean[columns]
+        std = np.sqrt(squares[columns] / weights.sum())
         # What is left of a constant is rounding noise, which must not be blown up to a signal.
         std[std <= 1e-12 * np.abs(mean)] = np.inf
         return LinearPart(scale, anchored, columns, mean, std, np.zeros(len(columns)))
@@ -258,7 +262,9 @@ def forest_settings(study: Study, kind: str) -> ForestSettings:
 
 def default_configs(dataset: Dataset, kind: str | None = None) -> TreeConfigs:
     """The study's own settings and all features, at every lead. `kind` overrides its type."""
-    study, feature_set, kind = dataset.study, dataset.feature_set, kind or dataset.study.model.type
+    study = dataset.study
+    feature_set = dataset.feature_set
+    kind = kind or dataset.study.model.type
     columns = tuple(range(len(feature_set.features)))
     if kind == "ensemble":
         # Changes that a study adds itself stay, since its author wants them.
@@ -268,7 +274,8 @@ def default_configs(dataset: Dataset, kind: str | None = None) -> TreeConfigs:
             for name, gauge in feature_set.gauges.items()
             if any(name in (rule.series or ()) or gauge.kind == rule.kind for rule in rules)
         }
-        features, directions = feature_set.features, water_directions(feature_set)
+        features = feature_set.features
+        directions = water_directions(feature_set)
         columns = tuple(n for n in columns if directions[n] >= 0 or features[n].series in named)
     config = TreeConfig(kind, forest_settings(study, kind), feature_set, columns, study.seed)
     return dict.fromkeys(dataset.leads, config)

@@ -33,11 +33,14 @@ _BACKUP_ROWS = 3000
 
 @dataclass(frozen=True)
 class TreeFit(Fit):
+    """The trees of every fold, with each lead's config."""
+
     models: Sequence[TreeModel]
     configs: TreeConfigs = field(kw_only=True)
 
     def explain(self, forecasts: ByLead, tasks: TaskMap) -> Tables:
-        dataset, models = self.dataset, self.models[: len(self.dataset.folds) + 1]
+        dataset = self.dataset
+        models = self.models[: len(self.dataset.folds) + 1]
         jobs = [
             (lead, config, [model.by_lead[lead] for model in models])
             for lead, config in self.configs.items()
@@ -81,7 +84,8 @@ def fit_configs(
 
 def _fit_blind(dataset: Dataset, job: tuple[TreeConfig, Fold]) -> dict[pd.Timedelta, LeadModel]:
     """Small models of the target at each lead and now, from the other gauges alone."""
-    (config, fold), feature_set = job, dataset.feature_set
+    config, fold = job
+    feature_set = dataset.feature_set
     config = TreeConfig(
         type=config.type.replace("ensemble", "hybrid"),
         forest=_BACKUP_FOREST,

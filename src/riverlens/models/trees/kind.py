@@ -17,7 +17,10 @@ from riverlens.study.model import ModelSettings
 class Forest(ModelKind):
     """A random forest on the target itself: the hybrid with no anchor and no ridge."""
 
-    name, label, family, is_linear = "forest", "plain forest", FORESTS, False
+    name = "forest"
+    label = "plain forest"
+    family = FORESTS
+    is_linear = False
     words: ClassVar[Mapping[str, str]] = {"trees": "The whole model", "shap": "its SHAP value"}
 
     def resolve(self, study: Study) -> Study:
@@ -29,7 +32,8 @@ class Forest(ModelKind):
         return study.model_copy(update={"model": study.model.model_copy(update=spelt)})
 
     def inputs(self, source: FeatureSource) -> ModelInputs:
-        lags, ahead = source.lags(scaled=self.is_linear), source.ahead(on_wetness=self.is_linear)
+        lags = source.lags(scaled=self.is_linear)
+        ahead = source.ahead(on_wetness=self.is_linear)
         return ModelInputs([*lags, *source.details(), *ahead])
 
     def fit(self, dataset: Dataset, tasks: TaskMap, checkpoints: Path | None) -> Fit:
@@ -51,7 +55,10 @@ class Forest(ModelKind):
 class Hybrid(Forest):
     """A ridge regression on the change from the last known value, and a forest on its residuals."""
 
-    name, label, explains_change, is_linear = "hybrid", "hybrid model", True, True
+    name = "hybrid"
+    label = "hybrid model"
+    explains_change = True
+    is_linear = True
     words: ClassVar[Mapping[str, str]] = {
         "trees": "The hybrid's forest only, without its linear part",
         "shap": "its linear term plus its SHAP value in the forest",

@@ -48,13 +48,13 @@ class LinearPart:
     largest_ridge: float = 0.0
 
     def standardise(self, X: np.ndarray) -> np.ndarray:
-        """The model's own columns as its trees and its ridge take them. Missing stays missing."""
-        own = X.take(self.columns, axis=1)
-        own -= self.mean
-        own /= self.std * _GRID
-        np.rint(own, out=own)
-        own *= _GRID
-        return own
+        """The model's columns as its trees and its ridge take them. Missing stays missing."""
+        standard = X.take(self.columns, axis=1)
+        standard -= self.mean
+        standard /= self.std * _GRID
+        np.rint(standard, out=standard)
+        standard *= _GRID
+        return standard
 
     def anchor(self, last_known: np.ndarray) -> np.ndarray:
         return self.scale.forward(last_known) if self.anchored else np.zeros(len(last_known))

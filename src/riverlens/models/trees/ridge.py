@@ -1,8 +1,5 @@
 """The hybrid's linear part: a weighted ridge that picks its own penalty and distrusts outliers."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 
 # Per unit of weight, on standardised inputs.
@@ -15,38 +12,30 @@ _VOTE_POWER = 30
 _ROWS_AT_ONCE = 2048
 
 
-@dataclass(frozen=True)
-class _Moments:
+def _products(inputs: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Weighted sums of products of the columns [1, inputs, target]. They add over rows."""
+    products = np.zeros((inputs.shape[1] + 2,) * 2)
+    for first in range(0, len(target), _ROWS_AT_ONCE):
+        rows = slice(first, first + _ROWS_AT_ONCE)
+        part = np.column_stack([np.ones(len(target[rows])), inputs[rows], target[rows]])
+        part *= np.sqrt(weights[rows])[:, None]
+        products += part.T @ part
+    return products
 
-    products: np.ndarray
 
-    @classmethod
-    def of(cls, inputs: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Self:
-        products = np.zeros((inputs.shape[1] + 2,) * 2)
-        for first in range(0, len(target), _ROWS_AT_ONCE):
-            rows = slice(first, first + _ROWS_AT_ONCE)
-            part = np.column_stack([np.ones(len(target[rows])), inputs[rows], target[rows]])
-            part *= np.sqrt(weights[rows])[:, None]
-            products += part.T @ part
-        return cls(products)
+def _solve(products: np.ndarray, penalties: np.ndarray, rising: np.ndarray | None) -> np.ndarray:
+    """The intercept, then the coefficients, with `rising @ coefficients` never negative."""
+    normal = products[:-1, :-1] + np.diag(np.append(0, penalties) * products[0, 0])
+    moments = products[:-1, -1]
+    if rising is not None and len(rising):
+        from scipy.optimize import nnls
 
-    def solve(self, penalties: np.ndarray, rising: np.ndarray | None = None) -> np.ndarray:
-        """The intercept, then the coefficients, with `rising @ coefficients` never negative."""
-        normal = self.products[:-1, :-1] + np.diag(np.append(0, penalties) * self.products[0, 0])
-        moments = self.products[:-1, -1]
-        if rising is not None and len(rising):
-            from scipy.optimize import nnls
-
-            # The dual problem: the least push along the constraints that satisfies them all.
-            pushes, root = np.pad(rising, ((0, 0), (1, 0))).T, np.linalg.cholesky(normal)
-            whitened = np.linalg.solve(root, np.column_stack([pushes, -moments]))
-            moments = moments + pushes @ nnls(whitened[:, :-1], whitened[:, -1])[0]
-        return np.linalg.solve(normal, moments)
-
-    def squared_error(self, solution: np.ndarray) -> float:
-        residual = np.append(solution, -1)
-        return max(float(residual @ self.products @ residual), 0.0)
+        # The dual problem: the least push along the constraints that satisfies them all.
+        pushes = np.pad(rising, ((0, 0), (1, 0))).T
+        root = np.linalg.cholesky(normal)
+        whitened = np.linalg.solve(root, np.column_stack([pushes, -moments]))
+        moments = moments + pushes @ nnls(whitened[:, :-1], whitened[:, -1])[0]
+    return np.linalg.solve(normal, moments)
 
 
 def fit_ridge(
@@ -64,8 +53,8 @@ def fit_ridge(
     """
     edges = np.linspace(0, len(target), BLOCKS + 1).astype(int)
     stretches = map(slice, edges[:-1], edges[1:])
-    blocks = [_Moments.of(inputs[rows], target[rows], weights[rows]) for rows in stretches]
-    whole = _Moments(np.sum([block.products for block in blocks], axis=0))
+    blocks = [_products(inputs[rows], target[rows], weights[rows]) for rows in stretches]
+    whole = np.sum(blocks, axis=0)
     penalties = _choose_penalty(whole, blocks, penalty_factor) * penalty_factor
     solution = robust_solution(inputs, target, weights, penalties, rising, whole)
     return float(solution[0]), solution[1:]
@@ -77,26 +66,27 @@ def robust_solution(
     weights: np.ndarray,
     penalties: np.ndarray,
     rising: np.ndarray | None,
-    whole: _Moments | None = None,
+    whole: np.ndarray | None = None,
 ) -> np.ndarray:
     """The intercept, then the coefficients, of a ridge with Huber's loss and given penalties."""
-    whole = whole or _Moments.of(inputs, target, weights)
-    solution = whole.solve(penalties, rising)
+    if whole is None:
+        whole = _products(inputs, target, weights)
+    solution = _solve(whole, penalties, rising)
     for _ in range(2):
         errors = np.abs(target - solution[0] - inputs @ solution[1:])
         limit = HUBER_LIMIT * np.sqrt(np.average(errors**2, weights=weights))
         far = errors > limit
-        excess = _Moments.of(inputs[far], target[far], weights[far] * (1 - limit / errors[far]))
-        solution = _Moments(whole.products - excess.products).solve(penalties, rising)
+        excess = _products(inputs[far], target[far], weights[far] * (1 - limit / errors[far]))
+        solution = _solve(whole - excess, penalties, rising)
     return solution
 
 
-def _choose_penalty(whole: _Moments, blocks: list[_Moments], penalty_factor: np.ndarray) -> float:
+def _choose_penalty(whole: np.ndarray, blocks: list[np.ndarray], factor: np.ndarray) -> float:
+    """The penalty by cross-validation, from the products of all rows and of each block."""
     errors = np.zeros(len(PENALTIES))
     for block in blocks:
-        rest = _Moments(whole.products - block.products)
-        errors += [
-            block.squared_error(rest.solve(penalty * penalty_factor)) for penalty in PENALTIES
-        ]
+        for number, penalty in enumerate(PENALTIES):
+            residual = np.append(_solve(whole - block, penalty * factor, None), -1)
+            errors[number] += max(residual @ block @ residual, 0.0)
     votes = (errors.min() / errors) ** _VOTE_POWER if errors.all() else np.ones(len(errors))
     return float(np.exp(np.average(np.log(PENALTIES), weights=votes)))

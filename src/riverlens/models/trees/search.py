@@ -17,7 +17,7 @@ from riverlens.forest import ForestSettings
 from riverlens.models.trees.config import DEFAULT_FORESTS, TreeConfig, TreeConfigs, holdout_forecast
 from riverlens.scores import SCORES, flood_block, rmse, rmse_ratio, rmse_ratio_interval
 from riverlens.study.tuning import TuningSettings
-from riverlens.tuning.cv_tasks import CVTask, Split
+from riverlens.tuning.cv_tasks import CVTask, Searchable, Split
 from riverlens.tuning.elimination import Elimination, eliminate, set_sizes
 from riverlens.tuning.search import Search, plan_search
 from riverlens.tuning.sharing import score_candidates
@@ -29,26 +29,12 @@ BASELINE = ForestSettings(n_estimators=10)
 
 
 @dataclass(frozen=True)
-class LeadSearch:
-    """A study's model at one lead. No rows are used but those of `training` and the folds."""
+class LeadSearch(Searchable):
+    """A study's model at one lead."""
 
     config: TreeConfig
     inputs: Inputs
     observed: np.ndarray
-    training: np.ndarray
-    folds: Sequence[Split]
-
-    @property
-    def columns(self) -> tuple[int, ...]:
-        return self.config.columns
-
-    @property
-    def forest(self) -> ForestSettings:
-        return self.config.forest
-
-    @property
-    def seed(self) -> int:
-        return self.config.seed
 
     def cv_task(self, columns: Sequence[int], split: Split) -> CVTask:
         learned, scored = split
@@ -68,14 +54,23 @@ class LeadSearch:
 
 
 def subject_at(dataset: Dataset, lead: pd.Timedelta, config: TreeConfig) -> LeadSearch:
-    """The training rows and the folds. The test period's observations are blanked out."""
+    """What a search at one lead works on. The test period's observations are blanked out."""
     folds = [
         Split(dataset.rows(fold.train, lead), dataset.rows(fold.validation, lead))
         for fold in dataset.folds
     ]
     observed = np.where(dataset.holdout.validation, np.nan, dataset.observed(lead))
     training = dataset.rows(dataset.holdout.train, lead)
-    return LeadSearch(config, dataset.inputs, observed, training, folds)
+    return LeadSearch(
+        config.columns,
+        config.forest,
+        config.seed,
+        training,
+        folds,
+        config,
+        dataset.inputs,
+        observed,
+    )
 
 
 def folds_grow(dataset: Dataset) -> bool:
@@ -127,6 +122,7 @@ def _contrast(
 def select_features(
     dataset: Dataset, configs: TreeConfigs, tasks: TaskMap
 ) -> tuple[TreeConfigs, Tables]:
+    """Each lead's config with the features that elimination keeps, and the tables of that."""
     if not (settings := dataset.study.selection):
         return configs, {}
     with blaming(f"{dataset.study.source}: [selection]"):
@@ -175,6 +171,7 @@ def check_tuning(dataset: Dataset, configs: TreeConfigs) -> None:
 def tune_forests(
     dataset: Dataset, configs: TreeConfigs, tasks: TaskMap
 ) -> tuple[TreeConfigs, Tables]:
+    """Each lead's config with the forest that the search chooses, and the tables of that."""
     if not (settings := dataset.study.tuning):
         return configs, {}
     cautious = settings.is_cautious and folds_grow(dataset)
@@ -210,12 +207,13 @@ def _plan(dataset: Dataset, settings: TuningSettings, config: TreeConfig) -> Sea
 
 
 def _references(dataset: Dataset, configs: TreeConfigs) -> dict[str, TreeConfigs]:
-    """All have the tuned model's features. The study's own settings count if it has any."""
+    """The models to compare a tuned one with, on its features. "untuned" has the study's keys."""
     default = ForestSettings(**DEFAULT_FORESTS[configs[dataset.horizon].type])
-    has_own = any(config.forest != default for config in configs.values())
-    return ({"untuned": configs} if has_own else {}) | {
-        "default": {lead: replace(r, forest=default) for lead, r in configs.items()},
+    is_customised = any(config.forest != default for config in configs.values())
+    return ({"untuned": configs} if is_customised else {}) | {
+        "default": {lead: replace(config, forest=default) for lead, config in configs.items()},
         "baseline": {
-            lead: replace(r, type="forest", forest=BASELINE) for lead, r in configs.items()
+            lead: replace(config, type="forest", forest=BASELINE)
+            for lead, config in configs.items()
         },
     }

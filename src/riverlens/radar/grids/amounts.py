@@ -23,8 +23,8 @@ def _most_rain(seconds: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Amount:
-    """A file's values times `scale` are mm: in each frame or, for a rate, in `per` seconds."""
+class RainUnit:
+    """A file's unit. Its values times `scale` are mm in a frame or, as a rate, `per` seconds."""
 
     radar: RadarSettings
     scale: float
@@ -56,7 +56,7 @@ class Amount:
         return any(_places_of(self.radar.missing, np.array(code), (1, 0)))
 
     def without_codes(self, values: np.ndarray, file: GridFile, empty: float | None) -> np.ndarray:
-        """With 0 for the codes of no rain, `empty` among them, and NaN for those of no reading."""
+        """The values with 0 for the codes of no rain and `empty`, and NaN for no reading."""
         dry = [*_places_of(self.radar.dry, values, file.packing)]
         if empty is not None and not file.declared.zero:
             # A frame with nothing in it is dry too, since such a product cannot mark an outage.
@@ -82,7 +82,7 @@ class Amount:
 
 
 def possible(depths: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    """With NaN for what cannot have fallen in so many seconds. Works in place."""
+    """The depths, with NaN for what cannot have fallen in so many seconds. Works in place."""
     depths[(depths < -_ROUNDING_MM) | (depths > _most_rain(seconds))] = np.nan
     return np.maximum(depths, 0, out=depths)
 
@@ -90,7 +90,8 @@ def possible(depths: np.ndarray, seconds: np.ndarray) -> np.ndarray:
 def _places_of(
     codes: tuple, values: np.ndarray, packing: tuple[float, float]
 ) -> Iterator[np.ndarray]:
-    """A study may give a code as it is packed, or unpacked."""
-    for value in {own for code in codes for own in (code, code * packing[0] + packing[1])}:
+    """A mask of the values for each code, which a study may give packed or unpacked."""
+    scale, offset = packing
+    for value in {*codes, *(code * scale + offset for code in codes)}:
         margin = 1e-6 * abs(value)
         yield (values >= value - margin) & (values <= value + margin)

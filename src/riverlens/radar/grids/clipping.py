@@ -10,7 +10,7 @@ from pyproj import CRS
 
 from riverlens.errors import InputError
 from riverlens.radar.basin import Basin
-from riverlens.radar.grids.layout import GridFile, Layout, metres_in_unit, mover
+from riverlens.radar.grids.layout import GridFile, GridLayout, metres_in_unit, reprojection
 from riverlens.radar.grids.outline import place_outlet, read_outline
 from riverlens.records.geojson import DEGREES
 from riverlens.study.radar import RadarSettings
@@ -44,17 +44,16 @@ class Clip:
     is_transposed: bool
 
     def read(self, file: GridFile, frames: slice) -> np.ndarray:
-        window = [slice(int(axis.min()), int(axis.max()) + 1) for axis in (self.rows, self.columns)]
-        values = file.read(frames, (window[0], window[1]))
-        for axis, (wanted, part) in enumerate(zip((self.rows, self.columns), window, strict=True)):
+        values = file.read(frames, (_span(self.rows), _span(self.columns)))
+        for axis, wanted in enumerate((self.rows, self.columns), 1):
             if (np.diff(wanted) != 1).any():
-                values = values.take(wanted - part.start, axis + 1)
+                values = values.take(wanted - wanted.min(), axis)
         return values.transpose(0, 2, 1) if self.is_transposed else values
 
 
-def clip_grid(layout: Layout, radar: RadarSettings, source: str, table: str) -> Clip:
+def clip_grid(layout: GridLayout, radar: RadarSettings, source: str, table: str) -> Clip:
     layout, crs = layout.placed(radar.crs, source, table)
-    shape, own_crs = (
+    shape, outline_crs = (
         read_outline(radar.outline, radar, table, crs)
         if radar.outline
         else (_footprint(layout.x, layout.y), crs)
@@ -74,11 +73,12 @@ def clip_grid(layout: Layout, radar: RadarSettings, source: str, table: str) -> 
     if covered < radar.min_coverage - 1e-9:
         raise _off_the_grid(layout, shape, crs, covered, radar, source, table)
 
-    outlet = radar.outlet and place_outlet(radar.outlet, shape, crs, own_crs, table)
+    outlet = radar.outlet and place_outlet(radar.outlet, shape, crs, outline_crs, table)
     to_km = _kilometres_from(outlet or shape.centroid.coords[0], crs, x, y)
     east, north = to_km(x, y)
-    area, shares = _cell_areas(east, north), _shares_inside(shape, x, y)
-    down, across = (slice(own.min(), own.max() + 1) for own in shares.nonzero())
+    area = _cell_areas(east, north)
+    shares = _shares_inside(shape, x, y)
+    down, across = map(_span, shares.nonzero())
     rings = shapely.get_rings(shapely.get_parts(shape))
     outline = tuple(np.column_stack(to_km(*shapely.get_coordinates(ring).T)) for ring in rings)
     x, y, east, north, area, shares = (
@@ -89,10 +89,17 @@ def clip_grid(layout: Layout, radar: RadarSettings, source: str, table: str) -> 
     return Clip(basin, area * shares, x, y, crs, covered, *kept, is_transposed)
 
 
+def _span(indices: np.ndarray) -> slice:
+    return slice(int(indices.min()), int(indices.max()) + 1)
+
+
 def _north_first(
-    layout: Layout, rows: np.ndarray, columns: np.ndarray
+    layout: GridLayout, rows: np.ndarray, columns: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Sorted, not just turned round: longitudes that ran from 0 to 360 jump at Greenwich."""
+    """Rows and columns in map order, and whether they are transposed.
+
+    They are sorted, since longitudes that ran from 0 to 360 jump at Greenwich.
+    """
     row, column = rows[len(rows) // 2], columns[len(columns) // 2]
     x_down, y_down = layout.x[rows, column], layout.y[rows, column]
     x_across, y_across = layout.x[row, columns], layout.y[row, columns]
@@ -126,19 +133,20 @@ def _shares_inside(shape: Any, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _cell_areas(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    (x_down, x_across), (y_down, y_across) = np.gradient(x), np.gradient(y)
+    (x_down, x_across) = np.gradient(x)
+    (y_down, y_across) = np.gradient(y)
     return np.abs(x_across * y_down - x_down * y_across)
 
 
 def _kilometres_from(origin: tuple[float, float], crs: CRS, x: np.ndarray, y: np.ndarray) -> ToKm:
-    lon, lat = mover(crs, CRS(DEGREES))(*origin)
+    lon, lat = reprojection(crs, CRS(DEGREES))(*origin)
     if not (np.isfinite(lon) and abs(lat) <= 90):
         raise InputError(
             f"The grid's coordinates, like [{origin[0]:.7g}, {origin[1]:.7g}], are not in "
             f"{crs.name}. Give its true projection as crs in its [radar.NAME]."
         )
     local = CRS(proj="laea", lon_0=float(lon), lat_0=float(lat), datum="WGS84", units="km")
-    to_local = mover(crs, local)
+    to_local = reprojection(crs, local)
     if not crs.is_projected:
         return to_local
     km = metres_in_unit(crs) / 1000
@@ -150,7 +158,7 @@ def _kilometres_from(origin: tuple[float, float], crs: CRS, x: np.ndarray, y: np
 
 
 def _off_the_grid(
-    layout: Layout,
+    layout: GridLayout,
     shape: Any,
     crs: CRS,
     covered: float,
@@ -162,7 +170,7 @@ def _off_the_grid(
         return f"x {west:.7g} to {east:.7g} and y {south:.7g} to {north:.7g}"
 
     grid = (pick(axis) for pick in (np.nanmin, np.nanmax) for axis in (layout.x, layout.y))
-    fault = f"lies {1 - covered:.0%} outside".replace("%", " %") if covered else "lies outside"
+    fault = f"lies {100 * (1 - covered):.0f} % outside" if covered else "lies outside"
     return InputError(
         f"The outline {radar.outline} {fault} the grid of {source}. In {crs.name} it spans "
         f"{spans(*shape.bounds)}, and the grid {spans(*grid)}. Check that both are the right "

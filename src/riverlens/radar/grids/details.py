@@ -20,14 +20,15 @@ def object_details(grids: Grids) -> Iterator[Detail]:
 
 
 def dbz_details(grids: Grids) -> Iterator[Detail]:
-    for band, words in enumerate(grids.band_words):
+    for band, words in enumerate(grids.bands.words):
         label = f"reflectivity in band {band + 1} ({words})"
         yield Detail(f"band{band + 1}_dbz", "dbz", label, "dBZ", (band,))
 
 
 def pixel_details(grids: Grids) -> Iterator[Detail]:
-    """Keyed by their coordinates, so that a model never takes another grid's cells for its own."""
-    basin, clip = grids.basin, grids.clip
+    """A series for each pixel, keyed by its place, so that another grid's cells never match."""
+    basin = grids.basin
+    clip = grids.clip
     digits = 4 if clip.crs.is_geographic else 1
     origin = "the outlet" if basin.has_outlet else "the centre"
     for cell in zip(*(axis.tolist() for axis in basin.inside.nonzero()), strict=True):

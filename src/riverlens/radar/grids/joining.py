@@ -1,7 +1,6 @@
 """Put the series of a study's radars on the clock of its gauges."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -26,7 +25,7 @@ _FEWEST_TO_TELL, _HARDLY_DRY = 48, 0.05  # steps, and a share of the cells with 
 
 
 class Radars:
-    """`end` is the last instant that the gauges or the grids reach, up to `until`.
+    """A study's radars. `end` is the last instant that they or the gauges reach, up to `until`.
 
     With `live`, a radar that cannot be read is a dead gauge: its series are missing, it has no
     details, and `feed_faults` says why.
@@ -40,8 +39,11 @@ class Radars:
         until: pd.Timestamp | None,
         live: bool,
     ) -> None:
-        self._study, self._records, self._step = study, records, records.clock.step
-        self._until, self._is_live = until, live
+        self._study = study
+        self._records = records
+        self._step = records.clock.step
+        self._until = until
+        self._is_live = live
         self._catalogues = {
             name: open_catalogue(name, radar, records.clock, folder, live)
             for name, radar in study.radar.items()
@@ -52,16 +54,24 @@ class Radars:
     def joined(self, since: pd.Timestamp = LONG_AGO) -> Records:
         """The records with every frame from `since` on."""
         records = self._records
-        read, faults = {}, dict(records.feed_faults)
+        read = {}
+        faults = dict(records.feed_faults)
         for name, catalogue in self._catalogues.items():
-            with self._skipping_faults(name, faults):
+            try:
                 grids = Grids(catalogue, since)
                 span = self._span(grids, since)
                 read[name] = grids, span, reduce_frames(grids, span)
+            except InputError as error:
+                if not self._is_live:
+                    raise
+                faults[name] = str(error)
         start = min([records.values.index[0], *(span[0] for _, span, _ in read.values())])
         index = pd.date_range(start, self.end, freq=self._step, name="time", unit="us")
-        values, units, notes = records.values.reindex(index), dict(records.units), [*records.notes]
-        details, bands = {}, {}
+        values = records.values.reindex(index)
+        units = dict(records.units)
+        notes = [*records.notes]
+        details = {}
+        bands = {}
         for name, radar in self._study.radar.items():
             names = [name, *radar.band_names(name)]
             units |= dict.fromkeys(names, "mm")
@@ -71,12 +81,12 @@ class Radars:
             grids, span, reduced = read[name]
             values[names] = pd.DataFrame(reduced.means, span, names).reindex(index)
             for number, band in enumerate(names[1:]):
-                bands[band] = f"band {number + 1} ({grids.band_words[number]})"
+                bands[band] = f"band {number + 1} ({grids.bands.words[number]})"
             details[name] = reduced.details
             notes += _notes(name, grids, reduced, span)
             if self._is_live:
-                lost = grids.catalogue.faults_between(span[0], self._until or FAR_AHEAD)
-                faults |= {name: lost[0]} if lost else {}
+                if lost := grids.catalogue.faults_between(span[0], self._until or FAR_AHEAD):
+                    faults[name] = lost[0]
             elif since == LONG_AGO:
                 self._check_usable(name, grids, values, reduced)
         return replace(
@@ -89,22 +99,13 @@ class Radars:
             feed_faults=faults,
         )
 
-    @contextmanager
-    def _skipping_faults(self, name: str, faults: dict[str, str]) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            if not self._is_live:
-                raise
-            faults[name] = str(error)
-
     def _on_clock(self, time: pd.Timestamp) -> pd.Timestamp:
         """The last instant of the clock up to a time."""
         origin = self._records.values.index[0]
         return origin + (time - origin) // self._step * self._step
 
     def _last_step(self, catalogue: Catalogue, until: pd.Timestamp | None) -> pd.Timestamp | None:
-        """The last in which no further frame is due."""
+        """The last step in which no further frame is due."""
         frames = catalogue.frames(until or FAR_AHEAD, until or FAR_AHEAD)
         frames = frames if until is None else frames[frames.end <= until.timestamp()]
         if frames.empty:
@@ -125,7 +126,8 @@ class Radars:
     def _check_usable(
         self, name: str, grids: Grids, values: pd.DataFrame, reduced: Reduced
     ) -> None:
-        target, clock = self._study.target.series, self._records.clock
+        target = self._study.target.series
+        clock = self._records.clock
         if _leaves_dry_cells_empty(grids, reduced):
             raise InputError(
                 f"[radar.{name}] has hardly a dry cell, and too many empty ones in most frames. If "
@@ -143,10 +145,8 @@ class Radars:
                 f"the catchment has values, and min_coverage is {grids.radar.min_coverage:g}. "
                 "Check its outline, unit, interval, missing, dry and empty, or lower min_coverage."
             )
-        (first, last), (start, end) = (
-            (values[one].first_valid_index(), values[one].last_valid_index())
-            for one in (name, target)
-        )
+        first, last = values[name].first_valid_index(), values[name].last_valid_index()
+        start, end = values[target].first_valid_index(), values[target].last_valid_index()
         if last < start or first > end:
             raise InputError(
                 f"[radar.{name}] runs from {clock.words(first)} to {clock.words(last)}, and the "
@@ -156,9 +156,10 @@ class Radars:
 
 
 def _leaves_dry_cells_empty(grids: Grids, reduced: Reduced) -> bool:
-    """Only the wettest steps would then count, and the models would take the rest to be alike."""
+    """Whether most steps lack too many cells, and the few that count are hardly ever dry."""
     usable = (reduced.seen >= grids.radar.min_coverage).sum()
-    if not 0 < usable < 5 * np.count_nonzero(reduced.seen % 1) or reduced.dry_share >= _HARDLY_DRY:
+    partly_seen = np.count_nonzero(reduced.seen % 1)
+    if not 0 < usable < 5 * partly_seen or reduced.dry_share >= _HARDLY_DRY:
         return False
     framed = grids.catalogue.frames(LONG_AGO, FAR_AHEAD).interval.sum() / grids.catalogue.step
     return bool(framed >= _FEWEST_TO_TELL and usable < framed / 2)
@@ -169,8 +170,11 @@ def _notes(name: str, grids: Grids, reduced: Reduced, span: pd.DatetimeIndex) ->
         if mask.any():
             yield Note(name, action, reason, int(mask.sum()), *span[mask][[0, -1]])
 
-    radar, clip, missing = grids.radar, grids.clip, np.isnan(reduced.means[:, 0])
-    frames, step = grids.listed(span[0], span[-1]), as_duration(grids.catalogue.step)
+    radar = grids.radar
+    clip = grids.clip
+    missing = np.isnan(reduced.means[:, 0])
+    frames = grids.listed(span[0], span[-1])
+    step = as_duration(grids.catalogue.step)
     interval = as_duration(frames.interval.max()) if len(frames) else step
     yield Note(
         name,
@@ -179,8 +183,8 @@ def _notes(name: str, grids: Grids, reduced: Reduced, span: pd.DatetimeIndex) ->
         f"{crs_words(clip.crs)}; frames of {duration_words(interval)} in {grids.unit}, stamped in "
         f"{grids.catalogue.zone}",
     )
-    yield from (Note(name, "info", remark) for remark in grids.habits.remarks)
-    yield from (Note(name, "suspect", caution) for caution in grids.habits.cautions)
+    yield from (Note(name, "info", remark) for remark in grids.inferred.remarks)
+    yield from (Note(name, "suspect", caution) for caution in grids.inferred.cautions)
     if not radar.outline:
         yield Note(name, "suspect", "has no outline, so the whole grid counts as the catchment")
     if clip.covered < 0.99:

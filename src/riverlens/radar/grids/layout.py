@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError
 
-from riverlens.errors import InputError
+from riverlens.errors import InputError, suggest
 from riverlens.records.conventions import Conventions
 from riverlens.records.request import quoted
 
@@ -18,8 +19,8 @@ Window = tuple[slice, slice]
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
-    """`x` and `y` are the cells' centres as (row, column), in the file's own order.
+class GridLayout:
+    """Where a file's cells lie: `x` and `y` are their centres as (row, column), in its order.
 
     They are in the unit of `crs`, or in kilometres if `in_km`.
     """
@@ -36,12 +37,12 @@ class Layout:
 
     @property
     def key(self) -> tuple:
-        """Equal for files on the same grid, and far cheaper than comparing every cell."""
+        """A key that is equal for files on one grid, and far cheaper than comparing every cell."""
         corners = (axis[end, end] for axis in (self.x, self.y) for end in (0, -1))
         return self.crs, self.x.shape, *corners
 
     def placed(self, given: str | None, source: str, table: str) -> tuple[Self, CRS]:
-        """In the unit of its projection, which is the `given` one or else the file's own."""
+        """The layout in its projection's unit, and that projection: `given`, or the file's own."""
         if min(self.x.shape) < 2:
             raise InputError(f"{source} is one cell wide. Read it as a [series.NAME] instead.")
         if not (text := given or self.crs):
@@ -85,7 +86,7 @@ class GridFile:
     `words` its descriptions, and `caution` a warning about its stamps.
     """
 
-    layout: Layout
+    layout: GridLayout
     declared: Conventions
     read: Callable[[slice, Window], np.ndarray]
     times: pd.DatetimeIndex | None = None
@@ -98,6 +99,21 @@ class GridFile:
     @property
     def unit(self) -> str | None:
         return self.declared.unit
+
+
+def choose_grid(
+    names: list[str], likely: list[str], wanted: str | None, source: Path, table: str
+) -> str:
+    """The `wanted` one of a file's grids, or else the only `likely` one."""
+    if wanted and wanted not in names:
+        raise InputError(
+            f"{source} has no grid {quoted(wanted)}. {suggest(wanted, names)} "
+            f"Correct variable in [{table}]."
+        )
+    if not wanted and len(likely) > 1:
+        advice = f'Add variable = "NAME" to [{table}]. {suggest("", likely)}'
+        raise InputError(f"{source} holds {len(likely)} grids. {advice}")
+    return wanted or likely[0]
 
 
 @lru_cache(maxsize=16)
@@ -114,7 +130,7 @@ def parse_crs(text: str, source: str) -> CRS:
 
 
 def crs_words(crs: CRS) -> str:
-    """Its name or, since a PROJ string gives none, its kind."""
+    """A projection's name or, since a PROJ string gives none, its kind."""
     projection = crs.coordinate_operation
     return projection.method_name if crs.name == "unknown" and projection else crs.name
 
@@ -123,7 +139,7 @@ def metres_in_unit(crs: CRS) -> float:
     return float(crs.axis_info[0].unit_conversion_factor)
 
 
-def mover(source: CRS, to: CRS) -> Callable[[Any, Any], tuple[np.ndarray, np.ndarray]]:
+def reprojection(source: CRS, to: CRS) -> Callable[[Any, Any], tuple[np.ndarray, np.ndarray]]:
     """A function from x and y in one projection to those in another."""
     if source == to:
         return lambda x, y: (np.asarray(x), np.asarray(y))

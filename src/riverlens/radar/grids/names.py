@@ -7,13 +7,14 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 
 import pandas as pd
 
 from riverlens.clock import DAY
-from riverlens.radar.grids import imerg
 from riverlens.radar.grids.formats import FRAME_SUFFIXES, SUFFIXES, is_zarr
+from riverlens.records.conventions import Conventions
 
 _SIDE_SUFFIXES = (".xml", ".ovr", ".tfw", ".prj", ".md5", ".txt", ".tmp", ".part", ".idx")
 _RADOLAN = re.compile(r"raa01-\w+-(\d{10})-")
@@ -24,7 +25,7 @@ _YEAR_FIRST = re.compile(
     r"(?:(?:[-_.T ](?!24h|\d\d(?:km|min|deg)))?(\d\d)"
     rf"(?:(?:[:h]|{_GAP})?(\d\d)(?:(?::|{_GAP})?(\d\d))?)?)?(?!\d)"
 )
-_SAYS_UTC = re.compile(r"\dZ|UTC|GMT", re.IGNORECASE)
+SAYS_UTC = re.compile(r"\dZ|UTC|GMT", re.IGNORECASE)
 _PERIOD = re.compile(
     r"(?<![\d.])(\d{1,3})[ _-]?(h|hrs?|hours?|hourly|min|minutes?|days?)(?![a-z\d])"
     r"|\b(hourly|daily)",
@@ -35,6 +36,10 @@ _DIRECTIVES = {"%Y": r"\d{4}", "%j": r"\d{3}", "%b": "[A-Za-z]{3}", "%B": "[A-Za
 
 # The stamp, and the start of the interval if the name gives that too.
 Named = tuple[dt.datetime, dt.datetime | None]
+_IMERG = re.compile(r"3IMERG\w*\.(\d{8})-S(\d{6})-E(\d{6})")
+_IMERG_DURATION = re.compile(r"\.(\d+)(min|hr|day)\.")
+_IMERG_MONTHLY = re.compile(r"3B-MO|\.1?month\.")
+_IMERG_MISSING = (29999, 9999)  # The second is in older versions.
 
 
 class DatedFiles:
@@ -42,7 +47,7 @@ class DatedFiles:
 
     def __init__(self, paths: list[Path], time_format: str | None) -> None:
         named = [(named_time(path.name, time_format), path) for path in paths]
-        dated = sorted(((time[0], path) for time, path in named if time), key=lambda one: one[0])
+        dated = sorted(((time[0], path) for time, path in named if time), key=itemgetter(0))
         self._times = pd.DatetimeIndex([time for time, _ in dated], tz="UTC")
         self._dated = [path for _, path in dated]
         self._undated = [path for time, path in named if not time]
@@ -51,21 +56,19 @@ class DatedFiles:
         self._spare = 24 if paths and is_one_frame(paths[0]) else 2
 
     def ignore_names(self) -> None:
-        """Their dates are something else, such as when the files were made."""
-        self._undated, self._dated, self._times = self._undated + self._dated, [], self._times[:0]
+        """Treat all files as undated: their names give something else, like when they were made."""
+        self._undated += self._dated
+        self._dated = []
+        self._times = self._times[:0]
 
     def near(self, first: pd.Timestamp, last: pd.Timestamp) -> list[Path]:
-        """Those that may hold frames of a span, in whichever zone they were named."""
+        """The files that may hold frames of a span, in whichever zone they were named."""
         low, high = self._times.searchsorted([first - DAY, last + DAY])
         return self._undated + self._dated[max(low - self._spare, 0) : high + self._spare]
 
 
 def is_one_frame(path: Path) -> bool:
     return path.suffix.lower() in FRAME_SUFFIXES
-
-
-def says_utc(name: str) -> bool:
-    return bool(_SAYS_UTC.search(name))
 
 
 def grid_files(pattern: Path) -> list[Path]:
@@ -119,9 +122,9 @@ def _is_grid(name: str) -> bool:
 
 
 def named_time(name: str, time_format: str | None = None) -> Named | None:
-    """A date alone covers its day, and two times are the ends of an interval."""
+    """The time in a file's name. A date covers its day, and two times bound an interval."""
     try:
-        if interval := imerg.named_interval(name):
+        if interval := imerg_interval(name):
             return interval
         if time_format:
             return _as_formatted(name, time_format)
@@ -151,3 +154,27 @@ def _as_pattern(time_format: str) -> re.Pattern[str]:
     parts = re.findall(r"%.|.", time_format)
     pattern = (_DIRECTIVES.get(p, r"\d\d") if len(p) > 1 else re.escape(p) for p in parts)
     return re.compile(rf"(?<!\d){''.join(pattern)}")
+
+
+def imerg_interval(name: str) -> tuple[dt.datetime, dt.datetime] | None:
+    """An IMERG file's end and start in UTC. A longer total is named for its last half hour."""
+    if not (found := _IMERG.search(name)):
+        return None
+    start, last = (dt.datetime.fromisoformat(f"{found[1]}T{time}") for time in found.groups()[1:])
+    end = last + dt.timedelta(seconds=1)
+    if _IMERG_MONTHLY.search(name):
+        return start + pd.offsets.MonthBegin(), start.replace(day=1)
+    if duration := _IMERG_DURATION.search(name):
+        start = end - pd.Timedelta(int(duration[1]), duration[2])
+    return end, start
+
+
+def imerg_conventions(name: str) -> Conventions:
+    """What an IMERG GeoTIFF's name says of its unit and codes, since the file says nothing."""
+    if not _IMERG.search(name):
+        return Conventions()
+    unit = None
+    if not (_IMERG_MONTHLY.search(name) or "Percent" in name or ".num" in name):
+        is_total = ".accum." in name or _IMERG_DURATION.search(name)
+        unit = "0.1 mm/h" if ".rate." in name else "0.1 mm" if is_total else None
+    return Conventions(unit=unit, missing=_IMERG_MISSING)

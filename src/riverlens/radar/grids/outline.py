@@ -8,7 +8,7 @@ import shapely
 from pyproj import CRS
 
 from riverlens.errors import InputError, suggest
-from riverlens.radar.grids.layout import mover, parse_crs
+from riverlens.radar.grids.layout import parse_crs, reprojection
 from riverlens.records.geojson import DEGREES, as_one_area, read_geojson
 from riverlens.records.limits import LARGEST_FILE_BYTES, refuse_above
 from riverlens.records.table import parsing
@@ -27,12 +27,10 @@ def read_outline(path: Path, radar: RadarSettings, table: str, grid: CRS) -> tup
         )
     is_json = path.suffix.lower() in (".geojson", ".json")
     stated, shapes = read_geojson(path) if is_json else _read_shapes(path, radar.layer, table)
-    text = radar.outline_crs or stated
-    crs = (
-        parse_crs(text, f"[{table}] outline_crs" if radar.outline_crs else str(path))
-        if text
-        else None
-    )
+    if radar.outline_crs:
+        crs: CRS | None = parse_crs(radar.outline_crs, f"[{table}] outline_crs")
+    else:
+        crs = parse_crs(stated, str(path)) if stated else None
     if crs and crs.is_geographic:
         if np.abs(shapely.get_coordinates(shapes)).max(initial=0) <= 360:
             shapes = shapely.transform(shapes, _from_greenwich)
@@ -49,7 +47,7 @@ def read_outline(path: Path, radar: RadarSettings, table: str, grid: CRS) -> tup
     if crs != grid:
         # A straight side becomes a curve in another projection.
         shape = shapely.segmentize(shape, shape.envelope.length / 4 / _POINTS_A_SIDE)
-        shape = shapely.transform(shape, lambda xy: np.column_stack(mover(crs, grid)(*xy.T)))
+        shape = shapely.transform(shape, lambda xy: np.column_stack(reprojection(crs, grid)(*xy.T)))
     if not np.isfinite(shapely.get_coordinates(shape)).all():
         raise InputError(
             f"{path} lies nowhere near the grid if it is in {crs.name}. If that is not its "
@@ -70,7 +68,8 @@ def _read_shapes(path: Path, layer: str | None, table: str) -> tuple[str | None,
     with parsing(str(path), "an outline"):
         with path.open("rb") as file:
             head = file.read(8)
-        if (start := _FORMATS.get(path.suffix.lower())) is None or not head.startswith(start):
+        start = _FORMATS.get(path.suffix.lower())
+        if start is None or not head.startswith(start):
             raise InputError(f"{path} is not GeoJSON, a shapefile or a GeoPackage. Save it as one.")
         layers = dict(pyogrio.list_layers(path).tolist())
         areas = [n for n, kind in layers.items() if "Polygon" in str(kind) or kind == "Unknown"]
@@ -86,8 +85,9 @@ def _read_shapes(path: Path, layer: str | None, table: str) -> tuple[str | None,
 def place_outlet(
     outlet: tuple[float, float], shape: Any, grid: CRS, outline: CRS, table: str
 ) -> tuple[float, float]:
-    """In whichever of degrees, the grid's projection and the outline's puts it by the outline."""
-    size, projections = shape.envelope.length / 4, (grid, outline)
+    """The outlet on the grid, read as degrees or in whichever projection puts it by the shape."""
+    size = shape.envelope.length / 4
+    projections = (grid, outline)
     place, distance = _nearest_reading(outlet, shape, projections, size)
     turned = _nearest_reading((outlet[1], outlet[0]), shape, projections, size)[1]
     if distance > size or (distance > size / 10 and turned < distance / 4):
@@ -106,7 +106,7 @@ def _nearest_reading(
 
     def read_in(crs: CRS) -> tuple[tuple[float, float], float]:
         given = _from_greenwich(np.array(point)) if crs.is_geographic else point
-        x, y = map(float, mover(crs, projections[0])(*given))
+        x, y = map(float, reprojection(crs, projections[0])(*given))
         return (x, y), shape.distance(shapely.Point(x, y)) if np.isfinite(x + y) else np.inf
 
     # Degrees win, since read as metres they lie at the origin, which for one radar is its mast.

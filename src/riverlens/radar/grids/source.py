@@ -11,14 +11,19 @@ import pandas as pd
 from riverlens.clock import Clock
 from riverlens.errors import InputError
 from riverlens.radar.basin import Basin
-from riverlens.radar.grids.amounts import Amount, possible
+from riverlens.radar.grids.amounts import RainUnit, possible
 from riverlens.radar.grids.bands import Bands, divide_basin
 from riverlens.radar.grids.catalogue import LONG_AGO, Catalogue, open_catalogue
 from riverlens.radar.grids.clipping import Clip, clip_grid
 from riverlens.radar.grids.formats import open_grid
-from riverlens.radar.grids.habits import Opening, learn_habits
+from riverlens.radar.grids.inferring import (
+    OldestFrames,
+    added,
+    as_parts,
+    infer_conventions,
+    looks_running,
+)
 from riverlens.radar.grids.layout import GridFile
-from riverlens.radar.grids.running import added, as_parts, looks_running
 from riverlens.radar.grids.steps import add_up, plan_steps
 from riverlens.records.request import as_timestamp
 from riverlens.records.series.resampling import Grid
@@ -27,22 +32,27 @@ from riverlens.study import Study
 
 _CELLS_AT_ONCE = 2_000_000
 _SAME_PLACE_KM = 0.01
-_OPENING_FRAMES, _FRAMES_TO_JUDGE = 48, 20_000
+_OLDEST_AT_ONCE, _FRAMES_TO_JUDGE = 48, 20_000
 _ANY_LENGTH = 10**9  # Seconds, for a running total whose start does not matter.
 
 Chunks = Iterator[tuple[pd.DatetimeIndex, np.ndarray]]
 
 
 class Grids:
-    """The readable file nearest in time to `near` sets the basin, and all others must share it."""
+    """The reader of a radar's frames over the catchment.
+
+    The readable file nearest in time to `near` sets the basin, and all others must share it.
+    """
 
     def __init__(self, catalogue: Catalogue, near: pd.Timestamp) -> None:
-        self.catalogue, self.radar, self._table = catalogue, catalogue.radar, catalogue.table
+        self.catalogue = catalogue
+        self.radar = catalogue.radar
+        self._table = catalogue.table
         self._one_cell: dict[int, float] = {}
         frames = catalogue.frames(near, near)
         frames = frames.iloc[np.argsort(np.abs(frames.end - near.timestamp()), kind="stable")]
         file, frames = self._start(frames)
-        self.habits = learn_habits(file, frames, self.amount, self._opening, self._table)
+        self.inferred = infer_conventions(file, frames, self.amount, self._oldest, self._table)
 
     def _start(self, frames: pd.DataFrame) -> tuple[GridFile, pd.DataFrame]:
         """The first of some frames' files that can be read, and the frames from it on."""
@@ -52,7 +62,7 @@ class Grids:
                 if file := self._open(path, stack):
                     self.clip = clip_grid(file.layout, self.radar, str(path), self._table)
                     with catalogue.skipping_faults(path):
-                        self.amount = Amount.of(file.unit, self.radar, str(path), self._table)
+                        self.amount = RainUnit.of(file.unit, self.radar, str(path), self._table)
                         self.unit = self.radar.unit or file.unit
                         self._clips = {file.layout.key: self.clip}
                         self._amounts = {file.unit: self.amount}
@@ -65,27 +75,21 @@ class Grids:
         return self.clip.basin
 
     @cached_property
-    def banding(self) -> Bands | None:
-        settings = self.radar.banding
-        return divide_basin(self.clip, settings, self._table) if settings else None
-
-    @property
-    def bands(self) -> np.ndarray | None:
-        return self.banding.numbers if self.banding else None
-
-    @property
-    def band_words(self) -> list[str]:
-        return self.banding.words if self.banding else []
+    def bands(self) -> Bands:
+        if settings := self.radar.banding:
+            return divide_basin(self.clip, settings, self._table)
+        return Bands(np.full(self.basin.inside.shape, -1), [])
 
     def frames(self, instants: pd.DatetimeIndex) -> Chunks:
         """Consecutive instants in chunks, each with its frames as `Basin` describes them."""
         return ((times, values.astype(np.float32)) for times, values in self.steps(instants))
 
     def steps(self, instants: pd.DatetimeIndex, *, in_dbz: bool = False) -> Chunks:
-        """The same in float64. With `in_dbz`, each step's mean reflectivity in place of rain."""
+        """Chunks of frames in float64: each step's rain or, `in_dbz`, its mean reflectivity."""
         if not len(instants):
             return
-        step, inside = self.catalogue.step, self.basin.inside
+        step = self.catalogue.step
+        inside = self.basin.inside
         grid = Grid(int(instants[0].timestamp()), step, len(instants))
         is_rate = self.amount.per is not None
         plan = plan_steps(self.listed(*instants[[0, -1]]), grid, is_rate, self._table)
@@ -94,10 +98,10 @@ class Grids:
         least_share = self.radar.min_coverage if is_rate else 1.0
         for first in range(0, len(instants), size):
             times = instants[first : first + size]
-            own = plan.iloc[slice(*np.searchsorted(plan.slot, [first, first + size]))]
+            chunk = plan.iloc[slice(*np.searchsorted(plan.slot, [first, first + size]))]
             values = np.full((len(times), *inside.shape), np.nan)
-            if len(own):
-                slots, totals = add_up(self._read(own, in_dbz), own, step, least_share)
+            if len(chunk):
+                slots, totals = add_up(self._read(chunk, in_dbz), chunk, step, least_share)
                 values[slots - first] = totals
                 np.copyto(values, np.nan, where=~inside)
             yield times, values
@@ -105,7 +109,7 @@ class Grids:
     def listed(self, first: pd.Timestamp, last: pd.Timestamp) -> pd.DataFrame:
         """The catalogue's frames. Running totals are listed by the time that each adds."""
         frames = self.catalogue.frames(first, last)
-        return frames if self.amount.per else as_parts(frames, self.habits, self.radar.cumulative)
+        return frames if self.amount.per else as_parts(frames, self.inferred, self.radar.cumulative)
 
     def seems_running(self) -> bool:
         """Whether the frames that were read so far, and as depths, look like running totals."""
@@ -120,7 +124,7 @@ class Grids:
         values = np.full((len(plan), *self.basin.inside.shape), np.nan)
         seconds = plan.interval.to_numpy()
         for rows, frames, file, amount in self._by_file(plan):
-            frames = amount.without_codes(frames, file, self.habits.empty)
+            frames = amount.without_codes(frames, file, self.inferred.empty)
             shares = seconds[rows, None, None] / self.catalogue.step
             values[rows] = frames * shares if in_dbz else amount.depths(frames, seconds[rows])
         if "end" in plan and self.amount.per is None and len(self._one_cell) < _FRAMES_TO_JUDGE:
@@ -136,29 +140,32 @@ class Grids:
             for name in ("path", "position")
         }
         totals = self._read(pd.DataFrame(both | {"interval": _ANY_LENGTH}), in_dbz=False)
-        values, before = totals[: len(plan)], totals[len(plan) :]
-        may_restart = bool(self.radar.cumulative and not self.habits.restarts)
+        values = totals[: len(plan)]
+        before = totals[len(plan) :]
+        may_restart = bool(self.radar.cumulative and not self.inferred.restarts)
         values[goes_on] = added(values[goes_on], before, may_restart)
         return possible(values, plan.interval.to_numpy()[:, None, None])
 
     def _by_file(
         self, plan: pd.DataFrame
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, GridFile, Amount]]:
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, GridFile, RainUnit]]:
         """The rows of each readable file, and their frames with its codes still in them."""
         positions = plan.position.to_numpy()
         for path, rows in plan.groupby("path", sort=False).indices.items():
             frames = None
             with ExitStack() as stack, self.catalogue.skipping_faults(path):
                 if file := self._open(path, stack):
-                    clip, amount = self._clip_of(file, path), self._amount_of(file, path)
+                    clip = self._clip_of(file, path)
+                    amount = self._amount_of(file, path)
                     frames = self._take(file, clip, positions[rows], path)
             if file and frames is not None:
                 yield rows, frames, file, amount
 
-    def _opening(self, decoded: bool) -> Opening:
+    def _oldest(self, decoded: bool) -> OldestFrames:
         """The frames from the oldest on, a few at a time."""
-        inside, done = self.basin.inside, int(LONG_AGO.timestamp())
-        size = int(np.clip(_CELLS_AT_ONCE // inside.size, 1, _OPENING_FRAMES))
+        inside = self.basin.inside
+        done = int(LONG_AGO.timestamp())
+        size = int(np.clip(_CELLS_AT_ONCE // inside.size, 1, _OLDEST_AT_ONCE))
         while True:
             frames = self.catalogue.frames(as_timestamp(done), as_timestamp(done))
             if (frames := frames[frames.end > done].head(size)).empty:
@@ -171,14 +178,9 @@ class Grids:
     def _take(
         self, file: GridFile, clip: Clip, positions: np.ndarray, path: Path
     ) -> np.ndarray | None:
-        starts, stops = runs(np.bincount(positions - positions.min()) > 0)
+        starts, stops = np.add(runs(np.bincount(positions - positions.min()) > 0), positions.min())
         try:
-            parts = [
-                clip.read(file, slice(start, stop))
-                for start, stop in zip(
-                    starts + positions.min(), stops + positions.min(), strict=True
-                )
-            ]
+            parts = [clip.read(file, run) for run in map(slice, starts, stops)]
         except InputError as error:
             self.catalogue.faults[path] = str(error)
             return None
@@ -196,8 +198,8 @@ class Grids:
     def _clip_of(self, file: GridFile, path: Path) -> Clip:
         if file.layout.key not in self._clips:
             clip = clip_grid(file.layout, self.radar, str(path), self._table)
-            own, usual = (np.array([b.east_km, b.north_km]) for b in (clip.basin, self.basin))
-            if own.shape != usual.shape or np.abs(own - usual).max() > _SAME_PLACE_KM:
+            places, usual = (np.array([b.east_km, b.north_km]) for b in (clip.basin, self.basin))
+            if places.shape != usual.shape or np.abs(places - usual).max() > _SAME_PLACE_KM:
                 raise InputError(
                     f"{path} has other cells than the other files of [{self._table}]. Put them "
                     "on one grid, or leave this one out."
@@ -205,9 +207,9 @@ class Grids:
             self._clips[file.layout.key] = clip
         return self._clips[file.layout.key]
 
-    def _amount_of(self, file: GridFile, path: Path) -> Amount:
+    def _amount_of(self, file: GridFile, path: Path) -> RainUnit:
         if file.unit not in self._amounts:
-            amount = Amount.of(file.unit, self.radar, str(path), self._table)
+            amount = RainUnit.of(file.unit, self.radar, str(path), self._table)
             if amount.is_dbz != self.amount.is_dbz:
                 raise InputError(
                     f"{path} and the other files of [{self._table}] mix rain and dBZ. Keep one."

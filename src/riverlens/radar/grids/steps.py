@@ -30,7 +30,7 @@ def plan_steps(frames: pd.DataFrame, grid: Grid, is_rate: bool, table: str) -> p
     waited = np.arange(len(plan)) - np.repeat(np.cumsum(lasting) - lasting, lasting)
     plan["slot"] = np.repeat(slots, lasting) + waited
     plan["covers"] = np.minimum(plan.interval, grid.step)
-    plan["weight"] = plan.covers / plan.interval if is_rate else (waited == 0) * 1.0
+    plan["weight"] = plan.covers / plan.interval if is_rate else (waited == 0).astype(float)
     return plan[plan.slot.between(0, grid.count - 1)].sort_values("slot", kind="stable")
 
 
@@ -47,7 +47,8 @@ def _without_overlaps(frames: pd.DataFrame, grid: Grid, table: str) -> pd.DataFr
     overlaps = gaps < _LEAST_GAP * frames.interval
     if not overlaps.any():
         return frames
-    if len(unsure := frames[overlaps & ~frames.is_stated]):
+    unsure = frames[overlaps & ~frames.is_stated]
+    if len(unsure):
         first = unsure.iloc[0]
         gap = as_duration(gaps[first.name])
         raise InputError(
@@ -57,7 +58,8 @@ def _without_overlaps(frames: pd.DataFrame, grid: Grid, table: str) -> pd.DataFr
             f'on its own in file = [...], or add interval = "{format_duration(gap)}".'
         )
     # Anchored to the clock and not to the span, so that a forecast picks what the hindcast did.
-    ends, lengths = frames.end.to_numpy(), frames.interval.to_numpy()
+    ends = frames.end.to_numpy()
+    lengths = frames.interval.to_numpy()
     return frames[following_on(ends, lengths, grid.first % grid.step)]
 
 

@@ -6,7 +6,8 @@ narrow one is made to end like its neighbours. This is the scheme of wradlib's
 `correct_attenuation_constrained`, which can return infinity and is slower.
 """
 
-from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -22,9 +23,8 @@ _HALVINGS, _MOST_TRIES = 10, 100
 _RUNAWAY_DB = 1000.0
 
 
-@dataclass(frozen=True)
-class Coefficients:
-    """The strongest, the weakest, and how many of each are tried."""
+class Coefficients(NamedTuple):
+    """For a and b of the loss a Z^b: the strongest, the weakest, and how many are tried."""
 
     a: tuple[float, float, int]
     b: tuple[float, float, int]
@@ -42,17 +42,18 @@ def path_loss(dbz: np.ndarray, gate_km: float, coefficients: Coefficients) -> np
     loss = np.zeros(dbz.shape)
     failing, narrow = np.zeros((2, len(dbz)), bool)
     wide = np.ones(len(dbz), bool)
-    pairs = [(a, b) for b in np.linspace(*coefficients.b) for a in np.linspace(*coefficients.a)]
-    for a, b in pairs:
+    for b, a in product(np.linspace(*coefficients.b), np.linspace(*coefficients.a)):
         _try_rays(dbz, np.flatnonzero(wide), a, b, gate_km, loss, failing)
         wide = ndimage.grey_opening(failing, size=WIDE_SECTOR_RAYS, mode="wrap")
         narrow |= failing & ~wide
         if not wide.any():
             break
     if narrow.any() and not narrow.all():
-        rays, others = np.flatnonzero(narrow), np.flatnonzero(~narrow)
+        rays = np.flatnonzero(narrow)
+        others = np.flatnonzero(~narrow)
         ends = np.interp(rays, others, loss[others, -1], period=len(dbz))
-        (a_high, a_low, _), b = coefficients.a, coefficients.b[0]
+        a_high, a_low, _ = coefficients.a
+        b = coefficients.b[0]
         for ray, end in zip(rays, ends, strict=True):
             _match_end(dbz[ray], end, a_low, a_high, b, gate_km, loss[ray])
     return np.minimum(loss, MOST_LOSS_DB)
@@ -61,7 +62,8 @@ def path_loss(dbz: np.ndarray, gate_km: float, coefficients: Coefficients) -> np
 @compiled()
 def _follow(dbz: np.ndarray, a: float, b: float, gate_km: float, loss: np.ndarray) -> bool:
     """Fill in one ray's losses, and say whether it passes a bound."""
-    so_far, highest = 0.0, DRY_DBZ
+    so_far = 0.0
+    highest = DRY_DBZ
     exponent = b * np.log(10.0) / 10
     for gate in range(len(dbz)):
         loss[gate] = so_far
@@ -97,16 +99,18 @@ def _match_end(
     loss: np.ndarray,
 ) -> None:
     """Halve the range of a, and if that is not enough move b, until the loss ends at `end`."""
-    best = (np.inf, a_low, b)
+    least_excess = np.inf
+    best_a, best_b = a_low, b
     for attempt in range(_MOST_TRIES):
         a = (a_low + a_high) / 2
         _follow(dbz, a, b, gate_km, loss)
         excess = loss[-1] - end
         if abs(excess) < _CLOSE_ENOUGH_DB:
             return
-        if abs(excess) < best[0]:
-            best = (abs(excess), a, b)
+        if abs(excess) < least_excess:
+            least_excess = abs(excess)
+            best_a, best_b = a, b
         a_low, a_high = (a_low, a) if excess > 0 else (a, a_high)
         if attempt >= _HALVINGS:
             b -= 0.01 * np.sign(excess)
-    _follow(dbz, best[1], best[2], gate_km, loss)
+    _follow(dbz, best_a, best_b, gate_km, loss)

@@ -8,28 +8,37 @@ import logging
 import math
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, groupby, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
 from riverlens.clock import HOUR, parse_duration
 from riverlens.common.files import clear_drafts, drafted, writing
 from riverlens.common.locking import sole_writer
 from riverlens.common.tasks import Watch, unwatched
 from riverlens.errors import InputError, blaming
+from riverlens.numerics.threads import thread_count
 from riverlens.radar.scans import reading
-from riverlens.radar.scans.gridding import Grid, grid_around, nearness, usual_cell_size
+from riverlens.radar.scans.gridding import MapGrid, grid_around, nearness, usual_cell_size
 from riverlens.radar.scans.options import Options
 from riverlens.radar.scans.picture import draw, is_our_picture
 from riverlens.radar.scans.radars import sort_by_radar
-from riverlens.radar.scans.reading import Radar, Scan, Skipped
-from riverlens.radar.scans.schedule import Schedule, Turn, is_enough, plan
-from riverlens.radar.scans.sources import Source, close_archives, find_files, sources_in
-from riverlens.radar.scans.summary import Ledger, Summary
-from riverlens.radar.scans.workers import spread
+from riverlens.radar.scans.reading import (
+    Radar,
+    Scan,
+    ScanFile,
+    Skipped,
+    find_files,
+    open_archive,
+    sources_in,
+)
+from riverlens.radar.scans.schedule import Schedule, ScheduledScan, is_enough, plan
+from riverlens.radar.scans.summary import Summary, Tally
 from riverlens.radar.scans.writing import is_our_output, rain_file
 
 log = logging.getLogger(__name__)
@@ -37,10 +46,13 @@ log = logging.getLogger(__name__)
 
 # Fewer are done before new processes have imported their libraries.
 FILES_WORTH_PROCESSES = 100
+_HEADER_BYTES = 1000
+_WAITING_BYTES = 100_000_000
+_LARGEST_ROUND = 2000
 
 
 def check_outputs(out: Path, picture: Path) -> None:
-    """Only an earlier result is replaced. A shell turns `--out *.nc` into a scan's name."""
+    """Refuse to replace all but an earlier result. A shell turns `--out *.nc` into a scan."""
     if out.is_dir() or out.suffix.lower() not in (".nc", ".nc4"):
         raise InputError(f"--out {out} is no name for a NetCDF file. Use one like rain.nc.")
     for path, is_ours in ((out, is_our_output), (picture, is_our_picture)):
@@ -51,13 +63,8 @@ def check_outputs(out: Path, picture: Path) -> None:
             )
 
 
-def without_output(files: list[Path], out: Path) -> list[Path]:
-    """An earlier result may lie in the scans' folder."""
-    return [file for file in files if not file.samefile(out)] if out.exists() else files
-
-
 def mean_rate(
-    rates: Iterable[tuple[Turn, np.ndarray]],
+    rates: Iterable[tuple[ScheduledScan, np.ndarray]],
     weights: dict[Radar, np.ndarray],
     min_coverage: float,
 ) -> tuple[np.ndarray, float]:
@@ -76,9 +83,9 @@ def mean_rate(
     total, weight = np.zeros((2, *next(iter(weights.values())).shape))
     for radar, shares in seen.items():
         counts = is_enough(shares, min_coverage)
-        own = weights[radar][counts]
-        total[counts] += own * (totals[radar][counts].astype(float) / shares[counts])
-        weight[counts] += own
+        nearby = weights[radar][counts]
+        total[counts] += nearby * (totals[radar][counts].astype(float) / shares[counts])
+        weight[counts] += nearby
     mean = np.divide(total, weight, out=np.full(total.shape, np.nan), where=weight > 0)
     return mean, min(max(float(shares.max()) for shares in seen.values()), 1.0)
 
@@ -129,46 +136,53 @@ def scans_to_rain(
         with sole_writer(out):
             clear_drafts(out)
             clear_drafts(picture)
-            return _convert(without_output(files, out), out, picture, options, progress)
+            if out.exists():  # An earlier result may lie in the scans' folder.
+                files = [file for file in files if not file.samefile(out)]
+            return _convert(files, out, picture, options, progress)
     except reading.NoRoomError as error:
         raise InputError(
             f"A scan could not be unpacked in {tempfile.gettempdir()}: {error}. Free some space "
             "there, or name another folder in the variable TMPDIR."
         ) from None
     finally:
-        close_archives()
+        open_archive.cache_clear()
 
 
 def _convert(
     files: list[Path], out: Path, picture: Path, options: Options, progress: Watch
 ) -> Summary:
-    ledger = Ledger(len(files))
-    radars = sort_by_radar(_survey(files, options, ledger, progress), options)
-    schedule, grid = plan(radars, options), _grid(radars, options, ledger)
+    tally = Tally(len(files))
+    radars = sort_by_radar(_survey(files, options, tally, progress), options)
+    schedule = plan(radars, options)
+    grid = _grid(radars, options, tally)
     weights = {
         radar: nearness(grid, radar.site, radar.reach_m) if radar.site else np.ones(grid.shape)
         for radar in radars
     }
     hours = schedule.interval / HOUR if schedule.interval else 1
-    total, highest, whole = np.full(grid.shape, np.nan), 0.0, 0
+    total = np.full(grid.shape, np.nan)
+    highest = 0.0
+    whole = 0
     with drafted(out) as draft, drafted(picture) as sketch:
         with writing(out), rain_file(draft, grid, schedule) as file:
-            rates = _rates(schedule, grid, options, ledger, progress)
-            for frame, own in groupby(rates, key=lambda pair: pair[0].frame):
-                rate, coverage = mean_rate(own, weights, options.min_coverage)
+            rates = _rates(schedule, grid, options, tally, progress)
+            for frame, of_frame in groupby(rates, key=lambda pair: pair[0].frame):
+                rate, coverage = mean_rate(of_frame, weights, options.min_coverage)
                 if schedule.interval:
                     file["coverage"][frame] = coverage
                 if not np.isnan(rate).all():
-                    file["rain"][frame] = rain = hours * rate
+                    rain = hours * rate
+                    file["rain"][frame] = rain
                     total = np.fmax(total + rain, np.fmax(total, rain))
-                    highest, whole = max(highest, np.nanmax(rain)), whole + 1
-            if ledger.wettest is None:
-                raise ledger.nothing_read()
+                    highest = max(highest, np.nanmax(rain))
+                    whole += 1
+            if tally.wettest is None:
+                raise tally.nothing_read()
             first, last = pd.to_datetime(schedule.ends[[0, -1]], unit="s", utc=True)
             summary = Summary(
                 out=out,
                 picture=picture,
-                radars={radar: ledger.used[radar] for radar in radars},
+                radars={radar: tally.used[radar] for radar in radars},
                 grid=grid,
                 zr=options.zr,
                 interval=schedule.interval,
@@ -177,11 +191,11 @@ def _convert(
                 frames=len(schedule.ends),
                 missing=len(schedule.ends) - whole,
                 highest=float(highest),
-                skipped=ledger.faults,
-                spare=ledger.files - len(ledger.faults) - ledger.used.total(),
+                skipped=tally.faults,
+                spare=tally.files - len(tally.faults) - tally.used.total(),
             )
             file.comment = "\n".join(summary.findings())
-        radar, scan, rate = ledger.wettest
+        radar, scan, rate = tally.wettest
         draw(sketch, summary, total if schedule.interval else rate, radar, scan)
     if not whole:
         log.warning(
@@ -191,28 +205,29 @@ def _convert(
     return summary
 
 
-def _survey(files: list[Path], options: Options, ledger: Ledger, progress: Watch) -> list[Scan]:
-    jobs, scans = [], []
+def _survey(files: list[Path], options: Options, tally: Tally, progress: Watch) -> list[Scan]:
+    jobs = []
+    scans = []
     for file in files:
         try:
             sources = sources_in(file)
         except (OSError, zipfile.BadZipFile):
-            ledger.skip(Skipped(Source(file), "it is a damaged zip archive"))
+            tally.skip(Skipped(ScanFile(file), "it is a damaged zip archive"))
         else:
-            ledger.files += len(sources) - 1
+            tally.files += len(sources) - 1
             jobs += [(source, options.elevation) for source in sources]
-    results = spread(reading.survey, jobs, 1000, len(jobs) >= FILES_WORTH_PROCESSES)
+    results = _in_processes(reading.survey, jobs, _HEADER_BYTES)
     for result in progress(results, len(jobs), "Reading headers"):
         if isinstance(result, Skipped):
-            ledger.skip(result)
+            tally.skip(result)
         else:
             scans.append(result)
     if not scans:
-        raise ledger.nothing_read()
+        raise tally.nothing_read()
     return scans
 
 
-def _grid(radars: dict[Radar, list[list[Scan]]], options: Options, ledger: Ledger) -> Grid:
+def _grid(radars: dict[Radar, list[list[Scan]]], options: Options, tally: Tally) -> MapGrid:
     if sites := [radar.site for radar in radars if radar.site]:
         usual = max(usual_cell_size(radar.reach_m, radar.gate_m) for radar in radars)
         return grid_around(sites, [radar.reach_m for radar in radars], options.cell_size or usual)
@@ -221,26 +236,42 @@ def _grid(radars: dict[Radar, list[list[Scan]]], options: Options, ledger: Ledge
             "Composites are corrected grids already. "
             "Leave out --cell-size, --band, --site and --elevation."
         )
+    (composites,) = radars.values()
     failures = []
-    for scan in (scan for own in radars.values() for copies in own for scan in copies):
+    for scan in chain.from_iterable(composites):
         try:
             return reading.grid_of(reading.read_composite(scan))
         except InputError as error:
             failures.append(Skipped(scan.source, str(error)))
-    ledger.skipped += failures
-    raise ledger.nothing_read()
+    tally.skipped += failures
+    raise tally.nothing_read()
 
 
 def _rates(
-    schedule: Schedule, grid: Grid, options: Options, ledger: Ledger, progress: Watch
-) -> Iterator[tuple[Turn, np.ndarray]]:
+    schedule: Schedule, grid: MapGrid, options: Options, tally: Tally, progress: Watch
+) -> Iterator[tuple[ScheduledScan, np.ndarray]]:
     jobs = [(turn.copies, turn.radar, grid, options.zr) for turn in schedule.turns]
-    in_parallel = len(jobs) >= FILES_WORTH_PROCESSES
-    results = spread(reading.gridded_rate, jobs, 4 * math.prod(grid.shape), in_parallel)
+    results = _in_processes(reading.gridded_rate, jobs, 4 * math.prod(grid.shape))
     shown = progress(results, len(jobs), "Scans to rain")
     for turn, (scan, rate, failures) in zip(schedule.turns, shown, strict=True):
         for failure in failures:
-            ledger.skip(failure)
+            tally.skip(failure)
         if rate is not None:
-            ledger.use(turn.radar, scan, rate)
+            tally.use(turn.radar, scan, rate)
             yield turn, rate
+
+
+def _in_processes(work: Callable[..., Any], jobs: list, result_bytes: int) -> Iterator[Any]:
+    """`work(*job)` for each job, in order. Processes, since HDF5 serves one thread at a time."""
+    cores = thread_count() if len(jobs) >= FILES_WORTH_PROCESSES else 1
+    # joblib would run ahead of a slow reader of its results, so it gets a round at a time.
+    size = max(2 * cores, min(_WAITING_BYTES // result_bytes, _LARGEST_ROUND))
+
+    def in_rounds() -> Iterator[Any]:
+        with Parallel(cores, return_as="generator", max_nbytes=None) as parallel:
+            for start in range(0, len(jobs), size):
+                yield from parallel(delayed(work)(*job) for job in jobs[start : start + size])
+
+    results = in_rounds()
+    # The wait for the processes to start must not count towards an estimate of the time left.
+    return chain(list(islice(results, 1)), results)

@@ -14,7 +14,7 @@ from riverlens.radar.scans.sweep import DRY_DBZ, Sweep
 
 @dataclass(frozen=True, eq=False)
 class Corrected:
-    """Arrays are (ray, gate), as in the sweep."""
+    """A corrected sweep, with the clutter and the losses that were found, as (ray, gate)."""
 
     clutter: np.ndarray
     loss_db: np.ndarray
@@ -53,7 +53,7 @@ def rain_rate(dbz: np.ndarray, zr: tuple[float, float]) -> np.ndarray:
 
 
 def _nearest_sound(dbz: np.ndarray, clutter: np.ndarray, sound: np.ndarray) -> np.ndarray:
-    """The nearest sound gate always borders an unsound one, so only those are searched."""
+    """The value of the sound gate nearest to each of clutter. It always borders an unsound one."""
     border = sound & ndimage.maximum_filter(~sound, size=3, mode=("wrap", "nearest"))
     tree = KDTree(_positions(border), balanced_tree=False, compact_nodes=False)
     return dbz[border][tree.query(_positions(clutter))[1]]

@@ -31,7 +31,7 @@ _EARTH_M = 4 / 3 * 6_371_000
 
 
 @dataclass(frozen=True)
-class Grid:
+class MapGrid:
     """Square cells, north first. `west` and `north` are the outer edges, in metres."""
 
     crs_wkt: str
@@ -55,15 +55,16 @@ class Grid:
 
 
 def usual_cell_size(reach_m: float, gate_m: float) -> float:
-    """No finer than the gates, nor much finer than the rays lie apart halfway out."""
+    """A cell's side: no finer than the gates, nor much finer than the rays halfway out."""
     least = max(0.95 * gate_m, reach_m / _USUAL_CELLS_IN_REACH)
     return next((size for size in _CELL_SIZES_M if size >= least), _CELL_SIZES_M[-1])
 
 
-def grid_around(sites: Sequence[Site], reaches_m: Sequence[float], cell_m: float) -> Grid:
+def grid_around(sites: Sequence[Site], reaches_m: Sequence[float], cell_m: float) -> MapGrid:
     """The grid that holds every radar's range, equidistant from the first radar."""
-    centred = Grid(_centred_on(sites[0]).to_wkt(), 0, 0, cell_m, (0, 0))
-    places, reaches = np.array([centred.place(site) for site in sites]), np.c_[reaches_m]
+    centred = MapGrid(_centred_on(sites[0]).to_wkt(), 0, 0, cell_m, (0, 0))
+    places = np.array([centred.place(site) for site in sites])
+    reaches = np.c_[reaches_m]
     west, south = np.floor(((places - reaches).min(axis=0) / cell_m).round(3)).astype(int).tolist()
     east, north = np.ceil(((places + reaches).max(axis=0) / cell_m).round(3)).astype(int).tolist()
     shape = north - south, east - west
@@ -72,25 +73,28 @@ def grid_around(sites: Sequence[Site], reaches_m: Sequence[float], cell_m: float
             f"Cells of {cell_m:g} m make a grid of {shape[1]:,} x {shape[0]:,}, and the limit is "
             f"{MOST_CELLS:,} cells. Give a larger --cell-size."
         )
-    return Grid(centred.crs_wkt, west * cell_m, north * cell_m, cell_m, shape)
+    return MapGrid(centred.crs_wkt, west * cell_m, north * cell_m, cell_m, shape)
 
 
-def points_across(grid: Grid, gate_m: float) -> int:
+def points_across(grid: MapGrid, gate_m: float) -> int:
     affordable = math.isqrt(_MOST_POINTS // math.prod(grid.shape))
     return min(max(round(grid.cell_m / gate_m), 2), _MOST_POINTS_ACROSS, affordable)
 
 
-def to_grid(values: np.ndarray, sweep: Sweep, site: Site, reach_m: float, grid: Grid) -> np.ndarray:
+def to_grid(
+    values: np.ndarray, sweep: Sweep, site: Site, reach_m: float, grid: MapGrid
+) -> np.ndarray:
     """Values of (ray, gate) as cells. A cell is NaN if under half of it was measured."""
     cells, bearings, distances = _points(grid, site, reach_m, points_across(grid, sweep.gate_m))
     gridded = np.full(grid.shape, np.nan, np.float32)
-    rays, gates = _ray_at_each_bearing(sweep.azimuths), _gate_at_each_distance(sweep, reach_m)
+    rays = _ray_at_each_bearing(sweep.azimuths)
+    gates = _gate_at_each_distance(sweep, reach_m)
     values = np.ascontiguousarray(values, np.float32)
     _average(values, rays, gates, cells, bearings, distances, gridded.reshape(-1))
     return gridded
 
 
-def nearness(grid: Grid, site: Site, reach_m: float) -> np.ndarray:
+def nearness(grid: MapGrid, site: Site, reach_m: float) -> np.ndarray:
     """A radar's weight among several: high nearby, where its beam is low, and fading to its rim."""
     x, y = grid.place(site)
     share = np.hypot(grid.x - x, grid.y[:, None] - y) / reach_m
@@ -102,13 +106,13 @@ def _centred_on(site: Site) -> CRS:
 
 
 @lru_cache(maxsize=32)
-def _points(grid: Grid, site: Site, reach_m: float, across: int) -> tuple[np.ndarray, ...]:
+def _points(grid: MapGrid, site: Site, reach_m: float, across: int) -> tuple[np.ndarray, ...]:
     """The cells in reach, and for each one's points an entry in each of the two tables."""
     x, y = grid.place(site)
     near = np.hypot(grid.x - x, grid.y[:, None] - y) < 1.02 * reach_m + grid.cell_m
     rows, columns = np.nonzero(near)
-    own = Transformer.from_crs(CRS(grid.crs_wkt), _centred_on(site), always_xy=True)
-    east, north = np.array(own.transform(grid.x[columns], grid.y[rows]), np.float32)
+    to_radar = Transformer.from_crs(CRS(grid.crs_wkt), _centred_on(site), always_xy=True)
+    east, north = np.array(to_radar.transform(grid.x[columns], grid.y[rows]), np.float32)
     offsets = (grid.cell_m * ((np.arange(across) + 0.5) / across - 0.5)).astype(np.float32)
     east = east[:, None] + np.tile(offsets, across)
     north = north[:, None] + np.repeat(offsets, across)
@@ -148,9 +152,11 @@ def _average(
 ) -> None:
     points = bearings.shape[1]
     for row in range(len(cells)):
-        total, count = 0.0, 0
+        total = 0.0
+        count = 0
         for point in range(points):
-            ray, gate = rays[bearings[row, point]], gates[distances[row, point]]
+            ray = rays[bearings[row, point]]
+            gate = gates[distances[row, point]]
             if ray >= 0 and gate >= 0 and not np.isnan(values[ray, gate]):
                 total += values[ray, gate]
                 count += 1

@@ -13,7 +13,7 @@ BANDS = ("S", "C", "X")
 
 @dataclass(frozen=True)
 class Options:
-    """`scans_to_rain` says what each means. None leaves the choice to the scans."""
+    """The checked options of `scans_to_rain`. None leaves the choice to the scans."""
 
     interval: pd.Timedelta | None = None
     zr: tuple[float, float] = (200.0, 1.6)
@@ -46,7 +46,7 @@ class Options:
 
 
 def is_on_earth(site: tuple[float, float]) -> bool:
-    """A radar that was never told where it stands writes 0, 0."""
+    """Whether a site is a real place. A radar that was never told its own writes 0, 0."""
     return -180 <= site[0] <= 360 and abs(site[1]) <= 90 and math.hypot(*site) > 0
 
 

@@ -11,7 +11,7 @@ from matplotlib.patheffects import withStroke
 
 from riverlens.clock import MINUTE
 from riverlens.radar.scans.correcting import correct
-from riverlens.radar.scans.gridding import Grid, grid_around, to_grid
+from riverlens.radar.scans.gridding import MapGrid, grid_around, to_grid
 from riverlens.radar.scans.reading import Radar, Scan, read_sweep
 from riverlens.radar.scans.summary import Summary
 from riverlens.radar.scans.writing import MAKER
@@ -24,7 +24,7 @@ _RAIN_STEPS = np.outer(10.0 ** np.arange(-2, 6), [1, 2, 5]).ravel()
 
 
 def draw(path: Path, summary: Summary, rain: np.ndarray, radar: Radar, scan: Scan) -> None:
-    """`rain` is the sum over the intervals, or the wettest snapshot. Composites get it alone."""
+    """Save the picture. `rain`, the total or the wettest snapshot, is all that composites get."""
     figure = Figure(figsize=(12, 10.4) if radar.site else (8, 7.4), layout="constrained")
     panels = figure.subplots(2, 2).ravel() if radar.site else [figure.subplots()]
     heading = radar.name
@@ -51,13 +51,14 @@ def _draw_scan(panels: list[Axes], radar: Radar, scan: Scan) -> None:
     corrected = correct(sweep, radar.band)
     grid = grid_around([radar.site], [radar.reach_m], radar.reach_m / 250)
     echo = sweep.dbz > 0
-    stages = sweep.dbz, corrected.dbz, corrected.loss_db, corrected.clutter & echo
+    is_clutter = corrected.clutter & echo
+    stages = sweep.dbz, corrected.dbz, corrected.loss_db, is_clutter
     before, after, loss, clutter = (
         to_grid(values, sweep, radar.site, radar.reach_m, grid) for values in stages
     )
     _map(panels[0], grid, before, _DBZ_STEPS, "viridis_r", "Before: as measured", "dBZ")
     _map(panels[1], grid, after, _DBZ_STEPS, "viridis_r", "After: corrected", "dBZ")
-    share = 100 * stages[-1].sum() / max(echo.sum(), 1)
+    share = 100 * is_clutter.sum() / max(echo.sum(), 1)
     most = corrected.loss_db.max()
     added = f"up to {most:.1f} dB added" if most else "nothing added"
     title = f"Clutter (black): {share:.1f} % of echoes\nAttenuation: {added}"
@@ -67,10 +68,12 @@ def _draw_scan(panels: list[Axes], radar: Radar, scan: Scan) -> None:
 
 
 def _draw_rain(panel: Axes, summary: Summary, rain: np.ndarray) -> None:
-    title, unit = "Rate of rain at that moment", "mm/h"
+    title = "Rate of rain at that moment"
+    unit = "mm/h"
     if summary.interval:
         start = summary.first - summary.interval
-        title, unit = f"Rain from {start:%Y-%m-%d %H:%M} to {summary.last:%Y-%m-%d %H:%M} UTC", "mm"
+        title = f"Rain from {start:%Y-%m-%d %H:%M} to {summary.last:%Y-%m-%d %H:%M} UTC"
+        unit = "mm"
         if summary.missing:
             title += (
                 f"\nMissing and not counted: {summary.missing:,} of {summary.frames:,} intervals"
@@ -85,7 +88,13 @@ def _draw_rain(panel: Axes, summary: Summary, rain: np.ndarray) -> None:
 
 
 def _map(
-    panel: Axes, grid: Grid, cells: np.ndarray, steps: np.ndarray, hues: str, title: str, unit: str
+    panel: Axes,
+    grid: MapGrid,
+    cells: np.ndarray,
+    steps: np.ndarray,
+    hues: str,
+    title: str,
+    unit: str,
 ) -> None:
     shades = ListedColormap(colormaps[hues](np.linspace(0.08, 1, len(steps) - 1)))
     colours = shades.with_extremes(under="white", bad=_MISSING)
@@ -96,6 +105,8 @@ def _map(
     panel.figure.colorbar(image, ax=panel, label=unit, format="%g", ticks=steps, shrink=0.85)
 
 
-def _extent(grid: Grid) -> tuple[float, float, float, float]:
-    west, north, cell = grid.west / 1000, grid.north / 1000, grid.cell_m / 1000
+def _extent(grid: MapGrid) -> tuple[float, float, float, float]:
+    west = grid.west / 1000
+    north = grid.north / 1000
+    cell = grid.cell_m / 1000
     return west, west + cell * grid.shape[1], north - cell * grid.shape[0], north

@@ -13,7 +13,7 @@ from riverlens.errors import InputError, suggest
 from riverlens.radar.scans.gridding import Site
 from riverlens.radar.scans.options import Options, is_on_earth
 from riverlens.radar.scans.reading import Radar, Scan
-from riverlens.radar.scans.sweep import REFLECTIVITIES, miss
+from riverlens.radar.scans.sweep import REFLECTIVITIES, elevation_offset
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def sort_by_radar(scans: list[Scan], options: Options) -> dict[Radar, list[list[
             f"--site places one radar, and the scans are of {list_words(list(groups))}. "
             "Choose one with --radar."
         )
-    radars = {_describe(name, own, options): own for name, own in sorted(groups.items())}
+    radars = {_describe(name, group, options): group for name, group in sorted(groups.items())}
     _check_together(radars)
     for radar in radars:
         if radar.site and not radar.band:
@@ -47,27 +47,28 @@ def sort_by_radar(scans: list[Scan], options: Options) -> dict[Radar, list[list[
                 f"The scans of {radar.name} give no wavelength, so attenuation is not corrected "
                 "and heavy rain may be too low. Add --band X, C or S."
             )
-    return {radar: _in_order(own, options.elevation) for radar, own in radars.items()}
+    return {radar: _in_order(group, options.elevation) for radar, group in radars.items()}
 
 
-def _metres_apart(one: Site, other: Site) -> float:
-    return _EARTH.inv(*one, *other)[2]
+def _metres_apart(site: Site, other: Site) -> float:
+    return _EARTH.inv(*site, *other)[2]
 
 
 def _by_name(scans: list[Scan]) -> dict[str, list[Scan]]:
-    """A radar is known by its position, since formats name it differently or not at all."""
+    """The scans of each radar. It is known by its position, since formats name it differently."""
     groups: dict[str, list[Scan]] = defaultdict(list)
     names: dict[Site, str] = {}
     for scan in sorted(scans, key=lambda scan: (scan.header.time, str(scan.source))):
-        name, site = scan.header.radar.strip(), scan.header.site
+        name = scan.header.radar.strip()
+        site = scan.header.site
         if site is not None and is_on_earth(site):
             known = (names[at] for at in names if _metres_apart(at, site) < _SAME_SITE_M)
-            if (found := names.get(site) or next(known, None)) is None:
-                found = (
-                    name if name and name not in groups else f"{name}@{site[0]:.2f},{site[1]:.2f}"
-                )
-                names[site] = found
-            name = found
+            if found := names.get(site) or next(known, None):
+                name = found
+            else:
+                if not name or name in groups:
+                    name += f"@{site[0]:.2f},{site[1]:.2f}"
+                names[site] = name
         groups[name or "unnamed"].append(scan)
     return groups
 
@@ -83,8 +84,12 @@ def _describe(name: str, scans: list[Scan], options: Options) -> Radar:
             "Add its longitude and latitude in degrees, like --site 8.004 47.874."
         )
     bands = Counter(scan.header.band for scan in scans if scan.header.band)
-    best = min(miss(scan.header.elevation, options.elevation) for scan in scans)
-    headers = [s.header for s in scans if miss(s.header.elevation, options.elevation) < best + 1]
+    best = min(elevation_offset(scan.header.elevation, options.elevation) for scan in scans)
+    headers = [
+        s.header
+        for s in scans
+        if elevation_offset(s.header.elevation, options.elevation) < best + 1
+    ]
     return Radar(
         name,
         (round(site[0], 5), round(site[1], 5)),
@@ -95,11 +100,11 @@ def _describe(name: str, scans: list[Scan], options: Options) -> Radar:
 
 
 def _check_together(radars: dict[Radar, list[Scan]]) -> None:
-    """Neighbours that ran at the same time make a mosaic. Any other mixture is a mistake."""
+    """Refuse any mixture but a mosaic of neighbours that ran at the same time."""
     if len(radars) == 1:
         return
     sites = [radar.site for radar in radars if radar.site]
-    spans = sorted((own[0].header.time, own[-1].header.time) for own in radars.values())
+    spans = sorted((group[0].header.time, group[-1].header.time) for group in radars.values())
     if len(sites) < len(radars):
         cause = "a composite cannot be merged with other scans"
     elif max(_metres_apart(sites[0], site) for site in sites) > _WIDEST_MOSAIC_M:
@@ -109,7 +114,7 @@ def _check_together(radars: dict[Radar, list[Scan]]) -> None:
     else:
         return
     listed = list_words(
-        [f'"{r.name}" ({own[0].header.time:%Y-%m-%d})' for r, own in radars.items()]
+        [f'"{r.name}" ({group[0].header.time:%Y-%m-%d})' for r, group in radars.items()]
     )
     raise InputError(
         f"The scans of {listed} make no one grid: {cause}. "
@@ -120,7 +125,9 @@ def _check_together(radars: dict[Radar, list[Scan]]) -> None:
 def _in_order(scans: list[Scan], elevation: float | None) -> list[list[Scan]]:
     # Some radars write each elevation of a volume to a file of its own.
     times = pd.DatetimeIndex([scan.header.time for scan in scans])
-    misses = pd.Series([miss(scan.header.elevation, elevation) for scan in scans], times)
+    misses = pd.Series(
+        [elevation_offset(scan.header.elevation, elevation) for scan in scans], times
+    )
     best_nearby = misses.rolling(2 * _LONGEST_VOLUME, center=True, closed="both").min()
     by_time: dict[pd.Timestamp, list[Scan]] = defaultdict(list)
     for index in np.flatnonzero(misses <= best_nearby + _SAME_ELEVATION):

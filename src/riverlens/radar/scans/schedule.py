@@ -1,5 +1,6 @@
 """Which interval each scan belongs to, and how much of it the scan stands for."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +21,7 @@ _JITTER = 0.02
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class ScheduledScan:
     """A scan, the place of its frame on the time axis, and the share of that frame it covers."""
 
     frame: int
@@ -31,11 +32,11 @@ class Turn:
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """`ends` stamps the frames, in seconds since 1970. Without an interval they are snapshots."""
+    """The output's frames, with `ends` in seconds since 1970. With no interval, snapshots."""
 
     interval: pd.Timedelta | None
     ends: np.ndarray
-    turns: list[Turn]
+    turns: list[ScheduledScan]
 
 
 def is_enough(share: np.ndarray, min_coverage: float) -> np.ndarray:
@@ -43,7 +44,7 @@ def is_enough(share: np.ndarray, min_coverage: float) -> np.ndarray:
 
 
 def plan(radars: dict[Radar, list[list[Scan]]], options: Options) -> Schedule:
-    """Hours if one is covered, or else the scans' own pace, or else snapshots."""
+    """The frames to write: hours if one is covered, else the scans' own pace, else snapshots."""
     times = {
         radar: np.array([int(copies[0].header.time.timestamp()) for copies in scans])
         for radar, scans in radars.items()
@@ -57,7 +58,7 @@ def plan(radars: dict[Radar, list[list[Scan]]], options: Options) -> Schedule:
                 f'"{format_duration(lasts)}". Leave it out.'
             )
         return _intervals(radars, times, interval, lasts)
-    pace = max(_pace(own) for own in times.values())
+    pace = max(_pace(seconds) for seconds in times.values())
     if options.interval:
         if pace and options.interval < pace:
             raise InputError(
@@ -65,14 +66,17 @@ def plan(radars: dict[Radar, list[list[Scan]]], options: Options) -> Schedule:
                 f'between scans. Use "{format_duration(pace)}" or more.'
             )
         return _intervals(radars, times, options.interval)
-    for interval in (HOUR, pace) if pace else ():
-        schedule = _intervals(radars, times, interval)
-        shares = pd.DataFrame([(t.frame, t.radar.name, t.share) for t in schedule.turns])
-        if is_enough(shares.groupby([0, 1])[2].sum(), options.min_coverage).any():
-            return schedule
+    if pace:
+        for interval in (HOUR, pace):
+            schedule = _intervals(radars, times, interval)
+            covered: defaultdict[tuple[int, Radar], float] = defaultdict(float)
+            for turn in schedule.turns:
+                covered[turn.frame, turn.radar] += turn.share
+            if is_enough(np.array(max(covered.values())), options.min_coverage):
+                return schedule
     ends = np.unique(nearest_minute(np.concatenate(list(times.values()))))
     turns = [
-        Turn(int(frame), 1.0, radar, copies)
+        ScheduledScan(int(frame), 1.0, radar, copies)
         for radar, scans in radars.items()
         for frame, copies in zip(
             ends.searchsorted(nearest_minute(times[radar])), scans, strict=True
@@ -107,14 +111,16 @@ def _intervals(
     step = int(interval.total_seconds())
     # RADOLAN's hours end at ten to.
     origin = int(next(iter(times.values()))[0] % lasts.total_seconds()) if lasts else 0
-    numbers = {radar: -((origin - nearest_minute(own)) // step) for radar, own in times.items()}
-    first = min(own[0] for own in numbers.values())
-    last = max(own[-1] for own in numbers.values())
+    numbers = {
+        radar: -((origin - nearest_minute(seconds)) // step) for radar, seconds in times.items()
+    }
+    first = min(frames[0] for frames in numbers.values())
+    last = max(frames[-1] for frames in numbers.values())
     turns = []
     for radar, scans in radars.items():
         covered = [lasts.total_seconds()] * len(scans) if lasts else _seconds_covered(times[radar])
         turns += [
-            Turn(int(number - first), min(float(seconds) / step, 1.0), radar, copies)
+            ScheduledScan(int(number - first), min(float(seconds) / step, 1.0), radar, copies)
             for number, seconds, copies in zip(numbers[radar], covered, scans, strict=True)
         ]
     turns.sort(key=lambda turn: turn.frame)

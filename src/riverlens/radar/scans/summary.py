@@ -12,14 +12,16 @@ from riverlens.clock import duration_words
 from riverlens.common.words import count_words, list_words, number_words
 from riverlens.errors import InputError
 from riverlens.radar.scans.attenuation import COEFFICIENTS
-from riverlens.radar.scans.gridding import Grid
+from riverlens.radar.scans.gridding import MapGrid
 from riverlens.radar.scans.reading import Radar, Scan, Skipped
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class Ledger:
+class Tally:
+    """The files that were skipped and the scans that were used so far."""
+
     files: int = 0
     skipped: list[Skipped] = field(default_factory=list)
     used: Counter[Radar] = field(default_factory=Counter)
@@ -39,10 +41,11 @@ class Ledger:
     def use(self, radar: Radar, scan: Scan, rate: np.ndarray) -> None:
         self.used[radar] += 1
         if (rain := float(np.nansum(rate))) > self._most_rain:
-            self._most_rain, self.wettest = rain, (radar, scan, rate)
+            self._most_rain = rain
+            self.wettest = (radar, scan, rate)
 
     def nothing_read(self) -> InputError:
-        cause = "".join(f" {skip.source}: {skip.reason}." for skip in self.skipped[:1])
+        cause = f" {self.skipped[0].source}: {self.skipped[0].reason}." if self.skipped else ""
         return InputError(
             f"No scan could be read.{cause} Give scans of reflectivity as the radar wrote them, "
             "loose or in a zip archive."
@@ -51,15 +54,16 @@ class Ledger:
 
 @dataclass(frozen=True)
 class Summary:
-    """`interval` is None where the frames are snapshots in mm/h. `skipped` gives each reason.
+    """What a conversion did. `interval` is None where the frames are snapshots in mm/h.
 
+    `skipped` has each faulty file with the reason.
     `spare` counts sound files that were not needed: copies, higher elevations, other moments.
     """
 
     out: Path
     picture: Path
     radars: dict[Radar, int]
-    grid: Grid
+    grid: MapGrid
     zr: tuple[float, float]
     interval: pd.Timedelta | None
     first: pd.Timestamp
@@ -74,7 +78,7 @@ class Summary:
         return "\n".join([*self.findings(), f"Rain: {self.out}", f"Picture: {self.picture}"])
 
     def findings(self) -> list[str]:
-        """The same in sentences."""
+        """The summary in sentences."""
         lines = [self._radar_words(radar, count) for radar, count in self.radars.items()]
         if len(self.radars) > 1:
             lines.append("The radars are merged. Where they overlap, the nearer one counts more.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ STEEPEST_DEGREES = 45.0
 MOST_GATES = 20_000_000
 LONGEST_REACH_M = 1_000_000.0
 LIGHT_M_A_SECOND = 299_792_458.0
+_FEWEST = 5  # rays, and gates
 
 # Best first: the radar's own clutter filter has been over the first of these, and not the last.
 REFLECTIVITIES = ("DBZH", "DBZ", "DBZV", "DBTH", "TH", "DBTV", "TV")
@@ -28,7 +30,7 @@ class NoRainSweep(InputError):
 
 
 @dataclass(frozen=True, slots=True)
-class Header:
+class ScanHeader:
     """The sweep chosen from a file. `site` is longitude and latitude, and `time` is its start.
 
     A composite is a grid already: it has no site, and `lasts` is the interval that ends at `time`.
@@ -74,7 +76,7 @@ def best_moment(names: Iterable[str]) -> str | None:
     return min(set(names) & set(REFLECTIVITIES), key=REFLECTIVITIES.index, default=None)
 
 
-def miss(elevation: float, wanted: float | None) -> float:
+def elevation_offset(elevation: float, wanted: float | None) -> float:
     """How far a sweep is from the wanted elevation, which by default is the lowest."""
     return abs(elevation - (-90 if wanted is None else wanted))
 
@@ -84,11 +86,19 @@ def choose_sweep(elevations: dict[Key, float], wanted: float | None) -> Key:
     usable = {key: angle for key, angle in elevations.items() if angle <= STEEPEST_DEGREES}
     if not usable:
         raise NoRainSweep("it holds no horizontal sweep of reflectivity")
-    return min(usable, key=lambda key: miss(usable[key], wanted))
+    return min(usable, key=lambda key: elevation_offset(usable[key], wanted))
+
+
+def read_with_xradar(
+    engine: type, path: Path, header: ScanHeader, dry_code: float | None = None
+) -> Sweep:
+    """The header's sweep, from a file of one of xradar's formats."""
+    with xr.open_dataset(str(path), engine=engine, group=f"sweep_{header.number}") as sweep:
+        return sweep_of(sweep[header.moment], header.elevation, dry_code)
 
 
 def sweep_of(moment: xr.DataArray, elevation: float, dry_code: float | None = None) -> Sweep:
-    """From a moment as xradar gives it, which leaves the code for no echo decoded as a number."""
+    """The sweep of a moment from xradar, which decodes the code for no echo like any number."""
     if moment.size > MOST_GATES:
         raise InputError(f"its sweep is over the limit of {MOST_GATES:,} gates")
     dbz = moment.transpose(..., "range").to_numpy().astype(np.float32)
@@ -114,8 +124,8 @@ def make_sweep(
     """Put the rays in order, and refuse what cannot be a sweep."""
     azimuths = azimuths.astype(float) % 360
     order = np.argsort(azimuths, kind="stable")[: np.isfinite(azimuths).sum()]
-    if len(np.unique(azimuths[order])) < 5 or len(ranges_m) < 5:
-        raise InputError("its sweep has fewer than 5 rays or gates")
+    if len(np.unique(azimuths[order])) < _FEWEST or len(ranges_m) < _FEWEST:
+        raise InputError(f"its sweep has fewer than {_FEWEST} rays or gates")
     steps = np.diff(ranges_m)
     if not (steps.min() > 0 and steps.max() < 1.05 * steps.min()):
         raise InputError("its gates are not evenly spaced")

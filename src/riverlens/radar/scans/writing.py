@@ -9,7 +9,7 @@ import netCDF4
 import numpy as np
 from pyproj import CRS
 
-from riverlens.radar.scans.gridding import Grid
+from riverlens.radar.scans.gridding import MapGrid
 from riverlens.radar.scans.schedule import Schedule
 
 MAKER = "riverlens radar"
@@ -38,7 +38,7 @@ def is_our_output(path: Path) -> bool:
 
 
 @contextmanager
-def rain_file(path: Path, grid: Grid, schedule: Schedule) -> Iterator[netCDF4.Dataset]:
+def rain_file(path: Path, grid: MapGrid, schedule: Schedule) -> Iterator[netCDF4.Dataset]:
     """A file with `rain` and `coverage` to fill. A frame left out is missing, and takes no room."""
     with netCDF4.Dataset(path, "w") as file:
         file.Conventions = "CF-1.10"
@@ -49,7 +49,8 @@ def rain_file(path: Path, grid: Grid, schedule: Schedule) -> Iterator[netCDF4.Da
             file.createDimension(name, len(values))
             axis = file.createVariable(name, "f8", (name,))
             axis.setncatts({"standard_name": f"projection_{name}_coordinate", "units": "m"})
-            axis.axis, axis[:] = name.upper(), values
+            axis.axis = name.upper()
+            axis[:] = values
         file.createVariable("crs", "i4").setncatts(CRS(grid.crs_wkt).to_cf())
         # Tiles let a catchment be read without the rest of the radar's range.
         chunks = (1, *(min(size, _TILE) for size in grid.shape))
@@ -76,6 +77,5 @@ def _write_times(file: netCDF4.Dataset, schedule: Schedule) -> None:
         file.createDimension("bounds", 2)
         time.bounds = "time_bounds"
         starts = schedule.ends - int(schedule.interval.total_seconds())
-        file.createVariable("time_bounds", "i8", ("time", "bounds"))[:] = np.c_[
-            starts, schedule.ends
-        ]
+        bounds = file.createVariable("time_bounds", "i8", ("time", "bounds"))
+        bounds[:] = np.c_[starts, schedule.ends]

@@ -18,20 +18,23 @@ _BORROWED = 1e-9
 
 
 def effect_tables(sample: ExplainSample, sizes: np.ndarray) -> Tables:
-    """Values are in each gauge's own unit, and `model_value` as the model takes them."""
+    """Effect curves and thresholds. `value` is in the gauge's unit, `model_value` the model's."""
     columns = _chosen(sample, sizes)
     if not columns:
         return {}
     rows, weights = _with_extremes(sample, columns)
-    inputs, feature_set = sample.dataset.inputs[rows], sample.dataset.feature_set
+    inputs = sample.dataset.inputs[rows]
+    feature_set = sample.dataset.feature_set
     methods = {
         "partial dependence": partial_dependence(sample.model, inputs, columns, weights=weights),
         "ale": accumulated_local_effects(sample.model, inputs, columns, weights=weights),
     }
-    curves, thresholds = [], []
+    curves = []
+    thresholds = []
     for method, table in methods.items():
         for column, curve in table.groupby("feature", sort=False):
-            feature, raw = feature_set.features[column], curve.value.to_numpy()
+            feature = feature_set.features[column]
+            raw = curve.value.to_numpy()
             label, unit, values = in_own_unit(feature, feature_set.gauges, raw)
             curve = curve.assign(feature=feature.name, value=values, model_value=raw, method=method)
             mean = 0 if method == "ale" else np.average(curve.effect, weights=curve.density)
@@ -50,7 +53,7 @@ def effect_tables(sample: ExplainSample, sizes: np.ndarray) -> Tables:
 
 
 def _chosen(sample: ExplainSample, sizes: np.ndarray) -> list[int]:
-    """The most important, with the best recent and earlier rain in place of the last if need be."""
+    """The most important features, always with the best recent and the best earlier rain."""
     ranked = sample.features.assign(size=sizes).query("size > 0")
     ranked = ranked.sort_values("size", ascending=False, kind="stable")
     rain = ranked[(ranked.kind == "rain") & ranked.aspect.isin([RECENT, EARLIER])]
@@ -65,12 +68,12 @@ def _with_extremes(sample: ExplainSample, columns: list[int]) -> tuple[np.ndarra
     weights = np.zeros(len(X))
     weights[sample.rows] = sample.weights
     for column in columns:
-        own, trained = (
+        explained, trained = (
             pd.Series(X[rows, column], rows).dropna().sort_values(kind="stable")
             for rows in (sample.all_rows, sample.training_rows)
         )
-        weights[[*own.index[:_EXTREMES], *own.index[-_EXTREMES:]]] = 1
-        for beyond in (trained[trained < own.min()], trained[trained > own.max()]):
+        weights[[*explained.index[:_EXTREMES], *explained.index[-_EXTREMES:]]] = 1
+        for beyond in (trained[trained < explained.min()], trained[trained > explained.max()]):
             weights[spread_over(beyond.index.to_numpy(), 4 * _EXTREMES)] = _BORROWED
     rows = np.flatnonzero(weights)
     return rows, weights[rows]

@@ -58,7 +58,7 @@ def measure_importance(sample: ExplainSample) -> Importance:
 
 
 def _of_whole_model(sample: ExplainSample) -> np.ndarray:
-    """A regressor has no bags, so it is scored on a sample of its own training rows."""
+    """Permutation importance of a regressor, which has no bags, on some of its training rows."""
     dataset = sample.dataset
     rows, weights = dataset.eventful(sample.training_rows, sample.lead, sample.settings.rows)
     return permutation_importance(
@@ -72,8 +72,9 @@ def _of_whole_model(sample: ExplainSample) -> np.ndarray:
 
 
 def _out_of_bag(sample: ExplainSample) -> np.ndarray:
-    """Without a bootstrap no row is out of bag, so the whole forest is scored on its own rows."""
-    config, sizes = sample.config, np.zeros(len(sample.names))
+    """Permutation importance out of bag or, with no bootstrap, of the forest on its own rows."""
+    config = sample.config
+    sizes = np.zeros(len(sample.names))
     plan = config.plan(*sample.training())
     sizes[sample.model.linear.columns] = permutation_importance(
         sample.model.trees,
@@ -100,7 +101,8 @@ def importance_tables(sample: ExplainSample, importance: Importance) -> Tables:
 
 def _beeswarm(sample: ExplainSample, importance: Importance) -> pd.DataFrame:
     """The leading features' values and contributions, in some of the explained rows."""
-    sizes, rows = importance.sizes["shap"], spread_over(np.arange(len(sample.rows)), _SWARM_ROWS)
+    sizes = importance.sizes["shap"]
+    rows = spread_over(np.arange(len(sample.rows)), _SWARM_ROWS)
     top = np.argsort(-sizes, kind="stable")[: min(TOP, np.count_nonzero(sizes))]
     return pd.DataFrame(
         {
@@ -112,13 +114,19 @@ def _beeswarm(sample: ExplainSample, importance: Importance) -> pd.DataFrame:
 
 
 def _by_feature(sample: ExplainSample, shares: dict[str, np.ndarray]) -> pd.DataFrame:
-    """A feature of several series has a row for each."""
+    """Each method's shares by feature. One of several series has a row for each."""
     features = sample.dataset.feature_set.features
     rows = [
-        ("train" if method in _ON_TRAINING else sample.part, method, sample.names[column], *credit)
-        for method, own in shares.items()
+        (
+            "train" if method in _ON_TRAINING else sample.part,
+            method,
+            sample.names[column],
+            series,
+            by_column[column] * portion,
+        )
+        for method, by_column in shares.items()
         for column in sample.model.linear.columns
-        for credit in ((name, own[column] * p) for name, p in features[column].shares.items())
+        for series, portion in features[column].shares.items()
     ]
     return pd.DataFrame(rows, columns=["part", "method", "feature", "series", "share"])
 
@@ -142,7 +150,7 @@ def _by_group(sample: ExplainSample, shares: pd.DataFrame) -> pd.DataFrame:
 
 
 def _correlations(sample: ExplainSample, shares: np.ndarray) -> pd.DataFrame:
-    """Pearson's, among the target and the most important features."""
+    """Pearson's correlations among the target and the most important features."""
     used = np.asarray(sample.model.linear.columns)
     top = np.sort(used[np.argsort(-shares[used], kind="stable")[:_MOST_CORRELATED]])
     rows = sample.all_rows[:: len(sample.all_rows) // _CORRELATION_ROWS + 1]
@@ -161,7 +169,7 @@ def stability_tables(sample: ExplainSample, by_method: dict[str, np.ndarray]) ->
     for number, model in enumerate(sample.fold_models, 1):
         sizes["folds", f"fold {number}"] = mean_contributions(model, inputs, weights)
     for number in range(1, sample.settings.seeds + 1):
-        model = _with_other_seed(sample, number)
+        model = replace(sample.config, seed=sample.config.seed + number).fit(*sample.training())
         sizes["seeds", f"seed {number}"] = mean_contributions(model, inputs, weights)
 
     agreement = [
@@ -169,21 +177,16 @@ def stability_tables(sample: ExplainSample, by_method: dict[str, np.ndarray]) ->
         for pair in combinations(by_method, 2)
     ]
     agreement += [
-        _compare(sample, across, (main, name), sizes["", main], own)
-        for (across, name), own in sizes.items()
+        _compare(sample, across, (main, name), sizes["", main], size)
+        for (across, name), size in sizes.items()
         if across
     ]
     shares = [
         {"model": name, "series": series, "share": share}
-        for (_, name), own in sizes.items()
-        for series, share in (as_shares(own) @ sample.series_shares).items()
+        for (_, name), size in sizes.items()
+        for series, share in (as_shares(size) @ sample.series_shares).items()
     ]
     return {"agreement": pd.DataFrame(agreement), "stability": pd.DataFrame(shares)}
-
-
-def _with_other_seed(sample: ExplainSample, step: int) -> LeadModel:
-    config = sample.config
-    return replace(config, seed=config.seed + step).fit(*sample.training())
 
 
 def _compare(

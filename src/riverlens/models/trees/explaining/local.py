@@ -9,7 +9,6 @@ from riverlens.common.tables import Tables, joined_tables
 from riverlens.events import PHASES, flood_phases
 from riverlens.explain.agreement import TOP, as_shares, shared_top
 from riverlens.explain.surrogate import Bins, lime, lime_caution, lime_search
-from riverlens.features import Inputs
 from riverlens.models.trees.explaining.sample import ExplainSample
 from riverlens.models.trees.model import LeadModel
 from riverlens.numerics.sampling import spread_over
@@ -24,43 +23,46 @@ def local_tables(sample: ExplainSample) -> Tables:
     """SHAP and LIME along floods. `lime_bins` is there without any, since `explain` needs it."""
     courses = [_course(sample, flood) for flood in _chosen_floods(sample).itertuples()]
     courses = [course for course in courses if course.is_moment.any()]
-    settings, dataset = sample.settings, sample.dataset
+    settings = sample.settings
+    dataset = sample.dataset
     # Like the floods that it explains, LIME's training data is mostly of a river that moves.
     training = dataset.inputs[dataset.eventful(sample.training_rows, sample.lead, _BIN_ROWS)[0]]
-    count, width = settings.lime_bins[0], next(iter(settings.lime_widths), None)
+    options = _lime_options(sample)
+    widths = settings.lime_widths or (None,)
+    count = settings.lime_bins[0]
+    width = widths[0]
     tables: Tables = {}
-    if courses:
-        course = pd.concat(courses, ignore_index=True)
-        moments = dataset.inputs[course.row[course.is_moment].to_numpy()]
-        if len(settings.lime_bins) * max(len(settings.lime_widths), 1) > 1:
-            tables["lime_search"] = search = _search(sample, moments, training)
-            count, width = int(search.bins[0]), search.width.dropna().get(0)
+    if courses and len(settings.lime_bins) * len(widths) > 1:
+        moments = dataset.inputs[pd.concat(courses).query("is_moment").row.to_numpy()]
+        search = lime_search(
+            sample.model, moments, training, bins=settings.lime_bins, widths=widths, **options
+        )
+        tables["lime_search"] = search
+        count = int(search.bins[0])
+        width = search.width.dropna().get(0)
     bins = Bins.learn(training.X, count)
     if courses:
-        tables |= joined_tables(_along_flood(sample, one, bins, width) for one in courses)
-    own = {"width": width or np.nan} | _lime_options(sample)
+        tables |= joined_tables(_along_flood(sample, course, bins, width) for course in courses)
+    used = {"width": width or np.nan} | options
     return tables | {
         "lime_bins": bins.to_table(list(sample.names)),
-        "lime_settings": pd.DataFrame([own]),
+        "lime_settings": pd.DataFrame([used]),
     }
 
 
 def _lime_options(sample: ExplainSample) -> dict:
-    settings, seed = sample.settings, sample.dataset.study.seed
+    settings = sample.settings
+    seed = sample.dataset.study.seed
     return {"features": settings.lime_features, "samples": settings.lime_samples, "seed": seed}
 
 
-def _search(sample: ExplainSample, moments: Inputs, training: Inputs) -> pd.DataFrame:
-    bins, widths = sample.settings.lime_bins, sample.settings.lime_widths or (None,)
-    options = _lime_options(sample)
-    return lime_search(sample.model, moments, training, bins=bins, widths=widths, **options)
-
-
 def _chosen_floods(sample: ExplainSample) -> pd.DataFrame:
-    """Those nearest the given dates, or the test's largest flood and then the largest unseen."""
-    events, wanted = sample.dataset.events, sample.settings.floods
+    """The floods nearest the given dates, or the test's largest and then the largest unseen."""
+    events = sample.dataset.events
+    wanted = sample.settings.floods
     if isinstance(wanted, int):
-        dataset, ranked = sample.dataset, events.sort_values("peak", ascending=False, kind="stable")
+        dataset = sample.dataset
+        ranked = events.sort_values("peak", ascending=False, kind="stable")
         if sample.settings.on == "train":
             return (
                 pd.concat([ranked[ranked.part == "train"], ranked]).drop_duplicates().head(wanted)
@@ -87,13 +89,16 @@ def _course(sample: ExplainSample, flood: Any) -> pd.DataFrame:
     at_peak = max(sample.settings.moments // 6, 1)
     rising = (sample.settings.moments - at_peak + 1) // 2
     counts = rising, at_peak, sample.settings.moments - at_peak - rising
-    kept, moments = [], []
+    kept = []
+    moments = []
     for phase, count in zip(PHASES, counts, strict=True):
-        own = course[course.phase == phase]
-        kept += list(spread_over(own.row.to_numpy(), _MOST_ROWS_A_PHASE))
+        in_phase = course[course.phase == phase]
+        kept += list(spread_over(in_phase.row.to_numpy(), _MOST_ROWS_A_PHASE))
         if phase == "peak":
-            own = own.sort_values("observed", ascending=False)  # the top itself comes first
-        moments += list(spread_over(own.row.to_numpy(), count))
+            in_phase = in_phase.sort_values(
+                "observed", ascending=False
+            )  # the top itself comes first
+        moments += list(spread_over(in_phase.row.to_numpy(), count))
     course = course[course.row.isin(kept + moments)].rename_axis("valid_time").reset_index()
     return course.assign(
         peak_time=flood.peak_time,
@@ -104,8 +109,9 @@ def _course(sample: ExplainSample, flood: Any) -> pd.DataFrame:
 
 
 def _model_for(sample: ExplainSample, course: pd.DataFrame) -> tuple[LeadModel, bool]:
-    """One that had not seen the flood, unless training is to be explained; and whether it is."""
-    dataset, row = sample.dataset, course.row[course.observed.idxmax()]
+    """The model to explain a flood with, and whether it had not seen it, as it should not."""
+    dataset = sample.dataset
+    row = course.row[course.observed.idxmax()]
     for fold, model in zip(dataset.folds, sample.fold_models, strict=True):
         if fold.validation[row] and sample.settings.on != "train":
             return model, True
@@ -117,9 +123,11 @@ def _along_flood(
 ) -> Tables:
     model, is_unseen = _model_for(sample, course)
     inputs = sample.dataset.inputs[course.row.to_numpy()]
-    attribution, moments = model.attribute(inputs), np.flatnonzero(course.is_moment)
+    attribution = model.attribute(inputs)
+    moments = np.flatnonzero(course.is_moment)
     weights = lime(model, inputs[moments], bins, width=width, **_lime_options(sample))
-    shap, surrogate = attribution.contributions, np.zeros(inputs.X.shape)
+    shap = attribution.contributions
+    surrogate = np.zeros(inputs.X.shape)
     weights = weights.assign(row=moments[weights.row])
     surrogate[weights.row, weights.feature.to_numpy(int)] = weights.weight
 
@@ -161,11 +169,11 @@ def _along_flood(
 
 
 def _phase_shares(sample: ExplainSample, flood: pd.DataFrame, shap: np.ndarray) -> list[tuple]:
-    """A group's features are added up first, so that near copies which cancel count for nothing."""
+    """Each group's share in each phase. Its features are added first, so near copies cancel."""
     kinds = pd.get_dummies(sample.features.group, dtype=float)
     rows = []
     for by, members in (("kind", kinds), ("series", sample.series_shares)):
-        for phase, own in flood.groupby("phase", sort=False):
-            shares = as_shares(np.abs(shap[own.index] @ members.to_numpy()).mean(axis=0))
+        for phase, in_phase in flood.groupby("phase", sort=False):
+            shares = as_shares(np.abs(shap[in_phase.index] @ members.to_numpy()).mean(axis=0))
             rows += [(phase, by, *each) for each in zip(members, shares, strict=True)]
     return rows

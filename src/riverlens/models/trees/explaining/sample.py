@@ -22,7 +22,9 @@ class ExplainSample:
     def __init__(
         self, dataset: Dataset, lead: pd.Timedelta, config: TreeConfig, models: list[LeadModel]
     ) -> None:
-        self.dataset, self.lead, self.config = dataset, lead, config
+        self.dataset = dataset
+        self.lead = lead
+        self.config = config
         *self.fold_models, self.model = models
         self.part, mask = dataset.explained
         self.all_rows = dataset.rows(mask, lead)

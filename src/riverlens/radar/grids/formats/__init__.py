@@ -20,7 +20,8 @@ from riverlens.records.table import parsing
 
 FRAME_SUFFIXES = (".tif", ".tiff", ".asc")  # of files that hold one frame, and no time
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_NETCDF_SUFFIXES, _HDF5_SUFFIXES = (".nc", ".nc4", ".cdf"), (".h5", ".hdf", ".hdf5", ".rt-h5")
+_NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf")
+_HDF5_SUFFIXES = (".h5", ".hdf", ".hdf5", ".rt-h5")
 _GRIB_SUFFIXES = tuple(f".{name}{end}" for name in ("grib2", "grb2") for end in ("", ".gz"))
 _HEAD_BYTES = 300
 # What people bring that is not read, by its first bytes, and what to do with it.
@@ -36,7 +37,7 @@ _ZARR_MARKS = ("zarr.json", ".zgroup")
 
 
 class Format(NamedTuple):
-    """`recognises` takes a path and its first bytes. A folder is searched for the `suffixes`."""
+    """A format. `recognises` takes a path and its first bytes, and folders give its `suffixes`."""
 
     module: str
     suffixes: tuple[str, ...]
@@ -81,27 +82,29 @@ def is_zarr(path: Path) -> bool:
     return any((path / mark).is_file() for mark in _ZARR_MARKS)
 
 
-def _head(path: Path) -> bytes:
-    with parsing(str(path), "a grid"), path.open("rb") as file:
-        return file.read(_HEAD_BYTES)
+def _format_of(path: Path, table: str) -> Format:
+    head = b""
+    if not path.is_dir():
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    for each in FORMATS.values():
+        if each.recognises(path, head):
+            return each
+    for start, words in _NOT_READ.items():
+        if re.match(start, head, re.DOTALL):
+            raise InputError(f"{path} {words}.")
+    raise InputError(
+        f"{path} is not {FORMAT_NAMES}. Check the path in [{table}]. "
+        "Raw scans become grids with: riverlens radar SCAN... --out rain.nc"
+    )
 
 
 @contextmanager
 def open_grid(path: Path, variable: str | None, table: str) -> Iterator[GridFile]:
-    """`table` is the study's table that names the file, for messages."""
-    head = b"" if path.is_dir() else _head(path)
+    """A file of any format, opened. `table` is the study's table that names it, for messages."""
     with ExitStack() as stack:
         with parsing(str(path), "a grid"):
-            found = next((each for each in FORMATS.values() if each.recognises(path, head)), None)
-            for start, words in _NOT_READ.items() if found is None else ():
-                if re.match(start, head, re.DOTALL):
-                    raise InputError(f"{path} {words}.")
-            if found is None:
-                raise InputError(
-                    f"{path} is not {FORMAT_NAMES}. Check the path in [{table}]. "
-                    "Raw scans become grids with: riverlens radar SCAN... --out rain.nc"
-                )
-            module = import_module(f"{__name__}.{found.module}")
+            module = import_module(f"{__name__}.{_format_of(path, table).module}")
             file: GridFile = stack.enter_context(module.open_file(path, variable, table))
 
         def read(frames: slice, window: Window) -> np.ndarray:

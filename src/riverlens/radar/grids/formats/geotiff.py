@@ -10,8 +10,8 @@ import rasterio
 from rasterio.errors import NotGeoreferencedWarning
 
 from riverlens.errors import InputError
-from riverlens.radar.grids import imerg
-from riverlens.radar.grids.layout import GridFile, Layout, Window
+from riverlens.radar.grids.layout import GridFile, GridLayout, Window
+from riverlens.radar.grids.names import imerg_conventions
 from riverlens.records.conventions import Conventions
 from riverlens.records.limits import MOST_CELLS, refuse_above
 
@@ -30,17 +30,21 @@ def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile
         band = _band(file, variable, path, table)
         if driver == "GTiff" and not _has_cells(file, band):
             raise InputError(f"{path} is half written, and has no cells yet. Save it again.")
-        scale, offset = file.scales[band - 1], file.offsets[band - 1]
+        scale = file.scales[band - 1]
+        offset = file.offsets[band - 1]
 
         def read(frames: slice, window: Window) -> np.ndarray:
-            edges = tuple((part.start, part.stop) for part in window)
-            values = file.read([band], window=edges, masked=True, out_dtype="float64")
-            return np.asarray(values.filled(np.nan) * scale + offset)
+            return read_bands(file, [band], window) * scale + offset
 
         tags = {key.lower(): text for key, text in (file.tags() | file.tags(band)).items()}
         unit = file.units[band - 1] or tags.get("units") or tags.get("unit")
-        declared = Conventions(unit=unit).over(imerg.raster_conventions(path.name))
+        declared = Conventions(unit=unit).over(imerg_conventions(path.name))
         yield GridFile(raster_layout(file, path), declared, read, packing=(scale, offset))
+
+
+def read_bands(file: rasterio.DatasetReader, bands: list[int], window: Window) -> np.ndarray:
+    edges = tuple((part.start, part.stop) for part in window)
+    return file.read(bands, window=edges, masked=True, out_dtype="float64").filled(np.nan)
 
 
 def _band(file: rasterio.DatasetReader, wanted: str | None, path: Path, table: str) -> int:
@@ -54,20 +58,23 @@ def _band(file: rasterio.DatasetReader, wanted: str | None, path: Path, table: s
 
 
 def _has_cells(file: rasterio.DatasetReader, band: int) -> bool:
-    """A writer lists its blocks only when it closes the file. Until then they read as zeros."""
+    """Whether any block is listed. Until a writer closes the file none is, and all read as 0."""
     return any(
         file.get_tag_item(f"BLOCK_OFFSET_{column}_{row}", "TIFF", band)
         for (row, column), _ in file.block_windows(band)
     )
 
 
-def raster_layout(file: rasterio.DatasetReader, path: Path) -> Layout:
+def raster_layout(file: rasterio.DatasetReader, path: Path) -> GridLayout:
     to = file.transform
     if to.is_identity:
         raise InputError(f"{path} does not say where its cells lie. Save it with its georeference.")
     crs = file.crs.to_wkt() if file.crs else None
-    columns, rows = np.arange(file.width) + 0.5, np.arange(file.height) + 0.5
+    columns = np.arange(file.width) + 0.5
+    rows = np.arange(file.height) + 0.5
     if to.b or to.d:
         across, down = np.meshgrid(columns, rows)
-        return Layout(to.c + to.a * across + to.b * down, to.f + to.d * across + to.e * down, crs)
-    return Layout.of_axes(to.c + to.a * columns, to.f + to.e * rows, crs)
+        return GridLayout(
+            to.c + to.a * across + to.b * down, to.f + to.d * across + to.e * down, crs
+        )
+    return GridLayout.of_axes(to.c + to.a * columns, to.f + to.e * rows, crs)

@@ -2,20 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import rasterio
 
-from riverlens.errors import InputError, suggest
-from riverlens.radar.grids.formats.geotiff import raster_layout
-from riverlens.radar.grids.layout import GridFile, Window
+from riverlens.errors import InputError
+from riverlens.radar.grids.formats.geotiff import raster_layout, read_bands
+from riverlens.radar.grids.layout import GridFile, Window, choose_grid
 from riverlens.radar.packed import unpacked
 from riverlens.records.conventions import Conventions, Restarts
 from riverlens.records.limits import LARGEST_FILE_BYTES, MOST_CELLS, refuse_above
-from riverlens.records.request import quoted
 
 _RAIN = re.compile(r"APCP|PRATE|TPRATE|PrecipRate|.*QPE")
 # MRMS stamps a total like a reading of one moment, and gives its period only in its name.
@@ -34,17 +33,15 @@ def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile
         raise InputError(f"{path} is GRIB of edition 1, which is not read. Get it as NetCDF.")
     if not content[-4096:].rstrip(b"\0\r\n\3").endswith(b"7777"):
         raise InputError(f"{path} is cut short. Download it again.")
-    with ExitStack() as stack:
-        file = stack.enter_context(stack.enter_context(rasterio.MemoryFile(content)).open("GRIB"))
+    with rasterio.MemoryFile(content) as memory, memory.open("GRIB") as file:
         refuse_above(MOST_CELLS, file.width * file.height, str(path), "cells in a frame")
         tags = {band: file.tags(band) for band in file.indexes}
-        name = _element([one["GRIB_ELEMENT"] for one in tags.values()], variable, path, table)
-        bands = [band for band, one in tags.items() if one["GRIB_ELEMENT"] == name]
+        names = list(dict.fromkeys(tags[band]["GRIB_ELEMENT"] for band in tags))
+        name = choose_grid(names, list(filter(_RAIN.match, names)) or names, variable, path, table)
+        bands = [band for band in tags if tags[band]["GRIB_ELEMENT"] == name]
 
         def read(frames: slice, window: Window) -> np.ndarray:
-            edges = tuple((part.start, part.stop) for part in window)
-            values = file.read(bands[frames], window=edges, masked=True, out_dtype="float64")
-            return np.asarray(values.filled(np.nan))
+            return read_bands(file, bands[frames], window)
 
         unit = re.sub(r"[\[\]()]", "", tags[bands[0]]["GRIB_UNIT"]).replace("2 s", "2/s")
         declared = Conventions(unit=None if unit == "-" else unit)
@@ -56,26 +53,13 @@ def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile
         yield GridFile(layout, declared, read, times, starts if lengths.all() else None, name=name)
 
 
-def _element(names: list[str], wanted: str | None, path: Path, table: str) -> str:
-    names = list(dict.fromkeys(names))
-    if wanted and wanted not in names:
-        raise InputError(
-            f"{path} has no grid {quoted(wanted)}. {suggest(wanted, names)} Correct variable in "
-            f"[{table}]."
-        )
-    found = [wanted] if wanted else [name for name in names if _RAIN.match(name)] or names
-    if len(found) > 1:
-        advice = f'Add variable = "NAME" to [{table}]. {suggest("", found)}'
-        raise InputError(f"{path} holds {len(found)} grids. {advice}")
-    return found[0]
-
-
 def _length(tags: dict[str, str], end: int) -> int:
     """The seconds that a message covers, or 0 if it is of one moment."""
     if tags.get("GRIB_PDS_PDTN") == _ACCUMULATION:
         entries = tags["GRIB_PDS_TEMPLATE_ASSEMBLED_VALUES"].split()
         return int(entries[_LENGTH_AT]) * _SECONDS[int(entries[_UNIT_AT])]
-    if period := _MRMS_PERIOD.search(name := tags["GRIB_ELEMENT"]):
+    name = tags["GRIB_ELEMENT"]
+    if period := _MRMS_PERIOD.search(name):
         return int(period[1]) * (3600 if period[2] == "H" else 60)
     if name.endswith("Since12Z"):
         return int(end - Restarts(offset=12 * 3600).last_before(np.array(end)))

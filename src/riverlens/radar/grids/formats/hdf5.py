@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from riverlens.radar.grids.layout import GridFile, Layout, Window
+from riverlens.radar.grids.layout import GridFile, GridLayout, Window
 from riverlens.records.conventions import Conventions
 from riverlens.records.limits import MOST_CELLS, refuse_above
 
@@ -19,8 +19,10 @@ def top_groups(path: Path) -> set[str]:
 
 def attributes(file: Any, group: str) -> dict[str, Any]:
     """A group's attributes as plain text and numbers. Many are stored as arrays of one."""
+    if group not in file:
+        return {}
     found = {}
-    for key, value in file[group].attrs.items() if group in file else ():
+    for key, value in file[group].attrs.items():
         value = np.asarray(value).item() if np.size(value) == 1 else value
         found[key] = value.decode(errors="replace").strip() if isinstance(value, bytes) else value
     return found
@@ -33,7 +35,7 @@ def frame_shape(cells: Any, path: Path) -> tuple[int, int]:
 
 def packed_frame(
     cells: Any,
-    layout: Layout,
+    layout: GridLayout,
     unit: str | None,
     *,
     packing: tuple[float, float],
@@ -41,7 +43,7 @@ def packed_frame(
     zero: list[float],
     interval: tuple[pd.Timestamp | None, pd.Timestamp],
 ) -> GridFile:
-    """The codes for no reading and for no echo are given as they are stored."""
+    """A file of one frame. The codes for no reading and no echo are given as they are stored."""
     scale, offset = packing
 
     def unpacked(stored: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from riverlens.errors import InputError
 from riverlens.radar.grids.formats.hdf5 import attributes, frame_shape, packed_frame
-from riverlens.radar.grids.layout import GridFile, Layout
+from riverlens.radar.grids.layout import GridFile, GridLayout, choose_grid
 from riverlens.records.request import quoted
 
 _UNITS = {"MM": "mm", "MM/H": "mm/h", "MM/HR": "mm/h", "DBZ": "dBZ"}
@@ -25,14 +25,9 @@ _CODES = ("calibration_missing_data", "calibration_out_of_image")
 def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile]:
     with h5py.File(path, "r") as file:
         images = {name: attributes(file, name) for name in file if re.fullmatch(r"image\d+", name)}
-        name = variable or "image1"
-        if name not in images:
-            raise InputError(
-                f"{path} has no grid {quoted(name)}. Set variable in [{table}] to one of: "
-                f"{', '.join(images)}."
-            )
+        name = choose_grid(list(images), [], variable or "image1", path, table)
         parameter = images[name].get("image_geo_parameter", "")
-        if sum(one.get("image_geo_parameter") == parameter for one in images.values()) > 1:
+        if sum(image.get("image_geo_parameter") == parameter for image in images.values()) > 1:
             raise InputError(f"{path} is a forecast, and holds no measured rain. Leave it out.")
         stated = parameter.rpartition("[")[2].rstrip("]")
         unit = _UNITS.get(stated.upper(), stated or None)
@@ -41,7 +36,8 @@ def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile
         text = calibration.get("calibration_formulas", "")
         if not (formula := _FORMULA.fullmatch(text.replace(" ", ""))):
             raise InputError(f"{path} is packed by {quoted(text)}, which is not read.")
-        overview, cells = attributes(file, "overview"), file[f"{name}/image_data"]
+        overview = attributes(file, "overview")
+        cells = file[f"{name}/image_data"]
         start, end = (_time(overview[f"product_datetime_{key}"]) for key in ("start", "end"))
         yield packed_frame(
             cells,
@@ -60,8 +56,8 @@ def _time(text: str) -> pd.Timestamp:
     return pd.Timestamp(date) + pd.Timedelta(time)
 
 
-def _layout(file: Any, shape: tuple[int, int]) -> Layout:
-    """Offsets count cells from the projection's origin to the upper left corner."""
+def _layout(file: Any, shape: tuple[int, int]) -> GridLayout:
+    """The layout, whose offsets count cells from the origin to the upper left corner."""
     about = attributes(file, "geographic")
     x, y = (
         (about[f"geo_{name}_offset"] + np.arange(count) + 0.5) * about[f"geo_pixel_size_{axis}"]
@@ -70,4 +66,4 @@ def _layout(file: Any, shape: tuple[int, int]) -> Layout:
     text = attributes(file, "geographic/map_projection")["projection_proj4_params"]
     # Older files give the Earth's radii in km, which PROJ takes for another planet's.
     text = re.sub(r"(\+[ab]=)(6\d{3}(?:\.\d*)?)(?!\d)", lambda m: f"{m[1]}{m[2]}e3", text)
-    return Layout.of_axes(x, y, text, in_km=True)
+    return GridLayout.of_axes(x, y, text, in_km=True)

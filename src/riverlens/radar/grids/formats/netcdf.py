@@ -14,15 +14,16 @@ import xarray as xr
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from riverlens.errors import InputError, suggest
-from riverlens.radar.grids.layout import GridFile, Layout, Window
+from riverlens.errors import InputError
+from riverlens.radar.grids.layout import GridFile, GridLayout, Window, choose_grid
 from riverlens.records import cf
 from riverlens.records.formats import era5
 from riverlens.records.geojson import DEGREES
 from riverlens.records.limits import MOST_CELLS, MOST_STEPS, refuse_above
 from riverlens.records.request import quoted
 
-_LONGITUDES, _LATITUDES = ("lon", "longitude", "long"), ("lat", "latitude")
+_LONGITUDES = ("lon", "longitude", "long")
+_LATITUDES = ("lat", "latitude")
 _X_NAMES = ("x", "rlon", "easting", "xc", "projection_x_coordinate", "grid_longitude", *_LONGITUDES)
 _CRS_ATTRIBUTES = ("crs_wkt", "spatial_ref", "crs", "proj4", "proj4_params", "projection", "epsg")
 _IMERG_RAIN = ("precipitation", "precipitationCal")  # From version 7, and before it.
@@ -38,12 +39,12 @@ def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile
         else:
             _refuse_cut_short(path)
             dataset = cf.dataset_of(stack.enter_context(netCDF4.Dataset(path)))
-        field = dataset[_variable_name(dataset, variable, str(path), table)]
+        field = dataset[_variable_name(dataset, variable, path, table)]
         yield _describe(dataset, field, str(path))
 
 
 def _refuse_cut_short(path: Path) -> None:
-    """Past the end of a classic file the library gives zeros, but past that of memory an error."""
+    """Refuse a truncated classic file. The library reads zeros past its end, unless in memory."""
     with path.open("rb") as file:
         if file.read(3) != b"CDF":
             return
@@ -59,28 +60,18 @@ def _refuse_cut_short(path: Path) -> None:
         raise InputError(f"{path} is cut short. Download or save it again.") from None
 
 
-def _variable_name(dataset: Any, wanted: str | None, source: str, table: str) -> str:
+def _variable_name(dataset: Any, wanted: str | None, path: Path, table: str) -> str:
     fields = [name for name in cf.value_names(dataset) if dataset.variables[name].ndim > 1]
-    if wanted and (name := wanted.rpartition("/")[2]) in fields:
-        return name
-    if wanted:
+    likely = [name for name in fields if name.lower() not in (*_LONGITUDES, *_LATITUDES)]
+    likely = [name for name in likely if dataset[name].ndim > 2] or likely
+    usual = _IMERG_RAIN if cf.is_imerg(dataset) or "IMERG" in path.name else ("tp",)
+    likely = [name for name in likely if name in usual] or likely
+    if not (wanted or likely):
         raise InputError(
-            f"{source} has no grid {quoted(wanted)}. {suggest(wanted, fields)} "
-            f"Correct variable in [{table}]."
-        )
-    fields = [name for name in fields if name.lower() not in (*_LONGITUDES, *_LATITUDES)]
-    fields = [name for name in fields if dataset[name].ndim > 2] or fields
-    usual = _IMERG_RAIN if cf.is_imerg(dataset) or "IMERG" in Path(source).name else ("tp",)
-    fields = [name for name in fields if name in usual] or fields
-    if not fields:
-        raise InputError(
-            f"{source} holds no grid in a layout that is read: those of NetCDF, ODIM, KNMI and "
+            f"{path} holds no grid in a layout that is read: those of NetCDF, ODIM, KNMI and "
             "IMERG. Save it as NetCDF."
         )
-    if len(fields) > 1:
-        advice = f'Add variable = "NAME" to [{table}]. {suggest("", fields)}'
-        raise InputError(f"{source} holds {len(fields)} grids. {advice}")
-    return fields[0]
+    return choose_grid(fields, likely, wanted and wanted.rpartition("/")[2], path, table)
 
 
 def _describe(dataset: Any, field: Any, source: str) -> GridFile:
@@ -108,7 +99,8 @@ def _describe(dataset: Any, field: Any, source: str) -> GridFile:
         return np.array(ordered, float, order="C", ndmin=3)
 
     packing = field.encoding.get("scale_factor", 1), field.encoding.get("add_offset", 0)
-    layout, declared = _layout(dataset, field, rows, columns, source), cf.conventions(field)
+    layout = _layout(dataset, field, rows, columns, source)
+    declared = cf.conventions(field)
     words = " ".join(str(field.attrs.get(key, "")) for key in ("long_name", "cell_methods"))
     file = GridFile(layout, declared, read, packing=packing, name=str(field.name), words=words)
     if times is None:
@@ -128,24 +120,26 @@ def _is_x(axis: Any) -> bool:
     return any(str(name).lower() in _X_NAMES for name in names)
 
 
-def _layout(dataset: Any, field: Any, rows: str, columns: str, source: str) -> Layout:
-    crs, x, y = _stated_crs(dataset, field), dataset[columns], dataset[rows]
+def _layout(dataset: Any, field: Any, rows: str, columns: str, source: str) -> GridLayout:
+    crs = _stated_crs(dataset, field)
+    x = dataset[columns]
+    y = dataset[rows]
     has_axes = rows in dataset.coords and columns in dataset.coords
     lon, lat = (_named(dataset, names, {rows, columns}) for names in (_LONGITUDES, _LATITUDES))
     if has_axes and (str(columns).lower() in _LONGITUDES or "east" in x.attrs.get("units", "")):
-        return Layout.of_axes(x.to_numpy(), y.to_numpy(), DEGREES)
+        return GridLayout.of_axes(x.to_numpy(), y.to_numpy(), DEGREES)
     if lon is not None and lat is not None and not (has_axes and crs):
         lon, lat = (axis.transpose(rows, columns).to_numpy() for axis in xr.broadcast(lon, lat))
-        return Layout(lon.astype(float), lat.astype(float), DEGREES)
+        return GridLayout(lon.astype(float), lat.astype(float), DEGREES)
     if not has_axes:
         raise InputError(f"{source} does not say where its cells lie. Save it with x and y.")
     in_km = str(x.attrs.get("units")).lower() in _KILOMETRES
-    return Layout.of_axes(x.to_numpy(), y.to_numpy(), crs, in_km)
+    return GridLayout.of_axes(x.to_numpy(), y.to_numpy(), crs, in_km)
 
 
 def _named(dataset: Any, names: tuple[str, ...], space: set[str]) -> Any:
     found = (dataset[name] for name in dataset.variables if str(name).lower() in names)
-    return next((one for one in found if one.ndim and set(one.dims) <= space), None)
+    return next((axis for axis in found if axis.ndim and set(axis.dims) <= space), None)
 
 
 def _stated_crs(dataset: Any, field: Any) -> str | None:

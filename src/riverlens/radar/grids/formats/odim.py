@@ -14,7 +14,7 @@ from pyproj import Proj
 
 from riverlens.errors import InputError, suggest
 from riverlens.radar.grids.formats.hdf5 import attributes, frame_shape, packed_frame
-from riverlens.radar.grids.layout import GridFile, Layout, parse_crs
+from riverlens.radar.grids.layout import GridFile, GridLayout, parse_crs
 from riverlens.records.request import quoted
 
 # The best for rain comes first.
@@ -26,7 +26,7 @@ _projection = lru_cache(maxsize=4)(Proj)
 
 
 class _Field(NamedTuple):
-    """`what` has its own attributes, and those that it inherits from the groups above it."""
+    """A grid in the file. `what` has its attributes, with those of the groups above it."""
 
     place: str
     cells: Any
@@ -43,20 +43,19 @@ def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile
                 "become grids with: riverlens radar SCAN... --out rain.nc"
             )
         field = _chosen(list(_fields(file, what)), variable, path, table)
-        what, unit = field.what, _UNITS.get(field.what["quantity"])
-        scale, offset = what.get("gain", 1.0), what.get("offset", 0.0)
-        missing = [what[key] for key in ("nodata",) if key in what]
-        zero = [what[key] for key in ("undetect",) if key in what and what[key] not in missing]
-        start, end = _interval(what, unit == "mm", path)
+        what = field.what
+        unit = _UNITS.get(field.what["quantity"])
+        missing = [what["nodata"]] if "nodata" in what else []
+        zero = [what["undetect"]] if "undetect" in what and what["undetect"] not in missing else []
         where = attributes(file, "where") | attributes(file, f"{field.place.split('/')[0]}/where")
         yield packed_frame(
             field.cells,
             _layout(where, frame_shape(field.cells, path), path),
             unit,
-            packing=(scale, offset),
+            packing=(what.get("gain", 1.0), what.get("offset", 0.0)),
             missing=missing,
             zero=zero,
-            interval=(start, end),
+            interval=_interval(what, unit == "mm", path),
         )
 
 
@@ -122,8 +121,8 @@ def _time(what: dict[str, Any], prefix: str) -> pd.Timestamp | None:
     return pd.Timestamp(date) + pd.Timedelta(hours=hours, minutes=minutes, seconds=seconds)
 
 
-def _layout(where: dict[str, Any], shape: tuple[int, int], path: Path) -> Layout:
-    """From the grid's outer corners, which are given in degrees, and the size of its cells."""
+def _layout(where: dict[str, Any], shape: tuple[int, int], path: Path) -> GridLayout:
+    """The layout, from the grid's outer corners in degrees and the size of its cells."""
     named = [corner for corner in _CORNERS if f"{corner}_lon" in where]
     if not (named and {"projdef", "xscale", "yscale"} <= set(where)):
         raise InputError(f"{path} does not say where its cells lie. Download it again.")
@@ -131,7 +130,8 @@ def _layout(where: dict[str, Any], shape: tuple[int, int], path: Path) -> Layout
     corners = np.array([[where[f"{corner}_{key}"] for key in ("lon", "lat")] for corner in named])
     if crs.is_projected:
         corners = np.column_stack(_projection(where["projdef"])(*corners.T))
-    sides, counts = np.array([_CORNERS[corner] for corner in named]), np.array(shape[::-1])
+    sides = np.array([_CORNERS[corner] for corner in named])
+    counts = np.array(shape[::-1])
     size = np.array([where["xscale"], where["yscale"]], float)
     if np.ptp(sides, axis=0).all():
         # Some give the size on the ground, where the projection's own differs.
@@ -139,4 +139,4 @@ def _layout(where: dict[str, Any], shape: tuple[int, int], path: Path) -> Layout
         size = np.where(np.abs(spanned / size - 1) * counts > 1.5, spanned, size)
     centre = (corners - sides * size * counts / 2).mean(axis=0)
     x, y = ((np.arange(counts[n]) - (counts[n] - 1) / 2) * size[n] for n in (0, 1))
-    return Layout.of_axes(centre[0] + x, centre[1] - y, where["projdef"])
+    return GridLayout.of_axes(centre[0] + x, centre[1] - y, where["projdef"])

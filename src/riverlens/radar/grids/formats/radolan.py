@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from riverlens.radar.grids.layout import GridFile, Layout
+from riverlens.radar.grids.layout import GridFile, GridLayout
 from riverlens.radar.radolan import read_radolan
 from riverlens.records.conventions import Conventions
 
@@ -15,7 +15,7 @@ from riverlens.records.conventions import Conventions
 @contextmanager
 def open_file(path: Path, variable: str | None, table: str) -> Iterator[GridFile]:
     frame = read_radolan(path)
-    layout = Layout.of_axes(frame.x.to_numpy(), frame.y.to_numpy(), frame.attrs["crs_wkt"])
+    layout = GridLayout.of_axes(frame.x.to_numpy(), frame.y.to_numpy(), frame.attrs["crs_wkt"])
     values = frame.to_numpy()
     yield GridFile(
         layout,

@@ -22,7 +22,7 @@ FORMATS: dict[str, ModuleType] = {
 
 
 def format_of(path: Path) -> str:
-    """By the file's content, since endings such as .h5, .vol and .nc each serve several formats."""
+    """The format of a file's content. Endings such as .h5, .vol and .nc each serve several."""
     with path.open("rb") as file:
         head = file.read(256)
     if not head:

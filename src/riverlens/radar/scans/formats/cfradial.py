@@ -11,7 +11,7 @@ from xradar.io.backends import CfRadial1BackendEntrypoint
 from riverlens.radar.scans.formats.hdf import holds
 from riverlens.radar.scans.sweep import (
     LIGHT_M_A_SECOND,
-    Header,
+    ScanHeader,
     Sweep,
     band_of,
     best_moment,
@@ -26,7 +26,7 @@ def recognises(path: Path, head: bytes) -> bool:
     return head.startswith(b"CDF") or holds(path, "fixed_angle", "sweep_group_name")
 
 
-def read_header(path: Path, elevation: float | None) -> Header:
+def read_header(path: Path, elevation: float | None) -> ScanHeader:
     with netCDF4.Dataset(path) as root:
         if groups := _sweep_groups(root):
             angles = [_fixed_angle(group) for group in groups]
@@ -41,15 +41,16 @@ def read_header(path: Path, elevation: float | None) -> Header:
         }
         number = choose_sweep(usable, elevation)
         sweep = groups[number] if groups else root
-        times, ranges = sweep["time"], sweep["range"][:]
-        own_times = times[:]
+        times = sweep["time"]
+        ranges = sweep["range"][:]
+        ray_times = times[:]
         if not groups:
             first, last = (root[f"sweep_{end}_ray_index"][number] for end in ("start", "end"))
-            own_times = own_times[first : last + 1]
-        start = xr.decode_cf(xr.Dataset({"start": ((), own_times.min(), {"units": times.units})}))
+            ray_times = ray_times[first : last + 1]
+        start = xr.decode_cf(xr.Dataset({"start": ((), ray_times.min(), {"units": times.units})}))
         frequency = _first(sweep, "frequency") or _first(root, "frequency")
         gate_m = float(ranges[1] - ranges[0])
-        return Header(
+        return ScanHeader(
             radar=str(getattr(root, "instrument_name", "")).removeprefix("None"),
             site=(_first(root, "longitude"), _first(root, "latitude")),
             time=pd.Timestamp(start["start"].to_numpy()[()], tz="UTC").floor("s"),
@@ -62,7 +63,7 @@ def read_header(path: Path, elevation: float | None) -> Header:
         )
 
 
-def read_sweep(path: Path, header: Header) -> Sweep:
+def read_sweep(path: Path, header: ScanHeader) -> Sweep:
     with netCDF4.Dataset(path) as root:
         names = [group.name for group in _sweep_groups(root)]
     group = names[header.number] if names else f"sweep_{header.number}"

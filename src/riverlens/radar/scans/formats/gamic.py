@@ -1,22 +1,21 @@
 """GAMIC's HDF5."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import h5py
 import pandas as pd
-import xarray as xr
 from xradar.io.backends import GamicBackendEntrypoint
 from xradar.io.backends.gamic import gamic_mapping
 
 from riverlens.radar.scans.formats.hdf import attributes, holds, number, site_of, text
 from riverlens.radar.scans.sweep import (
-    Header,
-    Sweep,
+    ScanHeader,
     band_of,
     best_moment,
     choose_sweep,
-    sweep_of,
+    read_with_xradar,
 )
 
 
@@ -24,18 +23,20 @@ def recognises(path: Path, head: bytes) -> bool:
     return holds(path, "scan0")
 
 
-def read_header(path: Path, elevation: float | None) -> Header:
+def read_header(path: Path, elevation: float | None) -> ScanHeader:
     with h5py.File(path) as root:
         angles = {
             name: number(how["elevation"])
             for name in root
             if re.fullmatch(r"scan\d+", name) and "elevation" in (how := root[name]["how"].attrs)
         }
-        while not (moment := _moment(root[sweep := choose_sweep(angles, elevation)])):
+        sweep = choose_sweep(angles, elevation)
+        while not (moment := _moment(root[sweep])):
             del angles[sweep]
+            sweep = choose_sweep(angles, elevation)
         how = attributes(root, f"{sweep}/how", "how")
         gate_m = number(how["range_step"]) * number(how["range_samples"])
-        return Header(
+        return ScanHeader(
             radar=text(how.get("site_name", "")),
             site=site_of(root),
             time=pd.to_datetime(text(how["timestamp"]), utc=True, format="ISO8601"),
@@ -48,10 +49,7 @@ def read_header(path: Path, elevation: float | None) -> Header:
         )
 
 
-def read_sweep(path: Path, header: Header) -> Sweep:
-    group = f"sweep_{header.number}"
-    with xr.open_dataset(path, engine=GamicBackendEntrypoint, group=group) as sweep:
-        return sweep_of(sweep[header.moment], header.elevation)
+read_sweep = partial(read_with_xradar, GamicBackendEntrypoint)
 
 
 def _moment(sweep: h5py.Group) -> str | None:

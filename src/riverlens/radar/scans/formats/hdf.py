@@ -18,12 +18,12 @@ def holds(path: Path, *names: str) -> bool:
 
 
 def attributes(root: h5py.File, *groups: str) -> Mapping[str, Any]:
-    """Those of the groups that exist. The first group that has a name decides its value."""
+    """The attributes of some groups, which may be absent. The first with a name decides."""
     return ChainMap(*(root[group].attrs for group in groups if group in root))
 
 
 def text(value: Any) -> str:
-    """Writers store text as bytes or as a string, alone or in an array."""
+    """An attribute as text. Writers store it as bytes or a string, alone or in an array."""
     value = np.ravel(value)[0]
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 

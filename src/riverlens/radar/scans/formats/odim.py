@@ -1,22 +1,21 @@
 """ODIM_H5, the format of Europe's weather services."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import h5py
 import pandas as pd
-import xarray as xr
 from xradar.io.backends import OdimBackendEntrypoint
 
 from riverlens.radar.scans.formats.hdf import attributes, holds, number, site_of, text
 from riverlens.radar.scans.sweep import (
     LIGHT_M_A_SECOND,
-    Header,
-    Sweep,
+    ScanHeader,
     band_of,
     best_moment,
     choose_sweep,
-    sweep_of,
+    read_with_xradar,
 )
 
 
@@ -24,7 +23,7 @@ def recognises(path: Path, head: bytes) -> bool:
     return holds(path, "what") and not holds(path, "scan0")  # GAMIC's has a "what" too
 
 
-def read_header(path: Path, elevation: float | None) -> Header:
+def read_header(path: Path, elevation: float | None) -> ScanHeader:
     with h5py.File(path) as root:
         angles = {
             name: number(where["elangle"])
@@ -32,10 +31,13 @@ def read_header(path: Path, elevation: float | None) -> Header:
             if re.fullmatch(r"dataset\d+", name)
             and "elangle" in (where := attributes(root, f"{name}/where"))
         }
-        while not (moment := _moment(root, sweep := choose_sweep(angles, elevation))):
+        sweep = choose_sweep(angles, elevation)
+        while not (moment := _moment(root, sweep)):
             del angles[sweep]
+            sweep = choose_sweep(angles, elevation)
         what = attributes(root, f"{sweep}/what", "what")
-        where, how = root[sweep]["where"].attrs, attributes(root, f"{sweep}/how", "how")
+        where = root[sweep]["where"].attrs
+        how = attributes(root, f"{sweep}/how", "how")
         start = "start" if "starttime" in what else ""
         names = dict(re.findall(r"(\w+):([^,;]+)", text(what.get("source", ""))))
         gate_m = number(where["rscale"])
@@ -45,7 +47,7 @@ def read_header(path: Path, elevation: float | None) -> Header:
         # The standard asks for centimetres, and some services write metres.
         wavelength = number(how.get("wavelength", 0))
         frequency = number(how.get("frequency", "inf")) or float("inf")
-        return Header(
+        return ScanHeader(
             radar=next((names[key] for key in ("NOD", "PLC", "RAD", "WMO") if key in names), ""),
             site=site_of(root),
             time=pd.Timestamp(f"{text(what[start + 'date'])}T{text(what[start + 'time'])}Z"),
@@ -60,10 +62,7 @@ def read_header(path: Path, elevation: float | None) -> Header:
         )
 
 
-def read_sweep(path: Path, header: Header) -> Sweep:
-    group = f"sweep_{header.number}"
-    with xr.open_dataset(path, engine=OdimBackendEntrypoint, group=group) as sweep:
-        return sweep_of(sweep[header.moment], header.elevation)
+read_sweep = partial(read_with_xradar, OdimBackendEntrypoint)
 
 
 def _moment(root: h5py.File, sweep: str) -> str | None:

@@ -1,19 +1,18 @@
 """Rainbow 5: volumes (.vol) and single sweeps (.azi), with one moment in each file."""
 
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
-import xarray as xr
 from xradar.io.backends import RainbowBackendEntrypoint
 from xradar.io.backends.rainbow import RainbowFile, rainbow_mapping
 
 from riverlens.radar.scans.sweep import (
-    Header,
-    Sweep,
+    ScanHeader,
     band_of,
     best_moment,
     choose_sweep,
-    sweep_of,
+    read_with_xradar,
 )
 
 
@@ -21,20 +20,21 @@ def recognises(path: Path, head: bytes) -> bool:
     return b"<volume" in head
 
 
-def read_header(path: Path, elevation: float | None) -> Header:
+def read_header(path: Path, elevation: float | None) -> ScanHeader:
     with RainbowFile(str(path), loaddata=False) as file:
-        slices = [file.pargroup | own for own in file.slices] if file.type in ("vol", "azi") else []
-        kinds = [own["slicedata"]["rawdata"]["@type"] for own in slices]
+        slices = [file.pargroup | s for s in file.slices] if file.type in ("vol", "azi") else []
+        kinds = [s["slicedata"]["rawdata"]["@type"] for s in slices]
         moments = [rainbow_mapping.get(kind, kind) for kind in kinds]
         angles = {
             n: float(s["posangle"]) for n, s in enumerate(slices) if best_moment([moments[n]])
         }
         number = choose_sweep(angles, elevation)
-        sensor, data = file.sensorinfo, slices[number]["slicedata"]
+        sensor = file.sensorinfo
+        data = slices[number]["slicedata"]
         gate_m = 1000 * float(slices[number]["rangestep"])
         # Every RainScanner is an X-band radar, though its files may give a wavelength of 5 cm.
         is_rainscanner = sensor.get("@type", "").lower() == "rainscanner"
-        return Header(
+        return ScanHeader(
             radar=sensor.get("@id", ""),
             site=file.site_coords[:2],
             time=pd.Timestamp(f"{data['@date']}T{data['@time']}Z"),
@@ -47,7 +47,4 @@ def read_header(path: Path, elevation: float | None) -> Header:
         )
 
 
-def read_sweep(path: Path, header: Header) -> Sweep:
-    group = f"sweep_{header.number}"
-    with xr.open_dataset(str(path), engine=RainbowBackendEntrypoint, group=group) as sweep:
-        return sweep_of(sweep[header.moment], header.elevation, dry_code=0)
+read_sweep = partial(read_with_xradar, RainbowBackendEntrypoint, dry_code=0)
