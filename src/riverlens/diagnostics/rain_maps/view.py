@@ -10,7 +10,6 @@ import pandas as pd
 from riverlens.common.tables import Tables
 from riverlens.dataset import Dataset
 from riverlens.radar.basin import Basin
-from riverlens.radar.grids.reducing import object_rule
 from riverlens.radar.grids.source import open_grids
 from riverlens.radar.storm_classes import CLASSES, Cutoffs, study_cutoffs
 from riverlens.radar.tracking import Tracker
@@ -87,7 +86,7 @@ class RadarView:
         self.settings = dataset.study.radar[name]
         self.grids = open_grids(dataset.study, name, dataset.clock)
         self.basin = self.grids.basin
-        self.rule = object_rule(self.settings)
+        self.rule = self.settings.objects
         self.mesh = Mesh(self.basin)
         self.mean_rain = dataset.records.values[name]
 

@@ -14,9 +14,10 @@ from riverlens.study.estimators import UNLISTED, named_estimator
 
 
 class EstimatorKind(Hybrid):
-    """It has the hybrid's features and backup."""
+    """A regressor of the user's choice, with the hybrid's features and backup."""
 
-    name, label = "estimator", "scikit-learn regressor"
+    name = "estimator"
+    label = "scikit-learn regressor"
     words: ClassVar[Mapping[str, str]] = {
         "shap": "its SHAP value, which is sampled unless the regressor is a forest, LightGBM or "
         "XGBoost",
@@ -40,8 +41,11 @@ class EstimatorKind(Hybrid):
     def schema(self) -> Schema:
         from riverlens.models.estimator.model import EstimatorLead, EstimatorModel
 
-        own = {EstimatorModel: "kind by_lead blind", EstimatorLead: "blend=linear regressor=trees"}
-        return {**own, **super().schema()}
+        added = {
+            EstimatorModel: "kind by_lead blind",
+            EstimatorLead: "blend=linear regressor=trees",
+        }
+        return {**added, **super().schema()}
 
 
 def _estimator(study: Study) -> Any:
