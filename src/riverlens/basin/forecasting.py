@@ -23,9 +23,9 @@ from riverlens.issuing.situation import newest_time
 from riverlens.issuing.striking import struck_out_gauges
 from riverlens.postprocess.forecaster import Forecaster
 from riverlens.records import Records
-from riverlens.records.ungauged import with_flows
 from riverlens.records.frames import given_series
 from riverlens.records.gathering import SharedSeries
+from riverlens.records.ungauged import with_flows
 from riverlens.study import Study
 from riverlens.workflow.display import ShownNoForecast
 from riverlens.workflow.result import Names, NewData, Run, Time

@@ -98,7 +98,7 @@ class Timing:
 
     def _paired(self, *series: np.ndarray) -> list[np.ndarray]:
         """Departures from the mean for the time of day, and 0 where either is missing."""
-        both = ~np.isnan(series).any(axis=0)
+        both = ~np.isnan(np.sum(series, axis=0))
         if both.sum() < _FEWEST_STEPS:
             return [np.zeros(1), np.zeros(1)]
         phase = np.arange(len(both)) % max(DAY // self.step, 1)

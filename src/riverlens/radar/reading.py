@@ -9,8 +9,8 @@ import pandas as pd
 
 from riverlens.common.extras import require_extra
 from riverlens.records import Records, input_files, read_records
-from riverlens.records.ungauged import read_without_estimates
 from riverlens.records.formats.sources import newer_files
+from riverlens.records.ungauged import read_without_estimates
 from riverlens.study import Study
 
 

@@ -5,7 +5,11 @@ from collections.abc import Callable, Iterator
 from riverlens.clock import duration_words
 from riverlens.common.words import capitalised
 from riverlens.report.blocks import AtLead, Block, Heading, Points, Section, Text
-from riverlens.report.lstm.influence import attribution_shares_section, influence_findings, influence_section
+from riverlens.report.lstm.influence import (
+    attribution_shares_section,
+    influence_findings,
+    influence_section,
+)
 from riverlens.report.lstm.probes import probe_findings, probes_section
 from riverlens.report.lstm.training import (
     ceiling_findings,

@@ -219,7 +219,9 @@ class Place:
                 target.amount(outlook.level),
                 target.other(outlook.level),
                 "" if outlook.is_above else chance_words(outlook.chance).replace(" ", "\xa0"),
-                "above it now" if outlook.is_above else sentences.crossing_words(self.notice, outlook),
+                "above it now"
+                if outlook.is_above
+                else sentences.crossing_words(self.notice, outlook),
                 outlook.is_warned,
             )
             for outlook in reversed(outlooks)

@@ -16,9 +16,9 @@ from riverlens.issuing.freshness import clock_tolerance, is_present, stale_limit
 from riverlens.issuing.overrides import Override, corrected
 from riverlens.radar.reading import read_study
 from riverlens.records import Records
-from riverlens.records.levels import with_stage_standing_in
 from riverlens.records.frames import Data, given_series
 from riverlens.records.gathering import SharedSeries
+from riverlens.records.levels import with_stage_standing_in
 from riverlens.records.reading import read_weather
 from riverlens.storage.contents import Contents
 from riverlens.storage.kept_ratings import with_kept_ratings

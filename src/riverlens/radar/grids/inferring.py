@@ -16,11 +16,10 @@ from riverlens.radar.grids.amounts import RainUnit
 from riverlens.radar.grids.catalogue import in_seconds
 from riverlens.radar.grids.layout import GridFile
 from riverlens.radar.grids.names import seeming_periods
-from riverlens.records.conventions import Restarts
+from riverlens.records.conventions import Restarts, running_parts
 from riverlens.records.formats import era5
 from riverlens.records.request import SECONDS_A_DAY, as_duration
 from riverlens.records.series.rain import looks_cumulative
-from riverlens.records.totals import running_parts
 from riverlens.records.units import standard_spelling
 from riverlens.study.radar import RadarSettings
 

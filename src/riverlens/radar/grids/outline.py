@@ -8,8 +8,8 @@ import shapely
 from pyproj import CRS
 
 from riverlens.errors import InputError, suggest
-from riverlens.records.formats.geojson import DEGREES, as_one_area, read_geojson
 from riverlens.radar.grids.layout import parse_crs, reprojection
+from riverlens.records.formats.geojson import DEGREES, as_one_area, read_geojson
 from riverlens.records.limits import LARGEST_FILE_BYTES, refuse_above
 from riverlens.records.tables.table import parsing
 from riverlens.study.radar import RadarSettings

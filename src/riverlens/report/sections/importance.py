@@ -98,9 +98,11 @@ def importance_section(results: Results) -> Section | None:
             " The model starts from the last known value, so they describe the change from there."
         )
     note += " They say what the model uses, which among similar gauges need not be the cause."
+    rows = results.select("importance_groups", method="shap", by="series")
+    shares = rows.pivot(index="lead_hours", columns="group", values="share")
     blocks = [
         Text(note),
-        Figure(_by_series(results), "Each series' share at each lead."),
+        Figure(_by_series(results, shares), "Each series' share at each lead."),
         *by_lead(results, _at_lead),
         Folded("What each method explains", [Points(list(_method_words(results, part)))]),
     ]
@@ -111,7 +113,7 @@ def _lake_section(results: Results) -> Section | None:
     if (rows := results.tables["importance"]).empty:
         return None
     shares = rows.pivot(index="lead_hours", columns="series", values="share")
-    figure = stacked_shares(shares, map(lead_words, shares.index), series_parts(results))
+    figure = _by_series(results, shares)
     caption = (
         f"Each series' share of the change of level without a plan, in "
         f"{part_words(rows.part.iloc[0])}. The level's own share is spill and loss."
@@ -140,12 +142,9 @@ def _method_words(results: Results, part: str) -> Iterator[str]:
     )
 
 
-def _by_series(results: Results) -> go.Figure:
-    rows = results.select("importance_groups", method="shap", by="series")
-    shares = rows.pivot(index="lead_hours", columns="group", values="share")
-    return drawing.stacked_shares(
-        shares, map(lead_words, shares.index), drawing.series_parts(results)
-    )
+def _by_series(results: Results, shares: pd.DataFrame) -> go.Figure:
+    leads = map(lead_words, shares.index)
+    return drawing.stacked_shares(shares, leads, drawing.series_parts(results))
 
 
 def _at_lead(results: Results, lead: float) -> Iterator[Block]:

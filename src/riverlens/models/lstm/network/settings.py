@@ -44,7 +44,7 @@ class TrainingSettings:
         """The settings that are given and, for the rest, those for so much to simulate."""
         window = given.get("window", cls.window)
         if catchments >= _LARGE_CATCHMENTS and targets >= _LARGE_TARGETS:
-            return cls(**_for_large_region(window, targets) | given)
+            return cls(**_for_large_region(window, targets) | dict(given))
         return cls(warm_up=window * 3 // 4, scored=window // 2, **given)
 
     def updates_for(self, targets: int) -> int:

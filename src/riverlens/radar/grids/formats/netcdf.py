@@ -14,10 +14,10 @@ import xarray as xr
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from riverlens.records.formats import cf, era5
-from riverlens.records.formats.geojson import DEGREES
 from riverlens.errors import InputError
 from riverlens.radar.grids.layout import GridFile, GridLayout, Window, choose_grid
+from riverlens.records.formats import cf, era5
+from riverlens.records.formats.geojson import DEGREES
 from riverlens.records.limits import MOST_CELLS, MOST_STEPS, refuse_above
 from riverlens.records.request import quoted
 
