@@ -92,7 +92,7 @@ def test_a_small_smooth_release_keeps_its_own_travel_time():
     )
     fit = with_routing(kind_of(dataset.study).fit(dataset, in_turn, None), ["flow_up"])
     response = fit.verified.channel.inflows[0].response
-    assert np.average(np.arange(len(response)), weights=response) == pytest.approx(3, abs=1)
+    assert response.cumsum().searchsorted(response.sum() / 2) == pytest.approx(3, abs=1)
 
 
 @given(st.floats(1, 1000), st.integers(300, 2900))

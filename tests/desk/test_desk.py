@@ -51,14 +51,17 @@ def test_the_public_and_cap_get_only_what_was_approved(service, desk):
     assert service.at(PEAK) is None
     assert service.titles() == ["major flood warning awaits approval. In force: none"]
     assert (desk.state(), told(service)) == (("major", "major", None), [])
-    assert read_cap(service.place.cap)["certainty"] == "Unknown"
-    assert "major" not in (service.place.cap + str(service.snapshot.files["/cap.xml"])).lower()
+    assert read_cap(service.place.published.cap)["certainty"] == "Unknown"
+    assert (
+        "major"
+        not in (service.place.published.cap + str(service.snapshot.files["/cap.xml"])).lower()
+    )
 
     desk("approve", "--by", "Duty", "--why", "Agreed.")
     [(title, words)] = service.heard["public"]
     assert (title, desk.state()) == ("Major flood warning: Mill", ("major", None, "major"))
     assert service.at(PEAK + 2 * HOUR) == "major"
-    assert read_cap(service.place.cap)["description"] == words
+    assert read_cap(service.place.published.cap)["description"] == words
     assert "No draft is waiting" in desk("approve", status=2)
 
     service.restart()
@@ -88,7 +91,7 @@ def test_an_approval_is_of_the_draft_that_was_seen(service, desk):
     desk("approve", "--text", "Leave <now> & {{ go }}.")
     assert service.heard["public"][0][1] == "Leave <now> & {{ go }}."
     service.cycle()
-    assert read_cap(service.place.cap)["description"] == "Leave <now> & {{ go }}."
+    assert read_cap(service.place.published.cap)["description"] == "Leave <now> & {{ go }}."
 
 
 @pytest.mark.parametrize("action", ["approve", "reject"])
@@ -303,7 +306,7 @@ def test_staff_are_asked_once_for_newer_words_when_the_approved_are_overtaken(se
         service.at(PEAK + hours * HOUR)
     assert service.titles().count("the words of the major warning are out of date") == 1
     assert b"words are out of date" in service.snapshot.files["/"][1]
-    assert read_cap(service.place.cap)["description"] == service.heard["public"][0][1]
+    assert read_cap(service.place.published.cap)["description"] == service.heard["public"][0][1]
     command = desk("status").split('"')[1]
     desk(*command.split())
     service.cycle()

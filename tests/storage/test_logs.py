@@ -42,7 +42,7 @@ def test_a_released_log_keeps_its_warning_its_messages_and_its_forecasts(service
     service.kill_gauges("flow", start=PEAK + HOUR)
     assert service.at(PEAK + 2 * HOUR) == "Major"
     assert (service.titles("staff"), service.titles("pager")) == ([], ["major flood warning"])
-    cap = read_cap(service.place.cap)
+    cap = read_cap(service.place.published.cap)
     (last,) = rows(log, "SELECT xml FROM alerts")[-1]
     assert (cap["msgType"], read_cap(last)["identifier"] in cap["references"]) == ("Update", True)
     assert service.at(PEAK + 8 * DAY) == "Major"

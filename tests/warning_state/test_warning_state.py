@@ -30,7 +30,7 @@ def test_a_warning_stands_through_an_edit_of_its_level(service, levels, name):
     service.kill_gauges("flow", start=PEAK + HOUR)
     service.edit(levels)
     assert [service.at(time) for time in (PEAK + HOUR, PEAK + 20 * HOUR)] == [name] * 2
-    assert read_cap(service.place.cap)["event"] == "Flood"
+    assert read_cap(service.place.published.cap)["event"] == "Flood"
     assert service.titles() == ["major flood warning"]
 
 
@@ -99,7 +99,7 @@ def test_staff_can_clear_it_while_the_server_runs(stuck, riverlens):
     assert stuck.titles()[-1] == "major warning cleared"
     assert "Decided by Duty. Dry." in stuck.heard["staff"][-1][1]
     assert stuck.cycle() is None
-    assert read_cap(stuck.place.cap)["msgType"] == "Cancel"
+    assert read_cap(stuck.place.published.cap)["msgType"] == "Cancel"
     assert stuck.at(stuck.next_peak) is not None
     assert stuck.titles()[-1].endswith("flood warning")
 

@@ -102,7 +102,7 @@ def test_a_feed_that_is_empty_for_a_moment_is_no_news(on_feeds, source):
     for text in (whole, "", whole):
         feed.write_text(text)
         service.cycle()
-        caps.append(service.place.cap)
+        caps.append(service.place.published.cap)
         assert bool(service.place.forecast) == bool(text)
     assert (service.heard, len(set(caps))) == ({}, 1)
     feed.write_text("")

@@ -144,8 +144,9 @@ class FeatureSet:
         return self._history(clock, max(delays, default=ZERO))
 
     def _history(self, clock: Clock, delay: pd.Timedelta) -> pd.Timedelta:
-        reaches = [water_window(clock) + feature.reach for feature in self.water]
-        steps = clock.steps_to_cover(max([self.reach, *reaches]) + delay) + 4
+        # The response to rain and the router read the water's window, whatever the model reads.
+        water = water_window(clock) + max((feature.reach for feature in self.water), default=ZERO)
+        steps = clock.steps_to_cover(max(self.reach, water) + delay) + 4
         return (steps + (0 if self.simulates else memory_steps(clock))) * clock.step
 
     def screen(

@@ -218,14 +218,18 @@ class RainResponse:
 
     def most_runoff(self, state: CatchmentState, rain: np.ndarray) -> np.ndarray:
         """The runoff if the whole area gave all of the rain back. An unknown one is taken large."""
-        parameters, paths = self.sets[-1]
-        gain = self.whole_gain or parameters.gain * np.exp(2 * _WITHOUT_AREA)
-        sealed = parameters._replace(gain=gain, direct_share=1.0, least_active=1.0), paths
+        sealed = self._sealed(self.whole_gain or self.sets[-1][0].gain * np.exp(2 * _WITHOUT_AREA))
         past = state.past._replace(rain=0 * state.past.rain)
         dry = self._flow(sealed, past, np.zeros(state.usual_rain.T.shape))
         runoff, (rows, traces) = np.zeros(rain.shape), np.nonzero(rain.any(axis=1))
         runoff[rows, :, traces] = self._added(sealed, past, dry, rows, rain[rows, :, traces])
         return runoff
+
+    def held_back(self, state: CatchmentState) -> np.ndarray:
+        """The flow that the rain so far would add if the soil had taken up none of it."""
+        sealed = self._sealed(self.sets[-1][0].gain)
+        flow = self._flow(sealed, state.past, np.zeros(state.usual_rain.T.shape))
+        return np.asarray((flow - state.dry[-1]).clip(min=0))
 
     def liquid(
         self, state: CatchmentState, rows: np.ndarray, rain: np.ndarray, warmth: np.ndarray
@@ -273,6 +277,11 @@ class RainResponse:
     def _usual_rain(self, parameters: _ParameterSet, past: Windows, melt: np.ndarray) -> np.ndarray:
         """A model's forecast allows for a thaw that is under way, as for the rain that follows."""
         return np.asarray(kernel.expected_rain(*parameters, past.rain, *self.layout.grid) + melt)
+
+    def _sealed(self, gain: float) -> _ParameterSet:
+        """The last set, with a soil from which all rain runs off."""
+        parameters, paths = self.sets[-1]
+        return parameters._replace(gain=gain, direct_share=1.0, least_active=1.0), paths
 
     def _decoded(self, vector: np.ndarray) -> _ParameterSet:
         parameters, paths = decode(vector, self.catchment)

@@ -29,7 +29,7 @@ PRIORS = {
     "change": 0.2,
     "rise": 0.3,
     "pace": 0.7,
-    "pace upstream": 0.2,
+    "held rain": 0.3,
     "disagreement": 0.3,
     "recent rain": 0.3,
     "forecast rain": 0.1,
@@ -69,12 +69,12 @@ def error_predictors(
 ) -> np.ndarray:
     """The predictors but the runoff, as rows by nodes by predictors. None is negative.
 
-    `forecasts` are on the scale: the river now, the centre, the dry forecast and the water
-    balance's own.
+    `forecasts` are on the scale: the river now, the centre, the dry forecast, that if the soil held
+    back none of the rain that has fallen, and the water balance's own.
     """
-    now, centre, dry, balance = forecasts
+    now, centre, dry, sealed, balance = forecasts
     is_read = ~np.isnan(inputs.last_known[:, None])
-    pace, upstream, rain, ahead = _volatility(feature_set, inputs, step)
+    pace, rain, ahead = _volatility(feature_set, inputs, step)
     age = inputs.ages[:, [feature_set.target_column]]
     columns = (
         np.array(_SMALL),
@@ -82,7 +82,7 @@ def error_predictors(
         np.abs(dry - now),
         (centre - now).clip(min=0),
         is_read * pace * np.sqrt(steps + age),
-        upstream * np.sqrt(steps),
+        sealed - dry,
         np.abs(balance - centre),
         _SMALL * np.sqrt(rain),
         _SMALL * np.sqrt(ahead),
@@ -91,20 +91,21 @@ def error_predictors(
 
 
 def _volatility(feature_set: FeatureSet, inputs: Inputs, step: pd.Timedelta) -> np.ndarray:
-    """Columns of the target's and the other rivers' pace, the recent rain and the forecast rain."""
-    weights = np.zeros((4, len(feature_set.volatility)))
+    """Columns of the target's pace, the recent rain and the forecast rain."""
+    weights = np.zeros((3, len(feature_set.volatility)))
     for column, feature in enumerate(feature_set.volatility):
         kind = feature_set.gauges[feature.series].kind
+        is_target = feature.series == feature_set.target and kind in RIVER_KINDS
         steps = feature.window / step
         if feature.looks_ahead:
-            weights[3, column] = 1
-        elif kind == "rain" and feature.take == "sum":
             weights[2, column] = 1
-        elif kind in RIVER_KINDS and feature.take == "change" and steps <= _PACE_STEPS:
-            weights[int(feature.series != feature_set.target), column] = 1 / steps
+        elif kind == "rain" and feature.take == "sum":
+            weights[1, column] = 1
+        elif is_target and feature.take == "change" and steps <= _PACE_STEPS:
+            weights[0, column] = 1 / steps
     weights /= np.count_nonzero(weights, axis=1, keepdims=True).clip(min=1)
     found = weights @ np.abs(inputs.volatility).T
-    found[3] += inputs.spread.sum(axis=1)
+    found[2] += inputs.spread.sum(axis=1)
     return np.asarray(found[:, :, None])
 
 

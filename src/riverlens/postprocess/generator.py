@@ -173,7 +173,10 @@ class Prospect:
     @cached_property
     def predictors(self) -> np.ndarray:
         """Those of the errors' size."""
-        each = self._now[:, None], self.centre, self.dry, self.balance
+        sealed = self.dry
+        if self._response:
+            sealed = self._scale.raised(self.dry, self._response.held_back(self._state))
+        each = self._now[:, None], self.centre, self.dry, sealed, self.balance
         forecasts = [self._scale.forward(forecast) for forecast in each]
         generator = self._generator
         return error_predictors(

@@ -64,7 +64,7 @@ class LakeProspect:
         """Those of the balance's errors. No plan changes them, so more release lifts no trace."""
         scale, generator = self._feature_set.target_gauge.scale, self._generator
         now = scale.forward(self._inputs.last_known[:, None])
-        forecasts = [now] + [scale.forward(self._centre)] * 3
+        forecasts = [now] + [scale.forward(self._centre)] * 4
         return error_predictors(
             self._feature_set, self._inputs, generator.nodes, forecasts, generator.step
         )

@@ -35,8 +35,8 @@ _LONGEST, _MOST_STEPS = 10 * DAY, 1000
 # What it costs, in shares of the variance, to lose an inflow's whole volume, to double it, and to
 # give it another shape than all inflows have together. A gauge may stand for ungauged streams too,
 # but if that were free, a creek that was dry in training would be given many times its flood.
-_LOSS_COST, _GAIN_COST, _SHAPE_COST = 0.1, 0.02, 0.001
 # The cost of shape is small, or a smooth release would take the travel time of the other inflows.
+_LOSS_COST, _GAIN_COST, _SHAPE_COST = 0.1, 0.02, 0.001
 # What it costs to rest that common shape on one cascade.
 _PEAKED_COST = 0.003
 _USUAL_QUANTILE = 0.99
@@ -119,7 +119,7 @@ class _Reach:
             RoutedGauge(gauge.name, gauge.scale, clock.steps_to_cover(gauge.latency))
             for gauge in (feature_set.target_gauge, *above)
         )
-        longest = min(feature_set.reach, max(_LONGEST, 10 * clock.step))
+        longest = max(_LONGEST, 10 * clock.step)
         size = min(clock.steps_to_cover(longest), _MOST_STEPS)
         self._cascades = _cascades(size)
         self._routed = np.block(
@@ -178,6 +178,8 @@ class _Reach:
 
     def _mix(self, routed: np.ndarray, flow: np.ndarray) -> np.ndarray:
         """The cascades' weights, from the changes of flow. High flows count more."""
+        from scipy.linalg import block_diag
+
         count = len(self._above)
         horizon = self._dataset.clock.steps(self._dataset.horizon)
         columns, targets = [], []
@@ -194,13 +196,20 @@ class _Reach:
         shape = _penalised_fit(together, target, _PEAKED_COST**0.5 * np.eye(_CASCADES))
         shape /= shape.sum() + TINY
         # Further columns are each inflow's volume beyond the expected one.
-        each, none = np.eye(count), np.zeros((count * _CASCADES, count))
+        each = np.eye(count)
         volumes = np.hstack([np.kron(each, np.ones(_CASCADES)), -each])
         table = np.vstack([np.pad(changes, ((0, 0), (0, count))), _LOSS_COST**0.5 * volumes])
         shapes = _SHAPE_COST**0.5 * np.kron(each, np.eye(_CASCADES) - shape[:, None])
-        penalties = np.block([[shapes, none], [none.T, _GAIN_COST**0.5 * each]])
+        shapes = np.vstack([shapes, np.kron(self._outlets(), np.eye(_CASCADES))])
+        penalties = block_diag(shapes, _GAIN_COST**0.5 * each)
         target = np.append(target, np.full(count, _LOSS_COST**0.5))
         return _penalised_fit(table, target, penalties)[:-count]
+
+    def _outlets(self) -> np.ndarray:
+        """For each dam, its release less its spill, by inflow. Both take the same way down."""
+        each = dict(zip((g.name for g in self._above), np.eye(len(self._above)), strict=True))
+        dams = self._dataset.feature_set.lakes.spilling
+        return np.reshape([each[dam.release] - each[dam.spill] for dam in dams], (-1, len(each)))
 
 
 def _conserving_gain(gauge: Gauge, target: Gauge) -> float:
