@@ -22,7 +22,7 @@ from riverlens.models.base import Fit
 from riverlens.models.ensemble import model as ensemble
 from riverlens.models.ensemble.kind import EnsembleKind
 from riverlens.models.kinds import kind_of
-from riverlens.postprocess import error_paths, generator
+from riverlens.postprocess import error_paths, trace_builder
 from riverlens.postprocess.calibration import hindsight_of, make_forecaster
 from riverlens.postprocess.hindcast import FoldModels, make_hindcast
 from riverlens.postprocess.hindsight import Hindsight
@@ -44,14 +44,18 @@ def without_predictor(name: str) -> tuple:
         found[:, :, list(error_paths.PRIORS).index(name)] = 0
         return found
 
-    return generator, "error_predictors", predictors
+    return trace_builder, "error_predictors", predictors
 
 
 PARTS = {
     SHIPPED: None,
     "no drawn rain": (EnsembleKind, "draws_rain", False),
     "no recession floor": (Hindsight, "_recession", lambda self, _: np.zeros((2, len(self.nodes)))),
-    "no ceiling on dry traces": (generator.Prospect, "_dry_ceiling", lambda self, sizes: sizes),
+    "no ceiling on dry traces": (
+        trace_builder.TraceBuilder,
+        "_dry_ceiling",
+        lambda self, sizes: sizes,
+    ),
     "soil from the low flow alone": (response, "PRESENT_SHARE", 0),
     "band fitted at 95 %": (error_paths, "FITTED_LEVEL", 0.95),
     **{

@@ -29,7 +29,7 @@ class WithStore(Model):
     member: Model
     gain: float
 
-    kind, method = "persistence", "additive"
+    kind, method = "forest", "additive"
 
     def predict(self, inputs, leads):
         own = self.member.predict(inputs, leads)

@@ -6,7 +6,7 @@ import pytest
 from basin_support import assert_as_in_hindcast
 
 import riverlens as rl
-from riverlens.postprocess.generator import UPSTREAM_RAIN
+from riverlens.postprocess.trace_builder import UPSTREAM_RAIN
 from riverlens.simulator import simulate_basin
 
 LEADS = (3, 12, 24)

@@ -115,7 +115,10 @@ def test_a_neighbour_that_drowns_on_the_rise_is_flagged_and_lowers_nothing(saved
     assert doubted.status == "degraded"
     assert words in str(doubted.forecasts[0].flags)
     assert words in str(doubted.unsettled)
-    assert doubted.forecasts[0].value > 0.9 * sound.forecasts[0].value
+    # Had its last reading been held, the estimate would be that of a neighbour that stays level.
+    level = flow.mask(flow.index > at - 4 * HOUR, flow[at - 4 * HOUR] + flow / 1000)
+    held = run.forecast(at, data={"flow_highford": level})
+    assert doubted.forecasts[0].value > 1.1 * held.forecasts[0].value
 
 
 def test_it_passes_its_flow_down_to_a_gauge(tmp_path, caplog):
@@ -129,8 +132,9 @@ def test_it_passes_its_flow_down_to_a_gauge(tmp_path, caplog):
     usual = run.forecast(at)["town"].forecasts[1]
     expected = [row.forecast.item(), row.q95.item()]
     np.testing.assert_allclose([usual.value, usual.quantiles[0.95]], expected, 1e-3)
-    # No site but the ford has this gauge among its inputs.
-    wetter = {"rain_alderbrook": 2 * BASIN.records.rain_alderbrook}
+    # No site but the ford has this gauge, and the town's own reading cannot show its rain yet.
+    rain = BASIN.records.rain_alderbrook
+    wetter = {"rain_alderbrook": rain.mask(rain.index > at - 3 * HOUR, 4 * rain)}
     assert run["town"].forecast(at).forecasts[1].value == usual.value
     assert run.forecast(at, data=wetter)["town"].forecasts[1].value > 1.05 * usual.value
 

@@ -31,7 +31,7 @@ QUICK = {
         "explain": {"days": 2, "methods": ["saliency"]},
         "split": {"test": "2024-10-01"},
     },
-    "composite": TREES | {"model": {"type": "persistence", "n_estimators": 8}},
+    "composite": TREES | {"model": {"type": "forest", "n_estimators": 8}},
 }
 HELD, ON_BACKUP, BACK, IN_FLOOD = (
     pd.Timestamp(f"2024-11-{time}", tz="UTC")
@@ -50,7 +50,7 @@ def river():
 
 @pytest.fixture(scope="module", params=[*KINDS, "composite"])
 def study(request, river, tmp_path_factory):
-    """The kind of `composite_kind` takes the place of persistence in the registry."""
+    """The kind of `composite_kind` takes the place of the forest in the registry."""
     river.to_csv((folder := tmp_path_factory.mktemp(request.param)) / "gauges.csv")
     tables = study_tables(
         river,
@@ -63,7 +63,7 @@ def study(request, river, tmp_path_factory):
     tables["model"] = {"type": request.param} | tables["model"]
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "composite":
-            patch.setitem(KINDS, "persistence", Composite())
+            patch.setitem(KINDS, "forest", Composite())
         yield rl.Study.from_dict(tables, folder)
 
 
@@ -225,7 +225,9 @@ def asks_for_a_kind(tree):
     """The lines that name a kind, look one up by the study's type, or reach into a kind's code."""
     for node in ast.walk(tree):
         text = ast.unparse(node) if isinstance(node, ast.ImportFrom | ast.Import) else ""
-        if re.search(r"riverlens\.models\b(?!\.(base|response|transposing|weighting)\b)", text):
+        if re.search(
+            r"riverlens\.models\b(?!\.(base|kinds|response|transposing|weighting)\b)", text
+        ):
             yield node.lineno
         parts, asked = [], r"model\.(type|kind)$"
         if isinstance(node, ast.Compare):
@@ -238,12 +240,13 @@ def asks_for_a_kind(tree):
 
 
 def test_no_code_outside_the_models_asks_which_kind_it_has():
+    """The study does, to check each type's settings without importing any model."""
     offences = 'from riverlens.models.lstm import x\nstudy.model.type == "a"\nname != "lstm"'
     assert sorted(asks_for_a_kind(ast.parse(offences))) == [1, 2, 3]
     found = [
         f"{path.relative_to(SOURCE)}:{line}"
         for path in SOURCE.rglob("*.py")
-        if path.relative_to(SOURCE).parts[0] != "models"
+        if path.relative_to(SOURCE).parts[0] not in ("models", "study")
         for line in asks_for_a_kind(ast.parse(path.read_bytes()))
     ]
     assert found == []

@@ -10,10 +10,8 @@ from riverlens.clock import DAY, HOUR, ZERO
 from riverlens.common.tasks import TaskMap
 from riverlens.errors import InputError
 from riverlens.features.start import Start
-from riverlens.models.conceptual.fitting import fit_fold
-from riverlens.models.conceptual.parameters import PRIORS
 from riverlens.models.kinds import build_dataset
-from riverlens.models.transposing import LAG_POWER
+from riverlens.models.transposing import lag_shift, unit_parameters
 from riverlens.records.units import convert, measure_of
 from riverlens.regional.catchments import Catchment
 from riverlens.splits import divide_record
@@ -48,9 +46,7 @@ def lent_start(_: None, site: Catchment) -> Start | None:
         dataset = build_dataset(site.study.model_copy(update={"model": settings}), site.records)
     except InputError:
         return None
-    model = fit_fold(dataset, dataset.holdout)
-    layout = model.layout
-    vector, blind = np.array([model.vector, model.blind])[:, : len(PRIORS)] - _lag_shift(site)
+    layout, vector, blind = unit_parameters(dataset, _area(site))
     flows = layout.reading(np.array([1, layout.usual_flow, layout.low_flow])) / _flow_of_depth(site)
     return Start(flows, layout.usual_rain * (HOUR / layout.step), vector, blind)
 
@@ -64,7 +60,7 @@ def start_of(study: Study, site: Catchment, lent: Mapping[str, Start]) -> Start 
         for parts in zip(*(astuple(lent[key]) for key in weights), strict=True)
     )
     rain *= site.records.clock.step / HOUR
-    shift = _lag_shift(site)
+    shift = lag_shift(_area(site))
     return Start(flows * _flow_of_depth(site), float(rain), vector + shift, blind + shift)
 
 
@@ -89,8 +85,3 @@ def _flow_of_depth(site: Catchment) -> float:
     """The flow of 1 mm an hour on a site's area, in its unit."""
     unit = site.records.units[site.study.target.series]
     return float(convert(np.ones(1), "mm/h", unit, _area(site))[0])
-
-
-def _lag_shift(site: Catchment) -> np.ndarray:
-    """What a site's area adds to the parameters of 1 km2, of which the lag is a logarithm."""
-    return np.where(np.array([*PRIORS]) == "lag", LAG_POWER * np.log(_area(site)), 0)

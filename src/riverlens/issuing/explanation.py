@@ -18,7 +18,7 @@ from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.issuing.prediction import answering, attribute, predict_values
 from riverlens.issuing.situation import Situation
 from riverlens.postprocess.forecaster import Forecaster
-from riverlens.postprocess.generator import UPSTREAM_RAIN, plan_key
+from riverlens.postprocess.trace_builder import UPSTREAM_RAIN, plan_key
 
 
 def sum_by_driver(situation: Situation, features: pd.DataFrame) -> pd.DataFrame:

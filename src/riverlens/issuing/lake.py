@@ -11,8 +11,8 @@ from riverlens.issuing.forecast import LeadForecast, Outflow
 from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.issuing.situation import Situation
 from riverlens.numerics.regressions import TINY
-from riverlens.postprocess.generator import SCENARIO, plan_key
 from riverlens.postprocess.reservoir.model import planned_seconds
+from riverlens.postprocess.trace_builder import SCENARIO, plan_key
 from riverlens.postprocess.traces import UPSTREAM_PLANS, WITHHELD, LakeFlows, Traces
 
 # Words for what the dams above contribute, beside their plans.

@@ -16,8 +16,8 @@ from riverlens.issuing.scenario import Scenario
 from riverlens.issuing.situation import Situation
 from riverlens.models.base import Attribution, ByLead, Model
 from riverlens.postprocess.forecaster import Forecaster
-from riverlens.postprocess.generator import Prospect
-from riverlens.postprocess.reservoir.prospect import LakeProspect
+from riverlens.postprocess.reservoir.trace_builder import LakeTraceBuilder
+from riverlens.postprocess.trace_builder import TraceBuilder
 from riverlens.postprocess.traces import PASSED_CASES, TRACES, Traces, passed_nodes
 
 
@@ -51,7 +51,7 @@ class Prediction:
     ) -> None:
         self.situation, self.forecaster, self.scenario = situation, forecaster, scenario
         self._made: dict[int, _Made | None] = {}
-        self._prospects: dict[int, Prospect | LakeProspect] = {}
+        self._builders: dict[int, TraceBuilder | LakeTraceBuilder] = {}
         self._traces: dict[int, Traces] = {}
         self._storms: dict[Storms, np.ndarray] = {}
 
@@ -73,7 +73,7 @@ class Prediction:
     def own_traces(self, steps: int = 0) -> Traces | None:
         """The traces of so many steps before the issue time, if a forecast could be made then."""
         if steps not in self._traces and (made := self._make(steps)):
-            traces = self._prospect(steps, made).traces(self.what_if(made.time))
+            traces = self._builder(steps, made).traces(self.what_if(made.time))
             scale = self.situation.feature_set.target_gauge.scale
             for override in self._adjustments:
                 traces = adjusted(traces, override, scale, min(self.leads))
@@ -131,7 +131,7 @@ class Prediction:
         if storms not in self._storms:
             rain = storms.by_step(generator.step, generator.nodes[-1])
             above = {name: site.after_storms(storms) for name, site in self.above.items()}
-            self._storms[storms] = self._prospect(0, made).after_storms(traces, rain, above)
+            self._storms[storms] = self._builder(0, made).after_storms(traces, rain, above)
         return Hydrographs(generator.times, self._storms[storms])
 
     @property
@@ -172,12 +172,12 @@ class Prediction:
         values = predict_values(then, forecaster) if steps else self.values
         return _Made(time, values, then, len(then.history) - 1)
 
-    def _prospect(self, steps: int, made: _Made) -> Prospect | LakeProspect:
-        if steps not in self._prospects:
+    def _builder(self, steps: int, made: _Made) -> TraceBuilder | LakeTraceBuilder:
+        if steps not in self._builders:
             inputs = made.situation.history[made.row : made.row + 1]
             feature_set = made.situation.feature_set
-            self._prospects[steps] = self.forecaster.prospect(feature_set, inputs, made.values)
-        return self._prospects[steps]
+            self._builders[steps] = self.forecaster.trace_builder(feature_set, inputs, made.values)
+        return self._builders[steps]
 
     def what_if(self, time: pd.Timestamp) -> np.ndarray | None:
         """The scenario's rain after an issue time, as members by steps."""

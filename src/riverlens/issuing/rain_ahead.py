@@ -14,8 +14,8 @@ from riverlens.issuing.overrides import ADJUSTMENT
 from riverlens.issuing.prediction import Prediction, Storms
 from riverlens.issuing.rainfall import Rainfall, RainNeeded
 from riverlens.issuing.reason import STEADY
-from riverlens.postprocess.generator import SCENARIO, UPSTREAM_RAIN, plan_key
 from riverlens.postprocess.rain.forecasts import IssuedRain
+from riverlens.postprocess.trace_builder import SCENARIO, UPSTREAM_RAIN, plan_key
 from riverlens.records import Outlook
 
 _WINDOWS = (6 * HOUR, 12 * HOUR, 24 * HOUR)

@@ -13,7 +13,7 @@ from riverlens.issuing.forecast import InputState
 from riverlens.issuing.prediction import Prediction
 from riverlens.issuing.situation import Situation
 from riverlens.postprocess.forecaster import Forecaster
-from riverlens.postprocess.generator import Prospect
+from riverlens.postprocess.trace_builder import TraceBuilder
 from riverlens.study.series import RIVER_KINDS
 from riverlens.verification.in_force import GIVEN_UP, RISING_OVER, STEADY
 
@@ -63,7 +63,7 @@ def _against_last_forecast(situation: Situation, forecaster: Forecaster) -> str:
     value = values[lead]
     # The errors of the model alone: no rain to come can lower the river.
     generator = replace(forecaster.generator, response=None)
-    traces = Prospect(generator, situation.feature_set, None, then, values).traces()
+    traces = TraceBuilder(generator, situation.feature_set, None, then, values).traces()
     low, high = limits.height(traces.quantiles((0.05, 0.95))[0, traces.places([lead])[0]])
     if limits.height(reading) >= low - _CONTRADICTS * (high - low) - 2 * limits.noise:
         return ""

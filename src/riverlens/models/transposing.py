@@ -13,16 +13,17 @@ import numpy as np
 import pandas as pd
 
 from riverlens.clock import DAY, HOUR, Clock
+from riverlens.dataset import Dataset
 from riverlens.features import Scale
 from riverlens.features.feature_set import Past
 from riverlens.features.gauge import OTHER_MAX_AGE, TARGET_MAX_AGE
 from riverlens.features.water import water_window
 from riverlens.models.base import Schema
 from riverlens.models.conceptual.calibration import Grid, Sample, calibrate, simulate
-from riverlens.models.conceptual.fitting import THOROUGH, response_hours
+from riverlens.models.conceptual.fitting import THOROUGH, fit_fold, response_hours
 from riverlens.models.conceptual.kernel import Windows
 from riverlens.models.conceptual.model import Layout
-from riverlens.models.conceptual.parameters import Catchment, decode, prior
+from riverlens.models.conceptual.parameters import PRIORS, Catchment, decode, prior
 from riverlens.numerics.sampling import sample_by_activity
 from riverlens.numerics.windows import run_lengths
 from riverlens.quality import Limits, screen
@@ -194,6 +195,18 @@ SCHEMA: Schema = {
     Transposition: "neighbours weights area rain limits",
     Neighbour: "series rain area depth layout catchment vector",
 }
+
+
+def unit_parameters(dataset: Dataset, area: float) -> tuple[Layout, np.ndarray, np.ndarray]:
+    """A gauged site's layout, and the parameters of its model and its backup if it had 1 km2."""
+    model = fit_fold(dataset, dataset.holdout)
+    vector, blind = np.array([model.vector, model.blind])[:, : len(PRIORS)] - lag_shift(area)
+    return model.layout, vector, blind
+
+
+def lag_shift(area: float) -> np.ndarray:
+    """What an area adds to the parameters of 1 km2, of which the lag is a logarithm."""
+    return np.where(np.array([*PRIORS]) == "lag", LAG_POWER * np.log(area), 0)
 
 
 def mean_rain(values: pd.DataFrame, gauges: Sequence[str]) -> np.ndarray:

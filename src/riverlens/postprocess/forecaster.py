@@ -10,11 +10,12 @@ from riverlens.models.base import ByLead, Model
 from riverlens.models.transposing import Transposition
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.backup import Fallback
-from riverlens.postprocess.generator import Prospect, TraceGenerator
+from riverlens.postprocess.generator import TraceGenerator
 from riverlens.postprocess.outside.model import blend_of
 from riverlens.postprocess.reservoir.model import Lake
-from riverlens.postprocess.reservoir.prospect import LakeProspect
+from riverlens.postprocess.reservoir.trace_builder import LakeTraceBuilder
 from riverlens.postprocess.routing.model import channel_of
+from riverlens.postprocess.trace_builder import TraceBuilder
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,14 @@ class Forecaster:
     training: TrainingSummary
     transposition: Transposition | None = None
 
-    def prospect(
+    def trace_builder(
         self, feature_set: FeatureSet, inputs: Inputs, forecasts: ByLead
-    ) -> Prospect | LakeProspect:
+    ) -> TraceBuilder | LakeTraceBuilder:
         """What gives the traces around the model's `forecasts` for these inputs."""
         if isinstance(self.model, Lake):
-            return LakeProspect(self.generator, feature_set, self.model, inputs)
+            return LakeTraceBuilder(self.generator, feature_set, self.model, inputs)
         channel, blend = channel_of(self.model), blend_of(self.model)
-        return Prospect(self.generator, feature_set, channel, inputs, forecasts, blend)
+        return TraceBuilder(self.generator, feature_set, channel, inputs, forecasts, blend)
 
     def has_seen(self, instant: pd.Timestamp) -> bool:
         return any(first <= instant <= last for first, last in self.learned)

@@ -127,7 +127,7 @@ def make_hindcast(
     def fill(job: tuple[Forecaster, np.ndarray]) -> None:
         answering, rows = job
         _, inputs, values = made.take(rows)
-        traces = answering.prospect(dataset.feature_set, inputs, values).traces()
+        traces = answering.trace_builder(dataset.feature_set, inputs, values).traces()
         places = traces.places(leads)
         forecasts[rows] = traces.value[:, places]
         bands[rows] = traces.quantiles(BAND)[:, places]

@@ -21,11 +21,12 @@ from riverlens.models.response import (
 from riverlens.numerics.regressions import TINY
 from riverlens.numerics.sampling import evenly, sample_by_activity, spaced
 from riverlens.postprocess.error_paths import ErrorPaths, ErrorSample
-from riverlens.postprocess.generator import Prospect, TraceGenerator, recent_rain
+from riverlens.postprocess.generator import TraceGenerator
 from riverlens.postprocess.hindcast import ModelForecasts
 from riverlens.postprocess.outside.model import OutsideModel
 from riverlens.postprocess.rain.analogues import RainAnalogues
 from riverlens.postprocess.routing.channel import Channel
+from riverlens.postprocess.trace_builder import TraceBuilder, recent_rain
 from riverlens.study.series import RIVER_KINDS
 
 ERROR_ROWS, _RESPONSE_ROWS, _ANALOGUE_ROWS = 3000, 800, 50_000
@@ -100,27 +101,29 @@ class Hindsight:
         self, generator: TraceGenerator, made: ModelForecasts, stands_for: np.ndarray
     ) -> ErrorSample:
         """What is left of some forecasts' errors once their rain and inflows are known."""
-        scale, prospect = self.feature_set.target_gauge.scale, self.prospect(generator, made)
-        observed, local = self._ahead(self.observed, made.rows, self.nodes), prospect.dry
+        scale, builder = self.feature_set.target_gauge.scale, self.trace_builder(generator, made)
+        observed, local = self._ahead(self.observed, made.rows, self.nodes), builder.dry
         if generator.analogues:
-            rain, is_measured = self.rain_after(made.rows, prospect.unseen_steps)
-            local = np.maximum(prospect.given(rain), prospect.dry)
+            rain, is_measured = self.rain_after(made.rows, builder.unseen_steps)
+            local = np.maximum(builder.given(rain), builder.dry)
             observed[~is_measured] = np.nan
-        whole = scale.raised(local, self._inflows(prospect, made))
-        runoff = scale.forward(local) - scale.forward(prospect.dry)
+        whole = scale.raised(local, self._inflows(builder, made))
+        runoff = scale.forward(local) - scale.forward(builder.dry)
         errors = scale.forward(observed) - scale.forward(whole)
         # High rivers count more, as they do in any score.
-        weights = stands_for[:, None] * (1 + np.abs(scale.flow(np.maximum(whole, prospect.centre))))
+        weights = stands_for[:, None] * (1 + np.abs(scale.flow(np.maximum(whole, builder.centre))))
         return ErrorSample(
-            np.dstack([prospect.predictors, runoff]),
+            np.dstack([builder.predictors, runoff]),
             np.nan_to_num(errors),
             weights * ~np.isnan(errors),
         )
 
-    def prospect(self, generator: TraceGenerator, made: ModelForecasts) -> Prospect:
+    def trace_builder(self, generator: TraceGenerator, made: ModelForecasts) -> TraceBuilder:
         """What gives the traces of some forecasts, as if there were no rain forecast."""
         plain = replace(generator, forecasts=None)
-        return Prospect(plain, self.feature_set, self.channel, made.inputs, made.values, self.blend)
+        return TraceBuilder(
+            plain, self.feature_set, self.channel, made.inputs, made.values, self.blend
+        )
 
     def rain_after(
         self,
@@ -146,16 +149,16 @@ class Hindsight:
         layout = lumped_layout(self.feature_set, self.clock, self.nodes)
         return water_totals(layout, self.made.inputs)
 
-    def _inflows(self, prospect: Prospect, made: ModelForecasts) -> np.ndarray:
+    def _inflows(self, builder: TraceBuilder, made: ModelForecasts) -> np.ndarray:
         """The flow that sites and dams sent down beyond what was assumed, as rows by nodes."""
         passed = {}
-        for name, (leads, values) in prospect.upstream_traces().items():
+        for name, (leads, values) in builder.upstream_traces().items():
             delay = self.clock.steps_to_cover(self.feature_set.gauges[name].latency)
             steps = np.array([self.clock.steps(lead) + delay for lead in leads])
             readings = self.made.inputs.upstream.readings[name][: len(self.observed)]
             both = np.dstack([values[:, :, 0], self._ahead(readings, made.rows, steps)])
             passed[name] = Hydrographs(leads, both)
-        return np.asarray(sum(prospect.released.values(), prospect.routed(passed)[:, :, 0]))
+        return np.asarray(sum(builder.released.values(), builder.routed(passed)[:, :, 0]))
 
     def _response(
         self, generator: TraceGenerator, learns: np.ndarray, scored: np.ndarray, area: float | None
@@ -181,9 +184,9 @@ class Hindsight:
 
         made, centre = self.made.take(rows), np.full((len(rows), len(nodes)), np.nan)
         if not self.knew_rain:
-            prospect = self.prospect(generator, made)
-            inflows = self._inflows(prospect, made)
-            centre[:, : len(self.nodes)] = scale.raised(prospect.centre, inflows)
+            builder = self.trace_builder(generator, made)
+            inflows = self._inflows(builder, made)
+            centre[:, : len(self.nodes)] = scale.raised(builder.centre, inflows)
         leads = map(self.clock.steps, spaced((*made.values,), _MOST_LEADS))
         places = nodes.searchsorted(np.unique([*leads, *further]))
         observed = self._ahead(self.observed, rows, nodes[places])

@@ -22,8 +22,9 @@ from riverlens.models.kinds import kind_of
 from riverlens.postprocess.analogues import TrainingSummary
 from riverlens.postprocess.error_paths import ErrorPaths
 from riverlens.postprocess.forecaster import Forecaster
-from riverlens.postprocess.generator import Prospect, TraceGenerator
+from riverlens.postprocess.generator import TraceGenerator
 from riverlens.postprocess.hindcast import BAND
+from riverlens.postprocess.trace_builder import TraceBuilder
 from riverlens.quality import screen
 from riverlens.regional.catchments import Catchment
 from riverlens.regional.enrolment import LEAST_READINGS
@@ -100,8 +101,8 @@ def simulate_ungauged(catchment: Catchment, trained: RegionalFit, donors: Donors
             ),
         )
 
-    prospect = Prospect(generator, feature_set, None, inputs, {ZERO: simulated})
-    bands = prospect.traces().quantiles(BAND)[:, 0]
+    builder = TraceBuilder(generator, feature_set, None, inputs, {ZERO: simulated})
+    bands = builder.traces().quantiles(BAND)[:, 0]
     return Run(
         study=study.model_copy(update={"step": clock.step}),
         clock=clock,

@@ -167,7 +167,7 @@ def _perfect_rain_tables(calibrated: Calibrated) -> Tables:
     made = hindsight.made.take(tested[is_measured])
     if not len(made.rows):
         return {}
-    given = hindsight.prospect(generator, made).given(rain[is_measured])
+    given = hindsight.trace_builder(generator, made).given(rain[is_measured])
     table = []
     for lead, forecast in made.values.items():
         observed = dataset.observed(lead)[made.rows]

@@ -147,7 +147,7 @@ class BatchForecasts:
 
     def _traces(self, chunk: _Chunk) -> Traces:
         _, inputs, values = chunk.made
-        return chunk.forecaster.prospect(self._feature_set, inputs, values).traces()
+        return chunk.forecaster.trace_builder(self._feature_set, inputs, values).traces()
 
     def _rows_of(self, chunk: _Chunk) -> pd.DataFrame:
         traces = self._traces(chunk)

@@ -24,7 +24,7 @@ from riverlens.postprocess.generator import TraceGenerator
 from riverlens.postprocess.hindcast import FoldModels
 from riverlens.postprocess.hindsight import ERROR_ROWS
 from riverlens.postprocess.reservoir.model import Lake, inflow_features, inflow_inputs
-from riverlens.postprocess.reservoir.prospect import LakeProspect
+from riverlens.postprocess.reservoir.trace_builder import LakeTraceBuilder
 
 # Bounds each simulated outage, and spares the diagnostics that are made for rivers.
 _OUTAGE_ROWS = 1500
@@ -133,9 +133,9 @@ def _balance_errors(
     rows = evenly(np.flatnonzero((learns & dataset.can_issue)[: -lake.steps]), ERROR_ROWS)
     ahead = rows + np.arange(1, lake.steps + 1)[:, None]
     inflow = dataset.records.values[lake.reservoir.inflow].to_numpy()[ahead]
-    prospect = LakeProspect(generator, dataset.feature_set, lake, dataset.inputs[rows])
-    errors = prospect.missing_water(inflow, dataset.target.to_numpy()[ahead])
+    builder = LakeTraceBuilder(generator, dataset.feature_set, lake, dataset.inputs[rows])
+    errors = builder.missing_water(inflow, dataset.target.to_numpy()[ahead])
     # The runoff's own errors are in the inflow's traces already.
-    predictors = np.dstack([prospect.predictors, np.zeros(errors.shape)])
+    predictors = np.dstack([builder.predictors, np.zeros(errors.shape)])
     sample = ErrorSample(predictors, np.nan_to_num(errors), 1.0 * ~np.isnan(errors))
     return ErrorPaths.fit(sample, len(dataset.feature_set.gauges))

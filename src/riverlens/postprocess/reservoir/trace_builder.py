@@ -9,15 +9,16 @@ from riverlens.clock import ZERO
 from riverlens.features import FeatureSet, Inputs
 from riverlens.features.upstream import Hydrographs
 from riverlens.postprocess.error_paths import error_predictors
-from riverlens.postprocess.generator import Prospect, TraceGenerator, plan_key
+from riverlens.postprocess.generator import TraceGenerator
 from riverlens.postprocess.reservoir.model import Lake, WaterBalance, inflow_features, inflow_inputs
 from riverlens.postprocess.routing.model import channel_of
+from riverlens.postprocess.trace_builder import TraceBuilder, plan_key
 from riverlens.postprocess.traces import LakeFlows, Traces, lattice
 from riverlens.records.level_pool import Routing
 
 
-class LakeProspect:
-    """What a `Prospect` is to a river. The `generator` is that of the inflow."""
+class LakeTraceBuilder:
+    """What a `TraceBuilder` is to a river. The `generator` is that of the inflow."""
 
     def __init__(
         self, generator: TraceGenerator, feature_set: FeatureSet, lake: Lake, inputs: Inputs
@@ -26,7 +27,7 @@ class LakeProspect:
         self._lake, self._pool = lake, lake.reservoir.pool
         self._balance = balance = WaterBalance(lake, inputs)
         self._centre = self._levels(balance.route(balance.inflow, balance.held))
-        self._inflow = Prospect(
+        self._inflow = TraceBuilder(
             generator,
             inflow_features(feature_set),
             channel_of(lake.inflow),
