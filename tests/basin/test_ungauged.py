@@ -121,6 +121,18 @@ def test_a_neighbour_that_drowns_on_the_rise_is_flagged_and_lowers_nothing(saved
     assert doubted.forecasts[0].value > 1.1 * held.forecasts[0].value
 
 
+def test_a_neighbours_flood_drains_after_its_gauge_is_lost_and_a_struck_one_is_flagged(saved):
+    run, flow = rl.load(saved)["ford"], 3 * BASIN.records.flow_highford
+    lost = flow.idxmax()
+    flow = flow[:lost]
+    before, after = (
+        run.forecast(lost + hours * HOUR, data={"flow_highford": flow}).forecasts[0].persistence
+        for hours in (6, 7)
+    )
+    assert after > 0.85 * before
+    assert run.forecast(lost, ignore=["flow_highford"]).status == "degraded"
+
+
 def test_it_passes_its_flow_down_to_a_gauge(tmp_path, caplog):
     town = {"series": "flow_millbridge", "inputs": ["flow_highford", "flow_ford"]}
     study = study_of(tmp_path, ford=FORD, town=town)

@@ -228,6 +228,9 @@ def test_a_run_rates_its_levels_by_its_own_copy_of_a_deleted_table(tmp_path):
         after = kept.forecast().forecasts[0]
         assert after.value == before.value
         assert "the rating rating.csv is missing, so the run's copy is used" in after.flags
+    table.write_text("level (m),flow (m3/s)\n120,0\n125,500\n130,400\n")
+    after = run.forecast().forecasts[0]
+    assert (after.value, "rating.csv is refused" in str(after.flags)) == (before.value, True)
 
 
 def test_a_stage_above_a_level_warns_when_the_flow_is_missing(run):
@@ -237,6 +240,33 @@ def test_a_stage_above_a_level_warns_when_the_flow_is_missing(run):
     assert (forecast.status, forecast.warnings[0].is_above) == ("degraded", True)
     assert forecast.forecasts[0].persistence == pytest.approx(HIGHEST, rel=0.05)
     assert any("rated from the stage" in flag for flag in forecast.forecasts[0].flags)
+
+
+def test_a_stage_stands_in_for_a_flow_that_is_rejected(run):
+    crest = RECORDS.flow.idxmax()
+    zeroed = RECORDS.flow.mask(RECORDS.index > crest - pd.Timedelta(hours=3), 0)
+    forecast = run.forecast(crest, data={"flow": zeroed})
+    assert forecast.forecasts[0].persistence == pytest.approx(HIGHEST, rel=0.02)
+    assert any("rated from the stage" in flag for flag in forecast.forecasts[0].flags)
+
+
+@pytest.mark.parametrize("is_confirmed", [True, False])
+def test_a_flood_far_above_the_rating_is_in_doubt_until_a_stage_confirms_it(run, is_confirmed):
+    flow = 2 * RECORDS.flow
+    stage = flow.map(true_stage).clip(upper=None if is_confirmed else true_stage(HIGHEST))
+    forecast = run.forecast(flow.idxmax(), data={"flow": flow, "level": stage})
+    assert ("no stage confirms" in str(forecast.unsettled)) != is_confirmed
+
+
+def test_a_table_that_the_stage_contradicts_stops_the_run(tmp_path):
+    flows = np.linspace(0, 2 * HIGHEST, 20)
+    path = study(tmp_path)
+    path.write_text(path.read_text().replace("[series.flow]", '[series.flow]\nrating = "r.csv"'))
+    # ML/d under the heading of m3/s.
+    table = pd.DataFrame({"level": true_stage(flows), "flow": 86.4 * flows})
+    table.to_csv(tmp_path / "r.csv", index=False)
+    with pytest.raises(rl.InputError, match="where its stage reads"):
+        rl.run(path)
 
 
 def test_a_stage_that_falls_silent_is_reported(run):

@@ -151,7 +151,7 @@ def level_words(forecast: Forecast, level: ThresholdExceedance) -> str:
 
 def _still_words(forecast: Forecast, chance: float) -> str:
     horizon = duration_words(forecast.horizon)
-    return f"with a {chance_words(chance)} chance that it still is in {horizon}."
+    return f"with a chance of {chance_words(chance)} that it still is in {horizon}."
 
 
 def spill_words(forecast: Forecast) -> list[str]:

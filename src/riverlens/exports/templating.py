@@ -4,7 +4,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from riverlens.clock import HOUR, duration_words
-from riverlens.common.words import capitalised
+from riverlens.common.words import amount_words, capitalised
 from riverlens.exports import rain, sentences
 from riverlens.exports.hydrograph import Hydrograph
 from riverlens.issuing.forecast import Forecast, NoForecast
@@ -30,6 +30,7 @@ def templates(*packages: str) -> "Environment":
     environment.globals |= {"say": sentences, "rain": rain, "Hydrograph": Hydrograph, "tone": _tone}
     environment.tests["forecast"] = lambda notice: isinstance(notice, Forecast)
     environment.filters |= {
+        "amount": amount_words,
         "capitalised": capitalised,
         "chance": sentences.chance_words,
         "duration": duration_words,

@@ -42,7 +42,7 @@ def review_text(tables: Mapping[str, pd.DataFrame], unit: str) -> str:
         rows = {name: table[table.part == part] for name, table in tables.items()}
         waiting = rows["issued"].observed.isna().sum()
         opening = (
-            f"{_TITLES[part]}: {issued:,} forecasts, and {failed:,} times none. "
+            f"{_TITLES[part]}: {count_words(issued, 'forecast')}, and {failed:,} without one. "
             f"{waiting:,} of their {len(rows['issued']):,} values have no observation."
         )
         paragraphs += [[opening], _skill_lines(rows, unit), _warning_lines(rows)]

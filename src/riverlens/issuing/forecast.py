@@ -71,7 +71,7 @@ class ThresholdExceedance:
 def find_peak(
     times: Sequence[pd.Timestamp], values: np.ndarray, present: float, quantiles: dict[float, float]
 ) -> Peak:
-    """The peak of the leads' values. `times` has the issue time, and then each valid time."""
+    """The peak of some forecast values. `times` has the issue time, and then each valid time."""
     top = int(values.argmax())
     is_last = top == len(values) - 1
     span = Span(times[top], times[top + 1 if is_last else top + 2])

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from riverlens.clock import HOUR
+from riverlens.clock import HOUR, ZERO
 from riverlens.issuing.flags import range_flags, sees_rain, situation_flags
 from riverlens.issuing.forecast import (
     Forecast,
     LeadForecast,
     Notice,
+    Peak,
     ThresholdExceedance,
     find_peak,
     first_span,
@@ -57,11 +58,8 @@ def issue_forecast(
         flags = (f"a what-if with {scenario.words}, and no forecast", *flags)
     leads = tuple(_leads(notice, prediction, traces, rain, flags))
     leads = tuple(with_outflow(leads, situation, traces))
-    times = [notice.issue_time, *(lead.valid_time for lead in leads)]
-    values = np.array([lead.value for lead in leads])
-    highest = dict(zip(QUANTILES, np.quantile(traces.peaks[0], QUANTILES).tolist(), strict=True))
-    peak = find_peak(times, values, _no_rise_up_to(situation, forecaster), highest)
-    peak = replace(peak, sees_rain=sees_rain(situation))
+    peak = _peak(situation, forecaster, traces)
+    highest = max(peak.quantiles[0.95], _present(situation))
     shown = max(3 * clock.steps(max(forecaster.leads)), 24)
     observed = situation.target_readings.iloc[-shown:]
     return Forecast(
@@ -73,7 +71,7 @@ def issue_forecast(
         warnings=tuple(_outlooks(notice, prediction, traces, leads)),
         inputs=states,
         unsettled=tuple(dict.fromkeys(unsettled(situation, states))),
-        analogues=tuple(_analogues(situation, forecaster, max(highest[0.95], _present(situation)))),
+        analogues=tuple(_analogues(situation, forecaster, highest)),
         observed=observed.set_axis(clock.label(observed.index)),
         scenario=scenario,
         age=age,
@@ -114,6 +112,20 @@ def _leads(
                 *flags,
             ),
         )
+
+
+def _peak(situation: Situation, forecaster: Forecaster, traces: Traces) -> Peak:
+    """The highest of the leads' values, or a crest between two leads that clearly passes both."""
+    values, nodes = traces.value[0], traces.places(forecaster.leads)
+    at_leads = values[nodes].max()
+    floor = situation.feature_set.target_gauge.scale.floor
+    if values.max() > at_leads + STEADY * abs(at_leads - floor):
+        nodes = sorted([*nodes, int(values.argmax())])
+    ahead = (ZERO, *(traces.nodes[node] for node in nodes))
+    times = [situation.clock.label(situation.time + lead) for lead in ahead]
+    highest = dict(zip(QUANTILES, np.quantile(traces.peaks[0], QUANTILES).tolist(), strict=True))
+    peak = find_peak(times, values[nodes], _no_rise_up_to(situation, forecaster), highest)
+    return replace(peak, sees_rain=sees_rain(situation))
 
 
 def _by_step(situation: Situation, traces: Traces) -> pd.DataFrame:

@@ -32,6 +32,7 @@ from riverlens.study import Study
 
 # A catchment's lag grows with about this power of its area.
 LAG_POWER = 0.3
+_DRAINING_DAYS = 2
 _ROWS_AT_ONCE = 2048
 
 
@@ -100,8 +101,13 @@ class Neighbour:
         rain_here = np.where(np.isnan(rain_here), rain, rain_here)
         rain = np.where(np.isnan(rain), rain_here, rain)
         simulated = self._runoff(wetness, rain_here, self.area)
-        error = self._held(np.sqrt(readings * self.depth) - np.sqrt(simulated), TARGET_MAX_AGE)
-        root = np.sqrt(self._runoff(wetness, rain, area)) + np.nan_to_num(error)
+        measured = np.sqrt(readings * self.depth) - np.sqrt(simulated)
+        error = self._held(measured, TARGET_MAX_AGE)
+        # Water that the model missed is still there after the gauge has gone, and only drains.
+        days = run_lengths(measured.isna()) * (self.layout.step / DAY)
+        surplus = self._held(measured, OTHER_MAX_AGE).clip(min=0) * np.exp(-days / _DRAINING_DAYS)
+        carried = np.where(surplus > 0, surplus, error)
+        root = np.sqrt(self._runoff(wetness, rain, area)) + np.nan_to_num(carried)
         return np.where(np.isnan(error) & np.isnan(rain), np.nan, root.clip(min=0))
 
     def _held(self, values: pd.Series, age: pd.Timedelta) -> np.ndarray:
@@ -167,16 +173,17 @@ class Transposition:
         return replace(
             records,
             values=records.values.assign(**{target: flow}),
-            notes=(*notes, *self._outages(study, values, clock)),
+            notes=(*notes, *self._outages(study, records, values)),
         )
 
-    def _outages(self, study: Study, values: pd.DataFrame, clock: Clock) -> Iterator[Note]:
-        """The estimate is suspect while a neighbour is overdue or rejected, for some days."""
+    def _outages(self, study: Study, records: Records, values: pd.DataFrame) -> Iterator[Note]:
+        """The estimate is suspect while a neighbour is rejected or, for some days, overdue."""
+        clock = records.clock
         for neighbour in self.neighbours:
             settings, readings = study.series[neighbour.series], values[neighbour.series]
-            overdue = run_lengths(readings.isna()) - clock.steps_to_cover(settings.latency)
-            is_missed = (overdue > 0) & (overdue <= clock.steps_to_cover(OTHER_MAX_AGE))
-            times = values.index[is_missed & readings.notna().cummax()]
+            is_missed = run_lengths(readings.isna()) > clock.steps_to_cover(settings.latency)
+            sent = records.values[neighbour.series].ffill(limit=clock.steps_to_cover(OTHER_MAX_AGE))
+            times = values.index[is_missed & sent.notna()]
             if len(times):
                 reason = f"its neighbour {settings.label or neighbour.series} has no sound reading"
                 yield Note(study.target.series, "suspect", reason, len(times), *times[[0, -1]])

@@ -256,7 +256,9 @@ def _ratings(study: Study, records: Records) -> Iterator[Finding]:
                 "Check that both have one gauge and datum, and check level_unit, flow_unit and the "
                 f"columns in [series.{use.series}.rating]."
             )
-            yield Finding(use.series, use.fault, advice)
+            yield Finding(
+                use.series, use.fault, advice, use.is_wrong and use.series == study.target.series
+            )
 
 
 def _larger_side(series: pd.Series, divide: float) -> str:

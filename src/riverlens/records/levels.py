@@ -19,6 +19,8 @@ from riverlens.study.target import Rated, TargetSettings, split_amount
 
 # A stage that ends so long before its flow has fallen silent.
 _STAGE_MAX_AGE = 6 * HOUR
+# A flow so many times the highest that had a stage has left its learned rating behind.
+_UNCONFIRMED = 1.25
 # Names whose order is known, from the lowest up.
 _LADDERS = (
     ("action", "minor", "moderate", "major", "extreme"),
@@ -61,34 +63,37 @@ def with_rating(
 
 
 def with_stage_standing_in(
-    study: Study, records: Records, rating: GaugeRating | None, until: pd.Timestamp | None
+    study: Study,
+    records: Records,
+    rating: GaugeRating,
+    last: pd.Timestamp,
+    until: pd.Timestamp | None,
 ) -> Records:
-    """The records with the target's flow rated from its stage, since the flow's last reading.
+    """The records with the target's flow rated from its stage, since its `last` sound reading.
 
     Only what is known by `until` counts. A stage that has fallen silent is a fault of the files.
     """
-    name, stage, clock = study.target.series, study.target.stage, records.clock
-    if not (stage and rating):
-        return records
-    flows, stages = (
-        records.values[series].loc[: until and until - study.series[series].latency].dropna()
-        for series in (name, stage)
-    )
-    last = flows.index.max()
+    name, stage, clock = study.target.series, study.target.stage or "", records.clock
+    flows = records.values[name][records.values.index <= last].dropna()
+    stages = records.values[stage].loc[: until and until - study.series[stage].latency].dropna()
+    if not study.series[name].rating:
+        rating = rating.extended(flows, stages)
+        if len(flows) and flows.iloc[-1] > _UNCONFIRMED * rating.top:
+            reason = "no stage confirms its rating this high, so the river may stand far higher"
+            note = Note(name, "suspect", reason, 1, last, last)
+            records = replace(records, notes=(*records.notes, note))
     if stages.empty or last - stages.index[-1] > _STAGE_MAX_AGE + study.series[stage].latency:
         since = "" if stages.empty else f" since {clock.words(stages.index[-1])}"
         fault = f'no reading of the stage "{stage}"{since}, so nothing checks the rating'
         return replace(records, file_faults=(*records.file_faults, fault))
     if (later := stages[~(stages.index <= last)]).empty:
         return records
-    if not study.series[name].rating:
-        rating = rating.extended(flows, stages)
     values = records.values.copy()
     heights = convert(later.to_numpy(), records.units[stage] or rating.unit, rating.unit)
     # These are no measured pairs, from which a rating could be extended.
     values.loc[later.index, stage] = np.nan
     values.loc[later.index, name] = rating.back(heights)
-    reason = f'it is missing, and rated from the stage "{stage}"'
+    reason = f'it has no sound reading, and is rated from the stage "{stage}"'
     note = Note(name, "suspect", reason, len(later), later.index[0], later.index[-1])
     return replace(records, values=values, notes=(*records.notes, note), screenings=None)
 

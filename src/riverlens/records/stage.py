@@ -23,7 +23,7 @@ _LEAST_PAIRS, _LEAST_POINTS, _LEAST_CORRELATION = 30, 4, 0.8
 _UPPER = 0.25
 # Its stretches, as a factor of flow and the least exponent of depth. The first has at least that of
 # a wide channel, by Manning. A far larger flood spreads over the plain, and so rises less.
-_BEYOND = (1.5, 5 / 3), (2.0, 4.0)
+_BEYOND = (1.5, 5 / 3), (2.0, 3.0)
 _MOST_EXPONENT = 8.0
 # A stage that stays the same while the flow changes by this factor is frozen.
 _FROZEN = 1.1

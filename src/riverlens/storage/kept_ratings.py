@@ -1,9 +1,11 @@
-"""A run's copies of its rating tables, which serve while the user's own are missing."""
+"""A run's copies of its rating tables, which serve while the user's own cannot be read."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from riverlens.common.files import safe_names
+from riverlens.errors import InputError
+from riverlens.records import read_rating
 from riverlens.storage.contents import Amendment
 from riverlens.storage.swapping import Files
 from riverlens.study import Study
@@ -13,19 +15,30 @@ from riverlens.study.series import RatingSettings
 def rating_files(study: Study, amendment: Amendment) -> Files:
     """The copies, by their paths in the run folder."""
     for _, rating, path in _ratings(study):
-        if source := rating.file if rating.file.is_file() else _kept(path, amendment):
+        if source := _kept(path, amendment) if _fault(rating) else rating.file:
             yield path, source.read_bytes()
 
 
 def with_kept_ratings(study: Study, amendment: Amendment) -> tuple[Study, list[str]]:
-    """The study with the copy in place of each missing table, and words for those."""
+    """The study with the copy in place of each missing or unsound table, and words for those."""
     series, faults = dict(study.series), []
     for name, rating, path in _ratings(study):
-        if not rating.file.is_file() and (copy := _kept(path, amendment)):
+        if (copy := _kept(path, amendment)) and (fault := _fault(rating)):
             kept = rating.model_copy(update={"file": copy})
             series[name] = series[name].model_copy(update={"rating": kept})
-            faults.append(f"the rating {rating.file.name} is missing, so the run's copy is used")
+            faults.append(f"the rating {rating.file.name} {fault}, so the run's copy is used")
     return study.model_copy(update={"series": series}) if faults else study, faults
+
+
+def _fault(rating: RatingSettings) -> str:
+    """Why a table cannot be used, or nothing."""
+    if not rating.file.is_file():
+        return "is missing"
+    try:
+        read_rating(rating)
+    except InputError as error:
+        return f"is refused ({error})"
+    return ""
 
 
 def _ratings(study: Study) -> Iterator[tuple[str, RatingSettings, Path]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from riverlens.common.words import list_words
 from riverlens.features import Gauge
 from riverlens.records.levels import order_fault
 
@@ -23,3 +24,12 @@ def level_cautions(levels: Mapping[str, float], gauge: Gauge) -> Iterator[str]:
     # A run that was saved before such levels were refused.
     if fault := order_fault(levels):
         yield f"The warning levels are out of order: {fault}"
+
+
+def rating_cautions(levels: Mapping[str, float], gauge: Gauge) -> Iterator[str]:
+    """A sentence on the levels that lie above the rating, as it was before any new flood."""
+    if gauge.rating and (beyond := [n for n, level in levels.items() if level > gauge.rating.top]):
+        yield (
+            f"The rating had to be extrapolated to {list_words(beyond)}, where stage and flow may "
+            "be far from matching."
+        )

@@ -20,7 +20,7 @@ from riverlens.records import Note, Records, coverage, notes_table
 from riverlens.records.levels import with_levels_resolved, with_rating
 from riverlens.splits import divide_record, longest_lead_steps
 from riverlens.study import Study
-from riverlens.verification.level_cautions import level_cautions
+from riverlens.verification.level_cautions import level_cautions, rating_cautions
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def river_paragraphs(study: Study, records: Records, site: str = "") -> Iterator
         _balance_lines(balances),
         _rating_lines(study, records),
         _finding_lines(findings),
-        _level_lines(study, levels, records, site),
+        _level_lines(study, levels, replace(records, rating=rating), site),
         _detail_lines(records),
         _note_lines(noted),
         _feed_lines(records),
@@ -128,7 +128,8 @@ def _level_lines(study: Study, levels: dict[str, float], records: Records, site:
     kind = study.series[name].kind
     scale = Scale.learn(values, kind)
     gauge = Gauge(name, kind, records.units[name], "", ZERO, ZERO, scale, values.max())
-    cautions = list(level_cautions(levels, gauge))
+    gauge = replace(gauge, rating=records.rating)
+    cautions = [*level_cautions(levels, gauge), *rating_cautions(levels, gauge)]
     for caution in cautions:
         log.warning("%s%s", site, caution)
     return cautions

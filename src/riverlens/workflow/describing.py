@@ -13,7 +13,7 @@ from riverlens.features.requested import correlograms, lags_taken, pixel_curves
 from riverlens.plausibility import Finding, examine, large_losses
 from riverlens.quality import quality_notes
 from riverlens.records import Note, Records, coverage, coverage_timeline, notes_table
-from riverlens.verification.level_cautions import level_cautions
+from riverlens.verification.level_cautions import level_cautions, rating_cautions
 
 log = logging.getLogger(__name__)
 
@@ -65,8 +65,9 @@ def record_cautions(dataset: Dataset) -> list[object]:
     rejected = tuple(quality_notes(dataset.screening))
     as_read = replace(records, notes=tuple(note for note in records.notes if note not in rejected))
     screened = replace(records, notes=rejected, kept={})  # Its notes count steps, not readings.
-    levels = level_cautions(dataset.study.target.levels, dataset.feature_set.target_gauge)
-    return [*findings, *large_losses(as_read), *large_losses(screened), *levels]
+    levels, target = dataset.study.target.levels, dataset.feature_set.target_gauge
+    of_levels = *level_cautions(levels, target), *rating_cautions(levels, target)
+    return [*findings, *large_losses(as_read), *large_losses(screened), *of_levels]
 
 
 def _findings(dataset: Dataset) -> list[Finding]:

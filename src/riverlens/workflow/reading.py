@@ -98,8 +98,6 @@ class RunReader(Contents):
         overrides, faults = self._overrides(until)
         faults = (*records.file_faults, *faults, *self.amendment.faults)
         records = replace(corrected(records, overrides), file_faults=faults)
-        rating = self.feature_set.target_gauge.rating
-        records = with_stage_standing_in(self.study, records, rating, until)
         struck = [override.series for override in overrides if override.action == "strike"]
         if overrides or struck_out:
             records = self._estimated(records, (*struck, *struck_out))
@@ -107,7 +105,20 @@ class RunReader(Contents):
             records = self.feature_set.lakes.completed(records)
         for name in struck:
             struck_out += tuple(self.feature_set.failing_with(name))
-        situation = assess(records, with_limits(self, records), self.clock, until, now, struck_out)
+        assessed = partial(
+            assess,
+            feature_set=with_limits(self, records),
+            clock=self.clock,
+            at=until,
+            latest=now,
+            struck_out=struck_out,
+        )
+        situation, target = assessed(records), self.feature_set.target_gauge
+        # A flow is rated from its stage, so whoever strikes out one distrusts both.
+        if self.study.target.stage and target.rating and target.name not in struck_out:
+            last = situation.last_readings[target.name]
+            rated = with_stage_standing_in(self.study, records, target.rating, last, until)
+            situation = situation if rated is records else assessed(rated)
         limit = stale_limit(self.study, self.clock)
         if now is not None and limit is not None:
             require_fresh(situation, now, limit)
