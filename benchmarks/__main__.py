@@ -60,6 +60,7 @@ BENCHMARKS: dict[str, Callable[[], bool]] = {
     "storms": partial(call, "storms", "print_storms"),
     "lstm": partial(call, "lstm", "print_default"),
     "camels": partial(call, "lstm", "print_camels"),
+    "small_regions": partial(call, "lstm", "print_small_regions"),
     "lstm_race": partial(call, "lstm", "print_race"),
     "lstm_forecasts": partial(call, "lstm_forecasts", "print_forecasts"),
     "lstm_memory": partial(call, "lstm", "print_memory"),

@@ -31,6 +31,7 @@ from riverlens.study import Study
 
 REQUIRED_NSE, MOST_GIGABYTES = 0.74, 4
 CAMELS_NSE, CAMELS_MINUTES, CAMELS_MEGABYTES = 0.76, 30, 500
+SMALL_REGIONS = 15, 15, 50
 RACE_NSE, REQUIRED_RATIO = 0.70, 50
 RACE_BUDGET = {"members": 2, "updates": 600}
 CATCHMENTS, YEARS, INPUTS, ATTRIBUTES = 671, 30, 5, 27
@@ -98,6 +99,20 @@ def print_camels(study: Path = EXAMPLES / "camels-531.toml") -> bool:
         and usage.wall <= 60 * CAMELS_MINUTES
         and megabytes <= CAMELS_MEGABYTES,
     )
+
+
+def print_small_regions() -> bool:
+    """Random sets of the 531 basins, each trained on its own."""
+    settings = tomllib.loads((EXAMPLES / "camels-531.toml").read_text("utf-8"))
+    ids = LAYOUTS["caravan"].catchment_ids(EXAMPLES / settings["catchments"]["folder"])
+    for seed, size in enumerate(SMALL_REGIONS):
+        chosen = np.random.default_rng(seed).choice(ids, size, replace=False).tolist()
+        settings["catchments"] |= {"ids": chosen, "reports": "none"}
+        settings["split"]["refit"] = False
+        run = riverlens.run(Study.from_dict(settings, EXAMPLES))
+        nse = run.scores.query("part == 'test' and metric == 'nse'").value
+        print(f"{size} basins: median test NSE {nse.median():.3f}", flush=True)
+    return True
 
 
 def print_race() -> bool:

@@ -158,7 +158,10 @@ class Gauge:
 
     def number(self, value: float) -> str:
         """A reading, with its digits counted above the floor: 2543.012 m keeps its millimetres."""
-        return number_words(value, beside=max(value - self.scale.floor, self.scale.span / 10))
+        height = max(value - self.scale.floor, self.scale.span / 10)
+        if self.kind == "level" and self.unit == "m":
+            height = min(max(height, 0.1), 1)  # To the centimetre at least, the millimetre at most.
+        return number_words(value, beside=height)
 
     def amount(self, value: float) -> str:
         """A reading with its unit."""
