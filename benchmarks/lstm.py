@@ -107,7 +107,7 @@ def print_small_regions() -> bool:
     ids = LAYOUTS["caravan"].catchment_ids(EXAMPLES / settings["catchments"]["folder"])
     for seed, size in enumerate(SMALL_REGIONS):
         chosen = np.random.default_rng(seed).choice(ids, size, replace=False).tolist()
-        settings["catchments"] |= {"ids": chosen, "reports": "none"}
+        settings["catchments"] |= {"ids": chosen}
         settings["split"]["refit"] = False
         run = riverlens.run(Study.from_dict(settings, EXAMPLES))
         nse = run.scores.query("part == 'test' and metric == 'nse'").value
