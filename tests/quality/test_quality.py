@@ -106,6 +106,9 @@ def test_a_river_that_may_have_flooded_in_a_gap_is_believed(river, hours, rain, 
     values.iloc[start : start + 15, 2:] = rain * np.linspace(0.5, 1.5, 15)[:, None]
     kept = river.screen(values).values.flow.iloc[end + 1 :]
     assert set(kept.notna()) == {is_used}
+    # A logger that comes back stuck up there is no flood.
+    values.iloc[end:, 0] = values.flow.iloc[end]
+    assert river.screen(values).values.flow.iloc[end + 1 :].isna().all()
 
 
 @pytest.mark.parametrize("change", [lambda x: x - 1.2, lambda x: -9.999, lambda x: 100 * x])

@@ -187,10 +187,13 @@ class _LeapTest(Movement):
         place of the first reading that has come down again, or 0 if there is no such plateau.
         """
         rows, heights, around = self.rows, self.heights, self.around
-        if heights[place] < FAR_ABOVE or self.may_have_flooded(anchor, place):
+        if heights[place] < FAR_ABOVE:
             return 0
         halfway = (heights[anchor] + heights[place]) / 2
         end = place + _first(heights[place : self._reach(place, self.longest)] < halfway)
+        if self.may_have_flooded(anchor, place):
+            # A flood that came while the gauge was silent is believed as soon as it moves.
+            end = place + _first(self.values[place:end] != self.values[place])
         decided = max(self._reach(anchor, self.day), place + 1)
         if decided >= end:
             return 0
