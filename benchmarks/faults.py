@@ -19,7 +19,7 @@ from benchmarks.rivers import River, hourly_rivers, network_rivers
 from riverlens.clock import DAY, HOUR
 from riverlens.common.tasks import LocalTasks
 from riverlens.issuing import Forecast
-from riverlens.issuing.alerts import Alert, next_alert
+from riverlens.issuing.alerts import Status, next_status
 from riverlens.models.kinds import build_dataset, kind_of
 from riverlens.postprocess.calibration import calibrate
 from riverlens.records import read_records
@@ -117,7 +117,7 @@ def onsets(river: River, levels: dict, random: np.random.Generator) -> dict[str,
 
 def chain(run: Run, table: pd.DataFrame, start: pd.Timestamp, hours: tuple, known: dict) -> dict:
     """By hour, the forecast and its alert. `known` has forecasts that need not be made again."""
-    alerts: list[Alert] = []
+    status = Status()
     issued = {}
     for hour in hours:
         time = start + hour * HOUR
@@ -125,8 +125,8 @@ def chain(run: Run, table: pd.DataFrame, start: pd.Timestamp, hours: tuple, know
             notice = known[hour][0] if hour in known else run.forecast(time, data=table[:time])
         except rl.NoForecastError as error:
             notice = run.no_forecast(str(error), time)
-        alerts.append(next_alert(notice, alerts, pd.Timestamp.now("UTC")))
-        issued[hour] = notice, alerts[-1]
+        status = Status(*next_status(status, notice, pd.Timestamp.now("UTC")))
+        issued[hour] = notice, status.alert
     return issued
 
 

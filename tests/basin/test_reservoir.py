@@ -270,6 +270,14 @@ def test_a_release_and_a_spill_reach_the_town_below(dammed):
     assert high.forecasts[1].contributions["rain upstream"] > 10
 
 
+def test_a_wave_that_passes_between_two_leads_is_the_peak(dammed):
+    rows = dammed["stonelake"].hindcast.query("lead_hours == 12")
+    town = dammed.forecast(rows.issue_time[rows.observed.idxmin()], plan={"release": 1000})
+    peak, (early, late) = town["rivermouth"].peak, town["rivermouth"].forecasts
+    assert early.valid_time < peak.time < late.valid_time
+    assert peak.quantiles[0.05] < peak.value > max(early.value, late.value)
+
+
 def test_the_town_gets_no_more_water_than_the_lake_has(dammed):
     rows = dammed["stonelake"].hindcast.query("lead_hours == 12")
     at = rows.issue_time[rows.observed.idxmin()]

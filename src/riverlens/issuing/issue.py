@@ -31,6 +31,8 @@ from riverlens.postprocess.traces import QUANTILES, Traces, share
 from riverlens.quality import is_warned, severe_levels
 
 _ANALOGUES = 3
+# Between the leads the forecast is only shaped, so a crest there must pass theirs by this share.
+_CLEAR_CREST = 0.1
 _HELD = "The warning is kept from before a gauge fell into doubt."
 _WIDENED = "One wrong reading has widened the band, so this waits for the next."
 _UNCONFIRMED = "It rests on an unconfirmed rise, and is warned of once that is borne out."
@@ -119,7 +121,7 @@ def _peak(situation: Situation, forecaster: Forecaster, traces: Traces) -> Peak:
     values, nodes = traces.value[0], traces.places(forecaster.leads)
     at_leads = values[nodes].max()
     floor = situation.feature_set.target_gauge.scale.floor
-    if values.max() > at_leads + STEADY * abs(at_leads - floor):
+    if values.max() > at_leads + _CLEAR_CREST * abs(at_leads - floor):
         nodes = sorted([*nodes, int(values.argmax())])
     ahead = (ZERO, *(traces.nodes[node] for node in nodes))
     times = [situation.clock.label(situation.time + lead) for lead in ahead]
