@@ -9,7 +9,7 @@ from importlib import import_module
 TIMED = ("speed", "reading", "explaining", "searching", "whole_run")
 TIMED += ("scans", "objects", "pixels", "attributions")
 SIZES = ("start", "small", "usual", "long", "basins", "wide", "catchments", "radar", "arrays")
-SIZES += ("gauges", "fine", "hybrids", "lstm", "500")
+SIZES += ("frames", "gauges", "fine", "hybrids", "lstm", "500")
 LODDON = ("407215", "407217", "407221", "407300", "407230", "407239")
 
 

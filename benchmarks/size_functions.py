@@ -39,6 +39,29 @@ def of_a_run(
     )
 
 
+def on_a_frame(years: float) -> dict[str, Usage]:
+    """After a small warm-up. SHAP values are of the last ten days, and the rest of every row."""
+    _on_a_frame(0.5)
+    return _on_a_frame(years)
+
+
+def _on_a_frame(years: float) -> dict[str, Usage]:
+    from riverlens.simulator import simulate_catchment
+
+    frame, runs = simulate_catchment(years).records, []
+    leads = ["1h", "3h", "6h", "12h"]
+    return _each(
+        {
+            "fit": lambda: runs.append(rl.fit(frame, "flow", leads)),
+            "run.predict": lambda: runs[0].predict(frame),
+            "run.traces": lambda: runs[0].traces(frame),
+            "run.features": lambda: runs[0].features(frame),
+            "run.shap_values": lambda: runs[0].shap_values("6h", frame, start=frame.index[-240]),
+            "run.to_xarray": lambda: runs[0].to_xarray(),
+        }
+    )
+
+
 def of_a_basin(folder: Path, log: Path) -> dict[str, Usage]:
     """The second forecast finds the models loaded, as a refresh of the live page does."""
     basin = rl.load(folder)

@@ -73,6 +73,7 @@ def _on_duty(what: str, run: Path, log: Path, replays: Sequence[int]) -> Rows:
     yield _command(what, "explain", run, "--at", earlier)
     _command(what, "forecast", run, "--at", earlier, "--log", log)
     yield _command(what, "verify", run, "--log", log)
+    yield _command(what, "desk", run, "status", "--log", log)
     for hours in replays:
         first, last = _span(run, hours)
         arguments = run, "--from", first, "--to", last, "--out", run.with_name("replay.html")
@@ -138,6 +139,11 @@ def arrays(_: Path) -> Rows:
         yield from _functions(f"{years:g} years", size_functions.on_a_record, years)
 
 
+def frames(_: Path) -> Rows:
+    for years in (0.5, USUAL_YEARS, _LONG_YEARS):
+        yield from _functions(f"a frame of {years:g} years", size_functions.on_a_frame, years)
+
+
 _MANY_LEADS = "Loddon, 48 leads"
 _LONG_YEARS = 10 * USUAL_YEARS
 _Part = Callable[[Path], Rows]
@@ -162,6 +168,7 @@ PARTS: dict[str, list[_Part]] = {
     "catchments": [checked_region],
     "radar": [radar],
     "arrays": [arrays],
+    "frames": [frames],
 }
 # These take too long to be part of the whole.
 EXTRA_PARTS: dict[str, list[_Part]] = {
