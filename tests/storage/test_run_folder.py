@@ -46,10 +46,10 @@ def test_a_run_of_many_leads_has_its_hindcast_as_parquet(copy):
     many = run.hindcast
     assert_frame_equal(rl.load(copy).forecast().to_frame(), run.forecast().to_frame())
     assert [path.name for path in copy.rglob("hindcast*")] == ["hindcast.parquet"]
-    loaded, quantiles = rl.load(copy).hindcast, ["q05", "q50", "q95"]
-    exact = many.drop(columns=quantiles)
+    loaded, rounded = rl.load(copy).hindcast, ["q05", "q50", "q95", "crps"]
+    exact = many.drop(columns=rounded)
     assert_frame_equal(loaded[list(exact)], exact, check_exact=True, check_dtype=False)
-    np.testing.assert_allclose(loaded[quantiles], many[quantiles], rtol=1e-7)
+    np.testing.assert_allclose(loaded[rounded], many[rounded], rtol=1e-7)
     assert list(pd.read_parquet(copy / "tables/hindcast.parquet")) == list(many)
 
 

@@ -17,7 +17,7 @@ from riverlens.numerics.threads import thread_map
 MOST_LEADS_AS_CSV = 12
 _MOST_REGIONAL_ROWS_AS_CSV = 1_000_000
 _ROWS_AT_ONCE = 25_000
-_QUANTILES = ("q05", "q50", "q95")
+_OF_TRACES = ("q05", "q50", "q95", "crps")
 
 
 def table_file(name: str, table: pd.DataFrame) -> tuple[Path, bytes]:
@@ -47,14 +47,14 @@ def _csv_bytes(table: pd.DataFrame) -> bytes:
 
 
 def _parquet_bytes(hindcast: pd.DataFrame) -> bytes:
-    """A hindcast as Parquet. Quantiles keep seven digits: the rest would be a third of the run."""
+    """A hindcast as Parquet. Quantiles and CRPS keep seven digits, which saves a third of it."""
     from pyarrow.parquet import write_table
 
-    table = hindcast.astype(dict.fromkeys(_QUANTILES, np.float32))
+    table = hindcast.astype(dict.fromkeys(hindcast.columns.intersection(_OF_TRACES), np.float32))
     # Readings stay plain, in pages that span many leads: each lead repeats them byte for byte.
     encodings = (
         dict.fromkeys(("issue_time", "valid_time"), "DELTA_BINARY_PACKED")
-        | dict.fromkeys(("forecast", *_QUANTILES), "BYTE_STREAM_SPLIT")
+        | dict.fromkeys(("forecast", *_OF_TRACES), "BYTE_STREAM_SPLIT")
         | dict.fromkeys(("observed", "persistence"), "PLAIN")
     )
     # Newer versions of Arrow end a page after 20,000 rows, unless they are told otherwise.
