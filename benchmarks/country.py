@@ -26,10 +26,12 @@ from riverlens.serving.server import Board
 from riverlens.serving.snapshot import ServeOptions
 from riverlens.serving.watching import Watch
 from riverlens.simulator import simulate_basin
+from riverlens.simulator.river import LAST_STORM
 
 SITES, FEW_SITES, MOST_BYTES = 1000, 38, 4e9
 YEARS, LEADS = 0.1, ["6h"]
 _BASINS_IN_A_ROW = 14
+_STORM_HOURS = len(LAST_STORM)
 _STARTS = "Ash Birch Clay Dun Elm Fern Glen Haw Ivy Kirk Lin Moss Nor Oak Pen Red Sal Thorn Wyn Yar"
 _ENDS = "burn water beck brook dale mere ley wick well combe"
 RIVERS = [start + end for end, start in product(_ENDS.split(), _STARTS.split())]
@@ -40,11 +42,11 @@ def write_country(folder: Path, sites: int) -> Path:
     study: dict[str, Any] = {"name": "Simulated country", "series": {}, "sites": {}}
     study |= {"target": {"leads": LEADS}, "split": {"folds": 2, "refit": False}}
     for number, river in enumerate(RIVERS[: math.ceil(sites / 5)]):
-        simulated, prefix = simulate_basin(YEARS, number), f"{river.lower()}_"
+        simulated, prefix = simulate_basin(YEARS + _STORM_HOURS / 8766, number), f"{river.lower()}_"
         tables = tomlkit.loads(simulated.write(folder).read_text()).unwrap()
-        records = simulated.records
-        if number % 8:  # The scripted last storm moves to the middle of the record.
-            records = records.apply(np.roll, shift=len(records) // 2)
+        # A record that is put back by the length of the last storm ends before it.
+        delay = _STORM_HOURS if number % 8 else 0
+        records = simulated.records.shift(delay).iloc[_STORM_HOURS:]
         (folder / f"{river}.csv").write_text(csv_text(records.add_prefix(prefix).reset_index()))
         for name, series in tables["series"].items():
             study["series"][prefix + name] = series | {"file": f"{river}.csv"}

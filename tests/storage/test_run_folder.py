@@ -13,11 +13,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
+from pinning import RELEASED
 from support import simulated_records, study_tables
 
 import riverlens as rl
 from riverlens.common.files import csv_text, restore_text, safe_names
 from riverlens.records import read_records
+from riverlens.storage import manifest
 from riverlens.storage.contents import Contents
 from riverlens.storage.saving import write_run
 
@@ -218,3 +220,13 @@ def test_safe_names_are_distinct_plain_names(names):
     safe = list(safe_names(dict.fromkeys(names)).values())
     assert len({name.casefold() for name in safe}) == len(set(names))
     assert all(name and name != "nul" and not set(name) & set('./\\:*?"<>| \0') for name in safe)
+
+
+def test_a_basins_manifest_is_not_read_again_for_each_site(monkeypatch):
+    """It lists every site's files, so that would make a refresh quadratic."""
+    folder = RELEASED / "format-3" / "basin"
+    basin, folders, read = rl.load(folder), [], manifest.read_manifest
+    monkeypatch.setattr(manifest, "read_manifest", lambda at: folders.append(at) or read(at))
+    assert len(basin.forecast()) > 1
+    assert folders
+    assert folder not in folders

@@ -68,6 +68,16 @@ def decode(content: bytes, source: str, encoding: str | None = None) -> str:
     return str(match).lstrip("\ufeff")
 
 
+def file_stamps(paths: Iterable[Path]) -> list[object]:
+    """A mark of each file that is there, which changes when the file does."""
+    stamps: list[object] = []
+    for path in dict.fromkeys(paths):
+        with suppress(OSError):
+            found = path.stat()
+            stamps.append((path, found.st_ino, found.st_mtime_ns, found.st_size))
+    return stamps
+
+
 def is_full_disk(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

@@ -1,7 +1,7 @@
 """One run on duty, with the log that holds its warnings."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from riverlens.api import load_for_duty
 from riverlens.basin.result import BasinRun
+from riverlens.common.files import file_stamps
 from riverlens.errors import InputError, NoForecastError
 from riverlens.issuing import Forecast, NoForecast
 from riverlens.radar.reading import study_files
@@ -70,7 +71,7 @@ class Station:
 
     def _settings_now(self) -> list[object]:
         sites = self.folder.glob("sites/*/study.toml")
-        return _stamps([self.folder / MANIFEST, *self.run.amendment.files, *sites])
+        return file_stamps([self.folder / MANIFEST, *self.run.amendment.files, *sites])
 
     def fingerprint(self) -> list[object]:
         """A value that changes whenever a file that a forecast reads does."""
@@ -79,7 +80,7 @@ class Station:
         with suppress(InputError):
             paths = study_files(self.run.study)
         others = duty.ignore_file, duty.template, self.override_file, self.ledger.folder / _ACTED
-        return self._settings_now() + _stamps(filter(None, [*paths, *others]))
+        return self._settings_now() + file_stamps(filter(None, [*paths, *others]))
 
     def keep_current(self) -> None:
         """A run that was replaced or edited is opened again. If that fails, the old one stays."""
@@ -159,12 +160,3 @@ class Station:
         sites = {logged: site for site, logged in log_ids.items()}
         with opened(self.ledger.log, writes=False) as logbook:
             return [a._replace(site=sites.get(a.site, "")) for a in logged_acts(logbook, sites)]
-
-
-def _stamps(paths: Iterable[Path]) -> list[object]:
-    stamps: list[object] = []
-    for path in dict.fromkeys(paths):
-        with suppress(OSError):
-            found = path.stat()
-            stamps.append((path, found.st_mtime_ns, found.st_size))
-    return stamps

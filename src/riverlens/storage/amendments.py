@@ -13,13 +13,20 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from riverlens.common.files import read_text, write_atomically
+from riverlens.common.files import file_stamps, read_text, write_atomically
 from riverlens.errors import InputError, blaming
 from riverlens.features import Gauge
 from riverlens.records.levels import with_levels_resolved
 from riverlens.records.stage import GaugeRating
 from riverlens.storage.contents import SITES, Amendment
-from riverlens.storage.manifest import SETUP, checksum, manifest_or_blank, reading
+from riverlens.storage.manifest import (
+    MANIFEST,
+    SETUP,
+    Manifest,
+    checksum,
+    manifest_or_blank,
+    reading,
+)
 from riverlens.study import SeriesSettings, Study
 from riverlens.study.target import WARNING_KEYS
 from riverlens.study.whole import LARGEST_STUDY_BYTES, Origin, duty_digest, parse_study
@@ -60,8 +67,24 @@ def top_folder(folder: Path) -> Path:
 
 def _folders(folder: Path) -> list[Path]:
     """A run's folder and, if it is a site's, its basin's."""
-    is_site = folder.parent.name == SITES and manifest_or_blank(folder.parent.parent).sites
+    is_site = folder.parent.name == SITES and _manifest(folder.parent.parent).sites
     return [folder, folder.parent.parent] if is_site else [folder]
+
+
+def _manifest(folder: Path) -> Manifest:
+    return _manifest_as_of(folder, *file_stamps([folder / MANIFEST]))
+
+
+@lru_cache(maxsize=4)
+def _manifest_as_of(folder: Path, *stamps: object) -> Manifest:
+    """Each site asks for its basin's, which grows with their number."""
+    return manifest_or_blank(folder)
+
+
+@lru_cache(maxsize=1)
+def _origin_in(setup: bytes) -> Any:
+    """What `origin_record` saved. Each site of a basin asks for the same."""
+    return json.loads(setup).get("origin")
 
 
 def origin_record(study: Study, place: Path) -> dict[str, Any]:
@@ -83,7 +106,7 @@ def amended(study: Study, folder: Path, gauge: Gauge | None = None) -> tuple[Stu
     top = folders[-1]
     with reading(top / SETUP):
         setup = (top / SETUP).read_bytes()
-        if saved := json.loads(setup).get("origin"):
+        if saved := _origin_in(setup):
             files.append(Path(os.path.normpath(top / saved["file"])))
             study = study.coming_from(Origin(files[-1], saved["digest"]))
     edits: list[_Edit] = []
@@ -156,7 +179,7 @@ def _edited(file: Path, origin: Origin | None) -> Study | None:
     text = read_text(file, LARGEST_STUDY_BYTES)
     if origin and file == origin.file:
         return _parsed(text, file, origin.digest)
-    written = manifest_or_blank(file.parent).outputs.get(_COPY)
+    written = _manifest(file.parent).outputs.get(_COPY)
     return None if written in (None, checksum(text.encode())) else _parsed(text, file, "")
 
 
