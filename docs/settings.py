@@ -1,5 +1,6 @@
 """Write settings.md from the settings' own descriptions: `python docs/settings.py`."""
 
+import re
 import typing
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -17,10 +18,10 @@ from riverlens.study.fields import Settings
 OPENING = """\
 # Settings
 
-These are all the keys of a [study](guide/3-study.md). A key with no default is unset until you give
-it. Forest settings carry scikit-learn's names, with `"none"` for `None`.
+These are all the keys of a [study](guide/3-study.md). Forest settings carry scikit-learn's names,
+with `"none"` for `None`.
 
-<!-- Written by `python docs/settings.py` from the descriptions in src/riverlens/study. -->
+<!-- Written by docs/settings.py. -->
 """
 INTRODUCTIONS = {
     "series.NAME": "See [Reading records](records.md).",
@@ -90,7 +91,8 @@ def allowed_words(field: FieldInfo) -> str:
         for rule in field.metadata
         if hasattr(rule, name)
     ]
-    return ", ".join([*map(as_toml, choices(field.annotation)), *bounds])
+    words = ", ".join([*map(as_toml, choices(field.annotation)), *bounds])
+    return re.sub(r"from (\S+), up to", r"\1 to", words)
 
 
 def row(key: str, field: FieldInfo, default: str) -> str:

@@ -60,7 +60,9 @@ class ExplainSettings(Settings):
         description="The series' places, for a map: { NAME = [latitude, longitude] }.",
     )
     methods: Annotated[tuple[Annotated[Method, ANY_CASE], ...], BeforeValidator(as_list)] = Field(
-        tuple(ATTRIBUTIONS), min_length=1, description="LSTM: the attributions to compute."
+        tuple(ATTRIBUTIONS),
+        min_length=1,
+        description="LSTM: the attributions to compute. Default: all.",
     )
     days: int | Literal["all"] | None = Field(
         None,

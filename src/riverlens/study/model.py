@@ -70,11 +70,7 @@ def _lstm(key: str, meaning: str) -> str:
 
 
 class ModelSettings(Settings):
-    type: Annotated[ModelType, ANY_CASE] = Field(
-        "ensemble",
-        description="The ensemble of the hybrid and the conceptual model, either alone, the plain "
-        "forest, an LSTM, persistence or an estimator.",
-    )
+    type: Annotated[ModelType, ANY_CASE] = Field("ensemble", description="The kind of model.")
     estimator: Estimator | None = Field(
         None, description=f"With that type: {', '.join(ESTIMATORS)}."
     )
