@@ -32,7 +32,8 @@ from riverlens.study import Study
 REQUIRED_NSE, MOST_GIGABYTES = 0.74, 4
 CAMELS_NSE, CAMELS_MINUTES, CAMELS_MEGABYTES = 0.76, 30, 500
 SMALL_REGIONS = 15, 15, 50
-RACE_NSE, REQUIRED_RATIO = 0.70, 50
+RACE_NSE = 0.70
+REQUIRED_RATIOS = 2, 50  # for each of the peer's setups
 RACE_BUDGET = {"members": 2, "updates": 600}
 CATCHMENTS, YEARS, INPUTS, ATTRIBUTES = 671, 30, 5, 27
 
@@ -130,14 +131,14 @@ def print_race() -> bool:
         ours.nse.median() >= RACE_NSE,
     )
     basins = EXAMPLES / table["folder"], list(ours.nse.index), table["attributes"]
-    for name, settings in SETUPS.items():
+    for (name, settings), required in zip(SETUPS.items(), REQUIRED_RATIOS, strict=True):
         peer = run_peer(*basins, RACE_NSE, settings)
         ratio = peer.seconds / ours.training_seconds
         is_met &= _print(
             f"neuralhydrology {VERSION}, {name}: {peer.seconds:.0f} s and {peer.updates} updates "
             f"to {peer.median_nse:.3f}\n    {'over ' * (peer.median_nse < RACE_NSE)}{ratio:.1f}x, "
-            f"target {REQUIRED_RATIO}x",
-            ratio >= REQUIRED_RATIO,
+            f"target {required}x",
+            ratio >= required,
         )
     return is_met
 

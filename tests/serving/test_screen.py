@@ -3,12 +3,14 @@
 import re
 import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 from playwright.sync_api import expect
 
 import riverlens as rl
 from riverlens.exports.hydrograph import Hydrograph
+from riverlens.serving import overview
 
 expect.set_options(timeout=30_000)
 
@@ -68,6 +70,17 @@ def test_a_wide_band_flattens_no_flood_and_the_level_in_force_is_drawn(basin):
     graph = Hydrograph(replace(forecast, forecasts=tuple(wide), levels={}))
     assert graph.y(max(*graph.observed.dropna(), forecast.peak.value)) < 35
     assert Hydrograph(forecast, in_force="major").levels[0].label == "Major 55.27 m"
+
+
+def test_the_verdict_names_the_river_where_two_sites_share_a_town():
+    def warned(title):
+        place = Mock(badge="Major warning", is_below=False, is_blind=False, drafted=None)
+        place.configure_mock(name=title.rpartition(" at ")[2])
+        place.notice.title, place.published.is_outdated = title, False
+        return place
+
+    places = [warned(title) for title in ("Ouse at York", "Foss at York", "Ure at Ripon")]
+    assert overview.verdict(places) == ["Major warning at Ouse at York, Foss at York and Ripon"]
 
 
 def test_the_worst_come_first_and_the_page_says_what_changed(basin, serve):

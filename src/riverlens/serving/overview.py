@@ -69,21 +69,24 @@ def verdict(ranked: Sequence[Place]) -> list[str]:
         "No current forecast": [place for place in ranked if place.is_blind],
         "Gauges in doubt": [place for place in ranked if place.condition == "degraded"],
     }
-    lines = [*_naming(warned | unseen)]
+    lines = [*_naming(warned | unseen, ranked)]
     if not warned:
         lines += _all_clear(ranked)
     lines = lines or ["No warning levels are set"]
     outdated = [place for place in ranked if place.published.is_outdated]
-    lines += _naming({"The warning's words are out of date": outdated})
+    lines += _naming({"The warning's words are out of date": outdated}, ranked)
     if drafts := sum(bool(place.drafted) for place in ranked):
         lines.append(f"{count_words(drafts, 'draft')} to answer")
     return lines
 
 
-def _naming(states: dict[str, list[Place]]) -> Iterator[str]:
+def _naming(states: dict[str, list[Place]], every: Sequence[Place]) -> Iterator[str]:
     """A line for each state that some place is in. A fourth name is as short as "1 more"."""
+    uses = Counter(place.name for place in every)
     for state, places in states.items():
-        if names := [place.name for place in places]:
+        # A town may have a gauge on each of its rivers.
+        names = [place.name if uses[place.name] == 1 else place.notice.title for place in places]
+        if names:
             yield f"{state} at {some_words(names, 4 if len(names) == 4 else 3)}"
 
 
