@@ -135,7 +135,8 @@ def trials(river: River, run: Run) -> Iterator[dict]:
     target, *others = river.table
     rain = [name for name in others if name.startswith("rain")]
     upstream = [name for name in others if name.startswith(("flow", "level"))]
-    starts = onsets(river, levels, random)
+    if not (starts := onsets(river, levels, random)):
+        return
     drawn = random.choice(list(starts), len(FAULTS))
     for weather, start in starts.items():
         table = river.table[start - 40 * DAY : start + 2 * DAY]
