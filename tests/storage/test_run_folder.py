@@ -230,3 +230,10 @@ def test_a_basins_manifest_is_not_read_again_for_each_site(monkeypatch):
     assert len(basin.forecast()) > 1
     assert folders
     assert folder not in folders
+
+
+def test_a_manifest_that_was_unreadable_for_a_moment_is_read_again(copy, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(manifest, "read_manifest", Mock(side_effect=rl.InputError("Too many files")))
+        assert not manifest.cached_manifest(copy).outputs
+    assert "study.toml" in manifest.cached_manifest(copy).outputs

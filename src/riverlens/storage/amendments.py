@@ -13,20 +13,13 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from riverlens.common.files import file_stamps, read_text, write_atomically
+from riverlens.common.files import read_text, write_atomically
 from riverlens.errors import InputError, blaming
 from riverlens.features import Gauge
 from riverlens.records.levels import with_levels_resolved
 from riverlens.records.stage import GaugeRating
 from riverlens.storage.contents import SITES, Amendment
-from riverlens.storage.manifest import (
-    MANIFEST,
-    SETUP,
-    Manifest,
-    checksum,
-    manifest_or_blank,
-    reading,
-)
+from riverlens.storage.manifest import SETUP, cached_manifest, checksum, reading
 from riverlens.study import SeriesSettings, Study
 from riverlens.study.target import WARNING_KEYS
 from riverlens.study.whole import LARGEST_STUDY_BYTES, Origin, duty_digest, parse_study
@@ -67,18 +60,8 @@ def top_folder(folder: Path) -> Path:
 
 def _folders(folder: Path) -> list[Path]:
     """A run's folder and, if it is a site's, its basin's."""
-    is_site = folder.parent.name == SITES and _manifest(folder.parent.parent).sites
+    is_site = folder.parent.name == SITES and cached_manifest(folder.parent.parent).sites
     return [folder, folder.parent.parent] if is_site else [folder]
-
-
-def _manifest(folder: Path) -> Manifest:
-    return _manifest_as_of(folder, *file_stamps([folder / MANIFEST]))
-
-
-@lru_cache(maxsize=4)
-def _manifest_as_of(folder: Path, *stamps: object) -> Manifest:
-    """Each site asks for its basin's, which grows with their number."""
-    return manifest_or_blank(folder)
 
 
 @lru_cache(maxsize=1)
@@ -179,7 +162,7 @@ def _edited(file: Path, origin: Origin | None) -> Study | None:
     text = read_text(file, LARGEST_STUDY_BYTES)
     if origin and file == origin.file:
         return _parsed(text, file, origin.digest)
-    written = _manifest(file.parent).outputs.get(_COPY)
+    written = cached_manifest(file.parent).outputs.get(_COPY)
     return None if written in (None, checksum(text.encode())) else _parsed(text, file, "")
 
 

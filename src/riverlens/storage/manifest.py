@@ -3,13 +3,15 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 from zipfile import BadZipFile
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
+from riverlens.common.files import file_stamps
 from riverlens.errors import InputError
 
 FORMAT_VERSION = 4
@@ -107,6 +109,18 @@ def manifest_or_blank(folder: Path) -> Manifest:
         return read_manifest(folder)
     except InputError:
         return Manifest(format=FORMAT_VERSION, riverlens="")
+
+
+def cached_manifest(folder: Path) -> Manifest:
+    """The same, for every site that asks about its basin. A failure may pass, and is not kept."""
+    with suppress(InputError):
+        return _manifest_as_of(folder, *file_stamps([folder / MANIFEST]))
+    return manifest_or_blank(folder)
+
+
+@lru_cache(maxsize=4)
+def _manifest_as_of(folder: Path, *stamps: object) -> Manifest:
+    return read_manifest(folder)
 
 
 def refuse_newer(folder: Path, advice: str) -> None:
