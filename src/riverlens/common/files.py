@@ -26,8 +26,6 @@ from riverlens.errors import InputError
 _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 # What pandas 3 calls "str". Before 3, that name gives Python objects, and turns NaN into "nan".
 TEXT = pd.StringDtype("pyarrow", float("nan")) if _PANDAS >= (2, 3) else "string[pyarrow_numpy]"
-# Before 3.1, read_csv is a last digit off in some floats unless it is asked not to be.
-EXACT_FLOATS = {} if _PANDAS >= (3, 1) else {"float_precision": "round_trip"}
 
 # A spreadsheet runs a cell that starts with one of these. An apostrophe in front stops it.
 _FORMULA_START = r"^('*[=+\-@\t\r])"
